@@ -1,0 +1,57 @@
+# make          builds build/libpprofshim.so
+# make deps     installs what building and testing need
+# make demo     profiles a stock program and prints its top functions
+# make test, lint, bench, fuzz, soak, install, uninstall, dist, deb: see docs/development.md
+
+VERSION := $(shell sed -n 's/^version=//p' scripts/pprofshim 2>/dev/null)
+BUILD ?= build
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+LIBRARY := $(BUILD)/libpprofshim.so
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wundef -Werror
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPPROFSHIM_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated
+# Hooks have libc's own names, so its checked wrappers must stay out of the way.
+CODE := -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections \
+	-fasynchronous-unwind-tables -U_FORTIFY_SOURCE
+ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a
+LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
+	-Wl,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--build-id,--as-needed
+
+GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
+SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*/*/*.c encoder/*.c encoder/*/*.c) \
+	shim/base/arch/$(ARCH).S $(GENERATED)
+ASSETS := $(wildcard shim/server/pages/*.html shim/server/pages/*.css shim/server/pages/*.js)
+
+# $(call objects,FLAVOUR,SOURCES)
+objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
+
+# $(call flavour,NAME,COMPILER AND FLAGS): the rules for one way of compiling the sources.
+define flavour
+$(BUILD)/$(1)/%.o: % Makefile | $(GENERATED)
+	@mkdir -p $$(@D)
+	$(2) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -MMD -MP -c $$< -o $$@
+$(call objects,$(1),$(wildcard shim/server/pages/*.c)): $(ASSETS)
+-include $(patsubst %.o,%.d,$(call objects,$(1),$(SOURCES)))
+endef
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(LIBRARY)
+
+$(LIBRARY): $(call objects,release,$(SOURCES)) shim/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKING) $(filter %.o,$^) $(ARCHIVES) -ldl -lpthread -o $@
+
+$(eval $(call flavour,release,$(CC) $(CODE) $(CFLAGS)))
+
+$(BUILD)/generated/%.pb-c.c: encoder/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=encoder --c_out=$(@D) $<
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/unit/unit.mk
+include $(filter-out tests/unit/unit.mk,$(wildcard scripts/*.mk tests/*.mk tests/*/*.mk))

@@ -1,0 +1,92 @@
+// A profile as plain data: what every format is written from.
+//
+// Everything given to it is copied into its allocator, and equal things are kept once. Mappings and
+// locations are numbered from 1; 0 means none, or no memory. A sample with the stack and labels of
+// an earlier one is added to it.
+#pragma once
+
+#include "encoder/support/allocator.h"
+
+#include <stdint.h>
+
+enum { PROFILE_MAX_VALUES = 4, PROFILE_MAX_LABELS = 6 };
+
+struct profile_value_type {
+    const char *type;
+    const char *unit;
+};
+
+// What a profile's numbers mean.
+struct profile_shape {
+    struct profile_value_type values[PROFILE_MAX_VALUES];
+    size_t value_count;
+    struct profile_value_type period_type;
+    const char *default_type; // or NULL
+};
+
+struct profile_mapping {
+    uint64_t start, limit, offset;
+    const char *path;
+    const char *build_id; // in hex, or ""
+};
+
+struct profile_line {
+    const char *name;        // readable
+    const char *system_name; // as in the symbol table
+    const char *file;        // or ""
+    int64_t line;
+    int64_t start_line;
+};
+
+struct profile_location {
+    uint32_t mapping;
+    uint64_t address;                 // inside the instruction: a return address less 1
+    uint64_t function_offset;         // of `address` in the outermost function
+    const struct profile_line *lines; // innermost first
+    size_t line_count;
+};
+
+struct profile_label {
+    const char *key;
+    const char *text; // NULL if the label is numeric
+    int64_t number;
+    const char *unit; // or NULL
+};
+
+struct profile_sample {
+    const uint32_t *locations; // leaf first
+    size_t depth;
+    int64_t values[PROFILE_MAX_VALUES];
+    const struct profile_label *labels;
+    size_t label_count;
+};
+
+struct profile {
+    struct allocator *allocator;
+    struct profile_shape shape;
+    int64_t period;
+    int64_t time_nanos;
+    int64_t duration_nanos;
+
+    // To be read, and changed only by the functions below. Number N is at index N - 1.
+    struct profile_mapping *mappings;
+    size_t mapping_count;
+    struct profile_location *locations;
+    size_t location_count;
+    struct profile_sample *samples;
+    size_t sample_count;
+    const char **comments;
+    size_t comment_count;
+
+    struct profile_tables *tables;
+};
+
+// An empty profile, or NULL.
+struct profile *profile_create(struct allocator *allocator, const struct profile_shape *shape);
+
+// The first mapping added must be the executable's.
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+uint32_t profile_add_location(struct profile *profile, const struct profile_location *location);
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+void profile_add_comment(struct profile *profile, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

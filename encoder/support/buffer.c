@@ -1,0 +1,57 @@
+#include "encoder/support/buffer.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// Most formatted pieces fit in this, and so are formatted once.
+enum { USUAL_PIECE = 128 };
+
+char *buffer_reserve(struct buffer *buffer, size_t size) {
+    if (!allocator_reserve(buffer->allocator, &buffer->bytes, &buffer->capacity,
+                           buffer->size + size + 1, 1))
+        return NULL;
+    return buffer->bytes + buffer->size;
+}
+
+void buffer_resize(struct buffer *buffer, size_t size) {
+    buffer->size = size;
+    if (buffer->bytes)
+        buffer->bytes[size] = '\0';
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
+    char *end = size ? buffer_reserve(buffer, size) : NULL;
+    if (!end)
+        return;
+    memcpy(end, bytes, size);
+    buffer_resize(buffer, buffer->size + size);
+}
+
+void buffer_append_text(struct buffer *buffer, const char *text) {
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_format_list(struct buffer *buffer, const char *format, va_list arguments) {
+    size_t room = USUAL_PIECE;
+    for (char *end; (end = buffer_reserve(buffer, room));) {
+        va_list copy;
+        va_copy(copy, arguments);
+        int length = vsnprintf(end, room + 1, format, copy);
+        va_end(copy);
+        if (length < 0)
+            break;
+        if ((size_t)length <= room) {
+            buffer->size += (size_t)length;
+            break;
+        }
+        room = (size_t)length;
+    }
+    buffer_resize(buffer, buffer->size);
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_format_list(buffer, format, arguments);
+    va_end(arguments);
+}

@@ -1,0 +1,56 @@
+#pragma once
+
+#define ARCH_NAME "aarch64"
+#define ARCH_AUDIT 0xc00000b7U // how seccomp names this processor
+#define ARCH_HAS_LINK_REGISTER 1
+
+// DWARF's register numbers, which are also libunwind's.
+enum { ARCH_DWARF_FP = 29, ARCH_DWARF_SP = 31, ARCH_DWARF_LINK = 30, ARCH_DWARF_COUNT = 31 };
+
+// What arch_switch leaves on a stack, in words, and which of them it returns through.
+enum { ARCH_SWITCH_WORDS = 20, ARCH_SWITCH_RETURN = 1 };
+
+// A handler returns to `mov x8, #SYS_rt_sigreturn; svc #0`, with the context above a siginfo_t.
+#define ARCH_SIGRETURN_CODE UINT64_C(0xd4000001d2801168)
+enum { ARCH_SIGRETURN_CONTEXT = 128 };
+
+SIGNAL_SAFE static inline long arch_syscall(long number, long a, long b, long c, long d, long e,
+                                            long f) {
+    register long x8 __asm__("x8") = number;
+    register long x0 __asm__("x0") = a;
+    register long x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d;
+    register long x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_here(void) {
+    struct registers here = {0};
+    // Clobbering the link register makes the function save it, where its unwind entry will find it.
+    __asm__ volatile("mov %0, x29; mov %1, sp; adr %2, ."
+                     : "=r"(here.fp), "=r"(here.sp), "=r"(here.ip)
+                     :
+                     : "x30");
+    return here;
+}
+
+SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *context) {
+    const mcontext_t *saved = &context->uc_mcontext;
+    return (struct registers){saved->pc, saved->sp, saved->regs[ARCH_DWARF_FP],
+                              saved->regs[ARCH_DWARF_LINK]};
+}
+
+SIGNAL_SAFE static inline uintptr_t arch_dwarf_register(const ucontext_t *context, int number) {
+    return context->uc_mcontext.regs[number];
+}
+
+// A saved return address, without the signature that pointer authentication puts in its top bits.
+SIGNAL_SAFE static inline uintptr_t arch_code_address(uintptr_t saved) {
+    return saved & ((UINT64_C(1) << 48) - 1);
+}

@@ -1,0 +1,59 @@
+#pragma once
+
+#define ARCH_NAME "x86_64"
+#define ARCH_AUDIT 0xc000003eU // how seccomp names this processor
+#define ARCH_HAS_LINK_REGISTER 0
+
+// DWARF's register numbers, which are also libunwind's.
+enum { ARCH_DWARF_FP = 6, ARCH_DWARF_SP = 7, ARCH_DWARF_LINK = -1, ARCH_DWARF_COUNT = 17 };
+
+// What arch_switch leaves on a stack, in words, and which of them it returns through. One more word
+// stands for the return address of a function that never returns.
+enum { ARCH_SWITCH_WORDS = 8, ARCH_SWITCH_RETURN = 6 };
+
+// A handler returns to `mov $SYS_rt_sigreturn, %rax; syscall`, with the context on top of the
+// stack.
+#define ARCH_SIGRETURN_CODE UINT64_C(0x0f0000000fc0c748)
+enum { ARCH_SIGRETURN_CONTEXT = 0 };
+
+SIGNAL_SAFE static inline long arch_syscall(long number, long a, long b, long c, long d, long e,
+                                            long f) {
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_here(void) {
+    struct registers here = {0};
+    // The frame pointer is read first, since it may be chosen to hold one of the others.
+    __asm__ volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2"
+                     : "=r"(here.fp), "=r"(here.sp), "=r"(here.ip));
+    return here;
+}
+
+SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *context) {
+    const greg_t *saved = context->uc_mcontext.gregs;
+    return (struct registers){
+        .ip = (uintptr_t)saved[REG_RIP],
+        .sp = (uintptr_t)saved[REG_RSP],
+        .fp = (uintptr_t)saved[REG_RBP],
+    };
+}
+
+SIGNAL_SAFE static inline uintptr_t arch_dwarf_register(const ucontext_t *context, int number) {
+    static const unsigned char places[ARCH_DWARF_COUNT] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    };
+    return (uintptr_t)context->uc_mcontext.gregs[places[number]];
+}
+
+// A saved return address, as an address.
+SIGNAL_SAFE static inline uintptr_t arch_code_address(uintptr_t saved) {
+    return saved;
+}

@@ -1,0 +1,27 @@
+// The server thread's memory: taken piece by piece through `allocator`, given back all at once.
+// A forked child inherits none of it.
+#pragma once
+
+#include "encoder/support/allocator.h"
+#include "shim/base/context.h"
+
+struct arena {
+    struct allocator allocator;
+    size_t mapped; // bytes taken from the kernel
+    struct arena_block *blocks;
+    char *next, *end;
+};
+
+// Takes no memory yet.
+SERVER_ONLY void arena_start(struct arena *arena);
+
+// Frees everything, and leaves the arena as if just started.
+SERVER_ONLY void arena_release(struct arena *arena);
+
+// `count` zeroed items of `type`, or NULL.
+#define ARENA_NEW(arena, type, count)                                                              \
+    ((type *)allocator_array(&(arena)->allocator, (count), sizeof(type)))
+
+// Formatted text; "" if there is no memory.
+SERVER_ONLY const char *arena_format(struct arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

@@ -1,0 +1,58 @@
+#include "shim/base/clock.h"
+
+#include <string.h>
+
+// The low bits of a CPU clock's number: one thread's, as the scheduler counts it.
+enum { THREAD_SCHEDULER_CLOCK = 6, CLOCK_KIND_BITS = 3 };
+enum { DAY_SECONDS = 86400, FIRST_YEAR = 1970 };
+
+static int64_t read_clock(clockid_t clock) {
+    struct timespec time = {0};
+    clock_gettime(clock, &time);
+    return clock_nanoseconds(time);
+}
+
+int64_t clock_now(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t clock_coarse(void) {
+    return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+int64_t clock_calendar(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+clockid_t clock_of_thread(pid_t id) {
+    return (clockid_t)(~(unsigned)id << CLOCK_KIND_BITS | THREAD_SCHEDULER_CLOCK);
+}
+
+int64_t clock_cpu(clockid_t clock) {
+    struct timespec time = {0};
+    return KERNEL(clock_gettime, clock, &time) == 0 ? clock_nanoseconds(time) : -1;
+}
+
+static int month_days(int year, int month) {
+    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    return days[month] + (month == 1 && leap);
+}
+
+static void put_digits(char *place, int width, int64_t value) {
+    for (; width-- > 0; value /= 10)
+        place[width] = (char)('0' + value % 10);
+}
+
+void clock_stamp(int64_t calendar, char stamp[CLOCK_STAMP_SIZE]) {
+    int64_t day = calendar / SECOND / DAY_SECONDS, second = calendar / SECOND % DAY_SECONDS;
+    int year = FIRST_YEAR, month = 0;
+    while (day >= month_days(year, month)) {
+        day -= month_days(year, month);
+        month = (month + 1) % 12;
+        year += month == 0;
+    }
+    memcpy(stamp, "YYYYMMDDThhmmssZ", CLOCK_STAMP_SIZE);
+    put_digits(stamp, 8, (year * INT64_C(100) + month + 1) * 100 + day + 1);
+    put_digits(stamp + 9, 6, (second / 3600 * 100 + second / 60 % 60) * 100 + second % 60);
+}

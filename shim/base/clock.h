@@ -1,0 +1,41 @@
+// Time, in nanoseconds.
+#pragma once
+
+#include "shim/base/arch.h"
+
+#include <sys/types.h>
+#include <time.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+#define MINUTE (60 * SECOND)
+#define NEVER INT64_MAX
+
+SIGNAL_SAFE static inline int64_t clock_nanoseconds(struct timespec time) {
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+SIGNAL_SAFE static inline struct timespec clock_timespec(int64_t nanoseconds) {
+    return (struct timespec){nanoseconds / SECOND, nanoseconds % SECOND};
+}
+
+// The monotonic clock, on which every deadline lies.
+SIGNAL_SAFE int64_t clock_now(void);
+
+// The same clock as of the kernel's last tick, for a fifth of the cost.
+SIGNAL_SAFE int64_t clock_coarse(void);
+
+// Since 1970.
+SIGNAL_SAFE int64_t clock_calendar(void);
+
+// The kernel's number for the CPU clock of a thread of this process.
+SIGNAL_SAFE clockid_t clock_of_thread(pid_t id);
+
+// The reading of a CPU clock, or -1 if its thread is gone.
+SIGNAL_SAFE int64_t clock_cpu(clockid_t clock);
+
+enum { CLOCK_STAMP_SIZE = sizeof "20060102T150405Z" };
+
+// A calendar time as 20060102T150405Z. libc's gmtime takes a lock and may allocate.
+SIGNAL_SAFE void clock_stamp(int64_t calendar, char stamp[CLOCK_STAMP_SIZE]);

@@ -1,0 +1,29 @@
+// The three contexts that our code runs in, and the attributes that go with them.
+//
+// Calls go only toward the stricter context; docs/architecture.md says what each may do. In all of
+// them: keep errno, never exit or abort, and when a table is full, drop, count and show the count.
+#pragma once
+
+#define SIGNAL_SAFE // inside a signal handler, whatever it interrupted
+#define HOOK_SAFE   // on a host thread, perhaps under one of the host's locks
+#define SERVER_ONLY // in a task on the server thread, where it may yield to other tasks
+
+// A variable that only the server thread changes. It has no initializer: a forked child, which has
+// neither that thread nor its memory, starts again with all of these zeroed.
+#define SERVER_STATE __attribute__((section("server_state")))
+
+// Reached without a call into the loader, which may allocate.
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+#define EXPORT __attribute__((visibility("default")))
+#define COLD __attribute__((noinline, cold))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+#define KIB (1024UL)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)

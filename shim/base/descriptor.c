@@ -1,0 +1,137 @@
+#include "shim/base/descriptor.h"
+
+#include "shim/base/arch.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+enum { CLOSE_RANGE_IN_A_COPY = 2 };
+
+// In a shared table we keep to the upper half of the numbers that the host may use, but start no
+// higher than this, since the kernel's table grows to the highest number in it.
+enum { HIGHEST_FLOOR = 4096 };
+
+// Where a child finds what to close: the list itself lies in memory that it does not inherit.
+struct shared {
+    _Atomic int number; // 0 if unused
+    dev_t device;
+    ino_t inode;
+};
+enum { MOST_SHARED = 1024 };
+
+static SERVER_STATE struct descriptor *first;
+static SERVER_STATE bool table_is_private;
+static struct shared shared[MOST_SHARED];
+static size_t shared_used;
+
+static bool is_same_file(int number, dev_t device, ino_t inode) {
+    struct stat status = {0};
+    return KERNEL(fstat, number, &status) == 0 && status.st_dev == device && status.st_ino == inode;
+}
+
+static struct shared *find_shared(int number) {
+    for (size_t i = 0; i < MOST_SHARED; i++) {
+        if (i == shared_used)
+            shared_used++;
+        if (shared[i].number == number)
+            return &shared[i];
+    }
+    return NULL;
+}
+
+static void move_high(struct descriptor *descriptor) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t floor = limit.rlim_cur / 2 < HIGHEST_FLOOR ? limit.rlim_cur / 2 : HIGHEST_FLOOR;
+    long high = KERNEL(fcntl, descriptor->number, F_DUPFD_CLOEXEC, floor);
+    if (high >= 0) {
+        KERNEL(close, descriptor->number);
+        descriptor->number = (int)high;
+    }
+}
+
+static void share(struct descriptor *descriptor) {
+    move_high(descriptor);
+    struct stat status = {0};
+    KERNEL(fstat, descriptor->number, &status);
+    descriptor->device = status.st_dev;
+    descriptor->inode = status.st_ino;
+    struct shared *entry = find_shared(0);
+    if (entry) {
+        entry->device = status.st_dev;
+        entry->inode = status.st_ino;
+        entry->number = descriptor->number;
+    }
+}
+
+static void unshare_entry(const struct descriptor *descriptor) {
+    for (size_t i = 0; i < shared_used; i++)
+        if (shared[i].number == descriptor->number && shared[i].inode == descriptor->inode)
+            shared[i].number = 0;
+}
+
+bool descriptor_adopt(struct descriptor *descriptor, int number) {
+    *descriptor = (struct descriptor){0};
+    if (number < 0)
+        return false;
+    *descriptor =
+        (struct descriptor){.open = true, .number = number, .next = first, .link = &first};
+    if (first)
+        first->link = &descriptor->next;
+    first = descriptor;
+    if (!table_is_private)
+        share(descriptor);
+    return true;
+}
+
+int descriptor_number(struct descriptor *descriptor) {
+    if (!descriptor->open)
+        return -1;
+    if (!table_is_private && descriptor->number >= 0 &&
+        !is_same_file(descriptor->number, descriptor->device, descriptor->inode)) {
+        unshare_entry(descriptor);
+        descriptor->number = -1;
+    }
+    return descriptor->number;
+}
+
+void descriptor_close(struct descriptor *descriptor) {
+    if (!descriptor->open)
+        return;
+    if (descriptor_number(descriptor) >= 0)
+        KERNEL(close, descriptor->number);
+    if (!table_is_private)
+        unshare_entry(descriptor);
+    *descriptor->link = descriptor->next;
+    if (descriptor->next)
+        descriptor->next->link = descriptor->link;
+    descriptor->open = false;
+}
+
+struct descriptor *descriptor_first(void) {
+    return first;
+}
+
+bool descriptor_leave_host_table(int also) {
+    (void)also;
+    return false;
+}
+
+bool descriptor_table_is_shared(void) {
+    return !table_is_private;
+}
+
+void descriptor_after_fork(void) {
+    for (size_t i = 0; i < shared_used; i++) {
+        int number = atomic_exchange(&shared[i].number, 0);
+        if (number && is_same_file(number, shared[i].device, shared[i].inode))
+            KERNEL(close, number);
+    }
+}

@@ -1,0 +1,94 @@
+#include "shim/base/file.h"
+
+#include "shim/base/arch.h"
+#include "shim/base/task.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <string.h>
+#include <unistd.h>
+
+#define READ_STEP (16 * KIB)
+
+// What getdents64 writes. libc's opendir would allocate from the host.
+struct directory_entry {
+    uint64_t inode;
+    int64_t offset;
+    unsigned short size;
+    unsigned char type;
+    char name[];
+};
+
+static bool open_for_reading(struct descriptor *file, const char *path, int flags) {
+    return descriptor_adopt(file, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags));
+}
+
+bool file_open(struct descriptor *file, const char *path, int flags, struct stat *status) {
+    if (!open_for_reading(file, path, flags))
+        return false;
+    if (fstat(descriptor_number(file), status) == 0 && S_ISREG(status->st_mode))
+        return true;
+    descriptor_close(file);
+    errno = EINVAL;
+    return false;
+}
+
+bool file_read_at(struct descriptor *file, void *bytes, size_t size, uint64_t offset) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(descriptor_number(file), (char *)bytes + done, size - done,
+                              (off_t)(offset + done));
+        if (count <= 0)
+            return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
+bool file_read_all(const char *path, size_t limit, struct buffer *contents) {
+    struct descriptor file;
+    struct stat status;
+    if (!file_open(&file, path, 0, &status))
+        return false;
+    size_t start = contents->size;
+    ssize_t count = -1;
+    for (char *end;
+         contents->size - start <= limit && (end = buffer_reserve(contents, READ_STEP));) {
+        count = read(descriptor_number(&file), end, READ_STEP);
+        if (count <= 0)
+            break;
+        buffer_resize(contents, contents->size + (size_t)count);
+        task_pace();
+    }
+    descriptor_close(&file);
+    return count == 0;
+}
+
+bool file_read_text(const char *path, char *text, size_t size) {
+    struct descriptor file;
+    if (!open_for_reading(&file, path, 0))
+        return false;
+    ssize_t count = read(descriptor_number(&file), text, size - 1);
+    descriptor_close(&file);
+    text[count > 0 ? count : 0] = '\0';
+    return count >= 0;
+}
+
+bool file_list(const char *path, void (*visit)(const char *name, void *context), void *context) {
+    struct descriptor directory;
+    if (!open_for_reading(&directory, path, O_DIRECTORY))
+        return false;
+    alignas(struct directory_entry) char entries[4 * KIB] = {0};
+    long size;
+    while ((size = KERNEL(getdents64, descriptor_number(&directory), entries, sizeof entries)) >
+           0) {
+        for (long place = 0; place < size;) {
+            const struct directory_entry *entry = (const void *)(entries + place);
+            if (strcmp(entry->name, ".") != 0 && strcmp(entry->name, "..") != 0)
+                visit(entry->name, context);
+            place += entry->size;
+        }
+    }
+    descriptor_close(&directory);
+    return size == 0;
+}

@@ -1,0 +1,131 @@
+#include "shim/base/pages.h"
+
+#include "encoder/support/hash.h"
+#include "shim/base/arch.h"
+
+#include <stdatomic.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+// The ranges are listed only so that the memory report can tell ours from the host's. Each is one
+// word: its first 4 KiB block, its length in blocks, and its heritage in the lowest bit. The list
+// is several hash tables, each four times the last, so a small process touches only the first.
+enum { BLOCK_BITS = 12, LENGTH_BITS = 26, FIRST_TABLE = 512, TABLES = 4, WINDOW = 8 };
+enum { LISTED = FIRST_TABLE * ((1 << 2 * TABLES) - 1) / 3 };
+
+static _Atomic uint64_t ranges[LISTED];
+static _Atomic size_t ranges_used;
+static _Atomic size_t unlisted;
+static _Atomic long successes_left = -1;
+
+static uintptr_t range_start(uint64_t range) {
+    return range >> (LENGTH_BITS + 1) << BLOCK_BITS;
+}
+
+static size_t range_size(uint64_t range) {
+    return (range >> 1 & ((1U << LENGTH_BITS) - 1)) << BLOCK_BITS;
+}
+
+// Puts `replacement` in the first of `pages`' places that starts at `start`; returns what was
+// there, or UINT64_MAX if there is no such place.
+static uint64_t replace(const void *pages, uintptr_t start, uint64_t replacement) {
+    uint64_t hash = hash_word(0, (uintptr_t)pages);
+    for (size_t first = 0, size = FIRST_TABLE; first < LISTED; first += size, size *= 4) {
+        size_t used = ranges_used;
+        while (used < first + size &&
+               !atomic_compare_exchange_weak(&ranges_used, &used, first + size))
+            ;
+        for (size_t step = 0; step < WINDOW; step++) {
+            _Atomic uint64_t *place = &ranges[first + (hash + step) % size];
+            uint64_t range = *place;
+            if (range_start(range) == start &&
+                atomic_compare_exchange_strong(place, &range, replacement))
+                return range;
+        }
+    }
+    return UINT64_MAX;
+}
+
+static void list(const void *pages, size_t size, enum pages_heritage heritage) {
+    uint64_t blocks = (size + (1U << BLOCK_BITS) - 1) >> BLOCK_BITS;
+    uint64_t range = ((uintptr_t)pages >> BLOCK_BITS << LENGTH_BITS | blocks) << 1 | heritage;
+    if (replace(pages, 0, range) == UINT64_MAX)
+        unlisted++;
+}
+
+static enum pages_heritage unlist(const void *pages) {
+    uint64_t range = replace(pages, (uintptr_t)pages, 0);
+    if (range == UINT64_MAX)
+        unlisted--;
+    return range & 1;
+}
+
+static bool must_fail(void) {
+    long left = successes_left;
+    if (unlikely(left > 0))
+        successes_left--;
+    return left == 0;
+}
+
+void *pages_map(size_t size, enum pages_heritage heritage) {
+    if (must_fail())
+        return NULL;
+    long pages = KERNEL(mmap, NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages < 0)
+        return NULL;
+    if (heritage == PAGES_NOT_INHERITED)
+        KERNEL(madvise, pages, size, MADV_DONTFORK);
+    // Most of what we map is touched sparsely, and neighbours merge: a huge page would be waste.
+    KERNEL(madvise, pages, size, MADV_NOHUGEPAGE);
+    list((void *)pages, size, heritage);
+    return (void *)pages;
+}
+
+void *pages_map_stack(size_t size, enum pages_heritage heritage) {
+    void *pages = pages_map(size, heritage);
+    if (pages)
+        KERNEL(mprotect, pages, pages_size(), PROT_NONE);
+    return pages;
+}
+
+void *pages_grow(void *pages, size_t old_size, size_t new_size) {
+    if (must_fail())
+        return NULL;
+    enum pages_heritage heritage = unlist(pages);
+    long moved = KERNEL(mremap, pages, old_size, new_size, MREMAP_MAYMOVE);
+    if (moved < 0) {
+        list(pages, old_size, heritage);
+        return NULL;
+    }
+    list((void *)moved, new_size, heritage);
+    return (void *)moved;
+}
+
+void pages_unmap(void *pages, size_t size) {
+    unlist(pages);
+    KERNEL(munmap, pages, size);
+}
+
+size_t pages_size(void) {
+    return getauxval(AT_PAGESZ);
+}
+
+size_t pages_each(void (*visit)(uintptr_t start, size_t size, void *context), void *context) {
+    for (size_t i = 0; i < ranges_used; i++) {
+        uint64_t range = ranges[i];
+        if (range)
+            visit(range_start(range), range_size(range), context);
+    }
+    return unlisted;
+}
+
+void pages_after_fork(void) {
+    for (size_t i = 0; i < ranges_used; i++)
+        if ((ranges[i] & 1) == PAGES_NOT_INHERITED)
+            ranges[i] = 0;
+}
+
+void pages_fail_after(long successes) {
+    successes_left = successes;
+}

@@ -1,0 +1,33 @@
+// Zeroed memory straight from the kernel: the source of all that we use.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Whether a forked child gets a copy.
+enum pages_heritage { PAGES_INHERITED, PAGES_NOT_INHERITED };
+
+// NULL if the kernel has none.
+SIGNAL_SAFE void *pages_map(size_t size, enum pages_heritage heritage);
+
+// As pages_map, with the lowest page made a guard, so that a stack there can't overflow unseen.
+SIGNAL_SAFE void *pages_map_stack(size_t size, enum pages_heritage heritage);
+
+// Keeps the contents, and may move them. On failure gives NULL and leaves `pages` as it was.
+SIGNAL_SAFE void *pages_grow(void *pages, size_t old_size, size_t new_size);
+
+SIGNAL_SAFE void pages_unmap(void *pages, size_t size);
+
+SIGNAL_SAFE size_t pages_size(void);
+
+// Calls `visit` for each range that is mapped now, and returns how many more were not listed.
+SERVER_ONLY size_t pages_each(void (*visit)(uintptr_t start, size_t size, void *context),
+                              void *context);
+
+// Forgets the ranges that the child did not inherit.
+HOOK_SAFE void pages_after_fork(void);
+
+// For tests: after `successes` more requests, every one fails. A negative number ends that.
+SIGNAL_SAFE void pages_fail_after(long successes);

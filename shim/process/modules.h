@@ -1,0 +1,67 @@
+// The executable and libraries that samples have met.
+//
+// Any thread adds, without the loader's lock; nothing is ever removed or changed. So a frame that
+// names its module keeps its meaning after a dlclose, whatever is loaded at that address later.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { MODULE_MOST = 8191, MODULE_BUILD_ID_MOST = 40 };
+
+// Tells a file without a build id from one that replaced it.
+struct module_file {
+    dev_t device;
+    ino_t inode;
+    off_t size;
+    int64_t modified;
+};
+
+struct module {
+    unsigned id; // 1 to MODULE_MOST
+    bool is_executable;
+    bool is_vdso;
+    bool is_permanent; // loaded with the program, so never unloaded
+
+    uintptr_t header;     // where its ELF header is loaded; the program headers follow
+    uintptr_t bias;       // a loaded address less the same address in the file's tables
+    uintptr_t end;        // of its last segment
+    uintptr_t code_start; // of its executable segments, in whole pages, as in /proc/PID/maps
+    uintptr_t code_limit;
+    uint64_t code_offset;   // of code_start in the file
+    uintptr_t unwind_index; // where .eh_frame_hdr is loaded, or 0
+
+    uint8_t build_id[MODULE_BUILD_ID_MOST];
+    size_t build_id_size;     // 0 if it has none
+    uintptr_t build_id_place; // where that is loaded
+    struct module_file file;  // only without a build id: what `path` was when we first met it
+    const char *name;         // as the loader has it
+    const char *path;         // absolute, with links not followed; "[vdso]" for that
+};
+
+// The module whose segments hold `address` now, or NULL. The caller knows that it stays loaded
+// meanwhile: the address is on its own stack, or it is inside the gate.
+SIGNAL_SAFE const struct module *modules_find(uintptr_t address);
+
+// As modules_find, for any address at all.
+SERVER_ONLY const struct module *modules_look_up(uintptr_t address);
+
+// NULL for 0.
+SIGNAL_SAFE const struct module *modules_get(unsigned id);
+
+// NULL only if there is no memory.
+SERVER_ONLY const struct module *modules_executable(void);
+
+// True if `module` is still where it was. The caller knows what modules_find's does.
+SIGNAL_SAFE bool modules_is_loaded(const struct module *module);
+
+// Copies from a module's loaded image. False if it has been unloaded, or the range can't be read.
+SERVER_ONLY bool modules_read(const struct module *module, uintptr_t address, void *bytes,
+                              size_t size);
+
+// How many times a module could not be added.
+SERVER_ONLY uint64_t modules_dropped(void);

@@ -1,0 +1,26 @@
+// From an address to its function, file and line. A wrong name is worse than none.
+#pragma once
+
+#include "encoder/profile.h"
+#include "shim/base/arena.h"
+#include "shim/process/modules.h"
+
+struct symbols_query {
+    const struct module *module; // NULL for code in no module: a JIT's, or nothing
+    uintptr_t address;           // inside the instruction
+
+    // The answer, in the caller's arena. There is always a line, unless memory ran out: nameless
+    // code is called `memcached+0x1a2b0` after its unwind entry, and code in no module `[unknown]`.
+    const struct profile_line *lines; // innermost first
+    size_t line_count;
+    uintptr_t function_offset;
+    bool is_named;
+    const char *shortfall; // or NULL: a sentence on what this module's names lack, and why
+};
+
+// Answers every query, in place and in any order.
+SERVER_ONLY void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t count);
+
+// The global variable that holds `address`, as `name` or `name+0x10`, or NULL.
+SERVER_ONLY const char *symbols_name_variable(struct arena *arena, const struct module *module,
+                                              uintptr_t address);
