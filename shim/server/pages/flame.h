@@ -1,0 +1,25 @@
+// A profile as a flame graph: one page that works offline.
+//
+// The page is a head, which needs no data, and then one tail. Sending the head before a timed
+// profile is taken lets the browser show its progress.
+#pragma once
+
+#include "encoder/profile.h"
+#include "encoder/support/buffer.h"
+#include "shim/base/context.h"
+#include "shim/server/pages/page.h"
+
+struct flame_head {
+    const char *name;    // of the profile, as in its route
+    const char *program; // whose it is
+    int64_t wait_nanos;  // how long until the tail, or 0
+};
+
+SERVER_ONLY void flame_write_head(struct buffer *page, const struct flame_head *head);
+
+// The tail. `sample_index` is the value shown first. A delta shows growth and shrinkage.
+SERVER_ONLY void flame_write_profile(struct buffer *page, const struct profile *profile,
+                                     size_t sample_index, bool is_delta);
+
+// The tail, if there is no profile after all.
+SERVER_ONLY void flame_write_error(struct buffer *page, const char *line);

@@ -1,0 +1,57 @@
+// The front page. Its links are relative, so it must be served at a path that ends in a slash.
+#pragma once
+
+#include "encoder/support/buffer.h"
+#include "shim/base/context.h"
+#include "shim/server/pages/page.h"
+
+#include <stdint.h>
+
+enum index_kind {
+    INDEX_TIMED,    // a profile that is recorded for `seconds`
+    INDEX_SNAPSHOT, // a profile of the present
+    INDEX_TRACE,    // recorded for `seconds`, for `go tool trace`
+    INDEX_TEXT,     // to be read as it is
+};
+
+// As on Go's page, each name links to NAME?debug=1, whatever its kind.
+struct index_route {
+    const char *name;
+    const char *purpose; // a line on when to use it
+    enum index_kind kind;
+    bool has_delta; // a snapshot that takes `seconds`
+    int64_t count;  // shown for a snapshot
+};
+
+struct index_process {
+    int64_t pid;
+    const char *name;
+    const char *title;
+    int64_t threads;
+    int64_t cpu_nanos;
+    int64_t rss_bytes;
+};
+
+struct index_setting {
+    const char *name;
+    const char *value; // never a secret
+};
+
+struct index_page {
+    const char *program;
+    const struct index_route *routes; // in the order shown, within each kind
+    size_t route_count;
+    const struct index_process *processes;
+    size_t process_count;
+    const struct index_setting *settings;
+    size_t setting_count;
+    const char *const *shortfalls; // a sentence on each thing that the shim can't see
+    size_t shortfall_count;
+    bool needs_token;
+
+    // The request's filters, decoded, or NULL. Every link carries them on.
+    const char *pid;
+    const char *process;
+};
+
+SERVER_ONLY void index_write_page(struct buffer *page, const struct index_page *index);
