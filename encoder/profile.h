@@ -90,3 +90,19 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 void profile_add_comment(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+// The column that `name` means, as pprof's -sample_index: a sample type or a number. NULL or "" is
+// the default type, or else the last. -1 if there is no such column.
+int profile_find_column(const struct profile *profile, const char *name);
+
+// The sample's label with this key, or NULL.
+const struct profile_label *profile_find_label(const struct profile_sample *sample,
+                                               const char *key);
+
+// Sums stop at the ends of the range, since another process may send any number.
+static inline int64_t profile_sum(int64_t left, int64_t right) {
+    int64_t sum;
+    if (__builtin_add_overflow(left, right, &sum) || sum == INT64_MIN)
+        return left < 0 || right < 0 ? -INT64_MAX : INT64_MAX;
+    return sum;
+}
