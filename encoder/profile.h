@@ -2,14 +2,21 @@
 //
 // Everything given to it is copied into its allocator, and equal things are kept once. Mappings and
 // locations are numbered from 1; 0 means none, or no memory. A sample with the stack and labels of
-// an earlier one is added to it.
+// an earlier one is added to it. Text is made valid UTF-8, so it never needs checking again, and
+// equal strings of one profile have one address.
 #pragma once
 
 #include "encoder/support/allocator.h"
 
 #include <stdint.h>
 
-enum { PROFILE_MAX_VALUES = 4, PROFILE_MAX_LABELS = 6 };
+enum {
+    PROFILE_MAX_VALUES = 4,
+    PROFILE_MAX_LABELS = 6,
+    PROFILE_MAX_COMMENTS = 500,
+    // Two of these fit the 64 KiB that pprof allows a line of text.
+    PROFILE_LONGEST_TEXT = 16 << 10,
+};
 
 struct profile_value_type {
     const char *type;

@@ -22,3 +22,10 @@ bool allocator_reserve(struct allocator *allocator, void *array, size_t *capacit
 
 // A terminated copy of `length` bytes; "" if there is no memory.
 const char *allocator_text(struct allocator *allocator, const char *text, size_t length);
+
+// Paces at some of the steps of a loop whose steps take microseconds.
+static inline void allocator_pace_at(const struct allocator *allocator, size_t step) {
+    enum { STEPS_BETWEEN_PACES = 128 };
+    if (step % STEPS_BETWEEN_PACES == STEPS_BETWEEN_PACES - 1)
+        allocator->pace();
+}

@@ -40,3 +40,9 @@ bool index_add(struct index *index, struct allocator *allocator, uint64_t hash, 
     put(index, (struct index_slot){(uint32_t)hash, id});
     return true;
 }
+
+void index_clear(struct index *index) {
+    for (size_t i = 0; i < index->capacity; i++)
+        index->slots[i].id = 0;
+    index->count = 0;
+}

@@ -21,3 +21,6 @@ uint32_t index_find(const struct index *index, uint64_t hash, index_matches *mat
 
 // Adds an item that is not there yet. False if there is no memory.
 bool index_add(struct index *index, struct allocator *allocator, uint64_t hash, uint32_t id);
+
+// Forgets every item, and keeps the memory.
+void index_clear(struct index *index);

@@ -1,0 +1,64 @@
+#include "encoder/escape.h"
+
+#include "encoder/support/utf8.h"
+
+#include <string.h>
+
+enum { DELETE = 0x7f, LAST_CONTROL = 0x9f, LINE_SEPARATOR = 0x2028, PARAGRAPH_SEPARATOR = 0x2029 };
+
+static bool is_control(uint32_t code) {
+    return code < ' ' || (code >= DELETE && code <= LAST_CONTROL) || code == LINE_SEPARATOR ||
+           code == PARAGRAPH_SEPARATOR;
+}
+
+static const char *find(const char *set, uint32_t code) {
+    return code < DELETE ? strchr(set, (int)code) : NULL;
+}
+
+// Appends `*text` up to the next character that is a control or in `special`, and moves past it.
+// Gives that character, which at the end is 0.
+static uint32_t append_plain(struct buffer *out, const char **text, const char *special) {
+    for (const char *run = *text;;) {
+        const char *start = *text;
+        struct utf8_character character = utf8_next(text);
+        bool is_special = is_control(character.code) || find(special, character.code);
+        if (!is_special && character.bytes == start)
+            continue;
+        buffer_append(out, run, (size_t)(start - run));
+        if (is_special)
+            return character.code;
+        buffer_append(out, character.bytes, character.size);
+        run = *text;
+    }
+}
+
+void escape_json(struct buffer *out, const char *text) {
+    buffer_append_text(out, "\"");
+    for (uint32_t code; (code = append_plain(out, &text, "\"\\<>&"));) {
+        if (code == '"' || code == '\\')
+            buffer_format(out, "\\%c", (char)code);
+        else
+            buffer_format(out, "\\u%04x", code);
+    }
+    buffer_append_text(out, "\"");
+}
+
+void escape_html(struct buffer *out, const char *text) {
+    static const char special[] = "&<>\"'\n\t";
+    static const char *const instead[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;", "\n", "\t"};
+    for (uint32_t code; (code = append_plain(out, &text, special));) {
+        const char *place = find(special, code);
+        buffer_append_text(out, place ? instead[place - special] : " ");
+    }
+}
+
+void escape_field(struct buffer *out, const char *text, const char *reserved, const char *instead) {
+    for (uint32_t code; (code = append_plain(out, &text, reserved));) {
+        const char *place = find(reserved, code);
+        buffer_append(out, place ? &instead[place - reserved] : " ", 1);
+    }
+}
+
+void escape_line(struct buffer *out, const char *text) {
+    escape_field(out, text, "", "");
+}

@@ -1,0 +1,225 @@
+#include "encoder/profile.h"
+
+#include "encoder/support/hash.h"
+#include "encoder/support/intern.h"
+
+#include <stdio.h>
+
+enum { LONGEST_COMMENT = 2048 };
+
+// What goes with one of the profile's arrays.
+struct table {
+    struct index index;
+    size_t capacity;
+};
+
+struct profile_tables {
+    struct intern strings;
+    struct table mappings, locations, samples;
+    size_t comment_capacity;
+    struct profile_line *lines; // of the location being added
+    size_t line_capacity;
+};
+
+// An item whose strings are already the profile's own, so that they compare by address.
+struct query {
+    const struct profile *profile;
+    const void *item;
+};
+
+static const char *keep(struct profile *profile, const char *text) {
+    struct intern *strings = &profile->tables->strings;
+    return intern_text(strings, intern_add(strings, text));
+}
+
+static const char *keep_optional(struct profile *profile, const char *text) {
+    return text && *text ? keep(profile, text) : NULL;
+}
+
+static struct profile_value_type keep_type(struct profile *profile,
+                                           struct profile_value_type type) {
+    return (struct profile_value_type){keep(profile, type.type), keep(profile, type.unit)};
+}
+
+static const void *keep_array(struct profile *profile, const void *items, size_t count,
+                              size_t item_size) {
+    void *copy = count ? allocator_array(profile->allocator, count, item_size) : NULL;
+    return copy ? memcpy(copy, items, count * item_size) : NULL;
+}
+
+static bool same_bytes(const void *left, const void *right, size_t size) {
+    return size == 0 || memcmp(left, right, size) == 0;
+}
+
+// Makes room for item number `count + 1`, which the caller then stores.
+static bool extend(struct profile *profile, struct table *table, void *array, size_t count,
+                   size_t item_size, uint64_t hash) {
+    return allocator_reserve(profile->allocator, array, &table->capacity, count + 1, item_size) &&
+           index_add(&table->index, profile->allocator, hash, (uint32_t)count + 1);
+}
+
+struct profile *profile_create(struct allocator *allocator, const struct profile_shape *shape) {
+    struct profile *profile = allocator_array(allocator, 1, sizeof *profile);
+    struct profile_tables *tables = allocator_array(allocator, 1, sizeof *tables);
+    if (!profile || !tables)
+        return NULL;
+    profile->allocator = allocator;
+    profile->tables = tables;
+    tables->strings = (struct intern){.allocator = allocator, .longest = PROFILE_LONGEST_TEXT};
+    profile->shape.value_count = shape->value_count;
+    for (size_t i = 0; i < shape->value_count; i++)
+        profile->shape.values[i] = keep_type(profile, shape->values[i]);
+    profile->shape.period_type = keep_type(profile, shape->period_type);
+    profile->shape.default_type = keep_optional(profile, shape->default_type);
+    return profile;
+}
+
+static bool mapping_matches(uint32_t id, const void *context) {
+    const struct query *query = context;
+    return same_bytes(&query->profile->mappings[id - 1], query->item,
+                      sizeof(struct profile_mapping));
+}
+
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping) {
+    struct table *table = &profile->tables->mappings;
+    struct profile_mapping kept = *mapping;
+    kept.path = keep(profile, mapping->path);
+    kept.build_id = keep(profile, mapping->build_id);
+    uint64_t hash = hash_bytes(0, &kept, sizeof kept);
+    uint32_t id = index_find(&table->index, hash, mapping_matches, &(struct query){profile, &kept});
+    if (id ||
+        !extend(profile, table, &profile->mappings, profile->mapping_count, sizeof kept, hash))
+        return id;
+    profile->mappings[profile->mapping_count++] = kept;
+    return (uint32_t)profile->mapping_count;
+}
+
+static bool location_matches(uint32_t id, const void *context) {
+    const struct query *query = context;
+    const struct profile_location *old = &query->profile->locations[id - 1], *new = query->item;
+    return old->mapping == new->mapping && old->address == new->address &&
+           old->line_count == new->line_count &&same_bytes(old->lines, new->lines,
+                                                           new->line_count * sizeof *new->lines);
+}
+
+uint32_t profile_add_location(struct profile *profile, const struct profile_location *location) {
+    struct profile_tables *tables = profile->tables;
+    if (location->mapping > profile->mapping_count ||
+        !allocator_reserve(profile->allocator, &tables->lines, &tables->line_capacity,
+                           location->line_count, sizeof *tables->lines))
+        return 0;
+    for (size_t i = 0; i < location->line_count; i++) {
+        const struct profile_line *line = &location->lines[i];
+        tables->lines[i] =
+            (struct profile_line){keep(profile, line->name), keep(profile, line->system_name),
+                                  keep(profile, line->file), line->line, line->start_line};
+    }
+    struct profile_location kept = *location;
+    kept.lines = tables->lines;
+    uint64_t hash = hash_bytes(hash_word(hash_word(0, kept.mapping), kept.address), kept.lines,
+                               kept.line_count * sizeof *kept.lines);
+    uint32_t id = index_find(&tables->locations.index, hash, location_matches,
+                             &(struct query){profile, &kept});
+    if (id)
+        return id;
+    kept.lines = keep_array(profile, kept.lines, kept.line_count, sizeof *kept.lines);
+    if ((kept.line_count && !kept.lines) ||
+        !extend(profile, &tables->locations, &profile->locations, profile->location_count,
+                sizeof kept, hash))
+        return 0;
+    profile->locations[profile->location_count++] = kept;
+    return (uint32_t)profile->location_count;
+}
+
+static bool sample_matches(uint32_t id, const void *context) {
+    const struct query *query = context;
+    const struct profile_sample *old = &query->profile->samples[id - 1], *new = query->item;
+    return old->depth == new->depth &&
+           old->label_count == new->label_count &&same_bytes(old->locations, new->locations,
+                                                             new->depth * sizeof *new->locations) &&
+           same_bytes(old->labels, new->labels, new->label_count * sizeof *new->labels);
+}
+
+// A label of empty text is left out, since the format can't tell it from the number 0.
+static size_t keep_labels(struct profile *profile, const struct profile_sample *sample,
+                          struct profile_label kept[PROFILE_MAX_LABELS]) {
+    size_t count = 0;
+    for (size_t i = 0; i < sample->label_count && count < PROFILE_MAX_LABELS; i++) {
+        const struct profile_label *label = &sample->labels[i];
+        if (!label->text)
+            kept[count++] = (struct profile_label){keep(profile, label->key), NULL, label->number,
+                                                   keep_optional(profile, label->unit)};
+        else if (*label->text)
+            kept[count++] = (struct profile_label){keep(profile, label->key),
+                                                   keep(profile, label->text), 0, NULL};
+    }
+    return count;
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample) {
+    for (size_t i = 0; i < sample->depth; i++)
+        if (sample->locations[i] == 0 || sample->locations[i] > profile->location_count)
+            return;
+    struct table *table = &profile->tables->samples;
+    struct profile_label labels[PROFILE_MAX_LABELS];
+    struct profile_sample kept = {.locations = sample->locations,
+                                  .depth = sample->depth,
+                                  .labels = labels,
+                                  .label_count = keep_labels(profile, sample, labels)};
+    uint64_t hash = hash_bytes(hash_bytes(0, kept.locations, kept.depth * sizeof *kept.locations),
+                               labels, kept.label_count * sizeof *labels);
+    size_t id = index_find(&table->index, hash, sample_matches, &(struct query){profile, &kept});
+    if (!id) {
+        kept.locations = keep_array(profile, kept.locations, kept.depth, sizeof *kept.locations);
+        kept.labels = keep_array(profile, labels, kept.label_count, sizeof *labels);
+        if ((kept.depth && !kept.locations) || (kept.label_count && !kept.labels) ||
+            !extend(profile, table, &profile->samples, profile->sample_count, sizeof kept, hash))
+            return;
+        profile->samples[profile->sample_count++] = kept;
+        id = profile->sample_count;
+    }
+    int64_t *values = profile->samples[id - 1].values;
+    for (size_t i = 0; i < profile->shape.value_count; i++)
+        values[i] = profile_sum(values[i], sample->values[i]);
+}
+
+void profile_add_comment(struct profile *profile, const char *format, ...) {
+    if (profile->comment_count == PROFILE_MAX_COMMENTS)
+        return;
+    char text[LONGEST_COMMENT] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    const char *kept = keep(profile, text);
+    for (size_t i = 0; i < profile->comment_count; i++)
+        if (profile->comments[i] == kept)
+            return;
+    if (profile->comment_count == PROFILE_MAX_COMMENTS - 1)
+        kept = keep(profile, "Further comments were left out.");
+    if (*kept && allocator_reserve(profile->allocator, &profile->comments,
+                                   &profile->tables->comment_capacity, profile->comment_count + 1,
+                                   sizeof *profile->comments))
+        profile->comments[profile->comment_count++] = kept;
+}
+
+int profile_find_column(const struct profile *profile, const char *name) {
+    int count = (int)profile->shape.value_count;
+    if (!name || !*name)
+        name = profile->shape.default_type;
+    if (!name)
+        return count - 1;
+    for (int column = 0; column < count; column++)
+        if (strcmp(name, profile->shape.values[column].type) == 0 ||
+            (name[0] == '0' + column && !name[1]))
+            return column;
+    return -1;
+}
+
+const struct profile_label *profile_find_label(const struct profile_sample *sample,
+                                               const char *key) {
+    for (size_t i = 0; i < sample->label_count; i++)
+        if (strcmp(sample->labels[i].key, key) == 0)
+            return &sample->labels[i];
+    return NULL;
+}

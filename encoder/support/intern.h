@@ -1,0 +1,22 @@
+// Strings kept once each, as valid UTF-8, and numbered from 1. The empty string is number 0.
+#pragma once
+
+#include "encoder/support/buffer.h"
+#include "encoder/support/index.h"
+
+// Start one as `{.allocator = allocator, .longest = bytes}`.
+struct intern {
+    struct allocator *allocator;
+    size_t longest; // longer strings are cut between characters
+    const char **texts;
+    size_t count, capacity;
+    struct index index;
+    struct buffer repaired;
+};
+
+// The number of `text`, which is copied if it is new. 0 for NULL, and if there is no memory.
+uint32_t intern_add(struct intern *table, const char *text);
+
+static inline const char *intern_text(const struct intern *table, uint32_t number) {
+    return number ? table->texts[number - 1] : "";
+}
