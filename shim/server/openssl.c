@@ -1,0 +1,76 @@
+#include "shim/server/openssl.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <string.h>
+
+#ifdef __GLIBC__
+#include <gnu/libc-version.h>
+#endif
+
+// OpenSSL 3.0 takes six of pthread's keys, and a provider may take more.
+enum { KEYS_LENT = 12 };
+enum { MALLOPT_ARENA_MAX = -8 };
+
+struct openssl openssl;
+
+static const char *open_library(void **library) {
+#ifdef __GLIBC__
+    // Before this a second libpthread would come along, and take over the first one's signals.
+    if (strverscmp(gnu_get_libc_version(), "2.34") >= 0) {
+        *library = dlmopen(LM_ID_NEWLM, "libssl.so.3", RTLD_NOW);
+        return *library ? NULL : dlerror();
+    }
+#endif
+    *library = NULL;
+    return "it can be kept apart from the host's only on glibc 2.34 or later";
+}
+
+static const char *find_functions(void *library) {
+#define OPENSSL_ROW(result, name, parameters) {#name, (void **)&openssl.name},
+    static const struct {
+        const char *name;
+        void **function;
+    } rows[] = {OPENSSL_FUNCTIONS(OPENSSL_ROW)};
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (!(*rows[i].function = dlsym(library, rows[i].name)))
+            return dlerror();
+    return NULL;
+}
+
+// Each libc hands out pthread keys from 0, yet both keep the values in the same slots of a thread.
+// So the other libc is left only keys that the host's has set aside, and will never give out.
+static const char *lend_keys(void) {
+    pthread_key_t key;
+    for (int i = 0; i < PTHREAD_KEYS_MAX; i++)
+        openssl.pthread_key_create(&key, NULL);
+    for (int i = 0; i < KEYS_LENT; i++) {
+        // Past this the slots lie on the heap, and one libc would free what the other allocated.
+        enum { KEYS_IN_THREAD = 32 };
+        if (pthread_key_create(&key, NULL) != 0 || key >= KEYS_IN_THREAD)
+            return "the host has taken too many pthread keys";
+        openssl.pthread_key_delete(key);
+    }
+    return NULL;
+}
+
+const char *openssl_load(void) {
+    void *library;
+    const char *fault;
+    if ((fault = open_library(&library)) || (fault = find_functions(library)) ||
+        (fault = lend_keys()))
+        return fault;
+    // Its libc never hears of a thread's end, so it would make an arena for each server thread.
+    openssl.mallopt(MALLOPT_ARENA_MAX, 1);
+    // The server may still be answering while the host exits.
+    return openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) ? NULL : "it did not start";
+}
+
+void openssl_enter(void) {
+    // Nor does it hear of a thread's start, at which it would have set up <ctype.h>'s tables.
+    openssl.uselocale(LC_GLOBAL_LOCALE);
+    openssl.ERR_clear_error();
+}
+
+void openssl_leave(void) {}

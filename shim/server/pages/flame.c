@@ -1,0 +1,197 @@
+// The tail is JSON, which flame_profile.js reads. Text is given by its number in "strings", where 0
+// is "", and locations and mappings by their numbers in the profile.
+//
+//   a location   [mapping, name, file, line, name, file, line, ...], outermost first
+//   a sample     [thread, process, pid, values..., shared, locations...], outermost first
+//
+// A stack starts with `shared` locations of the sample before it, which are not written again.
+#include "shim/server/pages/flame.h"
+
+#include "encoder/escape.h"
+#include "encoder/support/hash.h"
+#include "encoder/support/index.h"
+#include "encoder/support/sort.h"
+#include "shim/base/clock.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DATA_START "<script type=\"application/json\" id=\"data\">"
+#define DATA_END "</script>\n</body>\n</html>\n"
+
+struct writer {
+    struct buffer *page;
+    struct allocator *allocator;
+    const char **strings; // number N is at index N - 1
+    size_t string_count, string_capacity;
+    struct index string_index;
+    const char *sought;
+};
+
+void flame_write_head(struct buffer *page, const struct flame_head *head) {
+    char wait[sizeof "-9223372036854775808"];
+    snprintf(wait, sizeof wait, "%" PRId64, head->wait_nanos / MILLISECOND);
+    PAGE_FILL(page, "{{flame.html}}", {"name", .text = head->name},
+              {"program", .text = head->program}, {"wait", .text = wait});
+}
+
+static bool is_sought(uint32_t id, const void *context) {
+    const struct writer *writer = context;
+    return strcmp(writer->strings[id - 1], writer->sought) == 0;
+}
+
+static uint32_t number_string(struct writer *writer, const char *text) {
+    if (!text || !*text)
+        return 0;
+    writer->sought = text;
+    uint64_t hash = hash_bytes(0, text, strlen(text));
+    uint32_t id = index_find(&writer->string_index, hash, is_sought, writer);
+    if (id || !allocator_reserve(writer->allocator, &writer->strings, &writer->string_capacity,
+                                 writer->string_count + 1, sizeof *writer->strings))
+        return id;
+    writer->strings[writer->string_count++] = text;
+    index_add(&writer->string_index, writer->allocator, hash, (uint32_t)writer->string_count);
+    return (uint32_t)writer->string_count;
+}
+
+// There are millions of these, and printf takes five times as long.
+static void write_number(struct writer *writer, char before, int64_t number) {
+    char text[sizeof ",-9223372036854775808"], *end = text + sizeof text, *start = end;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--start = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--start = '-';
+    *--start = before;
+    buffer_append(writer->page, start, (size_t)(end - start));
+}
+
+static void start_item(struct writer *writer, size_t place) {
+    writer->allocator->pace();
+    buffer_append_text(writer->page, place ? ",\n" : "\n");
+}
+
+static void write_texts(struct writer *writer, const char *key, const char **texts, size_t count) {
+    buffer_format(writer->page, ",\n\"%s\":[", key);
+    for (size_t i = 0; i < count; i++) {
+        start_item(writer, i);
+        escape_json(writer->page, texts[i]);
+    }
+    buffer_append_text(writer->page, "]");
+}
+
+static void write_types(struct writer *writer, const struct profile_shape *shape) {
+    buffer_append_text(writer->page, ",\n\"types\":[");
+    for (size_t i = 0; i < shape->value_count; i++) {
+        start_item(writer, i);
+        write_number(writer, '[', number_string(writer, shape->values[i].type));
+        write_number(writer, ',', number_string(writer, shape->values[i].unit));
+        buffer_append_text(writer->page, "]");
+    }
+    buffer_append_text(writer->page, "]");
+}
+
+static void write_mappings(struct writer *writer, const struct profile *profile) {
+    buffer_append_text(writer->page, ",\n\"mappings\":[0");
+    for (size_t i = 0; i < profile->mapping_count; i++)
+        write_number(writer, ',', number_string(writer, profile->mappings[i].path));
+    buffer_append_text(writer->page, "]");
+}
+
+static void write_locations(struct writer *writer, const struct profile *profile) {
+    buffer_append_text(writer->page, ",\n\"locations\":[");
+    for (size_t i = 0; i < profile->location_count; i++) {
+        const struct profile_location *location = &profile->locations[i];
+        start_item(writer, i);
+        write_number(writer, '[', location->mapping);
+        for (size_t j = location->line_count; j-- > 0;) {
+            write_number(writer, ',', number_string(writer, location->lines[j].name));
+            write_number(writer, ',', number_string(writer, location->lines[j].file));
+            write_number(writer, ',', location->lines[j].line);
+        }
+        buffer_append_text(writer->page, "]");
+    }
+    buffer_append_text(writer->page, "]");
+}
+
+static uint32_t from_root(const struct profile_sample *sample, size_t depth) {
+    return depth < sample->depth ? sample->locations[sample->depth - 1 - depth] : 0;
+}
+
+static size_t shared_depth(const struct profile_sample *left, const struct profile_sample *right) {
+    size_t depth = 0;
+    while (depth < left->depth && depth < right->depth &&
+           from_root(left, depth) == from_root(right, depth))
+        depth++;
+    return depth;
+}
+
+static int compare_stacks(const void *left_place, const void *right_place, void *context) {
+    const struct profile_sample *samples = context;
+    const struct profile_sample *left = &samples[*(const uint32_t *)left_place];
+    const struct profile_sample *right = &samples[*(const uint32_t *)right_place];
+    size_t depth = shared_depth(left, right);
+    return SORT_ORDER(from_root(left, depth), from_root(right, depth));
+}
+
+static struct profile_label find_label(const struct profile_sample *sample, const char *key) {
+    for (size_t i = 0; i < sample->label_count; i++)
+        if (strcmp(sample->labels[i].key, key) == 0)
+            return sample->labels[i];
+    return (struct profile_label){0};
+}
+
+static void write_sample(struct writer *writer, const struct profile_sample *sample,
+                         size_t value_count, size_t shared) {
+    write_number(writer, '[', number_string(writer, find_label(sample, "thread").text));
+    write_number(writer, ',', number_string(writer, find_label(sample, "process").text));
+    write_number(writer, ',', find_label(sample, "pid").number);
+    for (size_t i = 0; i < value_count; i++)
+        write_number(writer, ',', sample->values[i]);
+    write_number(writer, ',', (int64_t)shared);
+    for (size_t depth = shared; depth < sample->depth; depth++)
+        write_number(writer, ',', from_root(sample, depth));
+    buffer_append_text(writer->page, "]");
+}
+
+static void write_samples(struct writer *writer, const struct profile *profile) {
+    uint32_t *order = allocator_array(writer->allocator, profile->sample_count + 1, sizeof *order);
+    if (!order)
+        return;
+    for (uint32_t i = 0; i < profile->sample_count; i++)
+        order[i] = i;
+    sort(writer->allocator, order, profile->sample_count, sizeof *order, compare_stacks,
+         profile->samples);
+    buffer_append_text(writer->page, ",\n\"samples\":[");
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        const struct profile_sample *sample = &profile->samples[order[i]];
+        start_item(writer, i);
+        write_sample(writer, sample, profile->shape.value_count,
+                     i ? shared_depth(sample, &profile->samples[order[i - 1]]) : 0);
+    }
+    buffer_append_text(writer->page, "]");
+}
+
+void flame_write_profile(struct buffer *page, const struct profile *profile, size_t sample_index,
+                         bool is_delta) {
+    struct writer writer = {.page = page, .allocator = page->allocator};
+    buffer_format(page,
+                  DATA_START "{\"column\":%zu,\"isDelta\":%s,\"timeMillis\":%" PRId64
+                             ",\"durationNanos\":%" PRId64,
+                  sample_index, is_delta ? "true" : "false", profile->time_nanos / MILLISECOND,
+                  profile->duration_nanos);
+    write_texts(&writer, "comments", profile->comments, profile->comment_count);
+    write_types(&writer, &profile->shape);
+    write_mappings(&writer, profile);
+    write_locations(&writer, profile);
+    write_samples(&writer, profile);
+    write_texts(&writer, "strings", writer.strings, writer.string_count);
+    buffer_append_text(page, "}" DATA_END);
+}
+
+void flame_write_error(struct buffer *page, const char *line) {
+    buffer_append_text(page, DATA_START "{\"error\":");
+    escape_json(page, line);
+    buffer_append_text(page, "}" DATA_END);
+}

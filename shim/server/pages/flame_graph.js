@@ -1,0 +1,287 @@
+// Draws a tree on a canvas the size of the view, and follows the pointer and the arrow keys over it.
+"use strict";
+
+const ROW_HEIGHT = 20;
+// Narrower frames are drawn as one block, which bounds a redraw by the pixels, not the profile.
+const NARROWEST_FRAME = 2;
+const NARROWEST_LABEL = 28;
+const ZOOM_MILLIS = 200;
+
+// The program is warm and each library has a hue of its own. Violet is kept for what is sought.
+const PROGRAM_HUE = 30;
+const LIBRARY_HUES = [205, 150, 345, 75, 180, 232, 110];
+const [GROWTH_HUE, SHRINKAGE_HUE, MATCH_HUE] = [6, 212, 265];
+const SHADES = {
+  light: {saturation: 88, library: 52, lightness: 75, plain: "#e9e6e0", faint: "#f1efeb"},
+  dark: {saturation: 62, library: 34, lightness: 34, plain: "#34373e", faint: "#26282d"},
+};
+
+function scatter(text) {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x9e3779b1);
+  return (hash >>> 8) / 2 ** 24 - 0.5;
+}
+
+class Palette {
+  constructor(profile, libraries) {
+    const style = getComputedStyle(document.documentElement);
+    this.shades = SHADES[theme.isDark ? "dark" : "light"];
+    this.text = style.getPropertyValue("--text");
+    this.muted = style.getPropertyValue("--muted");
+    this.font = "11px " + style.getPropertyValue("--mono");
+    this.match = this.color(MATCH_HUE, this.shades.saturation, theme.isDark ? 16 : 4);
+    this.profile = profile;
+    this.libraries = libraries;
+    this.known = [];
+  }
+
+  color(hue, saturation, lighter = 0) {
+    return `hsl(${hue} ${saturation}% ${this.shades.lightness + lighter}%)`;
+  }
+
+  // `offset`, within a half of 0, tells neighbours apart.
+  ofModule(module, offset = 0) {
+    if (module === this.profile.program)
+      return this.color(PROGRAM_HUE + 22 * offset, this.shades.saturation, 4 * offset);
+    const hue = LIBRARY_HUES[this.libraries.indexOf(module) % LIBRARY_HUES.length];
+    return this.color(hue ?? 0, hue ? this.shades.library : 0, 8 * offset);
+  }
+
+  // From -1, all shrinkage, to 1, all growth.
+  ofChange(balance) {
+    const hue = balance > 0 ? GROWTH_HUE : SHRINKAGE_HUE;
+    return this.color(hue, Math.abs(balance) * this.shades.saturation, 4);
+  }
+
+  ofNode({routine, value, weight}) {
+    if (this.profile.isDelta) return this.ofChange(value / weight);
+    return (this.known[routine.id] ??= this.ofModule(routine.module, scatter(routine.name)));
+  }
+
+  legend() {
+    if (this.profile.isDelta) return [["grew", this.ofChange(1)], ["shrank", this.ofChange(-1)]];
+    const modules = [this.profile.program, ...this.libraries.slice(0, 4)];
+    return modules.filter(Boolean).map(module => [module, this.ofModule(module)]);
+  }
+}
+
+class Graph {
+  constructor(onZoom) {
+    this.onZoom = onZoom;
+    this.scroller = byId("scroller");
+    this.canvas = byId("canvas");
+    this.context = this.canvas.getContext("2d");
+    this.hovered = null;
+    this.canvas.onpointermove = event => this.hover(event);
+    this.canvas.onpointerleave = () => this.hover(null);
+    this.canvas.onclick = event => this.click(event);
+    this.scroller.onscroll = () => this.hover(null, true);
+    new ResizeObserver(() => this.draw()).observe(this.scroller);
+  }
+
+  show(tree, focus) {
+    this.tree = tree;
+    this.focus = focus;
+    this.view = {left: focus.left, weight: focus.weight};
+    this.animation = null;
+    byId("extent").style.height = (tree.depth + 1) * ROW_HEIGHT + "px";
+    this.hover(null);
+    this.select(focus);
+  }
+
+  setPalette(palette) {
+    this.palette = palette;
+    byId("legend").replaceChildren(...palette.legend().map(([label, color]) => {
+      const swatch = element("i");
+      swatch.style.background = color;
+      return element("span", "", swatch, label);
+    }));
+    this.redraw();
+  }
+
+  zoom(node) {
+    const isStill = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    this.animation = {from: this.view, start: performance.now() - (isStill ? ZOOM_MILLIS : 0)};
+    this.focus = node;
+    this.hover(null);
+    this.select(node);
+  }
+
+  animate() {
+    const {from, start} = this.animation;
+    const rest = Math.max(0, 1 - (performance.now() - start) / ZOOM_MILLIS) ** 3;
+    const blend = key => this.focus[key] + (from[key] - this.focus[key]) * rest;
+    this.view = {left: blend("left"), weight: blend("weight")};
+    if (rest > 0) return this.redraw();
+    this.animation = null;
+    // The table follows after the last frame is on the screen.
+    setTimeout(this.onZoom);
+  }
+
+  redraw() {
+    this.request ||= requestAnimationFrame(() => {
+      this.request = 0;
+      if (this.animation) this.animate();
+      this.draw();
+    });
+  }
+
+  draw() {
+    const {canvas, context, scroller, palette} = this;
+    this.width = scroller.clientWidth;
+    this.height = scroller.clientHeight;
+    this.scrolled = scroller.scrollTop;
+    if (!this.tree?.root.weight || !this.width) return;
+    canvas.style.height = this.height + "px";
+    const size = [this.width, this.height].map(side => Math.round(side * devicePixelRatio));
+    if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, this.width, this.height);
+    context.font = palette.font;
+    context.textBaseline = "middle";
+    this.letterWidth = context.measureText("m").width;
+    this.scale = this.width / this.view.weight;
+    this.drawNode(this.tree.root);
+    if (this.hovered) this.outline(this.hovered, palette.muted);
+    if (this.selected !== this.focus) this.outline(this.selected, palette.text);
+  }
+
+  // In whole pixels, cut to the view.
+  box({left, weight, depth}) {
+    const pixel = position =>
+      Math.round(Math.min(Math.max((position - this.view.left) * this.scale, 0), this.width));
+    const x = pixel(left);
+    return {x, y: depth * ROW_HEIGHT - this.scrolled, width: pixel(left + weight) - x};
+  }
+
+  fill({x, y, width}, color) {
+    this.context.fillStyle = color;
+    this.context.fillRect(x, y, Math.max(width - 1, 1), ROW_HEIGHT - 1);
+  }
+
+  outline(node, color) {
+    const {x, y, width} = this.box(node);
+    this.context.strokeStyle = color;
+    this.context.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW_HEIGHT - 2);
+  }
+
+  drawNode(node) {
+    const box = this.box(node);
+    if (box.width <= 0 || box.y >= this.height) return;
+    if (box.y > -ROW_HEIGHT) this.drawFrame(node, box);
+    const children = this.tree.childrenOf(node);
+    for (const child of children) {
+      if (child.weight * this.scale < NARROWEST_FRAME)
+        return this.drawRemainder(child, children[children.length - 1]);
+      this.drawNode(child);
+    }
+  }
+
+  drawFrame(node, box) {
+    const {palette, tree} = this;
+    const isMarked = node.routine && tree.marked?.[node.routine.id];
+    const isDim = !isMarked && (tree.marked || node.depth < this.focus.depth);
+    const isPlain = isDim || !node.routine;
+    this.fill(box, isMarked ? palette.match : isPlain ? palette.shades.plain : palette.ofNode(node));
+    if (box.width < NARROWEST_LABEL) return;
+    const name = node.routine?.name ?? "all";
+    const room = Math.floor((box.width - 8) / this.letterWidth);
+    const amount = tree.format(node.value);
+    const y = box.y + ROW_HEIGHT / 2;
+    this.context.fillStyle = isDim ? palette.muted : palette.text;
+    const label = name.length > room ? name.slice(0, room - 1) + "…" : name;
+    this.context.fillText(label, box.x + 4, y, box.width - 6);
+    if (name.length + amount.length + 3 > room) return;
+    this.context.globalAlpha = 0.7;
+    this.context.fillText(amount, box.x + box.width - 5 - amount.length * this.letterWidth, y);
+    this.context.globalAlpha = 1;
+  }
+
+  // A search lights up as much of the block as has a match inside it.
+  drawRemainder(first, last) {
+    const {left, depth} = first;
+    const box = this.box({left, depth, weight: last.left + last.weight - left});
+    if (box.width > 0) this.fill(box, this.palette.shades[this.tree.marked ? "faint" : "plain"]);
+    const weight = this.tree.marked && this.tree.markedIn(first.start, last.end, depth).weight;
+    if (weight && box.width > 0) this.fill(this.box({left, depth, weight}), this.palette.match);
+  }
+
+  nodeUnder({offsetX, offsetY}) {
+    const position = this.view.left + ((offsetX + 0.5) / this.width) * this.view.weight;
+    return this.tree.nodeAt(position, Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT));
+  }
+
+  click(event) {
+    const node = this.nodeUnder(event);
+    if (node) this.zoom(node === this.focus ? node.parent ?? node : node);
+  }
+
+  hover(event, mustRedraw = false) {
+    const node = event && !this.animation ? this.nodeUnder(event) : null;
+    const tooltip = byId("tooltip");
+    if (node !== this.hovered || mustRedraw) {
+      this.hovered = node;
+      this.canvas.style.cursor = node ? "pointer" : "";
+      tooltip.hidden = !node;
+      if (node) tooltip.replaceChildren(...this.facts(node));
+      this.redraw();
+    }
+    if (!node) return;
+    const {offsetWidth: width, offsetHeight: height} = tooltip;
+    const fitsBelow = event.clientY + 24 + height < innerHeight;
+    tooltip.style.left = Math.max(4, Math.min(event.clientX + 12, innerWidth - width - 8)) + "px";
+    tooltip.style.top = event.clientY + (fitsBelow ? 20 : -height - 12) + "px";
+  }
+
+  facts(node) {
+    const {tree} = this;
+    const {self, site} = tree.describe(node);
+    const figure = value => `${tree.format(value)} (${tree.share(value)})`;
+    const growth = (node.weight + node.value) / 2;
+    const figures = [`Total ${figure(node.value)}`];
+    if (self) figures.push(`self ${figure(self)}`);
+    if (growth > 0 && growth < node.weight)
+      figures.push(`grew ${tree.format(growth)}`, `shrank ${tree.format(node.value - growth)}`);
+    const place = [formatSource(site), node.routine?.module].filter(Boolean);
+    return [
+      element("span", "name", node.routine?.name ?? "all"),
+      element("span", "", figures.join(" · ")),
+      element("span", "muted", place.join(" · ")),
+    ];
+  }
+
+  select(node) {
+    this.selected = node;
+    const hint = "Click a frame to zoom in. Its width is its share.";
+    byId("selection").replaceChildren(...(node.parent ? this.facts(node) : [hint]));
+    const top = node.depth * ROW_HEIGHT;
+    const {scroller} = this;
+    const least = top + 3 * ROW_HEIGHT - scroller.clientHeight;
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, least), top - ROW_HEIGHT);
+    this.redraw();
+  }
+
+  moveUp() {
+    const {parent} = this.selected;
+    if (parent && parent.depth < this.focus.depth) this.zoom(parent);
+    else if (parent) this.select(parent);
+  }
+
+  moveDown() {
+    this.select(this.tree.childrenOf(this.selected)[0] ?? this.selected);
+  }
+
+  moveAcross(step) {
+    this.select(this.beside(this.selected, step) ?? this.selected);
+  }
+
+  // The next node in the same row and inside the zoom, to the right (1) or to the left (-1).
+  beside(node, step) {
+    if (node.depth <= this.focus.depth) return null;
+    const siblings = node.parent.children;
+    let found = siblings[siblings.indexOf(node) + step];
+    for (let uncle = node.parent; !found && (uncle = this.beside(uncle, step)); )
+      found = this.tree.childrenOf(uncle).at(step > 0 ? 0 : -1);
+    return found;
+  }
+}

@@ -1,0 +1,148 @@
+#include "shim/server/pages/index.h"
+
+#include "shim/base/clock.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Long enough to be telling, and short enough to watch. The page has a field to change it.
+#define SECONDS "seconds=10"
+
+struct writer {
+    struct allocator *allocator;
+    const struct index_page *index;
+    struct buffer filter; // the request's filters, as the end of a query: "&pid=7"
+};
+
+__attribute__((format(printf, 2, 3))) static const char *format(const struct writer *writer,
+                                                                const char *pattern, ...) {
+    struct buffer text = {.allocator = writer->allocator};
+    va_list arguments;
+    va_start(arguments, pattern);
+    buffer_format_list(&text, pattern, arguments);
+    va_end(arguments);
+    return buffer_text(&text);
+}
+
+static void add_filter(struct writer *writer, const char *key, const char *value) {
+    if (!value || !*value)
+        return;
+    buffer_format(&writer->filter, "&%s=", key);
+    for (; *value; value++) {
+        if (strchr("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._", *value))
+            buffer_append(&writer->filter, value, 1);
+        else
+            buffer_format(&writer->filter, "%%%02X", (unsigned char)*value);
+    }
+}
+
+static const char *link_to(const struct writer *writer, const char *route, const char *query) {
+    const char *filter = buffer_text(&writer->filter);
+    if (!*query && *filter)
+        filter++;
+    return format(writer, "%s%s%s%s", route, *query || *filter ? "?" : "", query, filter);
+}
+
+static void write_button(const struct writer *writer, struct buffer *out, const char *style,
+                         const char *label, const char *route, const char *query) {
+    PAGE_FILL(out, "<a class='{{style}}' href='{{link}}'>{{label}}</a>", {"style", .text = style},
+              {"link", .text = link_to(writer, route, query)}, {"label", .text = label});
+}
+
+static const char *buttons(const struct writer *writer, const struct index_route *route) {
+    struct buffer out = {.allocator = writer->allocator};
+    bool is_snapshot = route->kind == INDEX_SNAPSHOT;
+    if (is_snapshot && route->has_delta)
+        write_button(writer, &out, "button change", "Change", route->name, "format=flame&" SECONDS);
+    if (route->kind != INDEX_TRACE)
+        write_button(writer, &out, "button flame", "Flame graph", route->name,
+                     is_snapshot ? "format=flame" : "format=flame&" SECONDS);
+    write_button(writer, &out, route->kind == INDEX_TRACE ? "button trace" : "button download",
+                 "Download", route->name, is_snapshot ? "" : SECONDS);
+    return buffer_text(&out);
+}
+
+// A row starts as on Go's page, from which scripts take counts and links.
+static const char *route_rows(const struct writer *writer, enum index_kind kind) {
+    struct buffer out = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->index->route_count; i++) {
+        const struct index_route *route = &writer->index->routes[i];
+        if (route->kind != kind)
+            continue;
+        PAGE_FILL(&out,
+                  "<tr><td>{{count}}</td><td><a href='{{link}}'>{{name}}</a></td>"
+                  "<td>{{purpose}}</td><td>{{buttons}}</td></tr>\n",
+                  {"count",
+                   .text = kind == INDEX_SNAPSHOT ? format(writer, "%" PRId64, route->count) : ""},
+                  {"link", .text = link_to(writer, route->name, "debug=1")},
+                  {"name", .text = route->name}, {"purpose", .text = route->purpose},
+                  {"buttons", .markup = kind == INDEX_TEXT ? "" : buttons(writer, route)});
+    }
+    return buffer_text(&out);
+}
+
+// Not %f, which follows the host's locale.
+static const char *tenths(const struct writer *writer, int64_t value, int64_t unit) {
+    int64_t count = (value + unit / 20) / (unit / 10);
+    return format(writer, "%" PRId64 ".%" PRId64, count / 10, count % 10);
+}
+
+static const char *process_rows(const struct writer *writer) {
+    struct buffer out = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->index->process_count; i++) {
+        const struct index_process *process = &writer->index->processes[i];
+        PAGE_FILL(&out,
+                  "<tr><td><a href='./?pid={{pid}}'>{{pid}}</a></td><td>{{name}}</td>"
+                  "<td title='{{title}}'>{{title}}</td><td>{{threads}}</td><td>{{cpu}} s</td>"
+                  "<td>{{memory}} MiB</td></tr>\n",
+                  {"pid", .text = format(writer, "%" PRId64, process->pid)},
+                  {"name", .text = process->name}, {"title", .text = process->title},
+                  {"threads", .text = format(writer, "%" PRId64, process->threads)},
+                  {"cpu", .text = tenths(writer, process->cpu_nanos, SECOND)},
+                  {"memory", .text = tenths(writer, process->rss_bytes, MIB)});
+        writer->allocator->pace();
+    }
+    return buffer_text(&out);
+}
+
+static const char *setting_rows(const struct writer *writer) {
+    struct buffer out = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->index->setting_count; i++)
+        PAGE_FILL(&out, "<div><dt>{{name}}</dt><dd>{{value}}</dd></div>\n",
+                  {"name", .text = writer->index->settings[i].name},
+                  {"value", .text = writer->index->settings[i].value});
+    return buffer_text(&out);
+}
+
+static const char *shortfall_items(const struct writer *writer) {
+    struct buffer out = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->index->shortfall_count; i++)
+        PAGE_FILL(&out, "<li>{{text}}</li>\n", {"text", .text = writer->index->shortfalls[i]});
+    return buffer_text(&out);
+}
+
+static const char *filter_words(const struct writer *writer) {
+    const char *pid = writer->index->pid, *process = writer->index->process;
+    return format(writer, "%s%s", pid && *pid ? format(writer, " pid %s", pid) : "",
+                  process && *process ? format(writer, " processes named %s", process) : "");
+}
+
+void index_write_page(struct buffer *page, const struct index_page *index) {
+    struct writer writer = {page->allocator, index, {.allocator = page->allocator}};
+    add_filter(&writer, "pid", index->pid);
+    add_filter(&writer, "process", index->process);
+    PAGE_FILL(page, "{{index.html}}", {"name", .text = "/debug/pprof/"},
+              {"program", .text = index->program},
+              {"needs-token", .text = index->needs_token ? "yes" : "no"},
+              {"filter", .text = filter_words(&writer)},
+              {"filter-hidden", .text = writer.filter.size ? "" : "hidden"},
+              {"shortfalls", .markup = shortfall_items(&writer)},
+              {"shortfalls-hidden", .text = index->shortfall_count ? "" : "hidden"},
+              {"timed", .markup = route_rows(&writer, INDEX_TIMED)},
+              {"traces", .markup = route_rows(&writer, INDEX_TRACE)},
+              {"snapshots", .markup = route_rows(&writer, INDEX_SNAPSHOT)},
+              {"texts", .markup = route_rows(&writer, INDEX_TEXT)},
+              {"dump", .text = link_to(&writer, "goroutine", "debug=2")},
+              {"processes", .markup = process_rows(&writer)},
+              {"settings", .markup = setting_rows(&writer)});
+}

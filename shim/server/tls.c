@@ -1,0 +1,264 @@
+#include "shim/server/tls.h"
+
+#include "shim/base/task.h"
+#include "shim/server/openssl.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+enum { RECORD_SIZE = 16 * KIB, HANDSHAKE_RECORD = 0x16 };
+
+static const char plain_refusal[] = "HTTP/1.0 400 Bad Request\r\n"
+                                    "Content-Type: text/plain; charset=utf-8\r\n"
+                                    "X-Content-Type-Options: nosniff\r\n"
+                                    "X-Go-Pprof: 1\r\n"
+                                    "Connection: close\r\n\r\n"
+                                    "This port serves https, and the request was plain http\n";
+
+// OpenSSL sees only two pipes in memory. We carry the bytes, since the socket may change its
+// number.
+struct tls {
+    struct descriptor *socket;
+    struct openssl_session *session;
+    struct openssl_pipe *incoming, *outgoing;
+    bool has_heard;
+    bool is_broken;
+};
+
+enum operation { ACCEPT, READ, WRITE, SHUT_DOWN };
+
+static bool is_required;
+static bool password_was_asked;
+static struct openssl_context *context; // NULL if set-up failed
+
+// Without this, OpenSSL would ask for it on the host's terminal.
+// NOLINTNEXTLINE(readability-non-const-parameter)
+static int refuse_password(char *password, int size, int is_writing, void *unused) {
+    (void)password, (void)size, (void)is_writing, (void)unused;
+    password_was_asked = true;
+    return -1;
+}
+
+static struct openssl_context *make_context(void) {
+    struct openssl_context *made = openssl.SSL_CTX_new(openssl.TLS_server_method());
+    if (!made)
+        return NULL;
+    if (openssl.SSL_CTX_ctrl(made, OPENSSL_CTRL_GET_MIN_PROTO_VERSION, 0, NULL) < OPENSSL_TLS_1_2)
+        openssl.SSL_CTX_ctrl(made, OPENSSL_CTRL_SET_MIN_PROTO_VERSION, OPENSSL_TLS_1_2, NULL);
+    // Nothing is remembered of a client, so memory does not grow with their number.
+    openssl.SSL_CTX_ctrl(made, OPENSSL_CTRL_SET_SESSION_CACHE_MODE, 0, NULL);
+    openssl.SSL_CTX_set_num_tickets(made, 0);
+    openssl.SSL_CTX_set_options(made, OPENSSL_OP_NO_TICKET | OPENSSL_OP_NO_RENEGOTIATION);
+    openssl.SSL_CTX_set_default_passwd_cb(made, refuse_password);
+    return made;
+}
+
+static const char *first_error(void) {
+    const char *error = openssl.ERR_reason_error_string(openssl.ERR_peek_error());
+    return error ? error : "no reason given";
+}
+
+// OpenSSL would wait for ever on a FIFO, and has no words for a missing file.
+static bool is_readable(const char *variable, const char *path, char *reason, size_t reason_size) {
+    struct stat status = {0};
+    long file = KERNEL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (file >= 0) {
+        KERNEL(fstat, file, &status);
+        KERNEL(close, file);
+    }
+    if (S_ISREG(status.st_mode))
+        return true;
+    if (strstr(path, "-----BEGIN"))
+        snprintf(reason, reason_size, "%s must be a file's path, not its contents", variable);
+    else
+        snprintf(reason, reason_size, "%s=%s: %s", variable, path,
+                 file < 0 ? strerror((int)-file) : "not a regular file");
+    return false;
+}
+
+static bool load_pair(struct openssl_context *made, const char *certificate_path,
+                      const char *key_path, char *reason, size_t reason_size) {
+    // With the key first, one that does not match is told apart from one that can't be read.
+    if (openssl.SSL_CTX_use_PrivateKey_file(made, key_path, OPENSSL_FILETYPE_PEM) != 1)
+        snprintf(reason, reason_size, "PPROF_TLS_KEY=%s: no usable PEM private key (%s)", key_path,
+                 password_was_asked ? "it needs a passphrase" : first_error());
+    else if (openssl.SSL_CTX_use_certificate_chain_file(made, certificate_path) != 1)
+        snprintf(reason, reason_size, "PPROF_TLS_CERT=%s: no usable PEM certificate (%s)",
+                 certificate_path, first_error());
+    else if (openssl.SSL_CTX_check_private_key(made) != 1)
+        snprintf(reason, reason_size, "PPROF_TLS_KEY=%s does not match the certificate in %s",
+                 key_path, certificate_path);
+    else
+        return true;
+    return false;
+}
+
+bool tls_set_up(const char *certificate_path, const char *key_path, char *reason,
+                size_t reason_size) {
+    bool has_certificate = certificate_path && *certificate_path, has_key = key_path && *key_path;
+    is_required = has_certificate || has_key;
+    if (!is_required)
+        return true;
+    if (!has_certificate || !has_key) {
+        snprintf(reason, reason_size, "https needs both PPROF_TLS_CERT and PPROF_TLS_KEY; %s",
+                 has_key ? "the certificate is not set" : "the key is not set");
+        return false;
+    }
+    if (!is_readable("PPROF_TLS_CERT", certificate_path, reason, reason_size) ||
+        !is_readable("PPROF_TLS_KEY", key_path, reason, reason_size))
+        return false;
+
+    const char *fault = openssl_load();
+    struct openssl_context *made = fault ? NULL : make_context();
+    if (!made) {
+        snprintf(reason, reason_size, "PPROF_TLS_CERT needs OpenSSL 3: %s",
+                 fault ? fault : first_error());
+        return false;
+    }
+    if (load_pair(made, certificate_path, key_path, reason, reason_size))
+        context = made;
+    // It has read its settings, and the host may free or overwrite the environment.
+    openssl.clearenv();
+    return context;
+}
+
+bool tls_is_required(void) {
+    return is_required;
+}
+
+static bool send_all(struct tls *tls, const char *bytes, size_t size, int64_t deadline) {
+    while (size > 0) {
+        long sent = KERNEL(sendto, descriptor_number(tls->socket), bytes, size,
+                           MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0);
+        if (sent > 0) {
+            bytes += sent;
+            size -= (size_t)sent;
+        } else if (sent == -EAGAIN && clock_now() < deadline) {
+            task_wait(tls->socket, POLLOUT, deadline);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool send_outgoing(struct tls *tls, int64_t deadline) {
+    char bytes[2 * RECORD_SIZE];
+    while (!tls->is_broken) {
+        openssl_enter();
+        int size = openssl.BIO_read(tls->outgoing, bytes, sizeof bytes);
+        openssl_leave();
+        if (size <= 0)
+            return true;
+        tls->is_broken = !send_all(tls, bytes, (size_t)size, deadline);
+    }
+    return false;
+}
+
+static bool receive_incoming(struct tls *tls, int64_t deadline) {
+    char bytes[RECORD_SIZE] = "";
+    long size;
+    do {
+        if (!task_wait(tls->socket, POLLIN, deadline) || clock_now() >= deadline)
+            return false;
+        size = KERNEL(recvfrom, descriptor_number(tls->socket), bytes, sizeof bytes, MSG_DONTWAIT,
+                      NULL, NULL);
+    } while (size == -EAGAIN);
+    if (size <= 0)
+        return false;
+    if (!tls->has_heard && bytes[0] != HANDSHAKE_RECORD) {
+        send_all(tls, plain_refusal, sizeof plain_refusal - 1, deadline);
+        return false;
+    }
+    tls->has_heard = true;
+    openssl_enter();
+    int taken = openssl.BIO_write(tls->incoming, bytes, (int)size);
+    openssl_leave();
+    return taken == size;
+}
+
+static int attempt(struct tls *tls, enum operation operation, void *bytes, int size) {
+    switch (operation) {
+    case ACCEPT:
+        return openssl.SSL_accept(tls->session);
+    case READ:
+        return openssl.SSL_read(tls->session, bytes, size);
+    case WRITE:
+        return openssl.SSL_write(tls->session, bytes, size);
+    default:
+        return openssl.SSL_shutdown(tls->session) >= 0;
+    }
+}
+
+// Carries bytes both ways until the operation is done. Gives its count, or 0.
+static size_t perform(struct tls *tls, enum operation operation, void *bytes, size_t size,
+                      int64_t deadline) {
+    for (;;) {
+        openssl_enter();
+        int count = attempt(tls, operation, bytes, size < RECORD_SIZE ? (int)size : RECORD_SIZE);
+        bool wants_more = openssl.SSL_get_error(tls->session, count) == OPENSSL_ERROR_WANT_READ;
+        openssl_leave();
+        if (!send_outgoing(tls, deadline))
+            return 0;
+        if (count > 0)
+            return (size_t)count;
+        if (!wants_more || !receive_incoming(tls, deadline))
+            return 0;
+    }
+}
+
+static struct tls *create(struct descriptor *socket) {
+    openssl_enter();
+    struct tls *tls = openssl.calloc(1, sizeof *tls);
+    if (tls && (tls->session = openssl.SSL_new(context))) {
+        tls->socket = socket;
+        tls->incoming = openssl.BIO_new(openssl.BIO_s_mem());
+        tls->outgoing = openssl.BIO_new(openssl.BIO_s_mem());
+        openssl.SSL_set_bio(tls->session, tls->incoming, tls->outgoing);
+    }
+    openssl_leave();
+    return tls;
+}
+
+static void destroy(struct tls *tls) {
+    openssl_enter();
+    openssl.SSL_free(tls->session);
+    openssl.free(tls);
+    // The server thread may end at any time, and nothing would free what OpenSSL keeps for it.
+    openssl.OPENSSL_thread_stop();
+    openssl_leave();
+}
+
+struct tls *tls_accept(struct descriptor *socket, int64_t deadline) {
+    // Until a client speaks, it costs no session.
+    struct tls *tls = context && task_wait(socket, POLLIN, deadline) ? create(socket) : NULL;
+    if (!tls || (tls->incoming && tls->outgoing && perform(tls, ACCEPT, NULL, 0, deadline)))
+        return tls;
+    destroy(tls);
+    return NULL;
+}
+
+size_t tls_read(struct tls *tls, void *bytes, size_t size, int64_t deadline) {
+    return perform(tls, READ, bytes, size, deadline);
+}
+
+bool tls_write(struct tls *tls, const void *bytes, size_t size, int64_t deadline) {
+    for (size_t done = 0, count; done < size; done += count) {
+        task_pace();
+        if (!(count = perform(tls, WRITE, (char *)bytes + done, size - done, deadline)))
+            return false;
+    }
+    return true;
+}
+
+void tls_close(struct tls *tls) {
+    if (!tls)
+        return;
+    perform(tls, SHUT_DOWN, NULL, 0, 0);
+    destroy(tls);
+}
