@@ -1,0 +1,158 @@
+"""The ways a host can be run, and a running host."""
+
+import contextlib
+import dataclasses
+import glob
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+import urllib.request
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    name: str
+    preload: str = ""
+    settings: tuple = ()
+    # An allocator's profiler is compared with that allocator, not with glibc's.
+    base: "Contender" = None
+    # The request that is kept in flight while the host runs.
+    watch: str = ""
+
+
+SHIM = "{build}/libpprofshim.so"
+ADDRESS = (("PPROF_ADDR", "127.0.0.1:{port}"),)
+
+BARE = Contender("bare")
+IDLE = Contender("shim idle", SHIM, ADDRESS, BARE)
+SCRAPED = Contender("shim scraped", SHIM, ADDRESS, BARE, "profile?seconds=14")
+TRACED = Contender("shim traced", SHIM, ADDRESS, BARE, "trace?seconds=5")
+GPERFTOOLS = Contender("gperftools CPU", "libprofiler.so.0", (("CPUPROFILE", "{output}"),), BARE)
+TCMALLOC = Contender("tcmalloc sampling", "libtcmalloc.so.4",
+                     (("TCMALLOC_SAMPLE_PARAMETER", "524288"),),
+                     Contender("tcmalloc", "libtcmalloc.so.4"))
+JEMALLOC = Contender("jemalloc profiler", "libjemalloc.so.2", (("MALLOC_CONF", "prof:true"),),
+                     Contender("jemalloc", "libjemalloc.so.2"))
+HEAPTRACK = Contender("heaptrack", "/usr/lib/heaptrack/libheaptrack_preload.so",
+                      (("DUMP_HEAPTRACK_OUTPUT", "{output}"),), BARE)
+
+SNAPSHOTS = ("allocs", "block", "goroutine", "mutex")
+SCRAPE_INTERVAL = 15
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Host:
+    """A command under a contender, with everything that it starts. A context manager."""
+
+    def __init__(self, bench, contender, command, preload_children_only=False):
+        self.contender = contender
+        self.port = free_port()
+        self.output = f"{bench.scratch}/output-{self.port}"
+        self.fetches = []
+        self.closing = False
+        self.failure = None
+        fields = {"build": bench.build, "port": self.port, "output": self.output}
+        environment = {name: value.format(**fields) for name, value in contender.settings}
+        environment["PATH"] = os.environ["PATH"] + ":/usr/sbin"
+        preload = contender.preload.format(**fields)
+        if preload_children_only:
+            command = [*command, "-p", preload]
+        else:
+            environment["LD_PRELOAD"] = preload
+        self.log = open(self.output + ".log", "w+")
+        self.process = subprocess.Popen(
+            command, env=environment, cwd=bench.scratch, stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE, stderr=self.log, text=True, start_new_session=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.closing = True
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.communicate()
+        for fetch in self.fetches:
+            fetch.join()
+        self.log.seek(0)
+        log = self.log.read()
+        self.log.close()
+        for path in glob.glob(self.output + "*"):
+            os.unlink(path)
+        # Without its profiler, a contender would be measured as the bare host.
+        if self.failure or "cannot be preloaded" in log or "Invalid conf" in log:
+            raise RuntimeError(f"{self.contender.name}: {self.failure or ''} {log}")
+
+    def ready(self):
+        if self.process.stdout.readline() != "ready\n":
+            raise RuntimeError(f"{self.process.args} did not start under {self.contender.name}")
+        return self
+
+    def ask(self, work):
+        print(work, file=self.process.stdin, flush=True)
+        return float(self.process.stdout.readline())
+
+    def await_port(self, port):
+        deadline = time.monotonic() + 20
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.005)
+        raise RuntimeError(f"{self.process.args} did not listen under {self.contender.name}")
+
+    def open(self, route):
+        return DIRECT.open(f"http://127.0.0.1:{self.port}/debug/pprof/{route}", timeout=120)
+
+    def get(self, route):
+        with self.open(route) as reply:
+            return reply.read()
+
+    def in_background(self, route, repeat=False):
+        def fetch():
+            try:
+                while self.get(route) and repeat and not self.closing:
+                    pass
+            except Exception as error:
+                # A host that ends by itself hangs up, but never answers with an error.
+                if isinstance(error, urllib.error.HTTPError):
+                    self.failure = f"{route}: {error}"
+
+        self.fetches.append(threading.Thread(target=fetch))
+        self.fetches[-1].start()
+
+    def watch(self):
+        """Keeps the contender's timed request in flight from now on."""
+        if self.contender.watch:
+            self.await_port(self.port)
+            self.in_background(self.contender.watch, repeat=True)
+
+    def scrape(self):
+        """Starts one round of a scraper's snapshots, all at once as Alloy asks for them."""
+        if self.contender is SCRAPED:
+            for route in SNAPSHOTS:
+                self.in_background(route)
+
+    def members(self):
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(ProcessLookupError):
+                if os.getsid(int(name)) == self.process.pid:
+                    yield int(name)
+
+    def cpu_seconds(self):
+        # This is the clock that clock_getcpuclockid(pid) names.
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.members())
+
+    def memory(self, field="VmRSS"):
+        with open(f"/proc/{self.process.pid}/status") as status:
+            line = next(line for line in status if line.startswith(field))
+        return int(line.split()[1]) * 1024

@@ -1,0 +1,98 @@
+"""Rows for what a host pays as it works: its hot calls, its children, and whole jobs."""
+
+import subprocess
+import time
+
+from contenders import BARE, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPED, TCMALLOC, Host
+from table import Target, alternate
+
+EVERYONE = (IDLE, SCRAPED, GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK)
+
+
+def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
+    def run(contender):
+        with Host(bench, contender, bench.workload(*options), **keywords) as host:
+            host.ready().watch()
+            host.scrape()
+            return host.ask(work) / 1e9
+
+    return alternate(contenders, run, bench.rounds(rounds))
+
+
+def for_the_shim(target):
+    return {IDLE: target, SCRAPED: target}
+
+
+def malloc(bench):
+    figures = seconds_each(bench, EVERYONE, "malloc", "-t1", "-l64", rounds=14)
+    bench.table.ratios("malloc/free pair, 16 to 128 B", figures, "ns", for_the_shim(Target(1.10)))
+
+
+def lock(bench):
+    figures = seconds_each(bench, (IDLE, SCRAPED), "lock", "-t1")
+    bench.table.ratios("uncontended lock pair", figures, "ns", for_the_shim(Target(1.20)))
+
+
+def lock_alone(bench):
+    """glibc skips the atomic instructions while a process has one thread, and the shim adds one."""
+    figures = seconds_each(bench, (IDLE,), "lock", rounds=10)
+    bench.table.ratios("lock pair in a single-threaded host", figures, "ns", {})
+
+
+def contended(bench):
+    figures = seconds_each(bench, (IDLE, SCRAPED), "contend", rounds=16)
+    rates = {contender: [1 / each for each in values] for contender, values in figures.items()}
+    bench.table.ratios("throughput of 8 threads on one lock", rates, "M/s",
+                       for_the_shim(Target(0.9, at_least=True)))
+
+
+def unwind(bench):
+    runs = [subprocess.check_output([bench.build / "bench/unwind"]).split()
+            for _ in range(bench.rounds(10))]
+    stock, ours = ([float(run[side]) / 1e9 for run in runs] for side in (0, 1))
+    bench.table.ratio("warm 20-frame unwind, to unw_backtrace", "shim", stock, ours, "ns",
+                      Target(3))
+
+
+def start(bench):
+    figures = seconds_each(bench, (IDLE, GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK), "start",
+                           rounds=8, preload_children_only=True)
+    bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(2)})
+    figures = seconds_each(bench, (IDLE,), "start", rounds=10)
+    bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(2)})
+
+
+def fork(bench):
+    figures = seconds_each(bench, (IDLE, SCRAPED), "fork", rounds=10)
+    for contender in (IDLE, SCRAPED):
+        bench.table.excess("fork plus exit, over bare", contender.name, figures[BARE],
+                           figures[contender], "ms", Target(0.5))
+
+
+def job(bench, work, command):
+    """A job is over before a scraper's second visit, so it gets only the CPU profile."""
+    def run(contender):
+        began = time.perf_counter()
+        with Host(bench, contender, command) as host:
+            host.watch()
+            if host.process.wait() != 0:
+                raise RuntimeError(f"{command} failed under {contender.name}")
+            return time.perf_counter() - began
+
+    bench.table.ratios(work, alternate((IDLE, SCRAPED), run, bench.rounds(20)), "ms",
+                       for_the_shim(Target(1.02)))
+    bench.table.ratios(work, alternate(EVERYONE[2:], run, bench.rounds(3)), "ms", {})
+
+
+def compile_job(bench):
+    job(bench, "compiling C++ with g++ -O2",
+        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "job.s"])
+
+
+def python_job(bench):
+    job(bench, "a Python script", ["/usr/bin/python3", bench.sources / "job.py"])
+
+
+ROWS = {"malloc": malloc, "lock": lock, "lock-alone": lock_alone, "contended": contended,
+        "unwind": unwind, "start": start, "fork": fork, "compile": compile_job,
+        "python": python_job}

@@ -1,0 +1,154 @@
+"""Rows for the distribution's servers under load."""
+
+import contextlib
+import subprocess
+
+from contenders import (BARE, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPE_INTERVAL, SCRAPED,
+                        SNAPSHOTS, TRACED, Host, free_port)
+from table import Target, alternate
+
+BURST = 0.15
+VALUE = "v" * 100
+NGINX = """daemon off; pid nginx-{port}.pid; worker_processes 1; events {{}}
+http {{
+    access_log off; keepalive_requests 100000000;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    server {{ listen 127.0.0.1:{port}; return 200 "$request_uri"; }}
+}}"""
+
+
+def redis_command(bench, port):
+    return ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "",
+            "--logfile", "/dev/null"]
+
+
+def memcached_command(bench, port):
+    return ["memcached", "-l", "127.0.0.1", "-p", str(port), "-u", "nobody", "-t", "2"]
+
+
+def nginx_command(bench, port):
+    path = bench.scratch / f"nginx-{port}.conf"
+    path.write_text(NGINX.format(port=port))
+    return ["nginx", "-e", "stderr", "-p", bench.scratch, "-c", path]
+
+
+SERVERS = {
+    "redis": (redis_command, [f"SET key:##### {VALUE}\r\n", "GET key:#####\r\n"]),
+    "memcached": (memcached_command,
+                  [f"set key:##### 0 0 {len(VALUE)}\r\n{VALUE}\r\n", "get key:#####\r\n"]),
+    "nginx": (nginx_command, ["GET /##### HTTP/1.1\r\nHost: localhost\r\n\r\n"]),
+}
+
+
+class Server(Host):
+    def __init__(self, bench, contender, name):
+        command, requests = SERVERS[name]
+        self.service_port = free_port()
+        self.generator = [bench.build / "bench/load", str(self.service_port)]
+        self.requests = requests
+        self.until_scrape = 0
+        super().__init__(bench, contender, command(bench, self.service_port))
+
+    def load(self, seconds):
+        """(requests a second, p99 latency, the server's CPU time a request)"""
+        before = self.cpu_seconds()
+        output = subprocess.check_output([*self.generator, str(seconds), *self.requests])
+        replies, elapsed, latency = map(float, output.split())
+        return replies / elapsed, latency / 1e9, (self.cpu_seconds() - before) / replies
+
+    def warm(self):
+        self.await_port(self.service_port)
+        self.watch()
+        self.load(0.5)
+        if self.contender is SCRAPED:
+            for route in SNAPSHOTS:
+                self.get(route)
+        return self
+
+    def burst(self):
+        # Scrapes keep time by this server's own load, and so fall in its own bursts.
+        if self.until_scrape <= 0:
+            self.until_scrape = SCRAPE_INTERVAL
+            self.scrape()
+        self.until_scrape -= BURST
+        return self.load(BURST)
+
+
+def bursts(bench, name, contenders, rounds):
+    """Throughput, latency and CPU figures, from servers that are all up and loaded in turn."""
+    with contextlib.ExitStack() as stack:
+        servers = {}
+
+        def run(contender):
+            if contender not in servers:
+                servers[contender] = stack.enter_context(Server(bench, contender, name)).warm()
+            return servers[contender].burst()
+
+        figures = alternate(contenders, run, bench.rounds(rounds))
+    return [{contender: [burst[column] for burst in values]
+             for contender, values in figures.items()} for column in range(3)]
+
+
+def serve(bench, name, peers, idle_target=None):
+    throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED), 80)
+    bench.table.ratios(f"{name} throughput", throughput, "k/s",
+                       {IDLE: idle_target, SCRAPED: Target(0.99, at_least=True)})
+    bench.table.ratios(f"{name} throughput", bursts(bench, name, peers, 10)[0], "k/s", {})
+    bench.table.ratios(f"{name} p99 latency", latency, "us", {SCRAPED: Target(1.05)})
+    bench.table.ratios(f"{name} CPU time a request", cpu, "us", {})
+
+
+def redis(bench):
+    """The idle line bounds the cost of the I/O hooks, since it includes every other hook too."""
+    serve(bench, "redis", (GPERFTOOLS, JEMALLOC, HEAPTRACK), Target(0.99, at_least=True))
+
+
+def memcached(bench):
+    serve(bench, "memcached", (GPERFTOOLS, HEAPTRACK))
+
+
+def nginx(bench):
+    """gperftools and heaptrack see nothing of a forked worker, so they have no line."""
+    serve(bench, "nginx", ())
+
+
+def traced(bench):
+    throughput = bursts(bench, "memcached", (TRACED,), 40)[0]
+    bench.table.ratios("memcached throughput", throughput, "k/s",
+                       {TRACED: Target(0.9, at_least=True)})
+
+
+def scrape(bench):
+    with Server(bench, SCRAPED, "redis") as server:
+        server.warm()
+        costs = []
+        for _ in range(bench.rounds(10)):
+            server.load(0.1)
+            before = server.cpu_seconds()
+            server.get("heap")
+            costs.append(server.cpu_seconds() - before)
+    bench.table.amount("CPU for a repeated heap scrape of redis", SCRAPED.name, costs, "ms",
+                       Target(10))
+
+
+def memory_scraped(bench):
+    def run(contender):
+        with Server(bench, contender, "redis") as server:
+            # One hundred keys, so that redis's own size doesn't depend on its speed.
+            server.requests = [request.replace("#####", "##") for request in server.requests]
+            server.warm()
+            for _ in range(2):
+                if contender is SCRAPED:
+                    for route in (*SNAPSHOTS, "profile?seconds=1"):
+                        server.in_background(route)
+                server.load(1.2 if contender is SCRAPED else 0.1)
+            return server.memory()
+
+    figures = alternate((SCRAPED,), run, bench.rounds(3))
+    bench.table.excess("resident memory of redis, over bare", SCRAPED.name, figures[BARE],
+                       figures[SCRAPED], "MB", Target(16))
+
+
+ROWS = {"redis": redis, "memcached": memcached, "nginx": nginx, "traced": traced,
+        "scrape": scrape, "memory-scraped": memory_scraped}
