@@ -1,0 +1,122 @@
+"""PPROF_DIR, PPROF_INTERVAL and PPROF_DUMP_AT: profiles that outlive the process."""
+
+import re
+import signal
+import stat
+import subprocess
+import time
+
+import pytest
+from known import MIB, Known, command, top
+from support import ROOT, Profile, public_copy, public_library, unprivileged, wait_until
+
+AT_EXIT = {"cpu", "heap", "peak", "mutex", "block"}
+NAME = re.compile(r"([a-z]+)-(\d+)-(\d{8}T\d{6}[.\d]*Z)\.pb\.gz")
+
+
+def written(directory, kind, pid="*"):
+    return sorted(directory.glob(f"{kind}-{pid}-*.pb.gz"))
+
+
+def read(directory, kind, pid):
+    [path] = written(directory, kind, pid)
+    return Profile.read(path)
+
+
+@pytest.mark.parametrize("address", [{}, {"PPROF_ADDR": "off"}], ids=["serving", "no server"])
+def test_a_short_job_leaves_true_profiles_of_its_whole_run(tmp_path, address):
+    with Known("batch.c", env={"PPROF_DIR": tmp_path} | address) as host:
+        truth = host.play("job")
+        assert host.finish() == 7
+        assert host.stderr == ""
+    names = [NAME.fullmatch(path.name) for path in tmp_path.iterdir()]
+    assert {name[1] for name in names} >= AT_EXIT
+    assert {name[2] for name in names} == {str(host.pid)}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()} == {0o600}
+
+    profiles = {kind: read(tmp_path, kind, host.pid) for kind in AT_EXIT}
+    assert profiles["cpu"].cumulative("cpu")["crunch"] == pytest.approx(truth["crunch"], 0.05, 2e7)
+    assert (profiles["heap"].flat()["leak"], profiles["heap"].flat()["spike"]) == (16 * MIB, 0)
+    assert profiles["peak"].flat()["spike"] == 64 * MIB
+    assert profiles["mutex"].cumulative()["hold_up"] > 0.1e9
+    assert profiles["block"].cumulative()["queue_up"] > 0.1e9
+
+
+def test_each_process_writes_its_own_time_even_after_a_chdir(tmp_path):
+    with Known("batch.c", env={"PPROF_DIR": "out/profiles"}, cwd=tmp_path) as host:
+        child = host.play("job", "chdir", "fork")["child"]
+        assert host.finish() == 7
+    parent, forked = (read(tmp_path / "out/profiles", "cpu", pid).cumulative("cpu")
+                      for pid in (host.pid, child))
+    assert parent["crunch_in_child"] == forked["crunch"] == 0
+    assert forked["crunch_in_child"] == pytest.approx(0.4e9, 0.05, 2e7)
+
+
+def test_the_wrapper_s_dir_flag_is_all_that_a_short_program_needs(tmp_path):
+    with Known("batch.c", prefix=[ROOT / "scripts/pprofshim", "--dir", "out"], shim=False,
+               cwd=tmp_path) as host:
+        host.play("job")
+        assert host.finish() == 7
+    assert top(read(tmp_path / "out", "heap", host.pid)) == "leak"
+
+
+def test_an_unwritable_directory_gets_one_line_and_the_same_exit_status(launch, public_path):
+    public_path.chmod(0o555)
+    host = launch(public_copy(*command("batch.c")), env={"PPROF_DIR": public_path},
+                  library=public_library(), **unprivileged())
+    assert host.finish() == 7
+    [line] = host.stderr.splitlines()
+    assert line.startswith("pprofshim: ") and "Permission denied" in line
+    assert list(public_path.iterdir()) == []
+
+
+def test_a_full_disk_gets_one_line_and_no_partial_file(tmp_path):
+    script = """mount -t tmpfs -o size=16k none "$1" && head -c 16k /dev/zero >"$1/filler" &&
+        LD_PRELOAD=$2 PPROF_DIR=$1 PPROF_ADDR=off "$3"; echo $?; ls -A "$1" """
+    result = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, "sh", tmp_path, public_library(),
+         *command("batch.c")], input="", capture_output=True, text=True, timeout=60)
+    assert result.stdout.split() == ["ready", "7", "filler"], result.stderr
+    [line] = result.stderr.splitlines()
+    assert "No space left" in line
+
+
+def test_an_interval_writes_as_it_goes_without_losing_or_repeating_time(tmp_path):
+    with Known("batch.c", env={"PPROF_DIR": tmp_path, "PPROF_INTERVAL": "1s"}) as host:
+        truth = host.play("job")
+        wait_until(lambda: any(top(Profile.read(path)) == "leak"
+                               for path in written(tmp_path, "heap")[-1:]), "a heap profile")
+        wait_until(lambda: len(written(tmp_path, "cpu")) >= 2, "a second interval")
+        assert host.finish() == 7
+    total = sum(Profile.read(path).cumulative("cpu")["crunch"] for path in written(tmp_path, "cpu"))
+    assert total == pytest.approx(truth["crunch"], 0.05, 2e7)
+
+
+def test_memory_profiles_are_written_once_each_time_use_crosses_the_line(tmp_path):
+    def count_settles_at(count):
+        wait_until(lambda: len(written(tmp_path, "heap")) == count, f"dump {count}")
+        time.sleep(1.2)
+        assert len(written(tmp_path, "heap")) == count
+
+    with Known("memory.c", env={"PPROF_DIR": tmp_path, "PPROF_DUMP_AT": "80MiB"}) as host:
+        host.play("leak")
+        count_settles_at(0)
+        host.play("leak", "leak")
+        count_settles_at(1)
+        host.play("release")
+        assert host.status("VmRSS") < 40 << 10
+        count_settles_at(1)
+        host.play("leak", "leak", "leak")
+        count_settles_at(2)
+
+
+def test_a_host_that_grows_until_it_is_killed_leaves_a_profile_that_names_the_leak(tmp_path):
+    environment = {"PPROF_DIR": tmp_path, "PPROF_DUMP_AT": "200MB", "PPROF_ADDR": "off"}
+    with Known("memory.c", env=environment) as host:
+        while host.status("VmRSS") < 600 << 10:
+            host.play("leak")
+            time.sleep(0.3)
+        host.popen.kill()
+        assert host.finish() == -signal.SIGKILL
+    assert top(read(tmp_path, "heap", host.pid)) == "leak_blocks"
+    assert all(NAME.fullmatch(path.name) for path in tmp_path.iterdir())

@@ -1,0 +1,137 @@
+"""Real services of many processes behind a shell, with merged CPU time against the kernel's."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from known import SHELL, Known, matching, members, recording
+from support import public_library, services, wait_until
+
+
+def behind_a_shell(service):
+    class Wrapped(service):
+        def prepare(self):
+            return [*SHELL, *super().prepare()]
+
+        def close(self):
+            # A shell passes no signal on.
+            for pid in descendants(self.pid)[:1]:
+                os.kill(pid, self.STOP_SIGNAL)
+                self.popen.wait(20)
+            super().close()
+
+    return Wrapped
+
+
+def statistics(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+
+
+def descendants(parent):
+    children = [int(name) for name in os.listdir("/proc") if name.isdigit()
+                and (fields := statistics(name)) and int(fields[1]) == parent]
+    return children + [pid for child in children for pid in descendants(child)]
+
+
+def cpu_time(root):
+    """Nanoseconds used by a tree of processes and those it has reaped, less the shim's threads."""
+    total = 0
+    for pid in [root, *descendants(root)]:
+        total += sum(map(int, (statistics(pid) or [])[13:15])) * 1e9 / os.sysconf("SC_CLK_TCK")
+        for task in Path(f"/proc/{pid}/task").glob("*"):
+            if (task / "comm").read_text() != "pprofshim\n":
+                total += int((task / "schedstat").read_text().split()[0])
+    return total
+
+
+def profile_work(server, work, seconds, root=None):
+    """The merged profile of `work`, which must be within 10% of the time that the kernel saw."""
+    with recording(server, f"profile?seconds={seconds}&hz=250") as profiles:
+        before = cpu_time(root or server.pid)
+        work()
+        used = cpu_time(root or server.pid) - before
+    assert used > 0.2e9
+    assert profiles[0].total("cpu") == pytest.approx(used, 0.1)
+    return profiles[0]
+
+
+def titled(server, words):
+    return {pid for pid, entry in members(server).items() if words in entry["title"]}
+
+
+def test_nginx_s_setuid_workers_are_profiled_before_and_after_a_reload(cleanup):
+    server = cleanup.enter_context(behind_a_shell(services.Nginx)())
+
+    def work():
+        with server.under_load(2):
+            time.sleep(1.2)
+
+    old = set()
+    for _ in range(2):
+        workers = wait_until(lambda: len(found := titled(server, "worker process")) == 2
+                             and not found & old and found, "two new workers")
+        assert all(Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0] != "0"
+                   for pid in workers)
+        profile = profile_work(server, work, 2)
+        assert all(profile.by_label("pid")[pid] > 0 for pid in workers)
+        assert profile.cumulative()["deflate"] > 0.5 * profile.total()
+        assert profile.cumulative()["ngx_master_process_cycle"] > 0.95 * profile.total()
+        [master] = titled(server, "master process")
+        os.kill(master, signal.SIGHUP)
+        old = workers
+    assert "pprofshim:" not in server.stderr
+
+
+def test_postgres_s_backends_come_and_go_within_a_profile_of_pgbench(cleanup):
+    server = cleanup.enter_context(behind_a_shell(services.Postgres)())
+
+    def pgbench(*options):
+        subprocess.run([*server.client("pgbench"), *options], check=True, capture_output=True)
+
+    pgbench("-i")
+    profile = profile_work(server, lambda: pgbench("-c", "3", "-T", "3", "-S", "-n"), 4)
+    assert len(profile.where("PostgresMain").by_label("pid")) >= 3
+    assert profile.cumulative()["PostgresMain"] > 0.9 * profile.total()
+    assert "pprofshim:" not in server.stderr
+
+
+def test_a_daemonized_redis_is_profiled_with_its_background_save(launch, cleanup, public_path):
+    socket, pid_file = public_path / "socket", public_path / "pid"
+    shell = launch("bash", "-c", '"$@"; read', "bash", "redis-server", "--daemonize", "yes",
+                   "--port", 0, "--unixsocket", socket, "--pidfile", pid_file, "--save", "",
+                   "--enable-debug-command", "yes", cwd=public_path, library=public_library())
+    daemon = int(wait_until(lambda: pid_file.exists() and pid_file.read_text(), "the daemon"))
+    cleanup.callback(os.kill, daemon, signal.SIGKILL)
+
+    def call(*words):
+        return subprocess.check_output(["redis-cli", "-s", socket, *words], text=True)
+
+    def work():
+        call("BGSAVE")
+        call("EVAL", "for i = 1, 20000000 do end", "0")
+        wait_until(lambda: "rdb_bgsave_in_progress:0" in call("INFO", "persistence"))
+
+    wait_until(socket.exists)
+    call("DEBUG", "POPULATE", "500000")
+    profile = profile_work(shell, work, 3, root=daemon)
+    assert set(profile.where("evalCommand").by_label("pid")) == {daemon}
+    assert set(profile.where("rdbSave").by_label("pid")) - {daemon}
+    assert "redis-server" in shell.get("cmdline").text.split("\0")[0]
+
+    shell.finish()
+    wait_until(lambda: members(shell).keys() == {daemon}, "the daemon to take the port")
+
+
+def test_a_python_pool_s_workers_are_merged():
+    with Known("shop.py", prefix=SHELL) as host, recording(host, "profile?seconds=3") as profiles:
+        truth = host.play("pool")
+    [profile] = profiles
+    assert profile.total("cpu") == pytest.approx(truth["cpu"], 0.1)
+    assert len(profile.by_label("pid")) >= 3
+    assert matching(profile, "^_PyEval_EvalFrameDefault$") > 0.95 * profile.total("cpu")

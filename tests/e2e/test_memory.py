@@ -1,0 +1,93 @@
+"""peak, mmap and memory, against planted leaks and the kernel's own figures."""
+
+import re
+
+import pytest
+from known import MIB, Known, assert_sampled, line_of, recording, top
+
+IN_USE = [("inuse_objects", "count"), ("inuse_space", "bytes")]
+
+
+@pytest.fixture(scope="module")
+def spiked():
+    """50 MB leak, then 200 MB come and go, then 2 GB pass through a block at a time."""
+    with Known("memory.c") as host:
+        host.play("leak", "spike", "churn", "arenas")
+        yield host
+
+
+def test_a_planted_malloc_leak_is_the_heap_s_top_entry(spiked):
+    heap = spiked.profile("heap")
+    assert top(heap) == "leak_blocks"
+    assert {sample.stack[0].line for sample in heap.where("leak_blocks").samples} == {
+        line_of("memory.c", "leak")}
+    assert top(spiked.profile("allocs")) == "churn"
+
+
+def test_a_planted_new_leak_is_the_heap_s_top_entry():
+    with Known("shop.cc") as host:
+        host.play("leak")
+        assert top(host.profile("heap")).startswith("shop::Till::forget_orders")
+
+
+def test_a_planted_arena_leak_is_mmap_s_top_entry_and_not_in_the_heap(spiked):
+    mapped = spiked.profile("mmap")
+    assert mapped.sample_types == IN_USE
+    assert top(mapped) == "leak_arenas"
+    assert mapped.flat("inuse_space")["leak_arenas"] == 48 * MIB
+    assert mapped.flat("inuse_objects")["leak_arenas"] == 12
+    assert spiked.profile("mmap?debug=1").total("inuse_space") == mapped.total("inuse_space")
+    assert not spiked.profile("heap").where("leak_arenas").samples
+
+
+def test_a_passing_spike_is_in_peak_and_not_in_heap(spiked):
+    peak, heap = spiked.profile("peak"), spiked.profile("heap")
+    assert peak.sample_types == IN_USE
+    assert_sampled(peak.flat()["spike"], 4000, 50000)
+    assert peak.flat()["leak_blocks"] == heap.flat()["leak_blocks"]
+    assert peak.flat()["churn"] == 0
+    assert heap.flat("inuse_space")["spike"] == 0
+    assert any(re.search(r"\d\d:\d\d:\d\d| ago", comment) for comment in peak.comments)
+    assert spiked.profile("peak?debug=1").total("inuse_space") == pytest.approx(peak.total(), 0.01)
+
+
+def test_peak_is_exact_at_a_rate_of_1_and_follows_a_new_high():
+    with Known("memory.c", env={"PPROF_HEAP_RATE": 1}) as host:
+        host.play("leak", "release")
+        assert host.profile("peak").flat()["leak_blocks"] == 50_000_000
+        host.play("spike", "leak")
+        peak = host.profile("peak").flat()
+    assert (peak["spike"], peak["leak_blocks"]) == (200_000_000, 0)
+
+
+@pytest.mark.parametrize("preload", [[], ["libjemalloc.so.2"], ["libmimalloc.so.2"],
+                                     ["libtcmalloc_minimal.so.4"]], ids=str)
+def test_mmap_follows_every_cut_move_and_commit_and_leaves_out_the_allocator(preload):
+    with Known("memory.c", preload=preload) as host:
+        host.play("mappings", "leak")
+        mapped, heap = host.profile("mmap"), host.profile("heap")
+    assert +mapped.where("mappings").flat() == {
+        "trimmed": 6 * MIB, "grown": 9 * MIB, "shrunk": 2 * MIB, "overlaid": 5 * MIB,
+        "overlay": 3 * MIB, "committed_by_mprotect": 7 * MIB, "committed_by_mmap": 4 * MIB,
+        "small_mapping": 65536}
+    assert mapped.where("leak_blocks").total() == 0
+    assert heap.flat()["large_malloc"] == 64 * MIB
+
+
+def test_an_mmap_delta_has_only_the_new_mappings():
+    with Known("memory.c") as host:
+        host.play("mappings", "arenas")
+        with recording(host, "mmap?seconds=1") as profiles:
+            host.play("arenas")
+    assert profiles[0].flat() == {"leak_arenas": 48 * MIB}
+
+
+def test_the_text_heap_ends_with_memstats(spiked):
+    text = spiked.get("heap?debug=1").text
+    statistics = {name: int(value) for name, value in re.findall(
+        r"^# (\w+) = (\d+)$", text.partition("\n# runtime.MemStats\n")[2], re.M)}
+    heap = spiked.profile("heap")
+    assert statistics["HeapAlloc"] == pytest.approx(heap.total("inuse_space"), 0.001)
+    assert statistics["TotalAlloc"] == pytest.approx(heap.total("alloc_space"), 0.001)
+    assert statistics["Mallocs"] - statistics["Frees"] == pytest.approx(
+        heap.total("inuse_objects"), 0.001, 2)

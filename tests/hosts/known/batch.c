@@ -1,0 +1,71 @@
+// A short job that computes, leaks, spikes and contends, and exits with 7.
+#include "tests/hosts/known/known.h"
+
+#include <sys/wait.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *kept;
+
+SITE void crunch(void) {
+    known_report("crunch", known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + 400 * MILLISECOND));
+}
+
+SITE void crunch_in_child(void) {
+    known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + 400 * MILLISECOND);
+}
+
+SITE void leak(void) {
+    kept = malloc(16 * MIB);
+    KEEP(kept);
+}
+
+SITE void spike(void) {
+    void *block = malloc(64 * MIB);
+    KEEP(block);
+    free(block);
+}
+
+SITE void *queue_up(void *arrived) {
+    *(_Atomic int *)arrived = 1;
+    pthread_mutex_lock(&lock);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+SITE void hold_up(void) {
+    _Atomic int arrived = 0;
+    pthread_mutex_lock(&lock);
+    pthread_t thread = known_start(queue_up, (void *)&arrived);
+    while (!arrived)
+        known_sleep(MILLISECOND);
+    known_sleep(200 * MILLISECOND);
+    pthread_mutex_unlock(&lock);
+    pthread_join(thread, NULL);
+}
+
+SITE void job(void) {
+    crunch();
+    leak();
+    spike();
+    hold_up();
+}
+
+static void fork_child(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        crunch_in_child();
+        exit(0);
+    }
+    waitpid(child, NULL, 0);
+    known_report("child", child);
+}
+
+static void move_away(void) {
+    if (chdir("/") != 0)
+        err(1, "chdir");
+}
+
+int main(void) {
+    static const struct scene scenes[] = {{"job", job}, {"fork", fork_child}, {"chdir", move_away}};
+    return known_serve(scenes, COUNT(scenes)) + 7;
+}
