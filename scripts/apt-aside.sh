@@ -1,0 +1,35 @@
+# shellcheck shell=sh
+# Fetches packages that the system's apt is not set up for (backports, sources, another
+# architecture) from the mirror that it already uses. Needs no root, and changes nothing outside
+# the directories that it is given. apt checks signatures as usual.
+
+# apt_aside_open DIRECTORY deb|deb-src ARCHITECTURE [SUITE SUFFIX]
+apt_aside_open() {
+    aside=$1 aside_architecture=$3
+    codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016 # these are apt's own placeholders
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+        "Release: $codename" 'Component: main' | grep -E '/(debian|ubuntu[-a-z]*)/$' | head -n 1)
+    rm -rf "$aside"
+    mkdir -p "$aside/lists/partial" "$aside/cache"
+    echo "$2 ${mirror:?was not found among the sources of apt} $codename${4-} main" >"$aside/sources.list"
+    apt_aside apt-get update -qq --error-on=any
+}
+
+# apt_aside apt-get|apt-cache ARGUMENT...
+apt_aside() {
+    "$@" -o Dir::Etc::SourceList="$aside/sources.list" -o Dir::Etc::SourceParts=- \
+        -o Dir::State::Lists="$aside/lists" -o Dir::State::Status=/dev/null \
+        -o Dir::Cache="$aside/cache" -o APT::Sandbox::User="$(id -un)" \
+        -o APT::Architecture="$aside_architecture" -o APT::Architectures="$aside_architecture"
+}
+
+# apt_aside_unpack DIRECTORY PACKAGE...
+apt_aside_unpack() (
+    into=$1
+    shift
+    mkdir -p "$into"
+    cd "$aside" || exit
+    apt_aside apt-get download -qq "$@"
+    for archive in *.deb; do dpkg-deb --extract "$archive" "$into"; done
+)

@@ -1,0 +1,37 @@
+# The demo, the whole test suite, checks of the built library, and lint.
+
+.PHONY: demo test test-build lint lint-format lint-tidy lint-shell lint-python
+
+demo: $(LIBRARY)
+	@scripts/demo $(if $(filter /%,$<),,./)$<
+
+# The end-to-end tests measure time, so they get the machine to themselves.
+test: test-build test-unit test-fuzz
+	@$(MAKE) --no-print-directory test-e2e
+
+test-build: $(LIBRARY)
+	scripts/check-includes
+	scripts/check-library $<
+
+found = $(sort $(shell find $(1) -type f $(2)))
+C_FILES = $(call found,shim encoder tests,-name '*.c')
+PYTHON_TOOLS = $(call found,scripts docs,-name '*.py')
+
+lint: lint-format lint-shell lint-python lint-tidy
+
+lint-format:
+	@echo clang-format
+	@clang-format --dry-run --Werror $(C_FILES) \
+		$(call found,shim encoder tests,\( -name '*.h' -o -name '*.cc' -o -name '*.cpp' \))
+
+lint-tidy: $(GENERATED)
+	@echo clang-tidy
+	@printf '%s\n' $(C_FILES) | xargs -P "$$(nproc)" -I {} \
+		clang-tidy --quiet {} -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics
+
+lint-shell:
+	grep -rlIE '^#!.*[/ ](ba)?sh$$|^# shellcheck shell=' .ci scripts tests docs | xargs shellcheck -x
+
+lint-python:
+	flake8 scripts tests docs
+	$(if $(PYTHON_TOOLS),mypy --strict --cache-dir=$(BUILD)/mypy $(PYTHON_TOOLS))

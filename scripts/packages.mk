@@ -1,0 +1,35 @@
+# Installing, the Debian package and the portable tarballs.
+
+PREFIX ?= /usr/local
+INSTALLED := bin/pprofshim lib/libpprofshim.so share/man/man1/pprofshim.1
+
+.PHONY: install uninstall deb dist dist-aarch64 dist-musl
+
+# install(1) replaces a file and never writes into it, so programs that have it loaded are safe.
+install: $(LIBRARY)
+	install -D -m 755 scripts/pprofshim '$(DESTDIR)$(PREFIX)/bin/pprofshim'
+	install -D -m 644 $(LIBRARY) '$(DESTDIR)$(PREFIX)/lib/libpprofshim.so'
+	install -D -m 644 docs/pprofshim.1 '$(DESTDIR)$(PREFIX)/share/man/man1/pprofshim.1'
+
+uninstall:
+	rm -f $(INSTALLED:%='$(DESTDIR)$(PREFIX)/%')
+
+DEB_MAINTAINER ?= pprofshim <root@localhost>
+
+deb: $(LIBRARY)
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr
+	scripts/build-deb $(BUILD)/deb $(VERSION) '$(DEB_MAINTAINER)'
+
+# Each tarball is a build of its own, by the compiler that prepare-target sets up.
+dist: tarball-$(ARCH)-glibc
+dist-aarch64: tarball-aarch64-glibc
+dist-musl: tarball-$(ARCH)-musl
+
+$(BUILD)/targets/%/cc: scripts/prepare-target
+	scripts/prepare-target $* $(@D)
+
+tarball-%: $(BUILD)/targets/%/cc
+	$(MAKE) test-build BUILD=$(<D)/build CC=$(abspath $<) \
+		OBJCOPY=$(firstword $(subst -, ,$*))-linux-gnu-objcopy
+	scripts/build-tarball $(<D) $(BUILD)/pprofshim-$(VERSION)-$*
