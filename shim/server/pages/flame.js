@@ -133,9 +133,9 @@ class Viewer {
     if (durationNanos) parts.push(` in ${formatAmount(durationNanos, "nanoseconds")}`);
     if (durationNanos && name === "cpu") parts.push(` (${(value / durationNanos).toFixed(2)} cores)`);
     if (weight !== Math.abs(value))
-      parts.push(" · ", element("span", "growth", this.tree.format((value + weight) / 2)),
-        " ", element("span", "shrinkage", this.tree.format((value - weight) / 2)));
-    if (timeMillis) parts.push(` · ${new Date(timeMillis).toLocaleString()}`);
+      parts.push(": ", element("span", "growth", this.tree.format((value + weight) / 2)),
+        " and ", element("span", "shrinkage", this.tree.format((value - weight) / 2)));
+    if (timeMillis) parts.push(` · ${new Date(timeMillis).toISOString().replace(/T(.{8}).*/, " $1 UTC")}`);
     byId("summary").replaceChildren(...parts);
   }
 

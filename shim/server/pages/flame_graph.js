@@ -13,7 +13,7 @@ const LIBRARY_HUES = [205, 150, 345, 75, 180, 232, 110];
 const [GROWTH_HUE, SHRINKAGE_HUE, MATCH_HUE] = [6, 212, 265];
 const SHADES = {
   light: {saturation: 88, library: 52, lightness: 75, plain: "#e9e6e0", faint: "#f1efeb"},
-  dark: {saturation: 62, library: 34, lightness: 34, plain: "#34373e", faint: "#26282d"},
+  dark: {saturation: 56, library: 32, lightness: 35, plain: "#34373e", faint: "#26282d"},
 };
 
 function scatter(text) {
@@ -29,7 +29,7 @@ class Palette {
     this.text = style.getPropertyValue("--text");
     this.muted = style.getPropertyValue("--muted");
     this.font = "11px " + style.getPropertyValue("--mono");
-    this.match = this.color(MATCH_HUE, this.shades.saturation, theme.isDark ? 16 : 4);
+    this.match = this.color(MATCH_HUE, 0.85 * this.shades.saturation, theme.isDark ? 14 : 5);
     this.profile = profile;
     this.libraries = libraries;
     this.known = [];
@@ -50,7 +50,7 @@ class Palette {
   // From -1, all shrinkage, to 1, all growth.
   ofChange(balance) {
     const hue = balance > 0 ? GROWTH_HUE : SHRINKAGE_HUE;
-    return this.color(hue, Math.abs(balance) * this.shades.saturation, 4);
+    return this.color(hue, 0.85 * Math.abs(balance) * this.shades.saturation, 4);
   }
 
   ofNode({routine, value, weight}) {
@@ -172,7 +172,7 @@ class Graph {
     const children = this.tree.childrenOf(node);
     for (const child of children) {
       if (child.weight * this.scale < NARROWEST_FRAME)
-        return this.drawRemainder(child, children[children.length - 1]);
+        return this.drawRemainder(children.slice(children.indexOf(child)));
       this.drawNode(child);
     }
   }
@@ -183,32 +183,42 @@ class Graph {
     const isDim = !isMarked && (tree.marked || node.depth < this.focus.depth);
     const isPlain = isDim || !node.routine;
     this.fill(box, isMarked ? palette.match : isPlain ? palette.shades.plain : palette.ofNode(node));
+    this.label(box, node.routine?.name ?? "all", node.value, isDim ? palette.muted : palette.text);
+  }
+
+  label(box, name, value, color) {
     if (box.width < NARROWEST_LABEL) return;
-    const name = node.routine?.name ?? "all";
-    const room = Math.floor((box.width - 8) / this.letterWidth);
-    const amount = tree.format(node.value);
+    const {context, letterWidth} = this;
+    const room = Math.floor((box.width - 8) / letterWidth);
     const y = box.y + ROW_HEIGHT / 2;
-    this.context.fillStyle = isDim ? palette.muted : palette.text;
-    const label = name.length > room ? name.slice(0, room - 1) + "…" : name;
-    this.context.fillText(label, box.x + 4, y, box.width - 6);
+    context.fillStyle = color;
+    const shown = name.length > room ? name.slice(0, room - 1) + "…" : name;
+    context.fillText(shown, box.x + 4, y, box.width - 6);
+    const amount = name.length < room ? this.tree.format(value) : "";
     if (name.length + amount.length + 3 > room) return;
-    this.context.globalAlpha = 0.7;
-    this.context.fillText(amount, box.x + box.width - 5 - amount.length * this.letterWidth, y);
-    this.context.globalAlpha = 1;
+    context.globalAlpha = 0.7;
+    context.fillText(amount, box.x + box.width - 5 - amount.length * letterWidth, y);
+    context.globalAlpha = 1;
   }
 
   // A search lights up as much of the block as has a match inside it.
-  drawRemainder(first, last) {
-    const {left, depth} = first;
+  drawRemainder(nodes) {
+    const {palette, tree} = this;
+    const [{left, depth, start}, last] = [nodes[0], nodes.at(-1)];
     const box = this.box({left, depth, weight: last.left + last.weight - left});
-    if (box.width > 0) this.fill(box, this.palette.shades[this.tree.marked ? "faint" : "plain"]);
-    const weight = this.tree.marked && this.tree.markedIn(first.start, last.end, depth).weight;
-    if (weight && box.width > 0) this.fill(this.box({left, depth, weight}), this.palette.match);
+    if (box.width <= 0) return;
+    this.fill(box, palette.shades[tree.marked ? "faint" : "plain"]);
+    const weight = tree.marked && tree.markedIn(start, last.end, depth).weight;
+    if (weight) this.fill(this.box({left, depth, weight}), palette.match);
+    const value = nodes.reduce((sum, node) => sum + node.value, 0);
+    this.label(box, `(${nodes.length} narrow frames)`, value, palette.muted);
   }
 
   nodeUnder({offsetX, offsetY}) {
     const position = this.view.left + ((offsetX + 0.5) / this.width) * this.view.weight;
-    return this.tree.nodeAt(position, Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT));
+    const depth = Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT);
+    const node = this.tree.nodeAt(position, depth);
+    return node?.parent && node.parent.weight * this.scale < NARROWEST_FRAME ? null : node;
   }
 
   click(event) {

@@ -49,7 +49,7 @@ class Profile {
     this.threads = samples.map(row => strings[row[0]]);
     this.processes = samples.map(row => (row[2] ? `${strings[row[1]]} ${row[2]}`.trim() : ""));
     this.values = this.types.map((_, column) =>
-      Float64Array.from(samples, row => row[firstValue + column]));
+      new Float64Array(samples.map(row => row[firstValue + column])));
     this.starts = new Int32Array(this.count + 1);
 
     let frames = new Int32Array(1024);

@@ -1,18 +1,18 @@
 // The table of functions, for the part of the graph that is in view.
 "use strict";
 
-const ROWS_AT_A_TIME = 100;
+const ROWS_AT_A_TIME = 50;
 
-const compareText = new Intl.Collator("en", {numeric: true}).compare;
 const bySize = key => (a, b) => Math.abs(b[key]) - Math.abs(a[key]);
-const byText = text => (a, b) => compareText(text(a), text(b));
+const byText = text => (a, b) => text(a).localeCompare(text(b));
+const bySource = (a, b) => byText(row => baseName(row.site.file))(a, b) || a.site.line - b.site.line;
 
 // How each column sorts at the first click.
 const COLUMNS = {
   self: {direction: "descending", compare: bySize("self")},
   total: {direction: "descending", compare: bySize("total")},
   name: {direction: "ascending", compare: byText(row => row.routine.name)},
-  source: {direction: "ascending", compare: byText(row => formatSource(row.site, baseName))},
+  source: {direction: "ascending", compare: bySource},
   module: {direction: "ascending", compare: byText(row => row.routine.module)},
 };
 
@@ -39,8 +39,8 @@ class Table {
       else heading.setAttribute("aria-sort", this.isReversed ? opposite : direction);
     }
     byId("rows").replaceChildren();
-    this.extend();
     byId("top").scrollTop = 0;
+    this.extend();
   }
 
   sortBy(key) {
@@ -64,7 +64,7 @@ class Table {
     const cell = element("td", "figure", element("span", change, value ? tree.format(value) : "–"),
       " ", element("span", "muted", value ? tree.share(value) : ""));
     cell.dataset.value = value;
-    cell.style.setProperty("--share", (96 * Math.abs(value)) / tree.root.weight + "%");
+    cell.style.setProperty("--share", (86 * Math.abs(value)) / tree.root.weight + "%");
     return cell;
   }
 
