@@ -8,14 +8,14 @@
 enum { LONGEST_COMMENT = 2048 };
 
 // What goes with one of the profile's arrays.
-struct table {
+struct shelf {
     struct index index;
     size_t capacity;
 };
 
 struct profile_tables {
     struct intern strings;
-    struct table mappings, locations, samples;
+    struct shelf mappings, locations, samples;
     size_t comment_capacity;
     struct profile_line *lines; // of the location being added
     size_t line_capacity;
@@ -52,10 +52,10 @@ static bool same_bytes(const void *left, const void *right, size_t size) {
 }
 
 // Makes room for item number `count + 1`, which the caller then stores.
-static bool extend(struct profile *profile, struct table *table, void *array, size_t count,
+static bool extend(struct profile *profile, struct shelf *shelf, void *array, size_t count,
                    size_t item_size, uint64_t hash) {
-    return allocator_reserve(profile->allocator, array, &table->capacity, count + 1, item_size) &&
-           index_add(&table->index, profile->allocator, hash, (uint32_t)count + 1);
+    return allocator_reserve(profile->allocator, array, &shelf->capacity, count + 1, item_size) &&
+           index_add(&shelf->index, profile->allocator, hash, (uint32_t)count + 1);
 }
 
 struct profile *profile_create(struct allocator *allocator, const struct profile_shape *shape) {
@@ -81,14 +81,14 @@ static bool mapping_matches(uint32_t id, const void *context) {
 }
 
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping) {
-    struct table *table = &profile->tables->mappings;
+    struct shelf *shelf = &profile->tables->mappings;
     struct profile_mapping kept = *mapping;
     kept.path = keep(profile, mapping->path);
     kept.build_id = keep(profile, mapping->build_id);
     uint64_t hash = hash_bytes(0, &kept, sizeof kept);
-    uint32_t id = index_find(&table->index, hash, mapping_matches, &(struct query){profile, &kept});
+    uint32_t id = index_find(&shelf->index, hash, mapping_matches, &(struct query){profile, &kept});
     if (id ||
-        !extend(profile, table, &profile->mappings, profile->mapping_count, sizeof kept, hash))
+        !extend(profile, shelf, &profile->mappings, profile->mapping_count, sizeof kept, hash))
         return id;
     profile->mappings[profile->mapping_count++] = kept;
     return (uint32_t)profile->mapping_count;
@@ -160,7 +160,7 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
     for (size_t i = 0; i < sample->depth; i++)
         if (sample->locations[i] == 0 || sample->locations[i] > profile->location_count)
             return;
-    struct table *table = &profile->tables->samples;
+    struct shelf *shelf = &profile->tables->samples;
     struct profile_label labels[PROFILE_MAX_LABELS];
     struct profile_sample kept = {.locations = sample->locations,
                                   .depth = sample->depth,
@@ -168,12 +168,12 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
                                   .label_count = keep_labels(profile, sample, labels)};
     uint64_t hash = hash_bytes(hash_bytes(0, kept.locations, kept.depth * sizeof *kept.locations),
                                labels, kept.label_count * sizeof *labels);
-    size_t id = index_find(&table->index, hash, sample_matches, &(struct query){profile, &kept});
+    size_t id = index_find(&shelf->index, hash, sample_matches, &(struct query){profile, &kept});
     if (!id) {
         kept.locations = keep_array(profile, kept.locations, kept.depth, sizeof *kept.locations);
         kept.labels = keep_array(profile, labels, kept.label_count, sizeof *labels);
         if ((kept.depth && !kept.locations) || (kept.label_count && !kept.labels) ||
-            !extend(profile, table, &profile->samples, profile->sample_count, sizeof kept, hash))
+            !extend(profile, shelf, &profile->samples, profile->sample_count, sizeof kept, hash))
             return;
         profile->samples[profile->sample_count++] = kept;
         id = profile->sample_count;
