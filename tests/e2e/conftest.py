@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import Process, public_directory, services  # noqa: E402
+from support import Process, go_tool, public_directory, services  # noqa: E402
 
 DEFAULT_TIME_LIMIT = 120
 
@@ -74,3 +74,10 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report():
     fail_if_skipped((yield).get_result())
+
+
+def pytest_sessionstart(session):
+    # Go compiles a tool at its first use, which no test should have to wait for.
+    if not hasattr(session.config, "workerinput"):
+        for tool in ("pprof", "trace"):
+            go_tool("-n", tool, timeout=600)

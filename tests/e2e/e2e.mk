@@ -1,9 +1,22 @@
 # The end-to-end tests: real programs under the built library, read by real clients.
-# `make test-e2e TESTS='-k fork'` passes options to pytest.
+#
+#   make test-e2e TESTS='-k fork'    passes options to pytest
+#   make soak SOAK_SECONDS=600       every real program for that long, SOAK_JOBS at a time
+#   make hazards HAZARD_RUNS=50      every hazard that many times
 
+SOAK_SECONDS ?= 600
+SOAK_JOBS ?= 4
+HAZARD_RUNS ?= 50
 PYTEST := PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
 	/usr/bin/python3 -m pytest
 
-.PHONY: test-e2e
+.PHONY: test-e2e soak hazards
 test-e2e: $(LIBRARY)
 	$(PYTEST) -n 2 tests/e2e $(TESTS)
+
+soak: $(LIBRARY)
+	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -n $(SOAK_JOBS) -rP --show-capture=stdout \
+		tests/e2e/test_real_programs.py $(TESTS)
+
+hazards: $(LIBRARY)
+	HAZARD_RUNS=$(HAZARD_RUNS) $(PYTEST) -n 2 -q tests/e2e/test_hazards.py $(TESTS)

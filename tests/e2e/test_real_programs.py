@@ -1,0 +1,69 @@
+"""Real servers and language runtimes under checked load, while every endpoint is being fetched.
+
+SOAK_SECONDS=600 keeps each one going that long, and then the shim's memory must be flat.
+"""
+
+import os
+import re
+import statistics
+import time
+
+import pytest
+
+from support import HOSTS, build_host
+from support.differential import assert_same_behaviour, await_scrape
+from support.scraper import HIGH_RATES, Scraper
+from support.services import repeating
+
+SOAK_SECONDS = float(os.environ.get("SOAK_SECONDS", 0))
+
+pytestmark = pytest.mark.time_limit(180 + SOAK_SECONDS)
+
+RUNTIMES = {
+    "python": lambda: ["/usr/bin/python3", "-W", "ignore", HOSTS / "runtimes/interpreter.py"],
+    "node": lambda: ["node", HOSTS / "runtimes/event_loop.js"],
+    "java": lambda: ["java", "-Xmx128m", "-jar", build_host("runtimes/VirtualMachine.java")],
+    "rust": lambda: [build_host("runtimes/panics.rs")],
+    "cgo": lambda: [build_host("runtimes/cgo.go")],
+    "bash": lambda: ["bash", HOSTS / "runtimes/pipelines.sh"],
+    "dash": lambda: ["dash", HOSTS / "runtimes/pipelines.sh"],
+}
+
+
+def shim_bytes(host):
+    report = host.get(f"memory?pid={host.pid}").text
+    return int(re.search(r"pprofshim\D*(\d+)", report)[1])
+
+
+def soak(scraper):
+    """Tables fill as new stacks turn up, so it is the last third that must match the second."""
+    readings = []
+    end = time.monotonic() + SOAK_SECONDS
+    while time.monotonic() < end:
+        await_scrape(scraper, time.monotonic())
+        readings.append(shim_bytes(scraper.host))
+    if SOAK_SECONDS:
+        third = len(readings) // 3
+        first, second, last = (statistics.median(readings[start:start + third])
+                               for start in (0, third, 2 * third))
+        print("the shim's MiB, by thirds:", [size / 2**20 for size in (first, second, last)])
+        assert last <= 1.1 * second + 2**20
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_runtime_behaves_as_it_does_bare(name, tmp_path):
+    assert_same_behaviour(*RUNTIMES[name](), cwd=tmp_path, verify=soak)
+
+
+@pytest.mark.parametrize("name", ["redis", "memcached", "nginx", "postgres"])
+def test_server_answers_correctly_and_stops_cleanly(name, request):
+    server = request.getfixturevalue(name)(env=HIGH_RATES)
+    steps = [server.work, server.work, *([server.save] if name == "redis" else [])]
+    with Scraper(server) as scraper:
+        with repeating(*steps):
+            await_scrape(scraper, time.monotonic())
+            soak(scraper)
+        scraper.strict = False
+        assert server.stop() == 0
+    # nginx and PostgreSQL replace a child that crashes, and say so.
+    assert not re.search(r"(exited on|terminated by) signal", server.stderr)

@@ -1,0 +1,56 @@
+// Has malloc linked into the executable, where no preloaded library comes before it.
+// build: -fno-builtin
+
+#include "tests/hosts/hazards/hazard.h"
+
+enum { HEADER = 16 };
+
+// The size lies before each block, and freed blocks wait on a list for their power of two.
+static void *free_lists[64];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static size_t *order_of(void *block) {
+    return (size_t *)((char *)block - HEADER);
+}
+
+void *malloc(size_t size) {
+    size_t order = 64 - __builtin_clzl(size | 15);
+    CHECK(pthread_mutex_lock(&lock) == 0);
+    void *block = free_lists[order];
+    if (block)
+        free_lists[order] = *(void **)block;
+    else
+        block = hazard_map(HEADER + ((size_t)1 << order), PROT_READ | PROT_WRITE) + HEADER;
+    CHECK(pthread_mutex_unlock(&lock) == 0);
+    *order_of(block) = order;
+    return block;
+}
+
+void free(void *block) {
+    if (!block)
+        return;
+    CHECK(pthread_mutex_lock(&lock) == 0);
+    *(void **)block = free_lists[*order_of(block)];
+    free_lists[*order_of(block)] = block;
+    CHECK(pthread_mutex_unlock(&lock) == 0);
+}
+
+void *calloc(size_t count, size_t size) {
+    return memset(malloc(count * size), 0, count * size);
+}
+
+void *realloc(void *block, size_t size) {
+    void *moved = malloc(size);
+    if (block) {
+        size_t held = (size_t)1 << *order_of(block);
+        memcpy(moved, block, held < size ? held : size);
+        free(block);
+    }
+    return moved;
+}
+
+int main(int count, char **arguments) {
+    hazard_begin(count, arguments);
+    hazard_repeat_beside(hazard_work, hazard_allocate, hazard_work);
+    return hazard_end();
+}

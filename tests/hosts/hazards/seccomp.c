@@ -1,0 +1,58 @@
+// Installs a filter that kills, and then allocates, locks and computes.
+
+#include "tests/hosts/hazards/filter.h"
+
+// Just what this program needs: not even a return from a signal handler.
+static const int needed[] = {
+#ifdef SYS_poll
+    SYS_poll,
+#endif
+    SYS_ppoll,    SYS_write,   SYS_brk,   SYS_mmap,      SYS_munmap,
+    SYS_mprotect, SYS_madvise, SYS_futex, SYS_exit_group};
+static const int exotic[] = {SYS_reboot, SYS_ptrace, SYS_perf_event_open, SYS_init_module};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int rounds;
+
+static void work_under_lock(void) {
+    CHECK(pthread_mutex_lock(&lock) == 0);
+    hazard_work();
+    CHECK(pthread_mutex_unlock(&lock) == 0);
+    CHECK(munmap(hazard_map(1 << 20, PROT_READ), 1 << 20) == 0);
+}
+
+static void work_and_count(void) {
+    work_under_lock();
+    ADD(rounds, 1);
+}
+
+// Only read, write and the exit of one thread remain.
+static void run_in_strict_mode(void) {
+    CHECK(fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0);
+    hazard_report("strict mode", prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT, 0, 0, 0));
+    for (char byte; read(STDIN_FILENO, &byte, 1) != 0;)
+        hazard_work_a_while();
+    syscall(SYS_exit, hazard_end());
+}
+
+int main(int count, char **arguments) {
+    hazard_begin(count, arguments);
+    if (hazard_is("strict"))
+        run_in_strict_mode();
+    struct sock_fprog *filter =
+        hazard_is("harmless")
+            ? filter_build(exotic, COUNT(exotic), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW)
+            : filter_build(needed, COUNT(needed), SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+    if (hazard_is("prctl")) {
+        CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0);
+    } else {
+        hazard_spawn(hazard_loop, work_and_count);
+        while (LOAD(rounds) < 10)
+            usleep(1000);
+        CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, filter) ==
+              0);
+    }
+    hazard_work_a_while();
+    hazard_repeat(work_under_lock);
+    return hazard_end();
+}

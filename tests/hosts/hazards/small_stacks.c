@@ -1,0 +1,95 @@
+// Runs with little stack to spare. Binding at load keeps the loader's resolver off those stacks.
+// build: -Wl,-z,now
+
+#include <alloca.h>
+#include <limits.h>
+#include <setjmp.h>
+
+#include "tests/hosts/hazards/hazard.h"
+
+enum { THREAD_STACK = 16384, ALTERNATE_STACK = 8192 };
+
+static sigjmp_buf recovery;
+
+static void *work_with_spare(void *spare) {
+    pthread_attr_t attributes;
+    void *lowest;
+    size_t size;
+    CHECK(pthread_getattr_np(pthread_self(), &attributes) == 0);
+    CHECK(pthread_attr_getstack(&attributes, &lowest, &size) == 0);
+    CHECK(pthread_attr_destroy(&attributes) == 0);
+    KEEP(alloca((char *)&size - (char *)lowest - (uintptr_t)spare));
+    hazard_work_a_while();
+    CHECK(usleep(500) == 0);
+    return NULL;
+}
+
+static void start_a_small_thread(void) {
+    pthread_attr_t attributes;
+    CHECK(pthread_attr_init(&attributes) == 0);
+    size_t least = PTHREAD_STACK_MIN;
+    CHECK(pthread_attr_setstacksize(&attributes, least > THREAD_STACK ? least : THREAD_STACK) == 0);
+    // The smaller figure is less than the kernel needs for a signal frame.
+    uintptr_t spare = hazard_is("nearly_full") ? 1536 : 6144;
+    pthread_t thread;
+    CHECK(pthread_create(&thread, &attributes, work_with_spare, (void *)spare) == 0);
+    hazard_join(thread);
+}
+
+static void compute_in_handler(int number) {
+    (void)number;
+    hazard_compute(10000);
+}
+
+static void signal_and_work(void) {
+    raise(SIGUSR1);
+    hazard_work_a_while();
+}
+
+static void recover(int number) {
+    siglongjmp(recovery, number);
+}
+
+FRAME static void overflow(long depth) {
+    char frame[2048];
+    KEEP(frame);
+    hazard_compute(20);
+    if (depth < LONG_MAX)
+        overflow(depth + 1);
+    KEEP(frame);
+}
+
+// As Java, Rust and OCaml find the end of a stack.
+static void overflow_and_recover(void) {
+    if (!sigsetjmp(recovery, 1))
+        overflow(0);
+    hazard_work();
+}
+
+static void *use_alternate_stack(void *step) {
+    stack_t stack;
+    CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_flags == SS_DISABLE);
+    size_t least = sysconf(_SC_MINSIGSTKSZ);
+    size_t size = least > ALTERNATE_STACK ? 2 * ALTERNATE_STACK : ALTERNATE_STACK;
+    stack_t own = {.ss_sp = hazard_map_stack(size), .ss_size = size};
+    CHECK(sigaltstack(&own, NULL) == 0);
+    hazard_repeat(step);
+    CHECK(sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, &stack) == 0);
+    CHECK(stack.ss_sp == own.ss_sp && munmap(own.ss_sp, size) == 0);
+    hazard_work_a_while();
+    return NULL;
+}
+
+int main(int count, char **arguments) {
+    hazard_begin(count, arguments);
+    if (hazard_is("alternate")) {
+        hazard_handle(SIGUSR1, compute_in_handler, SA_ONSTACK);
+        hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
+    } else if (hazard_is("overflow")) {
+        hazard_handle(SIGSEGV, recover, SA_ONSTACK);
+        hazard_join(hazard_spawn(use_alternate_stack, overflow_and_recover));
+    } else {
+        hazard_repeat(start_a_small_thread);
+    }
+    return hazard_end();
+}
