@@ -1,0 +1,52 @@
+"""A tarball serves profiles in a root that holds only its oldest libc and a host.
+
+`make test-dist` and its kin run this, with the environment that tests/e2e/support describes, and
+PPROFSHIM_TARBALL.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from support import BUILD, Process, build_host
+from support.packaged import assert_main_job, unshare
+from support.process import RUNNER
+
+TARBALL = Path(os.environ["PPROFSHIM_TARBALL"])
+GLIBC = "ld-linux*.so.*", "libc.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"
+
+
+def add_libc(root):
+    (root / "lib").mkdir()
+    (root / "lib64").symlink_to("lib")
+    if "musl" in TARBALL.name:
+        files = Path("/lib").glob("ld-musl-*.so.1")
+    else:
+        files = (path for name in GLIBC for path in (BUILD.parent / "sysroot/lib64").glob(name))
+    for path in files:
+        shutil.copy(path, root / "lib")
+
+
+def test_the_main_job_runs_with_nothing_but_libc(tmp_path):
+    add_libc(tmp_path)
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "opt").mkdir()
+    subprocess.run(["tar", "-xf", TARBALL, "--strip-components=1", "-C", tmp_path / "opt"],
+                   check=True)
+    assert "== libunwind" in (tmp_path / "opt/THIRD-PARTY-NOTICES").read_text()
+    shutil.copy(build_host("packaged.c", "-fomit-frame-pointer"), tmp_path)
+    if RUNNER:
+        command = [RUNNER[0], "-L", tmp_path, "-E", f"LD_PRELOAD={tmp_path}/opt/libpprofshim.so",
+                   tmp_path / "packaged"]
+    else:
+        # unshare itself must not load the library, so the preload is the root's own.
+        (tmp_path / "etc").mkdir()
+        (tmp_path / "etc/ld.so.preload").write_text("/opt/libpprofshim.so\n")
+        start = ["/packaged"]
+        if "musl" in TARBALL.name:
+            loader, = (tmp_path / "lib").iterdir()
+            start = [f"/lib/{loader.name}", "--preload", "/opt/libpprofshim.so", "/packaged"]
+        command = [*unshare("--pid", "--fork", "--mount-proc", f"--root={tmp_path}"), *start]
+    with Process(*command, shim=False) as host:
+        assert_main_job(host)

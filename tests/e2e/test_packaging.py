@@ -1,0 +1,83 @@
+"""`make install` and `make deb` give a working product, and the build's checks can fail."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support import BUILD, LIBRARY, ROOT, build_host
+from support.packaged import VERSION, assert_main_job
+
+
+def run(*command, cwd=ROOT):
+    environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def output_of(*command, **options):
+    result = run(*command, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def make(*words):
+    """Other tests are using the library, so it must not be rebuilt."""
+    build = os.path.relpath(BUILD, ROOT)
+    return output_of("make", f"BUILD={build}", f"--old-file={build}/{LIBRARY.name}", *words)
+
+
+def files_under(directory):
+    return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
+
+
+def test_an_installation_works_after_being_moved_and_uninstalls_cleanly(tmp_path, launch):
+    make("install", f"DESTDIR={tmp_path}/stage area", "PREFIX=/opt/x")
+    assert files_under(tmp_path / "stage area/opt/x") == {
+        "bin/pprofshim", "lib/libpprofshim.so", "share/man/man1/pprofshim.1"}
+    prefix = (tmp_path / "stage area/opt/x").rename(tmp_path / "moved")
+    assert_main_job(launch(prefix / "bin/pprofshim", build_host("packaged.c"), shim=False))
+    (prefix / "bin/other").touch()
+    make("uninstall", f"PREFIX={prefix}")
+    assert files_under(tmp_path) == {"moved/bin/other"}
+
+
+def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, launch):
+    make("deb")
+    package, = BUILD.glob(f"pprofshim_{VERSION}_*.deb")
+    assert "libunwind8" in output_of("dpkg-deb", "--field", package, "Depends")
+    output_of("dpkg-deb", "--extract", package, tmp_path)
+    assert_main_job(launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False))
+    notices = (tmp_path / "usr/share/doc/pprofshim/copyright").read_text()
+    assert all(f"== {name}" in notices for name in ("protobuf-c", "zlib", "libbacktrace"))
+    assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", "pprofshim")
+
+
+def test_the_library_check_names_wrong_exports_and_needs(tmp_path):
+    (tmp_path / "wrong.c").write_text("int stray_export;")
+    output_of("cc", "-shared", "wrong.c", "-Wl,--no-as-needed", "-lz", cwd=tmp_path)
+    result = run("scripts/check-library", tmp_path / "a.out")
+    assert result.returncode == 1
+    assert {"stray_export", "malloc", "libz.so.1"} <= set(result.stderr.split())
+
+
+@pytest.mark.parametrize("room, header", [
+    ("shim/base", "shim/process/modules.h"), ("shim/hooks", "encoder/profile.h"),
+    ("encoder", "shim/base/arena.h"), ("encoder/support", "encoder/profile.h")])
+def test_the_include_check_names_an_include_against_the_arrows(tmp_path, room, header):
+    for top in "shim", "encoder":
+        shutil.copytree(ROOT / top, tmp_path / top)
+    (tmp_path / room / "wrong.c").write_text(f'#include "{header}"\n')
+    result = run(ROOT / "scripts/check-includes", cwd=tmp_path)
+    assert result.returncode == 1 and f"{room}/wrong.c:1:" in result.stdout
+
+
+def test_the_handler_check_names_only_what_the_handler_reaches(tmp_path):
+    (tmp_path / "wrong.c").write_text("""
+        #include <stdio.h>
+        void indirectly(void) { puts("x"); }
+        void sampler_on_signal(void) { indirectly(); }
+        void elsewhere(void) { perror("x"); }""")
+    output_of("cc", "-c", "-ffunction-sections", "wrong.c", cwd=tmp_path)
+    result = run("scripts/check-handler", tmp_path / "wrong.o")
+    assert result.returncode == 1 and "puts" in result.stderr and "perror" not in result.stderr
