@@ -1,6 +1,6 @@
 # The demo, the whole test suite, checks of the built library, and lint.
 
-.PHONY: demo test test-build lint lint-format lint-tidy lint-shell lint-python
+.PHONY: demo test test-build test-exports lint lint-format lint-tidy lint-shell lint-python
 
 demo: $(LIBRARY)
 	@scripts/demo $(if $(filter /%,$<),,./)$<
@@ -9,8 +9,13 @@ demo: $(LIBRARY)
 test: test-build test-unit test-fuzz
 	@$(MAKE) --no-print-directory test-e2e
 
-test-build: $(LIBRARY)
+# Without the hooks, so that a call to malloc shows as one.
+test-build: test-exports
 	scripts/check-includes
+	@echo scripts/check-handler
+	@scripts/check-handler $(call objects,release,$(filter-out shim/shim.c shim/hooks/%,$(SOURCES)))
+
+test-exports: $(LIBRARY)
 	scripts/check-library $<
 
 found = $(sort $(shell find $(1) -type f $(2)))

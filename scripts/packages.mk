@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 INSTALLED := bin/pprofshim lib/libpprofshim.so share/man/man1/pprofshim.1
 
-.PHONY: install uninstall deb dist dist-aarch64 dist-musl
+.PHONY: install uninstall deb dist dist-aarch64 dist-musl test-dist test-dist-aarch64 test-dist-musl
 
 # install(1) replaces a file and never writes into it, so programs that have it loaded are safe.
 install: $(LIBRARY)
@@ -30,6 +30,13 @@ $(BUILD)/targets/%/cc: scripts/prepare-target
 	scripts/prepare-target $* $(@D)
 
 tarball-%: $(BUILD)/targets/%/cc
-	$(MAKE) test-build BUILD=$(<D)/build CC=$(abspath $<) \
-		OBJCOPY=$(firstword $(subst -, ,$*))-linux-gnu-objcopy
+	$(MAKE) test-exports BUILD=$(<D)/build CC=$(abspath $<)
 	scripts/build-tarball $(<D) $(BUILD)/pprofshim-$(VERSION)-$*
+
+# A tarball is tested in an empty root, and then by the core of the end-to-end tests.
+test-dist: test-tarball-$(ARCH)-glibc
+test-dist-aarch64: test-tarball-aarch64-glibc
+test-dist-musl: test-tarball-$(ARCH)-musl
+
+test-tarball-%: tarball-%
+	scripts/test-tarball $(abspath $(BUILD)/targets/$* $(BUILD)/pprofshim-$(VERSION)-$*) $(TESTS)
