@@ -1,0 +1,200 @@
+#include "shim/symbols/demangle.h"
+
+#include "shim/base/arch.h"
+#include "shim/base/pages.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1 // or libiberty declares its own
+#include <libiberty/demangle.h>
+
+// libiberty works on the stack: some frames for each character, and tables that can grow with the
+// square of the length. A symbol longer than this gets a stack to match.
+enum { LONGEST_ON_TASK_STACK = 200, STACK_FOR_EACH = 2048, STACK_FOR_EACH_SQUARED = 4 };
+
+// Back references let a short symbol spell gigabytes. It is abandoned after this much.
+#define MOST_OUTPUT (256 * KIB)
+
+// From here on a Rust back reference may hold a `u` before a digit: see spell_rust.
+enum { LONGEST_RUST = 30 * 62 };
+
+static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",      ".constprop.",
+                                             ".lto_priv", ".llvm.", ".localalias", ".__uniq."};
+
+struct spelling {
+    const char *symbol;
+    const char *disguise; // or NULL: what libiberty was given in place of `symbol`
+    size_t symbol_length;
+    char *name;
+    size_t length, seen;
+    jmp_buf escape;
+    bool is_done;
+
+    // For leaving out template arguments.
+    unsigned angles, brackets;
+    char recent[sizeof "operator<<" - 1];
+};
+
+static void put(struct spelling *spelling, char letter) {
+    if (spelling->length < TEXT_SIZE - 1)
+        spelling->name[spelling->length++] = letter;
+}
+
+static void count_output(struct spelling *spelling, size_t size) {
+    spelling->seen += size + 1;
+    if (spelling->seen > MOST_OUTPUT)
+        longjmp(spelling->escape, 1);
+}
+
+static bool follows(const struct spelling *spelling, const char *text) {
+    size_t length = strlen(text);
+    return memcmp(spelling->recent + sizeof spelling->recent - length, text, length) == 0;
+}
+
+static bool is_in_operator(const struct spelling *spelling, char letter) {
+    if (letter == '<')
+        return follows(spelling, "operator") || follows(spelling, "operator<") ||
+               (spelling->angles && !follows(spelling, "operator()") &&
+                (follows(spelling, ")") || follows(spelling, ")<")));
+    return follows(spelling, "operator") || follows(spelling, "operator>") ||
+           follows(spelling, "operator<=") || follows(spelling, "-");
+}
+
+// Inside template arguments, only the angles outside all parentheses are counted: the rest may be
+// comparisons.
+static void filter(struct spelling *spelling, char letter) {
+    bool is_angle = (letter == '<' || letter == '>') && !spelling->brackets &&
+                    !is_in_operator(spelling, letter);
+    if (is_angle && letter == '<') {
+        if (spelling->angles++ == 0 && spelling->length && follows(spelling, " "))
+            spelling->length--;
+    } else if (!spelling->angles) {
+        put(spelling, letter);
+    } else if (is_angle) {
+        spelling->angles--;
+    } else if (letter == '(') {
+        spelling->brackets++;
+    } else if (letter == ')' && spelling->brackets) {
+        spelling->brackets--;
+    }
+    memmove(spelling->recent, spelling->recent + 1, sizeof spelling->recent - 1);
+    spelling->recent[sizeof spelling->recent - 1] = letter;
+}
+
+static void take_cpp(const char *text, size_t size, void *context) {
+    count_output(context, size);
+    for (size_t i = 0; i < size; i++)
+        filter(context, text[i]);
+}
+
+static void take_rust(const char *text, size_t size, void *context) {
+    struct spelling *spelling = context;
+    count_output(spelling, size);
+    size_t place = (uintptr_t)text - (uintptr_t)spelling->disguise;
+    if (place < spelling->symbol_length)
+        text = spelling->symbol + place;
+    for (size_t i = 0; i < size; i++)
+        put(spelling, text[i]);
+}
+
+// libiberty calls malloc for an identifier that is not ASCII, which the v0 scheme marks by a `u`
+// before its length. With every such `u` disguised those symbols fail to parse, and the others are
+// spelled from the original.
+static bool spell_rust(struct spelling *spelling) {
+    char disguise[LONGEST_RUST];
+    if (spelling->symbol_length >= sizeof disguise)
+        return false;
+    memcpy(disguise, spelling->symbol, spelling->symbol_length + 1);
+    for (char *next = disguise; disguise[1] == 'R' && *next; next++)
+        if (next[0] == 'u' && next[1] >= '0' && next[1] <= '9')
+            *next = 'U';
+    spelling->disguise = disguise;
+    bool is_spelled = rust_demangle_callback(disguise, DMGL_NO_OPTS, take_rust, spelling);
+    spelling->disguise = NULL;
+    return is_spelled;
+}
+
+// `outer(int)::{lambda(int)#1}` becomes `outer()::{lambda(int)#1}`, and a thunk loses its list too.
+static void drop_parameters(char *name) {
+    char *kept = name, *opening = NULL;
+    unsigned depth = 0;
+    for (const char *next = name; *next; next++) {
+        if (*next == '(' && depth++ == 0)
+            opening = kept > name && !strchr(": ", kept[-1]) ? kept : NULL;
+        if (*next == ')' && depth && --depth == 0 && opening && next[1] != '#') {
+            next += strncmp(next, ") const", strlen(") const")) == 0 ? strlen(" const") : 0;
+            bool is_call_operator = opening - name >= 8 && memcmp(opening - 8, "operator", 8) == 0;
+            kept = opening;
+            if (next[1] == ':' || is_call_operator) {
+                *kept++ = '(';
+                *kept++ = ')';
+            }
+        } else {
+            *kept++ = *next;
+        }
+    }
+    *kept = '\0';
+}
+
+static void spell(void *context) {
+    struct spelling *spelling = context;
+    if (setjmp(spelling->escape))
+        return;
+    // Rust's older scheme is also valid C++, so it goes first.
+    if (spell_rust(spelling)) {
+        spelling->name[spelling->length] = '\0';
+        spelling->is_done = true;
+        return;
+    }
+    spelling->length = 0;
+    if (cplus_demangle_v3_callback(spelling->symbol, DMGL_NO_RECURSE_LIMIT | DMGL_RET_DROP,
+                                   take_cpp, spelling) &&
+        !spelling->angles) {
+        spelling->name[spelling->length] = '\0';
+        drop_parameters(spelling->name);
+        spelling->is_done = true;
+    }
+}
+
+static void spell_on_enough_stack(struct spelling *spelling) {
+    size_t length = spelling->symbol_length;
+    if (length <= LONGEST_ON_TASK_STACK)
+        return spell(spelling);
+    size_t size = (length * (STACK_FOR_EACH + STACK_FOR_EACH_SQUARED * length) / MIB + 2) * MIB;
+    char *stack = pages_map_stack(size, PAGES_NOT_INHERITED);
+    if (!stack)
+        return;
+    arch_call_on_stack(spelling, spell, stack + size);
+    pages_unmap(stack, size);
+}
+
+bool demangle_is_mangled(const char *symbol) {
+    return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+void demangle(const char *symbol, char name[TEXT_SIZE]) {
+    char plain[TEXT_SIZE];
+    snprintf(plain, sizeof plain, "%s", symbol);
+    for (size_t i = 0; i < COUNT_OF(clone_suffixes); i++) {
+        char *suffix = strstr(plain, clone_suffixes[i]);
+        // Go's names have dots of their own: `main.coldStart`.
+        if (suffix && suffix > plain && !strpbrk(plain, "/(") &&
+            (suffix[strlen(clone_suffixes[i]) - 1] == '.' ||
+             strchr(".", suffix[strlen(clone_suffixes[i])])))
+            *suffix = '\0';
+    }
+    if (demangle_is_mangled(plain)) {
+        const char *stub = symbol + strcspn(symbol, "@");
+        plain[strcspn(plain, "@")] = '\0';
+        struct spelling spelling = {.symbol = plain, .symbol_length = strlen(plain), .name = name};
+        spell_on_enough_stack(&spelling);
+        if (spelling.is_done && *name)
+            snprintf(name + strlen(name), TEXT_SIZE - strlen(name), "%s", stub);
+        else
+            snprintf(name, TEXT_SIZE, "%s", symbol);
+    } else {
+        memcpy(name, plain, strlen(plain) + 1);
+    }
+}

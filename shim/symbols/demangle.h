@@ -1,0 +1,12 @@
+// Readable names, as pprof shows them: `std::vector::push_back`, `core::fmt::write`.
+#pragma once
+
+#include "shim/symbols/texts.h"
+
+#include <stdbool.h>
+
+SERVER_ONLY bool demangle_is_mangled(const char *symbol);
+
+// Leaves out C++'s parameters and template arguments, Rust's hashes, and the suffixes of compilers'
+// clones, such as `.cold`. What can't be understood is copied. Never yields.
+SERVER_ONLY void demangle(const char *symbol, char name[TEXT_SIZE]);

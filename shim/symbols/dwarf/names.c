@@ -1,0 +1,188 @@
+#include "shim/symbols/dwarf/names.h"
+
+#include "shim/symbols/demangle.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// Real chains have three links: an instance, its abstract origin, and that one's declaration.
+enum { MOST_LINKS = 8, MOST_SCOPES = 16 };
+
+static const uint8_t cpp_languages[] = {0x04, 0x19, 0x1a, 0x21, 0x2a, 0x2b};
+
+struct place {
+    struct reader_file *file; // NULL for none
+    uint64_t offset;
+};
+
+struct search {
+    struct names *names;
+    struct unit *home;
+};
+
+static bool holds(const struct unit *unit, struct place place) {
+    return unit->format.file == place.file && !unit->children.failed &&
+           place.offset >= unit->children.at && place.offset < unit->children.end;
+}
+
+static bool list_units_past(struct work *work, struct reader_file *file, uint64_t offset) {
+    struct cursor cursor = cursor_at(&file->sections[DEBUG_INFO], file->units_end);
+    while (file->units_end <= offset) {
+        unsigned offset_size;
+        if (reader_take_record(&cursor, &offset_size).failed ||
+            !allocator_reserve(&work->allocator, &file->unit_starts, &file->unit_capacity,
+                               file->unit_count + 1, sizeof *file->unit_starts))
+            return false;
+        file->unit_starts[file->unit_count++] = file->units_end;
+        file->units_end = cursor.at;
+    }
+    return true;
+}
+
+// Good until the next call.
+static struct unit *find_unit(const struct search *search, struct place place) {
+    struct names *names = search->names;
+    struct reader *reader = search->home->format.reader;
+    if (holds(search->home, place))
+        return search->home;
+    for (size_t i = 0; i < NAMES_UNITS; i++)
+        if (holds(&names->units[i], place))
+            return &names->units[i];
+    if (!list_units_past(reader->work, place.file, place.offset))
+        return NULL;
+    size_t low = 0;
+    for (size_t high = place.file->unit_count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+        *(place.file->unit_starts[middle] <= place.offset ? &low : &high) = middle;
+    }
+    struct unit *unit = &names->units[names->opened++ % NAMES_UNITS];
+    struct cursor cursor =
+        cursor_at(&place.file->sections[DEBUG_INFO], place.file->unit_starts[low]);
+    return unit_open(unit, reader, place.file, &cursor) && holds(unit, place) ? unit : NULL;
+}
+
+static struct unit *read_entry(const struct search *search, struct place place,
+                               struct unit_entry *entry) {
+    struct unit *unit = find_unit(search, place);
+    if (!unit)
+        return NULL;
+    struct cursor cursor = unit->children;
+    cursor.at = place.offset;
+    const struct unit_abbreviation *abbreviation = unit_begin_entry(unit, &cursor);
+    if (abbreviation)
+        unit_read_entry(unit, &cursor, abbreviation, entry);
+    return abbreviation && !cursor.failed ? unit : NULL;
+}
+
+static struct place follow(struct reader *reader, const struct unit_entry *entry) {
+    struct value link = entry->values[entry->values[AT_ORIGIN].kind ? AT_ORIGIN : AT_SPECIFICATION];
+    if (link.kind != VALUE_REFERENCE)
+        return (struct place){0};
+    bool is_shared = link.section == &reader->shared.sections[DEBUG_INFO];
+    return (struct place){is_shared ? &reader->shared : &reader->own, link.number};
+}
+
+// Prefers a mangled name, which is complete. Any other linkage name is an internal alias, such as
+// glibc's __GI_strlen. Returns the last entry of the chain: the declaration.
+static struct place read_name(const struct search *search, struct place place, char name[TEXT_SIZE],
+                              uint32_t *start_line) {
+    struct reader *reader = search->home->format.reader;
+    struct place last = place;
+    *name = '\0';
+    for (int link = 0; place.file && link < MOST_LINKS; link++) {
+        struct unit_entry entry;
+        char linkage[TEXT_SIZE];
+        const struct unit *unit = read_entry(search, place, &entry);
+        if (!unit) {
+            reader->is_damaged = true;
+            break;
+        }
+        if (!*start_line)
+            *start_line = (uint32_t)entry.values[AT_DECL_LINE].number;
+        if (!demangle_is_mangled(name) && unit_text(unit, entry.values[AT_LINKAGE_NAME], linkage) &&
+            demangle_is_mangled(linkage))
+            memcpy(name, linkage, strlen(linkage) + 1);
+        if (!*name)
+            unit_text(unit, entry.values[AT_NAME], name);
+        if (demangle_is_mangled(name) && *start_line)
+            break;
+        last = place;
+        place = follow(reader, &entry);
+    }
+    return last;
+}
+
+struct scope {
+    uint64_t offset, tag;
+};
+
+// Lists the entries around the one at `offset`, outermost first. gcc says where each entry's
+// sibling is unless it is the last, so this reads little. With other compilers it finds none.
+static size_t find_scopes(struct unit *unit, uint64_t offset, struct scope scopes[MOST_SCOPES]) {
+    size_t count = 0;
+    struct cursor cursor = unit->children;
+    while (cursor.at < offset && count < MOST_SCOPES) {
+        uint64_t start = cursor.at;
+        const struct unit_abbreviation *abbreviation = unit_begin_entry(unit, &cursor);
+        if (!abbreviation)
+            return 0;
+        if (!abbreviation->has_children) {
+            unit_skip_entry(unit, &cursor, abbreviation);
+            continue;
+        }
+        struct unit_entry entry;
+        unit_read_entry(unit, &cursor, abbreviation, &entry);
+        struct value sibling = entry.values[AT_SIBLING];
+        if (sibling.kind && sibling.number <= offset)
+            cursor_skip(&cursor, sibling.number - cursor.at);
+        else
+            scopes[count++] = (struct scope){start, abbreviation->tag};
+    }
+    return cursor.at == offset ? count : 0;
+}
+
+// Without its template arguments.
+static void append(char whole[TEXT_SIZE], const char *part, const char *ending) {
+    bool is_operator = strncmp(part, "operator", strlen("operator")) == 0;
+    size_t length = strlen(whole), kept = is_operator ? strlen(part) : strcspn(part, "<");
+    snprintf(whole + length, TEXT_SIZE - length, "%.*s%s", (int)kept, part, ending);
+}
+
+// gcc gives no mangled name to lambdas and other local functions, which would all be `operator()`.
+static void qualify(const struct search *search, struct place declaration, char name[TEXT_SIZE]) {
+    struct unit *unit = find_unit(search, declaration);
+    struct scope scopes[MOST_SCOPES];
+    size_t count = unit ? find_scopes(unit, declaration.offset, scopes) : 0;
+    char whole[TEXT_SIZE] = "", part[TEXT_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        uint64_t tag = scopes[i].tag;
+        uint32_t line = 0;
+        if (tag != TAG_NAMESPACE && tag != TAG_SUBPROGRAM && tag != TAG_CLASS &&
+            tag != TAG_STRUCTURE && tag != TAG_UNION)
+            continue;
+        read_name(search, (struct place){declaration.file, scopes[i].offset}, part, &line);
+        if (tag == TAG_SUBPROGRAM && demangle_is_mangled(part)) {
+            demangle(part, whole);
+            append(whole, "()", "::");
+        } else if (!*part || *part == '<') {
+            append(whole, tag == TAG_NAMESPACE ? "(anonymous namespace)" : "{unnamed type}", "::");
+        } else {
+            append(whole, part, tag == TAG_SUBPROGRAM ? "()::" : "::");
+        }
+    }
+    append(whole, name, "");
+    memcpy(name, whole, strlen(whole) + 1);
+}
+
+void names_find(struct names *names, struct unit *unit, uint64_t offset,
+                struct target_frame *frame) {
+    struct search search = {names, unit};
+    char name[TEXT_SIZE];
+    struct place declaration =
+        read_name(&search, (struct place){unit->format.file, offset}, name, &frame->start_line);
+    uint64_t language = unit->root.values[AT_LANGUAGE].number;
+    if (*name && !demangle_is_mangled(name) && language <= UINT8_MAX &&
+        memchr(cpp_languages, (int)language, sizeof cpp_languages))
+        qualify(&search, declaration, name);
+    frame->name = texts_keep(&unit->format.reader->work->texts, name);
+}

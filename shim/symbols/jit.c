@@ -1,0 +1,214 @@
+#include "shim/symbols/jit.h"
+
+#include "encoder/support/hash.h"
+#include "shim/base/file.h"
+#include "shim/base/pages.h"
+#include "shim/base/task.h"
+#include "shim/symbols/jit_line.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// 4 MiB, touched as it fills.
+enum { MOST_RECORDS = 1 << 18 };
+enum { CHUNK = 16 * KIB, FINGERPRINTED = 256, RECORDS_BETWEEN_PACES = 256 };
+// File times are coarse, and the calendar may be adjusted.
+#define CLOCK_SLACK (2 * SECOND)
+
+struct record {
+    uint64_t start;
+    uint32_t size;
+    uint32_t place; // of its line in the file
+};
+
+// Tasks share this, and it is whole at every yield. Records are numbered for ever, so one that a
+// task has not reached yet either is still there or has a number below `first`.
+static SERVER_STATE struct {
+    struct record *ring;
+    uint64_t first, end;
+    bool has_dropped;
+
+    ino_t inode;
+    uint64_t consumed;
+    bool is_inside_line; // one that is longer than a chunk
+    uint64_t fingerprint;
+} map;
+
+static const struct profile_line unknown = {"[unknown]", "[unknown]", "", 0, 0};
+
+// On the calendar, or 0 if it is not known.
+static int64_t process_start(void) {
+    enum { FIELDS_FROM_NAME_TO_START = 20 };
+    char text[KIB];
+    const char *field = file_read_text("/proc/self/stat", text, sizeof text) ? text : "";
+    field = strrchr(field, ')');
+    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
+        field = strchr(field + 1, ' ');
+    struct timespec uptime;
+    if (!field || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+        return 0;
+    return clock_calendar() - clock_nanoseconds(uptime) +
+           strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+// Anyone can write to /tmp, and process ids come round again.
+static const char *find_objection(const struct stat *status) {
+    if (status->st_uid != geteuid())
+        return "belongs to another user";
+    if (clock_nanoseconds(status->st_mtim) < process_start() - CLOCK_SLACK)
+        return "was left by an earlier process";
+    return NULL;
+}
+
+// Of the last bytes consumed. A JVM writes its whole map again, into the same file.
+static uint64_t take_fingerprint(struct descriptor *file) {
+    char bytes[FINGERPRINTED];
+    size_t size = map.consumed < sizeof bytes ? map.consumed : sizeof bytes;
+    return file_read_at(file, bytes, size, map.consumed - size) ? hash_bytes(0, bytes, size) : 0;
+}
+
+static void forget_if_rewritten(struct descriptor *file, const struct stat *status) {
+    if (status->st_ino == map.inode && take_fingerprint(file) == map.fingerprint)
+        return;
+    map.inode = status->st_ino;
+    map.first = map.end;
+    map.consumed = 0;
+    map.has_dropped = map.is_inside_line = false;
+    map.fingerprint = take_fingerprint(file);
+}
+
+static void add_record(const char *line, uint64_t place) {
+    struct jit_line parsed;
+    if (!jit_line_parse(line, &parsed))
+        return;
+    map.ring[map.end++ % MOST_RECORDS] = (struct record){parsed.start, parsed.size, place};
+    if (map.end - map.first > MOST_RECORDS) {
+        map.first++;
+        map.has_dropped = true;
+    }
+}
+
+// False when no whole line is left: one without its newline is still being written.
+static bool consume_chunk(struct descriptor *file) {
+    char chunk[CHUNK];
+    ssize_t size = pread(descriptor_number(file), chunk, sizeof chunk, (off_t)map.consumed);
+    if (size <= 0)
+        return false;
+    char *line = chunk;
+    for (char *end; (end = memchr(line, '\n', (size_t)(chunk + size - line))); line = end + 1) {
+        *end = '\0';
+        if (!map.is_inside_line)
+            add_record(line, map.consumed + (size_t)(line - chunk));
+        map.is_inside_line = false;
+    }
+    if (line == chunk && size == sizeof chunk) {
+        map.is_inside_line = true;
+        line += size;
+    }
+    map.consumed += (size_t)(line - chunk);
+    map.fingerprint = take_fingerprint(file);
+    return line > chunk;
+}
+
+// False if its end was not reached.
+static bool catch_up(struct descriptor *file, const struct stat *status, int64_t deadline) {
+    if (!map.ring)
+        map.ring = pages_map(MOST_RECORDS * sizeof *map.ring, PAGES_NOT_INHERITED);
+    forget_if_rewritten(file, status);
+    while (map.ring && map.inode == status->st_ino && map.consumed < UINT32_MAX - CHUNK &&
+           clock_coarse() < deadline) {
+        if (!consume_chunk(file) || map.consumed >= (uint64_t)status->st_size)
+            return true;
+        task_pace();
+    }
+    return false;
+}
+
+static const struct profile_line *read_line(struct descriptor *file, struct record record,
+                                            struct texts *texts) {
+    char text[TEXT_SIZE];
+    ssize_t size = pread(descriptor_number(file), text, sizeof text - 1, record.place);
+    text[size > 0 ? size : 0] = '\0';
+    text[strcspn(text, "\r\n")] = '\0';
+    struct jit_line parsed;
+    if (!jit_line_parse(text, &parsed) || parsed.start != record.start ||
+        parsed.size != record.size)
+        return NULL;
+    struct profile_line *line = allocator_array(texts->allocator, 1, sizeof *line);
+    if (line)
+        *line = jit_line_describe(parsed.name, texts);
+    return line;
+}
+
+static size_t first_at(struct symbols_query **queries, size_t count, uint64_t address) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (queries[middle]->address < address)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+// Newest first, so that the first record to hold an address is the one in force.
+static bool name_queries(struct descriptor *file, struct symbols_query **queries, size_t count,
+                         struct texts *texts, int64_t deadline) {
+    size_t nameless = count;
+    for (uint64_t number = map.end; nameless && number-- > map.first;) {
+        struct record record = map.ring[number % MOST_RECORDS];
+        const struct profile_line *line = NULL;
+        size_t first = first_at(queries, count, record.start), i = first;
+        for (; i < count && queries[i]->address - record.start < record.size; i++) {
+            if (queries[i]->is_named)
+                continue;
+            if (!line && !(line = read_line(file, record, texts)))
+                return false;
+            queries[i]->lines = line;
+            queries[i]->function_offset = queries[i]->address - record.start;
+            queries[i]->is_named = true;
+            nameless--;
+        }
+        if (i > first || number % RECORDS_BETWEEN_PACES == 0) {
+            task_pace();
+            if (clock_coarse() > deadline)
+                return false;
+        }
+    }
+    return true;
+}
+
+// Returns what is wrong with the map, or NULL.
+static const char *consult(const char *path, struct symbols_query **queries, size_t count,
+                           struct texts *texts, int64_t deadline) {
+    struct descriptor file;
+    struct stat status;
+    if (!file_open(&file, path, O_NOFOLLOW, &status))
+        return errno == ENOENT ? "does not exist (node writes it with --perf-basic-prof, a JVM "
+                                 "with jcmd PID Compiler.perfmap, and Python with -X perf)"
+                               : "is not a regular file that this process can read";
+    const char *problem = find_objection(&status);
+    if (!problem && !(catch_up(&file, &status, deadline) &&
+                      name_queries(&file, queries, count, texts, deadline)))
+        problem = "could not be read to its end this time";
+    descriptor_close(&file);
+    return !problem && map.has_dropped ? "is so long that its oldest lines were dropped" : problem;
+}
+
+void jit_resolve(const char *path, struct symbols_query **queries, size_t count,
+                 struct texts *texts, int64_t deadline) {
+    for (size_t i = 0; i < count; i++)
+        *queries[i] = (struct symbols_query){
+            .address = queries[i]->address, .lines = &unknown, .line_count = 1};
+    const char *problem = consult(path, queries, count, texts, deadline);
+    if (!problem)
+        return;
+    struct buffer shortfall = {.allocator = texts->allocator};
+    buffer_format(&shortfall, "Code outside any library has no names: %s %s.", path, problem);
+    for (size_t i = 0; i < count; i++)
+        if (!queries[i]->is_named)
+            queries[i]->shortfall = shortfall.bytes;
+}

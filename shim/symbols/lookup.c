@@ -1,0 +1,202 @@
+#include "shim/symbols/lookup.h"
+
+#include "shim/base/task.h"
+#include "shim/symbols/cache.h"
+#include "shim/symbols/demangle.h"
+#include "shim/symbols/dwarf/dwarf.h"
+#include "shim/symbols/extents.h"
+#include "shim/symbols/sources.h"
+#include "shim/symbols/stubs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+// Addresses looked up in one pass over the files, which bounds the memory for what is found.
+enum { BATCH = 8192 };
+
+// Readers of debug information take turns, to bound their memory. One with many addresses in a
+// large file can take seconds, so those have a lane of their own and hold up nobody else.
+enum lane { LANE_LIGHT, LANE_HEAVY, LANES };
+static const unsigned lane_widths[LANES] = {[LANE_LIGHT] = 2, [LANE_HEAVY] = 1};
+static SERVER_STATE unsigned lane_users[LANES];
+enum { HEAVY_ADDRESSES = 64 };
+#define HEAVY_DEBUG_SIZE (16 * MIB)
+#define TURN_PAUSE (5 * MILLISECOND)
+
+struct batch {
+    const struct lookup *lookup;
+    unsigned variant;
+    struct work work;
+    struct sources sources;
+    struct targets targets;
+    bool is_stripped, tables_fell_short, is_damaged;
+};
+
+static const char *short_name(const struct module *module) {
+    const char *slash = strrchr(module->path, '/');
+    return slash ? slash + 1 : module->path;
+}
+
+// What follows the module's name in a sentence, or NULL.
+static const char *find_shortfall(const struct batch *batch, const struct target *target,
+                                  bool is_named) {
+    const struct sources *sources = &batch->sources;
+    if (batch->tables_fell_short)
+        return "could not be read this time, so names are missing.";
+    if (!target->is_settled && batch->work.allocator.failed)
+        return "has debug information that did not fit in memory, so some files, lines and inlined "
+               "functions are missing.";
+    if (!target->is_settled)
+        return "has more debug information than there was time to read, so some files, lines and "
+               "inlined functions are missing; the next request reads on.";
+    if (sources->lacks_file && !sources->separate.is_open)
+        return sources->program.is_open
+                   ? "was deleted, replaced or put out of reach after it was loaded, so only its "
+                     "exported functions have names."
+                   : "was unloaded and its file is gone or replaced, so it has no names.";
+    if (sources->debug->has_unknown_compression)
+        return "has debug information that is not compressed with zlib, so files, lines and "
+               "inlined functions are missing.";
+    if (sources->lacks_shared)
+        return "has debug information whose shared part (.gnu_debugaltlink) was not found, so "
+               "files, lines and inlined functions are missing.";
+    if (batch->is_damaged && !target->frames)
+        return "has damaged debug information, so some files, lines and inlined functions are "
+               "missing.";
+    if (!is_named && !batch->lookup->module->is_vdso && batch->is_stripped)
+        return "is stripped, so some functions are shown by offset; its debug symbols would name "
+               "them.";
+    return NULL;
+}
+
+static struct profile_line describe(const char *symbol, const struct target_frame *frame,
+                                    struct texts *texts) {
+    char name[TEXT_SIZE];
+    demangle(symbol, name);
+    return (struct profile_line){texts_keep(texts, name), texts_keep(texts, symbol),
+                                 texts_keep(texts, frame->file), frame->line, frame->start_line};
+}
+
+// The outermost function is named by its symbol, so it is the same with and without debug files.
+static void compose(const struct batch *batch, const struct target *target,
+                    struct symbols_query *query) {
+    static const struct target_frame no_frame = {.name = "", .file = ""};
+    struct texts *texts = batch->lookup->texts;
+    const struct target_frame *frame = target->frames ? target->frames : &no_frame;
+    size_t count = 1;
+    for (const struct target_frame *outer = frame->caller; outer; outer = outer->caller)
+        count++;
+    struct profile_line *lines = allocator_array(texts->allocator, count, sizeof *lines);
+    if (!lines)
+        return;
+    query->lines = lines;
+    query->line_count = count;
+    for (; frame->caller; frame = frame->caller)
+        *lines++ = describe(*frame->name ? frame->name : "[inlined]", frame, texts);
+
+    const char *name = target->symbol ? target->symbol : frame->name;
+    uint64_t start = target->symbol         ? target->symbol_start
+                     : target->unwind_start ? target->unwind_start
+                                            : target->address;
+    const char *module = short_name(batch->lookup->module);
+    char text[TEXT_SIZE];
+    query->is_named = *name;
+    query->function_offset = target->address - start;
+    if (!query->is_named)
+        snprintf(text, sizeof text, "%s+0x%" PRIx64, module, start);
+    *lines = describe(query->is_named ? name : text, frame, texts);
+
+    const char *shortfall = find_shortfall(batch, target, query->is_named);
+    if (shortfall) {
+        snprintf(text, sizeof text, "%s %s", module, shortfall);
+        query->shortfall = texts_keep(texts, text);
+    }
+}
+
+static bool take_turn(enum lane lane, int64_t deadline) {
+    while (lane_users[lane] == lane_widths[lane]) {
+        if (!task_current() || clock_now() >= deadline)
+            return false;
+        task_pause(clock_now() + TURN_PAUSE);
+    }
+    lane_users[lane]++;
+    return true;
+}
+
+// Moves those that the cache can't answer to the front, and counts them.
+static size_t keep_unknown(const struct batch *batch, struct symbols_query **queries,
+                           size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!cache_find(queries[i], batch->variant, batch->lookup->texts))
+            queries[kept++] = queries[i];
+        task_pace();
+    }
+    return kept;
+}
+
+static void read_tables(struct batch *batch) {
+    struct image *program = &batch->sources.program;
+    enum tables_kind kind = batch->lookup->kind;
+    if (kind == TABLES_CODE)
+        extents_find(program, &batch->targets);
+    tables_name(program, &batch->targets, kind);
+    tables_name(&batch->sources.separate, &batch->targets, kind);
+    if (kind == TABLES_CODE)
+        stubs_name(program, &batch->targets);
+    batch->is_stripped =
+        !batch->sources.separate.is_open && !image_find_section(program, ".symtab");
+    batch->tables_fell_short = work_fell_short(&batch->work);
+}
+
+static void answer_batch(struct batch *batch, struct symbols_query **queries, size_t count) {
+    const struct lookup *lookup = batch->lookup;
+    struct sources *sources = &batch->sources;
+    uint64_t debug_size =
+        lookup->kind == TABLES_CODE && !sources->lacks_shared ? dwarf_size(sources->debug) : 0;
+    enum lane lane =
+        debug_size > HEAVY_DEBUG_SIZE && count > HEAVY_ADDRESSES ? LANE_HEAVY : LANE_LIGHT;
+    bool has_turn = debug_size && take_turn(lane, lookup->debug_deadline);
+    // Whoever had the turn before may have been asked the same.
+    count = keep_unknown(batch, queries, count);
+
+    struct target *targets = WORK_NEW(&batch->work, struct target, count);
+    batch->targets = (struct targets){targets, targets ? count : 0};
+    for (size_t i = 0; i < batch->targets.count; i++)
+        targets[i] = (struct target){.address = queries[i]->address - lookup->module->bias,
+                                     .is_settled = !debug_size};
+    batch->tables_fell_short = true;
+    if (batch->targets.count)
+        read_tables(batch);
+    batch->work.deadline = lookup->debug_deadline;
+    if (has_turn && !batch->tables_fell_short)
+        batch->is_damaged = !dwarf_describe(sources->debug, &sources->shared, &batch->targets);
+
+    // An unloaded module may come back.
+    bool is_lasting =
+        !batch->tables_fell_short && (sources->program.is_open || sources->separate.is_open);
+    for (size_t i = 0; i < count; i++) {
+        struct target bare = {.address = queries[i]->address - lookup->module->bias};
+        const struct target *target = targets ? &targets[i] : &bare;
+        compose(batch, target, queries[i]);
+        if (is_lasting && target->is_settled && !lookup->texts->allocator->failed)
+            cache_add(queries[i], batch->variant);
+        task_pace();
+    }
+    lane_users[lane] -= has_turn;
+}
+
+void lookup_answer(const struct lookup *lookup, struct symbols_query **queries, size_t count) {
+    // Installing debug symbols changes the question, so it takes effect without a restart.
+    struct batch batch = {.lookup = lookup,
+                          .variant = 2 * lookup->kind + sources_has_debug_package(lookup->module)};
+    count = keep_unknown(&batch, queries, count);
+    for (size_t done = 0; done < count; done += BATCH) {
+        work_start(&batch.work, lookup->deadline);
+        sources_open(&batch.sources, &batch.work, lookup->module);
+        answer_batch(&batch, queries + done, count - done < BATCH ? count - done : BATCH);
+        sources_close(&batch.sources);
+        work_end(&batch.work);
+    }
+}

@@ -1,0 +1,76 @@
+#include "shim/symbols/section.h"
+
+#include "shim/base/file.h"
+#include "shim/symbols/inflater.h"
+
+// Going back to a plain block costs one read, so few are worth holding.
+enum { MOST_PLAIN_SLOTS = 64 };
+
+struct section_slot {
+    uint8_t *bytes;
+    uint64_t end; // of the block that it holds, or 0
+};
+
+static size_t count_slots(const struct section *section) {
+    return section->compressed_size || section->access < (int)MOST_PLAIN_SLOTS ? section->access
+                                                                               : MOST_PLAIN_SLOTS;
+}
+
+static struct section_slot *slot_of(const struct section *section, uint64_t start) {
+    return &section->slots[start / SECTION_BLOCK % count_slots(section)];
+}
+
+static size_t block_size(const struct section *section, uint64_t start) {
+    return section->size - start < SECTION_BLOCK ? section->size - start : SECTION_BLOCK;
+}
+
+static bool read_plain(struct section *section, uint64_t start, void *bytes, size_t size) {
+    if (section->file ? file_read_at(section->file, bytes, size, section->origin + start)
+                      : modules_read(section->module, section->origin + start, bytes, size))
+        return true;
+    section->work->is_disturbed = true;
+    return false;
+}
+
+static bool fill(struct section *section, uint64_t start) {
+    struct section_slot *slot = slot_of(section, start);
+    size_t size = block_size(section, start);
+    slot->end = 0;
+    if (!work_continues(section->work))
+        return false;
+    if (!slot->bytes && !(slot->bytes = WORK_NEW(section->work, uint8_t, SECTION_BLOCK)))
+        return false;
+    if (section->inflater ? !inflater_read(section->inflater, slot->bytes, size)
+                          : !read_plain(section, start, slot->bytes, size))
+        return false;
+    slot->end = start + size;
+    return true;
+}
+
+static bool inflate_up_to(struct section *section, uint64_t start) {
+    if (!section->inflater && !(section->inflater = inflater_create(section)))
+        return false;
+    for (uint64_t next = inflater_seek(section->inflater, start); next <= start;
+         next += SECTION_BLOCK)
+        if (!fill(section, next))
+            return false;
+    return true;
+}
+
+bool section_show(struct section *section, uint64_t offset) {
+    section->window_size = 0;
+    if (offset >= section->size)
+        return false;
+    if (!section->slots &&
+        !(section->slots = WORK_NEW(section->work, struct section_slot, count_slots(section))))
+        return false;
+    uint64_t start = offset - offset % SECTION_BLOCK, size = block_size(section, start);
+    const struct section_slot *slot = slot_of(section, start);
+    if (slot->end != start + size &&
+        !(section->compressed_size ? inflate_up_to(section, start) : fill(section, start)))
+        return false;
+    section->window = slot->bytes;
+    section->window_start = start;
+    section->window_size = size;
+    return true;
+}

@@ -1,0 +1,35 @@
+// A run of bytes in a file, in a compressed file or in a loaded module, read a block at a time.
+//
+// Only a few blocks are held, so memory does not depend on the section's size. Nothing is mapped,
+// so a file that shrinks or a library that goes is a failed read and not a fault.
+#pragma once
+
+#include "shim/base/descriptor.h"
+#include "shim/process/modules.h"
+#include "shim/symbols/work.h"
+
+#define SECTION_BLOCK (8 * KIB)
+
+// How many blocks to hold, by the way in which the section is read.
+enum section_access { SECTION_IN_ORDER = 16, SECTION_AT_RANDOM = 512 };
+
+// Zero is an empty section.
+struct section {
+    struct work *work;
+    struct descriptor *file;     // or NULL, for:
+    const struct module *module; // whose loaded image is read
+    uint64_t origin;             // an offset in the file, or a loaded address
+    uint64_t size;
+    uint64_t compressed_size; // 0 if it is stored plainly
+    enum section_access access;
+
+    // The block that was last asked for.
+    const uint8_t *window;
+    uint64_t window_start, window_size;
+
+    struct section_slot *slots;
+    struct inflater *inflater;
+};
+
+// Moves the window over `offset`. False if that is outside the section or can't be read.
+SERVER_ONLY bool section_show(struct section *section, uint64_t offset);

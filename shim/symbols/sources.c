@@ -1,0 +1,199 @@
+#include "shim/symbols/sources.h"
+
+#include "shim/base/clock.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+// Comparing code makes it resident, so a large program is compared at this many places only.
+enum { COMPARED_PIECES = 1024, PIECE = 4096 };
+
+// Where gdb looks for the file that a debuglink names: before and after the program's directory.
+static const struct {
+    const char *before, *after;
+} linked_places[] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
+
+static void format_package_path(char path[PATH_MAX], const uint8_t *id, size_t size) {
+    char *end = stpcpy(path, DEBUG_ROOT "/.build-id/");
+    for (size_t i = 0; i < size; i++)
+        end += snprintf(end, sizeof "00/", "%02x%s", id[i], i == 0 ? "/" : "");
+    stpcpy(end, ".debug");
+}
+
+bool sources_has_debug_package(const struct module *module) {
+    char path[PATH_MAX];
+    format_package_path(path, module->build_id, module->build_id_size);
+    return module->build_id_size && access(path, F_OK) == 0;
+}
+
+static bool keep_if(struct image *image, bool is_right) {
+    if (!is_right)
+        image_close(image);
+    return is_right;
+}
+
+static bool open_by_id(struct image *image, struct work *work, const char *path, const uint8_t *id,
+                       size_t size) {
+    return image_open_file(image, work, path) &&
+           keep_if(image, image_has_build_id(image, id, size));
+}
+
+static bool open_package(struct image *image, struct work *work, const uint8_t *id, size_t size) {
+    char path[PATH_MAX];
+    format_package_path(path, id, size);
+    return size && open_by_id(image, work, path, id, size);
+}
+
+static bool is_file_first_met(const struct stat *status, const struct module_file *file) {
+    return status->st_dev == file->device && status->st_ino == file->inode &&
+           status->st_size == file->size && clock_nanoseconds(status->st_mtim) == file->modified;
+}
+
+static bool segment_is_as_loaded(struct image *image, const Elf64_Phdr *segment,
+                                 const struct module *module) {
+    uint64_t stride = (segment->p_filesz / PIECE / COMPARED_PIECES + 1) * PIECE;
+    for (uint64_t at = 0; at < segment->p_filesz; at += stride) {
+        uint8_t stored[PIECE], loaded[PIECE];
+        size_t size = segment->p_filesz - at < PIECE ? segment->p_filesz - at : PIECE;
+        struct cursor cursor = image_at(image, segment->p_vaddr + at);
+        if (!cursor_read(&cursor, stored, size) ||
+            !modules_read(module, module->bias + segment->p_vaddr + at, loaded, size) ||
+            memcmp(stored, loaded, size) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool code_is_as_loaded(struct image *image, const struct module *module) {
+    bool has_code = false;
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        if (!segment_is_as_loaded(image, segment, module))
+            return false;
+        has_code = true;
+    }
+    return has_code;
+}
+
+static bool is_loaded(const struct module *module) {
+    char byte;
+    return modules_read(module, module->header, &byte, 1);
+}
+
+static bool open_program(struct image *image, struct work *work, const struct module *module) {
+    static const char running[] = "/proc/self/exe";
+    const uint8_t *id = module->build_id;
+    size_t size = module->build_id_size;
+    if (size)
+        return open_by_id(image, work, module->path, id, size) ||
+               (module->is_executable && open_by_id(image, work, running, id, size));
+    if (module->is_executable && image_open_file(image, work, running) &&
+        keep_if(image, code_is_as_loaded(image, module)))
+        return true;
+    return image_open_file(image, work, module->path) &&
+           keep_if(image, is_file_first_met(&image->status, &module->file) &&
+                              (code_is_as_loaded(image, module) || !is_loaded(module)));
+}
+
+static bool cut_to_directory(char *path) {
+    char *slash = strrchr(path, '/');
+    if (slash)
+        *slash = '\0';
+    return slash;
+}
+
+// With symbolic links followed.
+static bool find_directory(struct image *image, char directory[PATH_MAX]) {
+    char link[64];
+    snprintf(link, sizeof link, "/proc/self/task/%ld/fd/%d", KERNEL(gettid),
+             descriptor_number(&image->file));
+    ssize_t length = readlink(link, directory, PATH_MAX - 1);
+    directory[length > 0 ? length : 0] = '\0';
+    return cut_to_directory(directory);
+}
+
+static bool has_checksum(struct image *image, uint32_t expected) {
+    Elf64_Shdr whole = {.sh_size = (uint64_t)image->status.st_size};
+    struct section file = image_section(image, &whole, SECTION_IN_ORDER);
+    uLong checksum = 0;
+    uint64_t at = 0;
+    for (; section_show(&file, at); at += file.window_size)
+        checksum = crc32(checksum, file.window, (unsigned)file.window_size);
+    return at == file.size && checksum == expected;
+}
+
+static bool open_linked_in(struct image *image, struct work *work, const struct module *module,
+                           const char *directory, const char *name, uint32_t checksum) {
+    for (size_t i = 0; i < COUNT_OF(linked_places); i++) {
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%s%s%s%s", linked_places[i].before, directory,
+                     linked_places[i].after, name) >= (int)sizeof path ||
+            strcmp(path, module->path) == 0 || !image_open_file(image, work, path))
+            continue;
+        if (keep_if(image, module->build_id_size
+                               ? image_has_build_id(image, module->build_id, module->build_id_size)
+                               : has_checksum(image, checksum)))
+            return true;
+    }
+    return false;
+}
+
+static bool open_linked(struct sources *sources, struct work *work, const struct module *module) {
+    struct image *program = &sources->program;
+    struct section link =
+        image_section(program, image_find_section(program, ".gnu_debuglink"), SECTION_IN_ORDER);
+    struct cursor cursor = cursor_at(&link, 0);
+    char name[NAME_MAX + 1], directory[PATH_MAX];
+    if (!cursor_text(&cursor, name, sizeof name))
+        return false;
+    cursor_skip(&cursor, -cursor.at % sizeof(uint32_t));
+    uint32_t checksum = (uint32_t)cursor_number(&cursor, sizeof checksum);
+    if (find_directory(program, directory) &&
+        open_linked_in(&sources->separate, work, module, directory, name, checksum))
+        return true;
+    snprintf(directory, sizeof directory, "%s", module->path);
+    return cut_to_directory(directory) &&
+           open_linked_in(&sources->separate, work, module, directory, name, checksum);
+}
+
+static bool open_shared(struct sources *sources, struct work *work, const Elf64_Shdr *header) {
+    struct section link = image_section(sources->debug, header, SECTION_IN_ORDER);
+    struct cursor cursor = cursor_at(&link, 0);
+    char name[PATH_MAX], directory[PATH_MAX] = "", path[2 * PATH_MAX];
+    uint8_t id[MODULE_BUILD_ID_MOST];
+    cursor_text(&cursor, name, sizeof name);
+    size_t size = cursor.end - cursor.at;
+    if (size == 0 || size > sizeof id || !cursor_read(&cursor, id, size))
+        return false;
+    if (name[0] != '/')
+        find_directory(sources->debug, directory);
+    snprintf(path, sizeof path, "%s/%s", directory, name);
+    return open_by_id(&sources->shared, work, path, id, size) ||
+           open_package(&sources->shared, work, id, size);
+}
+
+void sources_open(struct sources *sources, struct work *work, const struct module *module) {
+    *sources = (struct sources){.debug = &sources->program};
+    sources->lacks_file = !module->is_vdso && !open_program(&sources->program, work, module);
+    if (!sources->program.is_open)
+        image_open_loaded(&sources->program, work, module);
+    if (!image_find_section(&sources->program, ".debug_info") &&
+        (open_package(&sources->separate, work, module->build_id, module->build_id_size) ||
+         open_linked(sources, work, module)))
+        sources->debug = &sources->separate;
+    const Elf64_Shdr *link = image_find_section(sources->debug, ".gnu_debugaltlink");
+    sources->lacks_shared = link && !open_shared(sources, work, link);
+}
+
+void sources_close(struct sources *sources) {
+    image_close(&sources->program);
+    image_close(&sources->separate);
+    image_close(&sources->shared);
+}

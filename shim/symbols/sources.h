@@ -1,0 +1,22 @@
+// Finds the files that describe a module, and refuses any that belongs to another build.
+#pragma once
+
+#include "shim/symbols/image.h"
+
+// Any of the images may be closed. It must not move while open.
+struct sources {
+    struct image program;  // the module's own file; failing that, its loaded image
+    struct image separate; // its debug file
+    struct image shared;   // what dwz moved out of several debug files
+    struct image *debug;   // `program` or `separate`: the one to look in for DWARF
+    bool lacks_file;       // it was deleted, replaced or put out of reach
+    bool lacks_shared;
+};
+
+SERVER_ONLY void sources_open(struct sources *sources, struct work *work,
+                              const struct module *module);
+
+SERVER_ONLY void sources_close(struct sources *sources);
+
+// True if a debug package has put a file where this module's would be. Opens nothing.
+SERVER_ONLY bool sources_has_debug_package(const struct module *module);

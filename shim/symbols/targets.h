@@ -1,0 +1,58 @@
+// The addresses being looked up in one module, and what has been found out about each.
+//
+// No table is ever loaded or sorted. Each is read once from end to end, and every record in it asks
+// which targets it covers, so memory follows the number of addresses and not the size of the file.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A function that holds the address, and the place in it.
+struct target_frame {
+    const char *name; // perhaps mangled, or ""
+    const char *file;
+    uint32_t line, start_line;
+    uint64_t entry;              // where the debug information describes it
+    struct target_frame *caller; // into which it was inlined
+};
+
+struct target {
+    uint64_t address;
+    uint64_t unwind_start; // of its unwind entry, or 0
+    const char *symbol;    // or NULL
+    uint64_t symbol_start;
+    bool symbol_is_local;
+    struct target_frame *frames; // innermost first; NULL without debug information
+    bool is_settled;             // the debug information has said all that it has
+};
+
+// In order of address, each address once.
+struct targets {
+    struct target *items;
+    size_t count;
+};
+
+// The index of the first target at or after `address`.
+SERVER_ONLY static inline size_t targets_from(const struct targets *targets, uint64_t address) {
+    size_t low = 0, high = targets->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (targets->items[middle].address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+// Those from `start` up to `end`.
+SERVER_ONLY static inline struct targets targets_within(const struct targets *targets,
+                                                        uint64_t start, uint64_t end) {
+    size_t first = targets_from(targets, start);
+    bool has_any = first < targets->count && targets->items[first].address < end;
+    return (struct targets){targets->items + first,
+                            has_any ? targets_from(targets, end) - first : 0};
+}

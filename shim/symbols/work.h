@@ -1,0 +1,43 @@
+// The time and memory that one reading of a module may spend.
+//
+// Files are not trusted, so every loop over their contents takes a step here: that lets other tasks
+// run, and ends the loop once the budget is gone.
+#pragma once
+
+#include "shim/base/arena.h"
+#include "shim/symbols/texts.h"
+
+#include <stdint.h>
+
+struct work {
+    struct allocator allocator; // refuses what is over the budget
+    struct arena arena;
+    struct texts texts;
+    int64_t deadline;
+    unsigned steps;
+    bool is_late;
+    bool is_disturbed; // a read failed that may succeed another time
+};
+
+SERVER_ONLY void work_start(struct work *work, int64_t deadline);
+
+// Frees everything that came from its allocator.
+SERVER_ONLY void work_end(struct work *work);
+
+// True once time or memory has run out, or a read was disturbed: what was found since may be less
+// than the files hold.
+SERVER_ONLY static inline bool work_fell_short(const struct work *work) {
+    return work->is_late || work->is_disturbed || work->allocator.failed;
+}
+
+// Paces. False if time or memory has run out.
+SERVER_ONLY bool work_continues(struct work *work);
+
+// As work_continues, for the inside of a tight loop.
+SERVER_ONLY static inline bool work_step(struct work *work) {
+    enum { STEPS_BETWEEN_CHECKS = 512 };
+    return ++work->steps % STEPS_BETWEEN_CHECKS ? !work->is_late : work_continues(work);
+}
+
+#define WORK_NEW(work, type, count)                                                                \
+    ((type *)allocator_array(&(work)->allocator, (count), sizeof(type)))
