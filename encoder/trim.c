@@ -157,8 +157,8 @@ static void find_keys(struct trim *trim) {
         return;
     for (size_t i = 0; i < profile->location_count; i++) {
         const struct profile_location *location = &profile->locations[i];
-        keys[i + 1] =
-            hash_text(location->address, location->line_count ? location->lines[0].name : NULL);
+        keys[i + 1] = hash_text(hash_word(0, location->address),
+                                location->line_count ? location->lines[0].name : NULL);
         allocator_pace_at(profile->allocator, i);
     }
     for (size_t i = 0; i < profile->sample_count; i++) {

@@ -1,0 +1,39 @@
+// A group member's profile, through everything that the leader does with one.
+#include "encoder/folded.h"
+#include "encoder/merge.h"
+#include "encoder/pprof.h"
+#include "encoder/text.h"
+#include "encoder/trim.h"
+#include "tests/unit/support/pool.h"
+
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static void use(const struct profile *member) {
+    struct allocator *allocator = member->allocator;
+    struct buffer out = {.allocator = allocator};
+    struct profile *group = profile_create(allocator, &member->shape);
+    struct profile_label pid = {"pid", NULL, 1, NULL};
+    if (!merge_add(group, member, &(struct merge_options){.labels = &pid, .label_count = 1}))
+        abort();
+    merge_delta(allocator, member, group);
+    struct trim_ledger ledger = {.allocator = allocator};
+    trim_profile(member, &(struct trim_options){3, 0, &ledger});
+    pprof_write_member(&out, trim_profile(member, &(struct trim_options){4, 0, &ledger}));
+    for (enum text_form form = TEXT_COUNTS; form <= TEXT_MUTEX; form++)
+        text_write(&out, group, form);
+    folded_write(&out, group, 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    struct pool pool;
+    pool_start(&pool);
+    const struct profile *member = pprof_read(&pool.allocator, bytes, size);
+    if (pool.bytes > (1 << 20) + 100 * size)
+        abort();
+    if (member)
+        use(member);
+    pool_release(&pool);
+    return 0;
+}

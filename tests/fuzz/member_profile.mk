@@ -1,0 +1,3 @@
+$(BUILD)/seeds/member_profile: tests/fuzz/member_profile.txtpb encoder/profile.proto
+	@mkdir -p $@ && touch $@
+	protoc-c --encode=wire.Profile encoder/profile.proto < $< > $@/heap

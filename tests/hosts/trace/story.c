@@ -1,0 +1,22 @@
+// story SEED STEPS: prints a random trace.
+// build: tests/unit/support/story.c tests/unit/support/pool.c
+// build: encoder/trace.c encoder/trace_pair.c encoder/trace_wire.c
+// build: encoder/support/allocator.c encoder/support/buffer.c encoder/support/index.c
+// build: encoder/support/intern.c encoder/support/table.c encoder/support/utf8.c
+#include "tests/unit/support/story.h"
+#include "tests/unit/support/pool.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+int main(int count, char **arguments) {
+    if (count != 3)
+        return 2;
+    struct pool pool;
+    pool_start(&pool);
+    struct buffer out = {.allocator = &pool.allocator};
+    story_write(&out, strtoull(arguments[1], NULL, 0), strtoull(arguments[2], NULL, 0));
+    bool is_written = fwrite(out.bytes, 1, out.size, stdout) == out.size;
+    pool_release(&pool);
+    return !is_written;
+}

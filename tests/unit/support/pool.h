@@ -1,0 +1,23 @@
+// An allocator on malloc, so that ASan sees each block, which can be made to fail.
+#pragma once
+
+#include "encoder/support/allocator.h"
+
+struct pool {
+    struct allocator allocator;
+    void **blocks;
+    size_t count;
+    size_t bytes;
+    long requests;
+    long first_failure, last_failure; // the requests to refuse, counted from 1
+};
+
+void pool_start(struct pool *pool);
+void pool_release(struct pool *pool);
+
+// How often any pool has been asked to pace.
+extern size_t pool_paces;
+
+// Runs `work` with each of its allocations refused in turn, alone and with all later ones. Aborts
+// if a refusal goes unnoticed. Returns how many allocations there are.
+long pool_fail_each(void (*work)(struct allocator *allocator));

@@ -1,0 +1,103 @@
+#include "encoder/merge.h"
+#include "encoder/pprof.h"
+#include "tests/unit/support/example.h"
+#include "tests/unit/support/pool_test.h"
+
+static void add_process(struct profile *group, uint64_t base, int64_t pid) {
+    struct profile_label labels[] = {{"pid", NULL, pid, NULL}, {"process", "app", 0, NULL}};
+    struct profile *member = example_profile(group->allocator, base);
+    struct merge_options options = {.labels = labels, .label_count = 2, .comment_prefix = "app: "};
+    if (member)
+        merge_add(group, member, &options);
+}
+
+static uint64_t leaf_address(const struct profile *profile, size_t sample) {
+    return profile->locations[profile->samples[sample].locations[0] - 1].address;
+}
+
+TEST(test_a_member_can_not_choose_its_own_pid) {
+    struct profile *group = profile_create(&pool.allocator, &EXAMPLE_DELAY);
+    add_process(group, 0x400000, 10);
+    assert_int_equal(group->samples[1].label_count, 2);
+    assert_int_equal(profile_find_label(&group->samples[1], "pid")->number, 10);
+    assert_string_equal(profile_find_label(&group->samples[0], "thread")->text, "worker");
+}
+
+TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_there) {
+    struct profile *both = profile_create(&pool.allocator, &EXAMPLE_DELAY);
+    struct profile *alone = profile_create(&pool.allocator, &EXAMPLE_DELAY);
+    add_process(both, 0x400000, 10);
+    add_process(both, 0x700000, 11);
+    add_process(alone, 0x700000, 11);
+    assert_int_equal(example_total(both, 1), 2000);
+    assert_int_equal(leaf_address(both, 2), leaf_address(alone, 0));
+    assert_ptr_equal(both->locations[both->samples[0].locations[0] - 1].lines[0].name,
+                     both->locations[both->samples[2].locations[0] - 1].lines[0].name);
+    assert_int_equal(both->mappings[0].start, 0x400000);
+    assert_int_equal(both->period, 1);
+    assert_int_equal(both->comment_count, 1);
+    assert_string_equal(both->comments[0], "app: 2 samples\nwere dropped");
+}
+
+TEST(test_other_sample_types_are_refused) {
+    struct profile *heap = profile_create(&pool.allocator, &EXAMPLE_HEAP);
+    assert_false(merge_add(heap, example_profile(&pool.allocator, 0x400000), NULL));
+    assert_int_equal(heap->sample_count, 0);
+}
+
+static bool keep_threads_unlabelled(struct profile_sample *sample, void *context) {
+    (void)context;
+    bool has_thread = profile_find_label(sample, "thread");
+    sample->label_count = 0;
+    return has_thread;
+}
+
+TEST(test_a_filter_drops_and_relabels) {
+    struct profile *into = profile_create(&pool.allocator, &EXAMPLE_DELAY);
+    merge_add(into, example_profile(&pool.allocator, 0x400000),
+              &(struct merge_options){.filter = keep_threads_unlabelled});
+    assert_int_equal(into->sample_count, 1);
+    assert_int_equal(into->samples[0].label_count, 0);
+    assert_int_equal(into->samples[0].values[1], 300);
+}
+
+TEST(test_a_delta_has_only_what_changed_and_may_be_negative) {
+    struct profile *before = example_profile(&pool.allocator, 0x400000);
+    struct profile *after = example_profile(&pool.allocator, 0x400000);
+    struct profile_sample more = before->samples[1];
+    profile_add_sample(before, &more);
+    after->time_nanos += 50;
+    struct profile *delta = merge_delta(&pool.allocator, before, after);
+    assert_int_equal(delta->sample_count, 1);
+    assert_true(delta->samples[0].values[1] == -700);
+    assert_int_equal(delta->duration_nanos, 50);
+    assert_int_equal(delta->time_nanos, after->time_nanos);
+    assert_string_equal(delta->mappings[0].path, "/bin/app");
+}
+
+static void merge_and_subtract(struct allocator *allocator) {
+    struct buffer member = {.allocator = allocator};
+    struct profile *before = example_profile(allocator, 0x400000);
+    struct profile *group = profile_create(allocator, &EXAMPLE_DELAY);
+    if (!before || !group)
+        return;
+    add_process(group, 0x700000, 11);
+    struct profile *delta = merge_delta(allocator, before, group);
+    pprof_write_member(&member, delta ? delta : group);
+}
+
+TEST(test_any_allocation_may_fail) {
+    assert_true(pool_fail_each(merge_and_subtract) > 100);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        POOL_TEST(test_a_member_can_not_choose_its_own_pid),
+        POOL_TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_there),
+        POOL_TEST(test_other_sample_types_are_refused),
+        POOL_TEST(test_a_filter_drops_and_relabels),
+        POOL_TEST(test_a_delta_has_only_what_changed_and_may_be_negative),
+        POOL_TEST(test_any_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,144 @@
+#include "encoder/pprof.h"
+#include "encoder/trim.h"
+#include "tests/unit/support/example.h"
+#include "tests/unit/support/pool_test.h"
+
+#include <stdio.h>
+
+enum { ROWS = 3000, ROOM = 640, MADE_UP = 0xfff, FIRST_ADDRESS = 0x10000 };
+
+// Row N has delays[N], and is there unless that is 0.
+static struct profile *scrape(struct allocator *allocator, const int64_t *delays, size_t count,
+                              int64_t processes) {
+    struct profile *profile = profile_create(allocator, &EXAMPLE_DELAY);
+    for (size_t i = 0; profile && i < count; i++) {
+        char name[200];
+        snprintf(name, sizeof name, "%0*zu", (int)(i % 190), i);
+        uint32_t stack[] = {example_location(profile, FIRST_ADDRESS + i, name),
+                            example_location(profile, 1, "main")};
+        struct profile_label pid = {"pid", NULL, 1 + (int64_t)i % processes, NULL};
+        if (delays[i])
+            profile_add_sample(profile,
+                               &(struct profile_sample){stack, 2, {1, delays[i]}, &pid, 1});
+    }
+    return profile;
+}
+
+// The delay at an address, or -1 if it has no row.
+static int64_t shown(const struct profile *profile, uint64_t address) {
+    for (size_t i = 0; i < profile->sample_count; i++)
+        if (profile->locations[profile->samples[i].locations[0] - 1].address == address)
+            return profile->samples[i].values[1];
+    return -1;
+}
+
+static int64_t *rising(size_t count) {
+    int64_t *delays = allocator_array(&pool.allocator, count, sizeof *delays);
+    for (size_t i = 0; i < count; i++)
+        delays[i] = 1000 + (int64_t)i;
+    return delays;
+}
+
+TEST(test_a_profile_within_the_limits_is_untouched) {
+    struct profile *profile = scrape(&pool.allocator, rising(ROOM), ROOM, 1);
+    assert_ptr_equal(trim_profile(profile, &(struct trim_options){.samples = ROOM}), profile);
+    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    assert_ptr_equal(trim_profile(profile, &(struct trim_options){.ledger = &ledger}), profile);
+}
+
+TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept) {
+    struct profile *profile = scrape(&pool.allocator, rising(ROWS), ROWS, 2);
+    const struct profile *trimmed = trim_profile(profile, &(struct trim_options){.samples = ROOM});
+    assert_int_equal(trimmed->sample_count, ROOM);
+    assert_int_equal(shown(trimmed, FIRST_ADDRESS + ROWS - ROOM + 2), 1000 + ROWS - ROOM + 2);
+    assert_true(shown(trimmed, FIRST_ADDRESS + ROWS - ROOM + 1) < 0);
+    int64_t by_pid[3] = {0};
+    for (size_t i = 0; i < trimmed->sample_count; i++)
+        by_pid[trimmed->samples[i].labels[0].number] += trimmed->samples[i].values[0];
+    assert_true(by_pid[1] == ROWS / 2 && by_pid[2] == ROWS / 2);
+    assert_int_equal(example_total(trimmed, 1), example_total(profile, 1));
+    assert_non_null(strstr(trimmed->comments[0], "2362 of 3000"));
+}
+
+TEST(test_the_file_fits_the_limit_and_uses_most_of_it) {
+    struct profile *profile = scrape(&pool.allocator, rising(ROWS), ROWS, 1);
+    for (size_t limit = 20000; limit < 400000; limit *= 2) {
+        buffer_resize(&out, 0);
+        pprof_write_member(&out, trim_profile(profile, &(struct trim_options){.bytes = limit}));
+        assert_in_range(out.size, limit * 2 / 3, limit);
+    }
+}
+
+TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
+    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    int64_t delays[ROWS] = {0};
+    const struct profile *before = NULL;
+    uint64_t random = 1;
+    for (int64_t round = 1; round <= 40; round++) {
+        for (int i = 0; i < 100; i++) {
+            random = random * 6364136223846793005 + 1;
+            delays[(random >> 33) % ROWS] += 1 + (int64_t)(random >> 60) * round * round * round;
+        }
+        struct profile *profile = scrape(&pool.allocator, delays, ROWS, 1);
+        const struct profile *after =
+            trim_profile(profile, &(struct trim_options){ROOM, 0, &ledger});
+        assert_true(after->sample_count <= ROOM);
+        assert_int_equal(example_total(after, 0), example_total(profile, 0));
+        assert_int_equal(example_total(after, 1), example_total(profile, 1));
+        for (size_t i = 0; before && i < before->sample_count; i++) {
+            const struct profile_sample *sample = &before->samples[i];
+            assert_true(shown(after, before->locations[sample->locations[0] - 1].address) >=
+                        sample->values[1]);
+        }
+        before = after;
+    }
+    assert_true(shown(before, MADE_UP) > 0);
+}
+
+TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth) {
+    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    struct trim_options options = {ROOM, 0, &ledger};
+    int64_t *delays = rising(ROWS);
+    const struct profile *before = trim_profile(scrape(&pool.allocator, delays, ROWS, 1), &options);
+    assert_true(shown(before, FIRST_ADDRESS) < 0);
+    delays[0] += 5000000;
+    const struct profile *after = trim_profile(scrape(&pool.allocator, delays, ROWS, 1), &options);
+    assert_int_equal(shown(after, FIRST_ADDRESS), 5000000);
+    assert_int_equal(shown(after, MADE_UP), shown(before, MADE_UP));
+}
+
+TEST(test_the_ledger_forgets_stacks_that_are_long_gone) {
+    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    for (int round = 0; round < 70; round++)
+        trim_profile(scrape(&pool.allocator, rising(100), round ? 10 : 100, 1),
+                     &(struct trim_options){.ledger = &ledger});
+    assert_int_equal(ledger.count, 10);
+}
+
+static void trim_twice(struct allocator *allocator) {
+    struct trim_ledger ledger = {.allocator = allocator};
+    struct profile *profile = scrape(allocator, (int64_t[]){1, 2, 3, 4, 5, 6}, 6, 2);
+    if (!profile)
+        return;
+    const struct profile *trimmed = trim_profile(profile, &(struct trim_options){4, 0, NULL});
+    assert_true(!trimmed == allocator->failed);
+    trimmed = trim_profile(profile, &(struct trim_options){4, 0, &ledger});
+    assert_true(!trimmed == allocator->failed);
+}
+
+TEST(test_any_allocation_may_fail) {
+    assert_true(pool_fail_each(trim_twice) > 100);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        POOL_TEST(test_a_profile_within_the_limits_is_untouched),
+        POOL_TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept),
+        POOL_TEST(test_the_file_fits_the_limit_and_uses_most_of_it),
+        POOL_TEST(test_with_a_ledger_no_row_falls_or_vanishes),
+        POOL_TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth),
+        POOL_TEST(test_the_ledger_forgets_stacks_that_are_long_gone),
+        POOL_TEST(test_any_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
