@@ -319,18 +319,21 @@ static void meet_threads(struct trace *trace, const struct trace_generation *gen
 
 // Flushes every thread, and keeps the living for the next generation.
 static void retire_threads(struct trace *trace) {
-    size_t count = trace->thread_count;
-    trace->thread_count = 0;
+    size_t kept = 0;
     table_clear(&trace->places);
-    for (size_t i = 0; i < count; i++) {
-        struct thread old = trace->threads[i], *kept;
+    for (size_t i = 0; i < trace->thread_count; i++) {
+        struct thread old = trace->threads[i];
         trace_wire_flush(&trace->wire, &old.batch, old.id);
         old.has_status = false;
         old.sequence = 0;
         old.batch = (struct trace_batch){0};
-        if (is_alive(&old) && (kept = add_thread(trace, old.id)))
-            *kept = old;
+        uint32_t *place = is_alive(&old) ? table_put(&trace->places, old.id) : NULL;
+        if (place) {
+            trace->threads[kept++] = old;
+            *place = (uint32_t)kept;
+        }
     }
+    trace->thread_count = kept;
 }
 
 void trace_write(struct buffer *out, struct trace *trace, struct trace_generation *generation) {

@@ -385,7 +385,8 @@ const struct profile *trim_profile(const struct profile *profile,
     charge_made_up_rows(&trim);
     if (trim.options.ledger) {
         find_keys(&trim);
-        allocator->failed = allocator->failed || !choose_with_ledger(&trim, order);
+        if (!allocator->failed && !choose_with_ledger(&trim, order))
+            allocator->failed = true;
     } else {
         choose_largest(&trim, order);
     }
