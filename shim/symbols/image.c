@@ -81,7 +81,10 @@ bool image_open_file(struct image *image, struct work *work, const char *path) {
         work->is_disturbed |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
         return false;
     }
-    image->is_open = read_segments(image);
+    // Section headers come last, so a file that was cut short has lost them.
+    image->is_open =
+        read_segments(image) &&
+        is_in_file(image, image->header.e_shoff, image->header.e_shnum * sizeof(Elf64_Shdr));
     if (image->is_open)
         read_sections(image);
     else

@@ -24,7 +24,7 @@ struct image {
     bool has_unknown_compression; // in a section that was asked for
 };
 
-// Each is false, and leaves the image closed, if there is no 64-bit ELF object there.
+// Each is false, and leaves the image closed, if there is no whole 64-bit ELF object there.
 SERVER_ONLY bool image_open_file(struct image *image, struct work *work, const char *path);
 SERVER_ONLY bool image_open_loaded(struct image *image, struct work *work,
                                    const struct module *module);

@@ -1,5 +1,6 @@
 #include "shim/symbols/lookup.h"
 
+#include "encoder/support/hash.h"
 #include "shim/base/task.h"
 #include "shim/symbols/cache.h"
 #include "shim/symbols/demangle.h"
@@ -24,6 +25,12 @@ enum { HEAVY_ADDRESSES = 64 };
 #define HEAVY_DEBUG_SIZE (16 * MIB)
 #define TURN_PAUSE (5 * MILLISECOND)
 
+// Neighbouring addresses share their functions, and demangling is slow, so the latest are kept.
+enum { SPELLED = 256 };
+struct spelled {
+    const char *system_name, *name;
+};
+
 struct batch {
     const struct lookup *lookup;
     unsigned variant;
@@ -31,6 +38,7 @@ struct batch {
     struct sources sources;
     struct targets targets;
     bool is_stripped, tables_fell_short, is_damaged;
+    struct spelled spelled[SPELLED];
 };
 
 static const char *short_name(const struct module *module) {
@@ -70,16 +78,22 @@ static const char *find_shortfall(const struct batch *batch, const struct target
     return NULL;
 }
 
-static struct profile_line describe(const char *symbol, const struct target_frame *frame,
-                                    struct texts *texts) {
-    char name[TEXT_SIZE];
-    demangle(symbol, name);
-    return (struct profile_line){texts_keep(texts, name), texts_keep(texts, symbol),
-                                 texts_keep(texts, frame->file), frame->line, frame->start_line};
+static struct profile_line describe(struct batch *batch, const char *symbol,
+                                    const struct target_frame *frame) {
+    struct texts *texts = batch->lookup->texts;
+    const char *system_name = texts_keep(texts, symbol);
+    struct spelled *spelled = &batch->spelled[hash_word(0, (uintptr_t)system_name) % SPELLED];
+    if (spelled->system_name != system_name) {
+        char name[TEXT_SIZE];
+        demangle(symbol, name);
+        *spelled = (struct spelled){system_name, texts_keep(texts, name)};
+    }
+    return (struct profile_line){spelled->name, system_name, texts_keep(texts, frame->file),
+                                 frame->line, frame->start_line};
 }
 
 // The outermost function is named by its symbol, so it is the same with and without debug files.
-static void compose(const struct batch *batch, const struct target *target,
+static void compose(struct batch *batch, const struct target *target,
                     struct symbols_query *query) {
     static const struct target_frame no_frame = {.name = "", .file = ""};
     struct texts *texts = batch->lookup->texts;
@@ -93,7 +107,7 @@ static void compose(const struct batch *batch, const struct target *target,
     query->lines = lines;
     query->line_count = count;
     for (; frame->caller; frame = frame->caller)
-        *lines++ = describe(*frame->name ? frame->name : "[inlined]", frame, texts);
+        *lines++ = describe(batch, *frame->name ? frame->name : "[inlined]", frame);
 
     const char *name = target->symbol ? target->symbol : frame->name;
     uint64_t start = target->symbol         ? target->symbol_start
@@ -105,7 +119,7 @@ static void compose(const struct batch *batch, const struct target *target,
     query->function_offset = target->address - start;
     if (!query->is_named)
         snprintf(text, sizeof text, "%s+0x%" PRIx64, module, start);
-    *lines = describe(query->is_named ? name : text, frame, texts);
+    *lines = describe(batch, query->is_named ? name : text, frame);
 
     const char *shortfall = find_shortfall(batch, target, query->is_named);
     if (shortfall) {

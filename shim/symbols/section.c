@@ -59,7 +59,7 @@ static bool inflate_up_to(struct section *section, uint64_t start) {
 
 bool section_show(struct section *section, uint64_t offset) {
     section->window_size = 0;
-    if (offset >= section->size)
+    if (offset >= section->size || !work_step(section->work))
         return false;
     if (!section->slots &&
         !(section->slots = WORK_NEW(section->work, struct section_slot, count_slots(section))))

@@ -46,7 +46,7 @@ static const char *read_name(const struct search *search, const Elf64_Sym *symbo
     struct cursor cursor = search->names;
     cursor_skip(&cursor, symbol->st_name);
     cursor_text(&cursor, name, sizeof name);
-    char *version = strstr(name, "@");
+    char *version = strchr(name, '@');
     // Go's names hold an @ after a path.
     if (version && !strchr(name, '/'))
         *version = '\0';

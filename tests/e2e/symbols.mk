@@ -1,0 +1,24 @@
+# What test_symbols.py sets beside llvm-symbolizer, and the files that the ELF fuzzer starts from.
+
+SYMBOLIZE_SOURCES := $(filter shim/symbols/% shim/base/% encoder/support/%,$(SOURCES))
+
+$(BUILD)/release/symbols.a: $(call objects,release,$(SYMBOLIZE_SOURCES))
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/symbolize: $(BUILD)/release/tests/e2e/symbolize.c.o $(BUILD)/release/symbols.a
+	$(CC) $(CFLAGS) $^ $(ARCHIVES) -o $@
+
+-include $(BUILD)/release/tests/e2e/symbolize.c.d
+
+test-e2e: $(BUILD)/symbolize
+
+SEED := -O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code tests/hosts/symbols/seed.cc
+
+$(BUILD)/seeds/elf: tests/hosts/symbols/seed.cc
+	@mkdir -p $@
+	c++ $(SEED) -gdwarf-3 -o $@/gcc-3
+	c++ $(SEED) -gdwarf-5 -o $@/gcc-5
+	c++ $(SEED) -gdwarf-5 -gz -o $@/compressed
+	c++ $(SEED) -s -o $@/stripped
+	clang++ $(SEED) -gdwarf-5 -ffunction-sections -o $@/clang-5
+	@touch $@

@@ -1,0 +1,25 @@
+// For programs that test symbols without the process room: any file as a module that is no longer
+// loaded. Include it once.
+#pragma once
+
+#include "shim/base/clock.h"
+#include "shim/process/modules.h"
+
+#include <sys/stat.h>
+
+bool modules_read(const struct module *module, uintptr_t address, void *bytes, size_t size) {
+    (void)module, (void)address, (void)bytes, (void)size;
+    return false;
+}
+
+// Each has a new id, so nothing about it is cached.
+static inline struct module unloaded_module(const char *path) {
+    static unsigned last_id;
+    struct stat status = {0};
+    stat(path, &status);
+    return (struct module){
+        .id = ++last_id,
+        .file = {status.st_dev, status.st_ino, status.st_size, clock_nanoseconds(status.st_mtim)},
+        .name = path,
+        .path = path};
+}
