@@ -82,9 +82,8 @@ bool image_open_file(struct image *image, struct work *work, const char *path) {
         return false;
     }
     // Section headers come last, so a file that was cut short has lost them.
-    image->is_open =
-        read_segments(image) &&
-        is_in_file(image, image->header.e_shoff, image->header.e_shnum * sizeof(Elf64_Shdr));
+    image->is_open = read_segments(image) && is_in_file(image, image->header.e_shoff,
+                                                        image->header.e_shnum * sizeof(Elf64_Shdr));
     if (image->is_open)
         read_sections(image);
     else

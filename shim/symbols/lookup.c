@@ -93,8 +93,7 @@ static struct profile_line describe(struct batch *batch, const char *symbol,
 }
 
 // The outermost function is named by its symbol, so it is the same with and without debug files.
-static void compose(struct batch *batch, const struct target *target,
-                    struct symbols_query *query) {
+static void compose(struct batch *batch, const struct target *target, struct symbols_query *query) {
     static const struct target_frame no_frame = {.name = "", .file = ""};
     struct texts *texts = batch->lookup->texts;
     const struct target_frame *frame = target->frames ? target->frames : &no_frame;

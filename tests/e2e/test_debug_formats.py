@@ -1,0 +1,145 @@
+"""Our reading of debug information beside llvm-symbolizer's, over what compilers and linkers write.
+
+These run build/symbolize, which `make test-e2e` builds.
+"""
+
+import collections
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support import BUILD, HOSTS, build_host, build_plugin
+
+Line = collections.namedtuple("Line", "name system_name file line start_line shortfall")
+LIBC = subprocess.getoutput("cc -print-file-name=libc.so.6")
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options)
+
+
+def some_addresses(path, count):
+    start, size = re.search(r" \.text +\w+ +(\w+) \w+ (\w+)", run("readelf", "-SW", path).stdout
+                            ).groups()
+    code = range(int(start, 16), int(start, 16) + int(size, 16))
+    return random.Random(1).sample(code, min(count, len(code)))
+
+
+def as_input(addresses):
+    return "".join(f"{address:#x}\n" for address in addresses)
+
+
+def symbolize(path, addresses):
+    """Each address's lines, and the peak of resident memory in KiB."""
+    build_id = re.findall(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)
+    result = run(BUILD / "symbolize", path, *build_id, input=as_input(addresses))
+    answers = collections.defaultdict(list)
+    for row in result.stdout.splitlines():
+        address, *fields = row.split("\t")
+        answers[int(address, 16)].append(Line(*fields))
+    return answers, int(result.stderr.split()[1])
+
+
+def place(file, line, start_line):
+    # Under a relative compilation directory, llvm-symbolizer writes that directory twice.
+    file = os.path.normpath(file) if file.startswith("/") else os.path.basename(file)
+    return (file if int(line) else "", int(line), int(start_line))
+
+
+def assert_agrees(path, reference=None):
+    addresses = some_addresses(path, 2000)
+    ours, _ = symbolize(path, addresses)
+    theirs = run("llvm-symbolizer", "--output-style=JSON", "--no-demangle", "-e", reference or path,
+                 input=as_input(addresses)).stdout.splitlines()
+    inlined = 0
+    for address, row in zip(addresses, theirs, strict=True):
+        lines, frames = ours[address], json.loads(row)["Symbol"]
+        assert not lines[0].shortfall
+        assert [place(line.file, line.line, line.start_line) for line in lines] == [
+            place(frame["FileName"], frame["Line"], frame["StartLine"]) for frame in frames
+        ], hex(address)
+        for line, frame in zip(lines[:-1], frames):
+            name = frame["FunctionName"].removeprefix("__GI_").partition("<")[0]
+            assert name.lstrip("_") in line.system_name, hex(address)
+            inlined += 1
+    assert inlined > 200
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("g++", ""),
+    ("g++", "-gdwarf-2 -gz -no-pie"),
+    ("g++", "-gdwarf-4 -flto"),
+    ("clang++", "-ffunction-sections -fuse-ld=lld"),
+    ("clang++", "-gdwarf-4 -gdwarf64"),
+])
+def test_cpp_agrees_with_llvm(compiler, flags):
+    assert_agrees(build_host("symbols/containers.cc", *flags.split(), compiler=compiler))
+
+
+def test_rust_agrees_with_llvm():
+    assert_agrees(build_host("symbols/containers.rs"))
+
+
+def test_libc_s_debug_package_agrees_with_llvm():
+    assert_agrees(LIBC)
+
+
+def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path):
+    original = build_host("symbols/containers.cc", compiler="g++")
+    for name in ("one", "two"):
+        shutil.copy(original, tmp_path / name)
+    run("dwz", "-m", "shared", "one", "two", cwd=tmp_path)
+    assert_agrees(tmp_path / "one", reference=original)
+
+    (tmp_path / "shared").unlink()
+    [[line]] = symbolize(tmp_path / "one", some_addresses(original, 1))[0].values()
+    assert ".gnu_debugaltlink" in line.shortfall
+
+
+def test_a_lambda_that_gcc_gave_no_symbol_is_qualified():
+    library = build_plugin("symbols/seed.cc", compiler="g++")
+    answers, _ = symbolize(library, some_addresses(library, 2000))
+    assert "shapes::measure()::{unnamed type}::operator()" in {
+        line.name for lines in answers.values() for line in lines}
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_discarded_code_lends_no_lines_to_what_lies_near_address_zero(compiler):
+    program = build_host("symbols/containers.cc", "-ffunction-sections", "-Wl,--gc-sections",
+                         "-Wl,-z,noseparate-code", compiler=compiler)
+    source = (HOSTS / "symbols/containers.cc").read_text()
+    first = 1 + source.partition("void discarded")[0].count("\n")
+    answers, _ = symbolize(program, range(0, 0x4000, 3))
+    own = {int(line.line) for lines in answers.values() for line in lines
+           if line.file.endswith("containers.cc")}
+    assert own and not own & set(range(first, first + 5))
+
+
+@pytest.mark.parametrize("tools, flags", [
+    ("", "-fcf-protection=none"), ("", "-fuse-ld=lld"), ("aarch64-linux-gnu-", "-O2")])
+def test_stubs_are_named_as_objdump_names_them(tools, flags):
+    library = build_plugin("symbols/plugin.c", flags, compiler=tools + "gcc")
+    listing = run(tools + "objdump", "-d", library).stdout
+    address = int(re.search(r"(\w+) <malloc@plt>:", listing)[1], 16) + 4
+    assert symbolize(library, [address])[0][address][0].name == "malloc@plt"
+
+
+def test_500_mb_of_debug_information_is_read_in_64_mb(tmp_path):
+    unit, large = tmp_path / "unit.o", tmp_path / "large.so"
+    run("g++", "-O2", "-g", "-fPIC", "-c", HOSTS / "symbols/containers.cc", "-o", unit)
+    run("ld.lld", "-shared", "-z", "muldefs", *[unit] * 1400, "-o", large)
+    try:
+        assert large.stat().st_size > 500e6
+        answers, peak = symbolize(large, some_addresses(large, 5000))
+    finally:
+        large.unlink()
+    assert peak < 64 << 10
+    # On a slow machine the time runs out, and then the answer must say so.
+    placed = sum(bool(lines[0].file) for lines in answers.values())
+    excused = sum("time to read" in lines[0].shortfall for lines in answers.values())
+    assert placed > 100 and placed + excused > 0.95 * len(answers)
