@@ -25,6 +25,10 @@ enum { HEAVY_ADDRESSES = 64 };
 #define HEAVY_DEBUG_SIZE (16 * MIB)
 #define TURN_PAUSE (5 * MILLISECOND)
 
+// Every reading inflates from the start. Past this it would never reach the end in time, and each
+// request would spend its whole budget in trying.
+#define MOST_INFLATED (256 * MIB)
+
 // Neighbouring addresses share their functions, and demangling is slow, so the latest are kept.
 enum { SPELLED = 256 };
 struct spelled {
@@ -37,6 +41,7 @@ struct batch {
     struct work work;
     struct sources sources;
     struct targets targets;
+    const char *obstacle; // or NULL: why its debug information is not read
     bool is_stripped, tables_fell_short, is_damaged;
     struct spelled spelled[SPELLED];
 };
@@ -63,18 +68,25 @@ static const char *find_shortfall(const struct batch *batch, const struct target
                    ? "was deleted, replaced or put out of reach after it was loaded, so only its "
                      "exported functions have names."
                    : "was unloaded and its file is gone or replaced, so it has no names.";
-    if (sources->debug->has_unknown_compression)
-        return "has debug information that is not compressed with zlib, so files, lines and "
-               "inlined functions are missing.";
-    if (sources->lacks_shared)
-        return "has debug information whose shared part (.gnu_debugaltlink) was not found, so "
-               "files, lines and inlined functions are missing.";
+    if (batch->obstacle)
+        return batch->obstacle;
     if (batch->is_damaged && !target->frames)
         return "has damaged debug information, so some files, lines and inlined functions are "
                "missing.";
     if (!is_named && !batch->lookup->module->is_vdso && batch->is_stripped)
         return "is stripped, so some functions are shown by offset; its debug symbols would name "
                "them.";
+    return NULL;
+}
+
+static const char *find_obstacle(const struct sources *sources, const struct section *info) {
+    if (sources->debug->has_unknown_compression ||
+        (info->compressed_size && info->size > MOST_INFLATED))
+        return "has no files, lines or inlined functions, because its debug information is too "
+               "large to inflate or is not zlib's; objcopy --decompress-debug-sections mends that.";
+    if (sources->lacks_shared)
+        return "has no files, lines or inlined functions, because the shared part of its debug "
+               "information (.gnu_debugaltlink) was not found.";
     return NULL;
 }
 
@@ -166,8 +178,10 @@ static void read_tables(struct batch *batch) {
 static void answer_batch(struct batch *batch, struct symbols_query **queries, size_t count) {
     const struct lookup *lookup = batch->lookup;
     struct sources *sources = &batch->sources;
-    uint64_t debug_size =
-        lookup->kind == TABLES_CODE && !sources->lacks_shared ? dwarf_size(sources->debug) : 0;
+    struct section info = image_section(
+        sources->debug, image_find_section(sources->debug, ".debug_info"), SECTION_IN_ORDER);
+    batch->obstacle = find_obstacle(sources, &info);
+    uint64_t debug_size = lookup->kind == TABLES_CODE && !batch->obstacle ? info.size : 0;
     enum lane lane =
         debug_size > HEAVY_DEBUG_SIZE && count > HEAVY_ADDRESSES ? LANE_HEAVY : LANE_LIGHT;
     bool has_turn = debug_size && take_turn(lane, lookup->debug_deadline);

@@ -2,9 +2,9 @@
 
 #include "shim/base/task.h"
 
-// One reading may take half of what all may, so that the heaviest leaves room for the others.
-#define MOST_FOR_ALL (48 * MIB)
-#define MOST_FOR_ONE (MOST_FOR_ALL / 2)
+// The heaviest reading leaves room for the others.
+#define MOST_FOR_ALL (44 * MIB)
+#define MOST_FOR_ONE (32 * MIB)
 
 static SERVER_STATE size_t mapped_by_all;
 

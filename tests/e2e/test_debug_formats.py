@@ -101,6 +101,17 @@ def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path):
     assert ".gnu_debugaltlink" in line.shortfall
 
 
+@pytest.mark.parametrize("field, value", [(0, 2), (8, 1 << 30)], ids=["zstd", "1GiB"])
+def test_compression_that_can_t_be_read_leaves_the_symbols_and_is_told(tmp_path, field, value):
+    library = shutil.copy(build_plugin("symbols/plugin.c", "-gz"), tmp_path)
+    header = re.search(r"\.debug_info +\w+ +\w+ (\w+).* C ", run("readelf", "-SW", library).stdout)
+    with open(library, "r+b") as file:
+        os.pwrite(file.fileno(), value.to_bytes(4, "little"), int(header[1], 16) + field)
+    address = int(re.search(r"(\w+) t hidden_first", run("nm", library).stdout)[1], 16)
+    [line] = symbolize(library, [address])[0][address]
+    assert line.name == "hidden_first" and "--decompress-debug-sections" in line.shortfall
+
+
 def test_a_lambda_that_gcc_gave_no_symbol_is_qualified():
     library = build_plugin("symbols/seed.cc", compiler="g++")
     answers, _ = symbolize(library, some_addresses(library, 2000))

@@ -9,7 +9,7 @@ static const struct {
     enum section_access access;
 } sections[DEBUG_SECTIONS] = {
     [DEBUG_INFO] = {".debug_info", SECTION_AT_RANDOM},
-    [DEBUG_ABBREV] = {".debug_abbrev", SECTION_AT_RANDOM},
+    [DEBUG_ABBREV] = {".debug_abbrev", SECTION_IN_ORDER},
     [DEBUG_ARANGES] = {".debug_aranges", SECTION_IN_ORDER},
     [DEBUG_RANGES] = {".debug_ranges", SECTION_IN_ORDER},
     [DEBUG_RNGLISTS] = {".debug_rnglists", SECTION_IN_ORDER},
@@ -133,10 +133,6 @@ static uint64_t find_first_code(const struct image *image) {
 static struct section open_section(struct image *image, enum reader_section which) {
     return image_section(image, image_find_section(image, sections[which].name),
                          sections[which].access);
-}
-
-uint64_t dwarf_size(struct image *image) {
-    return open_section(image, DEBUG_INFO).size;
 }
 
 bool dwarf_describe(struct image *image, struct image *shared, const struct targets *targets) {

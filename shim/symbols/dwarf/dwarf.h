@@ -7,9 +7,6 @@
 #include "shim/symbols/image.h"
 #include "shim/symbols/targets.h"
 
-// Of .debug_info once inflated: a measure of how long reading may take. 0 if there is none.
-SERVER_ONLY uint64_t dwarf_size(struct image *image);
-
 // Sets each target's `frames` and `is_settled`, for as long as the budget lasts. `shared` is dwz's
 // file, or closed. False if something was damaged: a damaged unit gives no frames at all.
 SERVER_ONLY bool dwarf_describe(struct image *image, struct image *shared,
