@@ -25,7 +25,7 @@ static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",   
 
 struct spelling {
     const char *symbol;
-    const char *disguise; // or NULL: what libiberty was given in place of `symbol`
+    char disguise[LONGEST_RUST]; // what Rust's demangler is given in place of `symbol`
     size_t symbol_length;
     char *name;
     size_t length, seen;
@@ -103,17 +103,14 @@ static void take_rust(const char *text, size_t size, void *context) {
 // before its length. With every such `u` disguised those symbols fail to parse, and the others are
 // spelled from the original.
 static bool spell_rust(struct spelling *spelling) {
-    char disguise[LONGEST_RUST];
-    if (spelling->symbol_length >= sizeof disguise)
+    char *disguise = spelling->disguise;
+    if (spelling->symbol_length >= sizeof spelling->disguise)
         return false;
     memcpy(disguise, spelling->symbol, spelling->symbol_length + 1);
     for (char *next = disguise; disguise[1] == 'R' && *next; next++)
         if (next[0] == 'u' && next[1] >= '0' && next[1] <= '9')
             *next = 'U';
-    spelling->disguise = disguise;
-    bool is_spelled = rust_demangle_callback(disguise, DMGL_NO_OPTS, take_rust, spelling);
-    spelling->disguise = NULL;
-    return is_spelled;
+    return rust_demangle_callback(disguise, DMGL_NO_OPTS, take_rust, spelling);
 }
 
 // `outer(int)::{lambda(int)#1}` becomes `outer()::{lambda(int)#1}`, and a thunk loses its list too.
