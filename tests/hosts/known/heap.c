@@ -1,6 +1,8 @@
 // Call sites that each allocate a known amount.
 #include "tests/hosts/known/known.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the macros take statements and define functions
+
 enum { TOTAL = 256 << 20, KEEP_ONE_IN = 4, PASSED = 5000 };
 
 #define SIZES(EACH) EACH(16) EACH(200) EACH(4096) EACH(100000) EACH(524288) EACH(16777216)
@@ -84,6 +86,8 @@ static void address(void) {
     known_report("leak", (int64_t)(uintptr_t)leak);
     known_report("settle", (int64_t)(uintptr_t)settle);
 }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
     static const struct scene scenes[] = {{"sizes", sizes},

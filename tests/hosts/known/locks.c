@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <threads.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the macros take statements and define functions
+
 enum { WAITERS = 5 };
 
 // One holder keeps five waiters waiting for a second.
@@ -214,6 +216,8 @@ SITE void uncontended(void) {
         pthread_rwlock_unlock(&shared);
     }
 }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
     static const struct scene scenes[] = {{"kinds", every_kind},

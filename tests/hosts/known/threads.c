@@ -10,6 +10,8 @@
 #include <sys/select.h>
 #include <sys/syscall.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the macros take statements and define functions
+
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t index_lock = PTHREAD_RWLOCK_INITIALIZER;
@@ -180,6 +182,8 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 static void skip_minutes(void) {
     skipped_seconds = 7 * 60 + 1;
 }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
     static const struct scene scenes[] = {{"waiters", start_waiters}, {"spinner", start_spinner},
