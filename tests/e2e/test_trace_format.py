@@ -1,11 +1,28 @@
 """The trace encoder against Go's reader, on random records of which some are lost or garbled."""
 
+import io
 import subprocess
 
 import pytest
 
 from support import build_host, fetch
-from support.trace import Trace
+from support.trace import Trace, parse
+
+NO_THREAD = 2**64 - 1
+
+
+def batches(path):
+    """The generation and the thread of each."""
+    stream = io.BytesIO(path.read_bytes()[16:])
+
+    def number():
+        [byte] = stream.read(1)
+        return byte if byte < 0x80 else byte - 0x80 + (number() << 7)
+
+    while stream.read(1):
+        generation, thread, _, size = (number() for _ in range(4))
+        stream.read(size)
+        yield generation, thread
 
 
 def story(path, seed, steps):
@@ -20,9 +37,16 @@ def test_go_accepts_any_records(tmp_path, first_seed):
         assert trace.text.count("Running->Waiting") > 10, seed
 
 
-def test_batches_split_and_the_viewer_draws_a_garbled_trace(tmp_path):
+def test_a_thread_with_more_events_than_fit_a_batch_gets_several(tmp_path):
+    path = story(tmp_path / "trace", 0, 500000)
+    result = parse(path, subprocess.DEVNULL)
+    assert result.returncode == 0, result.stderr[:2000]
+    of_threads = [batch for batch in batches(path) if batch[1] != NO_THREAD]
+    assert len(set(of_threads)) < len(of_threads)
+
+
+def test_the_viewer_draws_a_garbled_trace(tmp_path):
     trace = Trace(story(tmp_path / "trace", 10, 20000))
-    assert trace.path.stat().st_size > 4 << 16
     with trace.viewer() as url:
         for view in ("proc", "thread"):
             assert len(fetch(f"{url}/jsontrace?view={view}").json()["traceEvents"]) > 5000

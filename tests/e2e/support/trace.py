@@ -21,6 +21,11 @@ def _parse_flag():
     return "-d=parsed" if "parsed" in usage else "-d=1"
 
 
+def parse(path, output=subprocess.PIPE):
+    return subprocess.run([_tool(), _parse_flag(), path], stdout=output, stderr=subprocess.PIPE,
+                          errors="replace", timeout=100)
+
+
 @dataclasses.dataclass
 class Event:
     thread: int
@@ -34,8 +39,7 @@ class Trace:
 
     def __init__(self, path, is_whole=True):
         self.path = path
-        result = subprocess.run([_tool(), _parse_flag(), path], capture_output=True,
-                                errors="replace", timeout=100)
+        result = parse(path)
         assert result.returncode == 0 or not is_whole, result.stderr[:2000]
         self.text = result.stdout
 
@@ -50,7 +54,7 @@ class Trace:
 
     def threads(self):
         """The name of each, by its id."""
-        found = re.findall(r"GoID=(\d+) NotExist->Runnable.*\nTransitionStack=\n\t(.*) @", self.text)
+        found = re.findall(r"GoID=(\d+) NotExist->.*\nTransitionStack=\n\t(.*) @", self.text)
         return {int(thread): name for thread, name in found}
 
     def notes(self):
