@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -102,13 +104,19 @@ int descriptor_number(struct descriptor *descriptor) {
     return descriptor->number;
 }
 
+void descriptor_lose(struct descriptor *descriptor) {
+    if (descriptor_number(descriptor) < 0)
+        return;
+    KERNEL(close, descriptor->number);
+    if (!table_is_private)
+        unshare_entry(descriptor);
+    descriptor->number = -1;
+}
+
 void descriptor_close(struct descriptor *descriptor) {
     if (!descriptor->open)
         return;
-    if (descriptor_number(descriptor) >= 0)
-        KERNEL(close, descriptor->number);
-    if (!table_is_private)
-        unshare_entry(descriptor);
+    descriptor_lose(descriptor);
     *descriptor->link = descriptor->next;
     if (descriptor->next)
         descriptor->next->link = descriptor->link;
@@ -119,9 +127,32 @@ struct descriptor *descriptor_first(void) {
     return first;
 }
 
+static long host_table_size(void) {
+    static const char field[] = "FDSize:";
+    char status[1024] = "";
+    long file = KERNEL(openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    KERNEL(read, file, status, sizeof status - 1);
+    KERNEL(close, file);
+    const char *size = strstr(status, field);
+    return size ? strtol(size + sizeof field - 1, NULL, 10) : 0;
+}
+
 bool descriptor_leave_host_table(int also) {
-    (void)also;
-    return false;
+    unsigned kept = (unsigned)also;
+    if (KERNEL(close_range, kept + 1, UINT_MAX, CLOSE_RANGE_IN_A_COPY) == 0) {
+        if (also > 0)
+            KERNEL(close_range, 0, kept - 1, 0);
+        return table_is_private = true;
+    }
+    // Before Linux 5.9 the whole table has to be copied, and then emptied.
+    long size = host_table_size();
+    table_is_private = size > 0 && KERNEL(unshare, CLONE_FILES) == 0;
+    for (long number = 0; table_is_private && number < 2 * size; number++)
+        if (number != also)
+            KERNEL(close, number);
+    return table_is_private;
 }
 
 bool descriptor_table_is_shared(void) {

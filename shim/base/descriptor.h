@@ -27,11 +27,13 @@ SERVER_ONLY int descriptor_number(struct descriptor *descriptor);
 
 SERVER_ONLY void descriptor_close(struct descriptor *descriptor);
 
+// Closes the file, and leaves the descriptor for its owner to find lost.
+SERVER_ONLY void descriptor_lose(struct descriptor *descriptor);
+
 // Every open descriptor, through `next`.
 SERVER_ONLY struct descriptor *descriptor_first(void);
 
-// Gives this thread its own table, holding only the open descriptors and `also` (or -1). False if
-// the kernel refuses.
+// Gives this thread its own table, holding only `also` (or -1). False if the kernel refuses.
 SERVER_ONLY bool descriptor_leave_host_table(int also);
 
 // After descriptor_leave_host_table failed, or before it is tried.

@@ -1,7 +1,9 @@
 #include "shim/base/task.h"
 
+#include "shim/base/local.h"
 #include "shim/base/pages.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdalign.h>
 
@@ -77,6 +79,10 @@ struct task *task_current(void) {
     return current;
 }
 
+bool task_is_this_thread(void) {
+    return local.runs_tasks;
+}
+
 static void suspend(struct descriptor *descriptor, short events, int64_t deadline) {
     current->awaited = descriptor;
     current->events = events;
@@ -134,7 +140,8 @@ static struct pollfd *add_entry(size_t *count, struct descriptor *descriptor, sh
 static void poll_entries(size_t count, int64_t deadline) {
     int64_t now = clock_now();
     struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
-    if (KERNEL(ppoll, entries, count, &timeout, NULL, 0) < 0) {
+    long result = KERNEL(ppoll, entries, count, &timeout, NULL, 0);
+    if (result < 0 && result != -EINTR) {
         // Perhaps the host set a limit on descriptors below `count`. Let every task try.
         timeout = clock_timespec(FAILURE_PAUSE);
         KERNEL(ppoll, NULL, 0, &timeout, NULL, 0);
@@ -143,10 +150,10 @@ static void poll_entries(size_t count, int64_t deadline) {
     }
 }
 
-static void await_events(struct descriptor *doorbell, int64_t deadline) {
+static bool await_events(struct descriptor *doorbell, int64_t deadline) {
     size_t count = 0;
-    if (reserve_entries(task_count))
-        add_entry(&count, doorbell, POLLIN);
+    const struct pollfd *bell =
+        reserve_entries(task_count) ? add_entry(&count, doorbell, POLLIN) : NULL;
     for (struct task *task = tasks; task; task = task->next) {
         if (task->awaited &&
             !(task->awaited_entry = add_entry(&count, task->awaited, task->events)))
@@ -164,10 +171,12 @@ static void await_events(struct descriptor *doorbell, int64_t deadline) {
             task_hurry(task);
         }
     }
+    return bell && bell->revents;
 }
 
-void task_turn(struct descriptor *doorbell, int64_t deadline) {
-    await_events(doorbell, deadline);
+bool task_turn(struct descriptor *doorbell, int64_t deadline) {
+    local.runs_tasks = true;
+    bool rang = await_events(doorbell, deadline);
     int64_t now = clock_now();
     for (struct task **link = &tasks, *task; (task = *link);) {
         if (task->happened || task->woken || task->deadline <= now) {
@@ -184,4 +193,5 @@ void task_turn(struct descriptor *doorbell, int64_t deadline) {
             link = &task->next;
         }
     }
+    return rang;
 }

@@ -16,6 +16,9 @@ SERVER_ONLY struct task *task_start(void (*function)(void *), void *argument);
 
 SERVER_ONLY struct task *task_current(void);
 
+// True on the thread that runs the loop.
+SIGNAL_SAFE bool task_is_this_thread(void);
+
 // Waits until `descriptor` has one of poll's `events`, has failed or is lost. False if the deadline
 // came first, or task_wake did.
 SERVER_ONLY bool task_wait(struct descriptor *descriptor, short events, int64_t deadline);
@@ -41,5 +44,5 @@ SERVER_ONLY void task_watch(struct descriptor *socket);
 SERVER_ONLY void task_pace(void);
 
 // One turn of the loop: waits for something to do, but not past `deadline` nor once `doorbell` can
-// be read, then runs each ready task for one step.
-SERVER_ONLY void task_turn(struct descriptor *doorbell, int64_t deadline);
+// be read, then runs each ready task for one step. True if the doorbell rang.
+SERVER_ONLY bool task_turn(struct descriptor *doorbell, int64_t deadline);

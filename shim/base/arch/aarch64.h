@@ -5,6 +5,7 @@
 #define ARCH_HAS_LINK_REGISTER 1
 
 // DWARF's register numbers, which are also libunwind's.
+enum { ARCH_DWARF_IP = 32 };
 enum { ARCH_DWARF_FP = 29, ARCH_DWARF_SP = 31, ARCH_DWARF_LINK = 30, ARCH_DWARF_COUNT = 31 };
 
 // What arch_switch leaves on a stack, in words, and which of them it returns through.

@@ -5,6 +5,7 @@
 #define ARCH_HAS_LINK_REGISTER 0
 
 // DWARF's register numbers, which are also libunwind's.
+enum { ARCH_DWARF_IP = 16 };
 enum { ARCH_DWARF_FP = 6, ARCH_DWARF_SP = 7, ARCH_DWARF_LINK = -1, ARCH_DWARF_COUNT = 17 };
 
 // What arch_switch leaves on a stack, in words, and which of them it returns through. One more word

@@ -1,0 +1,28 @@
+// Everything that differs between C libraries. Each file in libc/ defines:
+//
+//   libc_next                     the definition of a function that ours hides
+//   libc_mutex_is_held            a look at a lock, without taking it; any of these may be stale
+//   libc_mutex_has_waiters
+//   libc_mutex_owner              a thread id, or 0
+//   libc_rwlock_stops_reader, libc_rwlock_stops_writer, libc_rwlock_owner
+//   libc_semaphore_is_empty
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define LIBC_PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
+
+// The first real-time signal in the kernel's numbering. Every libc keeps it from the application.
+enum { LIBC_PRIVATE_SIGNAL = 32 };
+
+#ifdef __GLIBC__
+#include "shim/base/libc/glibc.h"
+#else
+#include "shim/base/libc/musl.h"
+#endif

@@ -1,0 +1,47 @@
+#pragma once
+
+// Before 2.36, dlsym gives the oldest version of a function, which for conditions is another ABI.
+HOOK_SAFE static inline void *libc_next(const char *name) {
+#ifdef __x86_64__
+    static const char family[] = "pthread_cond_";
+    if (strncmp(name, family, sizeof family - 1) == 0 && !strstr(name, "clock"))
+        return dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+#endif
+    return dlsym(RTLD_NEXT, name);
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {
+    return LIBC_PEEK(mutex->__data.__lock) != 0;
+}
+
+// Always true of a held robust or priority-inheriting mutex, whose word is its owner's id.
+SIGNAL_SAFE static inline bool libc_mutex_has_waiters(const pthread_mutex_t *mutex) {
+    return (unsigned)LIBC_PEEK(mutex->__data.__lock) > 1;
+}
+
+SIGNAL_SAFE static inline pid_t libc_mutex_owner(const pthread_mutex_t *mutex) {
+    return LIBC_PEEK(mutex->__data.__owner);
+}
+
+// Read-write locks were rewritten in 2.25, and a library built for an older glibc meets both kinds.
+// In both, the seventh word is the writer's id. The first is now flags and a count of readers;
+// before, the count was the second.
+enum { LIBC_RWLOCK_WRITE_PHASE = 1, LIBC_RWLOCK_WRITE_LOCKED = 2, LIBC_RWLOCK_WRITER_WORD = 6 };
+
+SIGNAL_SAFE static inline pid_t libc_rwlock_owner(const pthread_rwlock_t *lock) {
+    return LIBC_PEEK(((const int *)lock)[LIBC_RWLOCK_WRITER_WORD]);
+}
+
+SIGNAL_SAFE static inline bool libc_rwlock_stops_reader(const pthread_rwlock_t *lock) {
+    return (LIBC_PEEK(((const int *)lock)[0]) & LIBC_RWLOCK_WRITE_LOCKED) ||
+           libc_rwlock_owner(lock);
+}
+
+SIGNAL_SAFE static inline bool libc_rwlock_stops_writer(const pthread_rwlock_t *lock) {
+    return (LIBC_PEEK(((const int *)lock)[0]) & ~LIBC_RWLOCK_WRITE_PHASE) ||
+           LIBC_PEEK(((const int *)lock)[1]) || libc_rwlock_owner(lock);
+}
+
+SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
+    return LIBC_PEEK(*(const unsigned *)semaphore) == 0;
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+// A mutex is the words {type, lock, waiters}; a read-write lock and a semaphore {value, waiters}.
+#define LIBC_WORD(object, index) LIBC_PEEK(((const int *)(object))[index])
+enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK = 0x7fffffff };
+
+HOOK_SAFE static inline void *libc_next(const char *name) {
+    return dlsym(RTLD_NEXT, name);
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {
+    return LIBC_WORD(mutex, 1) != 0;
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_has_waiters(const pthread_mutex_t *mutex) {
+    return LIBC_WORD(mutex, 2) != 0;
+}
+
+// A normal mutex does not know its owner.
+SIGNAL_SAFE static inline pid_t libc_mutex_owner(const pthread_mutex_t *mutex) {
+    return LIBC_WORD(mutex, 0) & LIBC_MUTEX_KIND_MASK ? LIBC_WORD(mutex, 1) & LIBC_OWNER_MASK : 0;
+}
+
+SIGNAL_SAFE static inline pid_t libc_rwlock_owner(const pthread_rwlock_t *lock) {
+    (void)lock;
+    return 0;
+}
+
+SIGNAL_SAFE static inline bool libc_rwlock_stops_reader(const pthread_rwlock_t *lock) {
+    return (LIBC_WORD(lock, 0) & LIBC_VALUE_MASK) == LIBC_VALUE_MASK;
+}
+
+SIGNAL_SAFE static inline bool libc_rwlock_stops_writer(const pthread_rwlock_t *lock) {
+    return LIBC_WORD(lock, 0) != 0;
+}
+
+SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
+    return (LIBC_WORD(semaphore, 0) & LIBC_VALUE_MASK) == 0;
+}

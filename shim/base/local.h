@@ -1,0 +1,40 @@
+// All of our thread-local state. It stays a few words long, because initial-exec TLS is scarce.
+#pragma once
+
+#include "encoder/support/hash.h"
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+
+struct local {
+    size_t heap_countdown; // bytes to go until an allocation takes the slow path
+    size_t heap_detours;   // how many have
+    struct thread *thread; // NULL unless we saw this thread start
+    uint64_t random;
+
+    // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
+    // it set: set it only with signals blocked, or before main.
+    bool inside;
+    bool runs_tasks;     // this is the server thread
+    bool finding_real;   // inside dlsym, which may allocate before there is an allocator
+    bool heap_drawn;     // heap_countdown leads to a sample, not just to another look
+    bool signal_differs; // see process/signal.c
+    bool signal_held;
+};
+
+extern THREAD_LOCAL struct local local;
+
+SIGNAL_SAFE uint64_t local_random(void);
+
+// True one time in `odds`.
+SIGNAL_SAFE static inline bool local_chance(uint64_t odds) {
+    return odds <= 1 || local_random() % odds == 0;
+}
+
+// Blocks every signal and sets `inside`. Give what it returns to local_leave.
+struct local_outside {
+    uint64_t mask;
+    bool inside;
+};
+SIGNAL_SAFE struct local_outside local_enter(void);
+SIGNAL_SAFE void local_leave(struct local_outside outside);

@@ -1,0 +1,128 @@
+#include "shim/base/log.h"
+
+#include "shim/base/local.h"
+#include "shim/base/task.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LONGEST_LINE = 512, MOST_HELD = 24 };
+
+struct held_line {
+    _Atomic enum log_level level; // off until the text is whole, and again once it is printed
+    char text[LONGEST_LINE];
+};
+
+static struct held_line held[MOST_HELD];
+static _Atomic size_t held_count;
+static bool is_holding;
+static enum log_level allowed = LOG_LEVEL_ERROR;
+static struct stat first_stderr;
+
+static bool is_first_stderr(int number) {
+    struct stat now = {0};
+    return KERNEL(fstat, number, &now) == 0 && now.st_dev == first_stderr.st_dev &&
+           now.st_ino == first_stderr.st_ino;
+}
+
+static void write_all(int number, const char *text, size_t size) {
+    struct local_outside outside = local_enter();
+    long count = 0;
+    while (size > 0 && (count = KERNEL(write, number, text, size)) > 0) {
+        text += count;
+        size -= (size_t)count;
+    }
+    // Our write must not be what kills the host.
+    uint64_t raised = UINT64_C(1) << ((count == -EPIPE ? SIGPIPE : SIGXFSZ) - 1);
+    if (count == -EPIPE || count == -EFBIG)
+        KERNEL(rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
+    local_leave(outside);
+}
+
+void log_write(const char *text, size_t size) {
+    if (is_first_stderr(STDERR_FILENO))
+        write_all(STDERR_FILENO, text, size);
+}
+
+static bool write_from_server(const char *text) {
+    struct descriptor file;
+    struct stat now;
+    const char *path = "/proc/self/fd/2";
+    if (stat(path, &now) != 0 || now.st_ino != first_stderr.st_ino ||
+        !descriptor_adopt(&file,
+                          open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)))
+        return false;
+    if (is_first_stderr(descriptor_number(&file)))
+        write_all(descriptor_number(&file), text, strlen(text));
+    descriptor_close(&file);
+    return true;
+}
+
+static void hold(enum log_level level, const char *text) {
+    size_t place = atomic_fetch_add(&held_count, 1);
+    if (place < MOST_HELD) {
+        memcpy(held[place].text, text, strlen(text) + 1);
+        held[place].level = level;
+    }
+}
+
+void log_line(enum log_level level, const char *format, ...) {
+    if (level > allowed && !is_holding)
+        return;
+    int host_errno = errno;
+    char text[LONGEST_LINE] = "pprofshim: ";
+    size_t length = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + length, sizeof text - length - 1, format, arguments);
+    va_end(arguments);
+    for (; text[length]; length++)
+        if ((unsigned char)text[length] < ' ' || text[length] == '\x7f')
+            text[length] = '?';
+    text[length++] = '\n';
+
+    if (!is_holding && !task_is_this_thread())
+        log_write(text, length);
+    else if (is_holding || !write_from_server(text))
+        hold(level, text);
+    errno = host_errno;
+}
+
+void log_start(void) {
+    KERNEL(fstat, STDERR_FILENO, &first_stderr);
+    is_holding = true;
+}
+
+static void empty_held(enum log_level printed) {
+    for (size_t i = 0; i < held_count && i < MOST_HELD; i++) {
+        enum log_level level = atomic_exchange(&held[i].level, LOG_LEVEL_OFF);
+        if (level != LOG_LEVEL_OFF && level <= printed)
+            log_write(held[i].text, strlen(held[i].text));
+    }
+}
+
+void log_flush(void) {
+    empty_held(allowed);
+}
+
+void log_release(enum log_level level) {
+    allowed = level;
+    is_holding = false;
+    log_flush();
+}
+
+void log_discard(void) {
+    empty_held(LOG_LEVEL_OFF);
+}
+
+void log_after_fork(void) {
+    log_discard();
+    held_count = 0;
+}

@@ -1,0 +1,125 @@
+#include "shim/base/parking.h"
+
+#include "shim/base/arch.h"
+#include "shim/base/descriptor.h"
+#include "shim/base/local.h"
+
+#include <stdalign.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+// The kernel's limit for one message.
+enum { MOST_IN_A_BATCH = 253 };
+
+// Anyone can send to the socket, so a batch begins with a number that only we know.
+struct batch {
+    uint64_t ticket;
+    struct descriptor *descriptors[MOST_IN_A_BATCH];
+};
+
+struct message {
+    struct batch batch;
+    struct iovec vector;
+    struct msghdr header;
+    alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_IN_A_BATCH * sizeof(int))];
+};
+
+static struct {
+    int socket;
+    struct sockaddr_un address;
+    socklen_t address_size;
+    uint64_t ticket;
+} lot = {.socket = -1};
+
+static SERVER_STATE bool has_chosen_table;
+
+static void prepare(struct message *message) {
+    memset(message, 0, sizeof *message);
+    message->vector = (struct iovec){&message->batch, sizeof message->batch};
+    message->header.msg_iov = &message->vector;
+    message->header.msg_iovlen = 1;
+    message->header.msg_control = message->control;
+    message->header.msg_controllen = sizeof message->control;
+}
+
+void parking_open(void) {
+    if (descriptor_table_is_shared())
+        return;
+    long number = KERNEL(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    lot.socket = number < 0 ? -1 : (int)number;
+    lot.address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    lot.address_size = sizeof lot.address;
+    lot.ticket = local_random();
+    // Given no name, the kernel picks an abstract one.
+    KERNEL(bind, lot.socket, &lot.address, sizeof lot.address.sun_family);
+    KERNEL(getsockname, lot.socket, &lot.address, &lot.address_size);
+}
+
+// Sends descriptors from `next` on, and returns the first that did not fit.
+static struct descriptor *put_batch(long sender, struct descriptor *next) {
+    struct message message;
+    prepare(&message);
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
+    size_t count = 0;
+    for (; next && count < MOST_IN_A_BATCH; next = next->next) {
+        if (next->number < 0)
+            continue;
+        memcpy(CMSG_DATA(rights) + count * sizeof(int), &next->number, sizeof(int));
+        message.batch.descriptors[count++] = next;
+    }
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(count * sizeof(int));
+    message.batch.ticket = lot.ticket;
+    message.header.msg_controllen = CMSG_SPACE(count * sizeof(int));
+    message.header.msg_name = &lot.address;
+    message.header.msg_namelen = lot.address_size;
+    KERNEL(sendmsg, sender, &message.header, MSG_DONTWAIT);
+    return next;
+}
+
+void parking_put(bool kept) {
+    if (kept && descriptor_table_is_shared())
+        return;
+    long sender = kept ? KERNEL(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+    for (struct descriptor *next = descriptor_first(); next && sender >= 0;)
+        next = put_batch(sender, next);
+    for (struct descriptor *next = descriptor_first(); next; next = next->next)
+        descriptor_lose(next);
+}
+
+static bool take_batch(void) {
+    struct message message;
+    prepare(&message);
+    if (KERNEL(recvmsg, lot.socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
+        return false;
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
+    size_t count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+    for (size_t i = 0; i < count; i++) {
+        int number;
+        memcpy(&number, CMSG_DATA(rights) + i * sizeof(int), sizeof number);
+        if (message.batch.ticket == lot.ticket && !descriptor_table_is_shared())
+            message.batch.descriptors[i]->number = number;
+        else
+            KERNEL(close, number);
+    }
+    return true;
+}
+
+void parking_take(void) {
+    if (has_chosen_table && descriptor_table_is_shared())
+        return;
+    has_chosen_table = true;
+    bool is_private = descriptor_leave_host_table(lot.socket);
+    while (lot.socket >= 0 && take_batch())
+        ;
+    if (is_private && lot.socket >= 0)
+        KERNEL(close, lot.socket);
+}
+
+void parking_close(void) {
+    if (lot.socket >= 0)
+        KERNEL(close, lot.socket);
+    lot.socket = -1;
+}

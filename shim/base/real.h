@@ -1,0 +1,44 @@
+// The functions that our exports hide.
+//
+// All are looked up at load, because dlsym takes the loader's lock. One that is called sooner, from
+// another library's constructor, is looked up then.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// A family is looked up only if its first member exists: a failed dlsym is slow.
+enum real_family { REAL_LIBC, REAL_NEW, REAL_MALLOCX, REAL_FAMILIES };
+
+struct real_function {
+    void *address;
+    const char *name;
+    size_t family;
+};
+
+// Puts `name` in the table. `first` stands in until it has been looked up.
+#define REAL_FUNCTION(name, family, first)                                                         \
+    static struct real_function real_##name                                                        \
+        __attribute__((section("real_functions"), used, aligned(8))) = {first, #name, family}
+
+// The next definition. One of libc's that is missing here fails with ENOSYS; others are NULL.
+#define REAL(name) ((__typeof__(&(name)))real_get(&real_##name))
+
+// The same, where it is known to have been looked up, or has a stand-in.
+#define REAL_AT_HAND(name) ((__typeof__(&(name)))real_##name.address)
+
+HOOK_SAFE void *real_find(struct real_function *function);
+
+HOOK_SAFE static inline void *real_get(struct real_function *function) {
+    return likely(function->address) ? function->address : real_find(function);
+}
+
+// Looks up the whole table.
+HOOK_SAFE void real_find_all(void);
+
+// Memory for whatever dlsym allocates meanwhile. It is zeroed, and never reused.
+HOOK_SAFE void *real_early_allocate(size_t size);
+HOOK_SAFE bool real_early_holds(const void *address);
+HOOK_SAFE size_t real_early_size(const void *address);

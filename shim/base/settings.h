@@ -1,0 +1,54 @@
+// What the PPROF_ variables ask for. They are copied at load, since hosts overwrite their
+// environment. The four rates may change at any time; the rest never do.
+#pragma once
+
+#include "shim/base/address.h"
+
+#include <stdint.h>
+
+// The highest sampling frequency that can be asked for.
+enum { SETTINGS_MOST_HZ = 10000 };
+
+struct settings {
+    _Atomic int64_t cpu_hz;
+    _Atomic int64_t heap_rate;
+    _Atomic int64_t mutex_fraction;
+    _Atomic int64_t block_rate;
+    _Atomic int64_t signal;
+    _Atomic int64_t sigquit;
+    _Atomic int64_t interval;
+    _Atomic int64_t dump_at; // bytes; if negative, hundredths of a percent of the limit
+    _Atomic int64_t log;
+
+    // NULL if unset.
+    const char *address_text, *exclude, *directory, *token, *token_file, *tls_cert, *tls_key;
+
+    struct address address; // off if the setting was bad
+    bool has_bad_guard;     // a token or TLS setting could not be kept: there must be no server
+};
+
+extern struct settings settings;
+
+struct setting {
+    const char *variable;
+    const char *key; // in the config route; NULL if it is never shown
+    const char *standard;
+
+    // A setting is either text...
+    const char **text;
+
+    // ...or a number.
+    _Atomic int64_t *number;
+    bool (*parse)(const char *text, int64_t *number);
+    const char *accepted;
+    bool is_live; // the config route may change it
+};
+
+// Ends with a row of zeros.
+extern const struct setting settings_table[];
+
+// Reads the environment, and logs one line for each value that can't be understood.
+HOOK_SAFE void settings_load(void);
+
+// True if PPROF_EXCLUDE names `program`.
+HOOK_SAFE bool settings_exclude(const char *program);

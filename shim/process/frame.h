@@ -1,0 +1,43 @@
+// One frame of a stack, in a word: an address inside an instruction, and the module that held it
+// at that moment. Where a stack is not whole, a made-up frame says why.
+#pragma once
+
+#include "shim/process/modules.h"
+
+typedef uint64_t frame;
+
+enum { FRAME_MOST = 128, FRAME_ADDRESS_BITS = 48 };
+
+// Their addresses lie in the first page, where no code does. They are spaced because the text forms
+// add 1 to each, and pprof takes it off again.
+enum {
+    FRAME_TOO_DEEP = 0x10,
+    FRAME_LOST = 0x20,
+    FRAME_HURRIED = 0x30,
+    FRAME_TABLE_FULL = 0x40,
+    FRAME_NOT_SAMPLED = 0x50,
+    FRAME_BEFORE_LOAD = 0x60,
+    FRAME_NO_STACK = 0x70,
+    FRAME_ALLOCATOR = 0x80,
+    FRAME_MADE_UP_LIMIT = 0x1000,
+};
+
+SIGNAL_SAFE static inline uintptr_t frame_address(frame of) {
+    return of & ((UINT64_C(1) << FRAME_ADDRESS_BITS) - 1);
+}
+
+SIGNAL_SAFE static inline frame frame_make(unsigned module_id, uintptr_t address) {
+    return (frame)module_id << FRAME_ADDRESS_BITS | frame_address(address);
+}
+
+SIGNAL_SAFE static inline const struct module *frame_module(frame of) {
+    return modules_get((unsigned)(of >> FRAME_ADDRESS_BITS));
+}
+
+// The frame for an address in `module`, which may be NULL.
+SIGNAL_SAFE static inline frame frame_in(const struct module *module, uintptr_t address) {
+    return frame_make(module ? module->id : 0, address);
+}
+
+// The name of a made-up frame, or NULL.
+SIGNAL_SAFE const char *frame_made_up_name(frame of);

@@ -1,0 +1,63 @@
+#include "shim/process/gate.h"
+
+#include "shim/base/futex.h"
+#include "shim/process/self.h"
+
+// Those inside need microseconds. This bounds the wait for one that a debugger has stopped.
+#define PATIENCE SECOND
+#define NAP (20 * MICROSECOND)
+
+// One side counts itself in and then looks at the other's count, in sequentially consistent order,
+// so at least one of the two sees the other.
+struct lane {
+    _Atomic int entered, closed;
+};
+
+static struct lane lanes[2];
+
+// Patience ran out before a fork, so in the child libunwind's locks may be held for ever.
+static bool fork_overran, is_abandoned;
+
+static struct lane *lane_of(enum gate_event event) {
+    return &lanes[event == GATE_UNLOAD];
+}
+
+bool gate_enter(enum gate_event event, struct local_outside *outside) {
+    struct lane *lane = lane_of(event);
+    if (lane->closed > 0 || (event == GATE_FORK && (is_abandoned || !self_is_ours())))
+        return false;
+    *outside = local_enter();
+    lane->entered++;
+    if (lane->closed <= 0)
+        return true;
+    gate_leave(event, *outside);
+    return false;
+}
+
+void gate_leave(enum gate_event event, struct local_outside outside) {
+    lane_of(event)->entered--;
+    local_leave(outside);
+}
+
+void gate_close(enum gate_event event) {
+    struct lane *lane = lane_of(event);
+    lane->closed++;
+    if (lane->entered == 0 || !self_is_ours())
+        return;
+    for (int64_t deadline = clock_now() + PATIENCE; lane->entered > 0; futex_nap(NAP)) {
+        if (clock_now() > deadline) {
+            fork_overran |= event == GATE_FORK;
+            return;
+        }
+    }
+}
+
+void gate_open(enum gate_event event) {
+    lane_of(event)->closed--;
+}
+
+void gate_after_fork(void) {
+    is_abandoned |= fork_overran;
+    for (size_t i = 0; i < COUNT_OF(lanes); i++)
+        lanes[i].entered = lanes[i].closed = 0;
+}

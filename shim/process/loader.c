@@ -1,0 +1,118 @@
+#include "shim/process/loader.h"
+
+#include "shim/base/probe.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+
+enum { MOST_PERMANENT = 512, MOST_OBJECTS = 16384 };
+
+// What _dl_find_object fills in. It came with glibc 2.35, and we build against older headers too.
+struct found_object {
+    uint64_t flags;
+    void *start, *end;
+    struct link_map *map;
+    uint64_t rest[12];
+};
+
+static int (*find_object)(void *address, struct found_object *result);
+static const struct link_map *first_map;
+static uintptr_t executable_header;
+static uintptr_t tls_size;
+
+static const struct link_map *permanent[MOST_PERMANENT];
+static size_t permanent_count;
+static _Atomic uint64_t unloads;
+_Atomic bool loader_doubts_permanence;
+
+static int note_object(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size, (void)unused;
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr;
+         segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_TLS)
+            tls_size += segment->p_memsz + segment->p_align;
+        if (segment->p_type == PT_LOAD && segment->p_offset == 0 && !executable_header)
+            executable_header = object->dlpi_addr + segment->p_vaddr;
+    }
+    return 0;
+}
+
+void loader_start(void) {
+    dl_iterate_phdr(note_object, NULL);
+    // A handle is the loader's own entry, in glibc and in musl.
+    first_map = dlopen(NULL, RTLD_LAZY);
+    for (const struct link_map *map = first_map; map && permanent_count < MOST_PERMANENT;
+         map = map->l_next)
+        permanent[permanent_count++] = map;
+    *(void **)&find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+    while (dlerror())
+        ;
+}
+
+// A library's first segment is at 0 in its own addresses, so its header is at its bias.
+static struct loader_object describe(const struct link_map *place, const struct link_map *map) {
+    bool is_executable = place == first_map;
+    return (struct loader_object){is_executable ? executable_header : map->l_addr, map->l_addr,
+                                  map->l_name ? map->l_name : "", is_executable, place};
+}
+
+// Walks the list that debuggers read. It may change under us, so every step is probed.
+static bool search_list(uintptr_t address, struct loader_object *object) {
+    struct probe probe = {0};
+    struct link_map map;
+    object->header = 0;
+    const struct link_map *next = first_map;
+    for (size_t steps = 0;
+         steps < MOST_OBJECTS && probe_read(&probe, (uintptr_t)next, &map, sizeof map); steps++) {
+        struct loader_object candidate = describe(next, &map);
+        if (candidate.header <= address && candidate.header > object->header)
+            *object = candidate;
+        next = map.l_next;
+    }
+    return object->header != 0;
+}
+
+bool loader_find(uintptr_t address, struct loader_object *object) {
+    if (!find_object)
+        return search_list(address, object);
+    struct found_object found;
+    if (find_object((void *)address, &found) != 0 || !found.map)
+        return false;
+    *object = describe(found.map, found.map);
+    if (!object->is_executable && (uintptr_t)found.start != object->bias) {
+        // Linked to start elsewhere than 0, unless this is a later piece of an object with gaps.
+        struct probe probe = {0};
+        char magic[SELFMAG];
+        if (probe_read(&probe, (uintptr_t)found.start, magic, SELFMAG) &&
+            memcmp(magic, ELFMAG, SELFMAG) == 0)
+            object->header = (uintptr_t)found.start;
+    }
+    return true;
+}
+
+bool loader_is_permanent(const struct loader_object *object) {
+    for (size_t i = 0; i < permanent_count; i++)
+        if (permanent[i] == object->entry)
+            return object->is_executable || !loader_doubts_permanence;
+    return false;
+}
+
+void loader_note_unload(void *handle) {
+    unloads++;
+    for (size_t i = 1; i < permanent_count; i++)
+        if (permanent[i] == handle)
+            loader_doubts_permanence = true;
+}
+
+uint64_t loader_unloads(void) {
+    return unloads;
+}
+
+uintptr_t loader_executable_header(void) {
+    return executable_header;
+}
+
+uintptr_t loader_tls_size(void) {
+    return tls_size;
+}

@@ -1,0 +1,37 @@
+// Asks the dynamic loader what lies at an address, without taking its lock.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct loader_object {
+    uintptr_t header; // where its ELF header should be
+    uintptr_t bias;
+    const char *name;
+    bool is_executable;
+    const void *entry; // in the loader's list
+};
+
+HOOK_SAFE void loader_start(void);
+
+// False if no object holds `address`. If true, that is the only one that can.
+SIGNAL_SAFE bool loader_find(uintptr_t address, struct loader_object *object);
+
+SIGNAL_SAFE uintptr_t loader_executable_header(void);
+
+// True of the objects that were there at load.
+SIGNAL_SAFE bool loader_is_permanent(const struct loader_object *object);
+
+// Set once the host closes one of those: an earlier constructor may have opened it, so it may go.
+extern _Atomic bool loader_doubts_permanence;
+
+// Before and after each dlclose.
+HOOK_SAFE void loader_note_unload(void *handle);
+
+// Changes whenever something may have been unloaded.
+SIGNAL_SAFE uint64_t loader_unloads(void);
+
+// The bytes of static TLS that each thread has.
+HOOK_SAFE uintptr_t loader_tls_size(void);

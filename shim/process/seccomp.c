@@ -1,0 +1,176 @@
+#include "shim/process/seccomp.h"
+
+#include "shim/base/arch.h"
+#include "shim/base/probe.h"
+
+// Classic BPF, as far as filters use it. It is spelled out here because musl has no header for it.
+struct instruction {
+    uint16_t code;
+    uint8_t if_true, if_false;
+    uint32_t constant;
+};
+
+struct program {
+    unsigned short length;
+    const struct instruction *instructions;
+};
+
+enum {
+    LOAD_FIELD = 0x20,
+    JUMP = 0x05,
+    JUMP_IF_EQUAL = 0x15,
+    JUMP_IF_ABOVE = 0x25,
+    JUMP_IF_AT_LEAST = 0x35,
+    JUMP_IF_SET = 0x45,
+    RETURN = 0x06,
+    CLASS_MASK = 0x07,
+};
+enum { NUMBER_FIELD = 0, ARCH_FIELD = 4, MOST_INSTRUCTIONS = 4096 };
+enum { VERDICT_ERRNO = 0x0005, VERDICT_LOG = 0x7ffc, VERDICT_ALLOW = 0x7fff, VERDICT_SHIFT = 16 };
+
+// Without these we could not keep out of the host's way.
+static const short needed[] = {
+    SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_getpid,
+    SYS_gettid,       SYS_futex,          SYS_tgkill,       SYS_exit,
+    SYS_ppoll,        SYS_clock_gettime,  SYS_sigaltstack,  SYS_close,
+};
+
+// These may fail.
+static const short used[] = {
+    SYS_mmap,
+    SYS_munmap,
+    SYS_mremap,
+    SYS_mprotect,
+    SYS_madvise,
+    SYS_mincore,
+    SYS_prctl,
+    SYS_timer_create,
+    SYS_timer_settime,
+    SYS_timer_delete,
+    SYS_rt_sigpending,
+    SYS_rt_sigtimedwait,
+    SYS_rt_sigqueueinfo,
+    SYS_rt_tgsigqueueinfo,
+    SYS_signalfd4,
+    SYS_prlimit64,
+    SYS_capget,
+    SYS_openat,
+    SYS_read,
+    SYS_pread64,
+    SYS_write,
+    SYS_fstat,
+    SYS_newfstatat,
+    SYS_readlinkat,
+    SYS_getcwd,
+    SYS_getdents64,
+    SYS_fcntl,
+    SYS_socket,
+    SYS_bind,
+    SYS_listen,
+    SYS_accept4,
+    SYS_connect,
+    SYS_getsockname,
+    SYS_getsockopt,
+    SYS_setsockopt,
+    SYS_sendto,
+    SYS_recvfrom,
+    SYS_sendmsg,
+    SYS_recvmsg,
+    SYS_shutdown,
+    SYS_clone,
+    SYS_unshare,
+    SYS_set_robust_list,
+    SYS_getppid,
+    SYS_geteuid,
+    SYS_getrandom,
+    435 /* clone3 */,
+    436 /* close_range */,
+};
+
+// What may be in the accumulator when an instruction is reached.
+enum { UNREACHED, HOLDS_NUMBER, HOLDS_ARCH, HOLDS_UNKNOWN };
+
+struct walk {
+    uint8_t states[MOST_INSTRUCTIONS / 4]; // two bits each: this may be on a small stack
+    size_t length;
+};
+
+static unsigned state_at(const struct walk *walk, size_t place) {
+    return walk->states[place / 4] >> place % 4 * 2 & 3;
+}
+
+// Two different states, joined, are unknown.
+static void reach(struct walk *walk, size_t place, unsigned state) {
+    if (place < walk->length)
+        walk->states[place / 4] |= (uint8_t)(state << place % 4 * 2);
+}
+
+static bool is_taken(const struct instruction *jump, uint32_t value) {
+    switch (jump->code) {
+    case JUMP_IF_EQUAL:
+        return value == jump->constant;
+    case JUMP_IF_ABOVE:
+        return value > jump->constant;
+    case JUMP_IF_AT_LEAST:
+        return value >= jump->constant;
+    default:
+        return value & jump->constant;
+    }
+}
+
+static void follow_jump(struct walk *walk, size_t place, const struct instruction *jump,
+                        uint32_t number) {
+    unsigned state = state_at(walk, place);
+    bool is_known =
+        state != HOLDS_UNKNOWN && (jump->code == JUMP_IF_EQUAL || jump->code == JUMP_IF_ABOVE ||
+                                   jump->code == JUMP_IF_AT_LEAST || jump->code == JUMP_IF_SET);
+    bool taken = is_taken(jump, state == HOLDS_NUMBER ? number : ARCH_AUDIT);
+    if (!is_known || taken)
+        reach(walk, place + 1 + jump->if_true, state);
+    if (!is_known || !taken)
+        reach(walk, place + 1 + jump->if_false, state);
+}
+
+// Follows every path that the call could take, whatever its arguments. Jumps only go forward.
+static bool spares(const struct program *program, uint32_t number, bool may_fail) {
+    struct walk walk = {.length = program->length};
+    reach(&walk, 0, HOLDS_UNKNOWN);
+    for (size_t place = 0; place < walk.length; place++) {
+        const struct instruction *next = &program->instructions[place];
+        uint32_t verdict = next->constant >> VERDICT_SHIFT;
+        if (state_at(&walk, place) == UNREACHED)
+            continue;
+        if ((next->code & CLASS_MASK) == RETURN) {
+            bool is_error = verdict == VERDICT_ERRNO && (uint16_t)next->constant != 0;
+            if (next->code != RETURN ||
+                !(verdict == VERDICT_ALLOW || verdict == VERDICT_LOG || (may_fail && is_error)))
+                return false;
+        } else if (next->code == JUMP) {
+            reach(&walk, place + 1 + next->constant, state_at(&walk, place));
+        } else if ((next->code & CLASS_MASK) == JUMP) {
+            follow_jump(&walk, place, next, number);
+        } else if (next->code == LOAD_FIELD && next->constant <= ARCH_FIELD) {
+            reach(&walk, place + 1, next->constant == NUMBER_FIELD ? HOLDS_NUMBER : HOLDS_ARCH);
+        } else {
+            reach(&walk, place + 1, HOLDS_UNKNOWN);
+        }
+    }
+    return true;
+}
+
+bool seccomp_spares_us(uintptr_t address) {
+    struct probe probe = {0};
+    struct program program;
+    if (!probe_read(&probe, address, &program, sizeof program) ||
+        program.length > MOST_INSTRUCTIONS ||
+        !probe_is_readable(&probe, (uintptr_t)program.instructions,
+                           program.length * sizeof *program.instructions))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!spares(&program, (uint32_t)needed[i], false))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(used); i++)
+        if (!spares(&program, (uint32_t)used[i], true))
+            return false;
+    return true;
+}

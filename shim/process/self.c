@@ -1,0 +1,65 @@
+#include "shim/process/self.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/libc.h"
+#include "shim/base/local.h"
+#include "shim/base/pages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+// Arguments past this are left out.
+#define MOST_ARGUMENTS (256 * KIB)
+
+struct self self = {.name = "", .arguments = ""};
+
+static size_t copy_arguments(char *copy, char **arguments) {
+    size_t size = 0;
+    for (; *arguments && size + strlen(*arguments) < MOST_ARGUMENTS; arguments++)
+        size = (size_t)(stpcpy(copy + size, *arguments) - copy) + 1;
+    return size;
+}
+
+static size_t read_arguments(char *copy) {
+    long file = KERNEL(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    long size = KERNEL(read, file, copy, MOST_ARGUMENTS - 1);
+    KERNEL(close, file);
+    return size > 0 ? (size_t)size : 0;
+}
+
+static void take_identity(void) {
+    self.id = (pid_t)KERNEL(getpid);
+    self.started = clock_now();
+    local.random = hash_word(hash_word(self.identity, (uint64_t)self.id), (uint64_t)self.started);
+    self.identity = local_random() >> 2 | 1;
+}
+
+// An executable that only takes malloc's address has a stub for it, which dlsym does not give.
+static bool executable_defines_malloc(void) {
+    Dl_info first = {0}, ours = {0};
+    void *found = dlsym(RTLD_DEFAULT, "malloc");
+    if (found == (void *)malloc || !dladdr(found, &first) || !dladdr((void *)self_start, &ours))
+        return false;
+    return first.dli_fbase != ours.dli_fbase;
+}
+
+void self_start(char **arguments) {
+    take_identity();
+    char *copy = pages_map(MOST_ARGUMENTS, PAGES_INHERITED);
+    if (copy) {
+        self.arguments = copy;
+        self.arguments_size = arguments ? copy_arguments(copy, arguments) : read_arguments(copy);
+    }
+    const char *slash = strrchr(self.arguments, '/');
+    self.name = slash ? slash + 1 : self.arguments;
+    self.allocator = (uintptr_t)libc_next("malloc");
+    self.bypasses_allocator_hooks = executable_defines_malloc();
+}
+
+void self_after_fork(void) {
+    take_identity();
+}

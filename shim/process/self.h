@@ -1,0 +1,47 @@
+// This process: who it is, and whether we may act in it.
+#pragma once
+
+#include "shim/base/arch.h"
+
+#include <stddef.h>
+#include <sys/types.h>
+
+enum self_mode {
+    SELF_LOADING, // our constructor has not finished
+    SELF_ACTIVE,
+    SELF_EXCLUDED, // by PPROF_EXCLUDE: hooks only forward
+    SELF_PASSIVE,  // under a seccomp filter: hooks make no system call of their own
+};
+
+struct self {
+    _Atomic enum self_mode mode;
+    pid_t id;
+    // Random, and new after each fork and exec: it tells our records from inherited ones.
+    uint64_t identity;
+    int64_t started;       // on the monotonic clock
+    const char *name;      // of the program, without its directory
+    const char *arguments; // as they were at load, each ending in a NUL
+    size_t arguments_size;
+    bool bypasses_allocator_hooks; // the executable has a malloc of its own
+    uintptr_t allocator;           // the next malloc
+};
+
+extern struct self self;
+
+// `arguments` may be NULL, where the loader does not give them to constructors.
+HOOK_SAFE void self_start(char **arguments);
+HOOK_SAFE void self_after_fork(void);
+
+SIGNAL_SAFE static inline bool self_is_active(void) {
+    return self.mode == SELF_ACTIVE;
+}
+
+// True if we are active, or will be once loaded.
+SIGNAL_SAFE static inline bool self_may_record(void) {
+    return self.mode <= SELF_ACTIVE;
+}
+
+// Active, and not in a child of vfork or of a raw fork, where our state belongs to the parent.
+SIGNAL_SAFE static inline bool self_is_ours(void) {
+    return self_is_active() && KERNEL(getpid) == self.id;
+}

@@ -1,0 +1,315 @@
+// Whether the host thinks the sampling signal blocked is not stored. Programs nearly always treat
+// all the signals that they don't use alike, so it is read from the real state of a neighbouring
+// signal, and only a difference between the two is kept. That way it follows siglongjmp, the return
+// from a handler, vfork and new threads, none of which tell us.
+#include "shim/process/signal.h"
+
+#include "shim/base/local.h"
+#include "shim/process/self.h"
+#include "shim/process/threads.h"
+
+#include <errno.h>
+#include <string.h>
+
+// A thread's record is aligned to a page, so a host's own timer is very unlikely to look like this.
+#define MARK UINT64_C(0x5a70000000000c3d)
+#define MARK_MASK UINT64_C(0xffff000000000fff)
+
+// The host's action is kept in a ring, so that a handler never reads one half written.
+enum { VERSIONS = 4 };
+
+struct claim {
+    int number;
+    signal_handler *handler;
+    struct sigaction actions[VERSIONS];
+    _Atomic unsigned next, current;
+};
+
+int signal_sampling;
+static struct claim claims[2];
+static uint64_t sampling_bit, neighbour_bit;
+
+// A signalfd gets the sampling signal only once the host has been sent one of its own.
+static _Atomic bool host_is_sent_it;
+static struct {
+    _Atomic int number; // plus 1
+    uint64_t mask;
+} descriptors[8];
+
+static uint64_t bit_of(int number) {
+    return UINT64_C(1) << (number - 1);
+}
+
+static uint64_t bits_of(const sigset_t *set) {
+    uint64_t bits;
+    memcpy(&bits, set, sizeof bits);
+    return bits;
+}
+
+static void set_bits(sigset_t *set, uint64_t bits) {
+    memcpy(set, &bits, sizeof bits);
+}
+
+static uint64_t change_real_mask(int how, uint64_t bits) {
+    uint64_t old = 0;
+    KERNEL(rt_sigprocmask, how, &bits, &old, sizeof bits);
+    return old;
+}
+
+static bool differs(uint64_t mask) {
+    return !(mask & sampling_bit) != !(mask & neighbour_bit);
+}
+
+// The mask as the host believes it to be.
+static uint64_t shown(uint64_t real) {
+    bool blocked = !!(real & neighbour_bit) != local.signal_differs;
+    return blocked ? real | sampling_bit : real & ~sampling_bit;
+}
+
+// False in a child of vfork, whose memory is its parent's.
+static bool may_change_state(void) {
+    return !self_is_active() || self_is_ours();
+}
+
+static struct claim *find_claim(int number) {
+    for (size_t i = 0; i < COUNT_OF(claims); i++)
+        if (claims[i].handler && claims[i].number == number)
+            return &claims[i];
+    return NULL;
+}
+
+static const struct sigaction *action_of(const struct claim *claim) {
+    return &claim->actions[claim->current % VERSIONS];
+}
+
+static void keep_action(struct claim *claim, const struct sigaction *action) {
+    unsigned version = ++claim->next;
+    claim->actions[version % VERSIONS] = *action;
+    claim->current = version;
+}
+
+static void set_real_action(int number, const struct sigaction *action, struct sigaction *old) {
+    int host_errno = errno;
+    struct local_outside outside = local_enter();
+    sigaction(number, action, old);
+    local_leave(outside);
+    errno = host_errno;
+}
+
+// The host's signal restarts a call only if the host said so; ours never interrupts one.
+static void install(struct claim *claim, struct sigaction *old) {
+    const struct sigaction *hosts = action_of(claim);
+    bool has_handler = hosts->sa_handler != SIG_DFL && hosts->sa_handler != SIG_IGN;
+    struct sigaction ours = {
+        .sa_sigaction = claim->handler,
+        .sa_flags =
+            SA_SIGINFO | SA_ONSTACK | (has_handler ? hosts->sa_flags & SA_RESTART : SA_RESTART),
+    };
+    // Not sigfillset, which leaves out the signal that cancels a thread.
+    memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
+    set_real_action(claim->number, &ours, old);
+}
+
+static void take_over(struct claim *claim) {
+    struct sigaction old = {0};
+    install(claim, &old);
+    if (old.sa_sigaction != claim->handler)
+        keep_action(claim, &old);
+}
+
+void signal_claim(int number, signal_handler *handler, bool is_sampling) {
+    struct claim *claim = &claims[!is_sampling];
+    claim->number = number;
+    claim->handler = handler;
+    take_over(claim);
+    if (is_sampling) {
+        sampling_bit = bit_of(number);
+        neighbour_bit = bit_of(number == SIGRTMAX - 6 ? SIGRTMAX - 7 : SIGRTMAX - 6);
+        signal_sampling = number;
+    }
+}
+
+void signal_reclaim(void) {
+    if (signal_sampling)
+        take_over(&claims[0]);
+}
+
+bool signal_swap_action(int number, const struct sigaction *action, struct sigaction *old) {
+    struct claim *claim = local.inside ? NULL : find_claim(number);
+    if (!claim)
+        return false;
+    struct sigaction before = *action_of(claim);
+    if (action && !may_change_state()) {
+        set_real_action(number, action, NULL);
+    } else if (action) {
+        keep_action(claim, action);
+        if (self_may_record())
+            install(claim, NULL);
+    }
+    if (old)
+        *old = before;
+    return true;
+}
+
+static bool is_pending(void) {
+    uint64_t pending = 0;
+    KERNEL(rt_sigpending, &pending, sizeof pending);
+    return pending & sampling_bit;
+}
+
+static void stop_holding(void) {
+    local.signal_held = false;
+    if (local.thread)
+        local.thread->is_deaf = false;
+    change_real_mask(SIG_UNBLOCK, sampling_bit);
+}
+
+static uint64_t applied(int how, uint64_t before, uint64_t given) {
+    return how == SIG_SETMASK ? given : how == SIG_BLOCK ? before | given : before & ~given;
+}
+
+// Singling out one of the two signals is rare, so it may take a second call. The difference is
+// noted before the change, since unblocking delivers a pending signal at once.
+static void note_difference(signal_mask_changer *change, int how, uint64_t given) {
+    bool touches = how == SIG_SETMASK || (given & (sampling_bit | neighbour_bit));
+    if (!touches || (!differs(given) && !local.signal_differs))
+        return;
+    sigset_t real = {0};
+    change(SIG_BLOCK, NULL, &real);
+    bool now_differs = differs(applied(how, shown(bits_of(&real)), given));
+    if (now_differs != local.signal_differs && may_change_state())
+        local.signal_differs = now_differs;
+}
+
+int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
+    if (!signal_sampling || local.inside ||
+        (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+        return change(how, set, old);
+    bool differed = local.signal_differs;
+    sigset_t given = {0};
+    if (set) {
+        uint64_t bits = bits_of(set);
+        note_difference(change, how, bits);
+        bool keeps_holding = local.signal_held && how == SIG_SETMASK;
+        set_bits(&given, how == SIG_UNBLOCK || keeps_holding ? bits : bits & ~sampling_bit);
+    }
+    int result = change(how, set ? &given : NULL, old);
+    if (result == 0 && old) {
+        uint64_t real = bits_of(old) & ~sampling_bit;
+        set_bits(old, !!(real & neighbour_bit) != differed ? real | sampling_bit : real);
+    }
+    if (unlikely(local.signal_held) && self_is_ours() && !is_pending())
+        stop_holding();
+    return result;
+}
+
+void signal_open(void) {
+    if (!signal_sampling)
+        return;
+    uint64_t real = change_real_mask(SIG_BLOCK, 0);
+    if (!(real & sampling_bit))
+        return;
+    if (may_change_state())
+        local.signal_differs = differs(real);
+    if (!local.signal_held || !is_pending())
+        stop_holding();
+}
+
+void signal_close(void) {
+    if (signal_sampling && (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
+        change_real_mask(SIG_BLOCK, sampling_bit);
+}
+
+// The kernel deletes our timers at exec, and discards their signals.
+void signal_before_exec(void) {
+    signal_close();
+    for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
+        if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
+            set_real_action(claim->number, action_of(claim), NULL);
+}
+
+void signal_after_exec(void) {
+    for (struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
+        if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
+            install(claim, NULL);
+    signal_open();
+}
+
+union sigval signal_mark(void *owner) {
+    return (union sigval){.sival_ptr = (void *)((uintptr_t)owner | MARK)};
+}
+
+void *signal_owner(const siginfo_t *information) {
+    uintptr_t value = (uintptr_t)information->si_value.sival_ptr;
+    bool is_ours = information->si_code == SI_TIMER && (value & MARK_MASK) == MARK;
+    return is_ours ? (void *)(value & ~MARK_MASK) : NULL;
+}
+
+// Naming our own thread is what lets a signal keep its sender. It still goes to the whole process.
+static void send_again(int number, const siginfo_t *information, bool to_this_thread) {
+    long process = KERNEL(getpid), thread = KERNEL(gettid);
+    if (to_this_thread)
+        KERNEL(rt_tgsigqueueinfo, process, thread, number, information);
+    else
+        KERNEL(rt_sigqueueinfo, thread, number, information);
+}
+
+static void hold(const siginfo_t *information, ucontext_t *context) {
+    set_bits(&context->uc_sigmask, bits_of(&context->uc_sigmask) | sampling_bit);
+    local.signal_held = true;
+    if (!atomic_exchange(&host_is_sent_it, true))
+        for (size_t i = 0; i < COUNT_OF(descriptors); i++)
+            if (descriptors[i].number)
+                KERNEL(signalfd4, descriptors[i].number - 1, &descriptors[i].mask, sizeof(uint64_t),
+                       0);
+    send_again(signal_sampling, information, information->si_code == SI_TKILL);
+}
+
+static void call_handler(struct claim *claim, siginfo_t *information, ucontext_t *context) {
+    struct sigaction action = *action_of(claim);
+    if (action.sa_flags & SA_RESETHAND)
+        keep_action(claim, &(struct sigaction){.sa_handler = SIG_DFL});
+    uint64_t mask = bits_of(&context->uc_sigmask) | bits_of(&action.sa_mask);
+    change_real_mask(SIG_SETMASK,
+                     action.sa_flags & SA_NODEFER ? mask : mask | bit_of(claim->number));
+    if (action.sa_flags & SA_SIGINFO)
+        action.sa_sigaction(claim->number, information, context);
+    else
+        action.sa_handler(claim->number);
+}
+
+void signal_pass_on(int number, siginfo_t *information, void *context) {
+    struct claim *claim = &claims[number != claims[0].number];
+    void (*handler)(int) = action_of(claim)->sa_handler;
+    // If it is really blocked there and came anyway, a call such as sigsuspend let it in.
+    uint64_t real = bits_of(&((ucontext_t *)context)->uc_sigmask);
+    if (number == signal_sampling && !(real & sampling_bit) && (shown(real) & sampling_bit)) {
+        hold(information, context);
+    } else if (handler != SIG_DFL && handler != SIG_IGN) {
+        call_handler(claim, information, context);
+    } else if (handler == SIG_DFL && number != SIGURG && number != SIGWINCH) {
+        set_real_action(number, action_of(claim), NULL);
+        send_again(number, information, true);
+        change_real_mask(SIG_UNBLOCK, bit_of(number));
+    }
+}
+
+sigset_t signal_descriptor_mask(const sigset_t *wanted) {
+    sigset_t mask = {0};
+    set_bits(&mask, host_is_sent_it ? bits_of(wanted) : bits_of(wanted) & ~sampling_bit);
+    return mask;
+}
+
+void signal_note_descriptor(int descriptor, const sigset_t *wanted) {
+    size_t place = 0;
+    for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
+        if (descriptors[i].number == descriptor + 1)
+            descriptors[i].number = 0;
+        if (descriptors[i].number == 0)
+            place = i;
+    }
+    if (bits_of(wanted) & sampling_bit) {
+        descriptors[place].mask = bits_of(wanted);
+        descriptors[place].number = descriptor + 1;
+    }
+}

@@ -1,0 +1,54 @@
+// Signals that are ours in the kernel, and still the host's as far as it can tell.
+//
+// The hooks keep what the host asks for and show it back. Our handlers pass on what is not theirs.
+// The sampling signal also stays unblocked, whatever mask the host sets.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef void signal_handler(int number, siginfo_t *information, void *context);
+
+// The sampling signal, or 0.
+extern int signal_sampling;
+
+// At load. The handler is never removed, since a signal may still be on its way.
+HOOK_SAFE void signal_claim(int number, signal_handler *handler, bool is_sampling);
+
+// Puts our handlers back if the host went around libc to replace them.
+SERVER_ONLY void signal_reclaim(void);
+
+// What sigaction does for a signal that we have claimed. False for any other.
+SIGNAL_SAFE bool signal_swap_action(int number, const struct sigaction *action,
+                                    struct sigaction *old);
+
+// What sigprocmask does, through `change`, which is libc's or the system call. Masks are the
+// kernel's 64 bits.
+typedef int signal_mask_changer(int how, const sigset_t *set, sigset_t *old);
+SIGNAL_SAFE int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set,
+                                   sigset_t *old);
+
+// In a new thread, or at load: unblocks the sampling signal, and goes on showing it as it was.
+SIGNAL_SAFE void signal_open(void);
+
+// Really blocks the sampling signal if the host thinks that it is, until signal_open.
+SIGNAL_SAFE void signal_close(void);
+
+// Before and after a call that starts another program, which must inherit what the host has set.
+SIGNAL_SAFE void signal_before_exec(void);
+SIGNAL_SAFE void signal_after_exec(void);
+
+// The value that marks a signal as from our timer for `owner`, and the owner back, or NULL.
+SIGNAL_SAFE union sigval signal_mark(void *owner);
+SIGNAL_SAFE void *signal_owner(const siginfo_t *information);
+
+// From one of our handlers: does what the signal would have done without us. If the host has it
+// blocked it is queued again, and this thread really blocks it from now on (local.signal_held).
+SIGNAL_SAFE void signal_pass_on(int number, siginfo_t *information, void *context);
+
+// The mask to give the kernel for a signalfd, and a note of the descriptor that it made.
+SIGNAL_SAFE sigset_t signal_descriptor_mask(const sigset_t *wanted);
+SIGNAL_SAFE void signal_note_descriptor(int descriptor, const sigset_t *wanted);

@@ -1,0 +1,109 @@
+// A record for each of the host's threads.
+//
+// A thread takes its own when it starts, and gives it back when it exits. The server makes records
+// for threads that began some other way. Records are reused and never unmapped, so a stale pointer
+// is safe to read; to rely on one, or on its thread's stack, the server pins it.
+#pragma once
+
+#include "shim/base/arch.h"
+#include "shim/process/frame.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum thread_state {
+    THREAD_UNUSED,
+    THREAD_CHANGING, // taken, and not started yet; or exiting
+    THREAD_STARTED,  // we saw it start, and local.thread points here
+    THREAD_FOUND,    // the server found it in /proc
+};
+
+// What a thread is waiting for, as noted by a hook.
+struct thread_wait {
+    int kind; // an enum wait_kind; 0 if it is not waiting
+    uintptr_t object;
+    uintptr_t function; // the one in libc that the hook called
+    int64_t since;      // by the coarse clock
+    struct registers registers;
+};
+
+struct thread_stack {
+    uintptr_t low, high; // both 0 if unknown; never wider than the real stack
+};
+
+struct thread {
+    // Set before the thread starts.
+    void *(*routine)(void *);
+    void *argument;
+    bool routine_gives_int; // as C11's do
+    bool signal_differs;
+    pid_t creator;
+    const struct tally_stack *creator_stack;
+    size_t stack_size;
+
+    // Set by the thread as it starts.
+    pid_t id;
+    pthread_t handle;
+    struct thread_stack stack;
+
+    // Written by the thread's hooks. The serial number is odd during a change.
+    _Atomic unsigned wait_serial;
+    struct thread_wait wait;
+    struct trace_buffer *trace;
+
+    // The sampler's. The latest sample is written by the handler; its serial is as above.
+    _Atomic int timer;            // the kernel's id plus 1, or 0
+    _Atomic int64_t timer_period; // what the timer was last set for
+    _Atomic int64_t counted;      // CPU time that has been accounted for
+    _Atomic bool is_deaf;         // the host has taken our signal from this thread
+    bool is_young;
+    uint64_t phase;
+    int64_t rests_until;
+    _Atomic unsigned sample_serial;
+    struct thread_sample {
+        int64_t cpu_time;
+        uint64_t name[2];
+        size_t depth;
+        frame frames[FRAME_MOST];
+    } sample;
+
+    // The list's own. These outlast reuse.
+    _Atomic enum thread_state state;
+    _Atomic bool is_pinned;
+    _Atomic unsigned generation; // rises with each use
+    struct thread *next;
+    _Atomic(struct thread *) next_unused;
+};
+
+// Each record has a signal stack below it.
+#define THREAD_SIGNAL_STACK (120 * KIB)
+
+// A cleared record, or NULL.
+HOOK_SAFE struct thread *threads_take(void);
+
+// For a record whose thread never started, or is gone.
+HOOK_SAFE void threads_give_back(struct thread *thread);
+
+// On the thread itself, first and last. threads_end waits out a pin, and returns how many started
+// threads are left; the record is still the caller's, to give back.
+HOOK_SAFE void threads_begin(struct thread *thread);
+HOOK_SAFE size_t threads_end(struct thread *thread);
+
+// Counts a thread from before it is created, so that its creator is never taken for the last.
+HOOK_SAFE size_t threads_expect(int change);
+
+// Makes the record's signal stack this thread's, unless the host has given it one.
+SIGNAL_SAFE void threads_lend_signal_stack(const struct thread *thread);
+SIGNAL_SAFE bool threads_is_signal_stack(const struct thread *thread, const void *base);
+
+// Every record, used or not, through `next`.
+SIGNAL_SAFE struct thread *threads_first(void);
+
+// If true, the record has a live thread, which can't finish exiting until threads_unpin. Don't
+// yield or block in between.
+SERVER_ONLY bool threads_pin(struct thread *thread);
+SERVER_ONLY void threads_unpin(struct thread *thread);
+
+// In a forked child, only the calling thread is left.
+HOOK_SAFE void threads_after_fork(void);

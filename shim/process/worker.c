@@ -1,0 +1,245 @@
+#include "shim/process/worker.h"
+
+#include "shim/base/futex.h"
+#include "shim/base/libc.h"
+#include "shim/base/local.h"
+#include "shim/base/log.h"
+#include "shim/base/pages.h"
+#include "shim/base/parking.h"
+#include "shim/base/task.h"
+#include "shim/process/loader.h"
+#include "shim/process/self.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+// Tasks have stacks of their own. This one also holds a copy of the host's thread-local data.
+#define STACK_SIZE (256 * KIB)
+
+// Host threads can't reach our descriptors, so they ring with a signal that no application uses.
+// If the kernel won't queue it, this is how long until we look anyway.
+#define LONGEST_SLEEP SECOND
+
+enum { CAPABILITIES_VERSION = 0x20080522, CAPABILITY_WORDS = 6 };
+
+struct errand {
+    void (*function)(void);
+    _Atomic int asked, done;
+};
+
+static struct errand errands[WORKER_ERRANDS];
+static SERVER_STATE bool is_running[WORKER_ERRANDS];
+static SERVER_STATE int64_t earlier_cpu_time;
+
+static char *stack;
+static size_t stack_size;
+
+// Host threads change these under `lock`, with signals blocked. The worker never takes it.
+static _Atomic int lock;
+static struct {
+    bool is_wanted;
+    int absences;
+    pthread_t thread;
+    bool has_thread;
+    long secure_bits;
+    _Atomic int id; // 0 until the thread has its own descriptor table
+    _Atomic bool must_leave;
+    bool keeps_sockets;
+} worker;
+
+static void run_errand(void *argument) {
+    struct errand *errand = argument;
+    int asked = errand->asked;
+    errand->function();
+    is_running[errand - errands] = false;
+    errand->done = asked;
+    futex_wake_all(&errand->done);
+}
+
+static void start_errands(void) {
+    for (size_t i = 0; i < WORKER_ERRANDS; i++)
+        if (errands[i].asked != errands[i].done && !is_running[i])
+            is_running[i] = task_start(run_errand, &errands[i]);
+}
+
+static void work(void) {
+    uint64_t bell = UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1);
+    struct descriptor doorbell = {0};
+    while (!worker.must_leave) {
+        if (descriptor_number(&doorbell) < 0) {
+            descriptor_close(&doorbell);
+            descriptor_adopt(&doorbell,
+                             (int)KERNEL(signalfd4, -1, &bell, sizeof bell, SFD_CLOEXEC));
+        }
+        start_errands();
+        if (task_turn(&doorbell, clock_now() + LONGEST_SLEEP))
+            while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
+                ;
+    }
+    descriptor_close(&doorbell);
+}
+
+static void *run(void *unused) {
+    local.inside = true;
+    // libc leaves open the signal with which it changes every thread's user.
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    uint64_t bell = UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1);
+    KERNEL(rt_sigprocmask, SIG_BLOCK, &bell, NULL, sizeof bell);
+    KERNEL(prctl, PR_SET_NAME, "pprofshim");
+    uselocale(newlocale(LC_ALL_MASK, "C", NULL));
+
+    parking_take();
+    worker.id = (int)KERNEL(gettid);
+    futex_wake_all(&worker.id);
+    work();
+    parking_put(worker.keeps_sockets);
+    earlier_cpu_time = worker_cpu_time();
+    return unused;
+}
+
+static void ring(void) {
+    if (worker.id)
+        KERNEL(tgkill, self.id, worker.id, LIBC_PRIVATE_SIGNAL);
+}
+
+static bool create_thread(void) {
+    if (!stack) {
+        stack_size = (STACK_SIZE + loader_tls_size()) & -(64 * KIB);
+        stack = pages_map_stack(stack_size, PAGES_INHERITED);
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    worker.id = 0;
+    worker.must_leave = false;
+    worker.secure_bits = KERNEL(prctl, PR_GET_SECUREBITS);
+    worker.has_thread = stack && pthread_attr_setstack(&attributes, stack, stack_size) == 0 &&
+                        pthread_create(&worker.thread, &attributes, run, NULL) == 0;
+    pthread_attr_destroy(&attributes);
+    return worker.has_thread;
+}
+
+static void end_thread(bool briefly) {
+    futex_wait_while(&worker.id, 0, NEVER);
+    if (briefly)
+        parking_open();
+    worker.keeps_sockets = briefly;
+    worker.must_leave = true;
+    ring();
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    pthread_join(worker.thread, NULL);
+    pthread_setcancelstate(cancellation, NULL);
+    // The join returns while the kernel still counts the thread. A tracer can make that last.
+    for (int64_t deadline = clock_now() + SECOND;
+         KERNEL(tgkill, self.id, worker.id, 0) == 0 && clock_now() < deadline;)
+        futex_nap(10 * MICROSECOND);
+    worker.has_thread = false;
+    worker.id = 0;
+}
+
+struct hold {
+    struct local_outside outside;
+    int host_errno;
+};
+
+// The holder may create a thread or join one, which can wait on a thread that is changing user,
+// which waits for every thread to take libc's signal. So that signal stays open.
+static struct hold take_lock(void) {
+    struct hold hold = {.host_errno = errno, .outside = local_enter()};
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    while (atomic_exchange(&lock, 1))
+        futex_wait_while(&lock, 1, NEVER);
+    return hold;
+}
+
+static void release_lock(struct hold hold) {
+    lock = 0;
+    futex_wake_all(&lock);
+    local_leave(hold.outside);
+    errno = hold.host_errno;
+}
+
+void worker_assign(enum worker_errand errand, void (*function)(void)) {
+    errands[errand].function = function;
+}
+
+bool worker_start(void) {
+    struct hold hold = take_lock();
+    worker.is_wanted = true;
+    errands[WORKER_BEGIN].asked = 1;
+    bool started = worker.has_thread || create_thread();
+    release_lock(hold);
+    return started;
+}
+
+bool worker_ask(enum worker_errand which, int64_t deadline) {
+    struct errand *errand = &errands[which];
+    if (!worker.has_thread || !errand->function || !self_is_ours())
+        return false;
+    int asked = which == WORKER_BEGIN ? 1 : ++errand->asked;
+    if (which != WORKER_BEGIN)
+        ring();
+    for (int done; (done = errand->done) - asked < 0;)
+        if (!futex_wait_while(&errand->done, done, deadline))
+            return false;
+    return true;
+}
+
+void worker_step_aside(bool briefly) {
+    if (local.inside || !self_is_ours())
+        return;
+    struct hold hold = take_lock();
+    worker.absences++;
+    if (worker.has_thread)
+        end_thread(briefly);
+    release_lock(hold);
+}
+
+void worker_come_back(void) {
+    if (local.inside || !self_is_ours())
+        return;
+    struct hold hold = take_lock();
+    if (worker.absences > 0 && --worker.absences == 0 && worker.is_wanted) {
+        if (create_thread())
+            futex_wait_while(&worker.id, 0, NEVER);
+        else
+            log_info("no longer serving: this process may not start a thread now");
+        parking_close();
+    }
+    release_lock(hold);
+}
+
+static void read_capabilities(pid_t id, uint32_t words[CAPABILITY_WORDS]) {
+    KERNEL(capget, (&(uint32_t[]){CAPABILITIES_VERSION, (uint32_t)id}), words);
+}
+
+bool worker_has_other_privileges(void) {
+    if (local.inside || !worker.has_thread || !self_is_ours())
+        return false;
+    futex_wait_while(&worker.id, 0, clock_now() + SECOND);
+    uint32_t ours[CAPABILITY_WORDS] = {0}, its[CAPABILITY_WORDS] = {0};
+    read_capabilities(0, ours);
+    read_capabilities(worker.id, its);
+    return memcmp(ours, its, sizeof ours) != 0 ||
+           KERNEL(prctl, PR_GET_SECUREBITS) != worker.secure_bits;
+}
+
+int64_t worker_cpu_time(void) {
+    return earlier_cpu_time + clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void worker_after_fork(void) {
+    parking_close();
+    lock = 0;
+    memset(&worker, 0, sizeof worker);
+    for (size_t i = 0; i < WORKER_ERRANDS; i++)
+        errands[i].asked = errands[i].done = 0;
+}

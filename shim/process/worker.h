@@ -1,0 +1,37 @@
+// The one thread that we add to a process. It runs the tasks, and so the server.
+//
+// Some calls work only in a process with one thread, or with threads that are all alike, so it can
+// step aside: the thread ends, and a new one takes up the tasks where they were.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+// What a host thread can ask the worker to do.
+enum worker_errand { WORKER_BEGIN, WORKER_FINISH, WORKER_DUMP_THREADS, WORKER_ERRANDS };
+
+// At load: names the function that an errand runs, as a task.
+HOOK_SAFE void worker_assign(enum worker_errand errand, void (*function)(void));
+
+// At load, and in a forked child. False if there is no room for a thread.
+HOOK_SAFE bool worker_start(void);
+
+// True once the errand has run to its end. False if there is no worker, or the deadline came first,
+// in which case it still runs.
+SIGNAL_SAFE bool worker_ask(enum worker_errand errand, int64_t deadline);
+
+// Returns once the kernel has removed the thread. Calls nest, and each needs a worker_come_back
+// for the worker to return. Its sockets are kept open meanwhile only if `briefly`.
+HOOK_SAFE void worker_step_aside(bool briefly);
+HOOK_SAFE void worker_come_back(void);
+
+// True if a change of user or group might go differently for the worker than for this thread.
+HOOK_SAFE bool worker_has_other_privileges(void);
+
+// The CPU time of all its threads so far.
+SERVER_ONLY int64_t worker_cpu_time(void);
+
+HOOK_SAFE void worker_after_fork(void);

@@ -1,0 +1,291 @@
+#include "shim/stack/dwarf.h"
+
+#include "shim/base/pages.h"
+#include "shim/process/gate.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libunwind.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TEXT(name) #name
+#define SYMBOL(name) TEXT(name)
+
+// libunwind needs more stack than a host's thread may have to spare, so it runs on one of these.
+#define WORK_STACK_SIZE (192 * KIB)
+enum { WORK_STACKS = 32 };
+
+// To learn a rule we step with a tag in place of each register, and see where the tags end up. A
+// tag is no possible address. It names the register, and has room for an offset either way; loading
+// through it sets a bit.
+#define TAG_BASE UINT64_C(0x7a00000080000000)
+#define TAG_LOADED (UINT64_C(1) << 40)
+enum { TAG_REGISTER_SHIFT = 48, TAG_MARK_SHIFT = 56 };
+
+// The one layout of .eh_frame_hdr that linkers write.
+struct unwind_index {
+    uint8_t version, frames_encoding, count_encoding, table_encoding;
+    int32_t frames;
+    uint32_t count;
+};
+enum { ENCODING_UNSIGNED_4 = 0x03, ENCODING_SIGNED_4 = 0x0b, ENCODING_FROM_INDEX = 0x30 };
+
+static struct {
+    __typeof__(&unw_create_addr_space) create_space;
+    __typeof__(&unw_set_caching_policy) set_caching;
+    __typeof__(&unw_init_remote) start;
+    __typeof__(&unw_step) step;
+    __typeof__(&unw_get_reg) get;
+    int (*search)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int, void *);
+    unw_addr_space_t space;
+} library;
+
+static struct {
+    _Atomic bool is_taken;
+    char *memory;
+} work_stacks[WORK_STACKS];
+
+// One step, and what the accessors need during it.
+struct job {
+    const struct module *module;
+    struct registers registers; // before, and after
+    const ucontext_t *context;
+    struct reader *reader;
+    bool is_tagged;
+
+    bool has_entry, loads_twice;
+    int result;
+};
+
+static uintptr_t tag_of(int number) {
+    return TAG_BASE | (uintptr_t)number << TAG_REGISTER_SHIFT;
+}
+
+static bool is_tag(uintptr_t value) {
+    return value >> TAG_MARK_SHIFT == TAG_BASE >> TAG_MARK_SHIFT;
+}
+
+static int find_entry(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *entry,
+                      int wants_rules, void *argument) {
+    struct job *job = argument;
+    const struct module *module = job->module;
+    struct unwind_index index;
+    if (address < module->code_start || address >= module->code_limit ||
+        !probe_read(&job->reader->probe, module->unwind_index, &index, sizeof index) ||
+        index.version != 1 || index.count_encoding != ENCODING_UNSIGNED_4 ||
+        index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
+        return -UNW_EINVAL;
+    unw_dyn_info_t table = {
+        .start_ip = module->code_start,
+        .end_ip = module->code_limit,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = module->unwind_index,
+                  .table_data = module->unwind_index + sizeof index,
+                  .table_len = index.count},
+    };
+    int result = library.search(space, address, &table, entry, wants_rules, job);
+    job->has_entry |= result >= 0;
+    // Told that there is no entry, libunwind would start guessing.
+    return result < 0 ? -UNW_EINVAL : result;
+}
+
+static void release_entry(unw_addr_space_t space, unw_proc_info_t *entry, void *argument) {
+    (void)space, (void)entry, (void)argument;
+}
+
+static int find_registered(unw_addr_space_t space, unw_word_t *list, void *argument) {
+    (void)space, (void)argument;
+    *list = 0;
+    return -UNW_ENOINFO;
+}
+
+static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
+                       void *argument) {
+    (void)space;
+    struct job *job = argument;
+    if (writes)
+        return -UNW_EINVAL;
+    if (!job->is_tagged || !is_tag(address))
+        return reader_word(job->reader, address, value) ? 0 : -UNW_EINVAL;
+    job->loads_twice |= (address & TAG_LOADED) != 0;
+    *value = address | TAG_LOADED;
+    return 0;
+}
+
+static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int writes,
+                         void *argument) {
+    (void)space;
+    const struct job *job = argument;
+    if (writes)
+        return -UNW_EREADONLYREG;
+    if (number == ARCH_DWARF_IP)
+        *value = job->registers.ip;
+    else if (job->is_tagged)
+        *value = tag_of(number);
+    else if (number == ARCH_DWARF_SP)
+        *value = job->registers.sp;
+    else if (number == ARCH_DWARF_FP)
+        *value = job->registers.fp;
+    else if (job->context && number >= 0 && number < ARCH_DWARF_COUNT)
+        *value = arch_dwarf_register(job->context, number);
+    else
+        return -UNW_EBADREG;
+    return 0;
+}
+
+static void step(void *argument) {
+    struct job *job = argument;
+    unw_cursor_t cursor;
+    job->result = library.start(&cursor, library.space, job);
+    if (job->result >= 0)
+        job->result = library.step(&cursor);
+    if (job->result <= 0)
+        return;
+    struct registers caller = {0};
+    library.get(&cursor, UNW_REG_IP, &caller.ip);
+    library.get(&cursor, ARCH_DWARF_SP, &caller.sp);
+    library.get(&cursor, ARCH_DWARF_FP, &caller.fp);
+    job->registers = caller;
+}
+
+static bool step_on_work_stack(struct job *job) {
+    for (size_t i = 0; i < WORK_STACKS; i++) {
+        if (atomic_exchange(&work_stacks[i].is_taken, true))
+            continue;
+        char *memory = work_stacks[i].memory;
+        if (!memory)
+            memory = work_stacks[i].memory = pages_map_stack(WORK_STACK_SIZE, PAGES_INHERITED);
+        if (memory)
+            arch_call_on_stack(job, step, memory + WORK_STACK_SIZE);
+        work_stacks[i].is_taken = false;
+        return memory;
+    }
+    return false;
+}
+
+static bool run(struct job *job) {
+    struct local_outside outside;
+    if (!gate_enter(GATE_FORK, &outside))
+        return false;
+    int host_errno = errno;
+    bool ran = step_on_work_stack(job);
+    errno = host_errno;
+    gate_leave(GATE_FORK, outside);
+    return ran;
+}
+
+// Fills in where `value` was saved, counted from `origin`. False if that doesn't fit a rule.
+static bool find_place(uintptr_t value, int own_register, uintptr_t origin, bool upward,
+                       uint8_t *place) {
+    if (own_register >= 0 && value == tag_of(own_register))
+        return true;
+    uintptr_t address = value ^ TAG_LOADED;
+    uintptr_t distance = upward ? address - origin + sizeof value : origin - address;
+    *place = (uint8_t)(distance / sizeof value);
+    return *place != 0 && *place * sizeof value == distance;
+}
+
+static union rule decode(const struct registers *caller) {
+    for (unsigned flags = 0; flags <= RULE_FLAGS; flags++) {
+        bool upward = flags & RULE_FROM_BOTTOM;
+        uintptr_t base = tag_of(flags & RULE_FROM_FRAME_POINTER ? ARCH_DWARF_FP : ARCH_DWARF_SP);
+        uintptr_t size = caller->sp - base, origin = upward ? base : caller->sp;
+        union rule rule = {.frame_size = (uint32_t)size | flags, .kind = RULE_OFFSETS};
+        if (!(flags & RULE_MAY_UNLOAD) && size <= INT32_MAX && !(size & RULE_FLAGS) &&
+            find_place(caller->ip, ARCH_DWARF_LINK, origin, upward, &rule.return_place) &&
+            find_place(caller->fp, ARCH_DWARF_FP, origin, upward, &rule.pointer_place))
+            return rule;
+    }
+    return (union rule){.kind = RULE_INTRICATE};
+}
+
+union rule dwarf_learn(const struct module *module, uintptr_t address) {
+    if (!library.space || !module->unwind_index)
+        return (union rule){.kind = RULE_FRAME_POINTER};
+    struct reader reader = {0};
+    struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
+    if (!run(&job))
+        return (union rule){.kind = RULE_UNKNOWN};
+    if (!job.has_entry)
+        return (union rule){.kind = RULE_FRAME_POINTER};
+    if (job.result == 0)
+        return (union rule){.kind = RULE_OUTERMOST};
+    return job.result < 0 || job.loads_twice ? (union rule){.kind = RULE_INTRICATE}
+                                             : decode(&job.registers);
+}
+
+bool dwarf_step(const struct module *module, uintptr_t address, struct registers *registers,
+                const ucontext_t *context, struct reader *reader) {
+    struct job job = {module, *registers, context, .reader = reader};
+    job.registers.ip = address;
+    if (!run(&job) || job.result <= 0)
+        return false;
+    *registers = job.registers;
+    return true;
+}
+
+// Its symbols stay local: it also defines the _Unwind_ functions that C++ exceptions use.
+static void *open_library(void) {
+    static const char core[] = "libunwind.so.8", name[] = "libunwind-" ARCH_NAME ".so.8";
+    Dl_info us = {0};
+    const char *slash = dladdr((void *)dwarf_load, &us) ? strrchr(us.dli_fname, '/') : NULL;
+    if (slash) {
+        char path[PATH_MAX];
+        int directory = (int)(slash - us.dli_fname);
+        snprintf(path, sizeof path, "%.*s/%s", directory, us.dli_fname, core);
+        if (KERNEL(faccessat, AT_FDCWD, path, R_OK) == 0 && dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
+            snprintf(path, sizeof path, "%.*s/%s", directory, us.dli_fname, name);
+            return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        }
+    }
+    // Binding now keeps the loader out of the signal handler.
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+}
+
+bool dwarf_load(void) {
+    const struct {
+        void *pointer;
+        const char *name;
+    } functions[] = {
+        {&library.create_space, SYMBOL(unw_create_addr_space)},
+        {&library.set_caching, SYMBOL(unw_set_caching_policy)},
+        {&library.start, SYMBOL(unw_init_remote)},
+        {&library.step, SYMBOL(unw_step)},
+        {&library.get, SYMBOL(unw_get_reg)},
+        {&library.search, SYMBOL(UNW_OBJ(dwarf_search_unwind_table))},
+    };
+    void *handle = open_library();
+    for (size_t i = 0; handle && i < COUNT_OF(functions); i++)
+        if (!(*(void **)functions[i].pointer = dlsym(handle, functions[i].name)))
+            handle = NULL;
+    while (dlerror())
+        ;
+    if (!handle)
+        return false;
+    unw_accessors_t accessors = {
+        .find_proc_info = find_entry,
+        .put_unwind_info = release_entry,
+        .get_dyn_info_list_addr = find_registered,
+        .access_mem = read_memory,
+        .access_reg = read_register,
+    };
+    unw_addr_space_t space = library.create_space(&accessors, 0);
+    // This call also initializes libunwind, which tries to open a pipe. Our pipe2 hook refuses it.
+    if (space && library.set_caching(space, UNW_CACHE_NONE) == 0)
+        library.space = space;
+    return library.space;
+}
+
+bool dwarf_is_loaded(void) {
+    return library.space;
+}
+
+void dwarf_after_fork(void) {
+    for (size_t i = 0; i < WORK_STACKS; i++)
+        if (work_stacks[i].is_taken)
+            work_stacks[i].is_taken = false;
+}

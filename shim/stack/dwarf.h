@@ -1,0 +1,23 @@
+// Our only use of libunwind: interpreting the .eh_frame entry of one address.
+//
+// It is loaded privately and driven through its remote interface, so it finds modules and reads
+// memory only through us: it takes no loader lock, opens no descriptor and keeps no cache.
+#pragma once
+
+#include "shim/stack/reader.h"
+#include "shim/stack/rules.h"
+
+// At load. False if libunwind is not installed; then every rule is to follow frame pointers.
+HOOK_SAFE bool dwarf_load(void);
+SIGNAL_SAFE bool dwarf_is_loaded(void);
+
+// The rule at `address`, less its module and RULE_MAY_UNLOAD. RULE_UNKNOWN if that can't be worked
+// out just now, as during a fork.
+SIGNAL_SAFE union rule dwarf_learn(const struct module *module, uintptr_t address);
+
+// Steps to the caller with real registers. `context` has the rest of them, or is NULL.
+SIGNAL_SAFE bool dwarf_step(const struct module *module, uintptr_t address,
+                            struct registers *registers, const ucontext_t *context,
+                            struct reader *reader);
+
+HOOK_SAFE void dwarf_after_fork(void);

@@ -1,0 +1,238 @@
+#include "shim/stack/unwind.h"
+
+#include "shim/base/clock.h"
+#include "shim/process/gate.h"
+#include "shim/process/loader.h"
+#include "shim/stack/dwarf.h"
+
+// The CPU time that one stack may spend on addresses that are new. Each takes about 10 us.
+#define LEARNING_BUDGET (4 * MILLISECOND)
+
+// No frame found by its frame pointer is believed to be larger.
+#define LARGEST_GUESSED_FRAME (16 * MIB)
+
+// Our own frames take steps too, and are not counted among the frames.
+enum { MOST_STEPS = 2 * FRAME_MOST };
+
+static unsigned own_module;
+
+struct walk {
+    struct registers registers;
+    const ucontext_t *context; // if the current frame was interrupted, all of its registers
+    bool is_exact;             // ip is the instruction itself, not a return address
+    bool is_certain;           // ip is really on this thread's stack, so its module stays loaded
+    unsigned checked_module;
+    int64_t learning_deadline;
+    struct reader reader;
+};
+
+static bool is_signal_return(struct walk *walk, uintptr_t address) {
+    uint64_t code;
+    return probe_read(&walk->reader.probe, address, &code, sizeof code) &&
+           code == ARCH_SIGRETURN_CODE;
+}
+
+static bool has_time_to_learn(struct walk *walk) {
+    int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    if (walk->learning_deadline == 0)
+        walk->learning_deadline = now + LEARNING_BUDGET;
+    return now <= walk->learning_deadline;
+}
+
+static union rule learn(struct walk *walk, uintptr_t address) {
+    const struct module *module = modules_find(address);
+    bool returns_to_kernel = is_signal_return(walk, walk->registers.ip);
+    // Code in no module is a JIT's, and may be replaced at any time, so its rule is not kept.
+    if (!module)
+        return (union rule){.kind = returns_to_kernel ? RULE_SIGNAL : RULE_FRAME_POINTER};
+    union rule rule = {.kind = RULE_SIGNAL};
+    if (!returns_to_kernel)
+        rule = has_time_to_learn(walk) ? dwarf_learn(module, address) : (union rule){.word = 0};
+    rule.module = module->id;
+    rule.frame_size |= module->is_permanent ? 0 : RULE_MAY_UNLOAD;
+    walk->checked_module = module->id;
+    if (rule.kind != RULE_UNKNOWN)
+        rules_keep(address, rule);
+    return rule;
+}
+
+// For an address that is new, or whose module might have been replaced since its rule was learned.
+static __attribute__((noinline)) union rule find_slowly(struct walk *walk, uintptr_t address,
+                                                        union rule kept) {
+    struct local_outside outside;
+    if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
+        return (union rule){.kind = RULE_UNKNOWN};
+    if (kept.kind != RULE_UNKNOWN && modules_is_loaded(modules_get(kept.module)))
+        walk->checked_module = kept.module;
+    else
+        kept = learn(walk, address);
+    if (!walk->is_certain)
+        gate_leave(GATE_UNLOAD, outside);
+    return kept;
+}
+
+static ALWAYS_INLINE bool step_by_offsets(struct reader *reader, union rule rule,
+                                          struct registers *registers) {
+    uintptr_t base = rule.frame_size & RULE_FROM_FRAME_POINTER ? registers->fp : registers->sp;
+    uintptr_t sp = base + (rule.frame_size & ~(uint32_t)RULE_FLAGS);
+    uintptr_t origin = sp, stride = -sizeof sp;
+    if (unlikely(rule.frame_size & RULE_FROM_BOTTOM)) {
+        origin = base - sizeof sp;
+        stride = sizeof sp;
+    }
+    if (ARCH_HAS_LINK_REGISTER && rule.return_place == 0) {
+        if (!(registers->ip = registers->link))
+            return false;
+    } else if (!reader_word(reader, origin + rule.return_place * stride, &registers->ip)) {
+        return false;
+    }
+    if (rule.pointer_place &&
+        !reader_word(reader, origin + rule.pointer_place * stride, &registers->fp))
+        return false;
+    registers->sp = sp;
+    registers->link = 0;
+    return true;
+}
+
+static bool step_by_frame_pointer(struct walk *walk) {
+    struct registers *registers = &walk->registers;
+    uintptr_t fp = registers->fp;
+    walk->is_certain = false;
+    if (fp == 0) {
+        registers->ip = 0;
+        return true;
+    }
+    if (fp % sizeof fp != 0 || fp - registers->sp > LARGEST_GUESSED_FRAME ||
+        !reader_word(&walk->reader, fp, &registers->fp) ||
+        !reader_word(&walk->reader, fp + sizeof fp, &registers->ip))
+        return false;
+    registers->sp = fp + 2 * sizeof fp;
+    registers->link = 0;
+    return registers->ip == 0 ||
+           probe_is_readable(&walk->reader.probe, arch_code_address(registers->ip) - 1, 1);
+}
+
+static bool step_through_signal(struct walk *walk) {
+    uintptr_t saved = walk->registers.sp + ARCH_SIGRETURN_CONTEXT;
+    if (saved % sizeof saved != 0 || !probe_is_readable(&walk->reader.probe, saved,
+                                                        offsetof(ucontext_t, uc_mcontext) +
+                                                            (ARCH_DWARF_COUNT + 4) * sizeof saved))
+        return false;
+    walk->context = (const ucontext_t *)saved;
+    walk->registers = arch_registers_of(walk->context);
+    walk->is_exact = true;
+    if (walk->is_certain)
+        reader_anchor(&walk->reader, walk->registers.sp);
+    return true;
+}
+
+static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule rule,
+                                                  uintptr_t address) {
+    const ucontext_t *context = walk->context;
+    walk->context = NULL;
+    walk->is_exact = false;
+    if (rule.kind == RULE_SIGNAL)
+        return step_through_signal(walk);
+    if (rule.kind == RULE_FRAME_POINTER)
+        return step_by_frame_pointer(walk);
+    struct local_outside outside;
+    if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
+        return false;
+    bool stepped = has_time_to_learn(walk) && dwarf_step(modules_get(rule.module), address,
+                                                         &walk->registers, context, &walk->reader);
+    if (!walk->is_certain)
+        gate_leave(GATE_UNLOAD, outside);
+    return stepped;
+}
+
+static size_t end_with(frame *frames, size_t depth, frame reason) {
+    depth -= depth == FRAME_MOST;
+    frames[depth] = reason;
+    return depth + 1;
+}
+
+// The common step keeps the registers in locals; `walk` has them only around the slow functions.
+static size_t walk_up(struct walk *walk, frame *frames, bool keeps_own_leaf) {
+    struct registers registers = walk->registers;
+    uintptr_t address = registers.ip;
+    uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
+    size_t depth = 0;
+    reader_anchor(&walk->reader, registers.sp);
+    for (size_t steps = 0; steps < MOST_STEPS; steps++) {
+        union rule rule = rules_find(address);
+        if (unlikely(rule.kind == RULE_UNKNOWN ||
+                     (((rule.frame_size | doubted) & RULE_MAY_UNLOAD) &&
+                      rule.module != walk->checked_module))) {
+            walk->registers = registers;
+            rule = find_slowly(walk, address, rule);
+        }
+        if (likely(rule.module != own_module) || (keeps_own_leaf && steps == 0)) {
+            if (unlikely(depth == FRAME_MOST))
+                break;
+            frames[depth++] = frame_make(rule.module, address);
+        }
+        if (likely(rule.kind == RULE_OFFSETS)) {
+            if (unlikely(!step_by_offsets(&walk->reader, rule, &registers)))
+                return end_with(frames, depth, FRAME_LOST);
+            walk->context = NULL;
+            walk->is_exact = false;
+        } else if (rule.kind == RULE_OUTERMOST) {
+            return depth ? depth : end_with(frames, depth, FRAME_LOST);
+        } else if (rule.kind == RULE_UNKNOWN) {
+            // With no module to its name, the address would pass for a JIT's.
+            return end_with(frames, depth - (rule.module == 0 && depth > 0), FRAME_HURRIED);
+        } else {
+            if (rule.kind == RULE_SIGNAL && depth > 0)
+                frames[depth - 1] = frame_make(rule.module, registers.ip);
+            walk->registers = registers;
+            if (!step_slowly(walk, rule, address))
+                return end_with(frames, depth, FRAME_LOST);
+            registers = walk->registers;
+        }
+        registers.ip = arch_code_address(registers.ip);
+        if (unlikely(registers.ip - FRAME_MADE_UP_LIMIT > frame_address(UINT64_MAX)))
+            return registers.ip == 0 && depth ? depth : end_with(frames, depth, FRAME_LOST);
+        address = registers.ip - !walk->is_exact;
+    }
+    return end_with(frames, depth, FRAME_TOO_DEEP);
+}
+
+static ALWAYS_INLINE struct walk begin(const struct thread *thread, struct registers registers) {
+    return (struct walk){
+        .registers = registers,
+        .is_exact = true,
+        .is_certain = true,
+        .reader.stack = thread ? thread->stack : (struct thread_stack){0},
+    };
+}
+
+void unwind_start(void) {
+    dwarf_load();
+    const struct module *us = modules_find((uintptr_t)unwind_start);
+    // Linked into a program, as in a test, our frames are the program's.
+    own_module = us && !us->is_executable ? us->id : MODULE_MOST + 1;
+}
+
+// Without libunwind, only frame pointers lead out of our own frames. Taking the address of this
+// one makes the compiler keep it, as the build does for the hooks.
+__attribute__((noinline)) size_t unwind_here(frame *frames) {
+    if (unlikely(own_module == 0))
+        return end_with(frames, 0, FRAME_BEFORE_LOAD);
+    struct walk walk = begin(local.thread, arch_registers_here());
+    size_t depth = walk_up(&walk, frames, false);
+    // This frame must outlive the walk, so the call above may not become a jump.
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
+    return depth;
+}
+
+size_t unwind_context(const ucontext_t *context, frame *frames) {
+    struct walk walk = begin(local.thread, arch_registers_of(context));
+    walk.context = context;
+    return walk_up(&walk, frames, true);
+}
+
+size_t unwind_other(const struct thread *thread, struct registers registers, frame *frames) {
+    struct walk walk = begin(thread, registers);
+    walk.is_certain = false;
+    return walk_up(&walk, frames, false);
+}
