@@ -30,7 +30,8 @@ $(BUILD)/targets/%/cc: scripts/prepare-target
 	scripts/prepare-target $* $(@D)
 
 tarball-%: $(BUILD)/targets/%/cc
-	$(MAKE) test-exports BUILD=$(<D)/build CC=$(abspath $<)
+	$(MAKE) test-exports BUILD=$(<D)/build CC=$(abspath $<) \
+		CPPFLAGS='$(if $(filter %-glibc,$*),-include shim/base/libc/old_glibc.h)'
 	scripts/build-tarball $(<D) $(BUILD)/pprofshim-$(VERSION)-$*
 
 # A tarball is tested in an empty root, and then by the core of the end-to-end tests.

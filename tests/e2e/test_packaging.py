@@ -49,7 +49,7 @@ def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, la
     output_of("dpkg-deb", "--extract", package, tmp_path)
     assert_main_job(launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False))
     notices = (tmp_path / "usr/share/doc/pprofshim/copyright").read_text()
-    assert all(f"== {name}" in notices for name in ("protobuf-c", "zlib", "libbacktrace"))
+    assert all(f"== {name}" in notices for name in ("protobuf-c", "zlib", "libiberty"))
     assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", "pprofshim")
 
 
