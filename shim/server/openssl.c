@@ -1,5 +1,8 @@
 #include "shim/server/openssl.h"
 
+#include "shim/base/task.h"
+#include "shim/process/gate.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
@@ -12,8 +15,11 @@
 // OpenSSL 3.0 takes six of pthread's keys, and a provider may take more.
 enum { KEYS_LENT = 12 };
 enum { MALLOPT_ARENA_MAX = -8 };
+// Forking a host of many gigabytes takes a second or two.
+#define FORK_PATIENCE (10 * SECOND)
 
 struct openssl openssl;
+static SERVER_STATE struct local_outside outside;
 
 static const char *open_library(void **library) {
 #ifdef __GLIBC__
@@ -67,10 +73,18 @@ const char *openssl_load(void) {
     return openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) ? NULL : "it did not start";
 }
 
-void openssl_enter(void) {
-    // Nor does it hear of a thread's start, at which it would have set up <ctype.h>'s tables.
+bool openssl_enter(void) {
+    for (int64_t deadline = clock_now() + FORK_PATIENCE; !gate_enter(GATE_FORK, &outside);) {
+        if (clock_now() >= deadline)
+            return false;
+        task_pause(clock_now() + MILLISECOND);
+    }
+    // Its libc did not see this thread start, and so has not set up the tables of <ctype.h>.
     openssl.uselocale(LC_GLOBAL_LOCALE);
     openssl.ERR_clear_error();
+    return true;
 }
 
-void openssl_leave(void) {}
+void openssl_leave(void) {
+    gate_leave(GATE_FORK, outside);
+}

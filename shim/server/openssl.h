@@ -77,6 +77,7 @@ extern struct openssl {
 const char *openssl_load(void);
 
 // After load, calls go between these two, without yielding. A fork waits meanwhile, so that the
-// child finds OpenSSL's locks free and its state whole.
-SERVER_ONLY void openssl_enter(void);
+// child finds OpenSSL's locks free and its state whole. Entering waits in turn for a fork that is
+// under way, and is false if that does not end.
+SERVER_ONLY bool openssl_enter(void);
 SERVER_ONLY void openssl_leave(void);

@@ -149,8 +149,7 @@ static bool send_all(struct tls *tls, const char *bytes, size_t size, int64_t de
 
 static bool send_outgoing(struct tls *tls, int64_t deadline) {
     char bytes[2 * RECORD_SIZE];
-    while (!tls->is_broken) {
-        openssl_enter();
+    while (!tls->is_broken && openssl_enter()) {
         int size = openssl.BIO_read(tls->outgoing, bytes, sizeof bytes);
         openssl_leave();
         if (size <= 0)
@@ -176,7 +175,8 @@ static bool receive_incoming(struct tls *tls, int64_t deadline) {
         return false;
     }
     tls->has_heard = true;
-    openssl_enter();
+    if (!openssl_enter())
+        return false;
     int taken = openssl.BIO_write(tls->incoming, bytes, (int)size);
     openssl_leave();
     return taken == size;
@@ -198,22 +198,23 @@ static int attempt(struct tls *tls, enum operation operation, void *bytes, int s
 // Carries bytes both ways until the operation is done. Gives its count, or 0.
 static size_t perform(struct tls *tls, enum operation operation, void *bytes, size_t size,
                       int64_t deadline) {
-    for (;;) {
-        openssl_enter();
+    while (openssl_enter()) {
         int count = attempt(tls, operation, bytes, size < RECORD_SIZE ? (int)size : RECORD_SIZE);
         bool wants_more = openssl.SSL_get_error(tls->session, count) == OPENSSL_ERROR_WANT_READ;
         openssl_leave();
         if (!send_outgoing(tls, deadline))
-            return 0;
+            break;
         if (count > 0)
             return (size_t)count;
         if (!wants_more || !receive_incoming(tls, deadline))
-            return 0;
+            break;
     }
+    return 0;
 }
 
 static struct tls *create(struct descriptor *socket) {
-    openssl_enter();
+    if (!openssl_enter())
+        return NULL;
     struct tls *tls = openssl.calloc(1, sizeof *tls);
     if (tls && (tls->session = openssl.SSL_new(context))) {
         tls->socket = socket;
@@ -226,7 +227,8 @@ static struct tls *create(struct descriptor *socket) {
 }
 
 static void destroy(struct tls *tls) {
-    openssl_enter();
+    if (!openssl_enter())
+        return;
     openssl.SSL_free(tls->session);
     openssl.free(tls);
     // The server thread may end at any time, and nothing would free what OpenSSL keeps for it.

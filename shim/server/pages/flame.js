@@ -131,11 +131,13 @@ class Viewer {
     total.dataset.value = value;
     const parts = [total, ` ${name}`];
     if (durationNanos) parts.push(` in ${formatAmount(durationNanos, "nanoseconds")}`);
-    if (durationNanos && name === "cpu") parts.push(` (${(value / durationNanos).toFixed(2)} cores)`);
+    if (durationNanos && name === "cpu")
+      parts.push(` (${(value / durationNanos).toFixed(2)} cores)`);
     if (weight !== Math.abs(value))
       parts.push(": ", element("span", "growth", this.tree.format((value + weight) / 2)),
         " and ", element("span", "shrinkage", this.tree.format((value - weight) / 2)));
-    if (timeMillis) parts.push(` · ${new Date(timeMillis).toISOString().replace(/T(.{8}).*/, " $1 UTC")}`);
+    const time = new Date(timeMillis).toISOString().replace(/T(.{8}).*/, " $1 UTC");
+    if (timeMillis) parts.push(` · ${time}`);
     byId("summary").replaceChildren(...parts);
   }
 
@@ -148,7 +150,7 @@ class Viewer {
     byId("empty").textContent =
       this.profile.count ? `No ${name} here. Try another sample type or filter.`
       : this.profile.isDelta ? "Nothing changed during the recording."
-      : name === "cpu" ? "No samples: the program used no CPU. The wall profile shows where it waits."
+      : name === "cpu" ? "No CPU samples. If the program is idle, wall shows where it waits."
       : "Nothing has been recorded in this profile.";
   }
 
@@ -175,7 +177,7 @@ class Viewer {
     const {tree, table: {picked}, graph: {focus}} = this;
     tree.mark(picked ? routine => routine === picked : this.searched);
     const {value, weight} = tree.markedIn(focus.start, focus.end, 1);
-    const share = focus.parent ? formatShare(weight, focus.weight) + " of the zoom" : tree.share(weight);
+    const share = formatShare(weight, focus.weight) + (focus.parent ? " of the zoom" : "");
     byId("matched").dataset.value = value;
     byId("matched").textContent =
       !tree.marked ? "" : weight ? `Matched ${share} · ${tree.format(value)}` : "No match";
@@ -185,7 +187,8 @@ class Viewer {
   keepChoices() {
     const kept = new URLSearchParams();
     if (this.column !== this.data.column) kept.set("type", this.profile.types[this.column].name);
-    for (const [key, label] of Object.entries(this.chosen)) if (label !== null) kept.set(key, label);
+    for (const [key, label] of Object.entries(this.chosen))
+      if (label !== null) kept.set(key, label);
     if (this.isInverted) kept.set("inverted", "1");
     if (this.searched) kept.set("search", byId("search").value);
     const hash = kept.toString();

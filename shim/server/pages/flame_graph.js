@@ -1,4 +1,4 @@
-// Draws a tree on a canvas the size of the view, and follows the pointer and the arrow keys over it.
+// Draws a tree on a canvas the size of the view, and follows the pointer and the arrow keys.
 "use strict";
 
 const ROW_HEIGHT = 20;
@@ -182,7 +182,8 @@ class Graph {
     const isMarked = node.routine && tree.marked?.[node.routine.id];
     const isDim = !isMarked && (tree.marked || node.depth < this.focus.depth);
     const isPlain = isDim || !node.routine;
-    this.fill(box, isMarked ? palette.match : isPlain ? palette.shades.plain : palette.ofNode(node));
+    if (isMarked) this.fill(box, palette.match);
+    else this.fill(box, isPlain ? palette.shades.plain : palette.ofNode(node));
     this.label(box, node.routine?.name ?? "all", node.value, isDim ? palette.muted : palette.text);
   }
 

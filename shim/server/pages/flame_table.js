@@ -5,7 +5,8 @@ const ROWS_AT_A_TIME = 50;
 
 const bySize = key => (a, b) => Math.abs(b[key]) - Math.abs(a[key]);
 const byText = text => (a, b) => text(a).localeCompare(text(b));
-const bySource = (a, b) => byText(row => baseName(row.site.file))(a, b) || a.site.line - b.site.line;
+const byFile = byText(row => baseName(row.site.file));
+const bySource = (a, b) => byFile(a, b) || a.site.line - b.site.line;
 
 // How each column sorts at the first click.
 const COLUMNS = {
@@ -61,8 +62,9 @@ class Table {
   figure(value) {
     const {tree} = this;
     const change = !tree.profile.isDelta || !value ? "" : value > 0 ? "growth" : "shrinkage";
-    const cell = element("td", "figure", element("span", change, value ? tree.format(value) : "–"),
-      " ", element("span", "muted", value ? tree.share(value) : ""));
+    const cell = element("td", "figure",
+      element("span", change, value ? tree.format(value) : "–"), " ",
+      element("span", "muted", value ? tree.share(value) : ""));
     cell.dataset.value = value;
     cell.style.setProperty("--share", (86 * Math.abs(value)) / tree.root.weight + "%");
     return cell;
@@ -71,8 +73,10 @@ class Table {
   line({routine, self, total, site}, isTabStop) {
     const text = (className, shown, whole = shown) =>
       Object.assign(element("td", className, shown), {title: whole});
-    const line = element("tr", "", this.figure(self), this.figure(total), text("name", routine.name),
-      text("muted", formatSource(site, baseName), formatSource(site)), text("muted", routine.module));
+    const line = element("tr", "", this.figure(self), this.figure(total),
+      text("name", routine.name),
+      text("muted", formatSource(site, baseName), formatSource(site)),
+      text("muted", routine.module));
     line.tabIndex = isTabStop ? 0 : -1;
     line.setAttribute("aria-current", routine === this.picked);
     line.onclick = () => {

@@ -1,8 +1,8 @@
 // The call tree of the chosen samples, grown only where somebody looks.
 //
-// A node owns order[start] to order[end - 1]: the samples that pass through it. Finding its children
-// sorts that range among them. `weight` adds up the samples' sizes and gives the width; `value` adds
-// them with their signs, which differ only in a delta. `left` is in units of weight.
+// A node owns order[start] to order[end - 1]: the samples that pass through it. Finding its
+// children sorts that range among them. `weight` adds up the samples' sizes and gives the width;
+// `value` adds them with their signs, which differ only in a delta. `left` is in units of weight.
 "use strict";
 
 class Tree {
@@ -117,7 +117,7 @@ class Tree {
     }
   }
 
-  // The sums over the samples of a range that have a mark in row `depth` or below. Each counts once.
+  // The sums over a range's samples that have a mark in row `depth` or below. Each counts once.
   markedIn(start, end, depth) {
     const sums = {end: 0, value: 0, weight: 0};
     for (let at = start; at < end; at++)
