@@ -1,30 +1,54 @@
 // Live anonymous mappings, by the stack that made them.
 //
-// Host threads change one tree of ranges, under a lock that is held with signals blocked and never
-// across a system call that changes a mapping. A thread that can't get it in time drops its event
-// and counts that. A forked child keeps its copy, unless the fork caught it in the middle of a change.
+// Host threads change one tree of spans, under a lock that is held with signals blocked and never
+// across the host's call. A thread that can't get it in time drops its event and counts that. A
+// forked child keeps its copy, unless the fork caught another thread in the middle of a change.
 //
-// Pages are forgotten before the kernel frees them and noted after it has given them, so another
-// thread that gets the same addresses never has its record undone.
+// Every call is recorded after it has succeeded. By then the addresses that it freed may be another
+// thread's, so it takes a serial number first, and removes nothing that is newer.
 #pragma once
 
+#include "shim/profiles/spans.h"
 #include "shim/stack/tally.h"
 
-// What the hooks tell. `caller` is the hook's return address.
+enum { MAPPINGS_OBJECTS, MAPPINGS_BYTES, MAPPINGS_VALUES };
+extern struct tally mappings_tally;
 
-// After mmap has succeeded.
-HOOK_SAFE void mappings_note_map(uintptr_t start, size_t size, int protection, int flags,
-                                 uintptr_t caller);
+// In all of these, `caller` is the hook's return address.
 
-// Before munmap.
-HOOK_SAFE void mappings_note_unmap(uintptr_t start, size_t size);
+// After mmap.
+HOOK_SAFE void mappings_map(uintptr_t start, size_t size, int protection, int flags,
+                            uintptr_t caller);
 
-// After mprotect has succeeded.
-HOOK_SAFE void mappings_note_protect(uintptr_t start, size_t size, int protection,
-                                     uintptr_t caller);
+// Before munmap, and after it.
+HOOK_SAFE uint64_t mappings_serial(void);
+HOOK_SAFE void mappings_unmap(uintptr_t start, size_t size, uint64_t serial);
 
-// Around mremap: takes out the old pages, and gives what they were to mappings_put.
-HOOK_SAFE uintptr_t mappings_lift(uintptr_t start, size_t size);
-HOOK_SAFE void mappings_put(uintptr_t start, size_t size, uintptr_t lifted);
+// After mprotect. Inaccessible pages count for nothing, and are charged to whoever opens them.
+HOOK_SAFE void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller);
+
+// Before mremap: what lies at its address, or a span of no size.
+HOOK_SAFE struct span mappings_find(uintptr_t address);
+
+// After mremap. As with realloc, the whole is charged to this caller.
+HOOK_SAFE void mappings_remap(struct span old, uintptr_t start, size_t size, uintptr_t caller);
 
 HOOK_SAFE void mappings_after_fork(void);
+
+// The library that has the next malloc; NULL if that is libc, whose own calls pass no hook.
+HOOK_SAFE const struct module *mappings_allocator(void);
+
+// True if the allocator made it. What it holds is the heap profile's to show.
+HOOK_SAFE bool mappings_span_is_allocators(const struct span *span);
+HOOK_SAFE bool mappings_row_is_allocators(const struct tally_row *row);
+
+// Calls `visit` with each span in order, and not under the lock. False if a stuck thread has that.
+SERVER_ONLY bool mappings_each(void (*visit)(const struct span *span, void *context),
+                               void *context);
+
+// What is missing from the record.
+struct mappings_losses {
+    _Atomic uint64_t calls;
+    bool inheritance;
+};
+extern struct mappings_losses mappings_losses;

@@ -1,0 +1,65 @@
+// The calls that change a process's mappings.
+#include "shim/base/local.h"
+#include "shim/base/real.h"
+#include "shim/process/self.h"
+#include "shim/profiles/mappings.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+
+// Newer than the oldest headers that we build with.
+enum { REMAP_KEEPS_OLD = 4 };
+
+#define CALLER ((uintptr_t)__builtin_return_address(0))
+
+REAL_FUNCTION(mmap, REAL_LIBC, NULL);
+REAL_FUNCTION(munmap, REAL_LIBC, NULL);
+REAL_FUNCTION(mremap, REAL_LIBC, NULL);
+REAL_FUNCTION(mprotect, REAL_LIBC, NULL);
+
+static bool is_recording(void) {
+    return !local.inside && self_may_record();
+}
+
+EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
+    void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);
+    if (start != MAP_FAILED && is_recording())
+        mappings_map((uintptr_t)start, size, protection, flags, CALLER);
+    return start;
+}
+
+// The same function on every 64-bit system. Some versions of musl make the name a macro.
+#undef mmap64
+EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
+
+EXPORT int munmap(void *start, size_t size) {
+    uint64_t serial = mappings_serial();
+    int result = REAL(munmap)(start, size);
+    if (result == 0 && is_recording())
+        mappings_unmap((uintptr_t)start, size, serial);
+    return result;
+}
+
+EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    void *wanted = flags & (MREMAP_FIXED | REMAP_KEEPS_OLD) ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+
+    struct span old = is_recording() ? mappings_find((uintptr_t)old_start) : (struct span){0};
+    uint64_t serial = mappings_serial();
+    void *start = REAL(mremap)(old_start, old_size, size, flags, wanted);
+    if (start != MAP_FAILED && is_recording()) {
+        if (!(flags & REMAP_KEEPS_OLD))
+            mappings_unmap((uintptr_t)old_start, old_size, serial);
+        mappings_remap(old, (uintptr_t)start, size, CALLER);
+    }
+    return start;
+}
+
+EXPORT int mprotect(void *start, size_t size, int protection) {
+    int result = REAL(mprotect)(start, size, protection);
+    if (result == 0 && is_recording())
+        mappings_protect((uintptr_t)start, size, protection, CALLER);
+    return result;
+}

@@ -1,0 +1,247 @@
+#include "shim/profiles/mappings.h"
+
+#include "shim/base/futex.h"
+#include "shim/base/local.h"
+#include "shim/base/task.h"
+#include "shim/process/self.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+// Longer than a holder is kept from running by a cgroup's CPU quota.
+#define PATIENCE (250 * MILLISECOND)
+// Over a million spans.
+#define SPANS_LIMIT (64 * MIB)
+// The server copies this many spans at a time, which keeps the lock for a few microseconds.
+enum { BATCH = 32 };
+
+enum { UNLOCKED, LOCKED, AWAITED };
+
+struct tally mappings_tally = TALLY_OF(MAPPINGS_VALUES);
+struct mappings_losses mappings_losses;
+
+static void charge(const struct span *span, int sign) {
+    if (span->row) {
+        tally_add(span->row, MAPPINGS_OBJECTS, sign);
+        tally_add(span->row, MAPPINGS_BYTES, sign * (int64_t)(span->end - span->start));
+    }
+}
+
+static _Atomic int lock;
+static struct spans spans = {.pool.limit = SPANS_LIMIT, .observe = charge};
+static _Atomic uint64_t last_serial;
+
+// Set when a wait has run out, so that a lock that is never released costs only one. That happens
+// in the child of a fork that ran no handlers.
+static _Atomic bool is_stuck;
+
+static bool try_lock(void) {
+    int expected = UNLOCKED;
+    return atomic_compare_exchange_strong(&lock, &expected, LOCKED);
+}
+
+static bool take_lock(void) {
+    if (try_lock())
+        return true;
+    for (int64_t deadline = clock_now() + PATIENCE; !is_stuck;) {
+        if (atomic_exchange(&lock, AWAITED) == UNLOCKED)
+            return true;
+        if (!futex_wait_while(&lock, AWAITED, deadline))
+            is_stuck = true;
+    }
+    mappings_losses.calls++;
+    return false;
+}
+
+static void release_lock(void) {
+    if (unlikely(is_stuck))
+        is_stuck = false;
+    if (atomic_exchange(&lock, UNLOCKED) == AWAITED)
+        futex_wake_all(&lock);
+}
+
+static void finish_change(bool is_whole) {
+    release_lock();
+    if (!is_whole)
+        mappings_losses.calls++;
+}
+
+struct entry {
+    int host_errno;
+    struct local_outside outside;
+};
+
+static struct entry enter(void) {
+    int host_errno = errno;
+    return (struct entry){host_errno, local_enter()};
+}
+
+static void leave(struct entry entry) {
+    local_leave(entry.outside);
+    errno = entry.host_errno;
+}
+
+const struct module *mappings_allocator(void) {
+    static _Atomic(const struct module *) allocator;
+    static _Atomic bool is_known;
+    if (!is_known && self_is_active()) {
+        const struct module *module = modules_find(self.allocator);
+        allocator = module == modules_find((uintptr_t)getauxval) ? NULL : module;
+        is_known = true;
+    }
+    return allocator;
+}
+
+static bool is_allocator(uintptr_t caller) {
+    const struct module *allocator = mappings_allocator();
+    return allocator && caller >= allocator->header && caller < allocator->end;
+}
+
+bool mappings_span_is_allocators(const struct span *span) {
+    return is_allocator(span->caller);
+}
+
+bool mappings_row_is_allocators(const struct tally_row *row) {
+    return is_allocator(row->label.words[0]);
+}
+
+// The label is the caller, since an allocator starts work before we can tell which module it is.
+static struct tally_row *row_of(uintptr_t caller) {
+    const struct tally_stack *stack =
+        is_allocator(caller) ? tally_stack(&mappings_tally, &(frame){FRAME_ALLOCATOR}, 1)
+                             : tally_stack_here(&mappings_tally);
+    return tally_row(&mappings_tally, stack, (struct tally_label){{caller}});
+}
+
+static uintptr_t end_of(uintptr_t start, size_t size) {
+    size_t page = pages_size();
+    return (start + size + page - 1) & -page;
+}
+
+static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
+    struct entry entry = enter();
+    struct tally_row *row = is_accessible ? row_of(caller) : NULL;
+    struct span span = {start, end_of(start, size), ++last_serial, caller, row};
+    if (take_lock())
+        finish_change(spans_put(&spans, span));
+    leave(entry);
+}
+
+void mappings_map(uintptr_t start, size_t size, int protection, int flags, uintptr_t caller) {
+    if (flags & MAP_ANONYMOUS)
+        add(start, size, protection != PROT_NONE, caller);
+    else if (flags & MAP_FIXED)
+        mappings_unmap(start, size, last_serial);
+}
+
+uint64_t mappings_serial(void) {
+    return last_serial;
+}
+
+void mappings_unmap(uintptr_t start, size_t size, uint64_t serial) {
+    if (serial == 0)
+        return;
+    struct entry entry = enter();
+    if (take_lock())
+        finish_change(spans_remove(&spans, start, end_of(start, size), serial));
+    leave(entry);
+}
+
+// The first part of a range that is recorded and not yet as it should be, or a span of no size.
+static struct span find_change(uintptr_t start, uintptr_t end, bool is_accessible) {
+    for (const struct span *span;
+         start < end && (span = spans_next(&spans, start)) && span->start < end;
+         start = span->end) {
+        if ((span->row != NULL) != is_accessible) {
+            struct span part = *span;
+            part.start = part.start > start ? part.start : start;
+            part.end = part.end < end ? part.end : end;
+            return part;
+        }
+    }
+    return (struct span){0};
+}
+
+// The lock is let go for the unwinding, which most calls don't need: a JIT's only flip pages
+// between writable and executable.
+static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_t caller) {
+    if (!take_lock())
+        return;
+    struct span part = find_change(start, end, is_accessible);
+    struct tally_row *row = NULL;
+    if (part.end && is_accessible) {
+        release_lock();
+        row = row_of(is_allocator(part.caller) ? part.caller : caller);
+        if (!take_lock())
+            return;
+        part = find_change(start, end, is_accessible);
+    }
+    bool is_whole = true;
+    for (; part.end; part = find_change(part.end, end, is_accessible)) {
+        part.row = row;
+        is_whole &= spans_put(&spans, part);
+    }
+    finish_change(is_whole);
+}
+
+void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller) {
+    if (last_serial == 0)
+        return;
+    struct entry entry = enter();
+    protect(start, end_of(start, size), protection != PROT_NONE, caller);
+    leave(entry);
+}
+
+struct span mappings_find(uintptr_t address) {
+    struct span found = {0};
+    struct entry entry = enter();
+    if (take_lock()) {
+        const struct span *span = spans_next(&spans, address);
+        if (span && span->start <= address)
+            found = *span;
+        release_lock();
+    }
+    leave(entry);
+    return found;
+}
+
+void mappings_remap(struct span old, uintptr_t start, size_t size, uintptr_t caller) {
+    if (old.end)
+        add(start, size, old.row != NULL, caller);
+    else
+        mappings_unmap(start, size, last_serial);
+}
+
+void mappings_after_fork(void) {
+    if (lock != UNLOCKED) {
+        spans.root = spans.unused = NULL;
+        for (struct tally_row *row = mappings_tally.newest; row; row = row->older)
+            row->values[MAPPINGS_OBJECTS] = row->values[MAPPINGS_BYTES] = 0;
+        struct tally_row *overflow = &mappings_tally.overflow;
+        overflow->values[MAPPINGS_OBJECTS] = overflow->values[MAPPINGS_BYTES] = 0;
+        mappings_losses.inheritance = true;
+    }
+    lock = UNLOCKED;
+    is_stuck = false;
+}
+
+bool mappings_each(void (*visit)(const struct span *span, void *context), void *context) {
+    struct span batch[BATCH];
+    uintptr_t address = 0;
+    for (size_t count = BATCH; count == BATCH; task_pace()) {
+        for (int64_t deadline = clock_now() + PATIENCE; !try_lock();) {
+            if (clock_now() > deadline)
+                return false;
+            task_pause(clock_now() + 100 * MICROSECOND);
+        }
+        count = 0;
+        for (const struct span *span; count < BATCH && (span = spans_next(&spans, address));
+             address = span->end)
+            batch[count++] = *span;
+        release_lock();
+        for (size_t i = 0; i < count; i++)
+            visit(&batch[i], context);
+    }
+    return true;
+}
