@@ -1,0 +1,139 @@
+#include "shim/report/memory.h"
+
+#include "encoder/escape.h"
+#include "shim/base/settings.h"
+#include "shim/process/self.h"
+#include "shim/report/survey.h"
+#include "shim/report/usage.h"
+
+#include <inttypes.h>
+
+// The heap profile's columns.
+enum { ALLOCATED_OBJECTS, ALLOCATED_BYTES, LIVE_OBJECTS, LIVE_BYTES, COLUMNS };
+
+static const struct {
+    enum survey_use use;
+    bool is_estimate;
+    const char *name, *hint;
+} rows[] = {
+    {SURVEY_LIVE_HEAP, true, "live heap", "from malloc and new: see heap"},
+    {SURVEY_ALLOCATOR, true, "held by the allocator", "free, or lost to rounding and headers"},
+    {SURVEY_MAPPINGS, false, "anonymous mappings", "the program's own: see mmap"},
+    {SURVEY_STACKS, false, "thread stacks", "see goroutine and threadcreate"},
+    {SURVEY_STATIC_DATA, false, "static data", "globals, and written pages of private files"},
+    {SURVEY_FILES, false, "files", "code and mapped files, which the kernel can drop"},
+    {SURVEY_SHARED, false, "shared memory", "System V, memfd and /dev/shm"},
+    {SURVEY_SHIM, false, "pprofshim", "its code, its tables and this request"},
+    {SURVEY_UNEXPLAINED, true, "unexplained", "mapped inside libc, or by raw system calls"},
+};
+
+static double mebibytes(int64_t bytes) {
+    return (double)bytes / MIB;
+}
+
+static void append_figure(struct buffer *out, const char *name, int64_t bytes, bool is_estimate) {
+    buffer_format(out, "%-22s %c %9.1f MiB", name, is_estimate ? '~' : ' ', mebibytes(bytes));
+}
+
+static void append_line(struct buffer *out, const char *name, int64_t bytes, const char *hint) {
+    append_figure(out, name, bytes, false);
+    buffer_format(out, "%10s%s\n", "", hint);
+}
+
+static void append_uses(struct buffer *out, const struct survey *survey) {
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        int64_t bytes = survey->uses[rows[i].use];
+        append_figure(out, rows[i].name, bytes, rows[i].is_estimate);
+        buffer_format(out, " %5.1f%%   %s\n", 100 * (double)bytes / (double)survey->total,
+                      rows[i].hint);
+    }
+    append_figure(out, "resident", survey->total, false);
+    buffer_append_text(out, " 100.0%\n\n");
+}
+
+static void append_limits(struct buffer *out) {
+    append_line(out, "highest resident", usage_highest_resident(), "since the program started");
+    append_line(out, "swapped out", usage_swapped(), "not counted above");
+    struct usage_cgroup cgroup;
+    usage_find_cgroup(&cgroup);
+    if (cgroup.limit) {
+        append_line(out, "cgroup use", usage_of_cgroup(&cgroup),
+                    "all of its processes, without the file cache");
+        append_line(out, "cgroup limit", cgroup.limit, "past this the kernel swaps or kills");
+    } else {
+        buffer_format(out, "%-24s %9s\n", "cgroup limit", "none");
+    }
+}
+
+static void append_notes(struct buffer *out, const struct survey *survey) {
+    buffer_format(out, "\n~ is an estimate from the heap's samples, good to about %.1f MiB.\n",
+                  mebibytes(survey->live_margin));
+    if (survey->untouched >= (int64_t)MIB)
+        buffer_format(out,
+                      "The heap profile has %.1f MiB more, which is allocated but not resident.\n",
+                      mebibytes(survey->untouched));
+    if (self.bypasses_allocator_hooks)
+        buffer_append_text(out, "The program has a malloc of its own, so its heap is among the "
+                                "anonymous mappings, or shown as held.\n");
+    else if (settings.heap_rate == 0)
+        buffer_append_text(out, "Heap sampling is off, so the live heap is shown as held by the "
+                                "allocator, or as unexplained.\n");
+    if (survey->lacks_mappings)
+        buffer_append_text(out, "The record of mappings is busy, so they are unexplained.\n");
+}
+
+void memory_report_write(struct arena *arena, struct buffer *out) {
+    buffer_format(out, "Memory of process %d (", (int)self.id);
+    escape_line(out, self.name);
+    buffer_append_text(out, ")\n\n");
+    struct survey survey;
+    if (!survey_take(arena, &survey) || survey.total == 0) {
+        buffer_append_text(out, "Unknown: this process can't read its /proc/PID/smaps.\n");
+        return;
+    }
+    append_uses(out, &survey);
+    append_limits(out);
+    append_notes(out, &survey);
+}
+
+static void append_statistic(struct buffer *out, const char *name, int64_t value) {
+    buffer_format(out, "# %s = %" PRId64 "\n", name, value);
+}
+
+static void append_resident_statistics(struct arena *arena, struct buffer *out) {
+    struct survey survey;
+    if (!survey_take(arena, &survey))
+        return;
+    const int64_t *uses = survey.uses;
+    append_statistic(out, "Sys", survey.total);
+    append_statistic(out, "HeapSys", uses[SURVEY_LIVE_HEAP] + uses[SURVEY_ALLOCATOR]);
+    append_statistic(out, "HeapIdle", uses[SURVEY_ALLOCATOR]);
+    append_statistic(out, "HeapInuse", uses[SURVEY_LIVE_HEAP]);
+    buffer_format(out, "# Stack = %" PRId64 " / %" PRId64 "\n", uses[SURVEY_STACKS],
+                  uses[SURVEY_STACKS]);
+    append_statistic(out, "BuckHashSys", uses[SURVEY_SHIM]);
+    append_statistic(out, "MaxRSS", usage_highest_resident());
+}
+
+void memory_report_stats(struct arena *arena, const struct profile *heap, struct buffer *out) {
+    if (heap->shape.value_count != COLUMNS)
+        return;
+    int64_t totals[COLUMNS] = {0};
+    bool is_ours = true;
+    for (size_t i = 0; i < heap->sample_count; i++) {
+        const struct profile_label *pid = profile_find_label(&heap->samples[i], "pid");
+        is_ours &= !pid || pid->number == self.id;
+        for (size_t column = 0; column < COLUMNS; column++)
+            totals[column] = profile_sum(totals[column], heap->samples[i].values[column]);
+    }
+    buffer_append_text(out, "\n# runtime.MemStats\n");
+    append_statistic(out, "Alloc", totals[LIVE_BYTES]);
+    append_statistic(out, "TotalAlloc", totals[ALLOCATED_BYTES]);
+    append_statistic(out, "Mallocs", totals[ALLOCATED_OBJECTS]);
+    append_statistic(out, "Frees", profile_sum(totals[ALLOCATED_OBJECTS], -totals[LIVE_OBJECTS]));
+    append_statistic(out, "HeapAlloc", totals[LIVE_BYTES]);
+    append_statistic(out, "HeapObjects", totals[LIVE_OBJECTS]);
+    // The kernel's figures are of this process, and would not go with another's heap.
+    if (is_ours)
+        append_resident_statistics(arena, out);
+}

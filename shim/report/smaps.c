@@ -1,0 +1,108 @@
+#include "shim/report/smaps.h"
+
+#include "shim/base/file.h"
+#include "shim/base/pages.h"
+#include "shim/base/task.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// Holds the longest line: a path in which every byte is escaped.
+enum { WINDOW = 32 * KIB };
+enum { PAGES_AT_ONCE = 4096 };
+enum { FIELDS_BEFORE_NAME = 5 };
+
+// The first row that a name starts with decides.
+static const struct {
+    const char *prefix;
+    enum smaps_kind kind;
+} names[] = {
+    {"[heap]", SMAPS_BREAK},        {"[stack]", SMAPS_MAIN_STACK}, {"[anon:", SMAPS_ANONYMOUS},
+    {"[anon_shmem:", SMAPS_SHARED}, {"/dev/zero", SMAPS_SHARED},   {"/dev/shm/", SMAPS_SHARED},
+    {"/SYSV", SMAPS_SHARED},        {"/memfd:", SMAPS_SHARED},
+};
+
+static const char *after(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static enum smaps_kind kind_of(const char *line) {
+    for (int i = 0; i < FIELDS_BEFORE_NAME; i++) {
+        line += strcspn(line, " ");
+        line += strspn(line, " ");
+    }
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (after(line, names[i].prefix))
+            return names[i].kind;
+    return *line ? SMAPS_FILE : SMAPS_ANONYMOUS;
+}
+
+// The list may change between two reads, and the kernel then repeats a region that has grown.
+static void add_region(struct arena *arena, struct smaps *smaps, const char *line) {
+    char *rest;
+    struct smaps_region region = {.start = strtoull(line, &rest, 16), .kind = kind_of(line)};
+    region.end = strtoull(rest + (*rest == '-'), &rest, 16);
+    region.is_accessible = !after(rest, " ---");
+    while (smaps->count > 0 && smaps->regions[smaps->count - 1].end > region.start)
+        smaps->count--;
+    if (allocator_reserve(&arena->allocator, &smaps->regions, &smaps->capacity, smaps->count + 1,
+                          sizeof region))
+        smaps->regions[smaps->count++] = region;
+}
+
+static void read_line(struct arena *arena, struct smaps *smaps, const char *line) {
+    struct smaps_region *region = smaps->count ? &smaps->regions[smaps->count - 1] : NULL;
+    const char *value;
+    if (line[strspn(line, "0123456789abcdef")] == '-')
+        add_region(arena, smaps, line);
+    else if (region && (value = after(line, "Rss:")))
+        region->resident = strtoll(value, NULL, 10) * (int64_t)KIB;
+    else if (region && (value = after(line, "Anonymous:")))
+        region->anonymous = strtoll(value, NULL, 10) * (int64_t)KIB;
+    else if (region && (value = after(line, "VmFlags:")))
+        region->is_unreserved = strstr(value, " nr") != NULL;
+}
+
+// The text is a kilobyte a region, so it is not kept.
+bool smaps_read(struct arena *arena, struct smaps *smaps) {
+    *smaps = (struct smaps){0};
+    struct descriptor file;
+    struct stat status;
+    if (!file_open(&file, "/proc/thread-self/smaps", 0, &status))
+        return false;
+    char window[WINDOW];
+    ssize_t count;
+    for (size_t size = 0;
+         (count = read(descriptor_number(&file), window + size, sizeof window - size)) > 0;) {
+        size += (size_t)count;
+        char *line = window;
+        for (char *end; (end = memchr(line, '\n', (size_t)(window + size - line)));
+             line = end + 1) {
+            *end = '\0';
+            read_line(arena, smaps, line);
+        }
+        size -= (size_t)(line - window);
+        memmove(window, line, size);
+        task_pace();
+    }
+    descriptor_close(&file);
+    return count == 0 && smaps->count > 0 && !arena->allocator.failed;
+}
+
+int64_t smaps_resident(uintptr_t start, uintptr_t end) {
+    size_t page = pages_size(), step = PAGES_AT_ONCE * page;
+    unsigned char present[PAGES_AT_ONCE] = {0};
+    int64_t resident = 0;
+    for (uintptr_t first = start & -page; first < end; first += step, task_pace()) {
+        size_t size = end - first < step ? end - first : step;
+        if (KERNEL(mincore, first, size, present) != 0)
+            continue;
+        for (size_t i = 0; i * page < size; i++) {
+            uintptr_t low = first + i * page, high = low + page;
+            if (present[i] & 1)
+                resident += (int64_t)((high < end ? high : end) - (low > start ? low : start));
+        }
+    }
+    return resident;
+}

@@ -1,0 +1,205 @@
+#include "shim/report/survey.h"
+
+#include "encoder/support/sort.h"
+#include "shim/base/task.h"
+#include "shim/process/threads.h"
+#include "shim/profiles/mappings.h"
+#include "shim/report/smaps.h"
+
+// glibc gives threads heaps of this size and alignment, and opens each from its start as it fills.
+#define THREAD_HEAP (64 * MIB)
+// A smaller allocation shares its pages with others, and is taken to be resident.
+#define LARGE_ALLOCATION (16 * KIB)
+// What libc keeps in a thread's stack above its handle, at the least.
+#define THREAD_CONTROL_BLOCK KIB
+
+// Where a claim starts or ends. Once they are settled, `use` is that of the addresses up to the
+// next edge.
+struct edge {
+    uintptr_t address;
+    enum survey_use use;
+    int change;
+};
+
+struct allocation {
+    uintptr_t start, end;
+    double weight;
+};
+
+struct work {
+    struct allocator *allocator;
+    struct survey *survey;
+    struct smaps smaps;
+    struct edge *edges;
+    size_t edge_count, edge_capacity;
+    struct allocation *large;
+    size_t large_count, large_capacity;
+    double live[SURVEY_USES]; // the resident live heap, by where it lies
+    double variance;
+};
+
+static int64_t smaller(int64_t left, int64_t right) {
+    return left < right ? left : right;
+}
+
+static void claim(struct work *work, uintptr_t start, uintptr_t end, enum survey_use use) {
+    size_t page = pages_size();
+    if (start < end && allocator_reserve(work->allocator, &work->edges, &work->edge_capacity,
+                                         work->edge_count + 2, sizeof *work->edges)) {
+        work->edges[work->edge_count++] = (struct edge){start & -page, use, 1};
+        work->edges[work->edge_count++] = (struct edge){(end + page - 1) & -page, use, -1};
+    }
+}
+
+static void claim_ours(uintptr_t start, size_t size, void *work) {
+    claim(work, start, start + size, SURVEY_SHIM);
+}
+
+static void claim_span(const struct span *span, void *work) {
+    claim(work, span->start, span->end,
+          mappings_span_is_allocators(span) ? SURVEY_ALLOCATOR : SURVEY_MAPPINGS);
+}
+
+static void claim_stacks(struct work *work) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (!threads_pin(thread))
+            continue;
+        struct thread_stack stack = thread->routine ? thread->stack : (struct thread_stack){0};
+        threads_unpin(thread);
+        if (stack.high)
+            claim(work, stack.low, stack.high + THREAD_CONTROL_BLOCK, SURVEY_STACKS);
+    }
+}
+
+// Known by their shape. Full ones merge with the next, and the last ends in what is still closed.
+static void claim_thread_heaps(struct work *work, const struct smaps_region *region,
+                               const struct smaps_region *next) {
+    uintptr_t last = (region->end - 1) & -THREAD_HEAP;
+    bool is_filling = next && next->start == region->end && next->kind == SMAPS_ANONYMOUS &&
+                      !next->is_accessible && next->end >= last + THREAD_HEAP;
+    bool is_full = region->is_unreserved && region->end == last + THREAD_HEAP;
+    if (region->start % THREAD_HEAP == 0 && (is_filling || is_full))
+        claim(work, region->start, region->end, SURVEY_ALLOCATOR);
+    else if (is_filling && region->is_unreserved && last > region->start)
+        claim(work, last, region->end, SURVEY_ALLOCATOR);
+}
+
+static void claim_regions(struct work *work) {
+    const struct smaps_region *first = work->smaps.regions, *end = first + work->smaps.count;
+    for (const struct smaps_region *region = first; region < end; region++, task_pace()) {
+        if (region->kind == SMAPS_BREAK)
+            claim(work, region->start, region->end, SURVEY_ALLOCATOR);
+        if (region->kind == SMAPS_MAIN_STACK)
+            claim(work, region->start, region->end, SURVEY_STACKS);
+        if (region->resident == 0 || region->kind != SMAPS_ANONYMOUS)
+            continue;
+        claim_thread_heaps(work, region, region + 1 < end ? region + 1 : NULL);
+        // A module's zeroed data follows its file.
+        const struct module *module =
+            region > first && region[-1].kind == SMAPS_FILE && region[-1].end == region->start
+                ? modules_look_up(region->start - 1)
+                : NULL;
+        if (module)
+            claim(work, region->start, module->end, SURVEY_STATIC_DATA);
+    }
+}
+
+static int lower_first(const void *left, const void *right, void *unused) {
+    (void)unused;
+    return SORT_ORDER(((const struct edge *)left)->address, ((const struct edge *)right)->address);
+}
+
+// Leaves only the edges at which the use changes.
+static void settle_claims(struct work *work) {
+    struct edge *edges = work->edges;
+    sort(work->allocator, edges, work->edge_count, sizeof *edges, lower_first, NULL);
+    int claims[SURVEY_USES] = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < work->edge_count; i++) {
+        claims[edges[i].use] += edges[i].change;
+        if (i + 1 < work->edge_count && edges[i + 1].address == edges[i].address)
+            continue;
+        enum survey_use use = 0;
+        while (use < SURVEY_UNEXPLAINED && claims[use] == 0)
+            use++;
+        if (kept == 0 || edges[kept - 1].use != use)
+            edges[kept++] = (struct edge){.address = edges[i].address, .use = use};
+    }
+    work->edge_count = kept;
+}
+
+struct piece {
+    uintptr_t start, end;
+    enum survey_use use;
+};
+
+// From `start`, as far toward `limit` as the use stays the same.
+static struct piece piece_at(const struct work *work, uintptr_t start, uintptr_t limit) {
+    size_t low = 0, high = work->edge_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (work->edges[middle].address <= start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low < work->edge_count && work->edges[low].address < limit)
+        limit = work->edges[low].address;
+    return (struct piece){start, limit, low ? work->edges[low - 1].use : SURVEY_UNEXPLAINED};
+}
+
+// The kernel merges neighbours that are alike, whoever made them. The largest piece gets what the
+// others leave, which spares a look at each page of what may be terabytes.
+static void share_anonymous(struct work *work, const struct smaps_region *region) {
+    struct piece largest = piece_at(work, region->start, region->end);
+    int64_t left = region->resident;
+    for (uintptr_t next = largest.end; next < region->end && left > 0;) {
+        struct piece piece = piece_at(work, next, region->end);
+        next = piece.end;
+        if (piece.end - piece.start > largest.end - largest.start) {
+            struct piece larger = piece;
+            piece = largest;
+            largest = larger;
+        }
+        int64_t resident = smaller(smaps_resident(piece.start, piece.end), left);
+        work->survey->uses[piece.use] += resident;
+        left -= resident;
+    }
+    work->survey->uses[largest.use] += left;
+}
+
+static void share(struct work *work, const struct smaps_region *region) {
+    int64_t *uses = work->survey->uses;
+    enum survey_use claimed = piece_at(work, region->start, region->end).use;
+    work->survey->total += region->resident;
+    if (region->kind == SMAPS_SHARED) {
+        uses[claimed == SURVEY_MAPPINGS ? claimed : SURVEY_SHARED] += region->resident;
+    } else if (region->kind != SMAPS_FILE) {
+        share_anonymous(work, region);
+    } else if (claimed == SURVEY_SHIM) {
+        uses[claimed] += region->resident;
+    } else {
+        uses[SURVEY_FILES] += region->resident - region->anonymous;
+        uses[SURVEY_STATIC_DATA] += region->anonymous;
+    }
+}
+
+bool survey_take(struct arena *arena, struct survey *survey) {
+    *survey = (struct survey){0};
+    struct work work = {.allocator = &arena->allocator, .survey = survey};
+    // Other tasks map and unmap while the list is read, so ours are noted on both sides of that.
+    pages_each(claim_ours, &work);
+    if (!smaps_read(arena, &work.smaps))
+        return false;
+    pages_each(claim_ours, &work);
+    const struct module *us = modules_look_up((uintptr_t)survey_take);
+    if (us)
+        claim(&work, us->header, us->end, SURVEY_SHIM);
+    survey->lacks_mappings = !mappings_each(claim_span, &work);
+    claim_stacks(&work);
+    claim_regions(&work);
+    settle_claims(&work);
+    for (size_t i = 0; i < work.smaps.count; i++, task_pace())
+        share(&work, &work.smaps.regions[i]);
+    return !arena->allocator.failed;
+}
