@@ -1,0 +1,191 @@
+#include "shim/report/files.h"
+
+#include "encoder/pprof.h"
+#include "shim/base/log.h"
+#include "shim/base/settings.h"
+#include "shim/base/task.h"
+#include "shim/report/disk.h"
+#include "shim/report/report.h"
+#include "shim/report/usage.h"
+
+#include <errno.h>
+
+#define WHOLE_RUN (MINUTE * 60 * 24 * 365 * 20)
+
+// Memory is looked at again before a host that fills pages this fast could reach the line.
+#define FASTEST_GROWTH_PER_MILLISECOND ((int64_t)(2 * MIB))
+#define SHORTEST_POLL (20 * MILLISECOND)
+#define LONGEST_POLL SECOND
+#define POLL_ABOVE_LINE (250 * MILLISECOND)
+
+// Use must fall this far below the line before it can cross again, so hovering writes nothing.
+enum { REARMING_PERCENT = 90 };
+enum { KEPT_ROUNDS = 20 };
+
+// A round is the files of one moment. These are the times of the latest of one sort.
+struct history {
+    int64_t times[KEPT_ROUNDS];
+    size_t count;
+};
+
+// One stretch of the CPU profile. Its task writes the file once it is hurried.
+struct recording {
+    struct task *task; // NULL once it has ended
+    bool is_first;
+    int64_t time;
+};
+
+static bool is_prepared;
+static bool has_begun_before; // in this process or in one that it was forked from
+static SERVER_STATE bool has_begun, is_writing;
+static SERVER_STATE struct recording recordings[2], *latest;
+static SERVER_STATE struct history intervals, dumps;
+
+static const char *type_of(const struct report_kind *kind) {
+    return kind->file_name ? kind->file_name : kind->name;
+}
+
+static void save(struct arena *arena, const struct report_kind *kind, const struct profile *profile,
+                 int64_t time) {
+    struct buffer out = {.allocator = &arena->allocator};
+    if (profile)
+        pprof_write(&out, profile);
+    if (profile && !arena->allocator.failed)
+        disk_write(type_of(kind), time, out.bytes, out.size);
+    else
+        disk_complain(ENOMEM);
+    arena_release(arena);
+}
+
+static void record(void *argument) {
+    struct recording *recording = argument;
+    struct arena arena;
+    arena_start(&arena);
+    const struct report_kind *kind = report_find("profile");
+    struct report_request request = {&arena, WHOLE_RUN, .since_start = recording->is_first};
+    const struct profile *profile = report_take(kind, &request);
+    task_sleep(NEVER);
+    save(&arena, kind, profile, recording->time);
+    recording->task = NULL;
+}
+
+static void start_recording(void) {
+    bool is_first = !latest;
+    latest = &recordings[latest == recordings];
+    *latest = (struct recording){task_start(record, latest), is_first, 0};
+    if (!latest->task)
+        disk_complain(ENOMEM);
+}
+
+// The next stretch begins first, since this one takes a while to name its frames.
+static void write_recording(int64_t time) {
+    struct recording *ending = latest;
+    start_recording();
+    task_pause(0);
+    ending->time = time;
+    if (ending->task)
+        task_hurry(ending->task);
+    while (ending->task)
+        task_pause(clock_now() + MILLISECOND / 4);
+}
+
+static void remember(struct history *history, int64_t time) {
+    int64_t *oldest = &history->times[history->count++ % KEPT_ROUNDS];
+    for (const struct report_kind *kind = report_kinds; *oldest && kind->name; kind++)
+        disk_remove(type_of(kind), *oldest);
+    *oldest = time;
+}
+
+// Without a history, the files are never removed.
+static void write_round(struct history *history) {
+    while (is_writing)
+        task_pause(clock_now() + MILLISECOND);
+    is_writing = true;
+    int64_t time = disk_new_time();
+    if (history != &dumps)
+        write_recording(time);
+    for (const struct report_kind *kind = report_kinds; kind->name; kind++) {
+        if (history == &dumps ? !kind->is_memory : !kind->file_name || kind->is_timed)
+            continue;
+        struct arena arena;
+        arena_start(&arena);
+        save(&arena, kind, report_take(kind, &(struct report_request){.arena = &arena}), time);
+    }
+    if (history)
+        remember(history, time);
+    is_writing = false;
+}
+
+static void write_at_intervals(void *unused) {
+    (void)unused;
+    int64_t interval = settings.interval;
+    for (int64_t due = clock_now() + interval; task_sleep(due);) {
+        write_round(&intervals);
+        due += ((clock_now() - due) / interval + 1) * interval;
+    }
+}
+
+struct level {
+    int64_t used, line;
+};
+
+// A cgroup is killed for what all of its processes use, and its limit may change at any time.
+static struct level measure(void) {
+    struct level level = {usage_resident(), settings.dump_at};
+    if (level.line < 0) {
+        struct usage_cgroup cgroup;
+        usage_find_cgroup(&cgroup);
+        int64_t limit = cgroup.limit ? cgroup.limit : usage_machine_total();
+        int64_t shared = usage_of_cgroup(&cgroup);
+        level.line = limit / 100 * -level.line / 100;
+        level.used = shared ? shared : level.used;
+    }
+    return level;
+}
+
+static int64_t next_poll(struct level level) {
+    int64_t milliseconds = (level.line - level.used) / FASTEST_GROWTH_PER_MILLISECOND;
+    if (milliseconds > LONGEST_POLL / MILLISECOND)
+        return LONGEST_POLL;
+    return milliseconds * MILLISECOND > SHORTEST_POLL ? milliseconds * MILLISECOND : SHORTEST_POLL;
+}
+
+// A child that is born above the line has not crossed it.
+static void watch_memory(void *is_forked) {
+    struct level level = measure();
+    if (level.used == 0 || level.line == 0) {
+        log_error("PPROF_DUMP_AT needs /proc, to see how much memory is in use");
+        return;
+    }
+    bool is_armed = !is_forked || level.used < level.line;
+    do {
+        level = measure();
+        if (is_armed && level.line > 0 && level.used >= level.line) {
+            write_round(&dumps);
+            is_armed = false;
+        } else if (level.used > 0 && level.used < level.line / 100 * REARMING_PERCENT) {
+            is_armed = true;
+        }
+    } while (task_sleep(clock_now() + (is_armed ? next_poll(level) : POLL_ABOVE_LINE)));
+}
+
+bool files_prepare(void) {
+    return is_prepared = settings.directory && disk_prepare(settings.directory);
+}
+
+void files_begin(void) {
+    if (!is_prepared || has_begun)
+        return;
+    start_recording();
+    if (settings.interval && !task_start(write_at_intervals, NULL))
+        disk_complain(ENOMEM);
+    if (settings.dump_at && !task_start(watch_memory, (void *)has_begun_before))
+        disk_complain(ENOMEM);
+    has_begun = has_begun_before = true;
+}
+
+void files_finish(void) {
+    files_begin();
+    if (has_begun)
+        write_round(NULL);
+}
