@@ -1,0 +1,28 @@
+#include "shim/server/group/card.h"
+
+#include "shim/process/self.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+
+// With what entrypoint scripts commonly leave running beside the application.
+static const char *const wrappers[] = {
+    "sh",        "[abdkz]sh", "[bd]ash",     "mksh",      "fish",    "busybox", "-*sh",
+    "tini*",     "dumb-init", "docker-init", "catatonit", "runsv*",  "s6-*",    "supervisord",
+    "su",        "sudo",      "runuser",     "setpriv",   "su-exec", "gosu",    "unshare",
+    "nsenter",   "env",       "time",        "timeout",   "flock",   "xargs",   "make",
+    "pprofshim", "sleep",     "tail",        "tee",       "cat",     "logger",  "cron",
+};
+
+struct card card_own(void) {
+    struct card card = {.identity = self.identity, .pid = self.id, .started = self.started};
+    snprintf(card.name, sizeof card.name, "%s", self.name);
+    return card;
+}
+
+bool card_is_wrapper(const struct card *card) {
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        if (fnmatch(wrappers[i], card->name, 0) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,254 @@
+#include "shim/server/group/gather.h"
+
+#include "encoder/pprof.h"
+#include "encoder/support/sort.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Once answers are due, a member must show life this often, which it can while it works. Parca
+// allows 3 s beyond a profile's length.
+#define SILENCE_TIME (2 * SECOND)
+#define PING_TIME (250 * MILLISECOND)
+#define LONGEST_WAIT MINUTE
+// A process that goes this soon after a timed question has taken next to nothing with it.
+#define NEGLIGIBLE_TIME (100 * MILLISECOND)
+#define MOST_HELD (256 * MIB)
+
+enum { MOST_ANSWERS = 20000, LONGEST_REFUSAL = 300 };
+
+static SERVER_STATE struct gathering *gatherings;
+static SERVER_STATE uint64_t last_call;
+
+// Answers move as others come and go, so no pointer to one outlasts a yield.
+static struct answer *add_answer(struct gathering *gathering, const struct card *card) {
+    struct allocator *allocator = &gathering->arena->allocator;
+    if (gathering->count == MOST_ANSWERS ||
+        !allocator_reserve(allocator, &gathering->answers, &gathering->capacity,
+                           gathering->count + 1, sizeof *gathering->answers)) {
+        gathering->unasked++;
+        return NULL;
+    }
+    struct answer *answer = &gathering->answers[gathering->count++];
+    *answer = (struct answer){.card = *card, .bytes.allocator = allocator, .asked = clock_now()};
+    return answer;
+}
+
+static struct answer *find_awaited(struct gathering *gathering, const struct member *member) {
+    for (size_t i = gathering->count; i-- > 0;)
+        if (gathering->answers[i].member == member)
+            return &gathering->answers[i];
+    return NULL;
+}
+
+static void settle(struct gathering *gathering, struct answer *answer, const char *failure) {
+    answer->member = NULL;
+    answer->failure = failure;
+    task_wake(gathering->task);
+}
+
+static void abandon(struct gathering *gathering, struct answer *answer, const char *failure) {
+    channel_send(&answer->member->channel, CHANNEL_HURRY, gathering->call, NULL, 0);
+    settle(gathering, answer, failure);
+}
+
+static void forget(struct gathering *gathering, struct answer *answer) {
+    *answer = gathering->answers[--gathering->count];
+    task_wake(gathering->task);
+}
+
+static bool keep(struct gathering *gathering, struct buffer *kept, const void *bytes, size_t size) {
+    if (kept->size + size > PPROF_LARGEST_INPUT || gathering->held + size > MOST_HELD)
+        return false;
+    buffer_append(kept, bytes, size);
+    if (gathering->stream)
+        task_wake(gathering->task);
+    else
+        gathering->held += size;
+    return true;
+}
+
+static void ask(struct gathering *gathering, struct member *member, struct question question) {
+    char bytes[CHANNEL_LARGEST_FRAME];
+    struct answer *answer;
+    if (!member->is_admitted || !roster_selects(&gathering->selection, &member->card) ||
+        !(answer = add_answer(gathering, &member->card)))
+        return;
+    answer->member = member;
+    memcpy(bytes, &question, sizeof question);
+    if (gathering->details_size > 0)
+        memcpy(bytes + sizeof question, gathering->details, gathering->details_size);
+    channel_send(&member->channel, CHANNEL_ASK, gathering->call, bytes,
+                 sizeof question + gathering->details_size);
+}
+
+void gather_on_join(struct member *member) {
+    for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
+        struct question question = gathering->question;
+        question.duration = gathering->ends - clock_now();
+        question.since_start = member->card.started > gathering->began;
+        if (question.topic == QUESTION_PROFILE && question.duration > 0)
+            ask(gathering, member, question);
+    }
+}
+
+void gather_on_frame(struct member *member, const struct channel_frame *frame) {
+    member->heard = clock_now();
+    struct gathering *gathering = gatherings;
+    while (gathering && gathering->call != frame->call)
+        gathering = gathering->next;
+    struct answer *answer = gathering ? find_awaited(gathering, member) : NULL;
+    if (!answer)
+        return;
+    struct buffer *kept = gathering->stream ? &gathering->streamed : &answer->bytes;
+    if (frame->kind == CHANNEL_REFUSAL) {
+        int size = frame->size < LONGEST_REFUSAL ? (int)frame->size : LONGEST_REFUSAL;
+        settle(gathering, answer,
+               arena_format(gathering->arena, "could not answer: %.*s", size, frame->bytes));
+    } else if (!keep(gathering, kept, frame->bytes, frame->size)) {
+        abandon(gathering, answer, "sent more than can be held");
+    } else if (frame->kind == CHANNEL_END) {
+        if (gathering->question.topic == QUESTION_PROFILE && kept->size == 0)
+            forget(gathering, answer);
+        else
+            settle(gathering, answer, NULL);
+    }
+}
+
+void gather_on_leave(struct member *member) {
+    for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
+        struct answer *answer = find_awaited(gathering, member);
+        if (answer && gathering->question.duration && clock_now() - answer->asked > NEGLIGIBLE_TIME)
+            settle(gathering, answer, "went away without answering");
+        else if (answer)
+            forget(gathering, answer);
+    }
+}
+
+static bool keep_own_part(void *context, const void *bytes, size_t size) {
+    struct gathering *gathering = context;
+    // Unlike a member, this process can simply wait for the client.
+    while (gathering->streamed.size > MIB)
+        task_pause(clock_now() + PING_TIME);
+    return keep(gathering, &gathering->streamed, bytes, size);
+}
+
+static void answer_own(void *argument) {
+    struct gathering *gathering = argument;
+    struct question_work work = {gathering->arena, keep_own_part, .context = gathering};
+    question_answer(&work, &gathering->question, gathering->details, gathering->details_size);
+    // It was added first, and only members' answers are ever forgotten.
+    struct answer *answer = &gathering->answers[0];
+    answer->bytes = work.bytes;
+    answer->profile = work.profile;
+    gathering->own_task = NULL;
+    settle(gathering, answer,
+           work.refusal ? arena_format(gathering->arena, "could not answer: %s", work.refusal)
+                        : NULL);
+}
+
+static void hurry(struct gathering *gathering) {
+    if (gathering->is_hurried)
+        return;
+    gathering->is_hurried = true;
+    if (gathering->ends > clock_now())
+        gathering->ends = clock_now();
+    if (gathering->own_task)
+        task_hurry(gathering->own_task);
+    for (size_t i = 0; i < gathering->count; i++)
+        if (gathering->answers[i].member)
+            channel_send(&gathering->answers[i].member->channel, CHANNEL_HURRY, gathering->call,
+                         NULL, 0);
+}
+
+// Gives up on the members that are overdue, and returns how many are still awaited.
+static size_t chase(struct gathering *gathering) {
+    int64_t now = clock_now(), due = gathering->ends;
+    size_t awaited = 0;
+    for (size_t i = 0; i < gathering->count; i++) {
+        struct answer *answer = &gathering->answers[i];
+        struct member *member = answer->member;
+        if (!member)
+            continue;
+        int64_t silence = now - (member->heard > due ? member->heard : due);
+        // If no ping is out, it may be this process that was stopped.
+        bool is_pinged = member->pinged > member->heard;
+        if (silence > SILENCE_TIME && is_pinged && now - member->pinged > SILENCE_TIME / 2) {
+            abandon(gathering, answer, "did not answer: it is stopped or stuck");
+        } else if (now - due > LONGEST_WAIT) {
+            abandon(gathering, answer, "did not finish its answer within a minute");
+        } else {
+            awaited++;
+            if (silence >= PING_TIME && !is_pinged) {
+                member->pinged = now;
+                channel_send(&member->channel, CHANNEL_PING, 0, NULL, 0);
+            }
+        }
+    }
+    return awaited;
+}
+
+// More may come while these bytes go out, so two buffers take turns.
+static void pass_on(struct gathering *gathering, struct buffer *spare) {
+    while (gathering->streamed.size > 0) {
+        struct buffer ready = gathering->streamed;
+        gathering->streamed = *spare;
+        if (gathering->own_task)
+            task_wake(gathering->own_task);
+        if (!gathering->stream(gathering->context, ready.bytes, ready.size))
+            hurry(gathering);
+        buffer_resize(&ready, 0);
+        *spare = ready;
+    }
+}
+
+static void await_answers(struct gathering *gathering) {
+    struct buffer spare = gathering->streamed;
+    for (;;) {
+        pass_on(gathering, &spare);
+        if (task_is_hurried())
+            hurry(gathering);
+        int64_t now = clock_now();
+        // Those that match a name may all exit, and others be born.
+        bool expects_more = gathering->selection.glob && now < gathering->ends;
+        if (chase(gathering) == 0 && !gathering->own_task && !expects_more)
+            return;
+        task_pause(gathering->ends > now ? gathering->ends : now + PING_TIME);
+    }
+}
+
+static int compare_answers(const void *left, const void *right, void *unused) {
+    (void)unused;
+    return roster_compare(&((const struct answer *)left)->card,
+                          &((const struct answer *)right)->card);
+}
+
+void gather(struct gathering *gathering) {
+    gathering->task = task_current();
+    gathering->call = ++last_call;
+    gathering->began = clock_now();
+    gathering->ends = gathering->began + gathering->question.duration;
+    gathering->streamed.allocator = &gathering->arena->allocator;
+    gathering->next = gatherings;
+    gatherings = gathering;
+
+    struct card own = card_own();
+    if (roster_selects(&gathering->selection, &own) && add_answer(gathering, &own) &&
+        !(gathering->own_task = task_start(answer_own, gathering)))
+        gathering->answers[0].failure = "has no memory for the answer";
+    for (struct member *member = roster_first(); member; member = member->next)
+        ask(gathering, member, gathering->question);
+    await_answers(gathering);
+
+    struct gathering **link = &gatherings;
+    while (*link != gathering)
+        link = &(*link)->next;
+    *link = gathering->next;
+    sort(&gathering->arena->allocator, gathering->answers, gathering->count,
+         sizeof *gathering->answers, compare_answers, NULL);
+}
+
+const char *gather_describe_failure(struct arena *arena, const struct answer *answer) {
+    return arena_format(arena, "process %" PRId64 " (%s) %s", answer->card.pid, answer->card.name,
+                        answer->failure);
+}

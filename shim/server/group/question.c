@@ -1,0 +1,166 @@
+#include "shim/server/group/question.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/file.h"
+#include "shim/base/pages.h"
+#include "shim/base/value.h"
+#include "shim/process/self.h"
+#include "shim/report/memory.h"
+#include "shim/server/group/rates.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NOT_UNDERSTOOD "the question was not understood"
+#define NO_MEMORY "there is no memory for the answer"
+#define LONGEST_DURATION (1440 * MINUTE)
+
+enum { LONGEST_TITLE = 1024 };
+
+struct asked {
+    const struct question *question;
+    const void *details;
+    size_t details_size;
+};
+
+static void add_text(struct question_work *work, const char *text) {
+    buffer_append(&work->bytes, text, strlen(text) + 1);
+}
+
+static void add_number(struct question_work *work, int64_t number) {
+    buffer_format(&work->bytes, "%" PRId64 "%c", number, '\0');
+}
+
+const char *question_next_text(struct question_fields *fields) {
+    if (fields->place >= fields->bytes->size)
+        return "";
+    const char *text = fields->bytes->bytes + fields->place;
+    fields->place += strlen(text) + 1;
+    return text;
+}
+
+int64_t question_next_number(struct question_fields *fields) {
+    return strtoll(question_next_text(fields), NULL, 10);
+}
+
+static void answer_profile(struct question_work *work, const struct asked *asked) {
+    const struct question *question = asked->question;
+    const struct report_kind *kind = report_kinds;
+    for (size_t i = 0; i < question->kind && kind->name; i++)
+        kind++;
+    const struct report_request request = {.arena = work->arena,
+                                           .duration = question->duration,
+                                           .hz = question->hz,
+                                           .since_start = question->since_start,
+                                           .for_group = question->for_group};
+    if (!kind->name)
+        work->refusal = NOT_UNDERSTOOD;
+    else if (!(work->profile = report_take(kind, &request)))
+        work->refusal = NO_MEMORY;
+}
+
+static void answer_threads(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    report_dump_threads(work->arena, &work->bytes);
+}
+
+static void answer_memory(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    memory_report_write(work->arena, &work->bytes);
+}
+
+static void answer_heap_stats(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    const struct profile *heap =
+        report_take(report_find("heap"), &(struct report_request){.arena = work->arena});
+    if (heap)
+        memory_report_stats(work->arena, heap, &work->bytes);
+}
+
+static void answer_arguments(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    buffer_append(&work->bytes, self.arguments, self.arguments_size);
+}
+
+static void answer_symbols(struct question_work *work, const struct asked *asked) {
+    size_t count = asked->details_size / sizeof(uintptr_t);
+    const char **names = ARENA_NEW(work->arena, const char *, count + 1);
+    if (!names)
+        return;
+    report_name_addresses(work->arena, asked->details, names, count);
+    for (size_t i = 0; i < count; i++)
+        add_text(work, names[i] ? names[i] : "");
+}
+
+static void answer_settings(struct question_work *work, const struct asked *asked) {
+    if (asked->details_size == sizeof(struct rates)) {
+        rates_apply(asked->details);
+        if (asked->question->for_group)
+            rates_remember(asked->details);
+    }
+    for (const struct setting *setting = settings_table; setting->variable; setting++) {
+        if (setting->key && setting->text)
+            add_text(work, *setting->text ? *setting->text : "");
+        else if (setting->key)
+            add_number(work, *setting->number);
+    }
+}
+
+// Through this thread, since /proc/self is empty once the host's first thread has exited.
+static int64_t resident_bytes(void) {
+    char pages[128] = "";
+    file_read_text("/proc/thread-self/statm", pages, sizeof pages);
+    return strtoll(pages + strcspn(pages, " "), NULL, 10) * (int64_t)pages_size();
+}
+
+// As ps shows it: servers write their roles over their arguments.
+static void add_title(struct question_work *work) {
+    char title[LONGEST_TITLE] = "";
+    if (!file_read_text("/proc/thread-self/cmdline", title, sizeof title))
+        memcpy(title, self.arguments,
+               self.arguments_size < sizeof title ? self.arguments_size : sizeof title - 1);
+    for (size_t i = 0; i < sizeof title - 1; i++)
+        if (!title[i])
+            title[i] = ' ';
+    add_text(work, value_trim(title));
+}
+
+static void answer_status(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    add_number(work, KERNEL(getppid));
+    add_number(work, report_find("goroutine")->count());
+    add_number(work, resident_bytes());
+    add_number(work, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
+    add_title(work);
+}
+
+static void answer_overview(struct question_work *work, const struct asked *asked) {
+    answer_status(work, asked);
+    for (const struct report_kind *kind = report_kinds; kind->name; kind++)
+        add_number(work, kind->count ? kind->count() : 0);
+    const char *shortfalls[REPORT_MOST_SHORTFALLS];
+    for (size_t i = 0, count = report_shortfalls(shortfalls); i < count; i++)
+        add_text(work, shortfalls[i]);
+}
+
+static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const struct asked *) = {
+    [QUESTION_PROFILE] = answer_profile,       [QUESTION_THREADS] = answer_threads,
+    [QUESTION_ARGUMENTS] = answer_arguments,   [QUESTION_SYMBOLS] = answer_symbols,
+    [QUESTION_SETTINGS] = answer_settings,     [QUESTION_STATUS] = answer_status,
+    [QUESTION_OVERVIEW] = answer_overview,     [QUESTION_MEMORY] = answer_memory,
+    [QUESTION_HEAP_STATS] = answer_heap_stats,
+};
+
+void question_answer(struct question_work *work, const struct question *question,
+                     const void *details, size_t details_size) {
+    work->bytes = (struct buffer){.allocator = &work->arena->allocator};
+    if (question->topic >= QUESTION_TOPICS || !answerers[question->topic] ||
+        question->duration < 0 || question->duration > LONGEST_DURATION || question->hz < 0 ||
+        question->hz > SETTINGS_MOST_HZ)
+        work->refusal = NOT_UNDERSTOOD;
+    else
+        answerers[question->topic](work, &(struct asked){question, details, details_size});
+    if (work->arena->allocator.failed)
+        work->refusal = NO_MEMORY;
+}

@@ -1,0 +1,53 @@
+#include "shim/server/group/roster.h"
+
+#include "encoder/support/sort.h"
+
+#include <fnmatch.h>
+
+static SERVER_STATE struct member *members;
+
+struct member *roster_first(void) {
+    return members;
+}
+
+void roster_add(struct member *member) {
+    member->next = members;
+    members = member;
+}
+
+void roster_remove(struct member *member) {
+    struct member **link = &members;
+    while (*link != member)
+        link = &(*link)->next;
+    *link = member->next;
+}
+
+bool roster_has_members(void) {
+    for (const struct member *member = members; member; member = member->next)
+        if (member->is_admitted)
+            return true;
+    return false;
+}
+
+bool roster_selects(const struct selection *selection, const struct card *card) {
+    return (!selection->pid || selection->pid == card->pid) &&
+           (!selection->glob || fnmatch(selection->glob, card->name, FNM_CASEFOLD) == 0);
+}
+
+int roster_compare(const struct card *left, const struct card *right) {
+    int order = SORT_ORDER(card_is_wrapper(left), card_is_wrapper(right));
+    return order ? order : SORT_ORDER(left->started, right->started);
+}
+
+bool roster_find_main(const struct selection *selection, struct card *main) {
+    *main = card_own();
+    bool is_found = roster_selects(selection, main);
+    for (const struct member *member = members; member; member = member->next) {
+        if (member->is_admitted && roster_selects(selection, &member->card) &&
+            (!is_found || roster_compare(&member->card, main) < 0)) {
+            *main = member->card;
+            is_found = true;
+        }
+    }
+    return is_found;
+}

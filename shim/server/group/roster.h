@@ -1,0 +1,34 @@
+// The processes that this one leads, and which of them a request is about.
+#pragma once
+
+#include "shim/server/group/card.h"
+#include "shim/server/group/channel.h"
+
+struct member {
+    struct member *next;
+    struct channel channel;
+    struct card card;
+    int64_t heard, pinged; // when last
+    bool is_admitted;
+};
+
+// Zero is every process.
+struct selection {
+    int64_t pid;
+    const char *glob; // of the program's name
+};
+
+// Through `next`, with those that are not admitted yet. Any of them may go at a yield.
+SERVER_ONLY struct member *roster_first(void);
+SERVER_ONLY void roster_add(struct member *member);
+SERVER_ONLY void roster_remove(struct member *member);
+
+SERVER_ONLY bool roster_has_members(void);
+SERVER_ONLY bool roster_selects(const struct selection *selection, const struct card *card);
+
+// Negative if `left` has the better claim to be the main application: the oldest process that is
+// not a wrapper.
+SERVER_ONLY int roster_compare(const struct card *left, const struct card *right);
+
+// The main one among the selected processes, this one included. False if none is selected.
+SERVER_ONLY bool roster_find_main(const struct selection *selection, struct card *main);

@@ -1,0 +1,296 @@
+#include "shim/server/http/connection.h"
+
+#include "shim/base/pages.h"
+#include "shim/server/tls.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#define ARRIVAL_TIME (10 * SECOND)
+// How long a client may take over one slice of a reply.
+#define SLICE (64 * KIB)
+#define SLICE_TIME (30 * SECOND)
+#define HURRIED_SLICE_TIME (200 * MILLISECOND)
+// How long a client may be silent while we wait for it to close.
+#define LINGER_TIME (2 * SECOND)
+// The pause when the process has no descriptor or memory to spare.
+#define SHORTAGE_PAUSE (20 * MILLISECOND)
+
+// What idle connections may hold between them, counting those that hold more than a head. Clients
+// that are reading their replies are left alone up to the higher figure.
+#define SMALL_HOLDING (128 * KIB)
+#define HOLDING_BUDGET (32 * MIB)
+#define HOLDING_LIMIT (256 * MIB)
+#define STALL_TIME SECOND
+
+enum { MOST_TURNS = 4, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
+
+struct connection {
+    struct connection *next; // oldest first
+    struct descriptor socket;
+    struct tls *tls;
+    struct task *task;
+    void (*serve)(struct connection *);
+
+    int64_t accepted;
+    int64_t idle_since; // 0 unless it is waiting for its client
+    size_t holding;     // bytes of the request or the reply
+    bool is_busy, is_timed, is_queued, has_turn, is_dropped;
+};
+
+static SERVER_STATE struct connection *connections;
+static SERVER_STATE _Atomic int busy_count;
+static SERVER_STATE size_t turns_taken;
+
+static void drop(struct connection *connection) {
+    descriptor_lose(&connection->socket);
+    connection->is_dropped = true;
+    connection->idle_since = 0;
+}
+
+static bool drop_oldest_idle(void) {
+    struct connection *oldest = NULL;
+    for (struct connection *next = connections; next; next = next->next)
+        if (next->idle_since && (!oldest || next->idle_since < oldest->idle_since))
+            oldest = next;
+    if (oldest)
+        drop(oldest);
+    return oldest;
+}
+
+static void keep_to_budget(const struct connection *spared) {
+    for (;;) {
+        size_t total = 0;
+        struct connection *oldest = NULL;
+        for (struct connection *next = connections; next; next = next->next) {
+            if (!next->idle_since || next->holding <= SMALL_HOLDING)
+                continue;
+            total += next->holding;
+            if (next != spared && (!oldest || next->idle_since < oldest->idle_since))
+                oldest = next;
+        }
+        if (!oldest || total <= HOLDING_BUDGET ||
+            (total <= HOLDING_LIMIT && oldest->is_busy &&
+             clock_now() - oldest->idle_since < STALL_TIME))
+            return;
+        drop(oldest);
+    }
+}
+
+static size_t receive(struct connection *connection, void *bytes, size_t size, int64_t deadline) {
+    for (task_pace(); clock_now() < deadline; task_wait(&connection->socket, POLLIN, deadline)) {
+        ssize_t count = recv(descriptor_number(&connection->socket), bytes, size, MSG_DONTWAIT);
+        if (count >= 0 || errno != EAGAIN)
+            return count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
+int64_t connection_deadline(const struct connection *connection) {
+    return connection->accepted + ARRIVAL_TIME;
+}
+
+size_t connection_read(struct connection *connection, void *bytes, size_t size) {
+    int64_t deadline = connection_deadline(connection);
+    size_t count = connection->tls ? tls_read(connection->tls, bytes, size, deadline)
+                                   : receive(connection, bytes, size, deadline);
+    // A client that tries https here would wait for the rest of our "handshake".
+    if (count > 0 && connection->holding == 0 && *(char *)bytes == TLS_FIRST_BYTE)
+        return 0;
+    connection->holding += count;
+    if (connection->holding > SMALL_HOLDING)
+        keep_to_budget(connection);
+    return count;
+}
+
+static int64_t slice_deadline(const struct connection *connection) {
+    return connection->idle_since + (task_is_hurried() ? HURRIED_SLICE_TIME : SLICE_TIME);
+}
+
+static bool write_slice(struct connection *connection, const char *bytes, size_t size) {
+    if (connection->tls)
+        return tls_write(connection->tls, bytes, size, slice_deadline(connection));
+    while (size > 0) {
+        ssize_t count =
+            send(descriptor_number(&connection->socket), bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (count > 0) {
+            bytes += count;
+            size -= (size_t)count;
+        } else if (errno == EAGAIN && clock_now() < slice_deadline(connection)) {
+            task_wait(&connection->socket, POLLOUT, slice_deadline(connection));
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool connection_write(struct connection *connection, const void *bytes, size_t size) {
+    int64_t idle_since = connection->idle_since;
+    size_t holding = connection->holding;
+    connection->holding += size;
+    for (size_t done = 0; done < size && !connection->is_dropped; done += SLICE) {
+        connection->idle_since = clock_now();
+        if (done == 0 && size > SMALL_HOLDING)
+            keep_to_budget(connection);
+        if (!write_slice(connection, (const char *)bytes + done,
+                         size - done < SLICE ? size - done : SLICE))
+            drop(connection);
+        task_pace();
+    }
+    connection->holding = holding;
+    connection->idle_since = connection->is_dropped ? 0 : idle_since;
+    return !connection->is_dropped;
+}
+
+void connection_begin_work(struct connection *connection) {
+    connection->idle_since = 0;
+    connection->is_busy = true;
+    busy_count++;
+}
+
+static bool has_hung_up(struct connection *connection) {
+    struct pollfd entry = {.fd = descriptor_number(&connection->socket), .events = POLLRDHUP};
+    return entry.fd < 0 || KERNEL(ppoll, &entry, 1, &(struct timespec){0}, NULL, 0) > 0;
+}
+
+bool connection_begin_timed(struct connection *connection) {
+    size_t count = 0;
+    for (struct connection *next = connections; next; next = next->next)
+        count += next->is_timed && !has_hung_up(next);
+    connection->is_timed = count < CONNECTION_MOST_TIMED;
+    if (connection->is_timed)
+        task_watch(&connection->socket);
+    return connection->is_timed;
+}
+
+static void deal_turns(void) {
+    for (struct connection *next = connections; next && turns_taken < MOST_TURNS;
+         next = next->next) {
+        if (next->is_queued) {
+            next->is_queued = false;
+            next->has_turn = true;
+            turns_taken++;
+            if (next->task != task_current())
+                task_wake(next->task);
+        }
+    }
+}
+
+bool connection_begin_turn(struct connection *connection) {
+    connection->is_queued = true;
+    deal_turns();
+    // While it queues, a large body is held for the client's sake.
+    if (connection->is_queued && connection->holding > SMALL_HOLDING)
+        connection->idle_since = clock_now();
+    task_watch(&connection->socket);
+    while (connection->is_queued && !task_is_hurried())
+        task_pause(NEVER);
+    task_watch(NULL);
+    connection->idle_since = 0;
+    connection->is_queued = false;
+    return connection->has_turn;
+}
+
+void connection_end_work(struct connection *connection) {
+    task_watch(NULL);
+    turns_taken -= connection->has_turn;
+    connection->has_turn = connection->is_timed = false;
+    deal_turns();
+}
+
+int connection_busy_count(void) {
+    return busy_count;
+}
+
+void connection_hurry_all(void) {
+    for (struct connection *next = connections; next; next = next->next)
+        if (next->is_busy)
+            task_hurry(next->task);
+}
+
+// Closing with bytes unread would send a reset, which can destroy the reply before it is read.
+static void linger(struct connection *connection) {
+    char unwanted[16 * KIB];
+    if (shutdown(descriptor_number(&connection->socket), SHUT_WR) != 0)
+        return;
+    connection->holding = 0;
+    connection->idle_since = connection->accepted;
+    for (int64_t end = clock_now() + ARRIVAL_TIME;
+         clock_now() < end &&
+         receive(connection, unwanted, sizeof unwanted, clock_now() + LINGER_TIME);)
+        ;
+}
+
+static void discard(struct connection *connection) {
+    descriptor_close(&connection->socket);
+    pages_unmap(connection, sizeof *connection);
+}
+
+static void run(void *argument) {
+    struct connection *connection = argument;
+    if (!tls_is_required() ||
+        (connection->tls = tls_accept(&connection->socket, connection_deadline(connection))))
+        connection->serve(connection);
+    tls_close(connection->tls);
+    connection_end_work(connection);
+    busy_count -= connection->is_busy;
+    connection->is_busy = false;
+    linger(connection);
+
+    struct connection **link = &connections;
+    while (*link != connection)
+        link = &(*link)->next;
+    *link = connection->next;
+    discard(connection);
+}
+
+static void turn_away(struct connection *connection) {
+    static const char refusal[] = "HTTP/1.1 503 Service Unavailable\r\n"
+                                  "Content-Type: text/plain; charset=utf-8\r\n"
+                                  "X-Content-Type-Options: nosniff\r\n"
+                                  "X-Go-Pprof: 1\r\n"
+                                  "Connection: close\r\n\r\n"
+                                  "All 256 connections are busy, or there is no memory for one\n";
+    char unwanted[16 * KIB];
+    int number = descriptor_number(&connection->socket);
+    recv(number, unwanted, sizeof unwanted, MSG_DONTWAIT);
+    if (!tls_is_required())
+        send(number, refusal, sizeof refusal - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    discard(connection);
+}
+
+static void admit(struct connection *connection) {
+    size_t count = 0;
+    struct connection **last = &connections;
+    for (; *last; last = &(*last)->next)
+        count += !(*last)->is_dropped;
+    if ((count < CONNECTION_MOST || drop_oldest_idle()) &&
+        (connection->task = task_start(run, connection))) {
+        connection->accepted = connection->idle_since = clock_now();
+        *last = connection;
+    } else {
+        turn_away(connection);
+    }
+}
+
+void connection_accept(struct descriptor *listener, void (*serve)(struct connection *)) {
+    for (size_t i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        struct connection *connection = pages_map(sizeof *connection, PAGES_NOT_INHERITED);
+        if (connection &&
+            descriptor_adopt(&connection->socket, accept4(descriptor_number(listener), NULL, NULL,
+                                                          SOCK_CLOEXEC | SOCK_NONBLOCK))) {
+            connection->serve = serve;
+            admit(connection);
+            continue;
+        }
+        int error = connection ? errno : ENOMEM;
+        if (connection)
+            discard(connection);
+        // The kernel reports a full table even if nobody is waiting, which only the first knows.
+        if (i == 0 && error != EAGAIN && !(error == EMFILE && drop_oldest_idle()))
+            task_pause(clock_now() + SHORTAGE_PAUSE);
+        return;
+    }
+}

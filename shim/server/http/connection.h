@@ -1,0 +1,41 @@
+// The clients' connections, a task each, and the limits that they share.
+//
+// A connection that waits for its client is idle, and may be dropped to make room: for another
+// connection, or when idle ones hold too much memory between them.
+#pragma once
+
+#include "shim/base/task.h"
+
+enum { CONNECTION_MOST = 256, CONNECTION_MOST_TIMED = 16 };
+
+struct connection;
+
+// Accepts what is waiting at `listener`, and runs `serve` on each in a task of its own.
+SERVER_ONLY void connection_accept(struct descriptor *listener, void (*serve)(struct connection *));
+
+// Until when the request may arrive.
+SERVER_ONLY int64_t connection_deadline(const struct connection *connection);
+
+// Waits for up to `size` bytes of the request. 0 at the end, on failure or at the deadline.
+SERVER_ONLY size_t connection_read(struct connection *connection, void *bytes, size_t size);
+
+// False if the client is gone, or has stopped reading.
+SERVER_ONLY bool connection_write(struct connection *connection, const void *bytes, size_t size);
+
+// Says that the request is in, and being worked on.
+SERVER_ONLY void connection_begin_work(struct connection *connection);
+
+// Takes a place for a timed request, which a hang-up hurries. False if there is none.
+SERVER_ONLY bool connection_begin_timed(struct connection *connection);
+
+// Waits for a turn to build a report, since each takes memory. False if the client left meanwhile.
+SERVER_ONLY bool connection_begin_turn(struct connection *connection);
+
+// Gives up that place or that turn, if it has one.
+SERVER_ONLY void connection_end_work(struct connection *connection);
+
+// How many requests are in and not yet answered.
+SIGNAL_SAFE int connection_busy_count(void);
+
+// Hurries those, and has no more patience with a client that is not reading.
+SERVER_ONLY void connection_hurry_all(void);

@@ -1,0 +1,46 @@
+// One request and its reply, with the headers that Go sends. Each connection carries one.
+#pragma once
+
+#include "shim/base/arena.h"
+#include "shim/server/http/connection.h"
+#include "shim/server/http/query.h"
+#include "shim/server/http/request.h"
+
+enum content { CONTENT_TEXT, CONTENT_JSON, CONTENT_PAGE, CONTENT_FILE };
+
+struct exchange {
+    struct connection *connection;
+    struct arena arena; // for the request and the reply
+    struct arena work;  // for what lies between: freed before the reply is sent
+    struct request request;
+    struct query query;
+
+    // The route's to set.
+    enum content content;
+    const char *file_name; // of a CONTENT_FILE
+    const char *header;    // one more line, without its end, or NULL
+    struct buffer body;
+
+    int status;
+    bool has_sent_head;
+};
+
+// Reads a request and checks its token, lets `route` fill in the reply, and sends that.
+SERVER_ONLY void exchange_run(struct connection *connection, void (*route)(struct exchange *));
+
+SERVER_ONLY bool exchange_is_method(const struct exchange *exchange, const char *method);
+
+// Makes the reply one line with this status. If part of another reply has gone out, that is cut
+// short instead. Always false.
+SERVER_ONLY bool exchange_refuse(struct exchange *exchange, int status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// Adds to `body`, and lets other tasks run if that takes long.
+SERVER_ONLY void exchange_append(struct exchange *exchange, const char *bytes, size_t size);
+
+// Sends these bytes of a 200 now, ahead of `body`. False if there is no use in sending more.
+SERVER_ONLY bool exchange_stream(struct exchange *exchange, const void *bytes, size_t size);
+
+// connection_begin_timed and connection_begin_turn. When false, the request has been refused.
+SERVER_ONLY bool exchange_begin_timed(struct exchange *exchange);
+SERVER_ONLY bool exchange_begin_turn(struct exchange *exchange);

@@ -1,0 +1,139 @@
+#include "shim/server/routes/overview.h"
+
+#include "encoder/escape.h"
+#include "shim/server/routes/config.h"
+#include "shim/server/token.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// No true figure comes near this, and sums of such can't overflow.
+#define LARGEST_FIGURE (INT64_MAX / 4)
+
+enum { MOST_ROUTES = 32, MOST_SHORTFALLS = 32 };
+
+struct overview {
+    struct index_page page;
+    struct index_route routes[MOST_ROUTES];
+    const char *shortfalls[MOST_SHORTFALLS];
+};
+
+static int64_t next_figure(struct question_fields *fields) {
+    int64_t figure = question_next_number(fields);
+    return figure < 0 || figure > LARGEST_FIGURE ? 0 : figure;
+}
+
+// A process that failed to answer is still listed, with zeros.
+static struct question_fields read_status(const struct answer *answer,
+                                          struct index_process *process, int64_t *parent) {
+    struct question_fields fields = {&answer->bytes, answer->failure ? answer->bytes.size : 0};
+    *process = (struct index_process){.pid = answer->card.pid, .name = answer->card.name};
+    *parent = next_figure(&fields);
+    process->threads = next_figure(&fields);
+    process->rss_bytes = next_figure(&fields);
+    process->cpu_nanos = next_figure(&fields);
+    process->title = question_next_text(&fields);
+    return fields;
+}
+
+static void write_process(struct buffer *out, const struct answer *answer) {
+    struct index_process process;
+    int64_t parent;
+    read_status(answer, &process, &parent);
+    buffer_format(out, "{\"pid\": %" PRId64 ", \"ppid\": %" PRId64 ", \"name\": ", process.pid,
+                  parent);
+    escape_json(out, process.name);
+    buffer_append_text(out, ", \"title\": ");
+    escape_json(out, process.title);
+    buffer_format(out,
+                  ", \"threads\": %" PRId64 ", \"rss_bytes\": %" PRId64
+                  ", \"cpu_seconds\": %" PRId64 ".%03" PRId64,
+                  process.threads, process.rss_bytes, process.cpu_nanos / SECOND,
+                  process.cpu_nanos % SECOND / MILLISECOND);
+    if (answer->failure) {
+        buffer_append_text(out, ", \"error\": ");
+        escape_json(out, answer->failure);
+    }
+    buffer_append_text(out, "}");
+}
+
+void overview_processes(struct visit *visit) {
+    struct buffer *out = &visit->exchange->body;
+    struct gathering gathering = routes_ask_all(visit, QUESTION_STATUS);
+    gather(&gathering);
+    visit->exchange->content = CONTENT_JSON;
+    buffer_append_text(out, "[");
+    for (size_t i = 0; i < gathering.count; i++) {
+        buffer_append_text(out, i ? ",\n  " : "\n  ");
+        write_process(out, &gathering.answers[i]);
+    }
+    buffer_append_text(out, "\n]\n");
+}
+
+// The profiles come first, at their places in report_kinds.
+static void list_routes(struct overview *overview) {
+    size_t *count = &overview->page.route_count;
+    for (const struct report_kind *kind = report_kinds; kind->name && *count < MOST_ROUTES; kind++)
+        overview->routes[(*count)++] =
+            (struct index_route){kind->name, kind->purpose,
+                                 kind->is_timed ? INDEX_TIMED : INDEX_SNAPSHOT, kind->has_delta, 0};
+    for (const struct route *route = routes_table; route->name && *count < MOST_ROUTES; route++)
+        if (route->purpose)
+            overview->routes[(*count)++] =
+                (struct index_route){route->name, route->purpose, .kind = route->index_kind};
+}
+
+static void add_shortfall(struct overview *overview, const char *sentence) {
+    size_t *count = &overview->page.shortfall_count;
+    for (size_t i = 0; i < *count; i++)
+        if (strcmp(overview->shortfalls[i], sentence) == 0)
+            return;
+    if (*count < MOST_SHORTFALLS)
+        overview->shortfalls[(*count)++] = sentence;
+}
+
+static void add_process(struct overview *overview, const struct gathering *gathering,
+                        const struct answer *answer, struct index_process *process) {
+    int64_t parent;
+    struct question_fields fields = read_status(answer, process, &parent);
+    for (size_t i = 0; i < MOST_ROUTES && report_kinds[i].name; i++)
+        overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
+    if (answer->failure)
+        add_shortfall(overview, gather_describe_failure(gathering->arena, answer));
+    for (size_t i = 0; i < REPORT_MOST_SHORTFALLS; i++) {
+        const char *sentence = question_next_text(&fields);
+        if (*sentence && gathering->count > 1)
+            sentence = arena_format(gathering->arena, "%s: %s", process->name, sentence);
+        if (*sentence)
+            add_shortfall(overview, sentence);
+    }
+}
+
+void overview_index(struct visit *visit) {
+    struct exchange *exchange = visit->exchange;
+    struct gathering gathering = routes_ask_all(visit, QUESTION_OVERVIEW);
+    const struct answer *first = routes_gather(visit, &gathering);
+    struct index_process *processes =
+        first ? ARENA_NEW(&exchange->work, struct index_process, gathering.count) : NULL;
+    if (!processes)
+        return;
+    struct overview overview = {.page = {.program = visit->main.name,
+                                         .routes = overview.routes,
+                                         .processes = processes,
+                                         .process_count = gathering.count,
+                                         .shortfalls = overview.shortfalls,
+                                         .needs_token = token_is_required(),
+                                         .pid = query_get(&exchange->query, "pid"),
+                                         .process = visit->selection.glob}};
+    list_routes(&overview);
+    for (size_t i = 0; i < gathering.count; i++)
+        add_process(&overview, &gathering, &gathering.answers[i], &processes[i]);
+
+    struct gathering in_force = routes_ask_all(visit, QUESTION_SETTINGS);
+    in_force.selection = (struct selection){.pid = first->card.pid};
+    gather(&in_force);
+    if (in_force.count > 0 && !in_force.answers[0].failure)
+        config_list(&exchange->work, &in_force.answers[0], &overview.page);
+    exchange->content = CONTENT_PAGE;
+    index_write_page(&exchange->body, &overview.page);
+}

@@ -1,0 +1,134 @@
+#include "shim/server/routes/plain.h"
+
+#include "encoder/escape.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STANDARD_TRACE SECOND
+#define SEPARATORS "+& \t\r\n"
+
+enum { MOST_TRACE_SECONDS = 600, ADDRESSES_AT_ONCE = 8000 };
+
+_Static_assert(sizeof(struct question) + ADDRESSES_AT_ONCE * sizeof(uintptr_t) <=
+                   CHANNEL_LARGEST_FRAME,
+               "a question is one frame");
+
+void plain_cmdline(struct visit *visit) {
+    struct gathering gathering = routes_ask_main(visit, QUESTION_ARGUMENTS);
+    const struct answer *answer = routes_gather(visit, &gathering);
+    if (answer && answer->bytes.size > 0)
+        exchange_append(visit->exchange, answer->bytes.bytes, answer->bytes.size - 1);
+}
+
+// Reads on from `*text`, passing over words that are not addresses, such as parameters.
+static size_t read_addresses(const char **text, uintptr_t addresses[ADDRESSES_AT_ONCE]) {
+    size_t count = 0;
+    for (size_t words = 0; words < ADDRESSES_AT_ONCE && **text; words++) {
+        const char *word = *text + strspn(*text, SEPARATORS);
+        char *end;
+        *text = word + strcspn(word, SEPARATORS);
+        addresses[count] = strtoull(word, &end, 0);
+        count += isdigit((unsigned char)*word) && end == *text && addresses[count] != 0;
+    }
+    return count;
+}
+
+static bool name_addresses(struct visit *visit, const uintptr_t *addresses, size_t count) {
+    struct buffer *body = &visit->exchange->body;
+    struct gathering gathering = routes_ask_main(visit, QUESTION_SYMBOLS);
+    gathering.details = addresses;
+    gathering.details_size = count * sizeof *addresses;
+    const struct answer *answer = routes_gather(visit, &gathering);
+    if (!answer)
+        return false;
+    struct question_fields names = {.bytes = &answer->bytes};
+    for (size_t i = 0; i < count; i++) {
+        const char *name = question_next_text(&names);
+        if (*name) {
+            buffer_format(body, "%#" PRIxPTR " ", addresses[i]);
+            escape_line(body, name);
+            buffer_append_text(body, "\n");
+        }
+        allocator_pace_at(body->allocator, i);
+    }
+    return !gathering.arena->allocator.failed;
+}
+
+// The reply can be far larger than the request, so a long one goes out piece by piece.
+void plain_symbol(struct visit *visit) {
+    struct exchange *exchange = visit->exchange;
+    struct buffer *body = &exchange->body;
+    const char *text = exchange_is_method(exchange, "POST") ? buffer_text(&exchange->request.body)
+                                                            : exchange->request.query;
+    buffer_append_text(body, "num_symbols: 1\n");
+    while (*text && exchange_begin_turn(exchange)) {
+        uintptr_t addresses[ADDRESSES_AT_ONCE];
+        size_t count = read_addresses(&text, addresses);
+        if (count > 0 && !name_addresses(visit, addresses, count))
+            return;
+        arena_release(&exchange->work);
+        connection_end_work(exchange->connection);
+        if (*text) {
+            if (!exchange_stream(exchange, body->bytes, body->size))
+                return;
+            buffer_resize(body, 0);
+        }
+        task_pace();
+    }
+}
+
+static bool stream_trace(void *exchange, const void *bytes, size_t size) {
+    return exchange_stream(exchange, bytes, size);
+}
+
+void plain_trace(struct visit *visit) {
+    struct exchange *exchange = visit->exchange;
+    struct gathering gathering = routes_ask_main(visit, QUESTION_TRACE);
+    gathering.question.duration = STANDARD_TRACE;
+    gathering.stream = stream_trace;
+    gathering.context = exchange;
+    if (!routes_read_seconds(visit, MOST_TRACE_SECONDS, &gathering.question.duration) ||
+        !exchange_begin_timed(exchange))
+        return;
+    exchange->content = CONTENT_FILE;
+    exchange->file_name = "trace";
+    if (exchange_is_method(exchange, "HEAD"))
+        exchange_stream(exchange, NULL, 0);
+    else
+        routes_gather(visit, &gathering);
+}
+
+// Parsers of Go's dumps pass over the lines that are not part of a goroutine.
+static void list_answers(struct visit *visit, enum question_topic topic) {
+    struct exchange *exchange = visit->exchange;
+    struct gathering gathering = routes_ask_all(visit, topic);
+    if (!exchange_begin_turn(exchange) || !routes_gather(visit, &gathering))
+        return;
+    for (size_t i = 0; i < gathering.count; i++) {
+        const struct answer *answer = &gathering.answers[i];
+        if (i > 0)
+            buffer_append_text(&exchange->body, "\n");
+        if (answer->failure) {
+            escape_line(&exchange->body, gather_describe_failure(gathering.arena, answer));
+            buffer_append_text(&exchange->body, "\n");
+            continue;
+        }
+        if (gathering.count > 1) {
+            escape_line(&exchange->body, arena_format(gathering.arena, "process %" PRId64 " (%s)",
+                                                      answer->card.pid, answer->card.name));
+            buffer_append_text(&exchange->body, "\n\n");
+        }
+        exchange_append(exchange, answer->bytes.bytes, answer->bytes.size);
+    }
+}
+
+void plain_threads(struct visit *visit) {
+    list_answers(visit, QUESTION_THREADS);
+}
+
+void plain_memory(struct visit *visit) {
+    list_answers(visit, QUESTION_MEMORY);
+}

@@ -1,0 +1,148 @@
+#include "shim/server/routes/routes.h"
+
+#include "shim/base/value.h"
+#include "shim/server/routes/config.h"
+#include "shim/server/routes/overview.h"
+#include "shim/server/routes/plain.h"
+#include "shim/server/routes/profiles.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ROOT "/debug/pprof/"
+#define DIGITS "0123456789"
+
+const struct route routes_table[] = {
+    {"", .answer = overview_index},
+    {"trace", plain_trace, .index_kind = INDEX_TRACE,
+     .purpose =
+         "What each thread did, and when. For a pause or a slow request that averages hide."},
+    {"memory", plain_memory, .index_kind = INDEX_TEXT,
+     .purpose = "Where the resident memory is. For when it is far above the heap."},
+    {"processes", overview_processes, .index_kind = INDEX_TEXT,
+     .purpose = "The processes behind this port, as JSON."},
+    {"config", config_answer, .takes_post = true, .index_kind = INDEX_TEXT,
+     .purpose = "The settings in force, as JSON. POST to it to change a sampling rate."},
+    {"cmdline", plain_cmdline, .index_kind = INDEX_TEXT,
+     .purpose = "The command line that started the program."},
+    {"symbol", plain_symbol, .takes_post = true, .has_raw_query = true, .index_kind = INDEX_TEXT,
+     .purpose = "Names the functions at addresses, given as ?0x1234+0x5678. pprof uses it."},
+    {0},
+};
+
+static const struct route profile_route = {.answer = profiles_answer};
+
+// Paths outside ROOT. Each either is a route or leads to ROOT.
+static const struct {
+    const char *path, *route;
+} other_paths[] = {{"/debug/fgprof", "wall"}, {"/debug/pprof", NULL}, {"/", NULL}};
+
+// The route's name, or NULL if the reply is already made.
+static const char *resolve_path(struct exchange *exchange) {
+    const struct request *request = &exchange->request;
+    const char *path = request_clean_path(&exchange->arena.allocator, request->path);
+    const char *name = strncmp(path, ROOT, strlen(ROOT)) == 0 ? path + strlen(ROOT) : NULL;
+    for (size_t i = 0; i < COUNT_OF(other_paths); i++) {
+        if (strcmp(path, other_paths[i].path) == 0) {
+            name = other_paths[i].route ? other_paths[i].route : "";
+            path = other_paths[i].route ? path : ROOT;
+        }
+    }
+    if (!name) {
+        exchange_refuse(exchange, 404, "Not found: the profiles are under " ROOT);
+    } else if (strcmp(path, request->path) != 0) {
+        exchange->header = arena_format(&exchange->arena, "Location: %s%s%s", path,
+                                        *request->query ? "?" : "", request->query);
+        exchange_refuse(exchange, 307, "See %s", path);
+        return NULL;
+    }
+    return name;
+}
+
+static const struct route *find_route(struct visit *visit) {
+    for (const struct route *route = routes_table; route->name; route++)
+        if (strcmp(route->name, visit->name) == 0)
+            return route;
+    if ((visit->kind = report_find(visit->name)))
+        return &profile_route;
+    exchange_refuse(visit->exchange, 404, "Unknown profile");
+    return NULL;
+}
+
+static bool check_method(struct exchange *exchange, const struct route *route) {
+    if (exchange_is_method(exchange, "GET") || exchange_is_method(exchange, "HEAD") ||
+        (route->takes_post && exchange_is_method(exchange, "POST")))
+        return true;
+    exchange->header = route->takes_post ? "Allow: GET, HEAD, POST" : "Allow: GET, HEAD";
+    return exchange_refuse(exchange, 405, "Method Not Allowed");
+}
+
+static bool read_parameters(struct exchange *exchange, const struct route *route) {
+    const char *fault = query_add_form(&exchange->query, exchange->request.query);
+    if (!fault && !route->has_raw_query && exchange_is_method(exchange, "POST")) {
+        const char *body = buffer_text(&exchange->request.body);
+        fault = body[strspn(body, " \t\r\n")] == '{' ? query_add_json(&exchange->query, body)
+                                                     : query_add_form(&exchange->query, body);
+    }
+    return !fault || exchange_refuse(exchange, 400, "%s", fault);
+}
+
+static bool select_processes(struct visit *visit) {
+    struct exchange *exchange = visit->exchange;
+    const char *pid = query_get(&exchange->query, "pid");
+    const char *glob = query_get(&exchange->query, "process");
+    visit->selection = (struct selection){pid ? strtoll(pid, NULL, 10) : 0, glob};
+    if (pid && (pid[strspn(pid, DIGITS)] || visit->selection.pid == 0))
+        return exchange_refuse(exchange, 400, "pid=%.100s is not a process id", pid);
+    return roster_find_main(&visit->selection, &visit->main) ||
+           exchange_refuse(
+               exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
+               pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
+}
+
+void routes_answer(struct exchange *exchange) {
+    struct visit visit = {.exchange = exchange, .name = resolve_path(exchange)};
+    const struct route *route = visit.name ? find_route(&visit) : NULL;
+    if (route && check_method(exchange, route) && read_parameters(exchange, route) &&
+        select_processes(&visit))
+        route->answer(&visit);
+}
+
+struct gathering routes_ask_all(struct visit *visit, enum question_topic topic) {
+    return (struct gathering){
+        .arena = &visit->exchange->work, .selection = visit->selection, .question.topic = topic};
+}
+
+struct gathering routes_ask_main(struct visit *visit, enum question_topic topic) {
+    struct gathering gathering = routes_ask_all(visit, topic);
+    gathering.selection = (struct selection){.pid = visit->main.pid};
+    return gathering;
+}
+
+const struct answer *routes_gather(struct visit *visit, struct gathering *gathering) {
+    gather(gathering);
+    for (size_t i = 0; i < gathering->count; i++)
+        if (!gathering->answers[i].failure)
+            return &gathering->answers[i];
+    exchange_refuse(visit->exchange, 503, "No answer: %s",
+                    gathering->count ? gather_describe_failure(gathering->arena, gathering->answers)
+                                     : "the process has gone");
+    return NULL;
+}
+
+bool routes_read_seconds(struct visit *visit, int64_t most_seconds, int64_t *duration) {
+    const char *text = query_get(&visit->exchange->query, "seconds");
+    int64_t given = 0;
+    if (!text)
+        return true;
+    // A plain number is refused by the parser only for its size.
+    if (!value_duration(text, SECOND, &given) && !text[strspn(text, DIGITS)])
+        given = NEVER;
+    if (given > most_seconds * SECOND)
+        return exchange_refuse(visit->exchange, 400, "seconds may be %" PRId64 " at most",
+                               most_seconds);
+    if (given > 0)
+        *duration = given;
+    return true;
+}
