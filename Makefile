@@ -16,7 +16,7 @@ CODE := -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections \
 	-fasynchronous-unwind-tables -U_FORTIFY_SOURCE
 ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a
 LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
-	-Wl,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--build-id,--as-needed
+	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
 SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*/*/*.c encoder/*.c encoder/*/*.c) \
@@ -44,7 +44,11 @@ all: $(LIBRARY)
 $(LIBRARY): $(call objects,release,$(SOURCES)) shim/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKING) $(filter %.o,$^) $(ARCHIVES) -ldl -lpthread -o $@
 
-$(eval $(call flavour,release,$(CC) $(CODE) $(CFLAGS)))
+# Without libunwind, frame pointers are the only way out of our own frames.
+$(call objects,release,$(wildcard shim/hooks/*.c shim/profiles/*.c shim/stack/*.c)): \
+	FRAMES := -fno-omit-frame-pointer -momit-leaf-frame-pointer
+
+$(eval $(call flavour,release,$(CC) $(CODE) $$(FRAMES) $(CFLAGS)))
 
 $(BUILD)/generated/%.pb-c.c: encoder/%.proto
 	@mkdir -p $(@D)

@@ -3,6 +3,8 @@
 //   libc_next                     the definition of a function that ours hides
 //   libc_mutex_is_held            a look at a lock, without taking it; any of these may be stale
 //   libc_mutex_has_waiters
+//   libc_mutex_is_recursive
+//   libc_mutex_is_nested          its owner has locked it more than once
 //   libc_mutex_owner              a thread id, or 0
 //   libc_rwlock_stops_reader, libc_rwlock_stops_writer, libc_rwlock_owner
 //   libc_semaphore_is_empty

@@ -9,6 +9,7 @@
 struct local {
     size_t heap_countdown; // bytes to go until an allocation takes the slow path
     size_t heap_detours;   // how many have
+    int64_t heap_rate;     // that the countdown was drawn for; 0 if it leads only to another look
     struct thread *thread; // NULL unless we saw this thread start
     uint64_t random;
 
@@ -17,7 +18,6 @@ struct local {
     bool inside;
     bool runs_tasks;     // this is the server thread
     bool finding_real;   // inside dlsym, which may allocate before there is an allocator
-    bool heap_drawn;     // heap_countdown leads to a sample, not just to another look
     bool signal_differs; // see process/signal.c
     bool signal_held;
 };

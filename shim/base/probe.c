@@ -1,8 +1,10 @@
 #include "shim/base/probe.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/descriptor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 // No page is smaller.
 #define BLOCK (4 * KIB)
@@ -28,9 +30,26 @@ bool probe_is_readable(struct probe *probe, uintptr_t address, size_t size) {
 // It reads other code's stack frames, whose padding a sanitizer would object to.
 __attribute__((no_sanitize("address", "thread"))) bool
 probe_read(struct probe *probe, uintptr_t address, void *bytes, size_t size) {
+    if (probe->copies) {
+        long count = KERNEL(write, probe->pipe[1], address, size);
+        return count > 0 && KERNEL(read, probe->pipe[0], bytes, count) == (long)size;
+    }
     if (!probe_is_readable(probe, address, size))
         return false;
     for (size_t i = 0; i < size; i++)
         ((char *)bytes)[i] = ((const volatile char *)address)[i];
     return true;
+}
+
+struct probe probe_copying(void) {
+    static SERVER_STATE struct descriptor ends[2];
+    if (descriptor_number(&ends[0]) < 0 || descriptor_number(&ends[1]) < 0) {
+        int numbers[2] = {-1, -1};
+        KERNEL(pipe2, numbers, O_CLOEXEC | O_NONBLOCK);
+        for (size_t i = 0; i < COUNT_OF(ends); i++) {
+            descriptor_close(&ends[i]);
+            descriptor_adopt(&ends[i], numbers[i]);
+        }
+    }
+    return (struct probe){0, true, {descriptor_number(&ends[0]), descriptor_number(&ends[1])}};
 }

@@ -1,18 +1,24 @@
 #include "shim/base/real.h"
 
+#include "shim/base/arch.h"
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
+#include "shim/base/pages.h"
 
 #include <errno.h>
+#include <link.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 extern struct real_function __start_real_functions[] __attribute__((weak, visibility("hidden")));
 extern struct real_function __stop_real_functions[] __attribute__((weak, visibility("hidden")));
 
+extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
+
 static const char *const first_members[REAL_FAMILIES] = {
     [REAL_NEW] = "_Znwm",
-    [REAL_MALLOCX] = "mallocx",
+    [REAL_MALLOCX] = "sdallocx",
 };
 
 struct early_header {
@@ -33,7 +39,7 @@ static void *look_up(const char *name) {
     bool was_finding = local.finding_real;
     local.finding_real = true;
     local.heap_countdown = 0;
-    local.heap_drawn = false;
+    local.heap_rate = 0;
     void *address = libc_next(name);
     // The first call takes the message, which the host must not find, and the second frees it.
     while (!address && dlerror())
@@ -50,6 +56,29 @@ void *real_find(struct real_function *function) {
     return function->address = address || function->family != REAL_LIBC ? address : (void *)missing;
 }
 
+// The loader passes over a symbol whose value is zero. Ours are in a segment without code.
+static void withdraw_exports(void) {
+    uintptr_t base = (uintptr_t)&__ehdr_start, symbols = 0, names = 0;
+    for (const ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++) {
+        // glibc has made these absolute, and musl has not.
+        uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0);
+        symbols = entry->d_tag == DT_SYMTAB ? address : symbols;
+        names = entry->d_tag == DT_STRTAB ? address : names;
+    }
+    uintptr_t first_page = symbols & -pages_size();
+    if (names < symbols || KERNEL(mprotect, first_page, names - first_page, PROT_READ | PROT_WRITE))
+        return;
+    for (const struct real_function *function = __start_real_functions;
+         function < __stop_real_functions; function++) {
+        if (function->address && function->address != (void *)missing)
+            continue;
+        for (ElfW(Sym) *symbol = (ElfW(Sym) *)symbols; (uintptr_t)(symbol + 1) <= names; symbol++)
+            if (base + symbol->st_value == (uintptr_t)function->hook)
+                symbol->st_value = 0;
+    }
+    KERNEL(mprotect, first_page, names - first_page, PROT_READ);
+}
+
 void real_find_all(void) {
     bool present[REAL_FAMILIES];
     for (size_t family = 0; family < REAL_FAMILIES; family++)
@@ -59,6 +88,7 @@ void real_find_all(void) {
         if (present[function->family])
             real_find(function);
     all_found = true;
+    withdraw_exports();
 }
 
 void *real_early_allocate(size_t size) {

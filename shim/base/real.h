@@ -16,12 +16,14 @@ struct real_function {
     void *address;
     const char *name;
     size_t family;
+    const void *hook;
 };
 
 // Puts `name` in the table. `first` stands in until it has been looked up.
 #define REAL_FUNCTION(name, family, first)                                                         \
     static struct real_function real_##name                                                        \
-        __attribute__((section("real_functions"), used, aligned(8))) = {first, #name, family}
+        __attribute__((section("real_functions"), used, aligned(8))) = {first, #name, family,      \
+                                                                        (const void *)(name)}
 
 // The next definition. One of libc's that is missing here fails with ENOSYS; others are NULL.
 #define REAL(name) ((__typeof__(&(name)))real_get(&real_##name))
@@ -35,7 +37,8 @@ HOOK_SAFE static inline void *real_get(struct real_function *function) {
     return likely(function->address) ? function->address : real_find(function);
 }
 
-// Looks up the whole table.
+// Looks up the whole table, and withdraws each export that hides nothing: what is loaded or looked
+// up from now on finds what it would without us.
 HOOK_SAFE void real_find_all(void);
 
 // Memory for whatever dlsym allocates meanwhile. It is zeroed, and never reused.

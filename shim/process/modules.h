@@ -54,7 +54,7 @@ SERVER_ONLY const struct module *modules_look_up(uintptr_t address);
 SIGNAL_SAFE const struct module *modules_get(unsigned id);
 
 // NULL only if there is no memory.
-SERVER_ONLY const struct module *modules_executable(void);
+HOOK_SAFE const struct module *modules_executable(void);
 
 // True if `module` is still where it was. The caller knows what modules_find's does.
 SIGNAL_SAFE bool modules_is_loaded(const struct module *module);

@@ -30,9 +30,10 @@ enum { VERDICT_ERRNO = 0x0005, VERDICT_LOG = 0x7ffc, VERDICT_ALLOW = 0x7fff, VER
 
 // Without these we could not keep out of the host's way.
 static const short needed[] = {
-    SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_getpid,
-    SYS_gettid,       SYS_futex,          SYS_tgkill,       SYS_exit,
-    SYS_ppoll,        SYS_clock_gettime,  SYS_sigaltstack,  SYS_close,
+    SYS_rt_sigreturn,    SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_getpid,
+    SYS_gettid,          SYS_futex,          SYS_tgkill,       SYS_exit,
+    SYS_ppoll,           SYS_clock_gettime,  SYS_sigaltstack,  SYS_close,
+    SYS_set_robust_list, ARCH_SYS_RSEQ,
 };
 
 // These may fail.
@@ -79,10 +80,14 @@ static const short used[] = {
     SYS_shutdown,
     SYS_clone,
     SYS_unshare,
-    SYS_set_robust_list,
+    SYS_pipe2,
+    SYS_renameat,
+    SYS_unlinkat,
+    SYS_getpeername,
+    SYS_faccessat,
     SYS_getppid,
     SYS_geteuid,
-    SYS_getrandom,
+    ARCH_SYS_GETRANDOM,
     435 /* clone3 */,
     436 /* close_range */,
 };

@@ -47,8 +47,15 @@ static bool executable_defines_malloc(void) {
     return first.dli_fbase != ours.dli_fbase;
 }
 
+uint64_t self_identity(void) {
+    if (unlikely(self.identity == 0))
+        take_identity();
+    return self.identity;
+}
+
 void self_start(char **arguments) {
-    take_identity();
+    if (self.id != KERNEL(getpid))
+        take_identity();
     char *copy = pages_map(MOST_ARGUMENTS, PAGES_INHERITED);
     if (copy) {
         self.arguments = copy;

@@ -32,6 +32,9 @@ extern struct self self;
 HOOK_SAFE void self_start(char **arguments);
 HOOK_SAFE void self_after_fork(void);
 
+// self.identity, for code that may run before our constructor.
+SIGNAL_SAFE uint64_t self_identity(void);
+
 SIGNAL_SAFE static inline bool self_is_active(void) {
     return self.mode == SELF_ACTIVE;
 }

@@ -195,7 +195,8 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
     }
     int result = change(how, set ? &given : NULL, old);
     if (result == 0 && old) {
-        uint64_t real = bits_of(old) & ~sampling_bit;
+        // If it is really blocked and we are not holding it, one of the host's handlers is running.
+        uint64_t real = local.signal_held ? bits_of(old) & ~sampling_bit : bits_of(old);
         set_bits(old, !!(real & neighbour_bit) != differed ? real | sampling_bit : real);
     }
     if (unlikely(local.signal_held) && self_is_ours() && !is_pending())
@@ -204,20 +205,29 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
 }
 
 void signal_open(void) {
-    if (!signal_sampling)
+    if (!signal_sampling || !self_may_record())
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
     if (!(real & sampling_bit))
         return;
-    if (may_change_state())
+    if (!local.signal_held && may_change_state())
         local.signal_differs = differs(real);
     if (!local.signal_held || !is_pending())
         stop_holding();
 }
 
 void signal_close(void) {
-    if (signal_sampling && (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
+    if (signal_sampling && self_is_active() &&
+        (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
         change_real_mask(SIG_BLOCK, sampling_bit);
+}
+
+bool signal_shut_out(void) {
+    return !(change_real_mask(SIG_BLOCK, sampling_bit) & sampling_bit);
+}
+
+void signal_let_in(void) {
+    change_real_mask(SIG_UNBLOCK, sampling_bit);
 }
 
 // The kernel deletes our timers at exec, and discards their signals.

@@ -37,6 +37,10 @@ SIGNAL_SAFE void signal_open(void);
 // Really blocks the sampling signal if the host thinks that it is, until signal_open.
 SIGNAL_SAFE void signal_close(void);
 
+// Really blocks the sampling signal for a moment. If it gives true, call signal_let_in.
+SIGNAL_SAFE bool signal_shut_out(void);
+SIGNAL_SAFE void signal_let_in(void);
+
 // Before and after a call that starts another program, which must inherit what the host has set.
 SIGNAL_SAFE void signal_before_exec(void);
 SIGNAL_SAFE void signal_after_exec(void);

@@ -116,6 +116,7 @@ void threads_begin(struct thread *thread) {
     thread->handle = pthread_self();
     thread->stack = find_stack(thread);
     threads_lend_signal_stack(thread);
+    thread->local = &local;
     local.thread = thread;
     thread->state = THREAD_STARTED;
 }

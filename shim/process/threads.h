@@ -21,11 +21,13 @@ enum thread_state {
 
 // What a thread is waiting for, as noted by a hook.
 struct thread_wait {
-    int kind; // an enum wait_kind; 0 if it is not waiting
+    int kind;      // an enum wait_kind; 0 if it is not waiting
+    bool is_timed; // it ends by itself, or is not for something that a thread holds
     uintptr_t object;
     uintptr_t function; // the one in libc that the hook called
     int64_t since;      // by the coarse clock
     struct registers registers;
+    const struct thread_wait *original; // in the hook's frame
 };
 
 struct thread_stack {
@@ -36,7 +38,6 @@ struct thread {
     // Set before the thread starts.
     void *(*routine)(void *);
     void *argument;
-    bool routine_gives_int; // as C11's do
     bool signal_differs;
     pid_t creator;
     const struct tally_stack *creator_stack;
@@ -45,6 +46,7 @@ struct thread {
     // Set by the thread as it starts.
     pid_t id;
     pthread_t handle;
+    struct local *local;
     struct thread_stack stack;
 
     // Written by the thread's hooks. The serial number is odd during a change.

@@ -24,10 +24,14 @@
 // If the kernel won't queue it, this is how long until we look anyway.
 #define LONGEST_SLEEP SECOND
 
+// The longest that we delay an exit or an exec.
+#define FINISH_PATIENCE (5 * SECOND)
+
 enum { CAPABILITIES_VERSION = 0x20080522, CAPABILITY_WORDS = 6 };
 
 struct errand {
     void (*function)(void);
+    bool (*is_needed)(void);
     _Atomic int asked, done;
 };
 
@@ -35,6 +39,7 @@ static struct errand errands[WORKER_ERRANDS];
 static SERVER_STATE bool is_running[WORKER_ERRANDS];
 static SERVER_STATE int64_t earlier_cpu_time;
 
+static bool parent_shared_table;
 static char *stack;
 static size_t stack_size;
 
@@ -62,7 +67,8 @@ static void run_errand(void *argument) {
 
 static void start_errands(void) {
     for (size_t i = 0; i < WORKER_ERRANDS; i++)
-        if (errands[i].asked != errands[i].done && !is_running[i])
+        if (errands[i].asked != errands[i].done && !is_running[i] &&
+            (i == WORKER_BEGIN || errands[WORKER_BEGIN].done))
             is_running[i] = task_start(run_errand, &errands[i]);
 }
 
@@ -95,6 +101,7 @@ static void *run(void *unused) {
     uselocale(newlocale(LC_ALL_MASK, "C", NULL));
 
     parking_take();
+    parent_shared_table = descriptor_table_is_shared();
     worker.id = (int)KERNEL(gettid);
     futex_wake_all(&worker.id);
     work();
@@ -167,8 +174,9 @@ static void release_lock(struct hold hold) {
     errno = hold.host_errno;
 }
 
-void worker_assign(enum worker_errand errand, void (*function)(void)) {
+void worker_assign(enum worker_errand errand, void (*function)(void), bool (*is_needed)(void)) {
     errands[errand].function = function;
+    errands[errand].is_needed = is_needed;
 }
 
 bool worker_start(void) {
@@ -191,6 +199,22 @@ bool worker_ask(enum worker_errand which, int64_t deadline) {
         if (!futex_wait_while(&errand->done, done, deadline))
             return false;
     return true;
+}
+
+void worker_resume_in_child(void) {
+    if (worker.is_wanted || !self_is_ours() || !worker_start())
+        return;
+    // In a table shared with the host, our first sockets must not race with the child's dup2.
+    if (parent_shared_table)
+        worker_ask(WORKER_BEGIN, clock_now() + LONGEST_SLEEP);
+}
+
+void worker_finish(enum worker_errand which) {
+    if (local.inside || !self_is_ours())
+        return;
+    if (errands[which].is_needed())
+        worker_ask(which, clock_now() + FINISH_PATIENCE);
+    log_flush();
 }
 
 void worker_step_aside(bool briefly) {

@@ -11,13 +11,27 @@
 #include <sys/types.h>
 
 // What a host thread can ask the worker to do.
-enum worker_errand { WORKER_BEGIN, WORKER_FINISH, WORKER_DUMP_THREADS, WORKER_ERRANDS };
+enum worker_errand {
+    WORKER_BEGIN,
+    WORKER_FINISH,
+    WORKER_BEFORE_EXEC,
+    WORKER_DUMP_THREADS,
+    WORKER_ERRANDS
+};
 
-// At load: names the function that an errand runs, as a task.
-HOOK_SAFE void worker_assign(enum worker_errand errand, void (*function)(void));
+// At load: names the function that an errand runs, as a task, and for worker_finish the one that
+// says whether there is any need.
+HOOK_SAFE void worker_assign(enum worker_errand errand, void (*function)(void),
+                             bool (*is_needed)(void));
 
-// At load, and in a forked child. False if there is no room for a thread.
+// At load. False if there is no room for a thread.
 HOOK_SAFE bool worker_start(void);
+
+// Starts a forked child's own worker, if it has none yet.
+HOOK_SAFE void worker_resume_in_child(void);
+
+// As the process exits or execs: runs the errand if it is needed, and waits a bounded time for it.
+SIGNAL_SAFE void worker_finish(enum worker_errand errand);
 
 // True once the errand has run to its end. False if there is no worker, or the deadline came first,
 // in which case it still runs.

@@ -19,6 +19,9 @@
 #define WORK_STACK_SIZE (192 * KIB)
 enum { WORK_STACKS = 32 };
 
+// An entry is a program, and may never end. The longest real ones take a tenth of this.
+enum { MOST_READS = 200000 };
+
 // To learn a rule we step with a tag in place of each register, and see where the tags end up. A
 // tag is no possible address. It names the register, and has room for an offset either way; loading
 // through it sets a bit.
@@ -58,6 +61,7 @@ struct job {
     bool is_tagged;
 
     bool has_entry, loads_twice;
+    unsigned reads;
     int result;
 };
 
@@ -107,7 +111,7 @@ static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *v
                        void *argument) {
     (void)space;
     struct job *job = argument;
-    if (writes)
+    if (writes || ++job->reads > MOST_READS)
         return -UNW_EINVAL;
     if (!job->is_tagged || !is_tag(address))
         return reader_word(job->reader, address, value) ? 0 : -UNW_EINVAL;
@@ -210,7 +214,7 @@ union rule dwarf_learn(const struct module *module, uintptr_t address) {
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     if (!run(&job))
         return (union rule){.kind = RULE_UNKNOWN};
-    if (!job.has_entry)
+    if (!job.has_entry || job.reads > MOST_READS)
         return (union rule){.kind = RULE_FRAME_POINTER};
     if (job.result == 0)
         return (union rule){.kind = RULE_OUTERMOST};

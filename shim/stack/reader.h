@@ -23,9 +23,12 @@ SIGNAL_SAFE static inline void reader_anchor(struct reader *reader, uintptr_t sp
 
 SIGNAL_SAFE __attribute__((no_sanitize("address", "thread", "alignment"))) static inline bool
 reader_word(struct reader *reader, uintptr_t address, uintptr_t *word) {
-    if (unlikely(address - reader->floor >= reader->span) &&
-        !probe_is_readable(&reader->probe, address, sizeof *word))
-        return false;
+    if (unlikely(address - reader->floor >= reader->span)) {
+        uintptr_t copy = 0;
+        bool is_read = probe_read(&reader->probe, address, &copy, sizeof copy);
+        *word = copy;
+        return is_read;
+    }
     *word = *(const volatile uintptr_t *)address;
     return true;
 }

@@ -63,7 +63,7 @@ const struct tally_stack *tally_stack(struct tally *tally, const frame *frames, 
 static struct path path_to_row(struct tally *tally, const struct tally_stack *stack,
                                struct tally_label label) {
     uint64_t hash =
-        hash_word(hash_word(stack->node.hash + self.identity, label.words[0]), label.words[1]);
+        hash_word(hash_word(stack->node.hash + self_identity(), label.words[0]), label.words[1]);
     return (struct path){&tally->rows, hash, hash};
 }
 

@@ -72,5 +72,20 @@ SIGNAL_SAFE static inline void tally_add(struct tally_row *row, size_t column, i
     atomic_fetch_add_explicit(&row->values[column], amount, memory_order_relaxed);
 }
 
+// How many rows there are from `row` to the oldest.
+SERVER_ONLY static inline size_t tally_count_from(const struct tally_row *row) {
+    size_t count = 0;
+    for (; row; row = row->older)
+        count++;
+    return count;
+}
+
+// A sample may stand for part of an event, so counts of events are kept in these units.
+enum { TALLY_ONE = 1024 };
+
+SIGNAL_SAFE static inline int64_t tally_whole(int64_t units) {
+    return (units + TALLY_ONE / 2) / TALLY_ONE;
+}
+
 // Empties the tally. No other thread may be using it.
 SERVER_ONLY void tally_release(struct tally *tally);

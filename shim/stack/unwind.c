@@ -113,12 +113,14 @@ static bool step_by_frame_pointer(struct walk *walk) {
 }
 
 static bool step_through_signal(struct walk *walk) {
+    static ucontext_t servers_copy;
+    struct probe *probe = &walk->reader.probe;
     uintptr_t saved = walk->registers.sp + ARCH_SIGRETURN_CONTEXT;
-    if (saved % sizeof saved != 0 || !probe_is_readable(&walk->reader.probe, saved,
-                                                        offsetof(ucontext_t, uc_mcontext) +
-                                                            (ARCH_DWARF_COUNT + 4) * sizeof saved))
+    size_t size = offsetof(ucontext_t, uc_mcontext) + (ARCH_DWARF_COUNT + 4) * sizeof saved;
+    if (saved % sizeof saved != 0 || !(probe->copies ? probe_read(probe, saved, &servers_copy, size)
+                                                     : probe_is_readable(probe, saved, size)))
         return false;
-    walk->context = (const ucontext_t *)saved;
+    walk->context = probe->copies ? &servers_copy : (const ucontext_t *)saved;
     walk->registers = arch_registers_of(walk->context);
     walk->is_exact = true;
     if (walk->is_certain)
@@ -208,6 +210,8 @@ static ALWAYS_INLINE struct walk begin(const struct thread *thread, struct regis
 
 void unwind_start(void) {
     dwarf_load();
+    // Its path can't be had later, after a chroot or once the main thread has exited.
+    modules_executable();
     const struct module *us = modules_find((uintptr_t)unwind_start);
     // Linked into a program, as in a test, our frames are the program's.
     own_module = us && !us->is_executable ? us->id : MODULE_MOST + 1;
@@ -234,5 +238,10 @@ size_t unwind_context(const ucontext_t *context, frame *frames) {
 size_t unwind_other(const struct thread *thread, struct registers registers, frame *frames) {
     struct walk walk = begin(thread, registers);
     walk.is_certain = false;
+    walk.reader.probe = probe_copying();
     return walk_up(&walk, frames, false);
+}
+
+size_t unwind_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp, frame *frames) {
+    return unwind_other(thread, (struct registers){.ip = ip, .sp = sp, .fp = 1}, frames);
 }

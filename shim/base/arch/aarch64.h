@@ -4,6 +4,9 @@
 #define ARCH_AUDIT 0xc00000b7U // how seccomp names this processor
 #define ARCH_HAS_LINK_REGISTER 1
 
+// System calls that older headers lack.
+enum { ARCH_SYS_SECCOMP = 277, ARCH_SYS_GETRANDOM = 278, ARCH_SYS_RSEQ = 293 };
+
 // DWARF's register numbers, which are also libunwind's.
 enum { ARCH_DWARF_IP = 32 };
 enum { ARCH_DWARF_FP = 29, ARCH_DWARF_SP = 31, ARCH_DWARF_LINK = 30, ARCH_DWARF_COUNT = 31 };

@@ -4,6 +4,9 @@
 #define ARCH_AUDIT 0xc000003eU // how seccomp names this processor
 #define ARCH_HAS_LINK_REGISTER 0
 
+// System calls that older headers lack.
+enum { ARCH_SYS_SECCOMP = 317, ARCH_SYS_GETRANDOM = 318, ARCH_SYS_RSEQ = 334 };
+
 // DWARF's register numbers, which are also libunwind's.
 enum { ARCH_DWARF_IP = 16 };
 enum { ARCH_DWARF_FP = 6, ARCH_DWARF_SP = 7, ARCH_DWARF_LINK = -1, ARCH_DWARF_COUNT = 17 };

@@ -1,5 +1,9 @@
 #pragma once
 
+#define LIBC_GIVES_ARGUMENTS 1
+
+enum { LIBC_MUTEX_KIND_MASK = 3 };
+
 // Before 2.36, dlsym gives the oldest version of a function, which for conditions is another ABI.
 HOOK_SAFE static inline void *libc_next(const char *name) {
 #ifdef __x86_64__
@@ -21,6 +25,14 @@ SIGNAL_SAFE static inline bool libc_mutex_has_waiters(const pthread_mutex_t *mut
 
 SIGNAL_SAFE static inline pid_t libc_mutex_owner(const pthread_mutex_t *mutex) {
     return LIBC_PEEK(mutex->__data.__owner);
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_is_recursive(const pthread_mutex_t *mutex) {
+    return (mutex->__data.__kind & LIBC_MUTEX_KIND_MASK) == PTHREAD_MUTEX_RECURSIVE;
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_is_nested(const pthread_mutex_t *mutex) {
+    return libc_mutex_is_recursive(mutex) && mutex->__data.__count > 1;
 }
 
 // Read-write locks were rewritten in 2.25, and a library built for an older glibc meets both kinds.

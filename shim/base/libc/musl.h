@@ -1,5 +1,7 @@
 #pragma once
 
+#define LIBC_GIVES_ARGUMENTS 0
+
 // A mutex is the words {type, lock, waiters}; a read-write lock and a semaphore {value, waiters}.
 #define LIBC_WORD(object, index) LIBC_PEEK(((const int *)(object))[index])
 enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK = 0x7fffffff };
@@ -19,6 +21,15 @@ SIGNAL_SAFE static inline bool libc_mutex_has_waiters(const pthread_mutex_t *mut
 // A normal mutex does not know its owner.
 SIGNAL_SAFE static inline pid_t libc_mutex_owner(const pthread_mutex_t *mutex) {
     return LIBC_WORD(mutex, 0) & LIBC_MUTEX_KIND_MASK ? LIBC_WORD(mutex, 1) & LIBC_OWNER_MASK : 0;
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_is_recursive(const pthread_mutex_t *mutex) {
+    return (LIBC_WORD(mutex, 0) & 3) == PTHREAD_MUTEX_RECURSIVE;
+}
+
+// The sixth word counts the locks after the first.
+SIGNAL_SAFE static inline bool libc_mutex_is_nested(const pthread_mutex_t *mutex) {
+    return libc_mutex_is_recursive(mutex) && LIBC_WORD(mutex, 5) > 0;
 }
 
 SIGNAL_SAFE static inline pid_t libc_rwlock_owner(const pthread_rwlock_t *lock) {
