@@ -1,0 +1,143 @@
+#include "shim/profiles/contention.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/local.h"
+#include "shim/base/settings.h"
+#include "shim/process/self.h"
+#include "shim/profiles/delay.h"
+
+#include <stdalign.h>
+
+enum { ACCOUNTS = 1024, WINDOW = 8 };
+
+// Both words of an account have a count of waiters in their low bits.
+enum { COUNT_BITS = 16, COUNT_MASK = (1 << COUNT_BITS) - 1 };
+
+// Times are kept in units of 16 ns, so that 48 bits hold 26 days of waiting.
+enum { UNIT_BITS = 4 };
+
+// A release that cost its waiters less than this is kept in proportion, so that a lock which
+// changes hands a million times a second is not unwound as often.
+#define ALWAYS_KEPT (10 * MICROSECOND)
+
+struct contention_account {
+    // The lock's address. Another lock may take the account when the count is 0.
+    alignas(64) _Atomic uint64_t claim;
+    // Minus the time from which each waiter is unpaid for, so the debt is this plus count x now.
+    // Being one word, it changes at one stroke.
+    _Atomic uint64_t ledger;
+    _Atomic int64_t released;
+};
+
+struct tally contention_tally = TALLY_OF(DELAY_COLUMNS);
+
+static struct contention_account accounts[ACCOUNTS];
+static _Atomic bool any_claimed;
+static _Atomic uint64_t dropped;
+
+static uint64_t in_ledger(int64_t time) {
+    return (uint64_t)time >> UNIT_BITS << COUNT_BITS;
+}
+
+static struct contention_account *account_at(const void *lock, size_t step) {
+    return &accounts[(((uintptr_t)lock * HASH_GOLDEN >> 40) + step) % ACCOUNTS];
+}
+
+static bool is_for(uint64_t claim, const void *lock) {
+    return (claim ^ (uintptr_t)lock << COUNT_BITS) <= COUNT_MASK;
+}
+
+static struct contention_account *find(const void *lock) {
+    for (size_t step = 0; step < WINDOW; step++) {
+        uint64_t claim = account_at(lock, step)->claim;
+        if (is_for(claim, lock))
+            return account_at(lock, step);
+        if (claim == 0)
+            break;
+    }
+    return NULL;
+}
+
+static bool join(struct contention_account *account, const void *lock) {
+    uint64_t claim = account->claim;
+    while (is_for(claim, lock) ? (claim & COUNT_MASK) < COUNT_MASK : (claim & COUNT_MASK) == 0) {
+        bool is_new = !is_for(claim, lock);
+        uint64_t left_over = account->ledger;
+        if (!atomic_compare_exchange_weak(&account->claim, &claim,
+                                          is_new ? (uintptr_t)lock << COUNT_BITS | 1 : claim + 1))
+            continue;
+        if (is_new) {
+            account->ledger -= left_over & ~(uint64_t)COUNT_MASK;
+            any_claimed = true;
+        }
+        return true;
+    }
+    return false;
+}
+
+struct contention_account *contention_arrive(const void *lock, int64_t now) {
+    if (settings.mutex_fraction == 0)
+        return NULL;
+    struct contention_account *account = find(lock);
+    for (size_t step = 0; !account || !join(account, lock); step++) {
+        if (step == WINDOW) {
+            dropped++;
+            return NULL;
+        }
+        account = account_at(lock, step);
+    }
+    account->ledger += 1 - in_ledger(now);
+    return account;
+}
+
+// The time from the last release until a waiter gets going is no holder's fault, so it is waived.
+// One that gave up is owed for until now.
+void contention_depart(struct contention_account *account, int64_t began, int64_t now,
+                       bool acquired) {
+    if (!account)
+        return;
+    int64_t released = account->released;
+    account->ledger += in_ledger(!acquired ? now : released > began ? released : began) - 1;
+    account->claim--;
+}
+
+bool contention_may_know(const void *lock) {
+    const struct contention_account *account = find(lock);
+    return account && account->ledger != 0;
+}
+
+int64_t contention_collect(const void *lock) {
+    struct contention_account *account = find(lock);
+    uint64_t ledger = account ? account->ledger : 0;
+    if (ledger == 0 || !self_is_active())
+        return 0;
+    int64_t now = clock_now(), debt;
+    do
+        debt = (int64_t)((ledger & ~(uint64_t)COUNT_MASK) + (ledger & COUNT_MASK) * in_ledger(now));
+    while ((debt > 0 || (ledger & COUNT_MASK) == 0) &&
+           !atomic_compare_exchange_weak(&account->ledger, &ledger, ledger - (uint64_t)debt));
+    if (debt <= 0)
+        return 0;
+    account->released = now;
+    return debt >> COUNT_BITS << UNIT_BITS;
+}
+
+void contention_charge(int64_t delay) {
+    int64_t fraction = settings.mutex_fraction;
+    if (delay > 0 && fraction > 0 && local_chance((uint64_t)fraction))
+        delay_record(&contention_tally, 0, delay, ALWAYS_KEPT, fraction);
+}
+
+uint64_t contention_dropped(void) {
+    return dropped;
+}
+
+// The parent's waiters are not here. Only accounts in use are written, to keep the pages shared.
+void contention_after_fork(void) {
+    for (size_t i = 0; any_claimed && i < ACCOUNTS; i++) {
+        if (accounts[i].ledger != 0 || (accounts[i].claim & COUNT_MASK) != 0) {
+            accounts[i].claim &= ~(uint64_t)COUNT_MASK;
+            accounts[i].ledger = 0;
+        }
+    }
+}

@@ -1,0 +1,29 @@
+// The mutex profile: whoever releases a lock is charged with all the time that others have waited
+// for it since the last release.
+//
+// Waiters and holders meet in a small table, by the lock's address. Nobody waits: if there is no
+// room for a lock, that wait is dropped and counted. The lock itself is never touched.
+#pragma once
+
+#include "shim/stack/tally.h"
+
+// Its columns are those of enum delay_column.
+extern struct tally contention_tally;
+
+// A waiter's side. The account may be NULL.
+HOOK_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now);
+HOOK_SAFE void contention_depart(struct contention_account *account, int64_t began, int64_t now,
+                                 bool acquired);
+
+// False if nobody is known to wait for the lock.
+HOOK_SAFE bool contention_may_know(const void *lock);
+
+// The holder's side. Before the release, this returns the delay that it has caused, if any...
+HOOK_SAFE int64_t contention_collect(const void *lock);
+
+// ...and after it, when nobody is kept waiting, this records it.
+HOOK_SAFE void contention_charge(int64_t delay);
+
+SERVER_ONLY uint64_t contention_dropped(void);
+
+HOOK_SAFE void contention_after_fork(void);

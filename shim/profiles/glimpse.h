@@ -1,0 +1,20 @@
+// What one thread is doing just now, found out without waking or stopping it.
+#pragma once
+
+#include "shim/process/census.h"
+#include "shim/profiles/wait.h"
+
+struct glimpse {
+    char name[CENSUS_NAME_SIZE];
+    bool is_running; // or ready to; then it has no stack here, and must be asked for a sample
+    enum wait_kind kind;
+    uintptr_t object; // as in a wait's note, or 0
+    pid_t holder;     // the thread that has the lock, or is being joined; or 0
+    bool is_timed;    // it will give up by itself, so it is in no deadlock
+    int64_t since;    // on the monotonic clock, or 0
+    size_t depth;
+    frame frames[FRAME_MOST];
+};
+
+// Of a pinned thread.
+SERVER_ONLY void glimpse_take(const struct thread *thread, struct glimpse *glimpse);

@@ -1,0 +1,174 @@
+#include "shim/profiles/heap.h"
+
+#include "encoder/support/poisson.h"
+#include "shim/base/clock.h"
+#include "shim/base/settings.h"
+#include "shim/process/self.h"
+#include "shim/process/threads.h"
+
+// Before our constructor has read the settings.
+#define EARLY_RATE (512 * KIB)
+
+// With sampling off, the bytes until a thread looks at the rate again.
+#define IDLE_GAP (16 * MIB)
+
+// A stack's first few sizes each get a row. Later ones are rounded up to two significant bits, so a
+// call site that asks for every size there is can't fill the table.
+enum { MOST_EXACT_SIZES = 16, SIZE_CLASS_BITS = 2 };
+
+// One step of heap_detours. It is above any countdown, so that a mark always changes with it.
+#define DETOUR (UINT64_C(1) << 48)
+
+// Objects are in units of 1/TALLY_ONE. A row's peak columns hold what was live in it at the peak
+// whose number is in PEAK_NUMBER. If that is not the latest, the row has not changed since then.
+enum { ALLOCATED, FREED = 2, AT_PEAK = 4, PEAK_NUMBER = 6, COLUMNS };
+enum { OBJECTS, BYTES };
+
+struct tally heap_tally = TALLY_OF(COLUMNS);
+
+static _Atomic int64_t live_bytes, peak_bytes, peak_number, peak_time;
+static _Atomic uint64_t unfollowed;
+
+// Frees are read first, so that the difference is never negative.
+static int64_t live_in(const struct tally_row *row, int unit) {
+    int64_t freed = row->values[FREED + unit];
+    return row->values[ALLOCATED + unit] - freed;
+}
+
+static void keep_peak(struct tally_row *row) {
+    int64_t latest = peak_number;
+    if (row->values[PEAK_NUMBER] == latest)
+        return;
+    int64_t objects = live_in(row, OBJECTS), bytes = live_in(row, BYTES);
+    if (atomic_exchange(&row->values[PEAK_NUMBER], latest) != latest) {
+        row->values[AT_PEAK + OBJECTS] = objects;
+        row->values[AT_PEAK + BYTES] = bytes;
+    }
+}
+
+// Returns the bytes that the record stands for.
+static int64_t add_to_row(const struct live_record *record, int column) {
+    int64_t bytes = (int64_t)((double)record->weight * (double)record->size);
+    keep_peak(record->row);
+    tally_add(record->row, column + OBJECTS, (int64_t)((double)record->weight * TALLY_ONE));
+    tally_add(record->row, column + BYTES, bytes);
+    return bytes;
+}
+
+static void count_freed(const struct live_record *record) {
+    live_bytes -= add_to_row(record, FREED);
+}
+
+static void count_allocated(const struct live_record *record) {
+    int64_t live = live_bytes += add_to_row(record, ALLOCATED), peak = peak_bytes;
+    while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live))
+        ;
+    if (live > peak) {
+        peak_number++;
+        if (self_may_record())
+            peak_time = clock_coarse();
+    }
+}
+
+static void follow(const void *address, const struct live_record *record) {
+    if (!self_may_record() || !live_add(address, record)) {
+        unfollowed++;
+        count_freed(record);
+    }
+}
+
+static struct tally_row *find_row(size_t size) {
+    const struct tally_stack *stack = tally_stack_here(&heap_tally);
+    struct tally_label label = {{size}};
+    if (stack && stack->row_count >= MOST_EXACT_SIZES && size >> SIZE_CLASS_BITS &&
+        !tally_find_row(&heap_tally, stack, label)) {
+        size_t step = (size_t)1 << (64 - __builtin_clzll(size) - SIZE_CLASS_BITS);
+        label.words[0] = (size + step - 1) & -step;
+    }
+    return tally_row(&heap_tally, stack, label);
+}
+
+static void sample(const void *address, size_t size, int64_t rate) {
+    // The address may have been freed where we could not see, as by an RTLD_DEEPBIND plugin.
+    if (live_may_hold(address))
+        heap_forget(address);
+    double chance = poisson_chance(size ? (double)size : 1, (double)rate);
+    struct live_record record = {find_row(size), size, (float)(1 / chance)};
+    count_allocated(&record);
+    follow(address, &record);
+}
+
+static void draw_gap(void) {
+    int64_t rate = self.mode == SELF_LOADING ? (int64_t)EARLY_RATE
+                   : self_is_active()        ? settings.heap_rate
+                                             : 0;
+    local.heap_rate = rate;
+    local.heap_countdown = rate == 0   ? IDLE_GAP
+                           : rate == 1 ? 0
+                                       : (size_t)poisson_gap((double)rate, local_random()) + 1;
+}
+
+void heap_consider(const void *address, size_t size) {
+    local.heap_detours += DETOUR;
+    if (local.inside || !address)
+        return;
+    int64_t rate = local.heap_rate;
+    if (rate == 0 || !self_may_record()) {
+        draw_gap();
+        rate = local.heap_rate;
+        if (heap_passes(size) || rate == 0)
+            return;
+    }
+    draw_gap();
+    sample(address, size, rate);
+}
+
+void heap_forget(const void *address) {
+    struct live_record record;
+    if (live_remove(address, &record))
+        count_freed(&record);
+}
+
+void heap_settle(const void *address, const struct live_record *detached, bool freed) {
+    if (freed)
+        count_freed(detached);
+    else
+        follow(address, detached);
+}
+
+// A thread that is in the middle of counting down undoes this, and notices at its next sample.
+void heap_apply_rate(void) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (!threads_pin(thread))
+            continue;
+        if (thread->local && thread->local->heap_rate != settings.heap_rate) {
+            __atomic_store_n(&thread->local->heap_rate, 0, __ATOMIC_RELAXED);
+            __atomic_store_n(&thread->local->heap_countdown, 0, __ATOMIC_RELEASE);
+        }
+        threads_unpin(thread);
+    }
+}
+
+struct heap_figures heap_figures_of(const struct tally_row *row) {
+    struct heap_figures figures = {
+        .live = {tally_whole(live_in(row, OBJECTS)), live_in(row, BYTES)}};
+    figures.allocated = (struct heap_amount){tally_whole(row->values[ALLOCATED + OBJECTS]),
+                                             row->values[ALLOCATED + BYTES]};
+    figures.at_peak = figures.live;
+    if (row->values[PEAK_NUMBER] == peak_number)
+        figures.at_peak = (struct heap_amount){tally_whole(row->values[AT_PEAK + OBJECTS]),
+                                               row->values[AT_PEAK + BYTES]};
+    return figures;
+}
+
+int64_t heap_live_bytes(void) {
+    return live_bytes;
+}
+
+int64_t heap_peak_time(void) {
+    return peak_time ? clock_calendar() - (clock_coarse() - peak_time) : 0;
+}
+
+uint64_t heap_unfollowed(void) {
+    return unfollowed;
+}

@@ -1,0 +1,70 @@
+// The heap profile: a random sample of allocated bytes, by stack and size.
+//
+// Each thread counts bytes down to its next sample, over exponential gaps. A sample is weighed by
+// the inverse of its chance, at the rate that its gap was drawn for.
+#pragma once
+
+#include "shim/base/local.h"
+#include "shim/profiles/live.h"
+#include "shim/stack/tally.h"
+
+// The first word of a row's label is its size.
+extern struct tally heap_tally;
+
+// True if this allocation needs no more of us. Otherwise give it to heap_consider.
+HOOK_SAFE static inline bool heap_passes(size_t size) {
+    if (unlikely(local.heap_countdown <= size))
+        return false;
+    local.heap_countdown -= size;
+    return true;
+}
+
+// `address` is NULL if the allocation failed.
+HOOK_SAFE void heap_consider(const void *address, size_t size);
+
+// One allocator function may call another, as libstdc++'s operator new calls malloc. Take a mark
+// before the call, and heap_count_since counts the allocation only if no inner hook has.
+HOOK_SAFE static inline size_t heap_mark(void) {
+    return local.heap_countdown ^ local.heap_detours;
+}
+
+HOOK_SAFE static inline void *heap_count_since(size_t mark, void *address, size_t size) {
+    if (mark == heap_mark() && !heap_passes(size))
+        heap_consider(address, size);
+    return address;
+}
+
+// Before a block is freed, after which another thread may be given its address.
+HOOK_SAFE void heap_forget(const void *address);
+
+// For a call that frees a block only if it succeeds: detach before, and settle after.
+HOOK_SAFE static inline struct live_record heap_detach(const void *address) {
+    struct live_record record = {0};
+    if (unlikely(live_may_hold(address)))
+        live_remove(address, &record);
+    return record;
+}
+
+HOOK_SAFE void heap_settle(const void *address, const struct live_record *detached, bool freed);
+
+// Makes every thread draw its next gap afresh, at the rate now set.
+SERVER_ONLY void heap_apply_rate(void);
+
+struct heap_amount {
+    int64_t objects, bytes;
+};
+
+struct heap_figures {
+    struct heap_amount allocated, live, at_peak;
+};
+
+SERVER_ONLY struct heap_figures heap_figures_of(const struct tally_row *row);
+
+// Estimates, like all of these figures.
+SIGNAL_SAFE int64_t heap_live_bytes(void);
+
+// The calendar time at which the live heap was highest, or 0.
+SERVER_ONLY int64_t heap_peak_time(void);
+
+// Samples that were counted as allocated and could not be followed as live.
+SERVER_ONLY uint64_t heap_unfollowed(void);

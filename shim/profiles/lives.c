@@ -1,0 +1,130 @@
+#include "shim/profiles/lives.h"
+
+#include "shim/base/local.h"
+#include "shim/process/self.h"
+#include "shim/process/signal.h"
+#include "shim/process/worker.h"
+#include "shim/profiles/sampler.h"
+#include "shim/profiles/trace.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+
+struct tally lives_tally = TALLY_OF(1);
+
+// Its destructor runs however a thread ends: by returning, pthread_exit or cancellation.
+static pthread_key_t exit_key;
+static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
+static bool has_exit_key;
+
+// The worker left because no thread that we knew of was left.
+static _Atomic bool worker_has_left;
+
+void lives_end(void) {
+    struct thread *thread = local.thread;
+    if (!thread || (self.mode != SELF_LOADING && !self_is_ours()))
+        return;
+    if (trace_is_on())
+        trace_thread_exiting(thread);
+    size_t left = threads_end(thread);
+    sampler_thread_exiting(thread);
+    threads_give_back(thread);
+    // The worker must not keep the process alive, nor be the thread that runs exit's handlers.
+    if (left == 0 && !atomic_exchange(&worker_has_left, true)) {
+        worker_finish(WORKER_FINISH);
+        worker_step_aside(false);
+    }
+}
+
+// The host's own destructors may do much, so ours puts itself off until the last round but one.
+static void on_thread_exit(void *round) {
+    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1)
+        pthread_setspecific(exit_key, (char *)round + 1);
+    else
+        lives_end();
+}
+
+static void make_exit_key(void) {
+    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+}
+
+static void begin(struct thread *thread) {
+    int host_errno = errno;
+    threads_begin(thread);
+    pthread_setspecific(exit_key, (void *)1);
+    local.signal_differs = thread->signal_differs;
+    signal_open();
+    sampler_thread_started(thread);
+    if (trace_is_on())
+        trace_thread_started(thread);
+    errno = host_errno;
+}
+
+static struct thread *take_record(void) {
+    pthread_once(&exit_key_once, make_exit_key);
+    struct thread *thread = has_exit_key ? threads_take() : NULL;
+    if (thread)
+        threads_expect(1);
+    return thread;
+}
+
+void lives_start(void) {
+    struct thread *thread = local.thread ? NULL : take_record();
+    if (thread) {
+        thread->signal_differs = local.signal_differs;
+        begin(thread);
+    }
+}
+
+static size_t stack_size_of(const pthread_attr_t *attributes) {
+    pthread_attr_t standard;
+    size_t size = 0;
+    pthread_attr_init(&standard);
+    pthread_attr_getstacksize(attributes ? attributes : &standard, &size);
+    pthread_attr_destroy(&standard);
+    return size;
+}
+
+struct thread *lives_prepare(void *(*routine)(void *), void *argument,
+                             const pthread_attr_t *attributes) {
+    bool is_followed = !local.inside && (self.mode == SELF_LOADING || self_is_ours());
+    struct thread *thread = is_followed ? take_record() : NULL;
+    if (!thread)
+        return NULL;
+    thread->routine = routine;
+    thread->argument = argument;
+    thread->signal_differs = local.signal_differs;
+    thread->stack_size = stack_size_of(attributes);
+    thread->creator = local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
+    thread->creator_stack = tally_stack_here(&lives_tally);
+    if (trace_is_on())
+        trace_thread_creating(thread);
+    if (worker_has_left && atomic_exchange(&worker_has_left, false))
+        worker_come_back();
+    return thread;
+}
+
+void lives_created(struct thread *thread, const struct tally_stack *creator_stack, bool succeeded) {
+    if (succeeded) {
+        tally_add(tally_row(&lives_tally, creator_stack, (struct tally_label){{0}}), 0, 1);
+    } else {
+        threads_expect(-1);
+        threads_give_back(thread);
+    }
+}
+
+// Both end in a jump, so the thread's stack has no frame of ours.
+void *lives_run(void *record) {
+    struct thread *thread = record;
+    if (self_may_record())
+        begin(thread);
+    return thread->routine(thread->argument);
+}
+
+int lives_run_c11(void *record) {
+    struct thread *thread = record;
+    if (self_may_record())
+        begin(thread);
+    return ((int (*)(void *))(void (*)(void))thread->routine)(thread->argument);
+}

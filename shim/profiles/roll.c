@@ -1,0 +1,134 @@
+#include "shim/profiles/roll.h"
+
+#include "encoder/support/sort.h"
+#include "shim/base/task.h"
+#include "shim/profiles/sampler.h"
+
+// A running thread answers at its next tick. One that is waiting for a processor takes longer.
+#define PATIENCE (500 * MILLISECOND)
+#define RETRY MILLISECOND
+
+static int by_id(const void *left, const void *right, void *unused) {
+    (void)unused;
+    return SORT_ORDER(((const struct roll_entry *)left)->id, ((const struct roll_entry *)right)->id);
+}
+
+static struct roll_entry *find(const struct roll *roll, pid_t id) {
+    size_t low = 0, high = roll->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (roll->entries[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < roll->count && roll->entries[low].id == id ? &roll->entries[low] : NULL;
+}
+
+static void ask(struct roll_entry *entry, bool may_sample) {
+    struct thread *thread = entry->thread;
+    struct thread_sample sample;
+    unsigned serial = sampler_read(thread, &sample);
+    if (serial && serial != entry->serial && entry->glimpse.is_running) {
+        entry->glimpse.depth = sample.depth;
+        memcpy(entry->glimpse.frames, sample.frames, sample.depth * sizeof *sample.frames);
+        entry->is_answered = true;
+        return;
+    }
+    entry->serial = thread->sample_serial & ~1U;
+    glimpse_take(thread, &entry->glimpse);
+    entry->is_answered = !entry->glimpse.is_running || (may_sample && !sampler_ask(thread));
+}
+
+// Returns how many have not answered yet.
+static size_t ask_all(const struct roll *roll, bool may_sample) {
+    size_t waiting = 0;
+    for (struct roll_entry *entry = roll->entries; entry < roll->entries + roll->count; entry++) {
+        if (entry->is_answered || entry->is_gone)
+            continue;
+        bool is_pinned = threads_pin(entry->thread);
+        entry->is_gone = !is_pinned || entry->thread->generation != entry->generation;
+        if (!entry->is_gone)
+            ask(entry, may_sample);
+        if (is_pinned)
+            threads_unpin(entry->thread);
+        waiting += !entry->is_gone && !entry->is_answered;
+        task_pace();
+    }
+    return waiting;
+}
+
+static struct roll_entry *awaited_by(const struct roll *roll, const struct roll_entry *entry) {
+    return entry->glimpse.is_timed ? NULL : find(roll, entry->glimpse.holder);
+}
+
+// The threads were seen at different moments, so a cycle counts only if each is still in its wait.
+static bool is_unmoved(const struct roll_entry *entry) {
+    if (!threads_pin(entry->thread))
+        return false;
+    struct glimpse again;
+    glimpse_take(entry->thread, &again);
+    threads_unpin(entry->thread);
+    return again.object == entry->glimpse.object && again.holder == entry->glimpse.holder &&
+           again.since == entry->glimpse.since;
+}
+
+// Each thread waits for one other at most, so a walk that meets its own trail has found a cycle.
+static void find_deadlocks(const struct roll *roll) {
+    for (size_t visit = 1; visit <= roll->count; visit++) {
+        struct roll_entry *entry = &roll->entries[visit - 1];
+        for (; entry && entry->visit == 0; entry = awaited_by(roll, entry))
+            entry->visit = visit;
+        if (!entry || entry->visit != visit)
+            continue;
+        bool is_real = is_unmoved(entry);
+        for (const struct roll_entry *next = awaited_by(roll, entry); next != entry;
+             next = awaited_by(roll, next))
+            is_real = is_real && is_unmoved(next);
+        for (; is_real && !entry->is_deadlocked; entry = awaited_by(roll, entry))
+            entry->is_deadlocked = true;
+    }
+}
+
+static void list_threads(struct arena *arena, struct roll *roll) {
+    size_t capacity = 0;
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (!allocator_reserve(&arena->allocator, &roll->entries, &capacity, roll->count + 1,
+                               sizeof *roll->entries) ||
+            !threads_pin(thread))
+            continue;
+        struct roll_entry *entry = &roll->entries[roll->count++];
+        entry->thread = thread;
+        entry->generation = thread->generation;
+        entry->id = thread->id;
+        entry->creator = thread->creator;
+        entry->creator_stack = thread->creator_stack;
+        threads_unpin(thread);
+    }
+}
+
+struct roll roll_call(struct arena *arena) {
+    struct roll roll = {.is_complete = sampler_take_census()};
+    list_threads(arena, &roll);
+    if (ask_all(&roll, false) > 0) {
+        int64_t deadline = clock_now() + PATIENCE;
+        struct cpu_recording *samples = sampler_begin(SECOND, deadline, false, false);
+        while (samples && ask_all(&roll, true) > 0 && clock_now() < deadline)
+            task_pause(clock_now() + RETRY);
+        if (samples) {
+            sampler_end(samples);
+            cpu_release(samples);
+        }
+    }
+    size_t kept = 0;
+    for (struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {
+        if (entry->glimpse.depth == 0)
+            entry->glimpse.frames[entry->glimpse.depth++] = FRAME_NO_STACK;
+        if (!entry->is_gone)
+            memmove(&roll.entries[kept++], entry, sizeof *entry);
+    }
+    roll.count = kept;
+    sort(&arena->allocator, roll.entries, roll.count, sizeof *roll.entries, by_id, NULL);
+    find_deadlocks(&roll);
+    return roll;
+}

@@ -1,0 +1,23 @@
+// Every host thread at about one moment: the goroutine profile, and the thread dump.
+#pragma once
+
+#include "shim/base/arena.h"
+#include "shim/profiles/glimpse.h"
+
+struct roll_entry {
+    struct thread *thread; // may have been reused since
+    unsigned generation, serial;
+    pid_t id, creator;
+    const struct tally_stack *creator_stack;
+    bool is_gone, is_answered, is_deadlocked;
+    size_t visit;
+    struct glimpse glimpse; // with a stack, even if it is running
+};
+
+struct roll {
+    struct roll_entry *entries; // by thread id
+    size_t count;
+    bool is_complete; // false if /proc could not tell of threads that we did not see start
+};
+
+SERVER_ONLY struct roll roll_call(struct arena *arena);

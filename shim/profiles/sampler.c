@@ -1,0 +1,278 @@
+#include "shim/profiles/sampler.h"
+
+#include "shim/base/local.h"
+#include "shim/base/settings.h"
+#include "shim/base/task.h"
+#include "shim/process/census.h"
+#include "shim/process/self.h"
+#include "shim/process/signal.h"
+#include "shim/profiles/timer.h"
+#include "shim/profiles/trace.h"
+#include "shim/profiles/youth.h"
+#include "shim/stack/unwind.h"
+
+#include <sys/prctl.h>
+
+// Shorter than any kernel's tick, so a timer with this period fires at each one.
+#define EVERY_TICK (500 * MICROSECOND)
+
+// After a sample, a thread runs this many times as long as the sample took before it gives another.
+enum { REST_FACTOR = 4 };
+
+// A signal can be this late: a tick of the slowest kernel, and as much again for a thread whose
+// bursts of work keep missing the tick.
+#define LATENESS (20 * MILLISECOND)
+
+#define TEND_INTERVAL (250 * MILLISECOND)
+
+// The period of the timers, or 0 if nobody is asking.
+static _Atomic int64_t period;
+static _Atomic uint64_t phases_given;
+static SERVER_STATE int64_t last_tended;
+static SERVER_STATE size_t untimed;
+
+// Threads' clocks all start at zero. Shifted by amounts that spread evenly, a thread that uses a
+// tenth of a period is counted one time in ten.
+static void give_phase(struct thread *thread) {
+    if (thread->phase == 0)
+        thread->phase = (++phases_given * HASH_GOLDEN >> 32) * (uint64_t)SECOND / UINT32_MAX + 1;
+}
+
+// The time since the thread was last charged. Whoever takes it charges it.
+static struct cpu_stretch take_stretch(struct thread *thread, int64_t now) {
+    int64_t counted = thread->counted;
+    while (counted < now && !atomic_compare_exchange_weak(&thread->counted, &counted, now))
+        ;
+    int64_t phase = (int64_t)thread->phase;
+    return (struct cpu_stretch){(counted < now ? counted : now) + phase, now + phase};
+}
+
+static bool set_timer(struct thread *thread, int64_t now) {
+    int64_t wanted = period;
+    if (wanted == 0) {
+        timer_remove(thread);
+        return true;
+    }
+    if (thread->is_young)
+        return thread->timer_period == EVERY_TICK || timer_set(thread, 1, EVERY_TICK);
+    return thread->timer_period == wanted ||
+           timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
+}
+
+static void take_sample(struct thread *thread, const ucontext_t *context, int64_t now) {
+    struct thread_sample *sample = &thread->sample;
+    thread->sample_serial++;
+    sample->cpu_time = now;
+    KERNEL(prctl, PR_GET_NAME, sample->name);
+    sample->depth = unwind_context(context, sample->frames);
+    thread->sample_serial++;
+
+    struct cpu_stretch stretch = take_stretch(thread, now);
+    if (thread->is_young) {
+        cpu_charge(youth_withdraw(thread), sample->name, sample->frames, sample->depth);
+        thread->is_young = now < YOUTH;
+    }
+    if (thread->is_young)
+        youth_deposit(thread, stretch);
+    else
+        cpu_charge(stretch, sample->name, sample->frames, sample->depth);
+    if (trace_is_on())
+        trace_cpu_sample(thread);
+}
+
+static void sampler_on_signal(int number, siginfo_t *information, void *context) {
+    struct thread *thread = signal_owner(information);
+    if (!thread) {
+        signal_pass_on(number, information, context);
+        // Our own signals would queue up behind the host's, for it to find.
+        if (local.signal_held && local.thread && self_is_ours()) {
+            local.thread->is_deaf = true;
+            timer_remove(local.thread);
+        }
+        return;
+    }
+    // A record that the server made may be dropped, and reused, with a signal still on its way.
+    if (!self_is_active() ||
+        (local.thread ? thread != local.thread
+                      : thread->state != THREAD_FOUND || thread->id != KERNEL(gettid)))
+        return;
+    int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    if (now >= thread->rests_until) {
+        int64_t began = clock_now();
+        bool was_inside = local.inside;
+        local.inside = true;
+        take_sample(thread, context, now);
+        local.inside = was_inside;
+        // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
+        int64_t spent = clock_now() - began;
+        if (spent > EVERY_TICK / REST_FACTOR)
+            spent = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - now;
+        thread->rests_until = now + spent * (REST_FACTOR + 1);
+    }
+    set_timer(thread, now);
+}
+
+unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {
+    unsigned serial = thread->sample_serial;
+    size_t depth = thread->sample.depth;
+    if (serial % 2 != 0 || depth == 0 || depth > FRAME_MOST)
+        return 0;
+    memcpy(sample, &thread->sample, offsetof(struct thread_sample, frames) + depth * sizeof(frame));
+    atomic_thread_fence(memory_order_acquire);
+    return serial == thread->sample_serial ? serial : 0;
+}
+
+// Charges what a thread has used since its last sample: to that sample if it is recent, and
+// otherwise to a frame that admits to having no stack.
+static void settle(struct thread *thread, int64_t now) {
+    struct cpu_stretch stretch = take_stretch(thread, now);
+    struct thread_sample sample;
+    if (stretch.from == stretch.to)
+        return;
+    if (!sampler_read(thread, &sample) || now - sample.cpu_time > 2 * period + LATENESS) {
+        char state;
+        memset(sample.name, 0, sizeof sample.name);
+        if (thread == local.thread || !task_is_this_thread())
+            KERNEL(prctl, PR_GET_NAME, sample.name);
+        else
+            census_describe(thread->id, (char *)sample.name, &state);
+        sample.depth = youth_unsampled_stack((uintptr_t)thread->routine, sample.frames);
+    }
+    cpu_charge(stretch, sample.name, sample.frames, sample.depth);
+}
+
+static void each_thread(void (*visit)(struct thread *, int64_t now), bool only_untimed) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if ((only_untimed && thread->timer) || !threads_pin(thread))
+            continue;
+        int64_t now = clock_cpu(clock_of_thread(thread->id));
+        if (now >= 0)
+            visit(thread, now);
+        threads_unpin(thread);
+    }
+}
+
+static void start_counting(struct thread *thread, int64_t now) {
+    give_phase(thread);
+    thread->counted = now;
+    thread->is_young = false;
+}
+
+// A thread that was found just now may have run for long before anyone asked.
+static void time_thread(struct thread *thread, int64_t now) {
+    if (thread->phase == 0 && thread->state == THREAD_FOUND)
+        start_counting(thread, now);
+    give_phase(thread);
+    untimed += !set_timer(thread, now);
+}
+
+static void set_timers(bool only_untimed) {
+    untimed = 0;
+    each_thread(time_thread, only_untimed);
+}
+
+bool sampler_take_census(void) {
+    return census_take(timer_remove);
+}
+
+struct cpu_recording *sampler_begin(int64_t wanted, int64_t deadline, bool keeps_stacks,
+                                    bool since_start) {
+    signal_reclaim();
+    timer_read_limit();
+    sampler_take_census();
+    if (period == 0)
+        youth_empty();
+    if (period == 0 && !since_start)
+        each_thread(start_counting, false);
+    else if (keeps_stacks && !since_start)
+        each_thread(settle, true);
+    struct cpu_recording *recording = cpu_open(wanted, deadline, keeps_stacks);
+    period = cpu_shortest_period();
+    set_timers(false);
+    last_tended = clock_now();
+    return recording;
+}
+
+void sampler_tend(void) {
+    if (clock_now() - last_tended < TEND_INTERVAL / 2)
+        return;
+    last_tended = clock_now();
+    signal_reclaim();
+    sampler_take_census();
+    set_timers(true);
+}
+
+void sampler_sleep(int64_t deadline) {
+    for (int64_t now; (now = clock_now()) < deadline &&
+                      task_sleep(deadline - now < TEND_INTERVAL ? deadline : now + TEND_INTERVAL);)
+        sampler_tend();
+}
+
+void sampler_end(struct cpu_recording *recording) {
+    // If the server is late, the rest belongs to a time after this recording.
+    if (recording->keeps_stacks && clock_now() - recording->deadline < TEND_INTERVAL) {
+        recording->deadline = NEVER;
+        each_thread(settle, false);
+        youth_empty();
+    }
+    cpu_close(recording);
+    period = cpu_shortest_period();
+    set_timers(false);
+}
+
+bool sampler_ask(struct thread *thread) {
+    return timer_set(thread, 1, EVERY_TICK);
+}
+
+size_t sampler_untimed(void) {
+    return untimed;
+}
+
+void sampler_start(void) {
+    signal_claim((int)settings.signal, sampler_on_signal, true);
+    signal_open();
+}
+
+// The thread is already listed, so either the server sees it or it sees the period.
+void sampler_thread_started(struct thread *thread) {
+    if (period == 0)
+        return;
+    give_phase(thread);
+    thread->is_young = true;
+    set_timer(thread, 0);
+}
+
+void sampler_thread_exiting(struct thread *thread) {
+    timer_remove(thread);
+    if (period == 0)
+        return;
+    struct local_outside outside = local_enter();
+    int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    if (thread->is_young && now < YOUTH + LATENESS)
+        youth_deposit(thread, take_stretch(thread, now));
+    else
+        settle(thread, now);
+    local_leave(outside);
+}
+
+void sampler_stop(void) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next)
+        timer_remove(thread);
+}
+
+// Its timers are not inherited, and its clock starts again.
+void sampler_after_fork(void) {
+    period = 0;
+    cpu_after_fork();
+    timer_after_fork();
+    youth_after_fork();
+    struct thread *thread = local.thread;
+    if (thread) {
+        thread->timer = 0;
+        thread->timer_period = thread->counted = thread->rests_until = 0;
+        thread->is_young = false;
+        thread->sample.depth = 0;
+        phases_given = self.identity;
+        thread->phase = 0;
+    }
+}

@@ -1,0 +1,124 @@
+#include "shim/profiles/wall.h"
+
+#include "encoder/support/index.h"
+#include "shim/base/task.h"
+#include "shim/profiles/glimpse.h"
+#include "shim/profiles/sampler.h"
+
+// With many threads, we look less often rather than take more than this share of a processor.
+enum { BUSY_SHARE = 4 };
+
+// What is remembered of one thread between looks.
+struct watch {
+    const struct thread *thread;
+    unsigned generation, first_serial;
+    int64_t cpu_time;
+    struct tally_row *waiting; // where its time goes until its clock moves
+    int64_t unplaced;          // time seen running before it gave a sample
+    struct tally_label label;
+};
+
+struct recorder {
+    struct arena *arena;
+    struct tally *tally;
+    struct watch *watches;
+    size_t count, capacity;
+    struct index index;
+    const struct thread *sought;
+};
+
+static bool is_sought(uint32_t id, const void *context) {
+    const struct recorder *recorder = context;
+    return recorder->watches[id - 1].thread == recorder->sought;
+}
+
+static struct tally_row *row_of(struct recorder *recorder, const struct watch *watch,
+                                const frame *frames, size_t depth) {
+    return tally_row(recorder->tally, tally_stack(recorder->tally, frames, depth), watch->label);
+}
+
+static void give_up_on(struct recorder *recorder, struct watch *watch) {
+    ((char *)watch->label.words)[WALL_KIND_BYTE] = WAIT_NONE;
+    if (watch->unplaced)
+        tally_add(row_of(recorder, watch, &(frame){FRAME_NOT_SAMPLED}, 1), 0, watch->unplaced);
+}
+
+static struct watch *watch_of(struct recorder *recorder, const struct thread *thread) {
+    uint64_t hash = hash_word(0, (uintptr_t)thread);
+    struct allocator *allocator = &recorder->arena->allocator;
+    recorder->sought = thread;
+    uint32_t id = index_find(&recorder->index, hash, is_sought, recorder);
+    if (!id) {
+        if (!allocator_reserve(allocator, &recorder->watches, &recorder->capacity,
+                               recorder->count + 1, sizeof *recorder->watches) ||
+            !index_add(&recorder->index, allocator, hash, (uint32_t)recorder->count + 1))
+            return NULL;
+        id = (uint32_t)++recorder->count;
+    }
+    struct watch *watch = &recorder->watches[id - 1];
+    if (watch->thread != thread || watch->generation != thread->generation) {
+        give_up_on(recorder, watch);
+        *watch = (struct watch){thread, thread->generation, .first_serial = thread->sample_serial};
+    }
+    return watch;
+}
+
+// A running thread's latest sample is a fair draw from where it runs.
+static void look_at(struct recorder *recorder, struct thread *thread, int64_t time) {
+    struct watch *watch = watch_of(recorder, thread);
+    int64_t cpu_time = clock_cpu(clock_of_thread(thread->id));
+    if (!watch || cpu_time < 0)
+        return;
+    if (!watch->waiting || cpu_time != watch->cpu_time) {
+        struct glimpse glimpse;
+        glimpse_take(thread, &glimpse);
+        watch->cpu_time = cpu_time;
+        memcpy(watch->label.words, glimpse.name, sizeof glimpse.name);
+        ((char *)watch->label.words)[WALL_KIND_BYTE] = (char)glimpse.kind;
+        watch->waiting =
+            glimpse.is_running ? NULL : row_of(recorder, watch, glimpse.frames, glimpse.depth);
+    }
+    if (watch->waiting) {
+        tally_add(watch->waiting, 0, time);
+        return;
+    }
+    struct thread_sample sample;
+    unsigned serial = sampler_read(thread, &sample);
+    watch->unplaced += time;
+    if (serial && serial != watch->first_serial) {
+        tally_add(row_of(recorder, watch, sample.frames, sample.depth), 0, watch->unplaced);
+        watch->unplaced = 0;
+    } else if (watch->unplaced == time) {
+        sampler_ask(thread);
+    }
+}
+
+void wall_record(struct arena *arena, struct tally *tally, int64_t period, int64_t deadline) {
+    struct recorder recorder = {.arena = arena, .tally = tally};
+    struct cpu_recording *samples = sampler_begin(period, deadline, false, false);
+    int64_t last = clock_now(), gap = period;
+    for (bool goes_on = true; goes_on && last < deadline;) {
+        // An uneven beat can't fall into step with the host's.
+        int64_t next = last + gap / 2 + (int64_t)(local_random() % (uint64_t)gap);
+        goes_on = task_sleep(next < deadline ? next : deadline);
+        int64_t now = clock_now(), cpu_before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+        int64_t time = (now < deadline ? now : deadline) - last;
+        last = now;
+        sampler_tend();
+        for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+            if (!threads_pin(thread))
+                continue;
+            look_at(&recorder, thread, time);
+            threads_unpin(thread);
+            task_pace();
+        }
+        int64_t cost = BUSY_SHARE * (clock_cpu(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
+        gap = cost > period ? cost : period;
+    }
+    for (size_t i = 0; i < recorder.count; i++)
+        give_up_on(&recorder, &recorder.watches[i]);
+    if (samples) {
+        sampler_end(samples);
+        cpu_release(samples);
+    }
+}

@@ -1,0 +1,13 @@
+// The wall profile: the server looks at every thread, time after time, and charges what it sees
+// with the time since it last looked.
+#pragma once
+
+#include "shim/base/arena.h"
+#include "shim/stack/tally.h"
+
+// Records until the deadline, or until the task is hurried. The tally's one column is nanoseconds.
+// Its label is the thread's name, with the enum wait_kind in the byte where a name has its NUL.
+SERVER_ONLY void wall_record(struct arena *arena, struct tally *tally, int64_t period,
+                             int64_t deadline);
+
+enum { WALL_KIND_BYTE = 15 };

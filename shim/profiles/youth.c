@@ -1,0 +1,78 @@
+#include "shim/profiles/youth.h"
+
+#include "shim/process/gate.h"
+
+#include <sys/prctl.h>
+
+// Start routines past this many share the last account that they try.
+enum { ACCOUNTS = 128 };
+
+// Each is a clock of its own, which runs as time is paid in.
+static struct account {
+    _Atomic uintptr_t routine;
+    _Atomic int64_t deposited, withdrawn;
+    _Atomic uint64_t name[2];
+} accounts[ACCOUNTS];
+
+static struct account *account_of(const struct thread *thread) {
+    uintptr_t routine = (uintptr_t)thread->routine;
+    struct account *account = NULL;
+    for (size_t step = 0; step < ACCOUNTS; step++) {
+        account = &accounts[(hash_word(0, routine) + step) % ACCOUNTS];
+        uintptr_t owner = 0;
+        if (atomic_compare_exchange_strong(&account->routine, &owner, routine) || owner == routine)
+            break;
+    }
+    return account;
+}
+
+static struct cpu_stretch withdraw(struct account *account) {
+    int64_t from = account->withdrawn, to;
+    do
+        to = account->deposited;
+    while (!atomic_compare_exchange_weak(&account->withdrawn, &from, to));
+    return (struct cpu_stretch){from, to};
+}
+
+void youth_deposit(const struct thread *thread, struct cpu_stretch stretch) {
+    struct account *account = account_of(thread);
+    uint64_t name[2] = {0};
+    KERNEL(prctl, PR_GET_NAME, name);
+    account->name[0] = name[0];
+    account->name[1] = name[1];
+    account->deposited += stretch.to - stretch.from;
+}
+
+struct cpu_stretch youth_withdraw(const struct thread *thread) {
+    return withdraw(account_of(thread));
+}
+
+void youth_empty(void) {
+    for (struct account *account = accounts; account < accounts + ACCOUNTS; account++) {
+        if (account->withdrawn == account->deposited)
+            continue;
+        frame frames[2];
+        size_t depth = youth_unsampled_stack(account->routine, frames);
+        cpu_charge(withdraw(account), (uint64_t[]){account->name[0], account->name[1]}, frames,
+                   depth);
+    }
+}
+
+size_t youth_unsampled_stack(uintptr_t routine, frame frames[2]) {
+    struct local_outside outside;
+    const struct module *module = NULL;
+    if (routine && gate_enter(GATE_UNLOAD, &outside)) {
+        module = modules_find(routine);
+        gate_leave(GATE_UNLOAD, outside);
+    }
+    frames[0] = FRAME_NOT_SAMPLED;
+    frames[1] = frame_in(module, routine);
+    // A library that can be unloaded may not be the one that the routine was in.
+    return module && module->is_permanent ? 2 : 1;
+}
+
+void youth_after_fork(void) {
+    for (struct account *account = accounts; account < accounts + ACCOUNTS; account++)
+        if (account->withdrawn != account->deposited)
+            account->withdrawn = account->deposited;
+}
