@@ -33,6 +33,9 @@ SERVER_ONLY void builder_add_tally(struct builder *builder, const struct tally *
                                    const struct report_request *request, builder_describe *describe,
                                    const void *context);
 
+// Has frames named without adding a row.
+SERVER_ONLY void builder_note_frames(struct builder *builder, const frame *frames, size_t depth);
+
 // Names the frames. After it, builder_location works.
 SERVER_ONLY void builder_name_frames(struct builder *builder);
 

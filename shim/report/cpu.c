@@ -1,0 +1,89 @@
+// The CPU profile.
+#include "shim/base/settings.h"
+#include "shim/base/task.h"
+#include "shim/process/worker.h"
+#include "shim/profiles/sampler.h"
+#include "shim/report/builder.h"
+#include "shim/report/kinds.h"
+
+#include <inttypes.h>
+
+// A shortfall is mentioned from this share of the process's CPU time, and this many periods.
+enum { NOTABLE_SHARE = 20, NOTABLE_PERIODS = 10 };
+
+static bool describe(const struct tally_row *row, struct profile_sample *sample,
+                     struct profile_label *labels, const void *period) {
+    sample->values[0] = row->values[0];
+    sample->values[1] = row->values[0] * *(const int64_t *)period;
+    if (row->label.words[0])
+        labels[sample->label_count++] =
+            (struct profile_label){"thread", .text = (const char *)row->label.words};
+    return true;
+}
+
+static int64_t host_cpu_time(void) {
+    return clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - worker_cpu_time();
+}
+
+static bool is_notable(int64_t time, int64_t used, int64_t period) {
+    return time > used / NOTABLE_SHARE && time > NOTABLE_PERIODS * period;
+}
+
+static void admit_shortfalls(struct profile *profile, const struct tally *tally, int64_t used,
+                             size_t untimed) {
+    int64_t period = profile->period, counted = tally->overflow.values[0] * period, unsampled = 0;
+    for (const struct tally_row *row = tally->newest; row; row = row->older) {
+        counted += row->values[0] * period;
+        unsampled += row->stack->frames[0] == FRAME_NOT_SAMPLED ? row->values[0] * period : 0;
+    }
+    if (untimed)
+        profile_add_comment(profile,
+                            "%zu threads are without a timer, and are not sampled: the limit on "
+                            "queued signals (ulimit -i) is too low, or the program uses our signal.",
+                            untimed);
+    if (is_notable(unsampled, used, period))
+        profile_add_comment(profile,
+                            "%" PRId64 " ms of CPU time is under %s: those threads had no timer, "
+                            "had our signal blocked, or ran too briefly.",
+                            unsampled / MILLISECOND, frame_made_up_name(FRAME_NOT_SAMPLED));
+    if (is_notable(used - counted, used, period))
+        profile_add_comment(profile,
+                            "%" PRId64 " ms of the process's %" PRId64 " ms of CPU time is missing: "
+                            "it was spent starting and ending threads, or in threads not sampled.",
+                            (used - counted) / MILLISECOND, used / MILLISECOND);
+}
+
+int64_t cpu_report_choose_hz(struct profile *profile, const struct report_request *request) {
+    int64_t hz = request->hz ? request->hz : settings.cpu_hz;
+    if (hz == 0)
+        profile_add_comment(profile, "Sampling is off (PPROF_CPU_HZ is 0). Give hz to sample anyway.");
+    else
+        profile->period = SECOND / hz;
+    return hz;
+}
+
+void cpu_report_fill(struct profile *profile, const struct report_request *request) {
+    int64_t began = clock_now(), deadline = began + request->duration;
+    int64_t used_before = request->since_start ? 0 : host_cpu_time();
+    struct cpu_recording *recording = NULL;
+    if (cpu_report_choose_hz(profile, request) &&
+        !(recording = sampler_begin(profile->period, deadline, true, request->since_start)))
+        profile_add_comment(profile, "Too many profiles are being recorded at once.");
+    if (recording)
+        sampler_sleep(deadline);
+    else
+        task_sleep(deadline);
+    int64_t ended = clock_now(), used = host_cpu_time() - used_before;
+    profile->duration_nanos = (ended < deadline ? ended : deadline) - began;
+
+    struct builder builder = {.arena = request->arena, .profile = profile};
+    if (recording) {
+        size_t untimed = sampler_untimed();
+        sampler_end(recording);
+        admit_shortfalls(profile, &recording->tally, used, untimed);
+        builder_add_tally(&builder, &recording->tally, request, describe, &profile->period);
+    }
+    builder_finish(&builder);
+    if (recording)
+        cpu_release(recording);
+}
