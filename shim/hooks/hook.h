@@ -1,0 +1,33 @@
+// How a hook is written. It forwards, tells a recorder, and does nothing else.
+#pragma once
+
+#include "shim/base/real.h"
+#include "shim/profiles/wait.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types and parameter lists.
+
+// Begins the definition of an export, in which REAL(name) is the function that it hides. It is
+// declared here too, since an older libc's headers may not have it.
+#define HOOK_IN(family, type, name, parameters)                                                    \
+    EXPORT type name parameters;                                                                   \
+    REAL_FUNCTION(name, family, NULL);                                                             \
+    EXPORT type name parameters
+
+#define HOOK(type, name, parameters) HOOK_IN(REAL_LIBC, type, name, parameters)
+
+// The body of a function that makes the real call as a wait. `acquired` may use `result`.
+#define WAIT_IN(name, arguments, kind, object, timed, acquired)                                    \
+    {                                                                                              \
+        struct wait wait;                                                                          \
+        wait.note.is_timed = (timed);                                                              \
+        wait_begin(&wait, kind, (uintptr_t)(object), (const void *)REAL(name));                    \
+        __auto_type result = REAL_AT_HAND(name) arguments;                                         \
+        wait_end(&wait, acquired);                                                                 \
+        return result;                                                                             \
+    }
+
+// A whole hook, for a call that is always a wait.
+#define WAIT_HOOK(kind, object, type, name, parameters, arguments)                                 \
+    HOOK(type, name, parameters) WAIT_IN(name, arguments, kind, object, true, true)
+
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,96 @@
+// Calls that wait for time, for a descriptor or for a child. Each only leaves a note, for thread
+// dumps and traces.
+#include "shim/hooks/hook.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+// musl has these only as other names for the plain calls.
+#undef pread64
+#undef pwrite64
+#undef sendfile64
+
+typedef const struct timespec *duration;
+typedef struct sockaddr *peer;
+
+#define SLEEP(...) WAIT_HOOK(WAIT_SLEEP, 0, __VA_ARGS__)
+#define POLL(...) WAIT_HOOK(WAIT_POLL, 0, int, __VA_ARGS__)
+#define NETWORK(...) WAIT_HOOK(WAIT_NETWORK, file, __VA_ARGS__)
+#define TRANSFER(...) WAIT_HOOK(WAIT_DESCRIPTOR, file, ssize_t, __VA_ARGS__)
+#define OTHER(...) WAIT_HOOK(WAIT_OTHER, 0, __VA_ARGS__)
+
+// clang-format off
+SLEEP(unsigned, sleep, (unsigned seconds), (seconds))
+SLEEP(int, usleep, (useconds_t microseconds), (microseconds))
+SLEEP(int, nanosleep, (duration time, struct timespec *left), (time, left))
+SLEEP(int, thrd_sleep, (duration time, struct timespec *left), (time, left))
+SLEEP(int, clock_nanosleep, (clockid_t clock, int flags, duration time, struct timespec *left),
+      (clock, flags, time, left))
+SLEEP(int, pause, (void), ())
+
+POLL(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
+POLL(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t room),
+     (files, count, limit, room))
+POLL(ppoll, (struct pollfd *files, nfds_t count, duration limit, const sigset_t *mask),
+     (files, count, limit, mask))
+POLL(select, (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
+     (count, in, out, other, limit))
+POLL(pselect,
+     (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, const sigset_t *mask),
+     (count, in, out, other, limit, mask))
+POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
+     (file, events, most, limit))
+POLL(epoll_pwait, (int file, struct epoll_event *events, int most, int limit, const sigset_t *mask),
+     (file, events, most, limit, mask))
+POLL(epoll_pwait2,
+     (int file, struct epoll_event *events, int most, duration limit, const sigset_t *mask),
+     (file, events, most, limit, mask))
+
+NETWORK(int, accept, (int file, peer from, socklen_t *size), (file, from, size))
+NETWORK(int, accept4, (int file, peer from, socklen_t *size, int flags), (file, from, size, flags))
+NETWORK(int, connect, (int file, const struct sockaddr *to, socklen_t size), (file, to, size))
+NETWORK(ssize_t, recv, (int file, void *bytes, size_t size, int flags), (file, bytes, size, flags))
+NETWORK(ssize_t, __recv_chk, (int file, void *bytes, size_t size, size_t room, int flags),
+        (file, bytes, size, room, flags))
+NETWORK(ssize_t, recvfrom,
+        (int file, void *bytes, size_t size, int flags, peer from, socklen_t *from_size),
+        (file, bytes, size, flags, from, from_size))
+NETWORK(ssize_t, __recvfrom_chk,
+        (int file, void *bytes, size_t size, size_t room, int flags, peer from, socklen_t *length),
+        (file, bytes, size, room, flags, from, length))
+NETWORK(ssize_t, recvmsg, (int file, struct msghdr *message, int flags), (file, message, flags))
+NETWORK(ssize_t, send, (int file, const void *bytes, size_t size, int flags),
+        (file, bytes, size, flags))
+NETWORK(ssize_t, sendto,
+        (int file, const void *bytes, size_t size, int flags, const struct sockaddr *to,
+         socklen_t to_size),
+        (file, bytes, size, flags, to, to_size))
+NETWORK(ssize_t, sendmsg, (int file, const struct msghdr *message, int flags),
+        (file, message, flags))
+
+TRANSFER(read, (int file, void *bytes, size_t size), (file, bytes, size))
+TRANSFER(__read_chk, (int file, void *bytes, size_t size, size_t room), (file, bytes, size, room))
+TRANSFER(write, (int file, const void *bytes, size_t size), (file, bytes, size))
+TRANSFER(readv, (int file, const struct iovec *parts, int count), (file, parts, count))
+TRANSFER(writev, (int file, const struct iovec *parts, int count), (file, parts, count))
+TRANSFER(pread, (int file, void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(pread64, (int file, void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(pwrite, (int file, const void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(pwrite64, (int file, const void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(sendfile, (int file, int from, off_t *at, size_t size), (file, from, at, size))
+TRANSFER(sendfile64, (int file, int from, off_t *at, size_t size), (file, from, at, size))
+
+OTHER(int, fsync, (int file), (file))
+OTHER(int, fdatasync, (int file), (file))
+OTHER(pid_t, waitpid, (pid_t child, int *status, int flags), (child, status, flags))
+OTHER(pid_t, wait4, (pid_t child, int *status, int flags, struct rusage *usage),
+      (child, status, flags, usage))

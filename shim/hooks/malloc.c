@@ -1,0 +1,134 @@
+// The C allocator. Every call goes on unchanged, and no block gets a header.
+#include "shim/hooks/hook.h"
+#include "shim/profiles/heap.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+// What the fast paths jump to until the real functions have been looked up.
+static void *first_malloc(size_t size);
+static void first_free(void *address);
+
+REAL_FUNCTION(malloc, REAL_LIBC, (void *)first_malloc);
+REAL_FUNCTION(free, REAL_LIBC, (void *)first_free);
+
+static void *allocate_early(size_t size) {
+    void *address = real_early_allocate(size);
+    live_flag(address);
+    return address;
+}
+
+static void *first_malloc(size_t size) {
+    return ((__typeof__(&malloc))real_find(&real_malloc))(size);
+}
+
+static __attribute__((noinline)) void *malloc_slowly(size_t size) {
+    if (unlikely(local.finding_real))
+        return allocate_early(size);
+    size_t detours = local.heap_detours;
+    void *address = REAL_AT_HAND(malloc)(size);
+    if (detours == local.heap_detours)
+        heap_consider(address, size);
+    return address;
+}
+
+EXPORT void *malloc(size_t size) {
+    if (unlikely(!heap_passes(size)))
+        return malloc_slowly(size);
+    return REAL_AT_HAND(malloc)(size);
+}
+
+static void first_free(void *address) {
+    if (!local.finding_real)
+        ((__typeof__(&free))real_find(&real_free))(address);
+}
+
+static __attribute__((noinline)) void free_slowly(void *address) {
+    heap_forget(address);
+    if (!real_early_holds(address))
+        REAL_AT_HAND(free)(address);
+}
+
+EXPORT void free(void *address) {
+    if (unlikely(live_may_hold(address)))
+        return free_slowly(address);
+    REAL_AT_HAND(free)(address);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ALLOCATE(name, arguments, size)                                                            \
+    {                                                                                              \
+        __auto_type next = REAL(name);                                                             \
+        size_t mark = heap_mark();                                                                 \
+        return heap_count_since(mark, next arguments, size);                                       \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+HOOK(void *, calloc, (size_t count, size_t size)) {
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total))
+        total = SIZE_MAX;
+    if (unlikely(local.finding_real))
+        return allocate_early(total);
+    ALLOCATE(calloc, (count, size), total)
+}
+
+// clang-format off
+HOOK(void *, memalign, (size_t alignment, size_t size)) ALLOCATE(memalign, (alignment, size), size)
+HOOK(void *, aligned_alloc, (size_t alignment, size_t size))
+    ALLOCATE(aligned_alloc, (alignment, size), size)
+HOOK(void *, valloc, (size_t size)) ALLOCATE(valloc, (size), size)
+HOOK(void *, pvalloc, (size_t size)) ALLOCATE(pvalloc, (size), size)
+
+HOOK(int, posix_memalign, (void **address, size_t alignment, size_t size)) {
+    // clang-format on
+    __auto_type next = REAL(posix_memalign);
+    size_t mark = heap_mark();
+    int error = next(address, alignment, size);
+    if (error == 0)
+        heap_count_since(mark, *address, size);
+    return error;
+}
+
+static COLD void *move_early(const void *old, size_t size) {
+    void *address = malloc(size);
+    if (address && old)
+        memcpy(address, old, size < real_early_size(old) ? size : real_early_size(old));
+    return address;
+}
+
+HOOK(void *, realloc, (void *old, size_t size)) {
+    if (unlikely(real_early_holds(old) || (local.finding_real && !old)))
+        return move_early(old, size);
+    __auto_type next = REAL(realloc);
+    struct live_record detached = heap_detach(old);
+    size_t mark = heap_mark();
+    void *address = next(old, size);
+    if (unlikely(detached.row))
+        heap_settle(old, &detached, address || size == 0);
+    return heap_count_since(mark, address, size);
+}
+
+// An allocator that lacks its own would get glibc's, which is just this.
+EXPORT void *reallocarray(void *old, size_t count, size_t size);
+EXPORT void *reallocarray(void *old, size_t count, size_t size) {
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total))
+        return realloc(old, total); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+    errno = ENOMEM;
+    return NULL;
+}
+
+// C23 allows these to be just free.
+EXPORT void free_sized(void *address, size_t size);
+EXPORT void free_sized(void *address, size_t size) {
+    (void)size;
+    free(address);
+}
+
+EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size);
+EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size) {
+    (void)alignment, (void)size;
+    free(address);
+}

@@ -1,0 +1,74 @@
+// jemalloc's own interface.
+//
+// Without jemalloc these exports are withdrawn at load. A weak reference that the loader bound
+// before that now believes in them, so they fall back on the plain allocator.
+#include "shim/hooks/hook.h"
+#include "shim/profiles/heap.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+enum { ALIGNMENT_LOG_MASK = 0x3f, ZEROED = 0x40 };
+
+static void *allocate_plainly(size_t size, int flags) {
+    size_t alignment = (size_t)1 << (flags & ALIGNMENT_LOG_MASK);
+    void *address = memalign(alignment, size);
+    return address && (flags & ZEROED) ? memset(address, 0, malloc_usable_size(address)) : address;
+}
+
+static void *move_plainly(void *old, size_t size, int flags) {
+    void *address = allocate_plainly(size, flags);
+    if (address) {
+        size_t old_size = malloc_usable_size(old);
+        memcpy(address, old, old_size < size ? old_size : size);
+        free(old);
+    }
+    return address;
+}
+
+HOOK_IN(REAL_MALLOCX, void *, mallocx, (size_t size, int flags)) {
+    if (!REAL(mallocx))
+        return allocate_plainly(size, flags);
+    size_t mark = heap_mark();
+    return heap_count_since(mark, REAL_AT_HAND(mallocx)(size, flags), size);
+}
+
+HOOK_IN(REAL_MALLOCX, void *, rallocx, (void *old, size_t size, int flags)) {
+    if (!REAL(rallocx))
+        return move_plainly(old, size, flags);
+    struct live_record detached = heap_detach(old);
+    size_t mark = heap_mark();
+    void *address = REAL_AT_HAND(rallocx)(old, size, flags);
+    if (unlikely(detached.row))
+        heap_settle(old, &detached, address);
+    return heap_count_since(mark, address, size);
+}
+
+HOOK_IN(REAL_MALLOCX, size_t, sallocx, (const void *address, int flags)) {
+    return REAL(sallocx) ? REAL_AT_HAND(sallocx)(address, flags)
+                         : malloc_usable_size((void *)address);
+}
+
+// It resizes in place, if it can.
+HOOK_IN(REAL_MALLOCX, size_t, xallocx, (void *address, size_t size, size_t extra, int flags)) {
+    size_t before = sallocx(address, 0);
+    size_t after = REAL(xallocx) ? REAL_AT_HAND(xallocx)(address, size, extra, flags) : before;
+    if (after != before) {
+        if (live_may_hold(address))
+            heap_forget(address);
+        heap_count_since(heap_mark(), address, after < size + extra ? after : size + extra);
+    }
+    return after;
+}
+
+HOOK_IN(REAL_MALLOCX, void, dallocx, (void *address, int flags)) {
+    if (unlikely(live_may_hold(address)))
+        heap_forget(address);
+    return REAL(dallocx) ? REAL_AT_HAND(dallocx)(address, flags) : free(address);
+}
+
+HOOK_IN(REAL_MALLOCX, void, sdallocx, (void *address, size_t size, int flags)) {
+    if (unlikely(live_may_hold(address)))
+        heap_forget(address);
+    return REAL(sdallocx) ? REAL_AT_HAND(sdallocx)(address, size, flags) : free(address);
+}

@@ -1,0 +1,63 @@
+// C++'s operator new and delete, which some allocators provide without going through malloc.
+//
+// In a program without C++ these exports are withdrawn at load, so that a plugin gets its own. What
+// was bound to them before that gets the plain allocator.
+#include "shim/hooks/hook.h"
+#include "shim/profiles/heap.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+// Only a C++ library can call the new_handler and throw bad_alloc.
+static COLD void *find_in_runtime(const char *name) {
+    void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    if (!runtime)
+        runtime = dlopen("libc++.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    return runtime ? dlsym(runtime, name) : NULL;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define NEW(name, parameters, arguments, alignment)                                                \
+    HOOK_IN(REAL_NEW, void *, name, parameters) {                                                  \
+        __auto_type next = REAL(name);                                                             \
+        if (unlikely(!next)) {                                                                     \
+            void *address = memalign(alignment, size ? size : 1);                                  \
+            if (address || !(next = (__typeof__(next))find_in_runtime(#name)))                     \
+                return address;                                                                    \
+        }                                                                                          \
+        size_t mark = heap_mark();                                                                 \
+        return heap_count_since(mark, next arguments, size);                                       \
+    }
+
+#define DELETE(name, parameters, arguments)                                                        \
+    HOOK_IN(REAL_NEW, void, name, parameters) {                                                    \
+        if (unlikely(live_may_hold(address)))                                                      \
+            heap_forget(address);                                                                  \
+        __auto_type next = REAL(name);                                                             \
+        return likely(next) ? next arguments : free(address);                                      \
+    }
+
+// `nw` and `dl` are the single forms in the mangled names, and `na` and `da` those for arrays.
+#define NEW_FORMS(prefix)                                                                          \
+    NEW(prefix##m, (size_t size), (size), 1)                                                       \
+    NEW(prefix##mRKSt9nothrow_t, (size_t size, void *tag), (size, tag), 1)                         \
+    NEW(prefix##mSt11align_val_t, (size_t size, size_t align), (size, align), align)               \
+    NEW(prefix##mSt11align_val_tRKSt9nothrow_t, (size_t size, size_t align, void *tag),            \
+        (size, align, tag), align)
+
+#define DELETE_FORMS(prefix)                                                                       \
+    DELETE(prefix##Pv, (void *address), (address))                                                 \
+    DELETE(prefix##Pvm, (void *address, size_t size), (address, size))                             \
+    DELETE(prefix##PvRKSt9nothrow_t, (void *address, void *tag), (address, tag))                   \
+    DELETE(prefix##PvSt11align_val_t, (void *address, size_t align), (address, align))             \
+    DELETE(prefix##PvmSt11align_val_t, (void *address, size_t size, size_t align),                 \
+           (address, size, align))                                                                 \
+    DELETE(prefix##PvSt11align_val_tRKSt9nothrow_t, (void *address, size_t align, void *tag),      \
+           (address, align, tag))
+// NOLINTEND(bugprone-macro-parentheses)
+
+NEW_FORMS(_Znw)
+NEW_FORMS(_Zna)
+DELETE_FORMS(_Zdl)
+DELETE_FORMS(_Zda)

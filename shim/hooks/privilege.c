@@ -1,0 +1,106 @@
+// Calls that one more thread would break, or that would leave it with privileges that the host has
+// given up. The worker steps aside, and its successor inherits whatever the caller has become.
+#include "shim/hooks/privilege.h"
+
+#include "shim/base/futex.h"
+#include "shim/base/log.h"
+#include "shim/hooks/hook.h"
+#include "shim/process/seccomp.h"
+#include "shim/process/self.h"
+#include "shim/process/worker.h"
+#include "shim/profiles/sampler.h"
+#include "shim/profiles/trace.h"
+
+#include <grp.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum { SECCOMP_STRICT_MODE = 1, SECCOMP_FILTER_MODE = 2 };
+
+// Time for other threads to leave our code, where they may be about to make a system call.
+#define GRACE (10 * MILLISECOND)
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ALONE_IF(condition, name, parameters, arguments)                                           \
+    HOOK(int, name, parameters) {                                                                  \
+        if (!(condition))                                                                          \
+            return REAL(name) arguments;                                                           \
+        worker_step_aside(true);                                                                   \
+        int result = REAL(name) arguments;                                                         \
+        worker_come_back();                                                                        \
+        return result;                                                                             \
+    }
+
+// libc makes every thread repeat these calls, and aborts if their results differ.
+#define SET_IDS(...) ALONE_IF(worker_has_other_privileges(), __VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+SET_IDS(setuid, (uid_t id), (id))
+SET_IDS(setgid, (gid_t id), (id))
+SET_IDS(seteuid, (uid_t id), (id))
+SET_IDS(setegid, (gid_t id), (id))
+SET_IDS(setreuid, (uid_t real, uid_t effective), (real, effective))
+SET_IDS(setregid, (gid_t real, gid_t effective), (real, effective))
+SET_IDS(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved))
+SET_IDS(setresgid, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved))
+SET_IDS(setgroups, (size_t count, const gid_t *groups), (count, groups))
+SET_IDS(initgroups, (const char *user, gid_t group), (user, group))
+
+ALONE_IF(true, capset, (void *header, const void *sets), (header, sets))
+ALONE_IF(true, setns, (int file, int kind), (file, kind))
+ALONE_IF(privilege_unshare_needs_one_thread(flags), unshare, (int flags), (flags))
+
+// After CLONE_NEWPID no thread can be started, so the worker stays if it can.
+bool privilege_unshare_needs_one_thread(long flags) {
+    // clang-format on
+    return flags & ~(long)(CLONE_FILES | CLONE_SYSVSEM | CLONE_NEWPID);
+}
+
+// A filter that spares us is installed with the worker away, so that its successor is under it too.
+// Under any other we go passive for good.
+bool privilege_before_filter(uintptr_t program) {
+    if (!self_is_ours())
+        return false;
+    bool goes_passive = !program || !seccomp_spares_us(program);
+    if (goes_passive) {
+        log_info("no longer profiling: the program's seccomp filter forbids calls that we need");
+        worker_finish(WORKER_BEFORE_EXEC);
+    }
+    worker_step_aside(!goes_passive);
+    if (goes_passive) {
+        self.mode = SELF_PASSIVE;
+        trace_stop_for_good();
+        sampler_stop();
+        if (threads_expect(0) > 1) {
+            futex_nap(GRACE);
+            sampler_stop();
+        }
+    }
+    return goes_passive;
+}
+
+void privilege_after_filter(bool went_passive, bool installed) {
+    if (went_passive && !installed)
+        self.mode = SELF_ACTIVE;
+    worker_come_back();
+}
+
+HOOK(int, prctl, (int option, ...)) {
+    va_list list;
+    unsigned long values[4];
+    va_start(list, option);
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = va_arg(list, unsigned long);
+    va_end(list);
+    // Without a program, the call only asks whether filters exist.
+    int mode = option == PR_SET_SECCOMP ? (int)values[0] : 0;
+    if (mode != SECCOMP_STRICT_MODE && (mode != SECCOMP_FILTER_MODE || !values[1]))
+        return REAL(prctl)(option, values[0], values[1], values[2], values[3]);
+    bool went_passive = privilege_before_filter(mode == SECCOMP_FILTER_MODE ? values[1] : 0);
+    int result = REAL(prctl)(option, values[0], values[1], values[2], values[3]);
+    privilege_after_filter(went_passive, result == 0);
+    return result;
+}

@@ -1,0 +1,15 @@
+// The parts of privilege.c that the syscall hook shares.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// True if unshare with these flags needs the worker out of the way.
+HOOK_SAFE bool privilege_unshare_needs_one_thread(long flags);
+
+// Around the installing of a seccomp filter; `program` is 0 for strict mode. Give the second what
+// the first returned.
+HOOK_SAFE bool privilege_before_filter(uintptr_t program);
+HOOK_SAFE void privilege_after_filter(bool went_passive, bool installed);

@@ -1,0 +1,118 @@
+// Starting and ending processes, and loading code.
+#include "shim/base/local.h"
+#include "shim/hooks/hook.h"
+#include "shim/process/gate.h"
+#include "shim/process/loader.h"
+#include "shim/process/signal.h"
+#include "shim/process/worker.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef char *const *strings;
+
+// A child's worker starts here rather than in a fork handler: creating a thread allocates, and the
+// allocator's own handler may not have run by then.
+HOOK(pid_t, fork, (void)) {
+    pid_t child = REAL(fork)();
+    if (child == 0)
+        worker_resume_in_child();
+    return child;
+}
+
+HOOK(int, daemon, (int keeps_directory, int keeps_files)) {
+    int result = REAL(daemon)(keeps_directory, keeps_files);
+    worker_resume_in_child();
+    return result;
+}
+
+HOOK(pid_t, forkpty, (int *master, char *name, const void *modes, const void *size)) {
+    pid_t child = REAL(forkpty)(master, name, modes, size);
+    if (child == 0)
+        worker_resume_in_child();
+    return child;
+}
+
+HOOK(void, _exit, (int status)) {
+    worker_finish(WORKER_FINISH);
+    REAL(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status) {
+    _exit(status);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define START_PROGRAM(replaces_us, name, parameters, arguments)                                    \
+    HOOK(int, name, parameters) {                                                                  \
+        if (replaces_us)                                                                           \
+            worker_finish(WORKER_BEFORE_EXEC);                                                     \
+        signal_before_exec();                                                                      \
+        int result = REAL(name) arguments;                                                         \
+        signal_after_exec();                                                                       \
+        return result;                                                                             \
+    }
+
+#define EXEC(...) START_PROGRAM(true, __VA_ARGS__)
+#define SPAWN(name)                                                                                \
+    START_PROGRAM(false, name,                                                                     \
+                  (pid_t * child, const char *path, const posix_spawn_file_actions_t *actions,     \
+                   const posix_spawnattr_t *attributes, strings words, strings variables),         \
+                  (child, path, actions, attributes, words, variables))
+
+// The words are gathered as libc gathers them, on the stack: this may be a child of vfork.
+#define EXEC_LIST(name, call)                                                                      \
+    EXPORT int name(const char *path, const char *first, ...) {                                    \
+        va_list list;                                                                              \
+        size_t count = 1;                                                                          \
+        va_start(list, first);                                                                     \
+        for (const char *volatile word = first; word; word = va_arg(list, const char *))           \
+            count++;                                                                               \
+        va_end(list);                                                                              \
+        char *words[count];                                                                        \
+        va_start(list, first);                                                                     \
+        for (size_t i = 0; i < count; i++)                                                         \
+            words[i] = i == 0 ? (char *)first : va_arg(list, char *);                              \
+        int result = call;                                                                         \
+        va_end(list);                                                                              \
+        return result;                                                                             \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+EXEC(execve, (const char *path, strings words, strings variables), (path, words, variables))
+EXEC(execv, (const char *path, strings words), (path, words))
+EXEC(execvp, (const char *path, strings words), (path, words))
+EXEC(execvpe, (const char *path, strings words, strings variables), (path, words, variables))
+EXEC(fexecve, (int file, strings words, strings variables), (file, words, variables))
+EXEC(execveat, (int directory, const char *path, strings words, strings variables, int flags),
+     (directory, path, words, variables, flags))
+EXEC_LIST(execl, execv(path, words))
+EXEC_LIST(execlp, execvp(path, words))
+EXEC_LIST(execle, execve(path, words, va_arg(list, strings)))
+SPAWN(posix_spawn)
+SPAWN(posix_spawnp)
+
+HOOK(int, dlclose, (void *handle)) {
+    // clang-format on
+    gate_close(GATE_UNLOAD);
+    loader_note_unload(handle);
+    int result = REAL(dlclose)(handle);
+    loader_note_unload(handle);
+    gate_open(GATE_UNLOAD);
+    return result;
+}
+
+// libunwind opens a pipe to probe memory with, which the host would see, close and reuse. It never
+// needs it, since it reads memory through us.
+HOOK(int, pipe2, (int files[2], int flags)) {
+    if (!local.inside)
+        return REAL(pipe2)(files, flags);
+    errno = EMFILE;
+    return -1;
+}

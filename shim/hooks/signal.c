@@ -1,0 +1,124 @@
+// Whatever could take our signal or its stack away, or show them to the host.
+#include "shim/process/signal.h"
+
+#include "shim/base/local.h"
+#include "shim/hooks/hook.h"
+
+#include <errno.h>
+#include <sys/signalfd.h>
+
+typedef void (*plain_handler)(int);
+
+HOOK(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old)) {
+    return signal_swap_action(number, action, old) ? 0 : REAL(sigaction)(number, action, old);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SET_HANDLER(name, flags)                                                                   \
+    HOOK(plain_handler, name, (int number, plain_handler handler)) {                               \
+        struct sigaction action = {.sa_handler = handler, .sa_flags = (flags)}, old;               \
+        if (handler == SIG_ERR || !signal_swap_action(number, &action, &old))                      \
+            return REAL(name)(number, handler);                                                    \
+        return old.sa_handler;                                                                     \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+SET_HANDLER(signal, SA_RESTART)
+SET_HANDLER(bsd_signal, SA_RESTART)
+SET_HANDLER(sysv_signal, SA_RESETHAND | SA_NODEFER)
+SET_HANDLER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
+
+HOOK(int, sigprocmask, (int how, const sigset_t *set, sigset_t *old)) {
+    return signal_change_mask(REAL(sigprocmask), how, set, old);
+}
+
+HOOK(int, pthread_sigmask, (int how, const sigset_t *set, sigset_t *old)) {
+    return signal_change_mask(REAL(pthread_sigmask), how, set, old);
+}
+
+// These three are obsolete, and are written here in terms of the hooks above.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+EXPORT int sigignore(int number) {
+    return sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+EXPORT plain_handler sigset(int number, plain_handler handler) {
+    sigset_t set, before;
+    struct sigaction action = {.sa_handler = handler}, old;
+    sigemptyset(&set);
+    if (sigaddset(&set, number) != 0 ||
+        sigaction(number, handler == SIG_HOLD ? NULL : &action, &old) != 0 ||
+        sigprocmask(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &set, &before) != 0)
+        return SIG_ERR;
+    return sigismember(&before, number) ? SIG_HOLD : old.sa_handler;
+}
+
+EXPORT int sighold(int number) {
+    sigset_t set;
+    sigemptyset(&set);
+    return sigaddset(&set, number) != 0 ? -1 : sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+// The handler tells that the call let a signal in by its being really blocked outside the call.
+HOOK(int, sigsuspend, (const sigset_t *mask)) {
+    struct wait wait;
+    signal_close();
+    wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigsuspend));
+    int result = REAL_AT_HAND(sigsuspend)(mask);
+    wait_end(&wait, true);
+    signal_open();
+    return result;
+}
+
+HOOK(int, sigtimedwait,
+     (const sigset_t *set, siginfo_t *information, const struct timespec *limit)) {
+    struct wait wait;
+    siginfo_t taken;
+    int number;
+    wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigtimedwait));
+    do
+        number = REAL_AT_HAND(sigtimedwait)(set, &taken, limit);
+    while (number > 0 && number == signal_sampling && signal_owner(&taken));
+    wait_end(&wait, true);
+    if (number > 0 && information)
+        *information = taken;
+    if (unlikely(local.signal_held))
+        signal_open();
+    return number;
+}
+
+EXPORT int sigwaitinfo(const sigset_t *set, siginfo_t *information) {
+    return sigtimedwait(set, information, NULL);
+}
+
+EXPORT int sigwait(const sigset_t *set, int *number) {
+    int host_errno = errno, taken;
+    while ((taken = sigtimedwait(set, NULL, NULL)) < 0 && errno == EINTR)
+        ;
+    int error = taken < 0 ? errno : 0;
+    if (taken >= 0)
+        *number = taken;
+    errno = host_errno;
+    return error;
+}
+
+HOOK(int, signalfd, (int descriptor, const sigset_t *wanted, int flags)) {
+    sigset_t mask = signal_descriptor_mask(wanted);
+    descriptor = REAL(signalfd)(descriptor, &mask, flags);
+    if (descriptor >= 0)
+        signal_note_descriptor(descriptor, wanted);
+    return descriptor;
+}
+
+// Ours is shown as none, and comes back when the host gives up its own. A handler of the host's may
+// be running on ours, and may then not change it, as it may not change its own.
+HOOK(int, sigaltstack, (const stack_t *stack, stack_t *old)) {
+    bool disables = stack && (stack->ss_flags & SS_DISABLE);
+    int result = REAL(sigaltstack)(stack, old);
+    if (result == 0 && old && threads_is_signal_stack(local.thread, old->ss_sp))
+        *old = (stack_t){.ss_flags = SS_DISABLE};
+    if (result == 0 && disables && local.thread)
+        threads_lend_signal_stack(local.thread);
+    return result;
+}

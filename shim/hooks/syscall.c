@@ -1,0 +1,115 @@
+// libc's syscall, through which Rust and libstdc++ wait, and programs reach what libc does not
+// wrap.
+#include "shim/base/futex.h"
+#include "shim/base/local.h"
+#include "shim/base/probe.h"
+#include "shim/hooks/hook.h"
+#include "shim/hooks/privilege.h"
+#include "shim/process/signal.h"
+#include "shim/process/worker.h"
+#include "shim/profiles/lives.h"
+
+#include <unistd.h>
+
+enum { SECCOMP_SET_STRICT, SECCOMP_SET_FILTER };
+
+#define PARAMETERS long number, long a, long b, long c, long d, long e, long f
+#define ARGUMENTS number, a, b, c, d, e, f
+
+// It is defined with all six arguments, which on both processors are passed as a variadic call's
+// are. That lets it end in a jump, as a child on a new stack needs.
+long hooked_syscall(PARAMETERS) __asm__("syscall") EXPORT;
+REAL_FUNCTION(syscall, REAL_LIBC, NULL);
+#define NEXT ((long (*)(long, long, long, long, long, long, long))real_get(&real_syscall))
+
+static __attribute__((noinline)) long use_futex(PARAMETERS) {
+    switch (b & FUTEX_OPERATION_MASK) {
+    case FUTEX_OPERATION_WAIT:
+    case FUTEX_OPERATION_WAIT_BITSET:
+    case FUTEX_OPERATION_LOCK_PI:
+    case FUTEX_OPERATION_LOCK_PI2:
+        WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a, true, true)
+    default:
+        wait_wake((uintptr_t)a);
+        return NEXT(ARGUMENTS);
+    }
+}
+
+static COLD long call_alone(PARAMETERS) {
+    worker_step_aside(true);
+    long result = NEXT(ARGUMENTS);
+    worker_come_back();
+    return result;
+}
+
+static COLD long install_filter(PARAMETERS) {
+    bool went_passive = privilege_before_filter(a == SECCOMP_SET_FILTER ? (uintptr_t)c : 0);
+    long result = NEXT(ARGUMENTS);
+    privilege_after_filter(went_passive, result >= 0);
+    return result;
+}
+
+static int change_mask(int how, const sigset_t *set, sigset_t *old) {
+    return (int)NEXT(SYS_rt_sigprocmask, how, (long)set, (long)old, sizeof(uint64_t), 0, 0);
+}
+
+struct kernel_action {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+static COLD long swap_action(PARAMETERS) {
+    const struct kernel_action *given = (const void *)b;
+    struct sigaction action = {0}, old;
+    if (given) {
+        action = (struct sigaction){.sa_handler = given->handler, .sa_flags = (int)given->flags};
+        memcpy(&action.sa_mask, &given->mask, sizeof given->mask);
+    }
+    if (!signal_swap_action((int)a, given ? &action : NULL, &old))
+        return NEXT(ARGUMENTS);
+    struct kernel_action shown = {old.sa_handler, (unsigned)old.sa_flags, old.sa_restorer, 0};
+    memcpy(&shown.mask, &old.sa_mask, sizeof shown.mask);
+    if (c)
+        *(struct kernel_action *)c = shown;
+    return 0;
+}
+
+// Programs pass bad pointers here on purpose, to see whether memory can be read.
+static COLD long change_mask_if_readable(PARAMETERS) {
+    struct probe probe = {0};
+    if (d != sizeof(uint64_t) || (b && !probe_is_readable(&probe, (uintptr_t)b, sizeof(uint64_t))))
+        return NEXT(ARGUMENTS);
+    return signal_change_mask(change_mask, (int)a, (const sigset_t *)b, (sigset_t *)c);
+}
+
+long hooked_syscall(PARAMETERS) {
+    switch (local.inside ? -1 : number) {
+    case SYS_futex:
+        return use_futex(ARGUMENTS);
+    case SYS_unshare:
+        return privilege_unshare_needs_one_thread(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
+    case SYS_setns:
+    case SYS_capset:
+        return call_alone(ARGUMENTS);
+    case ARCH_SYS_SECCOMP:
+        // Other forms only ask what the kernel has.
+        if (((int)a == SECCOMP_SET_STRICT && !(int)b && !c) || ((int)a == SECCOMP_SET_FILTER && c))
+            return install_filter(number, (int)a, b, c, d, e, f);
+        break;
+    case SYS_rt_sigaction:
+        return (int)a == signal_sampling ? swap_action(ARGUMENTS) : NEXT(ARGUMENTS);
+    case SYS_rt_sigprocmask:
+        return change_mask_if_readable(ARGUMENTS);
+    case SYS_exit:
+        lives_end();
+        break;
+    case SYS_exit_group:
+        worker_finish(WORKER_FINISH);
+        break;
+    default:
+        break;
+    }
+    return NEXT(ARGUMENTS);
+}

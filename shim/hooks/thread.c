@@ -1,0 +1,39 @@
+// Creating and joining threads.
+#include "shim/hooks/hook.h"
+#include "shim/profiles/lives.h"
+
+#include <pthread.h>
+
+HOOK(int, pthread_create,
+     (pthread_t * handle, const pthread_attr_t *attributes, void *(*routine)(void *),
+      void *argument)) {
+    struct thread *thread = lives_prepare(routine, argument, attributes);
+    if (!thread)
+        return REAL(pthread_create)(handle, attributes, routine, argument);
+    const struct tally_stack *stack = thread->creator_stack;
+    int error = REAL(pthread_create)(handle, attributes, lives_run, thread);
+    lives_created(thread, stack, error == 0);
+    return error;
+}
+
+HOOK(int, thrd_create, (pthread_t * handle, int (*routine)(void *), void *argument)) {
+    struct thread *thread =
+        lives_prepare((void *(*)(void *))(void (*)(void))routine, argument, NULL);
+    if (!thread)
+        return REAL(thrd_create)(handle, routine, argument);
+    const struct tally_stack *stack = thread->creator_stack;
+    int error = REAL(thrd_create)(handle, lives_run_c11, thread);
+    lives_created(thread, stack, error == 0);
+    return error;
+}
+
+// clang-format off
+HOOK(int, pthread_join, (pthread_t handle, void **value))
+    WAIT_IN(pthread_join, (handle, value), WAIT_JOIN, handle, false, true)
+HOOK(int, thrd_join, (pthread_t handle, int *value))
+    WAIT_IN(thrd_join, (handle, value), WAIT_JOIN, handle, false, true)
+WAIT_HOOK(WAIT_JOIN, handle, int, pthread_timedjoin_np,
+          (pthread_t handle, void **value, const struct timespec *limit), (handle, value, limit))
+WAIT_HOOK(WAIT_JOIN, handle, int, pthread_clockjoin_np,
+          (pthread_t handle, void **value, clockid_t clock, const struct timespec *limit),
+          (handle, value, clock, limit))

@@ -1,0 +1,160 @@
+// Load, fork and exit: the only file that knows every room.
+#include "shim/base/clock.h"
+#include "shim/base/descriptor.h"
+#include "shim/base/libc.h"
+#include "shim/base/local.h"
+#include "shim/base/log.h"
+#include "shim/base/real.h"
+#include "shim/base/settings.h"
+#include "shim/process/gate.h"
+#include "shim/process/loader.h"
+#include "shim/process/self.h"
+#include "shim/process/signal.h"
+#include "shim/process/worker.h"
+#include "shim/profiles/contention.h"
+#include "shim/profiles/lives.h"
+#include "shim/profiles/mappings.h"
+#include "shim/profiles/sampler.h"
+#include "shim/profiles/trace.h"
+#include "shim/report/files.h"
+#include "shim/report/quit.h"
+#include "shim/server/server.h"
+#include "shim/stack/dwarf.h"
+#include "shim/stack/unwind.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+// How long the host's start may wait for the worker to have the port.
+#define BEGIN_PATIENCE (2 * SECOND)
+
+// A process that execs after less than this was only a step on the way, and leaves no files.
+#define NOTICEABLE_CPU_TIME (100 * MILLISECOND)
+
+extern char __start_server_state[] __attribute__((visibility("hidden")));
+extern char __stop_server_state[] __attribute__((visibility("hidden")));
+
+static bool serves, writes_files;
+static _Atomic bool joined_group;
+
+// The sampling signal is kept out during a fork, which the kernel starts again if one arrives.
+static THREAD_LOCAL bool forks_with_signal_open;
+
+static void begin(void) {
+    if (serves)
+        joined_group = server_begin();
+    if (writes_files)
+        files_begin();
+}
+
+static bool has_files_before_exec(void) {
+    return writes_files && clock_cpu(CLOCK_PROCESS_CPUTIME_ID) >= NOTICEABLE_CPU_TIME;
+}
+
+static bool has_work_before_exec(void) {
+    return has_files_before_exec() || (serves && server_has_unfinished_work());
+}
+
+static bool has_work_at_exit(void) {
+    return writes_files || has_work_before_exec();
+}
+
+static void finish_before_exec(void) {
+    if (serves)
+        server_finish();
+    if (has_files_before_exec())
+        files_finish();
+}
+
+static void finish_at_exit(void) {
+    if (writes_files)
+        files_finish();
+    if (serves)
+        server_finish();
+}
+
+static void before_fork(void) {
+    forks_with_signal_open = self_is_active() && signal_shut_out();
+    gate_close(GATE_FORK);
+}
+
+static void after_fork_in_parent(void) {
+    gate_open(GATE_FORK);
+    if (forks_with_signal_open)
+        signal_let_in();
+}
+
+static void after_fork_in_child(void) {
+    gate_after_fork();
+    if (!self_is_active())
+        return;
+    descriptor_after_fork();
+    memset(__start_server_state, 0, (size_t)(__stop_server_state - __start_server_state));
+    self_after_fork();
+    pages_after_fork();
+    log_after_fork();
+    threads_after_fork();
+    worker_after_fork();
+    dwarf_after_fork();
+    sampler_after_fork();
+    contention_after_fork();
+    mappings_after_fork();
+    trace_after_fork();
+    if (forks_with_signal_open)
+        signal_let_in();
+}
+
+static void start_worker(void) {
+    worker_assign(WORKER_BEGIN, begin, NULL);
+    worker_assign(WORKER_FINISH, finish_at_exit, has_work_at_exit);
+    worker_assign(WORKER_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
+    if (!worker_start())
+        log_error("not serving: there is no room for one more thread");
+    else
+        worker_ask(WORKER_BEGIN, clock_now() + BEGIN_PATIENCE);
+}
+
+static void start(void) {
+    serves = settings.address.kind != ADDRESS_OFF && !settings.has_bad_guard && server_prepare();
+    writes_files = files_prepare();
+    if (!serves && !writes_files && !settings.sigquit) {
+        self.mode = SELF_EXCLUDED;
+        return;
+    }
+    loader_start();
+    unwind_start();
+    lives_start();
+    sampler_start();
+    if (settings.sigquit)
+        quit_start();
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    self.mode = SELF_ACTIVE;
+    start_worker();
+}
+
+// glibc gives constructors the program's arguments, and musl gives them nothing.
+__attribute__((constructor)) static void load(int count, char **arguments) {
+    (void)count;
+    int host_errno = errno;
+    local.inside = true;
+    real_find_all();
+    log_start();
+    self_start(LIBC_GIVES_ARGUMENTS ? arguments : NULL);
+    settings_load();
+    if (settings_exclude(self.name))
+        self.mode = SELF_EXCLUDED;
+    else
+        start();
+    if (joined_group || settings_exclude(self.name))
+        log_discard();
+    log_release((enum log_level)settings.log);
+    local.heap_countdown = 0;
+    local.heap_rate = 0;
+    local.inside = false;
+    errno = host_errno;
+}
+
+__attribute__((destructor)) static void unload(void) {
+    worker_finish(WORKER_FINISH);
+}
