@@ -81,6 +81,11 @@ bool token_is_required(void) {
     return is_required;
 }
 
+const char *token_secret(size_t *size) {
+    *size = secret_size;
+    return secret;
+}
+
 // The work depends only on the size of what was offered.
 static bool is_secret(struct text offered) {
     if (offered.size == 0 || offered.size > TOKEN_LONGEST)

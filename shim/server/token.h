@@ -17,6 +17,9 @@ bool token_set_up(const char *token, const char *path, char *reason, size_t reas
 
 SERVER_ONLY bool token_is_required(void);
 
+// For the processes of a group to prove that they share it; never to be sent. Empty if none.
+SERVER_ONLY const char *token_secret(size_t *size);
+
 // True if no token is required, or if this value of Authorization (or NULL) carries it, as a Bearer
 // token or as the Basic password. The time taken tells nothing about the token.
 SERVER_ONLY bool token_admits(const char *authorization);
