@@ -3,6 +3,7 @@
 #include "encoder/support/sort.h"
 #include "shim/base/task.h"
 #include "shim/process/threads.h"
+#include "shim/profiles/live.h"
 #include "shim/profiles/mappings.h"
 #include "shim/report/smaps.h"
 
@@ -184,6 +185,50 @@ static void share(struct work *work, const struct smaps_region *region) {
     }
 }
 
+static void count_live(struct work *work, uintptr_t address, double bytes, double weight) {
+    work->live[piece_at(work, address, address).use] += weight * bytes;
+    work->variance += weight * (weight - 1) * bytes * bytes;
+}
+
+// Large ones are put off, since looking at their pages yields.
+static void visit_live(uintptr_t address, const struct live_record *record, void *context) {
+    struct work *work = context;
+    if (record->size < LARGE_ALLOCATION)
+        count_live(work, address, (double)record->size, record->weight);
+    else if (allocator_reserve(work->allocator, &work->large, &work->large_capacity,
+                               work->large_count + 1, sizeof *work->large))
+        work->large[work->large_count++] =
+            (struct allocation){address, address + record->size, record->weight};
+}
+
+static int64_t square_root(double square) {
+    int64_t root = 0;
+    for (int64_t bit = INT64_C(1) << 60; bit > 0; bit >>= 1)
+        if ((double)(root + bit) * (double)(root + bit) <= square)
+            root += bit;
+    return root;
+}
+
+// libc maps a large block by itself, unseen, so only the samples say that such memory is heap.
+static void share_live_heap(struct work *work) {
+    struct survey *survey = work->survey;
+    live_each(visit_live, work);
+    for (size_t i = 0; i < work->large_count; i++) {
+        const struct allocation *large = &work->large[i];
+        double resident = (double)smaps_resident(large->start, large->end);
+        count_live(work, large->start, resident, large->weight);
+        survey->untouched +=
+            (int64_t)(large->weight * ((double)(large->end - large->start) - resident));
+    }
+    static const enum survey_use places[] = {SURVEY_ALLOCATOR, SURVEY_UNEXPLAINED};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        int64_t live = smaller((int64_t)work->live[places[i]], survey->uses[places[i]]);
+        survey->uses[places[i]] -= live;
+        survey->uses[SURVEY_LIVE_HEAP] += live;
+    }
+    survey->live_margin = 2 * square_root(work->variance);
+}
+
 bool survey_take(struct arena *arena, struct survey *survey) {
     *survey = (struct survey){0};
     struct work work = {.allocator = &arena->allocator, .survey = survey};
@@ -201,5 +246,6 @@ bool survey_take(struct arena *arena, struct survey *survey) {
     settle_claims(&work);
     for (size_t i = 0; i < work.smaps.count; i++, task_pace())
         share(&work, &work.smaps.regions[i]);
+    share_live_heap(&work);
     return !arena->allocator.failed;
 }

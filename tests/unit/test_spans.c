@@ -43,7 +43,7 @@ static int end(void **state) {
 }
 
 static size_t below(size_t limit) {
-    return (size_t)rand_r(&seed) % limit;
+    return (size_t)rand_r(&seed) * limit / ((size_t)RAND_MAX + 1);
 }
 
 static bool is_same(struct cell left, struct cell right) {
