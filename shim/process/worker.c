@@ -152,6 +152,7 @@ static void end_thread(bool briefly) {
 
 struct hold {
     struct local_outside outside;
+    sigset_t mask; // at load we are inside already, so local_leave restores nothing
     int host_errno;
 };
 
@@ -161,7 +162,7 @@ static struct hold take_lock(void) {
     struct hold hold = {.host_errno = errno, .outside = local_enter()};
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    pthread_sigmask(SIG_SETMASK, &all, &hold.mask);
     while (atomic_exchange(&lock, 1))
         futex_wait_while(&lock, 1, NEVER);
     return hold;
@@ -170,6 +171,7 @@ static struct hold take_lock(void) {
 static void release_lock(struct hold hold) {
     lock = 0;
     futex_wake_all(&lock);
+    pthread_sigmask(SIG_SETMASK, &hold.mask, NULL);
     local_leave(hold.outside);
     errno = hold.host_errno;
 }
