@@ -47,9 +47,9 @@ def contended(bench):
 
 
 def unwind(bench):
-    runs = [subprocess.check_output([bench.build / "bench/unwind"]).split()
-            for _ in range(bench.rounds(10))]
-    stock, ours = ([float(run[side]) / 1e9 for run in runs] for side in (0, 1))
+    runs = [[float(subprocess.check_output([bench.build / "bench/unwind", side])) / 1e9
+             for side in ("stock", "shim")] for _ in range(bench.rounds(10))]
+    stock, ours = zip(*runs)
     bench.table.ratio("warm 20-frame unwind, to unw_backtrace", "shim", stock, ours, "ns",
                       Target(3))
 

@@ -92,6 +92,18 @@ def test_an_interval_writes_as_it_goes_without_losing_or_repeating_time(tmp_path
     assert total == pytest.approx(truth["crunch"], 0.05, 2e7)
 
 
+def test_an_interval_keeps_20_rounds_and_touches_no_other_file(tmp_path):
+    with Known("batch.c", env={"PPROF_DIR": tmp_path, "PPROF_INTERVAL": "1s"}) as host:
+        others = [tmp_path / "notes", tmp_path / f"heap-{host.pid + 1}-20200101T000000.000Z.pb.gz",
+                  tmp_path / f"cpu-{host.pid}-20200101T000000.000Z.pb.gz"]
+        for path in others:
+            path.write_text("not the shim's")
+        first = wait_until(lambda: written(tmp_path, "heap", host.pid), "a first round")[0]
+        wait_until(lambda: not first.exists(), "the first round to go", timeout=60)
+        assert len(written(tmp_path, "heap", host.pid)) in (20, 21)
+    assert [path.read_text() for path in others] == ["not the shim's"] * 3
+
+
 def test_memory_profiles_are_written_once_each_time_use_crosses_the_line(tmp_path):
     def count_settles_at(count):
         wait_until(lambda: len(written(tmp_path, "heap")) == count, f"dump {count}")

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from known import MIB, Known, assert_sampled, line_of, recording, top
+from known import MIB, PYTHON, Known, assert_sampled, line_of, recording, top
 
 IN_USE = [("inuse_objects", "count"), ("inuse_space", "bytes")]
 
@@ -91,3 +91,54 @@ def test_the_text_heap_ends_with_memstats(spiked):
     assert statistics["TotalAlloc"] == pytest.approx(heap.total("alloc_space"), 0.001)
     assert statistics["Mallocs"] - statistics["Frees"] == pytest.approx(
         heap.total("inuse_objects"), 0.001, 2)
+
+
+def split(host):
+    """The `memory` report's rows in bytes, once its sums have been checked against the kernel's."""
+    text = host.get("memory").text
+    resident = host.status("VmRSS") << 10
+    rows = re.findall(r"^(\w[\w ]*?) +(~?) +([\d.]+) MiB +[\d.]+%", text, re.M)
+    uses = {name: float(size) * MIB for name, _, size in rows}
+    assert {name for name, mark, _ in rows if mark} >= {"live heap", "held by the allocator"}, text
+    assert "cgroup limit" in text
+    total = uses.pop("resident")
+    assert total == pytest.approx(resident, 0.05, 2 * MIB), text
+    assert sum(uses.values()) == pytest.approx(total, abs=MIB), text
+    assert uses["unexplained"] <= 0.1 * total, text
+    return uses
+
+
+def test_memory_puts_known_amounts_in_their_rows():
+    with Known("memory.c", env={"PPROF_HEAP_RATE": "16k"}) as host:
+        host.play("leak", "leak", "arenas")
+        uses = split(host)
+    assert uses["live heap"] == pytest.approx(100e6, 0.05)
+    assert uses["anonymous mappings"] == pytest.approx(48 * MIB, 0.01)
+    assert uses["held by the allocator"] < 5e6
+    assert uses["thread stacks"] < MIB < uses["files"]
+
+
+def test_memory_explains_90_percent_of_a_loaded_redis(redis):
+    server = redis("--enable-debug-command", "yes")
+    server.call("DEBUG", "POPULATE", 300000, "key", 300)
+    server.work()
+    assert split(server)["live heap"] > 60e6
+
+
+def test_memory_explains_90_percent_of_python(launch):
+    host = launch(PYTHON, "-c", "small = [(n, str(n)) for n in range(500000)];"
+                  "large = [b'x' * (50000 + n) for n in range(1000)]; print('ready'); input()",
+                  env={"PYTHONUNBUFFERED": 1})
+    host.expect("ready")
+    uses = split(host)
+    assert uses["live heap"] > 25e6 and uses["anonymous mappings"] > 50e6
+
+
+def test_memory_explains_90_percent_of_node(launch):
+    host = launch("node", "-e", """
+        globalThis.objects = Array.from({length: 500000}, (_, n) => ({n, text: `text ${n}`}));
+        globalThis.buffers = Array.from({length: 500}, () => Buffer.alloc(100000, 1));
+        gc(); console.log('ready'); process.stdin.resume();""", "--expose-gc")
+    host.expect("ready")
+    uses = split(host)
+    assert uses["live heap"] > 25e6 and uses["anonymous mappings"] > 25e6
