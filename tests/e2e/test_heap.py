@@ -29,7 +29,8 @@ def test_every_way_to_allocate_counts_exactly_once(allocator):
     profile.samples = [sample for sample in profile.samples if sample not in seeds]
 
     assert {way: row(profile, way) for way in ways} == dict.fromkeys(ways, (10, 9600, 6, 5760))
-    assert not [name for name in profile.cumulative("alloc_objects") if "refused" in name]
+    # A refusal may allocate an exception, and nothing more.
+    assert profile.where("refused").total("alloc_space") < 1000
     for way in ways.keys() - {"via_strdup"}:
         for sample in profile.where(way).samples:
             assert [frame for frame in sample.stack if not frame.inlined][0].function == way

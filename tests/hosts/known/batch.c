@@ -1,4 +1,5 @@
 // A short job that computes, leaks, spikes and contends, and exits with 7.
+// build: -fno-optimize-sibling-calls
 #include "tests/hosts/known/known.h"
 
 #include <sys/wait.h>

@@ -1,4 +1,5 @@
 // Threads that compute for a span of wall time, and report the CPU time that each function got.
+// build: -fno-optimize-sibling-calls
 #include "tests/hosts/known/known.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 // Ten blocks of 960 bytes through every way to allocate, of which four go back through the
 // matching way to free. Each scene reports the functions that it ran.
-// build: -std=c++17 -fsized-deallocation -fno-builtin
+// build: -fno-optimize-sibling-calls -std=c++17 -fsized-deallocation -fno-builtin
 #include "tests/hosts/known/known.h"
 
 #include <dlfcn.h>

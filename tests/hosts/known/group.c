@@ -1,4 +1,5 @@
 // A parent and the workers that it forks.
+// build: -fno-optimize-sibling-calls
 #include "tests/hosts/known/known.h"
 
 #include <sys/wait.h>

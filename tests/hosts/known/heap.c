@@ -1,4 +1,5 @@
 // Call sites that each allocate a known amount.
+// build: -fno-optimize-sibling-calls
 #include "tests/hosts/known/known.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros take statements and define functions

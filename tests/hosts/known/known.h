@@ -13,11 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
-// A function that keeps its own name, frame and calls.
-#define SITE __attribute__((noipa, optimize("no-optimize-sibling-calls"))) static
-#ifdef __clang__
-#undef SITE
-#define SITE __attribute__((noinline, disable_tail_calls)) static
+// A function that keeps its own name and frame.
+#if __has_attribute(noipa)
+#define SITE __attribute__((noipa)) static
+#else
+#define SITE __attribute__((noinline)) static
 #endif
 
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")

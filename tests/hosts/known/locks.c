@@ -1,4 +1,5 @@
 // Waits of every kind, timed by the threads that wait.
+// build: -fno-optimize-sibling-calls
 #include "tests/hosts/known/known.h"
 
 #include <linux/futex.h>

@@ -1,4 +1,5 @@
 // Leaks, a passing spike, and mappings that are cut, moved and replaced.
+// build: -fno-optimize-sibling-calls
 #include "tests/hosts/known/known.h"
 
 #include <fcntl.h>

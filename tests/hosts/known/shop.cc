@@ -1,5 +1,5 @@
 // Known work in C++: computing, leaking and waiting through the standard library.
-// build: -std=c++17
+// build: -fno-optimize-sibling-calls -std=c++17
 #include "tests/hosts/known/known.h"
 
 #include <atomic>

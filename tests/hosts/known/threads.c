@@ -1,5 +1,5 @@
 // Named threads that stay in known states: waiting, computing, or deadlocked.
-// build: -rdynamic
+// build: -fno-optimize-sibling-calls -rdynamic
 #include "tests/hosts/known/known.h"
 
 #include <malloc.h>
