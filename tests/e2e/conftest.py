@@ -1,7 +1,10 @@
 """Fixtures for every end-to-end test, and two rules: a test ends in time, and none is skipped."""
 
 import contextlib
-import signal
+import ctypes
+import faulthandler
+import sys
+import threading
 
 import pytest
 
@@ -10,6 +13,11 @@ pytest.register_assert_rewrite("support")
 from support import Process, go_tool, public_directory, services  # noqa: E402
 
 DEFAULT_TIME_LIMIT = 120
+
+
+class TimeLimit(pytest.fail.Exception):
+    def __init__(self):
+        super().__init__("the test ran past its time limit")
 
 
 @pytest.fixture
@@ -49,14 +57,15 @@ def pytest_runtest_protocol(item):
     marker = item.get_closest_marker("time_limit")
     seconds = marker.args[0] if marker else DEFAULT_TIME_LIMIT
 
-    def expire(*_):
-        pytest.fail(f"still running after {seconds} s")
-
-    signal.signal(signal.SIGALRM, expire)
-    # It repeats, so that a clean-up which hangs is interrupted too.
-    signal.setitimer(signal.ITIMER_REAL, seconds, 30)
+    # Not SIGALRM: xdist does not always run tests on the main thread.
+    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc,
+                            [ctypes.c_ulong(threading.get_ident()), ctypes.py_object(TimeLimit)])
+    timer.start()
+    # A call that never returns can't raise, so then the worker goes, and the test with it.
+    faulthandler.dump_traceback_later(seconds + 120, exit=True, file=sys.__stderr__)
     yield
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    faulthandler.cancel_dump_traceback_later()
+    timer.cancel()
 
 
 def fail_if_skipped(report):

@@ -30,9 +30,9 @@ RUNTIMES = {
 }
 
 
-def shim_bytes(host):
+def shim_mebibytes(host):
     report = host.get(f"memory?pid={host.pid}").text
-    return int(re.search(r"pprofshim\D*(\d+)", report)[1])
+    return float(re.search(r"^pprofshim +([\d.]+) MiB", report, re.MULTILINE)[1])
 
 
 def soak(scraper):
@@ -41,13 +41,13 @@ def soak(scraper):
     end = time.monotonic() + SOAK_SECONDS
     while time.monotonic() < end:
         await_scrape(scraper, time.monotonic())
-        readings.append(shim_bytes(scraper.host))
+        readings.append(shim_mebibytes(scraper.host))
     if SOAK_SECONDS:
         third = len(readings) // 3
         first, second, last = (statistics.median(readings[start:start + third])
                                for start in (0, third, 2 * third))
-        print("the shim's MiB, by thirds:", [size / 2**20 for size in (first, second, last)])
-        assert last <= 1.1 * second + 2**20
+        print("the shim's MiB, by thirds:", first, second, last)
+        assert last <= 1.1 * second + 1
 
 
 @pytest.mark.parametrize("name", RUNTIMES)
