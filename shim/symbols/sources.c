@@ -189,7 +189,9 @@ void sources_open(struct sources *sources, struct work *work, const struct modul
          open_linked(sources, work, module)))
         sources->debug = &sources->separate;
     const Elf64_Shdr *link = image_find_section(sources->debug, ".gnu_debugaltlink");
-    sources->lacks_shared = link && !open_shared(sources, work, link);
+    // Stripping leaves the link behind.
+    sources->lacks_shared = link && image_find_section(sources->debug, ".debug_info") &&
+                            !open_shared(sources, work, link);
 }
 
 void sources_close(struct sources *sources) {

@@ -16,6 +16,7 @@ import pytest
 from support import BUILD, HOSTS, build_host, build_plugin
 
 Line = collections.namedtuple("Line", "name system_name file line start_line shortfall")
+Place = collections.namedtuple("Place", "file line start_line")
 LIBC = subprocess.getoutput("cc -print-file-name=libc.so.6")
 
 
@@ -48,7 +49,13 @@ def symbolize(path, addresses):
 def place(file, line, start_line):
     # Under a relative compilation directory, llvm-symbolizer writes that directory twice.
     file = os.path.normpath(file) if file.startswith("/") else os.path.basename(file)
-    return (file if int(line) else "", int(line), int(start_line))
+    return Place(file if int(line) else "", int(line), int(start_line))
+
+
+def without_self_calls(places):
+    """gcc writes a function that it split as called from its own first line. We show it once."""
+    return places[:1] + [caller for callee, caller in zip(places, places[1:])
+                         if not caller.line == caller.start_line == callee.start_line]
 
 
 def assert_agrees(path, reference=None):
@@ -59,11 +66,11 @@ def assert_agrees(path, reference=None):
     inlined = 0
     for address, row in zip(addresses, theirs, strict=True):
         lines, frames = ours[address], json.loads(row)["Symbol"]
+        found = [place(line.file, line.line, line.start_line) for line in lines]
+        wanted = [place(frame["FileName"], frame["Line"], frame["StartLine"]) for frame in frames]
         assert not lines[0].shortfall
-        assert [place(line.file, line.line, line.start_line) for line in lines] == [
-            place(frame["FileName"], frame["Line"], frame["StartLine"]) for frame in frames
-        ], hex(address)
-        for line, frame in zip(lines[:-1], frames):
+        assert without_self_calls(found) == without_self_calls(wanted), hex(address)
+        for line, frame in zip(lines[:-1], frames if found == wanted else []):
             name = frame["FunctionName"].removeprefix("__GI_").partition("<")[0]
             assert name.lstrip("_") in line.system_name, hex(address)
             inlined += 1
@@ -89,6 +96,13 @@ def test_libc_s_debug_package_agrees_with_llvm():
     assert_agrees(LIBC)
 
 
+def test_libc_s_write_is_one_frame_with_a_clean_path():
+    start, size = re.search(r"(\w+) (\w+) . write@", run("nm", "-DS", LIBC).stdout).groups()
+    answers, _ = symbolize(LIBC, range(int(start, 16), int(start, 16) + int(size, 16)))
+    lines = {(line.name, line.file) for lines in answers.values() for line in lines}
+    assert lines == {("write", "sysdeps/unix/sysv/linux/write.c")}
+
+
 def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path):
     original = build_host("symbols/containers.cc", compiler="g++")
     for name in ("one", "two"):
@@ -99,6 +113,10 @@ def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path):
     (tmp_path / "shared").unlink()
     [[line]] = symbolize(tmp_path / "one", some_addresses(original, 1))[0].values()
     assert ".gnu_debugaltlink" in line.shortfall
+
+    run("strip", "--strip-debug", tmp_path / "one")
+    [[line]] = symbolize(tmp_path / "one", some_addresses(original, 1))[0].values()
+    assert not line.shortfall
 
 
 @pytest.mark.parametrize("field, value", [(0, 2), (8, 1 << 30)], ids=["zstd", "1GiB"])

@@ -12,6 +12,14 @@ struct walk {
     size_t homeless; // targets for which no function has been found
 };
 
+// gcc may split a function and inline one part back into the other. It describes that as a call
+// from the function's own first line, which the source does not have.
+static bool is_part_of(const struct target_frame *caller, const struct target_frame *function,
+                       const struct unit_entry *entry) {
+    return caller->name == function->name && caller->start_line == function->start_line &&
+           entry->values[AT_CALL_LINE].number == caller->start_line;
+}
+
 // Adds a frame to the targets that the entry covers and whose innermost frame is `host`: the
 // function that it was inlined into, or 0. So of functions that share code, the first is taken.
 static void enter(struct walk *walk, const struct unit_entry *entry, uint64_t offset,
@@ -24,10 +32,14 @@ static void enter(struct walk *walk, const struct unit_entry *entry, uint64_t of
             struct target_frame *caller = covered.items[i].frames, *frame;
             if ((caller ? caller->entry : 0) != host)
                 continue;
-            if (!(frame = WORK_NEW(work, struct target_frame, 1)))
-                return;
             if (!function.name)
                 names_find(walk->names, walk->unit, offset, &function);
+            if (caller && is_part_of(caller, &function, entry)) {
+                caller->entry = offset;
+                continue;
+            }
+            if (!(frame = WORK_NEW(work, struct target_frame, 1)))
+                return;
             *frame = function;
             frame->caller = caller;
             covered.items[i].frames = frame;

@@ -112,9 +112,30 @@ static void put_under(const struct unit *unit, struct value directory, char path
     if (*path == '/' || !unit_text(unit, directory, joined))
         return;
     size_t length = strlen(joined);
-    const char *rest = strncmp(path, "./", 2) == 0 ? path + 2 : path;
-    if (snprintf(joined + length, TEXT_SIZE - length, "/%s", rest) < (int)(TEXT_SIZE - length))
+    if (snprintf(joined + length, TEXT_SIZE - length, "/%s", path) < (int)(TEXT_SIZE - length))
         memcpy(path, joined, strlen(joined) + 1);
+}
+
+// `./misc/../sysdeps//poll.c` becomes `sysdeps/poll.c`, as pprof would make it.
+static void clean(char *path) {
+    char *root = path + (*path == '/'), *end = root;
+    size_t removable = 0;
+    for (const char *part = root; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        bool is_parent = length == 2 && strncmp(part, "..", length) == 0;
+        if (is_parent && removable) {
+            removable--;
+            while (end > root && *--end != '/')
+                ;
+        } else if (length && strncmp(part, ".", length) != 0) {
+            removable += !is_parent;
+            if (end > root)
+                *end++ = '/';
+            end = (char *)memmove(end, part, length) + length;
+        }
+        part += length;
+    }
+    *end = '\0';
 }
 
 const char *lines_file(struct lines *lines, uint64_t number) {
@@ -131,6 +152,7 @@ const char *lines_file(struct lines *lines, uint64_t number) {
     if (file->directory && file->directory < lines->directories.count)
         put_under(lines->unit, lines->directories.items[file->directory].name, path);
     put_under(lines->unit, compiled_in, path);
+    clean(path);
     return file->whole = texts_keep(&lines->format.reader->work->texts, path);
 }
 
