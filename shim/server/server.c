@@ -1,19 +1,43 @@
+// Decides, for as long as the process lives, whether it holds the port or follows the one that
+// does.
 #include "shim/server/server.h"
 
 #include "shim/base/log.h"
 #include "shim/base/settings.h"
-#include "shim/server/http/exchange.h"
+#include "shim/server/group/admission.h"
+#include "shim/server/group/kin.h"
+#include "shim/server/group/leader.h"
+#include "shim/server/group/member.h"
+#include "shim/server/group/rendezvous.h"
 #include "shim/server/listener.h"
 #include "shim/server/routes/routes.h"
 #include "shim/server/tls.h"
 #include "shim/server/token.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 
-#define RETRY_PAUSE SECOND
+// Pauses between attempts double from the one to the other. Until then, a failure is taken for a
+// moment in a handover, and nothing is said of it.
+#define FIRST_PAUSE MILLISECOND
+#define LONGEST_PAUSE SECOND
+// How long a poor choice of leader holds back, so that a better one wins.
+#define DEFERENCE (15 * MILLISECOND)
+// How often an exit looks whether the requests have been answered.
+#define FINISH_PAUSE (200 * MICROSECOND)
 
-static SERVER_STATE struct descriptor port;
+enum { ATTEMPTS_AT_LOAD = 4 };
+
+static SERVER_STATE struct descriptor port, rendezvous;
+static SERVER_STATE struct channel to_leader;
+static SERVER_STATE enum rendezvous_role role;
+static SERVER_STATE struct task *keeper; // runs keep_serving
+static SERVER_STATE bool is_leading, is_finishing, has_stood_down;
+
+// A forked child does not repeat its parent's line.
+static bool has_begun, has_complained;
 
 bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
@@ -31,40 +55,161 @@ bool server_prepare(void) {
     return false;
 }
 
+static void complain(const char *reason) {
+    if (!has_complained)
+        listener_complain(reason);
+    has_complained = true;
+}
+
+static void back_off(int64_t *pause) {
+    task_pause(clock_now() + *pause);
+    *pause = *pause < LONGEST_PAUSE / 2 ? *pause * 2 : LONGEST_PAUSE;
+}
+
+// 0 if the port is open, or now has been.
+static int open_port(void) {
+    if (descriptor_number(&port) >= 0)
+        return 0;
+    descriptor_close(&port);
+    int error = listener_open(&port);
+    if (!error)
+        listener_announce(&port);
+    return error;
+}
+
 static void serve_client(struct connection *connection) {
     exchange_run(connection, routes_answer);
 }
 
-static void serve(void *unused) {
+static void accept_clients(void) {
+    if (is_finishing)
+        task_pause(clock_now() + FIRST_PAUSE);
+    else if (task_wait(&port, POLLIN, NEVER) && !is_finishing && descriptor_number(&port) >= 0)
+        connection_accept(&port, serve_client);
+}
+
+static void take_in_members(void *unused) {
     (void)unused;
-    for (;;) {
-        if (descriptor_number(&port) < 0) {
-            descriptor_close(&port);
-            if (listener_open(&port))
-                task_pause(clock_now() + RETRY_PAUSE);
-        } else if (task_wait(&port, POLLIN, NEVER)) {
-            connection_accept(&port, serve_client);
+    leader_run(&rendezvous);
+    is_leading = false;
+    task_wake(keeper);
+}
+
+static void lead(void) {
+    int error = open_port();
+    // A worker may lack the right to this address, which another member has. It gives way once.
+    if (error == EACCES && !has_stood_down && !has_complained) {
+        has_stood_down = true;
+        descriptor_close(&rendezvous);
+        task_sleep(clock_now() + LONGEST_PAUSE);
+        return;
+    }
+    is_leading = task_start(take_in_members, NULL);
+    for (int64_t pause = FIRST_PAUSE; is_leading;) {
+        if (!(error = open_port())) {
+            pause = FIRST_PAUSE;
+            accept_clients();
+            continue;
         }
+        if (pause == LONGEST_PAUSE)
+            complain(strerror(error));
+        back_off(&pause);
+    }
+    descriptor_close(&port);
+    descriptor_close(&rendezvous);
+}
+
+// For a process that can't be in the group. `obstacle` says why, or is NULL.
+static void serve_alone(const char *obstacle) {
+    int error = open_port();
+    if (error)
+        complain(error == EADDRINUSE && obstacle ? obstacle : strerror(error));
+    while (descriptor_number(&port) >= 0)
+        accept_clients();
+    descriptor_close(&port);
+}
+
+static void defer_to_others(uid_t former_user) {
+    struct card own = card_own();
+    int faults = card_is_wrapper(&own) + 2 * (former_user == 0 && KERNEL(geteuid) != 0);
+    task_sleep(clock_now() + faults * DEFERENCE);
+}
+
+static enum admission follow(void) {
+    struct ucred leader = kin_peer(&to_leader.socket);
+    enum admission admission = admission_seek(&to_leader, kin_is_trusted(leader));
+    if (admission == ADMISSION_GRANTED)
+        member_run(&to_leader);
+    channel_close(&to_leader);
+    if (admission == ADMISSION_GRANTED) {
+        defer_to_others(leader.uid);
+    } else if (admission != ADMISSION_BROKEN) {
+        char obstacle[128];
+        snprintf(obstacle, sizeof obstacle, "it is in use by process %d, %s", leader.pid,
+                 admission == ADMISSION_STRANGER ? "of another user"
+                                                 : "which has other token or https settings");
+        serve_alone(obstacle);
+    }
+    return admission;
+}
+
+static void keep_serving(void *unused) {
+    (void)unused;
+    for (int64_t pause = FIRST_PAUSE;; role = rendezvous_try(&to_leader, &rendezvous)) {
+        enum admission admission = role == RENDEZVOUS_MEMBER ? follow() : ADMISSION_BROKEN;
+        if (admission == ADMISSION_GRANTED) {
+            pause = FIRST_PAUSE;
+            continue;
+        }
+        if (role == RENDEZVOUS_LEADER) {
+            lead();
+            pause = FIRST_PAUSE;
+        } else if (admission != ADMISSION_BROKEN) {
+            pause = LONGEST_PAUSE;
+        } else if (role == RENDEZVOUS_ALONE || pause == LONGEST_PAUSE) {
+            serve_alone(NULL);
+        }
+        back_off(&pause);
     }
 }
 
-bool server_begin(void) {
-    int error = listener_open(&port);
+// So that the port is open, or the line printed, before the host's main begins. A leader that is
+// dying gives up the name and the port a moment apart.
+static void open_port_at_load(void) {
+    int error = open_port();
+    for (int attempt = 1; error == EADDRINUSE && attempt < ATTEMPTS_AT_LOAD; attempt++) {
+        task_pause(clock_now() + FIRST_PAUSE);
+        error = open_port();
+    }
     if (error)
-        listener_complain(strerror(error));
-    else
-        listener_announce(&port);
-    task_start(serve, NULL);
+        complain(strerror(error));
+}
+
+bool server_begin(void) {
+    bool is_at_load = !has_begun;
+    has_begun = true;
+    role = rendezvous_try(&to_leader, &rendezvous);
+    if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
+        open_port_at_load();
+    if ((keeper = task_start(keep_serving, NULL)))
+        return role == RENDEZVOUS_MEMBER;
+    complain(strerror(ENOMEM));
+    channel_close(&to_leader);
+    descriptor_close(&port);
+    descriptor_close(&rendezvous);
     return false;
 }
 
 bool server_has_unfinished_work(void) {
-    return connection_busy_count() > 0;
+    return connection_busy_count() > 0 || member_timed_count() > 0;
 }
 
 void server_finish(void) {
+    is_finishing = true;
     while (server_has_unfinished_work()) {
         connection_hurry_all();
-        task_pause(clock_now() + MILLISECOND);
+        member_hurry_all();
+        task_pause(clock_now() + FINISH_PAUSE);
     }
+    is_finishing = false;
 }

@@ -154,5 +154,8 @@ struct profile *combine(struct gathering *gathering, const struct profile_shape 
     if (whole && gathering->unasked > 0)
         profile_add_comment(whole, "%zu processes are left out: there was no room for more",
                             gathering->unasked);
+    if (whole && roster_is_full)
+        profile_add_comment(whole, "some processes could not join: the one that holds the port is "
+                                   "short of descriptors (ulimit -n) or memory");
     return allocator->failed ? NULL : whole;
 }

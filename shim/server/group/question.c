@@ -13,7 +13,6 @@
 #include <string.h>
 
 #define NOT_UNDERSTOOD "the question was not understood"
-#define NO_MEMORY "there is no memory for the answer"
 #define LONGEST_DURATION (1440 * MINUTE)
 
 enum { LONGEST_TITLE = 1024 };
@@ -57,7 +56,7 @@ static void answer_profile(struct question_work *work, const struct asked *asked
     if (!kind->name)
         work->refusal = NOT_UNDERSTOOD;
     else if (!(work->profile = report_take(kind, &request)))
-        work->refusal = NO_MEMORY;
+        work->refusal = QUESTION_NO_MEMORY;
 }
 
 static void answer_threads(struct question_work *work, const struct asked *asked) {
@@ -162,5 +161,5 @@ void question_answer(struct question_work *work, const struct question *question
     else
         answerers[question->topic](work, &(struct asked){question, details, details_size});
     if (work->arena->allocator.failed)
-        work->refusal = NO_MEMORY;
+        work->refusal = QUESTION_NO_MEMORY;
 }

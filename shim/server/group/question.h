@@ -3,6 +3,8 @@
 
 #include "shim/report/report.h"
 
+#define QUESTION_NO_MEMORY "there is no memory for the answer"
+
 // Where an answer is a list of fields, each is text that ends in a NUL.
 enum question_topic {
     QUESTION_PROFILE,

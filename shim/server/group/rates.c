@@ -1,5 +1,7 @@
 #include "shim/server/group/rates.h"
 
+#include "shim/report/report.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,6 +19,7 @@ void rates_apply(const struct rates *rates) {
         if (change.time > applied.rows[i].time && is_valid(&settings_table[i], change.value)) {
             applied.rows[i] = change;
             *settings_table[i].number = change.value;
+            report_apply_settings();
         }
     }
 }

@@ -4,6 +4,7 @@
 
 #include <fnmatch.h>
 
+SERVER_STATE bool roster_is_full;
 static SERVER_STATE struct member *members;
 
 struct member *roster_first(void) {

@@ -18,6 +18,9 @@ struct selection {
     const char *glob; // of the program's name
 };
 
+// True while processes wait to join, for whom there is no descriptor or memory.
+extern bool roster_is_full;
+
 // Through `next`, with those that are not admitted yet. Any of them may go at a yield.
 SERVER_ONLY struct member *roster_first(void);
 SERVER_ONLY void roster_add(struct member *member);

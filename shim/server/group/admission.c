@@ -1,0 +1,144 @@
+#include "shim/server/group/admission.h"
+
+#include "shim/base/local.h"
+#include "shim/server/group/kin.h"
+#include "shim/server/group/rates.h"
+#include "shim/server/group/siphash.h"
+#include "shim/server/token.h"
+
+#include <string.h>
+
+// A trusted peer may take as long as it likes: it may have been stopped.
+#define STRANGER_TIME (3 * SECOND)
+
+enum { RANDOM_WITHOUT_WAITING = 1 };
+
+// A proof by one side is of no use to the other.
+enum side { LEADER = 1, MEMBER };
+
+struct secret {
+    uint64_t is_known;
+    struct siphash_key key;
+};
+
+struct hello {
+    struct card card;
+    struct siphash_key nonce;
+};
+
+struct challenge {
+    struct siphash_key nonce;
+    uint64_t secret_proof;
+};
+
+struct response {
+    uint64_t secret_proof, guard_proof;
+};
+
+// All but the outcome is zero unless it is granted.
+struct verdict {
+    uint64_t outcome, guard_proof;
+    struct secret secret;
+    struct rates rates;
+};
+
+struct meeting {
+    struct hello hello;
+    struct challenge challenge;
+};
+
+static struct secret secret;
+
+// False if the bits could be guessed, which a nonce can bear and a secret can't.
+static bool draw(struct siphash_key *key) {
+    *key = (struct siphash_key){{local_random(), local_random()}};
+    return KERNEL(getrandom, key, sizeof *key, RANDOM_WITHOUT_WAITING) == sizeof *key;
+}
+
+static uint64_t prove(struct siphash_key key, enum side side, const struct meeting *meeting) {
+    const struct siphash_key said[] = {meeting->hello.nonce, meeting->challenge.nonce, {{side}}};
+    return siphash(key, said, sizeof said);
+}
+
+static bool proves_secret(uint64_t proof, enum side side, const struct meeting *meeting) {
+    return secret.is_known && proof == prove(secret.key, side, meeting);
+}
+
+static struct siphash_key stir_in(struct siphash_key key, const char *bytes, size_t size) {
+    struct siphash_key other = {{key.words[0], ~key.words[1]}};
+    return (struct siphash_key){{siphash(key, bytes, size), siphash(other, bytes, size)}};
+}
+
+static struct siphash_key guard_key(void) {
+    size_t size;
+    const char *token = token_secret(&size);
+    const char *certificate = settings.tls_cert ? settings.tls_cert : "";
+    return stir_in(stir_in((struct siphash_key){0}, token, size), certificate, strlen(certificate));
+}
+
+static int64_t deadline_for(bool is_trusted) {
+    return is_trusted ? NEVER : clock_now() + STRANGER_TIME;
+}
+
+static struct verdict judge(const struct meeting *meeting, const struct response *response,
+                            bool is_trusted) {
+    if (!is_trusted && !proves_secret(response->secret_proof, MEMBER, meeting))
+        return (struct verdict){.outcome = ADMISSION_STRANGER};
+    if (response->guard_proof != prove(guard_key(), MEMBER, meeting))
+        return (struct verdict){.outcome = ADMISSION_OTHER_GUARD};
+    return (struct verdict){ADMISSION_GRANTED, prove(guard_key(), LEADER, meeting), secret,
+                            *rates_of_group()};
+}
+
+bool admission_grant(struct member *member, bool is_trusted) {
+    struct channel *channel = &member->channel;
+    int64_t deadline = deadline_for(is_trusted);
+    struct meeting meeting;
+    struct response response;
+    if (!channel_expect(channel, CHANNEL_HELLO, &meeting.hello, sizeof meeting.hello, deadline))
+        return false;
+    if (!secret.is_known)
+        secret.is_known = draw(&secret.key);
+    draw(&meeting.challenge.nonce);
+    meeting.challenge.secret_proof = prove(secret.key, LEADER, &meeting);
+    channel_send(channel, CHANNEL_CHALLENGE, 0, &meeting.challenge, sizeof meeting.challenge);
+    if (!channel_expect(channel, CHANNEL_RESPONSE, &response, sizeof response, deadline))
+        return false;
+
+    pid_t pid = kin_peer(&channel->socket).pid;
+    member->card = meeting.hello.card;
+    member->card.name[sizeof member->card.name - 1] = '\0';
+    if (pid > 0)
+        member->card.pid = pid;
+    struct verdict verdict = judge(&meeting, &response, is_trusted);
+    return channel_send(channel, CHANNEL_VERDICT, 0, &verdict, sizeof verdict) &&
+           verdict.outcome == ADMISSION_GRANTED;
+}
+
+enum admission admission_seek(struct channel *channel, bool is_trusted) {
+    int64_t deadline = deadline_for(is_trusted);
+    struct meeting meeting = {.hello.card = card_own()};
+    draw(&meeting.hello.nonce);
+    channel_send(channel, CHANNEL_HELLO, 0, &meeting.hello, sizeof meeting.hello);
+    if (!channel_expect(channel, CHANNEL_CHALLENGE, &meeting.challenge, sizeof meeting.challenge,
+                        deadline))
+        return ADMISSION_BROKEN;
+    if (!is_trusted && !proves_secret(meeting.challenge.secret_proof, LEADER, &meeting))
+        return ADMISSION_STRANGER;
+
+    struct response response = {prove(secret.key, MEMBER, &meeting),
+                                prove(guard_key(), MEMBER, &meeting)};
+    struct verdict verdict;
+    channel_send(channel, CHANNEL_RESPONSE, 0, &response, sizeof response);
+    if (!channel_expect(channel, CHANNEL_VERDICT, &verdict, sizeof verdict, NEVER))
+        return ADMISSION_BROKEN;
+    if (verdict.outcome == ADMISSION_STRANGER)
+        return ADMISSION_STRANGER;
+    if (verdict.outcome != ADMISSION_GRANTED ||
+        verdict.guard_proof != prove(guard_key(), LEADER, &meeting))
+        return ADMISSION_OTHER_GUARD;
+    secret = verdict.secret;
+    rates_apply(&verdict.rates);
+    rates_remember(&verdict.rates);
+    return ADMISSION_GRANTED;
+}

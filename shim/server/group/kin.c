@@ -1,0 +1,66 @@
+#include "shim/server/group/kin.h"
+
+#include "shim/base/file.h"
+#include "shim/process/self.h"
+#include "shim/server/group/roster.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_GENERATIONS = 64 };
+
+struct status {
+    pid_t pid, parent;
+    uid_t user; // the effective one
+};
+
+struct ucred kin_peer(struct descriptor *socket) {
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(descriptor_number(socket), SOL_SOCKET, SO_PEERCRED, &peer,
+               &(socklen_t){sizeof peer});
+    return peer;
+}
+
+static long read_field(const char *text, const char *name, int column) {
+    char *next = strstr(text, name);
+    long value = -1;
+    for (next = next ? next + strlen(name) : NULL; next && column-- >= 0;)
+        value = strtol(next, &next, 10);
+    return value;
+}
+
+// Of this process if `pid` is 0. All -1 if it can't be read.
+static struct status read_status(pid_t pid) {
+    char path[sizeof "/proc/-2147483648/status"] = "/proc/self/status", text[512] = "";
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/status", pid);
+    file_read_text(path, text, sizeof text);
+    return (struct status){(pid_t)read_field(text, "\nPid:", 0),
+                           (pid_t)read_field(text, "\nPPid:", 0),
+                           (uid_t)read_field(text, "\nUid:", 1)};
+}
+
+static bool is_in_group(pid_t pid) {
+    for (struct member *member = roster_first(); member; member = member->next)
+        if (member->is_admitted && kin_peer(&member->channel.socket).pid == pid)
+            return true;
+    return pid == self.id;
+}
+
+bool kin_is_trusted(struct ucred peer) {
+    if (peer.uid == 0 || peer.uid == (uid_t)KERNEL(geteuid))
+        return true;
+    // /proc may be of another namespace, and the peer's pid may have passed to another process.
+    struct status ours = read_status(0), theirs = read_status(peer.pid);
+    if (peer.pid <= 0 || ours.pid != self.id || theirs.pid != peer.pid || theirs.user != peer.uid)
+        return false;
+    for (int i = 0; i < MOST_GENERATIONS && ours.parent > 0; i++, ours = read_status(ours.parent))
+        if (ours.parent == peer.pid)
+            return true;
+    for (int i = 0; i < MOST_GENERATIONS && theirs.parent > 0;
+         i++, theirs = read_status(theirs.parent))
+        if (is_in_group(theirs.parent))
+            return true;
+    return false;
+}

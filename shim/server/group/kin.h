@@ -1,0 +1,13 @@
+// Whether the kernel vouches for the process at the other end of a Unix socket.
+#pragma once
+
+#include "shim/base/descriptor.h"
+
+#include <sys/socket.h>
+
+// Its user and its pid, which is 0 if it is in a namespace that we can't see into.
+SERVER_ONLY struct ucred kin_peer(struct descriptor *socket);
+
+// True of our own user and of root, of this process's ancestors, and of the descendants of this
+// process or of one that it leads.
+SERVER_ONLY bool kin_is_trusted(struct ucred peer);

@@ -1,0 +1,125 @@
+#include "shim/server/group/member.h"
+
+#include "encoder/pprof.h"
+#include "shim/base/pages.h"
+#include "shim/server/group/question.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+// More than a leader's connections can ask at once.
+enum { MOST_JOBS = 512 };
+
+struct job {
+    struct job *next;
+    struct channel *channel; // NULL once the leader is gone
+    struct task *task;
+    uint64_t call;
+    bool is_last_word; // this process is leaving
+    struct question question;
+    size_t details_size;
+    alignas(max_align_t) char details[];
+};
+
+static SERVER_STATE struct job *jobs;
+static SERVER_STATE size_t job_count;
+static SERVER_STATE _Atomic int timed_count;
+
+static bool send_frame(struct job *job, enum channel_kind kind, const char *bytes, size_t size) {
+    return job->channel && channel_send(job->channel, kind, job->call, bytes, size) &&
+           channel_drain(job->channel);
+}
+
+static bool send_parts(struct job *job, enum channel_kind last, const char *bytes, size_t size) {
+    for (; size > CHANNEL_LARGEST_FRAME; size -= CHANNEL_LARGEST_FRAME) {
+        if (!send_frame(job, CHANNEL_PART, bytes, CHANNEL_LARGEST_FRAME))
+            return false;
+        bytes += CHANNEL_LARGEST_FRAME;
+    }
+    return send_frame(job, last, bytes, size);
+}
+
+static bool send_ahead(void *job, const void *bytes, size_t size) {
+    return send_parts(job, CHANNEL_PART, bytes, size);
+}
+
+static void run_job(void *argument) {
+    struct job *job = argument;
+    struct arena arena;
+    arena_start(&arena);
+    struct question_work work = {&arena, send_ahead, .context = job};
+    question_answer(&work, &job->question, job->details, job->details_size);
+    // A script may run thousands of commands in one profile. Those with no samples say nothing.
+    if (!work.refusal && work.profile && !(job->is_last_word && work.profile->sample_count == 0))
+        pprof_write_member(&work.bytes, work.profile);
+    const char *refusal = arena.allocator.failed ? QUESTION_NO_MEMORY : work.refusal;
+    if (refusal)
+        send_frame(job, CHANNEL_REFUSAL, refusal, strlen(refusal));
+    else
+        send_parts(job, CHANNEL_END, work.bytes.bytes, work.bytes.size);
+    arena_release(&arena);
+
+    struct job **link = &jobs;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    job_count--;
+    timed_count -= job->question.duration > 0;
+    pages_unmap(job, sizeof *job + job->details_size);
+}
+
+static bool start_job(struct channel *channel, const struct channel_frame *frame) {
+    if (frame->size < sizeof(struct question) || job_count == MOST_JOBS)
+        return false;
+    size_t details_size = frame->size - sizeof(struct question);
+    struct job *job = pages_map(sizeof *job + details_size, PAGES_NOT_INHERITED);
+    if (!job)
+        return false;
+    *job = (struct job){jobs, channel, task_start(run_job, job), frame->call,
+                        .details_size = details_size};
+    if (!job->task) {
+        pages_unmap(job, sizeof *job + details_size);
+        return false;
+    }
+    memcpy(&job->question, frame->bytes, sizeof job->question);
+    memcpy(job->details, frame->bytes + sizeof job->question, details_size);
+    jobs = job;
+    job_count++;
+    timed_count += job->question.duration > 0;
+    return true;
+}
+
+static void hurry_call(uint64_t call) {
+    for (struct job *job = jobs; job; job = job->next)
+        if (job->channel && job->call == call)
+            task_hurry(job->task);
+}
+
+void member_run(struct channel *channel) {
+    for (struct channel_frame frame; channel_receive(channel, &frame, NEVER); task_pace()) {
+        if (frame.kind == CHANNEL_ASK && !start_job(channel, &frame))
+            channel_send(channel, CHANNEL_REFUSAL, frame.call, QUESTION_NO_MEMORY,
+                         strlen(QUESTION_NO_MEMORY));
+        else if (frame.kind == CHANNEL_HURRY)
+            hurry_call(frame.call);
+        else if (frame.kind == CHANNEL_PING)
+            channel_send(channel, CHANNEL_PONG, 0, NULL, 0);
+    }
+    for (struct job *job = jobs; job; job = job->next) {
+        job->channel = NULL;
+        task_hurry(job->task);
+    }
+}
+
+int member_timed_count(void) {
+    return timed_count;
+}
+
+void member_hurry_all(void) {
+    for (struct job *job = jobs; job; job = job->next) {
+        if (job->question.duration > 0 && !job->is_last_word) {
+            job->is_last_word = true;
+            task_hurry(job->task);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+// A member's end of the group: a task for each question from the leader. A member listens on
+// nothing, so only the leader that it accepted can read it.
+#pragma once
+
+#include "shim/server/group/channel.h"
+
+// Answers until the channel breaks. Tasks may look at `channel` after that, so it must stay put.
+SERVER_ONLY void member_run(struct channel *channel);
+
+// How many timed questions are still to be answered.
+SIGNAL_SAFE int member_timed_count(void);
+
+// Has them answered now, since this process is leaving.
+SERVER_ONLY void member_hurry_all(void);
