@@ -25,6 +25,7 @@
 #define LONGEST_PAUSE SECOND
 // How long a poor choice of leader holds back, so that a better one wins.
 #define DEFERENCE (15 * MILLISECOND)
+#define VERDICT_PATIENCE (250 * MILLISECOND)
 // How often an exit looks whether the requests have been answered.
 #define FINISH_PAUSE (200 * MICROSECOND)
 
@@ -34,7 +35,7 @@ static SERVER_STATE struct descriptor port, rendezvous;
 static SERVER_STATE struct channel to_leader;
 static SERVER_STATE enum rendezvous_role role;
 static SERVER_STATE struct task *keeper; // runs keep_serving
-static SERVER_STATE bool is_leading, is_finishing, has_stood_down;
+static SERVER_STATE bool is_leading, is_finishing, has_stood_down, has_met_leader;
 
 // A forked child does not repeat its parent's line.
 static bool has_begun, has_complained;
@@ -138,6 +139,7 @@ static void defer_to_others(uid_t former_user) {
 static enum admission follow(void) {
     struct ucred leader = kin_peer(&to_leader.socket);
     enum admission admission = admission_seek(&to_leader, kin_is_trusted(leader));
+    has_met_leader = true;
     if (admission == ADMISSION_GRANTED)
         member_run(&to_leader);
     channel_close(&to_leader);
@@ -185,14 +187,26 @@ static void open_port_at_load(void) {
         complain(strerror(error));
 }
 
+// A line about a refusal is best printed by the host's thread at load: the server thread may have
+// no right to open its stderr. So where a refusal is likely, the start waits briefly to hear of it.
+static void await_verdict_at_load(void) {
+    if (kin_is_close(kin_peer(&to_leader.socket)))
+        return;
+    for (int64_t end = clock_now() + VERDICT_PATIENCE; !has_met_leader && clock_now() < end;)
+        task_pause(clock_now() + FIRST_PAUSE);
+}
+
 bool server_begin(void) {
     bool is_at_load = !has_begun;
     has_begun = true;
     role = rendezvous_try(&to_leader, &rendezvous);
     if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
         open_port_at_load();
-    if ((keeper = task_start(keep_serving, NULL)))
-        return role == RENDEZVOUS_MEMBER;
+    if ((keeper = task_start(keep_serving, NULL))) {
+        if (is_at_load && role == RENDEZVOUS_MEMBER)
+            await_verdict_at_load();
+        return role == RENDEZVOUS_MEMBER && !has_complained;
+    }
     complain(strerror(ENOMEM));
     channel_close(&to_leader);
     descriptor_close(&port);

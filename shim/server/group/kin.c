@@ -48,8 +48,8 @@ static bool is_in_group(pid_t pid) {
     return pid == self.id;
 }
 
-bool kin_is_trusted(struct ucred peer) {
-    if (peer.uid == 0 || peer.uid == (uid_t)KERNEL(geteuid))
+bool kin_is_close(struct ucred peer) {
+    if (peer.uid == (uid_t)KERNEL(geteuid))
         return true;
     // /proc may be of another namespace, and the peer's pid may have passed to another process.
     struct status ours = read_status(0), theirs = read_status(peer.pid);
@@ -63,4 +63,8 @@ bool kin_is_trusted(struct ucred peer) {
         if (is_in_group(theirs.parent))
             return true;
     return false;
+}
+
+bool kin_is_trusted(struct ucred peer) {
+    return peer.uid == 0 || kin_is_close(peer);
 }
