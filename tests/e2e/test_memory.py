@@ -36,7 +36,7 @@ def test_a_planted_arena_leak_is_mmap_s_top_entry_and_not_in_the_heap(spiked):
     assert top(mapped) == "leak_arenas"
     assert mapped.flat("inuse_space")["leak_arenas"] == 48 * MIB
     assert mapped.flat("inuse_objects")["leak_arenas"] == 12
-    assert spiked.profile("mmap?debug=1").total("inuse_space") == mapped.total("inuse_space")
+    assert spiked.profile("mmap?debug=1").total("space") == mapped.total("inuse_space")
     assert not spiked.profile("heap").where("leak_arenas").samples
 
 
@@ -48,7 +48,7 @@ def test_a_passing_spike_is_in_peak_and_not_in_heap(spiked):
     assert peak.flat()["churn"] == 0
     assert heap.flat("inuse_space")["spike"] == 0
     assert any(re.search(r"\d\d:\d\d:\d\d| ago", comment) for comment in peak.comments)
-    assert spiked.profile("peak?debug=1").total("inuse_space") == pytest.approx(peak.total(), 0.01)
+    assert spiked.profile("peak?debug=1").total("space") == pytest.approx(peak.total(), 0.01)
 
 
 def test_peak_is_exact_at_a_rate_of_1_and_follows_a_new_high():

@@ -9,13 +9,15 @@
 enum { BLOCK = 50000, SPIKE_BLOCKS = 4000, LEAKED_BLOCKS = 1000 };
 static const int WRITABLE = PROT_READ | PROT_WRITE;
 
-__attribute__((always_inline)) static inline char *map(void *at, size_t size, int protection,
-                                                       int flags) {
-    void *start = mmap(at, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+static char *checked(void *start) {
     if (start == MAP_FAILED)
         err(1, "mmap");
     return start;
 }
+
+// Not a function: even inlined, that would be the leaf of every stack.
+#define map(at, size, protection, flags)                                                           \
+    checked(mmap(at, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | (flags), -1, 0))
 
 static void *last;
 
