@@ -19,11 +19,12 @@ struct thread {
     enum state state;
     uint32_t proc;
     uint32_t wait_stack;
+    int64_t wait_start;
     char name[TRACE_NAME_SIZE + 1];
     bool is_renamed; // and the trace doesn't say so yet
 
     // Each generation starts these again.
-    bool has_status;
+    bool has_records, has_status;
     uint64_t sequence;
     struct trace_batch batch;
 };
@@ -84,6 +85,10 @@ static struct thread *add_thread(struct trace *trace, uint32_t id) {
 
 static bool is_alive(const struct thread *thread) {
     return thread->state != UNBORN && thread->state != DEAD;
+}
+
+static bool is_waiting(const struct thread *thread) {
+    return thread->state == WAITING || thread->state == IN_SYSCALL;
 }
 
 // An event that is late is written as soon as it can be.
@@ -178,7 +183,7 @@ static bool run(struct trace *trace, struct thread *thread) {
 
 // As run, for records that a thread can also make in the course of a wait.
 static bool appear(struct trace *trace, struct thread *thread) {
-    if (thread->state != WAITING && thread->state != IN_SYSCALL)
+    if (!is_waiting(thread))
         return run(trace, thread);
     declare(trace, thread);
     return true;
@@ -196,6 +201,7 @@ static void start_wait(struct trace *trace, struct thread *thread,
         EMIT(trace, thread, SYSCALL_BEGIN, ++trace->procs[thread->proc - 1].sequence, stack);
     thread->state = reason ? WAITING : IN_SYSCALL;
     thread->wait_stack = record->stack;
+    thread->wait_start = record->time;
 }
 
 static void destroy(struct trace *trace, struct thread *thread) {
@@ -285,6 +291,8 @@ static void write_record(struct trace *trace, const struct trace_record *records
             destroy(trace, thread);
         break;
     case TRACE_WAIT:
+        if (is_waiting(thread) && record->time <= thread->wait_start)
+            break;
         if (run(trace, thread) && !links[place].is_left_out)
             start_wait(trace, thread, record);
         break;
@@ -311,6 +319,8 @@ static void meet_threads(struct trace *trace, const struct trace_generation *gen
     for (size_t i = 0; i < generation->count; i++) {
         const struct trace_record *record = &generation->records[i];
         struct thread *thread = add_thread(trace, record->thread);
+        if (thread)
+            thread->has_records = true;
         if (thread && record->kind == TRACE_NAME && !thread->name[0])
             rename_thread(thread, record->name);
         allocator_pace_at(trace->allocator, i);
@@ -324,7 +334,7 @@ static void retire_threads(struct trace *trace) {
     for (size_t i = 0; i < trace->thread_count; i++) {
         struct thread old = trace->threads[i];
         trace_wire_flush(&trace->wire, &old.batch, old.id);
-        old.has_status = false;
+        old.has_records = old.has_status = false;
         old.sequence = 0;
         old.batch = (struct trace_batch){0};
         uint32_t *place = is_alive(&old) ? table_put(&trace->places, old.id) : NULL;
@@ -360,8 +370,13 @@ void trace_write(struct buffer *out, struct trace *trace, struct trace_generatio
     }
 
     advance(trace, generation->end);
-    for (size_t i = 0; generation->is_last && i < trace->thread_count; i++)
-        end_wait(trace, &trace->threads[i]);
+    for (size_t i = 0; i < trace->thread_count; i++) {
+        struct thread *thread = &trace->threads[i];
+        if (generation->is_roll_call && !thread->has_records && run(trace, thread))
+            destroy(trace, thread);
+        if (generation->is_last)
+            end_wait(trace, thread);
+    }
     // The trace lasts until its last event, even if nothing happened.
     EMIT(trace, &trace->ours, PROC_STATUS, 0, PROC_RUNNING);
     trace_wire_flush(&trace->wire, &trace->ours.batch, OUR_ID);

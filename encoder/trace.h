@@ -14,7 +14,7 @@ enum trace_kind {
     TRACE_CREATE,   // it is about to create the thread that starts with the same `object`
     TRACE_START,    // it is new
     TRACE_EXIT,     // it is gone
-    TRACE_WAIT,     // it starts to wait, for `reason`
+    TRACE_WAIT,     // it starts to wait, for `reason`; saying so again changes nothing
     TRACE_RESUME,   // its wait is over, by a wake of `object` unless that is 0
     TRACE_WAKE_ONE, // it is about to let a waiter on `object` go on
     TRACE_WAKE_ALL,
@@ -62,7 +62,8 @@ struct trace_generation {
     size_t count;
     // Later records only help to pair waits with their wakers, and are to be given again.
     int64_t end;
-    bool is_last; // ends every open wait, so that it counts in the profiles
+    bool is_last;      // ends every open wait, so that it counts in the profiles
+    bool is_roll_call; // every living thread has a record here, so any other is gone
     // The viewer needs about 2 KB a wait. Past this many the shortest are left out, with a note.
     size_t most_waits;
     const char *const *notes;
