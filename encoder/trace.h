@@ -74,12 +74,15 @@ struct trace_generation {
     size_t used, waits;
 };
 
+// The first bytes of the file.
+extern const char trace_header[16];
+
 struct trace;
 
 // A trace that begins at `start`, or NULL. It takes memory by the most threads alive at once.
 struct trace *trace_create(struct allocator *allocator, const struct trace_source *source,
                            int64_t start);
 
-// Appends the next generation, after the file's header if it is the first. Working memory comes
-// from the buffer's allocator. If that or the trace's own has failed, the trace can't go on.
+// Appends the next generation. Working memory comes from the buffer's allocator. If that or the
+// trace's own has failed, the trace can't go on.
 void trace_write(struct buffer *out, struct trace *trace, struct trace_generation *generation);

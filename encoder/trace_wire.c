@@ -19,7 +19,7 @@ enum { LARGEST_ENTRY = 1 + MOST_NUMBERS * VARINT_LARGEST, TICKS_A_SECOND = 10000
 #define MADE_UP_PC (UINT64_C(1) << 62)
 enum { INLINED_PC_SHIFT = 54 };
 
-static const char HEADER[16] = "go 1.22 trace";
+const char trace_header[16] = "go 1.22 trace";
 
 static const uint8_t ARGUMENT_COUNTS[] = {
     [TRACE_EVENT_PROC_START] = 2,    [TRACE_EVENT_PROC_STATUS] = 2, [TRACE_EVENT_GO_CREATE] = 3,
@@ -76,8 +76,6 @@ void trace_wire_start(struct trace_wire *wire, struct buffer *out, uint64_t gene
         .stack_ids.allocator = out->allocator,
         .name_ids.allocator = out->allocator,
     };
-    if (generation == 1)
-        buffer_append(out, HEADER, sizeof HEADER);
     struct trace_batch batch = {0};
     prepare(wire, &batch, NO_THREAD);
     append(&batch.payload, FREQUENCY, (uint64_t[]){TICKS_A_SECOND}, 1);

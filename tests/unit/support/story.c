@@ -96,6 +96,7 @@ void story_write(struct buffer *out, uint64_t seed, size_t steps) {
     struct trace_source source = story_source(out->allocator);
     struct trace *trace = trace_create(out->allocator, &source, START);
     story.records = allocator_array(out->allocator, 3 * steps, sizeof *story.records);
+    buffer_append(out, trace_header, sizeof trace_header);
     for (size_t done = 0; done < steps && !out->allocator->failed;) {
         for (size_t count = below(&story, steps / 2); count-- > 0 && done < steps; done++)
             step(&story);
