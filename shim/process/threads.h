@@ -52,7 +52,12 @@ struct thread {
     // Written by the thread's hooks. The serial number is odd during a change.
     _Atomic unsigned wait_serial;
     struct thread_wait wait;
-    struct trace_buffer *trace;
+
+    // The server's, while it traces: for finding waits that no hook sees.
+    struct thread_stall {
+        int64_t looked, cpu_time; // when it last looked, and what the thread's clock read
+        int64_t since;            // 0 unless the thread is in such a wait
+    } stall;
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
     _Atomic int timer;            // the kernel's id plus 1, or 0

@@ -1,0 +1,118 @@
+#include "shim/profiles/trace_buffers.h"
+
+#include "shim/base/clock.h"
+#include "shim/profiles/trace.h"
+
+#include <stdalign.h>
+
+// A buffer holds what a thread that does nothing but wait can write between several drains.
+enum { BUFFERS = 64, SLOTS = 8192, CACHE_LINE = 64 };
+
+// A slot that stays unfinished this long has lost its writer, to a longjmp out of a handler.
+#define PATIENCE SECOND
+
+struct slot {
+    _Atomic uint64_t finished; // the position that it holds, plus 1
+    struct trace_entry entry;
+};
+
+// Positions only rise. A writer takes one by moving `taken` on, and fills its slot at leisure.
+struct ring {
+    alignas(CACHE_LINE) _Atomic uint64_t taken;
+    _Atomic uint64_t dropped;
+    _Atomic unsigned writers;
+    _Atomic pid_t last_loser;
+
+    _Atomic uint64_t read;
+    int64_t stuck_since;
+};
+
+_Atomic bool trace_on;
+
+static struct ring rings[BUFFERS];
+static struct slot (*slots)[SLOTS];
+static struct tally stacks = {.pool.limit = 16 * MIB};
+
+static void write_entry(size_t number, const struct trace_entry *entry) {
+    struct ring *ring = &rings[number];
+    uint64_t position = ring->taken;
+    do {
+        if ((int64_t)(position - ring->read) >= SLOTS) {
+            ring->last_loser = entry->thread;
+            ring->dropped++;
+            return;
+        }
+    } while (!atomic_compare_exchange_weak(&ring->taken, &position, position + 1));
+    struct slot *slot = &slots[number][position % SLOTS];
+    slot->entry = *entry;
+    atomic_store_explicit(&slot->finished, position + 1, memory_order_release);
+}
+
+void trace_buffers_add(struct trace_entry entry, const frame *frames, size_t depth) {
+    size_t number = (size_t)entry.thread % BUFFERS;
+    // The mirror of trace_buffers_close: one of the two sees the other's store.
+    rings[number].writers++;
+    if (trace_on) {
+        entry.stack = depth ? tally_stack(&stacks, frames, depth) : NULL;
+        write_entry(number, &entry);
+    }
+    rings[number].writers--;
+}
+
+bool trace_buffers_open(void) {
+    if (!slots)
+        slots = pages_map(BUFFERS * sizeof *slots, PAGES_INHERITED);
+    for (struct ring *ring = rings; ring < rings + BUFFERS; ring++) {
+        ring->read = ring->taken;
+        ring->dropped = 0;
+        ring->stuck_since = 0;
+    }
+    return trace_on = slots != NULL;
+}
+
+void trace_buffers_close(void) {
+    trace_on = false;
+    for (const struct ring *ring = rings; ring < rings + BUFFERS; ring++)
+        if (ring->writers)
+            return;
+    pages_unmap(slots, BUFFERS * sizeof *slots);
+    slots = NULL;
+    tally_release(&stacks);
+}
+
+static bool is_abandoned(struct ring *ring, int64_t now) {
+    if (!ring->stuck_since)
+        ring->stuck_since = now;
+    return now - ring->stuck_since > PATIENCE;
+}
+
+static void drain(size_t number, void (*take)(const struct trace_entry *), int64_t now) {
+    struct ring *ring = &rings[number];
+    uint64_t position = ring->read;
+    for (uint64_t end = ring->taken; position < end; position++) {
+        const struct slot *slot = &slots[number][position % SLOTS];
+        if (slot->finished == position + 1)
+            take(&slot->entry);
+        else if (is_abandoned(ring, now))
+            ring->dropped++;
+        else
+            break;
+        ring->stuck_since = 0;
+    }
+    ring->read = position;
+    if (ring->dropped)
+        take(&(struct trace_entry){.time = now,
+                                   .thread = atomic_exchange(&ring->last_loser, 0),
+                                   .kind = TRACE_LOST,
+                                   .object = atomic_exchange(&ring->dropped, 0)});
+}
+
+void trace_buffers_drain(void (*take)(const struct trace_entry *entry)) {
+    int64_t now = clock_now();
+    for (size_t number = 0; number < BUFFERS; number++)
+        drain(number, take, now);
+}
+
+const struct tally_stack *trace_buffers_stack(const frame *frames, size_t depth) {
+    return tally_stack(&stacks, frames, depth);
+}

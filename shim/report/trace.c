@@ -1,0 +1,149 @@
+#include "shim/report/trace.h"
+
+#include "shim/base/settings.h"
+#include "shim/base/task.h"
+#include "shim/profiles/sampler.h"
+#include "shim/profiles/wait.h"
+#include "shim/report/builder.h"
+#include "shim/report/trace_feed.h"
+
+#define GENERATION SECOND
+#define BACKLOG_CHECK (20 * MILLISECOND)
+
+// The viewer takes about 400 MB for this many. A long trace may have more, to be of any use.
+enum { MOST_WAITS = 200000, LEAST_WAITS_A_SECOND = 2000 };
+
+// NULL is a system call.
+static const char *const reasons[WAIT_KINDS] = {
+    [WAIT_MUTEX] = "sync.Mutex.Lock",
+    [WAIT_READ_LOCK] = "sync.RWMutex.RLock",
+    [WAIT_WRITE_LOCK] = "sync.RWMutex.Lock",
+    [WAIT_CONDITION] = "sync.Cond.Wait",
+    [WAIT_SEMAPHORE] = "sync semaphore",
+    [WAIT_BARRIER] = "sync barrier",
+    [WAIT_JOIN] = "sync join",
+    [WAIT_FUTEX] = "sync futex",
+    [WAIT_SLEEP] = "sleep",
+    [WAIT_POLL] = "network",
+    [WAIT_NETWORK] = "network",
+};
+
+struct session {
+    struct trace_subscriber feed;
+    struct trace *trace;
+    struct arena scratch; // of one generation
+    size_t waits_shown;
+    const char *notes[REPORT_MOST_SHORTFALLS + 1];
+    size_t note_count;
+};
+
+static void describe(struct trace_stack *stacks, size_t count, void *context) {
+    struct arena *arena = &((struct session *)context)->scratch;
+    static const struct profile_shape no_columns;
+    struct builder builder = {arena, .profile = profile_create(&arena->allocator, &no_columns)};
+    if (!builder.profile)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct tally_stack *stack = trace_feed_stack(stacks[i].number);
+        builder_note_frames(&builder, stack->frames, stack->depth);
+    }
+    builder_name_frames(&builder);
+    for (size_t i = 0; i < count && !arena->allocator.failed; i++) {
+        const struct tally_stack *stack = trace_feed_stack(stacks[i].number);
+        struct profile_location *frames = ARENA_NEW(arena, struct profile_location, stack->depth);
+        stacks[i].frames = frames;
+        for (size_t depth = 0; frames && depth < stack->depth; depth++) {
+            const struct profile_location *location =
+                builder_location(&builder, stack->frames[depth]);
+            if (location)
+                frames[stacks[i].depth++] = *location;
+        }
+        task_pace();
+    }
+}
+
+// Each generation may show its share of the waits, and what earlier ones have not used.
+static size_t waits_allowed(const struct session *session, int64_t until) {
+    double elapsed = (double)(until - session->feed.start);
+    double share = MOST_WAITS * elapsed / (double)(session->feed.end - session->feed.start + 1);
+    double least = LEAST_WAITS_A_SECOND * elapsed / SECOND;
+    double left = (share > least ? share : least) - (double)session->waits_shown;
+    return left > 0 ? (size_t)left : 0;
+}
+
+// False if there was no memory.
+static bool write_generation(struct buffer *out, struct session *session, int64_t end,
+                             bool is_last) {
+    struct trace_records *records = &session->feed.collected;
+    trace_feed_collect(&session->feed);
+    if (!records->items)
+        return false;
+    struct trace_generation generation = {
+        .records = records->items,
+        .count = records->count,
+        .end = end,
+        .is_last = is_last,
+        .is_roll_call = true,
+        .most_waits = waits_allowed(session, end),
+        .notes = session->notes,
+        .note_count = session->note_count,
+    };
+    trace_write(out, session->trace, &generation);
+    session->note_count = 0;
+    session->waits_shown += generation.waits;
+    records->count -= generation.used;
+    memmove(records->items, records->items + generation.used,
+            records->count * sizeof *records->items);
+    return !out->allocator->failed && !session->feed.arena->allocator.failed;
+}
+
+// Waits until a generation is due. False if it is to be the last.
+static bool await_generation(const struct session *session) {
+    int64_t due = clock_now() + GENERATION;
+    for (int64_t now; (now = clock_now()) < session->feed.end;) {
+        if (now >= due || session->feed.waiting.count >= TRACE_FEED_BACKLOG / 2)
+            return true;
+        int64_t next = now + BACKLOG_CHECK;
+        if (!task_sleep(next < session->feed.end ? next : session->feed.end))
+            break;
+    }
+    return false;
+}
+
+static void stream(struct session *session, trace_sender *send, void *context) {
+    bool goes_on = send(context, trace_header, sizeof trace_header);
+    while (goes_on) {
+        goes_on = await_generation(session);
+        int64_t end = clock_now() - (goes_on ? TRACE_FEED_DELAY : 0);
+        struct buffer out = {.allocator = &session->scratch.allocator};
+        goes_on &= write_generation(&out, session,
+                                    end < session->feed.end ? end : session->feed.end, !goes_on) &&
+                   send(context, out.bytes, out.size);
+        arena_release(&session->scratch);
+    }
+}
+
+const char *trace_report(struct arena *arena, int64_t duration, trace_sender *send, void *context) {
+    int64_t start = clock_now(), hz = settings.cpu_hz;
+    struct session session = {.feed = {.arena = arena, .start = start, .end = start + duration}};
+    arena_start(&session.scratch);
+    session.trace = trace_create(
+        &arena->allocator, &(struct trace_source){reasons, WAIT_KINDS, describe, &session}, start);
+    if (!session.trace || !trace_feed_join(&session.feed))
+        return "There is no memory for a trace";
+
+    struct cpu_recording *samples =
+        hz > 0 ? sampler_begin(SECOND / hz, session.feed.end, false, false) : NULL;
+    session.note_count = report_shortfalls(session.notes);
+    if (!samples)
+        session.notes[session.note_count++] =
+            hz > 0 ? "No CPU samples were asked for: too many profiles are being recorded."
+                   : "CPU sampling is off (PPROF_CPU_HZ is 0).";
+    stream(&session, send, context);
+    if (samples) {
+        sampler_end(samples);
+        cpu_release(samples);
+    }
+    trace_feed_leave(&session.feed);
+    return NULL;
+}

@@ -1,0 +1,220 @@
+#include "shim/report/trace_feed.h"
+
+#include "encoder/support/table.h"
+#include "shim/base/task.h"
+#include "shim/profiles/glimpse.h"
+#include "shim/profiles/heap.h"
+#include "shim/profiles/sampler.h"
+#include "shim/profiles/trace_buffers.h"
+
+#define DRAIN_INTERVAL (10 * MILLISECOND)
+#define LOOK_INTERVAL (50 * MILLISECOND)
+
+// A younger wait may yet turn out too short to be recorded, and then nothing would end it.
+#define SETTLED MILLISECOND
+
+static SERVER_STATE struct {
+    struct task *task;
+    struct trace_subscriber *subscribers;
+    int64_t started, heap_bytes;
+
+    struct arena arena;
+    struct table numbers; // by a stack's address
+    const struct tally_stack **stacks;
+    size_t stack_count, stack_capacity;
+} feed;
+
+static uint32_t number_of(const struct tally_stack *stack) {
+    uint32_t *number = stack ? table_put(&feed.numbers, (uintptr_t)stack) : NULL;
+    if (number && !*number &&
+        allocator_reserve(&feed.arena.allocator, &feed.stacks, &feed.stack_capacity,
+                          feed.stack_count + 1, sizeof(void *))) {
+        feed.stacks[feed.stack_count++] = stack;
+        *number = (uint32_t)feed.stack_count;
+    }
+    return number ? *number : 0;
+}
+
+const struct tally_stack *trace_feed_stack(uint32_t number) {
+    return feed.stacks[number - 1];
+}
+
+// What began before the trace begins with it. A name is of use whenever it is learned.
+static void append(struct trace_subscriber *subscriber, struct trace_records *records,
+                   struct trace_record record) {
+    if (record.time < subscriber->start)
+        record.time = subscriber->start;
+    if ((record.time <= subscriber->end || record.kind == TRACE_NAME) &&
+        allocator_reserve(&subscriber->arena->allocator, &records->items, &records->capacity,
+                          records->count + 1, sizeof record))
+        records->items[records->count++] = record;
+}
+
+static void publish(const struct trace_entry *entry) {
+    struct trace_record record = {entry->time, (uint32_t)entry->thread, entry->kind, entry->reason,
+                                  .object = entry->object};
+    if (entry->kind == TRACE_NAME)
+        memcpy(record.name, entry->name, sizeof record.name);
+    else
+        record.stack = number_of(entry->stack);
+    struct trace_record wait = record;
+    wait.kind = TRACE_WAIT;
+    wait.time = entry->wait_start;
+
+    for (struct trace_subscriber *to = feed.subscribers; to; to = to->next) {
+        if (entry->time < to->start && entry->kind != TRACE_WAIT)
+            continue;
+        if (to->waiting.count >= TRACE_FEED_BACKLOG) {
+            to->lost += entry->kind == TRACE_LOST ? entry->object : 1;
+            continue;
+        }
+        if (entry->kind == TRACE_RESUME && entry->wait_start)
+            append(to, &to->waiting, wait);
+        append(to, &to->waiting, record);
+    }
+}
+
+// A thread whose clock has stood still since the last look, and which is not ready to run, has been
+// waiting all that time.
+static void look_for_stall(struct thread *thread) {
+    struct thread_stall last = thread->stall;
+    if (last.looked < feed.started)
+        last = (struct thread_stall){.cpu_time = -1};
+    struct thread_wait note;
+    struct thread_stall *stall = &thread->stall;
+    stall->looked = clock_now();
+    stall->cpu_time = wait_read_note(thread, &note) ? -1 : clock_cpu(clock_of_thread(thread->id));
+    bool is_still = stall->cpu_time >= 0 && stall->cpu_time == last.cpu_time;
+    stall->since = is_still ? last.since : 0;
+
+    struct trace_entry entry = {.time = last.looked, .thread = thread->id, .kind = TRACE_RESUME};
+    if (last.since && !is_still)
+        publish(&entry);
+    if (last.since || !is_still)
+        return;
+    struct glimpse glimpse;
+    glimpse_take(thread, &glimpse);
+    if (glimpse.is_running)
+        return;
+    stall->since = last.looked;
+    entry.kind = TRACE_WAIT;
+    entry.reason = glimpse.kind;
+    entry.stack = trace_buffers_stack(glimpse.frames, glimpse.depth);
+    publish(&entry);
+}
+
+static void look_for_stalls(void) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (threads_pin(thread)) {
+            look_for_stall(thread);
+            threads_unpin(thread);
+        }
+        task_pace();
+    }
+}
+
+static void drain(void) {
+    trace_buffers_drain(publish);
+    int64_t bytes = heap_live_bytes();
+    if (bytes != feed.heap_bytes && bytes >= 0)
+        publish(&(struct trace_entry){
+            .time = clock_now(), .kind = TRACE_HEAP, .object = (uint64_t)bytes});
+    feed.heap_bytes = bytes;
+}
+
+static void close_feed(void) {
+    trace_buffers_close();
+    arena_release(&feed.arena);
+    memset(&feed, 0, sizeof feed);
+}
+
+static void run(void *unused) {
+    (void)unused;
+    for (int64_t looked = 0; feed.subscribers;) {
+        drain();
+        if (clock_now() - looked >= LOOK_INTERVAL) {
+            looked = clock_now();
+            sampler_tend();
+            look_for_stalls();
+        }
+        task_pause(clock_now() + DRAIN_INTERVAL);
+    }
+    close_feed();
+}
+
+// Says what is so at `time`, which also mends whatever a lost event or a longjmp has left wrong.
+static void survey_thread(struct trace_subscriber *subscriber, const struct thread *thread,
+                          int64_t time) {
+    struct trace_records *records = &subscriber->collected;
+    struct thread_wait note;
+    bool is_noted = wait_read_note(thread, &note);
+    struct glimpse glimpse;
+    glimpse_take(thread, &glimpse);
+
+    struct trace_record record = {.time = time, .thread = (uint32_t)thread->id, .kind = TRACE_NAME};
+    memcpy(record.name, glimpse.name, sizeof record.name);
+    append(subscriber, records, record);
+
+    int64_t since = is_noted ? note.since : thread->stall.since;
+    record = (struct trace_record){.time = time, .thread = record.thread, .kind = TRACE_RESUME};
+    if (!is_noted && (!since || thread->stall.looked < feed.started)) {
+        append(subscriber, records, record);
+    } else if (!glimpse.is_running && clock_now() - since >= SETTLED &&
+               (!glimpse.since || glimpse.since == since)) {
+        record.time = since;
+        record.kind = TRACE_WAIT;
+        record.reason = is_noted ? note.kind : (int)glimpse.kind;
+        record.stack = number_of(trace_buffers_stack(glimpse.frames, glimpse.depth));
+        append(subscriber, records, record);
+    }
+}
+
+static void survey(struct trace_subscriber *subscriber, bool is_first) {
+    sampler_take_census();
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (threads_pin(thread)) {
+            survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
+            threads_unpin(thread);
+        }
+        task_pace();
+    }
+}
+
+void trace_feed_collect(struct trace_subscriber *subscriber) {
+    survey(subscriber, false);
+    drain();
+    struct trace_records *collected = &subscriber->collected;
+    for (size_t i = 0; i < subscriber->waiting.count; i++)
+        append(subscriber, collected, subscriber->waiting.items[i]);
+    subscriber->waiting.count = 0;
+    if (subscriber->lost)
+        append(subscriber, collected,
+               (struct trace_record){.kind = TRACE_LOST, .object = subscriber->lost});
+    subscriber->lost = 0;
+}
+
+bool trace_feed_join(struct trace_subscriber *subscriber) {
+    if (!feed.task) {
+        if (!trace_buffers_open())
+            return false;
+        arena_start(&feed.arena);
+        feed.numbers.allocator = &feed.arena.allocator;
+        feed.started = subscriber->start;
+        if (!(feed.task = task_start(run, NULL))) {
+            close_feed();
+            return false;
+        }
+    }
+    subscriber->next = feed.subscribers;
+    feed.subscribers = subscriber;
+    feed.heap_bytes = -1;
+    survey(subscriber, true);
+    return true;
+}
+
+void trace_feed_leave(struct trace_subscriber *subscriber) {
+    struct trace_subscriber **link = &feed.subscribers;
+    while (*link != subscriber)
+        link = &(*link)->next;
+    *link = subscriber->next;
+}

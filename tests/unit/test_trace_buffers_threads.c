@@ -1,0 +1,83 @@
+#include "shim/profiles/trace_buffers.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <setjmp.h>
+
+#include <cmocka.h>
+
+enum { WRITERS = 3, ENTRIES = 50000, SAME_BUFFER = 1 << 16 };
+
+static uint64_t received, lost, last_of[WRITERS];
+static _Atomic int writers_left;
+
+static void take(const struct trace_entry *entry) {
+    if (entry->kind == TRACE_LOST) {
+        lost += entry->object;
+        return;
+    }
+    uint64_t *last = &last_of[entry->thread / SAME_BUFFER];
+    assert_true(entry->object > *last);
+    assert_int_equal(entry->stack->frames[0], entry->object % 7);
+    *last = entry->object;
+    received++;
+}
+
+static void *write_entries(void *writer) {
+    for (uint64_t i = 1; i <= ENTRIES; i++)
+        trace_buffers_add((struct trace_entry){.thread = 1 + (pid_t)(uintptr_t)writer * SAME_BUFFER,
+                                               .kind = TRACE_SAMPLE,
+                                               .object = i},
+                          &(frame){i % 7}, 1);
+    writers_left--;
+    return NULL;
+}
+
+static void with_writers(void (*step)(void)) {
+    pthread_t threads[WRITERS];
+    writers_left = WRITERS;
+    for (uintptr_t i = 0; i < WRITERS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, write_entries, (void *)i), 0);
+    for (; writers_left; sched_yield())
+        step();
+    for (size_t i = 0; i < WRITERS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void drain(void) {
+    trace_buffers_drain(take);
+}
+
+static void test_every_entry_arrives_in_order_or_is_counted(void **state) {
+    (void)state;
+    assert_true(trace_buffers_open());
+    with_writers(drain);
+    drain();
+    trace_buffers_close();
+    assert_true(received > 0);
+    assert_int_equal(received + lost, WRITERS * ENTRIES);
+}
+
+static void open_and_close(void) {
+    assert_true(trace_buffers_open());
+    sched_yield();
+    trace_buffers_close();
+}
+
+static void test_closing_never_takes_memory_from_under_a_writer(void **state) {
+    (void)state;
+    with_writers(open_and_close);
+    received = 0;
+    assert_true(trace_buffers_open());
+    drain();
+    trace_buffers_close();
+    assert_int_equal(received, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_entry_arrives_in_order_or_is_counted),
+        cmocka_unit_test(test_closing_never_takes_memory_from_under_a_writer),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
