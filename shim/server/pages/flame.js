@@ -2,6 +2,9 @@
 // graph and the table. The reader's choices are kept in the address, after the #.
 "use strict";
 
+// A browser may not tell a page that its connection has broken. After this long, we suggest it.
+const OVERDUE_SECONDS = 5;
+
 // Names are full of brackets and stars, so the text matches as typed as well as in its regex sense.
 function searchTest(text) {
   if (!text) return null;
@@ -236,7 +239,10 @@ class Viewer {
 function showProgress(waitMillis, elapsed) {
   const left = Math.ceil((waitMillis - elapsed) / 1000);
   byId("waiting-title").textContent = left > 0 ? "Recording" : "Naming the functions";
-  byId("waiting-detail").textContent = left > 0 ? `${left} s left` : "";
+  byId("waiting-detail").textContent = left > 0 ? `${left} s left`
+    : left > -OVERDUE_SECONDS ? ""
+    : "A large program takes a while. But if the browser has stopped loading this page, the " +
+      "connection was lost: reload to try again.";
   if (left > 0) byId("progress").value = elapsed / waitMillis;
   else byId("progress").removeAttribute("value");
 }
@@ -280,7 +286,7 @@ function awaitData() {
   const tick = () => showProgress(waitMillis, performance.now() - began);
   const timer = waitMillis && setInterval(tick, 100);
   if (waitMillis) tick();
-  // Unlike DOMContentLoaded, this comes even if the connection breaks.
+  // Unlike DOMContentLoaded, this comes even if the reader stops the page.
   document.addEventListener("readystatechange", () => {
     clearInterval(timer);
     start();

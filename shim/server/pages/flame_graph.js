@@ -8,12 +8,11 @@ const NARROWEST_LABEL = 28;
 const ZOOM_MILLIS = 200;
 
 // The program is warm and each library has a hue of its own. Violet is kept for what is sought.
-const PROGRAM_HUE = 30;
 const LIBRARY_HUES = [205, 150, 345, 75, 180, 232, 110];
 const [GROWTH_HUE, SHRINKAGE_HUE, MATCH_HUE] = [6, 212, 265];
 const SHADES = {
-  light: {saturation: 88, library: 52, lightness: 75, plain: "#e9e6e0", faint: "#f1efeb"},
-  dark: {saturation: 56, library: 32, lightness: 35, plain: "#34373e", faint: "#26282d"},
+  light: {warm: 30, saturation: 88, library: 52, lightness: 75, plain: "#e9e6e0", faint: "#f1efeb"},
+  dark: {warm: 19, saturation: 62, library: 38, lightness: 37, plain: "#34373e", faint: "#26282d"},
 };
 
 function scatter(text) {
@@ -42,7 +41,7 @@ class Palette {
   // `offset`, within a half of 0, tells neighbours apart.
   ofModule(module, offset = 0) {
     if (module === this.profile.program)
-      return this.color(PROGRAM_HUE + 22 * offset, this.shades.saturation, 4 * offset);
+      return this.color(this.shades.warm + 20 * offset, this.shades.saturation, 4 * offset);
     const hue = LIBRARY_HUES[this.libraries.indexOf(module) % LIBRARY_HUES.length];
     return this.color(hue ?? 0, hue ? this.shades.library : 0, 8 * offset);
   }
