@@ -127,7 +127,7 @@ void gather_on_leave(struct member *member) {
 
 static bool keep_own_part(void *context, const void *bytes, size_t size) {
     struct gathering *gathering = context;
-    // Unlike a member, this process can simply wait for the client.
+    // Unlike a member, this process can wait for the client.
     while (gathering->streamed.size > MIB)
         task_pause(clock_now() + PING_TIME);
     return keep(gathering, &gathering->streamed, bytes, size);

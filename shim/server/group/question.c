@@ -6,6 +6,7 @@
 #include "shim/base/value.h"
 #include "shim/process/self.h"
 #include "shim/report/memory.h"
+#include "shim/report/trace.h"
 #include "shim/server/group/rates.h"
 
 #include <inttypes.h>
@@ -57,6 +58,10 @@ static void answer_profile(struct question_work *work, const struct asked *asked
         work->refusal = NOT_UNDERSTOOD;
     else if (!(work->profile = report_take(kind, &request)))
         work->refusal = QUESTION_NO_MEMORY;
+}
+
+static void answer_trace(struct question_work *work, const struct asked *asked) {
+    work->refusal = trace_report(work->arena, asked->question->duration, work->send, work->context);
 }
 
 static void answer_threads(struct question_work *work, const struct asked *asked) {
@@ -144,18 +149,18 @@ static void answer_overview(struct question_work *work, const struct asked *aske
 }
 
 static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const struct asked *) = {
-    [QUESTION_PROFILE] = answer_profile,       [QUESTION_THREADS] = answer_threads,
-    [QUESTION_ARGUMENTS] = answer_arguments,   [QUESTION_SYMBOLS] = answer_symbols,
-    [QUESTION_SETTINGS] = answer_settings,     [QUESTION_STATUS] = answer_status,
-    [QUESTION_OVERVIEW] = answer_overview,     [QUESTION_MEMORY] = answer_memory,
-    [QUESTION_HEAP_STATS] = answer_heap_stats,
+    [QUESTION_PROFILE] = answer_profile, [QUESTION_TRACE] = answer_trace,
+    [QUESTION_THREADS] = answer_threads, [QUESTION_ARGUMENTS] = answer_arguments,
+    [QUESTION_SYMBOLS] = answer_symbols, [QUESTION_SETTINGS] = answer_settings,
+    [QUESTION_STATUS] = answer_status,   [QUESTION_OVERVIEW] = answer_overview,
+    [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
 };
 
 void question_answer(struct question_work *work, const struct question *question,
                      const void *details, size_t details_size) {
     work->bytes = (struct buffer){.allocator = &work->arena->allocator};
-    if (question->topic >= QUESTION_TOPICS || !answerers[question->topic] ||
-        question->duration < 0 || question->duration > LONGEST_DURATION || question->hz < 0 ||
+    if (question->topic >= QUESTION_TOPICS || question->duration < 0 ||
+        question->duration > LONGEST_DURATION || question->hz < 0 ||
         question->hz > SETTINGS_MOST_HZ)
         work->refusal = NOT_UNDERSTOOD;
     else
