@@ -2,13 +2,10 @@
 #pragma once
 
 #include "encoder/support/buffer.h"
+#include "tests/unit/support/plain_test.h"
 #include "tests/unit/support/pool.h"
 
-#include <setjmp.h>
-#include <stdint.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 static struct pool pool;
 static struct buffer out;
@@ -26,5 +23,4 @@ static inline int pool_test_end(void **state) {
     return 0;
 }
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, pool_test_start, pool_test_end)

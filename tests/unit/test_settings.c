@@ -1,0 +1,126 @@
+#include "shim/base/clock.h"
+#include "shim/base/settings.h"
+#include "shim/base/value.h"
+#include "tests/unit/support/plain_test.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REFUSED INT64_MIN
+
+struct example {
+    const char *text;
+    int64_t value;
+};
+
+#define EXPECT(parse, ...) expect(parse, (const struct example[]){__VA_ARGS__, {NULL, 0}})
+
+static void expect(bool (*parse)(const char *, int64_t *), const struct example *examples) {
+    for (; examples->text; examples++) {
+        int64_t value = REFUSED;
+        bool parsed = parse(examples->text, &value);
+        if (value != examples->value || parsed != (value != REFUSED))
+            fail_msg("\"%s\" gave %lld", examples->text, (long long)value);
+    }
+}
+
+static bool in_seconds(const char *text, int64_t *value) {
+    return value_duration(text, SECOND, value);
+}
+
+TEST(test_sizes_are_read_as_people_write_them) {
+    EXPECT(value_size, {"4096", 4096}, {"512k", 512 * KIB}, {"512 KiB", 512 * KIB},
+           {"1.5MB", 1536 * KIB}, {"2Gi", 2 * GIB}, {"1,048,576", MIB}, {"1_024", KIB}, {"OFF", 0},
+           {"0", 0}, {"+1", 1}, {"1e6", 1000000});
+}
+
+TEST(test_an_ambiguous_or_impossible_size_is_refused) {
+    EXPECT(value_size, {"", REFUSED}, {"-1", REFUSED}, {"1,5M", REFUSED}, {"0.5", REFUSED},
+           {"1k2", REFUSED}, {"k", REFUSED}, {"12 parsecs", REFUSED},
+           {"99999999999999999999", REFUSED});
+}
+
+TEST(test_durations_take_units_and_sums) {
+    EXPECT(in_seconds, {"30", 30 * SECOND}, {"10us", 10000}, {"10\xc2\xb5s", 10000},
+           {"1m30s", 90 * SECOND}, {"2 Min", 2 * MINUTE}, {"0.5s", SECOND / 2}, {"1m30", REFUSED},
+           {"soon", REFUSED});
+}
+
+TEST(test_only_spare_signals_are_accepted) {
+    EXPECT(value_signal, {"SIGPROF", SIGPROF}, {"prof", SIGPROF}, {"27", SIGPROF},
+           {"rtmin+3", SIGRTMIN + 3}, {"SIGRTMAX-1", SIGRTMAX - 1}, {"SIGKILL", REFUSED},
+           {"11", REFUSED}, {"32", REFUSED}, {"0", REFUSED}, {"RTMAX+1", REFUSED});
+}
+
+TEST(test_quotes_spaces_and_line_ends_are_trimmed) {
+    assert_string_equal(value_trim((char[]){" \"' 1 MiB '\"\r\n"}), "1 MiB");
+    assert_string_equal(value_trim((char[]){"\"half"}), "\"half");
+    assert_string_equal(value_trim((char[]){"''"}), "");
+}
+
+TEST(test_every_spelling_of_an_address_has_one_name) {
+    static const char *const spellings[][2] = {
+        {"6060", "127.0.0.1:6060"},
+        {"LocalHost:6060", "127.0.0.1:6060"},
+        {"http://127.0.0.1:6060/debug/pprof/", "127.0.0.1:6060"},
+        {":6060", ":6060"},
+        {"*:6060", ":6060"},
+        {"[0:0::1]:80/", "[::1]:80"},
+        {"UNIX:///run/App.sock", "unix:/run/App.sock"},
+    };
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        struct address address;
+        assert_true(address_parse(spellings[i][0], &address));
+        assert_null(address_resolve(&address));
+        assert_string_equal(address.text, spellings[i][1]);
+    }
+}
+
+TEST(test_a_bad_address_is_never_taken_for_an_open_one) {
+    static const char *const bad[] = {"localhost", ":",  ":65536", "::1:6060", "[]:6060",
+                                      "a b:1",     "on", "unix:",  ":60x",     "0:6060"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        struct address address;
+        if (address_parse(bad[i], &address) && !address_resolve(&address))
+            fail_msg("\"%s\" was taken for %s", bad[i], address.text);
+    }
+}
+
+TEST(test_a_bad_value_leaves_the_default_and_the_other_settings) {
+    setenv("PPROF_CPU_HZ", "fast", 1);
+    setenv("PPROF_HEAP_RATE", "'1m'\r", 1);
+    setenv("PPROF_BLOCK_RATE", "", 1);
+    setenv("PPROF_EXCLUDE", "sh, *-helper", 1);
+    settings_load();
+    assert_int_equal(settings.cpu_hz, 100);
+    assert_int_equal(settings.heap_rate, MIB);
+    assert_int_equal(settings.block_rate, 10 * MICROSECOND);
+    assert_true(settings_exclude("sh"));
+    assert_true(settings_exclude("log-helper"));
+    assert_false(settings_exclude("bash"));
+}
+
+TEST(test_stamps_follow_the_calendar) {
+    for (time_t second = 0; second < 4200000000; second += 7654321) {
+        char ours[CLOCK_STAMP_SIZE], libcs[CLOCK_STAMP_SIZE];
+        clock_stamp(second * SECOND, ours);
+        strftime(libcs, sizeof libcs, "%Y%m%dT%H%M%SZ", gmtime(&second));
+        assert_string_equal(ours, libcs);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_sizes_are_read_as_people_write_them),
+        cmocka_unit_test(test_an_ambiguous_or_impossible_size_is_refused),
+        cmocka_unit_test(test_durations_take_units_and_sums),
+        cmocka_unit_test(test_only_spare_signals_are_accepted),
+        cmocka_unit_test(test_quotes_spaces_and_line_ends_are_trimmed),
+        cmocka_unit_test(test_every_spelling_of_an_address_has_one_name),
+        cmocka_unit_test(test_a_bad_address_is_never_taken_for_an_open_one),
+        cmocka_unit_test(test_a_bad_value_leaves_the_default_and_the_other_settings),
+        cmocka_unit_test(test_stamps_follow_the_calendar),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
