@@ -42,7 +42,7 @@ char *pool_copy_text(struct pool *pool, const char *text) {
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
-void pool_release(struct pool *pool) {
+void pool_empty(struct pool *pool) {
     for (struct pool_chunk *chunk = atomic_exchange(&pool->newest, NULL), *older; chunk;
          chunk = older) {
         older = chunk->older;

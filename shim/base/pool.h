@@ -18,4 +18,4 @@ SIGNAL_SAFE void *pool_take(struct pool *pool, size_t size);
 SIGNAL_SAFE char *pool_copy_text(struct pool *pool, const char *text);
 
 // No other thread may be using the pool.
-SERVER_ONLY void pool_release(struct pool *pool);
+SERVER_ONLY void pool_empty(struct pool *pool);

@@ -113,7 +113,7 @@ __attribute__((noinline)) const struct tally_stack *tally_stack_here(struct tall
 }
 
 void tally_release(struct tally *tally) {
-    pool_release(&tally->pool);
+    pool_empty(&tally->pool);
     tally->stacks = tally->rows = NULL;
     tally->newest = NULL;
     memset(&tally->overflow, 0, sizeof tally->overflow);
