@@ -1,5 +1,9 @@
 #pragma once
 
+#include <link.h>
+
+extern ElfW(Dyn) _DYNAMIC[];
+
 #define LIBC_GIVES_ARGUMENTS 0
 
 // A mutex is the words {type, lock, waiters}; a read-write lock and a semaphore {value, waiters}.

@@ -1,7 +1,13 @@
-// What glibc 2.17's headers lack. The portable build includes this ahead of every source.
+// Mends glibc 2.17's headers. The portable build includes this ahead of every source.
 #pragma once
 #ifndef __ASSEMBLER__
 #include <elf.h>
+
+// They define a `union wait`, whose tag we use for a struct.
+#define wait bsd_wait
+#include <stdlib.h>
+#include <sys/wait.h>
+#undef wait
 
 #ifndef SHF_COMPRESSED
 #define SHF_COMPRESSED (1 << 11)
