@@ -43,6 +43,7 @@ static bool has_begun, has_complained;
 bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
         return false;
+    card_prepare();
     const char *failure = address_resolve(&settings.address);
     if (failure) {
         log_error("PPROF_ADDR=\"%.200s\": %s; not serving", settings.address_text, failure);

@@ -1,9 +1,13 @@
 #include "shim/server/group/card.h"
 
+#include "shim/base/clock.h"
 #include "shim/process/self.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
+
+// The CPU time that a fork, an exec and the loader may take between them.
+#define LOADING_TIME (10 * MILLISECOND)
 
 // With what entrypoint scripts commonly leave running beside the application.
 static const char *const wrappers[] = {
@@ -14,8 +18,19 @@ static const char *const wrappers[] = {
     "pprofshim", "sleep",     "tail",        "tee",       "cat",     "logger",  "cron",
 };
 
+// The process that had a past at load. Its forks have none.
+static uint64_t identity_with_past;
+
+void card_prepare(void) {
+    if (clock_cpu(CLOCK_PROCESS_CPUTIME_ID) > LOADING_TIME)
+        identity_with_past = self.identity;
+}
+
 struct card card_own(void) {
-    struct card card = {.identity = self.identity, .pid = self.id, .started = self.started};
+    struct card card = {.identity = self.identity,
+                        .pid = self.id,
+                        .started = self.started,
+                        .has_past = self.identity == identity_with_past};
     snprintf(card.name, sizeof card.name, "%s", self.name);
     return card;
 }

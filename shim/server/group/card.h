@@ -9,9 +9,13 @@
 struct card {
     uint64_t identity;
     int64_t pid;
-    int64_t started; // or last replaced by exec, on the monotonic clock
+    int64_t started;   // or last replaced by exec, on the monotonic clock
+    uint64_t has_past; // it had used CPU time worth speaking of before that exec
     char name[64];
 };
+
+// At load.
+HOOK_SAFE void card_prepare(void);
 
 SERVER_ONLY struct card card_own(void);
 

@@ -86,7 +86,7 @@ void gather_on_join(struct member *member) {
     for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
         struct question question = gathering->question;
         question.duration = gathering->ends - clock_now();
-        question.since_start = member->card.started > gathering->began;
+        question.since_start = member->card.started > gathering->began && !member->card.has_past;
         if (question.topic == QUESTION_PROFILE && question.duration > 0)
             ask(gathering, member, question);
     }
