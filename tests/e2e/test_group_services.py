@@ -92,7 +92,8 @@ def test_postgres_s_backends_come_and_go_within_a_profile_of_pgbench(cleanup):
     server = cleanup.enter_context(behind_a_shell(services.Postgres)())
 
     def pgbench(*options):
-        subprocess.run([*server.client("pgbench"), *options], check=True, capture_output=True)
+        subprocess.run([*server.client("pgbench"), *options, "postgres"], check=True,
+                       capture_output=True)
 
     pgbench("-i")
     profile = profile_work(server, lambda: pgbench("-c", "3", "-T", "3", "-S", "-n"), 4)
@@ -114,12 +115,12 @@ def test_a_daemonized_redis_is_profiled_with_its_background_save(launch, cleanup
 
     def work():
         call("BGSAVE")
-        call("EVAL", "for i = 1, 20000000 do end", "0")
+        call("EVAL", "for i = 1, 40000000 do end", "0")
         wait_until(lambda: "rdb_bgsave_in_progress:0" in call("INFO", "persistence"))
 
     wait_until(socket.exists)
-    call("DEBUG", "POPULATE", "500000")
-    profile = profile_work(shell, work, 3, root=daemon)
+    call("DEBUG", "POPULATE", "200000")
+    profile = profile_work(shell, work, 4, root=daemon)
     assert set(profile.where("evalCommand").by_label("pid")) == {daemon}
     assert set(profile.where("rdbSave").by_label("pid")) - {daemon}
     assert "redis-server" in shell.get("cmdline").text.split("\0")[0]

@@ -18,7 +18,8 @@ def row(profile, function):
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_every_way_to_allocate_counts_exactly_once(allocator):
     with Known("family.cc", env={"PPROF_HEAP_RATE": 1}, preload=ALLOCATORS[allocator]) as host:
-        ways = host.play("standard", "refused", *["jemalloc"] * (allocator == "jemalloc"))
+        ways = host.play("standard", "refused",
+                         allocator if allocator == "jemalloc" else "pvalloc")
         profile = host.profile("heap")
         assert host.stderr == ""
     assert len(ways) >= 27

@@ -73,7 +73,7 @@ def test_a_busy_lock_s_delay_is_split_among_its_holders_by_how_long_they_hold_it
         truth = host.play("busy")
         mutex, block = host.profile("mutex"), host.profile("block")
     assert block.where(wait="mutex").total("delay") == pytest.approx(truth["waited"], 0.1)
-    assert mutex.total("delay") == pytest.approx(truth["waited"], 0.1)
+    assert mutex.total("delay") == pytest.approx(truth["caused"], 0.1)
     share = truth["hold_long"] / (truth["hold_long"] + truth["hold_briefly"])
     assert delay(mutex, "hold_long") / mutex.total("delay") == pytest.approx(share, abs=0.1)
 
@@ -88,7 +88,7 @@ def test_a_fraction_of_events_is_scaled_back_up_and_earlier_ones_keep_their_weig
         second = host.profile("mutex")
     # Half of a total that is made of some 1,800 similar events is over ten standard errors, and a
     # missing or doubled scale would be a factor of 3.
-    assert second.total("delay") - first.total("delay") == pytest.approx(truth["waited"], 0.5)
+    assert second.total("delay") - first.total("delay") == pytest.approx(truth["caused"], 0.5)
     assert second.total("contentions") == pytest.approx(2 * first.total("contentions"), 0.25)
 
 
@@ -143,6 +143,6 @@ def test_memcached_shows_the_lock_that_its_workers_fight_over(memcached):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(hammer, range(8)))
     mutex, block = server.profile("mutex"), server.profile("block").where(wait="mutex")
-    assert mutex.total("contentions") > 0
-    assert mutex.total("delay") == pytest.approx(block.total("delay"), 0.2)
+    # A wait also includes the time that its thread takes to wake, which no holder is charged for.
+    assert 0 < mutex.total("delay") < 1.1 * block.total("delay")
     assert matching(mutex, "^event_base_loop$") > 0.5 * mutex.total("delay")

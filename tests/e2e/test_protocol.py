@@ -120,7 +120,7 @@ def test_cmdline_is_the_original_one_after_redis_overwrites_it(redis):
 
 def test_symbol_names_known_addresses_from_a_query_or_a_body(host):
     addresses = host.play("address")
-    query = f"{addresses['leak']:#x}+0x10+{addresses['settle'] + 1}"
+    query = f"{addresses['leak']:#x}+0x2000+{addresses['settle'] + 1}"
     expected = f"num_symbols: 1\n{addresses['leak']:#x} leak\n{addresses['settle'] + 1:#x} settle\n"
     assert host.get("symbol?" + query).text == expected
     assert host.get("symbol", method="POST", body=query).text == expected

@@ -47,7 +47,6 @@ static const char *text() {
     WAY(aligned_alloc, p = aligned_alloc(64, SIZE), free(p)) \
     WAY(memalign, p = memalign(64, SIZE), free(p)) \
     WAY(valloc, p = valloc(SIZE), free(p)) \
-    WAY(pvalloc, p = pvalloc(SIZE), free(p)) \
     WAY(strdup, p = strdup(text()), free(p)) \
     WAY(free_sized, p = malloc(SIZE), CALL(void, free_sized, p, SIZE)) \
     WAY(free_aligned_sized, p = aligned_alloc(64, SIZE), \
@@ -66,6 +65,9 @@ static const char *text() {
     WAY(array_aligned_sized, p = operator new[](SIZE, WIDE), operator delete[](p, SIZE, WIDE)) \
     WAY(array_aligned_nothrow, p = operator new[](SIZE, WIDE, std::nothrow), \
         operator delete[](p, WIDE, std::nothrow))
+
+// jemalloc has no pvalloc, and can't free what glibc's returns.
+#define PVALLOC(WAY) WAY(pvalloc, p = pvalloc(SIZE), free(p))
 
 #define JEMALLOC(WAY) \
     WAY(mallocx, p = CALL(void *, mallocx, SIZE, 0), CALL(void, dallocx, p, 0)) \
@@ -87,8 +89,10 @@ SITE void *shrink_to_nothing(void *block) {
     known_report("via_" #name, 1);
 
 STANDARD(DEFINE)
+PVALLOC(DEFINE)
 JEMALLOC(DEFINE)
 static void standard() { STANDARD(RUN) }
+static void paged() { PVALLOC(RUN) }
 static void jemalloc() { JEMALLOC(RUN) } // clang-format on
 
 SITE void refused() {
@@ -100,6 +104,6 @@ SITE void refused() {
 
 int main() {
     static const scene scenes[] = {
-        {"standard", standard}, {"jemalloc", jemalloc}, {"refused", refused}};
+        {"standard", standard}, {"pvalloc", paged}, {"jemalloc", jemalloc}, {"refused", refused}};
     return known_serve(scenes, COUNT(scenes));
 }

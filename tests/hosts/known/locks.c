@@ -151,7 +151,7 @@ static void on_threads(void *(*run)(void *), int count) {
 }
 
 static pthread_mutex_t hot = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic int64_t waited, waits, held_briefly, held_long;
+static _Atomic int64_t waited, waits, caused, released, held_briefly, held_long;
 
 // The pause lets a waiter in, where glibc would hand the lock straight back to this thread.
 static inline void hold(int64_t nanoseconds, _Atomic int64_t *held) {
@@ -159,8 +159,12 @@ static inline void hold(int64_t nanoseconds, _Atomic int64_t *held) {
     pthread_mutex_lock(&hot);
     int64_t taken = known_now();
     known_sleep(nanoseconds);
+    // From here on the delay was the scheduler's doing, and no other holder's.
+    int64_t free_since = released > asked ? released : asked;
     waited += taken - asked;
-    *held += known_now() - taken;
+    caused += free_since - asked;
+    released = known_now();
+    *held += released - free_since;
     pthread_mutex_unlock(&hot);
     known_sleep(MILLISECOND / 10);
 }
@@ -182,9 +186,10 @@ SITE void *take_turns(void *unused) {
 }
 
 static void busy_lock(void) {
-    waited = held_briefly = held_long = 0;
+    waited = caused = held_briefly = held_long = 0;
     on_threads(take_turns, 6);
     known_report("waited", waited);
+    known_report("caused", caused);
     known_report("hold_briefly", held_briefly);
     known_report("hold_long", held_long);
 }
