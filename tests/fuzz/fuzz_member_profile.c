@@ -4,7 +4,7 @@
 #include "encoder/pprof.h"
 #include "encoder/text.h"
 #include "encoder/trim.h"
-#include "tests/unit/support/pool.h"
+#include "tests/unit/support/supply.h"
 
 #include <stdlib.h>
 
@@ -27,13 +27,13 @@ static void use(const struct profile *member) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    struct pool pool;
-    pool_start(&pool);
-    const struct profile *member = pprof_read(&pool.allocator, bytes, size);
-    if (pool.bytes > (1 << 20) + 100 * size)
+    struct supply supply;
+    supply_start(&supply);
+    const struct profile *member = pprof_read(&supply.allocator, bytes, size);
+    if (supply.bytes > (1 << 20) + 100 * size)
         abort();
     if (member)
         use(member);
-    pool_release(&pool);
+    supply_release(&supply);
     return 0;
 }

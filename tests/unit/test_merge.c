@@ -1,7 +1,7 @@
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
 #include "tests/unit/support/example.h"
-#include "tests/unit/support/pool_test.h"
+#include "tests/unit/support/supply_test.h"
 
 static void add_process(struct profile *group, uint64_t base, int64_t pid) {
     struct profile_label labels[] = {{"pid", NULL, pid, NULL}, {"process", "app", 0, NULL}};
@@ -16,7 +16,7 @@ static uint64_t leaf_address(const struct profile *profile, size_t sample) {
 }
 
 TEST(test_a_member_can_not_choose_its_own_pid) {
-    struct profile *group = profile_create(&pool.allocator, &EXAMPLE_DELAY);
+    struct profile *group = profile_create(&supply.allocator, &EXAMPLE_DELAY);
     add_process(group, 0x400000, 10);
     assert_int_equal(group->samples[1].label_count, 2);
     assert_int_equal(profile_find_label(&group->samples[1], "pid")->number, 10);
@@ -24,8 +24,8 @@ TEST(test_a_member_can_not_choose_its_own_pid) {
 }
 
 TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_there) {
-    struct profile *both = profile_create(&pool.allocator, &EXAMPLE_DELAY);
-    struct profile *alone = profile_create(&pool.allocator, &EXAMPLE_DELAY);
+    struct profile *both = profile_create(&supply.allocator, &EXAMPLE_DELAY);
+    struct profile *alone = profile_create(&supply.allocator, &EXAMPLE_DELAY);
     add_process(both, 0x400000, 10);
     add_process(both, 0x700000, 11);
     add_process(alone, 0x700000, 11);
@@ -40,8 +40,8 @@ TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_the
 }
 
 TEST(test_other_sample_types_are_refused) {
-    struct profile *heap = profile_create(&pool.allocator, &EXAMPLE_HEAP);
-    assert_false(merge_add(heap, example_profile(&pool.allocator, 0x400000), NULL));
+    struct profile *heap = profile_create(&supply.allocator, &EXAMPLE_HEAP);
+    assert_false(merge_add(heap, example_profile(&supply.allocator, 0x400000), NULL));
     assert_int_equal(heap->sample_count, 0);
 }
 
@@ -53,8 +53,8 @@ static bool keep_threads_unlabelled(struct profile_sample *sample, void *context
 }
 
 TEST(test_a_filter_drops_and_relabels) {
-    struct profile *into = profile_create(&pool.allocator, &EXAMPLE_DELAY);
-    merge_add(into, example_profile(&pool.allocator, 0x400000),
+    struct profile *into = profile_create(&supply.allocator, &EXAMPLE_DELAY);
+    merge_add(into, example_profile(&supply.allocator, 0x400000),
               &(struct merge_options){.filter = keep_threads_unlabelled});
     assert_int_equal(into->sample_count, 1);
     assert_int_equal(into->samples[0].label_count, 0);
@@ -62,12 +62,12 @@ TEST(test_a_filter_drops_and_relabels) {
 }
 
 TEST(test_a_delta_has_only_what_changed_and_may_be_negative) {
-    struct profile *before = example_profile(&pool.allocator, 0x400000);
-    struct profile *after = example_profile(&pool.allocator, 0x400000);
+    struct profile *before = example_profile(&supply.allocator, 0x400000);
+    struct profile *after = example_profile(&supply.allocator, 0x400000);
     struct profile_sample more = before->samples[1];
     profile_add_sample(before, &more);
     after->time_nanos += 50;
-    struct profile *delta = merge_delta(&pool.allocator, before, after);
+    struct profile *delta = merge_delta(&supply.allocator, before, after);
     assert_int_equal(delta->sample_count, 1);
     assert_true(delta->samples[0].values[1] == -700);
     assert_int_equal(delta->duration_nanos, 50);
@@ -87,17 +87,17 @@ static void merge_and_subtract(struct allocator *allocator) {
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(pool_fail_each(merge_and_subtract) > 100);
+    assert_true(supply_fail_each(merge_and_subtract) > 100);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        POOL_TEST(test_a_member_can_not_choose_its_own_pid),
-        POOL_TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_there),
-        POOL_TEST(test_other_sample_types_are_refused),
-        POOL_TEST(test_a_filter_drops_and_relabels),
-        POOL_TEST(test_a_delta_has_only_what_changed_and_may_be_negative),
-        POOL_TEST(test_any_allocation_may_fail),
+        SUPPLY_TEST(test_a_member_can_not_choose_its_own_pid),
+        SUPPLY_TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_there),
+        SUPPLY_TEST(test_other_sample_types_are_refused),
+        SUPPLY_TEST(test_a_filter_drops_and_relabels),
+        SUPPLY_TEST(test_a_delta_has_only_what_changed_and_may_be_negative),
+        SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,14 +1,14 @@
 #include "encoder/gzip.h"
 #include "encoder/pprof.h"
 #include "tests/unit/support/example.h"
-#include "tests/unit/support/pool_test.h"
+#include "tests/unit/support/supply_test.h"
 
 #include <profile.pb-c.h>
 #include <zlib.h>
 
 static struct buffer gunzip(const struct buffer *file) {
     enum { ROOM = 4 << 20 };
-    struct buffer plain = {.allocator = &pool.allocator};
+    struct buffer plain = {.allocator = &supply.allocator};
     z_stream stream = {.next_in = (Bytef *)file->bytes,
                        .avail_in = file->size,
                        .next_out = (Bytef *)buffer_reserve(&plain, ROOM),
@@ -30,7 +30,7 @@ static Wire__Profile *as_client_sees(const struct profile *profile) {
 }
 
 TEST(test_equal_samples_are_summed_and_labels_tell_them_apart) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_COUNTS);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_COUNTS);
     uint32_t location = example_location(profile, 1, "f");
     assert_int_equal(example_location(profile, 1, "f"), location);
     assert_int_not_equal(example_location(profile, 1, "g"), location);
@@ -49,7 +49,7 @@ TEST(test_equal_samples_are_summed_and_labels_tell_them_apart) {
 }
 
 TEST(test_text_becomes_utf8_and_is_cut_between_characters) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_COUNTS);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_COUNTS);
     example_location(profile, 1, "é\xc3");
     assert_string_equal(profile->locations[0].lines[0].name, "é\xef\xbf\xbd");
     while (out.size < 2 * (size_t)PROFILE_LONGEST_TEXT)
@@ -59,7 +59,7 @@ TEST(test_text_becomes_utf8_and_is_cut_between_characters) {
 }
 
 TEST(test_comments_are_kept_once_and_their_end_is_marked) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_COUNTS);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_COUNTS);
     for (int i = 0; i < 4 * PROFILE_MAX_COMMENTS; i++)
         profile_add_comment(profile, "%d", i / 2);
     assert_int_equal(profile->comment_count, PROFILE_MAX_COMMENTS);
@@ -68,17 +68,17 @@ TEST(test_comments_are_kept_once_and_their_end_is_marked) {
 }
 
 TEST(test_columns_are_found_by_name_number_or_default) {
-    struct profile *heap = profile_create(&pool.allocator, &EXAMPLE_HEAP);
+    struct profile *heap = profile_create(&supply.allocator, &EXAMPLE_HEAP);
     assert_int_equal(profile_find_column(heap, NULL), 1);
     assert_int_equal(profile_find_column(heap, "inuse_objects"), 2);
     assert_int_equal(profile_find_column(heap, "3"), 3);
     assert_int_equal(profile_find_column(heap, "4"), -1);
     assert_int_equal(profile_find_column(heap, "cpu"), -1);
-    assert_int_equal(profile_find_column(profile_create(&pool.allocator, &EXAMPLE_DELAY), ""), 1);
+    assert_int_equal(profile_find_column(profile_create(&supply.allocator, &EXAMPLE_DELAY), ""), 1);
 }
 
 TEST(test_only_what_is_used_is_written_and_numbered_without_gaps) {
-    Wire__Profile *wire = as_client_sees(example_profile(&pool.allocator, 0x400000));
+    Wire__Profile *wire = as_client_sees(example_profile(&supply.allocator, 0x400000));
     assert_string_equal(wire->strings[0], "");
     assert_int_equal(wire->n_mappings, 1);
     assert_true(wire->mappings[0]->has_functions && wire->mappings[0]->has_line_numbers);
@@ -95,7 +95,7 @@ TEST(test_only_what_is_used_is_written_and_numbered_without_gaps) {
 }
 
 TEST(test_a_mapping_claims_only_what_its_locations_have) {
-    struct profile *profile = example_profile(&pool.allocator, 0x400000);
+    struct profile *profile = example_profile(&supply.allocator, 0x400000);
     uint32_t bare = profile_add_location(profile, &(struct profile_location){2, 0x11, 0, NULL, 0});
     profile_add_sample(profile, &(struct profile_sample){&bare, 1, {1, 1}, NULL, 0});
     Wire__Profile *wire = as_client_sees(profile);
@@ -106,7 +106,7 @@ TEST(test_a_mapping_claims_only_what_its_locations_have) {
 }
 
 TEST(test_a_readable_name_is_not_offered_to_the_demangler) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_COUNTS);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_COUNTS);
     uint32_t location = example_location(profile, 1, "JS:<anonymous> (app.js)");
     profile_add_sample(profile, &(struct profile_sample){&location, 1, {1}, NULL, 0});
     Wire__Profile *wire = as_client_sees(profile);
@@ -115,27 +115,27 @@ TEST(test_a_readable_name_is_not_offered_to_the_demangler) {
 }
 
 TEST(test_a_member_profile_arrives_whole) {
-    pprof_write_member(&out, example_profile(&pool.allocator, 0x400000));
-    struct profile *read = pprof_read(&pool.allocator, out.bytes, out.size);
+    pprof_write_member(&out, example_profile(&supply.allocator, 0x400000));
+    struct profile *read = pprof_read(&supply.allocator, out.bytes, out.size);
     assert_non_null(read);
     const struct profile_location *leaf = &read->locations[read->samples[0].locations[0] - 1];
     assert_int_equal(leaf->function_offset, 0x20);
     assert_string_equal(leaf->lines[1].system_name, "_Z5servev");
-    struct buffer again = {.allocator = &pool.allocator};
+    struct buffer again = {.allocator = &supply.allocator};
     pprof_write_member(&again, read);
     assert_int_equal(again.size, out.size);
     assert_memory_equal(again.bytes, out.bytes, out.size);
 }
 
 TEST(test_a_profile_that_is_cut_short_is_refused) {
-    pprof_write_member(&out, example_profile(&pool.allocator, 0x400000));
+    pprof_write_member(&out, example_profile(&supply.allocator, 0x400000));
     for (size_t size = 0; size < out.size; size++)
-        assert_null(pprof_read(&pool.allocator, out.bytes, size));
-    assert_false(pool.allocator.failed);
+        assert_null(pprof_read(&supply.allocator, out.bytes, size));
+    assert_false(supply.allocator.failed);
 }
 
 TEST(test_many_references_to_a_long_string_are_refused) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_COUNTS);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_COUNTS);
     char name[PROFILE_LONGEST_TEXT] = "";
     memset(name, 'n', sizeof name - 1);
     for (int i = 1; i < 2000; i++) {
@@ -143,18 +143,18 @@ TEST(test_many_references_to_a_long_string_are_refused) {
         profile_add_sample(profile, &(struct profile_sample){&location, 1, {1}, NULL, 0});
     }
     pprof_write_member(&out, profile);
-    assert_null(pprof_read(&pool.allocator, out.bytes, out.size));
+    assert_null(pprof_read(&supply.allocator, out.bytes, out.size));
 }
 
 TEST(test_gzip_keeps_incompressible_bytes_and_paces) {
-    struct buffer noise = {.allocator = &pool.allocator};
+    struct buffer noise = {.allocator = &supply.allocator};
     for (uint64_t word = 1; noise.size < (1 << 20); word = word * 6364136223846793005 + 1)
         buffer_append(&noise, &word, sizeof word);
-    size_t paces = pool_paces;
+    size_t paces = supply_paces;
     struct gzip *gzip = gzip_start(&out);
     gzip_write(gzip, noise.bytes, noise.size);
     gzip_finish(gzip);
-    assert_true(pool_paces - paces >= 16);
+    assert_true(supply_paces - paces >= 16);
     struct buffer plain = gunzip(&out);
     assert_int_equal(plain.size, noise.size);
     assert_memory_equal(plain.bytes, noise.bytes, noise.size);
@@ -171,23 +171,23 @@ static void write_read_and_write(struct allocator *allocator) {
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(pool_fail_each(write_read_and_write) > 100);
+    assert_true(supply_fail_each(write_read_and_write) > 100);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        POOL_TEST(test_equal_samples_are_summed_and_labels_tell_them_apart),
-        POOL_TEST(test_text_becomes_utf8_and_is_cut_between_characters),
-        POOL_TEST(test_comments_are_kept_once_and_their_end_is_marked),
-        POOL_TEST(test_columns_are_found_by_name_number_or_default),
-        POOL_TEST(test_only_what_is_used_is_written_and_numbered_without_gaps),
-        POOL_TEST(test_a_mapping_claims_only_what_its_locations_have),
-        POOL_TEST(test_a_readable_name_is_not_offered_to_the_demangler),
-        POOL_TEST(test_a_member_profile_arrives_whole),
-        POOL_TEST(test_a_profile_that_is_cut_short_is_refused),
-        POOL_TEST(test_many_references_to_a_long_string_are_refused),
-        POOL_TEST(test_gzip_keeps_incompressible_bytes_and_paces),
-        POOL_TEST(test_any_allocation_may_fail),
+        SUPPLY_TEST(test_equal_samples_are_summed_and_labels_tell_them_apart),
+        SUPPLY_TEST(test_text_becomes_utf8_and_is_cut_between_characters),
+        SUPPLY_TEST(test_comments_are_kept_once_and_their_end_is_marked),
+        SUPPLY_TEST(test_columns_are_found_by_name_number_or_default),
+        SUPPLY_TEST(test_only_what_is_used_is_written_and_numbered_without_gaps),
+        SUPPLY_TEST(test_a_mapping_claims_only_what_its_locations_have),
+        SUPPLY_TEST(test_a_readable_name_is_not_offered_to_the_demangler),
+        SUPPLY_TEST(test_a_member_profile_arrives_whole),
+        SUPPLY_TEST(test_a_profile_that_is_cut_short_is_refused),
+        SUPPLY_TEST(test_many_references_to_a_long_string_are_refused),
+        SUPPLY_TEST(test_gzip_keeps_incompressible_bytes_and_paces),
+        SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,7 @@
 #include "encoder/support/poisson.h"
 #include "encoder/text.h"
 #include "tests/unit/support/example.h"
-#include "tests/unit/support/pool_test.h"
+#include "tests/unit/support/supply_test.h"
 
 enum { RATE = 512 << 10 };
 
@@ -17,7 +17,7 @@ static void assert_starts_with(const char *start) {
 
 // As the recorder weighs `allocated` samples of `size` bytes, of which `live` remain.
 static struct profile *heap(int64_t size, double allocated, double live, double rate) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_HEAP);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_HEAP);
     profile->period = RATE;
     uint32_t location = example_location(profile, 0x10, "grow");
     double weight = 1 / poisson_chance((double)size, rate);
@@ -33,7 +33,7 @@ static struct profile *heap(int64_t size, double allocated, double live, double 
 }
 
 TEST(test_the_mutex_form_has_the_largest_delay_first_and_comments_last) {
-    text_write(&out, example_profile(&pool.allocator, 0x400000), TEXT_MUTEX);
+    text_write(&out, example_profile(&supply.allocator, 0x400000), TEXT_MUTEX);
     assert_string_equal(out.bytes, "--- mutex:\ncycles/second=1000000000\nsampling period=1\n"
                                    "700 1 @ 0x3 0x400111\n"
                                    "# labels: {\"pid\":\"7\"}\n"
@@ -48,7 +48,7 @@ TEST(test_the_mutex_form_has_the_largest_delay_first_and_comments_last) {
 }
 
 TEST(test_a_count_without_a_stack_still_has_an_address) {
-    struct profile *profile = profile_create(&pool.allocator, &EXAMPLE_COUNTS);
+    struct profile *profile = profile_create(&supply.allocator, &EXAMPLE_COUNTS);
     profile_add_sample(profile, &(struct profile_sample){.values = {4}});
     text_write(&out, profile, TEXT_COUNTS);
     assert_string_equal(out.bytes, "goroutine profile: total 4\n4 @ 0x1\n\n");
@@ -71,7 +71,7 @@ TEST(test_rows_from_another_rate_are_written_scaled) {
 }
 
 TEST(test_folded_stacks_are_root_first_and_summed_over_labels_and_addresses) {
-    struct profile *profile = example_profile(&pool.allocator, 0x400000);
+    struct profile *profile = example_profile(&supply.allocator, 0x400000);
     struct profile_sample unlabelled = profile->samples[0];
     unlabelled.label_count = 0;
     profile_add_sample(profile, &unlabelled);
@@ -137,23 +137,23 @@ static void write_every_form(struct allocator *allocator) {
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(pool_fail_each(write_every_form) > 50);
+    assert_true(supply_fail_each(write_every_form) > 50);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        POOL_TEST(test_the_mutex_form_has_the_largest_delay_first_and_comments_last),
-        POOL_TEST(test_a_count_without_a_stack_still_has_an_address),
-        POOL_TEST(test_the_heap_form_has_the_values_that_were_sampled),
-        POOL_TEST(test_equal_heap_totals_are_made_to_differ),
-        POOL_TEST(test_rows_from_another_rate_are_written_scaled),
-        POOL_TEST(test_folded_stacks_are_root_first_and_summed_over_labels_and_addresses),
-        POOL_TEST(test_a_dump_reads_as_go_writes_it),
-        POOL_TEST(test_no_name_can_break_a_dump),
-        POOL_TEST(test_json_can_not_end_a_string_or_a_script),
-        POOL_TEST(test_html_can_not_open_a_tag_or_end_an_attribute),
-        POOL_TEST(test_a_line_has_no_controls_and_no_false_characters),
-        POOL_TEST(test_any_allocation_may_fail),
+        SUPPLY_TEST(test_the_mutex_form_has_the_largest_delay_first_and_comments_last),
+        SUPPLY_TEST(test_a_count_without_a_stack_still_has_an_address),
+        SUPPLY_TEST(test_the_heap_form_has_the_values_that_were_sampled),
+        SUPPLY_TEST(test_equal_heap_totals_are_made_to_differ),
+        SUPPLY_TEST(test_rows_from_another_rate_are_written_scaled),
+        SUPPLY_TEST(test_folded_stacks_are_root_first_and_summed_over_labels_and_addresses),
+        SUPPLY_TEST(test_a_dump_reads_as_go_writes_it),
+        SUPPLY_TEST(test_no_name_can_break_a_dump),
+        SUPPLY_TEST(test_json_can_not_end_a_string_or_a_script),
+        SUPPLY_TEST(test_html_can_not_open_a_tag_or_end_an_attribute),
+        SUPPLY_TEST(test_a_line_has_no_controls_and_no_false_characters),
+        SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

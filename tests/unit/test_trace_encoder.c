@@ -1,7 +1,7 @@
 // Whether Go accepts the bytes is for tests/e2e/test_trace.py.
 #include "encoder/trace_pair.h"
-#include "tests/unit/support/pool_test.h"
 #include "tests/unit/support/story.h"
+#include "tests/unit/support/supply_test.h"
 
 enum { LOCK = 0x40 };
 
@@ -15,7 +15,7 @@ static struct trace_omission omission;
 static const struct trace_link *pair(struct trace_record *records, size_t count, size_t most) {
     generation = (struct trace_generation){
         .records = records, .count = count, .end = 1 << 30, .most_waits = most};
-    return trace_pair(&pool.allocator, &generation, &omission);
+    return trace_pair(&supply.allocator, &generation, &omission);
 }
 
 TEST(test_records_are_sorted_by_time_and_equal_ones_keep_their_order) {
@@ -60,9 +60,9 @@ TEST(test_past_the_cap_the_shortest_waits_go_and_open_ones_stay) {
 }
 
 TEST(test_threads_that_come_and_go_leave_no_memory_behind) {
-    struct pool lasting;
-    pool_start(&lasting);
-    struct trace_source source = story_source(&pool.allocator);
+    struct supply lasting;
+    supply_start(&lasting);
+    struct trace_source source = story_source(&supply.allocator);
     struct trace *trace = trace_create(&lasting.allocator, &source, 0);
     size_t bytes = 0;
     for (uint32_t id = 1; id < 300; id++) {
@@ -71,7 +71,7 @@ TEST(test_threads_that_come_and_go_leave_no_memory_behind) {
         bytes = bytes ? bytes : lasting.bytes;
     }
     assert_int_equal(lasting.bytes, bytes);
-    pool_release(&lasting);
+    supply_release(&lasting);
 }
 
 static void write_story(struct allocator *allocator) {
@@ -79,17 +79,17 @@ static void write_story(struct allocator *allocator) {
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(pool_fail_each(write_story) > 100);
+    assert_true(supply_fail_each(write_story) > 100);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        POOL_TEST(test_records_are_sorted_by_time_and_equal_ones_keep_their_order),
-        POOL_TEST(test_a_wake_goes_to_one_waiter_and_the_latest_is_taken),
-        POOL_TEST(test_a_broadcast_wakes_all_but_a_waiter_that_timed_out),
-        POOL_TEST(test_past_the_cap_the_shortest_waits_go_and_open_ones_stay),
-        POOL_TEST(test_threads_that_come_and_go_leave_no_memory_behind),
-        POOL_TEST(test_any_allocation_may_fail),
+        SUPPLY_TEST(test_records_are_sorted_by_time_and_equal_ones_keep_their_order),
+        SUPPLY_TEST(test_a_wake_goes_to_one_waiter_and_the_latest_is_taken),
+        SUPPLY_TEST(test_a_broadcast_wakes_all_but_a_waiter_that_timed_out),
+        SUPPLY_TEST(test_past_the_cap_the_shortest_waits_go_and_open_ones_stay),
+        SUPPLY_TEST(test_threads_that_come_and_go_leave_no_memory_behind),
+        SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

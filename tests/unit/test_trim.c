@@ -1,7 +1,7 @@
 #include "encoder/pprof.h"
 #include "encoder/trim.h"
 #include "tests/unit/support/example.h"
-#include "tests/unit/support/pool_test.h"
+#include "tests/unit/support/supply_test.h"
 
 #include <stdio.h>
 
@@ -33,21 +33,21 @@ static int64_t shown(const struct profile *profile, uint64_t address) {
 }
 
 static int64_t *rising(size_t count) {
-    int64_t *delays = allocator_array(&pool.allocator, count, sizeof *delays);
+    int64_t *delays = allocator_array(&supply.allocator, count, sizeof *delays);
     for (size_t i = 0; i < count; i++)
         delays[i] = 1000 + (int64_t)i;
     return delays;
 }
 
 TEST(test_a_profile_within_the_limits_is_untouched) {
-    struct profile *profile = scrape(&pool.allocator, rising(ROOM), ROOM, 1);
+    struct profile *profile = scrape(&supply.allocator, rising(ROOM), ROOM, 1);
     assert_ptr_equal(trim_profile(profile, &(struct trim_options){.samples = ROOM}), profile);
-    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    struct trim_ledger ledger = {.allocator = &supply.allocator};
     assert_ptr_equal(trim_profile(profile, &(struct trim_options){.ledger = &ledger}), profile);
 }
 
 TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept) {
-    struct profile *profile = scrape(&pool.allocator, rising(ROWS), ROWS, 2);
+    struct profile *profile = scrape(&supply.allocator, rising(ROWS), ROWS, 2);
     const struct profile *trimmed = trim_profile(profile, &(struct trim_options){.samples = ROOM});
     assert_int_equal(trimmed->sample_count, ROOM);
     assert_int_equal(shown(trimmed, FIRST_ADDRESS + ROWS - ROOM + 2), 1000 + ROWS - ROOM + 2);
@@ -61,7 +61,7 @@ TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept) {
 }
 
 TEST(test_the_file_fits_the_limit_and_uses_most_of_it) {
-    struct profile *profile = scrape(&pool.allocator, rising(ROWS), ROWS, 1);
+    struct profile *profile = scrape(&supply.allocator, rising(ROWS), ROWS, 1);
     for (size_t limit = 20000; limit < 400000; limit *= 2) {
         buffer_resize(&out, 0);
         pprof_write_member(&out, trim_profile(profile, &(struct trim_options){.bytes = limit}));
@@ -70,7 +70,7 @@ TEST(test_the_file_fits_the_limit_and_uses_most_of_it) {
 }
 
 TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
-    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    struct trim_ledger ledger = {.allocator = &supply.allocator};
     int64_t delays[ROWS] = {0};
     const struct profile *before = NULL;
     uint64_t random = 1;
@@ -79,7 +79,7 @@ TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
             random = random * 6364136223846793005 + 1;
             delays[(random >> 33) % ROWS] += 1 + (int64_t)(random >> 60) * round * round * round;
         }
-        struct profile *profile = scrape(&pool.allocator, delays, ROWS, 1);
+        struct profile *profile = scrape(&supply.allocator, delays, ROWS, 1);
         const struct profile *after =
             trim_profile(profile, &(struct trim_options){ROOM, 0, &ledger});
         assert_true(after->sample_count <= ROOM);
@@ -96,21 +96,23 @@ TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
 }
 
 TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth) {
-    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    struct trim_ledger ledger = {.allocator = &supply.allocator};
     struct trim_options options = {ROOM, 0, &ledger};
     int64_t *delays = rising(ROWS);
-    const struct profile *before = trim_profile(scrape(&pool.allocator, delays, ROWS, 1), &options);
+    const struct profile *before =
+        trim_profile(scrape(&supply.allocator, delays, ROWS, 1), &options);
     assert_true(shown(before, FIRST_ADDRESS) < 0);
     delays[0] += 5000000;
-    const struct profile *after = trim_profile(scrape(&pool.allocator, delays, ROWS, 1), &options);
+    const struct profile *after =
+        trim_profile(scrape(&supply.allocator, delays, ROWS, 1), &options);
     assert_int_equal(shown(after, FIRST_ADDRESS), 5000000);
     assert_int_equal(shown(after, MADE_UP), shown(before, MADE_UP));
 }
 
 TEST(test_the_ledger_forgets_stacks_that_are_long_gone) {
-    struct trim_ledger ledger = {.allocator = &pool.allocator};
+    struct trim_ledger ledger = {.allocator = &supply.allocator};
     for (int round = 0; round < 70; round++)
-        trim_profile(scrape(&pool.allocator, rising(100), round ? 10 : 100, 1),
+        trim_profile(scrape(&supply.allocator, rising(100), round ? 10 : 100, 1),
                      &(struct trim_options){.ledger = &ledger});
     assert_int_equal(ledger.count, 10);
 }
@@ -127,18 +129,18 @@ static void trim_twice(struct allocator *allocator) {
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(pool_fail_each(trim_twice) > 100);
+    assert_true(supply_fail_each(trim_twice) > 100);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        POOL_TEST(test_a_profile_within_the_limits_is_untouched),
-        POOL_TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept),
-        POOL_TEST(test_the_file_fits_the_limit_and_uses_most_of_it),
-        POOL_TEST(test_with_a_ledger_no_row_falls_or_vanishes),
-        POOL_TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth),
-        POOL_TEST(test_the_ledger_forgets_stacks_that_are_long_gone),
-        POOL_TEST(test_any_allocation_may_fail),
+        SUPPLY_TEST(test_a_profile_within_the_limits_is_untouched),
+        SUPPLY_TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept),
+        SUPPLY_TEST(test_the_file_fits_the_limit_and_uses_most_of_it),
+        SUPPLY_TEST(test_with_a_ledger_no_row_falls_or_vanishes),
+        SUPPLY_TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth),
+        SUPPLY_TEST(test_the_ledger_forgets_stacks_that_are_long_gone),
+        SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #include "shim/server/pages/flame.h"
 #include "shim/server/pages/index.h"
 #include "tests/unit/support/example.h"
-#include "tests/unit/support/pool_test.h"
+#include "tests/unit/support/supply_test.h"
 
 #define MARKUP "'\"><script>{{page.js}}"
 
@@ -66,15 +66,15 @@ static void write_both(struct allocator *allocator) {
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(pool_fail_each(write_both) > 20);
+    assert_true(supply_fail_each(write_both) > 20);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        POOL_TEST(test_the_hosts_text_is_neither_markup_nor_a_pattern),
-        POOL_TEST(test_every_link_carries_the_filters),
-        POOL_TEST(test_a_process_has_its_figures_rounded),
-        POOL_TEST(test_any_allocation_may_fail),
+        SUPPLY_TEST(test_the_hosts_text_is_neither_markup_nor_a_pattern),
+        SUPPLY_TEST(test_every_link_carries_the_filters),
+        SUPPLY_TEST(test_a_process_has_its_figures_rounded),
+        SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,10 +1,10 @@
 // story SEED STEPS: prints a random trace.
-// build: tests/unit/support/story.c tests/unit/support/pool.c
+// build: tests/unit/support/story.c tests/unit/support/supply.c
 // build: encoder/trace.c encoder/trace_pair.c encoder/trace_wire.c
 // build: encoder/support/allocator.c encoder/support/buffer.c encoder/support/index.c
 // build: encoder/support/intern.c encoder/support/table.c encoder/support/utf8.c
 #include "tests/unit/support/story.h"
-#include "tests/unit/support/pool.h"
+#include "tests/unit/support/supply.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,11 +12,11 @@
 int main(int count, char **arguments) {
     if (count != 3)
         return 2;
-    struct pool pool;
-    pool_start(&pool);
-    struct buffer out = {.allocator = &pool.allocator};
+    struct supply supply;
+    supply_start(&supply);
+    struct buffer out = {.allocator = &supply.allocator};
     story_write(&out, strtoull(arguments[1], NULL, 0), strtoull(arguments[2], NULL, 0));
     bool is_written = fwrite(out.bytes, 1, out.size, stdout) == out.size;
-    pool_release(&pool);
+    supply_release(&supply);
     return !is_written;
 }

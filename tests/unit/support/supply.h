@@ -3,7 +3,7 @@
 
 #include "encoder/support/allocator.h"
 
-struct pool {
+struct supply {
     struct allocator allocator;
     void **blocks;
     size_t count;
@@ -12,12 +12,12 @@ struct pool {
     long first_failure, last_failure; // the requests to refuse, counted from 1
 };
 
-void pool_start(struct pool *pool);
-void pool_release(struct pool *pool);
+void supply_start(struct supply *supply);
+void supply_release(struct supply *supply);
 
-// How often any pool has been asked to pace.
-extern size_t pool_paces;
+// How often any supply has been asked to pace.
+extern size_t supply_paces;
 
 // Runs `work` with each of its allocations refused in turn, alone and with all later ones. Aborts
 // if a refusal goes unnoticed. Returns how many allocations there are.
-long pool_fail_each(void (*work)(struct allocator *allocator));
+long supply_fail_each(void (*work)(struct allocator *allocator));
