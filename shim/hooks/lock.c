@@ -33,7 +33,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
     }
 
 // The lock may be freed by its next owner as soon as it is released, so it is not read after that.
-#define UNLOCK(type, may_have_waiters, stays_held, name)                                           \
+#define UNLOCK(type, wakes, may_have_waiters, stays_held, name)                                    \
     static int hand_over_##name(type lock);                                                        \
     HOOK(int, name, (type lock)) {                                                                 \
         if (unlikely(may_have_waiters || !REAL_AT_HAND(name)))                                     \
@@ -41,7 +41,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
         return REAL_AT_HAND(name)(lock);                                                           \
     }                                                                                              \
     static __attribute__((noinline)) int hand_over_##name(type lock) {                             \
-        int64_t delay = stays_held ? 0 : wait_hand_over(lock);                                     \
+        int64_t delay = stays_held ? 0 : wait_hand_over(lock, wakes);                              \
         int result = REAL(name)(lock);                                                             \
         contention_charge(delay);                                                                  \
         return result;                                                                             \
@@ -50,6 +50,9 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 #define MUTEX_LOCK(...) LOCK(WAIT_MUTEX, libc_mutex_is_held, is_recursion(lock), __VA_ARGS__)
 #define READ_LOCK(...) LOCK(WAIT_READ_LOCK, libc_rwlock_stops_reader, false, __VA_ARGS__)
 #define WRITE_LOCK(...) LOCK(WAIT_WRITE_LOCK, libc_rwlock_stops_writer, false, __VA_ARGS__)
+#define MUTEX_UNLOCK(name)                                                                         \
+    UNLOCK(mutex_pointer, WAIT_WAKES_ONE, libc_mutex_has_waiters(lock),                            \
+           libc_mutex_is_nested(lock), name)
 
 #define FORMS(FORM, type, plain, timed, clocked)                                                   \
     FORM(false, plain, (type lock), (lock))                                                        \
@@ -67,7 +70,7 @@ FORMS(WRITE_LOCK, rwlock_pointer,
 MUTEX_LOCK(false, mtx_lock, (mutex_pointer lock), (lock))
 MUTEX_LOCK(true, mtx_timedlock, (mutex_pointer lock, time_limit limit), (lock, limit))
 
-UNLOCK(mutex_pointer, libc_mutex_has_waiters(lock), libc_mutex_is_nested(lock),
-       pthread_mutex_unlock)
-UNLOCK(mutex_pointer, libc_mutex_has_waiters(lock), libc_mutex_is_nested(lock), mtx_unlock)
-UNLOCK(rwlock_pointer, trace_is_on() || contention_may_know(lock), false, pthread_rwlock_unlock)
+MUTEX_UNLOCK(pthread_mutex_unlock)
+MUTEX_UNLOCK(mtx_unlock)
+UNLOCK(rwlock_pointer, WAIT_WAKES_ALL, trace_is_on() || contention_may_know(lock), false,
+       pthread_rwlock_unlock)

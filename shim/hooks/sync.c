@@ -11,7 +11,7 @@ typedef const struct timespec *time_limit;
 #define CONDITION_WAIT(name, parameters, arguments)                                                \
     HOOK(int, name, parameters) {                                                                  \
         if (unlikely(libc_mutex_has_waiters(mutex)))                                               \
-            contention_charge(wait_hand_over(mutex));                                              \
+            contention_charge(wait_hand_over(mutex, WAIT_WAKES_ONE));                              \
         WAIT_IN(name, arguments, WAIT_CONDITION, object, true, true)                               \
     }
 
@@ -22,9 +22,9 @@ typedef const struct timespec *time_limit;
         WAIT_IN(name, arguments, WAIT_SEMAPHORE, object, true, true)                               \
     }
 
-#define WAKE(type, name)                                                                           \
+#define WAKE(wakes, type, name)                                                                    \
     HOOK(int, name, (type object)) {                                                               \
-        wait_wake((uintptr_t)object);                                                              \
+        wait_wake((uintptr_t)object, wakes);                                                       \
         return REAL(name)(object);                                                                 \
     }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -39,20 +39,20 @@ CONDITION_WAIT(pthread_cond_clockwait,
 CONDITION_WAIT(cnd_wait, (condition object, pthread_mutex_t *mutex), (object, mutex))
 CONDITION_WAIT(cnd_timedwait, (condition object, pthread_mutex_t *mutex, time_limit limit),
                (object, mutex, limit))
-WAKE(condition, pthread_cond_signal)
-WAKE(condition, pthread_cond_broadcast)
-WAKE(condition, cnd_signal)
-WAKE(condition, cnd_broadcast)
+WAKE(WAIT_WAKES_ONE, condition, pthread_cond_signal)
+WAKE(WAIT_WAKES_ALL, condition, pthread_cond_broadcast)
+WAKE(WAIT_WAKES_ONE, condition, cnd_signal)
+WAKE(WAIT_WAKES_ALL, condition, cnd_broadcast)
 
 SEMAPHORE_WAIT(sem_wait, (sem_t *object), (object))
 SEMAPHORE_WAIT(sem_timedwait, (sem_t *object, time_limit limit), (object, limit))
 SEMAPHORE_WAIT(sem_clockwait, (sem_t *object, clockid_t clock, time_limit limit),
                (object, clock, limit))
-WAKE(sem_t *, sem_post)
+WAKE(WAIT_WAKES_ONE, sem_t *, sem_post)
 
 HOOK(int, pthread_barrier_wait, (pthread_barrier_t *object)) {
     // clang-format on
-    wait_wake((uintptr_t)object);
+    wait_wake((uintptr_t)object, WAIT_WAKES_ALL);
     WAIT_IN(pthread_barrier_wait, (object), WAIT_BARRIER, object, true, true)
 }
 

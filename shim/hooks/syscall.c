@@ -30,7 +30,7 @@ static __attribute__((noinline)) long use_futex(PARAMETERS) {
     case FUTEX_OPERATION_LOCK_PI2:
         WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a, true, true)
     default:
-        wait_wake((uintptr_t)a);
+        wait_wake((uintptr_t)a, (int)c == 1 ? WAIT_WAKES_ONE : WAIT_WAKES_ALL);
         return NEXT(ARGUMENTS);
     }
 }

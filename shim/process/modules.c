@@ -93,6 +93,36 @@ static struct module_file identify_file(const char *path) {
                                 clock_nanoseconds(status.st_mtim)};
 }
 
+// One program may have several names in its directory, as redis-server is redis-check-rdb. The one
+// that it was started by is the one that people know.
+static void prefer_name(char *path, const char *started) {
+    const char *slash = strrchr(started, '/'), *name = slash ? slash + 1 : started;
+    size_t length = strlen(path), directory = (size_t)(strrchr(path, '/') - path) + 1;
+    char *other = path + length + 1;
+    if (strcmp(path + directory, name) == 0 || length + directory + strlen(name) + 2 > PATH_MAX)
+        return;
+    memcpy(other, path, directory);
+    memcpy(other + directory, name, strlen(name) + 1);
+    struct module_file file = identify_file(path), other_file = identify_file(other);
+    if (file.inode != 0 && file.inode == other_file.inode && file.device == other_file.device)
+        memmove(path, other, strlen(other) + 1);
+}
+
+static const char *find_executable(char path[PATH_MAX]) {
+    static const char deleted[] = " (deleted)";
+    const char *started = (const char *)getauxval(AT_EXECFN);
+    long length = KERNEL(readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
+    // Run as `ld.so PROGRAM`, the kernel's executable is the loader.
+    if (length <= 0 || path[0] != '/' || !getauxval(AT_BASE))
+        return pool_copy_text(&memory, started ? started : "");
+    long cut = length - (long)sizeof deleted + 1;
+    if (cut > 0 && strcmp(path + cut, deleted) == 0)
+        path[cut] = '\0';
+    else if (started)
+        prefer_name(path, started);
+    return path;
+}
+
 static const char *find_path(const struct module *module) {
     if (module->is_vdso)
         return "[vdso]";
@@ -103,17 +133,8 @@ static const char *find_path(const struct module *module) {
     char *path = pool_take(&memory, PATH_MAX + name_size);
     if (!path)
         return NULL;
-    if (module->is_executable) {
-        static const char deleted[] = " (deleted)";
-        long length = KERNEL(readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
-        long cut = length - (long)sizeof deleted + 1;
-        if (cut > 0 && strcmp(path + cut, deleted) == 0)
-            path[cut] = '\0';
-        // Run as `ld.so PROGRAM`, the kernel's executable is the loader.
-        const char *started = (const char *)getauxval(AT_EXECFN);
-        return (length > 0 && getauxval(AT_BASE)) || !started ? path
-                                                              : pool_copy_text(&memory, started);
-    }
+    if (module->is_executable)
+        return find_executable(path);
     long length = KERNEL(getcwd, path, PATH_MAX - 1);
     if (length <= 0)
         return module->name;

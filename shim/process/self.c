@@ -38,13 +38,15 @@ static void take_identity(void) {
     self.identity = local_random() >> 2 | 1;
 }
 
-// An executable that only takes malloc's address has a stub for it, which dlsym does not give.
-static bool executable_defines_malloc(void) {
-    Dl_info first = {0}, ours = {0};
-    void *found = dlsym(RTLD_DEFAULT, "malloc");
-    if (found == (void *)malloc || !dladdr(found, &first) || !dladdr((void *)self_start, &ours))
+// The executable's malloc may be a stub, or a wrapper, that leads to ours. Only a call can tell.
+static bool malloc_bypasses_us(void) {
+    void *(*first_malloc)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
+    if (first_malloc == malloc)
         return false;
-    return first.dli_fbase != ours.dli_fbase;
+    size_t detours = local.heap_detours;
+    local.heap_countdown = 0;
+    ((void (*)(void *))dlsym(RTLD_DEFAULT, "free"))(first_malloc(1));
+    return local.heap_detours == detours;
 }
 
 uint64_t self_identity(void) {
@@ -64,7 +66,7 @@ void self_start(char **arguments) {
     const char *slash = strrchr(self.arguments, '/');
     self.name = slash ? slash + 1 : self.arguments;
     self.allocator = (uintptr_t)libc_next("malloc");
-    self.bypasses_allocator_hooks = executable_defines_malloc();
+    self.bypasses_allocator_hooks = malloc_bypasses_us();
 }
 
 void self_after_fork(void) {

@@ -25,7 +25,7 @@ struct thread_wait {
     bool is_timed; // it ends by itself, or is not for something that a thread holds
     uintptr_t object;
     uintptr_t function; // the one in libc that the hook called
-    int64_t since;      // by the coarse clock
+    int64_t since;      // by the coarse clock, unless a trace is on
     struct registers registers;
     const struct thread_wait *original; // in the hook's frame
 };

@@ -4,6 +4,7 @@
 #include "shim/base/libc.h"
 #include "shim/base/probe.h"
 #include "shim/process/gate.h"
+#include "shim/stack/blocked.h"
 #include "shim/stack/unwind.h"
 
 // The most stack that libc uses between a hook and the kernel.
@@ -109,7 +110,7 @@ void glimpse_take(const struct thread *thread, struct glimpse *glimpse) {
     } else if (call.state == CENSUS_BLOCKED) {
         glimpse->kind = kind_of(call.number);
         glimpse->object = glimpse->kind == WAIT_FUTEX ? call.arguments[0] : 0;
-        glimpse->depth = unwind_blocked(thread, call.ip, call.sp, glimpse->frames);
+        glimpse->depth = blocked_unwind(thread, call.ip, call.sp, glimpse->frames);
         struct census_call again = census_call_of(thread->id);
         glimpse->is_running = again.sp != call.sp || again.ip != call.ip;
     } else {

@@ -14,12 +14,6 @@ static pid_t own_id(void) {
     return local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
 }
 
-void trace_wait_began(struct thread_wait *wait) {
-    wait->since = clock_now();
-    if (local.thread)
-        local.thread->wait.since = wait->since;
-}
-
 // As in a glimpse of the same wait, libc's function is the leaf.
 static __attribute__((noinline)) void add_wait(const struct thread_wait *wait, int64_t now) {
     frame frames[1 + FRAME_MOST];

@@ -61,7 +61,7 @@ void wait_enter(struct wait *wait) {
         return;
     }
     struct thread *thread = local.thread;
-    wait->note.since = clock_coarse();
+    wait->note.since = trace_is_on() ? clock_now() : clock_coarse();
     wait->note.original = &wait->note;
     wait->outer.kind = WAIT_NONE;
     if (likely(thread)) {
@@ -74,8 +74,6 @@ void wait_enter(struct wait *wait) {
     }
     if (wait_is_for_thread(wait->note.kind))
         start_timing(wait);
-    if (trace_is_on())
-        trace_wait_began(&wait->note);
 }
 
 void wait_end(struct wait *wait, bool acquired) {
@@ -89,10 +87,10 @@ void wait_end(struct wait *wait, bool acquired) {
         trace_wait_ended(&wait->note);
 }
 
-int64_t wait_hand_over(const void *lock) {
+int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
     if (local.inside)
         return 0;
-    wait_wake((uintptr_t)lock);
+    wait_wake((uintptr_t)lock, wakes);
     return contention_collect(lock);
 }
 

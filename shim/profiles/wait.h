@@ -68,14 +68,16 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_ki
     wait_enter(wait);
 }
 
+enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };
+
 // Before a call that may end other threads' waits for `object`.
-SIGNAL_SAFE static inline void wait_wake(uintptr_t object) {
+SIGNAL_SAFE static inline void wait_wake(uintptr_t object, enum wait_wakes wakes) {
     if (trace_is_on() && !local.inside)
-        trace_wake(object);
+        (wakes == WAIT_WAKES_ALL ? trace_wake_all : trace_wake)(object);
 }
 
 // Before releasing a lock that may have waiters. Give contention_charge what it returns.
-HOOK_SAFE int64_t wait_hand_over(const void *lock);
+HOOK_SAFE int64_t wait_hand_over(const void *lock, enum wait_wakes wakes);
 
 // What a pinned thread is waiting in. False if nothing, or if its hook's frame is gone.
 SERVER_ONLY bool wait_read_note(const struct thread *thread, struct thread_wait *note);

@@ -60,7 +60,8 @@ struct job {
     struct reader *reader;
     bool is_tagged;
 
-    bool has_entry, loads_twice;
+    uintptr_t function_start; // 0 if there is no entry
+    bool loads_twice;
     unsigned reads;
     int result;
 };
@@ -92,7 +93,8 @@ static int find_entry(unw_addr_space_t space, unw_word_t address, unw_proc_info_
                   .table_len = index.count},
     };
     int result = library.search(space, address, &table, entry, wants_rules, job);
-    job->has_entry |= result >= 0;
+    if (result >= 0)
+        job->function_start = entry->start_ip;
     // Told that there is no entry, libunwind would start guessing.
     return result < 0 ? -UNW_EINVAL : result;
 }
@@ -214,12 +216,18 @@ union rule dwarf_learn(const struct module *module, uintptr_t address) {
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     if (!run(&job))
         return (union rule){.kind = RULE_UNKNOWN};
-    if (!job.has_entry || job.reads > MOST_READS)
+    if (!job.function_start || job.reads > MOST_READS)
         return (union rule){.kind = RULE_FRAME_POINTER};
     if (job.result == 0)
         return (union rule){.kind = RULE_OUTERMOST};
     return job.result < 0 || job.loads_twice ? (union rule){.kind = RULE_INTRICATE}
                                              : decode(&job.registers);
+}
+
+uintptr_t dwarf_function_start(const struct module *module, uintptr_t address) {
+    struct reader reader = {0};
+    struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
+    return library.space && run(&job) ? job.function_start : 0;
 }
 
 bool dwarf_step(const struct module *module, uintptr_t address, struct registers *registers,

@@ -20,4 +20,7 @@ SIGNAL_SAFE bool dwarf_step(const struct module *module, uintptr_t address,
                             struct registers *registers, const ucontext_t *context,
                             struct reader *reader);
 
+// Where the function that holds `address` starts, or 0.
+SIGNAL_SAFE uintptr_t dwarf_function_start(const struct module *module, uintptr_t address);
+
 HOOK_SAFE void dwarf_after_fork(void);

@@ -241,7 +241,3 @@ size_t unwind_other(const struct thread *thread, struct registers registers, fra
     walk.reader.probe = probe_copying();
     return walk_up(&walk, frames, false);
 }
-
-size_t unwind_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp, frame *frames) {
-    return unwind_other(thread, (struct registers){.ip = ip, .sp = sp, .fp = 1}, frames);
-}

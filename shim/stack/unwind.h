@@ -19,7 +19,3 @@ SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, frame *frames);
 // meanwhile, the frames are nonsense and no harm is done.
 SERVER_ONLY size_t unwind_other(const struct thread *thread, struct registers registers,
                                 frame *frames);
-
-// The same, where only the two registers that the kernel shows are known.
-SERVER_ONLY size_t unwind_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp,
-                                  frame *frames);

@@ -58,3 +58,10 @@ SIGNAL_SAFE static inline uintptr_t arch_dwarf_register(const ucontext_t *contex
 SIGNAL_SAFE static inline uintptr_t arch_code_address(uintptr_t saved) {
     return saved & ((UINT64_C(1) << 48) - 1);
 }
+
+// Where a direct call went, given the eight bytes before its return address; 0 if it was not one.
+SIGNAL_SAFE static inline uintptr_t arch_call_target(uintptr_t return_address, uint64_t code) {
+    enum { BRANCH_WITH_LINK = 0x25 };
+    int32_t offset = (int32_t)(code >> 32 << 6) >> 4;
+    return code >> 58 == BRANCH_WITH_LINK ? return_address - 4 + offset : 0;
+}

@@ -61,3 +61,9 @@ SIGNAL_SAFE static inline uintptr_t arch_dwarf_register(const ucontext_t *contex
 SIGNAL_SAFE static inline uintptr_t arch_code_address(uintptr_t saved) {
     return saved;
 }
+
+// Where a direct call went, given the eight bytes before its return address; 0 if it was not one.
+SIGNAL_SAFE static inline uintptr_t arch_call_target(uintptr_t return_address, uint64_t code) {
+    enum { CALL_RELATIVE = 0xe8 };
+    return (uint8_t)(code >> 24) == CALL_RELATIVE ? return_address + (int32_t)(code >> 32) : 0;
+}

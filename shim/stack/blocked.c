@@ -1,0 +1,52 @@
+#include "shim/stack/blocked.h"
+
+#include "shim/base/probe.h"
+#include "shim/process/gate.h"
+#include "shim/stack/dwarf.h"
+#include "shim/stack/unwind.h"
+
+// Nothing can be read through it, and unlike 0 it does not mean that there is no caller.
+enum { UNKNOWN_POINTER = 1 };
+
+#define LONGEST_SEARCH (32 * KIB)
+
+static uintptr_t start_of(frame function) {
+    const struct module *module = frame_module(function);
+    struct local_outside outside;
+    if (!module || !gate_enter(GATE_UNLOAD, &outside))
+        return 0;
+    uintptr_t start =
+        modules_is_loaded(module) ? dwarf_function_start(module, frame_address(function)) : 0;
+    gate_leave(GATE_UNLOAD, outside);
+    return start;
+}
+
+// A stack is full of old return addresses, so only one that follows a direct call to this very
+// function is believed. The saved frame pointer lies just below it.
+static uintptr_t find_frame(const struct thread *thread, uintptr_t sp, frame function) {
+    uintptr_t start = start_of(function);
+    if (!start || sp < thread->stack.low || sp >= thread->stack.high)
+        return 0;
+    const struct module *module = frame_module(function);
+    struct probe probe = probe_copying();
+    for (uintptr_t place = sp & -sizeof sp;
+         place - sp + sizeof sp < LONGEST_SEARCH && place + sizeof sp < thread->stack.high;
+         place += sizeof sp) {
+        uintptr_t address = arch_code_address(*(const volatile uintptr_t *)place);
+        uint64_t code;
+        if (address >= module->code_start && address < module->code_limit &&
+            probe_read(&probe, address - sizeof code, &code, sizeof code) &&
+            arch_call_target(address, code) == start)
+            return place - sizeof sp;
+    }
+    return 0;
+}
+
+size_t blocked_unwind(const struct thread *thread, uintptr_t ip, uintptr_t sp, frame *frames) {
+    struct registers registers = {.ip = ip, .sp = sp, .fp = UNKNOWN_POINTER};
+    size_t depth = unwind_other(thread, registers, frames);
+    if (depth < 2 || frames[depth - 1] != FRAME_LOST)
+        return depth;
+    registers.fp = find_frame(thread, sp, frames[depth - 2]);
+    return registers.fp ? unwind_other(thread, registers, frames) : depth;
+}
