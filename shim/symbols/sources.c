@@ -11,7 +11,7 @@
 #define DEBUG_ROOT "/usr/lib/debug"
 
 // Comparing code makes it resident, so a large program is compared at this many places only.
-enum { COMPARED_PIECES = 1024, PIECE = 4096 };
+enum { COMPARED_PIECES = 64, PIECE = 4096 };
 
 // Where gdb looks for the file that a debuglink names: before and after the program's directory.
 static const struct {
