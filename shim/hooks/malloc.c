@@ -110,6 +110,11 @@ HOOK(void *, realloc, (void *old, size_t size)) {
     return heap_count_since(mark, address, size);
 }
 
+HOOK(size_t, malloc_usable_size, (void *address)) {
+    return unlikely(real_early_holds(address)) ? real_early_size(address)
+                                               : REAL(malloc_usable_size)(address);
+}
+
 // An allocator that lacks its own would get glibc's, which is just this.
 EXPORT void *reallocarray(void *old, size_t count, size_t size);
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {

@@ -107,9 +107,21 @@ struct tally_row *tally_row(struct tally *tally, const struct tally_stack *stack
     return made;
 }
 
-__attribute__((noinline)) const struct tally_stack *tally_stack_here(struct tally *tally) {
+struct capture {
+    struct tally *tally;
+    const struct tally_stack *stack;
+};
+
+static void capture_stack(void *argument) {
+    struct capture *capture = argument;
     frame frames[FRAME_MOST];
-    return tally_stack(tally, frames, unwind_here(frames));
+    capture->stack = tally_stack(capture->tally, frames, unwind_here(frames));
+}
+
+const struct tally_stack *tally_stack_here(struct tally *tally) {
+    struct capture capture = {.tally = tally};
+    threads_call_with_room(capture_stack, &capture);
+    return capture.stack;
 }
 
 void tally_release(struct tally *tally) {
