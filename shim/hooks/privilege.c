@@ -17,8 +17,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { SECCOMP_STRICT_MODE = 1, SECCOMP_FILTER_MODE = 2 };
-
 // Time for other threads to leave our code, where they may be about to make a system call.
 #define GRACE (10 * MILLISECOND)
 
@@ -88,6 +86,12 @@ void privilege_after_filter(bool went_passive, bool installed) {
     worker_come_back();
 }
 
+// Without a program, the call only asks whether filters exist.
+bool privilege_prctl_installs_filter(int option, int mode, uintptr_t program) {
+    return option == PR_SET_SECCOMP &&
+           (mode == SECCOMP_STRICT_MODE || (mode == SECCOMP_FILTER_MODE && program));
+}
+
 HOOK(int, prctl, (int option, ...)) {
     va_list list;
     unsigned long values[4];
@@ -95,9 +99,8 @@ HOOK(int, prctl, (int option, ...)) {
     for (size_t i = 0; i < COUNT_OF(values); i++)
         values[i] = va_arg(list, unsigned long);
     va_end(list);
-    // Without a program, the call only asks whether filters exist.
-    int mode = option == PR_SET_SECCOMP ? (int)values[0] : 0;
-    if (mode != SECCOMP_STRICT_MODE && (mode != SECCOMP_FILTER_MODE || !values[1]))
+    int mode = (int)values[0];
+    if (!privilege_prctl_installs_filter(option, mode, values[1]))
         return REAL(prctl)(option, values[0], values[1], values[2], values[3]);
     bool went_passive = privilege_before_filter(mode == SECCOMP_FILTER_MODE ? values[1] : 0);
     int result = REAL(prctl)(option, values[0], values[1], values[2], values[3]);

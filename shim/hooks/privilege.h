@@ -13,3 +13,7 @@ HOOK_SAFE bool privilege_unshare_needs_one_thread(long flags);
 // the first returned.
 HOOK_SAFE bool privilege_before_filter(uintptr_t program);
 HOOK_SAFE void privilege_after_filter(bool went_passive, bool installed);
+
+enum { SECCOMP_STRICT_MODE = 1, SECCOMP_FILTER_MODE = 2 };
+
+HOOK_SAFE bool privilege_prctl_installs_filter(int option, int mode, uintptr_t program);

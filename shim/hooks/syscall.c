@@ -13,6 +13,9 @@
 
 enum { SECCOMP_SET_STRICT, SECCOMP_SET_FILTER };
 
+// Newer than some of the headers that we build with, and the same on every processor.
+enum { LANDLOCK_RESTRICT_SELF = 446 };
+
 #define PARAMETERS long number, long a, long b, long c, long d, long e, long f
 #define ARGUMENTS number, a, b, c, d, e, f
 
@@ -42,8 +45,16 @@ static COLD long call_alone(PARAMETERS) {
     return result;
 }
 
-static COLD long install_filter(PARAMETERS) {
-    bool went_passive = privilege_before_filter(a == SECCOMP_SET_FILTER ? (uintptr_t)c : 0);
+static COLD long replace_program(PARAMETERS) {
+    worker_finish(WORKER_BEFORE_EXEC);
+    signal_before_exec();
+    long result = NEXT(ARGUMENTS);
+    signal_after_exec();
+    return result;
+}
+
+static COLD long install_filter(PARAMETERS, long program) {
+    bool went_passive = privilege_before_filter((uintptr_t)program);
     long result = NEXT(ARGUMENTS);
     privilege_after_filter(went_passive, result >= 0);
     return result;
@@ -91,12 +102,28 @@ long hooked_syscall(PARAMETERS) {
     case SYS_unshare:
         return privilege_unshare_needs_one_thread(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
     case SYS_setns:
+    // These confine the calling thread only, and the worker must not be left with more than it has.
     case SYS_capset:
+    case SYS_setuid:
+    case SYS_setgid:
+    case SYS_setreuid:
+    case SYS_setregid:
+    case SYS_setresuid:
+    case SYS_setresgid:
+    case SYS_setgroups:
+    case LANDLOCK_RESTRICT_SELF:
         return call_alone(ARGUMENTS);
+    case SYS_prctl:
+        if (privilege_prctl_installs_filter((int)a, (int)b, c))
+            return install_filter(ARGUMENTS, (int)b == SECCOMP_FILTER_MODE ? c : 0);
+        break;
+    case SYS_execve:
+    case ARCH_SYS_EXECVEAT:
+        return replace_program(ARGUMENTS);
     case ARCH_SYS_SECCOMP:
         // Other forms only ask what the kernel has.
         if (((int)a == SECCOMP_SET_STRICT && !(int)b && !c) || ((int)a == SECCOMP_SET_FILTER && c))
-            return install_filter(number, (int)a, b, c, d, e, f);
+            return install_filter(ARGUMENTS, c);
         break;
     case SYS_rt_sigaction:
         return (int)a == signal_sampling ? swap_action(ARGUMENTS) : NEXT(ARGUMENTS);

@@ -2,6 +2,7 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/probe.h"
+#include "shim/process/calls.h"
 
 // Classic BPF, as far as filters use it. It is spelled out here because musl has no header for it.
 struct instruction {
@@ -27,70 +28,6 @@ enum {
 };
 enum { NUMBER_FIELD = 0, ARCH_FIELD = 4, MOST_INSTRUCTIONS = 4096 };
 enum { VERDICT_ERRNO = 0x0005, VERDICT_LOG = 0x7ffc, VERDICT_ALLOW = 0x7fff, VERDICT_SHIFT = 16 };
-
-// Without these we could not keep out of the host's way.
-static const short needed[] = {
-    SYS_rt_sigreturn,    SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_getpid,
-    SYS_gettid,          SYS_futex,          SYS_tgkill,       SYS_exit,
-    SYS_ppoll,           SYS_clock_gettime,  SYS_sigaltstack,  SYS_close,
-    SYS_set_robust_list, ARCH_SYS_RSEQ,
-};
-
-// These may fail.
-static const short used[] = {
-    SYS_mmap,
-    SYS_munmap,
-    SYS_mremap,
-    SYS_mprotect,
-    SYS_madvise,
-    SYS_mincore,
-    SYS_prctl,
-    SYS_timer_create,
-    SYS_timer_settime,
-    SYS_timer_delete,
-    SYS_rt_sigpending,
-    SYS_rt_sigtimedwait,
-    SYS_rt_sigqueueinfo,
-    SYS_rt_tgsigqueueinfo,
-    SYS_signalfd4,
-    SYS_prlimit64,
-    SYS_capget,
-    SYS_openat,
-    SYS_read,
-    SYS_pread64,
-    SYS_write,
-    SYS_fstat,
-    SYS_newfstatat,
-    SYS_readlinkat,
-    SYS_getcwd,
-    SYS_getdents64,
-    SYS_fcntl,
-    SYS_socket,
-    SYS_bind,
-    SYS_listen,
-    SYS_accept4,
-    SYS_connect,
-    SYS_getsockname,
-    SYS_getsockopt,
-    SYS_setsockopt,
-    SYS_sendto,
-    SYS_recvfrom,
-    SYS_sendmsg,
-    SYS_recvmsg,
-    SYS_shutdown,
-    SYS_clone,
-    SYS_unshare,
-    SYS_pipe2,
-    SYS_renameat,
-    SYS_unlinkat,
-    SYS_getpeername,
-    SYS_faccessat,
-    SYS_getppid,
-    SYS_geteuid,
-    ARCH_SYS_GETRANDOM,
-    435 /* clone3 */,
-    436 /* close_range */,
-};
 
 // What may be in the accumulator when an instruction is reached.
 enum { UNREACHED, HOLDS_NUMBER, HOLDS_ARCH, HOLDS_UNKNOWN };
@@ -171,11 +108,11 @@ bool seccomp_spares_us(uintptr_t address) {
         !probe_is_readable(&probe, (uintptr_t)program.instructions,
                            program.length * sizeof *program.instructions))
         return false;
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (!spares(&program, (uint32_t)needed[i], false))
+    for (size_t i = 0; i < COUNT_OF(calls_needed); i++)
+        if (!spares(&program, (uint32_t)calls_needed[i], false))
             return false;
-    for (size_t i = 0; i < COUNT_OF(used); i++)
-        if (!spares(&program, (uint32_t)used[i], true))
+    for (size_t i = 0; i < COUNT_OF(calls_used); i++)
+        if (!spares(&program, (uint32_t)calls_used[i], true))
             return false;
     return true;
 }

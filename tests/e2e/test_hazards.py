@@ -157,10 +157,10 @@ CRASHES = [
     *rows("c_with_plugin.c", "plugin_use_new weak_sdallocx", CXX_PLUGIN),
     row("c_with_plugin.c", "plugin_use_own_new", plugin("-DOWN_NEW", source="cxx_plugin.cc")),
     row("replaced_new.cc"),
-    *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good",
-          server=Server.RETURNS),
-    *rows("seccomp.c", "prctl all_threads strict", server=Server.LEAVES, env=ALWAYS_SAMPLING),
-    row("seccomp.c", "harmless", server=Server.RETURNS),
+    *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good raw"),
+    *rows("seccomp.c", "prctl raw_prctl all_threads strict", server=Server.LEAVES,
+          env=ALWAYS_SAMPLING),
+    *rows("seccomp.c", "harmless just_enough", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
 ]
 
 CHANGES = [
@@ -175,7 +175,9 @@ CHANGES = [
     *rows("owns_signals.c", "sigprof reset raw_reset handlers default_action"),
     row("owns_signals.c", "sigprof", name="sigprof_shared", env={"PPROF_SIGNAL": "SIGPROF"}),
     *rows("waits_for_signals.c", "sigwait signalfd"),
-    *rows("namespaces.c", "user setns network pid", server=Server.RETURNS),
+    *rows("namespaces.c", "user setns network"),
+    # The kernel lets this process start no thread again, so the server can't come back.
+    row("namespaces.c", "pid", server=Server.LEAVES),
     *rows("last_thread.c", "worker c11_worker main", verify=cpu_shows("outlive_main")),
     row("last_thread.c", "system_call", status=7),
     row("origin.c", plugin("-Wl,-rpath,$ORIGIN")),

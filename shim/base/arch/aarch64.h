@@ -6,6 +6,7 @@
 
 // System calls that older headers lack.
 enum { ARCH_SYS_SECCOMP = 277, ARCH_SYS_GETRANDOM = 278, ARCH_SYS_RSEQ = 293 };
+enum { ARCH_SYS_EXECVEAT = 281 };
 
 // DWARF's register numbers, which are also libunwind's.
 enum { ARCH_DWARF_IP = 32 };

@@ -6,6 +6,7 @@
 
 // System calls that older headers lack.
 enum { ARCH_SYS_SECCOMP = 317, ARCH_SYS_GETRANDOM = 318, ARCH_SYS_RSEQ = 334 };
+enum { ARCH_SYS_EXECVEAT = 322 };
 
 // DWARF's register numbers, which are also libunwind's.
 enum { ARCH_DWARF_IP = 16 };

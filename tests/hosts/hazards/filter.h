@@ -11,7 +11,7 @@
 
 static inline struct sock_fprog *filter_build(const int *calls, int count, uint32_t listed,
                                               uint32_t others) {
-    static struct sock_filter code[128];
+    static struct sock_filter code[512];
     static struct sock_fprog program = {0, code};
     struct sock_filter *next = code;
     *next++ =

@@ -76,6 +76,8 @@ int main(int count, char **arguments) {
         drop_as_setpriv_does();
     } else if (hazard_is("capabilities_only")) {
         hazard_report("capset", set_capabilities(0));
+    } else if (hazard_is("raw")) {
+        hazard_report("setresuid", syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY));
     } else if (hazard_is("back_and_forth")) {
         hazard_spawn(hazard_loop, hazard_work);
         hazard_join(hazard_spawn(switch_back_and_forth, NULL));

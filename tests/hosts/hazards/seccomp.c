@@ -1,5 +1,6 @@
 // Installs a filter that kills, and then allocates, locks and computes.
 
+#include "shim/process/calls.h"
 #include "tests/hosts/hazards/filter.h"
 
 // Just what this program needs: not even a return from a signal handler.
@@ -35,16 +36,27 @@ static void run_in_strict_mode(void) {
     syscall(SYS_exit, hazard_end());
 }
 
+static struct sock_fprog *choose_filter(void) {
+    if (hazard_is("harmless"))
+        return filter_build(exotic, COUNT(exotic), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    int allowed[COUNT(needed) + COUNT(calls_needed) + COUNT(calls_used)], count = COUNT(needed);
+    memcpy(allowed, needed, sizeof needed);
+    for (int index = 0; hazard_is("just_enough") && index < COUNT(calls_needed); index++)
+        allowed[count++] = calls_needed[index];
+    for (int index = 0; hazard_is("just_enough") && index < COUNT(calls_used); index++)
+        allowed[count++] = calls_used[index];
+    return filter_build(allowed, count, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     if (hazard_is("strict"))
         run_in_strict_mode();
-    struct sock_fprog *filter =
-        hazard_is("harmless")
-            ? filter_build(exotic, COUNT(exotic), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW)
-            : filter_build(needed, COUNT(needed), SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+    struct sock_fprog *filter = choose_filter();
     if (hazard_is("prctl")) {
         CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0);
+    } else if (hazard_is("raw_prctl")) {
+        CHECK(syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0);
     } else {
         hazard_spawn(hazard_loop, work_and_count);
         while (LOAD(rounds) < 10)
