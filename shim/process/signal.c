@@ -182,8 +182,14 @@ static void note_difference(signal_mask_changer *change, int how, uint64_t given
 }
 
 int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
-    if (!signal_sampling || local.inside ||
-        (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+    // Signals are blocked already. libc would reopen its own, to cancel this thread or to kill
+    // ours.
+    if (local.inside) {
+        if (old)
+            set_bits(old, UINT64_MAX);
+        return 0;
+    }
+    if (!signal_sampling || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
         return change(how, set, old);
     bool differed = local.signal_differs;
     sigset_t given = {0};

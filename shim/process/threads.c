@@ -24,6 +24,8 @@ enum { MOST_GUARDED = 2048 };
 #define MAIN_STACK_TRUSTED (64 * MIB)
 // What libc keeps at the top of a thread's stack above the handle, and may round away below.
 #define STACK_MARGIN (8 * KIB)
+// Enough to take a stack.
+#define ROOM (4 * KIB)
 
 // The unused records are a stack. Its top is a page number with a count of changes above it, so
 // that a record taken and given back meanwhile does not pass for no change.
@@ -89,6 +91,18 @@ void threads_lend_signal_stack(const struct thread *thread) {
     stack_t ours = {.ss_sp = signal_stack_of(thread), .ss_size = THREAD_SIGNAL_STACK}, old = {0};
     if (KERNEL(sigaltstack, &ours, &old) == 0 && !(old.ss_flags & SS_DISABLE))
         KERNEL(sigaltstack, &old, NULL);
+}
+
+// Signals stay out because a collector's handler would take our stack pointer for the thread's.
+void threads_call_with_room(void (*function)(void *), void *argument) {
+    struct thread *thread = local.thread;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    if (likely(!thread || here - (thread->stack.low - STACK_MARGIN) > STACK_MARGIN + ROOM) ||
+        !self_is_active())
+        return function(argument);
+    struct local_outside outside = local_enter();
+    arch_call_on_stack(argument, function, thread);
+    local_leave(outside);
 }
 
 // Asking libc would allocate, and give the thread a malloc arena that it might never have had.

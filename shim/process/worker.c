@@ -22,6 +22,7 @@
 
 // Host threads can't reach our descriptors, so they ring with a signal that no application uses.
 // If the kernel won't queue it, this is how long until we look anyway.
+#define BELL (UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1))
 #define LONGEST_SLEEP SECOND
 
 // The longest that we delay an exit or an exec.
@@ -73,7 +74,7 @@ static void start_errands(void) {
 }
 
 static void work(void) {
-    uint64_t bell = UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1);
+    uint64_t bell = BELL;
     struct descriptor doorbell = {0};
     while (!worker.must_leave) {
         if (descriptor_number(&doorbell) < 0) {
@@ -89,14 +90,21 @@ static void work(void) {
     descriptor_close(&doorbell);
 }
 
+// Leaves open only the signal with which libc changes every thread's user, which sigfillset omits.
+// Returns the mask as it was.
+static uint64_t block_signals(void) {
+    sigset_t all;
+    uint64_t mask, old = 0;
+    sigfillset(&all);
+    memcpy(&mask, &all, sizeof mask);
+    mask |= BELL;
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
+    return old;
+}
+
 static void *run(void *unused) {
     local.inside = true;
-    // libc leaves open the signal with which it changes every thread's user.
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, NULL);
-    uint64_t bell = UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1);
-    KERNEL(rt_sigprocmask, SIG_BLOCK, &bell, NULL, sizeof bell);
+    block_signals();
     KERNEL(prctl, PR_SET_NAME, "pprofshim");
     uselocale(newlocale(LC_ALL_MASK, "C", NULL));
 
@@ -152,7 +160,7 @@ static void end_thread(bool briefly) {
 
 struct hold {
     struct local_outside outside;
-    sigset_t mask; // at load we are inside already, so local_leave restores nothing
+    uint64_t mask; // at load we are inside already, so local_leave restores nothing
     int host_errno;
 };
 
@@ -160,9 +168,7 @@ struct hold {
 // which waits for every thread to take libc's signal. So that signal stays open.
 static struct hold take_lock(void) {
     struct hold hold = {.host_errno = errno, .outside = local_enter()};
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &hold.mask);
+    hold.mask = block_signals();
     while (atomic_exchange(&lock, 1))
         futex_wait_while(&lock, 1, NEVER);
     return hold;
@@ -171,7 +177,7 @@ static struct hold take_lock(void) {
 static void release_lock(struct hold hold) {
     lock = 0;
     futex_wake_all(&lock);
-    pthread_sigmask(SIG_SETMASK, &hold.mask, NULL);
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &hold.mask, NULL, sizeof hold.mask);
     local_leave(hold.outside);
     errno = hold.host_errno;
 }

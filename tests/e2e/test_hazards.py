@@ -79,7 +79,7 @@ def unsampled_threads_are_admitted(scraper):
 
 
 def bypassed_heap_is_admitted(scraper):
-    assert "malloc" in " ".join(scraper.latest("heap").comments)
+    assert "allocator" in " ".join(scraper.latest("heap").comments)
 
 
 def extensions_are_counted_once(scraper):
