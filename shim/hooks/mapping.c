@@ -1,7 +1,5 @@
 // The calls that change a process's mappings.
-#include "shim/base/local.h"
 #include "shim/base/real.h"
-#include "shim/process/self.h"
 #include "shim/profiles/mappings.h"
 
 #include <stdarg.h>
@@ -17,13 +15,9 @@ REAL_FUNCTION(munmap, REAL_LIBC, NULL);
 REAL_FUNCTION(mremap, REAL_LIBC, NULL);
 REAL_FUNCTION(mprotect, REAL_LIBC, NULL);
 
-static bool is_recording(void) {
-    return !local.inside && self_may_record();
-}
-
 EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
     void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);
-    if (start != MAP_FAILED && is_recording())
+    if (start != MAP_FAILED && mappings_records(CALLER))
         mappings_map((uintptr_t)start, size, protection, flags, CALLER);
     return start;
 }
@@ -35,7 +29,7 @@ EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
 EXPORT int munmap(void *start, size_t size) {
     uint64_t serial = mappings_serial();
     int result = REAL(munmap)(start, size);
-    if (result == 0 && is_recording())
+    if (result == 0 && mappings_records(CALLER))
         mappings_unmap((uintptr_t)start, size, serial);
     return result;
 }
@@ -46,10 +40,11 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
     void *wanted = flags & (MREMAP_FIXED | REMAP_KEEPS_OLD) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
 
-    struct span old = is_recording() ? mappings_find((uintptr_t)old_start) : (struct span){0};
+    struct span old =
+        mappings_records(CALLER) ? mappings_find((uintptr_t)old_start) : (struct span){0};
     uint64_t serial = mappings_serial();
     void *start = REAL(mremap)(old_start, old_size, size, flags, wanted);
-    if (start != MAP_FAILED && is_recording()) {
+    if (start != MAP_FAILED && mappings_records(CALLER)) {
         if (!(flags & REMAP_KEEPS_OLD))
             mappings_unmap((uintptr_t)old_start, old_size, serial);
         mappings_remap(old, (uintptr_t)start, size, CALLER);
@@ -59,7 +54,7 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
 
 EXPORT int mprotect(void *start, size_t size, int protection) {
     int result = REAL(mprotect)(start, size, protection);
-    if (result == 0 && is_recording())
+    if (result == 0 && mappings_records(CALLER))
         mappings_protect((uintptr_t)start, size, protection, CALLER);
     return result;
 }

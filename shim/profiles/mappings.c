@@ -18,6 +18,9 @@ enum { BATCH = 32 };
 
 enum { UNLOCKED, LOCKED, AWAITED };
 
+// A row's owner is worked out later from these: an allocator starts before we know its module.
+enum { LABEL_CALLER, LABEL_INSIDE };
+
 struct tally mappings_tally = TALLY_OF(MAPPINGS_VALUES);
 struct mappings_losses mappings_losses;
 
@@ -98,20 +101,31 @@ static bool is_allocator(uintptr_t caller) {
     return allocator && caller >= allocator->header && caller < allocator->end;
 }
 
-bool mappings_span_is_allocators(const struct span *span) {
-    return is_allocator(span->caller);
+// The allocator may map an arena on our account, and then fill it for the host.
+bool mappings_records(uintptr_t caller) {
+    return self_may_record() && (!local.inside || !self_is_active() || is_allocator(caller));
 }
 
-bool mappings_row_is_allocators(const struct tally_row *row) {
-    return is_allocator(row->label.words[0]);
+enum mappings_owner mappings_row_owner(const struct tally_row *row) {
+    if (is_allocator(row->label.words[LABEL_CALLER]))
+        return MAPPINGS_OF_ALLOCATOR;
+    return row->label.words[LABEL_INSIDE] ? MAPPINGS_OF_SHIM : MAPPINGS_OF_HOST;
 }
 
-// The label is the caller, since an allocator starts work before we can tell which module it is.
-static struct tally_row *row_of(uintptr_t caller) {
+enum mappings_owner mappings_span_owner(const struct span *span) {
+    if (is_allocator(span->caller))
+        return MAPPINGS_OF_ALLOCATOR;
+    return span->row ? mappings_row_owner(span->row) : MAPPINGS_OF_HOST;
+}
+
+// Only the host's own are shown, so only they need a stack.
+static struct tally_row *row_of(uintptr_t caller, bool was_inside) {
     const struct tally_stack *stack =
-        is_allocator(caller) ? tally_stack(&mappings_tally, &(frame){FRAME_ALLOCATOR}, 1)
-                             : tally_stack_here(&mappings_tally);
-    return tally_row(&mappings_tally, stack, (struct tally_label){{caller}});
+        was_inside || is_allocator(caller)
+            ? tally_stack(&mappings_tally, &(frame){FRAME_ALLOCATOR}, 1)
+            : tally_stack_here(&mappings_tally);
+    struct tally_label label = {{[LABEL_CALLER] = caller, [LABEL_INSIDE] = was_inside}};
+    return tally_row(&mappings_tally, stack, label);
 }
 
 static uintptr_t end_of(uintptr_t start, size_t size) {
@@ -121,7 +135,7 @@ static uintptr_t end_of(uintptr_t start, size_t size) {
 
 static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
     struct entry entry = enter();
-    struct tally_row *row = is_accessible ? row_of(caller) : NULL;
+    struct tally_row *row = is_accessible ? row_of(caller, entry.outside.inside) : NULL;
     struct span span = {start, end_of(start, size), ++last_serial, caller, row};
     if (take_lock())
         finish_change(spans_put(&spans, span));
@@ -165,14 +179,15 @@ static struct span find_change(uintptr_t start, uintptr_t end, bool is_accessibl
 
 // The lock is let go for the unwinding, which most calls don't need: a JIT's only flip pages
 // between writable and executable.
-static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_t caller) {
+static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_t caller,
+                    bool was_inside) {
     if (!take_lock())
         return;
     struct span part = find_change(start, end, is_accessible);
     struct tally_row *row = NULL;
     if (part.end && is_accessible) {
         release_lock();
-        row = row_of(is_allocator(part.caller) ? part.caller : caller);
+        row = row_of(is_allocator(part.caller) ? part.caller : caller, was_inside);
         if (!take_lock())
             return;
         part = find_change(start, end, is_accessible);
@@ -189,7 +204,7 @@ void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t ca
     if (last_serial == 0)
         return;
     struct entry entry = enter();
-    protect(start, end_of(start, size), protection != PROT_NONE, caller);
+    protect(start, end_of(start, size), protection != PROT_NONE, caller, entry.outside.inside);
     leave(entry);
 }
 

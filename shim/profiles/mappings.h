@@ -16,6 +16,9 @@ extern struct tally mappings_tally;
 
 // In all of these, `caller` is the hook's return address.
 
+// False if the hook is only to forward.
+HOOK_SAFE bool mappings_records(uintptr_t caller);
+
 // After mmap.
 HOOK_SAFE void mappings_map(uintptr_t start, size_t size, int protection, int flags,
                             uintptr_t caller);
@@ -38,9 +41,10 @@ HOOK_SAFE void mappings_after_fork(void);
 // The library that has the next malloc; NULL if that is libc, whose own calls pass no hook.
 HOOK_SAFE const struct module *mappings_allocator(void);
 
-// True if the allocator made it. What it holds is the heap profile's to show.
-HOOK_SAFE bool mappings_span_is_allocators(const struct span *span);
-HOOK_SAFE bool mappings_row_is_allocators(const struct tally_row *row);
+// What the allocator maps is the heap profile's to show. Ours are those of libraries that we load.
+enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
+HOOK_SAFE enum mappings_owner mappings_span_owner(const struct span *span);
+HOOK_SAFE enum mappings_owner mappings_row_owner(const struct tally_row *row);
 
 // Calls `visit` with each span in order, and not under the lock. False if a stuck thread has that.
 SERVER_ONLY bool mappings_each(void (*visit)(const struct span *span, void *context),

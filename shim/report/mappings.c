@@ -10,13 +10,13 @@ static bool describe(const struct tally_row *row, struct profile_sample *sample,
     (void)labels, (void)context;
     sample->values[MAPPINGS_OBJECTS] = row->values[MAPPINGS_OBJECTS];
     sample->values[MAPPINGS_BYTES] = row->values[MAPPINGS_BYTES];
-    return sample->values[MAPPINGS_BYTES] > 0 && !mappings_row_is_allocators(row);
+    return sample->values[MAPPINGS_BYTES] > 0 && mappings_row_owner(row) == MAPPINGS_OF_HOST;
 }
 
-static int64_t total(size_t column, bool of_allocator) {
-    int64_t sum = of_allocator ? 0 : mappings_tally.overflow.values[column];
+static int64_t total(size_t column, enum mappings_owner owner) {
+    int64_t sum = owner == MAPPINGS_OF_HOST ? mappings_tally.overflow.values[column] : 0;
     for (const struct tally_row *row = mappings_tally.newest; row; row = row->older)
-        if (mappings_row_is_allocators(row) == of_allocator)
+        if (mappings_row_owner(row) == owner)
             sum += row->values[column];
     return sum;
 }
@@ -27,7 +27,7 @@ void mappings_report_fill(struct profile *profile, const struct report_request *
     builder_add_tally(&builder, &mappings_tally, request, describe, NULL);
     builder_finish(&builder);
 
-    int64_t allocators = total(MAPPINGS_BYTES, true);
+    int64_t allocators = total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
     if (allocators > 0)
         profile_add_comment(profile,
                             "Left out: %.1f MiB mapped by the allocator, %s. The heap profile "
@@ -44,5 +44,5 @@ void mappings_report_fill(struct profile *profile, const struct report_request *
 }
 
 int64_t mappings_report_count(void) {
-    return total(MAPPINGS_OBJECTS, false);
+    return total(MAPPINGS_OBJECTS, MAPPINGS_OF_HOST);
 }

@@ -57,8 +57,10 @@ static void claim_ours(uintptr_t start, size_t size, void *work) {
 }
 
 static void claim_span(const struct span *span, void *work) {
-    claim(work, span->start, span->end,
-          mappings_span_is_allocators(span) ? SURVEY_ALLOCATOR : SURVEY_MAPPINGS);
+    static const enum survey_use uses[] = {[MAPPINGS_OF_HOST] = SURVEY_MAPPINGS,
+                                           [MAPPINGS_OF_ALLOCATOR] = SURVEY_ALLOCATOR,
+                                           [MAPPINGS_OF_SHIM] = SURVEY_SHIM};
+    claim(work, span->start, span->end, uses[mappings_span_owner(span)]);
 }
 
 static void claim_stacks(struct work *work) {
@@ -94,7 +96,8 @@ static void claim_regions(struct work *work) {
             claim(work, region->start, region->end, SURVEY_STACKS);
         if (region->resident == 0 || region->kind != SMAPS_ANONYMOUS)
             continue;
-        claim_thread_heaps(work, region, region + 1 < end ? region + 1 : NULL);
+        if (!mappings_allocator())
+            claim_thread_heaps(work, region, region + 1 < end ? region + 1 : NULL);
         // A module's zeroed data follows its file.
         const struct module *module =
             region > first && region[-1].kind == SMAPS_FILE && region[-1].end == region->start

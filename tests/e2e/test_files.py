@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from known import MIB, Known, command, top
+from known import MIB, PYTHON, Known, command, top
 from support import ROOT, Profile, public_copy, public_library, unprivileged, wait_until
 
 AT_EXIT = {"cpu", "heap", "peak", "mutex", "block"}
@@ -84,7 +84,7 @@ def test_a_full_disk_gets_one_line_and_no_partial_file(tmp_path):
 def test_an_interval_writes_as_it_goes_without_losing_or_repeating_time(tmp_path):
     with Known("batch.c", env={"PPROF_DIR": tmp_path, "PPROF_INTERVAL": "1s"}) as host:
         truth = host.play("job")
-        wait_until(lambda: any(top(Profile.read(path)) == "leak"
+        wait_until(lambda: any(Profile.read(path).flat()["leak"] == 16 * MIB
                                for path in written(tmp_path, "heap")[-1:]), "a heap profile")
         wait_until(lambda: len(written(tmp_path, "cpu")) >= 2, "a second interval")
         assert host.finish() == 7
@@ -132,3 +132,52 @@ def test_a_host_that_grows_until_it_is_killed_leaves_a_profile_that_names_the_le
         assert host.finish() == -signal.SIGKILL
     assert top(read(tmp_path, "heap", host.pid)) == "leak_blocks"
     assert all(NAME.fullmatch(path.name) for path in tmp_path.iterdir())
+
+
+def test_a_percentage_is_of_the_cgroup_s_limit_and_the_report_shows_it(tmp_path):
+    # Both versions' files, in a private mount: the shim reads those of the one in force.
+    script = """mount --bind "$0" /sys/fs/cgroup && exec env LD_PRELOAD="$@" """
+    cgroups, out = tmp_path / "cgroups", tmp_path / "out"
+    (cgroups / "memory").mkdir(parents=True)
+
+    def set_figure(names, mebibytes):
+        for name in names:
+            (tmp_path / "draft").write_text(f"{mebibytes * MIB}\n")
+            (tmp_path / "draft").rename(cgroups / name)
+
+    use = ["memory.current", "memory/memory.usage_in_bytes"]
+    set_figure(["memory.max", "memory/memory.limit_in_bytes"], 500)
+    set_figure(use, 390)
+    with Known("memory.c", env={"PPROF_DIR": out, "PPROF_DUMP_AT": "80%"}, shim=False,
+               prefix=["unshare", "-rm", "sh", "-c", script, cgroups, public_library()]) as host:
+        host.wait_for_port(host.port)
+        host.play("leak")
+        assert re.search(r"cgroup use +390.0 MiB.*\ncgroup limit +500.0", host.get("memory").text)
+        time.sleep(0.3)
+        assert written(out, "heap") == []
+        set_figure(use, 410)
+        wait_until(lambda: written(out, "mmap"), "a dump")
+        assert top(read(out, "heap", host.pid)) == "leak_blocks"
+
+
+def test_a_child_born_above_the_line_has_not_crossed_it(tmp_path):
+    with Known("residence.c", env={"PPROF_DIR": tmp_path, "PPROF_DUMP_AT": "20MiB"}) as host:
+        host.play("mapped")
+        wait_until(lambda: written(tmp_path, "heap", host.pid), "a dump")
+        child = host.play("child")["child"]
+    assert len(written(tmp_path, "heap", child)) == len(written(tmp_path, "cpu", child)) == 1
+
+
+def test_recording_goes_on_after_a_failed_exec_and_a_real_one_loses_nothing(launch, tmp_path):
+    host = launch(PYTHON, "-c", """if True:
+        import os, time
+        for program, until in ("/nonexistent", 0.3), ("/bin/true", 0.6):
+            while time.process_time() < until:
+                pass
+            try:
+                os.execv(program, [program])
+            except FileNotFoundError:
+                pass""", env={"PPROF_DIR": tmp_path, "PPROF_ADDR": "off"})
+    assert host.finish() == 0
+    before, between, after = (Profile.read(path).total("cpu") for path in written(tmp_path, "cpu"))
+    assert before > 0.2e9 and between > 0.1e9 and after < 0.1e9
