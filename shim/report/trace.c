@@ -72,10 +72,14 @@ static size_t waits_allowed(const struct session *session, int64_t until) {
 }
 
 // False if there was no memory.
-static bool write_generation(struct buffer *out, struct session *session, int64_t end,
-                             bool is_last) {
+static bool write_generation(struct buffer *out, struct session *session, bool is_last) {
     struct trace_records *records = &session->feed.collected;
+    int64_t end = clock_now() - TRACE_FEED_DELAY;
     trace_feed_collect(&session->feed);
+    if (is_last)
+        end = clock_now();
+    if (end > session->feed.end)
+        end = session->feed.end;
     if (!records->items)
         return false;
     struct trace_generation generation = {
@@ -114,11 +118,8 @@ static void stream(struct session *session, trace_sender *send, void *context) {
     bool goes_on = send(context, trace_header, sizeof trace_header);
     while (goes_on) {
         goes_on = await_generation(session);
-        int64_t end = clock_now() - (goes_on ? TRACE_FEED_DELAY : 0);
         struct buffer out = {.allocator = &session->scratch.allocator};
-        goes_on &= write_generation(&out, session,
-                                    end < session->feed.end ? end : session->feed.end, !goes_on) &&
-                   send(context, out.bytes, out.size);
+        goes_on &= write_generation(&out, session, !goes_on) && send(context, out.bytes, out.size);
         arena_release(&session->scratch);
     }
 }

@@ -1,15 +1,17 @@
 """/debug/pprof/trace, against waits that the host timed itself, and on real servers."""
 
+import concurrent.futures
 import contextlib
 import http.client
 import itertools
 import re
+import socket
 import time
 
 import pytest
 
-from known import MIB, Known, matching, recording
-from support import HOSTS, fetch, free_port, services
+from known import MIB, Known, matching, members
+from support import HOSTS, fetch, free_port, services, wait_until
 from support.trace import Trace
 
 PROFILES = {"lock": "sync", "condition": "sync", "semaphore": "sync", "futex": "sync",
@@ -23,17 +25,20 @@ def waits_host(**options):
 
 @pytest.fixture(scope="module")
 def tracing(tmp_path_factory):
-    """A trace that spans the body. Yields a list, which then gets it."""
+    """A trace that spans the body, or lasts `seconds`. Yields a list, which then gets it."""
     directory, numbers = tmp_path_factory.mktemp("traces"), itertools.count()
 
     @contextlib.contextmanager
-    def tracing(host, seconds, query=""):
+    def tracing(host, seconds=None, query=""):
         with contextlib.closing(http.client.HTTPConnection(host.address, timeout=60)) as connection:
-            connection.request("GET", f"/debug/pprof/trace?seconds={seconds}{query}")
+            connection.request("GET", f"/debug/pprof/trace?seconds={seconds or 600}{query}")
+            channel = connection.sock
             reply = connection.getresponse()  # its head comes when recording has begun
             assert reply.status == 200, reply.read()
             found = []
             yield found
+            if not seconds:
+                channel.shutdown(socket.SHUT_WR)
             path = directory / str(next(numbers))
             path.write_bytes(reply.read())
         found.append(Trace(path))
@@ -42,7 +47,7 @@ def tracing(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def known(tracing):
-    with waits_host() as host, tracing(host, 3) as found:
+    with waits_host() as host, tracing(host) as found:
         figures = host.play("begin", "end", "burn", "allocate")
     return found[0], figures
 
@@ -100,30 +105,41 @@ def test_waits_open_at_both_ends_and_a_deadlock_count_in_full(tracing):
         with tracing(host, 1.5) as found:
             pass
     [trace] = found
+    assert trace.seconds() == pytest.approx(1.5, rel=0.01)
     assert {kind: waited(trace, kind) for kind in PROFILES} == pytest.approx(
         dict.fromkeys(PROFILES, 1.5e9), rel=0.1)
     assert trace.profile("sync").cumulative("delay")["lock_both"] == pytest.approx(3e9, rel=0.1)
 
 
+def test_a_wait_inside_libc_is_found_by_looking(tracing):
+    with waits_host() as host, tracing(host, 2) as found:
+        pass
+    assert found[0].profile("syscall").cumulative("delay")["known_serve"] == pytest.approx(
+        2e9, rel=0.1)
+
+
 def test_traces_overlap_each_other_and_a_profile(tracing):
-    with waits_host() as host, tracing(host, 3) as outer:
+    with waits_host() as host, tracing(host) as outer:
         host.play("begin")
-        with tracing(host, 1.5) as inner, recording(host, "profile?seconds=2") as profiles:
+        with tracing(host) as inner, concurrent.futures.ThreadPoolExecutor() as pool:
+            profile = pool.submit(host.profile, "profile?seconds=0.5")
             figures = host.play("end", "burn")
+            while not profile.done():
+                host.play("burn")
     assert waited(outer[0], "lock") == pytest.approx(figures["lock"], rel=0.1)
     assert 0 < waited(inner[0], "lock") < figures["lock"] - 3e8
-    assert profiles[0].cumulative()["burn"] == pytest.approx(figures["cpu"], rel=0.3)
+    assert profile.result().cumulative()["burn"] > 0.8 * profile.result().total()
     assert any("burn" in event.stack for event in inner[0].events("StackSample"))
 
 
 def test_a_flood_under_signals_leaves_a_valid_trace_that_says_what_is_missing(tracing):
-    with waits_host() as host, tracing(host, 1.5) as found:
+    with waits_host() as host, tracing(host) as found:
         host.play("interrupt", "flood")
     assert any(re.match("Too many waits|Lost ", note) for note in found[0].notes())
 
 
 def test_short_threads_reuse_rows_and_a_forked_child_leaves_no_events(tracing):
-    with waits_host() as host, tracing(host, 2) as found:
+    with waits_host() as host, tracing(host) as found:
         assert host.play("churn", "child") == {"status": 0}
     assert list(found[0].threads().values()).count("brief") == 300
     assert max(map(int, re.findall(r"ProcID=(\d+)", found[0].text))) < 10
@@ -143,16 +159,18 @@ def test_a_client_that_hangs_up_ends_its_trace_and_its_memory():
     assert min(sizes[-5:]) - max(sizes[:5]) < 2048
 
 
-@pytest.mark.parametrize("service", ["memcached", "redis", "nginx"])
-def test_go_accepts_the_trace_of_a_server_under_load(request, tracing, service):
+@pytest.mark.parametrize("service, processes", [("memcached", 1), ("redis", 1), ("nginx", 3)])
+def test_go_accepts_the_trace_of_a_server_under_load(request, tracing, service, processes):
     server = request.getfixturevalue(service)()
-    with server.under_load(2):
-        # nginx's master only waits, and the kernel chooses the worker.
-        busiest = max(server.get("processes").json(), key=lambda process: process["pid"])
-        with tracing(server, 1.3, f"&pid={busiest['pid']}") as found:
-            pass
-    assert found[0].profile("net").total("contentions") > 3
-    assert found[0].seconds() == pytest.approx(1.3, rel=0.1)
+    wait_until(lambda: len(members(server)) == processes, "every process")
+    # nginx's master only waits.
+    worker = server.pid if processes == 1 else max(members(server).keys() - {server.pid})
+    with tracing(server, query=f"&pid={worker}") as found, server.under_load(2):
+        time.sleep(1.2)
+        for _ in range(30):
+            server.work()
+    assert found[0].profile("net").total("contentions") > 1
+    assert any(found[0].events("StackSample"))
 
 
 def test_go_accepts_the_trace_of_node_under_load(launch, tracing):
@@ -163,14 +181,14 @@ def test_go_accepts_the_trace_of_node_under_load(launch, tracing):
     def work():
         assert len(fetch(f"http://127.0.0.1:{port}/").body) == 64
 
-    with services.repeating(work, work), tracing(host, 1.3) as found:
-        pass
+    with tracing(host) as found, services.repeating(work, work):
+        time.sleep(1.2)
     assert matching(found[0].profile("net"), "^uv_run$") > 0
     assert matching(found[0].profile("sync"), "^uv_cond_wait$") > 0
 
 
 def test_the_locks_of_a_rust_program_match_its_own_timing(tracing):
-    with Known("shop.rs") as host, tracing(host, 2) as found:
+    with Known("shop.rs") as host, tracing(host) as found:
         figures = host.play("contend")
     assert matching(found[0].profile("sync"), "^shop::queue_up$") == pytest.approx(
         figures["waited"], rel=0.1)

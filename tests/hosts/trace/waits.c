@@ -15,7 +15,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, guard = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static sem_t semaphore;
-static int is_signalled, futex_word, sockets[2], pipe_ends[2];
+static int waiters, is_signalled, futex_word, sockets[2], pipe_ends[2];
 
 SITE void wait_lock(void) {
     pthread_mutex_lock(&lock);
@@ -23,7 +23,7 @@ SITE void wait_lock(void) {
 }
 
 SITE void wake_lock(void) {
-    pthread_mutex_unlock(&lock);
+    KEEP(pthread_mutex_unlock(&lock));
 }
 
 SITE void wait_condition(void) {
@@ -38,15 +38,15 @@ SITE void wake_condition(void) {
     pthread_mutex_lock(&guard);
     is_signalled = 1;
     pthread_mutex_unlock(&guard);
-    pthread_cond_signal(&condition);
+    KEEP(pthread_cond_signal(&condition));
 }
 
 SITE void wait_semaphore(void) {
-    sem_wait(&semaphore);
+    KEEP(sem_wait(&semaphore));
 }
 
 SITE void wake_semaphore(void) {
-    sem_post(&semaphore);
+    KEEP(sem_post(&semaphore));
 }
 
 SITE void wait_futex(void) {
@@ -84,7 +84,8 @@ static struct kind {
     pthread_t thread;
     int64_t waited;
 } kinds[] = {
-#define KIND(kind) {.name = #kind, .wait = wait_##kind, .wake = wake_##kind}
+#define KIND(kind)                                                                                 \
+    { .name = #kind, .wait = wait_##kind, .wake = wake_##kind }
     KIND(lock), KIND(condition), KIND(semaphore), KIND(futex), KIND(poll), KIND(read),
 };
 
@@ -92,6 +93,7 @@ SITE void *waiter(void *argument) {
     struct kind *kind = argument;
     known_name(kind->name);
     int64_t start = known_now();
+    __atomic_add_fetch(&waiters, 1, __ATOMIC_SEQ_CST);
     kind->wait();
     kind->waited = known_now() - start;
     return NULL;
@@ -101,6 +103,8 @@ SITE void begin(void) {
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < COUNT(kinds); i++)
         kinds[i].thread = known_start(waiter, &kinds[i]);
+    while (__atomic_load_n(&waiters, __ATOMIC_SEQ_CST) < (int)COUNT(kinds))
+        known_sleep(MILLISECOND);
     known_sleep(WAIT);
 }
 
@@ -140,7 +144,7 @@ SITE void allocate(void) {
 
 // Each of these is a wait that is over at once.
 SITE void flood(void) {
-    for (int64_t stop = known_now() + WAIT; known_now() < stop;)
+    for (int i = 0; i < 300000; i++)
         syscall(SYS_futex, &futex_word, FUTEX_WAIT_PRIVATE, 1, NULL);
 }
 
