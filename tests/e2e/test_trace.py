@@ -85,7 +85,7 @@ def test_cpu_samples_and_the_live_heap_are_on_the_timeline(known):
     trace, figures = known
     samples = sum("burn" in event.stack for event in trace.events("StackSample"))
     assert samples == pytest.approx(figures["cpu"] / 1e7, rel=0.3)
-    heap = [int(re.search(r"Value=\D*(\d+)", event.line)[1]) for event in trace.events("heap/obj")]
+    heap = [int(re.search(r"(\d+)\W*$", event.line)[1]) for event in trace.events("heap/obj")]
     assert heap[-1] - heap[0] == pytest.approx(512 * MIB, rel=0.02)
     assert trace.notes() == []
 

@@ -56,7 +56,7 @@ SITE void wait_futex(void) {
 
 SITE void wake_futex(void) {
     __atomic_store_n(&futex_word, 1, __ATOMIC_SEQ_CST);
-    syscall(SYS_futex, &futex_word, FUTEX_WAKE_PRIVATE, 1);
+    KEEP(syscall(SYS_futex, &futex_word, FUTEX_WAKE_PRIVATE, 1));
 }
 
 SITE void wait_poll(void) {
