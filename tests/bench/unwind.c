@@ -1,6 +1,6 @@
 // unwind shim|stock: the nanoseconds that one warm unwind of a 20-frame stack takes.
-#include "shim/base/real.h"
 #include "shim/process/loader.h"
+#include "shim/process/self.h"
 #include "shim/stack/unwind.h"
 #include "tests/bench/timing.h"
 
@@ -37,7 +37,8 @@ int main(int count, char **arguments) {
         if (!library || !(stock = (int (*)(void **, int))dlsym(library, "unw_backtrace")))
             errx(1, "%s", dlerror());
     } else {
-        real_find_all();
+        self_start(NULL);
+        self.mode = SELF_ACTIVE;
         loader_start();
         threads_begin(threads_take());
         unwind_start();

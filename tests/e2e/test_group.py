@@ -121,6 +121,8 @@ def test_the_port_survives_the_leader_s_exec():
 def test_a_stopped_member_is_named_and_the_rest_are_served():
     with family() as host:
         os.kill(host.workers[0], signal.SIGSTOP)
+        wait_until(lambda: all("State:\tT" in path.read_text() for path in
+                               Path(f"/proc/{host.workers[0]}/task").glob("*/status")))
         heap = Profile.read(host.get("heap", timeout=20).body)
         assert heap.where("in_worker").by_label("pid") == {host.workers[1]: 16 * MIB}
         assert any(str(host.workers[0]) in comment for comment in heap.comments)

@@ -4,7 +4,7 @@ import collections
 import gzip
 import time
 
-from known import Known
+from known import Known, await_members
 from support import Profile, services
 
 COUNTERS = {"allocs": ("alloc_objects", "alloc_space"), "block": ("contentions", "delay"),
@@ -72,10 +72,10 @@ def test_two_scrapers_and_a_user_get_valid_profiles_and_no_counter_falls(memcach
 
 def test_no_counter_of_a_process_falls_when_others_join_its_group():
     with Known("group.c") as host:
-        host.play("allocate", "worker")
-        bodies = [host.get("allocs").body]
-        for _ in range(2):
-            host.play("worker", "allocate")
+        pids, bodies = [host.pid], []
+        for _ in range(3):
+            pids.append(host.play("allocate", "worker")["pid"])
+            await_members(host, pids)
             bodies.append(host.get("allocs").body)
     assert_none_falls(bodies, COUNTERS["allocs"])
 
