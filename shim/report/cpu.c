@@ -65,6 +65,8 @@ int64_t cpu_report_choose_hz(struct profile *profile, const struct report_reques
 void cpu_report_fill(struct profile *profile, const struct report_request *request) {
     int64_t began = clock_now(), deadline = began + request->duration;
     int64_t used_before = request->since_start ? 0 : host_cpu_time();
+    if (request->since_start && request->cpu_mark)
+        used_before = *request->cpu_mark;
     struct cpu_recording *recording = NULL;
     if (cpu_report_choose_hz(profile, request) &&
         !(recording = sampler_begin(profile->period, deadline, true, request->since_start)))
@@ -75,6 +77,8 @@ void cpu_report_fill(struct profile *profile, const struct report_request *reque
         task_sleep(deadline);
     int64_t ended = clock_now(), used = host_cpu_time() - used_before;
     profile->duration_nanos = (ended < deadline ? ended : deadline) - began;
+    if (request->cpu_mark)
+        *request->cpu_mark = used_before + used;
 
     struct builder builder = {.arena = request->arena, .profile = profile};
     if (recording) {

@@ -18,7 +18,8 @@ struct report_request {
     int64_t duration;
     int64_t hz; // for a timed profile; 0 means the setting
 
-    bool since_start; // a timed profile that also counts the CPU time used before it began
+    bool since_start;  // a timed profile that also counts the CPU time that no earlier one has
+    int64_t *cpu_mark; // for a series: the host's CPU time when the last one ended, and then this
     bool for_group;
 };
 
