@@ -18,7 +18,7 @@ def _tool():
 @functools.cache
 def _parse_flag():
     usage = subprocess.run([_tool(), "-h"], capture_output=True, text=True).stderr
-    return "-d=parsed" if "parsed" in usage else "-d=1"
+    return "-d=1" if "-d=int" in usage else "-d=parsed"
 
 
 def parse(path, output=subprocess.PIPE):
