@@ -9,8 +9,10 @@
 #include "shim/report/usage.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define WHOLE_RUN (MINUTE * 60 * 24 * 365 * 20)
+#define NOTABLE_CPU_TIME (50 * MILLISECOND)
 
 // Memory is looked at again before a host that fills pages this fast could reach the line.
 #define FASTEST_GROWTH_PER_MILLISECOND ((int64_t)(2 * MIB))
@@ -31,7 +33,8 @@ struct history {
 // One stretch of the CPU profile. Its task writes the file once it is hurried.
 struct recording {
     struct task *task; // NULL once it has ended
-    bool is_first;
+    bool since_start;
+    bool is_sampling; // if not, the next one must not take in its time
     int64_t time;
 };
 
@@ -39,6 +42,7 @@ static bool is_prepared;
 static bool has_begun_before; // in this process or in one that it was forked from
 static SERVER_STATE bool has_begun, is_writing;
 static SERVER_STATE struct recording recordings[2], *latest;
+static SERVER_STATE int64_t cpu_mark;
 static SERVER_STATE struct history intervals, dumps;
 
 static const char *type_of(const struct report_kind *kind) {
@@ -62,29 +66,37 @@ static void record(void *argument) {
     struct arena arena;
     arena_start(&arena);
     const struct report_kind *kind = report_find("profile");
-    struct report_request request = {&arena, WHOLE_RUN, .since_start = recording->is_first};
-    const struct profile *profile = report_take(kind, &request);
+    struct report_request request = {&arena, WHOLE_RUN, .since_start = recording->since_start,
+                                     .cpu_mark = &cpu_mark};
+    int64_t earlier = recording->since_start ? 0 : clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
+    recording->is_sampling = settings.cpu_hz > 0;
+    struct profile *profile = report_take(kind, &request);
+    if (profile && earlier >= NOTABLE_CPU_TIME)
+        profile_add_comment(profile,
+                            "Left out: %" PRId64 " ms of CPU time from before the shim was loaded, "
+                            "in the loader, in libraries' constructors or before an exec.",
+                            earlier / MILLISECOND);
     task_sleep(NEVER);
     save(&arena, kind, profile, recording->time);
     recording->task = NULL;
 }
 
-static void start_recording(void) {
-    bool is_first = !latest;
+static void start_recording(bool since_start) {
     latest = &recordings[latest == recordings];
-    *latest = (struct recording){task_start(record, latest), is_first, 0};
+    *latest = (struct recording){.task = task_start(record, latest), .since_start = since_start};
     if (!latest->task)
         disk_complain(ENOMEM);
 }
 
-// The next stretch begins first, since this one takes a while to name its frames.
+// The next stretch begins one turn after this one has ended, while its frames are being named, and
+// takes in the time between them. Were both open at once, a sample could be in both.
 static void write_recording(int64_t time) {
     struct recording *ending = latest;
-    start_recording();
-    task_pause(0);
     ending->time = time;
     if (ending->task)
         task_hurry(ending->task);
+    task_pause(0);
+    start_recording(ending->is_sampling);
     while (ending->task)
         task_pause(clock_now() + MILLISECOND / 4);
 }
@@ -176,12 +188,15 @@ bool files_prepare(void) {
 void files_begin(void) {
     if (!is_prepared || has_begun)
         return;
-    start_recording();
+    // A forked child's clock starts at zero, and an exec's has the last program's time on it.
+    start_recording(has_begun_before);
     if (settings.interval && !task_start(write_at_intervals, NULL))
         disk_complain(ENOMEM);
     if (settings.dump_at && !task_start(watch_memory, (void *)has_begun_before))
         disk_complain(ENOMEM);
     has_begun = has_begun_before = true;
+    // The host is waiting for this at load, so the timers are set before its main begins.
+    task_pause(0);
 }
 
 void files_finish(void) {
