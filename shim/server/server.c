@@ -132,8 +132,7 @@ static void serve_alone(const char *obstacle) {
 }
 
 static void defer_to_others(uid_t former_user) {
-    struct card own = card_own();
-    int faults = card_is_wrapper(&own) + 2 * (former_user == 0 && KERNEL(geteuid) != 0);
+    int64_t faults = card_own().is_wrapper + 2 * (former_user == 0 && KERNEL(geteuid) != 0);
     task_sleep(clock_now() + faults * DEFERENCE);
 }
 

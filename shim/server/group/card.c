@@ -3,25 +3,28 @@
 #include "shim/base/clock.h"
 #include "shim/process/self.h"
 
-#include <fnmatch.h>
-#include <stdio.h>
+#include <string.h>
 
 // The CPU time that a fork, an exec and the loader may take between them.
 #define LOADING_TIME (10 * MILLISECOND)
 
 // With what entrypoint scripts commonly leave running beside the application.
-static const char *const wrappers[] = {
-    "sh",        "[abdkz]sh", "[bd]ash",     "mksh",      "fish",    "busybox", "-*sh",
-    "tini*",     "dumb-init", "docker-init", "catatonit", "runsv*",  "s6-*",    "supervisord",
-    "su",        "sudo",      "runuser",     "setpriv",   "su-exec", "gosu",    "unshare",
-    "nsenter",   "env",       "time",        "timeout",   "flock",   "xargs",   "make",
-    "pprofshim", "sleep",     "tail",        "tee",       "cat",     "logger",  "cron",
+static const char wrappers[][12] = {
+    "sh",     "ash",      "ksh",       "zsh",         "bash",      "dash",        "mksh",
+    "fish",   "busybox",  "tini",      "tini-static", "dumb-init", "docker-init", "catatonit",
+    "runsv",  "runsvdir", "su",        "sudo",        "runuser",   "setpriv",     "su-exec",
+    "gosu",   "unshare",  "nsenter",   "env",         "time",      "timeout",     "flock",
+    "xargs",  "make",     "pprofshim", "sleep",       "tail",      "tee",         "cat",
+    "logger", "cron",
 };
 
-// The process that had a past at load. Its forks have none.
-static uint64_t identity_with_past;
+static bool is_wrapper;
+static uint64_t identity_with_past; // the forks of that process have none
 
 void card_prepare(void) {
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        is_wrapper |= strcmp(wrappers[i], self.name + (self.name[0] == '-')) == 0;
+    is_wrapper |= strncmp(self.name, "s6-", strlen("s6-")) == 0;
     if (clock_cpu(CLOCK_PROCESS_CPUTIME_ID) > LOADING_TIME)
         identity_with_past = self.identity;
 }
@@ -30,14 +33,8 @@ struct card card_own(void) {
     struct card card = {.identity = self.identity,
                         .pid = self.id,
                         .started = self.started,
+                        .is_wrapper = is_wrapper,
                         .has_past = self.identity == identity_with_past};
-    snprintf(card.name, sizeof card.name, "%s", self.name);
+    memcpy(card.name, self.name, strnlen(self.name, sizeof card.name - 1));
     return card;
-}
-
-bool card_is_wrapper(const struct card *card) {
-    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
-        if (fnmatch(wrappers[i], card->name, 0) == 0)
-            return true;
-    return false;
 }

@@ -9,8 +9,9 @@
 struct card {
     uint64_t identity;
     int64_t pid;
-    int64_t started;   // or last replaced by exec, on the monotonic clock
-    uint64_t has_past; // it had used CPU time worth speaking of before that exec
+    int64_t started;     // or last replaced by exec, on the monotonic clock
+    uint32_t is_wrapper; // a shell, or another program whose job is to start the one that matters
+    uint32_t has_past;   // it had used CPU time worth speaking of before that exec
     char name[64];
 };
 
@@ -18,6 +19,3 @@ struct card {
 HOOK_SAFE void card_prepare(void);
 
 SERVER_ONLY struct card card_own(void);
-
-// True of shells, and of other programs whose job is to start the one that matters.
-SERVER_ONLY bool card_is_wrapper(const struct card *card);

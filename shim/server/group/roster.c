@@ -36,7 +36,7 @@ bool roster_selects(const struct selection *selection, const struct card *card) 
 }
 
 int roster_compare(const struct card *left, const struct card *right) {
-    int order = SORT_ORDER(card_is_wrapper(left), card_is_wrapper(right));
+    int order = SORT_ORDER(left->is_wrapper, right->is_wrapper);
     return order ? order : SORT_ORDER(left->started, right->started);
 }
 

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #define ARRIVAL_TIME (10 * SECOND)
@@ -24,7 +25,7 @@
 #define HOLDING_LIMIT (256 * MIB)
 #define STALL_TIME SECOND
 
-enum { MOST_TURNS = 4, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
+enum { MOST_TURNS = 2, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
 
 struct connection {
     struct connection *next; // oldest first
@@ -34,14 +35,14 @@ struct connection {
     void (*serve)(struct connection *);
 
     int64_t accepted;
-    int64_t idle_since; // 0 unless it is waiting for its client
-    size_t holding;     // bytes of the request or the reply
-    bool is_busy, is_timed, is_queued, has_turn, is_dropped;
+    int64_t idle_since;  // 0 unless it is waiting for its client
+    size_t holding;      // bytes of the request or the reply
+    const char *subject; // of the report that it queues for, or has a turn to build
+    bool is_busy, is_timed, has_turn, is_dropped;
 };
 
 static SERVER_STATE struct connection *connections;
 static SERVER_STATE _Atomic int busy_count;
-static SERVER_STATE size_t turns_taken;
 
 static void drop(struct connection *connection) {
     descriptor_lose(&connection->socket);
@@ -165,39 +166,45 @@ bool connection_begin_timed(struct connection *connection) {
     return connection->is_timed;
 }
 
-static void deal_turns(void) {
-    for (struct connection *next = connections; next && turns_taken < MOST_TURNS;
-         next = next->next) {
-        if (next->is_queued) {
-            next->is_queued = false;
+static bool is_about(const struct connection *connection, const char *subject) {
+    return connection->subject && strcmp(connection->subject, subject) == 0;
+}
+
+static void deal_turns(const char *subject) {
+    size_t taken = 0;
+    for (const struct connection *next = connections; next; next = next->next)
+        taken += next->has_turn && is_about(next, subject);
+    for (struct connection *next = connections; next && taken < MOST_TURNS; next = next->next) {
+        if (!next->has_turn && is_about(next, subject)) {
             next->has_turn = true;
-            turns_taken++;
+            taken++;
             if (next->task != task_current())
                 task_wake(next->task);
         }
     }
 }
 
-bool connection_begin_turn(struct connection *connection) {
-    connection->is_queued = true;
-    deal_turns();
+bool connection_begin_turn(struct connection *connection, const char *subject) {
+    connection->subject = subject;
+    deal_turns(subject);
     // While it queues, a large body is held for the client's sake.
-    if (connection->is_queued && connection->holding > SMALL_HOLDING)
+    if (!connection->has_turn && connection->holding > SMALL_HOLDING)
         connection->idle_since = clock_now();
     task_watch(&connection->socket);
-    while (connection->is_queued && !task_is_hurried())
+    while (!connection->has_turn && !task_is_hurried())
         task_pause(NEVER);
     task_watch(NULL);
     connection->idle_since = 0;
-    connection->is_queued = false;
     return connection->has_turn;
 }
 
 void connection_end_work(struct connection *connection) {
+    const char *subject = connection->subject;
     task_watch(NULL);
-    turns_taken -= connection->has_turn;
+    connection->subject = NULL;
     connection->has_turn = connection->is_timed = false;
-    deal_turns();
+    if (subject)
+        deal_turns(subject);
 }
 
 int connection_busy_count(void) {

@@ -28,8 +28,9 @@ SERVER_ONLY void connection_begin_work(struct connection *connection);
 // Takes a place for a timed request, which a hang-up hurries. False if there is none.
 SERVER_ONLY bool connection_begin_timed(struct connection *connection);
 
-// Waits for a turn to build a report, since each takes memory. False if the client left meanwhile.
-SERVER_ONLY bool connection_begin_turn(struct connection *connection);
+// Waits for a turn to build a report, since each takes memory. Each subject has its own queue, so a
+// heavy one holds up no other. False if the client left meanwhile.
+SERVER_ONLY bool connection_begin_turn(struct connection *connection, const char *subject);
 
 // Gives up that place or that turn, if it has one.
 SERVER_ONLY void connection_end_work(struct connection *connection);

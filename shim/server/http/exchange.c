@@ -134,8 +134,8 @@ bool exchange_begin_timed(struct exchange *exchange) {
                            CONNECTION_MOST_TIMED);
 }
 
-bool exchange_begin_turn(struct exchange *exchange) {
-    return connection_begin_turn(exchange->connection) ||
+bool exchange_begin_turn(struct exchange *exchange, const char *subject) {
+    return connection_begin_turn(exchange->connection, subject) ||
            exchange_refuse(exchange, 503, "The request was given up while it waited for others");
 }
 

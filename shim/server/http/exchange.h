@@ -43,4 +43,4 @@ SERVER_ONLY bool exchange_stream(struct exchange *exchange, const void *bytes, s
 
 // connection_begin_timed and connection_begin_turn. When false, the request has been refused.
 SERVER_ONLY bool exchange_begin_timed(struct exchange *exchange);
-SERVER_ONLY bool exchange_begin_turn(struct exchange *exchange);
+SERVER_ONLY bool exchange_begin_turn(struct exchange *exchange, const char *subject);

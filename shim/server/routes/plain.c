@@ -64,7 +64,7 @@ void plain_symbol(struct visit *visit) {
     const char *text = exchange_is_method(exchange, "POST") ? buffer_text(&exchange->request.body)
                                                             : exchange->request.query;
     buffer_append_text(body, "num_symbols: 1\n");
-    while (*text && exchange_begin_turn(exchange)) {
+    while (*text && exchange_begin_turn(exchange, visit->name)) {
         uintptr_t addresses[ADDRESSES_AT_ONCE];
         size_t count = read_addresses(&text, addresses);
         if (count > 0 && !name_addresses(visit, addresses, count))
@@ -105,7 +105,7 @@ void plain_trace(struct visit *visit) {
 static void list_answers(struct visit *visit, enum question_topic topic) {
     struct exchange *exchange = visit->exchange;
     struct gathering gathering = routes_ask_all(visit, topic);
-    if (!exchange_begin_turn(exchange) || !routes_gather(visit, &gathering))
+    if (!exchange_begin_turn(exchange, visit->name) || !routes_gather(visit, &gathering))
         return;
     for (size_t i = 0; i < gathering.count; i++) {
         const struct answer *answer = &gathering.answers[i];

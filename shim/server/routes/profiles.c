@@ -219,7 +219,8 @@ void profiles_answer(struct visit *visit) {
         plain_threads(visit);
         return;
     }
-    if (!(order.duration ? exchange_begin_timed : exchange_begin_turn)(exchange) ||
+    if (!(order.duration ? exchange_begin_timed(exchange)
+                         : exchange_begin_turn(exchange, kind->name)) ||
         !begin_reply(visit, &order))
         return;
     bool is_scrape = kind->is_cumulative && order.format == FORMAT_PPROF && !order.duration &&
