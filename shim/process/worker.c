@@ -4,7 +4,6 @@
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/log.h"
-#include "shim/base/pages.h"
 #include "shim/base/parking.h"
 #include "shim/base/task.h"
 #include "shim/process/loader.h"
@@ -18,7 +17,8 @@
 #include <unistd.h>
 
 // Tasks have stacks of their own. This one also holds a copy of the host's thread-local data.
-#define STACK_SIZE (256 * KIB)
+// No host is likely to pick the same size, and so to share a place in libc's cache of stacks.
+#define STACK_SIZE (268 * KIB)
 
 // Host threads can't reach our descriptors, so they ring with a signal that no application uses.
 // If the kernel won't queue it, this is how long until we look anyway.
@@ -41,8 +41,6 @@ static SERVER_STATE bool is_running[WORKER_ERRANDS];
 static SERVER_STATE int64_t earlier_cpu_time;
 
 static bool parent_shared_table;
-static char *stack;
-static size_t stack_size;
 
 // Host threads change these under `lock`, with signals blocked. The worker never takes it.
 static _Atomic int lock;
@@ -123,18 +121,18 @@ static void ring(void) {
         KERNEL(tgkill, self.id, worker.id, LIBC_PRIVATE_SIGNAL);
 }
 
+// The stack is libc's, because glibc then reuses the last worker's, thread-local storage and all,
+// even in a forked child. With any other it would allocate, and an allocator without fork handlers,
+// such as tcmalloc, may be locked for ever there.
 static bool create_thread(void) {
-    if (!stack) {
-        stack_size = (STACK_SIZE + loader_tls_size()) & -(64 * KIB);
-        stack = pages_map_stack(stack_size, PAGES_INHERITED);
-    }
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     worker.id = 0;
     worker.must_leave = false;
     worker.secure_bits = KERNEL(prctl, PR_GET_SECUREBITS);
-    worker.has_thread = stack && pthread_attr_setstack(&attributes, stack, stack_size) == 0 &&
-                        pthread_create(&worker.thread, &attributes, run, NULL) == 0;
+    worker.has_thread =
+        pthread_attr_setstacksize(&attributes, STACK_SIZE + loader_tls_size()) == 0 &&
+        pthread_create(&worker.thread, &attributes, run, NULL) == 0;
     pthread_attr_destroy(&attributes);
     return worker.has_thread;
 }

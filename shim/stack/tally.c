@@ -120,7 +120,7 @@ static void capture_stack(void *argument) {
 
 const struct tally_stack *tally_stack_here(struct tally *tally) {
     struct capture capture = {.tally = tally};
-    capture_stack(&capture);
+    threads_call_with_room(capture_stack, &capture);
     return capture.stack;
 }
 

@@ -124,6 +124,7 @@ DEADLOCKS = [
     row("libc_inside_hook.c", env=EVERY_ALLOCATION),
     *rows("fork.c", "beside_allocation from_two_threads without_handlers in_signal_handler", PLUGIN,
           env=EVERY_ALLOCATION),
+    row("built_in_malloc.c", "fork", heap=False),
     row("fork.c", "gigabytes"),
     row("slow_samples.c"),
 ]

@@ -49,8 +49,20 @@ void *realloc(void *block, size_t size) {
     return moved;
 }
 
+// Like tcmalloc, this allocator has no fork handlers, so its lock may be held for ever in a child.
+// Holding it ourselves makes that certain.
+static void fork_without_allocating(void) {
+    CHECK(pthread_mutex_lock(&lock) == 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    CHECK(pthread_mutex_unlock(&lock) == 0 && hazard_wait(child) == 0);
+    hazard_work();
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
-    hazard_repeat_beside(hazard_work, hazard_allocate, hazard_work);
+    hazard_repeat_beside(hazard_is("fork") ? fork_without_allocating : hazard_work, hazard_allocate,
+                         hazard_work);
     return hazard_end();
 }
