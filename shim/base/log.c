@@ -1,6 +1,6 @@
 #include "shim/base/log.h"
 
-#include "shim/base/local.h"
+#include "shim/base/arch.h"
 #include "shim/base/task.h"
 
 #include <errno.h>
@@ -33,7 +33,9 @@ static bool is_first_stderr(int number) {
 }
 
 static void write_all(int number, const char *text, size_t size) {
-    struct local_outside outside = local_enter();
+    // Not local_enter, which blocks nothing at load.
+    uint64_t all = UINT64_MAX, mask = 0;
+    KERNEL(rt_sigprocmask, SIG_BLOCK, &all, &mask, sizeof all);
     long count = 0;
     while (size > 0 && (count = KERNEL(write, number, text, size)) > 0) {
         text += count;
@@ -43,7 +45,7 @@ static void write_all(int number, const char *text, size_t size) {
     uint64_t raised = UINT64_C(1) << ((count == -EPIPE ? SIGPIPE : SIGXFSZ) - 1);
     if (count == -EPIPE || count == -EFBIG)
         KERNEL(rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
-    local_leave(outside);
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 void log_write(const char *text, size_t size) {

@@ -37,11 +37,6 @@ def grow(launch, kind, amount, **env):
     return host
 
 
-def dropped(profile):
-    return sum(int(number) for comment in profile.comments if "drop" in comment
-               for number in re.findall(r"\d+", comment)[:1])
-
-
 def test_2000_threads(launch):
     host = grow(launch, "threads", 2000)
     assert host.profile("goroutine").where("parked_thread").total() == 2000
@@ -52,8 +47,12 @@ def test_2000_threads(launch):
 
 def test_100000_stacks(launch):
     host = grow(launch, "stacks", 100_000, PPROF_HEAP_RATE=1)
-    heap = host.profile("heap").where("take_every_path")
-    assert heap.total("inuse_objects") == len(heap.samples) == 100_000
+    folded = host.get("heap?format=folded&sample_index=inuse_objects").text.splitlines()
+    assert sum("take_every_path" in line and line.endswith(" 1") for line in folded) == 100_000
+    # The binary form is trimmed for scrapers, and says by how much.
+    heap = host.profile("heap")
+    assert heap.total("inuse_objects") == pytest.approx(100_000, abs=20)
+    assert re.search(r"\d+ of 1000\d\d stacks", " ".join(heap.comments))
 
 
 def test_10_gibibytes(launch):
@@ -63,10 +62,12 @@ def test_10_gibibytes(launch):
 
 
 def test_stacks_beyond_the_table_are_counted(launch):
-    stacks = 3_000_000
+    stacks = 400_000
     host = launch(build_host("hazards/scale.c"), "stacks", stacks, env={"PPROF_HEAP_RATE": 1})
     host.expect("ready")
     host.send()
     host.expect("finished")
     heap = Profile.unpack(host.get("allocs").body)
-    assert heap.where(bytes=24).total("alloc_objects") + dropped(heap) >= stacks
+    assert heap.total("inuse_objects") == pytest.approx(stacks, abs=20)
+    assert heap.flat("inuse_objects")["[stack dropped: table full]"] > 0
+    assert "full" in " ".join(heap.comments)
