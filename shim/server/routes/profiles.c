@@ -173,7 +173,7 @@ static void write_text(struct visit *visit, const struct profile *profile, struc
     text_write(out, profile, visit->kind->form);
     if (visit->kind != report_find("heap") && visit->kind != report_find("allocs"))
         return;
-    if (!roster_has_members()) {
+    if (visit->main.identity == self.identity && !roster_has_members()) {
         memory_report_stats(&visit->exchange->work, profile, out);
         return;
     }
