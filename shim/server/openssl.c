@@ -61,13 +61,52 @@ static const char *lend_keys(void) {
     return NULL;
 }
 
+// Its libc never hears of a thread's end, so the small blocks that it caches for a thread would be
+// lost whenever the server steps aside. They are kept here instead, in a list for each size.
+enum { SPARE_STEP = 16, SPARE_SIZES = 66, UNSPARED = SPARE_SIZES * SPARE_STEP };
+static void *spares[SPARE_SIZES];
+
+static void *take(size_t size, const char *file, int line) {
+    (void)file, (void)line;
+    size_t steps = size / SPARE_STEP + 1;
+    if (steps >= SPARE_SIZES)
+        return openssl.malloc(size > UNSPARED ? size : UNSPARED);
+    void **block = spares[steps];
+    if (!block)
+        return openssl.malloc(steps * SPARE_STEP);
+    spares[steps] = *block;
+    return block;
+}
+
+static void give(void *block, const char *file, int line) {
+    (void)file, (void)line;
+    size_t steps = block ? openssl.malloc_usable_size(block) / SPARE_STEP : SPARE_SIZES;
+    if (steps >= SPARE_SIZES)
+        return openssl.free(block);
+    *(void **)block = spares[steps];
+    spares[steps] = block;
+}
+
+static void *retake(void *block, size_t size, const char *file, int line) {
+    size_t room = openssl.malloc_usable_size(block);
+    if (block && size > 0 && size <= room)
+        return block;
+    void *larger = size ? take(size, file, line) : NULL;
+    if (larger && block)
+        memcpy(larger, block, room);
+    if (larger || size == 0)
+        give(block, file, line);
+    return larger;
+}
+
 const char *openssl_load(void) {
     void *library;
     const char *fault;
     if ((fault = open_library(&library)) || (fault = find_functions(library)) ||
         (fault = lend_keys()))
         return fault;
-    // Its libc never hears of a thread's end, so it would make an arena for each server thread.
+    openssl.CRYPTO_set_mem_functions(take, retake, give);
+    // Or each new server thread would get an arena of its own.
     openssl.mallopt(MALLOPT_ARENA_MAX, 1);
     // The server may still be answering while the host exits.
     return openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) ? NULL : "it did not start";

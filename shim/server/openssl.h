@@ -16,6 +16,9 @@ struct openssl_context;
 struct openssl_session;
 struct openssl_pipe;
 typedef int openssl_password_callback(char *password, int size, int is_writing, void *context);
+typedef void *openssl_take(size_t size, const char *file, int line);
+typedef void *openssl_retake(void *block, size_t size, const char *file, int line);
+typedef void openssl_give(void *block, const char *file, int line);
 
 enum {
     OPENSSL_FILETYPE_PEM = 1,
@@ -32,6 +35,9 @@ enum {
 // clang-format off
 #define OPENSSL_FUNCTIONS(X) \
     X(int, OPENSSL_init_ssl, (uint64_t, const void *)) \
+    X(int, CRYPTO_set_mem_functions, (openssl_take *, openssl_retake *, openssl_give *)) \
+    X(void *, CRYPTO_zalloc, (size_t, const char *, int)) \
+    X(void, CRYPTO_free, (void *, const char *, int)) \
     X(void, OPENSSL_thread_stop, (void)) \
     X(void, ERR_clear_error, (void)) \
     X(unsigned long, ERR_peek_error, (void)) \
@@ -58,7 +64,8 @@ enum {
     X(int, SSL_shutdown, (struct openssl_session *)) \
     X(void, SSL_free, (struct openssl_session *)) \
     /* and from its libc */ \
-    X(void *, calloc, (size_t, size_t)) \
+    X(void *, malloc, (size_t)) \
+    X(size_t, malloc_usable_size, (void *)) \
     X(void, free, (void *)) \
     X(int, mallopt, (int, int)) \
     X(int, clearenv, (void)) \

@@ -215,7 +215,7 @@ static size_t perform(struct tls *tls, enum operation operation, void *bytes, si
 static struct tls *create(struct descriptor *socket) {
     if (!openssl_enter())
         return NULL;
-    struct tls *tls = openssl.calloc(1, sizeof *tls);
+    struct tls *tls = openssl.CRYPTO_zalloc(sizeof *tls, NULL, 0);
     if (tls && (tls->session = openssl.SSL_new(context))) {
         tls->socket = socket;
         tls->incoming = openssl.BIO_new(openssl.BIO_s_mem());
@@ -230,7 +230,7 @@ static void destroy(struct tls *tls) {
     if (!openssl_enter())
         return;
     openssl.SSL_free(tls->session);
-    openssl.free(tls);
+    openssl.CRYPTO_free(tls, NULL, 0);
     // The server thread may end at any time, and nothing would free what OpenSSL keeps for it.
     openssl.OPENSSL_thread_stop();
     openssl_leave();

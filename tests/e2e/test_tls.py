@@ -168,13 +168,30 @@ def test_a_child_forked_amid_handshakes_takes_over(launch, settings, trust):
     assert child.encode() in get(trust, host.port, "/debug/pprof/processes")
 
 
-def test_a_connection_outlives_the_server_thread(launch, settings, trust):
-    host = launch(sys.executable, "-uc", """if True:
+@pytest.fixture
+def unsharer(launch, settings):
+    """Each line makes the server thread step aside, and another take its place."""
+    return launch(sys.executable, "-uc", """if True:
         import ctypes, sys
         CLONE_THREAD = 0x10000  # refused unless the caller is the only thread
         for line in sys.stdin:
             print(ctypes.CDLL(None).unshare(CLONE_THREAD))
         """, env=settings | {"PPROF_HEAP_RATE": None})
+
+
+def test_memory_does_not_grow_with_connections_or_server_threads(unsharer, trust):
+    def resident_after(rounds):
+        for _ in range(rounds):
+            get(trust, unsharer.port)
+            assert unsharer.ask("") == "0"
+        return unsharer.status("RssAnon")
+
+    before = resident_after(20)
+    assert resident_after(100) - before < 500
+
+
+def test_a_connection_outlives_the_server_thread(unsharer, trust):
+    host = unsharer
     with trust.wrap_socket(socket.create_connection(("127.0.0.1", host.port), 20),
                            server_hostname="127.0.0.1") as connection:
         connection.sendall(b"GET /debug/pprof/cmdline HTTP/1.0\r\n")

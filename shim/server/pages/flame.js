@@ -243,8 +243,7 @@ function showProgress(waitMillis, elapsed) {
     : left > -OVERDUE_SECONDS ? ""
     : "A large program takes a while. But if the browser has stopped loading this page, the " +
       "connection was lost: reload to try again.";
-  if (left > 0) byId("progress").value = elapsed / waitMillis;
-  else byId("progress").removeAttribute("value");
+  byId("progress").value = elapsed / waitMillis;
 }
 
 function showFailure(line) {
