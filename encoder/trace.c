@@ -160,7 +160,9 @@ static void end_wait(struct trace *trace, struct thread *thread) {
     } else if (thread->state == IN_SYSCALL) {
         declare(trace, thread);
         EMIT(trace, thread, SYSCALL_END, 0);
-        thread->state = RUNNING;
+        // The profiles of Go 1.22 and 1.23 see a call end only at an event that has a stack.
+        EMIT(trace, thread, GO_STOP, 0, trace_wire_stack(&trace->wire, thread->wait_stack));
+        thread->state = RUNNABLE;
     }
 }
 

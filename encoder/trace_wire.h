@@ -15,6 +15,7 @@ enum trace_event {
     TRACE_EVENT_GO_CREATE = 14,     // G, its stack, the creator's stack
     TRACE_EVENT_GO_START = 16,      // G, its sequence number
     TRACE_EVENT_GO_DESTROY = 17,    //
+    TRACE_EVENT_GO_STOP = 19,       // reason, stack
     TRACE_EVENT_GO_BLOCK = 20,      // reason, stack
     TRACE_EVENT_GO_UNBLOCK = 21,    // G, its sequence number, the waker's stack
     TRACE_EVENT_SYSCALL_BEGIN = 22, // the P's sequence number, stack
