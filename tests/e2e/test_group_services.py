@@ -1,5 +1,6 @@
 """Real services of many processes behind a shell, with merged CPU time against the kernel's."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -39,25 +40,43 @@ def descendants(parent):
     return children + [pid for child in children for pid in descendants(child)]
 
 
-def cpu_time(root):
-    """Nanoseconds used by a tree of processes and those it has reaped, less the shim's threads."""
-    total = 0
+def thread_times(root):
+    """{id: nanoseconds} for the live threads of a tree of processes, less the shim's."""
+    times = {}
     for pid in [root, *descendants(root)]:
-        total += sum(map(int, (statistics(pid) or [])[13:15])) * 1e9 / os.sysconf("SC_CLK_TCK")
-        for task in Path(f"/proc/{pid}/task").glob("*"):
-            if (task / "comm").read_text() != "pprofshim\n":
-                total += int((task / "schedstat").read_text().split()[0])
-    return total
+        with contextlib.suppress(OSError):
+            for task in Path(f"/proc/{pid}/task").iterdir():
+                if (task / "comm").read_text() != "pprofshim\n":
+                    times[task.name] = int((task / "schedstat").read_text().split()[0])
+    return times
+
+
+def tree_time(root):
+    """This includes processes that have been reaped, and with them the shim's threads."""
+    ticks = sum(int(field) for pid in [root, *descendants(root)]
+                for field in (statistics(pid) or [])[13:15])
+    return sum(thread_times(root).values()) + ticks * 1e9 / os.sysconf("SC_CLK_TCK")
 
 
 def profile_work(server, work, seconds, root=None):
-    """The merged profile of `work`, which must be within 10% of the time that the kernel saw."""
+    """The merged profile of `work`, which must be within 10% of the time that the kernel saw.
+
+    For a process that ends, that is more than at our last look, and less than its parent is told.
+    """
+    root = root or server.pid
+    latest = {}
+
+    def look():
+        time.sleep(0.1)
+        latest.update(thread_times(root))
+
     with recording(server, f"profile?seconds={seconds}&hz=250") as profiles:
-        before = cpu_time(root or server.pid)
-        work()
-        used = cpu_time(root or server.pid) - before
-    assert used > 0.2e9
-    assert profiles[0].total("cpu") == pytest.approx(used, 0.1)
+        first, before = thread_times(root), tree_time(root)
+        with services.repeating(look):
+            work()
+    latest.update(thread_times(root))
+    least = sum(used - first.get(thread, 0) for thread, used in latest.items())
+    assert 0 < 0.9 * least <= profiles[0].total("cpu") <= 1.1 * (tree_time(root) - before)
     return profiles[0]
 
 
@@ -70,7 +89,7 @@ def test_nginx_s_setuid_workers_are_profiled_before_and_after_a_reload(cleanup):
 
     def work():
         with server.under_load(2):
-            time.sleep(1.2)
+            time.sleep(1.8)
 
     old = set()
     for _ in range(2):
@@ -78,7 +97,7 @@ def test_nginx_s_setuid_workers_are_profiled_before_and_after_a_reload(cleanup):
                              and not found & old and found, "two new workers")
         assert all(Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0] != "0"
                    for pid in workers)
-        profile = profile_work(server, work, 2)
+        profile = profile_work(server, work, 3)
         assert all(profile.by_label("pid")[pid] > 0 for pid in workers)
         assert profile.cumulative()["deflate"] > 0.5 * profile.total()
         assert profile.cumulative()["ngx_master_process_cycle"] > 0.95 * profile.total()
@@ -115,13 +134,14 @@ def test_a_daemonized_redis_is_profiled_with_its_background_save(launch, cleanup
 
     def work():
         call("BGSAVE")
-        call("EVAL", "for i = 1, 40000000 do end", "0")
+        call("EVAL", "local stop = redis.call('TIME')[1] + 2 "
+             "while redis.call('TIME')[1] + 0 < stop do end", "0")
         wait_until(lambda: "rdb_bgsave_in_progress:0" in call("INFO", "persistence"))
 
     wait_until(socket.exists)
     call("DEBUG", "POPULATE", "200000")
     profile = profile_work(shell, work, 4, root=daemon)
-    assert set(profile.where("evalCommand").by_label("pid")) == {daemon}
+    assert set(profile.where("evalGenericCommand").by_label("pid")) == {daemon}
     assert set(profile.where("rdbSave").by_label("pid")) - {daemon}
     assert "redis-server" in shell.get("cmdline").text.split("\0")[0]
 
