@@ -6,10 +6,14 @@ INSTALLED := bin/pprofshim lib/libpprofshim.so share/man/man1/pprofshim.1
 .PHONY: install uninstall deb dist dist-aarch64 dist-musl test-dist test-dist-aarch64 test-dist-musl
 
 # install(1) replaces a file and never writes into it, so programs that have it loaded are safe.
+define install_under
+install -D -m 755 scripts/pprofshim '$(1)/bin/pprofshim'
+install -D -m 644 $(LIBRARY) '$(1)/lib/libpprofshim.so'
+install -D -m 644 docs/pprofshim.1 '$(1)/share/man/man1/pprofshim.1'
+endef
+
 install: $(LIBRARY)
-	install -D -m 755 scripts/pprofshim '$(DESTDIR)$(PREFIX)/bin/pprofshim'
-	install -D -m 644 $(LIBRARY) '$(DESTDIR)$(PREFIX)/lib/libpprofshim.so'
-	install -D -m 644 docs/pprofshim.1 '$(DESTDIR)$(PREFIX)/share/man/man1/pprofshim.1'
+	$(call install_under,$(DESTDIR)$(PREFIX))
 
 uninstall:
 	rm -f $(INSTALLED:%='$(DESTDIR)$(PREFIX)/%')
@@ -18,7 +22,7 @@ DEB_MAINTAINER ?= pprofshim <root@localhost>
 
 deb: $(LIBRARY)
 	rm -rf $(BUILD)/deb
-	$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr
+	$(call install_under,$(BUILD)/deb/usr)
 	scripts/build-deb $(BUILD)/deb $(VERSION) '$(DEB_MAINTAINER)'
 
 # Each tarball is a build of its own, by the compiler that prepare-target sets up.
