@@ -16,7 +16,7 @@ CODE := -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections \
 	-fasynchronous-unwind-tables -U_FORTIFY_SOURCE
 ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a
 LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
-	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--as-needed
+	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
 SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*/*/*.c encoder/*.c encoder/*/*.c) \

@@ -12,6 +12,10 @@
 // neither that thread nor its memory, starts again with all of these zeroed.
 #define SERVER_STATE __attribute__((section("server_state")))
 
+// A large table, of which a process may touch little. The linker sorts by alignment, so this keeps
+// such tables from coming between the small variables, which then share a few pages.
+#define SPARSE __attribute__((aligned(128)))
+
 // Reached without a call into the loader, which may allocate.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 

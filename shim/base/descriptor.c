@@ -30,7 +30,7 @@ enum { MOST_SHARED = 1024 };
 
 static SERVER_STATE struct descriptor *first;
 static SERVER_STATE bool table_is_private;
-static struct shared shared[MOST_SHARED];
+static SPARSE struct shared shared[MOST_SHARED];
 static size_t shared_used;
 
 static bool is_same_file(int number, dev_t device, ino_t inode) {

@@ -20,7 +20,7 @@ struct held_line {
     char text[LONGEST_LINE];
 };
 
-static struct held_line held[MOST_HELD];
+static SPARSE struct held_line held[MOST_HELD];
 static _Atomic size_t held_count;
 static bool is_holding;
 static enum log_level allowed = LOG_LEVEL_ERROR;

@@ -13,7 +13,7 @@
 enum { BLOCK_BITS = 12, LENGTH_BITS = 26, FIRST_TABLE = 512, TABLES = 4, WINDOW = 8 };
 enum { LISTED = FIRST_TABLE * ((1 << 2 * TABLES) - 1) / 3 };
 
-static _Atomic uint64_t ranges[LISTED];
+static SPARSE _Atomic uint64_t ranges[LISTED];
 static _Atomic size_t ranges_used;
 static _Atomic size_t unlisted;
 static _Atomic long successes_left = -1;

@@ -25,7 +25,7 @@ struct early_header {
     alignas(max_align_t) size_t size;
 };
 
-static struct early_header early[32 * KIB / sizeof(struct early_header)];
+static SPARSE struct early_header early[32 * KIB / sizeof(struct early_header)];
 static _Atomic size_t early_used;
 static bool all_found;
 

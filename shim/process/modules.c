@@ -18,8 +18,9 @@
 #define UNLOAD_PATIENCE (200 * MILLISECOND)
 #define UNLOAD_RETRY (200 * MICROSECOND)
 
-static _Atomic(const struct module *) modules[MODULE_MOST + 1];
-static _Atomic uint64_t confirmed_at[MODULE_MOST + 1]; // loader_unloads, when last seen in place
+static SPARSE _Atomic(const struct module *) modules[MODULE_MOST + 1];
+// loader_unloads, when each was last seen in place.
+static SPARSE _Atomic uint64_t confirmed_at[MODULE_MOST + 1];
 static _Atomic unsigned last_id;
 static _Atomic uint64_t dropped;
 static struct pool memory = {.limit = 16 * MIB};

@@ -31,7 +31,7 @@ struct contention_account {
 
 struct tally contention_tally = TALLY_OF(DELAY_COLUMNS);
 
-static struct contention_account accounts[ACCOUNTS];
+static SPARSE struct contention_account accounts[ACCOUNTS];
 static _Atomic bool any_claimed;
 static _Atomic uint64_t dropped;
 

@@ -9,7 +9,7 @@ enum { MOST_RECORDINGS = 32 };
 
 #define USER_RETRY (100 * MICROSECOND)
 
-static struct cpu_recording recordings[MOST_RECORDINGS];
+static SPARSE struct cpu_recording recordings[MOST_RECORDINGS];
 static _Atomic size_t used;
 
 struct cpu_recording *cpu_open(int64_t period, int64_t deadline, bool keeps_stacks) {

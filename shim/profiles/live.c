@@ -14,7 +14,7 @@ struct bucket {
     struct live_record records[BUCKET_SIZE];
 };
 
-_Atomic uint8_t live_filter[UINT16_MAX + 1];
+SPARSE _Atomic uint8_t live_filter[UINT16_MAX + 1];
 static _Atomic(struct bucket *) tables[TABLES];
 
 static size_t bucket_count(size_t table) {

@@ -39,7 +39,6 @@ enum { ENCODING_UNSIGNED_4 = 0x03, ENCODING_SIGNED_4 = 0x0b, ENCODING_FROM_INDEX
 
 static struct {
     __typeof__(&unw_create_addr_space) create_space;
-    __typeof__(&unw_set_caching_policy) set_caching;
     __typeof__(&unw_init_remote) start;
     __typeof__(&unw_step) step;
     __typeof__(&unw_get_reg) get;
@@ -264,7 +263,6 @@ bool dwarf_load(void) {
         const char *name;
     } functions[] = {
         {&library.create_space, SYMBOL(unw_create_addr_space)},
-        {&library.set_caching, SYMBOL(unw_set_caching_policy)},
         {&library.start, SYMBOL(unw_init_remote)},
         {&library.step, SYMBOL(unw_step)},
         {&library.get, SYMBOL(unw_get_reg)},
@@ -285,10 +283,9 @@ bool dwarf_load(void) {
         .access_mem = read_memory,
         .access_reg = read_register,
     };
-    unw_addr_space_t space = library.create_space(&accessors, 0);
-    // This call also initializes libunwind, which tries to open a pipe. Our pipe2 hook refuses it.
-    if (space && library.set_caching(space, UNW_CACHE_NONE) == 0)
-        library.space = space;
+    // A new space caches nothing. libunwind sets itself up at the first step, which most short
+    // programs never take, and tries to open a pipe then. Our pipe2 hook refuses it.
+    library.space = library.create_space(&accessors, 0);
     return library.space;
 }
 

@@ -1,8 +1,6 @@
 #include "shim/stack/rules.h"
 
-#include <stdalign.h>
-
-alignas(64) struct rules_entry rules_table[1 << RULES_SET_BITS][RULES_WAYS];
+SPARSE struct rules_entry rules_table[1 << RULES_SET_BITS][RULES_WAYS];
 
 void rules_keep(uintptr_t address, union rule rule) {
     struct rules_entry *set = rules_set_of(address);
