@@ -78,6 +78,9 @@ static void append_notes(struct buffer *out, const struct survey *survey) {
     else if (settings.heap_rate == 0)
         buffer_append_text(out, "Heap sampling is off, so the live heap is shown as held by the "
                                 "allocator, or as unexplained.\n");
+    if (survey->is_rough)
+        buffer_append_text(out, "Some pages could not be looked at, so regions with several owners "
+                                "are divided by size.\n");
     if (survey->lacks_mappings)
         buffer_append_text(out, "The record of mappings is busy, so they are unexplained.\n");
 }

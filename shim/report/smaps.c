@@ -6,11 +6,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 // Holds the longest line: a path in which every byte is escaped.
 enum { WINDOW = 32 * KIB };
-enum { PAGES_AT_ONCE = 4096 };
+enum { PAGES_AT_ONCE = 2048, PRESENT_BIT = 63 };
 enum { FIELDS_BEFORE_NAME = 5 };
 
 // The first row that a name starts with decides.
@@ -90,15 +91,35 @@ bool smaps_read(struct arena *arena, struct smaps *smaps) {
     return count == 0 && smaps->count > 0 && !arena->allocator.failed;
 }
 
-int64_t smaps_resident(uintptr_t start, uintptr_t end) {
+void smaps_open_pages(struct descriptor *pages) {
+    struct stat status;
+    *pages = (struct descriptor){0};
+    file_open(pages, "/proc/thread-self/pagemap", 0, &status);
+}
+
+// Sets the lowest bit of each byte. mincore is the second choice, and is never tried under a
+// filter: systemd's @system-service kills a process for it.
+static bool find_present(struct descriptor *pages, uintptr_t first, size_t count,
+                         unsigned char *present) {
+    size_t page = pages_size();
+    uint64_t entries[PAGES_AT_ONCE];
+    if (!file_read_at(pages, entries, count * sizeof *entries, first / page * sizeof *entries))
+        return KERNEL(prctl, PR_GET_SECCOMP) == 0 &&
+               KERNEL(mincore, first, count * page, present) == 0;
+    for (size_t i = 0; i < count; i++)
+        present[i] = entries[i] >> PRESENT_BIT;
+    return true;
+}
+
+int64_t smaps_resident(struct descriptor *pages, uintptr_t start, uintptr_t end) {
     size_t page = pages_size(), step = PAGES_AT_ONCE * page;
     unsigned char present[PAGES_AT_ONCE] = {0};
     int64_t resident = 0;
     for (uintptr_t first = start & -page; first < end; first += step, task_pace()) {
-        size_t size = end - first < step ? end - first : step;
-        if (KERNEL(mincore, first, size, present) != 0)
-            continue;
-        for (size_t i = 0; i * page < size; i++) {
+        size_t count = end - first < step ? (end - first + page - 1) / page : PAGES_AT_ONCE;
+        if (!find_present(pages, first, count, present))
+            return -1;
+        for (size_t i = 0; i < count; i++) {
             uintptr_t low = first + i * page, high = low + page;
             if (present[i] & 1)
                 resident += (int64_t)((high < end ? high : end) - (low > start ? low : start));

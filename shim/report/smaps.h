@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/base/arena.h"
+#include "shim/base/descriptor.h"
 
 #include <stdint.h>
 
@@ -30,6 +31,9 @@ struct smaps {
 // False if /proc can't be read, or there is no memory.
 SERVER_ONLY bool smaps_read(struct arena *arena, struct smaps *smaps);
 
-// The resident bytes of a range of anonymous memory, which need not be whole pages. It reads
-// nothing there.
-SERVER_ONLY int64_t smaps_resident(uintptr_t start, uintptr_t end);
+// Opens the kernel's table of pages. A process that setuid has left non-dumpable is refused it.
+SERVER_ONLY void smaps_open_pages(struct descriptor *pages);
+
+// The resident bytes of a range of anonymous memory, which need not be whole pages, or -1 if the
+// kernel can't be asked. It reads nothing there.
+SERVER_ONLY int64_t smaps_resident(struct descriptor *pages, uintptr_t start, uintptr_t end);

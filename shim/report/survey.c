@@ -31,6 +31,7 @@ struct work {
     struct allocator *allocator;
     struct survey *survey;
     struct smaps smaps;
+    struct descriptor pages;
     struct edge *edges;
     size_t edge_count, edge_capacity;
     struct allocation *large;
@@ -152,11 +153,19 @@ static struct piece piece_at(const struct work *work, uintptr_t start, uintptr_t
     return (struct piece){start, limit, low ? work->edges[low - 1].use : SURVEY_UNEXPLAINED};
 }
 
+// `share` of the range is taken to be resident if its pages can't be looked at.
+static int64_t resident_in(struct work *work, uintptr_t start, uintptr_t end, double share) {
+    int64_t resident = smaps_resident(&work->pages, start, end);
+    work->survey->is_rough |= resident < 0;
+    return resident < 0 ? (int64_t)(share * (double)(end - start)) : resident;
+}
+
 // The kernel merges neighbours that are alike, whoever made them. The largest piece gets what the
 // others leave, which spares a look at each page of what may be terabytes.
 static void share_anonymous(struct work *work, const struct smaps_region *region) {
     struct piece largest = piece_at(work, region->start, region->end);
     int64_t left = region->resident;
+    double density = (double)left / (double)(region->end - region->start);
     for (uintptr_t next = largest.end; next < region->end && left > 0;) {
         struct piece piece = piece_at(work, next, region->end);
         next = piece.end;
@@ -165,7 +174,7 @@ static void share_anonymous(struct work *work, const struct smaps_region *region
             piece = largest;
             largest = larger;
         }
-        int64_t resident = smaller(smaps_resident(piece.start, piece.end), left);
+        int64_t resident = smaller(resident_in(work, piece.start, piece.end, density), left);
         work->survey->uses[piece.use] += resident;
         left -= resident;
     }
@@ -218,7 +227,7 @@ static void share_live_heap(struct work *work) {
     live_each(visit_live, work);
     for (size_t i = 0; i < work->large_count; i++) {
         const struct allocation *large = &work->large[i];
-        double resident = (double)smaps_resident(large->start, large->end);
+        double resident = (double)resident_in(work, large->start, large->end, 1);
         count_live(work, large->start, resident, large->weight);
         survey->untouched +=
             (int64_t)(large->weight * ((double)(large->end - large->start) - resident));
@@ -247,8 +256,10 @@ bool survey_take(struct arena *arena, struct survey *survey) {
     claim_stacks(&work);
     claim_regions(&work);
     settle_claims(&work);
+    smaps_open_pages(&work.pages);
     for (size_t i = 0; i < work.smaps.count; i++, task_pace())
         share(&work, &work.smaps.regions[i]);
     share_live_heap(&work);
+    descriptor_close(&work.pages);
     return !arena->allocator.failed;
 }

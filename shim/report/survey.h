@@ -28,6 +28,7 @@ struct survey {
     int64_t uses[SURVEY_USES];
     int64_t live_margin; // two standard errors of the live heap
     int64_t untouched;   // allocated and live, but not resident
+    bool is_rough;       // some pages could not be looked at, so a region was divided by size
     bool lacks_mappings; // a stuck thread kept us from the record of them
 };
 

@@ -28,8 +28,10 @@ def growth(host, *scenes):
     return {use: after[use] - before[use] for use in USES if use != "pprofshim"}
 
 
-def test_each_kind_of_memory_is_put_down_to_its_own_use():
+@pytest.mark.parametrize("first", [[], ["unprivileged"]], ids=["dumpable", "not dumpable"])
+def test_each_kind_of_memory_is_put_down_to_its_own_use(first):
     with Known("residence.c") as host:
+        host.play(*first)
         for scene, use in [("mapped", "anonymous mappings"), ("raw", "unexplained"),
                            ("large", "live heap"), ("global", "static data"),
                            ("shared", "shared memory"), ("stacks", "thread stacks")]:

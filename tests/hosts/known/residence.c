@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -115,6 +116,12 @@ static void failures(void) {
         errx(1, "a call did not fail as it should");
 }
 
+static void unprivileged(void) {
+    enum { NOBODY = 65534 };
+    if ((geteuid() == 0 && setuid(NOBODY) != 0) || prctl(PR_SET_DUMPABLE, 0) != 0)
+        err(1, "giving up privileges");
+}
+
 static void child(void) {
     if (fork() == 0) {
         known_sleep(500 * MILLISECOND);
@@ -124,9 +131,18 @@ static void child(void) {
 }
 
 int main(void) {
-    static const struct scene scenes[] = {
-        {"small", small},   {"threaded", threaded}, {"holes", holes},       {"large", large},
-        {"mapped", mapped}, {"raw", raw},           {"global", global},     {"shared", shared},
-        {"stacks", stacks}, {"races", races},       {"failures", failures}, {"child", child}};
+    static const struct scene scenes[] = {{"small", small},
+                                          {"threaded", threaded},
+                                          {"holes", holes},
+                                          {"large", large},
+                                          {"mapped", mapped},
+                                          {"raw", raw},
+                                          {"global", global},
+                                          {"shared", shared},
+                                          {"stacks", stacks},
+                                          {"races", races},
+                                          {"failures", failures},
+                                          {"child", child},
+                                          {"unprivileged", unprivileged}};
     return known_serve(scenes, COUNT(scenes));
 }
