@@ -38,7 +38,7 @@ static int start(void **state) {
 static int end(void **state) {
     (void)state;
     pages_fail_after(-1);
-    pool_release(&spans.pool);
+    pool_empty(&spans.pool);
     return 0;
 }
 
