@@ -381,6 +381,12 @@ void trace_write(struct buffer *out, struct trace *trace, struct trace_generatio
     }
     // The trace lasts until its last event, even if nothing happened.
     EMIT(trace, &trace->ours, PROC_STATUS, 0, PROC_RUNNING);
+    // The viewer draws a counter only up to its last change. These change the heap's and the
+    // threads'.
+    if (generation->is_last) {
+        EMIT(trace, &trace->ours, HEAP_GOAL, 1);
+        EMIT(trace, &trace->ours, PROC_STOP, 0);
+    }
     trace_wire_flush(&trace->wire, &trace->ours.batch, OUR_ID);
     retire_threads(trace);
     trace_wire_finish(&trace->wire, &trace->source);

@@ -25,7 +25,8 @@ static const uint8_t ARGUMENT_COUNTS[] = {
     [TRACE_EVENT_PROC_START] = 2,    [TRACE_EVENT_PROC_STATUS] = 2, [TRACE_EVENT_GO_CREATE] = 3,
     [TRACE_EVENT_GO_START] = 2,      [TRACE_EVENT_GO_BLOCK] = 2,    [TRACE_EVENT_GO_UNBLOCK] = 3,
     [TRACE_EVENT_SYSCALL_BEGIN] = 2, [TRACE_EVENT_GO_STATUS] = 3,   [TRACE_EVENT_HEAP] = 1,
-    [TRACE_EVENT_GO_LABEL] = 1,      [TRACE_EVENT_LOG] = 4,         [TRACE_EVENT_GO_STOP] = 2,
+    [TRACE_EVENT_GO_LABEL] = 1,      [TRACE_EVENT_HEAP_GOAL] = 1,   [TRACE_EVENT_LOG] = 4,
+    [TRACE_EVENT_GO_STOP] = 2,
 };
 
 static void append(struct buffer *out, uint8_t type, const uint64_t *numbers, size_t count) {

@@ -22,6 +22,7 @@ enum trace_event {
     TRACE_EVENT_SYSCALL_END = 23,   //
     TRACE_EVENT_GO_STATUS = 25,     // G, M, status
     TRACE_EVENT_HEAP = 37,          // bytes
+    TRACE_EVENT_HEAP_GOAL = 38,     // bytes
     TRACE_EVENT_GO_LABEL = 39,      // string
     TRACE_EVENT_LOG = 44,           // task, category, message, stack
 };

@@ -95,6 +95,8 @@ def test_the_viewer_draws_slices_and_arrows(known):
         events = fetch(url + "/jsontrace").json()["traceEvents"]
     slices = {event["name"].partition(" ")[2] for event in events if event["ph"] == "X"}
     assert slices >= {"waits", *PROFILES}
+    heap = [event for event in events if event.get("name") == "Heap"]
+    assert heap[-1]["ts"] == pytest.approx(known[0].seconds() * 1e6, abs=1)
     arrows = {event["name"] for event in events if event["ph"] == "s"}
     assert arrows >= {"go", "unblock (sync.Mutex.Lock)", "unblock (sync.Cond.Wait)"}
 
