@@ -5,12 +5,13 @@ import dataclasses
 import pathlib
 import tempfile
 
+import browser
 import hot_paths
 import servers
 import sizes
 from table import Table
 
-ROWS = {**hot_paths.ROWS, **servers.ROWS, **sizes.ROWS}
+ROWS = {**hot_paths.ROWS, **servers.ROWS, **sizes.ROWS, **browser.ROWS}
 
 
 @dataclasses.dataclass

@@ -128,7 +128,7 @@ def scrape(bench):
             before = server.cpu_seconds()
             server.get("heap")
             costs.append(server.cpu_seconds() - before)
-    bench.table.amount("CPU for a repeated heap scrape of redis", SCRAPED.name, costs, "ms",
+    bench.table.amount("repeated heap scrape of redis: CPU", SCRAPED.name, costs, "ms",
                        Target(10))
 
 
