@@ -17,7 +17,7 @@ static const short calls_needed[] = {
 
 // These may fail.
 static const short calls_used[] = {
-    SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_mincore, SYS_prctl,
+    SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_prctl,
     SYS_timer_create, SYS_timer_settime, SYS_timer_delete, SYS_rt_sigpending, SYS_rt_sigtimedwait,
     SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_signalfd4, SYS_prlimit64, SYS_capget,
     SYS_openat, SYS_read, SYS_pread64, SYS_write, SYS_fstat, SYS_newfstatat, SYS_readlinkat,

@@ -31,7 +31,8 @@ def start(launch):
 
     yield start
     for host in hosts:
-        assert_serving(host)
+        if not host.popen.stdin.closed:
+            assert_serving(host)
         assert host.finish() == 0 and host.lines[-1] == "done"
 
 
@@ -167,6 +168,31 @@ def test_clients_that_never_read_starve_nobody(start, connect):
     assert host.cpu_seconds() - before < 0.1
     # More than the kernel buffers for a socket, or they would not have stalled anything.
     assert len(host.get("heap?debug=1").body) > 4 * MIB
+
+
+def test_stalled_clients_do_not_hold_up_the_exit(start, connect):
+    host = start(stacks=10_000)
+    clients = [connect(host, request("heap?debug=1"), receive_buffer=KIB),
+               connect(host, request("trace?seconds=600"), receive_buffer=KIB)]
+    connect(host, request("profile?seconds=600"))
+    connect(host, request("symbol", "Content-Length: 9999", method="POST"))
+    wait_until(lambda: len(has_spoken(clients)) == len(clients), "the replies to start")
+    assert host.finish(timeout=3) == 0
+
+
+def test_crowd_of_stalled_clients_takes_bounded_memory(start, connect):
+    """Held all at once, these replies and bodies would take over 600 MiB."""
+    host = start(stacks=10_000)
+    before = host.status("VmRSS")
+    for _ in range(30):
+        connect(host, request("heap?debug=1"), receive_buffer=KIB)
+    for _ in range(60):
+        client = connect(host, request("symbol", f"Content-Length: {8 * MIB}", method="POST"))
+        client.settimeout(0.05)
+        with contextlib.suppress(OSError):
+            client.sendall(b"0" * 7 * MIB)
+    time.sleep(1)
+    assert host.status("VmHWM") - before < 200 * KIB
 
 
 def test_vanishing_clients_raise_no_sigpipe_and_leave_nothing_behind(start, connect):

@@ -10,7 +10,9 @@ static const int needed[] = {
 #endif
     SYS_ppoll,    SYS_write,   SYS_brk,   SYS_mmap,      SYS_munmap,
     SYS_mprotect, SYS_madvise, SYS_futex, SYS_exit_group};
-static const int exotic[] = {SYS_reboot, SYS_ptrace, SYS_perf_event_open, SYS_init_module};
+// None of these is in systemd's @system-service.
+static const int exotic[] = {SYS_mincore, SYS_reboot, SYS_ptrace, SYS_perf_event_open,
+                             SYS_init_module};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int rounds;
@@ -52,6 +54,9 @@ int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     if (hazard_is("strict"))
         run_in_strict_mode();
+    // That leaves the process unable to open some of its own files in /proc.
+    if (hazard_is("harmless"))
+        hazard_report("setuid", setuid(65534));
     struct sock_fprog *filter = choose_filter();
     if (hazard_is("prctl")) {
         CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0);
