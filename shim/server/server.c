@@ -24,7 +24,11 @@
 #define FIRST_PAUSE MILLISECOND
 #define LONGEST_PAUSE SECOND
 // How long a poor choice of leader holds back, so that a better one wins.
-#define DEFERENCE (15 * MILLISECOND)
+#define DEFERENCE (10 * MILLISECOND)
+#define REJOIN_PAUSE (2 * MILLISECOND)
+// A new leader lets its first clients wait until the old one's members have stopped arriving.
+#define SETTLING_QUIET (20 * MILLISECOND)
+#define LONGEST_SETTLING (500 * MILLISECOND)
 #define VERDICT_PATIENCE (250 * MILLISECOND)
 // How often an exit looks whether the requests have been answered.
 #define FINISH_PAUSE (200 * MICROSECOND)
@@ -35,6 +39,7 @@ static SERVER_STATE struct descriptor port, rendezvous;
 static SERVER_STATE struct channel to_leader;
 static SERVER_STATE enum rendezvous_role role;
 static SERVER_STATE struct task *keeper; // runs keep_serving
+static SERVER_STATE int64_t defers_until;
 static SERVER_STATE bool is_leading, is_finishing, has_stood_down, has_met_leader;
 
 // A forked child does not repeat its parent's line.
@@ -97,6 +102,15 @@ static void take_in_members(void *unused) {
     task_wake(keeper);
 }
 
+static void let_members_rejoin(void) {
+    int64_t end = clock_now() + LONGEST_SETTLING;
+    size_t count;
+    do {
+        count = roster_count();
+        task_sleep(clock_now() + SETTLING_QUIET);
+    } while (roster_count() > count && clock_now() < end);
+}
+
 static void lead(void) {
     int error = open_port();
     // A worker may lack the right to this address, which another member has. It gives way once.
@@ -107,6 +121,8 @@ static void lead(void) {
         return;
     }
     is_leading = task_start(take_in_members, NULL);
+    if (has_met_leader)
+        let_members_rejoin();
     for (int64_t pause = FIRST_PAUSE; is_leading;) {
         if (!(error = open_port())) {
             pause = FIRST_PAUSE;
@@ -131,11 +147,6 @@ static void serve_alone(const char *obstacle) {
     descriptor_close(&port);
 }
 
-static void defer_to_others(uid_t former_user) {
-    int64_t faults = card_own().is_wrapper + 2 * (former_user == 0 && KERNEL(geteuid) != 0);
-    task_sleep(clock_now() + faults * DEFERENCE);
-}
-
 static enum admission follow(void) {
     struct ucred leader = kin_peer(&to_leader.socket);
     enum admission admission = admission_seek(&to_leader, kin_is_trusted(leader));
@@ -144,7 +155,8 @@ static enum admission follow(void) {
         member_run(&to_leader);
     channel_close(&to_leader);
     if (admission == ADMISSION_GRANTED) {
-        defer_to_others(leader.uid);
+        int64_t faults = card_own().is_wrapper + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
+        defers_until = clock_now() + faults * DEFERENCE;
     } else if (admission != ADMISSION_BROKEN) {
         char obstacle[128];
         snprintf(obstacle, sizeof obstacle, "it is in use by process %d, %s", leader.pid,
@@ -155,9 +167,16 @@ static enum admission follow(void) {
     return admission;
 }
 
+static enum rendezvous_role find_role(void) {
+    for (; clock_now() < defers_until; task_pause(clock_now() + REJOIN_PAUSE))
+        if (rendezvous_try(&to_leader, NULL) == RENDEZVOUS_MEMBER)
+            return RENDEZVOUS_MEMBER;
+    return rendezvous_try(&to_leader, &rendezvous);
+}
+
 static void keep_serving(void *unused) {
     (void)unused;
-    for (int64_t pause = FIRST_PAUSE;; role = rendezvous_try(&to_leader, &rendezvous)) {
+    for (int64_t pause = FIRST_PAUSE;; role = find_role()) {
         enum admission admission = role == RENDEZVOUS_MEMBER ? follow() : ADMISSION_BROKEN;
         if (admission == ADMISSION_GRANTED) {
             pause = FIRST_PAUSE;

@@ -32,6 +32,8 @@ enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor
         connect(descriptor_number(&to_leader->socket), place, size) == 0)
         return RENDEZVOUS_MEMBER;
     channel_close(to_leader);
+    if (!listener)
+        return RENDEZVOUS_UNSETTLED;
     if (descriptor_adopt(listener, socket(AF_UNIX, STREAM, 0)) &&
         bind(descriptor_number(listener), place, size) == 0 &&
         listen(descriptor_number(listener), BACKLOG) == 0)

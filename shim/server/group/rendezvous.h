@@ -11,6 +11,6 @@ enum rendezvous_role {
     RENDEZVOUS_ALONE,     // this process can't have such sockets
 };
 
-// Never waits.
+// Never waits. Without a `listener` it does not try to lead.
 SERVER_ONLY enum rendezvous_role rendezvous_try(struct channel *to_leader,
                                                 struct descriptor *listener);

@@ -23,11 +23,11 @@ void roster_remove(struct member *member) {
     *link = member->next;
 }
 
-bool roster_has_members(void) {
+size_t roster_count(void) {
+    size_t count = 0;
     for (const struct member *member = members; member; member = member->next)
-        if (member->is_admitted)
-            return true;
-    return false;
+        count += member->is_admitted;
+    return count;
 }
 
 bool roster_selects(const struct selection *selection, const struct card *card) {

@@ -26,7 +26,9 @@ SERVER_ONLY struct member *roster_first(void);
 SERVER_ONLY void roster_add(struct member *member);
 SERVER_ONLY void roster_remove(struct member *member);
 
-SERVER_ONLY bool roster_has_members(void);
+// Of those admitted.
+SERVER_ONLY size_t roster_count(void);
+
 SERVER_ONLY bool roster_selects(const struct selection *selection, const struct card *card);
 
 // Negative if `left` has the better claim to be the main application: the oldest process that is

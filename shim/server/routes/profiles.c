@@ -140,7 +140,7 @@ static struct profile *take(struct visit *visit, const struct order *order, stru
     gathering.question.duration = order->duration;
     gathering.question.hz = order->hz;
     gathering.question.for_group = !visit->selection.pid && !visit->kind->is_timed;
-    bool is_group = roster_has_members();
+    bool is_group = roster_count() > 0;
     if (!routes_gather(visit, &gathering))
         return NULL;
     is_group |= gathering.count > 1;
@@ -173,7 +173,7 @@ static void write_text(struct visit *visit, const struct profile *profile, struc
     text_write(out, profile, visit->kind->form);
     if (visit->kind != report_find("heap") && visit->kind != report_find("allocs"))
         return;
-    if (visit->main.identity == self.identity && !roster_has_members()) {
+    if (visit->main.identity == self.identity && roster_count() == 0) {
         memory_report_stats(&visit->exchange->work, profile, out);
         return;
     }
