@@ -157,3 +157,9 @@ def test_config_takes_json_and_a_body_in_chunks(launch):
     body = iter([b'{"cpu_hz": 250, ', b'"heap_rate": "64 KiB"}'])
     rates = host.get("config", method="POST", body=body).json()
     assert (rates["cpu_hz"], rates["heap_rate"], rates["addr"]) == (250, 65536, host.address)
+
+
+def test_a_script_s_short_commands_are_not_taken_for_the_main_application(launch):
+    shell = launch("bash", "-c", "while :; do seq 1000 | sort >/dev/null; done")
+    for _ in range(8):
+        assert shell.get("cmdline").text.startswith("bash\0-c\0")

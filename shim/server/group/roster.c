@@ -32,6 +32,7 @@ size_t roster_count(void) {
 
 bool roster_selects(const struct selection *selection, const struct card *card) {
     return (!selection->pid || selection->pid == card->pid) &&
+           (!selection->least_age || card->started <= clock_now() - selection->least_age) &&
            (!selection->glob || fnmatch(selection->glob, card->name, FNM_CASEFOLD) == 0);
 }
 

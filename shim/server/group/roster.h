@@ -16,6 +16,7 @@ struct member {
 struct selection {
     int64_t pid;
     const char *glob; // of the program's name
+    int64_t least_age;
 };
 
 // True while processes wait to join, for whom there is no descriptor or memory.
@@ -35,5 +36,6 @@ SERVER_ONLY bool roster_selects(const struct selection *selection, const struct 
 // not a wrapper.
 SERVER_ONLY int roster_compare(const struct card *left, const struct card *right);
 
-// The main one among the selected processes, this one included. False if none is selected.
+// The main one among the selected processes, this one included. If none is selected, false, and
+// `main` is this process.
 SERVER_ONLY bool roster_find_main(const struct selection *selection, struct card *main);

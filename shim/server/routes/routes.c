@@ -1,6 +1,7 @@
 #include "shim/server/routes/routes.h"
 
 #include "shim/base/value.h"
+#include "shim/process/self.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/routes/overview.h"
 #include "shim/server/routes/plain.h"
@@ -12,6 +13,8 @@
 
 #define ROOT "/debug/pprof/"
 #define DIGITS "0123456789"
+// A process that lives for less is a command in a script, not the main application.
+#define LEAST_MAIN_AGE (250 * MILLISECOND)
 
 const struct route routes_table[] = {
     {"", .answer = overview_index},
@@ -92,7 +95,7 @@ static bool select_processes(struct visit *visit) {
     struct exchange *exchange = visit->exchange;
     const char *pid = query_get(&exchange->query, "pid");
     const char *glob = query_get(&exchange->query, "process");
-    visit->selection = (struct selection){pid ? strtoll(pid, NULL, 10) : 0, glob};
+    visit->selection = (struct selection){.pid = pid ? strtoll(pid, NULL, 10) : 0, .glob = glob};
     if (pid && (pid[strspn(pid, DIGITS)] || visit->selection.pid == 0))
         return exchange_refuse(exchange, 400, "pid=%.100s is not a process id", pid);
     return roster_find_main(&visit->selection, &visit->main) ||
@@ -114,7 +117,21 @@ struct gathering routes_ask_all(struct visit *visit, enum question_topic topic) 
         .arena = &visit->exchange->work, .selection = visit->selection, .question.topic = topic};
 }
 
+static void choose_main_again(struct visit *visit) {
+    struct selection lasting = visit->selection;
+    lasting.least_age = LEAST_MAIN_AGE;
+    struct card main;
+    if (roster_find_main(&lasting, &main) || (!lasting.pid && !lasting.glob))
+        visit->main = main;
+}
+
 struct gathering routes_ask_main(struct visit *visit, enum question_topic topic) {
+    int64_t now = clock_now(), started = visit->main.started;
+    if (!visit->selection.pid && visit->main.identity != self.identity &&
+        started > now - LEAST_MAIN_AGE) {
+        task_sleep((started < now ? started : now) + LEAST_MAIN_AGE);
+        choose_main_again(visit);
+    }
     struct gathering gathering = routes_ask_all(visit, topic);
     gathering.selection = (struct selection){.pid = visit->main.pid};
     return gathering;
@@ -122,6 +139,13 @@ struct gathering routes_ask_main(struct visit *visit, enum question_topic topic)
 
 const struct answer *routes_gather(struct visit *visit, struct gathering *gathering) {
     gather(gathering);
+    // The main process went just as it was asked.
+    if (gathering->count == 0 && gathering->selection.pid != visit->selection.pid &&
+        !visit->exchange->has_sent_head) {
+        choose_main_again(visit);
+        gathering->selection.pid = visit->main.pid;
+        gather(gathering);
+    }
     for (size_t i = 0; i < gathering->count; i++)
         if (!gathering->answers[i].failure)
             return &gathering->answers[i];
