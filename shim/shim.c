@@ -10,6 +10,7 @@
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
+#include "shim/process/signal_stack.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/lives.h"
@@ -125,6 +126,7 @@ static void start(void) {
     loader_start();
     unwind_start();
     lives_start();
+    signal_stack_start();
     sampler_start();
     if (settings.sigquit)
         quit_start();

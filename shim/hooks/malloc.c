@@ -1,4 +1,6 @@
 // The C allocator. Every call goes on unchanged, and no block gets a header.
+#include "shim/hooks/malloc.h"
+
 #include "shim/hooks/hook.h"
 #include "shim/profiles/heap.h"
 
@@ -136,4 +138,15 @@ EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size);
 EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size) {
     (void)alignment, (void)size;
     free(address);
+}
+
+bool malloc_is_entry(uintptr_t address) {
+    const struct real_function *const entries[] = {
+        &real_malloc,   &real_free,          &real_calloc,         &real_realloc,
+        &real_memalign, &real_aligned_alloc, &real_posix_memalign,
+    };
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        if (address == (uintptr_t)entries[i]->address)
+            return true;
+    return false;
 }

@@ -48,13 +48,15 @@ SET_IDS(setgroups, (size_t count, const gid_t *groups), (count, groups))
 SET_IDS(initgroups, (const char *user, gid_t group), (user, group))
 
 ALONE_IF(true, capset, (void *header, const void *sets), (header, sets))
-ALONE_IF(true, setns, (int file, int kind), (file, kind))
-ALONE_IF(privilege_unshare_needs_one_thread(flags), unshare, (int flags), (flags))
+ALONE_IF(privilege_moves_process(0), setns, (int file, int kind), (file, kind))
+ALONE_IF(flags && privilege_moves_process(flags), unshare, (int flags), (flags))
 
-// After CLONE_NEWPID no thread can be started, so the worker stays if it can.
-bool privilege_unshare_needs_one_thread(long flags) {
+// One thread of several moves only itself, and the worker must not follow it and keep its namespace
+// alive. After CLONE_NEWPID no thread can be started, so the worker stays if it can.
+bool privilege_moves_process(long flags) {
     // clang-format on
-    return flags & ~(long)(CLONE_FILES | CLONE_SYSVSEM | CLONE_NEWPID);
+    return threads_expect(0) <= 1 &&
+           (!flags || (flags & ~(long)(CLONE_FILES | CLONE_SYSVSEM | CLONE_NEWPID)));
 }
 
 // A filter that spares us is installed with the worker away, so that its successor is under it too.

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// True if unshare with these flags needs the worker out of the way.
-HOOK_SAFE bool privilege_unshare_needs_one_thread(long flags);
+// True if unshare with these flags, or setns for 0, needs the worker out of the way.
+HOOK_SAFE bool privilege_moves_process(long flags);
 
 // Around the installing of a seccomp filter; `program` is 0 for strict mode. Give the second what
 // the first returned.

@@ -1,4 +1,4 @@
-// Starting and ending processes, and loading code.
+// Ending the process, starting other programs, and loading code.
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/gate.h"
@@ -14,28 +14,6 @@
 #include <unistd.h>
 
 typedef char *const *strings;
-
-// A child's worker starts here rather than in a fork handler: creating a thread allocates, and the
-// allocator's own handler may not have run by then.
-HOOK(pid_t, fork, (void)) {
-    pid_t child = REAL(fork)();
-    if (child == 0)
-        worker_resume_in_child();
-    return child;
-}
-
-HOOK(int, daemon, (int keeps_directory, int keeps_files)) {
-    int result = REAL(daemon)(keeps_directory, keeps_files);
-    worker_resume_in_child();
-    return result;
-}
-
-HOOK(pid_t, forkpty, (int *master, char *name, const void *modes, const void *size)) {
-    pid_t child = REAL(forkpty)(master, name, modes, size);
-    if (child == 0)
-        worker_resume_in_child();
-    return child;
-}
 
 HOOK(void, _exit, (int status)) {
     worker_finish(WORKER_FINISH);

@@ -3,6 +3,7 @@
 
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
+#include "shim/process/signal_stack.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>
@@ -10,7 +11,9 @@
 typedef void (*plain_handler)(int);
 
 HOOK(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old)) {
-    return signal_swap_action(number, action, old) ? 0 : REAL(sigaction)(number, action, old);
+    if (signal_swap_action(number, action, old))
+        return 0;
+    return signal_stack_set_action(REAL(sigaction), number, action, old);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -60,14 +63,22 @@ EXPORT int sighold(int number) {
     return sigaddset(&set, number) != 0 ? -1 : sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-// The handler tells that the call let a signal in by its being really blocked outside the call.
+// A tick just before the call must not end it, so the sampling signal stays out, unless the host
+// has a use for it. Then the handler tells that the call let it in by its being really blocked.
 HOOK(int, sigsuspend, (const sigset_t *mask)) {
     struct wait wait;
-    signal_close();
+    sigset_t widened = {0};
+    memcpy(&widened, mask, sizeof(uint64_t));
+    bool host_uses_it = signal_host_uses_it();
+    if (host_uses_it)
+        signal_close();
+    else if (signal_sampling)
+        sigaddset(&widened, signal_sampling);
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigsuspend));
-    int result = REAL_AT_HAND(sigsuspend)(mask);
+    int result = REAL_AT_HAND(sigsuspend)(&widened);
     wait_end(&wait, true);
-    signal_open();
+    if (host_uses_it)
+        signal_open();
     return result;
 }
 
@@ -111,14 +122,6 @@ HOOK(int, signalfd, (int descriptor, const sigset_t *wanted, int flags)) {
     return descriptor;
 }
 
-// Ours is shown as none, and comes back when the host gives up its own. A handler of the host's may
-// be running on ours, and may then not change it, as it may not change its own.
 HOOK(int, sigaltstack, (const stack_t *stack, stack_t *old)) {
-    bool disables = stack && (stack->ss_flags & SS_DISABLE);
-    int result = REAL(sigaltstack)(stack, old);
-    if (result == 0 && old && threads_is_signal_stack(local.thread, old->ss_sp))
-        *old = (stack_t){.ss_flags = SS_DISABLE};
-    if (result == 0 && disables && local.thread)
-        threads_lend_signal_stack(local.thread);
-    return result;
+    return signal_stack_swap(REAL(sigaltstack), stack, old);
 }

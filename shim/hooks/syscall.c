@@ -100,8 +100,9 @@ long hooked_syscall(PARAMETERS) {
     case SYS_futex:
         return use_futex(ARGUMENTS);
     case SYS_unshare:
-        return privilege_unshare_needs_one_thread(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
+        return a && privilege_moves_process(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
     case SYS_setns:
+        return privilege_moves_process(0) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
     // These confine the calling thread only, and the worker must not be left with more than it has.
     case SYS_capset:
     case SYS_setuid:

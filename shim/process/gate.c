@@ -52,8 +52,12 @@ void gate_close(enum gate_event event) {
     }
 }
 
+// A library's destructor may fork, and the child then opens a gate that it found open.
 void gate_open(enum gate_event event) {
-    lane_of(event)->closed--;
+    _Atomic int *closed = &lane_of(event)->closed;
+    for (int count = *closed;
+         count > 0 && !atomic_compare_exchange_weak(closed, &count, count - 1);)
+        ;
 }
 
 void gate_after_fork(void) {

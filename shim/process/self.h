@@ -16,6 +16,8 @@ enum self_mode {
 struct self {
     _Atomic enum self_mode mode;
     pid_t id;
+    // Process 1 can have a child that is also process 1. This is in a page that no child inherits.
+    bool *is_first_of_its_number;
     // Random, and new after each fork and exec: it tells our records from inherited ones.
     uint64_t identity;
     int64_t started;       // on the monotonic clock
@@ -46,5 +48,6 @@ SIGNAL_SAFE static inline bool self_may_record(void) {
 
 // Active, and not in a child of vfork or of a raw fork, where our state belongs to the parent.
 SIGNAL_SAFE static inline bool self_is_ours(void) {
-    return self_is_active() && KERNEL(getpid) == self.id;
+    return self_is_active() && KERNEL(getpid) == self.id &&
+           (!self.is_first_of_its_number || *self.is_first_of_its_number);
 }

@@ -82,6 +82,10 @@ static const struct sigaction *action_of(const struct claim *claim) {
     return &claim->actions[claim->current % VERSIONS];
 }
 
+static bool has_handler(const struct sigaction *action) {
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
 static void keep_action(struct claim *claim, const struct sigaction *action) {
     unsigned version = ++claim->next;
     claim->actions[version % VERSIONS] = *action;
@@ -99,11 +103,10 @@ static void set_real_action(int number, const struct sigaction *action, struct s
 // The host's signal restarts a call only if the host said so; ours never interrupts one.
 static void install(struct claim *claim, struct sigaction *old) {
     const struct sigaction *hosts = action_of(claim);
-    bool has_handler = hosts->sa_handler != SIG_DFL && hosts->sa_handler != SIG_IGN;
     struct sigaction ours = {
         .sa_sigaction = claim->handler,
-        .sa_flags =
-            SA_SIGINFO | SA_ONSTACK | (has_handler ? hosts->sa_flags & SA_RESTART : SA_RESTART),
+        .sa_flags = SA_SIGINFO | SA_ONSTACK |
+                    (has_handler(hosts) ? hosts->sa_flags & SA_RESTART : SA_RESTART),
     };
     // Not sigfillset, which leaves out the signal that cancels a thread.
     memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
@@ -222,6 +225,10 @@ void signal_open(void) {
         stop_holding();
 }
 
+bool signal_host_uses_it(void) {
+    return host_is_sent_it || has_handler(action_of(&claims[0]));
+}
+
 void signal_close(void) {
     if (signal_sampling && self_is_active() &&
         (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
@@ -301,7 +308,7 @@ void signal_pass_on(int number, siginfo_t *information, void *context) {
     uint64_t real = bits_of(&((ucontext_t *)context)->uc_sigmask);
     if (number == signal_sampling && !(real & sampling_bit) && (shown(real) & sampling_bit)) {
         hold(information, context);
-    } else if (handler != SIG_DFL && handler != SIG_IGN) {
+    } else if (has_handler(action_of(claim))) {
         call_handler(claim, information, context);
     } else if (handler == SIG_DFL && number != SIGURG && number != SIGWINCH) {
         set_real_action(number, action_of(claim), NULL);

@@ -34,6 +34,9 @@ SIGNAL_SAFE int signal_change_mask(signal_mask_changer *change, int how, const s
 // In a new thread, or at load: unblocks the sampling signal, and goes on showing it as it was.
 SIGNAL_SAFE void signal_open(void);
 
+// True if the host has a handler for the sampling signal, or has been sent one of its own.
+SIGNAL_SAFE bool signal_host_uses_it(void);
+
 // Really blocks the sampling signal if the host thinks that it is, until signal_open.
 SIGNAL_SAFE void signal_close(void);
 

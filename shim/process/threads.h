@@ -8,6 +8,7 @@
 #include "shim/base/arch.h"
 #include "shim/process/frame.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -49,6 +50,8 @@ struct thread {
     struct local *local;
     struct thread_stack stack;
 
+    stack_t replaced_stack; // the host's signal stack, if ours is serving in its place
+
     // Written by the thread's hooks. The serial number is odd during a change.
     _Atomic unsigned wait_serial;
     struct thread_wait wait;
@@ -83,8 +86,9 @@ struct thread {
     _Atomic(struct thread *) next_unused;
 };
 
-// Each record has a signal stack below it.
-#define THREAD_SIGNAL_STACK (120 * KIB)
+// Each record has a signal stack below it. It is far more than we need, because the host's handlers
+// that ask for a signal stack get this one if the host has given none.
+#define THREAD_SIGNAL_STACK (440 * KIB)
 
 // A cleared record, or NULL.
 HOOK_SAFE struct thread *threads_take(void);

@@ -53,9 +53,10 @@ static bool set_timer(struct thread *thread, int64_t now) {
         timer_remove(thread);
         return true;
     }
+    int64_t present = thread->timer ? thread->timer_period : 0;
     if (thread->is_young)
-        return thread->timer_period == EVERY_TICK || timer_set(thread, 1, EVERY_TICK);
-    return thread->timer_period == wanted ||
+        return present == EVERY_TICK || timer_set(thread, 1, EVERY_TICK);
+    return present == wanted ||
            timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
 }
 

@@ -126,6 +126,8 @@ DEADLOCKS = [
           env=EVERY_ALLOCATION),
     row("built_in_malloc.c", "fork", heap=False),
     row("fork.c", "gigabytes"),
+    row("handler_forks.c"),
+    row("first_process.c"),
     row("slow_samples.c"),
 ]
 
@@ -135,7 +137,7 @@ CRASHES = [
     row("wrong_unwind_data.c", "false", name="confined", launcher=CONFINED),
     row("reused_address.c", PLUGIN, OTHER_PLUGIN, env=EVERY_ALLOCATION, verify=no_name_is_wrong),
     row("fibers.c", verify=cpu_shows("fiber_main")),
-    *rows("small_stacks.c", "threads nearly_full alternate overflow"),
+    *rows("small_stacks.c", "threads nearly_full alternate nested deep_handler tiny overflow"),
     row("exec.c", "empty_environment", server=Server.LEAVES),
     row("exec.c", "in_children", env=ALWAYS_SAMPLING),
     *rows("exec.c", "over_and_over failing", server=Server.RETURNS),
@@ -172,6 +174,7 @@ CHANGES = [
         server=Server.DEGRADES),
     row("waits.c", "undisturbed"),
     row("short_sleeps.c"),
+    row("suspends.c"),
     row("errno.c", env=EVERY_ALLOCATION),
     *rows("owns_signals.c", "sigprof reset raw_reset handlers default_action"),
     row("owns_signals.c", "sigprof", name="sigprof_shared", env={"PPROF_SIGNAL": "SIGPROF"}),

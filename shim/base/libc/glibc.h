@@ -4,12 +4,14 @@
 
 enum { LIBC_MUTEX_KIND_MASK = 3 };
 
-// Before 2.36, dlsym gives the oldest version of a function, which for conditions is another ABI.
+// Before 2.36, dlsym gives the oldest version of a function, which for these behaves otherwise.
 HOOK_SAFE static inline void *libc_next(const char *name) {
 #ifdef __x86_64__
     static const char family[] = "pthread_cond_";
     if (strncmp(name, family, sizeof family - 1) == 0 && !strstr(name, "clock"))
         return dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+    if (strncmp(name, "posix_spawn", strlen("posix_spawn")) == 0)
+        return dlvsym(RTLD_NEXT, name, "GLIBC_2.15");
 #endif
     return dlsym(RTLD_NEXT, name);
 }

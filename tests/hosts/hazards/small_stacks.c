@@ -41,6 +41,30 @@ static void compute_in_handler(int number) {
     hazard_compute(10000);
 }
 
+// With the kernel's frame, this leaves too little of the stack for another signal.
+static void fill_in_handler(int number) {
+    char most[2560];
+    KEEP(most);
+    compute_in_handler(number);
+    KEEP(most);
+}
+
+static void go_deep_in_handler(int number) {
+    char deep[256 << 10];
+    memset(deep, number, sizeof deep);
+    KEEP(deep);
+}
+
+// The least that the kernel accepts, which is too little for any signal.
+static void work_with_tiny_stack(void) {
+    stack_t shown, tiny = {.ss_sp = hazard_map_stack(4096), .ss_size = 2048};
+    hazard_report("sigaltstack", sigaltstack(&tiny, NULL));
+    CHECK(sigaltstack(NULL, &shown) == 0);
+    hazard_say("size %zu, flags %d, own %d", shown.ss_size, shown.ss_flags,
+               shown.ss_sp == tiny.ss_sp);
+    hazard_repeat(hazard_work);
+}
+
 static void signal_and_work(void) {
     raise(SIGUSR1);
     hazard_work_a_while();
@@ -85,6 +109,18 @@ int main(int count, char **arguments) {
     if (hazard_is("alternate")) {
         hazard_handle(SIGUSR1, compute_in_handler, SA_ONSTACK);
         hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
+    } else if (hazard_is("nested")) {
+        hazard_handle(SIGUSR1, fill_in_handler, SA_ONSTACK);
+        struct sigaction shown;
+        CHECK(sigaction(SIGUSR1, NULL, &shown) == 0);
+        for (int number = 1; number <= SIGRTMAX; number++)
+            CHECK(sigismember(&shown.sa_mask, number) != 1);
+        hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
+    } else if (hazard_is("deep_handler")) {
+        hazard_handle(SIGUSR1, go_deep_in_handler, SA_ONSTACK);
+        hazard_repeat(signal_and_work);
+    } else if (hazard_is("tiny")) {
+        work_with_tiny_stack();
     } else if (hazard_is("overflow")) {
         hazard_handle(SIGSEGV, recover, SA_ONSTACK);
         hazard_join(hazard_spawn(use_alternate_stack, overflow_and_recover));

@@ -1,0 +1,42 @@
+// Making child processes. A child's worker starts here rather than in a fork handler: creating a
+// thread may allocate, and the allocator's own handler may not have run by then.
+#include "shim/hooks/hook.h"
+#include "shim/hooks/malloc.h"
+#include "shim/process/self.h"
+#include "shim/process/worker.h"
+#include "shim/stack/interrupted.h"
+
+#include <unistd.h>
+
+pid_t _Fork(void) __attribute__((weak));
+
+// With one thread glibc takes no lock in malloc, so a handler that interrupts it may fork, as crash
+// reporters do. With ours as a second, that fork would wait for its own thread for ever.
+static bool would_deadlock(void) {
+    uint64_t blocked = 0;
+    return _Fork && self_is_active() &&
+           KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked) == 0 && blocked != 0 &&
+           interrupted_in(malloc_is_entry);
+}
+
+HOOK(pid_t, fork, (void)) {
+    if (would_deadlock())
+        return _Fork();
+    pid_t child = REAL(fork)();
+    if (child == 0)
+        worker_resume_in_child();
+    return child;
+}
+
+HOOK(int, daemon, (int keeps_directory, int keeps_files)) {
+    int result = REAL(daemon)(keeps_directory, keeps_files);
+    worker_resume_in_child();
+    return result;
+}
+
+HOOK(pid_t, forkpty, (int *master, char *name, const void *modes, const void *size)) {
+    pid_t child = REAL(forkpty)(master, name, modes, size);
+    if (child == 0)
+        worker_resume_in_child();
+    return child;
+}

@@ -1,0 +1,20 @@
+// Keeps samples from overflowing a signal stack of the host's, which was sized without them.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <signal.h>
+#include <stdbool.h>
+
+HOOK_SAFE void signal_stack_start(void);
+
+// What sigaltstack does, through libc's. A stack with no room for a sample is only remembered, and
+// ours serves in its place. Otherwise ours is shown as none, and returns when the host's goes.
+SIGNAL_SAFE int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *stack,
+                                  stack_t *old);
+
+// What sigaction does, through libc's. No sample lands on top of a handler that runs on a signal
+// stack: the sampling signal is added to its mask, unseen.
+SIGNAL_SAFE int
+signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *), int number,
+                        const struct sigaction *action, struct sigaction *old);

@@ -1,0 +1,39 @@
+#include "shim/stack/interrupted.h"
+
+#include "shim/stack/dwarf.h"
+#include "shim/stack/unwind.h"
+
+// How far below the signal to look. An abort for a corrupt heap is about eight frames from free.
+enum { MOST_EXAMINED = 16 };
+
+struct search {
+    bool (*matches)(uintptr_t);
+    bool is_found;
+};
+
+// Such a frame holds the return address itself, and its rule is kept under the byte before.
+static bool is_signal_frame(frame of) {
+    return rules_find(frame_address(of) - 1).kind == RULE_SIGNAL;
+}
+
+static void examine(void *argument) {
+    struct search *search = argument;
+    frame frames[FRAME_MOST];
+    size_t depth = unwind_here(frames), left = 0;
+    for (size_t i = 0; i < depth && !search->is_found; i++) {
+        const struct module *module = frame_module(frames[i]);
+        if (is_signal_frame(frames[i])) {
+            left = MOST_EXAMINED;
+        } else if (left > 0 && module) {
+            left--;
+            search->is_found =
+                search->matches(dwarf_function_start(module, frame_address(frames[i])));
+        }
+    }
+}
+
+bool interrupted_in(bool (*matches)(uintptr_t function_start)) {
+    struct search search = {.matches = matches};
+    threads_call_with_room(examine, &search);
+    return search.is_found;
+}
