@@ -5,7 +5,6 @@ SOAK_SECONDS=600 keeps each one going that long, and then the shim's memory must
 
 import os
 import re
-import statistics
 import time
 
 import pytest
@@ -35,17 +34,21 @@ def shim_mebibytes(host):
     return float(re.search(r"^pprofshim +([\d.]+) MiB", report, re.MULTILINE)[1])
 
 
+def least_memory_during(scraper, seconds):
+    """The least, because a reading also counts whichever requests are in progress."""
+    start = time.monotonic()
+    readings = []
+    while time.monotonic() < start + seconds:
+        readings.append(shim_mebibytes(scraper.host))
+        time.sleep(0.2)
+    await_scrape(scraper, start + seconds / 2)
+    return min(readings)
+
+
 def soak(scraper):
     """Tables fill as new stacks turn up, so it is the last third that must match the second."""
-    readings = []
-    end = time.monotonic() + SOAK_SECONDS
-    while time.monotonic() < end:
-        await_scrape(scraper, time.monotonic())
-        readings.append(shim_mebibytes(scraper.host))
     if SOAK_SECONDS:
-        third = len(readings) // 3
-        first, second, last = (statistics.median(readings[start:start + third])
-                               for start in (0, third, 2 * third))
+        first, second, last = (least_memory_during(scraper, SOAK_SECONDS / 3) for _ in range(3))
         print("the shim's MiB, by thirds:", first, second, last)
         assert last <= 1.1 * second + 1
 
