@@ -37,14 +37,14 @@ extern char __start_server_state[] __attribute__((visibility("hidden")));
 extern char __stop_server_state[] __attribute__((visibility("hidden")));
 
 static bool serves, writes_files;
-static _Atomic bool joined_group;
 
 // The sampling signal is kept out during a fork, which the kernel starts again if one arrives.
 static THREAD_LOCAL bool forks_with_signal_open;
 
 static void begin(void) {
-    if (serves)
-        joined_group = server_begin();
+    // The group's leader has the same settings, and has already said what is wrong with them.
+    if (serves && server_begin())
+        log_discard();
     if (writes_files)
         files_begin();
 }
@@ -148,7 +148,7 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
         self.mode = SELF_EXCLUDED;
     else
         start();
-    if (joined_group || settings_exclude(self.name))
+    if (settings_exclude(self.name))
         log_discard();
     log_release((enum log_level)settings.log);
     local.heap_countdown = 0;

@@ -63,9 +63,9 @@ struct thread {
     } stall;
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
-    _Atomic int timer;            // the kernel's id plus 1, or 0
     _Atomic int64_t timer_period; // what the timer was last set for
     _Atomic int64_t counted;      // CPU time that has been accounted for
+    _Atomic int timer;            // the kernel's id plus 1, or 0
     _Atomic bool is_deaf;         // the host has taken our signal from this thread
     bool is_young;
     uint64_t phase;

@@ -15,7 +15,9 @@ static pid_t own_id(void) {
 }
 
 // As in a glimpse of the same wait, libc's function is the leaf.
-static __attribute__((noinline)) void add_wait(const struct thread_wait *wait, int64_t now) {
+static void add_wait(void *argument) {
+    const struct thread_wait *wait = argument;
+    int64_t now = clock_now();
     frame frames[1 + FRAME_MOST];
     frames[0] = frame_in(modules_find(wait->function), wait->function);
     size_t depth = unwind_here(frames + 1), leaves = wait->function && depth < FRAME_MOST;
@@ -30,9 +32,8 @@ static __attribute__((noinline)) void add_wait(const struct thread_wait *wait, i
 }
 
 void trace_wait_ended(const struct thread_wait *wait) {
-    int64_t now = clock_now();
-    if (wait_is_for_thread(wait->kind) || now - wait->since >= SHORTEST_CALL)
-        add_wait(wait, now);
+    if (wait_is_for_thread(wait->kind) || clock_now() - wait->since >= SHORTEST_CALL)
+        threads_call_with_room(add_wait, (void *)wait);
 }
 
 static void add(enum trace_kind kind, uintptr_t object, const frame *frames, size_t depth) {
@@ -42,14 +43,23 @@ static void add(enum trace_kind kind, uintptr_t object, const frame *frames, siz
         frames, depth);
 }
 
-void trace_wake(uintptr_t object) {
+struct wake {
+    enum trace_kind kind;
+    uintptr_t object;
+};
+
+static void add_wake(void *argument) {
+    const struct wake *wake = argument;
     frame frames[FRAME_MOST];
-    add(TRACE_WAKE_ONE, object, frames, unwind_here(frames));
+    add(wake->kind, wake->object, frames, unwind_here(frames));
+}
+
+void trace_wake(uintptr_t object) {
+    threads_call_with_room(add_wake, &(struct wake){TRACE_WAKE_ONE, object});
 }
 
 void trace_wake_all(uintptr_t object) {
-    frame frames[FRAME_MOST];
-    add(TRACE_WAKE_ALL, object, frames, unwind_here(frames));
+    threads_call_with_room(add_wake, &(struct wake){TRACE_WAKE_ALL, object});
 }
 
 void trace_thread_creating(const struct thread *child) {

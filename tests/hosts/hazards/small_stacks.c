@@ -3,6 +3,7 @@
 
 #include <alloca.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <setjmp.h>
 
 #include "tests/hosts/hazards/hazard.h"
@@ -20,7 +21,8 @@ static void *work_with_spare(void *spare) {
     CHECK(pthread_attr_destroy(&attributes) == 0);
     KEEP(alloca((char *)&size - (char *)lowest - (uintptr_t)spare));
     hazard_work_a_while();
-    CHECK(usleep(500) == 0);
+    CHECK(usleep(500) == 0 && munmap(hazard_map(1 << 20, PROT_WRITE), 1 << 20) == 0);
+    syscall(SYS_futex, &size, FUTEX_WAKE_PRIVATE, 1);
     return NULL;
 }
 
