@@ -24,7 +24,7 @@ static void add_wait(void *argument) {
     trace_buffers_add(
         (struct trace_entry){.time = now,
                              .thread = own_id(),
-                             .kind = TRACE_RESUME,
+                             .kind = TRACE_ENTRY_WAIT,
                              .reason = (uint8_t)wait->kind,
                              .object = wait_is_for_thread(wait->kind) ? wait->object : 0,
                              .wait_start = wait->since},
@@ -36,7 +36,7 @@ void trace_wait_ended(const struct thread_wait *wait) {
         threads_call_with_room(add_wait, (void *)wait);
 }
 
-static void add(enum trace_kind kind, uintptr_t object, const frame *frames, size_t depth) {
+static void add(enum trace_entry_kind kind, uintptr_t object, const frame *frames, size_t depth) {
     trace_buffers_add(
         (struct trace_entry){
             .time = clock_now(), .thread = own_id(), .kind = kind, .object = object},
@@ -44,7 +44,7 @@ static void add(enum trace_kind kind, uintptr_t object, const frame *frames, siz
 }
 
 struct wake {
-    enum trace_kind kind;
+    enum trace_entry_kind kind;
     uintptr_t object;
 };
 
@@ -55,33 +55,35 @@ static void add_wake(void *argument) {
 }
 
 void trace_wake(uintptr_t object) {
-    threads_call_with_room(add_wake, &(struct wake){TRACE_WAKE_ONE, object});
+    threads_call_with_room(add_wake, &(struct wake){TRACE_ENTRY_WAKE_ONE, object});
 }
 
 void trace_wake_all(uintptr_t object) {
-    threads_call_with_room(add_wake, &(struct wake){TRACE_WAKE_ALL, object});
+    threads_call_with_room(add_wake, &(struct wake){TRACE_ENTRY_WAKE_ALL, object});
 }
 
 void trace_thread_creating(const struct thread *child) {
     const struct tally_stack *stack = child->creator_stack;
-    add(TRACE_CREATE, (uintptr_t)child, stack ? stack->frames : NULL, stack ? stack->depth : 0);
+    add(TRACE_ENTRY_CREATE, (uintptr_t)child, stack ? stack->frames : NULL,
+        stack ? stack->depth : 0);
 }
 
 void trace_thread_started(struct thread *thread) {
-    add(TRACE_START, (uintptr_t)thread, NULL, 0);
+    add(TRACE_ENTRY_START, (uintptr_t)thread, NULL, 0);
 }
 
 // The server may never have seen this thread, so it gives its name. Its end wakes a joiner.
 void trace_thread_exiting(struct thread *thread) {
-    struct trace_entry naming = {.time = clock_now(), .thread = thread->id, .kind = TRACE_NAME};
+    struct trace_entry naming = {
+        .time = clock_now(), .thread = thread->id, .kind = TRACE_ENTRY_NAME};
     KERNEL(prctl, PR_GET_NAME, naming.name);
     trace_buffers_add(naming, NULL, 0);
     trace_wake((uintptr_t)thread->handle);
-    add(TRACE_EXIT, 0, NULL, 0);
+    add(TRACE_ENTRY_EXIT, 0, NULL, 0);
 }
 
 void trace_cpu_sample(struct thread *thread) {
-    add(TRACE_SAMPLE, 0, thread->sample.frames, thread->sample.depth);
+    add(TRACE_ENTRY_SAMPLE, 0, thread->sample.frames, thread->sample.depth);
 }
 
 void trace_stop_for_good(void) {

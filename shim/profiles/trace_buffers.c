@@ -103,7 +103,7 @@ static void drain(size_t number, void (*take)(const struct trace_entry *), int64
     if (ring->dropped)
         take(&(struct trace_entry){.time = now,
                                    .thread = atomic_exchange(&ring->last_loser, 0),
-                                   .kind = TRACE_LOST,
+                                   .kind = TRACE_ENTRY_LOST,
                                    .object = atomic_exchange(&ring->dropped, 0)});
 }
 

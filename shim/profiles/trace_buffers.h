@@ -6,21 +6,34 @@
 // may.
 #pragma once
 
-#include "encoder/trace.h"
 #include "shim/stack/tally.h"
+
+enum trace_entry_kind {
+    TRACE_ENTRY_NAME,
+    TRACE_ENTRY_CREATE, // of the thread whose record is `object`
+    TRACE_ENTRY_START,
+    TRACE_ENTRY_EXIT,
+    TRACE_ENTRY_WAIT, // a whole one, from `wait_start` until `time`
+    TRACE_ENTRY_WAKE_ONE,
+    TRACE_ENTRY_WAKE_ALL,
+    TRACE_ENTRY_SAMPLE,
+    TRACE_ENTRY_LOST, // `object` is how many
+};
+
+enum { TRACE_ENTRY_NAME_SIZE = 16 };
 
 struct trace_entry {
     int64_t time;
     const struct tally_stack *stack; // or NULL; good until the buffers are closed
     pid_t thread;
-    uint8_t kind; // an enum trace_kind; TRACE_RESUME stands for a whole wait
-    uint8_t reason;
+    uint8_t kind;   // an enum trace_entry_kind
+    uint8_t reason; // an enum wait_kind
     union {
         struct {
             uint64_t object;
             int64_t wait_start;
         };
-        char name[TRACE_NAME_SIZE];
+        char name[TRACE_ENTRY_NAME_SIZE];
     };
 };
 
@@ -33,7 +46,7 @@ SERVER_ONLY bool trace_buffers_open(void);
 // Frees the memory, unless a writer is still at work: then it is kept for the next trace.
 SERVER_ONLY void trace_buffers_close(void);
 
-// Gives `take` every entry that is ready, and a TRACE_LOST for those that were dropped.
+// Gives `take` every entry that is ready, and a TRACE_ENTRY_LOST for those that were dropped.
 SERVER_ONLY void trace_buffers_drain(void (*take)(const struct trace_entry *entry));
 
 // As an entry would have it; NULL if the table of stacks is full.

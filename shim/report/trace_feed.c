@@ -50,28 +50,39 @@ static void append(struct trace_subscriber *subscriber, struct trace_records *re
         records->items[records->count++] = record;
 }
 
-static void publish(const struct trace_entry *entry) {
-    struct trace_record record = {entry->time, (uint32_t)entry->thread, entry->kind, entry->reason,
-                                  .object = entry->object};
-    if (entry->kind == TRACE_NAME)
+// `wait`, if any, is the one that `record` ends: a subscriber gets both or neither.
+static void publish(const struct trace_record *wait, struct trace_record record) {
+    for (struct trace_subscriber *to = feed.subscribers; to; to = to->next) {
+        if (record.time < to->start && record.kind != TRACE_WAIT)
+            continue;
+        if (to->waiting.count >= TRACE_FEED_BACKLOG) {
+            to->lost += record.kind == TRACE_LOST ? record.object : 1;
+            continue;
+        }
+        if (wait)
+            append(to, &to->waiting, *wait);
+        append(to, &to->waiting, record);
+    }
+}
+
+static void publish_entry(const struct trace_entry *entry) {
+    static const uint8_t kinds[] = {
+        [TRACE_ENTRY_NAME] = TRACE_NAME,         [TRACE_ENTRY_CREATE] = TRACE_CREATE,
+        [TRACE_ENTRY_START] = TRACE_START,       [TRACE_ENTRY_EXIT] = TRACE_EXIT,
+        [TRACE_ENTRY_WAIT] = TRACE_RESUME,       [TRACE_ENTRY_WAKE_ONE] = TRACE_WAKE_ONE,
+        [TRACE_ENTRY_WAKE_ALL] = TRACE_WAKE_ALL, [TRACE_ENTRY_SAMPLE] = TRACE_SAMPLE,
+        [TRACE_ENTRY_LOST] = TRACE_LOST,
+    };
+    struct trace_record record = {entry->time, (uint32_t)entry->thread, kinds[entry->kind],
+                                  entry->reason, .object = entry->object};
+    if (record.kind == TRACE_NAME)
         memcpy(record.name, entry->name, sizeof record.name);
     else
         record.stack = number_of(entry->stack);
     struct trace_record wait = record;
     wait.kind = TRACE_WAIT;
     wait.time = entry->wait_start;
-
-    for (struct trace_subscriber *to = feed.subscribers; to; to = to->next) {
-        if (entry->time < to->start && entry->kind != TRACE_WAIT)
-            continue;
-        if (to->waiting.count >= TRACE_FEED_BACKLOG) {
-            to->lost += entry->kind == TRACE_LOST ? entry->object : 1;
-            continue;
-        }
-        if (entry->kind == TRACE_RESUME && entry->wait_start)
-            append(to, &to->waiting, wait);
-        append(to, &to->waiting, record);
-    }
+    publish(record.kind == TRACE_RESUME ? &wait : NULL, record);
 }
 
 // A thread whose clock has stood still since the last look, and which is not ready to run, has been
@@ -87,9 +98,10 @@ static void look_for_stall(struct thread *thread) {
     bool is_still = stall->cpu_time >= 0 && stall->cpu_time == last.cpu_time;
     stall->since = is_still ? last.since : 0;
 
-    struct trace_entry entry = {.time = last.looked, .thread = thread->id, .kind = TRACE_RESUME};
+    struct trace_record record = {
+        .time = last.looked, .thread = (uint32_t)thread->id, .kind = TRACE_RESUME};
     if (last.since && !is_still)
-        publish(&entry);
+        publish(NULL, record);
     if (last.since || !is_still)
         return;
     struct glimpse glimpse;
@@ -97,10 +109,10 @@ static void look_for_stall(struct thread *thread) {
     if (glimpse.is_running)
         return;
     stall->since = last.looked;
-    entry.kind = TRACE_WAIT;
-    entry.reason = glimpse.kind;
-    entry.stack = trace_buffers_stack(glimpse.frames, glimpse.depth);
-    publish(&entry);
+    record.kind = TRACE_WAIT;
+    record.reason = glimpse.kind;
+    record.stack = number_of(trace_buffers_stack(glimpse.frames, glimpse.depth));
+    publish(NULL, record);
 }
 
 static void look_for_stalls(void) {
@@ -114,11 +126,11 @@ static void look_for_stalls(void) {
 }
 
 static void drain(void) {
-    trace_buffers_drain(publish);
+    trace_buffers_drain(publish_entry);
     int64_t bytes = heap_live_bytes();
     if (bytes != feed.heap_bytes && bytes >= 0)
-        publish(&(struct trace_entry){
-            .time = clock_now(), .kind = TRACE_HEAP, .object = (uint64_t)bytes});
+        publish(NULL, (struct trace_record){
+                          .time = clock_now(), .kind = TRACE_HEAP, .object = (uint64_t)bytes});
     feed.heap_bytes = bytes;
 }
 

@@ -12,7 +12,7 @@ static uint64_t received, lost, last_of[WRITERS];
 static _Atomic int writers_left;
 
 static void take(const struct trace_entry *entry) {
-    if (entry->kind == TRACE_LOST) {
+    if (entry->kind == TRACE_ENTRY_LOST) {
         lost += entry->object;
         return;
     }
@@ -26,7 +26,7 @@ static void take(const struct trace_entry *entry) {
 static void *write_entries(void *writer) {
     for (uint64_t i = 1; i <= ENTRIES; i++)
         trace_buffers_add((struct trace_entry){.thread = 1 + (pid_t)(uintptr_t)writer * SAME_BUFFER,
-                                               .kind = TRACE_SAMPLE,
+                                               .kind = TRACE_ENTRY_SAMPLE,
                                                .object = i},
                           &(frame){i % 7}, 1);
     writers_left--;
