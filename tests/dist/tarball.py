@@ -7,6 +7,7 @@ PPROFSHIM_TARBALL.
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from support import BUILD, Process, build_host
@@ -15,6 +16,9 @@ from support.process import RUNNER
 
 TARBALL = Path(os.environ["PPROFSHIM_TARBALL"])
 GLIBC = "ld-linux*.so.*", "libc.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"
+START_INSIDE = """import os, sys
+os.chroot(sys.argv[1])
+os.execve("/packaged", ["packaged"], os.environ | {"LD_PRELOAD": "/opt/libpprofshim.so"})"""
 
 
 def add_libc(root):
@@ -40,13 +44,7 @@ def test_the_main_job_runs_with_nothing_but_libc(tmp_path):
         command = [RUNNER[0], "-L", tmp_path, "-E", f"LD_PRELOAD={tmp_path}/opt/libpprofshim.so",
                    tmp_path / "packaged"]
     else:
-        # unshare itself must not load the library, so the preload is the root's own.
-        (tmp_path / "etc").mkdir()
-        (tmp_path / "etc/ld.so.preload").write_text("/opt/libpprofshim.so\n")
-        start = ["/packaged"]
-        if "musl" in TARBALL.name:
-            loader, = (tmp_path / "lib").iterdir()
-            start = [f"/lib/{loader.name}", "--preload", "/opt/libpprofshim.so", "/packaged"]
-        command = [*unshare("--pid", "--fork", "--mount-proc", f"--root={tmp_path}"), *start]
+        command = [*unshare("--pid", "--fork", f"--mount-proc={tmp_path}/proc"),
+                   sys.executable, "-c", START_INSIDE, tmp_path]
     with Process(*command, shim=False) as host:
         assert_main_job(host)
