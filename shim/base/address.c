@@ -100,7 +100,7 @@ static const char *look_up(struct address *address) {
     struct addrinfo *found;
     int error =
         getaddrinfo(address->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (error)
+    if (error || !found)
         return gai_strerror(error);
     const struct addrinfo *best = found;
     for (const struct addrinfo *next = found; next && best->ai_family != AF_INET;

@@ -99,8 +99,9 @@ static bool take_batch(void) {
     for (size_t i = 0; i < count; i++) {
         int number;
         memcpy(&number, CMSG_DATA(rights) + i * sizeof(int), sizeof number);
-        if (message.batch.ticket == lot.ticket && !descriptor_table_is_shared())
-            message.batch.descriptors[i]->number = number;
+        struct descriptor *owner = message.batch.descriptors[i];
+        if (message.batch.ticket == lot.ticket && owner && !descriptor_table_is_shared())
+            owner->number = number;
         else
             KERNEL(close, number);
     }

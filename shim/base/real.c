@@ -66,7 +66,8 @@ static void withdraw_exports(void) {
         names = entry->d_tag == DT_STRTAB ? address : names;
     }
     uintptr_t first_page = symbols & -pages_size();
-    if (names < symbols || KERNEL(mprotect, first_page, names - first_page, PROT_READ | PROT_WRITE))
+    if (!symbols || names < symbols ||
+        KERNEL(mprotect, first_page, names - first_page, PROT_READ | PROT_WRITE))
         return;
     for (const struct real_function *function = __start_real_functions;
          function < __stop_real_functions; function++) {

@@ -8,7 +8,8 @@
 
 #include <unistd.h>
 
-pid_t _Fork(void) __attribute__((weak));
+// It came with glibc 2.34.
+pid_t _Fork(void) __attribute__((weak)); // NOLINT(readability-redundant-declaration)
 
 // With one thread glibc takes no lock in malloc, so a handler that interrupts it may fork, as crash
 // reporters do. With ours as a second, that fork would wait for its own thread for ever.

@@ -118,6 +118,7 @@ HOOK(size_t, malloc_usable_size, (void *address)) {
 }
 
 // An allocator that lacks its own would get glibc's, which is just this.
+// NOLINTNEXTLINE(readability-redundant-declaration): older headers lack it.
 EXPORT void *reallocarray(void *old, size_t count, size_t size);
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {
     size_t total;
@@ -141,12 +142,13 @@ EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size) {
 }
 
 bool malloc_is_entry(uintptr_t address) {
-    const struct real_function *const entries[] = {
-        &real_malloc,   &real_free,          &real_calloc,         &real_realloc,
-        &real_memalign, &real_aligned_alloc, &real_posix_memalign,
+    const void *const entries[] = {
+        real_malloc.address,         real_free.address,     real_calloc.address,
+        real_realloc.address,        real_memalign.address, real_aligned_alloc.address,
+        real_posix_memalign.address,
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (address == (uintptr_t)entries[i]->address)
+        if (address == (uintptr_t)entries[i])
             return true;
     return false;
 }

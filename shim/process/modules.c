@@ -160,7 +160,8 @@ static const struct module *add(const struct module *found, const char *name) {
         confirmed_at[module->id] = loader_unloads();
         module->file = identify_file(module->path);
     }
-    return modules[module->id] = module;
+    modules[module->id] = module;
+    return module;
 }
 
 // True if what the loader has at `module`'s place is `module`. Without a build id, only the file

@@ -60,7 +60,8 @@ static void count_freed(const struct live_record *record) {
 }
 
 static void count_allocated(const struct live_record *record) {
-    int64_t live = live_bytes += add_to_row(record, ALLOCATED), peak = peak_bytes;
+    int64_t bytes = add_to_row(record, ALLOCATED);
+    int64_t live = atomic_fetch_add(&live_bytes, bytes) + bytes, peak = peak_bytes;
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live))
         ;
     if (live > peak) {

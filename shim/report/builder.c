@@ -52,9 +52,9 @@ void builder_add(struct builder *builder, const frame *frames, size_t depth,
                  const struct profile_sample *sample) {
     struct profile_label *labels =
         ARENA_NEW(builder->arena, struct profile_label, sample->label_count);
-    if (!labels || !allocator_reserve(&builder->arena->allocator, &builder->rows,
-                                      &builder->row_capacity, builder->row_count + 1,
-                                      sizeof *builder->rows))
+    if (!labels ||
+        !allocator_reserve(&builder->arena->allocator, &builder->rows, &builder->row_capacity,
+                           builder->row_count + 1, sizeof *builder->rows))
         return;
     struct builder_row *row = &builder->rows[builder->row_count++];
     *row = (struct builder_row){frames, *sample};
@@ -109,9 +109,9 @@ static uint32_t add_mapping(struct profile *profile, const struct module *module
     char build_id[2 * MODULE_BUILD_ID_MOST + 1] = "";
     for (size_t i = 0; i < module->build_id_size; i++)
         snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
-    return profile_add_mapping(profile,
-                               &(struct profile_mapping){module->code_start, module->code_limit,
-                                                         module->code_offset, module->path, build_id});
+    return profile_add_mapping(
+        profile, &(struct profile_mapping){module->code_start, module->code_limit,
+                                           module->code_offset, module->path, build_id});
 }
 
 // Our own hooks are gone already. These are the C++ library's, on its way to malloc.

@@ -108,7 +108,8 @@ static struct profile *take_once(const struct report_kind *kind,
     if (!dwarf_is_loaded())
         profile_add_comment(profile, "%s", NO_LIBUNWIND);
     if (modules_dropped())
-        profile_add_comment(profile, "Too many libraries have been loaded: new ones have no names.");
+        profile_add_comment(profile,
+                            "Too many libraries have been loaded: new ones have no names.");
     return request->arena->allocator.failed ? NULL : profile;
 }
 

@@ -59,7 +59,7 @@ static union rule learn(struct walk *walk, uintptr_t address) {
 // For an address that is new, or whose module might have been replaced since its rule was learned.
 static __attribute__((noinline)) union rule find_slowly(struct walk *walk, uintptr_t address,
                                                         union rule kept) {
-    struct local_outside outside;
+    struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return (union rule){.kind = RULE_UNKNOWN};
     if (kept.kind != RULE_UNKNOWN && modules_is_loaded(modules_get(kept.module)))
@@ -137,7 +137,7 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
         return step_through_signal(walk);
     if (rule.kind == RULE_FRAME_POINTER)
         return step_by_frame_pointer(walk);
-    struct local_outside outside;
+    struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return false;
     bool stepped = has_time_to_learn(walk) && dwarf_step(modules_get(rule.module), address,
