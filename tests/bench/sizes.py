@@ -1,5 +1,6 @@
 """Rows for memory, for large hosts, and for how costs grow with the host."""
 
+import contextlib
 import gzip
 import json
 import subprocess
@@ -56,14 +57,36 @@ def dump(bench):
                                Target(100))
 
 
+def await_group(host, size):
+    host.ready().await_port(host.port)
+    deadline = time.monotonic() + 30
+    while len(json.loads(host.get("processes"))) < size:
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"the group never reached {size} members")
+        time.sleep(0.1)
+
+
+def takeover(bench):
+    def gap():
+        with Host(bench, IDLE, bench.workload("-m4")) as host:
+            await_group(host, 4)
+            began = time.perf_counter()
+            host.process.kill()
+            host.process.wait()
+            while time.perf_counter() - began < 10:
+                with contextlib.suppress(OSError):
+                    host.get("config")
+                    return time.perf_counter() - began
+                time.sleep(0.001)
+            raise RuntimeError("no member took the port")
+
+    bench.table.amount("leader killed, until the next answer", IDLE.name,
+                       [gap() for _ in range(bench.rounds(8))], "ms", Target(100))
+
+
 def group(bench):
     with Host(bench, IDLE, bench.workload("-m100")) as host:
-        host.ready().await_port(host.port)
-        deadline = time.monotonic() + 30
-        while len(json.loads(host.get("processes"))) < 100:
-            if time.monotonic() > deadline:
-                raise RuntimeError("the group never reached 100 members")
-            time.sleep(0.1)
+        await_group(host, 100)
         first = elapsed(host, "heap")
         later = [elapsed(host, "heap") for _ in range(bench.rounds(5))]
     bench.table.amount("first heap profile of 100 processes", IDLE.name, [first] * 2, "s",
@@ -133,4 +156,5 @@ def growth(bench):
         ("0.4 to 4 GiB live: malloc/free", "ns", 5, allocating)])
 
 
-ROWS = {"memory": memory, "dump": dump, "group": group, "symbolize": symbolize, "growth": growth}
+ROWS = {"memory": memory, "dump": dump, "group": group, "takeover": takeover,
+        "symbolize": symbolize, "growth": growth}

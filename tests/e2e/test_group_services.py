@@ -1,5 +1,6 @@
 """Real services of many processes behind a shell, with merged CPU time against the kernel's."""
 
+import collections
 import contextlib
 import os
 import signal
@@ -35,9 +36,15 @@ def statistics(pid):
 
 
 def descendants(parent):
-    children = [int(name) for name in os.listdir("/proc") if name.isdigit()
-                and (fields := statistics(name)) and int(fields[1]) == parent]
-    return children + [pid for child in children for pid in descendants(child)]
+    """Parents come before their children."""
+    children = collections.defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        if fields := statistics(name):
+            children[int(fields[1])].append(int(name))
+    found = children[parent]
+    for pid in found:
+        found += children[pid]
+    return found
 
 
 def thread_times(root):
@@ -97,7 +104,7 @@ def test_nginx_s_setuid_workers_are_profiled_before_and_after_a_reload(cleanup):
                              and not found & old and found, "two new workers")
         assert all(Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0] != "0"
                    for pid in workers)
-        profile = profile_work(server, work, 3)
+        profile = profile_work(server, work, 4)
         assert all(profile.by_label("pid")[pid] > 0 for pid in workers)
         assert profile.cumulative()["deflate"] > 0.5 * profile.total()
         assert profile.cumulative()["ngx_master_process_cycle"] > 0.95 * profile.total()
@@ -115,7 +122,7 @@ def test_postgres_s_backends_come_and_go_within_a_profile_of_pgbench(cleanup):
                        capture_output=True)
 
     pgbench("-i")
-    profile = profile_work(server, lambda: pgbench("-c", "3", "-T", "3", "-S", "-n"), 4)
+    profile = profile_work(server, lambda: pgbench("-c", "3", "-T", "3", "-S", "-n"), 5)
     assert len(profile.where("PostgresMain").by_label("pid")) >= 3
     assert profile.cumulative()["PostgresMain"] > 0.9 * profile.total()
     assert "pprofshim:" not in server.stderr
