@@ -139,9 +139,12 @@ struct gathering routes_ask_main(struct visit *visit, enum question_topic topic)
 
 const struct answer *routes_gather(struct visit *visit, struct gathering *gathering) {
     gather(gathering);
-    // The main process went just as it was asked.
-    if (gathering->count == 0 && gathering->selection.pid != visit->selection.pid &&
-        !visit->exchange->has_sent_head) {
+    // The main process may have gone just as it was asked.
+    struct card unused;
+    if (gathering->selection.pid != visit->selection.pid && !visit->exchange->has_sent_head &&
+        (gathering->count == 0 || gathering->answers[0].failure) &&
+        !roster_find_main(&gathering->selection, &unused)) {
+        gathering->count = 0;
         choose_main_again(visit);
         gathering->selection.pid = visit->main.pid;
         gather(gathering);
