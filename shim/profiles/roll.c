@@ -10,7 +10,8 @@
 
 static int by_id(const void *left, const void *right, void *unused) {
     (void)unused;
-    return SORT_ORDER(((const struct roll_entry *)left)->id, ((const struct roll_entry *)right)->id);
+    return SORT_ORDER(((const struct roll_entry *)left)->id,
+                      ((const struct roll_entry *)right)->id);
 }
 
 static struct roll_entry *find(const struct roll *roll, pid_t id) {

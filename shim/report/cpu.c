@@ -37,10 +37,11 @@ static void admit_shortfalls(struct profile *profile, const struct tally *tally,
         unsampled += row->stack->frames[0] == FRAME_NOT_SAMPLED ? row->values[0] * period : 0;
     }
     if (untimed)
-        profile_add_comment(profile,
-                            "%zu threads are without a timer, and are not sampled: the limit on "
-                            "queued signals (ulimit -i) is too low, or the program uses our signal.",
-                            untimed);
+        profile_add_comment(
+            profile,
+            "%zu threads are without a timer, and are not sampled: the limit on "
+            "queued signals (ulimit -i) is too low, or the program uses our signal.",
+            untimed);
     if (is_notable(unsampled, used, period))
         profile_add_comment(profile,
                             "%" PRId64 " ms of CPU time is under %s: those threads had no timer, "
@@ -48,7 +49,8 @@ static void admit_shortfalls(struct profile *profile, const struct tally *tally,
                             unsampled / MILLISECOND, frame_made_up_name(FRAME_NOT_SAMPLED));
     if (is_notable(used - counted, used, period))
         profile_add_comment(profile,
-                            "%" PRId64 " ms of the process's %" PRId64 " ms of CPU time is missing: "
+                            "%" PRId64 " ms of the process's %" PRId64
+                            " ms of CPU time is missing: "
                             "it was spent starting and ending threads, or in threads not sampled.",
                             (used - counted) / MILLISECOND, used / MILLISECOND);
 }
@@ -56,7 +58,8 @@ static void admit_shortfalls(struct profile *profile, const struct tally *tally,
 int64_t cpu_report_choose_hz(struct profile *profile, const struct report_request *request) {
     int64_t hz = request->hz ? request->hz : settings.cpu_hz;
     if (hz == 0)
-        profile_add_comment(profile, "Sampling is off (PPROF_CPU_HZ is 0). Give hz to sample anyway.");
+        profile_add_comment(profile,
+                            "Sampling is off (PPROF_CPU_HZ is 0). Give hz to sample anyway.");
     else
         profile->period = SECOND / hz;
     return hz;

@@ -67,7 +67,8 @@ void heap_report_fill_peak(struct profile *profile, const struct report_request 
     if (time) {
         char stamp[CLOCK_STAMP_SIZE];
         clock_stamp(time, stamp);
-        profile_add_comment(profile, "The peak was at %.4s-%.2s-%.2sT%.2s:%.2s:%.2sZ, %" PRId64 " s ago.",
+        profile_add_comment(profile,
+                            "The peak was at %.4s-%.2s-%.2sT%.2s:%.2s:%.2sZ, %" PRId64 " s ago.",
                             stamp, stamp + 4, stamp + 6, stamp + 9, stamp + 11, stamp + 13,
                             (profile->time_nanos - time) / SECOND);
         profile->time_nanos = time;

@@ -12,7 +12,8 @@ void threads_report_fill(struct profile *profile, const struct report_request *r
     struct roll roll = roll_call(request->arena);
     struct builder builder = {.arena = request->arena, .profile = profile};
     size_t stackless = 0, deadlocked = 0;
-    for (const struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {
+    for (const struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count;
+         entry++) {
         const struct glimpse *glimpse = &entry->glimpse;
         struct profile_label name = {"thread", .text = glimpse->name};
         builder_add(&builder, glimpse->frames, glimpse->depth,
@@ -89,8 +90,8 @@ static void dump_thread(const struct builder *builder, const struct roll_entry *
         .creator = (uint64_t)entry->creator,
     };
     if (glimpse->kind == WAIT_JOIN) {
-        thread.detail = thread.holder ? arena_format(builder->arena, "joining %d", glimpse->holder)
-                                      : "joining";
+        thread.detail =
+            thread.holder ? arena_format(builder->arena, "joining %d", glimpse->holder) : "joining";
         thread.holder = 0;
     }
     if (thread.object)
@@ -105,12 +106,13 @@ static void dump_thread(const struct builder *builder, const struct roll_entry *
 
 void report_dump_threads(struct arena *arena, struct buffer *out) {
     struct roll roll = roll_call(arena);
-    struct builder builder = {.arena = arena,
-                              .profile =
-                                  profile_create(&arena->allocator, report_find("goroutine")->shape)};
+    struct builder builder = {
+        .arena = arena,
+        .profile = profile_create(&arena->allocator, report_find("goroutine")->shape)};
     if (!builder.profile)
         return;
-    for (const struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {
+    for (const struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count;
+         entry++) {
         const struct tally_stack *creator = entry->creator_stack;
         builder_note_frames(&builder, entry->glimpse.frames, entry->glimpse.depth);
         if (creator)

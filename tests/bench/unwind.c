@@ -1,7 +1,7 @@
 // unwind shim|stock: the nanoseconds that one warm unwind of a 20-frame stack takes.
+#include "shim/stack/unwind.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
-#include "shim/stack/unwind.h"
 #include "tests/bench/timing.h"
 
 #include <dlfcn.h>
