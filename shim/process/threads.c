@@ -122,7 +122,7 @@ static struct thread_stack find_stack(const struct thread *thread) {
 }
 
 size_t threads_expect(int change) {
-    return started_count += (size_t)change;
+    return atomic_fetch_add(&started_count, (size_t)change) + (size_t)change;
 }
 
 void threads_begin(struct thread *thread) {

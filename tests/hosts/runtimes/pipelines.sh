@@ -14,12 +14,13 @@ one_round() {
     while [ $total -lt 5000 ]; do total=$((total + 1)); done
 }
 
-echo ready
-read -r _
-rm -f ended
+# A trace is of a script's oldest command, and is cut short if that is killed. So cat comes first.
+rm -f input ended
 exec 5<&0
-{ cat <&5; : >ended; } &
+{ cat <&5 >input; : >ended; } &
 exec 5<&-
+echo ready
+until [ -s input ]; do :; done
 one_round >first
 until [ -e ended ]; do
     one_round >latest
