@@ -67,7 +67,8 @@ bool trace_buffers_open(void) {
         ring->dropped = 0;
         ring->stuck_since = 0;
     }
-    return trace_on = slots != NULL;
+    trace_on = slots != NULL;
+    return slots != NULL;
 }
 
 void trace_buffers_close(void) {
