@@ -49,6 +49,8 @@ SIGNAL_SAFE static inline bool libc_rwlock_stops_writer(const pthread_rwlock_t *
     return LIBC_WORD(lock, 0) != 0;
 }
 
+// Some versions mark an empty semaphore that has had waiters with -1.
 SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
-    return (LIBC_WORD(semaphore, 0) & LIBC_VALUE_MASK) == 0;
+    int value = LIBC_WORD(semaphore, 0);
+    return value == -1 || (value & LIBC_VALUE_MASK) == 0;
 }

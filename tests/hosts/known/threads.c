@@ -120,11 +120,13 @@ SITE ssize_t write_never(void *cookie, const char *text, size_t size) {
 // malloc_stats prints while it holds the allocator's lock, and this stream never returns.
 SITE void jam_malloc(void) {
     sem_init(&empty, 0, 0);
+#ifdef __GLIBC__
     mallopt(M_ARENA_MAX, 1);
     known_start(in_malloc, NULL);
     stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_never});
     setbuf(stderr, NULL);
     malloc_stats();
+#endif
 }
 
 static void undumpable(void) {
