@@ -20,6 +20,8 @@
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 #define EXPORT __attribute__((visibility("default")))
+// A fast path of a few instructions, kept within one cache line.
+#define HOT __attribute__((hot, aligned(64)))
 #define COLD __attribute__((noinline, cold))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 

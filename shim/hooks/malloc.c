@@ -35,7 +35,7 @@ static __attribute__((noinline)) void *malloc_slowly(size_t size) {
     return address;
 }
 
-EXPORT void *malloc(size_t size) {
+EXPORT HOT void *malloc(size_t size) {
     if (unlikely(!heap_passes(size)))
         return malloc_slowly(size);
     return REAL_AT_HAND(malloc)(size);
@@ -52,7 +52,7 @@ static __attribute__((noinline)) void free_slowly(void *address) {
         REAL_AT_HAND(free)(address);
 }
 
-EXPORT void free(void *address) {
+EXPORT HOT void free(void *address) {
     if (unlikely(live_may_hold(address)))
         return free_slowly(address);
     REAL_AT_HAND(free)(address);

@@ -106,7 +106,7 @@ static void draw_gap(void) {
     local.heap_rate = rate;
     local.heap_countdown = rate == 0   ? IDLE_GAP
                            : rate == 1 ? 0
-                                       : (size_t)poisson_gap((double)rate, local_random()) + 1;
+                                       : (size_t)poisson_gap((double)rate, local_random());
 }
 
 void heap_consider(const void *address, size_t size) {

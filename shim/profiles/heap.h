@@ -13,10 +13,12 @@ extern struct tally heap_tally;
 
 // True if this allocation needs no more of us. Otherwise give it to heap_consider.
 HOOK_SAFE static inline bool heap_passes(size_t size) {
-    if (unlikely(local.heap_countdown <= size))
-        return false;
-    local.heap_countdown -= size;
-    return true;
+    if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
+        return true;
+    // The compiler must not keep the old value for this: the subtraction is then one instruction.
+    __asm__ volatile("" : : : "memory");
+    local.heap_countdown += size;
+    return false;
 }
 
 // `address` is NULL if the allocation failed.
