@@ -16,6 +16,9 @@
 #endif
 enum { CLOSE_RANGE_IN_A_COPY = 2 };
 
+// Where there is no /proc to ask.
+enum { GUESSED_TABLE_SIZE = 65536 };
+
 // In a shared table we keep to the upper half of the numbers that the host may use, but start no
 // higher than this, since the kernel's table grows to the highest number in it.
 enum { HIGHEST_FLOOR = 4096 };
@@ -29,7 +32,7 @@ struct shared {
 enum { MOST_SHARED = 1024 };
 
 static SERVER_STATE struct descriptor *first;
-static SERVER_STATE bool table_is_private;
+static SERVER_STATE bool table_is_private, was_given_copy;
 static SPARSE struct shared shared[MOST_SHARED];
 static size_t shared_used;
 
@@ -127,16 +130,16 @@ struct descriptor *descriptor_first(void) {
     return first;
 }
 
-static long host_table_size(void) {
+static long own_table_size(void) {
     static const char field[] = "FDSize:";
     char status[1024] = "";
-    long file = KERNEL(openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    long file = KERNEL(openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return 0;
+        return GUESSED_TABLE_SIZE;
     KERNEL(read, file, status, sizeof status - 1);
     KERNEL(close, file);
     const char *size = strstr(status, field);
-    return size ? strtol(size + sizeof field - 1, NULL, 10) : 0;
+    return size ? strtol(size + sizeof field - 1, NULL, 10) : GUESSED_TABLE_SIZE;
 }
 
 bool descriptor_leave_host_table(int also) {
@@ -147,12 +150,22 @@ bool descriptor_leave_host_table(int also) {
         return table_is_private = true;
     }
     // Before Linux 5.9 the whole table has to be copied, and then emptied.
-    long size = host_table_size();
-    table_is_private = size > 0 && KERNEL(unshare, CLONE_FILES) == 0;
-    for (long number = 0; table_is_private && number < 2 * size; number++)
+    table_is_private = was_given_copy || KERNEL(unshare, CLONE_FILES) == 0;
+    if (!table_is_private)
+        return false;
+    KERNEL(close, also == 0); // room to read the size in
+    for (long number = 0, size = own_table_size(); number < size; number++)
         if (number != also)
             KERNEL(close, number);
-    return table_is_private;
+    return true;
+}
+
+bool descriptor_may_leave_host_table(void) {
+    return KERNEL(close_range, UINT_MAX, UINT_MAX, 0) == 0 || KERNEL(unshare, 0) == 0;
+}
+
+void descriptor_note_copied_table(bool is_copy) {
+    was_given_copy = is_copy;
 }
 
 bool descriptor_table_is_shared(void) {

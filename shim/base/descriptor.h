@@ -41,3 +41,8 @@ SIGNAL_SAFE bool descriptor_table_is_shared(void);
 
 // In a forked child: closes what it inherited of ours from a shared table.
 HOOK_SAFE void descriptor_after_fork(void);
+
+// False where a sandbox refuses both ways to leave. A thread can still be born with a copy of the
+// table, and then says so before it leaves.
+SERVER_ONLY bool descriptor_may_leave_host_table(void);
+SERVER_ONLY void descriptor_note_copied_table(bool is_copy);

@@ -6,6 +6,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/file.h"
 #include "shim/process/self.h"
+#include "shim/process/worker.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,7 +71,8 @@ static bool runs_host_code(pid_t id) {
 static void consider(const char *name, void *roll) {
     pid_t id = (pid_t)strtol(name, NULL, 10);
     // Where /proc belongs to another PID namespace, its numbers are not ours.
-    if (id <= 0 || !enrol(roll, id) || clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
+    if (id <= 0 || id == worker_lender() || !enrol(roll, id) ||
+        clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
         return;
     struct thread *thread = threads_take();
     if (thread) {

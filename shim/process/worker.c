@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -50,7 +51,8 @@ static struct {
     pthread_t thread;
     bool has_thread;
     long secure_bits;
-    _Atomic int id; // 0 until the thread has its own descriptor table
+    _Atomic int id;     // 0 until the thread has its own descriptor table
+    _Atomic int lender; // the thread that libc knows of, if `id` is its twin
     _Atomic bool must_leave;
     bool keeps_sockets;
 } worker;
@@ -100,10 +102,8 @@ static uint64_t block_signals(void) {
     return old;
 }
 
-static void *run(void *unused) {
-    local.inside = true;
-    block_signals();
-    KERNEL(prctl, PR_SET_NAME, "pprofshim");
+static int serve(void *is_twin) {
+    descriptor_note_copied_table(is_twin);
     uselocale(newlocale(LC_ALL_MASK, "C", NULL));
 
     parking_take();
@@ -113,7 +113,39 @@ static void *run(void *unused) {
     work();
     parking_put(worker.keeps_sockets);
     earlier_cpu_time = worker_cpu_time();
+    return 0;
+}
+
+// Sharing the host's table is never quite safe: each new descriptor has the lowest number for a
+// moment. So this thread sleeps, and lends its TLS and stack to a twin that has a copy of the
+// table.
+static __attribute__((noinline)) bool serve_through_twin(void) {
+    _Alignas(16) char stack[STACK_SIZE / 2];
+    volatile pid_t twin = 0;
+    worker.lender = (int)KERNEL(gettid);
+    if (clone(serve, stack + sizeof stack,
+              CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
+                  CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
+              stack, &twin, NULL, &twin) < 0) {
+        worker.lender = 0;
+        return false;
+    }
+    for (pid_t id; (id = twin);)
+        KERNEL(futex, &twin, FUTEX_OPERATION_WAIT, id, NULL);
+    return true;
+}
+
+static void *run(void *unused) {
+    local.inside = true;
+    block_signals();
+    KERNEL(prctl, PR_SET_NAME, "pprofshim");
+    if (descriptor_may_leave_host_table() || !serve_through_twin())
+        serve(NULL);
     return unused;
+}
+
+pid_t worker_lender(void) {
+    return worker.lender;
 }
 
 static void ring(void) {
@@ -150,10 +182,12 @@ static void end_thread(bool briefly) {
     pthread_setcancelstate(cancellation, NULL);
     // The join returns while the kernel still counts the thread. A tracer can make that last.
     for (int64_t deadline = clock_now() + SECOND;
-         KERNEL(tgkill, self.id, worker.id, 0) == 0 && clock_now() < deadline;)
+         (KERNEL(tgkill, self.id, worker.id, 0) == 0 ||
+          KERNEL(tgkill, self.id, worker.lender, 0) == 0) &&
+         clock_now() < deadline;)
         futex_nap(10 * MICROSECOND);
     worker.has_thread = false;
-    worker.id = 0;
+    worker.id = worker.lender = 0;
 }
 
 struct hold {
@@ -258,7 +292,8 @@ bool worker_has_other_privileges(void) {
     uint32_t ours[CAPABILITY_WORDS] = {0}, its[CAPABILITY_WORDS] = {0};
     read_capabilities(0, ours);
     read_capabilities(worker.id, its);
-    return memcmp(ours, its, sizeof ours) != 0 ||
+    // libc can't make a twin follow.
+    return worker.lender || memcmp(ours, its, sizeof ours) != 0 ||
            KERNEL(prctl, PR_GET_SECUREBITS) != worker.secure_bits;
 }
 

@@ -45,6 +45,9 @@ HOOK_SAFE void worker_come_back(void);
 // True if a change of user or group might go differently for the worker than for this thread.
 HOOK_SAFE bool worker_has_other_privileges(void);
 
+// The id of a second thread of ours that only sleeps, or 0. Some sandboxes make one necessary.
+SERVER_ONLY pid_t worker_lender(void);
+
 // The CPU time of all its threads so far.
 SERVER_ONLY int64_t worker_cpu_time(void);
 

@@ -168,10 +168,11 @@ CRASHES = [
 
 CHANGES = [
     *rows("descriptors.c", "expects_3 end_of_file listens uses_all"),
-    row("descriptors.c", "listens", name="listens_confined", launcher=CONFINED,
-        server=Server.DEGRADES),
-    row("descriptors.c", "uses_all", name="uses_all_confined", launcher=CONFINED,
-        server=Server.DEGRADES),
+    *(row(source, variant, *arguments, name=f"{variant}_confined", launcher=CONFINED)
+      for source, variant, *arguments in [
+          ("descriptors.c", "expects_3"), ("descriptors.c", "listens"),
+          ("descriptors.c", "uses_all"), ("privileges.c", "for_good"), ("last_thread.c", "worker"),
+          ("fork.c", "beside_allocation", PLUGIN)]),
     row("waits.c", "undisturbed"),
     row("short_sleeps.c"),
     row("suspends.c"),

@@ -99,5 +99,6 @@ def assert_same_behaviour(*command, status=0, server=Server.STAYS, heap=True, be
                           verify=None, **options):
     bare = run_bare(*command, **options)
     assert bare.status == status and "done" in bare.stdout, f"the host is broken: {bare}"
-    assert run_scraped(*command, server=server, heap=heap, before=before, verify=verify,
-                       **options) == bare
+    scraped = run_scraped(*command, server=server, heap=heap, before=before, verify=verify,
+                          **options)
+    assert scraped == bare, f"under the shim: {scraped}"
