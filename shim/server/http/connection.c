@@ -22,7 +22,7 @@
 // that are reading their replies are left alone up to the higher figure.
 #define SMALL_HOLDING (128 * KIB)
 #define HOLDING_BUDGET (32 * MIB)
-#define HOLDING_LIMIT (256 * MIB)
+#define HOLDING_LIMIT (64 * MIB)
 #define STALL_TIME SECOND
 
 enum { MOST_TURNS = 2, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
