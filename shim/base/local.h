@@ -12,6 +12,7 @@ struct local {
     int64_t heap_rate;     // that the countdown was drawn for; 0 if it leads only to another look
     struct thread *thread; // NULL unless we saw this thread start
     uint64_t random;
+    int64_t last_waited; // when its latest wait for a lock ended
 
     // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
     // it set: set it only with signals blocked, or before main.
@@ -26,9 +27,14 @@ extern THREAD_LOCAL struct local local;
 
 SIGNAL_SAFE uint64_t local_random(void);
 
+// A random number below `limit`, without a division.
+SIGNAL_SAFE static inline uint64_t local_below(uint64_t limit) {
+    return (uint64_t)((__uint128_t)local_random() * limit >> 64);
+}
+
 // True one time in `odds`.
 SIGNAL_SAFE static inline bool local_chance(uint64_t odds) {
-    return odds <= 1 || local_random() % odds == 0;
+    return odds <= 1 || local_below(odds) == 0;
 }
 
 // Blocks every signal and sets `inside`. Give what it returns to local_leave.

@@ -13,7 +13,7 @@ HOOK_SAFE static inline void delay_record(struct tally *tally, uint64_t label, i
                                           int64_t always_kept, int64_t events) {
     int64_t count = TALLY_ONE;
     if (delay < always_kept) {
-        if (delay <= 0 || (int64_t)(local_random() % (uint64_t)always_kept) >= delay)
+        if (delay <= 0 || (int64_t)local_below((uint64_t)always_kept) >= delay)
             return;
         count = TALLY_ONE * always_kept / delay;
         delay = always_kept;

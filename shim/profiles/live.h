@@ -18,11 +18,12 @@ struct live_record {
     float weight; // how many allocations it stands for
 };
 
-// How many records there are with each value of the address's low bits. A full counter sticks.
+// How many records there are with each hash of the address. A full counter sticks.
 extern _Atomic uint8_t live_filter[UINT16_MAX + 1] __attribute__((visibility("hidden")));
 
 HOOK_SAFE static inline _Atomic uint8_t *live_counter(const void *address) {
-    return &live_filter[(uint16_t)((uintptr_t)address >> 4)];
+    // One multiplication, by 2^32 over the golden ratio and over the blocks' alignment of 16.
+    return &live_filter[(uint32_t)(uintptr_t)address * 0x09e3779bU >> 16];
 }
 
 // True if `address` may be in the table. Never false for one that is. The read is a plain one, so

@@ -40,15 +40,26 @@ static void publish(struct thread *thread, const struct thread_wait *note) {
     atomic_store_explicit(&thread->wait_serial, serial + 1, memory_order_release);
 }
 
+// Timing a hand-over adds about 0.3 us to the time that a lock is held, which would halve the
+// throughput of one that changes hands a million times a second. So a thread that finds a lock held
+// again this soon stands back this long, as part of its wait, and hand-overs become fewer.
+#define SOON (2 * MICROSECOND)
+#define STANDING_BACK (1 * MICROSECOND)
+
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
-    wait->account = wait_is_for_lock(wait->note.kind)
-                        ? contention_arrive((const void *)wait->note.object, wait->began)
-                        : NULL;
+    wait->account = NULL;
+    if (!wait_is_for_lock(wait->note.kind))
+        return;
+    wait->account = contention_arrive((const void *)wait->note.object, wait->began);
+    if (wait->began - local.last_waited < SOON)
+        while (clock_now() - wait->began < STANDING_BACK)
+            ;
 }
 
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, bool acquired) {
     int64_t now = clock_now(), rate = settings.block_rate;
+    local.last_waited = now;
     contention_depart(wait->account, wait->began, now, acquired);
     if (rate > 0)
         delay_record(&wait_tally, (uint64_t)wait->note.kind, now - wait->began, rate, 1);

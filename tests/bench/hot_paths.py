@@ -1,5 +1,10 @@
 """Rows for what a host pays as it works: its hot calls, its children, and whole jobs."""
 
+import collections
+import contextlib
+import functools
+import os
+import statistics
 import subprocess
 import time
 
@@ -19,23 +24,45 @@ def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
     return alternate(contenders, run, bench.rounds(rounds))
 
 
+def seconds_in_turn(bench, contenders, work, *options, lives=6):
+    """For calls of a few nanoseconds. A shared processor's speed can halve from one second to the
+    next, so the hosts stay up, on one processor, and take short turns."""
+    figures = collections.defaultdict(list)
+    for _ in range(bench.rounds(lives)):
+        with contextlib.ExitStack() as stack:
+            @functools.cache
+            def host_under(contender):
+                host = stack.enter_context(Host(bench, contender, bench.workload(*options)))
+                host.ready().watch()
+                host.scrape()
+                os.sched_setaffinity(host.process.pid, [min(os.sched_getaffinity(0))])
+                return host
+
+            turns = alternate(contenders, lambda each: host_under(each).ask(work) / 1e9, 12)
+        for contender, values in turns.items():
+            figures[contender].append(statistics.geometric_mean(values))
+    return figures
+
+
 def for_the_shim(target):
     return {IDLE: target, SCRAPED: target}
 
 
 def malloc(bench):
-    figures = seconds_each(bench, EVERYONE, "malloc", "-t1", "-l64", rounds=14)
-    bench.table.ratios("malloc/free pair, 16 to 128 B", figures, "ns", for_the_shim(Target(1.10)))
+    for contenders, lives in [(EVERYONE[:2], 16), (EVERYONE[2:], 2)]:
+        figures = seconds_in_turn(bench, contenders, "malloc", "-t1", "-l64", lives=lives)
+        bench.table.ratios("malloc/free pair, 16 to 128 B", figures, "ns",
+                           for_the_shim(Target(1.10)))
 
 
 def lock(bench):
-    figures = seconds_each(bench, (IDLE, SCRAPED), "lock", "-t1")
+    figures = seconds_in_turn(bench, (IDLE, SCRAPED), "lock", "-t1")
     bench.table.ratios("uncontended lock pair", figures, "ns", for_the_shim(Target(1.20)))
 
 
 def lock_alone(bench):
     """glibc skips the atomic instructions while a process has one thread, and the shim adds one."""
-    figures = seconds_each(bench, (IDLE,), "lock", rounds=10)
+    figures = seconds_in_turn(bench, (IDLE,), "lock", lives=3)
     bench.table.ratios("lock pair in a single-threaded host", figures, "ns", {})
 
 

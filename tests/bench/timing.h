@@ -24,7 +24,7 @@ static inline double timing_percentile(double *values, size_t count, size_t perc
 // Nanoseconds for one of `work`'s repetitions: the median of batches that each last long enough to
 // hold their share of CPU and heap samples.
 static inline double timing_each(clockid_t clock, void (*work)(long), long step) {
-    enum { BATCHES = 5, BATCH_NANOSECONDS = 20000000 };
+    enum { BATCHES = 3, BATCH_NANOSECONDS = 10000000 };
     double batches[BATCHES];
     work(step);
     for (int batch = 0; batch < BATCHES; batch++) {
