@@ -45,14 +45,16 @@ static long cut_number(char *text) {
     return strtol(colon + 1, NULL, 10);
 }
 
-// `*hot /app/main.js:12:3`. Both the function (`get size`) and the path may hold spaces.
+// `*hot /app/main.js:12:3`, without the column before node 20. Both the function (`get size`) and
+// the path may hold spaces.
 static void describe_v8(char *text, struct profile_line *line, struct texts *texts) {
     text += strspn(text, V8_TIERS);
-    long column = cut_number(text), number = cut_number(text);
+    long last = cut_number(text), number = cut_number(text);
+    number = number < 0 ? last : number;
     char *space = strstr(text, " /");
     if (!space && !(space = strstr(text, " file://")))
         space = strrchr(text, ' ');
-    if (column < 0 || number < 0 || !space)
+    if (number < 0 || !space)
         return;
     *space = '\0';
     const char *file = space + 1 + (starts_with(space + 1, "file://") ? strlen("file://") : 0);

@@ -9,6 +9,7 @@ import time
 import pytest
 from known import MIB, PYTHON, Known, command, top
 from support import ROOT, Profile, public_copy, public_library, unprivileged, wait_until
+from support.packaged import unshare
 
 AT_EXIT = {"cpu", "heap", "peak", "mutex", "block"}
 NAME = re.compile(r"([a-z]+)-(\d+)-(\d{8}T\d{6}[.\d]*Z)\.pb\.gz")
@@ -74,7 +75,7 @@ def test_a_full_disk_gets_one_line_and_no_partial_file(tmp_path):
     script = """mount -t tmpfs -o size=16k none "$1" && head -c 16k /dev/zero >"$1/filler" &&
         LD_PRELOAD=$2 PPROF_DIR=$1 PPROF_ADDR=off "$3"; echo $?; ls -A "$1" """
     result = subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script, "sh", tmp_path, public_library(),
+        [*unshare("--mount"), "sh", "-c", script, "sh", tmp_path, public_library(),
          *command("batch.c")], input="", capture_output=True, text=True, timeout=60)
     assert result.stdout.split() == ["ready", "7", "filler"], result.stderr
     [line] = result.stderr.splitlines()
@@ -149,7 +150,8 @@ def test_a_percentage_is_of_the_cgroup_s_limit_and_the_report_shows_it(tmp_path)
     set_figure(["memory.max", "memory/memory.limit_in_bytes"], 500)
     set_figure(use, 390)
     with Known("memory.c", env={"PPROF_DIR": out, "PPROF_DUMP_AT": "80%"}, shim=False,
-               prefix=["unshare", "-rm", "sh", "-c", script, cgroups, public_library()]) as host:
+               prefix=[*unshare("--mount"), "sh", "-c", script, cgroups,
+                       public_library()]) as host:
         host.wait_for_port(host.port)
         host.play("leak")
         assert re.search(r"cgroup use +390.0 MiB.*\ncgroup limit +500.0", host.get("memory").text)

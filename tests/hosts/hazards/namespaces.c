@@ -22,7 +22,9 @@ static void join_namespace_of_a_child(void) {
 
 // After this the process can start no thread, and its next child is an init.
 static void start_an_init(void) {
-    hazard_report("unshare", unshare(CLONE_NEWUSER | CLONE_NEWPID));
+    // The kernel refuses a user namespace in a chroot.
+    bool has_user = unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0;
+    hazard_report("unshare", has_user ? 0 : unshare(CLONE_NEWUTS | CLONE_NEWPID));
     pid_t child = fork();
     if (child == 0) {
         hazard_work_a_while();

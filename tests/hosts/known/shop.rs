@@ -1,9 +1,15 @@
 // Known work in Rust, with the scenes of shop.cc.
-use std::hint::black_box;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 const SECOND: Duration = Duration::from_secs(1);
+
+// The standard one came with Rust 1.66, and Debian 12 has 1.63.
+#[inline(always)]
+fn black_box<T>(value: T) -> T {
+    unsafe { std::arch::asm!("/* {0} */", in(reg) &value) };
+    value
+}
 
 #[inline(never)]
 fn count_takings() {
