@@ -45,7 +45,8 @@ SIGNAL_SAFE static inline bool wait_is_for_thread(int kind) {
     return kind >= WAIT_MUTEX && kind <= WAIT_FUTEX;
 }
 
-// It lies in the hook's frame. If that is left by longjmp or cancellation, nothing needs undoing.
+// It lies in the hook's frame. Leaving that by longjmp or cancellation does the host no harm, but a
+// wait for a lock then stays in the lock's account.
 struct wait {
     struct thread_wait note;
     struct thread_wait outer; // the wait that a signal handler interrupted to make this one
