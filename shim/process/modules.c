@@ -6,6 +6,7 @@
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -64,12 +65,20 @@ static void read_segment(struct probe *probe, const ElfW(Phdr) * segment, struct
     }
 }
 
+// getauxval sets errno where there is no vDSO, and this may be a signal handler.
+static uintptr_t vdso_header(void) {
+    int host_errno = errno;
+    uintptr_t header = getauxval(AT_SYSINFO_EHDR);
+    errno = host_errno;
+    return header;
+}
+
 static bool read_headers(const struct loader_object *object, struct module *module) {
     *module = (struct module){
         .header = object->header,
         .bias = object->bias,
         .is_executable = object->is_executable,
-        .is_vdso = object->header == getauxval(AT_SYSINFO_EHDR),
+        .is_vdso = object->header == vdso_header(),
         .is_permanent = loader_is_permanent(object),
     };
     struct probe probe = {0};
