@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <link.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -21,11 +20,7 @@ static const char *const first_members[REAL_FAMILIES] = {
     [REAL_MALLOCX] = "sdallocx",
 };
 
-struct early_header {
-    alignas(max_align_t) size_t size;
-};
-
-static SPARSE struct early_header early[32 * KIB / sizeof(struct early_header)];
+SPARSE struct real_early_header real_early[REAL_EARLY_UNITS];
 static _Atomic size_t early_used;
 static bool all_found;
 
@@ -34,16 +29,22 @@ static long missing(void) {
     return -1;
 }
 
+static void *next_definition(const char *name) {
+    void *address = libc_next(name);
+    // The first call takes the message, which the host must not find, and the second frees it.
+    while (!address && dlerror())
+        ;
+    return address;
+}
+
+// The caller may be the host's allocator, so whatever dlsym allocates comes from early memory.
 static void *look_up(const char *name) {
     int host_errno = errno;
     bool was_finding = local.finding_real;
     local.finding_real = true;
     local.heap_countdown = 0;
     local.heap_rate = 0;
-    void *address = libc_next(name);
-    // The first call takes the message, which the host must not find, and the second frees it.
-    while (!address && dlerror())
-        ;
+    void *address = next_definition(name);
     local.finding_real = was_finding;
     errno = host_errno;
     return address;
@@ -80,31 +81,30 @@ static void withdraw_exports(void) {
     KERNEL(mprotect, first_page, names - first_page, PROT_READ);
 }
 
+// libc's family is first, so a failure for another can put its message in the real heap.
 void real_find_all(void) {
-    bool present[REAL_FAMILIES];
-    for (size_t family = 0; family < REAL_FAMILIES; family++)
-        present[family] = !first_members[family] || look_up(first_members[family]);
-    for (struct real_function *function = __start_real_functions; function < __stop_real_functions;
-         function++)
-        if (present[function->family])
-            real_find(function);
+    for (size_t family = 0; family < REAL_FAMILIES; family++) {
+        if (family != REAL_LIBC && !next_definition(first_members[family]))
+            continue;
+        for (struct real_function *function = __start_real_functions;
+             function < __stop_real_functions; function++)
+            if (function->family == family)
+                real_find(function);
+    }
     all_found = true;
     withdraw_exports();
 }
 
 void *real_early_allocate(size_t size) {
-    size_t units = 2 + size / sizeof *early;
-    size_t place = size < sizeof early ? atomic_fetch_add(&early_used, units) : COUNT_OF(early);
-    if (place + units > COUNT_OF(early))
+    size_t units = 2 + size / sizeof *real_early;
+    size_t place =
+        size < sizeof real_early ? atomic_fetch_add(&early_used, units) : REAL_EARLY_UNITS;
+    if (place + units > REAL_EARLY_UNITS)
         return NULL;
-    early[place].size = size;
-    return &early[place + 1];
-}
-
-bool real_early_holds(const void *address) {
-    return (uintptr_t)address - (uintptr_t)early < sizeof early;
+    real_early[place].size = size;
+    return &real_early[place + 1];
 }
 
 size_t real_early_size(const void *address) {
-    return ((const struct early_header *)address - 1)->size;
+    return ((const struct real_early_header *)address - 1)->size;
 }

@@ -6,8 +6,10 @@
 
 #include "shim/base/context.h"
 
+#include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 // A family is looked up only if its first member exists: a failed dlsym is slow.
 enum real_family { REAL_LIBC, REAL_NEW, REAL_MALLOCX, REAL_FAMILIES };
@@ -42,6 +44,14 @@ HOOK_SAFE static inline void *real_get(struct real_function *function) {
 HOOK_SAFE void real_find_all(void);
 
 // Memory for whatever dlsym allocates meanwhile. It is zeroed, and never reused.
+enum { REAL_EARLY_UNITS = 2048 };
+extern struct real_early_header {
+    alignas(max_align_t) size_t size;
+} real_early[REAL_EARLY_UNITS] __attribute__((visibility("hidden")));
+
 HOOK_SAFE void *real_early_allocate(size_t size);
-HOOK_SAFE bool real_early_holds(const void *address);
 HOOK_SAFE size_t real_early_size(const void *address);
+
+HOOK_SAFE static inline bool real_early_holds(const void *address) {
+    return (uintptr_t)address - (uintptr_t)real_early < sizeof real_early;
+}
