@@ -30,6 +30,7 @@ BARE = Contender("bare")
 IDLE = Contender("shim idle", SHIM, ADDRESS, BARE)
 SCRAPED = Contender("shim scraped", SHIM, ADDRESS, BARE, "profile?seconds=14")
 TRACED = Contender("shim traced", SHIM, ADDRESS, BARE, "trace?seconds=5")
+FLOOR = Contender("floor", "{build}/bench/floor.so", base=BARE)
 GPERFTOOLS = Contender("gperftools CPU", "libprofiler.so.0", (("CPUPROFILE", "{output}"),), BARE)
 TCMALLOC = Contender("tcmalloc sampling", "libtcmalloc.so.4",
                      (("TCMALLOC_SAMPLE_PARAMETER", "524288"),),
@@ -48,6 +49,17 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def on_processor(index):
+    """What this thread starts meanwhile is confined to one of the processors that it may use."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [sorted(allowed)[index]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 class Host:

@@ -1,17 +1,16 @@
 """Rows for what a host pays as it works: its hot calls, its children, and whole jobs."""
 
-import collections
 import contextlib
 import functools
 import os
-import statistics
 import subprocess
-import time
 
-from contenders import BARE, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPED, TCMALLOC, Host
-from table import Target, alternate
+from contenders import (BARE, FLOOR, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPED, TCMALLOC, Host,
+                        on_processor)
+from table import Target, across_lives, alternate, together
 
-EVERYONE = (IDLE, SCRAPED, GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK)
+OURS = (IDLE, SCRAPED, FLOOR)
+PEERS = (GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK)
 
 
 def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
@@ -27,8 +26,7 @@ def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
 def seconds_in_turn(bench, contenders, work, *options, lives=6):
     """For calls of a few nanoseconds. A shared processor's speed can halve from one second to the
     next, so the hosts stay up, on one processor, and take short turns."""
-    figures = collections.defaultdict(list)
-    for _ in range(bench.rounds(lives)):
+    def life():
         with contextlib.ExitStack() as stack:
             @functools.cache
             def host_under(contender):
@@ -38,10 +36,9 @@ def seconds_in_turn(bench, contenders, work, *options, lives=6):
                 os.sched_setaffinity(host.process.pid, [min(os.sched_getaffinity(0))])
                 return host
 
-            turns = alternate(contenders, lambda each: host_under(each).ask(work) / 1e9, 12)
-        for contender, values in turns.items():
-            figures[contender].append(statistics.geometric_mean(values))
-    return figures
+            return alternate(contenders, lambda each: host_under(each).ask(work) / 1e9, 12)
+
+    return across_lives(life() for _ in range(bench.rounds(lives)))
 
 
 def for_the_shim(target):
@@ -49,7 +46,7 @@ def for_the_shim(target):
 
 
 def malloc(bench):
-    for contenders, lives in [(EVERYONE[:2], 16), (EVERYONE[2:], 2)]:
+    for contenders, lives in [(OURS, 16), (PEERS, 2)]:
         figures = seconds_in_turn(bench, contenders, "malloc", "-t1", "-l64", lives=lives)
         bench.table.ratios("malloc/free pair, 16 to 128 B", figures, "ns",
                            for_the_shim(Target(1.10)))
@@ -82,8 +79,8 @@ def unwind(bench):
 
 
 def start(bench):
-    figures = seconds_each(bench, (IDLE, GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK), "start",
-                           rounds=8, preload_children_only=True)
+    figures = seconds_each(bench, (IDLE, FLOOR, *PEERS), "start", rounds=8,
+                           preload_children_only=True)
     bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(2)})
     figures = seconds_each(bench, (IDLE,), "start", rounds=10)
     bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(2)})
@@ -97,23 +94,26 @@ def fork(bench):
 
 
 def job(bench, work, command):
-    """A job is over before a scraper's second visit, so it gets only the CPU profile."""
-    def run(contender):
-        began = time.perf_counter()
-        with Host(bench, contender, command) as host:
+    """The runs of a round share one processor, and so whatever happens to its speed. A job is over
+    before a scraper's second visit, so it gets only the CPU profile."""
+    def cpu_seconds(contender):
+        with on_processor(0):
+            host = Host(bench, contender, command)
+        with host:
             host.watch()
-            if host.process.wait() != 0:
+            _, status, usage = os.wait4(host.process.pid, 0)
+            if status != 0:
                 raise RuntimeError(f"{command} failed under {contender.name}")
-            return time.perf_counter() - began
+            return usage.ru_utime + usage.ru_stime
 
-    bench.table.ratios(work, alternate((IDLE, SCRAPED), run, bench.rounds(20)), "ms",
+    bench.table.ratios(work, together(OURS, cpu_seconds, bench.rounds(10)), "ms",
                        for_the_shim(Target(1.02)))
-    bench.table.ratios(work, alternate(EVERYONE[2:], run, bench.rounds(3)), "ms", {})
+    bench.table.ratios(work, together(PEERS, cpu_seconds, bench.rounds(3)), "ms", {})
 
 
 def compile_job(bench):
     job(bench, "compiling C++ with g++ -O2",
-        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "job.s"])
+        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"])
 
 
 def python_job(bench):

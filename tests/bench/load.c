@@ -1,8 +1,9 @@
-// load PORT SECONDS REQUEST...
+// load PORT REQUEST...
 //
 // Keeps one request in flight on each of 32 loopback connections, taking the requests in turn with
-// a random digit for each '#'. A reply must fit in one packet. Prints the number of replies, the
-// seconds they took, and the 99th percentile of their latency in nanoseconds.
+// a random digit for each '#'. A reply must fit in one packet. Each line of input is how many
+// seconds to do that for, and is answered with the number of replies, the seconds they took, and
+// the 99th percentile of their latency in nanoseconds.
 #include "tests/bench/timing.h"
 
 #include <err.h>
@@ -19,6 +20,7 @@ typedef struct {
     double sent_at;
 } connection;
 
+static connection connections[CONNECTIONS];
 static char **requests;
 static int request_count;
 static double latencies[MOST_REPLIES];
@@ -50,23 +52,13 @@ static void load_connect(connection *to, int port, int poller) {
         err(1, "connect");
 }
 
-int main(int count, char **arguments) {
-    if (count < 4)
-        errx(2, "usage: load PORT SECONDS REQUEST...");
-    requests = arguments + 3;
-    request_count = count - 3;
-
-    static connection connections[CONNECTIONS];
-    int poller = epoll_create1(0);
-    for (int i = 0; i < CONNECTIONS; i++)
-        load_connect(&connections[i], (int)strtol(arguments[1], NULL, 10), poller);
-
+static void load_burst(int poller, double seconds) {
     double start = timing_now(CLOCK_MONOTONIC), now = start;
-    double end = start + strtod(arguments[2], NULL) * 1e9;
+    double end = start + seconds * 1e9;
     size_t replies = 0;
     for (int i = 0; i < CONNECTIONS; i++)
         load_send(&connections[i]);
-    for (int open = CONNECTIONS; open > 0;) {
+    for (int busy = CONNECTIONS; busy > 0;) {
         struct epoll_event events[CONNECTIONS];
         int ready = epoll_wait(poller, events, CONNECTIONS, 10000);
         if (ready <= 0)
@@ -78,14 +70,26 @@ int main(int count, char **arguments) {
                 errx(1, "the server hung up");
             now = timing_now(CLOCK_MONOTONIC);
             latencies[replies++] = now - from->sent_at;
-            if (now < end && replies < MOST_REPLIES - CONNECTIONS) {
+            if (now < end && replies < MOST_REPLIES - CONNECTIONS)
                 load_send(from);
-            } else {
-                close(from->socket);
-                open--;
-            }
+            else
+                busy--;
         }
     }
     printf("%zu %f %f\n", replies, (now - start) / 1e9, timing_percentile(latencies, replies, 99));
+}
+
+int main(int count, char **arguments) {
+    if (count < 3)
+        errx(2, "usage: load PORT REQUEST...");
+    requests = arguments + 2;
+    request_count = count - 2;
+
+    int poller = epoll_create1(0);
+    for (int i = 0; i < CONNECTIONS; i++)
+        load_connect(&connections[i], (int)strtol(arguments[1], NULL, 10), poller);
+    setlinebuf(stdout);
+    for (char line[32]; fgets(line, sizeof line, stdin);)
+        load_burst(poller, strtod(line, NULL));
     return 0;
 }

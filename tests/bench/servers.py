@@ -1,13 +1,16 @@
 """Rows for the distribution's servers under load."""
 
 import contextlib
+import functools
+import itertools
 import subprocess
 
 from contenders import (BARE, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPE_INTERVAL, SCRAPED,
-                        SNAPSHOTS, TRACED, Host, free_port)
-from table import Target, alternate
+                        SNAPSHOTS, TRACED, Host, free_port, on_processor)
+from table import Target, across_lives, alternate
 
-BURST = 0.15
+BURST = 0.02
+BURSTS_A_LIFE = 50
 VALUE = "v" * 100
 NGINX = """daemon off; pid nginx-{port}.pid; worker_processes 1; events {{}}
 http {{
@@ -42,59 +45,71 @@ SERVERS = {
 
 
 class Server(Host):
+    """The server and the shim's thread have one processor, and the client another."""
+
     def __init__(self, bench, contender, name):
-        command, requests = SERVERS[name]
+        command, self.requests = SERVERS[name]
         self.service_port = free_port()
         self.generator = [bench.build / "bench/load", str(self.service_port)]
-        self.requests = requests
-        self.until_scrape = 0
-        super().__init__(bench, contender, command(bench, self.service_port))
+        self.client = None
+        with on_processor(0):
+            super().__init__(bench, contender, command(bench, self.service_port))
+
+    def __exit__(self, *exception):
+        if self.client:
+            self.client.communicate()
+        super().__exit__(*exception)
 
     def load(self, seconds):
         """(requests a second, p99 latency, the server's CPU time a request)"""
         before = self.cpu_seconds()
-        output = subprocess.check_output([*self.generator, str(seconds), *self.requests])
-        replies, elapsed, latency = map(float, output.split())
+        print(seconds, file=self.client.stdin, flush=True)
+        replies, elapsed, latency = map(float, self.client.stdout.readline().split())
         return replies / elapsed, latency / 1e9, (self.cpu_seconds() - before) / replies
 
     def warm(self):
         self.await_port(self.service_port)
         self.watch()
-        self.load(0.5)
+        with on_processor(-1):
+            self.client = subprocess.Popen([*self.generator, *self.requests], text=True,
+                                           stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.load(0.3)
         if self.contender is SCRAPED:
             for route in SNAPSHOTS:
                 self.get(route)
         return self
 
-    def burst(self):
-        # Scrapes keep time by this server's own load, and so fall in its own bursts.
-        if self.until_scrape <= 0:
-            self.until_scrape = SCRAPE_INTERVAL
-            self.scrape()
-        self.until_scrape -= BURST
-        return self.load(BURST)
 
-
-def bursts(bench, name, contenders, rounds):
+def bursts(bench, name, contenders, lives):
     """Throughput, latency and CPU figures, from servers that are all up and loaded in turn."""
-    with contextlib.ExitStack() as stack:
-        servers = {}
+    # Scrapes keep time by the scraped server's own load, and so fall in its own bursts.
+    is_scrape_due = itertools.cycle(n == 0 for n in range(round(SCRAPE_INTERVAL / BURST)))
 
-        def run(contender):
-            if contender not in servers:
-                servers[contender] = stack.enter_context(Server(bench, contender, name)).warm()
-            return servers[contender].burst()
+    def life():
+        with contextlib.ExitStack() as stack:
+            @functools.cache
+            def server_under(contender):
+                return stack.enter_context(Server(bench, contender, name)).warm()
 
-        figures = alternate(contenders, run, bench.rounds(rounds))
-    return [{contender: [burst[column] for burst in values]
-             for contender, values in figures.items()} for column in range(3)]
+            def burst(contender):
+                server = server_under(contender)
+                if contender is SCRAPED and next(is_scrape_due):
+                    server.scrape()
+                return server.load(BURST)
+
+            return alternate(contenders, burst, BURSTS_A_LIFE)
+
+    figures = [life() for _ in range(bench.rounds(lives))]
+    return [across_lives({contender: [burst[column] for burst in values]
+                          for contender, values in each.items()} for each in figures)
+            for column in range(3)]
 
 
 def serve(bench, name, peers, idle_target=None):
-    throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED), 80)
+    throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED), 12)
     bench.table.ratios(f"{name} throughput", throughput, "k/s",
                        {IDLE: idle_target, SCRAPED: Target(0.99, at_least=True)})
-    bench.table.ratios(f"{name} throughput", bursts(bench, name, peers, 10)[0], "k/s", {})
+    bench.table.ratios(f"{name} throughput", bursts(bench, name, peers, 2)[0], "k/s", {})
     bench.table.ratios(f"{name} p99 latency", latency, "us", {SCRAPED: Target(1.05)})
     bench.table.ratios(f"{name} CPU time a request", cpu, "us", {})
 
@@ -114,7 +129,7 @@ def nginx(bench):
 
 
 def traced(bench):
-    throughput = bursts(bench, "memcached", (TRACED,), 40)[0]
+    throughput = bursts(bench, "memcached", (TRACED,), 4)[0]
     bench.table.ratios("memcached throughput", throughput, "k/s",
                        {TRACED: Target(0.9, at_least=True)})
 

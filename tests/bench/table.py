@@ -1,5 +1,7 @@
 """Runs contenders in turn, and turns their figures into the table's lines."""
 
+import collections
+import concurrent.futures
 import dataclasses
 import math
 import statistics
@@ -22,15 +24,35 @@ class Target:
         return ("yes" if met else "NO") + ("?" if abs(value - self.limit) < spread else "")
 
 
+def with_bases(contenders):
+    return list(dict.fromkeys(
+        each for contender in contenders for each in (contender.base, contender) if each))
+
+
 def alternate(contenders, run, rounds):
     """{contender: [figure a round]}. The order reverses each round, so that drift cancels."""
-    order = list(dict.fromkeys(
-        each for contender in contenders for each in (contender.base, contender) if each))
+    order = with_bases(contenders)
     figures = {contender: [] for contender in order}
     for _ in range(rounds):
         for contender in order:
             figures[contender].append(run(contender))
         order.reverse()
+    return figures
+
+
+def together(contenders, run, rounds):
+    """Like alternate, but a round's runs are all at once."""
+    order = with_bases(contenders)
+    with concurrent.futures.ThreadPoolExecutor(len(order)) as pool:
+        return dict(zip(order, zip(*(list(pool.map(run, order)) for _ in range(rounds)))))
+
+
+def across_lives(lives):
+    """One figure for each life of the hosts, whose turns are alike in ways that lives are not."""
+    figures = collections.defaultdict(list)
+    for turns in lives:
+        for contender, values in turns.items():
+            figures[contender].append(statistics.geometric_mean(values))
     return figures
 
 

@@ -1,0 +1,38 @@
+// The least that any profiler of this shape can cost: a preloaded library that forwards malloc and
+// free, loads libunwind, and has a thread, which sleeps. It records nothing.
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void *first_malloc(size_t size);
+
+static void *(*next_malloc)(size_t) = first_malloc;
+static void (*next_free)(void *);
+
+static void *first_malloc(size_t size) {
+    *(void **)&next_free = dlsym(RTLD_NEXT, "free");
+    *(void **)&next_malloc = dlsym(RTLD_NEXT, "malloc");
+    return next_malloc(size);
+}
+
+void *malloc(size_t size) {
+    return next_malloc(size);
+}
+
+void free(void *address) {
+    next_free(address);
+}
+
+static void *sleep_for_ever(void *unused) {
+    for (;;)
+        pause();
+    return unused;
+}
+
+__attribute__((constructor)) static void load(void) {
+    pthread_t thread;
+    if (!dlopen("libunwind-x86_64.so.8", RTLD_NOW) ||
+        pthread_create(&thread, NULL, sleep_for_ever, NULL) != 0)
+        abort();
+}
