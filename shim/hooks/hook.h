@@ -19,8 +19,7 @@
 #define WAIT_IN(name, arguments, kind, object, timed, acquired)                                    \
     {                                                                                              \
         struct wait wait;                                                                          \
-        wait.note.is_timed = (timed);                                                              \
-        wait_begin(&wait, kind, (uintptr_t)(object), (const void *)REAL(name));                    \
+        wait_begin_as(&wait, kind, (uintptr_t)(object), (const void *)REAL(name), timed);          \
         __auto_type result = REAL_AT_HAND(name) arguments;                                         \
         wait_end(&wait, acquired);                                                                 \
         return result;                                                                             \

@@ -1,6 +1,7 @@
-// Calls that wait for time, for a descriptor or for a child. Each only leaves a note, for thread
-// dumps and traces.
+// Calls that wait for time, for a descriptor or for a child. Each leaves a note, for thread dumps
+// and traces.
 #include "shim/hooks/hook.h"
+#include "shim/process/signal.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -21,12 +22,29 @@
 
 typedef const struct timespec *duration;
 typedef struct sockaddr *peer;
+typedef const sigset_t *signals;
 
 #define SLEEP(...) WAIT_HOOK(WAIT_SLEEP, 0, __VA_ARGS__)
 #define POLL(...) WAIT_HOOK(WAIT_POLL, 0, int, __VA_ARGS__)
 #define NETWORK(...) WAIT_HOOK(WAIT_NETWORK, file, __VA_ARGS__)
 #define TRANSFER(...) WAIT_HOOK(WAIT_DESCRIPTOR, file, ssize_t, __VA_ARGS__)
 #define OTHER(...) WAIT_HOOK(WAIT_OTHER, 0, __VA_ARGS__)
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define MASKED_POLL(name, parameters, arguments)                                                   \
+    HOOK(int, name, parameters) {                                                                  \
+        struct wait wait;                                                                          \
+        struct signal_masked_call call = {0};                                                      \
+        if (mask)                                                                                  \
+            call = signal_before_masked_call(mask);                                                \
+        wait_begin(&wait, WAIT_POLL, 0, (const void *)REAL(name));                                 \
+        int result = REAL_AT_HAND(name) arguments;                                                 \
+        wait_end(&wait, true);                                                                     \
+        if (mask)                                                                                  \
+            signal_after_masked_call(call, result);                                                \
+        return result;                                                                             \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
 SLEEP(unsigned, sleep, (unsigned seconds), (seconds))
@@ -40,20 +58,21 @@ SLEEP(int, pause, (void), ())
 POLL(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
 POLL(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t room),
      (files, count, limit, room))
-POLL(ppoll, (struct pollfd *files, nfds_t count, duration limit, const sigset_t *mask),
-     (files, count, limit, mask))
 POLL(select, (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
      (count, in, out, other, limit))
-POLL(pselect,
-     (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, const sigset_t *mask),
-     (count, in, out, other, limit, mask))
 POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
      (file, events, most, limit))
-POLL(epoll_pwait, (int file, struct epoll_event *events, int most, int limit, const sigset_t *mask),
-     (file, events, most, limit, mask))
-POLL(epoll_pwait2,
-     (int file, struct epoll_event *events, int most, duration limit, const sigset_t *mask),
-     (file, events, most, limit, mask))
+
+MASKED_POLL(ppoll, (struct pollfd *files, nfds_t count, duration limit, signals mask),
+            (files, count, limit, mask))
+MASKED_POLL(pselect,
+            (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, signals mask),
+            (count, in, out, other, limit, mask))
+MASKED_POLL(epoll_pwait, (int file, struct epoll_event *events, int most, int limit, signals mask),
+            (file, events, most, limit, mask))
+MASKED_POLL(epoll_pwait2,
+            (int file, struct epoll_event *events, int most, duration limit, signals mask),
+            (file, events, most, limit, mask))
 
 NETWORK(int, accept, (int file, peer from, socklen_t *size), (file, from, size))
 NETWORK(int, accept4, (int file, peer from, socklen_t *size, int flags), (file, from, size, flags))

@@ -63,22 +63,20 @@ EXPORT int sighold(int number) {
     return sigaddset(&set, number) != 0 ? -1 : sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-// A tick just before the call must not end it, so the sampling signal stays out, unless the host
-// has a use for it. Then the handler tells that the call let it in by its being really blocked.
+// Any signal ends this call, so the sampling signal stays out unless the host has a use for it.
 HOOK(int, sigsuspend, (const sigset_t *mask)) {
     struct wait wait;
     sigset_t widened = {0};
     memcpy(&widened, mask, sizeof(uint64_t));
-    bool host_uses_it = signal_host_uses_it();
-    if (host_uses_it)
-        signal_close();
+    struct signal_masked_call call = {0};
+    if (signal_host_uses_it())
+        call = signal_before_masked_call(mask);
     else if (signal_sampling)
         sigaddset(&widened, signal_sampling);
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigsuspend));
     int result = REAL_AT_HAND(sigsuspend)(&widened);
     wait_end(&wait, true);
-    if (host_uses_it)
-        signal_open();
+    signal_after_masked_call(call, result);
     return result;
 }
 

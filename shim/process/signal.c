@@ -5,6 +5,7 @@
 #include "shim/process/signal.h"
 
 #include "shim/base/local.h"
+#include "shim/base/probe.h"
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
 
@@ -35,6 +36,12 @@ static struct {
     _Atomic int number; // plus 1
     uint64_t mask;
 } descriptors[8];
+
+// Our handler ran as a system call returned EINTR, and did not call the host's.
+static THREAD_LOCAL volatile bool took_interruption;
+
+// On both processors, by DWARF's numbering.
+enum { RESULT_REGISTER = 0 };
 
 static uint64_t bit_of(int number) {
     return UINT64_C(1) << (number - 1);
@@ -100,11 +107,17 @@ static void set_real_action(int number, const struct sigaction *action, struct s
     errno = host_errno;
 }
 
+static void on_signal(int number, siginfo_t *information, void *context) {
+    if (arch_dwarf_register(context, RESULT_REGISTER) == (uintptr_t)-EINTR)
+        took_interruption = true;
+    claims[number != claims[0].number].handler(number, information, context);
+}
+
 // The host's signal restarts a call only if the host said so; ours never interrupts one.
 static void install(struct claim *claim, struct sigaction *old) {
     const struct sigaction *hosts = action_of(claim);
     struct sigaction ours = {
-        .sa_sigaction = claim->handler,
+        .sa_sigaction = on_signal,
         .sa_flags = SA_SIGINFO | SA_ONSTACK |
                     (has_handler(hosts) ? hosts->sa_flags & SA_RESTART : SA_RESTART),
     };
@@ -116,7 +129,7 @@ static void install(struct claim *claim, struct sigaction *old) {
 static void take_over(struct claim *claim) {
     struct sigaction old = {0};
     install(claim, &old);
-    if (old.sa_sigaction != claim->handler)
+    if (old.sa_sigaction != on_signal)
         keep_action(claim, &old);
 }
 
@@ -229,12 +242,6 @@ bool signal_host_uses_it(void) {
     return host_is_sent_it || has_handler(action_of(&claims[0]));
 }
 
-void signal_close(void) {
-    if (signal_sampling && self_is_active() &&
-        (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
-        change_real_mask(SIG_BLOCK, sampling_bit);
-}
-
 bool signal_shut_out(void) {
     return !(change_real_mask(SIG_BLOCK, sampling_bit) & sampling_bit);
 }
@@ -243,9 +250,47 @@ void signal_let_in(void) {
     change_real_mask(SIG_UNBLOCK, sampling_bit);
 }
 
+static bool lets_it_in(const sigset_t *mask) {
+    uint64_t bits;
+    return probe_read(&(struct probe){0}, (uintptr_t)mask, &bits, sizeof bits) &&
+           !(bits & sampling_bit);
+}
+
+// A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick
+// now, while one of the host's own is held for the call to find.
+struct signal_masked_call signal_before_masked_call(const sigset_t *mask) {
+    if (!signal_sampling || !self_is_active())
+        return (struct signal_masked_call){0};
+    uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
+    bool is_shut_out = (real & shown(real) & sampling_bit) && lets_it_in(mask);
+    if (is_shut_out)
+        signal_let_in();
+    took_interruption = false;
+    return (struct signal_masked_call){mask, is_shut_out};
+}
+
+// The call's mask lasts only until the first handler returns. If that was ours, the host's signal
+// is still pending: a tick overtook it, or we held it. The same mask for an instant delivers it.
+void signal_after_masked_call(struct signal_masked_call call, int result) {
+    if (!call.mask || !self_is_active())
+        return;
+    int host_errno = errno;
+    while (result < 0 && host_errno == EINTR && took_interruption) {
+        took_interruption = false;
+        KERNEL(ppoll, NULL, 0, &(struct timespec){0}, call.mask, sizeof(uint64_t));
+    }
+    if (unlikely(local.signal_held))
+        signal_open();
+    if (call.was_shut_out)
+        signal_shut_out();
+    errno = host_errno;
+}
+
 // The kernel deletes our timers at exec, and discards their signals.
 void signal_before_exec(void) {
-    signal_close();
+    if (signal_sampling && self_is_active() &&
+        (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
+        signal_shut_out();
     for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
             set_real_action(claim->number, action_of(claim), NULL);
@@ -299,6 +344,7 @@ static void call_handler(struct claim *claim, siginfo_t *information, ucontext_t
         action.sa_sigaction(claim->number, information, context);
     else
         action.sa_handler(claim->number);
+    took_interruption = false;
 }
 
 void signal_pass_on(int number, siginfo_t *information, void *context) {

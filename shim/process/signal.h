@@ -37,8 +37,14 @@ SIGNAL_SAFE void signal_open(void);
 // True if the host has a handler for the sampling signal, or has been sent one of its own.
 SIGNAL_SAFE bool signal_host_uses_it(void);
 
-// Really blocks the sampling signal if the host thinks that it is, until signal_open.
-SIGNAL_SAFE void signal_close(void);
+// Around a call that waits under `mask`, as ppoll does. A tick from before the call must not end
+// it, and if a signal of the host's does, its handler must have run. The mask may be bad.
+struct signal_masked_call {
+    const sigset_t *mask; // NULL if there is nothing to do afterwards
+    bool was_shut_out;
+};
+SIGNAL_SAFE struct signal_masked_call signal_before_masked_call(const sigset_t *mask);
+SIGNAL_SAFE void signal_after_masked_call(struct signal_masked_call call, int result);
 
 // Really blocks the sampling signal for a moment. If it gives true, call signal_let_in.
 SIGNAL_SAFE bool signal_shut_out(void);

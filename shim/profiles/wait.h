@@ -60,13 +60,21 @@ SIGNAL_SAFE void wait_enter(struct wait *wait);
 SIGNAL_SAFE void wait_end(struct wait *wait, bool acquired);
 
 // `function` is the one that the hook is about to call.
-SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_kind kind,
-                                                 uintptr_t object, const void *function) {
+SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait_kind kind,
+                                                    uintptr_t object, const void *function,
+                                                    bool is_timed) {
     wait->note.kind = kind;
+    wait->note.is_timed = is_timed;
     wait->note.object = object;
     wait->note.function = (uintptr_t)function;
     wait->note.registers = arch_registers_here();
     wait_enter(wait);
+}
+
+// The same, for a wait that could be no part of a deadlock.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_kind kind,
+                                                 uintptr_t object, const void *function) {
+    wait_begin_as(wait, kind, object, function, true);
 }
 
 enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };

@@ -176,6 +176,7 @@ CHANGES = [
     row("waits.c", "undisturbed"),
     row("short_sleeps.c"),
     row("suspends.c"),
+    *rows("suspends.c", "in_handler handles_all is_sent_all"),
     row("errno.c", env=EVERY_ALLOCATION),
     *rows("owns_signals.c", "sigprof reset raw_reset handlers default_action"),
     row("owns_signals.c", "sigprof", name="sigprof_shared", env={"PPROF_SIGNAL": "SIGPROF"}),
