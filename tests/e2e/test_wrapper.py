@@ -46,6 +46,20 @@ def test_arguments_and_values_arrive_unchanged(wrapper, shell):
     assert environment_after(*shell, wrapper, "--exclude", value)["PPROF_EXCLUDE"] == value
 
 
+@pytest.mark.parametrize("shell", [["dash"], ["bash", "--posix"], ["busybox", "sh"]], ids=" ".join)
+def test_options_work_as_typed(wrapper, shell):
+    (wrapper.parent / "libpprofshim.so").unlink()
+    for words, name, meant in [
+            (["--dir=~/out"], "DIR", "/home/me/out"), (["--dir", ' "/a b"\r'], "DIR", "/a b"),
+            (["--tls-key='key'"], "TLS_KEY", "/usr/key"), (["--dir", "\r"], "DIR", ""),
+            (["--addr=unix:here"], "ADDR", "unix:/usr/here"),
+            (["--addr=unix:@a"], "ADDR", "unix:@a"),
+            (["--sigquit", "on"], "SIGQUIT", "on"), (["--sigquit", "off"], "SIGQUIT", "off")]:
+        result = run(*shell, wrapper, *words, "printenv", "PPROF_" + name, cwd="/usr",
+                     env={"HOME": "/home/me"})
+        assert result.stdout == meant + "\n", words
+
+
 def test_only_the_preload_is_added_to_the_environment(wrapper):
     own_names = re.findall(r"\b([a-z_]+)=", WRAPPER.read_text())
     given = dict.fromkeys(own_names, "the host's") | {"PWD": "/"}
