@@ -58,6 +58,8 @@ static const char *keep_file(const char *path) {
     KERNEL(close, file);
     if (size < 0)
         return strerror((int)-size);
+    if (memchr(contents, '\0', (size_t)size))
+        return "the file is UTF-16 or binary: save the token as UTF-8 text";
     size_t mark = strlen(BYTE_ORDER_MARK);
     size_t start = strncmp(contents, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
     return keep(trim(contents + start, (size_t)size - start));

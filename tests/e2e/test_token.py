@@ -118,6 +118,7 @@ def test_a_token_file_is_read_once_as_editors_leave_it(guarded, tmp_path, form):
     (os.mkfifo, {}, "empty"),
     (lambda path: path.write_text("\n"), {}, "empty"),
     (lambda path: path.write_text(f"{TOKEN}\n{TOKEN}\n"), {}, "one line"),
+    (lambda path: path.write_text(TOKEN, encoding="utf-16"), {}, "UTF-16"),
     (lambda path: path.write_text(TOKEN * 1000), {}, "longer than"),
     (lambda path: path.write_text(TOKEN), {"PPROF_TOKEN": TOKEN}, "both set"),
 ])
