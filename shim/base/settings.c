@@ -6,6 +6,7 @@
 #include "shim/base/value.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,6 +14,8 @@
 enum { LONGEST_VALUE = 4096, WHOLE = 100 * 100 };
 
 struct settings settings;
+
+static struct pool copies = {.limit = MIB};
 
 static bool parse_within(bool parsed, const int64_t *value, int64_t most, int64_t *number) {
     if (parsed && *value <= most)
@@ -49,6 +52,9 @@ static bool parse_interval(const char *text, int64_t *number) {
 
 static bool parse_dump_at(const char *text, int64_t *number) {
     int64_t share = 0;
+    // A bare "80" is a percentage that lost its sign, or else a size that every process is past.
+    if (!text[strspn(text, "0123456789")] && value_count(text, &share) && share > 1 && share <= 100)
+        return false;
     if (!value_percentage(text, &share))
         return value_size(text, number);
     if (share <= WHOLE)
@@ -101,7 +107,6 @@ const struct setting settings_table[] = {
 
 // The trimmed value, or NULL if it is unset, empty or unusable.
 static const char *copy_value(const struct setting *setting) {
-    static struct pool copies = {.limit = MIB};
     const char *given = getenv(setting->variable);
     if (!given)
         return NULL;
@@ -127,6 +132,18 @@ static void load_number(const struct setting *setting, const char *value) {
     *setting->number = number;
 }
 
+// No shell reads an env file or a unit, so "~/" arrives as it was typed.
+static void expand_home(const char **path) {
+    const char *home = getenv("HOME");
+    if (!*path || strncmp(*path, "~/", 2) != 0 || !home || *home != '/')
+        return;
+    char whole[LONGEST_VALUE + 1];
+    bool fits = (size_t)snprintf(whole, sizeof whole, "%s%s", home, *path + 1) < sizeof whole;
+    const char *copy = fits ? pool_copy_text(&copies, whole) : NULL;
+    if (copy)
+        *path = copy;
+}
+
 void settings_load(void) {
     for (const struct setting *setting = settings_table; setting->variable; setting++) {
         const char *value = copy_value(setting);
@@ -135,25 +152,42 @@ void settings_load(void) {
         else
             load_number(setting, value);
     }
+    expand_home(&settings.directory);
+    expand_home(&settings.token_file);
+    expand_home(&settings.tls_cert);
+    expand_home(&settings.tls_key);
     if (!address_parse(settings.address_text, &settings.address)) {
         settings.address.kind = ADDRESS_OFF;
         log_error("PPROF_ADDR=\"%.100s\" is not understood: give host:port, [::1]:port, :port, a "
                   "port up to 65535, unix:PATH or off; not serving",
                   settings.address_text);
+    } else if (strncasecmp(settings.address_text, "https:", strlen("https:")) == 0 &&
+               !settings.tls_cert && !settings.tls_key) {
+        log_error("PPROF_ADDR says https, which needs PPROF_TLS_CERT and PPROF_TLS_KEY; serving "
+                  "plain http");
     }
+    if (settings.exclude && strchr(settings.exclude, '/'))
+        log_error("PPROF_EXCLUDE=\"%.100s\" has a path, which matches nothing: give program names",
+                  settings.exclude);
     if (!settings.directory && (settings.interval || settings.dump_at))
         log_error("%s needs PPROF_DIR, the directory to write to",
                   settings.interval ? "PPROF_INTERVAL" : "PPROF_DUMP_AT");
 }
 
-bool settings_exclude(const char *program) {
-    for (const char *next = settings.exclude; next && *next; next += *next == ',') {
+static bool is_listed(const char *program, const char *separators) {
+    for (const char *next = settings.exclude; next && *next; next += *next != '\0') {
         char glob[LONGEST_VALUE + 1] = "";
-        size_t length = strcspn(next, ",");
+        size_t length = strcspn(next, separators);
         memcpy(glob, next, length);
-        if (fnmatch(value_trim(glob), program, FNM_CASEFOLD) == 0)
+        if (length > 0 && fnmatch(value_trim(glob), program, FNM_CASEFOLD) == 0)
             return true;
         next += length;
     }
     return false;
+}
+
+// A name may have a space in it, and a list may be typed as `sh bash`, `sh;bash` or `"sh","bash"`.
+bool settings_exclude(const char *program) {
+    bool has_spaces_only = settings.exclude && !strpbrk(settings.exclude, ",;");
+    return is_listed(program, ",") || is_listed(program, has_spaces_only ? " \n\"'" : ",;\"'");
 }

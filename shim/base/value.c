@@ -39,11 +39,26 @@ static const struct unit signals[] = {
 };
 
 static const char SPACES[] = " \t\r\n";
+static const char NO_BREAK_SPACE[] = "\xc2\xa0"; // as pasted from a web page
 static const char DIGITS[] = "0123456789";
 static const double LARGEST = 4e18;
 
 static bool is_digit(char character) {
     return character >= '0' && character <= '9';
+}
+
+// The size of the space that `text` begins with, or 0.
+static size_t space_size(const char *text) {
+    if (strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+        return strlen(NO_BREAK_SPACE);
+    return *text && strchr(SPACES, *text) ? 1 : 0;
+}
+
+static size_t count_spaces(const char *text) {
+    size_t size = 0;
+    while (space_size(text + size))
+        size += space_size(text + size);
+    return size;
 }
 
 static const struct unit *find_unit(const struct unit *units, const char *text, size_t length) {
@@ -62,9 +77,9 @@ static const struct unit *find_unit(const struct unit *units, const char *text, 
 static const char *read_number(const char *text, double *number) {
     const char *start = text;
     double value = 0, scale = 1;
-    // A separator counts only before three digits: "1,5" may mean a fraction, so it is refused.
+    // "1,5" and "0,125" may mean fractions, so they are refused.
     for (; is_digit(*text) ||
-           (text > start && (*text == '_' || *text == ',') && strspn(text + 1, DIGITS) == 3);
+           (value > 0 && (*text == '_' || *text == ',') && strspn(text + 1, DIGITS) == 3);
          text++)
         if (is_digit(*text))
             value = value * 10 + (*text - '0');
@@ -76,10 +91,16 @@ static const char *read_number(const char *text, double *number) {
     }
     if (text == start)
         return NULL;
-    if ((*text == 'e' || *text == 'E') && strspn(text + 1, DIGITS) == 1) {
-        for (int power = text[1] - '0'; power > 0; power--)
-            value *= 10;
-        text += 2;
+    if (*text == 'e' || *text == 'E') {
+        // Helm writes 1048576 as 1.048576e+06.
+        const char *power = text + 1 + (text[1] == '+');
+        size_t digits = strspn(power, DIGITS);
+        if (digits == 1 || digits == 2) {
+            int tens = digits == 2 ? power[0] - '0' : 0;
+            for (int left = tens * 10 + power[digits - 1] - '0'; left > 0; left--)
+                value *= 10;
+            text = power + digits;
+        }
     }
     *number = value / scale;
     return text;
@@ -100,7 +121,7 @@ static bool read_amount(const char *text, const struct unit *units, int64_t bare
         double number;
         if (!(text = read_number(text, &number)))
             return false;
-        text += strspn(text, SPACES);
+        text += count_spaces(text);
         size_t length = strcspn(text, "0123456789 ");
         const struct unit *unit = find_unit(units, text, length);
         if (!unit && !(is_first && !*text && bare_unit))
@@ -121,10 +142,11 @@ char *value_trim(char *text) {
     if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
         text += strlen(byte_order_mark);
     for (;; text++) {
-        text += strspn(text, SPACES);
-        size_t length = strlen(text);
-        while (length > 0 && strchr(SPACES, text[length - 1]))
-            text[--length] = '\0';
+        text += count_spaces(text);
+        size_t length = 0;
+        while (text[length + count_spaces(text + length)])
+            length += count_spaces(text + length) + 1;
+        text[length] = '\0';
         if (length < 2 || (text[0] != '"' && text[0] != '\'') || text[length - 1] != text[0])
             return text;
         text[length - 1] = '\0';
@@ -143,6 +165,10 @@ bool value_count(const char *text, int64_t *result) {
 }
 
 bool value_size(const char *text, int64_t *result) {
+    // In "524.288" the point is more likely to mark thousands than a part of a byte.
+    const char *point = strchr(text, '.');
+    if (point && strspn(point + 1, DIGITS) == 3 && !point[4])
+        return false;
     return read_amount(text, sizes, 1, result);
 }
 

@@ -15,7 +15,7 @@ HOOK_SAFE bool value_switch(const char *text, int64_t *result);
 
 // In the next four, "off" is 0.
 
-// 100, 1_000, 1,000, 1e3, 1k; with "Hz" after it or not.
+// 100, 1_000, 1,000, 1e3, 1e+03, 1k; with "Hz" after it or not.
 HOOK_SAFE bool value_count(const char *text, int64_t *result);
 
 // Bytes: 4096, 512k, 1.5 MiB. Every unit is a power of 1024.

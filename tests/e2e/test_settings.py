@@ -74,7 +74,8 @@ def test_a_rate_works_as_typed(name, typed, meant):
     ("PPROF_HEAP_RATE", "12 parsecs"), ("PPROF_HEAP_RATE", "99999999999999999999999"),
     ("PPROF_MUTEX_FRACTION", "half"), ("PPROF_BLOCK_RATE", "10 MiB"), ("PPROF_SIGNAL", "SIGNONE"),
     ("PPROF_SIGNAL", "KILL"), ("PPROF_SIGQUIT", "maybe"), ("PPROF_LOG", "loud"),
-    ("PPROF_INTERVAL", "often"), ("PPROF_DUMP_AT", "lots")])
+    ("PPROF_INTERVAL", "often"), ("PPROF_DUMP_AT", "lots"), ("PPROF_DUMP_AT", "80"),
+    ("PPROF_EXCLUDE", "/bin/sh")])
 def test_a_bad_value_gets_one_line_and_the_default(variable, value):
     with Known("heap.c", env={variable: value}) as host:
         line = only_line(host)
@@ -93,6 +94,12 @@ def test_a_loopback_address_works_as_typed_and_stays_on_loopback(typed, bound):
         assert Profile.read(wait_until(lambda: curl(f"http://{name}:{port}/debug/pprof/heap")))
         assert {(bound, port)} <= listening(host) <= {("127.0.0.1", port), ("::1", port)}
         assert host.stderr == ""
+
+
+def test_an_https_address_without_a_certificate_says_that_it_is_plain():
+    port = free_port()
+    with Known("heap.c", env={"PPROF_ADDR": f"https://localhost:{port}"}, port=port) as host:
+        assert "PPROF_TLS_CERT" in only_line(host)
 
 
 def test_an_address_without_a_host_is_every_interface():
@@ -195,6 +202,19 @@ def test_config_takes_a_form_from_curl_and_answers_with_what_is_in_force():
         assert rates(host) == DEFAULTS | {"heap_rate": 65536, "block_rate": 10**6}
         assert answer == host.get("config").json()
         assert host.profile("heap").period == 65536
+
+
+def test_config_takes_a_file_with_a_byte_order_mark():
+    with Known("heap.c") as host:
+        for hz, body in {7: '{"cpu_hz": 7}', 8: "cpu_hz=8"}.items():
+            host.get("config", method="POST", body=f"\ufeff{body}\r\n".encode())
+            assert rates(host) == DEFAULTS | {"cpu_hz": hz}
+
+
+def test_a_parameter_s_name_works_in_any_letter_case():
+    with Known("heap.c") as host:
+        assert host.get("heap?Debug=1").text.startswith("heap profile:")
+        assert host.fetch("heap?PID=1").status == 404
 
 
 def test_a_bad_config_is_a_400_that_changes_nothing():

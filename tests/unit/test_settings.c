@@ -32,13 +32,15 @@ static bool in_seconds(const char *text, int64_t *value) {
 TEST(test_sizes_are_read_as_people_write_them) {
     EXPECT(value_size, {"4096", 4096}, {"512k", 512 * KIB}, {"512 KiB", 512 * KIB},
            {"1.5MB", 1536 * KIB}, {"2Gi", 2 * GIB}, {"1,048,576", MIB}, {"1_024", KIB}, {"OFF", 0},
-           {"0", 0}, {"+1", 1}, {"1e6", 1000000});
+           {"0", 0}, {"+1", 1}, {"1e6", 1000000}, {"1.048576e+06", MIB}, {"1E10", 10000000000},
+           {"0.125M", 128 * KIB}, {"64\xc2\xa0KiB", 64 * KIB});
 }
 
 TEST(test_an_ambiguous_or_impossible_size_is_refused) {
     EXPECT(value_size, {"", REFUSED}, {"-1", REFUSED}, {"1,5M", REFUSED}, {"0.5", REFUSED},
            {"1k2", REFUSED}, {"k", REFUSED}, {"12 parsecs", REFUSED},
-           {"99999999999999999999", REFUSED});
+           {"99999999999999999999", REFUSED}, {"0,125M", REFUSED}, {"524.288", REFUSED},
+           {"1e+", REFUSED}, {"1e99", REFUSED});
 }
 
 TEST(test_durations_take_units_and_sums) {
@@ -57,6 +59,7 @@ TEST(test_quotes_spaces_and_line_ends_are_trimmed) {
     assert_string_equal(value_trim((char[]){" \"' 1 MiB '\"\r\n"}), "1 MiB");
     assert_string_equal(value_trim((char[]){"\"half"}), "\"half");
     assert_string_equal(value_trim((char[]){"''"}), "");
+    assert_string_equal(value_trim((char[]){"\xc2\xa0voil\xc3\xa0\xc2\xa0 "}), "voil\xc3\xa0");
 }
 
 TEST(test_every_spelling_of_an_address_has_one_name) {
@@ -101,6 +104,29 @@ TEST(test_a_bad_value_leaves_the_default_and_the_other_settings) {
     assert_false(settings_exclude("bash"));
 }
 
+TEST(test_a_list_of_programs_is_read_as_people_write_it) {
+    static const char *const lists[] = {"sh bash", "sh; bash", "\"sh\", \"bash\"", "sh,,bash,"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        setenv("PPROF_EXCLUDE", lists[i], 1);
+        settings_load();
+        assert_true(settings_exclude("sh") && settings_exclude("bash"));
+        assert_false(settings_exclude("dash"));
+    }
+    setenv("PPROF_EXCLUDE", "sh, my job", 1);
+    settings_load();
+    assert_true(settings_exclude("my job"));
+    assert_false(settings_exclude("job"));
+}
+
+TEST(test_a_path_may_start_at_home) {
+    setenv("HOME", "/home/me", 1);
+    setenv("PPROF_DIR", "\"~/out\"", 1);
+    setenv("PPROF_TOKEN_FILE", "~token", 1);
+    settings_load();
+    assert_string_equal(settings.directory, "/home/me/out");
+    assert_string_equal(settings.token_file, "~token");
+}
+
 TEST(test_stamps_follow_the_calendar) {
     for (time_t second = 0; second < 4200000000; second += 7654321) {
         char ours[CLOCK_STAMP_SIZE], libcs[CLOCK_STAMP_SIZE];
@@ -120,6 +146,8 @@ int main(void) {
         cmocka_unit_test(test_every_spelling_of_an_address_has_one_name),
         cmocka_unit_test(test_a_bad_address_is_never_taken_for_an_open_one),
         cmocka_unit_test(test_a_bad_value_leaves_the_default_and_the_other_settings),
+        cmocka_unit_test(test_a_list_of_programs_is_read_as_people_write_it),
+        cmocka_unit_test(test_a_path_may_start_at_home),
         cmocka_unit_test(test_stamps_follow_the_calendar),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

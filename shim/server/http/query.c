@@ -5,8 +5,10 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define SPACES " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TOO_MANY "A request may have 64 parameters at most"
 #define BAD_JSON "The body is not a JSON object of numbers and plain strings"
 
@@ -29,6 +31,12 @@ static const char *decode(struct allocator *allocator, const char *text, size_t 
 }
 
 const char *query_add_form(struct query *query, const char *text) {
+    // An editor's mark hides the brace by which the caller tells JSON from a form.
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) {
+        text += strlen(BYTE_ORDER_MARK);
+        if (text[strspn(text, SPACES)] == '{')
+            return query_add_json(query, text);
+    }
     while (*(text += strspn(text, "&" SPACES))) {
         if (query->count == QUERY_MOST)
             return TOO_MANY;
@@ -79,7 +87,7 @@ const char *query_add_json(struct query *query, const char *text) {
 
 const char *query_get(const struct query *query, const char *name) {
     for (size_t i = 0; i < query->count; i++)
-        if (strcmp(query->pairs[i].name, name) == 0)
+        if (strcasecmp(query->pairs[i].name, name) == 0)
             return *query->pairs[i].value ? query->pairs[i].value : NULL;
     return NULL;
 }
