@@ -1,7 +1,6 @@
 #include "shim/process/census.h"
 
-#include "encoder/support/hash.h"
-#include "encoder/support/index.h"
+#include "encoder/support/table.h"
 #include "shim/base/arena.h"
 #include "shim/base/clock.h"
 #include "shim/base/file.h"
@@ -10,26 +9,17 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char TASKS[] = "/proc/self/task";
 
 // The kernel's own workers, for io_uring and vhost, which never run the host's code.
 enum { KERNEL_WORKER_FLAGS = 0x10 | 0x4000, FIELDS_FROM_STATE_TO_FLAGS = 6 };
 
-struct roll {
-    struct arena arena;
-    struct index ids;
-};
-
-static bool is_id(uint32_t id, const void *wanted) {
-    return id == *(const uint32_t *)wanted;
-}
-
-// False if it was there already.
-static bool enrol(struct roll *roll, pid_t id) {
-    uint32_t key = (uint32_t)id;
-    return !index_find(&roll->ids, hash_word(0, key), is_id, &key) &&
-           index_add(&roll->ids, &roll->arena.allocator, hash_word(0, key), key);
+// False if it was there already, or there is no memory.
+static bool note_id(struct table *seen, pid_t id) {
+    uint32_t *times = table_put(seen, (uint32_t)id);
+    return times && (*times)++ == 0;
 }
 
 static bool read_task_file(pid_t id, const char *name, char *text, size_t size) {
@@ -68,10 +58,10 @@ static bool runs_host_code(pid_t id) {
     return field && !(strtoul(field, NULL, 10) & KERNEL_WORKER_FLAGS);
 }
 
-static void consider(const char *name, void *roll) {
+static void consider(const char *name, void *seen) {
     pid_t id = (pid_t)strtol(name, NULL, 10);
     // Where /proc belongs to another PID namespace, its numbers are not ours.
-    if (id <= 0 || id == worker_lender() || !enrol(roll, id) ||
+    if (id <= 0 || id == worker_lender() || !note_id(seen, id) ||
         clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
         return;
     struct thread *thread = threads_take();
@@ -82,10 +72,10 @@ static void consider(const char *name, void *roll) {
 }
 
 // A thread may be found just before it takes a record of its own, which then replaces ours.
-static void drop_stale(struct roll *roll, void (*before_dropping)(struct thread *)) {
+static void drop_stale(struct table *seen, void (*before_dropping)(struct thread *)) {
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (thread->state == THREAD_FOUND &&
-            (!enrol(roll, thread->id) || clock_cpu(clock_of_thread(thread->id)) < 0)) {
+            (!note_id(seen, thread->id) || clock_cpu(clock_of_thread(thread->id)) < 0)) {
             before_dropping(thread);
             threads_give_back(thread);
         }
@@ -101,15 +91,16 @@ bool census_take(void (*before_dropping)(struct thread *)) {
     if (!has_others)
         return true;
 
-    struct roll roll = {0};
-    arena_start(&roll.arena);
-    enrol(&roll, (pid_t)KERNEL(gettid));
+    struct arena arena;
+    arena_start(&arena);
+    struct table seen = {.allocator = &arena.allocator};
+    note_id(&seen, (pid_t)KERNEL(gettid));
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         if (thread->state == THREAD_STARTED || (thread->state == THREAD_CHANGING && thread->id))
-            enrol(&roll, thread->id);
-    drop_stale(&roll, before_dropping);
-    bool listed = !roll.arena.allocator.failed && file_list(TASKS, consider, &roll);
-    arena_release(&roll.arena);
+            note_id(&seen, thread->id);
+    drop_stale(&seen, before_dropping);
+    bool listed = !arena.allocator.failed && file_list(TASKS, consider, &seen);
+    arena_release(&arena);
     return listed;
 }
 

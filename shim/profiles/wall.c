@@ -1,6 +1,6 @@
 #include "shim/profiles/wall.h"
 
-#include "encoder/support/index.h"
+#include "encoder/support/table.h"
 #include "shim/base/task.h"
 #include "shim/profiles/glimpse.h"
 #include "shim/profiles/sampler.h"
@@ -19,18 +19,11 @@ struct watch {
 };
 
 struct recorder {
-    struct arena *arena;
     struct tally *tally;
     struct watch *watches;
     size_t count, capacity;
-    struct index index;
-    const struct thread *sought;
+    struct table numbers; // of the watches, from 1, by a thread's record
 };
-
-static bool is_sought(uint32_t id, const void *context) {
-    const struct recorder *recorder = context;
-    return recorder->watches[id - 1].thread == recorder->sought;
-}
 
 static struct tally_row *row_of(struct recorder *recorder, const struct watch *watch,
                                 const frame *frames, size_t depth) {
@@ -44,18 +37,14 @@ static void give_up_on(struct recorder *recorder, struct watch *watch) {
 }
 
 static struct watch *watch_of(struct recorder *recorder, const struct thread *thread) {
-    uint64_t hash = hash_word(0, (uintptr_t)thread);
-    struct allocator *allocator = &recorder->arena->allocator;
-    recorder->sought = thread;
-    uint32_t id = index_find(&recorder->index, hash, is_sought, recorder);
-    if (!id) {
-        if (!allocator_reserve(allocator, &recorder->watches, &recorder->capacity,
-                               recorder->count + 1, sizeof *recorder->watches) ||
-            !index_add(&recorder->index, allocator, hash, (uint32_t)recorder->count + 1))
-            return NULL;
-        id = (uint32_t)++recorder->count;
-    }
-    struct watch *watch = &recorder->watches[id - 1];
+    uint32_t *number = table_put(&recorder->numbers, (uintptr_t)thread);
+    if (number && !*number &&
+        allocator_reserve(recorder->numbers.allocator, &recorder->watches, &recorder->capacity,
+                          recorder->count + 1, sizeof *recorder->watches))
+        *number = (uint32_t)++recorder->count;
+    if (!number || !*number)
+        return NULL;
+    struct watch *watch = &recorder->watches[*number - 1];
     if (watch->thread != thread || watch->generation != thread->generation) {
         give_up_on(recorder, watch);
         *watch = (struct watch){thread, thread->generation, .first_serial = thread->sample_serial};
@@ -94,7 +83,7 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
 }
 
 void wall_record(struct arena *arena, struct tally *tally, int64_t period, int64_t deadline) {
-    struct recorder recorder = {.arena = arena, .tally = tally};
+    struct recorder recorder = {.tally = tally, .numbers.allocator = &arena->allocator};
     struct cpu_recording *samples = sampler_begin(period, deadline, false, false);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {

@@ -1,11 +1,11 @@
 #include "shim/report/builder.h"
 
-#include "encoder/support/hash.h"
 #include "shim/base/task.h"
 #include "shim/process/self.h"
 #include "shim/symbols/symbols.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct builder_row {
     const frame *frames;
@@ -18,32 +18,21 @@ struct builder_place {
     bool is_allocator;
 };
 
-struct search {
-    const struct builder *builder;
-    frame frame;
-};
-
-static bool is_place(uint32_t id, const void *context) {
-    const struct search *search = context;
-    return search->builder->places[id - 1].frame == search->frame;
-}
-
 static struct builder_place *find_place(const struct builder *builder, frame of) {
-    uint32_t id =
-        index_find(&builder->index, hash_word(0, of), is_place, &(struct search){builder, of});
-    return id ? &builder->places[id - 1] : NULL;
+    const uint32_t *number = table_find(&builder->place_numbers, of);
+    return number && *number ? &builder->places[*number - 1] : NULL;
 }
 
 void builder_note_frames(struct builder *builder, const frame *frames, size_t depth) {
-    struct allocator *allocator = &builder->arena->allocator;
+    struct allocator *allocator = builder->place_numbers.allocator = &builder->arena->allocator;
     for (size_t i = 0; i < depth; i++) {
-        if (find_place(builder, frames[i]) ||
+        uint32_t *number = table_put(&builder->place_numbers, frames[i]);
+        if (!number || *number ||
             !allocator_reserve(allocator, &builder->places, &builder->place_capacity,
                                builder->place_count + 1, sizeof *builder->places))
             continue;
         builder->places[builder->place_count++] = (struct builder_place){.frame = frames[i]};
-        index_add(&builder->index, allocator, hash_word(0, frames[i]),
-                  (uint32_t)builder->place_count);
+        *number = (uint32_t)builder->place_count;
     }
     task_pace();
 }

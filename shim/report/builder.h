@@ -1,7 +1,7 @@
 // Turns rows of frames into a profile, naming each distinct frame once.
 #pragma once
 
-#include "encoder/support/index.h"
+#include "encoder/support/table.h"
 #include "shim/report/report.h"
 #include "shim/stack/tally.h"
 
@@ -15,7 +15,7 @@ struct builder {
     size_t row_count, row_capacity;
     struct builder_place *places;
     size_t place_count, place_capacity;
-    struct index index;
+    struct table place_numbers; // by frame, from 1
 };
 
 // Adds a row. `sample` gives its values and labels; the labels are copied, and their text and the

@@ -31,6 +31,7 @@ static int64_t read_number(const char *path, const char *key) {
     return file_read_text(path, text, sizeof text) ? number_after(text, key) : 0;
 }
 
+// Through this thread, since /proc/self is empty once the host's first thread has exited.
 int64_t usage_resident(void) {
     return read_number("/proc/thread-self/statm", " ") * (int64_t)pages_size();
 }

@@ -2,11 +2,11 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/file.h"
-#include "shim/base/pages.h"
 #include "shim/base/value.h"
 #include "shim/process/self.h"
 #include "shim/report/memory.h"
 #include "shim/report/trace.h"
+#include "shim/report/usage.h"
 #include "shim/server/group/rates.h"
 
 #include <inttypes.h>
@@ -111,13 +111,6 @@ static void answer_settings(struct question_work *work, const struct asked *aske
     }
 }
 
-// Through this thread, since /proc/self is empty once the host's first thread has exited.
-static int64_t resident_bytes(void) {
-    char pages[128] = "";
-    file_read_text("/proc/thread-self/statm", pages, sizeof pages);
-    return strtoll(pages + strcspn(pages, " "), NULL, 10) * (int64_t)pages_size();
-}
-
 // As ps shows it: servers write their roles over their arguments.
 static void add_title(struct question_work *work) {
     char title[LONGEST_TITLE] = "";
@@ -134,7 +127,7 @@ static void answer_status(struct question_work *work, const struct asked *asked)
     (void)asked;
     add_number(work, KERNEL(getppid));
     add_number(work, report_find("goroutine")->count());
-    add_number(work, resident_bytes());
+    add_number(work, usage_resident());
     add_number(work, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
     add_title(work);
 }

@@ -8,8 +8,7 @@
 #include "shim/server/pages/flame.h"
 
 #include "encoder/escape.h"
-#include "encoder/support/hash.h"
-#include "encoder/support/index.h"
+#include "encoder/support/intern.h"
 #include "encoder/support/sort.h"
 #include "shim/base/clock.h"
 
@@ -22,10 +21,7 @@
 struct writer {
     struct buffer *page;
     struct allocator *allocator;
-    const char **strings; // number N is at index N - 1
-    size_t string_count, string_capacity;
-    struct index string_index;
-    const char *sought;
+    struct intern strings;
 };
 
 void flame_write_head(struct buffer *page, const struct flame_head *head) {
@@ -35,23 +31,8 @@ void flame_write_head(struct buffer *page, const struct flame_head *head) {
               {"program", .text = head->program}, {"wait", .text = wait});
 }
 
-static bool is_sought(uint32_t id, const void *context) {
-    const struct writer *writer = context;
-    return strcmp(writer->strings[id - 1], writer->sought) == 0;
-}
-
 static uint32_t number_string(struct writer *writer, const char *text) {
-    if (!text || !*text)
-        return 0;
-    writer->sought = text;
-    uint64_t hash = hash_bytes(0, text, strlen(text));
-    uint32_t id = index_find(&writer->string_index, hash, is_sought, writer);
-    if (id || !allocator_reserve(writer->allocator, &writer->strings, &writer->string_capacity,
-                                 writer->string_count + 1, sizeof *writer->strings))
-        return id;
-    writer->strings[writer->string_count++] = text;
-    index_add(&writer->string_index, writer->allocator, hash, (uint32_t)writer->string_count);
-    return (uint32_t)writer->string_count;
+    return intern_add(&writer->strings, text);
 }
 
 // There are millions of these, and printf takes five times as long.
@@ -136,10 +117,8 @@ static int compare_stacks(const void *left_place, const void *right_place, void 
 }
 
 static struct profile_label find_label(const struct profile_sample *sample, const char *key) {
-    for (size_t i = 0; i < sample->label_count; i++)
-        if (strcmp(sample->labels[i].key, key) == 0)
-            return sample->labels[i];
-    return (struct profile_label){0};
+    const struct profile_label *label = profile_find_label(sample, key);
+    return label ? *label : (struct profile_label){0};
 }
 
 static void write_sample(struct writer *writer, const struct profile_sample *sample,
@@ -175,7 +154,11 @@ static void write_samples(struct writer *writer, const struct profile *profile) 
 
 void flame_write_profile(struct buffer *page, const struct profile *profile, size_t sample_index,
                          bool is_delta) {
-    struct writer writer = {.page = page, .allocator = page->allocator};
+    struct writer writer = {
+        .page = page,
+        .allocator = page->allocator,
+        .strings = {.allocator = page->allocator, .longest = PROFILE_LONGEST_TEXT},
+    };
     buffer_format(page,
                   DATA_START "{\"column\":%zu,\"isDelta\":%s,\"timeMillis\":%" PRId64
                              ",\"durationNanos\":%" PRId64,
@@ -186,7 +169,7 @@ void flame_write_profile(struct buffer *page, const struct profile *profile, siz
     write_mappings(&writer, profile);
     write_locations(&writer, profile);
     write_samples(&writer, profile);
-    write_texts(&writer, "strings", writer.strings, writer.string_count);
+    write_texts(&writer, "strings", writer.strings.texts, writer.strings.count);
     buffer_append_text(page, "}" DATA_END);
 }
 
