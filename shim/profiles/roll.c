@@ -14,16 +14,13 @@ static int by_id(const void *left, const void *right, void *unused) {
                       ((const struct roll_entry *)right)->id);
 }
 
+static uint64_t id_at(const void *entries, size_t place) {
+    return (uint64_t)((const struct roll_entry *)entries)[place].id;
+}
+
 static struct roll_entry *find(const struct roll *roll, pid_t id) {
-    size_t low = 0, high = roll->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (roll->entries[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < roll->count && roll->entries[low].id == id ? &roll->entries[low] : NULL;
+    size_t place = sort_first_from(roll->entries, roll->count, (uint64_t)id, id_at);
+    return place < roll->count && roll->entries[place].id == id ? &roll->entries[place] : NULL;
 }
 
 static void ask(struct roll_entry *entry, bool may_sample) {

@@ -138,19 +138,16 @@ struct piece {
     enum survey_use use;
 };
 
+static uint64_t address_at(const void *edges, size_t place) {
+    return ((const struct edge *)edges)[place].address;
+}
+
 // From `start`, as far toward `limit` as the use stays the same.
 static struct piece piece_at(const struct work *work, uintptr_t start, uintptr_t limit) {
-    size_t low = 0, high = work->edge_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (work->edges[middle].address <= start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low < work->edge_count && work->edges[low].address < limit)
-        limit = work->edges[low].address;
-    return (struct piece){start, limit, low ? work->edges[low - 1].use : SURVEY_UNEXPLAINED};
+    size_t next = sort_first_from(work->edges, work->edge_count, start + 1, address_at);
+    if (next < work->edge_count && work->edges[next].address < limit)
+        limit = work->edges[next].address;
+    return (struct piece){start, limit, next ? work->edges[next - 1].use : SURVEY_UNEXPLAINED};
 }
 
 // `share` of the range is taken to be resident if its pages can't be looked at.

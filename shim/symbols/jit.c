@@ -1,6 +1,7 @@
 #include "shim/symbols/jit.h"
 
 #include "encoder/support/hash.h"
+#include "encoder/support/sort.h"
 #include "shim/base/file.h"
 #include "shim/base/pages.h"
 #include "shim/base/task.h"
@@ -142,16 +143,8 @@ static const struct profile_line *read_line(struct descriptor *file, struct reco
     return line;
 }
 
-static size_t first_at(struct symbols_query **queries, size_t count, uint64_t address) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (queries[middle]->address < address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+static uint64_t address_at(const void *queries, size_t place) {
+    return ((struct symbols_query *const *)queries)[place]->address;
 }
 
 // Newest first, so that the first record to hold an address is the one in force.
@@ -161,7 +154,7 @@ static bool name_queries(struct descriptor *file, struct symbols_query **queries
     for (uint64_t number = map.end; nameless && number-- > map.first;) {
         struct record record = map.ring[number % MOST_RECORDS];
         const struct profile_line *line = NULL;
-        size_t first = first_at(queries, count, record.start), i = first;
+        size_t first = sort_first_from(queries, count, record.start, address_at), i = first;
         for (; i < count && queries[i]->address - record.start < record.size; i++) {
             if (queries[i]->is_named)
                 continue;

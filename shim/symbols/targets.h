@@ -4,6 +4,7 @@
 // which targets it covers, so memory follows the number of addresses and not the size of the file.
 #pragma once
 
+#include "encoder/support/sort.h"
 #include "shim/base/context.h"
 
 #include <stdbool.h>
@@ -35,17 +36,13 @@ struct targets {
     size_t count;
 };
 
+SERVER_ONLY static inline uint64_t targets_address_at(const void *items, size_t place) {
+    return ((const struct target *)items)[place].address;
+}
+
 // The index of the first target at or after `address`.
 SERVER_ONLY static inline size_t targets_from(const struct targets *targets, uint64_t address) {
-    size_t low = 0, high = targets->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (targets->items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return sort_first_from(targets->items, targets->count, address, targets_address_at);
 }
 
 // Those from `start` up to `end`.

@@ -1,5 +1,6 @@
 #include "shim/symbols/dwarf/names.h"
 
+#include "encoder/support/sort.h"
 #include "shim/symbols/demangle.h"
 
 #include <stdio.h>
@@ -39,6 +40,10 @@ static bool list_units_past(struct work *work, struct reader_file *file, uint64_
     return true;
 }
 
+static uint64_t start_at(const void *starts, size_t place) {
+    return ((const uint64_t *)starts)[place];
+}
+
 // Good until the next call.
 static struct unit *find_unit(const struct search *search, struct place place) {
     struct names *names = search->names;
@@ -50,14 +55,11 @@ static struct unit *find_unit(const struct search *search, struct place place) {
             return &names->units[i];
     if (!list_units_past(reader->work, place.file, place.offset))
         return NULL;
-    size_t low = 0;
-    for (size_t high = place.file->unit_count; high - low > 1;) {
-        size_t middle = low + (high - low) / 2;
-        *(place.file->unit_starts[middle] <= place.offset ? &low : &high) = middle;
-    }
+    // The first unit starts at 0, so there is one before the next.
+    const uint64_t *starts = place.file->unit_starts;
+    size_t next = sort_first_from(starts, place.file->unit_count, place.offset + 1, start_at);
     struct unit *unit = &names->units[names->opened++ % NAMES_UNITS];
-    struct cursor cursor =
-        cursor_at(&place.file->sections[DEBUG_INFO], place.file->unit_starts[low]);
+    struct cursor cursor = cursor_at(&place.file->sections[DEBUG_INFO], starts[next - 1]);
     return unit_open(unit, reader, place.file, &cursor) && holds(unit, place) ? unit : NULL;
 }
 
