@@ -110,13 +110,10 @@ struct roll roll_call(struct arena *arena) {
     list_threads(arena, &roll);
     if (ask_all(&roll, false) > 0) {
         int64_t deadline = clock_now() + PATIENCE;
-        struct cpu_recording *samples = sampler_begin(SECOND, deadline, false, false);
+        struct cpu_recording *samples = sampler_hold(SECOND, deadline);
         while (samples && ask_all(&roll, true) > 0 && clock_now() < deadline)
             task_pause(clock_now() + RETRY);
-        if (samples) {
-            sampler_end(samples);
-            cpu_release(samples);
-        }
+        sampler_let_go(samples);
     }
     size_t kept = 0;
     for (struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {

@@ -176,8 +176,8 @@ bool sampler_take_census(void) {
     return census_take(timer_remove);
 }
 
-struct cpu_recording *sampler_begin(int64_t wanted, int64_t deadline, bool keeps_stacks,
-                                    bool since_start) {
+static struct cpu_recording *begin(int64_t wanted, int64_t deadline, bool keeps_stacks,
+                                   bool since_start) {
     signal_reclaim();
     timer_read_limit();
     sampler_take_census();
@@ -192,6 +192,10 @@ struct cpu_recording *sampler_begin(int64_t wanted, int64_t deadline, bool keeps
     set_timers(false);
     last_tended = clock_now();
     return recording;
+}
+
+struct cpu_recording *sampler_begin(int64_t wanted, int64_t deadline, bool since_start) {
+    return begin(wanted, deadline, true, since_start);
 }
 
 void sampler_tend(void) {
@@ -219,6 +223,17 @@ void sampler_end(struct cpu_recording *recording) {
     cpu_close(recording);
     period = cpu_shortest_period();
     set_timers(false);
+}
+
+struct cpu_recording *sampler_hold(int64_t wanted, int64_t deadline) {
+    return begin(wanted, deadline, false, false);
+}
+
+void sampler_let_go(struct cpu_recording *held) {
+    if (held) {
+        sampler_end(held);
+        cpu_release(held);
+    }
 }
 
 bool sampler_ask(struct thread *thread) {

@@ -12,8 +12,7 @@ HOOK_SAFE void sampler_start(void);
 
 // Opens a recording and sets the timers; NULL if too many are open. `since_start` also counts the
 // time that no earlier recording has.
-SERVER_ONLY struct cpu_recording *sampler_begin(int64_t period, int64_t deadline, bool keeps_stacks,
-                                                bool since_start);
+SERVER_ONLY struct cpu_recording *sampler_begin(int64_t period, int64_t deadline, bool since_start);
 
 // Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
 SERVER_ONLY void sampler_sleep(int64_t deadline);
@@ -23,6 +22,11 @@ SERVER_ONLY void sampler_tend(void);
 
 // Closes the recording, which is then to be given to cpu_release.
 SERVER_ONLY void sampler_end(struct cpu_recording *recording);
+
+// Keeps samples coming, for a caller that takes them from the threads' records or the trace and
+// needs no tally. NULL if too many recordings are open, which sampler_let_go also takes.
+SERVER_ONLY struct cpu_recording *sampler_hold(int64_t period, int64_t deadline);
+SERVER_ONLY void sampler_let_go(struct cpu_recording *held);
 
 // Makes records for threads that we did not see start.
 SERVER_ONLY bool sampler_take_census(void);

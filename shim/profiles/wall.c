@@ -84,7 +84,7 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
 
 void wall_record(struct arena *arena, struct tally *tally, int64_t period, int64_t deadline) {
     struct recorder recorder = {.tally = tally, .numbers.allocator = &arena->allocator};
-    struct cpu_recording *samples = sampler_begin(period, deadline, false, false);
+    struct cpu_recording *samples = sampler_hold(period, deadline);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {
         // An uneven beat can't fall into step with the host's.
@@ -106,8 +106,5 @@ void wall_record(struct arena *arena, struct tally *tally, int64_t period, int64
     }
     for (size_t i = 0; i < recorder.count; i++)
         give_up_on(&recorder, &recorder.watches[i]);
-    if (samples) {
-        sampler_end(samples);
-        cpu_release(samples);
-    }
+    sampler_let_go(samples);
 }

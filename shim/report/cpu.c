@@ -72,7 +72,7 @@ void cpu_report_fill(struct profile *profile, const struct report_request *reque
         used_before = *request->cpu_mark;
     struct cpu_recording *recording = NULL;
     if (cpu_report_choose_hz(profile, request) &&
-        !(recording = sampler_begin(profile->period, deadline, true, request->since_start)))
+        !(recording = sampler_begin(profile->period, deadline, request->since_start)))
         profile_add_comment(profile, "Too many profiles are being recorded at once.");
     if (recording)
         sampler_sleep(deadline);

@@ -133,18 +133,14 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
     if (!session.trace || !trace_feed_join(&session.feed))
         return "There is no memory for a trace";
 
-    struct cpu_recording *samples =
-        hz > 0 ? sampler_begin(SECOND / hz, session.feed.end, false, false) : NULL;
+    struct cpu_recording *samples = hz > 0 ? sampler_hold(SECOND / hz, session.feed.end) : NULL;
     session.note_count = report_shortfalls(session.notes);
     if (!samples)
         session.notes[session.note_count++] =
             hz > 0 ? "No CPU samples were asked for: too many profiles are being recorded."
                    : "CPU sampling is off (PPROF_CPU_HZ is 0).";
     stream(&session, send, context);
-    if (samples) {
-        sampler_end(samples);
-        cpu_release(samples);
-    }
+    sampler_let_go(samples);
     trace_feed_leave(&session.feed);
     return NULL;
 }
