@@ -1,6 +1,7 @@
 #include "shim/server/tls.h"
 
 #include "shim/base/task.h"
+#include "shim/server/http/canned.h"
 #include "shim/server/openssl.h"
 
 #include <errno.h>
@@ -13,12 +14,8 @@
 
 enum { RECORD_SIZE = 16 * KIB, HANDSHAKE_RECORD = 0x16 };
 
-static const char plain_refusal[] = "HTTP/1.0 400 Bad Request\r\n"
-                                    "Content-Type: text/plain; charset=utf-8\r\n"
-                                    "X-Content-Type-Options: nosniff\r\n"
-                                    "X-Go-Pprof: 1\r\n"
-                                    "Connection: close\r\n\r\n"
-                                    "This port serves https, and the request was plain http\n";
+static const char plain_refusal[] = CANNED_REFUSAL(
+    "HTTP/1.0 400 Bad Request", "This port serves https, and the request was plain http");
 
 // OpenSSL sees only two pipes in memory. We carry the bytes, since the socket may change its
 // number.

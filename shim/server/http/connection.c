@@ -1,6 +1,7 @@
 #include "shim/server/http/connection.h"
 
 #include "shim/base/pages.h"
+#include "shim/server/http/canned.h"
 #include "shim/server/tls.h"
 
 #include <errno.h>
@@ -254,12 +255,9 @@ static void run(void *argument) {
 }
 
 static void turn_away(struct connection *connection) {
-    static const char refusal[] = "HTTP/1.1 503 Service Unavailable\r\n"
-                                  "Content-Type: text/plain; charset=utf-8\r\n"
-                                  "X-Content-Type-Options: nosniff\r\n"
-                                  "X-Go-Pprof: 1\r\n"
-                                  "Connection: close\r\n\r\n"
-                                  "All 256 connections are busy, or there is no memory for one\n";
+    static const char refusal[] =
+        CANNED_REFUSAL("HTTP/1.1 503 Service Unavailable",
+                       "All 256 connections are busy, or there is no memory for one");
     char unwanted[16 * KIB];
     int number = descriptor_number(&connection->socket);
     recv(number, unwanted, sizeof unwanted, MSG_DONTWAIT);

@@ -1,6 +1,7 @@
 #include "shim/server/http/exchange.h"
 
 #include "encoder/escape.h"
+#include "shim/server/http/canned.h"
 #include "shim/server/pages/page.h"
 #include "shim/server/token.h"
 
@@ -36,12 +37,8 @@ static const struct {
     {503, "Service Unavailable"},
 };
 
-static const char no_memory[] = "HTTP/1.1 503 Service Unavailable\r\n"
-                                "Content-Type: text/plain; charset=utf-8\r\n"
-                                "X-Content-Type-Options: nosniff\r\n"
-                                "X-Go-Pprof: 1\r\n"
-                                "Connection: close\r\n\r\n"
-                                "There is no memory for this request\n";
+static const char no_memory[] =
+    CANNED_REFUSAL("HTTP/1.1 503 Service Unavailable", "There is no memory for this request");
 
 static const char *phrase_of(int status) {
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
