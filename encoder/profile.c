@@ -96,10 +96,10 @@ uint32_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 
 static bool location_matches(uint32_t id, const void *context) {
     const struct query *query = context;
-    const struct profile_location *old = &query->profile->locations[id - 1], *new = query->item;
-    return old->mapping == new->mapping && old->address == new->address &&
-           old->line_count == new->line_count &&same_bytes(old->lines, new->lines,
-                                                           new->line_count * sizeof *new->lines);
+    const struct profile_location *old = &query->profile->locations[id - 1], *sought = query->item;
+    return old->mapping == sought->mapping && old->address == sought->address &&
+           old->line_count == sought->line_count &&
+           same_bytes(old->lines, sought->lines, sought->line_count * sizeof *sought->lines);
 }
 
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location) {
@@ -133,11 +133,11 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
 
 static bool sample_matches(uint32_t id, const void *context) {
     const struct query *query = context;
-    const struct profile_sample *old = &query->profile->samples[id - 1], *new = query->item;
-    return old->depth == new->depth &&
-           old->label_count == new->label_count &&same_bytes(old->locations, new->locations,
-                                                             new->depth * sizeof *new->locations) &&
-           same_bytes(old->labels, new->labels, new->label_count * sizeof *new->labels);
+    const struct profile_sample *old = &query->profile->samples[id - 1], *sought = query->item;
+    return old->depth == sought->depth && old->label_count == sought->label_count &&
+           same_bytes(old->locations, sought->locations,
+                      sought->depth * sizeof *sought->locations) &&
+           same_bytes(old->labels, sought->labels, sought->label_count * sizeof *sought->labels);
 }
 
 // A label of empty text is left out, since the format can't tell it from the number 0.

@@ -11,9 +11,10 @@ enum { FRACTION_BITS = 3, LENGTH_CLASSES = 64 << FRACTION_BITS };
 struct pairing {
     const struct trace_record *records;
     struct trace_link *links;
-    struct table
-        waits; // by thread: its last wait, or the last record that shows that it is in none
-    struct table wakes; // by object: the last that is unused
+    // By thread: its last wait, or the last record that shows that it is in none.
+    struct table waits;
+    // By object: the last wake that is unused.
+    struct table wakes;
 };
 
 static size_t digit(const struct trace_record *record, int64_t earliest, unsigned shift) {

@@ -1,15 +1,12 @@
 #include "shim/base/file.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/task.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
 #include <string.h>
 #include <unistd.h>
-
-#define READ_STEP (16 * KIB)
 
 // What getdents64 writes. libc's opendir would allocate from the host.
 struct directory_entry {
@@ -43,25 +40,6 @@ bool file_read_at(struct descriptor *file, void *bytes, size_t size, uint64_t of
         done += (size_t)count;
     }
     return true;
-}
-
-bool file_read_all(const char *path, size_t limit, struct buffer *contents) {
-    struct descriptor file;
-    struct stat status;
-    if (!file_open(&file, path, 0, &status))
-        return false;
-    size_t start = contents->size;
-    ssize_t count = -1;
-    for (char *end;
-         contents->size - start <= limit && (end = buffer_reserve(contents, READ_STEP));) {
-        count = read(descriptor_number(&file), end, READ_STEP);
-        if (count <= 0)
-            break;
-        buffer_resize(contents, contents->size + (size_t)count);
-        task_pace();
-    }
-    descriptor_close(&file);
-    return count == 0;
 }
 
 bool file_read_text(const char *path, char *text, size_t size) {

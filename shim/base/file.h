@@ -1,9 +1,9 @@
 // Reading files on the server thread. Nothing is mapped: a mapped file that shrinks is a SIGBUS.
 #pragma once
 
-#include "encoder/support/buffer.h"
 #include "shim/base/descriptor.h"
 
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -13,9 +13,6 @@ SERVER_ONLY bool file_open(struct descriptor *file, const char *path, int flags,
 
 // True if all `size` bytes were there.
 SERVER_ONLY bool file_read_at(struct descriptor *file, void *bytes, size_t size, uint64_t offset);
-
-// Appends a whole file, such as one in /proc. False if it can't be read or is over `limit` bytes.
-SERVER_ONLY bool file_read_all(const char *path, size_t limit, struct buffer *contents);
 
 // Reads the start of a small file as a string, without yielding. False if it can't be read.
 SERVER_ONLY bool file_read_text(const char *path, char *text, size_t size);

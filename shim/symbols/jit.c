@@ -1,5 +1,6 @@
 #include "shim/symbols/jit.h"
 
+#include "encoder/support/buffer.h"
 #include "encoder/support/hash.h"
 #include "encoder/support/sort.h"
 #include "shim/base/file.h"

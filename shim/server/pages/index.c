@@ -81,7 +81,7 @@ static const char *route_rows(const struct writer *writer, enum index_kind kind)
     return buffer_text(&out);
 }
 
-// Not %f, which follows the host's locale.
+// `value` in `unit`s, to one decimal place.
 static const char *tenths(const struct writer *writer, int64_t value, int64_t unit) {
     int64_t count = (value + unit / 20) / (unit / 10);
     return format(writer, "%" PRId64 ".%" PRId64, count / 10, count % 10);
