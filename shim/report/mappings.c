@@ -1,7 +1,8 @@
-#include "shim/report/mappings.h"
-
+// The mmap profile: inuse_objects and inuse_space of the host's own anonymous mappings.
 #include "shim/profiles/mappings.h"
+
 #include "shim/report/builder.h"
+#include "shim/report/kinds.h"
 
 #include <inttypes.h>
 

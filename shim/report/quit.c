@@ -5,7 +5,7 @@
 #include "shim/process/signal.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/wait.h"
-#include "shim/report/report.h"
+#include "shim/report/thread_dump.h"
 
 #define PATIENCE (10 * SECOND)
 
@@ -18,7 +18,7 @@ static SERVER_STATE _Atomic bool is_dumping;
 static void write_dump(void) {
     arena_release(&arena);
     text = (struct buffer){.allocator = &arena.allocator};
-    report_dump_threads(&arena, &text);
+    thread_dump_write(&arena, &text);
 }
 
 static void on_quit(int number, siginfo_t *information, void *context) {

@@ -39,7 +39,7 @@ struct report_kind {
     int64_t (*count)(void); // for the index, cheaply; NULL if timed
 };
 
-// Ends with a row of zeros.
+// In kinds.c. Ends with a row of zeros.
 extern const struct report_kind report_kinds[];
 
 // By name or alias; NULL if there is none.
@@ -48,9 +48,6 @@ SERVER_ONLY const struct report_kind *report_find(const char *name);
 // NULL if there was no memory.
 SERVER_ONLY struct profile *report_take(const struct report_kind *kind,
                                         const struct report_request *request);
-
-// Appends the debug=2 dump of every host thread.
-SERVER_ONLY void report_dump_threads(struct arena *arena, struct buffer *out);
 
 // Sets each name, in the arena, to that of the function at its address, or to NULL.
 SERVER_ONLY void report_name_addresses(struct arena *arena, const uintptr_t *addresses,

@@ -5,6 +5,7 @@
 #include "shim/base/value.h"
 #include "shim/process/self.h"
 #include "shim/report/memory.h"
+#include "shim/report/thread_dump.h"
 #include "shim/report/trace.h"
 #include "shim/report/usage.h"
 #include "shim/server/group/rates.h"
@@ -66,7 +67,7 @@ static void answer_trace(struct question_work *work, const struct asked *asked) 
 
 static void answer_threads(struct question_work *work, const struct asked *asked) {
     (void)asked;
-    report_dump_threads(work->arena, &work->bytes);
+    thread_dump_write(work->arena, &work->bytes);
 }
 
 static void answer_memory(struct question_work *work, const struct asked *asked) {
