@@ -1,14 +1,15 @@
 #include "encoder/trim.h"
 
 #include "encoder/merge.h"
+#include "encoder/pprof_size.h"
 #include "encoder/support/hash.h"
-#include "encoder/support/intern.h"
 #include "encoder/support/sort.h"
-#include "encoder/support/varint.h"
+#include "encoder/support/table.h"
 
 enum {
     COUNTERS = 2,
     MADE_UP_ADDRESS = 0xfff,
+    MADE_UP_ROW_BYTES = 160, // the most that one takes in the file
     // A stuck process misses some scrapes, and its rows must be as they were when it is back.
     SCRAPES_REMEMBERED = 32,
     // A stack is large from this part of the whole: pprof's graph draws none much smaller.
@@ -17,19 +18,6 @@ enum {
 
 // With a ledger, the sixty-fourths of the room up to which a row is let in.
 enum { ROOM_FOR_ANY = 60, ROOM_FOR_LARGE = 63, WHOLE_ROOM = 64 };
-
-// The most that each thing takes in the file, apart from its strings and lists.
-enum {
-    HEAD_BYTES = 1024,
-    MAPPING_BYTES = 64,
-    STRING_BYTES = 7,
-    SAMPLE_BYTES = 8,
-    LABEL_BYTES = 15,
-    LOCATION_BYTES = 24,
-    LINE_BYTES = 12,
-    FUNCTION_BYTES = 24,
-    MADE_UP_ROW_BYTES = 160,
-};
 
 struct trim_entry {
     uint64_t key;
@@ -51,95 +39,19 @@ struct trim {
     struct row *rows; // one for each sample
     size_t next_row;  // for the filter
 
-    // What has been let in so far.
-    size_t samples, bytes, frames, locations;
-    bool *has_location;
-    struct intern strings;
-    struct index functions;
+    struct pprof_size size; // of what has been let in so far
 };
 
-static bool is_any(uint32_t id, const void *context) {
-    (void)id;
-    (void)context;
-    return true;
-}
-
-// Hashes that collide are taken for one, which the slack in the sizes above bears.
-static bool is_first(struct trim *trim, struct index *seen, uint64_t hash) {
-    return !index_find(seen, hash, is_any, NULL) &&
-           index_add(seen, trim->profile->allocator, hash, 1);
-}
-
-static void charge_string(struct trim *trim, const char *text) {
-    size_t count = trim->strings.count;
-    if (intern_add(&trim->strings, text) > count)
-        trim->bytes += STRING_BYTES + strlen(text);
-}
-
-static void charge_location(struct trim *trim, const struct profile_location *location) {
-    trim->locations++;
-    trim->bytes += LOCATION_BYTES + LINE_BYTES * location->line_count;
-    for (size_t i = 0; i < location->line_count; i++) {
-        struct profile_line function = location->lines[i];
-        function.line = 0;
-        if (is_first(trim, &trim->functions, hash_bytes(0, &function, sizeof function)))
-            trim->bytes += FUNCTION_BYTES;
-        charge_string(trim, function.name);
-        charge_string(trim, function.system_name);
-        charge_string(trim, function.file);
-    }
-}
-
-// With a ledger the charge must not depend on the values, or growth would push a shown row out.
-static void charge_sample(struct trim *trim, const struct profile_sample *sample) {
-    trim->samples++;
-    trim->frames += sample->depth;
-    trim->bytes += SAMPLE_BYTES;
-    for (size_t i = 0; i < trim->profile->shape.value_count; i++)
-        trim->bytes +=
-            trim->options.ledger ? VARINT_LARGEST : varint_size((uint64_t)sample->values[i]);
-    for (size_t i = 0; i < sample->label_count; i++) {
-        trim->bytes += LABEL_BYTES + varint_size((uint64_t)sample->labels[i].number);
-        charge_string(trim, sample->labels[i].key);
-        charge_string(trim, sample->labels[i].text);
-        charge_string(trim, sample->labels[i].unit);
-    }
-    for (size_t i = 0; i < sample->depth; i++) {
-        uint32_t id = sample->locations[i];
-        if (!trim->has_location[id])
-            charge_location(trim, &trim->profile->locations[id - 1]);
-        trim->has_location[id] = true;
-    }
-}
-
-// Starts the count again, from what is written whichever rows are.
-static void charge_head(struct trim *trim) {
-    const struct profile *profile = trim->profile;
-    trim->samples = trim->frames = trim->locations = 0;
-    trim->bytes = HEAD_BYTES + MAPPING_BYTES * profile->mapping_count;
-    trim->strings =
-        (struct intern){.allocator = profile->allocator, .longest = PROFILE_LONGEST_TEXT};
-    index_clear(&trim->functions);
-    memset(trim->has_location, 0, profile->location_count + 1);
-    for (size_t i = 0; i < profile->mapping_count; i++) {
-        charge_string(trim, profile->mappings[i].path);
-        charge_string(trim, profile->mappings[i].build_id);
-    }
-    for (size_t i = 0; i < profile->comment_count; i++)
-        charge_string(trim, profile->comments[i]);
-}
-
 static bool fits(const struct trim *trim, size_t room) {
-    size_t bytes = trim->bytes + trim->frames * varint_size(trim->locations + 1);
-    return trim->samples * WHOLE_ROOM <= trim->options.samples * room &&
-           bytes * WHOLE_ROOM <= trim->options.bytes * room;
+    return trim->size.samples * WHOLE_ROOM <= trim->options.samples * room &&
+           pprof_size_bytes(&trim->size) * WHOLE_ROOM <= trim->options.bytes * room;
 }
 
 static bool fits_whole(struct trim *trim) {
     const struct profile *profile = trim->profile;
-    charge_head(trim);
+    pprof_size_restart(&trim->size);
     for (size_t i = 0; i < profile->sample_count && fits(trim, WHOLE_ROOM); i++) {
-        charge_sample(trim, &profile->samples[i]);
+        pprof_size_add_sample(&trim->size, &profile->samples[i]);
         allocator_pace_at(profile->allocator, i);
     }
     return fits(trim, WHOLE_ROOM);
@@ -215,14 +127,13 @@ static size_t process_labels(const struct profile_sample *sample, struct profile
 }
 
 static void charge_made_up_rows(struct trim *trim) {
-    struct index seen = {0};
+    struct table seen = {.allocator = trim->profile->allocator};
     for (size_t i = 0; i < trim->profile->sample_count; i++) {
         struct profile_label labels[2];
         size_t count = process_labels(&trim->profile->samples[i], labels);
-        if (is_first(trim, &seen, hash_bytes(0, labels, count * sizeof *labels))) {
-            trim->samples++;
-            trim->bytes += MADE_UP_ROW_BYTES;
-        }
+        uint32_t *rows = table_put(&seen, hash_bytes(0, labels, count * sizeof *labels));
+        if (rows && (*rows)++ == 0)
+            pprof_size_add_other(&trim->size, MADE_UP_ROW_BYTES);
         allocator_pace_at(trim->profile->allocator, i);
     }
 }
@@ -281,7 +192,7 @@ static bool settle(struct trim_ledger *ledger, struct row *row, const int64_t *v
 }
 
 static bool let_in(struct trim *trim, size_t row, size_t room) {
-    charge_sample(trim, &trim->profile->samples[row]);
+    pprof_size_add_sample(&trim->size, &trim->profile->samples[row]);
     return trim->rows[row].is_shown = fits(trim, room);
 }
 
@@ -367,8 +278,8 @@ const struct profile *trim_profile(const struct profile *profile,
                         .options = options ? *options : (struct trim_options){0}};
     trim.options.samples = trim.options.samples ?: TRIM_SAMPLES;
     trim.options.bytes = trim.options.bytes ?: TRIM_BYTES;
-    trim.has_location = allocator_array(allocator, profile->location_count + 1, sizeof(bool));
-    if (!trim.has_location)
+    // With a ledger the charge must not depend on the values, or growth would push a shown row out.
+    if (!pprof_size_prepare(&trim.size, profile, trim.options.ledger != NULL))
         return NULL;
     if (!trim.options.ledger && fits_whole(&trim))
         return allocator->failed ? NULL : profile;
@@ -381,7 +292,7 @@ const struct profile *trim_profile(const struct profile *profile,
         order[i] = (uint32_t)i;
     find_shares(&trim);
     sort(allocator, order, profile->sample_count, sizeof *order, larger_first, trim.rows);
-    charge_head(&trim);
+    pprof_size_restart(&trim.size);
     charge_made_up_rows(&trim);
     if (trim.options.ledger) {
         find_keys(&trim);
