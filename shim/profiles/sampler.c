@@ -6,9 +6,9 @@
 #include "shim/process/census.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
+#include "shim/profiles/short_threads.h"
 #include "shim/profiles/timer.h"
 #include "shim/profiles/trace.h"
-#include "shim/profiles/youth.h"
 #include "shim/stack/unwind.h"
 
 #include <sys/prctl.h>
@@ -70,11 +70,11 @@ static void take_sample(struct thread *thread, const ucontext_t *context, int64_
 
     struct cpu_stretch stretch = take_stretch(thread, now);
     if (thread->is_young) {
-        cpu_charge(youth_withdraw(thread), sample->name, sample->frames, sample->depth);
-        thread->is_young = now < YOUTH;
+        cpu_charge(short_threads_withdraw(thread), sample->name, sample->frames, sample->depth);
+        thread->is_young = now < SHORT_THREADS_YOUTH;
     }
     if (thread->is_young)
-        youth_deposit(thread, stretch);
+        short_threads_deposit(thread, stretch);
     else
         cpu_charge(stretch, sample->name, sample->frames, sample->depth);
     if (trace_is_on())
@@ -137,7 +137,7 @@ static void settle(struct thread *thread, int64_t now) {
             KERNEL(prctl, PR_GET_NAME, sample.name);
         else
             census_describe(thread->id, (char *)sample.name, &state);
-        sample.depth = youth_unsampled_stack((uintptr_t)thread->routine, sample.frames);
+        sample.depth = short_threads_unsampled_stack((uintptr_t)thread->routine, sample.frames);
     }
     cpu_charge(stretch, sample.name, sample.frames, sample.depth);
 }
@@ -182,7 +182,7 @@ static struct cpu_recording *begin(int64_t wanted, int64_t deadline, bool keeps_
     timer_read_limit();
     sampler_take_census();
     if (period == 0)
-        youth_empty();
+        short_threads_empty();
     if (period == 0 && !since_start)
         each_thread(start_counting, false);
     else if (keeps_stacks && !since_start)
@@ -218,7 +218,7 @@ void sampler_end(struct cpu_recording *recording) {
     if (recording->keeps_stacks && clock_now() - recording->deadline < TEND_INTERVAL) {
         recording->deadline = NEVER;
         each_thread(settle, false);
-        youth_empty();
+        short_threads_empty();
     }
     cpu_close(recording);
     period = cpu_shortest_period();
@@ -264,8 +264,8 @@ void sampler_thread_exiting(struct thread *thread) {
         return;
     struct local_outside outside = local_enter();
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
-    if (thread->is_young && now < YOUTH + LATENESS)
-        youth_deposit(thread, take_stretch(thread, now));
+    if (thread->is_young && now < SHORT_THREADS_YOUTH + LATENESS)
+        short_threads_deposit(thread, take_stretch(thread, now));
     else
         settle(thread, now);
     local_leave(outside);
@@ -281,7 +281,7 @@ void sampler_after_fork(void) {
     period = 0;
     cpu_after_fork();
     timer_after_fork();
-    youth_after_fork();
+    short_threads_after_fork();
     struct thread *thread = local.thread;
     if (thread) {
         thread->timer = 0;

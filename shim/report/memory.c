@@ -3,7 +3,7 @@
 #include "encoder/escape.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
-#include "shim/report/survey.h"
+#include "shim/report/breakdown.h"
 #include "shim/report/usage.h"
 
 #include <inttypes.h>
@@ -12,19 +12,19 @@
 enum { ALLOCATED_OBJECTS, ALLOCATED_BYTES, LIVE_OBJECTS, LIVE_BYTES, COLUMNS };
 
 static const struct {
-    enum survey_use use;
+    enum breakdown_use use;
     bool is_estimate;
     const char *name, *hint;
 } rows[] = {
-    {SURVEY_LIVE_HEAP, true, "live heap", "from malloc and new: see heap"},
-    {SURVEY_ALLOCATOR, true, "held by the allocator", "free, or lost to rounding and headers"},
-    {SURVEY_MAPPINGS, false, "anonymous mappings", "the program's own: see mmap"},
-    {SURVEY_STACKS, false, "thread stacks", "see goroutine and threadcreate"},
-    {SURVEY_STATIC_DATA, false, "static data", "globals, and written pages of private files"},
-    {SURVEY_FILES, false, "files", "code and mapped files, which the kernel can drop"},
-    {SURVEY_SHARED, false, "shared memory", "System V, memfd and /dev/shm"},
-    {SURVEY_SHIM, false, "pprofshim", "its code, its tables and this request"},
-    {SURVEY_UNEXPLAINED, true, "unexplained", "mapped inside libc, or by raw system calls"},
+    {BREAKDOWN_LIVE_HEAP, true, "live heap", "from malloc and new: see heap"},
+    {BREAKDOWN_ALLOCATOR, true, "held by the allocator", "free, or lost to rounding and headers"},
+    {BREAKDOWN_MAPPINGS, false, "anonymous mappings", "the program's own: see mmap"},
+    {BREAKDOWN_STACKS, false, "thread stacks", "see goroutine and threadcreate"},
+    {BREAKDOWN_STATIC_DATA, false, "static data", "globals, and written pages of private files"},
+    {BREAKDOWN_FILES, false, "files", "code and mapped files, which the kernel can drop"},
+    {BREAKDOWN_SHARED, false, "shared memory", "System V, memfd and /dev/shm"},
+    {BREAKDOWN_SHIM, false, "pprofshim", "its code, its tables and this request"},
+    {BREAKDOWN_UNEXPLAINED, true, "unexplained", "mapped inside libc, or by raw system calls"},
 };
 
 static double mebibytes(int64_t bytes) {
@@ -40,14 +40,14 @@ static void append_line(struct buffer *out, const char *name, int64_t bytes, con
     buffer_format(out, "%10s%s\n", "", hint);
 }
 
-static void append_uses(struct buffer *out, const struct survey *survey) {
+static void append_uses(struct buffer *out, const struct breakdown *breakdown) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        int64_t bytes = survey->uses[rows[i].use];
+        int64_t bytes = breakdown->uses[rows[i].use];
         append_figure(out, rows[i].name, bytes, rows[i].is_estimate);
-        buffer_format(out, " %5.1f%%   %s\n", 100 * (double)bytes / (double)survey->total,
+        buffer_format(out, " %5.1f%%   %s\n", 100 * (double)bytes / (double)breakdown->total,
                       rows[i].hint);
     }
-    append_figure(out, "resident", survey->total, false);
+    append_figure(out, "resident", breakdown->total, false);
     buffer_append_text(out, " 100.0%\n\n");
 }
 
@@ -65,23 +65,23 @@ static void append_limits(struct buffer *out) {
     }
 }
 
-static void append_notes(struct buffer *out, const struct survey *survey) {
+static void append_notes(struct buffer *out, const struct breakdown *breakdown) {
     buffer_format(out, "\n~ is an estimate from the heap's samples, good to about %.1f MiB.\n",
-                  mebibytes(survey->live_margin));
-    if (survey->untouched >= (int64_t)MIB)
+                  mebibytes(breakdown->live_margin));
+    if (breakdown->untouched >= (int64_t)MIB)
         buffer_format(out,
                       "The heap profile has %.1f MiB more, which is allocated but not resident.\n",
-                      mebibytes(survey->untouched));
+                      mebibytes(breakdown->untouched));
     if (self.bypasses_allocator_hooks)
         buffer_append_text(out, "The program has a malloc of its own, so its heap is among the "
                                 "anonymous mappings, or shown as held.\n");
     else if (settings.heap_rate == 0)
         buffer_append_text(out, "Heap sampling is off, so the live heap is shown as held by the "
                                 "allocator, or as unexplained.\n");
-    if (survey->is_rough)
+    if (breakdown->is_rough)
         buffer_append_text(out, "Some pages could not be looked at, so regions with several owners "
                                 "are divided by size.\n");
-    if (survey->lacks_mappings)
+    if (breakdown->lacks_mappings)
         buffer_append_text(out, "The record of mappings is busy, so they are unexplained.\n");
 }
 
@@ -89,14 +89,14 @@ void memory_report_write(struct arena *arena, struct buffer *out) {
     buffer_format(out, "Memory of process %d (", (int)self.id);
     escape_line(out, self.name);
     buffer_append_text(out, ")\n\n");
-    struct survey survey;
-    if (!survey_take(arena, &survey) || survey.total == 0) {
+    struct breakdown breakdown;
+    if (!breakdown_take(arena, &breakdown) || breakdown.total == 0) {
         buffer_append_text(out, "Unknown: this process can't read its /proc/PID/smaps.\n");
         return;
     }
-    append_uses(out, &survey);
+    append_uses(out, &breakdown);
     append_limits(out);
-    append_notes(out, &survey);
+    append_notes(out, &breakdown);
 }
 
 static void append_statistic(struct buffer *out, const char *name, int64_t value) {
@@ -104,17 +104,17 @@ static void append_statistic(struct buffer *out, const char *name, int64_t value
 }
 
 static void append_resident_statistics(struct arena *arena, struct buffer *out) {
-    struct survey survey;
-    if (!survey_take(arena, &survey))
+    struct breakdown breakdown;
+    if (!breakdown_take(arena, &breakdown))
         return;
-    const int64_t *uses = survey.uses;
-    append_statistic(out, "Sys", survey.total);
-    append_statistic(out, "HeapSys", uses[SURVEY_LIVE_HEAP] + uses[SURVEY_ALLOCATOR]);
-    append_statistic(out, "HeapIdle", uses[SURVEY_ALLOCATOR]);
-    append_statistic(out, "HeapInuse", uses[SURVEY_LIVE_HEAP]);
-    buffer_format(out, "# Stack = %" PRId64 " / %" PRId64 "\n", uses[SURVEY_STACKS],
-                  uses[SURVEY_STACKS]);
-    append_statistic(out, "BuckHashSys", uses[SURVEY_SHIM]);
+    const int64_t *uses = breakdown.uses;
+    append_statistic(out, "Sys", breakdown.total);
+    append_statistic(out, "HeapSys", uses[BREAKDOWN_LIVE_HEAP] + uses[BREAKDOWN_ALLOCATOR]);
+    append_statistic(out, "HeapIdle", uses[BREAKDOWN_ALLOCATOR]);
+    append_statistic(out, "HeapInuse", uses[BREAKDOWN_LIVE_HEAP]);
+    buffer_format(out, "# Stack = %" PRId64 " / %" PRId64 "\n", uses[BREAKDOWN_STACKS],
+                  uses[BREAKDOWN_STACKS]);
+    append_statistic(out, "BuckHashSys", uses[BREAKDOWN_SHIM]);
     append_statistic(out, "MaxRSS", usage_highest_resident());
 }
 

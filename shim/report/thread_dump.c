@@ -2,7 +2,7 @@
 
 #include "encoder/dump.h"
 #include "shim/base/clock.h"
-#include "shim/profiles/roll.h"
+#include "shim/profiles/roll_call.h"
 #include "shim/report/builder.h"
 #include "shim/symbols/symbols.h"
 
@@ -32,7 +32,7 @@ static const struct profile_location *find_creator(const struct builder *builder
     return is_library ? builder_location(builder, stack->frames[1]) : first;
 }
 
-static void dump_thread(const struct builder *builder, const struct roll_entry *entry,
+static void dump_thread(const struct builder *builder, const struct roll_call_entry *entry,
                         struct lock_name *last_lock, struct buffer *out) {
     const struct glimpse *glimpse = &entry->glimpse;
     struct profile_location frames[FRAME_MOST];
@@ -65,13 +65,13 @@ static void dump_thread(const struct builder *builder, const struct roll_entry *
 }
 
 void thread_dump_write(struct arena *arena, struct buffer *out) {
-    struct roll roll = roll_call(arena);
+    struct roll_call roll = roll_call_take(arena);
     struct builder builder = {
         .arena = arena,
         .profile = profile_create(&arena->allocator, report_find("goroutine")->shape)};
     if (!builder.profile)
         return;
-    for (const struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count;
+    for (const struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count;
          entry++) {
         const struct tally_stack *creator = entry->creator_stack;
         builder_note_frames(&builder, entry->glimpse.frames, entry->glimpse.depth);

@@ -1,15 +1,15 @@
 // The goroutine and threadcreate profiles.
 #include "shim/process/self.h"
 #include "shim/profiles/lives.h"
-#include "shim/profiles/roll.h"
+#include "shim/profiles/roll_call.h"
 #include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
 void threads_report_fill(struct profile *profile, const struct report_request *request) {
-    struct roll roll = roll_call(request->arena);
+    struct roll_call roll = roll_call_take(request->arena);
     struct builder builder = {.arena = request->arena, .profile = profile};
     size_t stackless = 0, deadlocked = 0;
-    for (const struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count;
+    for (const struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count;
          entry++) {
         const struct glimpse *glimpse = &entry->glimpse;
         struct profile_label name = {"thread", .text = glimpse->name};

@@ -1,5 +1,5 @@
 #include "shim/server/pages/flame.h"
-#include "shim/server/pages/index.h"
+#include "shim/server/pages/index_page.h"
 #include "tests/unit/support/example.h"
 #include "tests/unit/support/supply_test.h"
 
@@ -26,7 +26,7 @@ static void write_index(struct buffer *page, const char *text) {
         .pid = text,
         .process = text,
     };
-    index_write_page(page, &index);
+    index_page_write(page, &index);
 }
 
 static void write_flame(struct buffer *page, const char *text) {

@@ -135,5 +135,5 @@ void overview_index(struct visit *visit) {
     if (in_force.count > 0 && !in_force.answers[0].failure)
         config_list(&exchange->work, &in_force.answers[0], &overview.page);
     exchange->content = CONTENT_PAGE;
-    index_write_page(&exchange->body, &overview.page);
+    index_page_write(&exchange->body, &overview.page);
 }

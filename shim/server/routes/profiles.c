@@ -9,7 +9,7 @@
 #include "shim/report/memory.h"
 #include "shim/server/group/combine.h"
 #include "shim/server/pages/flame.h"
-#include "shim/server/routes/plain.h"
+#include "shim/server/routes/relay.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -216,7 +216,7 @@ void profiles_answer(struct visit *visit) {
         return;
     if (order.format == FORMAT_TEXT && order.debug >= DUMP_DEBUG &&
         kind == report_find("goroutine")) {
-        plain_threads(visit);
+        relay_threads(visit);
         return;
     }
     if (!(order.duration ? exchange_begin_timed(exchange)

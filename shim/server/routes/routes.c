@@ -4,8 +4,8 @@
 #include "shim/process/self.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/routes/overview.h"
-#include "shim/server/routes/plain.h"
 #include "shim/server/routes/profiles.h"
+#include "shim/server/routes/relay.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,18 +18,18 @@
 
 const struct route routes_table[] = {
     {"", .answer = overview_index},
-    {"trace", plain_trace, .index_kind = INDEX_TRACE,
+    {"trace", relay_trace, .index_kind = INDEX_TRACE,
      .purpose =
          "What each thread did, and when. For a pause or a slow request that averages hide."},
-    {"memory", plain_memory, .index_kind = INDEX_TEXT,
+    {"memory", relay_memory, .index_kind = INDEX_TEXT,
      .purpose = "Where the resident memory is. For when it is far above the heap."},
     {"processes", overview_processes, .index_kind = INDEX_TEXT,
      .purpose = "The processes behind this port, as JSON."},
     {"config", config_answer, .takes_post = true, .index_kind = INDEX_TEXT,
      .purpose = "The settings in force, as JSON. POST to it to change a sampling rate."},
-    {"cmdline", plain_cmdline, .index_kind = INDEX_TEXT,
+    {"cmdline", relay_cmdline, .index_kind = INDEX_TEXT,
      .purpose = "The command line that started the program."},
-    {"symbol", plain_symbol, .takes_post = true, .has_raw_query = true, .index_kind = INDEX_TEXT,
+    {"symbol", relay_symbol, .takes_post = true, .has_raw_query = true, .index_kind = INDEX_TEXT,
      .purpose = "Names the functions at addresses, given as ?0x1234+0x5678. pprof uses it."},
     {0},
 };

@@ -3,7 +3,7 @@
 
 #include "shim/server/group/gather.h"
 #include "shim/server/http/exchange.h"
-#include "shim/server/pages/index.h"
+#include "shim/server/pages/index_page.h"
 
 // A request on its way through a route.
 struct visit {

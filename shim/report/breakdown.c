@@ -1,4 +1,4 @@
-#include "shim/report/survey.h"
+#include "shim/report/breakdown.h"
 
 #include "encoder/support/sort.h"
 #include "shim/base/task.h"
@@ -18,7 +18,7 @@
 // next edge.
 struct edge {
     uintptr_t address;
-    enum survey_use use;
+    enum breakdown_use use;
     int change;
 };
 
@@ -29,14 +29,14 @@ struct allocation {
 
 struct work {
     struct allocator *allocator;
-    struct survey *survey;
+    struct breakdown *breakdown;
     struct smaps smaps;
     struct descriptor pages;
     struct edge *edges;
     size_t edge_count, edge_capacity;
     struct allocation *large;
     size_t large_count, large_capacity;
-    double live[SURVEY_USES]; // the resident live heap, by where it lies
+    double live[BREAKDOWN_USES]; // the resident live heap, by where it lies
     double variance;
 };
 
@@ -44,7 +44,7 @@ static int64_t smaller(int64_t left, int64_t right) {
     return left < right ? left : right;
 }
 
-static void claim(struct work *work, uintptr_t start, uintptr_t end, enum survey_use use) {
+static void claim(struct work *work, uintptr_t start, uintptr_t end, enum breakdown_use use) {
     size_t page = pages_size();
     if (start < end && allocator_reserve(work->allocator, &work->edges, &work->edge_capacity,
                                          work->edge_count + 2, sizeof *work->edges)) {
@@ -54,13 +54,13 @@ static void claim(struct work *work, uintptr_t start, uintptr_t end, enum survey
 }
 
 static void claim_ours(uintptr_t start, size_t size, void *work) {
-    claim(work, start, start + size, SURVEY_SHIM);
+    claim(work, start, start + size, BREAKDOWN_SHIM);
 }
 
 static void claim_span(const struct span *span, void *work) {
-    static const enum survey_use uses[] = {[MAPPINGS_OF_HOST] = SURVEY_MAPPINGS,
-                                           [MAPPINGS_OF_ALLOCATOR] = SURVEY_ALLOCATOR,
-                                           [MAPPINGS_OF_SHIM] = SURVEY_SHIM};
+    static const enum breakdown_use uses[] = {[MAPPINGS_OF_HOST] = BREAKDOWN_MAPPINGS,
+                                              [MAPPINGS_OF_ALLOCATOR] = BREAKDOWN_ALLOCATOR,
+                                              [MAPPINGS_OF_SHIM] = BREAKDOWN_SHIM};
     claim(work, span->start, span->end, uses[mappings_span_owner(span)]);
 }
 
@@ -71,7 +71,7 @@ static void claim_stacks(struct work *work) {
         struct thread_stack stack = thread->routine ? thread->stack : (struct thread_stack){0};
         threads_unpin(thread);
         if (stack.high)
-            claim(work, stack.low, stack.high + THREAD_CONTROL_BLOCK, SURVEY_STACKS);
+            claim(work, stack.low, stack.high + THREAD_CONTROL_BLOCK, BREAKDOWN_STACKS);
     }
 }
 
@@ -83,18 +83,18 @@ static void claim_thread_heaps(struct work *work, const struct smaps_region *reg
                       !next->is_accessible && next->end >= last + THREAD_HEAP;
     bool is_full = region->is_unreserved && region->end == last + THREAD_HEAP;
     if (region->start % THREAD_HEAP == 0 && (is_filling || is_full))
-        claim(work, region->start, region->end, SURVEY_ALLOCATOR);
+        claim(work, region->start, region->end, BREAKDOWN_ALLOCATOR);
     else if (is_filling && region->is_unreserved && last > region->start)
-        claim(work, last, region->end, SURVEY_ALLOCATOR);
+        claim(work, last, region->end, BREAKDOWN_ALLOCATOR);
 }
 
 static void claim_regions(struct work *work) {
     const struct smaps_region *first = work->smaps.regions, *end = first + work->smaps.count;
     for (const struct smaps_region *region = first; region < end; region++, task_pace()) {
         if (region->kind == SMAPS_BREAK)
-            claim(work, region->start, region->end, SURVEY_ALLOCATOR);
+            claim(work, region->start, region->end, BREAKDOWN_ALLOCATOR);
         if (region->kind == SMAPS_MAIN_STACK)
-            claim(work, region->start, region->end, SURVEY_STACKS);
+            claim(work, region->start, region->end, BREAKDOWN_STACKS);
         if (region->resident == 0 || region->kind != SMAPS_ANONYMOUS)
             continue;
         if (!mappings_allocator())
@@ -105,7 +105,7 @@ static void claim_regions(struct work *work) {
                 ? modules_look_up(region->start - 1)
                 : NULL;
         if (module)
-            claim(work, region->start, module->end, SURVEY_STATIC_DATA);
+            claim(work, region->start, module->end, BREAKDOWN_STATIC_DATA);
     }
 }
 
@@ -118,14 +118,14 @@ static int lower_first(const void *left, const void *right, void *unused) {
 static void settle_claims(struct work *work) {
     struct edge *edges = work->edges;
     sort(work->allocator, edges, work->edge_count, sizeof *edges, lower_first, NULL);
-    int claims[SURVEY_USES] = {0};
+    int claims[BREAKDOWN_USES] = {0};
     size_t kept = 0;
     for (size_t i = 0; i < work->edge_count; i++) {
         claims[edges[i].use] += edges[i].change;
         if (i + 1 < work->edge_count && edges[i + 1].address == edges[i].address)
             continue;
-        enum survey_use use = 0;
-        while (use < SURVEY_UNEXPLAINED && claims[use] == 0)
+        enum breakdown_use use = 0;
+        while (use < BREAKDOWN_UNEXPLAINED && claims[use] == 0)
             use++;
         if (kept == 0 || edges[kept - 1].use != use)
             edges[kept++] = (struct edge){.address = edges[i].address, .use = use};
@@ -135,7 +135,7 @@ static void settle_claims(struct work *work) {
 
 struct piece {
     uintptr_t start, end;
-    enum survey_use use;
+    enum breakdown_use use;
 };
 
 static uint64_t address_at(const void *edges, size_t place) {
@@ -147,13 +147,13 @@ static struct piece piece_at(const struct work *work, uintptr_t start, uintptr_t
     size_t next = sort_first_from(work->edges, work->edge_count, start + 1, address_at);
     if (next < work->edge_count && work->edges[next].address < limit)
         limit = work->edges[next].address;
-    return (struct piece){start, limit, next ? work->edges[next - 1].use : SURVEY_UNEXPLAINED};
+    return (struct piece){start, limit, next ? work->edges[next - 1].use : BREAKDOWN_UNEXPLAINED};
 }
 
 // `share` of the range is taken to be resident if its pages can't be looked at.
 static int64_t resident_in(struct work *work, uintptr_t start, uintptr_t end, double share) {
     int64_t resident = smaps_resident(&work->pages, start, end);
-    work->survey->is_rough |= resident < 0;
+    work->breakdown->is_rough |= resident < 0;
     return resident < 0 ? (int64_t)(share * (double)(end - start)) : resident;
 }
 
@@ -172,25 +172,25 @@ static void share_anonymous(struct work *work, const struct smaps_region *region
             largest = larger;
         }
         int64_t resident = smaller(resident_in(work, piece.start, piece.end, density), left);
-        work->survey->uses[piece.use] += resident;
+        work->breakdown->uses[piece.use] += resident;
         left -= resident;
     }
-    work->survey->uses[largest.use] += left;
+    work->breakdown->uses[largest.use] += left;
 }
 
 static void share(struct work *work, const struct smaps_region *region) {
-    int64_t *uses = work->survey->uses;
-    enum survey_use claimed = piece_at(work, region->start, region->end).use;
-    work->survey->total += region->resident;
+    int64_t *uses = work->breakdown->uses;
+    enum breakdown_use claimed = piece_at(work, region->start, region->end).use;
+    work->breakdown->total += region->resident;
     if (region->kind == SMAPS_SHARED) {
-        uses[claimed == SURVEY_MAPPINGS ? claimed : SURVEY_SHARED] += region->resident;
+        uses[claimed == BREAKDOWN_MAPPINGS ? claimed : BREAKDOWN_SHARED] += region->resident;
     } else if (region->kind != SMAPS_FILE) {
         share_anonymous(work, region);
-    } else if (claimed == SURVEY_SHIM) {
+    } else if (claimed == BREAKDOWN_SHIM) {
         uses[claimed] += region->resident;
     } else {
-        uses[SURVEY_FILES] += region->resident - region->anonymous;
-        uses[SURVEY_STATIC_DATA] += region->anonymous;
+        uses[BREAKDOWN_FILES] += region->resident - region->anonymous;
+        uses[BREAKDOWN_STATIC_DATA] += region->anonymous;
     }
 }
 
@@ -220,36 +220,36 @@ static int64_t square_root(double square) {
 
 // libc maps a large block by itself, unseen, so only the samples say that such memory is heap.
 static void share_live_heap(struct work *work) {
-    struct survey *survey = work->survey;
+    struct breakdown *breakdown = work->breakdown;
     live_each(visit_live, work);
     for (size_t i = 0; i < work->large_count; i++) {
         const struct allocation *large = &work->large[i];
         double resident = (double)resident_in(work, large->start, large->end, 1);
         count_live(work, large->start, resident, large->weight);
-        survey->untouched +=
+        breakdown->untouched +=
             (int64_t)(large->weight * ((double)(large->end - large->start) - resident));
     }
-    static const enum survey_use places[] = {SURVEY_ALLOCATOR, SURVEY_UNEXPLAINED};
+    static const enum breakdown_use places[] = {BREAKDOWN_ALLOCATOR, BREAKDOWN_UNEXPLAINED};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        int64_t live = smaller((int64_t)work->live[places[i]], survey->uses[places[i]]);
-        survey->uses[places[i]] -= live;
-        survey->uses[SURVEY_LIVE_HEAP] += live;
+        int64_t live = smaller((int64_t)work->live[places[i]], breakdown->uses[places[i]]);
+        breakdown->uses[places[i]] -= live;
+        breakdown->uses[BREAKDOWN_LIVE_HEAP] += live;
     }
-    survey->live_margin = 2 * square_root(work->variance);
+    breakdown->live_margin = 2 * square_root(work->variance);
 }
 
-bool survey_take(struct arena *arena, struct survey *survey) {
-    *survey = (struct survey){0};
-    struct work work = {.allocator = &arena->allocator, .survey = survey};
+bool breakdown_take(struct arena *arena, struct breakdown *breakdown) {
+    *breakdown = (struct breakdown){0};
+    struct work work = {.allocator = &arena->allocator, .breakdown = breakdown};
     // Other tasks map and unmap while the list is read, so ours are noted on both sides of that.
     pages_each(claim_ours, &work);
     if (!smaps_read(arena, &work.smaps))
         return false;
     pages_each(claim_ours, &work);
-    const struct module *us = modules_look_up((uintptr_t)survey_take);
+    const struct module *us = modules_look_up((uintptr_t)breakdown_take);
     if (us)
-        claim(&work, us->header, us->end, SURVEY_SHIM);
-    survey->lacks_mappings = !mappings_each(claim_span, &work);
+        claim(&work, us->header, us->end, BREAKDOWN_SHIM);
+    breakdown->lacks_mappings = !mappings_each(claim_span, &work);
     claim_stacks(&work);
     claim_regions(&work);
     settle_claims(&work);

@@ -1,4 +1,4 @@
-#include "shim/server/routes/plain.h"
+#include "shim/server/routes/relay.h"
 
 #include "encoder/escape.h"
 
@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct question) + ADDRESSES_AT_ONCE * sizeof(uintptr_t) <
                    CHANNEL_LARGEST_FRAME,
                "a question is one frame");
 
-void plain_cmdline(struct visit *visit) {
+void relay_cmdline(struct visit *visit) {
     struct gathering gathering = routes_ask_main(visit, QUESTION_ARGUMENTS);
     const struct answer *answer = routes_gather(visit, &gathering);
     if (answer && answer->bytes.size > 0)
@@ -58,7 +58,7 @@ static bool name_addresses(struct visit *visit, const uintptr_t *addresses, size
 }
 
 // The reply can be far larger than the request, so a long one goes out piece by piece.
-void plain_symbol(struct visit *visit) {
+void relay_symbol(struct visit *visit) {
     struct exchange *exchange = visit->exchange;
     struct buffer *body = &exchange->body;
     const char *text = exchange_is_method(exchange, "POST") ? buffer_text(&exchange->request.body)
@@ -84,7 +84,7 @@ static bool stream_trace(void *exchange, const void *bytes, size_t size) {
     return exchange_stream(exchange, bytes, size);
 }
 
-void plain_trace(struct visit *visit) {
+void relay_trace(struct visit *visit) {
     struct exchange *exchange = visit->exchange;
     struct gathering gathering = routes_ask_main(visit, QUESTION_TRACE);
     gathering.question.duration = STANDARD_TRACE;
@@ -125,10 +125,10 @@ static void list_answers(struct visit *visit, enum question_topic topic) {
     }
 }
 
-void plain_threads(struct visit *visit) {
+void relay_threads(struct visit *visit) {
     list_answers(visit, QUESTION_THREADS);
 }
 
-void plain_memory(struct visit *visit) {
+void relay_memory(struct visit *visit) {
     list_answers(visit, QUESTION_MEMORY);
 }

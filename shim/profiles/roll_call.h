@@ -4,7 +4,7 @@
 #include "shim/base/arena.h"
 #include "shim/profiles/glimpse.h"
 
-struct roll_entry {
+struct roll_call_entry {
     struct thread *thread; // may have been reused since
     unsigned generation, serial;
     pid_t id, creator;
@@ -14,10 +14,10 @@ struct roll_entry {
     struct glimpse glimpse; // with a stack, even if it is running
 };
 
-struct roll {
-    struct roll_entry *entries; // by thread id
+struct roll_call {
+    struct roll_call_entry *entries; // by thread id
     size_t count;
     bool is_complete; // false if /proc could not tell of threads that we did not see start
 };
 
-SERVER_ONLY struct roll roll_call(struct arena *arena);
+SERVER_ONLY struct roll_call roll_call_take(struct arena *arena);

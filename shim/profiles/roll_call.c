@@ -1,4 +1,4 @@
-#include "shim/profiles/roll.h"
+#include "shim/profiles/roll_call.h"
 
 #include "encoder/support/sort.h"
 #include "shim/base/task.h"
@@ -10,20 +10,20 @@
 
 static int by_id(const void *left, const void *right, void *unused) {
     (void)unused;
-    return SORT_ORDER(((const struct roll_entry *)left)->id,
-                      ((const struct roll_entry *)right)->id);
+    return SORT_ORDER(((const struct roll_call_entry *)left)->id,
+                      ((const struct roll_call_entry *)right)->id);
 }
 
 static uint64_t id_at(const void *entries, size_t place) {
-    return (uint64_t)((const struct roll_entry *)entries)[place].id;
+    return (uint64_t)((const struct roll_call_entry *)entries)[place].id;
 }
 
-static struct roll_entry *find(const struct roll *roll, pid_t id) {
+static struct roll_call_entry *find(const struct roll_call *roll, pid_t id) {
     size_t place = sort_first_from(roll->entries, roll->count, (uint64_t)id, id_at);
     return place < roll->count && roll->entries[place].id == id ? &roll->entries[place] : NULL;
 }
 
-static void ask(struct roll_entry *entry, bool may_sample) {
+static void ask(struct roll_call_entry *entry, bool may_sample) {
     struct thread *thread = entry->thread;
     struct thread_sample sample;
     unsigned serial = sampler_read(thread, &sample);
@@ -39,9 +39,10 @@ static void ask(struct roll_entry *entry, bool may_sample) {
 }
 
 // Returns how many have not answered yet.
-static size_t ask_all(const struct roll *roll, bool may_sample) {
+static size_t ask_all(const struct roll_call *roll, bool may_sample) {
     size_t waiting = 0;
-    for (struct roll_entry *entry = roll->entries; entry < roll->entries + roll->count; entry++) {
+    for (struct roll_call_entry *entry = roll->entries; entry < roll->entries + roll->count;
+         entry++) {
         if (entry->is_answered || entry->is_gone)
             continue;
         bool is_pinned = threads_pin(entry->thread);
@@ -56,12 +57,13 @@ static size_t ask_all(const struct roll *roll, bool may_sample) {
     return waiting;
 }
 
-static struct roll_entry *awaited_by(const struct roll *roll, const struct roll_entry *entry) {
+static struct roll_call_entry *awaited_by(const struct roll_call *roll,
+                                          const struct roll_call_entry *entry) {
     return entry->glimpse.is_timed ? NULL : find(roll, entry->glimpse.holder);
 }
 
 // The threads were seen at different moments, so a cycle counts only if each is still in its wait.
-static bool is_unmoved(const struct roll_entry *entry) {
+static bool is_unmoved(const struct roll_call_entry *entry) {
     if (!threads_pin(entry->thread))
         return false;
     struct glimpse again;
@@ -72,15 +74,15 @@ static bool is_unmoved(const struct roll_entry *entry) {
 }
 
 // Each thread waits for one other at most, so a walk that meets its own trail has found a cycle.
-static void find_deadlocks(const struct roll *roll) {
+static void find_deadlocks(const struct roll_call *roll) {
     for (size_t visit = 1; visit <= roll->count; visit++) {
-        struct roll_entry *entry = &roll->entries[visit - 1];
+        struct roll_call_entry *entry = &roll->entries[visit - 1];
         for (; entry && entry->visit == 0; entry = awaited_by(roll, entry))
             entry->visit = visit;
         if (!entry || entry->visit != visit)
             continue;
         bool is_real = is_unmoved(entry);
-        for (const struct roll_entry *next = awaited_by(roll, entry); next != entry;
+        for (const struct roll_call_entry *next = awaited_by(roll, entry); next != entry;
              next = awaited_by(roll, next))
             is_real = is_real && is_unmoved(next);
         for (; is_real && !entry->is_deadlocked; entry = awaited_by(roll, entry))
@@ -88,14 +90,14 @@ static void find_deadlocks(const struct roll *roll) {
     }
 }
 
-static void list_threads(struct arena *arena, struct roll *roll) {
+static void list_threads(struct arena *arena, struct roll_call *roll) {
     size_t capacity = 0;
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (!allocator_reserve(&arena->allocator, &roll->entries, &capacity, roll->count + 1,
                                sizeof *roll->entries) ||
             !threads_pin(thread))
             continue;
-        struct roll_entry *entry = &roll->entries[roll->count++];
+        struct roll_call_entry *entry = &roll->entries[roll->count++];
         entry->thread = thread;
         entry->generation = thread->generation;
         entry->id = thread->id;
@@ -105,8 +107,8 @@ static void list_threads(struct arena *arena, struct roll *roll) {
     }
 }
 
-struct roll roll_call(struct arena *arena) {
-    struct roll roll = {.is_complete = sampler_take_census()};
+struct roll_call roll_call_take(struct arena *arena) {
+    struct roll_call roll = {.is_complete = sampler_take_census()};
     list_threads(arena, &roll);
     if (ask_all(&roll, false) > 0) {
         int64_t deadline = clock_now() + PATIENCE;
@@ -116,7 +118,7 @@ struct roll roll_call(struct arena *arena) {
         sampler_let_go(samples);
     }
     size_t kept = 0;
-    for (struct roll_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {
+    for (struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {
         if (entry->glimpse.depth == 0)
             entry->glimpse.frames[entry->glimpse.depth++] = FRAME_NO_STACK;
         if (!entry->is_gone)

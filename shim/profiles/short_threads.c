@@ -1,4 +1,4 @@
-#include "shim/profiles/youth.h"
+#include "shim/profiles/short_threads.h"
 
 #include "shim/process/gate.h"
 
@@ -34,7 +34,7 @@ static struct cpu_stretch withdraw(struct account *account) {
     return (struct cpu_stretch){from, to};
 }
 
-void youth_deposit(const struct thread *thread, struct cpu_stretch stretch) {
+void short_threads_deposit(const struct thread *thread, struct cpu_stretch stretch) {
     struct account *account = account_of(thread);
     uint64_t name[2] = {0};
     KERNEL(prctl, PR_GET_NAME, name);
@@ -43,22 +43,22 @@ void youth_deposit(const struct thread *thread, struct cpu_stretch stretch) {
     account->deposited += stretch.to - stretch.from;
 }
 
-struct cpu_stretch youth_withdraw(const struct thread *thread) {
+struct cpu_stretch short_threads_withdraw(const struct thread *thread) {
     return withdraw(account_of(thread));
 }
 
-void youth_empty(void) {
+void short_threads_empty(void) {
     for (struct account *account = accounts; account < accounts + ACCOUNTS; account++) {
         if (account->withdrawn == account->deposited)
             continue;
         frame frames[2];
-        size_t depth = youth_unsampled_stack(account->routine, frames);
+        size_t depth = short_threads_unsampled_stack(account->routine, frames);
         cpu_charge(withdraw(account), (uint64_t[]){account->name[0], account->name[1]}, frames,
                    depth);
     }
 }
 
-size_t youth_unsampled_stack(uintptr_t routine, frame frames[2]) {
+size_t short_threads_unsampled_stack(uintptr_t routine, frame frames[2]) {
     struct local_outside outside;
     const struct module *module = NULL;
     if (routine && gate_enter(GATE_UNLOAD, &outside)) {
@@ -71,7 +71,7 @@ size_t youth_unsampled_stack(uintptr_t routine, frame frames[2]) {
     return module && module->is_permanent ? 2 : 1;
 }
 
-void youth_after_fork(void) {
+void short_threads_after_fork(void) {
     for (struct account *account = accounts; account < accounts + ACCOUNTS; account++)
         if (account->withdrawn != account->deposited)
             account->withdrawn = account->deposited;

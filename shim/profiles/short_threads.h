@@ -11,15 +11,15 @@
 #include "shim/profiles/cpu.h"
 
 // The CPU time for which a thread is young.
-#define YOUTH (20 * MILLISECOND)
+#define SHORT_THREADS_YOUTH (20 * MILLISECOND)
 
-SIGNAL_SAFE void youth_deposit(const struct thread *thread, struct cpu_stretch stretch);
-SIGNAL_SAFE struct cpu_stretch youth_withdraw(const struct thread *thread);
+SIGNAL_SAFE void short_threads_deposit(const struct thread *thread, struct cpu_stretch stretch);
+SIGNAL_SAFE struct cpu_stretch short_threads_withdraw(const struct thread *thread);
 
 // Charges what no sample has taken.
-SERVER_ONLY void youth_empty(void);
+SERVER_ONLY void short_threads_empty(void);
 
 // The stack for time that has no sample: a made-up frame, under the start routine if it is known.
-HOOK_SAFE size_t youth_unsampled_stack(uintptr_t routine, frame frames[2]);
+HOOK_SAFE size_t short_threads_unsampled_stack(uintptr_t routine, frame frames[2]);
 
-HOOK_SAFE void youth_after_fork(void);
+HOOK_SAFE void short_threads_after_fork(void);

@@ -1,4 +1,4 @@
-#include "shim/server/pages/index.h"
+#include "shim/server/pages/index_page.h"
 
 #include "shim/base/clock.h"
 
@@ -127,7 +127,7 @@ static const char *filter_words(const struct writer *writer) {
                   process && *process ? format(writer, " processes named %s", process) : "");
 }
 
-void index_write_page(struct buffer *page, const struct index_page *index) {
+void index_page_write(struct buffer *page, const struct index_page *index) {
     struct writer writer = {page->allocator, index, {.allocator = page->allocator}};
     add_filter(&writer, "pid", index->pid);
     add_filter(&writer, "process", index->process);

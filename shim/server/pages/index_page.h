@@ -1,4 +1,5 @@
-// The front page. Its links are relative, so it must be served at a path that ends in a slash.
+// The index at /debug/pprof/. Its links are relative, so it must be served at a path that ends in a
+// slash.
 #pragma once
 
 #include "encoder/support/buffer.h"
@@ -54,4 +55,4 @@ struct index_page {
     const char *process;
 };
 
-SERVER_ONLY void index_write_page(struct buffer *page, const struct index_page *index);
+SERVER_ONLY void index_page_write(struct buffer *page, const struct index_page *index);
