@@ -14,10 +14,10 @@ one_round() {
     while [ $total -lt 5000 ]; do total=$((total + 1)); done
 }
 
-# A trace is of a script's oldest command, and is cut short if that is killed. So cat comes first.
+# A trace is of a script's oldest command, and is cut short if that is killed. So dd comes first.
 rm -f input ended
 exec 5<&0
-{ cat <&5 >input; : >ended; } &
+{ dd bs=1 status=none <&5 >input; : >ended; } &
 exec 5<&-
 echo ready
 until [ -s input ]; do :; done
