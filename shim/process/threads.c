@@ -137,6 +137,8 @@ void threads_begin(struct thread *thread) {
 
 size_t threads_end(struct thread *thread) {
     local.thread = NULL;
+    if (thread->place.account)
+        thread->place.give_up(thread);
     // The mirror of threads_pin: one of the two sees the other's store.
     thread->state = THREAD_CHANGING;
     while (thread->is_pinned)
@@ -175,6 +177,7 @@ void threads_after_fork(void) {
     if (thread) {
         thread->next = NULL;
         thread->is_pinned = false;
+        thread->place.account = NULL;
         thread->id = (pid_t)KERNEL(gettid);
     }
 }

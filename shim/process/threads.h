@@ -56,6 +56,15 @@ struct thread {
     _Atomic unsigned wait_serial;
     struct thread_wait wait;
 
+    // The thread's place among a lock's waiters. It is kept here, not in the hook's frame, so that
+    // it can be given up after a longjmp or a cancellation.
+    struct thread_place {
+        _Atomic(struct contention_account *) account; // NULL if it has none
+        int64_t began;
+        struct thread_wait note;
+        void (*give_up)(struct thread *); // for threads_end
+    } place;
+
     // The server's, while it traces: for finding waits that no hook sees.
     struct thread_stall {
         int64_t looked, cpu_time; // when it last looked, and what the thread's clock read

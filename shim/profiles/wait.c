@@ -1,9 +1,7 @@
 #include "shim/profiles/wait.h"
 
-#include "shim/base/clock.h"
 #include "shim/base/probe.h"
 #include "shim/base/settings.h"
-#include "shim/process/self.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/delay.h"
 #include "shim/profiles/trace.h"
@@ -27,17 +25,64 @@ const struct wait_names wait_names[WAIT_KINDS] = {
 
 struct tally wait_tally = TALLY_OF(DELAY_COLUMNS);
 
-// Only this thread writes the serial number, so it needs no locked instruction. It is made odd, not
-// raised, in case a signal handler jumped out of an earlier change.
 static void publish(struct thread *thread, const struct thread_wait *note) {
-    unsigned serial = atomic_load_explicit(&thread->wait_serial, memory_order_relaxed) | 1;
-    atomic_store_explicit(&thread->wait_serial, serial, memory_order_relaxed);
-    atomic_thread_fence(memory_order_release);
-    if (note->kind == WAIT_NONE)
-        thread->wait.kind = WAIT_NONE;
-    else
-        thread->wait = *note;
-    atomic_store_explicit(&thread->wait_serial, serial + 1, memory_order_release);
+    unsigned serial = wait_start_change(thread);
+    thread->wait = *note;
+    wait_finish_change(thread, serial);
+}
+
+// A handler's frames lie at least this far below those that it interrupted: the kernel's is
+// between.
+#define SMALLEST_SIGNAL_FRAME (1 * KIB)
+
+// False once a hook's frame has been written over.
+static bool is_copy_of(const struct thread_wait *note, const struct thread_wait *original) {
+    return original->since == note->since && original->kind == note->kind &&
+           original->function == note->function && original->original == note->original;
+}
+
+static bool is_on_stack(const struct thread *thread, uintptr_t address) {
+    return address >= thread->stack.low && address < thread->stack.high;
+}
+
+// True if this thread, now at `sp`, has left the noted wait by longjmp, and is not just in a
+// handler that interrupted it. From a fiber or a signal stack there is little to go by.
+static bool is_abandoned(const struct thread *thread, const struct thread_wait *note,
+                         uintptr_t sp) {
+    uintptr_t frame_then = (uintptr_t)note->original;
+    if (!is_on_stack(thread, sp))
+        return frame_then - sp < SMALLEST_SIGNAL_FRAME;
+    return !is_on_stack(thread, frame_then) || frame_then < sp + SMALLEST_SIGNAL_FRAME ||
+           !is_copy_of(note, note->original);
+}
+
+// Whoever takes the account departs from it, so that happens once even if we have guessed wrong.
+static void leave_place(struct thread *thread, int64_t now, bool acquired) {
+    int64_t began = thread->place.began;
+    contention_depart(atomic_exchange(&thread->place.account, NULL), began, now, acquired);
+}
+
+// Nobody knows when the wait ended, so the time since the lock's last release is waived.
+static void give_up_place(struct thread *thread) {
+    leave_place(thread, 0, true);
+}
+
+static void check_place(struct thread *thread, uintptr_t sp) {
+    if (unlikely(thread->place.account) && is_abandoned(thread, &thread->place.note, sp))
+        give_up_place(thread);
+}
+
+// The record has room for one. A handler that waits for a second lock keeps that account itself.
+static void take_place(struct wait *wait) {
+    struct thread *thread = local.thread;
+    wait->account = contention_arrive((const void *)wait->note.object, wait->began);
+    if (!wait->account || !thread || thread->place.account)
+        return;
+    thread->place.began = wait->began;
+    thread->place.note = wait->note;
+    thread->place.give_up = give_up_place;
+    atomic_store_explicit(&thread->place.account, wait->account, memory_order_release);
+    wait->keeper = thread;
 }
 
 // Timing a hand-over adds about 0.3 us to the time that a lock is held, which would halve the
@@ -48,10 +93,11 @@ static void publish(struct thread *thread, const struct thread_wait *note) {
 
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
+    wait->keeper = NULL;
     wait->account = NULL;
     if (!wait_is_for_lock(wait->note.kind))
         return;
-    wait->account = contention_arrive((const void *)wait->note.object, wait->began);
+    take_place(wait);
     if (wait->began - local.last_waited < SOON)
         while (clock_now() - wait->began < STANDING_BACK)
             ;
@@ -60,12 +106,27 @@ static __attribute__((noinline)) void start_timing(struct wait *wait) {
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, bool acquired) {
     int64_t now = clock_now(), rate = settings.block_rate;
     local.last_waited = now;
-    contention_depart(wait->account, wait->began, now, acquired);
+    if (wait->keeper)
+        leave_place(wait->keeper, now, acquired);
+    else
+        contention_depart(wait->account, wait->began, now, acquired);
     if (rate > 0)
         delay_record(&wait_tally, (uint64_t)wait->note.kind, now - wait->began, rate, 1);
 }
 
+// The note to put back afterwards. While the thread has a place it has a note too, which keeps its
+// waits off the fast path, where nobody would check the place.
+static void find_outer(struct thread *thread, struct wait *wait) {
+    uintptr_t sp = wait->note.registers.sp;
+    check_place(thread, sp);
+    if (unlikely(thread->wait.kind != WAIT_NONE) && !is_abandoned(thread, &thread->wait, sp))
+        wait->outer = thread->wait;
+    else if (unlikely(thread->place.account))
+        wait->outer = thread->place.note;
+}
+
 void wait_enter(struct wait *wait) {
+    wait->is_plain = false;
     wait->began = 0;
     if (unlikely(local.inside || !self_is_active())) {
         wait->note.kind = WAIT_NONE;
@@ -76,23 +137,22 @@ void wait_enter(struct wait *wait) {
     wait->note.original = &wait->note;
     wait->outer.kind = WAIT_NONE;
     if (likely(thread)) {
-        // A note from lower on the same stack was left behind by longjmp.
-        uintptr_t sp = wait->note.registers.sp;
-        if (unlikely(thread->wait.kind != WAIT_NONE) &&
-            (thread->wait.registers.sp > sp || sp < thread->stack.low || sp > thread->stack.high))
-            wait->outer = thread->wait;
+        find_outer(thread, wait);
         publish(thread, &wait->note);
     }
     if (wait_is_for_thread(wait->note.kind))
         start_timing(wait);
 }
 
-void wait_end(struct wait *wait, bool acquired) {
+void wait_leave(struct wait *wait, bool acquired) {
     if (unlikely(wait->note.kind == WAIT_NONE))
         return;
-    if (likely(local.thread))
-        publish(local.thread, &wait->outer);
-    if (wait->began && self_is_active())
+    struct thread *thread = local.thread;
+    if (thread && (wait->is_plain || wait->outer.kind == WAIT_NONE))
+        wait_withdraw_note(thread);
+    else if (thread)
+        publish(thread, &wait->outer);
+    if (!wait->is_plain && wait->began && self_is_active())
         stop_timing(wait, acquired);
     if (trace_is_on())
         trace_wait_ended(&wait->note);
@@ -101,6 +161,8 @@ void wait_end(struct wait *wait, bool acquired) {
 int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
     if (local.inside)
         return 0;
+    if (likely(local.thread))
+        check_place(local.thread, (uintptr_t)__builtin_frame_address(0));
     wait_wake((uintptr_t)lock, wakes);
     return contention_collect(lock);
 }
@@ -116,6 +178,5 @@ bool wait_read_note(const struct thread *thread, struct thread_wait *note) {
     struct probe probe = is_pinned ? (struct probe){0} : probe_copying();
     struct thread_wait original;
     return probe_read(&probe, (uintptr_t)note->original, &original, sizeof original) &&
-           original.since == note->since && original.kind == note->kind &&
-           original.registers.ip == note->registers.ip && original.original == note->original;
+           is_copy_of(note, &original);
 }

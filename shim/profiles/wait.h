@@ -4,7 +4,9 @@
 // without waking it. Waits for other threads also make up the block profile.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/base/local.h"
+#include "shim/process/self.h"
 #include "shim/process/threads.h"
 #include "shim/profiles/trace.h"
 #include "shim/stack/tally.h"
@@ -45,36 +47,90 @@ SIGNAL_SAFE static inline bool wait_is_for_thread(int kind) {
     return kind >= WAIT_MUTEX && kind <= WAIT_FUTEX;
 }
 
-// It lies in the hook's frame. Leaving that by longjmp or cancellation does the host no harm, but a
-// wait for a lock then stays in the lock's account.
+// It lies in the hook's frame. If that is left by longjmp or cancellation, the thread's record is
+// put right when the thread next waits or hands over a lock, or when it ends.
 struct wait {
     struct thread_wait note;
+    bool is_plain;            // only the note was left, and the fields below are not set
     struct thread_wait outer; // the wait that a signal handler interrupted to make this one
     int64_t began;            // 0 unless it is being timed
+    // A wait for a lock has its place in a thread's record, or else holds the account itself.
+    struct thread *keeper;
     struct contention_account *account;
 };
 
+// The slow halves of wait_begin and wait_end.
 SIGNAL_SAFE void wait_enter(struct wait *wait);
+SIGNAL_SAFE void wait_leave(struct wait *wait, bool acquired);
 
-// `acquired` is false if a wait for a lock ended without it.
-SIGNAL_SAFE void wait_end(struct wait *wait, bool acquired);
+// Only this thread writes the serial number, so it needs no locked instruction. It is made odd, not
+// raised, in case a signal handler jumped out of an earlier change.
+SIGNAL_SAFE static ALWAYS_INLINE unsigned wait_start_change(struct thread *thread) {
+    unsigned serial = atomic_load_explicit(&thread->wait_serial, memory_order_relaxed) | 1;
+    atomic_store_explicit(&thread->wait_serial, serial, memory_order_relaxed);
+    atomic_thread_fence(memory_order_release);
+    return serial;
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE void wait_finish_change(struct thread *thread, unsigned serial) {
+    atomic_store_explicit(&thread->wait_serial, serial + 1, memory_order_release);
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE void wait_withdraw_note(struct thread *thread) {
+    unsigned serial = wait_start_change(thread);
+    thread->wait.kind = WAIT_NONE;
+    wait_finish_change(thread, serial);
+}
+
+// Word by word: a copy of the whole would go through the stack, and stall on reading it back.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_note_registers(volatile struct registers *noted) {
+    struct registers here = arch_registers_here();
+    noted->ip = here.ip;
+    noted->sp = here.sp;
+    noted->fp = here.fp;
+    noted->link = here.link;
+}
 
 // `function` is the one that the hook is about to call.
 SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait_kind kind,
                                                     uintptr_t object, const void *function,
                                                     bool is_timed) {
     wait->note.kind = kind;
-    wait->note.is_timed = is_timed;
     wait->note.object = object;
     wait->note.function = (uintptr_t)function;
-    wait->note.registers = arch_registers_here();
-    wait_enter(wait);
+    struct thread *thread = local.thread;
+    if (wait_is_for_thread(kind) || unlikely(!thread || local.inside || !self_is_active() ||
+                                             trace_is_on() || thread->wait.kind != WAIT_NONE)) {
+        wait->note.is_timed = is_timed;
+        wait_note_registers(&wait->note.registers);
+        return wait_enter(wait);
+    }
+    wait->is_plain = true;
+    int64_t since = clock_coarse();
+    unsigned serial = wait_start_change(thread);
+    thread->wait.kind = kind;
+    thread->wait.is_timed = is_timed;
+    thread->wait.object = wait->note.object;
+    thread->wait.function = wait->note.function;
+    thread->wait.since = wait->note.since = since;
+    thread->wait.original = wait->note.original = &wait->note;
+    wait_note_registers(&thread->wait.registers);
+    wait_finish_change(thread, serial);
 }
 
 // The same, for a wait that could be no part of a deadlock.
 SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_kind kind,
                                                  uintptr_t object, const void *function) {
     wait_begin_as(wait, kind, object, function, true);
+}
+
+// `acquired` is false if a wait for a lock ended without it.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_end(struct wait *wait, bool acquired) {
+    struct thread *thread = local.thread;
+    if (likely(wait->is_plain && thread && !trace_is_on()))
+        wait_withdraw_note(thread);
+    else
+        wait_leave(wait, acquired);
 }
 
 enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };

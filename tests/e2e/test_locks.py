@@ -78,6 +78,13 @@ def test_a_busy_lock_s_delay_is_split_among_its_holders_by_how_long_they_hold_it
     assert delay(mutex, "hold_long") / mutex.total("delay") == pytest.approx(share, abs=0.1)
 
 
+@pytest.mark.parametrize("scene", ["cancelled", "jumps", "jumps_and_goes_deeper", "disturbed"])
+def test_a_holder_is_charged_only_for_waiters_that_are_still_there(scene):
+    with Known("locks.c") as host:
+        truth = host.play(scene)
+        assert host.profile("mutex").total("delay") == pytest.approx(truth["caused"], 0.1)
+
+
 def test_a_fraction_of_events_is_scaled_back_up_and_earlier_ones_keep_their_weight():
     with Known("locks.c") as host:
         host.play("busy")

@@ -4,6 +4,8 @@
 
 #include <linux/futex.h>
 #include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <threads.h>
@@ -223,12 +225,103 @@ SITE void uncontended(void) {
     }
 }
 
+// A thread that was waiting for `hot` is got out of the wait by a signal, or only disturbed.
+static sigjmp_buf escape;
+static atomic_int is_waiting, has_left, may_end;
+static _Atomic int64_t wait_began;
+
+static void wait_for_hot(void) {
+    wait_began = known_now();
+    is_waiting = 1;
+    pthread_mutex_lock(&hot);
+    pthread_mutex_unlock(&hot);
+}
+
+static void jump_out(int number) {
+    siglongjmp(escape, number);
+}
+
+static void nap(int number) {
+    (void)number;
+    known_sleep(MILLISECOND);
+}
+
+SITE void *wait_to_the_end(void *unused) {
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c)
+    wait_for_hot();
+    return unused;
+}
+
+SITE void *wait_and_go_on(void *depth) {
+    if (!sigsetjmp(escape, 1))
+        wait_for_hot();
+    char frames[(size_t)depth];
+    memset(frames, 0, sizeof frames);
+    KEEP(frames);
+    for (; !may_end; has_left = 1)
+        known_sleep(MILLISECOND);
+    return NULL;
+}
+
+static pthread_t start_waiter(void *(*run)(void *), size_t depth) {
+    is_waiting = has_left = may_end = 0;
+    pthread_t thread = known_start(run, (void *)depth);
+    while (!is_waiting)
+        known_sleep(MILLISECOND);
+    known_sleep(200 * MILLISECOND);
+    return thread;
+}
+
+static void release_to(pthread_t waiter) {
+    known_sleep(500 * MILLISECOND);
+    known_report("caused", known_now() - wait_began);
+    pthread_mutex_unlock(&hot);
+    pthread_join(waiter, NULL);
+}
+
+static void cancelled_waiter(void) {
+    pthread_mutex_lock(&hot);
+    pthread_t gone = start_waiter(wait_to_the_end, 0);
+    pthread_cancel(gone);
+    pthread_join(gone, NULL);
+    release_to(start_waiter(wait_to_the_end, 0));
+}
+
+static void jump_to_depth(size_t depth) {
+    signal(SIGUSR1, jump_out);
+    pthread_mutex_lock(&hot);
+    pthread_t gone = start_waiter(wait_and_go_on, depth);
+    pthread_kill(gone, SIGUSR1);
+    while (!has_left)
+        known_sleep(MILLISECOND);
+    release_to(start_waiter(wait_to_the_end, 0));
+    may_end = 1;
+    pthread_join(gone, NULL);
+}
+
+static void jumping_waiter(void) {
+    jump_to_depth(1);
+}
+
+static void waiter_that_goes_deeper(void) {
+    jump_to_depth(16384);
+}
+
+static void disturbed_waiter(void) {
+    signal(SIGUSR1, nap);
+    pthread_mutex_lock(&hot);
+    pthread_t waiter = start_waiter(wait_to_the_end, 0);
+    pthread_kill(waiter, SIGUSR1);
+    release_to(waiter);
+}
+
 // NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
-    static const struct scene scenes[] = {{"kinds", every_kind},
-                                          {"busy", busy_lock},
-                                          {"short", short_waits},
-                                          {"uncontended", uncontended}};
+    static const struct scene scenes[] = {
+        {"kinds", every_kind},           {"busy", busy_lock},
+        {"short", short_waits},          {"cancelled", cancelled_waiter},
+        {"jumps", jumping_waiter},       {"jumps_and_goes_deeper", waiter_that_goes_deeper},
+        {"disturbed", disturbed_waiter}, {"uncontended", uncontended}};
     return known_serve(scenes, COUNT(scenes));
 }
