@@ -190,6 +190,8 @@ CHANGES = [
     *rows("vfork.c", "vfork posix_spawn"),
     *rows("locks.c", "mutex_kinds other_locks destroyed_at_once"),
     row("mappings.c"),
+    row("mappings.c", "fork"),
+    row("landlock.c"),
     *rows("daemon.c", "reused_stderr closed_stderr chroot", server=Server.RETURNS,
           env={"PPROF_LOG": "info"}),
     row("limits.c", "pending_signals", verify=unsampled_threads_are_admitted),

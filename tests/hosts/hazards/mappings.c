@@ -1,4 +1,5 @@
-// Splits, moves and replaces mappings from several threads, and from a signal handler.
+// Splits, moves and replaces mappings from several threads, and from a signal handler or across a
+// fork.
 
 #include <sys/time.h>
 
@@ -39,8 +40,23 @@ static void map_in_handler(int number) {
     errno = saved;
 }
 
+// The other threads may be anywhere in a hook for these calls, and the child has none of them.
+static void fork_and_rearrange(void) {
+    pid_t child = fork();
+    for (int round = 0; round < 20; round++)
+        rearrange();
+    if (child == 0)
+        _exit(7);
+    CHECK(hazard_wait(child) == W_EXITCODE(7, 0));
+    hazard_work();
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
+    if (hazard_is("fork")) {
+        hazard_repeat_beside(fork_and_rearrange, rearrange, rearrange);
+        return hazard_end();
+    }
     hazard_handle(SIGALRM, map_in_handler, SA_RESTART);
     CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL) == 0);
     hazard_repeat_beside(rearrange, rearrange, map_a_file_at_an_offset);
