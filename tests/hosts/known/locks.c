@@ -3,6 +3,7 @@
 #include "tests/hosts/known/known.h"
 
 #include <linux/futex.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -243,7 +244,7 @@ static void jump_out(int number) {
 
 static void nap(int number) {
     (void)number;
-    known_sleep(MILLISECOND);
+    poll(NULL, 0, 1);
 }
 
 SITE void *wait_to_the_end(void *unused) {
