@@ -85,7 +85,8 @@ static void drop_stale(struct table *seen, void (*before_dropping)(struct thread
 bool census_take(void (*before_dropping)(struct thread *)) {
     // The directory has a link for each thread, and the usual two.
     struct stat directory = {0};
-    bool has_others = stat(TASKS, &directory) != 0 || directory.st_nlink != threads_expect(0) + 3;
+    bool has_others = stat(TASKS, &directory) != 0 ||
+                      directory.st_nlink != threads_expect(0) + 3 + (worker_lender() != 0);
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         has_others |= thread->state == THREAD_FOUND;
     if (!has_others)

@@ -42,6 +42,10 @@ static SERVER_STATE bool is_running[WORKER_ERRANDS];
 static SERVER_STATE int64_t earlier_cpu_time;
 
 static bool parent_shared_table;
+static SERVER_STATE bool stays_in_host_table;
+
+// A forked child keeps this, since it is in the same sandbox.
+static _Atomic bool needs_twin;
 
 // Host threads change these under `lock`, with signals blocked. The worker never takes it.
 static _Atomic int lock;
@@ -54,6 +58,7 @@ static struct {
     _Atomic int id;     // 0 until the thread has its own descriptor table
     _Atomic int lender; // the thread that libc knows of, if `id` is its twin
     _Atomic bool must_leave;
+    _Atomic bool is_outdated; // libc has changed the lender's user, and not the twin's
     bool keeps_sockets;
 } worker;
 
@@ -76,7 +81,7 @@ static void start_errands(void) {
 static void work(void) {
     uint64_t bell = BELL;
     struct descriptor doorbell = {0};
-    while (!worker.must_leave) {
+    while (!worker.must_leave && !worker.is_outdated) {
         if (descriptor_number(&doorbell) < 0) {
             descriptor_close(&doorbell);
             descriptor_adopt(&doorbell,
@@ -107,13 +112,18 @@ static int serve(void *is_twin) {
     uselocale(newlocale(LC_ALL_MASK, "C", NULL));
 
     parking_take();
-    parent_shared_table = descriptor_table_is_shared();
+    parent_shared_table = stays_in_host_table = descriptor_table_is_shared();
     worker.id = (int)KERNEL(gettid);
     futex_wake_all(&worker.id);
     work();
-    parking_put(worker.keeps_sockets);
+    parking_put(worker.must_leave && worker.keeps_sockets);
     earlier_cpu_time = worker_cpu_time();
     return 0;
+}
+
+static void ring(void) {
+    if (worker.id)
+        KERNEL(tgkill, self.id, worker.id, LIBC_PRIVATE_SIGNAL);
 }
 
 // Sharing the host's table is never quite safe: each new descriptor has the lowest number for a
@@ -122,6 +132,7 @@ static int serve(void *is_twin) {
 static __attribute__((noinline)) bool serve_through_twin(void) {
     _Alignas(16) char stack[STACK_SIZE / 2];
     volatile pid_t twin = 0;
+    needs_twin = true;
     worker.lender = (int)KERNEL(gettid);
     if (clone(serve, stack + sizeof stack,
               CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
@@ -130,8 +141,14 @@ static __attribute__((noinline)) bool serve_through_twin(void) {
         worker.lender = 0;
         return false;
     }
-    for (pid_t id; (id = twin);)
-        KERNEL(futex, &twin, FUTEX_OPERATION_WAIT, id, NULL);
+    // Only libc's signal for a change of user gets in, and a wait with a limit is not restarted.
+    struct timespec limit = {.tv_sec = INT_MAX};
+    for (pid_t id; (id = twin);) {
+        if (KERNEL(futex, &twin, FUTEX_OPERATION_WAIT, id, &limit) == -EINTR) {
+            worker.is_outdated = true;
+            ring();
+        }
+    }
     return true;
 }
 
@@ -139,18 +156,17 @@ static void *run(void *unused) {
     local.inside = true;
     block_signals();
     KERNEL(prctl, PR_SET_NAME, "pprofshim");
-    if (descriptor_may_leave_host_table() || !serve_through_twin())
-        serve(NULL);
+    // A successor that stays in the host's table would never empty a twin's copy of it.
+    do {
+        worker.is_outdated = false;
+        if (stays_in_host_table || descriptor_may_leave_host_table() || !serve_through_twin())
+            serve(NULL);
+    } while (!worker.must_leave);
     return unused;
 }
 
 pid_t worker_lender(void) {
     return worker.lender;
-}
-
-static void ring(void) {
-    if (worker.id)
-        KERNEL(tgkill, self.id, worker.id, LIBC_PRIVATE_SIGNAL);
 }
 
 // The stack is libc's, because glibc then reuses the last worker's, thread-local storage and all,
@@ -247,6 +263,8 @@ void worker_resume_in_child(void) {
     // In a table shared with the host, our first sockets must not race with the child's dup2.
     if (parent_shared_table)
         worker_ask(WORKER_BEGIN, clock_now() + LONGEST_SLEEP);
+    else if (needs_twin) // whose copy must not keep open what the child goes on to close
+        futex_wait_while(&worker.id, 0, clock_now() + LONGEST_SLEEP);
 }
 
 void worker_finish(enum worker_errand which) {
@@ -286,14 +304,16 @@ static void read_capabilities(pid_t id, uint32_t words[CAPABILITY_WORDS]) {
 }
 
 bool worker_has_other_privileges(void) {
-    if (local.inside || !worker.has_thread || !self_is_ours())
+    if (local.inside || !self_is_ours())
         return false;
+    // libc can't make a twin follow, and another thread may be about to start one.
+    if (needs_twin || !worker.has_thread)
+        return needs_twin;
     futex_wait_while(&worker.id, 0, clock_now() + SECOND);
     uint32_t ours[CAPABILITY_WORDS] = {0}, its[CAPABILITY_WORDS] = {0};
     read_capabilities(0, ours);
     read_capabilities(worker.id, its);
-    // libc can't make a twin follow.
-    return worker.lender || memcmp(ours, its, sizeof ours) != 0 ||
+    return needs_twin || memcmp(ours, its, sizeof ours) != 0 ||
            KERNEL(prctl, PR_GET_SECUREBITS) != worker.secure_bits;
 }
 

@@ -161,6 +161,8 @@ CRASHES = [
     row("c_with_plugin.c", "plugin_use_own_new", plugin("-DOWN_NEW", source="cxx_plugin.cc")),
     row("replaced_new.cc"),
     *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good raw"),
+    *(row("privileges.c", variant, name=f"{variant}_confined", launcher=CONFINED,
+          server=Server.RETURNS) for variant in ("unhooked", "thread_limit")),
     *rows("seccomp.c", "prctl raw_prctl all_threads strict", server=Server.LEAVES,
           env=ALWAYS_SAMPLING),
     *rows("seccomp.c", "harmless just_enough", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),

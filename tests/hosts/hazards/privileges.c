@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "tests/hosts/hazards/hazard.h"
 
@@ -70,6 +71,26 @@ static void *switch_back_and_forth(void *unused) {
     return unused;
 }
 
+// As Python's ctypes does, which goes round any preloaded library.
+static void drop_through_libc_itself(void) {
+    int (*set_user)(uid_t) = hazard_find(hazard_open("libc.so.6", RTLD_LOCAL), "setuid");
+    hazard_report("setuid", set_user(NOBODY));
+}
+
+// Changes user with room for only one more thread, and again with room for many.
+static void change_at_the_thread_limit(void) {
+    uid_t user = 100000 + getpid();
+    struct rlimit limit;
+    int ends[2];
+    hazard_report("setuid", setuid(user));
+    CHECK(getrlimit(RLIMIT_NPROC, &limit) == 0);
+    CHECK(setrlimit(RLIMIT_NPROC, &(struct rlimit){2, limit.rlim_max}) == 0);
+    hazard_report("setuid at the limit", syscall(SYS_setuid, user));
+    CHECK(setrlimit(RLIMIT_NPROC, &limit) == 0 && pipe(ends) == 0);
+    hazard_report("setuid under the limit", syscall(SYS_setuid, user));
+    CHECK(close(ends[1]) == 0 && poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 5000) == 1);
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     if (hazard_is("keeping_capabilities")) {
@@ -78,6 +99,10 @@ int main(int count, char **arguments) {
         hazard_report("capset", set_capabilities(0));
     } else if (hazard_is("raw")) {
         hazard_report("setresuid", syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY));
+    } else if (hazard_is("unhooked")) {
+        drop_through_libc_itself();
+    } else if (hazard_is("thread_limit")) {
+        change_at_the_thread_limit();
     } else if (hazard_is("back_and_forth")) {
         hazard_spawn(hazard_loop, hazard_work);
         hazard_join(hazard_spawn(switch_back_and_forth, NULL));
