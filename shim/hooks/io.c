@@ -65,6 +65,9 @@ POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
 
 MASKED_POLL(ppoll, (struct pollfd *files, nfds_t count, duration limit, signals mask),
             (files, count, limit, mask))
+MASKED_POLL(__ppoll_chk,
+            (struct pollfd *files, nfds_t count, duration limit, signals mask, size_t room),
+            (files, count, limit, mask, room))
 MASKED_POLL(pselect,
             (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, signals mask),
             (count, in, out, other, limit, mask))

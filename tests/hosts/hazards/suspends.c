@@ -5,10 +5,21 @@
 
 #include "tests/hosts/hazards/hazard.h"
 
-enum { WITH_PPOLL, WITH_PSELECT, WITH_EPOLL_PWAIT, WITH_EPOLL_PWAIT2, WITH_SIGSUSPEND, WAYS };
+enum {
+    WITH_PPOLL,
+    WITH_CHECKED_PPOLL,
+    WITH_PSELECT,
+    WITH_EPOLL_PWAIT,
+    WITH_EPOLL_PWAIT2,
+    WITH_SIGSUSPEND,
+    WAYS
+};
 
 static volatile sig_atomic_t has_run;
 static sigset_t none;
+// What _FORTIFY_SOURCE makes of ppoll.
+int __ppoll_chk(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t);
+
 static int poller;
 
 static void note(int number) {
@@ -20,6 +31,8 @@ static int wait_openly(int way, int milliseconds) {
     struct epoll_event event;
     if (way == WITH_PPOLL)
         return ppoll(NULL, 0, &limit, &none);
+    if (way == WITH_CHECKED_PPOLL)
+        return __ppoll_chk(NULL, 0, &limit, &none, 0);
     if (way == WITH_PSELECT)
         return pselect(0, NULL, NULL, NULL, &limit, &none);
     if (way == WITH_SIGSUSPEND)
