@@ -117,7 +117,7 @@ static void start_worker(void) {
 }
 
 static void start(void) {
-    serves = settings.address.kind != ADDRESS_OFF && !settings.has_bad_guard && server_prepare();
+    serves = server_prepare();
     writes_files = files_prepare();
     if (!serves && !writes_files && !settings.sigquit) {
         self.mode = SELF_EXCLUDED;

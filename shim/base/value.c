@@ -137,11 +137,13 @@ static bool read_amount(const char *text, const struct unit *units, int64_t bare
     return true;
 }
 
+size_t value_mark_size(const char *text) {
+    static const char mark[] = "\xef\xbb\xbf";
+    return strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
+
 char *value_trim(char *text) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
-    for (;; text++) {
+    for (text += value_mark_size(text);; text++) {
         text += count_spaces(text);
         size_t length = 0;
         while (text[length + count_spaces(text + length)])

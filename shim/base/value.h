@@ -5,7 +5,11 @@
 #include "shim/base/context.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+
+// The size of the byte order mark that an editor has put before `text`, or 0.
+HOOK_SAFE size_t value_mark_size(const char *text);
 
 // Cuts spaces, line ends and matching quotes from both ends, in place.
 HOOK_SAFE char *value_trim(char *text);

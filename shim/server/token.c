@@ -1,6 +1,7 @@
 #include "shim/server/token.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/value.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +9,6 @@
 #include <strings.h>
 
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 // Room for the longest token and what may surround it: a file's blanks, or a user's name.
 enum { ROOM = TOKEN_LONGEST + 1024 };
@@ -60,8 +60,7 @@ static const char *keep_file(const char *path) {
         return strerror((int)-size);
     if (memchr(contents, '\0', (size_t)size))
         return "the file is UTF-16 or binary: save the token as UTF-8 text";
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    size_t start = strncmp(contents, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    size_t start = value_mark_size(contents);
     return keep(trim(contents + start, (size_t)size - start));
 }
 

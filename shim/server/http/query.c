@@ -8,7 +8,6 @@
 #include <strings.h>
 
 #define SPACES " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TOO_MANY "A request may have 64 parameters at most"
 #define BAD_JSON "The body is not a JSON object of numbers and plain strings"
 
@@ -31,12 +30,6 @@ static const char *decode(struct allocator *allocator, const char *text, size_t 
 }
 
 const char *query_add_form(struct query *query, const char *text) {
-    // An editor's mark hides the brace by which the caller tells JSON from a form.
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) {
-        text += strlen(BYTE_ORDER_MARK);
-        if (text[strspn(text, SPACES)] == '{')
-            return query_add_json(query, text);
-    }
     while (*(text += strspn(text, "&" SPACES))) {
         if (query->count == QUERY_MOST)
             return TOO_MANY;
