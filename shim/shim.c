@@ -13,7 +13,7 @@
 #include "shim/process/signal_stack.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/contention.h"
-#include "shim/profiles/lives.h"
+#include "shim/profiles/lifecycle.h"
 #include "shim/profiles/mappings.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
@@ -125,7 +125,7 @@ static void start(void) {
     }
     loader_start();
     unwind_start();
-    lives_start();
+    lifecycle_start();
     signal_stack_start();
     sampler_start();
     if (settings.sigquit)

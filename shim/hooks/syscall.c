@@ -7,7 +7,7 @@
 #include "shim/hooks/privilege.h"
 #include "shim/process/signal.h"
 #include "shim/process/worker.h"
-#include "shim/profiles/lives.h"
+#include "shim/profiles/lifecycle.h"
 
 #include <unistd.h>
 
@@ -131,7 +131,7 @@ long hooked_syscall(PARAMETERS) {
     case SYS_rt_sigprocmask:
         return change_mask_if_readable(ARGUMENTS);
     case SYS_exit:
-        lives_end();
+        lifecycle_end();
         break;
     case SYS_exit_group:
         worker_finish(WORKER_FINISH);

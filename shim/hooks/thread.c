@@ -1,29 +1,29 @@
 // Creating and joining threads.
 #include "shim/hooks/hook.h"
-#include "shim/profiles/lives.h"
+#include "shim/profiles/lifecycle.h"
 
 #include <pthread.h>
 
 HOOK(int, pthread_create,
      (pthread_t * handle, const pthread_attr_t *attributes, void *(*routine)(void *),
       void *argument)) {
-    struct thread *thread = lives_prepare(routine, argument, attributes);
+    struct thread *thread = lifecycle_prepare(routine, argument, attributes);
     if (!thread)
         return REAL(pthread_create)(handle, attributes, routine, argument);
     const struct tally_stack *stack = thread->creator_stack;
-    int error = REAL(pthread_create)(handle, attributes, lives_run, thread);
-    lives_created(thread, stack, error == 0);
+    int error = REAL(pthread_create)(handle, attributes, lifecycle_run, thread);
+    lifecycle_created(thread, stack, error == 0);
     return error;
 }
 
 HOOK(int, thrd_create, (pthread_t * handle, int (*routine)(void *), void *argument)) {
     struct thread *thread =
-        lives_prepare((void *(*)(void *))(void (*)(void))routine, argument, NULL);
+        lifecycle_prepare((void *(*)(void *))(void (*)(void))routine, argument, NULL);
     if (!thread)
         return REAL(thrd_create)(handle, routine, argument);
     const struct tally_stack *stack = thread->creator_stack;
-    int error = REAL(thrd_create)(handle, lives_run_c11, thread);
-    lives_created(thread, stack, error == 0);
+    int error = REAL(thrd_create)(handle, lifecycle_run_c11, thread);
+    lifecycle_created(thread, stack, error == 0);
     return error;
 }
 

@@ -1,4 +1,4 @@
-#include "shim/profiles/lives.h"
+#include "shim/profiles/lifecycle.h"
 
 #include "shim/base/local.h"
 #include "shim/process/self.h"
@@ -11,7 +11,7 @@
 #include <limits.h>
 #include <pthread.h>
 
-struct tally lives_tally = TALLY_OF(1);
+struct tally lifecycle_tally = TALLY_OF(1);
 
 // Its destructor runs however a thread ends: by returning, pthread_exit or cancellation.
 static pthread_key_t exit_key;
@@ -21,7 +21,7 @@ static bool has_exit_key;
 // The worker left because no thread that we knew of was left.
 static _Atomic bool worker_has_left;
 
-void lives_end(void) {
+void lifecycle_end(void) {
     struct thread *thread = local.thread;
     if (!thread || (self.mode != SELF_LOADING && !self_is_ours()))
         return;
@@ -42,7 +42,7 @@ static void on_thread_exit(void *round) {
     if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1)
         pthread_setspecific(exit_key, (char *)round + 1);
     else
-        lives_end();
+        lifecycle_end();
 }
 
 static void make_exit_key(void) {
@@ -69,7 +69,7 @@ static struct thread *take_record(void) {
     return thread;
 }
 
-void lives_start(void) {
+void lifecycle_start(void) {
     struct thread *thread = local.thread ? NULL : take_record();
     if (thread) {
         thread->signal_differs = local.signal_differs;
@@ -86,8 +86,8 @@ static size_t stack_size_of(const pthread_attr_t *attributes) {
     return size;
 }
 
-struct thread *lives_prepare(void *(*routine)(void *), void *argument,
-                             const pthread_attr_t *attributes) {
+struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
+                                 const pthread_attr_t *attributes) {
     bool is_followed = !local.inside && (self.mode == SELF_LOADING || self_is_ours());
     struct thread *thread = is_followed ? take_record() : NULL;
     if (!thread)
@@ -97,7 +97,7 @@ struct thread *lives_prepare(void *(*routine)(void *), void *argument,
     thread->signal_differs = local.signal_differs;
     thread->stack_size = stack_size_of(attributes);
     thread->creator = local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
-    thread->creator_stack = tally_stack_here(&lives_tally);
+    thread->creator_stack = tally_stack_here(&lifecycle_tally);
     if (trace_is_on())
         trace_thread_creating(thread);
     if (worker_has_left && atomic_exchange(&worker_has_left, false))
@@ -105,9 +105,10 @@ struct thread *lives_prepare(void *(*routine)(void *), void *argument,
     return thread;
 }
 
-void lives_created(struct thread *thread, const struct tally_stack *creator_stack, bool succeeded) {
+void lifecycle_created(struct thread *thread, const struct tally_stack *creator_stack,
+                       bool succeeded) {
     if (succeeded) {
-        tally_add(tally_row(&lives_tally, creator_stack, (struct tally_label){{0}}), 0, 1);
+        tally_add(tally_row(&lifecycle_tally, creator_stack, (struct tally_label){{0}}), 0, 1);
     } else {
         threads_expect(-1);
         threads_give_back(thread);
@@ -115,14 +116,14 @@ void lives_created(struct thread *thread, const struct tally_stack *creator_stac
 }
 
 // Both end in a jump, so the thread's stack has no frame of ours.
-void *lives_run(void *record) {
+void *lifecycle_run(void *record) {
     struct thread *thread = record;
     if (self_may_record())
         begin(thread);
     return thread->routine(thread->argument);
 }
 
-int lives_run_c11(void *record) {
+int lifecycle_run_c11(void *record) {
     struct thread *thread = record;
     if (self_may_record())
         begin(thread);
