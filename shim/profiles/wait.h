@@ -64,8 +64,9 @@ SIGNAL_SAFE void wait_enter(struct wait *wait);
 SIGNAL_SAFE void wait_leave(struct wait *wait, bool acquired);
 
 // Only this thread writes the serial number, so it needs no locked instruction. It is made odd, not
-// raised, in case a signal handler jumped out of an earlier change.
-SIGNAL_SAFE static ALWAYS_INLINE unsigned wait_start_change(struct thread *thread) {
+// raised, in case a signal handler jumped out of an earlier change. TSan has no model of a fence.
+SIGNAL_SAFE __attribute__((no_sanitize("thread"))) static inline unsigned
+wait_start_change(struct thread *thread) {
     unsigned serial = atomic_load_explicit(&thread->wait_serial, memory_order_relaxed) | 1;
     atomic_store_explicit(&thread->wait_serial, serial, memory_order_relaxed);
     atomic_thread_fence(memory_order_release);
