@@ -21,7 +21,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LOCK(kind, is_taken, is_no_wait, timed, name, parameters, arguments)                       \
     static int wait_in_##name parameters;                                                          \
-    HOOK(int, name, parameters) {                                                                  \
+    HOT HOOK(int, name, parameters) {                                                              \
         if (unlikely(is_taken(lock) || !REAL_AT_HAND(name)))                                       \
             return wait_in_##name arguments;                                                       \
         return REAL_AT_HAND(name) arguments;                                                       \
@@ -35,7 +35,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 // The lock may be freed by its next owner as soon as it is released, so it is not read after that.
 #define UNLOCK(type, wakes, may_have_waiters, stays_held, name)                                    \
     static int hand_over_##name(type lock);                                                        \
-    HOOK(int, name, (type lock)) {                                                                 \
+    HOT HOOK(int, name, (type lock)) {                                                             \
         if (unlikely(may_have_waiters || !REAL_AT_HAND(name)))                                     \
             return hand_over_##name(lock);                                                         \
         return REAL_AT_HAND(name)(lock);                                                           \
