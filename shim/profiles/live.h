@@ -22,8 +22,9 @@ struct live_record {
 extern _Atomic uint8_t live_filter[UINT16_MAX + 1] __attribute__((visibility("hidden")));
 
 HOOK_SAFE static inline _Atomic uint8_t *live_counter(const void *address) {
-    // One multiplication, by 2^32 over the golden ratio and over the blocks' alignment of 16.
-    return &live_filter[(uint32_t)(uintptr_t)address * 0x09e3779bU >> 16];
+    // Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the
+    // filter, and the excess spreads out blocks that are all aligned alike.
+    return &live_filter[(uint32_t)(uintptr_t)address * 4139U >> 16];
 }
 
 // True if `address` may be in the table. Never false for one that is. The read is a plain one, so
