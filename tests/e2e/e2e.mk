@@ -2,11 +2,12 @@
 #
 #   make test-e2e TESTS='-k fork'    passes options to pytest
 #   make soak SOAK_SECONDS=600       every real program for that long, SOAK_JOBS at a time
-#   make hazards HAZARD_RUNS=50      every hazard that many times
+#   make hazards HAZARD_RUNS=50      every hazard that many times, HAZARD_JOBS at a time
 
 SOAK_SECONDS ?= 600
 SOAK_JOBS ?= 4
 HAZARD_RUNS ?= 50
+HAZARD_JOBS ?= 2
 PYTEST := PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
 	/usr/bin/python3 -m pytest
 
@@ -19,4 +20,4 @@ soak: $(LIBRARY)
 		tests/e2e/test_real_programs.py $(TESTS)
 
 hazards: $(LIBRARY)
-	HAZARD_RUNS=$(HAZARD_RUNS) $(PYTEST) -n 2 -q tests/e2e/test_hazards.py $(TESTS)
+	HAZARD_RUNS=$(HAZARD_RUNS) $(PYTEST) -n $(HAZARD_JOBS) -q tests/e2e/test_hazards.py $(TESTS)

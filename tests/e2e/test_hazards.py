@@ -1,6 +1,6 @@
 """Every known way in which an injected profiler harms its host, as one row each.
 
-HAZARD_RUNS=50 repeats every row that many times.
+HAZARD_RUNS=50 goes through all the rows that many times.
 """
 
 import functools
@@ -221,9 +221,9 @@ def built(words):
     return [word() if callable(word) else word for word in words]
 
 
-@pytest.mark.parametrize("run", range(1, RUNS + 1))
 @pytest.mark.parametrize("source, arguments, flags, launcher, options",
                          DEADLOCKS + CRASHES + CHANGES + WRONG_NUMBERS)
+@pytest.mark.parametrize("run", range(1, RUNS + 1))
 def test_host_behaves_as_it_does_bare(source, arguments, flags, launcher, options, run, tmp_path):
     program = build_host(f"hazards/{source}", *built(flags))
     assert_same_behaviour(*built(launcher), program, *built(arguments), cwd=tmp_path, **options)
