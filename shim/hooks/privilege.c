@@ -2,11 +2,11 @@
 // given up. The worker steps aside, and its successor inherits whatever the caller has become.
 #include "shim/hooks/privilege.h"
 
-#include "shim/base/futex.h"
 #include "shim/base/log.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/seccomp.h"
 #include "shim/process/self.h"
+#include "shim/process/stragglers.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
@@ -16,9 +16,6 @@
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-// Time for other threads to leave our code, where they may be about to make a system call.
-#define GRACE (10 * MILLISECOND)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ALONE_IF(condition, name, parameters, arguments)                                           \
@@ -75,7 +72,7 @@ bool privilege_before_filter(uintptr_t program) {
         trace_stop_for_good();
         sampler_stop();
         if (threads_expect(0) > 1) {
-            futex_nap(GRACE);
+            stragglers_await();
             sampler_stop();
         }
     }

@@ -71,6 +71,8 @@ struct thread {
         int64_t since;            // 0 unless the thread is in such a wait
     } stall;
 
+    int64_t straggles_until; // on its CPU clock, for stragglers_await
+
     // The sampler's. The latest sample is written by the handler; its serial is as above.
     _Atomic int64_t timer_period; // what the timer was last set for
     _Atomic int64_t counted;      // CPU time that has been accounted for

@@ -163,7 +163,7 @@ CRASHES = [
     *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good raw"),
     *(row("privileges.c", variant, name=f"{variant}_confined", launcher=CONFINED,
           server=Server.RETURNS) for variant in ("unhooked", "thread_limit")),
-    *rows("seccomp.c", "prctl raw_prctl all_threads strict", server=Server.LEAVES,
+    *rows("seccomp.c", "prctl raw_prctl all_threads crowd strict", server=Server.LEAVES,
           env=ALWAYS_SAMPLING),
     *rows("seccomp.c", "harmless just_enough", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
 ]

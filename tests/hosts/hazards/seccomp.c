@@ -29,6 +29,26 @@ static void work_and_count(void) {
     ADD(rounds, 1);
 }
 
+static void *map_and_unmap(void *unused) {
+    ADD(rounds, 1);
+    for (;;)
+        CHECK(munmap(hazard_map(1 << 20, PROT_READ), 1 << 20) == 0);
+    return unused;
+}
+
+// On one processor, most of these wait a long time for their turn, wherever they were stopped.
+static void start_a_crowd(void) {
+    enum { CROWD = 12 };
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    for (int index = 0; index < CROWD; index++)
+        CHECK(pthread_setaffinity_np(hazard_spawn(map_and_unmap, NULL), sizeof one, &one) == 0);
+    while (LOAD(rounds) < CROWD)
+        usleep(1000);
+    usleep(50000);
+}
+
 // Only read, write and the exit of one thread remain.
 static void run_in_strict_mode(void) {
     CHECK(fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0);
@@ -63,7 +83,10 @@ int main(int count, char **arguments) {
     } else if (hazard_is("raw_prctl")) {
         CHECK(syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0);
     } else {
-        hazard_spawn(hazard_loop, work_and_count);
+        if (hazard_is("crowd"))
+            start_a_crowd();
+        else
+            hazard_spawn(hazard_loop, work_and_count);
         while (LOAD(rounds) < 10)
             usleep(1000);
         CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, filter) ==
