@@ -12,6 +12,8 @@ enum {
     MADE_UP_ROW_BYTES = 160, // the most that one takes in the file
     // A stuck process misses some scrapes, and its rows must be as they were when it is back.
     SCRAPES_REMEMBERED = 32,
+    // When none is stuck, missing rows are of one that has exited, or is joining again.
+    WHOLE_SCRAPES_REMEMBERED = 4,
     // A stack is large from this part of the whole: pprof's graph draws none much smaller.
     LARGE_PART = 500,
 };
@@ -162,14 +164,13 @@ static struct trim_entry *add_entry(struct trim_ledger *ledger, uint64_t key) {
     return &ledger->entries[ledger->count++];
 }
 
-static void forget_stale_entries(struct trim_ledger *ledger) {
+static void forget_stale_entries(struct trim_ledger *ledger, uint32_t remembered) {
     size_t count = ledger->count;
     ledger->count = 0;
     index_clear(&ledger->index);
     for (size_t i = 0; i < count; i++) {
         struct trim_entry old = ledger->entries[i], *entry;
-        if (ledger->scrapes - old.last_scrape < SCRAPES_REMEMBERED &&
-            (entry = add_entry(ledger, old.key)))
+        if (ledger->scrapes - old.last_scrape < remembered && (entry = add_entry(ledger, old.key)))
             *entry = old;
     }
 }
@@ -200,8 +201,7 @@ static bool let_in(struct trim *trim, size_t row, size_t room) {
 static bool choose_with_ledger(struct trim *trim, const uint32_t *order) {
     struct trim_ledger *ledger = trim->options.ledger;
     size_t count = trim->profile->sample_count;
-    if (++ledger->scrapes % SCRAPES_REMEMBERED == 0)
-        forget_stale_entries(ledger);
+    ledger->scrapes++;
     for (size_t i = 0; i < count; i++) {
         const struct trim_entry *entry = find_entry(ledger, trim->rows[order[i]].key);
         if (entry && entry->is_shown && !let_in(trim, order[i], WHOLE_ROOM))
@@ -216,6 +216,9 @@ static bool choose_with_ledger(struct trim *trim, const uint32_t *order) {
     for (size_t i = 0; i < count; i++)
         if (!settle(ledger, &trim->rows[i], trim->profile->samples[i].values))
             return false;
+    if (ledger->count > count)
+        forget_stale_entries(ledger, trim->options.lacks_processes ? SCRAPES_REMEMBERED
+                                                                   : WHOLE_SCRAPES_REMEMBERED);
     return true;
 }
 

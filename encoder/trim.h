@@ -30,6 +30,7 @@ struct trim_options {
     // Or NULL. With one, the first two columns are taken to be counters. Give it every whole
     // scrape, small ones too, and neither deltas nor profiles of a part of the group.
     struct trim_ledger *ledger;
+    bool lacks_processes; // some that are alive did not answer, so their rows may come back
 };
 
 // `profile` itself if nothing has to change, else a new one from the same allocator; NULL if there

@@ -19,8 +19,9 @@ static void use(const struct profile *member) {
         abort();
     merge_delta(allocator, member, group);
     struct trim_ledger ledger = {.allocator = allocator};
-    trim_profile(member, &(struct trim_options){3, 0, &ledger});
-    pprof_write_member(&out, trim_profile(member, &(struct trim_options){4, 0, &ledger}));
+    trim_profile(member, &(struct trim_options){.samples = 3, .ledger = &ledger});
+    pprof_write_member(
+        &out, trim_profile(member, &(struct trim_options){.samples = 4, .ledger = &ledger}));
     for (enum text_form form = TEXT_COUNTS; form <= TEXT_MUTEX; form++)
         text_write(&out, group, form);
     folded_write(&out, group, 0);

@@ -81,7 +81,7 @@ TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
         }
         struct profile *profile = scrape(&supply.allocator, delays, ROWS, 1);
         const struct profile *after =
-            trim_profile(profile, &(struct trim_options){ROOM, 0, &ledger});
+            trim_profile(profile, &(struct trim_options){.samples = ROOM, .ledger = &ledger});
         assert_true(after->sample_count <= ROOM);
         assert_int_equal(example_total(after, 0), example_total(profile, 0));
         assert_int_equal(example_total(after, 1), example_total(profile, 1));
@@ -97,7 +97,7 @@ TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
 
 TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth) {
     struct trim_ledger ledger = {.allocator = &supply.allocator};
-    struct trim_options options = {ROOM, 0, &ledger};
+    struct trim_options options = {.samples = ROOM, .ledger = &ledger};
     int64_t *delays = rising(ROWS);
     const struct profile *before =
         trim_profile(scrape(&supply.allocator, delays, ROWS, 1), &options);
@@ -109,12 +109,23 @@ TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth) {
     assert_int_equal(shown(after, MADE_UP), shown(before, MADE_UP));
 }
 
-TEST(test_the_ledger_forgets_stacks_that_are_long_gone) {
+// How many of 100 stacks it still knows, after so many scrapes that had only 10 of them.
+static size_t remembered_after(int scrapes, bool lacks_processes) {
     struct trim_ledger ledger = {.allocator = &supply.allocator};
-    for (int round = 0; round < 70; round++)
+    for (int round = 0; round <= scrapes; round++)
         trim_profile(scrape(&supply.allocator, rising(100), round ? 10 : 100, 1),
-                     &(struct trim_options){.ledger = &ledger});
-    assert_int_equal(ledger.count, 10);
+                     &(struct trim_options){.ledger = &ledger, .lacks_processes = lacks_processes});
+    return ledger.count;
+}
+
+TEST(test_the_ledger_soon_forgets_a_process_that_has_exited) {
+    assert_int_equal(remembered_after(3, false), 100);
+    assert_int_equal(remembered_after(4, false), 10);
+}
+
+TEST(test_the_ledger_waits_longer_for_a_process_that_is_stuck) {
+    assert_int_equal(remembered_after(31, true), 100);
+    assert_int_equal(remembered_after(32, true), 10);
 }
 
 static void trim_twice(struct allocator *allocator) {
@@ -122,9 +133,9 @@ static void trim_twice(struct allocator *allocator) {
     struct profile *profile = scrape(allocator, (int64_t[]){1, 2, 3, 4, 5, 6}, 6, 2);
     if (!profile)
         return;
-    const struct profile *trimmed = trim_profile(profile, &(struct trim_options){4, 0, NULL});
+    const struct profile *trimmed = trim_profile(profile, &(struct trim_options){.samples = 4});
     assert_true(!trimmed == allocator->failed);
-    trimmed = trim_profile(profile, &(struct trim_options){4, 0, &ledger});
+    trimmed = trim_profile(profile, &(struct trim_options){.samples = 4, .ledger = &ledger});
     assert_true(!trimmed == allocator->failed);
 }
 
@@ -139,7 +150,8 @@ int main(void) {
         SUPPLY_TEST(test_the_file_fits_the_limit_and_uses_most_of_it),
         SUPPLY_TEST(test_with_a_ledger_no_row_falls_or_vanishes),
         SUPPLY_TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth),
-        SUPPLY_TEST(test_the_ledger_forgets_stacks_that_are_long_gone),
+        SUPPLY_TEST(test_the_ledger_soon_forgets_a_process_that_has_exited),
+        SUPPLY_TEST(test_the_ledger_waits_longer_for_a_process_that_is_stuck),
         SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

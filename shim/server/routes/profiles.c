@@ -37,7 +37,8 @@ struct series {
     struct series *next;
     const struct report_kind *kind;
     struct trim_ledger ledger;
-    bool is_labelled; // it stays so when the group shrinks to one
+    bool is_labelled;     // it stays so when the group shrinks to one
+    bool lacks_processes; // in the latest scrape
 };
 
 static SERVER_STATE struct arena lasting;
@@ -133,6 +134,13 @@ static bool begin_reply(struct visit *visit, const struct order *order) {
     return goes_on;
 }
 
+static bool has_gaps(const struct gathering *gathering) {
+    for (size_t i = 0; i < gathering->count; i++)
+        if (gathering->answers[i].failure)
+            return true;
+    return gathering->unasked > 0;
+}
+
 // NULL if the request has been refused.
 static struct profile *take(struct visit *visit, const struct order *order, struct series *series) {
     struct gathering gathering = routes_ask_all(visit, QUESTION_PROFILE);
@@ -147,6 +155,8 @@ static struct profile *take(struct visit *visit, const struct order *order, stru
     if (series)
         is_group = series->is_labelled |= is_group;
     struct profile *profile = combine(&gathering, visit->kind->shape, is_group);
+    if (series)
+        series->lacks_processes = has_gaps(&gathering);
     if (!profile)
         exchange_refuse(visit->exchange, 503, "There is no memory for this profile");
     else if (gathering.ends < gathering.began + order->duration)
@@ -161,8 +171,10 @@ static void write_pprof(struct visit *visit, const struct order *order, struct p
                         struct series *series, struct buffer *out) {
     if (order->has_column)
         profile->shape.default_type = profile->shape.values[order->column].type;
-    const struct profile *trimmed =
-        trim_profile(profile, &(struct trim_options){.ledger = series ? &series->ledger : NULL});
+    const struct profile *trimmed = trim_profile(
+        profile, series ? &(struct trim_options){.ledger = &series->ledger,
+                                                 .lacks_processes = series->lacks_processes}
+                        : NULL);
     if (trimmed)
         pprof_write(out, trimmed);
     else
