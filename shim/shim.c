@@ -16,6 +16,7 @@
 #include "shim/profiles/lifecycle.h"
 #include "shim/profiles/mappings.h"
 #include "shim/profiles/sampler.h"
+#include "shim/profiles/sandbox.h"
 #include "shim/profiles/trace.h"
 #include "shim/report/files.h"
 #include "shim/report/quit.h"
@@ -82,12 +83,13 @@ static void before_fork(void) {
 
 static void after_fork_in_parent(void) {
     gate_open(GATE_FORK);
-    if (forks_with_signal_open)
+    if (forks_with_signal_open && self_is_active())
         signal_let_in();
 }
 
 static void after_fork_in_child(void) {
     gate_after_fork();
+    sandbox_after_fork();
     if (!self_is_active())
         return;
     descriptor_after_fork();
@@ -138,6 +140,9 @@ static void start(void) {
 // glibc gives constructors the program's arguments, and musl gives them nothing.
 __attribute__((constructor)) static void load(int count, char **arguments) {
     (void)count;
+    // An earlier constructor has installed a filter.
+    if (self.mode == SELF_PASSIVE)
+        return;
     int host_errno = errno;
     local.inside = true;
     real_find_all();

@@ -2,14 +2,9 @@
 // given up. The worker steps aside, and its successor inherits whatever the caller has become.
 #include "shim/hooks/privilege.h"
 
-#include "shim/base/log.h"
 #include "shim/hooks/hook.h"
-#include "shim/process/seccomp.h"
-#include "shim/process/self.h"
-#include "shim/process/stragglers.h"
 #include "shim/process/worker.h"
-#include "shim/profiles/sampler.h"
-#include "shim/profiles/trace.h"
+#include "shim/profiles/sandbox.h"
 
 #include <grp.h>
 #include <sched.h>
@@ -56,35 +51,6 @@ bool privilege_moves_process(long flags) {
            (!flags || (flags & ~(long)(CLONE_FILES | CLONE_SYSVSEM | CLONE_NEWPID)));
 }
 
-// A filter that spares us is installed with the worker away, so that its successor is under it too.
-// Under any other we go passive for good.
-bool privilege_before_filter(uintptr_t program) {
-    if (!self_is_ours())
-        return false;
-    bool goes_passive = !program || !seccomp_spares_us(program);
-    if (goes_passive) {
-        log_info("no longer profiling: the program's seccomp filter forbids calls that we need");
-        worker_finish(WORKER_BEFORE_EXEC);
-    }
-    worker_step_aside(!goes_passive);
-    if (goes_passive) {
-        self.mode = SELF_PASSIVE;
-        trace_stop_for_good();
-        sampler_stop();
-        if (threads_expect(0) > 1) {
-            stragglers_await();
-            sampler_stop();
-        }
-    }
-    return goes_passive;
-}
-
-void privilege_after_filter(bool went_passive, bool installed) {
-    if (went_passive && !installed)
-        self.mode = SELF_ACTIVE;
-    worker_come_back();
-}
-
 // Without a program, the call only asks whether filters exist.
 bool privilege_prctl_installs_filter(int option, int mode, uintptr_t program) {
     return option == PR_SET_SECCOMP &&
@@ -101,8 +67,8 @@ HOOK(int, prctl, (int option, ...)) {
     int mode = (int)values[0];
     if (!privilege_prctl_installs_filter(option, mode, values[1]))
         return REAL(prctl)(option, values[0], values[1], values[2], values[3]);
-    bool went_passive = privilege_before_filter(mode == SECCOMP_FILTER_MODE ? values[1] : 0);
+    sandbox_before_filter(mode == SECCOMP_FILTER_MODE ? values[1] : 0);
     int result = REAL(prctl)(option, values[0], values[1], values[2], values[3]);
-    privilege_after_filter(went_passive, result == 0);
+    sandbox_after_filter();
     return result;
 }

@@ -8,6 +8,7 @@
 #include "shim/process/signal.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/lifecycle.h"
+#include "shim/profiles/sandbox.h"
 
 #include <unistd.h>
 
@@ -54,9 +55,9 @@ static COLD long replace_program(PARAMETERS) {
 }
 
 static COLD long install_filter(PARAMETERS, long program) {
-    bool went_passive = privilege_before_filter((uintptr_t)program);
+    sandbox_before_filter((uintptr_t)program);
     long result = NEXT(ARGUMENTS);
-    privilege_after_filter(went_passive, result >= 0);
+    sandbox_after_filter();
     return result;
 }
 

@@ -4,6 +4,9 @@
 #include "shim/base/probe.h"
 #include "shim/process/calls.h"
 
+#include <errno.h>
+#include <sys/prctl.h>
+
 // Classic BPF, as far as filters use it. It is spelled out here because musl has no header for it.
 struct instruction {
     uint16_t code;
@@ -100,13 +103,17 @@ static bool spares(const struct program *program, uint32_t number, bool may_fail
     return true;
 }
 
-bool seccomp_spares_us(uintptr_t address) {
+static bool read_program(uintptr_t address, struct program *program) {
     struct probe probe = {0};
+    return probe_read(&probe, address, program, sizeof *program) &&
+           program->length <= MOST_INSTRUCTIONS &&
+           probe_is_readable(&probe, (uintptr_t)program->instructions,
+                             program->length * sizeof *program->instructions);
+}
+
+bool seccomp_spares_us(uintptr_t address) {
     struct program program;
-    if (!probe_read(&probe, address, &program, sizeof program) ||
-        program.length > MOST_INSTRUCTIONS ||
-        !probe_is_readable(&probe, (uintptr_t)program.instructions,
-                           program.length * sizeof *program.instructions))
+    if (!read_program(address, &program))
         return false;
     for (size_t i = 0; i < COUNT_OF(calls_needed); i++)
         if (!spares(&program, (uint32_t)calls_needed[i], false))
@@ -115,4 +122,17 @@ bool seccomp_spares_us(uintptr_t address) {
         if (!spares(&program, (uint32_t)calls_used[i], true))
             return false;
     return true;
+}
+
+// The kernel checks the caller's right to install a filter before it looks for the instructions.
+static bool lacks_the_right(void) {
+    return KERNEL(prctl, PR_GET_NO_NEW_PRIVS) == 0 &&
+           KERNEL(prctl, PR_SET_SECCOMP, SECCOMP_FILTER_MODE, &(struct program){.length = 1}) ==
+               -EACCES;
+}
+
+bool seccomp_will_be_refused(uintptr_t address) {
+    if (!address)
+        return KERNEL(prctl, PR_GET_SECCOMP) == SECCOMP_FILTER_MODE;
+    return !read_program(address, &(struct program){0}) || lacks_the_right();
 }

@@ -31,18 +31,17 @@ static size_t read_arguments(char *copy) {
     return size > 0 ? (size_t)size : 0;
 }
 
-static void mark_as_first(void) {
+static void mark_as_original(void) {
     enum { WIPE_ON_FORK = 18 };
-    if (self.id == 1 && !self.is_first_of_its_number &&
-        (self.is_first_of_its_number = pages_map(pages_size(), PAGES_INHERITED)))
-        KERNEL(madvise, self.is_first_of_its_number, pages_size(), WIPE_ON_FORK);
-    if (self.is_first_of_its_number)
-        *self.is_first_of_its_number = true;
+    if (!self.is_original && (self.is_original = pages_map(pages_size(), PAGES_INHERITED)))
+        KERNEL(madvise, self.is_original, pages_size(), WIPE_ON_FORK);
+    if (self.is_original)
+        *self.is_original = true;
 }
 
 static void take_identity(void) {
     self.id = (pid_t)KERNEL(getpid);
-    mark_as_first();
+    mark_as_original();
     self.started = clock_now();
     local.random = hash_word(hash_word(self.identity, (uint64_t)self.id), (uint64_t)self.started);
     self.identity = local_random() >> 2 | 1;

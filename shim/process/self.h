@@ -16,8 +16,7 @@ enum self_mode {
 struct self {
     _Atomic enum self_mode mode;
     pid_t id;
-    // Process 1 can have a child that is also process 1. This is in a page that no child inherits.
-    bool *is_first_of_its_number;
+    bool *is_original; // in a page that every kind of fork wipes; NULL if there is no memory
     // Random, and new after each fork and exec: it tells our records from inherited ones.
     uint64_t identity;
     int64_t started;       // on the monotonic clock
@@ -46,8 +45,13 @@ SIGNAL_SAFE static inline bool self_may_record(void) {
     return self.mode <= SELF_ACTIVE;
 }
 
-// Active, and not in a child of vfork or of a raw fork, where our state belongs to the parent.
+// In a child that has memory of its own, and was made without the fork handlers.
+SIGNAL_SAFE static inline bool self_is_unnoticed_copy(void) {
+    return self.is_original && !*self.is_original;
+}
+
+// Active, and not in such a child or one of vfork, where our state belongs to the parent. The id
+// alone would not tell: process 1 can have a child that is also process 1.
 SIGNAL_SAFE static inline bool self_is_ours(void) {
-    return self_is_active() && KERNEL(getpid) == self.id &&
-           (!self.is_first_of_its_number || *self.is_first_of_its_number);
+    return self_is_active() && !self_is_unnoticed_copy() && KERNEL(getpid) == self.id;
 }

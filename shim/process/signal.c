@@ -24,6 +24,7 @@ struct claim {
     signal_handler *handler;
     struct sigaction actions[VERSIONS];
     _Atomic unsigned next, current;
+    _Atomic bool is_given_back;
 };
 
 int signal_sampling;
@@ -80,7 +81,7 @@ static bool may_change_state(void) {
 
 static struct claim *find_claim(int number) {
     for (size_t i = 0; i < COUNT_OF(claims); i++)
-        if (claims[i].handler && claims[i].number == number)
+        if (claims[i].handler && claims[i].number == number && !claims[i].is_given_back)
             return &claims[i];
     return NULL;
 }
@@ -148,6 +149,13 @@ void signal_claim(int number, signal_handler *handler, bool is_sampling) {
 void signal_reclaim(void) {
     if (signal_sampling)
         take_over(&claims[0]);
+}
+
+// Its handler stays listed, for a signal that has already arrived.
+void signal_give_back_others(void) {
+    struct claim *claim = &claims[1];
+    if (claim->handler && !atomic_exchange(&claim->is_given_back, true))
+        set_real_action(claim->number, action_of(claim), NULL);
 }
 
 bool signal_swap_action(int number, const struct sigaction *action, struct sigaction *old) {
@@ -288,8 +296,9 @@ void signal_after_masked_call(struct signal_masked_call call, int result) {
 
 // The kernel deletes our timers at exec, and discards their signals.
 void signal_before_exec(void) {
-    if (signal_sampling && self_is_active() &&
-        (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
+    if (!self_is_active())
+        return;
+    if (signal_sampling && (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
         signal_shut_out();
     for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
@@ -297,6 +306,8 @@ void signal_before_exec(void) {
 }
 
 void signal_after_exec(void) {
+    if (!self_is_active())
+        return;
     for (struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
             install(claim, NULL);

@@ -3,54 +3,73 @@
 #include "shim/process/stragglers.h"
 
 #include "shim/base/futex.h"
-#include "shim/process/threads.h"
-
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
+#include "shim/process/census.h"
 
 // More CPU time than a hook or the handler takes, even for a stack of new addresses.
 #define LONGEST_VISIT (10 * MILLISECOND)
+// Where /proc can't say, a thread whose clock stands for this long is taken to be asleep.
+#define STILLNESS (500 * MILLISECOND)
 #define PATIENCE (5 * SECOND)
 #define NAP MILLISECOND
 
 // A thread can sleep in our code, waiting for a lock of ours. The first pass sees off the holder.
 enum { PASSES = 2 };
 
-// The server thread has gone, so this reads /proc for itself. Without it, only a hook's note tells.
-static bool is_asleep(const struct thread *thread) {
-    char path[48], status[64] = "";
-    snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread->id);
-    long file = KERNEL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return thread->wait.kind != 0;
-    KERNEL(read, file, status, sizeof status - 1);
-    KERNEL(close, file);
-    const char *name_end = strrchr(status, ')');
-    return name_end && strncmp(name_end, ") S", strlen(") S")) == 0;
-}
+struct watch {
+    pid_t except;
+    bool reads_proc;
+    int64_t deadline;
+};
 
-// -1 if the record has no thread, or has this one.
-static int64_t cpu_time_of(const struct thread *thread) {
-    return thread->state == THREAD_UNUSED || !thread->id || thread->id == KERNEL(gettid)
+// -1 if the record has no thread to watch.
+static int64_t cpu_time_of(const struct watch *watch, const struct thread *thread) {
+    return thread->state == THREAD_UNUSED || !thread->id || thread->id == watch->except
                ? -1
                : clock_cpu(clock_of_thread(thread->id));
 }
 
-static bool may_straggle(const struct thread *thread) {
-    int64_t now = cpu_time_of(thread);
-    return now >= 0 && now < thread->straggles_until && !is_asleep(thread);
+static bool is_asleep(const struct watch *watch, struct thread *thread, int64_t cpu_time) {
+    char name[CENSUS_NAME_SIZE], state;
+    if (watch->reads_proc && census_describe(thread->id, name, &state))
+        return state == 'S';
+    struct thread_straggle *straggle = &thread->straggle;
+    if (!straggle->still_since || cpu_time != straggle->still_at) {
+        straggle->still_at = cpu_time;
+        straggle->still_since = clock_now();
+    }
+    return thread->wait.kind != 0 || clock_now() - straggle->still_since > STILLNESS;
 }
 
-void stragglers_await(void) {
+// Clears the threads that have left, and says whether any has not.
+static bool look(const struct watch *watch) {
+    bool has_any = false;
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        int64_t now = thread->straggle.until ? cpu_time_of(watch, thread) : -1;
+        if (now < 0 || now >= thread->straggle.until || is_asleep(watch, thread, now))
+            thread->straggle.until = 0;
+        else
+            has_any = true;
+    }
+    return has_any;
+}
+
+static bool has_company(pid_t id) {
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        if (thread->state != THREAD_UNUSED && thread->id != id)
+            return true;
+    return false;
+}
+
+void stragglers_await(pid_t except, bool are_all_known) {
+    if (are_all_known && !has_company(except))
+        return;
     // For threads that have no record, or have yet to fill it in.
     futex_nap(LONGEST_VISIT);
-    int64_t deadline = clock_now() + PATIENCE;
+    struct watch watch = {except, are_all_known, clock_now() + PATIENCE};
     for (int pass = 0; pass < PASSES; pass++) {
         for (struct thread *thread = threads_first(); thread; thread = thread->next)
-            thread->straggles_until = cpu_time_of(thread) + LONGEST_VISIT;
-        for (const struct thread *thread = threads_first(); thread; thread = thread->next)
-            while (may_straggle(thread) && clock_now() < deadline)
-                futex_nap(NAP);
+            thread->straggle.until = cpu_time_of(&watch, thread) + LONGEST_VISIT;
+        while (look(&watch) && clock_now() < watch.deadline)
+            futex_nap(NAP);
     }
 }

@@ -3,5 +3,9 @@
 
 #include "shim/base/context.h"
 
-// Once we are passive, waits until there can be none, or a few seconds have gone by.
-HOOK_SAFE void stragglers_await(void);
+#include <stdbool.h>
+#include <sys/types.h>
+
+// Once we are passive, waits until there can be none but `except`, or a few seconds have gone by.
+// `are_all_known` says that this is the worker, and that it has just taken a census.
+HOOK_SAFE void stragglers_await(pid_t except, bool are_all_known);

@@ -71,7 +71,11 @@ struct thread {
         int64_t since;            // 0 unless the thread is in such a wait
     } stall;
 
-    int64_t straggles_until; // on its CPU clock, for stragglers_await
+    // For stragglers_await.
+    struct thread_straggle {
+        int64_t until;                 // on its CPU clock; 0 once it has left our code
+        int64_t still_at, still_since; // what that clock last read, and from when
+    } straggle;
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
     _Atomic int64_t timer_period; // what the timer was last set for

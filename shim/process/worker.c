@@ -60,6 +60,7 @@ static struct {
     _Atomic bool must_leave;
     _Atomic bool is_outdated; // libc has changed the lender's user, and not the twin's
     bool keeps_sockets;
+    _Atomic(void (*)(void)) last_act;
 } worker;
 
 static void run_errand(void *argument) {
@@ -116,7 +117,10 @@ static int serve(void *is_twin) {
     worker.id = (int)KERNEL(gettid);
     futex_wake_all(&worker.id);
     work();
-    parking_put(worker.must_leave && worker.keeps_sockets);
+    bool is_leaving = worker.must_leave;
+    parking_put(is_leaving && worker.keeps_sockets);
+    if (is_leaving && worker.last_act)
+        atomic_exchange(&worker.last_act, NULL)();
     earlier_cpu_time = worker_cpu_time();
     return 0;
 }
@@ -222,12 +226,20 @@ static struct hold take_lock(void) {
     return hold;
 }
 
-static void release_lock(struct hold hold) {
+static void unlock(void) {
     lock = 0;
     futex_wake_all(&lock);
+}
+
+static void end_hold(struct hold hold) {
     KERNEL(rt_sigprocmask, SIG_SETMASK, &hold.mask, NULL, sizeof hold.mask);
     local_leave(hold.outside);
     errno = hold.host_errno;
+}
+
+static void release_lock(struct hold hold) {
+    unlock();
+    end_hold(hold);
 }
 
 void worker_assign(enum worker_errand errand, void (*function)(void), bool (*is_needed)(void)) {
@@ -297,6 +309,24 @@ void worker_come_back(void) {
         parking_close();
     }
     release_lock(hold);
+}
+
+// The lock is given up early, so that no thread is left waiting for it while the last act waits for
+// them all. They find no thread, and an absence that never ends.
+void worker_retire(void (*last_act)(void)) {
+    struct hold hold = take_lock();
+    bool had_thread = worker.has_thread;
+    worker.has_thread = false;
+    worker.absences = INT_MAX / 2;
+    worker.last_act = last_act;
+    parking_close();
+    unlock();
+    if (had_thread)
+        end_thread(false);
+    // A twin that was leaving anyway may have missed it.
+    if (atomic_exchange(&worker.last_act, NULL))
+        last_act();
+    end_hold(hold);
 }
 
 static void read_capabilities(pid_t id, uint32_t words[CAPABILITY_WORDS]) {

@@ -42,6 +42,10 @@ SIGNAL_SAFE bool worker_ask(enum worker_errand errand, int64_t deadline);
 HOOK_SAFE void worker_step_aside(bool briefly);
 HOOK_SAFE void worker_come_back(void);
 
+// Ends the worker for good. It closes its sockets, and calls `last_act` while it still has its own
+// descriptor table. If there is no worker, this thread makes the call.
+HOOK_SAFE void worker_retire(void (*last_act)(void));
+
 // True if a change of user or group might go differently for the worker than for this thread.
 HOOK_SAFE bool worker_has_other_privileges(void);
 

@@ -166,6 +166,10 @@ CRASHES = [
     *rows("seccomp.c", "prctl raw_prctl all_threads crowd strict", server=Server.LEAVES,
           env=ALWAYS_SAMPLING),
     *rows("seccomp.c", "harmless just_enough", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
+    *rows("seccomp_timing.c", "refused clone constructor", env=EVERY_ALLOCATION),
+    *rows("seccomp_timing.c", "failing twice libc_thread descriptors during_fork",
+          server=Server.LEAVES),
+    row("seccomp_timing.c", "quit", server=Server.LEAVES, env={"PPROF_SIGQUIT": 1}),
 ]
 
 CHANGES = [

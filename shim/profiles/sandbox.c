@@ -1,0 +1,71 @@
+#include "shim/profiles/sandbox.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/log.h"
+#include "shim/base/task.h"
+#include "shim/process/seccomp.h"
+#include "shim/process/self.h"
+#include "shim/process/signal.h"
+#include "shim/process/stragglers.h"
+#include "shim/process/worker.h"
+#include "shim/profiles/sampler.h"
+#include "shim/profiles/trace.h"
+
+// Longer than a turn can take. One may never end, if a handler has jumped out of it.
+#define TURN_PATIENCE (12 * SECOND)
+
+static _Atomic bool is_turn_taken;
+static pid_t installer;
+
+// It spins, since the filter that is going in may forbid any call that would sleep.
+static void take_turn(void) {
+    if (!atomic_exchange(&is_turn_taken, true))
+        return;
+    int64_t deadline = clock_coarse() + TURN_PATIENCE;
+    while (atomic_exchange(&is_turn_taken, true) && clock_coarse() < deadline)
+        ;
+}
+
+static void go_passive(void) {
+    self.mode = SELF_PASSIVE;
+    trace_stop_for_good();
+    signal_give_back_others();
+}
+
+// A straggler may set its timer again.
+static void stop_every_thread(void) {
+    bool are_all_known = task_is_this_thread() && sampler_take_census();
+    go_passive();
+    sampler_stop();
+    stragglers_await(installer, are_all_known);
+    sampler_stop();
+}
+
+// There is no way back, even if the call then fails: threads come and go uncounted from here on.
+static void retire(void) {
+    log_info("no longer profiling: the program's seccomp filter forbids calls that we need");
+    worker_finish(WORKER_BEFORE_EXEC);
+    installer = (pid_t)KERNEL(gettid);
+    worker_retire(stop_every_thread);
+}
+
+void sandbox_before_filter(uintptr_t program) {
+    take_turn();
+    if (!self_may_record())
+        return;
+    if (seccomp_spares_us(program) || seccomp_will_be_refused(program))
+        worker_step_aside(true);
+    else if (self_is_ours())
+        retire();
+    else if (self.mode == SELF_LOADING || self_is_unnoticed_copy())
+        go_passive(); // there is no worker and no timer
+}
+
+void sandbox_after_filter(void) {
+    worker_come_back();
+    is_turn_taken = false;
+}
+
+void sandbox_after_fork(void) {
+    is_turn_taken = false;
+}

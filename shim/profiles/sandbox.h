@@ -1,0 +1,15 @@
+// What we do when the host installs a seccomp filter.
+//
+// One that spares us goes in with the worker away, so that its successor is under it too. Before
+// any other we stop for good, and make no system call from then on. Threads take turns at this.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdint.h>
+
+// Around the call. `program` is its `struct sock_fprog`, or 0 for strict mode.
+HOOK_SAFE void sandbox_before_filter(uintptr_t program);
+HOOK_SAFE void sandbox_after_filter(void);
+
+HOOK_SAFE void sandbox_after_fork(void);
