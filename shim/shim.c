@@ -89,7 +89,7 @@ static void after_fork_in_parent(void) {
 
 static void after_fork_in_child(void) {
     gate_after_fork();
-    sandbox_after_fork();
+    sandbox_end_turn();
     if (!self_is_active())
         return;
     descriptor_after_fork();
@@ -106,6 +106,7 @@ static void after_fork_in_child(void) {
     trace_after_fork();
     if (forks_with_signal_open)
         signal_let_in();
+    lifecycle_start();
 }
 
 static void start_worker(void) {
@@ -137,17 +138,12 @@ static void start(void) {
     start_worker();
 }
 
-// glibc gives constructors the program's arguments, and musl gives them nothing.
-__attribute__((constructor)) static void load(int count, char **arguments) {
-    (void)count;
-    // An earlier constructor has installed a filter.
-    if (self.mode == SELF_PASSIVE)
-        return;
+static void set_up(char **arguments) {
     int host_errno = errno;
     local.inside = true;
     real_find_all();
     log_start();
-    self_start(LIBC_GIVES_ARGUMENTS ? arguments : NULL);
+    self_start(arguments);
     settings_load();
     if (settings_exclude(self.name))
         self.mode = SELF_EXCLUDED;
@@ -160,6 +156,16 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
     local.heap_rate = 0;
     local.inside = false;
     errno = host_errno;
+}
+
+// glibc gives constructors the program's arguments, and musl gives them nothing.
+__attribute__((constructor)) static void load(int count, char **arguments) {
+    (void)count;
+    sandbox_take_turn();
+    // Unless an earlier constructor has installed a filter that forbids it.
+    if (self.mode == SELF_LOADING)
+        set_up(LIBC_GIVES_ARGUMENTS ? arguments : NULL);
+    sandbox_end_turn();
 }
 
 __attribute__((destructor)) static void unload(void) {

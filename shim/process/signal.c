@@ -151,11 +151,23 @@ void signal_reclaim(void) {
         take_over(&claims[0]);
 }
 
-// Its handler stays listed, for a signal that has already arrived.
-void signal_give_back_others(void) {
-    struct claim *claim = &claims[1];
-    if (claim->handler && !atomic_exchange(&claim->is_given_back, true))
-        set_real_action(claim->number, action_of(claim), NULL);
+static void block_if_shown_so(void) {
+    if (signal_sampling && (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
+        signal_shut_out();
+}
+
+// A claim's handler stays listed, for a signal that has already arrived.
+void signal_give_back(void) {
+    for (struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++) {
+        if (!claim->handler || (claim == claims && action_of(claim)->sa_handler != SIG_IGN))
+            continue;
+        struct sigaction real = {0};
+        claim->is_given_back = true;
+        set_real_action(claim->number, NULL, &real);
+        if (real.sa_sigaction == on_signal)
+            set_real_action(claim->number, action_of(claim), NULL);
+    }
+    block_if_shown_so();
 }
 
 bool signal_swap_action(int number, const struct sigaction *action, struct sigaction *old) {
@@ -221,7 +233,8 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
         uint64_t bits = bits_of(set);
         note_difference(change, how, bits);
         bool keeps_holding = local.signal_held && how == SIG_SETMASK;
-        set_bits(&given, how == SIG_UNBLOCK || keeps_holding ? bits : bits & ~sampling_bit);
+        bool is_as_given = how == SIG_UNBLOCK || keeps_holding || !self_may_record();
+        set_bits(&given, is_as_given ? bits : bits & ~sampling_bit);
     }
     int result = change(how, set ? &given : NULL, old);
     if (result == 0 && old) {
@@ -270,7 +283,7 @@ struct signal_masked_call signal_before_masked_call(const sigset_t *mask) {
     if (!signal_sampling || !self_is_active())
         return (struct signal_masked_call){0};
     uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
-    bool is_shut_out = (real & shown(real) & sampling_bit) && lets_it_in(mask);
+    bool is_shut_out = (real & sampling_bit) && lets_it_in(mask);
     if (is_shut_out)
         signal_let_in();
     took_interruption = false;
@@ -298,8 +311,7 @@ void signal_after_masked_call(struct signal_masked_call call, int result) {
 void signal_before_exec(void) {
     if (!self_is_active())
         return;
-    if (signal_sampling && (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
-        signal_shut_out();
+    block_if_shown_so();
     for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
             set_real_action(claim->number, action_of(claim), NULL);

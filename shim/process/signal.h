@@ -21,9 +21,9 @@ HOOK_SAFE void signal_claim(int number, signal_handler *handler, bool is_samplin
 // Puts our handlers back if the host went around libc to replace them.
 SERVER_ONLY void signal_reclaim(void);
 
-// Puts the host's own action back for any signal but the sampling one, whose ticks may be on the
-// way.
-HOOK_SAFE void signal_give_back_others(void);
+// As we go passive: makes the host's actions real, and this thread's mask. The sampling signal's
+// action stays ours unless the host ignores it, since a tick may be on its way.
+HOOK_SAFE void signal_give_back(void);
 
 // What sigaction does for a signal that we have claimed. False for any other.
 SIGNAL_SAFE bool signal_swap_action(int number, const struct sigaction *action,

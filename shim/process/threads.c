@@ -93,12 +93,19 @@ void threads_lend_signal_stack(const struct thread *thread) {
         KERNEL(sigaltstack, &old, NULL);
 }
 
+// Nothing says how much is left of a fiber, or of the host's signal stack. A child that shares our
+// memory must keep off the record's, which is its parent's.
+static bool lacks_room(const struct thread *thread, uintptr_t here) {
+    uintptr_t bottom = thread->stack.low - STACK_MARGIN;
+    if (likely(here >= bottom && here < thread->stack.high))
+        return here - bottom <= STACK_MARGIN + ROOM && self_is_active();
+    return here - (uintptr_t)signal_stack_of(thread) >= THREAD_SIGNAL_STACK && self_is_ours();
+}
+
 // Signals stay out because a collector's handler would take our stack pointer for the thread's.
 void threads_call_with_room(void (*function)(void *), void *argument) {
     struct thread *thread = local.thread;
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    if (likely(!thread || here - (thread->stack.low - STACK_MARGIN) > STACK_MARGIN + ROOM) ||
-        !self_is_active())
+    if (likely(!thread || !lacks_room(thread, (uintptr_t)__builtin_frame_address(0))))
         return function(argument);
     struct local_outside outside = local_enter();
     arch_call_on_stack(argument, function, thread);

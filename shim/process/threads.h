@@ -123,8 +123,8 @@ HOOK_SAFE size_t threads_expect(int change);
 SIGNAL_SAFE void threads_lend_signal_stack(const struct thread *thread);
 SIGNAL_SAFE bool threads_is_signal_stack(const struct thread *thread, const void *base);
 
-// Calls `function`, which may use a few KiB of stack. If this thread has no more than that left, it
-// runs on the record's signal stack, as between local_enter and local_leave.
+// Calls `function`, which may use a few KiB of stack. Unless this thread is known to have that
+// left, it runs on the record's signal stack, as between local_enter and local_leave.
 HOOK_SAFE void threads_call_with_room(void (*function)(void *), void *argument);
 
 // Every record, used or not, through `next`.

@@ -15,6 +15,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // Tasks have stacks of their own. This one also holds a copy of the host's thread-local data.
@@ -59,6 +60,7 @@ static struct {
     _Atomic int lender; // the thread that libc knows of, if `id` is its twin
     _Atomic bool must_leave;
     _Atomic bool is_outdated; // libc has changed the lender's user, and not the twin's
+    _Atomic bool leaves_when_alone;
     bool keeps_sockets;
     _Atomic(void (*)(void)) last_act;
 } worker;
@@ -79,6 +81,16 @@ static void start_errands(void) {
             is_running[i] = task_start(run_errand, &errands[i]);
 }
 
+// The main thread stays listed after its end, and the directory has the usual two links.
+static bool is_alone(void) {
+    static SERVER_STATE int64_t next_look;
+    if (!worker.leaves_when_alone || clock_coarse() < next_look)
+        return false;
+    next_look = clock_coarse() + LONGEST_SLEEP / 2;
+    struct stat tasks;
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 4U + (worker.lender != 0);
+}
+
 static void work(void) {
     uint64_t bell = BELL;
     struct descriptor doorbell = {0};
@@ -92,6 +104,8 @@ static void work(void) {
         if (task_turn(&doorbell, clock_now() + LONGEST_SLEEP))
             while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
                 ;
+        if (is_alone())
+            worker.must_leave = true;
     }
     descriptor_close(&doorbell);
 }
@@ -309,6 +323,10 @@ void worker_come_back(void) {
         parking_close();
     }
     release_lock(hold);
+}
+
+void worker_leave_when_alone(void) {
+    worker.leaves_when_alone = true;
 }
 
 // The lock is given up early, so that no thread is left waiting for it while the last act waits for

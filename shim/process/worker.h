@@ -42,6 +42,10 @@ SIGNAL_SAFE bool worker_ask(enum worker_errand errand, int64_t deadline);
 HOOK_SAFE void worker_step_aside(bool briefly);
 HOOK_SAFE void worker_come_back(void);
 
+// From now on the worker looks each second for the host's threads, and ends if there is none. It is
+// for a thread that dies unseen, as by pthread_exit in a handler that runs before its first line.
+HOOK_SAFE void worker_leave_when_alone(void);
+
 // Ends the worker for good. It closes its sockets, and calls `last_act` while it still has its own
 // descriptor table. If there is no worker, this thread makes the call.
 HOOK_SAFE void worker_retire(void (*last_act)(void));

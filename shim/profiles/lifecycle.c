@@ -27,6 +27,7 @@ void lifecycle_end(void) {
         return;
     if (trace_is_on())
         trace_thread_exiting(thread);
+    bool is_main = thread->id == self.id;
     size_t left = threads_end(thread);
     sampler_thread_exiting(thread);
     threads_give_back(thread);
@@ -34,11 +35,14 @@ void lifecycle_end(void) {
     if (left == 0 && !atomic_exchange(&worker_has_left, true)) {
         worker_finish(WORKER_FINISH);
         worker_step_aside(false);
+    } else if (is_main) {
+        worker_leave_when_alone();
     }
 }
 
 // The host's own destructors may do much, so ours puts itself off until the last round but one.
 static void on_thread_exit(void *round) {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1)
         pthread_setspecific(exit_key, (char *)round + 1);
     else
@@ -70,6 +74,7 @@ static struct thread *take_record(void) {
 }
 
 void lifecycle_start(void) {
+    worker_has_left = false;
     struct thread *thread = local.thread ? NULL : take_record();
     if (thread) {
         thread->signal_differs = local.signal_differs;

@@ -2,6 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/log.h"
+#include "shim/base/real.h"
 #include "shim/base/task.h"
 #include "shim/process/seccomp.h"
 #include "shim/process/self.h"
@@ -18,18 +19,22 @@ static _Atomic bool is_turn_taken;
 static pid_t installer;
 
 // It spins, since the filter that is going in may forbid any call that would sleep.
-static void take_turn(void) {
-    if (!atomic_exchange(&is_turn_taken, true))
+void sandbox_take_turn(void) {
+    if (self_is_unnoticed_copy() || !atomic_exchange(&is_turn_taken, true))
         return;
     int64_t deadline = clock_coarse() + TURN_PATIENCE;
     while (atomic_exchange(&is_turn_taken, true) && clock_coarse() < deadline)
         ;
 }
 
+void sandbox_end_turn(void) {
+    is_turn_taken = false;
+}
+
 static void go_passive(void) {
     self.mode = SELF_PASSIVE;
     trace_stop_for_good();
-    signal_give_back_others();
+    signal_give_back();
 }
 
 // A straggler may set its timer again.
@@ -47,25 +52,31 @@ static void retire(void) {
     worker_finish(WORKER_BEFORE_EXEC);
     installer = (pid_t)KERNEL(gettid);
     worker_retire(stop_every_thread);
+    signal_give_back(); // again, for this thread's mask
+}
+
+// Our constructor will do nothing, so the part that even a passive hook needs is done here.
+static void never_start(void) {
+    self_identity();
+    go_passive();
+    real_find_all();
 }
 
 void sandbox_before_filter(uintptr_t program) {
-    take_turn();
+    sandbox_take_turn();
     if (!self_may_record())
         return;
     if (seccomp_spares_us(program) || seccomp_will_be_refused(program))
         worker_step_aside(true);
     else if (self_is_ours())
         retire();
-    else if (self.mode == SELF_LOADING || self_is_unnoticed_copy())
+    else if (self.mode == SELF_LOADING)
+        never_start();
+    else if (self_is_unnoticed_copy())
         go_passive(); // there is no worker and no timer
 }
 
 void sandbox_after_filter(void) {
     worker_come_back();
-    is_turn_taken = false;
-}
-
-void sandbox_after_fork(void) {
-    is_turn_taken = false;
+    sandbox_end_turn();
 }

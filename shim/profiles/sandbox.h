@@ -12,4 +12,6 @@
 HOOK_SAFE void sandbox_before_filter(uintptr_t program);
 HOOK_SAFE void sandbox_after_filter(void);
 
-HOOK_SAFE void sandbox_after_fork(void);
+// Keeps filters out meanwhile. Neither makes a system call. A forked child ends its parent's turn.
+HOOK_SAFE void sandbox_take_turn(void);
+HOOK_SAFE void sandbox_end_turn(void);

@@ -15,6 +15,8 @@ from support.scraper import HIGH_RATES, Scraper
 from support.services import repeating
 
 SOAK_SECONDS = float(os.environ.get("SOAK_SECONDS", 0))
+JITTER_MIB = 0.5
+ROW_MIB = 1 / 1024
 
 pytestmark = pytest.mark.time_limit(180 + SOAK_SECONDS)
 
@@ -34,28 +36,42 @@ def shim_mebibytes(host):
     return float(re.search(r"^pprofshim +([\d.]+) MiB", report, re.MULTILINE)[1])
 
 
-def least_memory_during(scraper, seconds):
-    """The least, because a reading also counts whichever requests are in progress."""
+def heap_rows(host):
+    return len(re.findall(r"^\d+: \d+ \[", host.get(f"allocs?debug=1&pid={host.pid}").text,
+                          re.MULTILINE))
+
+
+def memory_and_rows_after(scraper, seconds):
+    """Read at rest, because the report also counts whichever requests are in progress."""
     start = time.monotonic()
-    readings = []
-    while time.monotonic() < start + seconds:
-        readings.append(shim_mebibytes(scraper.host))
-        time.sleep(0.2)
+    time.sleep(seconds)
     await_scrape(scraper, start + seconds / 2)
-    return min(readings)
+    with scraper.paused():
+        return min(shim_mebibytes(scraper.host) for _ in range(3)), heap_rows(scraper.host)
 
 
 def soak(scraper):
-    """Tables fill as new stacks turn up, so it is the last third that must match the second."""
-    if SOAK_SECONDS:
-        first, second, last = (least_memory_during(scraper, SOAK_SECONDS / 3) for _ in range(3))
-        print("the shim's MiB, by thirds:", first, second, last)
-        assert last <= 1.1 * second + 1
+    """Tables fill as new stacks turn up, so it is the last third that must match the second.
+
+    What growth is left must be accounted for by rows that the program has added to the profile.
+    """
+    if not SOAK_SECONDS:
+        return
+    memory, rows = zip(*(memory_and_rows_after(scraper, SOAK_SECONDS / 3) for _ in range(3)))
+    print("after each third, the shim's MiB:", *memory, "and heap rows:", *rows)
+    assert memory[2] <= 1.1 * memory[1] + 1
+    assert memory[2] - memory[1] <= JITTER_MIB + (rows[2] - rows[1]) * ROW_MIB
 
 
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_runtime_behaves_as_it_does_bare(name, tmp_path):
     assert_same_behaviour(*RUNTIMES[name](), cwd=tmp_path, verify=soak)
+
+
+def test_node_behaves_as_it_does_bare_at_the_default_heap_rate(tmp_path):
+    """At the high rate, V8 never runs out of new stacks to show."""
+    assert_same_behaviour(*RUNTIMES["node"](), cwd=tmp_path, verify=soak,
+                          env={"PPROF_HEAP_RATE": None})
 
 
 @pytest.mark.parametrize("name", ["redis", "memcached", "nginx", "postgres"])

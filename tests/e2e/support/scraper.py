@@ -1,6 +1,7 @@
 """Fetches every endpoint over and over, at high rates, and keeps track of what came back."""
 
 import collections
+import contextlib
 import gzip
 import http.client
 import threading
@@ -33,8 +34,12 @@ class Scraper:
         self.replies = collections.Counter()
         self._latest = {}
         self._stopping = False
-        self._threads = [threading.Thread(target=self._loop, args=[routes], daemon=True)
-                         for routes in [*([route] for route in TIMED), SNAPSHOTS]]
+        self._running = threading.Event()
+        self._running.set()
+        lanes = [*([route] for route in TIMED), SNAPSHOTS]
+        self._fetching = [threading.Lock() for _ in lanes]
+        self._threads = [threading.Thread(target=self._loop, args=lane, daemon=True)
+                         for lane in zip(lanes, self._fetching)]
 
     def __enter__(self):
         for thread in self._threads:
@@ -45,10 +50,22 @@ class Scraper:
         self.strict = False
         self._stopping = True
 
-    def _loop(self, routes):
+    @contextlib.contextmanager
+    def paused(self):
+        """A context in which no request is in progress."""
+        self._running.clear()
+        with contextlib.ExitStack() as held:
+            held.callback(self._running.set)
+            for lock in self._fetching:
+                held.enter_context(lock)
+            yield
+
+    def _loop(self, routes, fetching):
         while not self._stopping:
             for route in routes:
-                self._fetch(route)
+                self._running.wait()
+                with fetching:
+                    self._fetch(route)
                 time.sleep(0.003)
 
     def _fetch(self, route):

@@ -26,14 +26,93 @@ static void *fork_and_leave(void *unused) {
     return unused;
 }
 
+static pid_t child_of_timer;
+
+static void fork_and_return(union sigval unused) {
+    (void)unused;
+    STORE(child_of_timer, fork());
+}
+
+// The child's only thread is one that libc started.
+static void fork_from_a_timer(void) {
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD,
+                             .sigev_notify_function = fork_and_return};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+    while (!LOAD(child_of_timer))
+        usleep(1000);
+    CHECK(hazard_wait(child_of_timer) == 0);
+}
+
+static void *sleep_for_ever(void *unused) {
+    for (;;)
+        pause();
+    return unused;
+}
+
+static void end_this_thread(int number) {
+    (void)number;
+    pthread_exit(NULL);
+}
+
+// Most get the signal before their first instruction.
+static void end_threads_as_they_start(void) {
+    hazard_handle(SIGUSR1, end_this_thread, 0);
+    for (int round = 0; round < 20; round++) {
+        pthread_t thread = hazard_spawn(sleep_for_ever, NULL);
+        CHECK(pthread_kill(thread, SIGUSR1) == 0);
+        hazard_join(thread);
+    }
+}
+
+static void *return_at_once(void *is_returning) {
+    CHECK(pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL) == 0);
+    STORE(*(bool *)is_returning, true);
+    return NULL;
+}
+
+static void cancel_threads_as_they_end(void) {
+    for (int round = 0; round < 100; round++) {
+        bool is_returning = false;
+        pthread_t thread = hazard_spawn(return_at_once, &is_returning);
+        while (!LOAD(is_returning))
+            ;
+        pthread_cancel(thread);
+        hazard_join(thread);
+    }
+}
+
+static void *do_nothing(void *unused) {
+    return unused;
+}
+
+static void before_constructors(int count, char **arguments) {
+    if (count > 1 && strcmp(arguments[1], "early_thread") == 0)
+        hazard_join(hazard_spawn(do_nothing, NULL));
+}
+__attribute__((section(".preinit_array"), used)) static __auto_type preinit = before_constructors;
+
 int main(int count, char **arguments) {
-    CHECK(atexit(say_goodbye) == 0);
     hazard_begin(count, arguments);
+    // Here the process must end, but exit may run on the shim's thread, which has no stdout.
+    if (hazard_is("signalled") || hazard_is("cancelled")) {
+        (hazard_is("signalled") ? end_threads_as_they_start : cancel_threads_as_they_end)();
+        pthread_exit(outlive_main(NULL));
+    }
+    // The timer's own thread never ends.
+    if (hazard_is("timer_child")) {
+        fork_from_a_timer();
+        return outlive_main(NULL) != NULL;
+    }
+    CHECK(atexit(say_goodbye) == 0);
     if (hazard_is("worker")) {
         CHECK(pthread_detach(hazard_spawn(outlive_main, NULL)) == 0);
     } else if (hazard_is("c11_worker")) {
         thrd_t thread;
         CHECK(thrd_create(&thread, outlive_main_unannounced, NULL) == thrd_success);
+    } else if (hazard_is("early_thread")) {
+        outlive_main(NULL);
     } else {
         hazard_join(hazard_spawn(fork_and_leave, NULL));
         outlive_main(NULL);

@@ -152,6 +152,19 @@ static void install_and_be_told_to_quit(void) {
     await_steps(1);
 }
 
+// The next program must inherit what this one believes it has.
+static void install_and_exec(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        hazard_mask_all(SIG_BLOCK);
+        for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+            hazard_handle(number, SIG_IGN, 0);
+        CHECK(install(0, killing_on(SYS_socket, SYS_socket)) == 0);
+        _exit(execle("/bin/grep", "grep", "^Sig[BI]", "/proc/self/status", NULL, (char *[]){NULL}));
+    }
+    CHECK(hazard_wait(child) == 0);
+}
+
 // This program again, as a child whose filter goes in before any constructor runs.
 static void install_in_a_new_program(void) {
     pid_t child = fork();
@@ -183,6 +196,7 @@ static const struct {
     {"descriptors", install_beside_descriptors, false},
     {"during_fork", install_during_a_fork, false},
     {"quit", install_and_be_told_to_quit, false},
+    {"exec", install_and_exec, false},
     {"clone", install_in_a_clone, true},
     {"constructor", install_in_a_new_program, true},
 };
@@ -190,6 +204,7 @@ static const struct {
 int main(int count, char **arguments) {
     if (hazard_is("early")) {
         hazard_work_a_while();
+        CHECK(!dlsym(RTLD_DEFAULT, "mallocx"));
         return 0;
     }
     hazard_begin(count, arguments);

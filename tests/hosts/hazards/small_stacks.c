@@ -51,6 +51,14 @@ static void fill_in_handler(int number) {
     KEEP(most);
 }
 
+// As above, for a stack that a hook takes.
+static void wait_in_handler(int number) {
+    char most[3072];
+    KEEP(most);
+    CHECK(number && poll(NULL, 0, 1) == 0);
+    KEEP(most);
+}
+
 static void go_deep_in_handler(int number) {
     char deep[256 << 10];
     memset(deep, number, sizeof deep);
@@ -117,6 +125,9 @@ int main(int count, char **arguments) {
         CHECK(sigaction(SIGUSR1, NULL, &shown) == 0);
         for (int number = 1; number <= SIGRTMAX; number++)
             CHECK(sigismember(&shown.sa_mask, number) != 1);
+        hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
+    } else if (hazard_is("waiting_handler")) {
+        hazard_handle(SIGUSR1, wait_in_handler, SA_ONSTACK);
         hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
     } else if (hazard_is("deep_handler")) {
         hazard_handle(SIGUSR1, go_deep_in_handler, SA_ONSTACK);

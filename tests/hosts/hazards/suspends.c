@@ -65,7 +65,10 @@ static void work_and_time_out(int number) {
 // The kernel blocks a handler's mask, and no call to libc says so.
 static void wait_in_handler(void) {
     struct sigaction action = {.sa_handler = work_and_time_out};
-    sigfillset(&action.sa_mask);
+    if (hazard_is("on_signal_stack"))
+        action.sa_flags = SA_ONSTACK;
+    else
+        sigfillset(&action.sa_mask);
     CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
     hazard_work_a_while();
 }
@@ -91,7 +94,7 @@ int main(int count, char **arguments) {
     CHECK((poller = epoll_create1(0)) >= 0);
     hazard_begin(count, arguments);
     hazard_handle(SIGALRM, note, 0);
-    if (hazard_is("in_handler")) {
+    if (hazard_is("in_handler") || hazard_is("on_signal_stack")) {
         hazard_repeat(wait_in_handler);
         return hazard_end();
     }
