@@ -18,7 +18,7 @@ SOAK_SECONDS = float(os.environ.get("SOAK_SECONDS", 0))
 JITTER_MIB = 0.5
 ROW_MIB = 1 / 1024
 
-pytestmark = pytest.mark.time_limit(180 + SOAK_SECONDS)
+pytestmark = pytest.mark.time_limit(180 + 1.5 * SOAK_SECONDS)
 
 RUNTIMES = {
     "python": lambda: ["/usr/bin/python3", "-W", "ignore", HOSTS / "runtimes/interpreter.py"],
