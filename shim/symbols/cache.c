@@ -5,6 +5,9 @@
 // About 15,000 addresses with their names.
 #define GENERATION_SIZE (4 * MIB)
 
+// Several rounds of a scraper that asks for every profile.
+enum { REPORTS_TO_COPY_FORWARD = 32 };
+
 struct entry {
     struct symbols_query answer;
     unsigned module; // its id
@@ -26,7 +29,7 @@ struct search {
 };
 
 static SERVER_STATE struct generation generations[2];
-static SERVER_STATE unsigned newer;
+static SERVER_STATE unsigned newer, reports_in_newer;
 
 static uint64_t hash_of(const struct symbols_query *query, unsigned variant) {
     return hash_word(hash_word(variant, query->module->id), query->address);
@@ -74,15 +77,26 @@ bool cache_find(struct symbols_query *query, unsigned variant, struct texts *tex
     return found;
 }
 
+static void free_older(void) {
+    arena_release(&generations[!newer].arena);
+    generations[!newer] = (struct generation){0};
+}
+
+void cache_note_report(void) {
+    if (++reports_in_newer == REPORTS_TO_COPY_FORWARD)
+        free_older();
+}
+
 static struct generation *generation_with_room(void) {
     struct generation *generation = &generations[newer];
     if (generation->texts.allocator && generation->arena.mapped < GENERATION_SIZE &&
         !generation->arena.allocator.failed)
         return generation;
+    free_older();
     newer = !newer;
+    reports_in_newer = 0;
     generation = &generations[newer];
-    arena_release(&generation->arena);
-    *generation = (struct generation){.texts = {.allocator = &generation->arena.allocator}};
+    generation->texts.allocator = &generation->arena.allocator;
     arena_start(&generation->arena);
     return generation;
 }
