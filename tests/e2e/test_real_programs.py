@@ -36,9 +36,10 @@ def shim_mebibytes(host):
     return float(re.search(r"^pprofshim +([\d.]+) MiB", report, re.MULTILINE)[1])
 
 
-def heap_rows(host):
-    return len(re.findall(r"^\d+: \d+ \[", host.get(f"allocs?debug=1&pid={host.pid}").text,
-                          re.MULTILINE))
+def cumulative_rows(host):
+    texts = (host.get(f"{kind}?debug=1&pid={host.pid}").text
+             for kind in ("allocs", "block", "mutex"))
+    return sum(len(re.findall(r"^\d.* @", text, re.MULTILINE)) for text in texts)
 
 
 def memory_and_rows_after(scraper, seconds):
@@ -47,18 +48,18 @@ def memory_and_rows_after(scraper, seconds):
     time.sleep(seconds)
     await_scrape(scraper, start + seconds / 2)
     with scraper.paused():
-        return min(shim_mebibytes(scraper.host) for _ in range(3)), heap_rows(scraper.host)
+        return min(shim_mebibytes(scraper.host) for _ in range(3)), cumulative_rows(scraper.host)
 
 
 def soak(scraper):
     """Tables fill as new stacks turn up, so it is the last third that must match the second.
 
-    What growth is left must be accounted for by rows that the program has added to the profile.
+    What growth is left must be accounted for by rows that the program has added to profiles.
     """
     if not SOAK_SECONDS:
         return
     memory, rows = zip(*(memory_and_rows_after(scraper, SOAK_SECONDS / 3) for _ in range(3)))
-    print("after each third, the shim's MiB:", *memory, "and heap rows:", *rows)
+    print("after each third, the shim's MiB:", *memory, "and rows:", *rows)
     assert memory[2] <= 1.1 * memory[1] + 1
     assert memory[2] - memory[1] <= JITTER_MIB + (rows[2] - rows[1]) * ROW_MIB
 
@@ -69,7 +70,7 @@ def test_runtime_behaves_as_it_does_bare(name, tmp_path):
 
 
 def test_node_behaves_as_it_does_bare_at_the_default_heap_rate(tmp_path):
-    """At the high rate, V8 never runs out of new stacks to show."""
+    """V8 never runs out of new stacks, so the rate decides how fast the tables grow."""
     assert_same_behaviour(*RUNTIMES["node"](), cwd=tmp_path, verify=soak,
                           env={"PPROF_HEAP_RATE": None})
 
