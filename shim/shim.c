@@ -106,7 +106,6 @@ static void after_fork_in_child(void) {
     trace_after_fork();
     if (forks_with_signal_open)
         signal_let_in();
-    lifecycle_start();
 }
 
 static void start_worker(void) {

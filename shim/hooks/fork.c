@@ -1,9 +1,10 @@
-// Making child processes. A child's worker starts here rather than in a fork handler: creating a
-// thread may allocate, and the allocator's own handler may not have run by then.
+// Making child processes. A child's threads are set up here rather than in a fork handler: that may
+// allocate, and the allocator's own handler may not have run by then.
 #include "shim/hooks/hook.h"
 #include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
 #include "shim/process/worker.h"
+#include "shim/profiles/lifecycle.h"
 #include "shim/stack/interrupted.h"
 
 #include <unistd.h>
@@ -20,24 +21,32 @@ static bool would_deadlock(void) {
            interrupted_in(malloc_is_entry);
 }
 
+static void resume_in_child(void) {
+    if (self_is_ours())
+        lifecycle_start();
+    worker_resume_in_child();
+}
+
 HOOK(pid_t, fork, (void)) {
     if (would_deadlock())
         return _Fork();
     pid_t child = REAL(fork)();
     if (child == 0)
-        worker_resume_in_child();
+        resume_in_child();
     return child;
 }
 
 HOOK(int, daemon, (int keeps_directory, int keeps_files)) {
+    uint64_t parent = self.identity;
     int result = REAL(daemon)(keeps_directory, keeps_files);
-    worker_resume_in_child();
+    if (self.identity != parent)
+        resume_in_child();
     return result;
 }
 
 HOOK(pid_t, forkpty, (int *master, char *name, const void *modes, const void *size)) {
     pid_t child = REAL(forkpty)(master, name, modes, size);
     if (child == 0)
-        worker_resume_in_child();
+        resume_in_child();
     return child;
 }

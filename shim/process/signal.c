@@ -40,6 +40,8 @@ static struct {
 
 // Our handler ran as a system call returned EINTR, and did not call the host's.
 static THREAD_LOCAL volatile bool took_interruption;
+// The signal is open only to take a pending tick, so one of the host's must wait.
+static THREAD_LOCAL volatile bool is_open_for_tick;
 
 // On both processors, by DWARF's numbering.
 enum { RESULT_REGISTER = 0 };
@@ -177,6 +179,10 @@ bool signal_swap_action(int number, const struct sigaction *action, struct sigac
     struct sigaction before = *action_of(claim);
     if (action && !may_change_state()) {
         set_real_action(number, action, NULL);
+    } else if (action && action->sa_handler == SIG_IGN && !self_may_record()) {
+        // It must outlast an exec, for which a passive hook can't prepare.
+        claim->is_given_back = true;
+        sigaction(number, action, NULL);
     } else if (action) {
         keep_action(claim, action);
         if (self_may_record())
@@ -284,8 +290,11 @@ struct signal_masked_call signal_before_masked_call(const sigset_t *mask) {
         return (struct signal_masked_call){0};
     uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
     bool is_shut_out = (real & sampling_bit) && lets_it_in(mask);
-    if (is_shut_out)
+    if (is_shut_out) {
+        is_open_for_tick = true;
         signal_let_in();
+        is_open_for_tick = false;
+    }
     took_interruption = false;
     return (struct signal_masked_call){mask, is_shut_out};
 }
@@ -375,7 +384,8 @@ void signal_pass_on(int number, siginfo_t *information, void *context) {
     void (*handler)(int) = action_of(claim)->sa_handler;
     // If it is really blocked there and came anyway, a call such as sigsuspend let it in.
     uint64_t real = bits_of(&((ucontext_t *)context)->uc_sigmask);
-    if (number == signal_sampling && !(real & sampling_bit) && (shown(real) & sampling_bit)) {
+    bool is_blocked_for_host = is_open_for_tick || (shown(real) & sampling_bit);
+    if (number == signal_sampling && !(real & sampling_bit) && is_blocked_for_host) {
         hold(information, context);
     } else if (has_handler(action_of(claim))) {
         call_handler(claim, information, context);

@@ -26,6 +26,9 @@ enum { MOST_GUARDED = 2048 };
 #define STACK_MARGIN (8 * KIB)
 // Enough to take a stack.
 #define ROOM (4 * KIB)
+// The far end of the signal stack, which serves a thread that lacks room. The near end may hold the
+// frame of a host's handler that has moved to a fiber.
+#define SPARE_STACK (64 * KIB)
 
 // The unused records are a stack. Its top is a page number with a count of changes above it, so
 // that a record taken and given back meanwhile does not pass for no change.
@@ -108,7 +111,7 @@ void threads_call_with_room(void (*function)(void *), void *argument) {
     if (likely(!thread || !lacks_room(thread, (uintptr_t)__builtin_frame_address(0))))
         return function(argument);
     struct local_outside outside = local_enter();
-    arch_call_on_stack(argument, function, thread);
+    arch_call_on_stack(argument, function, (char *)signal_stack_of(thread) + SPARE_STACK);
     local_leave(outside);
 }
 

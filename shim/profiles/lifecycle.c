@@ -42,11 +42,13 @@ void lifecycle_end(void) {
 
 // The host's own destructors may do much, so ours puts itself off until the last round but one.
 static void on_thread_exit(void *round) {
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1)
         pthread_setspecific(exit_key, (char *)round + 1);
     else
         lifecycle_end();
+    pthread_setcancelstate(cancellation, NULL);
 }
 
 static void make_exit_key(void) {

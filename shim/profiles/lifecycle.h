@@ -8,7 +8,7 @@
 // Its one column counts threads, by their creator's stack.
 extern struct tally lifecycle_tally;
 
-// At load and in a forked child, for the calling thread.
+// At load and in a forked child, for the calling thread. libc may allocate for it.
 HOOK_SAFE void lifecycle_start(void);
 
 // In the creator. If not NULL, create the thread with lifecycle_run and the record as its argument,

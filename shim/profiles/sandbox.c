@@ -12,6 +12,8 @@
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
 
+#include <errno.h>
+
 // Longer than a turn can take. One may never end, if a handler has jumped out of it.
 #define TURN_PATIENCE (12 * SECOND)
 
@@ -57,9 +59,11 @@ static void retire(void) {
 
 // Our constructor will do nothing, so the part that even a passive hook needs is done here.
 static void never_start(void) {
+    int host_errno = errno;
     self_identity();
     go_passive();
     real_find_all();
+    errno = host_errno;
 }
 
 void sandbox_before_filter(uintptr_t program) {

@@ -3,11 +3,12 @@
 
 #include "tests/hosts/hazards/hazard.h"
 
-enum { HEADER = 16 };
+enum { HEADER = 16, CHEAP_KEYS = 32 };
 
 // The size lies before each block, and freed blocks wait on a list for their power of two.
 static void *free_lists[64];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool has_forked;
 
 static size_t *order_of(void *block) {
     return (size_t *)((char *)block - HEADER);
@@ -60,8 +61,44 @@ static void fork_without_allocating(void) {
     hazard_work();
 }
 
+static void take_lock(void) {
+    CHECK(pthread_mutex_lock(&lock) == 0);
+}
+
+static void give_lock(void) {
+    CHECK(pthread_mutex_unlock(&lock) == 0);
+}
+
+static void fork_and_wait(union sigval unused) {
+    (void)unused;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    CHECK(hazard_wait(child) == 0);
+    STORE(has_forked, true);
+}
+
+// Here the allocator has fork handlers, and in a child they run after any that were there before.
+static void fork_from_a_thread_of_libc(void) {
+    CHECK(pthread_atfork(take_lock, give_lock, give_lock) == 0);
+    hazard_spawn_through_libc(fork_and_wait);
+    while (!LOAD(has_forked))
+        usleep(1000);
+}
+
+// For any later key, libc allocates when a thread first sets its value.
+static void use_up_cheap_keys(int count, char **arguments) {
+    (void)count;
+    hazard_arguments = arguments;
+    for (pthread_key_t key = 0; hazard_is("late_key") && key < CHEAP_KEYS;)
+        CHECK(pthread_key_create(&key, NULL) == 0);
+}
+__attribute__((section(".preinit_array"), used)) static __auto_type preinit = use_up_cheap_keys;
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
+    if (hazard_is("late_key"))
+        fork_from_a_thread_of_libc();
     hazard_repeat_beside(hazard_is("fork") ? fork_without_allocating : hazard_work, hazard_allocate,
                          hazard_work);
     return hazard_end();

@@ -57,6 +57,29 @@ static void cancel_anywhere(void) {
     CHECK(pthread_cancel(thread) == 0 && hazard_join(thread) == PTHREAD_CANCELED);
 }
 
+static void wait_for_good(void *arrived) {
+    CHECK(sem_post(arrived) == 0);
+    for (;;)
+        pause();
+}
+
+static pthread_key_t waiting_key;
+
+static void *leave_a_destructor(void *arrived) {
+    CHECK(pthread_setspecific(waiting_key, arrived) == 0);
+    return NULL;
+}
+
+static void cancel_in_a_destructor(void) {
+    sem_t arrived;
+    CHECK(sem_init(&arrived, 0, 0) == 0 && pthread_key_create(&waiting_key, wait_for_good) == 0);
+    pthread_t thread = hazard_spawn(leave_a_destructor, &arrived);
+    CHECK(sem_wait(&arrived) == 0);
+    CHECK(pthread_cancel(thread) == 0 && hazard_join(thread) == PTHREAD_CANCELED);
+    CHECK(pthread_key_delete(waiting_key) == 0);
+    hazard_work_a_while();
+}
+
 static void jump(int number) {
     siglongjmp(escape, number);
 }
@@ -76,6 +99,8 @@ int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     if (hazard_is("pending"))
         hazard_repeat_beside(cancel_early, hold_lock, hold_lock);
+    else if (hazard_is("destructor"))
+        hazard_repeat(cancel_in_a_destructor);
     else
         hazard_repeat(hazard_is("asynchronous") ? cancel_anywhere : jump_on_a_tick);
     return hazard_end();

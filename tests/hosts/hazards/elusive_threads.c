@@ -49,11 +49,7 @@ int main(int count, char **arguments) {
     if (hazard_is("blocks_signals")) {
         hazard_spawn(work_with_signals_blocked, NULL);
     } else if (hazard_is("started_by_libc")) {
-        struct sigevent event = {.sigev_notify = SIGEV_THREAD,
-                                 .sigev_notify_function = work_for_libc};
-        timer_t timer;
-        CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-        CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL) == 0);
+        hazard_spawn_through_libc(work_for_libc);
     } else if (hazard_is("short")) {
         hazard_repeat(start_a_short_thread);
     }

@@ -45,8 +45,32 @@ static void run_one_fiber(void) {
     CHECK(munmap(stack - getpagesize(), STACK_SIZE + 2 * getpagesize()) == 0);
 }
 
+// The kernel's frame lies above the handler's, and holds the registers that it will put back.
+static void work_on_a_fiber(int number, siginfo_t *information, void *interrupted) {
+    (void)number, (void)information;
+    static char stack[STACK_SIZE], saved[2048];
+    static ucontext_t fiber, handler;
+    memcpy(saved, interrupted, sizeof saved);
+    CHECK(getcontext(&fiber) == 0);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    fiber.uc_link = &handler;
+    makecontext(&fiber, hazard_allocate, 0);
+    CHECK(swapcontext(&handler, &fiber) == 0);
+    CHECK(memcmp(saved, interrupted, sizeof saved) == 0);
+}
+
+static void leave_a_handler_for_a_fiber(void) {
+    struct sigaction action = {.sa_sigaction = work_on_a_fiber,
+                               .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
+    hazard_work_a_while();
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
-    hazard_repeat_beside(run_one_fiber, run_one_fiber, run_one_fiber);
+    if (hazard_is("from_handler"))
+        hazard_repeat(leave_a_handler_for_a_fiber);
+    else
+        hazard_repeat_beside(run_one_fiber, run_one_fiber, run_one_fiber);
     return hazard_end();
 }

@@ -145,6 +145,18 @@ static inline void *hazard_join(pthread_t thread) {
     return result;
 }
 
+// Has `function` called once, on a thread that libc starts for itself.
+static inline void hazard_spawn_through_libc(void (*function)(union sigval)) {
+    struct sigevent event;
+    memset(&event, 0, sizeof event);
+    event.sigev_notify = SIGEV_THREAD;
+    event.sigev_notify_function = function;
+    struct itimerspec at_once = {{0, 0}, {0, 1}};
+    timer_t timer;
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &at_once, NULL) == 0);
+}
+
 static inline void *hazard_loop(void *step) {
     do
         ((hazard_step)step)();

@@ -35,11 +35,7 @@ static void fork_and_return(union sigval unused) {
 
 // The child's only thread is one that libc started.
 static void fork_from_a_timer(void) {
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD,
-                             .sigev_notify_function = fork_and_return};
-    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+    hazard_spawn_through_libc(fork_and_return);
     while (!LOAD(child_of_timer))
         usleep(1000);
     CHECK(hazard_wait(child_of_timer) == 0);

@@ -8,6 +8,7 @@
 enum { ALL_THREADS = SECCOMP_FILTER_FLAG_TSYNC, SLEEPERS = 100 };
 
 static int steps_done, pipe_ends[2];
+static pthread_t racer;
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct sock_fprog *killing_on(int first, int second) {
@@ -69,10 +70,7 @@ static void map_for_ever(union sigval unused) {
 }
 
 static void install_beside_a_thread_of_libc(void) {
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_notify_function = map_for_ever};
-    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+    hazard_spawn_through_libc(map_for_ever);
     await_steps(1);
     CHECK(install(ALL_THREADS, killing_on(SYS_rt_sigprocmask, SYS_getpid)) == 0);
 }
@@ -97,6 +95,21 @@ static void install_beside_descriptors(void) {
     hazard_spawn(hazard_loop, use_lowest_descriptor);
     await_steps(SLEEPERS + 1);
     CHECK(install(0, killing_on(SYS_getpid, SYS_getpid)) == 0);
+}
+
+static void work_and_count(void) {
+    hazard_work();
+    ADD(steps_done, 1);
+}
+
+static void install_without_proc(void) {
+    CHECK(pipe(pipe_ends) == 0);
+    hazard_spawn(sleep_unseen, NULL);
+    await_steps(1);
+    hazard_spawn(hazard_loop, work_and_count);
+    await_steps(2);
+    hazard_report("chroot", chroot("."));
+    CHECK(install(ALL_THREADS, killing_on(SYS_rt_sigprocmask, SYS_getpid)) == 0);
 }
 
 static void lock_for_fork(void) {
@@ -134,10 +147,28 @@ static int confine_self(void *unused) {
     _exit(0);
 }
 
-static void install_in_a_clone(void) {
+static void run_in_a_clone(int (*function)(void *), void *argument) {
     static char stack[256 << 10] __attribute__((aligned(16)));
-    CHECK(hazard_wait(clone(confine_self, stack + sizeof stack, SIGCHLD, NULL)) == 0);
+    CHECK(hazard_wait(clone(function, stack + sizeof stack, SIGCHLD, argument)) == 0);
+}
+
+static void install_in_a_clone(void) {
+    run_in_a_clone(confine_self, NULL);
     hazard_work_a_while();
+}
+
+static int confine_self_cheaply(void *filter) {
+    CHECK(install(0, filter) == 0);
+    CHECK(clock() < CLOCKS_PER_SEC);
+    _exit(0);
+}
+
+// The clones are copies of a process in which another thread's filter is on its way in.
+static void install_in_clones_meanwhile(void) {
+    struct sock_fprog *filter = killing_on(SYS_getpid, SYS_getpid);
+    pthread_t other = hazard_spawn(install_for_all, filter);
+    while (pthread_tryjoin_np(other, NULL) != 0)
+        run_in_a_clone(confine_self_cheaply, filter);
 }
 
 static void count_step(int number) {
@@ -152,26 +183,55 @@ static void install_and_be_told_to_quit(void) {
     await_steps(1);
 }
 
+static void ignore_quit_without_libc_and_install(void) {
+    pid_t id = getpid();
+    uintptr_t action[4] = {(uintptr_t)SIG_IGN};
+    CHECK(syscall(SYS_rt_sigaction, SIGQUIT, action, NULL, sizeof(uint64_t)) == 0);
+    CHECK(install(0, killing_on(SYS_getpid, SYS_getpid)) == 0);
+    CHECK(kill(id, SIGQUIT) == 0);
+}
+
+static void shun_signals(void) {
+    hazard_mask_all(SIG_BLOCK);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        hazard_handle(number, SIG_IGN, 0);
+}
+
 // The next program must inherit what this one believes it has.
 static void install_and_exec(void) {
     pid_t child = fork();
     if (child == 0) {
-        hazard_mask_all(SIG_BLOCK);
-        for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-            hazard_handle(number, SIG_IGN, 0);
+        if (hazard_is("exec"))
+            shun_signals();
         CHECK(install(0, killing_on(SYS_socket, SYS_socket)) == 0);
+        if (hazard_is("ignore_and_exec"))
+            shun_signals();
         _exit(execle("/bin/grep", "grep", "^Sig[BI]", "/proc/self/status", NULL, (char *[]){NULL}));
     }
     CHECK(hazard_wait(child) == 0);
 }
 
-// This program again, as a child whose filter goes in before any constructor runs.
-static void install_in_a_new_program(void) {
+static void run_this_program_as(const char *variant) {
     pid_t child = fork();
     if (child == 0)
-        _exit(execl("/proc/self/exe", "early", "early", NULL));
+        _exit(execl("/proc/self/exe", variant, variant, NULL));
     CHECK(hazard_wait(child) == 0);
     hazard_work_a_while();
+}
+
+static void install_before_constructors(void) {
+    run_this_program_as("early");
+}
+
+static void install_during_constructors(void) {
+    run_this_program_as("racing");
+}
+
+// The pause differs from one process to the next.
+static void *install_soon(void *unused) {
+    usleep(getpid() % 20 * 50);
+    CHECK(install(ALL_THREADS, killing_on(SYS_getpid, SYS_getpid)) == 0);
+    return unused;
 }
 
 static void before_constructors(int count, char **arguments) {
@@ -181,6 +241,8 @@ static void before_constructors(int count, char **arguments) {
         CHECK(pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork) == 0);
     if (hazard_is("early"))
         CHECK(install(0, killing_on(SYS_mprotect, SYS_getpid)) == 0);
+    if (hazard_is("racing"))
+        racer = hazard_spawn(install_soon, NULL);
 }
 __attribute__((section(".preinit_array"), used)) static __auto_type preinit = before_constructors;
 
@@ -194,17 +256,27 @@ static const struct {
     {"twice", install_from_two_threads, false},
     {"libc_thread", install_beside_a_thread_of_libc, false},
     {"descriptors", install_beside_descriptors, false},
+    {"no_proc", install_without_proc, false},
+    {"during_clone", install_in_clones_meanwhile, false},
     {"during_fork", install_during_a_fork, false},
     {"quit", install_and_be_told_to_quit, false},
+    {"ignored_quit", ignore_quit_without_libc_and_install, false},
     {"exec", install_and_exec, false},
+    {"ignore_and_exec", install_and_exec, false},
     {"clone", install_in_a_clone, true},
-    {"constructor", install_in_a_new_program, true},
+    {"constructor", install_before_constructors, true},
+    {"during_load", install_during_constructors, true},
 };
 
 int main(int count, char **arguments) {
     if (hazard_is("early")) {
         hazard_work_a_while();
         CHECK(!dlsym(RTLD_DEFAULT, "mallocx"));
+        return 0;
+    }
+    if (hazard_is("racing")) {
+        hazard_join(racer);
+        hazard_work_a_while();
         return 0;
     }
     hazard_begin(count, arguments);

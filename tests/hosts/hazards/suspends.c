@@ -73,6 +73,28 @@ static void wait_in_handler(void) {
     hazard_work_a_while();
 }
 
+static int awaited;
+
+static void raise_and_await(int number) {
+    (void)number;
+    for (int way = 0; way < WAYS; way++) {
+        has_run = 0;
+        CHECK(raise(awaited) == 0 && !has_run);
+        FAILS_WITH(wait_openly(way, 1000), EINTR);
+        CHECK(has_run == awaited);
+    }
+}
+
+static void await_each_signal_in_handler(void) {
+    for (awaited = SIGRTMIN; awaited <= SIGRTMAX; awaited++) {
+        struct sigaction action = {.sa_handler = raise_and_await};
+        sigaddset(&action.sa_mask, awaited);
+        hazard_handle(awaited, note, 0);
+        CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
+    }
+    hazard_work_a_while();
+}
+
 static void await_every_real_time_signal(void) {
     for (int way = 0; way < WAYS; way++) {
         for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
@@ -96,6 +118,10 @@ int main(int count, char **arguments) {
     hazard_handle(SIGALRM, note, 0);
     if (hazard_is("in_handler") || hazard_is("on_signal_stack")) {
         hazard_repeat(wait_in_handler);
+        return hazard_end();
+    }
+    if (hazard_is("is_sent_in_handler")) {
+        hazard_repeat(await_each_signal_in_handler);
         return hazard_end();
     }
     hazard_mask_all(SIG_BLOCK);
