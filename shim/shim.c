@@ -141,6 +141,7 @@ static void set_up(char **arguments) {
     int host_errno = errno;
     local.inside = true;
     real_find_all();
+    clock_start();
     log_start();
     self_start(arguments);
     settings_load();

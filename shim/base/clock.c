@@ -1,14 +1,28 @@
 #include "shim/base/clock.h"
 
+#include "shim/base/libc.h"
+
 #include <string.h>
 
 // The low bits of a CPU clock's number: one thread's, as the scheduler counts it.
 enum { THREAD_SCHEDULER_CLOCK = 6, CLOCK_KIND_BITS = 3 };
 enum { DAY_SECONDS = 86400, FIRST_YEAR = 1970 };
 
+static int ask_kernel(clockid_t clock, struct timespec *time) {
+    return (int)KERNEL(clock_gettime, clock, time);
+}
+
+static int (*_Atomic get_time)(clockid_t, struct timespec *) = ask_kernel;
+
+void clock_start(void) {
+    void *libc = dlopen(LIBC_NAME, RTLD_LAZY | RTLD_NOLOAD);
+    if (libc)
+        get_time = (int (*)(clockid_t, struct timespec *))dlsym(libc, "clock_gettime");
+}
+
 static int64_t read_clock(clockid_t clock) {
     struct timespec time = {0};
-    clock_gettime(clock, &time);
+    get_time(clock, &time);
     return clock_nanoseconds(time);
 }
 
@@ -24,13 +38,17 @@ int64_t clock_calendar(void) {
     return read_clock(CLOCK_REALTIME);
 }
 
+int64_t clock_uptime(void) {
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 clockid_t clock_of_thread(pid_t id) {
     return (clockid_t)(~(unsigned)id << CLOCK_KIND_BITS | THREAD_SCHEDULER_CLOCK);
 }
 
 int64_t clock_cpu(clockid_t clock) {
     struct timespec time = {0};
-    return KERNEL(clock_gettime, clock, &time) == 0 ? clock_nanoseconds(time) : -1;
+    return ask_kernel(clock, &time) == 0 ? clock_nanoseconds(time) : -1;
 }
 
 static int month_days(int year, int month) {

@@ -20,6 +20,10 @@ SIGNAL_SAFE static inline struct timespec clock_timespec(int64_t nanoseconds) {
     return (struct timespec){nanoseconds / SECOND, nanoseconds % SECOND};
 }
 
+// Finds libc's own clock_gettime; until then each reading is a system call. The one that goes by
+// that name may be a mock, such as libfaketime, which can stand still or take a lock.
+HOOK_SAFE void clock_start(void);
+
 // The monotonic clock, on which every deadline lies.
 SIGNAL_SAFE int64_t clock_now(void);
 
@@ -28,6 +32,9 @@ SIGNAL_SAFE int64_t clock_coarse(void);
 
 // Since 1970.
 SIGNAL_SAFE int64_t clock_calendar(void);
+
+// Since the machine started, with any time that it slept.
+SIGNAL_SAFE int64_t clock_uptime(void);
 
 // The kernel's number for the CPU clock of a thread of this process.
 SIGNAL_SAFE clockid_t clock_of_thread(pid_t id);

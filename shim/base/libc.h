@@ -1,5 +1,6 @@
 // Everything that differs between C libraries. Each file in libc/ defines:
 //
+//   LIBC_NAME                     what dlopen knows it by
 //   libc_next                     the definition of a function that ours hides
 //   libc_mutex_is_held            a look at a lock, without taking it; any of these may be stale
 //   libc_mutex_has_waiters

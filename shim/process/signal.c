@@ -40,8 +40,6 @@ static struct {
 
 // Our handler ran as a system call returned EINTR, and did not call the host's.
 static THREAD_LOCAL volatile bool took_interruption;
-// The signal is open only to take a pending tick, so one of the host's must wait.
-static THREAD_LOCAL volatile bool is_open_for_tick;
 
 // On both processors, by DWARF's numbering.
 enum { RESULT_REGISTER = 0 };
@@ -284,17 +282,16 @@ static bool lets_it_in(const sigset_t *mask) {
 }
 
 // A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick
-// now, while one of the host's own is held for the call to find.
+// now, while one of the host's own is held for the call to find. Only a signal that is shown as
+// blocked gets held, so otherwise a host that uses it keeps it shut: it must not miss its own.
 struct signal_masked_call signal_before_masked_call(const sigset_t *mask) {
     if (!signal_sampling || !self_is_active())
         return (struct signal_masked_call){0};
     uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
-    bool is_shut_out = (real & sampling_bit) && lets_it_in(mask);
-    if (is_shut_out) {
-        is_open_for_tick = true;
+    bool may_open = (shown(real) & sampling_bit) || !signal_host_uses_it();
+    bool is_shut_out = (real & sampling_bit) && may_open && lets_it_in(mask);
+    if (is_shut_out)
         signal_let_in();
-        is_open_for_tick = false;
-    }
     took_interruption = false;
     return (struct signal_masked_call){mask, is_shut_out};
 }
@@ -384,8 +381,7 @@ void signal_pass_on(int number, siginfo_t *information, void *context) {
     void (*handler)(int) = action_of(claim)->sa_handler;
     // If it is really blocked there and came anyway, a call such as sigsuspend let it in.
     uint64_t real = bits_of(&((ucontext_t *)context)->uc_sigmask);
-    bool is_blocked_for_host = is_open_for_tick || (shown(real) & sampling_bit);
-    if (number == signal_sampling && !(real & sampling_bit) && is_blocked_for_host) {
+    if (number == signal_sampling && !(real & sampling_bit) && (shown(real) & sampling_bit)) {
         hold(information, context);
     } else if (has_handler(action_of(claim))) {
         call_handler(claim, information, context);

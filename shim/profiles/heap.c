@@ -142,7 +142,9 @@ void heap_apply_rate(void) {
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (!threads_pin(thread))
             continue;
-        if (thread->local && thread->local->heap_rate != settings.heap_rate) {
+        // If we missed a thread's end, its storage may be gone.
+        bool is_alive = thread->local && clock_cpu(clock_of_thread(thread->id)) >= 0;
+        if (is_alive && thread->local->heap_rate != settings.heap_rate) {
             __atomic_store_n(&thread->local->heap_rate, 0, __ATOMIC_RELAXED);
             __atomic_store_n(&thread->local->heap_countdown, 0, __ATOMIC_RELEASE);
         }

@@ -63,6 +63,7 @@ static void never_start(void) {
     self_identity();
     go_passive();
     real_find_all();
+    clock_start();
     errno = host_errno;
 }
 

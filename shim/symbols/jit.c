@@ -48,10 +48,9 @@ static int64_t process_start(void) {
     field = strrchr(field, ')');
     for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
         field = strchr(field + 1, ' ');
-    struct timespec uptime;
-    if (!field || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+    if (!field)
         return 0;
-    return clock_calendar() - clock_nanoseconds(uptime) +
+    return clock_calendar() - clock_uptime() +
            strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
 }
 

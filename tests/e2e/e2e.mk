@@ -5,7 +5,9 @@
 #   make hazards HAZARD_RUNS=50      every hazard that many times, HAZARD_JOBS at a time
 
 SOAK_SECONDS ?= 600
-SOAK_JOBS ?= 4
+# A soak compares thirds of equal work. A program that shares a processor does many times more in
+# its last third, as its neighbours finish.
+SOAK_JOBS ?= $(shell nproc)
 HAZARD_RUNS ?= 50
 HAZARD_JOBS ?= 2
 PYTEST := PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \

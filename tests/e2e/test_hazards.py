@@ -103,6 +103,12 @@ def sizes_get_their_share(scraper):
     assert allocated["allocate_small"] < 0.001 * allocated["allocate_large"]
 
 
+def change_the_heap_rate(scraper):
+    scraper.host.expect("cancelled")
+    rates = scraper.host.get("config", method="POST", body="heap_rate=64KiB").json()
+    assert rates["heap_rate"] == 64 * 1024
+
+
 def no_name_is_wrong(scraper):
     """Each build of the plugin allocates the size that is in its function's name."""
     heap = scraper.host.profile("allocs")
@@ -127,6 +133,7 @@ DEADLOCKS = [
     *rows("built_in_malloc.c", "fork late_key", heap=False),
     row("fork.c", "gigabytes"),
     row("handler_forks.c"),
+    *rows("mock_clock.c", "frozen locked"),
     row("first_process.c"),
     row("slow_samples.c"),
 ]
@@ -195,6 +202,7 @@ CHANGES = [
     row("namespaces.c", "pid", server=Server.LEAVES),
     *rows("last_thread.c", "worker c11_worker main", verify=cpu_shows("outlive_main")),
     *rows("last_thread.c", "signalled cancelled timer_child early_thread"),
+    row("last_thread.c", "early_key", verify=change_the_heap_rate),
     row("last_thread.c", "system_call", status=7),
     row("origin.c", plugin("-Wl,-rpath,$ORIGIN")),
     *rows("vfork.c", "vfork posix_spawn"),

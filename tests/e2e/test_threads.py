@@ -3,6 +3,7 @@
 import collections
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -138,10 +139,10 @@ def test_a_long_wait_shows_its_minutes():
         host.play("waiters")
         ids = settle(host, STATES)
         assert "minutes" not in host.get("goroutine?debug=2").text
-        host.play("later")
+        time.sleep(61)
         text = host.get("goroutine?debug=2").text
     for name in ("mutex", "cond", "semaphore"):
-        assert re.search(rf"^goroutine {ids[name]} .*, 7 minutes\]:$", text, re.M), text
+        assert re.search(rf"^goroutine {ids[name]} .*, 1 minutes\]:$", text, re.M), text
 
 
 def test_a_running_thread_has_its_stack():

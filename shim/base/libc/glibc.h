@@ -1,5 +1,7 @@
 #pragma once
 
+#define LIBC_NAME "libc.so.6"
+
 #define LIBC_GIVES_ARGUMENTS 1
 
 enum { LIBC_MUTEX_KIND_MASK = 3 };

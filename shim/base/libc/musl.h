@@ -1,5 +1,7 @@
 #pragma once
 
+#define LIBC_NAME "libc.so"
+
 #include <link.h>
 
 extern ElfW(Dyn) _DYNAMIC[];

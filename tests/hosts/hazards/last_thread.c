@@ -83,7 +83,35 @@ static void *do_nothing(void *unused) {
     return unused;
 }
 
+static pthread_key_t early_key;
+
+static void be_cancelled(void *unused) {
+    (void)unused;
+    CHECK(pthread_cancel(pthread_self()) == 0);
+    pthread_testcancel();
+}
+
+static void *set_early_key(void *unused) {
+    CHECK(pthread_setspecific(early_key, &early_key) == 0);
+    return unused;
+}
+
+// libc skips the destructors of later keys. The thread's own variables go with its stack.
+static void cancel_a_thread_in_a_destructor(void) {
+    enum { SIZE = 1 << 20 };
+    char *stack = hazard_map_stack(SIZE);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0);
+    CHECK(pthread_attr_setstack(&attributes, stack, SIZE) == 0);
+    CHECK(pthread_create(&thread, &attributes, set_early_key, NULL) == 0);
+    CHECK(hazard_join(thread) == PTHREAD_CANCELED);
+    CHECK(mprotect(stack, SIZE, PROT_NONE) == 0);
+}
+
 static void before_constructors(int count, char **arguments) {
+    if (count > 1 && strcmp(arguments[1], "early_key") == 0)
+        CHECK(pthread_key_create(&early_key, be_cancelled) == 0);
     if (count > 1 && strcmp(arguments[1], "early_thread") == 0)
         hazard_join(hazard_spawn(do_nothing, NULL));
 }
@@ -94,6 +122,11 @@ int main(int count, char **arguments) {
     // Here the process must end, but exit may run on the shim's thread, which has no stdout.
     if (hazard_is("signalled") || hazard_is("cancelled")) {
         (hazard_is("signalled") ? end_threads_as_they_start : cancel_threads_as_they_end)();
+        pthread_exit(outlive_main(NULL));
+    }
+    if (hazard_is("early_key")) {
+        cancel_a_thread_in_a_destructor();
+        hazard_say("cancelled");
         pthread_exit(outlive_main(NULL));
     }
     // The timer's own thread never ends.

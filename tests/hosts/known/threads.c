@@ -171,27 +171,12 @@ SITE void start_crowd(void) {
         known_start(in_crowd, NULL);
 }
 
-static time_t skipped_seconds;
-
-// The shim reads this clock too, which spares a test from waiting for minutes.
-int clock_gettime(clockid_t clock, struct timespec *time) {
-    int result = (int)syscall(SYS_clock_gettime, clock, time);
-    if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE)
-        time->tv_sec += skipped_seconds;
-    return result;
-}
-
-static void skip_minutes(void) {
-    skipped_seconds = 7 * 60 + 1;
-}
-
 // NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
-    static const struct scene scenes[] = {{"waiters", start_waiters}, {"spinner", start_spinner},
-                                          {"two", deadlock_two},      {"three", deadlock_three},
-                                          {"jam", jam_malloc},        {"undumpable", undumpable},
-                                          {"halves", halves},         {"join", start_and_join},
-                                          {"crowd", start_crowd},     {"later", skip_minutes}};
+    static const struct scene scenes[] = {
+        {"waiters", start_waiters}, {"spinner", start_spinner}, {"two", deadlock_two},
+        {"three", deadlock_three},  {"jam", jam_malloc},        {"undumpable", undumpable},
+        {"halves", halves},         {"join", start_and_join},   {"crowd", start_crowd}};
     return known_serve(scenes, COUNT(scenes));
 }
