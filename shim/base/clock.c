@@ -12,17 +12,20 @@ static int ask_kernel(clockid_t clock, struct timespec *time) {
     return (int)KERNEL(clock_gettime, clock, time);
 }
 
-static int (*_Atomic get_time)(clockid_t, struct timespec *) = ask_kernel;
+static int (*_Atomic ask_libc)(clockid_t, struct timespec *);
+static _Atomic bool avoids_counter;
 
 void clock_start(void) {
-    void *libc = dlopen(LIBC_NAME, RTLD_LAZY | RTLD_NOLOAD);
-    if (libc)
-        get_time = (int (*)(clockid_t, struct timespec *))dlsym(libc, "clock_gettime");
+    ask_libc = (int (*)(clockid_t, struct timespec *))libc_own_clock();
+}
+
+void clock_avoid_counter(void) {
+    avoids_counter = true;
 }
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec time = {0};
-    get_time(clock, &time);
+    (ask_libc && !avoids_counter ? ask_libc : ask_kernel)(clock, &time);
     return clock_nanoseconds(time);
 }
 

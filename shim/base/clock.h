@@ -24,6 +24,10 @@ SIGNAL_SAFE static inline struct timespec clock_timespec(int64_t nanoseconds) {
 // that name may be a mock, such as libfaketime, which can stand still or take a lock.
 HOOK_SAFE void clock_start(void);
 
+// libc's clock reads the processor's counter, which a thread can turn into a fault. From now on,
+// each reading is a system call.
+HOOK_SAFE void clock_avoid_counter(void);
+
 // The monotonic clock, on which every deadline lies.
 SIGNAL_SAFE int64_t clock_now(void);
 

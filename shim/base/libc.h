@@ -1,7 +1,7 @@
 // Everything that differs between C libraries. Each file in libc/ defines:
 //
-//   LIBC_NAME                     what dlopen knows it by
 //   libc_next                     the definition of a function that ours hides
+//   libc_own_clock                libc's clock_gettime, whoever else defines one
 //   libc_mutex_is_held            a look at a lock, without taking it; any of these may be stale
 //   libc_mutex_has_waiters
 //   libc_mutex_is_recursive

@@ -2,6 +2,7 @@
 // given up. The worker steps aside, and its successor inherits whatever the caller has become.
 #include "shim/hooks/privilege.h"
 
+#include "shim/base/clock.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/sandbox.h"
@@ -51,6 +52,11 @@ bool privilege_moves_process(long flags) {
            (!flags || (flags & ~(long)(CLONE_FILES | CLONE_SYSVSEM | CLONE_NEWPID)));
 }
 
+void privilege_note_prctl(int option, int mode) {
+    if (option == PR_SET_TSC && mode == PR_TSC_SIGSEGV)
+        clock_avoid_counter();
+}
+
 // Without a program, the call only asks whether filters exist.
 bool privilege_prctl_installs_filter(int option, int mode, uintptr_t program) {
     return option == PR_SET_SECCOMP &&
@@ -65,6 +71,7 @@ HOOK(int, prctl, (int option, ...)) {
         values[i] = va_arg(list, unsigned long);
     va_end(list);
     int mode = (int)values[0];
+    privilege_note_prctl(option, mode);
     if (!privilege_prctl_installs_filter(option, mode, values[1]))
         return REAL(prctl)(option, values[0], values[1], values[2], values[3]);
     sandbox_before_filter(mode == SECCOMP_FILTER_MODE ? values[1] : 0);

@@ -9,4 +9,6 @@
 // True if unshare with these flags, or setns for 0, needs the worker out of the way.
 HOOK_SAFE bool privilege_moves_process(long flags);
 
+HOOK_SAFE void privilege_note_prctl(int option, int mode);
+
 HOOK_SAFE bool privilege_prctl_installs_filter(int option, int mode, uintptr_t program);

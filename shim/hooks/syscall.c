@@ -116,6 +116,7 @@ long hooked_syscall(PARAMETERS) {
     case LANDLOCK_RESTRICT_SELF:
         return call_alone(ARGUMENTS);
     case SYS_prctl:
+        privilege_note_prctl((int)a, (int)b);
         if (privilege_prctl_installs_filter((int)a, (int)b, c))
             return install_filter(ARGUMENTS, (int)b == SECCOMP_FILTER_MODE ? c : 0);
         break;

@@ -133,7 +133,7 @@ DEADLOCKS = [
     *rows("built_in_malloc.c", "fork late_key", heap=False),
     row("fork.c", "gigabytes"),
     row("handler_forks.c"),
-    *rows("mock_clock.c", "frozen locked"),
+    *rows("mock_clock.c", "frozen locked no_counter"),
     row("first_process.c"),
     row("slow_samples.c"),
 ]
@@ -169,6 +169,8 @@ CRASHES = [
     *rows("c_with_plugin.c", "plugin_use_new weak_sdallocx", CXX_PLUGIN),
     row("c_with_plugin.c", "plugin_use_own_new", plugin("-DOWN_NEW", source="cxx_plugin.cc")),
     row("replaced_new.cc"),
+    row("steady.c", name="sanitized", flags=["-fsanitize=address"],
+        env={"ASAN_OPTIONS": "verify_asan_link_order=0"}),
     *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good raw"),
     *(row("privileges.c", variant, name=f"{variant}_confined", launcher=CONFINED,
           server=Server.RETURNS) for variant in ("unhooked", "thread_limit")),

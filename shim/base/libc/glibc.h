@@ -1,7 +1,5 @@
 #pragma once
 
-#define LIBC_NAME "libc.so.6"
-
 #define LIBC_GIVES_ARGUMENTS 1
 
 enum { LIBC_MUTEX_KIND_MASK = 3 };
@@ -16,6 +14,11 @@ HOOK_SAFE static inline void *libc_next(const char *name) {
         return dlvsym(RTLD_NEXT, name, "GLIBC_2.15");
 #endif
     return dlsym(RTLD_NEXT, name);
+}
+
+// A mock has no version. Not by dlopen, which would run libc's initialisers with no environment.
+HOOK_SAFE static inline void *libc_own_clock(void) {
+    return dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
 }
 
 SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#define LIBC_NAME "libc.so"
-
 #include <link.h>
 
 extern ElfW(Dyn) _DYNAMIC[];
@@ -14,6 +12,10 @@ enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK 
 
 HOOK_SAFE static inline void *libc_next(const char *name) {
     return dlsym(RTLD_NEXT, name);
+}
+
+HOOK_SAFE static inline void *libc_own_clock(void) {
+    return dlsym(dlopen("libc.so", RTLD_LAZY | RTLD_NOLOAD), "clock_gettime");
 }
 
 SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {

@@ -1,6 +1,8 @@
 // Has a clock_gettime of its own, as a test or libfaketime does: one that stands still, or one that
-// takes a lock.
+// takes a lock. With that, it can also do without the processor's counter.
 // build: -rdynamic
+
+#include <sys/prctl.h>
 
 #include "tests/hosts/hazards/hazard.h"
 
@@ -27,6 +29,8 @@ int main(int count, char **arguments) {
     hazard_arguments = arguments;
     takes_lock = hazard_is("locked");
     hazard_begin(count, arguments);
+    if (hazard_is("no_counter"))
+        hazard_report("prctl", prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
     hazard_repeat_beside(contend, contend, contend);
     return hazard_end();
 }

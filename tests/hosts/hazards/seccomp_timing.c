@@ -272,6 +272,7 @@ int main(int count, char **arguments) {
     if (hazard_is("early")) {
         hazard_work_a_while();
         CHECK(!dlsym(RTLD_DEFAULT, "mallocx"));
+        CHECK(environ == arguments + count + 1 && *program_invocation_short_name);
         return 0;
     }
     if (hazard_is("racing")) {
