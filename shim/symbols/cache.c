@@ -5,13 +5,14 @@
 // About 15,000 addresses with their names.
 #define GENERATION_SIZE (4 * MIB)
 
-// Several rounds of a scraper that asks for every profile.
-enum { REPORTS_TO_COPY_FORWARD = 32 };
+// A full generation hands on all but one in this many of its answers.
+enum { DROPPED_ONE_IN = 8 };
 
 struct entry {
     struct symbols_query answer;
     unsigned module; // its id
     unsigned variant;
+    bool is_used; // in this generation
 };
 
 struct generation {
@@ -22,24 +23,17 @@ struct generation {
     size_t capacity;
 };
 
-struct search {
-    const struct generation *generation;
-    const struct symbols_query *query;
-    unsigned variant;
-};
-
 static SERVER_STATE struct generation generations[2];
-static SERVER_STATE unsigned newer, reports_in_newer;
+static SERVER_STATE unsigned current;
 
-static uint64_t hash_of(const struct symbols_query *query, unsigned variant) {
-    return hash_word(hash_word(variant, query->module->id), query->address);
+static uint64_t hash_of(const struct entry *entry) {
+    return hash_word(hash_word(entry->variant, entry->module), entry->answer.address);
 }
 
 static bool matches(uint32_t id, const void *context) {
-    const struct search *search = context;
-    const struct entry *entry = &search->generation->entries[id - 1];
-    return entry->answer.address == search->query->address &&
-           entry->module == search->query->module->id && entry->variant == search->variant;
+    const struct entry *wanted = context, *entry = &generations[current].entries[id - 1];
+    return entry->answer.address == wanted->answer.address && entry->module == wanted->module &&
+           entry->variant == wanted->variant;
 }
 
 static bool copy_answer(struct symbols_query *to, const struct symbols_query *from,
@@ -61,57 +55,62 @@ static bool copy_answer(struct symbols_query *to, const struct symbols_query *fr
     return !texts->allocator->failed;
 }
 
-static const struct symbols_query *find_in(const struct generation *generation,
-                                           const struct symbols_query *query, unsigned variant) {
-    uint32_t id = index_find(&generation->index, hash_of(query, variant), matches,
-                             &(struct search){generation, query, variant});
-    return id ? &generation->entries[id - 1].answer : NULL;
+static struct entry *find(const struct entry *wanted) {
+    const struct generation *generation = &generations[current];
+    uint32_t id = index_find(&generation->index, hash_of(wanted), matches, wanted);
+    return id ? &generation->entries[id - 1] : NULL;
 }
 
 bool cache_find(struct symbols_query *query, unsigned variant, struct texts *texts) {
-    const struct symbols_query *recent = find_in(&generations[newer], query, variant);
-    const struct symbols_query *found =
-        recent ? recent : find_in(&generations[!newer], query, variant);
-    if (found && copy_answer(query, found, texts) && !recent)
-        cache_add(query, variant);
+    struct entry *found = find(&(struct entry){*query, query->module->id, variant, false});
+    if (found) {
+        found->is_used = true;
+        copy_answer(query, &found->answer, texts);
+    }
     return found;
 }
 
-static void free_older(void) {
-    arena_release(&generations[!newer].arena);
-    generations[!newer] = (struct generation){0};
-}
-
-void cache_note_report(void) {
-    if (++reports_in_newer == REPORTS_TO_COPY_FORWARD)
-        free_older();
-}
-
-static struct generation *generation_with_room(void) {
-    struct generation *generation = &generations[newer];
-    if (generation->texts.allocator && generation->arena.mapped < GENERATION_SIZE &&
-        !generation->arena.allocator.failed)
-        return generation;
-    free_older();
-    newer = !newer;
-    reports_in_newer = 0;
-    generation = &generations[newer];
-    generation->texts.allocator = &generation->arena.allocator;
-    arena_start(&generation->arena);
-    return generation;
-}
-
-void cache_add(const struct symbols_query *query, unsigned variant) {
-    if (find_in(&generations[newer], query, variant))
-        return;
-    struct generation *generation = generation_with_room();
+static void add(const struct entry *source, bool is_used) {
+    struct generation *generation = &generations[current];
     struct allocator *allocator = &generation->arena.allocator;
-    struct entry entry = {{.address = query->address}, query->module->id, variant};
+    struct entry entry = {
+        {.address = source->answer.address}, source->module, source->variant, is_used};
     size_t count = generation->index.count;
-    if (!copy_answer(&entry.answer, query, &generation->texts) ||
+    if (allocator->failed || !copy_answer(&entry.answer, &source->answer, &generation->texts) ||
         !allocator_reserve(allocator, &generation->entries, &generation->capacity, count + 1,
                            sizeof entry))
         return;
     generation->entries[count] = entry;
-    index_add(&generation->index, allocator, hash_of(query, variant), (uint32_t)count + 1);
+    index_add(&generation->index, allocator, hash_of(&entry), (uint32_t)count + 1);
+}
+
+static void hand_on(const struct generation *old, bool is_used) {
+    const struct index *kept = &generations[current].index;
+    size_t count = old->index.count, most = count * (DROPPED_ONE_IN - 1) / DROPPED_ONE_IN;
+    for (size_t i = 0; i < count && kept->count < most; i++)
+        if (old->entries[i].is_used == is_used)
+            add(&old->entries[i], false);
+}
+
+// Those that were used go first, so the rest sink toward the end, where they are dropped.
+static void start_generation(void) {
+    struct generation *old = &generations[current];
+    current = !current;
+    struct generation *generation = &generations[current];
+    *generation = (struct generation){.texts.allocator = &generation->arena.allocator};
+    arena_start(&generation->arena);
+    hand_on(old, true);
+    hand_on(old, false);
+    arena_release(&old->arena);
+}
+
+void cache_add(const struct symbols_query *query, unsigned variant) {
+    struct entry entry = {*query, query->module->id, variant, false};
+    if (find(&entry))
+        return;
+    const struct generation *generation = &generations[current];
+    if (!generation->texts.allocator || generation->arena.mapped >= GENERATION_SIZE ||
+        generation->arena.allocator.failed)
+        start_generation();
+    add(&entry, true);
 }

@@ -1,7 +1,7 @@
 // Answers already given, so that a scraper's next request opens no file.
 //
-// It holds two generations of a fixed size. The older is freed when the newer is full, or has
-// served a few dozen reports; whatever is still being asked for has been copied forward by then.
+// It grows to a fixed size and stays near it: when it is full, all but the answers longest unused
+// are copied to a new generation, and the old one is freed at once.
 // Nothing here yields, and answers are copied in and out, so no task ever holds a pointer into it.
 #pragma once
 
@@ -13,5 +13,3 @@
 SERVER_ONLY bool cache_find(struct symbols_query *query, unsigned variant, struct texts *texts);
 
 SERVER_ONLY void cache_add(const struct symbols_query *query, unsigned variant);
-
-SERVER_ONLY void cache_note_report(void);

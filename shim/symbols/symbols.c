@@ -2,7 +2,6 @@
 
 #include "encoder/support/sort.h"
 #include "shim/base/clock.h"
-#include "shim/symbols/cache.h"
 #include "shim/symbols/jit.h"
 #include "shim/symbols/lookup.h"
 
@@ -43,7 +42,6 @@ static void resolve_in_module(const struct lookup *lookup, struct symbols_query 
 }
 
 void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t count) {
-    cache_note_report();
     for (size_t i = 0; i < count; i++)
         queries[i] =
             (struct symbols_query){.module = queries[i].module, .address = queries[i].address};

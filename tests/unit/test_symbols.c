@@ -215,14 +215,7 @@ static void test_tasks_at_once_agree_and_leave_only_a_bounded_cache(void **state
     arena_release(&flood.arena);
     size_t mapped = 0;
     pages_each(add_size, &mapped);
-    assert_in_range(mapped, 4 * MIB, 12 * MIB);
-
-    size_t mapped_later = 0;
-    for (int report = 0; report < 32; report++)
-        symbols_resolve(&flood.arena, NULL, 0);
-    arena_release(&flood.arena);
-    pages_each(add_size, &mapped_later);
-    assert_true(mapped_later + 4 * MIB <= mapped);
+    assert_in_range(mapped, 2 * MIB, 6 * MIB);
 }
 
 static void test_a_file_cut_short_while_it_is_read_gives_no_wrong_name(void **state) {
