@@ -10,7 +10,7 @@ HOOK(int, pthread_create,
     struct thread *thread = lifecycle_prepare(routine, argument, attributes);
     if (!thread)
         return REAL(pthread_create)(handle, attributes, routine, argument);
-    const struct tally_stack *stack = thread->creator_stack;
+    stack_id stack = thread->creator_stack;
     int error = REAL(pthread_create)(handle, attributes, lifecycle_run, thread);
     lifecycle_created(thread, stack, error == 0);
     return error;
@@ -21,7 +21,7 @@ HOOK(int, thrd_create, (pthread_t * handle, int (*routine)(void *), void *argume
         lifecycle_prepare((void *(*)(void *))(void (*)(void))routine, argument, NULL);
     if (!thread)
         return REAL(thrd_create)(handle, routine, argument);
-    const struct tally_stack *stack = thread->creator_stack;
+    stack_id stack = thread->creator_stack;
     int error = REAL(thrd_create)(handle, lifecycle_run_c11, thread);
     lifecycle_created(thread, stack, error == 0);
     return error;

@@ -6,6 +6,8 @@
 
 typedef uint64_t frame;
 
+typedef const struct tally_stack *stack_id;
+
 enum { FRAME_MOST = 128, FRAME_ADDRESS_BITS = 48 };
 
 // Their addresses lie in the first page, where no code does. They are spaced because the text forms

@@ -165,6 +165,7 @@ static const struct module *add(const struct module *found, const char *name) {
         dropped++;
         return NULL;
     }
+    module->serial = module->id;
     if (module->build_id_size == 0) {
         confirmed_at[module->id] = loader_unloads();
         module->file = identify_file(module->path);

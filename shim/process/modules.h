@@ -22,7 +22,8 @@ struct module_file {
 };
 
 struct module {
-    unsigned id; // 1 to MODULE_MOST
+    unsigned id;     // 1 to MODULE_MOST
+    uint64_t serial; // unlike the id and the address of this record, it is never used again
     bool is_executable;
     bool is_vdso;
     bool is_permanent; // loaded with the program, so never unloaded

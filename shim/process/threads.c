@@ -70,7 +70,7 @@ struct thread *threads_take(void) {
         return NULL;
     thread->state = THREAD_CHANGING;
     thread->generation++;
-    memset(thread, 0, offsetof(struct thread, sample.frames));
+    memset(thread, 0, offsetof(struct thread, sample) + sizeof thread->sample);
     return thread;
 }
 

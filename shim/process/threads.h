@@ -6,7 +6,7 @@
 #pragma once
 
 #include "shim/base/arch.h"
-#include "shim/process/frame.h"
+#include "shim/process/thread_sample.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -41,7 +41,7 @@ struct thread {
     void *argument;
     bool signal_differs;
     pid_t creator;
-    const struct tally_stack *creator_stack;
+    stack_id creator_stack;
     size_t stack_size;
 
     // Set by the thread as it starts.
@@ -86,12 +86,7 @@ struct thread {
     uint64_t phase;
     int64_t rests_until;
     _Atomic unsigned sample_serial;
-    struct thread_sample {
-        int64_t cpu_time;
-        uint64_t name[2];
-        size_t depth;
-        frame frames[FRAME_MOST];
-    } sample;
+    struct thread_sample sample;
 
     // The list's own. These outlast reuse.
     _Atomic enum thread_state state;

@@ -5,13 +5,12 @@
 #include "shim/process/signal.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/sampler.h"
+#include "shim/profiles/threadcreate.h"
 #include "shim/profiles/trace.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
-
-struct tally lifecycle_tally = TALLY_OF(1);
 
 // Its destructor runs however a thread ends: by returning, pthread_exit or cancellation.
 static pthread_key_t exit_key;
@@ -104,7 +103,7 @@ struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
     thread->signal_differs = local.signal_differs;
     thread->stack_size = stack_size_of(attributes);
     thread->creator = local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
-    thread->creator_stack = tally_stack_here(&lifecycle_tally);
+    thread->creator_stack = threadcreate_capture();
     if (trace_is_on())
         trace_thread_creating(thread);
     if (worker_has_left && atomic_exchange(&worker_has_left, false))
@@ -112,10 +111,9 @@ struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
     return thread;
 }
 
-void lifecycle_created(struct thread *thread, const struct tally_stack *creator_stack,
-                       bool succeeded) {
+void lifecycle_created(struct thread *thread, stack_id creator_stack, bool succeeded) {
     if (succeeded) {
-        tally_add(tally_row(&lifecycle_tally, creator_stack, (struct tally_label){{0}}), 0, 1);
+        threadcreate_count(creator_stack);
     } else {
         threads_expect(-1);
         threads_give_back(thread);

@@ -4,7 +4,7 @@
 #include "shim/process/self.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/heap.h"
-#include "shim/profiles/lifecycle.h"
+#include "shim/profiles/threadcreate.h"
 #include "shim/profiles/wait.h"
 
 // clang-format off
@@ -42,8 +42,8 @@ static int64_t count_threads(void) {
 }
 
 static int64_t count_created(void) {
-    int64_t count = lifecycle_tally.overflow.values[0];
-    for (const struct tally_row *row = lifecycle_tally.newest; row; row = row->older)
+    int64_t count = threadcreate_tally.overflow.values[0];
+    for (const struct tally_row *row = threadcreate_tally.newest; row; row = row->older)
         count += row->origin == self.identity ? row->values[0] : 0;
     return count;
 }

@@ -5,7 +5,7 @@
 #include "shim/process/self.h"
 #include "shim/profiles/heap.h"
 #include "shim/report/kinds.h"
-#include "shim/stack/dwarf.h"
+#include "shim/report/shortfalls.h"
 #include "shim/symbols/symbols.h"
 
 #include <string.h>
@@ -18,10 +18,6 @@ const struct report_kind *report_find(const char *name) {
     return NULL;
 }
 
-static const char NO_LIBUNWIND[] =
-    "libunwind could not be loaded, so stacks follow frame pointers, and stop or skip callers in "
-    "code built without them. Install libunwind8.";
-
 static struct profile *take_once(const struct report_kind *kind,
                                  const struct report_request *request) {
     struct profile *profile = profile_create(&request->arena->allocator, kind->shape);
@@ -32,8 +28,9 @@ static struct profile *take_once(const struct report_kind *kind,
     // pprof keeps a comment that starts with # out of its reports.
     profile_add_comment(profile, "# pprofshim " PPROFSHIM_VERSION);
     kind->fill(profile, request);
-    if (!dwarf_is_loaded())
-        profile_add_comment(profile, "%s", NO_LIBUNWIND);
+    const char *warnings[SHORTFALLS_MAX];
+    for (size_t i = 0, count = shortfalls_of_every_profile(warnings); i < count; i++)
+        profile_add_comment(profile, "%s", warnings[i]);
     if (modules_dropped())
         profile_add_comment(profile,
                             "Too many libraries have been loaded: new ones have no names.");
@@ -73,19 +70,4 @@ void report_name_addresses(struct arena *arena, const uintptr_t *addresses, cons
 
 void report_apply_settings(void) {
     heap_apply_rate();
-}
-
-size_t report_shortfalls(const char *sentences[REPORT_MOST_SHORTFALLS]) {
-    size_t count = 0;
-    if (!dwarf_is_loaded())
-        sentences[count++] = NO_LIBUNWIND;
-    if (self.bypasses_allocator_hooks)
-        sentences[count++] = heap_report_bypassed;
-    if (access("/proc/self/task", R_OK) != 0)
-        sentences[count++] = "/proc can't be read, so threads that libc started are not seen, and "
-                             "waiting threads have no names.";
-    else if (access("/proc/thread-self/syscall", R_OK) != 0 && geteuid() != 0)
-        sentences[count++] = "The process is not dumpable, so a thread that waits in a call that "
-                             "we don't interpose has no stack.";
-    return count;
 }

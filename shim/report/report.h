@@ -55,7 +55,3 @@ SERVER_ONLY void report_name_addresses(struct arena *arena, const uintptr_t *add
 
 // After a rate in the settings has been changed.
 SERVER_ONLY void report_apply_settings(void);
-
-// A sentence on each thing that we can't see in this process. Returns how many.
-enum { REPORT_MOST_SHORTFALLS = 8 };
-SERVER_ONLY size_t report_shortfalls(const char *sentences[REPORT_MOST_SHORTFALLS]);

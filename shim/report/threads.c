@@ -1,7 +1,7 @@
 // The goroutine and threadcreate profiles.
 #include "shim/process/self.h"
-#include "shim/profiles/lifecycle.h"
 #include "shim/profiles/roll_call.h"
+#include "shim/profiles/threadcreate.h"
 #include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
@@ -41,6 +41,6 @@ static bool describe_created(const struct tally_row *row, struct profile_sample 
 
 void threads_report_fill_created(struct profile *profile, const struct report_request *request) {
     struct builder builder = {.arena = request->arena, .profile = profile};
-    builder_add_tally(&builder, &lifecycle_tally, request, describe_created, NULL);
+    builder_add_tally(&builder, &threadcreate_tally, request, describe_created, NULL);
     builder_finish(&builder);
 }

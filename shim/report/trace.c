@@ -33,7 +33,7 @@ struct session {
     struct trace *trace;
     struct arena scratch; // of one generation
     size_t waits_shown;
-    const char *notes[REPORT_MOST_SHORTFALLS + 1];
+    const char *notes[SHORTFALLS_MAX + 1];
     size_t note_count;
 };
 
@@ -134,7 +134,7 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
         return "There is no memory for a trace";
 
     struct cpu_recording *samples = hz > 0 ? sampler_hold(SECOND / hz, session.feed.end) : NULL;
-    session.note_count = report_shortfalls(session.notes);
+    session.note_count = shortfalls_of_process(session.notes);
     if (!samples)
         session.notes[session.note_count++] =
             hz > 0 ? "No CPU samples were asked for: too many profiles are being recorded."

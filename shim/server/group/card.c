@@ -38,3 +38,9 @@ struct card card_own(void) {
     memcpy(card.name, self.name, strnlen(self.name, sizeof card.name - 1));
     return card;
 }
+
+size_t card_labels(const struct card *card, struct profile_label labels[CARD_MAX_LABELS]) {
+    labels[0] = (struct profile_label){"pid", .number = card->pid};
+    labels[1] = (struct profile_label){"process", .text = card->name};
+    return 2;
+}

@@ -1,6 +1,7 @@
 // What a process says of itself when it joins a group.
 #pragma once
 
+#include "encoder/profile.h"
 #include "shim/base/context.h"
 
 #include <stdbool.h>
@@ -19,3 +20,9 @@ struct card {
 HOOK_SAFE void card_prepare(void);
 
 SERVER_ONLY struct card card_own(void);
+
+// Fills in the labels that say which process a sample is from, and returns how many. They point
+// into `card`, and are the same for as long as the process lives.
+enum { CARD_MAX_LABELS = 3 };
+SERVER_ONLY size_t card_labels(const struct card *card,
+                               struct profile_label labels[CARD_MAX_LABELS]);

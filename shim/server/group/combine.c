@@ -116,12 +116,11 @@ static bool settle_estates(struct combination *combination, struct arena *scratc
 static void add_answer(struct combination *combination, struct profile *whole,
                        struct answer *answer, const struct profile *profile, bool labelled) {
     const struct card *card = &answer->card;
-    const struct profile_label labels[] = {{"pid", .number = card->pid},
-                                           {"process", .text = card->name}};
+    struct profile_label labels[CARD_MAX_LABELS];
     // Without the pid, so that what a hundred workers say alike is said once.
     const char *prefix = arena_format(combination->gathering->arena, "%s: ", card->name);
     const struct merge_options options = {.labels = labels,
-                                          .label_count = labelled ? COUNT_OF(labels) : 0,
+                                          .label_count = labelled ? card_labels(card, labels) : 0,
                                           .filter = count_once,
                                           .context = combination,
                                           .comment_prefix = labelled ? prefix : NULL};

@@ -5,6 +5,7 @@
 #include "shim/base/value.h"
 #include "shim/process/self.h"
 #include "shim/report/memory.h"
+#include "shim/report/shortfalls.h"
 #include "shim/report/thread_dump.h"
 #include "shim/report/trace.h"
 #include "shim/report/usage.h"
@@ -137,8 +138,8 @@ static void answer_overview(struct question_work *work, const struct asked *aske
     answer_status(work, asked);
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         add_number(work, kind->count ? kind->count() : 0);
-    const char *shortfalls[REPORT_MOST_SHORTFALLS];
-    for (size_t i = 0, count = report_shortfalls(shortfalls); i < count; i++)
+    const char *shortfalls[SHORTFALLS_MAX];
+    for (size_t i = 0, count = shortfalls_of_process(shortfalls); i < count; i++)
         add_text(work, shortfalls[i]);
 }
 

@@ -1,6 +1,7 @@
 #include "shim/server/routes/overview.h"
 
 #include "encoder/escape.h"
+#include "shim/report/shortfalls.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/token.h"
 
@@ -100,7 +101,7 @@ static void add_process(struct overview *overview, const struct gathering *gathe
         overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
     if (answer->failure)
         add_shortfall(overview, gather_describe_failure(gathering->arena, answer));
-    for (size_t i = 0; i < REPORT_MOST_SHORTFALLS; i++) {
+    for (size_t i = 0; i < SHORTFALLS_MAX; i++) {
         const char *sentence = question_next_text(&fields);
         if (*sentence && gathering->count > 1)
             sentence = arena_format(gathering->arena, "%s: %s", process->name, sentence);

@@ -1,0 +1,11 @@
+// A thread's latest CPU sample, as kept in its record.
+#pragma once
+
+#include "shim/process/frame.h"
+
+struct thread_sample {
+    int64_t cpu_time;
+    uint64_t name[2];
+    size_t depth;
+    frame frames[FRAME_MOST];
+};
