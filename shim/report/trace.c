@@ -5,6 +5,7 @@
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/wait.h"
 #include "shim/report/builder.h"
+#include "shim/report/shortfalls.h"
 #include "shim/report/trace_feed.h"
 
 #define GENERATION SECOND
