@@ -4,6 +4,7 @@
 #include "shim/base/arch.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -105,6 +106,15 @@ void *pages_grow(void *pages, size_t old_size, size_t new_size) {
 void pages_unmap(void *pages, size_t size) {
     unlist(pages);
     KERNEL(munmap, pages, size);
+}
+
+void pages_discard(void *start, size_t size) {
+    size_t page = pages_size();
+    char *first = (char *)start + -(uintptr_t)start % page;
+    char *end = (char *)start + size - ((uintptr_t)start + size) % page;
+    // The kernel refuses to discard pages that the host has locked.
+    if (first < end && KERNEL(madvise, first, end - first, MADV_DONTNEED) < 0)
+        memset(first, 0, (size_t)(end - first));
 }
 
 size_t pages_size(void) {

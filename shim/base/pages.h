@@ -20,6 +20,10 @@ SIGNAL_SAFE void *pages_grow(void *pages, size_t old_size, size_t new_size);
 
 SIGNAL_SAFE void pages_unmap(void *pages, size_t size);
 
+// Gives back the whole pages inside the range, which then read as zeros. The range stays mapped,
+// and bytes that share a page with something outside it are left alone. Keeps errno.
+SIGNAL_SAFE void pages_discard(void *start, size_t size);
+
 SIGNAL_SAFE size_t pages_size(void);
 
 // Calls `visit` for each range that is mapped now, and returns how many more were not listed.
