@@ -2,6 +2,7 @@
 
 #include "shim/base/task.h"
 #include "shim/server/http/canned.h"
+#include "shim/server/http/connection.h"
 #include "shim/server/openssl.h"
 
 #include <errno.h>
@@ -13,9 +14,6 @@
 #include <sys/stat.h>
 
 enum { RECORD_SIZE = 16 * KIB, HANDSHAKE_RECORD = 0x16 };
-
-static const char plain_refusal[] = CANNED_REFUSAL(
-    "HTTP/1.0 400 Bad Request", "This port serves https, and the request was plain http");
 
 // OpenSSL sees only two pipes in memory. We carry the bytes, since the socket may change its
 // number.
@@ -136,7 +134,7 @@ static bool send_all(struct tls *tls, const char *bytes, size_t size, int64_t de
             bytes += sent;
             size -= (size_t)sent;
         } else if (sent == -EAGAIN && clock_now() < deadline) {
-            task_wait(tls->socket, POLLOUT, deadline);
+            connection_wait_for_room(tls->socket, deadline);
         } else {
             return false;
         }
@@ -168,7 +166,9 @@ static bool receive_incoming(struct tls *tls, int64_t deadline) {
     if (size <= 0)
         return false;
     if (!tls->has_heard && bytes[0] != HANDSHAKE_RECORD) {
-        send_all(tls, plain_refusal, sizeof plain_refusal - 1, deadline);
+        struct canned refusal = canned_refusal(
+            "HTTP/1.0 400 Bad Request", "This port serves https, and the request was plain http");
+        send_all(tls, refusal.text, strlen(refusal.text), deadline);
         return false;
     }
     tls->has_heard = true;

@@ -1,5 +1,6 @@
 """What Go's clients rely on: headers, errors, deltas, symbol, and every form of `go tool pprof`."""
 
+import email.utils
 import gzip
 import re
 import socket
@@ -105,6 +106,17 @@ def test_unclean_paths_are_redirected_with_their_query(host):
                         "/debug//pprof//heap?debug=1": "/debug/pprof/heap?debug=1"}.items():
         reply = host.fetch(path)
         assert (reply.status, reply.headers["Location"]) == (307, clean)
+
+
+def test_escapes_in_a_path_are_decoded(host):
+    assert host.get("/debug/%70prof/cmd%6Cine").body == host.get("cmdline").body
+    assert host.fetch("/debug/pprof%2Fcmdline").status == 404
+
+
+def test_replies_carry_the_date(host):
+    for route in ("cmdline", "nothing", "/debug/pprof", "trace?seconds=0.1"):
+        date = email.utils.parsedate_to_datetime(host.fetch(route).headers["Date"])
+        assert abs(date.timestamp() - time.time()) < 30
 
 
 def test_cmdline_joins_the_arguments_with_nul(launch):

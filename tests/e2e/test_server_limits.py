@@ -170,6 +170,15 @@ def test_clients_that_never_read_starve_nobody(start, connect):
     assert len(host.get("heap?debug=1").body) > 4 * MIB
 
 
+def test_stalled_client_is_let_go_after_30_seconds(start, connect):
+    host = start(stacks=10_000)
+    client = connect(host, request("heap?debug=1"))
+    assert client.recv(1, socket.MSG_PEEK)
+    time.sleep(36)
+    with pytest.raises(http.client.IncompleteRead):
+        reply_to(client)
+
+
 def test_stalled_clients_do_not_hold_up_the_exit(start, connect):
     host = start(stacks=10_000)
     clients = [connect(host, request("heap?debug=1"), receive_buffer=KIB),

@@ -14,6 +14,7 @@
 #define SLICE (64 * KIB)
 #define SLICE_TIME (30 * SECOND)
 #define HURRIED_SLICE_TIME (200 * MILLISECOND)
+#define SEND_RETRY_TIME (500 * MILLISECOND)
 // How long a client may be silent while we wait for it to close.
 #define LINGER_TIME (2 * SECOND)
 // The pause when the process has no descriptor or memory to spare.
@@ -110,6 +111,14 @@ static int64_t slice_deadline(const struct connection *connection) {
     return connection->idle_since + (task_is_hurried() ? HURRIED_SLICE_TIME : SLICE_TIME);
 }
 
+// poll reports room only once a good part of the send buffer is free, while send takes any room at
+// all. If we tried again only at the deadline, room that was there all along would pass for
+// progress, and a stalled client would get its whole time again.
+void connection_wait_for_room(struct descriptor *socket, int64_t deadline) {
+    int64_t retry = clock_now() + SEND_RETRY_TIME;
+    task_wait(socket, POLLOUT, retry < deadline ? retry : deadline);
+}
+
 static bool write_slice(struct connection *connection, const char *bytes, size_t size) {
     if (connection->tls)
         return tls_write(connection->tls, bytes, size, slice_deadline(connection));
@@ -120,7 +129,7 @@ static bool write_slice(struct connection *connection, const char *bytes, size_t
             bytes += count;
             size -= (size_t)count;
         } else if (errno == EAGAIN && clock_now() < slice_deadline(connection)) {
-            task_wait(&connection->socket, POLLOUT, slice_deadline(connection));
+            connection_wait_for_room(&connection->socket, slice_deadline(connection));
         } else {
             return false;
         }
@@ -255,14 +264,14 @@ static void run(void *argument) {
 }
 
 static void turn_away(struct connection *connection) {
-    static const char refusal[] =
-        CANNED_REFUSAL("HTTP/1.1 503 Service Unavailable",
+    struct canned refusal =
+        canned_refusal("HTTP/1.1 503 Service Unavailable",
                        "All 256 connections are busy, or there is no memory for one");
     char unwanted[16 * KIB];
     int number = descriptor_number(&connection->socket);
     recv(number, unwanted, sizeof unwanted, MSG_DONTWAIT);
     if (!tls_is_required())
-        send(number, refusal, sizeof refusal - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+        send(number, refusal.text, strlen(refusal.text), MSG_NOSIGNAL | MSG_DONTWAIT);
     discard(connection);
 }
 

@@ -22,6 +22,9 @@ SERVER_ONLY size_t connection_read(struct connection *connection, void *bytes, s
 // False if the client is gone, or has stopped reading.
 SERVER_ONLY bool connection_write(struct connection *connection, const void *bytes, size_t size);
 
+// Waits until a send that found `socket` full is worth trying again, but not past `deadline`.
+SERVER_ONLY void connection_wait_for_room(struct descriptor *socket, int64_t deadline);
+
 // Says that the request is in, and being worked on.
 SERVER_ONLY void connection_begin_work(struct connection *connection);
 

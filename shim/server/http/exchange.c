@@ -2,6 +2,7 @@
 
 #include "encoder/escape.h"
 #include "shim/server/http/canned.h"
+#include "shim/server/http/date.h"
 #include "shim/server/pages/page.h"
 #include "shim/server/token.h"
 
@@ -37,9 +38,6 @@ static const struct {
     {503, "Service Unavailable"},
 };
 
-static const char no_memory[] =
-    CANNED_REFUSAL("HTTP/1.1 503 Service Unavailable", "There is no memory for this request");
-
 static const char *phrase_of(int status) {
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         if (phrases[i].status == status)
@@ -66,6 +64,7 @@ static bool send_head(struct exchange *exchange, bool is_streamed) {
                   "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nX-Content-Type-Options: nosniff\r\n"
                   "Cache-Control: no-store\r\nConnection: close\r\n",
                   exchange->status, phrase_of(exchange->status), content_types[exchange->content]);
+    buffer_format(&head, "Date: %s\r\n", date_format(clock_calendar()).text);
     if (exchange->status >= 400)
         buffer_append_text(&head, "X-Go-Pprof: 1\r\n");
     if (exchange->content == CONTENT_FILE)
@@ -85,7 +84,9 @@ static bool send_head(struct exchange *exchange, bool is_streamed) {
 
     exchange->has_sent_head = true;
     if (is_short_of_memory(exchange)) {
-        write_text(exchange, no_memory);
+        struct canned refusal = canned_refusal("HTTP/1.1 503 Service Unavailable",
+                                               "There is no memory for this request");
+        write_text(exchange, refusal.text);
         return false;
     }
     return write_text(exchange, head.bytes) && !exchange_is_method(exchange, "HEAD");

@@ -1,5 +1,6 @@
 #include "shim/server/http/request.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -47,6 +48,25 @@ static bool is_printable(const char *text) {
     return true;
 }
 
+// Decodes, in place, the escapes of the characters that RFC 3986 calls unreserved. Every route is
+// spelled with those. Any other escape stays, so %2F divides nothing and %0A ends no header.
+static void decode_path(char *path) {
+    static const char unreserved[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
+    char *next = path;
+    for (; *path; path++, next++) {
+        *next = *path;
+        if (*path != '%' || !isxdigit((unsigned char)path[1]) || !isxdigit((unsigned char)path[2]))
+            continue;
+        char byte = (char)strtol((char[]){path[1], path[2], '\0'}, NULL, 16);
+        if (byte && strchr(unreserved, byte)) {
+            *next = byte;
+            path += 2;
+        }
+    }
+    *next = '\0';
+}
+
 static bool parse_first_line(struct request *request, char *line) {
     const char *method = strsep(&line, " ");
     char *target = strsep(&line, " ");
@@ -55,7 +75,9 @@ static bool parse_first_line(struct request *request, char *line) {
         return false;
     request->is_http_1_0 = strcmp(line, "HTTP/1.0") == 0;
     request->method = method;
-    const char *path = strsep(&target, "?");
+    char *whole_path = strsep(&target, "?");
+    decode_path(whole_path);
+    const char *path = whole_path;
     // A proxy may send the whole URL.
     const char *scheme_end = *path == '/' ? NULL : strstr(path, "://");
     if (scheme_end && !(path = strchr(scheme_end + strlen("://"), '/')))

@@ -26,7 +26,8 @@ struct request {
     int status; // once refused
     const char *refusal;
 
-    // Once the head is in. Path and query are as they were sent, and free of control characters.
+    // Once the head is in. Path and query are free of control characters. The query is as it was
+    // sent, and in the path the escapes of letters, digits and "-._~" are decoded.
     const char *method, *path, *query;
     const char *headers[HEADER_COUNT]; // NULL if absent
     bool is_http_1_0;
