@@ -4,6 +4,7 @@
 
 #include "shim/base/log.h"
 #include "shim/base/settings.h"
+#include "shim/base/warnings.h"
 #include "shim/server/group/admission.h"
 #include "shim/server/group/kin.h"
 #include "shim/server/group/leader.h"
@@ -34,6 +35,9 @@
 #define FINISH_PAUSE (200 * MICROSECOND)
 
 enum { ATTEMPTS_AT_LOAD = 4 };
+
+static const char OLDER_RELEASE[] = "Some processes with this PPROF_ADDR run an older release of "
+                                    "pprofshim, and are left out. Restart them.";
 
 static SERVER_STATE struct descriptor port, rendezvous;
 static SERVER_STATE struct channel to_leader;
@@ -68,6 +72,20 @@ static void complain(const char *reason) {
     has_complained = true;
 }
 
+static void complain_of_port(int error) {
+    pid_t holder;
+    char reason[160];
+    if (error != EADDRINUSE || has_complained || !rendezvous_find_older(&holder)) {
+        complain(strerror(error));
+        return;
+    }
+    snprintf(reason, sizeof reason,
+             "it is in use by process %d, which runs an older release of pprofshim; restart that "
+             "process to profile both",
+             holder);
+    complain(reason);
+}
+
 static void back_off(int64_t *pause) {
     task_pause(clock_now() + *pause);
     *pause = *pause < LONGEST_PAUSE / 2 ? *pause * 2 : LONGEST_PAUSE;
@@ -84,8 +102,23 @@ static int open_port(void) {
     return error;
 }
 
+// An older release knows nothing of this one, and can only say that the address is in use. So it
+// falls to this side to tell the user which processes the answers leave out.
+static void check_for_older_release(void) {
+    pid_t unused;
+    if (rendezvous_find_older(&unused))
+        warnings_add(OLDER_RELEASE);
+    else
+        warnings_remove(OLDER_RELEASE);
+}
+
+static void answer_request(struct exchange *exchange) {
+    check_for_older_release();
+    routes_answer(exchange);
+}
+
 static void serve_client(struct connection *connection) {
-    exchange_run(connection, routes_answer);
+    exchange_run(connection, answer_request);
 }
 
 static void accept_clients(void) {
@@ -130,7 +163,7 @@ static void lead(void) {
             continue;
         }
         if (pause == LONGEST_PAUSE)
-            complain(strerror(error));
+            complain_of_port(error);
         back_off(&pause);
     }
     descriptor_close(&port);
@@ -140,8 +173,10 @@ static void lead(void) {
 // For a process that can't be in the group. `obstacle` says why, or is NULL.
 static void serve_alone(const char *obstacle) {
     int error = open_port();
-    if (error)
-        complain(error == EADDRINUSE && obstacle ? obstacle : strerror(error));
+    if (error == EADDRINUSE && obstacle)
+        complain(obstacle);
+    else if (error)
+        complain_of_port(error);
     while (descriptor_number(&port) >= 0)
         accept_clients();
     descriptor_close(&port);
@@ -203,7 +238,7 @@ static void open_port_at_load(void) {
         error = open_port();
     }
     if (error)
-        complain(strerror(error));
+        complain_of_port(error);
 }
 
 // A line about a refusal is best printed by the host's thread at load: the server thread may have
@@ -218,6 +253,7 @@ static void await_verdict_at_load(void) {
 bool server_begin(void) {
     bool is_at_load = !has_begun;
     has_begun = true;
+    warnings_remove(OLDER_RELEASE); // a forked child would have its parent's for good
     role = rendezvous_try(&to_leader, &rendezvous);
     if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
         open_port_at_load();

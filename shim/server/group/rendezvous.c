@@ -2,6 +2,7 @@
 
 #include "encoder/support/hash.h"
 #include "shim/base/settings.h"
+#include "shim/server/group/kin.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,24 +10,27 @@
 #include <string.h>
 #include <sys/un.h>
 
-// The number changes with the frames, so that two versions never try to understand each other.
-#define NAME_START "pprofshim/1/"
+// The version of the messages. Raise it in any release that changes a frame, a structure that is
+// sent, or the order of settings_table or report_kinds. It is part of the socket's name, so
+// processes of different versions never exchange a message.
+enum { VERSION = 2 };
 
 enum { BACKLOG = 4096, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 
-static socklen_t make_name(struct sockaddr_un *name) {
+static socklen_t make_name(struct sockaddr_un *name, int version) {
     const char *address = settings.address.text;
     char *text = name->sun_path + 1;
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
     size_t room = sizeof name->sun_path - 1;
-    if ((size_t)snprintf(text, room, NAME_START "%s", address) >= room)
-        snprintf(text, room, NAME_START "%" PRIx64, hash_bytes(0, address, strlen(address)));
+    if ((size_t)snprintf(text, room, "pprofshim/%d/%s", version, address) >= room)
+        snprintf(text, room, "pprofshim/%d/%" PRIx64, version,
+                 hash_bytes(0, address, strlen(address)));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
 }
 
 enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor *listener) {
     struct sockaddr_un name;
-    socklen_t size = make_name(&name);
+    socklen_t size = make_name(&name, VERSION);
     const struct sockaddr *place = (const struct sockaddr *)&name;
     if (channel_open(to_leader, socket(AF_UNIX, STREAM, 0)) &&
         connect(descriptor_number(&to_leader->socket), place, size) == 0)
@@ -41,4 +45,19 @@ enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor
     bool is_held = errno == EADDRINUSE;
     descriptor_close(listener);
     return is_held ? RENDEZVOUS_UNSETTLED : RENDEZVOUS_ALONE;
+}
+
+bool rendezvous_find_older(pid_t *leader) {
+    bool is_found = false;
+    for (int version = 1; version < VERSION && !is_found; version++) {
+        struct sockaddr_un name;
+        socklen_t size = make_name(&name, version);
+        struct descriptor probe;
+        if (!descriptor_adopt(&probe, socket(AF_UNIX, STREAM, 0)))
+            return false;
+        is_found = connect(descriptor_number(&probe), (const struct sockaddr *)&name, size) == 0;
+        *leader = kin_peer(&probe).pid;
+        descriptor_close(&probe);
+    }
+    return is_found;
 }
