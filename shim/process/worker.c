@@ -1,9 +1,9 @@
 #include "shim/process/worker.h"
 
-#include "shim/base/futex.h"
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/log.h"
+#include "shim/base/mutex.h"
 #include "shim/base/parking.h"
 #include "shim/base/task.h"
 #include "shim/process/loader.h"
@@ -49,7 +49,7 @@ static SERVER_STATE bool stays_in_host_table;
 static _Atomic bool needs_twin;
 
 // Host threads change these under `lock`, with signals blocked. The worker never takes it.
-static _Atomic int lock;
+static struct mutex lock;
 static struct {
     bool is_wanted;
     int absences;
@@ -235,14 +235,8 @@ struct hold {
 static struct hold take_lock(void) {
     struct hold hold = {.host_errno = errno, .outside = local_enter()};
     hold.mask = block_signals();
-    while (atomic_exchange(&lock, 1))
-        futex_wait_while(&lock, 1, NEVER);
+    mutex_lock(&lock, NEVER);
     return hold;
-}
-
-static void unlock(void) {
-    lock = 0;
-    futex_wake_all(&lock);
 }
 
 static void end_hold(struct hold hold) {
@@ -252,7 +246,7 @@ static void end_hold(struct hold hold) {
 }
 
 static void release_lock(struct hold hold) {
-    unlock();
+    mutex_unlock(&lock);
     end_hold(hold);
 }
 
@@ -338,7 +332,7 @@ void worker_retire(void (*last_act)(void)) {
     worker.absences = INT_MAX / 2;
     worker.last_act = last_act;
     parking_close();
-    unlock();
+    mutex_unlock(&lock);
     if (had_thread)
         end_thread(false);
     // A twin that was leaving anyway may have missed it.
@@ -371,7 +365,7 @@ int64_t worker_cpu_time(void) {
 
 void worker_after_fork(void) {
     parking_close();
-    lock = 0;
+    mutex_reset(&lock);
     memset(&worker, 0, sizeof worker);
     for (size_t i = 0; i < WORKER_ERRANDS; i++)
         errands[i].asked = errands[i].done = 0;

@@ -1,7 +1,7 @@
 #include "shim/profiles/mappings.h"
 
-#include "shim/base/futex.h"
 #include "shim/base/local.h"
+#include "shim/base/mutex.h"
 #include "shim/base/task.h"
 #include "shim/process/self.h"
 
@@ -16,8 +16,6 @@
 // The server copies this many spans at a time, which keeps the lock for a few microseconds.
 enum { BATCH = 32 };
 
-enum { UNLOCKED, LOCKED, AWAITED };
-
 // A row's owner is worked out later from these: an allocator starts before we know its module.
 enum { LABEL_CALLER, LABEL_INSIDE };
 
@@ -31,7 +29,7 @@ static void charge(const struct span *span, int sign) {
     }
 }
 
-static _Atomic int lock;
+static struct mutex lock;
 static struct spans spans = {.pool.limit = SPANS_LIMIT, .observe = charge};
 static _Atomic uint64_t last_serial;
 
@@ -39,20 +37,10 @@ static _Atomic uint64_t last_serial;
 // in the child of a fork that ran no handlers.
 static _Atomic bool is_stuck;
 
-static bool try_lock(void) {
-    int expected = UNLOCKED;
-    return atomic_compare_exchange_strong(&lock, &expected, LOCKED);
-}
-
 static bool take_lock(void) {
-    if (try_lock())
+    if (mutex_try_lock(&lock) || (!is_stuck && mutex_lock(&lock, clock_now() + PATIENCE)))
         return true;
-    for (int64_t deadline = clock_now() + PATIENCE; !is_stuck;) {
-        if (atomic_exchange(&lock, AWAITED) == UNLOCKED)
-            return true;
-        if (!futex_wait_while(&lock, AWAITED, deadline))
-            is_stuck = true;
-    }
+    is_stuck = true;
     mappings_losses.calls++;
     return false;
 }
@@ -60,8 +48,7 @@ static bool take_lock(void) {
 static void release_lock(void) {
     if (unlikely(is_stuck))
         is_stuck = false;
-    if (atomic_exchange(&lock, UNLOCKED) == AWAITED)
-        futex_wake_all(&lock);
+    mutex_unlock(&lock);
 }
 
 static void finish_change(bool is_whole) {
@@ -229,7 +216,7 @@ void mappings_remap(struct span old, uintptr_t start, size_t size, uintptr_t cal
 }
 
 void mappings_after_fork(void) {
-    if (lock != UNLOCKED) {
+    if (mutex_reset(&lock)) {
         spans.root = spans.unused = NULL;
         for (struct tally_row *row = mappings_tally.newest; row; row = row->older)
             row->values[MAPPINGS_OBJECTS] = row->values[MAPPINGS_BYTES] = 0;
@@ -237,7 +224,6 @@ void mappings_after_fork(void) {
         overflow->values[MAPPINGS_OBJECTS] = overflow->values[MAPPINGS_BYTES] = 0;
         mappings_losses.inheritance = true;
     }
-    lock = UNLOCKED;
     is_stuck = false;
 }
 
@@ -245,7 +231,7 @@ bool mappings_each(void (*visit)(const struct span *span, void *context), void *
     struct span batch[BATCH];
     uintptr_t address = 0;
     for (size_t count = BATCH; count == BATCH; task_pace()) {
-        for (int64_t deadline = clock_now() + PATIENCE; !try_lock();) {
+        for (int64_t deadline = clock_now() + PATIENCE; !mutex_try_lock(&lock);) {
             if (clock_now() > deadline)
                 return false;
             task_pause(clock_now() + 100 * MICROSECOND);

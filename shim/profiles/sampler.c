@@ -1,6 +1,7 @@
 #include "shim/profiles/sampler.h"
 
 #include "shim/base/local.h"
+#include "shim/base/seqlock.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/process/census.h"
@@ -62,11 +63,11 @@ static bool set_timer(struct thread *thread, int64_t now) {
 
 static void take_sample(struct thread *thread, const ucontext_t *context, int64_t now) {
     struct thread_sample *sample = &thread->sample;
-    thread->sample_serial++;
+    unsigned serial = seqlock_begin_write(&thread->sample_serial);
     sample->cpu_time = now;
     KERNEL(prctl, PR_GET_NAME, sample->name);
     sample->depth = unwind_context(context, sample->frames);
-    thread->sample_serial++;
+    seqlock_end_write(&thread->sample_serial, serial);
 
     struct cpu_stretch stretch = take_stretch(thread, now);
     if (thread->is_young) {
@@ -114,13 +115,12 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
 }
 
 unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {
-    unsigned serial = thread->sample_serial;
+    unsigned serial = seqlock_begin_read(&thread->sample_serial);
     size_t depth = thread->sample.depth;
-    if (serial % 2 != 0 || depth == 0 || depth > FRAME_MOST)
+    if (depth == 0 || depth > FRAME_MOST)
         return 0;
     memcpy(sample, &thread->sample, offsetof(struct thread_sample, frames) + depth * sizeof(frame));
-    atomic_thread_fence(memory_order_acquire);
-    return serial == thread->sample_serial ? serial : 0;
+    return seqlock_end_read(&thread->sample_serial, serial) ? serial : 0;
 }
 
 // Charges what a thread has used since its last sample: to that sample if it is recent, and

@@ -26,9 +26,9 @@ const struct wait_names wait_names[WAIT_KINDS] = {
 struct tally wait_tally = TALLY_OF(DELAY_COLUMNS);
 
 static void publish(struct thread *thread, const struct thread_wait *note) {
-    unsigned serial = wait_start_change(thread);
+    unsigned serial = seqlock_begin_write(&thread->wait_serial);
     thread->wait = *note;
-    wait_finish_change(thread, serial);
+    seqlock_end_write(&thread->wait_serial, serial);
 }
 
 // A handler's frames lie at least this far below those that it interrupted: the kernel's is
@@ -168,10 +168,9 @@ int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
 }
 
 bool wait_read_note(const struct thread *thread, struct thread_wait *note) {
-    unsigned serial = thread->wait_serial;
+    unsigned serial = seqlock_begin_read(&thread->wait_serial);
     *note = thread->wait;
-    atomic_thread_fence(memory_order_acquire);
-    if (serial % 2 != 0 || serial != thread->wait_serial || note->kind == WAIT_NONE)
+    if (!seqlock_end_read(&thread->wait_serial, serial) || note->kind == WAIT_NONE)
         return false;
     bool is_pinned = note->registers.sp >= thread->stack.low &&
                      (uintptr_t)(note->original + 1) <= thread->stack.high;

@@ -6,6 +6,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/local.h"
+#include "shim/base/seqlock.h"
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
 #include "shim/profiles/trace.h"
@@ -63,24 +64,10 @@ struct wait {
 SIGNAL_SAFE void wait_enter(struct wait *wait);
 SIGNAL_SAFE void wait_leave(struct wait *wait, bool acquired);
 
-// Only this thread writes the serial number, so it needs no locked instruction. It is made odd, not
-// raised, in case a signal handler jumped out of an earlier change. TSan has no model of a fence.
-SIGNAL_SAFE __attribute__((no_sanitize("thread"))) static inline unsigned
-wait_start_change(struct thread *thread) {
-    unsigned serial = atomic_load_explicit(&thread->wait_serial, memory_order_relaxed) | 1;
-    atomic_store_explicit(&thread->wait_serial, serial, memory_order_relaxed);
-    atomic_thread_fence(memory_order_release);
-    return serial;
-}
-
-SIGNAL_SAFE static ALWAYS_INLINE void wait_finish_change(struct thread *thread, unsigned serial) {
-    atomic_store_explicit(&thread->wait_serial, serial + 1, memory_order_release);
-}
-
 SIGNAL_SAFE static ALWAYS_INLINE void wait_withdraw_note(struct thread *thread) {
-    unsigned serial = wait_start_change(thread);
+    unsigned serial = seqlock_begin_write(&thread->wait_serial);
     thread->wait.kind = WAIT_NONE;
-    wait_finish_change(thread, serial);
+    seqlock_end_write(&thread->wait_serial, serial);
 }
 
 // Word by word: a copy of the whole would go through the stack, and stall on reading it back.
@@ -108,7 +95,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     }
     wait->is_plain = true;
     int64_t since = clock_coarse();
-    unsigned serial = wait_start_change(thread);
+    unsigned serial = seqlock_begin_write(&thread->wait_serial);
     thread->wait.kind = kind;
     thread->wait.is_timed = is_timed;
     thread->wait.object = wait->note.object;
@@ -116,7 +103,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     thread->wait.since = wait->note.since = since;
     thread->wait.original = wait->note.original = &wait->note;
     wait_note_registers(&thread->wait.registers);
-    wait_finish_change(thread, serial);
+    seqlock_end_write(&thread->wait_serial, serial);
 }
 
 // The same, for a wait that could be no part of a deadlock.
