@@ -20,3 +20,8 @@ uint32_t intern_add(struct intern *table, const char *text);
 static inline const char *intern_text(const struct intern *table, uint32_t number) {
     return number ? table->texts[number - 1] : "";
 }
+
+// The table's own copy of `text`; "" if there is no memory.
+static inline const char *intern_keep(struct intern *table, const char *text) {
+    return intern_text(table, intern_add(table, text));
+}

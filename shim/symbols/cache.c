@@ -10,14 +10,14 @@ enum { DROPPED_ONE_IN = 8 };
 
 struct entry {
     struct symbols_query answer;
-    unsigned module; // its id
+    uint64_t module; // its serial
     unsigned variant;
     bool is_used; // in this generation
 };
 
 struct generation {
     struct arena arena;
-    struct texts texts;
+    struct intern texts;
     struct index index;
     struct entry *entries;
     size_t capacity;
@@ -37,21 +37,21 @@ static bool matches(uint32_t id, const void *context) {
 }
 
 static bool copy_answer(struct symbols_query *to, const struct symbols_query *from,
-                        struct texts *texts) {
+                        struct intern *texts) {
     struct profile_line *lines = allocator_array(texts->allocator, from->line_count, sizeof *lines);
     if (!lines)
         return false;
     for (size_t i = 0; i < from->line_count; i++) {
         lines[i] = from->lines[i];
-        lines[i].name = texts_keep(texts, lines[i].name);
-        lines[i].system_name = texts_keep(texts, lines[i].system_name);
-        lines[i].file = texts_keep(texts, lines[i].file);
+        lines[i].name = intern_keep(texts, lines[i].name);
+        lines[i].system_name = intern_keep(texts, lines[i].system_name);
+        lines[i].file = intern_keep(texts, lines[i].file);
     }
     to->lines = lines;
     to->line_count = from->line_count;
     to->function_offset = from->function_offset;
     to->is_named = from->is_named;
-    to->shortfall = from->shortfall ? texts_keep(texts, from->shortfall) : NULL;
+    to->shortfall = from->shortfall ? intern_keep(texts, from->shortfall) : NULL;
     return !texts->allocator->failed;
 }
 
@@ -61,8 +61,8 @@ static struct entry *find(const struct entry *wanted) {
     return id ? &generation->entries[id - 1] : NULL;
 }
 
-bool cache_find(struct symbols_query *query, unsigned variant, struct texts *texts) {
-    struct entry *found = find(&(struct entry){*query, query->module->id, variant, false});
+bool cache_find(struct symbols_query *query, unsigned variant, struct intern *texts) {
+    struct entry *found = find(&(struct entry){*query, query->module->serial, variant, false});
     if (found) {
         found->is_used = true;
         copy_answer(query, &found->answer, texts);
@@ -97,7 +97,7 @@ static void start_generation(void) {
     struct generation *old = &generations[current];
     current = !current;
     struct generation *generation = &generations[current];
-    *generation = (struct generation){.texts.allocator = &generation->arena.allocator};
+    *generation = (struct generation){.texts = text_table(&generation->arena.allocator)};
     arena_start(&generation->arena);
     hand_on(old, true);
     hand_on(old, false);
@@ -105,7 +105,7 @@ static void start_generation(void) {
 }
 
 void cache_add(const struct symbols_query *query, unsigned variant) {
-    struct entry entry = {*query, query->module->id, variant, false};
+    struct entry entry = {*query, query->module->serial, variant, false};
     if (find(&entry))
         return;
     const struct generation *generation = &generations[current];

@@ -6,10 +6,10 @@
 #pragma once
 
 #include "shim/symbols/symbols.h"
-#include "shim/symbols/texts.h"
+#include "shim/symbols/text.h"
 
 // Fills in the answer to `query`, with memory from `texts`. `variant` tells apart different
 // questions about one address. False if it is not known.
-SERVER_ONLY bool cache_find(struct symbols_query *query, unsigned variant, struct texts *texts);
+SERVER_ONLY bool cache_find(struct symbols_query *query, unsigned variant, struct intern *texts);
 
 SERVER_ONLY void cache_add(const struct symbols_query *query, unsigned variant);

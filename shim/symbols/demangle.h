@@ -1,7 +1,7 @@
 // Readable names, as pprof shows them: `std::vector::push_back`, `core::fmt::write`.
 #pragma once
 
-#include "shim/symbols/texts.h"
+#include "shim/symbols/text.h"
 
 #include <stdbool.h>
 

@@ -128,7 +128,7 @@ static bool catch_up(struct descriptor *file, const struct stat *status, int64_t
 }
 
 static const struct profile_line *read_line(struct descriptor *file, struct record record,
-                                            struct texts *texts) {
+                                            struct intern *texts) {
     char text[TEXT_SIZE];
     ssize_t size = pread(descriptor_number(file), text, sizeof text - 1, record.place);
     text[size > 0 ? size : 0] = '\0';
@@ -149,7 +149,7 @@ static uint64_t address_at(const void *queries, size_t place) {
 
 // Newest first, so that the first record to hold an address is the one in force.
 static bool name_queries(struct descriptor *file, struct symbols_query **queries, size_t count,
-                         struct texts *texts, int64_t deadline) {
+                         struct intern *texts, int64_t deadline) {
     size_t nameless = count;
     for (uint64_t number = map.end; nameless && number-- > map.first;) {
         struct record record = map.ring[number % MOST_RECORDS];
@@ -176,7 +176,7 @@ static bool name_queries(struct descriptor *file, struct symbols_query **queries
 
 // Returns what is wrong with the map, or NULL.
 static const char *consult(const char *path, struct symbols_query **queries, size_t count,
-                           struct texts *texts, int64_t deadline) {
+                           struct intern *texts, int64_t deadline) {
     struct descriptor file;
     struct stat status;
     if (!file_open(&file, path, O_NOFOLLOW, &status))
@@ -192,7 +192,7 @@ static const char *consult(const char *path, struct symbols_query **queries, siz
 }
 
 void jit_resolve(const char *path, struct symbols_query **queries, size_t count,
-                 struct texts *texts, int64_t deadline) {
+                 struct intern *texts, int64_t deadline) {
     for (size_t i = 0; i < count; i++)
         *queries[i] = (struct symbols_query){
             .address = queries[i]->address, .lines = &unknown, .line_count = 1};

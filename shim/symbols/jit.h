@@ -6,9 +6,9 @@
 #pragma once
 
 #include "shim/symbols/symbols.h"
-#include "shim/symbols/texts.h"
+#include "shim/symbols/text.h"
 
 // Answers each of `queries`, which are in order of address, with memory from `texts`. Those that
 // the map at `path` does not name are `[unknown]`.
 SERVER_ONLY void jit_resolve(const char *path, struct symbols_query **queries, size_t count,
-                             struct texts *texts, int64_t deadline);
+                             struct intern *texts, int64_t deadline);

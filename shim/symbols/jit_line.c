@@ -47,7 +47,7 @@ static long cut_number(char *text) {
 
 // `*hot /app/main.js:12:3`, without the column before node 20. Both the function (`get size`) and
 // the path may hold spaces.
-static void describe_v8(char *text, struct profile_line *line, struct texts *texts) {
+static void describe_v8(char *text, struct profile_line *line, struct intern *texts) {
     text += strspn(text, V8_TIERS);
     long last = cut_number(text), number = cut_number(text);
     number = number < 0 ? last : number;
@@ -61,23 +61,23 @@ static void describe_v8(char *text, struct profile_line *line, struct texts *tex
     const char *slash = strrchr(file, '/');
     char anonymous[TEXT_SIZE];
     snprintf(anonymous, sizeof anonymous, "(anonymous %s:%ld)", slash ? slash + 1 : file, number);
-    line->name = texts_keep(texts, *text ? text : anonymous);
-    line->file = texts_keep(texts, file);
+    line->name = intern_keep(texts, *text ? text : anonymous);
+    line->file = intern_keep(texts, file);
     line->line = line->start_line = number;
 }
 
 // `py::work:/app/main.py`
-static void describe_python(char *text, struct profile_line *line, struct texts *texts) {
+static void describe_python(char *text, struct profile_line *line, struct intern *texts) {
     char *colon = strchr(text + strlen(PYTHON_PREFIX), ':');
     if (!colon)
         return;
     *colon = '\0';
-    line->name = texts_keep(texts, text);
-    line->file = texts_keep(texts, colon + 1);
+    line->name = intern_keep(texts, text);
+    line->file = intern_keep(texts, colon + 1);
 }
 
-struct profile_line jit_line_describe(const char *name, struct texts *texts) {
-    const char *whole = texts_keep(texts, name);
+struct profile_line jit_line_describe(const char *name, struct intern *texts) {
+    const char *whole = intern_keep(texts, name);
     struct profile_line line = {.name = whole, .system_name = whole, .file = ""};
     char text[TEXT_SIZE];
     snprintf(text, sizeof text, "%s", name);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "shim/symbols/texts.h"
+#include "shim/symbols/text.h"
 
 struct jit_line {
     uint64_t start;
@@ -14,4 +14,4 @@ struct jit_line {
 SERVER_ONLY bool jit_line_parse(const char *text, struct jit_line *line);
 
 // Splits V8's and CPython's names into function and file. Any other is kept whole.
-SERVER_ONLY struct profile_line jit_line_describe(const char *name, struct texts *texts);
+SERVER_ONLY struct profile_line jit_line_describe(const char *name, struct intern *texts);

@@ -92,22 +92,22 @@ static const char *find_obstacle(const struct sources *sources, const struct sec
 
 static struct profile_line describe(struct batch *batch, const char *symbol,
                                     const struct target_frame *frame) {
-    struct texts *texts = batch->lookup->texts;
-    const char *system_name = texts_keep(texts, symbol);
+    struct intern *texts = batch->lookup->texts;
+    const char *system_name = intern_keep(texts, symbol);
     struct spelled *spelled = &batch->spelled[hash_word(0, (uintptr_t)system_name) % SPELLED];
     if (spelled->system_name != system_name) {
         char name[TEXT_SIZE];
         demangle(symbol, name);
-        *spelled = (struct spelled){system_name, texts_keep(texts, name)};
+        *spelled = (struct spelled){system_name, intern_keep(texts, name)};
     }
-    return (struct profile_line){spelled->name, system_name, texts_keep(texts, frame->file),
+    return (struct profile_line){spelled->name, system_name, intern_keep(texts, frame->file),
                                  frame->line, frame->start_line};
 }
 
 // The outermost function is named by its symbol, so it is the same with and without debug files.
 static void compose(struct batch *batch, const struct target *target, struct symbols_query *query) {
     static const struct target_frame no_frame = {.name = "", .file = ""};
-    struct texts *texts = batch->lookup->texts;
+    struct intern *texts = batch->lookup->texts;
     const struct target_frame *frame = target->frames ? target->frames : &no_frame;
     size_t count = 1;
     for (const struct target_frame *outer = frame->caller; outer; outer = outer->caller)
@@ -135,7 +135,7 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     const char *shortfall = find_shortfall(batch, target, query->is_named);
     if (shortfall) {
         snprintf(text, sizeof text, "%s %s", module, shortfall);
-        query->shortfall = texts_keep(texts, text);
+        query->shortfall = intern_keep(texts, text);
     }
 }
 

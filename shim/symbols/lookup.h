@@ -3,12 +3,12 @@
 
 #include "shim/symbols/symbols.h"
 #include "shim/symbols/tables.h"
-#include "shim/symbols/texts.h"
+#include "shim/symbols/text.h"
 
 struct lookup {
     const struct module *module;
     enum tables_kind kind;
-    struct texts *texts;    // for the answers
+    struct intern *texts;   // for the answers
     int64_t debug_deadline; // after which only symbol tables are read
     int64_t deadline;       // after which nothing is
 };

@@ -46,7 +46,7 @@ static const char *name_slot(struct image *image, uint64_t slot) {
     if (!cursor_text(&names, name, sizeof name - strlen(SUFFIX)))
         return NULL;
     memcpy(name + strlen(name), SUFFIX, sizeof SUFFIX);
-    return texts_keep(&image->work->texts, name);
+    return intern_keep(&image->work->texts, name);
 }
 
 void stubs_name(struct image *image, const struct targets *targets) {

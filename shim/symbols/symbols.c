@@ -14,15 +14,15 @@
 // Symbol tables take milliseconds. This is for a disk that stalls, or a file made to waste time.
 #define ALL_TIME (20 * SECOND)
 
-static unsigned module_id(const struct symbols_query *query) {
-    return query->module ? query->module->id : 0;
+static uint64_t serial_of(const struct symbols_query *query) {
+    return query->module ? query->module->serial : 0;
 }
 
 static int compare_queries(const void *left, const void *right, void *context) {
     (void)context;
     const struct symbols_query *first = *(struct symbols_query *const *)left;
     const struct symbols_query *second = *(struct symbols_query *const *)right;
-    return first->module != second->module ? SORT_ORDER(module_id(first), module_id(second))
+    return first->module != second->module ? SORT_ORDER(serial_of(first), serial_of(second))
                                            : SORT_ORDER(first->address, second->address);
 }
 
@@ -52,7 +52,7 @@ void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t 
         order[i] = &queries[i];
     sort(&arena->allocator, order, count, sizeof(struct symbols_query *), compare_queries, NULL);
 
-    struct texts texts = {.allocator = &arena->allocator};
+    struct intern texts = text_table(&arena->allocator);
     int64_t began = clock_now();
     for (size_t first = 0, end = 0; first < count; first = end) {
         const struct module *module = order[first]->module;
@@ -77,7 +77,7 @@ const char *symbols_name_variable(struct arena *arena, const struct module *modu
                                   uintptr_t address) {
     if (!module)
         return NULL;
-    struct texts texts = {.allocator = &arena->allocator};
+    struct intern texts = text_table(&arena->allocator);
     struct symbols_query query = {.module = module, .address = address}, *queries[] = {&query};
     lookup_answer(&(struct lookup){module, TABLES_DATA, &texts, 0, clock_now() + ALL_TIME}, queries,
                   1);

@@ -50,7 +50,7 @@ static const char *read_name(const struct search *search, const Elf64_Sym *symbo
     // Go's names hold an @ after a path.
     if (version && !strchr(name, '/'))
         *version = '\0';
-    return texts_keep(&search->work->texts, name);
+    return intern_keep(&search->work->texts, name);
 }
 
 static void offer(const struct search *search, const Elf64_Sym *symbol) {

@@ -20,7 +20,7 @@ static void *grow(struct allocator *self, void *block, size_t old_size, size_t n
 
 void work_start(struct work *work, int64_t deadline) {
     *work = (struct work){.allocator = {.grow = grow, .pace = task_pace},
-                          .texts = {.allocator = &work->allocator},
+                          .texts = text_table(&work->allocator),
                           .deadline = deadline};
     arena_start(&work->arena);
 }

@@ -5,14 +5,14 @@
 #pragma once
 
 #include "shim/base/arena.h"
-#include "shim/symbols/texts.h"
+#include "shim/symbols/text.h"
 
 #include <stdint.h>
 
 struct work {
     struct allocator allocator; // refuses what is over the budget
     struct arena arena;
-    struct texts texts;
+    struct intern texts;
     int64_t deadline;
     unsigned steps;
     bool is_late;

@@ -10,7 +10,7 @@
 
 enum { QUERIES = 32, STRIDE = 0x81 };
 
-static void resolve(const char *path, struct symbols_query *queries, struct texts *texts) {
+static void resolve(const char *path, struct symbols_query *queries, struct intern *texts) {
     struct symbols_query *order[QUERIES];
     for (size_t i = 0; i < QUERIES; i++) {
         queries[i].address = i * STRIDE;
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     int file = mkstemp(path);
     struct arena arena;
     arena_start(&arena);
-    struct texts texts = {.allocator = &arena.allocator};
+    struct intern texts = text_table(&arena.allocator);
     struct symbols_query grown[QUERIES], whole[QUERIES];
 
     resolve(path, grown, &texts);

@@ -32,7 +32,7 @@ static void tell(uintptr_t address) {
 static size_t count_known(uintptr_t first, size_t count) {
     struct arena arena;
     arena_start(&arena);
-    struct texts texts = {.allocator = &arena.allocator};
+    struct intern texts = text_table(&arena.allocator);
     size_t known = 0;
     for (uintptr_t address = first; address < first + count; address++) {
         struct symbols_query query = {.module = &module, .address = address};
@@ -56,10 +56,10 @@ static void add_size(uintptr_t start, size_t size, void *total) {
 
 static int fill(void **state) {
     (void)state;
-    module.id++;
+    module.serial++;
     for (uintptr_t address = 0; address < FILLING; address++)
         tell(address);
-    module.id++;
+    module.serial++;
     return 0;
 }
 
@@ -90,7 +90,7 @@ static void test_answers_in_use_outlast_those_asked_for_once(void **state) {
 
 static void test_a_want_of_memory_loses_answers_and_spoils_none(void **state) {
     (void)state;
-    for (long successes = 0; successes < 24; successes += 3, module.id++) {
+    for (long successes = 0; successes < 24; successes += 3, module.serial++) {
         pages_fail_after(successes);
         for (uintptr_t address = 0; address < FILLING; address++)
             tell(address);

@@ -20,7 +20,8 @@ static struct arena arena;
 
 static struct symbols_query ask(uintptr_t address) {
     struct symbols_query query = {.address = address}, *queries[] = {&query};
-    jit_resolve(path, queries, 1, &(struct texts){.allocator = &arena.allocator}, NEVER);
+    struct intern texts = text_table(&arena.allocator);
+    jit_resolve(path, queries, 1, &texts, NEVER);
     assert_int_equal(query.line_count, 1);
     return query;
 }

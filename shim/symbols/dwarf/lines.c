@@ -153,7 +153,7 @@ const char *lines_file(struct lines *lines, uint64_t number) {
         put_under(lines->unit, lines->directories.items[file->directory].name, path);
     put_under(lines->unit, compiled_in, path);
     clean(path);
-    return file->whole = texts_keep(&lines->format.reader->work->texts, path);
+    return file->whole = intern_keep(&lines->format.reader->work->texts, path);
 }
 
 static void place(struct lines *lines, struct target *target, const struct row *row) {

@@ -186,5 +186,5 @@ void names_find(struct names *names, struct unit *unit, uint64_t offset,
     if (*name && !demangle_is_mangled(name) && language <= UINT8_MAX &&
         memchr(cpp_languages, (int)language, sizeof cpp_languages))
         qualify(&search, declaration, name);
-    frame->name = texts_keep(&unit->format.reader->work->texts, name);
+    frame->name = intern_keep(&unit->format.reader->work->texts, name);
 }

@@ -12,13 +12,13 @@ bool modules_read(const struct module *module, uintptr_t address, void *bytes, s
     return false;
 }
 
-// Each has a new id, so nothing about it is cached.
+// Each has a new serial, so nothing about it is cached.
 static inline struct module unloaded_module(const char *path) {
-    static unsigned last_id;
+    static uint64_t last_serial;
     struct stat status = {0};
     stat(path, &status);
     return (struct module){
-        .id = ++last_id,
+        .serial = ++last_serial,
         .file = {status.st_dev, status.st_ino, status.st_size, clock_nanoseconds(status.st_mtim)},
         .name = path,
         .path = path};

@@ -1,0 +1,13 @@
+// Names and paths. They are interned, because thousands of addresses share a few of them.
+#pragma once
+
+#include "encoder/support/intern.h"
+#include "shim/base/context.h"
+
+// No name or path is longer, with its NUL.
+enum { TEXT_SIZE = 4096 };
+
+// An empty table for them.
+SERVER_ONLY static inline struct intern text_table(struct allocator *allocator) {
+    return (struct intern){.allocator = allocator, .longest = TEXT_SIZE - 1};
+}
