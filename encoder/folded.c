@@ -6,12 +6,20 @@
 #include <inttypes.h>
 #include <string.h>
 
-struct row {
-    size_t start; // of its names, among all rows'
-    int64_t value;
+// Lines are compared without being put together, since they are far longer than their samples.
+struct folding {
+    const struct profile *profile;
+    struct buffer names; // of every location in turn, with a `;` after each function
+    size_t *ends;        // by location; location 0 stands for a sample that has none
 };
 
-// The outermost function first, and a `;` after each.
+struct cursor {
+    const struct profile_sample *sample;
+    size_t left; // locations after the one in hand
+    size_t place, end;
+};
+
+// The outermost function first.
 static void append_location(struct buffer *out, const struct profile_location *location) {
     if (location->line_count == 0)
         buffer_format(out, "0x%" PRIx64 ";", location->address);
@@ -21,51 +29,82 @@ static void append_location(struct buffer *out, const struct profile_location *l
     }
 }
 
+// Moves to the next location's text. The last has no `;`. False at the end of the line.
+static bool advance(const struct folding *folding, struct cursor *cursor) {
+    if (cursor->left == 0)
+        return false;
+    uint32_t id = cursor->sample->depth ? cursor->sample->locations[cursor->left - 1] : 0;
+    cursor->left--;
+    cursor->place = id ? folding->ends[id - 1] : 0;
+    cursor->end = folding->ends[id] - (cursor->left == 0);
+    return true;
+}
+
+static struct cursor cursor_of(const struct folding *folding, const void *row) {
+    const struct profile_sample *sample = &folding->profile->samples[*(const uint32_t *)row];
+    return (struct cursor){sample, .left = sample->depth ? sample->depth : 1};
+}
+
+static bool has_more(const struct folding *folding, struct cursor *cursor) {
+    while (cursor->place == cursor->end)
+        if (!advance(folding, cursor))
+            return false;
+    return true;
+}
+
 static int by_names(const void *left, const void *right, void *context) {
-    const char *names = context;
-    return strcmp(names + ((const struct row *)left)->start,
-                  names + ((const struct row *)right)->start);
+    const struct folding *folding = context;
+    struct cursor first = cursor_of(folding, left), second = cursor_of(folding, right);
+    for (;;) {
+        bool first_goes_on = has_more(folding, &first), second_goes_on = has_more(folding, &second);
+        if (!first_goes_on || !second_goes_on)
+            return first_goes_on - second_goes_on;
+        size_t size = first.end - first.place;
+        if (size > second.end - second.place)
+            size = second.end - second.place;
+        const char *names = folding->names.bytes;
+        int order = first.place == second.place
+                        ? 0
+                        : memcmp(names + first.place, names + second.place, size);
+        if (order)
+            return order;
+        first.place += size;
+        second.place += size;
+    }
 }
 
 void folded_write(struct buffer *out, const struct profile *profile, size_t column) {
-    struct allocator *allocator = out->allocator;
-    struct buffer frames = {.allocator = allocator}, names = {.allocator = allocator};
-    size_t *ends = allocator_array(allocator, profile->location_count + 1, sizeof *ends);
-    struct row *rows = allocator_array(allocator, profile->sample_count + 1, sizeof *rows);
-    if (!ends || !rows)
+    struct allocator *allocator = profile->allocator;
+    struct folding folding = {profile, .names.allocator = allocator};
+    folding.ends = allocator_array(allocator, profile->location_count + 1, sizeof *folding.ends);
+    uint32_t *rows = allocator_array(allocator, profile->sample_count + 1, sizeof *rows);
+    if (!folding.ends || !rows)
         return;
+    buffer_append_text(&folding.names, "[unknown];");
+    folding.ends[0] = folding.names.size;
     for (size_t id = 1; id <= profile->location_count; id++) {
-        append_location(&frames, &profile->locations[id - 1]);
-        ends[id] = frames.size;
+        append_location(&folding.names, &profile->locations[id - 1]);
+        folding.ends[id] = folding.names.size;
         allocator_pace_at(allocator, id);
     }
+    if (allocator->failed)
+        return;
 
     size_t count = 0;
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        const struct profile_sample *sample = &profile->samples[i];
-        if (sample->values[column] == 0)
-            continue;
-        rows[count++] = (struct row){names.size, sample->values[column]};
-        if (sample->depth == 0)
-            buffer_append_text(&names, "[unknown];");
-        for (size_t frame = sample->depth; frame-- > 0;) {
-            uint32_t id = sample->locations[frame];
-            buffer_append(&names, buffer_text(&frames) + ends[id - 1], ends[id] - ends[id - 1]);
-        }
-        if (allocator->failed)
-            return;
-        names.bytes[names.size - 1] = '\0';
-        allocator_pace_at(allocator, count);
-    }
+    for (uint32_t i = 0; i < profile->sample_count; i++)
+        if (profile->samples[i].values[column] != 0)
+            rows[count++] = i;
+    sort(allocator, rows, count, sizeof *rows, by_names, &folding);
 
-    sort(allocator, rows, count, sizeof *rows, by_names, names.bytes);
-    for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count && by_names(&rows[i], &rows[i + 1], names.bytes) == 0) {
-            rows[i + 1].value = profile_sum(rows[i + 1].value, rows[i].value);
-        } else if (rows[i].value) {
-            buffer_append_text(out, names.bytes + rows[i].start);
-            buffer_format(out, " %" PRId64 "\n", rows[i].value);
-        }
+    int64_t sum = 0;
+    for (size_t i = 0; i < count && buffer_flush(out); i++) {
+        sum = profile_sum(sum, profile->samples[rows[i]].values[column]);
+        if (sum == 0 || (i + 1 < count && by_names(&rows[i], &rows[i + 1], &folding) == 0))
+            continue;
+        for (struct cursor cursor = cursor_of(&folding, &rows[i]); advance(&folding, &cursor);)
+            buffer_append(out, folding.names.bytes + cursor.place, cursor.end - cursor.place);
+        buffer_format(out, " %" PRId64 "\n", sum);
+        sum = 0;
         allocator_pace_at(allocator, i);
     }
 }

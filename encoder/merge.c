@@ -54,15 +54,12 @@ static void add_labels(const struct merge_options *options, struct profile_sampl
 
 static void carry_sample(struct merge *merge, struct profile_sample sample) {
     const struct merge_options *options = merge->options;
-    if ((options->filter && !options->filter(&sample, options->context)) ||
-        !allocator_reserve(merge->into->allocator, &merge->stack, &merge->stack_capacity,
+    if (!allocator_reserve(merge->into->allocator, &merge->stack, &merge->stack_capacity,
                            sample.depth, sizeof *merge->stack))
         return;
     for (size_t i = 0; i < sample.depth; i++)
         merge->stack[i] = carry_location(merge, sample.locations[i]);
     sample.locations = merge->stack;
-    for (size_t i = 0; options->subtract && i < PROFILE_MAX_VALUES; i++)
-        sample.values[i] = -sample.values[i];
     struct profile_label labels[PROFILE_MAX_LABELS];
     add_labels(options, &sample, labels);
     profile_add_sample(merge->into, &sample);
@@ -96,28 +93,7 @@ bool merge_add(struct profile *into, const struct profile *from,
         allocator_pace_at(into->allocator, i);
     }
     const char *prefix = merge.options->comment_prefix;
-    for (size_t i = 0; !merge.options->subtract && i < from->comment_count; i++)
+    for (size_t i = 0; i < from->comment_count; i++)
         profile_add_comment(into, "%s%s", prefix ? prefix : "", from->comments[i]);
     return true;
-}
-
-// NOLINTNEXTLINE(readability-non-const-parameter): a merge_filter
-static bool is_not_zero(struct profile_sample *sample, void *context) {
-    (void)context;
-    for (size_t i = 0; i < PROFILE_MAX_VALUES; i++)
-        if (sample->values[i])
-            return true;
-    return false;
-}
-
-struct profile *merge_delta(struct allocator *allocator, const struct profile *before,
-                            const struct profile *after) {
-    struct profile *difference = profile_create(allocator, &after->shape);
-    struct profile *delta = profile_create(allocator, &after->shape);
-    if (!difference || !delta || !merge_add(difference, after, NULL) ||
-        !merge_add(difference, before, &(struct merge_options){.subtract = true}) ||
-        !merge_add(delta, difference, &(struct merge_options){.filter = is_not_zero}) ||
-        __builtin_sub_overflow(after->time_nanos, before->time_nanos, &delta->duration_nanos))
-        return NULL;
-    return allocator->failed ? NULL : delta;
 }

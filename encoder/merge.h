@@ -1,4 +1,4 @@
-// Sums and differences of profiles.
+// Sums of profiles.
 //
 // A location keeps the address and the mapping that it has in its own process, so it is the same in
 // every scrape, whoever joins or leaves the group. Functions are one by name wherever they were
@@ -7,27 +7,15 @@
 
 #include "encoder/profile.h"
 
-// Sees each sample before it is added, and drops it by returning false. It may change the values,
-// and point the labels elsewhere: they are copied before the next call.
-typedef bool merge_filter(struct profile_sample *sample, void *context);
-
 // Zero is a plain sum.
 struct merge_options {
-    bool subtract;
     const struct profile_label *labels; // for every sample, in place of any with the same key
     size_t label_count;
-    merge_filter *filter; // runs before `labels` are added
-    void *context;
     const char *comment_prefix; // or NULL
 };
 
-// Adds the samples of `from`, and its comments unless subtracting. `into` takes the period and the
+// Adds the samples of `from`, and its comments. `into` takes the period and the
 // time if it has none, and the longer duration. The first profile added gives mapping 1. False, and
 // nothing is added, if their sample types differ. `options` may be NULL.
 bool merge_add(struct profile *into, const struct profile *from,
                const struct merge_options *options);
-
-// `after` less `before`, without rows of zeros, lasting from the one's time to the other's. NULL if
-// there is no memory or their sample types differ.
-struct profile *merge_delta(struct allocator *allocator, const struct profile *before,
-                            const struct profile *after);

@@ -12,7 +12,7 @@
 enum {
     LARGEST_PIECE = 2 * PROFILE_LONGEST_TEXT,
     PIECE_SPACE = 128 << 10,
-    DEEPEST = 1024, // frames of a sample, and lines of a location
+    DEEPEST = 4096, // frames of a sample, and lines of a location
     // A few bytes can refer to a long string, which is then hashed. This bounds that work.
     TEXT_PER_INPUT_BYTE = 256,
 };

@@ -21,35 +21,37 @@ struct record {
 
 enum { IN_USE_OBJECTS, IN_USE_BYTES, ALLOCATED_OBJECTS, ALLOCATED_BYTES };
 
+static int by_size(const struct record *first, const struct record *second) {
+    int order = SORT_ORDER(second->size, first->size);
+    return order ? order : SORT_ORDER(second->second_size, first->second_size);
+}
+
 static int larger_first(const void *left, const void *right, void *context) {
     (void)context;
     const struct record *first = left, *second = right;
-    if (first->size != second->size)
-        return SORT_ORDER(second->size, first->size);
-    if (first->second_size != second->second_size)
-        return SORT_ORDER(second->second_size, first->second_size);
-    return SORT_ORDER(first->sample, second->sample);
+    int order = by_size(first, second);
+    return order ? order : SORT_ORDER(first->sample, second->sample);
 }
 
 // The forms have no minus sign.
-static int64_t value(const struct profile_sample *sample, size_t column) {
-    return sample->values[column] > 0 ? sample->values[column] : 0;
+static int64_t value(const int64_t *columns, size_t column) {
+    return columns[column] > 0 ? columns[column] : 0;
 }
 
-static struct record make_record(const struct profile *profile, const struct profile_sample *sample,
-                                 enum text_form form) {
-    struct record record = {.sample = sample};
+static struct record make_record(const struct text *text, const int64_t *columns) {
+    enum text_form form = text->form;
+    struct record record = {0};
     int64_t *values = record.values;
     if (form == TEXT_COUNTS) {
-        record.size = values[0] = value(sample, 0);
+        record.size = values[0] = value(columns, 0);
     } else if (form != TEXT_HEAP) {
-        record.size = values[0] = value(sample, 1);
-        values[1] = value(sample, 0);
+        record.size = values[0] = value(columns, 1);
+        values[1] = value(columns, 0);
     } else {
-        size_t in_use = profile->shape.value_count == PROFILE_MAX_VALUES ? 2 : 0;
+        size_t in_use = text->head->shape.value_count == PROFILE_MAX_VALUES ? 2 : 0;
         for (size_t i = 0; i < 2; i++) {
-            values[IN_USE_OBJECTS + i] = value(sample, in_use + i);
-            values[ALLOCATED_OBJECTS + i] = in_use ? value(sample, i) : 0;
+            values[IN_USE_OBJECTS + i] = value(columns, in_use + i);
+            values[ALLOCATED_OBJECTS + i] = in_use ? value(columns, i) : 0;
         }
         // pprof refuses bytes without an object.
         for (size_t i = 0; i < PROFILE_MAX_VALUES; i += 2)
@@ -86,20 +88,29 @@ static bool unscale_record(struct record *record, int64_t rate) {
            unscale(&record->values[ALLOCATED_OBJECTS], size, (double)rate);
 }
 
-// Unscales every record or none, and gives the rate by which pprof is to scale them.
-static int64_t unscale_all(struct allocator *allocator, struct record *records, size_t count,
-                           int64_t rate) {
-    if (rate <= 1 || rate > INT64_MAX / 2)
-        return 1;
-    for (size_t i = 0; i < count; i++) {
-        struct record trial = records[i];
-        if (!unscale_record(&trial, rate))
-            return 1;
-        allocator_pace_at(allocator, i);
-    }
-    for (size_t i = 0; i < count; i++)
-        unscale_record(&records[i], rate);
-    return rate;
+struct text text_start(const struct profile *head, enum text_form form) {
+    bool is_sampled = form == TEXT_HEAP && head->period > 1 && head->period <= INT64_MAX / 2;
+    return (struct text){head, form, .rate = is_sampled ? head->period : 1};
+}
+
+int text_compare(const struct text *text, const int64_t *left, const int64_t *right) {
+    struct record first = make_record(text, left), second = make_record(text, right);
+    return by_size(&first, &second);
+}
+
+static void add_values(int64_t *totals, const int64_t *values) {
+    for (size_t column = 0; column < PROFILE_MAX_VALUES; column++)
+        totals[column] = profile_sum(totals[column], values[column]);
+}
+
+// Either every record is unscaled or none is, so both totals are kept until that is known.
+void text_count(struct text *text, const struct profile_sample *sample) {
+    struct record record = make_record(text, sample->values);
+    record.sample = sample;
+    add_values(text->totals, record.values);
+    if (text->rate > 1 && !unscale_record(&record, text->rate))
+        text->rate = 1;
+    add_values(text->unscaled_totals, record.values);
 }
 
 static void append_values(struct buffer *out, const int64_t *values, enum text_form form) {
@@ -112,15 +123,11 @@ static void append_values(struct buffer *out, const int64_t *values, enum text_f
         buffer_format(out, "%" PRId64 " %" PRId64 " @", values[0], values[1]);
 }
 
-static void append_heading(struct buffer *out, const struct profile *profile, enum text_form form,
-                           struct record *records) {
-    int64_t rate = form == TEXT_HEAP ? unscale_all(out->allocator, records, profile->sample_count,
-                                                   profile->period)
-                                     : 1;
-    int64_t totals[PROFILE_MAX_VALUES] = {0};
-    for (size_t i = 0; i < profile->sample_count; i++)
-        for (size_t column = 0; column < PROFILE_MAX_VALUES; column++)
-            totals[column] = profile_sum(totals[column], records[i].values[column]);
+void text_write_heading(struct buffer *out, const struct text *text) {
+    const struct profile *profile = text->head;
+    enum text_form form = text->form;
+    int64_t totals[PROFILE_MAX_VALUES], rate = text->rate;
+    memcpy(totals, rate > 1 ? text->unscaled_totals : text->totals, sizeof totals);
     switch (form) {
     case TEXT_COUNTS:
         escape_field(out, profile->shape.values[0].type, " ", "_");
@@ -188,27 +195,45 @@ static void append_record(struct buffer *out, const struct profile *profile,
         buffer_format(out, " 0x%" PRIx64, profile->locations[sample->locations[i] - 1].address + 1);
     buffer_append_text(out, "\n");
     append_labels(out, sample);
-    for (size_t i = 0; i < sample->depth; i++)
+    for (size_t i = 0; i < sample->depth && buffer_flush(out); i++)
         append_frame(out, &profile->locations[sample->locations[i] - 1]);
     buffer_append_text(out, "\n");
 }
 
-void text_write(struct buffer *out, const struct profile *profile, enum text_form form) {
+void text_write_records(struct buffer *out, const struct text *text,
+                        const struct profile *profile) {
     struct record *records =
-        allocator_array(out->allocator, profile->sample_count + 1, sizeof *records);
+        allocator_array(profile->allocator, profile->sample_count + 1, sizeof *records);
     if (!records)
         return;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        records[i] = make_record(profile, &profile->samples[i], form);
-    sort(out->allocator, records, profile->sample_count, sizeof *records, larger_first, NULL);
-    append_heading(out, profile, form, records);
-    for (size_t i = 0; i < profile->sample_count && !out->allocator->failed; i++) {
-        append_record(out, profile, &records[i], form);
-        out->allocator->pace();
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        records[i] = make_record(text, profile->samples[i].values);
+        records[i].sample = &profile->samples[i];
     }
+    sort(profile->allocator, records, profile->sample_count, sizeof *records, larger_first, NULL);
+    for (size_t i = 0; i < profile->sample_count && buffer_flush(out); i++) {
+        if (text->rate > 1)
+            unscale_record(&records[i], text->rate);
+        append_record(out, profile, &records[i], text->form);
+        profile->allocator->pace();
+    }
+}
+
+void text_write_comments(struct buffer *out, const struct profile *profile) {
     for (size_t i = 0; i < profile->comment_count; i++) {
         buffer_append_text(out, "# ");
         escape_line(out, profile->comments[i]);
         buffer_append_text(out, "\n");
     }
+}
+
+void text_write(struct buffer *out, const struct profile *profile, enum text_form form) {
+    struct text text = text_start(profile, form);
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        text_count(&text, &profile->samples[i]);
+        allocator_pace_at(profile->allocator, i);
+    }
+    text_write_heading(out, &text);
+    text_write_records(out, &text, profile);
+    text_write_comments(out, profile);
 }

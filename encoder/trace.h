@@ -39,6 +39,9 @@ struct trace_record {
     };
 };
 
+// Go's reader takes no more frames in a stack.
+enum { TRACE_MAX_DEPTH = 128 };
+
 struct trace_stack {
     uint32_t number;
     const struct profile_location *frames; // leaf first

@@ -13,8 +13,10 @@
 #include "shim/process/signal_stack.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/contention.h"
+#include "shim/profiles/counters.h"
 #include "shim/profiles/lifecycle.h"
 #include "shim/profiles/mappings.h"
+#include "shim/profiles/reclaim.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/sandbox.h"
 #include "shim/profiles/trace.h"
@@ -94,6 +96,7 @@ static void after_fork_in_child(void) {
         return;
     descriptor_after_fork();
     memset(__start_server_state, 0, (size_t)(__stop_server_state - __start_server_state));
+    counters_after_fork(self.identity);
     self_after_fork();
     pages_after_fork();
     log_after_fork();
@@ -112,6 +115,7 @@ static void start_worker(void) {
     worker_assign(WORKER_BEGIN, begin, NULL);
     worker_assign(WORKER_FINISH, finish_at_exit, has_work_at_exit);
     worker_assign(WORKER_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
+    worker_assign(WORKER_RECLAIM, reclaim_job, NULL);
     if (!worker_start())
         log_error("not serving: there is no room for one more thread");
     else

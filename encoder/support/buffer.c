@@ -19,6 +19,15 @@ void buffer_resize(struct buffer *buffer, size_t size) {
         buffer->bytes[size] = '\0';
 }
 
+bool buffer_flush(struct buffer *buffer) {
+    if (buffer->sink && buffer->size >= BUFFER_FLUSH_SIZE) {
+        buffer->is_closed = buffer->is_closed || buffer->allocator->failed ||
+                            !buffer->sink(buffer->context, buffer->bytes, buffer->size);
+        buffer_resize(buffer, 0);
+    }
+    return !buffer->is_closed && !buffer->allocator->failed;
+}
+
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
     char *end = size ? buffer_reserve(buffer, size) : NULL;
     if (!end)

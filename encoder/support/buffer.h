@@ -11,7 +11,18 @@ struct buffer {
     char *bytes;
     size_t size;
     size_t capacity;
+
+    // If set, takes the bytes at a buffer_flush. It returns false if there is no use in sending
+    // more.
+    bool (*sink)(void *context, const void *bytes, size_t size);
+    void *context;
+    bool is_closed; // the sink has said so
 };
+
+// A writer of a long text calls this between records. Once the buffer holds this much, it is
+// emptied into its sink. False if the writer may as well stop.
+enum { BUFFER_FLUSH_SIZE = 1 << 20 };
+bool buffer_flush(struct buffer *buffer);
 
 // Room for `size` more bytes at the end, or NULL. Follow it with buffer_resize.
 char *buffer_reserve(struct buffer *buffer, size_t size);

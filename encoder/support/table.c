@@ -39,3 +39,7 @@ void table_clear(struct table *table) {
     table->count = 0;
     index_clear(&table->index);
 }
+
+uint64_t table_key_at(const struct table *table, size_t place) {
+    return table->entries[place].key;
+}

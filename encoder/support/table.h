@@ -19,3 +19,6 @@ uint32_t *table_put(struct table *table, uint64_t key);
 
 // Forgets every key, and keeps the memory.
 void table_clear(struct table *table);
+
+// The key that was added at this place, from 0 to `count` - 1.
+uint64_t table_key_at(const struct table *table, size_t place);

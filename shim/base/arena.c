@@ -19,6 +19,12 @@ struct arena_block {
     alignas(max_align_t) char bytes[];
 };
 
+struct arena_cleanup {
+    struct arena_cleanup *next;
+    void (*function)(void *);
+    void *argument;
+};
+
 static void *add_block(struct arena *arena, size_t size) {
     struct arena_block *block = pages_map(sizeof *block + size, PAGES_NOT_INHERITED);
     if (!block)
@@ -73,7 +79,18 @@ void arena_start(struct arena *arena) {
     *arena = (struct arena){.allocator = {.grow = grow, .pace = task_pace}};
 }
 
+bool arena_on_release(struct arena *arena, void (*function)(void *), void *argument) {
+    struct arena_cleanup *cleanup = ARENA_NEW(arena, struct arena_cleanup, 1);
+    if (!cleanup)
+        return false;
+    *cleanup = (struct arena_cleanup){arena->cleanups, function, argument};
+    arena->cleanups = cleanup;
+    return true;
+}
+
 void arena_release(struct arena *arena) {
+    for (const struct arena_cleanup *cleanup = arena->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->function(cleanup->argument);
     for (struct arena_block *block = arena->blocks, *next; block; block = next) {
         next = block->next;
         pages_unmap(block, block->size);

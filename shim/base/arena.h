@@ -9,6 +9,7 @@ struct arena {
     struct allocator allocator;
     size_t mapped; // bytes taken from the kernel
     struct arena_block *blocks;
+    struct arena_cleanup *cleanups;
     char *next, *end;
 };
 
@@ -17,6 +18,10 @@ SERVER_ONLY void arena_start(struct arena *arena);
 
 // Frees everything, and leaves the arena as if just started.
 SERVER_ONLY void arena_release(struct arena *arena);
+
+// Has arena_release call `function(argument)` while the memory is still there. The latest is called
+// first. False if there is no memory, and then it is never called.
+SERVER_ONLY bool arena_on_release(struct arena *arena, void (*function)(void *), void *argument);
 
 // `count` zeroed items of `type`, or NULL.
 #define ARENA_NEW(arena, type, count)                                                              \

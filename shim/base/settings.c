@@ -62,6 +62,14 @@ static bool parse_dump_at(const char *text, int64_t *number) {
     return share <= WHOLE;
 }
 
+static bool parse_stack_depth(const char *text, int64_t *number) {
+    int64_t value = 0;
+    bool parsed = value_count(text, &value) && value > 0;
+    if (value < SETTINGS_MIN_STACK_DEPTH)
+        value = SETTINGS_MIN_STACK_DEPTH;
+    return parse_within(parsed, &value, SETTINGS_MAX_STACK_DEPTH, number);
+}
+
 static bool parse_log(const char *text, int64_t *number) {
     static const char *const levels[] = {
         [LOG_LEVEL_OFF] = "off", [LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_INFO] = "info"};
@@ -102,6 +110,8 @@ const struct setting settings_table[] = {
     {"PPROF_TLS_CERT", NULL, .text = &settings.tls_cert},
     {"PPROF_TLS_KEY", NULL, .text = &settings.tls_key},
     {"PPROF_LOG", "log", "error", NULL, &settings.log, parse_log, "off, error or info", false},
+    {"PPROF_STACK_DEPTH", "stack_depth", "256", NULL, &settings.stack_depth, parse_stack_depth,
+     "a number of frames from 1 to 4096", false},
     {0},
 };
 

@@ -9,6 +9,13 @@
 // The highest sampling frequency that can be asked for.
 enum { SETTINGS_MOST_HZ = 10000 };
 
+// Frames kept of a stack. A deeper one needs room for its leaf, the mark of the cut, and its root.
+enum {
+    SETTINGS_MIN_STACK_DEPTH = 3,
+    SETTINGS_DEFAULT_STACK_DEPTH = 256,
+    SETTINGS_MAX_STACK_DEPTH = 4096,
+};
+
 struct settings {
     _Atomic int64_t cpu_hz;
     _Atomic int64_t heap_rate;
@@ -19,6 +26,7 @@ struct settings {
     _Atomic int64_t interval;
     _Atomic int64_t dump_at; // bytes; if negative, hundredths of a percent of the limit
     _Atomic int64_t log;
+    _Atomic int64_t stack_depth; // 0 until the settings are loaded
 
     // NULL if unset.
     const char *address_text, *exclude, *directory, *token, *token_file, *tls_cert, *tls_key;

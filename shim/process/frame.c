@@ -1,10 +1,11 @@
 #include "shim/process/frame.h"
 
+#include <stdio.h>
+
 static const struct {
     frame value;
     const char *name;
 } made_up[] = {
-    {FRAME_TOO_DEEP, "[truncated at 128 frames]"},
     {FRAME_LOST, "[callers unknown]"},
     {FRAME_HURRIED, "[callers skipped]"},
     {FRAME_TABLE_FULL, "[stack dropped: table full]"},
@@ -12,9 +13,15 @@ static const struct {
     {FRAME_BEFORE_LOAD, "[library start-up]"},
     {FRAME_NO_STACK, "[stack unavailable]"},
     {FRAME_ALLOCATOR, "[allocator arenas]"},
+    {FRAME_OTHER_STACKS, "[other stacks]"},
 };
 
 const char *frame_made_up_name(frame of) {
+    static char too_deep[48];
+    if (of == FRAME_TOO_DEEP) {
+        snprintf(too_deep, sizeof too_deep, "[truncated at %zu frames]", frame_max_depth());
+        return too_deep;
+    }
     for (size_t i = 0; i < COUNT_OF(made_up); i++)
         if (made_up[i].value == of)
             return made_up[i].name;

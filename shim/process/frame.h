@@ -2,13 +2,15 @@
 // at that moment. Where a stack is not whole, a made-up frame says why.
 #pragma once
 
+#include "shim/base/settings.h"
 #include "shim/process/modules.h"
 
 typedef uint64_t frame;
 
-typedef const struct tally_stack *stack_id;
+// A stack in the store: see stack/stacks.h.
+typedef uint32_t stack_id;
 
-enum { FRAME_MOST = 128, FRAME_ADDRESS_BITS = 48 };
+enum { FRAME_ADDRESS_BITS = 48 };
 
 // Their addresses lie in the first page, where no code does. They are spaced because the text forms
 // add 1 to each, and pprof takes it off again.
@@ -21,6 +23,7 @@ enum {
     FRAME_BEFORE_LOAD = 0x60,
     FRAME_NO_STACK = 0x70,
     FRAME_ALLOCATOR = 0x80,
+    FRAME_OTHER_STACKS = 0xfff, // as in encoder/trim.c
     FRAME_MADE_UP_LIMIT = 0x1000,
 };
 
@@ -32,8 +35,12 @@ SIGNAL_SAFE static inline frame frame_make(unsigned module_id, uintptr_t address
     return (frame)module_id << FRAME_ADDRESS_BITS | frame_address(address);
 }
 
+SIGNAL_SAFE static inline unsigned frame_module_id(frame of) {
+    return (unsigned)(of >> FRAME_ADDRESS_BITS);
+}
+
 SIGNAL_SAFE static inline const struct module *frame_module(frame of) {
-    return modules_get((unsigned)(of >> FRAME_ADDRESS_BITS));
+    return modules_get(frame_module_id(of));
 }
 
 // The frame for an address in `module`, which may be NULL.
@@ -41,5 +48,11 @@ SIGNAL_SAFE static inline frame frame_in(const struct module *module, uintptr_t 
     return frame_make(module ? module->id : 0, address);
 }
 
+// The most frames that a stack has.
+SIGNAL_SAFE static inline size_t frame_max_depth(void) {
+    int64_t depth = settings.stack_depth;
+    return depth ? (size_t)depth : SETTINGS_DEFAULT_STACK_DEPTH;
+}
+
 // The name of a made-up frame, or NULL.
-SIGNAL_SAFE const char *frame_made_up_name(frame of);
+SERVER_ONLY const char *frame_made_up_name(frame of);

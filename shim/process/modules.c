@@ -1,9 +1,10 @@
 #include "shim/process/modules.h"
 
-#include "shim/base/pool.h"
 #include "shim/base/probe.h"
+#include "shim/base/slots.h"
 #include "shim/base/task.h"
 #include "shim/process/gate.h"
+#include "shim/process/high_water.h"
 #include "shim/process/loader.h"
 
 #include <errno.h>
@@ -19,12 +20,34 @@
 #define UNLOAD_PATIENCE (200 * MILLISECOND)
 #define UNLOAD_RETRY (200 * MICROSECOND)
 
-static SPARSE _Atomic(const struct module *) modules[MODULE_MOST + 1];
-// loader_unloads, when each was last seen in place.
-static SPARSE _Atomic uint64_t confirmed_at[MODULE_MOST + 1];
-static _Atomic unsigned last_id;
-static _Atomic uint64_t dropped;
-static struct pool memory = {.limit = 16 * MIB};
+// An unloaded module is kept, with its rows, until this many later ones have been unloaded too. The
+// table also asks to be reclaimed each time that it has grown by as many.
+enum { KEPT_UNLOADED = 512 };
+
+enum { RECORD_SIZE = 512 };
+#define LONG_TEXT_SIZE (3 * (size_t)PATH_MAX)
+
+struct record {
+    struct slot slot;
+    _Atomic bool is_used; // it has been found loaded since the server last looked
+    bool is_expired;
+    _Atomic uint64_t confirmed_at; // loader_unloads, when it was last seen in place
+    uint64_t gone_since;           // 0, or the number of the unloading that the server noticed
+    struct module module;
+    char *long_text; // pages for a name and a path that don't fit below, or NULL
+    char text[];
+};
+
+static struct slots records = {.size = RECORD_SIZE, .limit = MODULE_MOST + 1};
+static struct high_water mark;
+static _Atomic uint64_t last_serial, dropped;
+static uint64_t unloadings_noticed;
+static bool any_expired;
+static SERVER_STATE uint64_t gone[(MODULE_MOST + 1) / 64]; // a bit for each record being freed
+
+static struct record *record_of(unsigned id) {
+    return slots_get(&records, id);
+}
 
 static void read_build_id(struct probe *probe, const ElfW(Phdr) * segment, struct module *module) {
     size_t alignment = segment->p_align == 8 ? 8 : 4;
@@ -124,7 +147,7 @@ static const char *find_executable(char path[PATH_MAX]) {
     long length = KERNEL(readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
     // Run as `ld.so PROGRAM`, the kernel's executable is the loader.
     if (length <= 0 || path[0] != '/' || !getauxval(AT_BASE))
-        return pool_copy_text(&memory, started ? started : "");
+        return started && strlen(started) < PATH_MAX ? started : "";
     long cut = length - (long)sizeof deleted + 1;
     if (cut > 0 && strcmp(path + cut, deleted) == 0)
         path[cut] = '\0';
@@ -133,44 +156,65 @@ static const char *find_executable(char path[PATH_MAX]) {
     return path;
 }
 
-static const char *find_path(const struct module *module) {
-    if (module->is_vdso)
-        return "[vdso]";
-    if (!module->is_executable && module->name[0] == '/')
-        return module->name;
-    // A buffer this large does not belong on a stack that may be small.
-    size_t name_size = strlen(module->name) + 1;
-    char *path = pool_take(&memory, PATH_MAX + name_size);
-    if (!path)
-        return NULL;
+// `room` has space for two paths.
+static const char *find_path(const struct module *module, const char *name, char *room) {
     if (module->is_executable)
-        return find_executable(path);
-    long length = KERNEL(getcwd, path, PATH_MAX - 1);
+        return find_executable(room);
+    long length = KERNEL(getcwd, room, PATH_MAX - 1);
     if (length <= 0)
-        return module->name;
-    size_t skipped = strncmp(module->name, "./", 2) == 0 ? 2 : 0;
-    path[length - 1] = '/';
-    memcpy(path + length, module->name + skipped, name_size - skipped);
-    return path;
+        return name;
+    name += strncmp(name, "./", 2) == 0 ? 2 : 0;
+    room[length - 1] = '/';
+    memcpy(room + length, name, strlen(name) + 1);
+    return room;
+}
+
+// Sets the module's name and path. False if there is no memory.
+static bool keep_texts(struct record *record, const char *name) {
+    struct module *module = &record->module;
+    size_t name_size = strlen(name) + 1, room = RECORD_SIZE - offsetof(struct record, text);
+    bool needs_path = !module->is_vdso && (module->is_executable || name[0] != '/');
+    // A buffer this large does not belong on a stack that may be small.
+    char *pages = NULL;
+    if ((needs_path || name_size > room) &&
+        (name_size > PATH_MAX || !(pages = pages_map(LONG_TEXT_SIZE, PAGES_INHERITED))))
+        return false;
+    const char *path = needs_path ? find_path(module, name, pages + name_size) : "";
+    size_t path_size = needs_path ? strlen(path) + 1 : 0;
+    char *text = name_size + path_size <= room ? record->text : pages;
+    module->name = memcpy(text, name, name_size);
+    module->path = needs_path        ? memmove(text + name_size, path, path_size)
+                   : module->is_vdso ? "[vdso]"
+                                     : module->name;
+    if (text == pages)
+        record->long_text = pages;
+    else if (pages)
+        pages_unmap(pages, LONG_TEXT_SIZE);
+    return true;
 }
 
 static const struct module *add(const struct module *found, const char *name) {
-    struct module *module = last_id < MODULE_MOST ? pool_take(&memory, sizeof *module) : NULL;
-    if (module) {
-        *module = *found;
-        module->name = pool_copy_text(&memory, name);
-        module->path = module->name ? find_path(module) : NULL;
-    }
-    if (!module || !module->path || (module->id = ++last_id) > MODULE_MOST) {
+    unsigned id = slots_take(&records);
+    struct record *record = id ? record_of(id) : NULL;
+    if (record)
+        record->module = *found;
+    if (!record || !keep_texts(record, name)) {
+        if (record)
+            slots_free(&records, id);
         dropped++;
         return NULL;
     }
-    module->serial = module->id;
+    struct module *module = &record->module;
+    module->id = id;
+    module->serial = ++last_serial;
     if (module->build_id_size == 0) {
-        confirmed_at[module->id] = loader_unloads();
+        record->confirmed_at = loader_unloads();
         module->file = identify_file(module->path);
     }
-    modules[module->id] = module;
+    record->is_used = true;
+    slots_publish(&record->slot);
+    slots_release(&record->slot);
+    high_water_check(&mark, records.count, KEPT_UNLOADED);
     return module;
 }
 
@@ -186,11 +230,11 @@ static bool is_same(const struct module *module, const struct loader_object *obj
     struct probe probe = {0};
     if (module->build_id_size == 0) {
         uint64_t unloads = loader_unloads();
-        if (unloads != confirmed_at[module->id]) {
+        if (unloads != record_of(module->id)->confirmed_at) {
             struct module_file now = identify_file(module->path);
             if (now.inode != module->file.inode || now.modified != module->file.modified)
                 return false;
-            confirmed_at[module->id] = unloads;
+            record_of(module->id)->confirmed_at = unloads;
         }
         return true;
     }
@@ -201,22 +245,42 @@ static bool is_same(const struct module *module, const struct loader_object *obj
                0;
 }
 
+// A record that passes is marked as used, which keeps it until its frames are in the store.
+static bool check_and_use(unsigned id, const struct loader_object *object) {
+    struct record *record = record_of(id);
+    if (!slots_try_hold(&record->slot))
+        return false;
+    bool is_loaded = is_same(&record->module, object);
+    if (is_loaded && !record->is_used)
+        record->is_used = true;
+    slots_release(&record->slot);
+    return is_loaded;
+}
+
+// The record may be freed while this looks, so a match is only a reason to hold it and look again.
+__attribute__((no_sanitize("thread"))) static bool may_start_at(unsigned id, uintptr_t header) {
+    return *(const volatile uintptr_t *)&record_of(id)->module.header == header;
+}
+
 const struct module *modules_find(uintptr_t address) {
     struct loader_object object;
     struct probe probe = {0};
     if (!loader_find(address, &object) || !probe_is_readable(&probe, object.header, 1))
         return NULL;
-    for (unsigned id = last_id < MODULE_MOST ? last_id : MODULE_MOST; id > 0; id--) {
-        const struct module *module = modules[id];
-        if (module && is_same(module, &object))
-            return address < module->end ? module : NULL;
-    }
+    for (unsigned id = 0; (id = slots_next(&records, id));)
+        if (may_start_at(id, object.header) && check_and_use(id, &object))
+            return address < modules_get(id)->end ? modules_get(id) : NULL;
     struct module found;
     return read_headers(&object, &found) && address < found.end ? add(&found, object.name) : NULL;
 }
 
 const struct module *modules_get(unsigned id) {
-    return modules[id];
+    return id ? &record_of(id)->module : NULL;
+}
+
+bool modules_confirm(unsigned id, uintptr_t address) {
+    struct loader_object object;
+    return loader_find(address, &object) && check_and_use(id, &object);
 }
 
 bool modules_is_loaded(const struct module *module) {
@@ -234,12 +298,22 @@ static bool hold_modules(struct local_outside *outside) {
     return true;
 }
 
-const struct module *modules_look_up(uintptr_t address) {
+static void release_record(void *record) {
+    slots_release(record);
+}
+
+const struct module *modules_look_up(struct arena *arena, uintptr_t address) {
     struct local_outside outside;
     if (!hold_modules(&outside))
         return NULL;
     const struct module *module = modules_find(address);
     gate_leave(GATE_UNLOAD, outside);
+    if (!module || module->is_executable)
+        return module;
+    struct slot *slot = &record_of(module->id)->slot;
+    if (!arena_on_release(arena, release_record, slot))
+        return NULL;
+    slots_hold(slot);
     return module;
 }
 
@@ -263,4 +337,78 @@ bool modules_read(const struct module *module, uintptr_t address, void *bytes, s
 
 uint64_t modules_dropped(void) {
     return dropped;
+}
+
+// A library that a sample has met since the last look counts as loaded. Of the rest, one that the
+// loader no longer has is gone. If a dlclose is under way, the loader can't be asked, and a module
+// that was not used is taken for gone: it will be added again if it is still there.
+void modules_expire(void) {
+    high_water_reset(&mark, records.count);
+    any_expired = false;
+    if (records.count < KEPT_UNLOADED)
+        return;
+    for (unsigned id = 0; (id = slots_next(&records, id));) {
+        struct record *record = record_of(id);
+        struct local_outside outside;
+        bool is_loaded = record->module.is_permanent || atomic_exchange(&record->is_used, false);
+        if (!is_loaded && !record->gone_since && gate_enter(GATE_UNLOAD, &outside)) {
+            is_loaded = modules_is_loaded(&record->module);
+            gate_leave(GATE_UNLOAD, outside);
+        }
+        if (is_loaded)
+            record->gone_since = 0;
+        else if (!record->gone_since)
+            record->gone_since = ++unloadings_noticed;
+    }
+    for (unsigned id = 0; (id = slots_next(&records, id));) {
+        struct record *record = record_of(id);
+        record->is_expired =
+            record->gone_since && unloadings_noticed - record->gone_since >= KEPT_UNLOADED;
+        any_expired |= record->is_expired;
+    }
+}
+
+bool modules_any_expired(void) {
+    return any_expired;
+}
+
+bool modules_is_expired(unsigned id) {
+    return id && record_of(id)->is_expired;
+}
+
+void modules_keep(unsigned id) {
+    if (modules_is_expired(id))
+        record_of(id)->is_expired = false;
+}
+
+static bool is_gone(unsigned id) {
+    return gone[id / 64] >> id % 64 & 1;
+}
+
+// A thread that finds a module marks it as used while it holds the record, so either the record
+// can't be retired or the mark is seen here.
+void modules_reclaim(void (*forget)(bool (*is_gone)(unsigned id))) {
+    unsigned last = 0;
+    for (unsigned id = 0; (id = slots_next(&records, id)); last = id) {
+        struct record *record = record_of(id);
+        if (record->is_expired && !slots_retire(&record->slot)) {
+            record->is_expired = false;
+        } else if (record->is_expired && record->is_used) {
+            record->is_expired = false;
+            slots_revive(&record->slot);
+        }
+        if (record->is_expired)
+            gone[id / 64] |= UINT64_C(1) << id % 64;
+    }
+    forget(is_gone);
+    for (unsigned id = 1; id <= last; id++) {
+        if (!is_gone(id))
+            continue;
+        if (record_of(id)->long_text)
+            pages_unmap(record_of(id)->long_text, LONG_TEXT_SIZE);
+        slots_free(&records, id);
+    }
+    memset(gone, 0, sizeof gone);
+    slots_trim(&records);
+    high_water_reset(&mark, records.count);
 }

@@ -1,10 +1,11 @@
 // The executable and libraries that samples have met.
 //
-// Any thread adds, without the loader's lock; nothing is ever removed or changed. So a frame that
-// names its module keeps its meaning after a dlclose, whatever is loaded at that address later.
+// Any thread adds, without the loader's lock, and a record never changes. So a frame that names its
+// module keeps its meaning after a dlclose, whatever is loaded at that address later. The server
+// thread reclaims a record once its library is long gone and no stack has a frame in it.
 #pragma once
 
-#include "shim/base/context.h"
+#include "shim/base/arena.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,8 +49,8 @@ struct module {
 // meanwhile: the address is on its own stack, or it is inside the gate.
 SIGNAL_SAFE const struct module *modules_find(uintptr_t address);
 
-// As modules_find, for any address at all.
-SERVER_ONLY const struct module *modules_look_up(uintptr_t address);
+// As modules_find, for any address at all. The record lasts at least as long as the arena.
+SERVER_ONLY const struct module *modules_look_up(struct arena *arena, uintptr_t address);
 
 // NULL for 0.
 SIGNAL_SAFE const struct module *modules_get(unsigned id);
@@ -60,9 +61,25 @@ HOOK_SAFE const struct module *modules_executable(void);
 // True if `module` is still where it was. The caller knows what modules_find's does.
 SIGNAL_SAFE bool modules_is_loaded(const struct module *module);
 
+// As modules_is_loaded, for an id that may have been reclaimed since; the module must also hold
+// `address`.
+SIGNAL_SAFE bool modules_confirm(unsigned id, uintptr_t address);
+
 // Copies from a module's loaded image. False if it has been unloaded, or the range can't be read.
 SERVER_ONLY bool modules_read(const struct module *module, uintptr_t address, void *bytes,
                               size_t size);
 
 // How many times a module could not be added.
 SERVER_ONLY uint64_t modules_dropped(void);
+
+// Reclaiming has three steps, with no yield between them. First, all but the latest few hundred
+// modules that have been unloaded are marked as expired.
+SERVER_ONLY void modules_expire(void);
+SERVER_ONLY bool modules_any_expired(void);
+SERVER_ONLY bool modules_is_expired(unsigned id);
+
+// Then the mark is taken off each module that a stack still needs.
+SERVER_ONLY void modules_keep(unsigned id);
+
+// Last, the rest are freed. `forget` is called first, to drop anything else that has their ids.
+SERVER_ONLY void modules_reclaim(void (*forget)(bool (*is_gone)(unsigned id)));

@@ -6,6 +6,6 @@
 struct thread_sample {
     int64_t cpu_time;
     uint64_t name[2];
-    size_t depth;
-    frame frames[FRAME_MOST];
+    bool is_taken;
+    stack_id stack; // which the record holds
 };

@@ -25,7 +25,7 @@ enum { MOST_GUARDED = 2048 };
 // What libc keeps at the top of a thread's stack above the handle, and may round away below.
 #define STACK_MARGIN (8 * KIB)
 // Enough to take a stack.
-#define ROOM (4 * KIB)
+#define ROOM (6 * KIB)
 // The far end of the signal stack, which serves a thread that lacks room. The near end may hold the
 // frame of a host's handler that has moved to a fiber.
 #define SPARE_STACK (64 * KIB)

@@ -41,7 +41,7 @@ struct thread {
     void *argument;
     bool signal_differs;
     pid_t creator;
-    stack_id creator_stack;
+    stack_id creator_stack; // which the record holds
     size_t stack_size;
 
     // Set by the thread as it starts.

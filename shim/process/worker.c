@@ -277,6 +277,12 @@ bool worker_ask(enum worker_errand which, int64_t deadline) {
     return true;
 }
 
+void worker_post(enum worker_errand which) {
+    errands[which].asked++;
+    if (self_is_ours())
+        ring();
+}
+
 void worker_resume_in_child(void) {
     if (worker.is_wanted || !self_is_ours() || !worker_start())
         return;

@@ -16,6 +16,7 @@ enum worker_errand {
     WORKER_FINISH,
     WORKER_BEFORE_EXEC,
     WORKER_DUMP_THREADS,
+    WORKER_RECLAIM,
     WORKER_ERRANDS
 };
 
@@ -36,6 +37,9 @@ SIGNAL_SAFE void worker_finish(enum worker_errand errand);
 // True once the errand has run to its end. False if there is no worker, or the deadline came first,
 // in which case it still runs.
 SIGNAL_SAFE bool worker_ask(enum worker_errand errand, int64_t deadline);
+
+// Has the errand run soon, and does not wait. If there is no worker now, the next one runs it.
+SIGNAL_SAFE void worker_post(enum worker_errand errand);
 
 // Returns once the kernel has removed the thread. Calls nest, and each needs a worker_come_back
 // for the worker to return. Its sockets are kept open meanwhile only if `briefly`.

@@ -29,7 +29,7 @@ struct contention_account {
     _Atomic int64_t released;
 };
 
-struct tally contention_tally = TALLY_OF(DELAY_COLUMNS);
+struct counters contention_counters = COUNTERS_TABLE();
 
 static SPARSE struct contention_account accounts[ACCOUNTS];
 static _Atomic bool any_claimed;
@@ -125,7 +125,7 @@ int64_t contention_collect(const void *lock) {
 void contention_charge(int64_t delay) {
     int64_t fraction = settings.mutex_fraction;
     if (delay > 0 && fraction > 0 && local_chance((uint64_t)fraction))
-        delay_record(&contention_tally, 0, delay, ALWAYS_KEPT, fraction);
+        delay_record(&contention_counters, 0, delay, ALWAYS_KEPT, fraction);
 }
 
 uint64_t contention_dropped(void) {

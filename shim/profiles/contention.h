@@ -5,10 +5,10 @@
 // room for a lock, that wait is dropped and counted. The lock itself is never touched.
 #pragma once
 
-#include "shim/stack/tally.h"
+#include "shim/profiles/counters.h"
 
 // Its columns are those of enum delay_column.
-extern struct tally contention_tally;
+extern struct counters contention_counters;
 
 // A waiter's side. The account may be NULL.
 HOOK_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now);

@@ -9,20 +9,17 @@ enum { MOST_RECORDINGS = 32 };
 
 #define USER_RETRY (100 * MICROSECOND)
 
-static SPARSE struct cpu_recording recordings[MOST_RECORDINGS];
+static struct cpu_recording recordings[MOST_RECORDINGS];
 static _Atomic size_t used;
 
-struct cpu_recording *cpu_open(int64_t period, int64_t deadline, bool keeps_stacks) {
+struct cpu_recording *cpu_open(int64_t period, int64_t deadline, struct counters *table) {
     for (size_t i = 0; i < MOST_RECORDINGS; i++) {
         struct cpu_recording *recording = &recordings[i];
         if (recording->is_taken)
             continue;
         recording->is_taken = true;
-        recording->keeps_stacks = keeps_stacks;
+        recording->table = table;
         recording->deadline = deadline;
-        recording->tally.value_count = 1;
-        recording->tally.pool.limit = TALLY_LIMIT;
-        recording->tally.pool.heritage = PAGES_NOT_INHERITED;
         recording->period = period;
         if (used <= i)
             used = i + 1;
@@ -36,10 +33,6 @@ void cpu_close(struct cpu_recording *recording) {
     recording->period = 0;
     while (recording->users > 0)
         task_pause(clock_now() + USER_RETRY);
-}
-
-void cpu_release(struct cpu_recording *recording) {
-    tally_release(&recording->tally);
     recording->is_taken = false;
 }
 
@@ -53,8 +46,7 @@ int64_t cpu_shortest_period(void) {
     return shortest;
 }
 
-void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], const frame *frames,
-                size_t depth) {
+void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], stack_id stack) {
     int64_t now = clock_coarse();
     for (struct cpu_recording *recording = recordings; recording < recordings + used; recording++) {
         if (recording->period == 0)
@@ -62,11 +54,9 @@ void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], const frame 
         recording->users++;
         int64_t period = recording->period;
         int64_t count = period ? stretch.to / period - stretch.from / period : 0;
-        if (count > 0 && recording->keeps_stacks && now <= recording->deadline) {
-            const struct tally_stack *stack = tally_stack(&recording->tally, frames, depth);
-            struct tally_label label = {{name[0], name[1]}};
-            tally_add(tally_row(&recording->tally, stack, label), 0, count);
-        }
+        if (count > 0 && recording->table && now <= recording->deadline)
+            counters_record(recording->table, stack, (struct counters_label){{name[0], name[1]}},
+                            count, count * period);
         recording->users--;
     }
 }

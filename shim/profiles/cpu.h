@@ -1,18 +1,18 @@
 // CPU profiles in progress. One sampler feeds them all, each at its own frequency.
 //
-// The signal handler adds straight into each one's tally, so nothing has to be drained and memory
+// The signal handler adds straight into each one's table, so nothing has to be drained and memory
 // follows distinct stacks, not time. Only the server thread opens and closes them.
 #pragma once
 
-#include "shim/stack/tally.h"
+#include "shim/profiles/counters.h"
 
-// Its one column counts periods, and its label is the thread's name.
+// A row counts periods, its amount is their time, and its label is the thread's name.
 struct cpu_recording {
     _Atomic int64_t period; // 0 while the handler is to keep out
     int64_t deadline;
     _Atomic int users;
-    bool is_taken, keeps_stacks;
-    struct tally tally;
+    bool is_taken;
+    struct counters *table;
 };
 
 // A stretch of a CPU clock. A recording counts the multiples of its period that lie in it, so
@@ -21,18 +21,17 @@ struct cpu_stretch {
     int64_t from, to;
 };
 
-// NULL if too many are open. One that keeps no stacks only makes the sampler run.
-SERVER_ONLY struct cpu_recording *cpu_open(int64_t period, int64_t deadline, bool keeps_stacks);
+// NULL if too many are open. One without a table only makes the sampler run.
+SERVER_ONLY struct cpu_recording *cpu_open(int64_t period, int64_t deadline,
+                                           struct counters *table);
 
-// Ends the recording, and keeps its tally for reading until cpu_release.
+// Ends the recording. No handler touches its table afterwards.
 SERVER_ONLY void cpu_close(struct cpu_recording *recording);
-SERVER_ONLY void cpu_release(struct cpu_recording *recording);
 
 // The shortest period of those open, or 0.
 SERVER_ONLY int64_t cpu_shortest_period(void);
 
 // Charges a stretch to a stack, in every recording that is open.
-SIGNAL_SAFE void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], const frame *frames,
-                            size_t depth);
+SIGNAL_SAFE void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], stack_id stack);
 
 HOOK_SAFE void cpu_after_fork(void);

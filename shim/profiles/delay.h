@@ -3,23 +3,21 @@
 #pragma once
 
 #include "shim/base/local.h"
-#include "shim/stack/tally.h"
+#include "shim/profiles/counters.h"
+#include "shim/stack/capture.h"
 
-// The count is in units of 1/TALLY_ONE.
-enum delay_column { DELAY_COUNT, DELAY_NANOSECONDS, DELAY_COLUMNS };
-
-// Records the calling thread's stack, perhaps. The event stands for `events` like it.
-HOOK_SAFE static inline void delay_record(struct tally *tally, uint64_t label, int64_t delay,
+// Records the calling thread's stack, perhaps. The event stands for `events` like it. A row's count
+// is in units of 1/COUNTERS_ONE, and its amount is in nanoseconds.
+HOOK_SAFE static inline void delay_record(struct counters *table, uint64_t label, int64_t delay,
                                           int64_t always_kept, int64_t events) {
-    int64_t count = TALLY_ONE;
+    int64_t count = COUNTERS_ONE;
     if (delay < always_kept) {
         if (delay <= 0 || (int64_t)local_below((uint64_t)always_kept) >= delay)
             return;
-        count = TALLY_ONE * always_kept / delay;
+        count = COUNTERS_ONE * always_kept / delay;
         delay = always_kept;
     }
-    struct tally_row *row =
-        tally_row(tally, tally_stack_here(tally), (struct tally_label){{label}});
-    tally_add(row, DELAY_COUNT, count * events);
-    tally_add(row, DELAY_NANOSECONDS, delay * events);
+    stack_id stack = capture_here(0);
+    counters_record(table, stack, (struct counters_label){{label}}, count * events, delay * events);
+    stacks_release(stack);
 }

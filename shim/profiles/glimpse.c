@@ -4,8 +4,7 @@
 #include "shim/base/libc.h"
 #include "shim/base/probe.h"
 #include "shim/process/gate.h"
-#include "shim/stack/blocked.h"
-#include "shim/stack/unwind.h"
+#include "shim/stack/capture.h"
 
 // The most stack that libc uses between a hook and the kernel.
 #define LIBC_FRAMES (2 * KIB)
@@ -73,15 +72,13 @@ static void notice_mutex(const struct census_call *call, struct glimpse *glimpse
 // The stack gets libc's function as its leaf, in place of our hook.
 static void unwind_note(const struct thread *thread, const struct thread_wait *note,
                         struct glimpse *glimpse) {
-    frame frames[FRAME_MOST];
-    size_t depth = unwind_other(thread, note->registers, frames);
+    frame leaf = 0;
     struct local_outside outside;
-    if (note->function && depth < FRAME_MOST && gate_enter(GATE_UNLOAD, &outside)) {
-        glimpse->frames[glimpse->depth++] = frame_in(modules_find(note->function), note->function);
+    if (note->function && gate_enter(GATE_UNLOAD, &outside)) {
+        leaf = frame_in(modules_find(note->function), note->function);
         gate_leave(GATE_UNLOAD, outside);
     }
-    memcpy(glimpse->frames + glimpse->depth, frames, depth * sizeof *frames);
-    glimpse->depth += depth;
+    glimpse->stack = capture_waiting(thread, note->registers, leaf);
     glimpse->kind = note->kind;
     glimpse->object = wait_is_for_thread(note->kind) ? note->object : 0;
     glimpse->since = note->since;
@@ -89,7 +86,7 @@ static void unwind_note(const struct thread *thread, const struct thread_wait *n
 }
 
 void glimpse_take(const struct thread *thread, struct glimpse *glimpse) {
-    memset(glimpse, 0, offsetof(struct glimpse, frames));
+    *glimpse = (struct glimpse){0};
     unsigned serial = thread->wait_serial;
     struct thread_wait note;
     bool is_noted = wait_read_note(thread, &note);
@@ -110,16 +107,18 @@ void glimpse_take(const struct thread *thread, struct glimpse *glimpse) {
     } else if (call.state == CENSUS_BLOCKED) {
         glimpse->kind = kind_of(call.number);
         glimpse->object = glimpse->kind == WAIT_FUTEX ? call.arguments[0] : 0;
-        glimpse->depth = blocked_unwind(thread, call.ip, call.sp, glimpse->frames);
+        glimpse->stack = capture_blocked(thread, call.ip, call.sp);
         struct census_call again = census_call_of(thread->id);
         glimpse->is_running = again.sp != call.sp || again.ip != call.ip;
     } else {
         glimpse->kind = WAIT_OTHER;
-        glimpse->frames[glimpse->depth++] = FRAME_NO_STACK;
+        glimpse->stack = capture_made_up(FRAME_NO_STACK);
     }
+    stacks_release(glimpse->stack);
     if (glimpse->is_running) {
         glimpse->kind = WAIT_NONE;
-        glimpse->depth = glimpse->object = 0;
+        glimpse->stack = 0;
+        glimpse->object = 0;
         glimpse->since = 0;
         return;
     }

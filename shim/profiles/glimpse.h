@@ -12,8 +12,7 @@ struct glimpse {
     pid_t holder;     // the thread that has the lock, or is being joined; or 0
     bool is_timed;    // it will give up by itself, so it is in no deadlock
     int64_t since;    // on the monotonic clock, or 0
-    size_t depth;
-    frame frames[FRAME_MOST];
+    stack_id stack;   // not held, so it is good only until the server yields
 };
 
 // Of a pinned thread.

@@ -5,6 +5,7 @@
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
+#include "shim/stack/capture.h"
 
 // Before our constructor has read the settings.
 #define EARLY_RATE (512 * KIB)
@@ -19,48 +20,61 @@ enum { MOST_EXACT_SIZES = 16, SIZE_CLASS_BITS = 2 };
 // One step of heap_detours. It is above any countdown, so that a mark always changes with it.
 #define DETOUR (UINT64_C(1) << 48)
 
-// Objects are in units of 1/TALLY_ONE. A row's peak columns hold what was live in it at the peak
+// Objects are in units of 1/COUNTERS_ONE. A row's peak columns hold what was live in it at the peak
 // whose number is in PEAK_NUMBER. If that is not the latest, the row has not changed since then.
-enum { ALLOCATED, FREED = 2, AT_PEAK = 4, PEAK_NUMBER = 6, COLUMNS };
+enum { ALLOCATED, LIVE = 2, AT_PEAK = 4, PEAK_NUMBER = 6 };
 enum { OBJECTS, BYTES };
-
-struct tally heap_tally = TALLY_OF(COLUMNS);
 
 static _Atomic int64_t live_bytes, peak_bytes, peak_number, peak_time;
 static _Atomic uint64_t unfollowed;
 
-// Frees are read first, so that the difference is never negative.
-static int64_t live_in(const struct tally_row *row, int unit) {
-    int64_t freed = row->values[FREED + unit];
-    return row->values[ALLOCATED + unit] - freed;
+static int64_t at_peak(const struct counters_row *row, int unit) {
+    return row->values[(row->values[PEAK_NUMBER] == peak_number ? AT_PEAK : LIVE) + unit];
 }
 
-static void keep_peak(struct tally_row *row) {
+static void keep_peak(struct counters_row *row) {
     int64_t latest = peak_number;
     if (row->values[PEAK_NUMBER] == latest)
         return;
-    int64_t objects = live_in(row, OBJECTS), bytes = live_in(row, BYTES);
+    int64_t objects = row->values[LIVE + OBJECTS], bytes = row->values[LIVE + BYTES];
     if (atomic_exchange(&row->values[PEAK_NUMBER], latest) != latest) {
         row->values[AT_PEAK + OBJECTS] = objects;
         row->values[AT_PEAK + BYTES] = bytes;
     }
 }
 
-// Returns the bytes that the record stands for.
-static int64_t add_to_row(const struct live_record *record, int column) {
+static int64_t bytes_at_peak(const struct counters_row *row) {
+    return at_peak(row, BYTES);
+}
+
+static void merge_peak(struct counters_row *into, const struct counters_row *row) {
+    keep_peak(into);
+    counters_add(into, AT_PEAK + OBJECTS, at_peak(row, OBJECTS));
+    counters_add(into, AT_PEAK + BYTES, at_peak(row, BYTES));
+}
+
+struct counters heap_counters = COUNTERS_TABLE(.peak_of = bytes_at_peak, .merge_peak = merge_peak);
+
+// Adds or takes away what the record stands for, and returns its bytes.
+static int64_t add_to_row(const struct live_record *record, int column, int sign) {
     int64_t bytes = (int64_t)((double)record->weight * (double)record->size);
-    keep_peak(record->row);
-    tally_add(record->row, column + OBJECTS, (int64_t)((double)record->weight * TALLY_ONE));
-    tally_add(record->row, column + BYTES, bytes);
+    counters_add(record->row, column + OBJECTS,
+                 sign * (int64_t)((double)record->weight * COUNTERS_ONE));
+    counters_add(record->row, column + BYTES, sign * bytes);
     return bytes;
 }
 
+// A record holds its row until this.
 static void count_freed(const struct live_record *record) {
-    live_bytes -= add_to_row(record, FREED);
+    keep_peak(record->row);
+    live_bytes -= add_to_row(record, LIVE, -1);
+    counters_release(record->row);
 }
 
 static void count_allocated(const struct live_record *record) {
-    int64_t bytes = add_to_row(record, ALLOCATED);
+    keep_peak(record->row);
+    add_to_row(record, ALLOCATED, 1);
+    int64_t bytes = add_to_row(record, LIVE, 1);
     int64_t live = atomic_fetch_add(&live_bytes, bytes) + bytes, peak = peak_bytes;
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live))
         ;
@@ -78,15 +92,18 @@ static void follow(const void *address, const struct live_record *record) {
     }
 }
 
-static struct tally_row *find_row(size_t size) {
-    const struct tally_stack *stack = tally_stack_here(&heap_tally);
-    struct tally_label label = {{size}};
-    if (stack && stack->row_count >= MOST_EXACT_SIZES && size >> SIZE_CLASS_BITS &&
-        !tally_find_row(&heap_tally, stack, label)) {
+static struct counters_row *find_row(size_t size) {
+    stack_id stack = capture_here(0);
+    struct counters_label label = {{size}};
+    struct counters_row *row = counters_find(&heap_counters, stack, label);
+    if (!row && stack && *stacks_row_count(stack) >= MOST_EXACT_SIZES && size >> SIZE_CLASS_BITS) {
         size_t step = (size_t)1 << (64 - __builtin_clzll(size) - SIZE_CLASS_BITS);
         label.words[0] = (size + step - 1) & -step;
     }
-    return tally_row(&heap_tally, stack, label);
+    if (!row)
+        row = counters_row(&heap_counters, stack, label);
+    stacks_release(stack);
+    return row;
 }
 
 static void sample(const void *address, size_t size, int64_t rate) {
@@ -152,16 +169,17 @@ void heap_apply_rate(void) {
     }
 }
 
-struct heap_figures heap_figures_of(const struct tally_row *row) {
-    struct heap_figures figures = {
-        .live = {tally_whole(live_in(row, OBJECTS)), live_in(row, BYTES)}};
-    figures.allocated = (struct heap_amount){tally_whole(row->values[ALLOCATED + OBJECTS]),
-                                             row->values[ALLOCATED + BYTES]};
-    figures.at_peak = figures.live;
-    if (row->values[PEAK_NUMBER] == peak_number)
-        figures.at_peak = (struct heap_amount){tally_whole(row->values[AT_PEAK + OBJECTS]),
-                                               row->values[AT_PEAK + BYTES]};
-    return figures;
+// What is live is read first, so that it is never more than what was allocated.
+void heap_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    values[LIVE + OBJECTS] = counters_whole(row->values[LIVE + OBJECTS]);
+    values[LIVE + BYTES] = row->values[LIVE + BYTES];
+    values[ALLOCATED + OBJECTS] = counters_whole(row->values[ALLOCATED + OBJECTS]);
+    values[ALLOCATED + BYTES] = row->values[ALLOCATED + BYTES];
+}
+
+void heap_read_peak(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    values[OBJECTS] = counters_whole(at_peak(row, OBJECTS));
+    values[BYTES] = at_peak(row, BYTES);
 }
 
 int64_t heap_live_bytes(void) {

@@ -6,10 +6,10 @@
 
 #include "shim/base/local.h"
 #include "shim/profiles/live.h"
-#include "shim/stack/tally.h"
+#include "shim/profiles/snapshot.h"
 
 // The first word of a row's label is its size.
-extern struct tally heap_tally;
+extern struct counters heap_counters;
 
 // True if this allocation needs no more of us. Otherwise give it to heap_consider.
 HOOK_SAFE static inline bool heap_passes(size_t size) {
@@ -52,15 +52,11 @@ HOOK_SAFE void heap_settle(const void *address, const struct live_record *detach
 // Makes every thread draw its next gap afresh, at the rate now set.
 SERVER_ONLY void heap_apply_rate(void);
 
-struct heap_amount {
-    int64_t objects, bytes;
-};
+// Objects and bytes allocated, then objects and bytes live.
+SERVER_ONLY snapshot_reader heap_read;
 
-struct heap_figures {
-    struct heap_amount allocated, live, at_peak;
-};
-
-SERVER_ONLY struct heap_figures heap_figures_of(const struct tally_row *row);
+// Objects and bytes that were live at the peak.
+SERVER_ONLY snapshot_reader heap_read_peak;
 
 // Estimates, like all of these figures.
 SIGNAL_SAFE int64_t heap_live_bytes(void);

@@ -7,6 +7,7 @@
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/threadcreate.h"
 #include "shim/profiles/trace.h"
+#include "shim/stack/capture.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -29,6 +30,8 @@ void lifecycle_end(void) {
     bool is_main = thread->id == self.id;
     size_t left = threads_end(thread);
     sampler_thread_exiting(thread);
+    stacks_release(thread->sample.stack);
+    stacks_release(thread->creator_stack);
     threads_give_back(thread);
     // The worker must not keep the process alive, nor be the thread that runs exit's handlers.
     if (left == 0 && !atomic_exchange(&worker_has_left, true)) {
@@ -103,7 +106,9 @@ struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
     thread->signal_differs = local.signal_differs;
     thread->stack_size = stack_size_of(attributes);
     thread->creator = local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
-    thread->creator_stack = threadcreate_capture();
+    thread->creator_stack = capture_here(0);
+    // The thread may come and go before lifecycle_created, which releases this second hold.
+    stacks_hold(thread->creator_stack);
     if (trace_is_on())
         trace_thread_creating(thread);
     if (worker_has_left && atomic_exchange(&worker_has_left, false))
@@ -116,8 +121,10 @@ void lifecycle_created(struct thread *thread, stack_id creator_stack, bool succe
         threadcreate_count(creator_stack);
     } else {
         threads_expect(-1);
+        stacks_release(thread->creator_stack);
         threads_give_back(thread);
     }
+    stacks_release(creator_stack);
 }
 
 // Both end in a jump, so the thread's stack has no frame of ours.

@@ -13,28 +13,35 @@
 #include <stdint.h>
 
 struct live_record {
-    struct tally_row *row;
+    struct counters_row *row; // which the record holds
     size_t size;
     float weight; // how many allocations it stands for
 };
 
-// How many records there are with each hash of the address. A full counter sticks.
-extern _Atomic uint8_t live_filter[UINT16_MAX + 1] __attribute__((visibility("hidden")));
+// How many records there are with each hash of the address. A full counter sticks. As the heap
+// grows, the server replaces the filter with a larger one, so that few frees look any further.
+struct live_filter {
+    uintptr_t mask;
+    _Atomic uint8_t counters[];
+};
 
-HOOK_SAFE static inline _Atomic uint8_t *live_counter(const void *address) {
+extern struct live_filter *live_filter __attribute__((visibility("hidden")));
+
+HOOK_SAFE static ALWAYS_INLINE size_t live_place(uintptr_t address, uintptr_t mask) {
     // Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the
     // filter, and the excess spreads out blocks that are all aligned alike.
-    return &live_filter[(uint32_t)(uintptr_t)address * 4139U >> 16];
+    return address * 4139 >> 16 & mask;
 }
 
-// True if `address` may be in the table. Never false for one that is. The read is a plain one, so
-// that it folds into the comparison: whoever hands over a block has ordered it after the add.
+// True if `address` may be in the table. Never false for one that is. The reads are plain ones, so
+// that they fold into the comparison: whoever hands over a block has ordered them after the add.
 HOOK_SAFE __attribute__((no_sanitize("thread"))) static inline bool
 live_may_hold(const void *address) {
-    return *(const uint8_t *)live_counter(address) != 0;
+    struct live_filter *filter = live_filter;
+    return ((const uint8_t *)filter->counters)[live_place((uintptr_t)address, filter->mask)] != 0;
 }
 
-// Makes live_may_hold true of `address` for good.
+// Makes live_may_hold true of `address` for good. All such addresses are in one small array.
 HOOK_SAFE void live_flag(const void *address);
 
 // False if the table is full.
@@ -42,6 +49,9 @@ HOOK_SAFE bool live_add(const void *address, const struct live_record *record);
 
 // False if it is not there.
 HOOK_SAFE bool live_remove(const void *address, struct live_record *record);
+
+// Replaces the filter if the records have outgrown it.
+SERVER_ONLY void live_grow_filter(void);
 
 // A record that is changing meanwhile may be seen in part.
 SERVER_ONLY void live_each(void (*visit)(uintptr_t address, const struct live_record *record,

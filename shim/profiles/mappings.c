@@ -4,6 +4,7 @@
 #include "shim/base/mutex.h"
 #include "shim/base/task.h"
 #include "shim/process/self.h"
+#include "shim/stack/capture.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -19,14 +20,19 @@ enum { BATCH = 32 };
 // A row's owner is worked out later from these: an allocator starts before we know its module.
 enum { LABEL_CALLER, LABEL_INSIDE };
 
-struct tally mappings_tally = TALLY_OF(MAPPINGS_VALUES);
+struct counters mappings_counters = COUNTERS_TABLE();
 struct mappings_losses mappings_losses;
 
+// Each span holds its row.
 static void charge(const struct span *span, int sign) {
-    if (span->row) {
-        tally_add(span->row, MAPPINGS_OBJECTS, sign);
-        tally_add(span->row, MAPPINGS_BYTES, sign * (int64_t)(span->end - span->start));
-    }
+    if (!span->row)
+        return;
+    if (sign > 0)
+        counters_hold(span->row);
+    counters_add(span->row, MAPPINGS_OBJECTS, sign);
+    counters_add(span->row, MAPPINGS_BYTES, sign * (int64_t)(span->end - span->start));
+    if (sign < 0)
+        counters_release(span->row);
 }
 
 static struct mutex lock;
@@ -93,7 +99,7 @@ bool mappings_records(uintptr_t caller) {
     return self_may_record() && (!local.inside || !self_is_active() || is_allocator(caller));
 }
 
-enum mappings_owner mappings_row_owner(const struct tally_row *row) {
+enum mappings_owner mappings_row_owner(const struct counters_row *row) {
     if (is_allocator(row->label.words[LABEL_CALLER]))
         return MAPPINGS_OF_ALLOCATOR;
     return row->label.words[LABEL_INSIDE] ? MAPPINGS_OF_SHIM : MAPPINGS_OF_HOST;
@@ -105,14 +111,19 @@ enum mappings_owner mappings_span_owner(const struct span *span) {
     return span->row ? mappings_row_owner(span->row) : MAPPINGS_OF_HOST;
 }
 
-// Only the host's own are shown, so only they need a stack.
-static struct tally_row *row_of(uintptr_t caller, bool was_inside) {
-    const struct tally_stack *stack =
-        was_inside || is_allocator(caller)
-            ? tally_stack(&mappings_tally, &(frame){FRAME_ALLOCATOR}, 1)
-            : tally_stack_here(&mappings_tally);
-    struct tally_label label = {{[LABEL_CALLER] = caller, [LABEL_INSIDE] = was_inside}};
-    return tally_row(&mappings_tally, stack, label);
+// Only the host's own are shown, so only they need a stack. The caller holds the row.
+static struct counters_row *row_of(uintptr_t caller, bool was_inside) {
+    stack_id stack =
+        was_inside || is_allocator(caller) ? capture_made_up(FRAME_ALLOCATOR) : capture_here(0);
+    struct counters_label label = {{[LABEL_CALLER] = caller, [LABEL_INSIDE] = was_inside}};
+    struct counters_row *row = counters_row(&mappings_counters, stack, label);
+    stacks_release(stack);
+    return row;
+}
+
+static void release_row(struct counters_row *row) {
+    if (row)
+        counters_release(row);
 }
 
 static uintptr_t end_of(uintptr_t start, size_t size) {
@@ -122,10 +133,11 @@ static uintptr_t end_of(uintptr_t start, size_t size) {
 
 static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
     struct entry entry = enter();
-    struct tally_row *row = is_accessible ? row_of(caller, entry.outside.inside) : NULL;
+    struct counters_row *row = is_accessible ? row_of(caller, entry.outside.inside) : NULL;
     struct span span = {start, end_of(start, size), ++last_serial, caller, row};
     if (take_lock())
         finish_change(spans_put(&spans, span));
+    release_row(row);
     leave(entry);
 }
 
@@ -171,12 +183,12 @@ static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_
     if (!take_lock())
         return;
     struct span part = find_change(start, end, is_accessible);
-    struct tally_row *row = NULL;
+    struct counters_row *row = NULL;
     if (part.end && is_accessible) {
         release_lock();
         row = row_of(is_allocator(part.caller) ? part.caller : caller, was_inside);
         if (!take_lock())
-            return;
+            return release_row(row);
         part = find_change(start, end, is_accessible);
     }
     bool is_whole = true;
@@ -185,6 +197,7 @@ static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_
         is_whole &= spans_put(&spans, part);
     }
     finish_change(is_whole);
+    release_row(row);
 }
 
 void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller) {
@@ -218,10 +231,10 @@ void mappings_remap(struct span old, uintptr_t start, size_t size, uintptr_t cal
 void mappings_after_fork(void) {
     if (mutex_reset(&lock)) {
         spans.root = spans.unused = NULL;
-        for (struct tally_row *row = mappings_tally.newest; row; row = row->older)
+        for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
+            struct counters_row *row = counters_get(&mappings_counters, id);
             row->values[MAPPINGS_OBJECTS] = row->values[MAPPINGS_BYTES] = 0;
-        struct tally_row *overflow = &mappings_tally.overflow;
-        overflow->values[MAPPINGS_OBJECTS] = overflow->values[MAPPINGS_BYTES] = 0;
+        }
         mappings_losses.inheritance = true;
     }
     is_stuck = false;

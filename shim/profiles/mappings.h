@@ -8,11 +8,12 @@
 // thread's, so it takes a serial number first, and removes nothing that is newer.
 #pragma once
 
+#include "shim/profiles/counters.h"
 #include "shim/profiles/spans.h"
-#include "shim/stack/tally.h"
 
-enum { MAPPINGS_OBJECTS, MAPPINGS_BYTES, MAPPINGS_VALUES };
-extern struct tally mappings_tally;
+// A row has only what is mapped now, so one that is idle is empty.
+enum { MAPPINGS_OBJECTS = COUNTERS_RISING, MAPPINGS_BYTES };
+extern struct counters mappings_counters;
 
 // In all of these, `caller` is the hook's return address.
 
@@ -44,9 +45,10 @@ HOOK_SAFE const struct module *mappings_allocator(void);
 // What the allocator maps is the heap profile's to show. Ours are those of libraries that we load.
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
 HOOK_SAFE enum mappings_owner mappings_span_owner(const struct span *span);
-HOOK_SAFE enum mappings_owner mappings_row_owner(const struct tally_row *row);
+HOOK_SAFE enum mappings_owner mappings_row_owner(const struct counters_row *row);
 
-// Calls `visit` with each span in order, and not under the lock. False if a stuck thread has that.
+// Calls `visit` with each span in order, and not under the lock; `visit` must not yield. False if a
+// stuck thread has the lock.
 SERVER_ONLY bool mappings_each(void (*visit)(const struct span *span, void *context),
                                void *context);
 

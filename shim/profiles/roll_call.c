@@ -3,6 +3,7 @@
 #include "encoder/support/sort.h"
 #include "shim/base/task.h"
 #include "shim/profiles/sampler.h"
+#include "shim/stack/capture.h"
 
 // A running thread answers at its next tick. One that is waiting for a processor takes longer.
 #define PATIENCE (500 * MILLISECOND)
@@ -28,14 +29,15 @@ static void ask(struct roll_call_entry *entry, bool may_sample) {
     struct thread_sample sample;
     unsigned serial = sampler_read(thread, &sample);
     if (serial && serial != entry->serial && entry->glimpse.is_running) {
-        entry->glimpse.depth = sample.depth;
-        memcpy(entry->glimpse.frames, sample.frames, sample.depth * sizeof *sample.frames);
+        entry->glimpse.stack = sample.stack;
         entry->is_answered = true;
-        return;
+    } else {
+        entry->serial = thread->sample_serial & ~1U;
+        glimpse_take(thread, &entry->glimpse);
+        entry->is_answered = !entry->glimpse.is_running || (may_sample && !sampler_ask(thread));
     }
-    entry->serial = thread->sample_serial & ~1U;
-    glimpse_take(thread, &entry->glimpse);
-    entry->is_answered = !entry->glimpse.is_running || (may_sample && !sampler_ask(thread));
+    // A thread is asked again only if it has no stack yet.
+    stacks_hold(entry->glimpse.stack);
 }
 
 // Returns how many have not answered yet.
@@ -103,28 +105,46 @@ static void list_threads(struct arena *arena, struct roll_call *roll) {
         entry->id = thread->id;
         entry->creator = thread->creator;
         entry->creator_stack = thread->creator_stack;
+        stacks_hold(entry->creator_stack);
         threads_unpin(thread);
     }
 }
 
+static void release_entry(const struct roll_call_entry *entry) {
+    stacks_release(entry->glimpse.stack);
+    stacks_release(entry->creator_stack);
+}
+
+static void release_entries(void *argument) {
+    const struct roll_call *roll = argument;
+    for (size_t i = 0; i < roll->count; i++)
+        release_entry(&roll->entries[i]);
+}
+
 struct roll_call roll_call_take(struct arena *arena) {
+    struct roll_call *held = ARENA_NEW(arena, struct roll_call, 1);
+    if (!held || !arena_on_release(arena, release_entries, held))
+        return (struct roll_call){0};
     struct roll_call roll = {.is_complete = sampler_take_census()};
     list_threads(arena, &roll);
     if (ask_all(&roll, false) > 0) {
         int64_t deadline = clock_now() + PATIENCE;
-        struct cpu_recording *samples = sampler_hold(SECOND, deadline);
+        struct cpu_recording *samples = sampler_begin(NULL, SECOND, deadline, false);
         while (samples && ask_all(&roll, true) > 0 && clock_now() < deadline)
             task_pause(clock_now() + RETRY);
-        sampler_let_go(samples);
+        sampler_end(samples);
     }
     size_t kept = 0;
     for (struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count; entry++) {
-        if (entry->glimpse.depth == 0)
-            entry->glimpse.frames[entry->glimpse.depth++] = FRAME_NO_STACK;
-        if (!entry->is_gone)
-            memmove(&roll.entries[kept++], entry, sizeof *entry);
+        if (!entry->glimpse.stack && entry->glimpse.is_running)
+            entry->glimpse.stack = capture_made_up(FRAME_NO_STACK);
+        if (entry->is_gone)
+            release_entry(entry);
+        else
+            roll.entries[kept++] = *entry;
     }
     roll.count = kept;
+    *held = roll;
     sort(&arena->allocator, roll.entries, roll.count, sizeof *roll.entries, by_id, NULL);
     find_deadlocks(&roll);
     return roll;

@@ -8,7 +8,7 @@ struct roll_call_entry {
     struct thread *thread; // may have been reused since
     unsigned generation, serial;
     pid_t id, creator;
-    const struct tally_stack *creator_stack;
+    stack_id creator_stack;
     bool is_gone, is_answered, is_deadlocked;
     size_t visit;
     struct glimpse glimpse; // with a stack, even if it is running
@@ -20,4 +20,5 @@ struct roll_call {
     bool is_complete; // false if /proc could not tell of threads that we did not see start
 };
 
+// The stacks are held until the arena is released.
 SERVER_ONLY struct roll_call roll_call_take(struct arena *arena);

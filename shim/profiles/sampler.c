@@ -10,7 +10,7 @@
 #include "shim/profiles/short_threads.h"
 #include "shim/profiles/timer.h"
 #include "shim/profiles/trace.h"
-#include "shim/stack/unwind.h"
+#include "shim/stack/capture.h"
 
 #include <sys/prctl.h>
 
@@ -63,21 +63,24 @@ static bool set_timer(struct thread *thread, int64_t now) {
 
 static void take_sample(struct thread *thread, const ucontext_t *context, int64_t now) {
     struct thread_sample *sample = &thread->sample;
+    stack_id stack = capture_context(context), last = sample->stack;
     unsigned serial = seqlock_begin_write(&thread->sample_serial);
     sample->cpu_time = now;
     KERNEL(prctl, PR_GET_NAME, sample->name);
-    sample->depth = unwind_context(context, sample->frames);
+    sample->stack = stack;
+    sample->is_taken = true;
     seqlock_end_write(&thread->sample_serial, serial);
+    stacks_release(last);
 
     struct cpu_stretch stretch = take_stretch(thread, now);
     if (thread->is_young) {
-        cpu_charge(short_threads_withdraw(thread), sample->name, sample->frames, sample->depth);
+        cpu_charge(short_threads_withdraw(thread), sample->name, stack);
         thread->is_young = now < SHORT_THREADS_YOUTH;
     }
     if (thread->is_young)
         short_threads_deposit(thread, stretch);
     else
-        cpu_charge(stretch, sample->name, sample->frames, sample->depth);
+        cpu_charge(stretch, sample->name, stack);
     if (trace_is_on())
         trace_cpu_sample(thread);
 }
@@ -116,11 +119,8 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
 
 unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {
     unsigned serial = seqlock_begin_read(&thread->sample_serial);
-    size_t depth = thread->sample.depth;
-    if (depth == 0 || depth > FRAME_MOST)
-        return 0;
-    memcpy(sample, &thread->sample, offsetof(struct thread_sample, frames) + depth * sizeof(frame));
-    return seqlock_end_read(&thread->sample_serial, serial) ? serial : 0;
+    *sample = thread->sample;
+    return seqlock_end_read(&thread->sample_serial, serial) && sample->is_taken ? serial : 0;
 }
 
 // Charges what a thread has used since its last sample: to that sample if it is recent, and
@@ -137,9 +137,12 @@ static void settle(struct thread *thread, int64_t now) {
             KERNEL(prctl, PR_GET_NAME, sample.name);
         else
             census_describe(thread->id, (char *)sample.name, &state);
-        sample.depth = short_threads_unsampled_stack((uintptr_t)thread->routine, sample.frames);
+        sample.stack = short_threads_unsampled_stack((uintptr_t)thread->routine);
+    } else {
+        stacks_hold(sample.stack);
     }
-    cpu_charge(stretch, sample.name, sample.frames, sample.depth);
+    cpu_charge(stretch, sample.name, sample.stack);
+    stacks_release(sample.stack);
 }
 
 static void each_thread(void (*visit)(struct thread *, int64_t now), bool only_untimed) {
@@ -172,12 +175,17 @@ static void set_timers(bool only_untimed) {
     each_thread(time_thread, only_untimed);
 }
 
-bool sampler_take_census(void) {
-    return census_take(timer_remove);
+static void forget_thread(struct thread *thread) {
+    timer_remove(thread);
+    stacks_release(thread->sample.stack);
 }
 
-static struct cpu_recording *begin(int64_t wanted, int64_t deadline, bool keeps_stacks,
-                                   bool since_start) {
+bool sampler_take_census(void) {
+    return census_take(forget_thread);
+}
+
+struct cpu_recording *sampler_begin(struct counters *table, int64_t wanted, int64_t deadline,
+                                    bool since_start) {
     signal_reclaim();
     timer_read_limit();
     sampler_take_census();
@@ -185,17 +193,13 @@ static struct cpu_recording *begin(int64_t wanted, int64_t deadline, bool keeps_
         short_threads_empty();
     if (period == 0 && !since_start)
         each_thread(start_counting, false);
-    else if (keeps_stacks && !since_start)
+    else if (table && !since_start)
         each_thread(settle, true);
-    struct cpu_recording *recording = cpu_open(wanted, deadline, keeps_stacks);
+    struct cpu_recording *recording = cpu_open(wanted, deadline, table);
     period = cpu_shortest_period();
     set_timers(false);
     last_tended = clock_now();
     return recording;
-}
-
-struct cpu_recording *sampler_begin(int64_t wanted, int64_t deadline, bool since_start) {
-    return begin(wanted, deadline, true, since_start);
 }
 
 void sampler_tend(void) {
@@ -214,8 +218,10 @@ void sampler_sleep(int64_t deadline) {
 }
 
 void sampler_end(struct cpu_recording *recording) {
+    if (!recording)
+        return;
     // If the server is late, the rest belongs to a time after this recording.
-    if (recording->keeps_stacks && clock_now() - recording->deadline < TEND_INTERVAL) {
+    if (recording->table && clock_now() - recording->deadline < TEND_INTERVAL) {
         recording->deadline = NEVER;
         each_thread(settle, false);
         short_threads_empty();
@@ -223,17 +229,6 @@ void sampler_end(struct cpu_recording *recording) {
     cpu_close(recording);
     period = cpu_shortest_period();
     set_timers(false);
-}
-
-struct cpu_recording *sampler_hold(int64_t wanted, int64_t deadline) {
-    return begin(wanted, deadline, false, false);
-}
-
-void sampler_let_go(struct cpu_recording *held) {
-    if (held) {
-        sampler_end(held);
-        cpu_release(held);
-    }
 }
 
 bool sampler_ask(struct thread *thread) {
@@ -287,7 +282,7 @@ void sampler_after_fork(void) {
         thread->timer = 0;
         thread->timer_period = thread->counted = thread->rests_until = 0;
         thread->is_young = false;
-        thread->sample.depth = 0;
+        thread->sample.is_taken = false;
         phases_given = self.identity;
         thread->phase = 0;
     }

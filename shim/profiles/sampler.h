@@ -11,8 +11,10 @@
 HOOK_SAFE void sampler_start(void);
 
 // Opens a recording and sets the timers; NULL if too many are open. `since_start` also counts the
-// time that no earlier recording has.
-SERVER_ONLY struct cpu_recording *sampler_begin(int64_t period, int64_t deadline, bool since_start);
+// time that no earlier recording has. Without a table it only keeps samples coming, for a caller
+// that takes them from the threads' records or the trace.
+SERVER_ONLY struct cpu_recording *sampler_begin(struct counters *table, int64_t period,
+                                                int64_t deadline, bool since_start);
 
 // Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
 SERVER_ONLY void sampler_sleep(int64_t deadline);
@@ -20,13 +22,8 @@ SERVER_ONLY void sampler_sleep(int64_t deadline);
 // Gives timers to threads that have turned up. It does nothing if it was called very lately.
 SERVER_ONLY void sampler_tend(void);
 
-// Closes the recording, which is then to be given to cpu_release.
+// Closes the recording, which may be NULL.
 SERVER_ONLY void sampler_end(struct cpu_recording *recording);
-
-// Keeps samples coming, for a caller that takes them from the threads' records or the trace and
-// needs no tally. NULL if too many recordings are open, which sampler_let_go also takes.
-SERVER_ONLY struct cpu_recording *sampler_hold(int64_t period, int64_t deadline);
-SERVER_ONLY void sampler_let_go(struct cpu_recording *held);
 
 // Makes records for threads that we did not see start.
 SERVER_ONLY bool sampler_take_census(void);
@@ -34,7 +31,8 @@ SERVER_ONLY bool sampler_take_census(void);
 // While a recording is open: asks a pinned thread for a sample at its next tick.
 SERVER_ONLY bool sampler_ask(struct thread *thread);
 
-// The thread's latest sample, and its serial number, which is 0 if there is none to be had.
+// The thread's latest sample, and its serial number, which is 0 if there is none to be had. Its
+// stack is not held for the caller, which is the thread itself or the server.
 SIGNAL_SAFE unsigned sampler_read(const struct thread *thread, struct thread_sample *sample);
 
 // How many threads could not be given a timer when that was last tried.

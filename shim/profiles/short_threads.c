@@ -51,24 +51,22 @@ void short_threads_empty(void) {
     for (struct account *account = accounts; account < accounts + ACCOUNTS; account++) {
         if (account->withdrawn == account->deposited)
             continue;
-        frame frames[2];
-        size_t depth = short_threads_unsampled_stack(account->routine, frames);
-        cpu_charge(withdraw(account), (uint64_t[]){account->name[0], account->name[1]}, frames,
-                   depth);
+        stack_id stack = short_threads_unsampled_stack(account->routine);
+        cpu_charge(withdraw(account), (uint64_t[]){account->name[0], account->name[1]}, stack);
+        stacks_release(stack);
     }
 }
 
-size_t short_threads_unsampled_stack(uintptr_t routine, frame frames[2]) {
+stack_id short_threads_unsampled_stack(uintptr_t routine) {
     struct local_outside outside;
     const struct module *module = NULL;
     if (routine && gate_enter(GATE_UNLOAD, &outside)) {
         module = modules_find(routine);
         gate_leave(GATE_UNLOAD, outside);
     }
-    frames[0] = FRAME_NOT_SAMPLED;
-    frames[1] = frame_in(module, routine);
+    frame frames[] = {FRAME_NOT_SAMPLED, frame_in(module, routine)};
     // A library that can be unloaded may not be the one that the routine was in.
-    return module && module->is_permanent ? 2 : 1;
+    return stacks_intern(frames, module && module->is_permanent ? 2 : 1);
 }
 
 void short_threads_after_fork(void) {

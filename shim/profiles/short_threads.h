@@ -20,6 +20,6 @@ SIGNAL_SAFE struct cpu_stretch short_threads_withdraw(const struct thread *threa
 SERVER_ONLY void short_threads_empty(void);
 
 // The stack for time that has no sample: a made-up frame, under the start routine if it is known.
-HOOK_SAFE size_t short_threads_unsampled_stack(uintptr_t routine, frame frames[2]);
+HOOK_SAFE stack_id short_threads_unsampled_stack(uintptr_t routine);
 
 HOOK_SAFE void short_threads_after_fork(void);

@@ -75,7 +75,6 @@ static void erase(struct spans *spans, struct spans_node *node) {
     *link = lower ? lower : higher;
     node->left = spans->unused;
     spans->unused = node;
-    spans->observe(&node->span, -1);
 }
 
 const struct span *spans_next(const struct spans *spans, uintptr_t address) {
@@ -93,11 +92,13 @@ bool spans_remove(struct spans *spans, uintptr_t start, uintptr_t end, uint64_t 
         start = node->span.end;
         if (node->span.serial > newest)
             continue;
+        struct span whole = node->span;
         erase(spans, node);
         if (below.start < below.end)
             is_whole &= insert(spans, below);
         if (above.start < above.end)
             is_whole &= insert(spans, above);
+        spans->observe(&whole, -1);
     }
     return is_whole;
 }
@@ -111,6 +112,7 @@ static void absorb(struct spans *spans, struct span *span, uintptr_t address) {
         span->start = node->span.start;
     else
         span->end = node->span.end;
+    spans->observe(&node->span, -1);
     erase(spans, node);
 }
 

@@ -9,15 +9,16 @@
 
 struct span {
     uintptr_t start, end;
-    uint64_t serial;       // of the call that mapped it, which all of its pieces keep
-    uintptr_t caller;      // who made that call
-    struct tally_row *row; // what it is charged to; NULL while it is only reserved
+    uint64_t serial;          // of the call that mapped it, which all of its pieces keep
+    uintptr_t caller;         // who made that call
+    struct counters_row *row; // what it is charged to; NULL while it is only reserved
 };
 
 // Zero, with a limit on the pool and an observer, is an empty tree.
 struct spans {
     struct pool pool;
-    // Told of each span as it comes (1) and goes (-1). One that changes goes and comes.
+    // Told of each span as it comes (1) and goes (-1). One that is cut goes after its pieces have
+    // come, so that its row is never left without a span.
     void (*observe)(const struct span *span, int sign);
     struct spans_node *root, *unused;
 };

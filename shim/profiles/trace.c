@@ -3,7 +3,7 @@
 #include "shim/base/clock.h"
 #include "shim/profiles/trace_buffers.h"
 #include "shim/profiles/wait.h"
-#include "shim/stack/unwind.h"
+#include "shim/stack/capture.h"
 
 #include <sys/prctl.h>
 
@@ -18,17 +18,15 @@ static pid_t own_id(void) {
 static void add_wait(void *argument) {
     const struct thread_wait *wait = argument;
     int64_t now = clock_now();
-    frame frames[1 + FRAME_MOST];
-    frames[0] = frame_in(modules_find(wait->function), wait->function);
-    size_t depth = unwind_here(frames + 1), leaves = wait->function && depth < FRAME_MOST;
+    frame leaf = wait->function ? frame_in(modules_find(wait->function), wait->function) : 0;
     trace_buffers_add(
         (struct trace_entry){.time = now,
+                             .stack = capture_here(leaf),
                              .thread = own_id(),
                              .kind = TRACE_ENTRY_WAIT,
                              .reason = (uint8_t)wait->kind,
                              .object = wait_is_for_thread(wait->kind) ? wait->object : 0,
-                             .wait_start = wait->since},
-        frames + 1 - leaves, depth + leaves);
+                             .wait_start = wait->since});
 }
 
 void trace_wait_ended(const struct thread_wait *wait) {
@@ -36,40 +34,26 @@ void trace_wait_ended(const struct thread_wait *wait) {
         threads_call_with_room(add_wait, (void *)wait);
 }
 
-static void add(enum trace_entry_kind kind, uintptr_t object, const frame *frames, size_t depth) {
-    trace_buffers_add(
-        (struct trace_entry){
-            .time = clock_now(), .thread = own_id(), .kind = kind, .object = object},
-        frames, depth);
-}
-
-struct wake {
-    enum trace_entry_kind kind;
-    uintptr_t object;
-};
-
-static void add_wake(void *argument) {
-    const struct wake *wake = argument;
-    frame frames[FRAME_MOST];
-    add(wake->kind, wake->object, frames, unwind_here(frames));
+static void add(enum trace_entry_kind kind, uintptr_t object, stack_id stack) {
+    trace_buffers_add((struct trace_entry){
+        .time = clock_now(), .stack = stack, .thread = own_id(), .kind = kind, .object = object});
 }
 
 void trace_wake(uintptr_t object) {
-    threads_call_with_room(add_wake, &(struct wake){TRACE_ENTRY_WAKE_ONE, object});
+    add(TRACE_ENTRY_WAKE_ONE, object, capture_here(0));
 }
 
 void trace_wake_all(uintptr_t object) {
-    threads_call_with_room(add_wake, &(struct wake){TRACE_ENTRY_WAKE_ALL, object});
+    add(TRACE_ENTRY_WAKE_ALL, object, capture_here(0));
 }
 
 void trace_thread_creating(const struct thread *child) {
-    const struct tally_stack *stack = child->creator_stack;
-    add(TRACE_ENTRY_CREATE, (uintptr_t)child, stack ? stack->frames : NULL,
-        stack ? stack->depth : 0);
+    stacks_hold(child->creator_stack);
+    add(TRACE_ENTRY_CREATE, (uintptr_t)child, child->creator_stack);
 }
 
 void trace_thread_started(struct thread *thread) {
-    add(TRACE_ENTRY_START, (uintptr_t)thread, NULL, 0);
+    add(TRACE_ENTRY_START, (uintptr_t)thread, 0);
 }
 
 // The server may never have seen this thread, so it gives its name. Its end wakes a joiner.
@@ -77,13 +61,14 @@ void trace_thread_exiting(struct thread *thread) {
     struct trace_entry naming = {
         .time = clock_now(), .thread = thread->id, .kind = TRACE_ENTRY_NAME};
     KERNEL(prctl, PR_GET_NAME, naming.name);
-    trace_buffers_add(naming, NULL, 0);
+    trace_buffers_add(naming);
     trace_wake((uintptr_t)thread->handle);
-    add(TRACE_ENTRY_EXIT, 0, NULL, 0);
+    add(TRACE_ENTRY_EXIT, 0, 0);
 }
 
 void trace_cpu_sample(struct thread *thread) {
-    add(TRACE_ENTRY_SAMPLE, 0, thread->sample.frames, thread->sample.depth);
+    stacks_hold(thread->sample.stack);
+    add(TRACE_ENTRY_SAMPLE, 0, thread->sample.stack);
 }
 
 void trace_stop_for_good(void) {

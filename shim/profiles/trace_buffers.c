@@ -1,22 +1,23 @@
 #include "shim/profiles/trace_buffers.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/pages.h"
 #include "shim/profiles/trace.h"
 
 #include <stdalign.h>
 
 // A buffer holds what a thread that does nothing but wait can write between several drains.
-enum { BUFFERS = 64, SLOTS = 8192, CACHE_LINE = 64 };
+enum { BUFFERS = 64, CELLS = 8192, CACHE_LINE = 64 };
 
-// A slot that stays unfinished this long has lost its writer, to a longjmp out of a handler.
+// A cell that stays unfinished this long has lost its writer, to a longjmp out of a handler.
 #define PATIENCE SECOND
 
-struct slot {
+struct cell {
     _Atomic uint64_t finished; // the position that it holds, plus 1
     struct trace_entry entry;
 };
 
-// Positions only rise. A writer takes one by moving `taken` on, and fills its slot at leisure.
+// Positions only rise. A writer takes one by moving `taken` on, and fills its cell at leisure.
 struct ring {
     alignas(CACHE_LINE) _Atomic uint64_t taken;
     _Atomic uint64_t dropped;
@@ -30,45 +31,53 @@ struct ring {
 _Atomic bool trace_on;
 
 static struct ring rings[BUFFERS];
-static struct slot (*slots)[SLOTS];
-static struct tally stacks = {.pool.limit = 16 * MIB};
+static struct cell (*cells)[CELLS];
 
-static void write_entry(size_t number, const struct trace_entry *entry) {
+static bool write_entry(size_t number, const struct trace_entry *entry) {
     struct ring *ring = &rings[number];
     uint64_t position = ring->taken;
     do {
-        if ((int64_t)(position - ring->read) >= SLOTS) {
+        if ((int64_t)(position - ring->read) >= CELLS) {
             ring->last_loser = entry->thread;
             ring->dropped++;
-            return;
+            return false;
         }
     } while (!atomic_compare_exchange_weak(&ring->taken, &position, position + 1));
-    struct slot *slot = &slots[number][position % SLOTS];
-    slot->entry = *entry;
-    atomic_store_explicit(&slot->finished, position + 1, memory_order_release);
+    struct cell *cell = &cells[number][position % CELLS];
+    cell->entry = *entry;
+    atomic_store_explicit(&cell->finished, position + 1, memory_order_release);
+    return true;
 }
 
-void trace_buffers_add(struct trace_entry entry, const frame *frames, size_t depth) {
+void trace_buffers_add(struct trace_entry entry) {
     size_t number = (size_t)entry.thread % BUFFERS;
     // The mirror of trace_buffers_close: one of the two sees the other's store.
     rings[number].writers++;
-    if (trace_on) {
-        entry.stack = depth ? tally_stack(&stacks, frames, depth) : NULL;
-        write_entry(number, &entry);
-    }
+    if (!trace_on || !write_entry(number, &entry))
+        stacks_release(entry.stack);
     rings[number].writers--;
 }
 
-bool trace_buffers_open(void) {
-    if (!slots)
-        slots = pages_map(BUFFERS * sizeof *slots, PAGES_INHERITED);
-    for (struct ring *ring = rings; ring < rings + BUFFERS; ring++) {
-        ring->read = ring->taken;
+static void drop_unread(void) {
+    for (size_t number = 0; number < BUFFERS; number++) {
+        struct ring *ring = &rings[number];
+        for (uint64_t end = ring->taken; ring->read < end; ring->read++) {
+            const struct cell *cell = &cells[number][ring->read % CELLS];
+            if (cell->finished == ring->read + 1)
+                stacks_release(cell->entry.stack);
+        }
         ring->dropped = 0;
         ring->stuck_since = 0;
     }
-    trace_on = slots != NULL;
-    return slots != NULL;
+}
+
+bool trace_buffers_open(void) {
+    if (cells)
+        drop_unread();
+    else
+        cells = pages_map(BUFFERS * sizeof *cells, PAGES_INHERITED);
+    trace_on = cells != NULL;
+    return cells != NULL;
 }
 
 void trace_buffers_close(void) {
@@ -76,9 +85,9 @@ void trace_buffers_close(void) {
     for (const struct ring *ring = rings; ring < rings + BUFFERS; ring++)
         if (ring->writers)
             return;
-    pages_unmap(slots, BUFFERS * sizeof *slots);
-    slots = NULL;
-    tally_release(&stacks);
+    drop_unread();
+    pages_unmap(cells, BUFFERS * sizeof *cells);
+    cells = NULL;
 }
 
 static bool is_abandoned(struct ring *ring, int64_t now) {
@@ -91,13 +100,15 @@ static void drain(size_t number, void (*take)(const struct trace_entry *), int64
     struct ring *ring = &rings[number];
     uint64_t position = ring->read;
     for (uint64_t end = ring->taken; position < end; position++) {
-        const struct slot *slot = &slots[number][position % SLOTS];
-        if (slot->finished == position + 1)
-            take(&slot->entry);
-        else if (is_abandoned(ring, now))
+        const struct cell *cell = &cells[number][position % CELLS];
+        if (cell->finished == position + 1) {
+            take(&cell->entry);
+            stacks_release(cell->entry.stack);
+        } else if (is_abandoned(ring, now)) {
             ring->dropped++;
-        else
+        } else {
             break;
+        }
         ring->stuck_since = 0;
     }
     ring->read = position;
@@ -112,8 +123,4 @@ void trace_buffers_drain(void (*take)(const struct trace_entry *entry)) {
     int64_t now = clock_now();
     for (size_t number = 0; number < BUFFERS; number++)
         drain(number, take, now);
-}
-
-const struct tally_stack *trace_buffers_stack(const frame *frames, size_t depth) {
-    return tally_stack(&stacks, frames, depth);
 }

@@ -6,7 +6,7 @@
 // may.
 #pragma once
 
-#include "shim/stack/tally.h"
+#include "shim/stack/stacks.h"
 
 enum trace_entry_kind {
     TRACE_ENTRY_NAME,
@@ -24,7 +24,7 @@ enum { TRACE_ENTRY_NAME_SIZE = 16 };
 
 struct trace_entry {
     int64_t time;
-    const struct tally_stack *stack; // or NULL; good until the buffers are closed
+    stack_id stack; // or 0
     pid_t thread;
     uint8_t kind;   // an enum trace_entry_kind
     uint8_t reason; // an enum wait_kind
@@ -37,8 +37,8 @@ struct trace_entry {
     };
 };
 
-// Adds the entry, with a stack of these frames unless `depth` is 0.
-SIGNAL_SAFE void trace_buffers_add(struct trace_entry entry, const frame *frames, size_t depth);
+// Adds the entry, which takes over the caller's hold on its stack.
+SIGNAL_SAFE void trace_buffers_add(struct trace_entry entry);
 
 // Sets trace_on. False if there is no memory.
 SERVER_ONLY bool trace_buffers_open(void);
@@ -47,7 +47,5 @@ SERVER_ONLY bool trace_buffers_open(void);
 SERVER_ONLY void trace_buffers_close(void);
 
 // Gives `take` every entry that is ready, and a TRACE_ENTRY_LOST for those that were dropped.
+// To keep an entry's stack, `take` must hold it.
 SERVER_ONLY void trace_buffers_drain(void (*take)(const struct trace_entry *entry));
-
-// As an entry would have it; NULL if the table of stacks is full.
-SERVER_ONLY const struct tally_stack *trace_buffers_stack(const frame *frames, size_t depth);

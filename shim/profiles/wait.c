@@ -23,7 +23,7 @@ const struct wait_names wait_names[WAIT_KINDS] = {
     [WAIT_OTHER] = {NULL, "syscall"},
 };
 
-struct tally wait_tally = TALLY_OF(DELAY_COLUMNS);
+struct counters wait_counters = COUNTERS_TABLE();
 
 static void publish(struct thread *thread, const struct thread_wait *note) {
     unsigned serial = seqlock_begin_write(&thread->wait_serial);
@@ -111,7 +111,7 @@ static __attribute__((noinline)) void stop_timing(const struct wait *wait, bool 
     else
         contention_depart(wait->account, wait->began, now, acquired);
     if (rate > 0)
-        delay_record(&wait_tally, (uint64_t)wait->note.kind, now - wait->began, rate, 1);
+        delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1);
 }
 
 // The note to put back afterwards. While the thread has a place it has a note too, which keeps its

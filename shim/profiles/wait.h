@@ -9,8 +9,8 @@
 #include "shim/base/seqlock.h"
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
+#include "shim/profiles/counters.h"
 #include "shim/profiles/trace.h"
-#include "shim/stack/tally.h"
 
 // The object of those up to WAIT_FUTEX is an address (of a join, the thread's handle). That of
 // WAIT_NETWORK and WAIT_DESCRIPTOR is a descriptor.
@@ -38,7 +38,7 @@ extern const struct wait_names {
 } wait_names[WAIT_KINDS];
 
 // The block profile. Its columns are those of enum delay_column, and its label is the kind.
-extern struct tally wait_tally;
+extern struct counters wait_counters;
 
 SIGNAL_SAFE static inline bool wait_is_for_lock(int kind) {
     return kind >= WAIT_MUTEX && kind <= WAIT_WRITE_LOCK;

@@ -4,6 +4,7 @@
 #include "shim/base/task.h"
 #include "shim/profiles/glimpse.h"
 #include "shim/profiles/sampler.h"
+#include "shim/stack/capture.h"
 
 // With many threads, we look less often rather than take more than this share of a processor.
 enum { BUSY_SHARE = 4 };
@@ -13,27 +14,32 @@ struct watch {
     const struct thread *thread;
     unsigned generation, first_serial;
     int64_t cpu_time;
-    struct tally_row *waiting; // where its time goes until its clock moves
-    int64_t unplaced;          // time seen running before it gave a sample
-    struct tally_label label;
+    struct counters_row *waiting; // held; where its time goes until its clock moves
+    int64_t unplaced;             // time seen running before it gave a sample
+    struct counters_label label;
 };
 
 struct recorder {
-    struct tally *tally;
+    struct counters *table;
     struct watch *watches;
     size_t count, capacity;
     struct table numbers; // of the watches, from 1, by a thread's record
 };
 
-static struct tally_row *row_of(struct recorder *recorder, const struct watch *watch,
-                                const frame *frames, size_t depth) {
-    return tally_row(recorder->tally, tally_stack(recorder->tally, frames, depth), watch->label);
+static void stop_waiting(struct watch *watch) {
+    if (watch->waiting)
+        counters_release(watch->waiting);
+    watch->waiting = NULL;
 }
 
 static void give_up_on(struct recorder *recorder, struct watch *watch) {
+    stop_waiting(watch);
+    if (!watch->unplaced)
+        return;
     ((char *)watch->label.words)[WALL_KIND_BYTE] = WAIT_NONE;
-    if (watch->unplaced)
-        tally_add(row_of(recorder, watch, &(frame){FRAME_NOT_SAMPLED}, 1), 0, watch->unplaced);
+    stack_id stack = capture_made_up(FRAME_NOT_SAMPLED);
+    counters_record(recorder->table, stack, watch->label, 0, watch->unplaced);
+    stacks_release(stack);
 }
 
 static struct watch *watch_of(struct recorder *recorder, const struct thread *thread) {
@@ -64,27 +70,28 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
         watch->cpu_time = cpu_time;
         memcpy(watch->label.words, glimpse.name, sizeof glimpse.name);
         ((char *)watch->label.words)[WALL_KIND_BYTE] = (char)glimpse.kind;
-        watch->waiting =
-            glimpse.is_running ? NULL : row_of(recorder, watch, glimpse.frames, glimpse.depth);
+        stop_waiting(watch);
+        if (!glimpse.is_running)
+            watch->waiting = counters_row(recorder->table, glimpse.stack, watch->label);
     }
     if (watch->waiting) {
-        tally_add(watch->waiting, 0, time);
+        counters_add(watch->waiting, COUNTERS_AMOUNT, time);
         return;
     }
     struct thread_sample sample;
     unsigned serial = sampler_read(thread, &sample);
     watch->unplaced += time;
     if (serial && serial != watch->first_serial) {
-        tally_add(row_of(recorder, watch, sample.frames, sample.depth), 0, watch->unplaced);
+        counters_record(recorder->table, sample.stack, watch->label, 0, watch->unplaced);
         watch->unplaced = 0;
     } else if (watch->unplaced == time) {
         sampler_ask(thread);
     }
 }
 
-void wall_record(struct arena *arena, struct tally *tally, int64_t period, int64_t deadline) {
-    struct recorder recorder = {.tally = tally, .numbers.allocator = &arena->allocator};
-    struct cpu_recording *samples = sampler_hold(period, deadline);
+void wall_record(struct arena *arena, struct counters *table, int64_t period, int64_t deadline) {
+    struct recorder recorder = {.table = table, .numbers.allocator = &arena->allocator};
+    struct cpu_recording *samples = sampler_begin(NULL, period, deadline, false);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {
         // An uneven beat can't fall into step with the host's.
@@ -106,5 +113,5 @@ void wall_record(struct arena *arena, struct tally *tally, int64_t period, int64
     }
     for (size_t i = 0; i < recorder.count; i++)
         give_up_on(&recorder, &recorder.watches[i]);
-    sampler_let_go(samples);
+    sampler_end(samples);
 }

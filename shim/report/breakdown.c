@@ -28,6 +28,7 @@ struct allocation {
 };
 
 struct work {
+    struct arena *arena;
     struct allocator *allocator;
     struct breakdown *breakdown;
     struct smaps smaps;
@@ -102,7 +103,7 @@ static void claim_regions(struct work *work) {
         // A module's zeroed data follows its file.
         const struct module *module =
             region > first && region[-1].kind == SMAPS_FILE && region[-1].end == region->start
-                ? modules_look_up(region->start - 1)
+                ? modules_look_up(work->arena, region->start - 1)
                 : NULL;
         if (module)
             claim(work, region->start, module->end, BREAKDOWN_STATIC_DATA);
@@ -240,13 +241,13 @@ static void share_live_heap(struct work *work) {
 
 bool breakdown_take(struct arena *arena, struct breakdown *breakdown) {
     *breakdown = (struct breakdown){0};
-    struct work work = {.allocator = &arena->allocator, .breakdown = breakdown};
+    struct work work = {.arena = arena, .allocator = &arena->allocator, .breakdown = breakdown};
     // Other tasks map and unmap while the list is read, so ours are noted on both sides of that.
     pages_each(claim_ours, &work);
     if (!smaps_read(arena, &work.smaps))
         return false;
     pages_each(claim_ours, &work);
-    const struct module *us = modules_look_up((uintptr_t)breakdown_take);
+    const struct module *us = modules_look_up(arena, (uintptr_t)breakdown_take);
     if (us)
         claim(&work, us->header, us->end, BREAKDOWN_SHIM);
     breakdown->lacks_mappings = !mappings_each(claim_span, &work);

@@ -1,106 +1,59 @@
 #include "shim/report/builder.h"
 
 #include "shim/base/task.h"
-#include "shim/process/self.h"
 #include "shim/symbols/symbols.h"
 
 #include <stdio.h>
 #include <string.h>
 
-struct builder_row {
-    const frame *frames;
-    struct profile_sample sample;
-};
+// Each takes about 300 bytes while it is being named. Smaller batches would read a large program's
+// symbols more often.
+enum { MAX_FRAMES_AT_ONCE = 12 << 10 };
 
-struct builder_place {
-    frame frame;
-    uint32_t location;
-    bool is_allocator;
-};
-
-static struct builder_place *find_place(const struct builder *builder, frame of) {
-    const uint32_t *number = table_find(&builder->place_numbers, of);
-    return number && *number ? &builder->places[*number - 1] : NULL;
-}
-
-void builder_note_frames(struct builder *builder, const frame *frames, size_t depth) {
-    struct allocator *allocator = builder->place_numbers.allocator = &builder->arena->allocator;
-    for (size_t i = 0; i < depth; i++) {
-        uint32_t *number = table_put(&builder->place_numbers, frames[i]);
-        if (!number || *number ||
-            !allocator_reserve(allocator, &builder->places, &builder->place_capacity,
-                               builder->place_count + 1, sizeof *builder->places))
-            continue;
-        builder->places[builder->place_count++] = (struct builder_place){.frame = frames[i]};
-        *number = (uint32_t)builder->place_count;
+static uint32_t find_mapping(struct builder *builder, const struct module *module) {
+    uint32_t *mapping = module ? table_put(&builder->mappings, module->serial) : NULL;
+    if (mapping && !*mapping) {
+        char build_id[2 * MODULE_BUILD_ID_MOST + 1] = "";
+        for (size_t i = 0; i < module->build_id_size; i++)
+            snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
+        *mapping = profile_add_mapping(
+            builder->profile,
+            &(struct profile_mapping){module->code_start, module->code_limit, module->code_offset,
+                                      module->path, build_id});
     }
-    task_pace();
+    return mapping ? *mapping : 0;
 }
 
-void builder_add(struct builder *builder, const frame *frames, size_t depth,
-                 const struct profile_sample *sample) {
-    struct profile_label *labels =
-        ARENA_NEW(builder->arena, struct profile_label, sample->label_count);
-    if (!labels ||
-        !allocator_reserve(&builder->arena->allocator, &builder->rows, &builder->row_capacity,
-                           builder->row_count + 1, sizeof *builder->rows))
-        return;
-    struct builder_row *row = &builder->rows[builder->row_count++];
-    *row = (struct builder_row){frames, *sample};
-    row->sample.depth = depth;
-    row->sample.labels = labels;
-    for (size_t i = 0; i < sample->label_count; i++)
-        labels[i] = sample->labels[i];
-    builder_note_frames(builder, frames, depth);
-}
-
-static bool add_row(struct builder *builder, const struct tally_row *row,
-                    const struct report_request *request, builder_describe *describe,
-                    const void *context) {
-    static const frame table_full = FRAME_TABLE_FULL;
-    struct profile_label labels[PROFILE_MAX_LABELS];
-    struct profile_sample sample = {.labels = labels};
-    if (!describe(row, &sample, labels, context))
+bool builder_start(struct builder *builder, struct arena *arena, struct profile *profile) {
+    *builder = (struct builder){
+        .profile = profile,
+        .places.allocator = &arena->allocator,
+        .mappings.allocator = &arena->allocator,
+        .frames = ARENA_NEW(arena, frame, frame_max_depth()),
+        .locations = ARENA_NEW(arena, uint32_t, frame_max_depth()),
+    };
+    if (!profile || !builder->frames || !builder->locations)
         return false;
-    if (!row->stack) {
-        sample.label_count = 0;
-        builder_add(builder, &table_full, 1, &sample);
-        return true;
-    }
-    if (request->for_group && row->origin != self.identity)
-        labels[sample.label_count++] =
-            (struct profile_label){REPORT_INHERITED_LABEL, .number = (int64_t)row->origin};
-    builder_add(builder, row->stack->frames, row->stack->depth, &sample);
+    find_mapping(builder, modules_executable());
     return true;
 }
 
-void builder_add_tally(struct builder *builder, const struct tally *tally,
-                       const struct report_request *request, builder_describe *describe,
-                       const void *context) {
-    const struct tally_row *newest = tally->newest;
-    size_t count = tally_count_from(newest);
-    const struct tally_row **rows = ARENA_NEW(builder->arena, const struct tally_row *, count);
-    if (!rows)
-        return;
-    for (size_t i = count; i-- > 0; newest = newest->older)
-        rows[i] = newest;
-    for (size_t i = 0; i < count; i++)
-        add_row(builder, rows[i], request, describe, context);
-    if (tally->overflow.values[0] != 0 &&
-        add_row(builder, &tally->overflow, request, describe, context))
-        profile_add_comment(builder->profile,
-                            "The table of stacks is full, or got no memory: later stacks are "
-                            "counted together, under %s.",
-                            frame_made_up_name(FRAME_TABLE_FULL));
+void builder_note(struct builder *builder, stack_id stack, size_t max_depth) {
+    size_t depth = stacks_read(stack, builder->frames, max_depth);
+    for (size_t i = 0; i < depth; i++)
+        table_put(&builder->places, builder->frames[i]);
+    task_pace();
 }
 
-static uint32_t add_mapping(struct profile *profile, const struct module *module) {
-    char build_id[2 * MODULE_BUILD_ID_MOST + 1] = "";
-    for (size_t i = 0; i < module->build_id_size; i++)
-        snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
-    return profile_add_mapping(
-        profile, &(struct profile_mapping){module->code_start, module->code_limit,
-                                           module->code_offset, module->path, build_id});
+bool builder_is_full(const struct builder *builder) {
+    return builder->places.count - builder->named_count >= MAX_FRAMES_AT_ONCE;
+}
+
+uint32_t builder_locate_made_up(struct builder *builder, frame made_up) {
+    struct profile_line line = {frame_made_up_name(made_up), "", "", 0, 0};
+    return profile_add_location(
+        builder->profile,
+        &(struct profile_location){.address = made_up, .lines = &line, .line_count = 1});
 }
 
 // Our own hooks are gone already. These are the C++ library's, on its way to malloc.
@@ -109,76 +62,46 @@ static bool is_allocator(const struct symbols_query *query) {
     return name && (strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0);
 }
 
-static void add_location(struct builder *builder, struct builder_place *place,
-                         const struct symbols_query *query, uint32_t *mappings) {
-    const struct module *module = query->module;
-    if (module && !mappings[module->id])
-        mappings[module->id] = add_mapping(builder->profile, module);
-    struct profile_location location = {module ? mappings[module->id] : 0, query->address,
+static void add_answer(struct builder *builder, const struct symbols_query *query) {
+    struct profile_location location = {find_mapping(builder, query->module), query->address,
                                         query->function_offset, query->lines, query->line_count};
-    place->location = profile_add_location(builder->profile, &location);
-    place->is_allocator = is_allocator(query);
+    *table_find(&builder->places, frame_in(query->module, query->address)) =
+        profile_add_location(builder->profile, &location) * 2 + is_allocator(query);
     if (query->shortfall)
         profile_add_comment(builder->profile, "%s", query->shortfall);
 }
 
-void builder_name_frames(struct builder *builder) {
-    struct symbols_query *queries =
-        ARENA_NEW(builder->arena, struct symbols_query, builder->place_count);
-    uint32_t *mappings = ARENA_NEW(builder->arena, uint32_t, MODULE_MOST + 1);
-    if (!queries || !mappings)
+void builder_name(struct builder *builder) {
+    if (builder->named_count == builder->places.count)
         return;
-    const struct module *executable = modules_executable();
-    if (executable)
-        mappings[executable->id] = add_mapping(builder->profile, executable);
-
+    struct arena scratch;
+    arena_start(&scratch);
+    struct symbols_query *queries =
+        ARENA_NEW(&scratch, struct symbols_query, builder->places.count - builder->named_count);
     size_t count = 0;
-    for (size_t i = 0; i < builder->place_count; i++) {
-        frame of = builder->places[i].frame;
-        const char *name = frame_made_up_name(of);
-        if (name)
-            builder->places[i].location = profile_add_location(
-                builder->profile, &(struct profile_location){
-                                      .address = of,
-                                      .lines = &(struct profile_line){name, "", "", 0, 0},
-                                      .line_count = 1,
-                                  });
+    for (; queries && builder->named_count < builder->places.count; builder->named_count++) {
+        frame of = table_key_at(&builder->places, builder->named_count);
+        if (frame_made_up_name(of))
+            *table_find(&builder->places, of) = builder_locate_made_up(builder, of) * 2;
         else
             queries[count++] =
                 (struct symbols_query){.module = frame_module(of), .address = frame_address(of)};
     }
-    symbols_resolve(builder->arena, queries, count);
-    for (size_t i = 0; i < count; i++) {
-        struct builder_place *place =
-            find_place(builder, frame_in(queries[i].module, queries[i].address));
-        if (place)
-            add_location(builder, place, &queries[i], mappings);
-        task_pace();
-    }
+    symbols_resolve(&scratch, queries, count);
+    for (size_t i = 0; i < count; i++, task_pace())
+        add_answer(builder, &queries[i]);
+    builder->profile->allocator->failed |= scratch.allocator.failed;
+    arena_release(&scratch);
 }
 
-const struct profile_location *builder_location(const struct builder *builder, frame of) {
-    const struct builder_place *place = find_place(builder, of);
-    return place && place->location ? &builder->profile->locations[place->location - 1] : NULL;
-}
-
-void builder_finish(struct builder *builder) {
-    builder_name_frames(builder);
-    if (builder->arena->allocator.failed)
-        return;
-    for (struct builder_row *row = builder->rows; row < builder->rows + builder->row_count; row++) {
-        uint32_t locations[FRAME_MOST];
-        size_t depth = 0;
-        for (size_t i = 0; i < row->sample.depth; i++) {
-            const struct builder_place *place = find_place(builder, row->frames[i]);
-            if (depth > 0 || !builder->cuts_allocator_frames || !place->is_allocator ||
-                i + 1 == row->sample.depth)
-                locations[depth++] = place->location;
-        }
-        struct profile_sample sample = row->sample;
-        sample.locations = locations;
-        sample.depth = depth;
-        profile_add_sample(builder->profile, &sample);
-        task_pace();
+size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth) {
+    size_t depth = stacks_read(stack, builder->frames, max_depth), count = 0;
+    for (size_t i = 0; i < depth; i++) {
+        const uint32_t *place = table_find(&builder->places, builder->frames[i]);
+        if (!place || *place / 2 == 0)
+            return 0;
+        if (count > 0 || !builder->cuts_allocator_frames || *place % 2 == 0 || i + 1 == depth)
+            builder->locations[count++] = *place / 2;
     }
+    return count;
 }

@@ -1,47 +1,47 @@
-// Turns rows of frames into a profile, naming each distinct frame once.
+// Names stacks: turns their frames into a profile's locations, naming each distinct frame once.
+//
+// Note some stacks, name them together, and then locate each. That can be repeated. Whoever gives a
+// stack keeps it from being reclaimed until it has been located.
 #pragma once
 
+#include "encoder/profile.h"
 #include "encoder/support/table.h"
-#include "shim/report/report.h"
-#include "shim/stack/tally.h"
+#include "shim/base/arena.h"
+#include "shim/stack/stacks.h"
 
-// Start one as `{.arena = arena, .profile = profile}`.
 struct builder {
-    struct arena *arena;
     struct profile *profile;
     bool cuts_allocator_frames; // operator new and its like are not call sites
 
-    struct builder_row *rows;
-    size_t row_count, row_capacity;
-    struct builder_place *places;
-    size_t place_count, place_capacity;
-    struct table place_numbers; // by frame, from 1
+    struct table places;   // by frame: its location, times 2, plus 1 if it is the allocator's
+    size_t named_count;    // of the places, which are in the order in which they were noted
+    struct table mappings; // by a module's serial number
+    frame *frames;         // room for one stack
+    uint32_t *locations;   // likewise
 };
 
-// Adds a row. `sample` gives its values and labels; the labels are copied, and their text and the
-// frames must last until builder_finish.
-SERVER_ONLY void builder_add(struct builder *builder, const frame *frames, size_t depth,
-                             const struct profile_sample *sample);
+// False if there is no memory, or `profile` is NULL.
+SERVER_ONLY bool builder_start(struct builder *builder, struct arena *arena,
+                               struct profile *profile);
 
-// Fills in `sample` for a row of a tally, with room for two labels. False leaves the row out.
-typedef bool builder_describe(const struct tally_row *row, struct profile_sample *sample,
-                              struct profile_label *labels, const void *context);
+// Notes up to `max_depth` frames, from the leaf; that is at most frame_max_depth.
+SERVER_ONLY void builder_note(struct builder *builder, stack_id stack, size_t max_depth);
 
-// Adds a tally's rows, oldest first, and its overflow with a comment. Inherited rows get
-// REPORT_INHERITED_LABEL if the request is for a group.
-SERVER_ONLY void builder_add_tally(struct builder *builder, const struct tally *tally,
-                                   const struct report_request *request, builder_describe *describe,
-                                   const void *context);
+// True once enough frames have been noted. Naming more at once would take too much memory.
+SERVER_ONLY bool builder_is_full(const struct builder *builder);
 
-// Has frames named without adding a row.
-SERVER_ONLY void builder_note_frames(struct builder *builder, const frame *frames, size_t depth);
+// Adds the frames that have been noted to the profile, with comments on what their names lack.
+SERVER_ONLY void builder_name(struct builder *builder);
 
-// Names the frames. After it, builder_location works.
-SERVER_ONLY void builder_name_frames(struct builder *builder);
+// Puts the locations of a stack that has been named in `builder->locations`, and returns how many.
+// 0 if there was no memory.
+SERVER_ONLY size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth);
 
-// Where a frame of some row is in the profile; NULL if there was no memory.
-SERVER_ONLY const struct profile_location *builder_location(const struct builder *builder,
-                                                            frame of);
+// The location of a made-up frame; 0 if there is no memory.
+SERVER_ONLY uint32_t builder_locate_made_up(struct builder *builder, frame made_up);
 
-// Names the frames and adds the rows to the profile.
-SERVER_ONLY void builder_finish(struct builder *builder);
+// The location at this place in `builder->locations`. It may move at the next builder_name.
+SERVER_ONLY static inline const struct profile_location *
+builder_location_at(const struct builder *builder, size_t place) {
+    return &builder->profile->locations[builder->locations[place] - 1];
+}

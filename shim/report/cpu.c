@@ -3,23 +3,12 @@
 #include "shim/base/task.h"
 #include "shim/process/worker.h"
 #include "shim/profiles/sampler.h"
-#include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
 #include <inttypes.h>
 
 // A shortfall is mentioned from this share of the process's CPU time, and this many periods.
 enum { NOTABLE_SHARE = 20, NOTABLE_PERIODS = 10 };
-
-static bool describe(const struct tally_row *row, struct profile_sample *sample,
-                     struct profile_label *labels, const void *period) {
-    sample->values[0] = row->values[0];
-    sample->values[1] = row->values[0] * *(const int64_t *)period;
-    if (row->label.words[0])
-        labels[sample->label_count++] =
-            (struct profile_label){"thread", .text = (const char *)row->label.words};
-    return true;
-}
 
 static int64_t host_cpu_time(void) {
     return clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - worker_cpu_time();
@@ -29,12 +18,14 @@ static bool is_notable(int64_t time, int64_t used, int64_t period) {
     return time > used / NOTABLE_SHARE && time > NOTABLE_PERIODS * period;
 }
 
-static void admit_shortfalls(struct profile *profile, const struct tally *tally, int64_t used,
+static void admit_shortfalls(struct profile *profile, struct counters *table, int64_t used,
                              size_t untimed) {
-    int64_t period = profile->period, counted = tally->overflow.values[0] * period, unsampled = 0;
-    for (const struct tally_row *row = tally->newest; row; row = row->older) {
-        counted += row->values[0] * period;
-        unsampled += row->stack->frames[0] == FRAME_NOT_SAMPLED ? row->values[0] * period : 0;
+    int64_t period = profile->period, counted = 0, unsampled = 0;
+    for (uint32_t id = 0; (id = counters_next(table, id));) {
+        const struct counters_row *row = counters_get(table, id);
+        counted += row->values[COUNTERS_AMOUNT];
+        unsampled +=
+            stacks_leaf(row->stack) == FRAME_NOT_SAMPLED ? row->values[COUNTERS_AMOUNT] : 0;
     }
     if (untimed)
         profile_add_comment(
@@ -65,14 +56,15 @@ int64_t cpu_report_choose_hz(struct profile *profile, const struct report_reques
     return hz;
 }
 
-void cpu_report_fill(struct profile *profile, const struct report_request *request) {
+void cpu_report_record(struct profile *profile, const struct report_request *request,
+                       struct counters *table) {
     int64_t began = clock_now(), deadline = began + request->duration;
     int64_t used_before = request->since_start ? 0 : host_cpu_time();
     if (request->since_start && request->cpu_mark)
         used_before = *request->cpu_mark;
     struct cpu_recording *recording = NULL;
     if (cpu_report_choose_hz(profile, request) &&
-        !(recording = sampler_begin(profile->period, deadline, request->since_start)))
+        !(recording = sampler_begin(table, profile->period, deadline, request->since_start)))
         profile_add_comment(profile, "Too many profiles are being recorded at once.");
     if (recording)
         sampler_sleep(deadline);
@@ -83,14 +75,9 @@ void cpu_report_fill(struct profile *profile, const struct report_request *reque
     if (request->cpu_mark)
         *request->cpu_mark = used_before + used;
 
-    struct builder builder = {.arena = request->arena, .profile = profile};
     if (recording) {
         size_t untimed = sampler_untimed();
         sampler_end(recording);
-        admit_shortfalls(profile, &recording->tally, used, untimed);
-        builder_add_tally(&builder, &recording->tally, request, describe, &profile->period);
+        admit_shortfalls(profile, table, used, untimed);
     }
-    builder_finish(&builder);
-    if (recording)
-        cpu_release(recording);
 }

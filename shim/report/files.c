@@ -4,7 +4,7 @@
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/report/disk.h"
-#include "shim/report/report.h"
+#include "shim/report/fold.h"
 #include "shim/report/threshold.h"
 
 #include <errno.h>
@@ -40,8 +40,10 @@ static const char *type_of(const struct report_kind *kind) {
     return kind->file_name ? kind->file_name : kind->name;
 }
 
-static void save(struct arena *arena, const struct report_kind *kind, const struct profile *profile,
+static void save(struct arena *arena, const struct report_kind *kind, struct report *report,
                  int64_t time) {
+    static const struct fold_options options = {.limits = {FOLD_LARGE_ROWS, FOLD_LARGE_BYTES}};
+    const struct profile *profile = report ? fold_report(report, &options) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
     if (profile)
         pprof_write(&out, profile);
@@ -56,19 +58,19 @@ static void record(void *argument) {
     struct recording *recording = argument;
     struct arena arena;
     arena_start(&arena);
-    const struct report_kind *kind = report_find("profile");
+    const struct report_kind *kind = kinds_find("profile");
     struct report_request request = {&arena, WHOLE_RUN, .since_start = recording->since_start,
                                      .cpu_mark = &cpu_mark};
     int64_t earlier = recording->since_start ? 0 : clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
     recording->is_sampling = settings.cpu_hz > 0;
-    struct profile *profile = report_take(kind, &request);
-    if (profile && earlier >= NOTABLE_CPU_TIME)
-        profile_add_comment(profile,
+    struct report *report = report_take(kind, &request);
+    if (report && earlier >= NOTABLE_CPU_TIME)
+        profile_add_comment(report->profile,
                             "Left out: %" PRId64 " ms of CPU time from before the shim was loaded, "
                             "in the loader, in libraries' constructors or before an exec.",
                             earlier / MILLISECOND);
     task_sleep(NEVER);
-    save(&arena, kind, profile, recording->time);
+    save(&arena, kind, report, recording->time);
     recording->task = NULL;
 }
 

@@ -4,7 +4,6 @@
 #include "shim/base/clock.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
-#include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
 #include <inttypes.h>
@@ -13,36 +12,14 @@ const char heap_report_bypassed[] =
     "The program has an allocator built in, which bypasses the hooks, so the heap profile does "
     "not see its allocations. The mmap profile may show what it takes from the kernel.";
 
-static void label_size(const struct tally_row *row, struct profile_sample *sample,
-                       struct profile_label *labels) {
-    if (row->label.words[0])
-        labels[sample->label_count++] =
-            (struct profile_label){"bytes", NULL, (int64_t)row->label.words[0], "bytes"};
+// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
+size_t heap_report_label(struct counters_label label, struct profile_label *labels, char *text) {
+    (void)text;
+    labels[0] = (struct profile_label){"bytes", NULL, (int64_t)label.words[0], "bytes"};
+    return label.words[0] != 0;
 }
 
-static bool describe(const struct tally_row *row, struct profile_sample *sample,
-                     struct profile_label *labels, const void *unused) {
-    (void)unused;
-    struct heap_figures figures = heap_figures_of(row);
-    int64_t values[] = {figures.allocated.objects, figures.allocated.bytes, figures.live.objects,
-                        figures.live.bytes};
-    memcpy(sample->values, values, sizeof values);
-    label_size(row, sample, labels);
-    return figures.allocated.objects != 0;
-}
-
-static bool describe_peak(const struct tally_row *row, struct profile_sample *sample,
-                          struct profile_label *labels, const void *unused) {
-    (void)unused;
-    struct heap_amount amount = heap_figures_of(row).at_peak;
-    sample->values[0] = amount.objects;
-    sample->values[1] = amount.bytes;
-    label_size(row, sample, labels);
-    return amount.objects != 0;
-}
-
-static void fill(struct profile *profile, const struct report_request *request,
-                 builder_describe *describe_row) {
+void heap_report_annotate(struct profile *profile) {
     profile->period = settings.heap_rate;
     if (settings.heap_rate == 0)
         profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");
@@ -53,16 +30,9 @@ static void fill(struct profile *profile, const struct report_request *request,
                             "%" PRIu64 " samples were dropped from the live figures: their table "
                             "is full, or got no memory.",
                             heap_unfollowed());
-    struct builder builder = {request->arena, profile, .cuts_allocator_frames = true};
-    builder_add_tally(&builder, &heap_tally, request, describe_row, NULL);
-    builder_finish(&builder);
 }
 
-void heap_report_fill(struct profile *profile, const struct report_request *request) {
-    fill(profile, request, describe);
-}
-
-void heap_report_fill_peak(struct profile *profile, const struct report_request *request) {
+void heap_report_annotate_peak(struct profile *profile) {
     int64_t time = heap_peak_time();
     if (time) {
         char stamp[CLOCK_STAMP_SIZE];
@@ -73,5 +43,5 @@ void heap_report_fill_peak(struct profile *profile, const struct report_request 
                             (profile->time_nanos - time) / SECOND);
         profile->time_nanos = time;
     }
-    fill(profile, request, describe_peak);
+    heap_report_annotate(profile);
 }

@@ -1,33 +1,28 @@
 // The mmap profile: inuse_objects and inuse_space of the host's own anonymous mappings.
 #include "shim/profiles/mappings.h"
 
-#include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
 #include <inttypes.h>
 
-static bool describe(const struct tally_row *row, struct profile_sample *sample,
-                     struct profile_label *labels, const void *context) {
-    (void)labels, (void)context;
-    sample->values[MAPPINGS_OBJECTS] = row->values[MAPPINGS_OBJECTS];
-    sample->values[MAPPINGS_BYTES] = row->values[MAPPINGS_BYTES];
-    return sample->values[MAPPINGS_BYTES] > 0 && mappings_row_owner(row) == MAPPINGS_OF_HOST;
+void mappings_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    int64_t objects = row->values[MAPPINGS_OBJECTS], bytes = row->values[MAPPINGS_BYTES];
+    if (bytes > 0 && mappings_row_owner(row) == MAPPINGS_OF_HOST) {
+        values[0] = objects;
+        values[1] = bytes;
+    }
 }
 
 static int64_t total(size_t column, enum mappings_owner owner) {
-    int64_t sum = owner == MAPPINGS_OF_HOST ? mappings_tally.overflow.values[column] : 0;
-    for (const struct tally_row *row = mappings_tally.newest; row; row = row->older)
-        if (mappings_row_owner(row) == owner)
-            sum += row->values[column];
+    int64_t sum = 0;
+    for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
+        const struct counters_row *row = counters_get(&mappings_counters, id);
+        sum += mappings_row_owner(row) == owner ? row->values[column] : 0;
+    }
     return sum;
 }
 
-void mappings_report_fill(struct profile *profile, const struct report_request *request) {
-    struct builder builder = {.arena = request->arena, .profile = profile};
-    profile->period = 1;
-    builder_add_tally(&builder, &mappings_tally, request, describe, NULL);
-    builder_finish(&builder);
-
+void mappings_report_annotate(struct profile *profile) {
     int64_t allocators = total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
     if (allocators > 0)
         profile_add_comment(profile,

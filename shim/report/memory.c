@@ -3,6 +3,7 @@
 #include "encoder/escape.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
+#include "shim/profiles/heap.h"
 #include "shim/report/breakdown.h"
 #include "shim/report/usage.h"
 
@@ -118,16 +119,13 @@ static void append_resident_statistics(struct arena *arena, struct buffer *out) 
     append_statistic(out, "MaxRSS", usage_highest_resident());
 }
 
-void memory_report_stats(struct arena *arena, const struct profile *heap, struct buffer *out) {
-    if (heap->shape.value_count != COLUMNS)
-        return;
+void memory_report_stats(struct arena *arena, struct buffer *out) {
     int64_t totals[COLUMNS] = {0};
-    bool is_ours = true;
-    for (size_t i = 0; i < heap->sample_count; i++) {
-        const struct profile_label *pid = profile_find_label(&heap->samples[i], "pid");
-        is_ours &= !pid || pid->number == self.id;
+    for (uint32_t id = 0; (id = counters_next(&heap_counters, id));) {
+        int64_t values[COLUMNS];
+        heap_read(counters_get(&heap_counters, id), values);
         for (size_t column = 0; column < COLUMNS; column++)
-            totals[column] = profile_sum(totals[column], heap->samples[i].values[column]);
+            totals[column] += values[column];
     }
     buffer_append_text(out, "\n# runtime.MemStats\n");
     append_statistic(out, "Alloc", totals[LIVE_BYTES]);
@@ -136,7 +134,5 @@ void memory_report_stats(struct arena *arena, const struct profile *heap, struct
     append_statistic(out, "Frees", profile_sum(totals[ALLOCATED_OBJECTS], -totals[LIVE_OBJECTS]));
     append_statistic(out, "HeapAlloc", totals[LIVE_BYTES]);
     append_statistic(out, "HeapObjects", totals[LIVE_OBJECTS]);
-    // The kernel's figures are of this process, and would not go with another's heap.
-    if (is_ours)
-        append_resident_statistics(arena, out);
+    append_resident_statistics(arena, out);
 }

@@ -7,5 +7,4 @@
 SERVER_ONLY void memory_report_write(struct arena *arena, struct buffer *out);
 
 // Appends the `# runtime.MemStats` lines that end the text form of `heap`.
-SERVER_ONLY void memory_report_stats(struct arena *arena, const struct profile *heap,
-                                     struct buffer *out);
+SERVER_ONLY void memory_report_stats(struct arena *arena, struct buffer *out);

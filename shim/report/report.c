@@ -1,57 +1,109 @@
 #include "shim/report/report.h"
 
-#include "encoder/merge.h"
 #include "shim/base/task.h"
-#include "shim/process/self.h"
 #include "shim/profiles/heap.h"
-#include "shim/report/kinds.h"
 #include "shim/report/shortfalls.h"
 #include "shim/symbols/symbols.h"
 
 #include <string.h>
-#include <unistd.h>
 
-const struct report_kind *report_find(const char *name) {
-    for (const struct report_kind *kind = report_kinds; kind->name; kind++)
-        if (strcmp(name, kind->name) == 0 || (kind->alias && strcmp(name, kind->alias) == 0))
-            return kind;
-    return NULL;
-}
-
-static struct profile *take_once(const struct report_kind *kind,
-                                 const struct report_request *request) {
-    struct profile *profile = profile_create(&request->arena->allocator, kind->shape);
+static struct profile *start_profile(const struct report_kind *kind, struct arena *arena) {
+    struct profile *profile = profile_create(&arena->allocator, kind->shape);
     if (!profile)
         return NULL;
     profile->period = 1;
     profile->time_nanos = clock_calendar();
     // pprof keeps a comment that starts with # out of its reports.
     profile_add_comment(profile, "# pprofshim " PPROFSHIM_VERSION);
-    kind->fill(profile, request);
-    const char *warnings[SHORTFALLS_MAX];
-    for (size_t i = 0, count = shortfalls_of_every_profile(warnings); i < count; i++)
-        profile_add_comment(profile, "%s", warnings[i]);
-    if (modules_dropped())
-        profile_add_comment(profile,
-                            "Too many libraries have been loaded: new ones have no names.");
-    return request->arena->allocator.failed ? NULL : profile;
+    return profile;
 }
 
-struct profile *report_take(const struct report_kind *kind, const struct report_request *request) {
+// Brings the table up to date, if it is one that is filled on request.
+static struct profile *prepare(const struct report_kind *kind, const struct report_request *request,
+                               struct counters *table) {
+    struct profile *profile = start_profile(kind, request->arena);
+    if (profile && kind->record)
+        kind->record(profile, request, table);
+    if (profile && kind->annotate)
+        kind->annotate(profile);
+    return profile;
+}
+
+static void admit_shortfalls(const struct report *report) {
+    const struct snapshot *snapshot = report->snapshot;
+    for (size_t i = snapshot->count; i-- > 0 && snapshot->rows[i].id >= COUNTERS_OVERFLOW;) {
+        if (snapshot->rows[i].id == COUNTERS_OVERFLOW)
+            profile_add_comment(report->profile,
+                                "The table of stacks was full, or got no memory: the stacks that "
+                                "came then are counted together, under %s.",
+                                frame_made_up_name(FRAME_TABLE_FULL));
+        else
+            profile_add_comment(report->profile,
+                                "Small stacks that have been idle for long are counted under %s.",
+                                frame_made_up_name(FRAME_OTHER_STACKS));
+    }
+    const char *warnings[SHORTFALLS_MAX];
+    for (size_t i = 0, count = shortfalls_of_every_profile(warnings); i < count; i++)
+        profile_add_comment(report->profile, "%s", warnings[i]);
+    if (modules_dropped())
+        profile_add_comment(report->profile, "Some libraries have no names: too many were in use "
+                                             "at once, or there was no memory to record them.");
+}
+
+// The first snapshot has an arena of its own, so that it is gone before any frame is named.
+static void take_delta(struct report *report, const struct report_request *request,
+                       struct counters *table) {
+    const struct report_kind *kind = report->kind;
+    struct arena arena;
+    arena_start(&arena);
+    struct report_request first_request = *request;
+    first_request.arena = &arena;
     int64_t began = clock_now();
-    struct profile *first = take_once(kind, request);
-    if (!first || kind->is_timed || request->duration == 0)
-        return first;
-    task_sleep(began + request->duration);
-    struct profile *second = take_once(kind, request);
-    return second ? merge_delta(&request->arena->allocator, first, second) : NULL;
+    const struct profile *head = prepare(kind, &first_request, table);
+    const struct snapshot *first = head ? snapshot_take(&arena, table, kind->read) : NULL;
+    if (first) {
+        task_sleep(began + request->duration);
+        report->profile = prepare(kind, request, table);
+    }
+    if (report->profile) {
+        report->snapshot = snapshot_take_since(request->arena, first, kind->read);
+        report->profile->duration_nanos = report->profile->time_nanos - head->time_nanos;
+    }
+    request->arena->allocator.failed |= arena.allocator.failed;
+    arena_release(&arena);
+}
+
+struct report *report_take(const struct report_kind *kind, const struct report_request *request) {
+    struct arena *arena = request->arena;
+    struct counters *table = kind->table ? kind->table : counters_create(arena);
+    struct report *report = ARENA_NEW(arena, struct report, 1);
+    if (!table || !report)
+        return NULL;
+    *report = (struct report){kind, arena, .is_delta = request->duration && !kind->is_timed};
+    if (report->is_delta)
+        take_delta(report, request, table);
+    else if ((report->profile = prepare(kind, request, table)))
+        report->snapshot = snapshot_take(arena, table, kind->read);
+    if (!report->snapshot)
+        return NULL;
+    admit_shortfalls(report);
+    return arena->allocator.failed ? NULL : report;
+}
+
+void report_describe_row(const struct report *report, const struct snapshot_row *row,
+                         struct report_sample *described) {
+    described->sample = (struct profile_sample){.labels = described->labels};
+    memcpy(described->sample.values, row->values, sizeof row->values);
+    if (report->kind->label && row->id < COUNTERS_LIMIT)
+        described->sample.label_count = report->kind->label(
+            snapshot_source(report->snapshot, row)->label, described->labels, described->text);
 }
 
 void report_name_addresses(struct arena *arena, const uintptr_t *addresses, const char **names,
                            size_t count) {
     struct symbols_query *queries = ARENA_NEW(arena, struct symbols_query, count);
     for (size_t i = 0; queries && i < count; i++) {
-        queries[i].module = modules_look_up(addresses[i]);
+        queries[i].module = modules_look_up(arena, addresses[i]);
         queries[i].address = addresses[i];
         task_pace();
     }

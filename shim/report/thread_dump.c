@@ -16,7 +16,7 @@ struct lock_name {
 
 static const char *name_lock(struct arena *arena, uintptr_t address, struct lock_name *last) {
     if (address != last->address) {
-        const struct module *module = modules_look_up(address);
+        const struct module *module = modules_look_up(arena, address);
         *last = (struct lock_name){address,
                                    module ? symbols_name_variable(arena, module, address) : NULL};
     }
@@ -24,18 +24,29 @@ static const char *name_lock(struct arena *arena, uintptr_t address, struct lock
 }
 
 // The C++ library creates every std::thread, so its own frame would tell nothing.
-static const struct profile_location *find_creator(const struct builder *builder,
-                                                   const struct tally_stack *stack) {
-    const struct profile_location *first = builder_location(builder, stack->frames[0]);
-    bool is_library = first && first->line_count && stack->depth > 1 &&
+enum { CREATOR_DEPTH = 2 };
+
+static const struct profile_location *find_creator(struct builder *builder, stack_id stack) {
+    size_t depth = stack ? builder_locate(builder, stack, CREATOR_DEPTH) : 0;
+    if (depth == 0)
+        return NULL;
+    const struct profile_location *first = builder_location_at(builder, 0);
+    bool is_library = depth > 1 && first->line_count &&
                       strstr(first->lines[0].name, "std::thread::_M_start_thread");
-    return is_library ? builder_location(builder, stack->frames[1]) : first;
+    return builder_location_at(builder, is_library);
 }
 
-static void dump_thread(const struct builder *builder, const struct roll_call_entry *entry,
-                        struct lock_name *last_lock, struct buffer *out) {
+struct dump {
+    struct arena *arena;
+    struct builder builder;
+    struct lock_name last_lock;
+    struct profile_location *frames; // room for one stack
+};
+
+static void dump_thread(struct dump *dump, const struct roll_call_entry *entry,
+                        struct buffer *out) {
+    struct builder *builder = &dump->builder;
     const struct glimpse *glimpse = &entry->glimpse;
-    struct profile_location frames[FRAME_MOST];
     struct dump_thread thread = {
         .id = (uint64_t)entry->id,
         .name = glimpse->name,
@@ -45,43 +56,40 @@ static void dump_thread(const struct builder *builder, const struct roll_call_en
         .holder = glimpse->holder > 0 ? (uint64_t)glimpse->holder : 0,
         .is_deadlocked = entry->is_deadlocked,
         .minutes = glimpse->since ? (clock_now() - glimpse->since) / MINUTE : 0,
-        .frames = frames,
-        .created_by = entry->creator_stack ? find_creator(builder, entry->creator_stack) : NULL,
+        .frames = dump->frames,
+        .created_by = find_creator(builder, entry->creator_stack),
         .creator = (uint64_t)entry->creator,
     };
     if (glimpse->kind == WAIT_JOIN) {
         thread.detail =
-            thread.holder ? arena_format(builder->arena, "joining %d", glimpse->holder) : "joining";
+            thread.holder ? arena_format(dump->arena, "joining %d", glimpse->holder) : "joining";
         thread.holder = 0;
     }
     if (thread.object)
-        thread.object_name = name_lock(builder->arena, thread.object, last_lock);
-    for (size_t i = 0; i < glimpse->depth; i++) {
-        const struct profile_location *location = builder_location(builder, glimpse->frames[i]);
-        if (location)
-            frames[thread.depth++] = *location;
-    }
+        thread.object_name = name_lock(dump->arena, thread.object, &dump->last_lock);
+    thread.depth = builder_locate(builder, glimpse->stack, frame_max_depth());
+    for (size_t i = 0; i < thread.depth; i++)
+        dump->frames[i] = *builder_location_at(builder, i);
     dump_write(out, &thread);
 }
 
 void thread_dump_write(struct arena *arena, struct buffer *out) {
+    static const struct profile_shape no_columns;
     struct roll_call roll = roll_call_take(arena);
-    struct builder builder = {
-        .arena = arena,
-        .profile = profile_create(&arena->allocator, report_find("goroutine")->shape)};
-    if (!builder.profile)
+    struct dump dump = {arena,
+                        .frames = ARENA_NEW(arena, struct profile_location, frame_max_depth())};
+    struct builder *builder = &dump.builder;
+    if (!dump.frames ||
+        !builder_start(builder, arena, profile_create(&arena->allocator, &no_columns)))
         return;
-    for (const struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count;
-         entry++) {
-        const struct tally_stack *creator = entry->creator_stack;
-        builder_note_frames(&builder, entry->glimpse.frames, entry->glimpse.depth);
-        if (creator)
-            builder_note_frames(&builder, creator->frames, creator->depth > 1 ? 2 : 1);
-    }
-    builder_name_frames(&builder);
-    struct lock_name last_lock = {0};
     for (size_t i = 0; i < roll.count; i++) {
-        dump_thread(&builder, &roll.entries[i], &last_lock, out);
+        builder_note(builder, roll.entries[i].glimpse.stack, frame_max_depth());
+        builder_note(builder, roll.entries[i].creator_stack, CREATOR_DEPTH);
+        if (builder_is_full(builder) || i + 1 == roll.count)
+            builder_name(builder);
+    }
+    for (size_t i = 0; i < roll.count && buffer_flush(out); i++) {
+        dump_thread(&dump, &roll.entries[i], out);
         arena->allocator.pace();
     }
 }

@@ -1,22 +1,28 @@
 // The goroutine and threadcreate profiles.
-#include "shim/process/self.h"
 #include "shim/profiles/roll_call.h"
 #include "shim/profiles/threadcreate.h"
-#include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
-void threads_report_fill(struct profile *profile, const struct report_request *request) {
+size_t threads_report_label(struct counters_label label, struct profile_label *labels, char *text) {
+    memcpy(text, &label, sizeof label);
+    text[sizeof label] = '\0';
+    labels[0] = (struct profile_label){"thread", .text = text};
+    return text[0] != '\0';
+}
+
+// A delta records into the same table twice, so what the last time left is cleared.
+void threads_report_record(struct profile *profile, const struct report_request *request,
+                           struct counters *table) {
     struct roll_call roll = roll_call_take(request->arena);
-    struct builder builder = {.arena = request->arena, .profile = profile};
+    for (uint32_t id = 0; (id = counters_next(table, id));)
+        counters_get(table, id)->values[COUNTERS_COUNT] = 0;
     size_t stackless = 0, deadlocked = 0;
     for (const struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count;
          entry++) {
-        const struct glimpse *glimpse = &entry->glimpse;
-        struct profile_label name = {"thread", .text = glimpse->name};
-        builder_add(&builder, glimpse->frames, glimpse->depth,
-                    &(struct profile_sample){
-                        .values = {1}, .labels = &name, .label_count = glimpse->name[0] != '\0'});
-        stackless += glimpse->frames[0] == FRAME_NO_STACK;
+        struct counters_label name;
+        memcpy(&name, entry->glimpse.name, sizeof name);
+        counters_record(table, entry->glimpse.stack, name, 1, 0);
+        stackless += stacks_leaf(entry->glimpse.stack) == FRAME_NO_STACK;
         deadlocked += entry->is_deadlocked;
     }
     if (!roll.is_complete)
@@ -29,18 +35,26 @@ void threads_report_fill(struct profile *profile, const struct report_request *r
     if (deadlocked)
         profile_add_comment(profile, "%zu threads are in a deadlock; debug=2 names them.",
                             deadlocked);
-    builder_finish(&builder);
 }
 
-static bool describe_created(const struct tally_row *row, struct profile_sample *sample,
-                             struct profile_label *labels, const void *unused) {
-    (void)labels, (void)unused;
-    sample->values[0] = row->values[0];
-    return row->values[0] != 0 && (!row->stack || row->origin == self.identity);
+int64_t threads_report_count(void) {
+    int64_t count = 0;
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        count += thread->state >= THREAD_STARTED;
+    return count;
 }
 
-void threads_report_fill_created(struct profile *profile, const struct report_request *request) {
-    struct builder builder = {.arena = request->arena, .profile = profile};
-    builder_add_tally(&builder, &threadcreate_tally, request, describe_created, NULL);
-    builder_finish(&builder);
+// A forked child shows only the threads that it has created itself.
+void threads_report_read_created(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    values[0] = counters_is_own(row) ? row->values[COUNTERS_COUNT] : 0;
+}
+
+int64_t threads_report_count_created(void) {
+    int64_t count = 0;
+    for (uint32_t id = 0; (id = counters_next(&threadcreate_counters, id));) {
+        int64_t values[SNAPSHOT_VALUES];
+        threads_report_read_created(counters_get(&threadcreate_counters, id), values);
+        count += values[0];
+    }
+    return count;
 }

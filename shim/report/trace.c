@@ -38,29 +38,37 @@ struct session {
     size_t note_count;
 };
 
+// Go's format has room for fewer frames than we keep. Both ends stay, as in any other stack.
+static void describe_stack(struct arena *arena, struct builder *builder,
+                           struct trace_stack *stack) {
+    static const struct profile_line cut_line = {"[truncated at 128 frames]", "", "", 0, 0};
+    size_t depth = builder_locate(builder, stack->number, frame_max_depth());
+    size_t kept = depth < TRACE_MAX_DEPTH ? depth : TRACE_MAX_DEPTH;
+    struct profile_location *frames = ARENA_NEW(arena, struct profile_location, kept);
+    if (!frames)
+        return;
+    for (size_t i = 0; i < kept; i++)
+        frames[i] = *builder_location_at(builder, i < kept / 2 ? i : depth - kept + i);
+    if (kept < depth)
+        frames[kept / 2] = (struct profile_location){
+            .address = FRAME_TOO_DEEP, .lines = &cut_line, .line_count = 1};
+    stack->frames = frames;
+    stack->depth = kept;
+}
+
 static void describe(struct trace_stack *stacks, size_t count, void *context) {
     struct arena *arena = &((struct session *)context)->scratch;
     static const struct profile_shape no_columns;
-    struct builder builder = {arena, .profile = profile_create(&arena->allocator, &no_columns)};
-    if (!builder.profile)
+    struct builder builder;
+    if (!builder_start(&builder, arena, profile_create(&arena->allocator, &no_columns)))
         return;
     for (size_t i = 0; i < count; i++) {
-        const struct tally_stack *stack = trace_feed_stack(stacks[i].number);
-        builder_note_frames(&builder, stack->frames, stack->depth);
+        builder_note(&builder, stacks[i].number, frame_max_depth());
+        if (builder_is_full(&builder) || i + 1 == count)
+            builder_name(&builder);
     }
-    builder_name_frames(&builder);
-    for (size_t i = 0; i < count && !arena->allocator.failed; i++) {
-        const struct tally_stack *stack = trace_feed_stack(stacks[i].number);
-        struct profile_location *frames = ARENA_NEW(arena, struct profile_location, stack->depth);
-        stacks[i].frames = frames;
-        for (size_t depth = 0; frames && depth < stack->depth; depth++) {
-            const struct profile_location *location =
-                builder_location(&builder, stack->frames[depth]);
-            if (location)
-                frames[stacks[i].depth++] = *location;
-        }
-        task_pace();
-    }
+    for (size_t i = 0; i < count && !arena->allocator.failed; i++, task_pace())
+        describe_stack(arena, &builder, &stacks[i]);
 }
 
 // Each generation may show its share of the waits, and what earlier ones have not used.
@@ -134,14 +142,15 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
     if (!session.trace || !trace_feed_join(&session.feed))
         return "There is no memory for a trace";
 
-    struct cpu_recording *samples = hz > 0 ? sampler_hold(SECOND / hz, session.feed.end) : NULL;
+    struct cpu_recording *samples =
+        hz > 0 ? sampler_begin(NULL, SECOND / hz, session.feed.end, false) : NULL;
     session.note_count = shortfalls_of_process(session.notes);
     if (!samples)
         session.notes[session.note_count++] =
             hz > 0 ? "No CPU samples were asked for: too many profiles are being recorded."
                    : "CPU sampling is off (PPROF_CPU_HZ is 0).";
     stream(&session, send, context);
-    sampler_let_go(samples);
+    sampler_end(samples);
     trace_feed_leave(&session.feed);
     return NULL;
 }

@@ -19,24 +19,20 @@ static SERVER_STATE struct {
     int64_t started, heap_bytes;
 
     struct arena arena;
-    struct table numbers; // by a stack's address
-    const struct tally_stack **stacks;
-    size_t stack_count, stack_capacity;
+    struct table stacks; // those that the feed holds
 } feed;
 
-static uint32_t number_of(const struct tally_stack *stack) {
-    uint32_t *number = stack ? table_put(&feed.numbers, (uintptr_t)stack) : NULL;
-    if (number && !*number &&
-        allocator_reserve(&feed.arena.allocator, &feed.stacks, &feed.stack_capacity,
-                          feed.stack_count + 1, sizeof(void *))) {
-        feed.stacks[feed.stack_count++] = stack;
-        *number = (uint32_t)feed.stack_count;
-    }
-    return number ? *number : 0;
-}
+// A long trace of a program with no end of stacks must not fill the store.
+enum { MAX_STACKS = 100000 };
 
-const struct tally_stack *trace_feed_stack(uint32_t number) {
-    return feed.stacks[number - 1];
+// Holds the stack until the feed closes. Returns it, or 0 if there is no room.
+static stack_id keep(stack_id stack) {
+    if (!stack || table_find(&feed.stacks, stack))
+        return stack;
+    if (feed.stacks.count >= MAX_STACKS || !table_put(&feed.stacks, stack))
+        return 0;
+    stacks_hold(stack);
+    return stack;
 }
 
 // What began before the trace begins with it. A name is of use whenever it is learned.
@@ -78,7 +74,7 @@ static void publish_entry(const struct trace_entry *entry) {
     if (record.kind == TRACE_NAME)
         memcpy(record.name, entry->name, sizeof record.name);
     else
-        record.stack = number_of(entry->stack);
+        record.stack = keep(entry->stack);
     struct trace_record wait = record;
     wait.kind = TRACE_WAIT;
     wait.time = entry->wait_start;
@@ -111,7 +107,7 @@ static void look_for_stall(struct thread *thread) {
     stall->since = last.looked;
     record.kind = TRACE_WAIT;
     record.reason = glimpse.kind;
-    record.stack = number_of(trace_buffers_stack(glimpse.frames, glimpse.depth));
+    record.stack = keep(glimpse.stack);
     publish(NULL, record);
 }
 
@@ -136,6 +132,8 @@ static void drain(void) {
 
 static void close_feed(void) {
     trace_buffers_close();
+    for (size_t i = 0; i < feed.stacks.count; i++)
+        stacks_release((stack_id)table_key_at(&feed.stacks, i));
     arena_release(&feed.arena);
     memset(&feed, 0, sizeof feed);
 }
@@ -176,7 +174,7 @@ static void survey_thread(struct trace_subscriber *subscriber, const struct thre
         record.time = since;
         record.kind = TRACE_WAIT;
         record.reason = is_noted ? note.kind : (int)glimpse.kind;
-        record.stack = number_of(trace_buffers_stack(glimpse.frames, glimpse.depth));
+        record.stack = keep(glimpse.stack);
         append(subscriber, records, record);
     }
 }
@@ -210,7 +208,7 @@ bool trace_feed_join(struct trace_subscriber *subscriber) {
         if (!trace_buffers_open())
             return false;
         arena_start(&feed.arena);
-        feed.numbers.allocator = &feed.arena.allocator;
+        feed.stacks.allocator = &feed.arena.allocator;
         feed.started = subscriber->start;
         if (!(feed.task = task_start(run, NULL))) {
             close_feed();

@@ -8,7 +8,6 @@
 #include "encoder/trace.h"
 #include "shim/base/arena.h"
 #include "shim/base/clock.h"
-#include "shim/stack/tally.h"
 
 // Records are at most this late, unless a thread or the server was kept from running.
 #define TRACE_FEED_DELAY (150 * MILLISECOND)
@@ -36,8 +35,6 @@ struct trace_subscriber {
 SERVER_ONLY bool trace_feed_join(struct trace_subscriber *subscriber);
 SERVER_ONLY void trace_feed_leave(struct trace_subscriber *subscriber);
 
-// Adds to `collected` all that has happened, and a record of every thread and its open wait.
+// Adds to `collected` all that has happened, and a record of every thread and its open wait. A
+// record's stack is an id in the store, which is held while anyone subscribes.
 SERVER_ONLY void trace_feed_collect(struct trace_subscriber *subscriber);
-
-// The stack that a record's number stands for. It is good while anyone subscribes.
-SERVER_ONLY const struct tally_stack *trace_feed_stack(uint32_t number);

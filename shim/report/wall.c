@@ -3,36 +3,26 @@
 
 #include "shim/base/task.h"
 #include "shim/profiles/wait.h"
-#include "shim/report/builder.h"
 #include "shim/report/kinds.h"
 
-static bool describe(const struct tally_row *row, struct profile_sample *sample,
-                     struct profile_label *labels, const void *context) {
-    const struct builder *builder = context;
-    const char *label = (const char *)row->label.words;
-    int64_t period = builder->profile->period;
-    sample->values[0] = (row->values[0] + period / 2) / period;
-    sample->values[1] = row->values[0];
-    labels[sample->label_count++] = (struct profile_label){
-        "state", .text = wait_names[(unsigned char)label[WALL_KIND_BYTE]].state};
-    if (label[0])
-        labels[sample->label_count++] = (struct profile_label){
-            "thread", .text = arena_format(builder->arena, "%.*s", WALL_KIND_BYTE, label)};
-    return row->values[0] != 0;
+size_t wall_report_label(struct counters_label label, struct profile_label *labels, char *text) {
+    unsigned char *kind = (unsigned char *)label.words + WALL_KIND_BYTE;
+    labels[0] = (struct profile_label){"state", .text = wait_names[*kind].state};
+    *kind = 0;
+    return 1 + threads_report_label(label, labels + 1, text);
 }
 
-void wall_report_fill(struct profile *profile, const struct report_request *request) {
+void wall_report_record(struct profile *profile, const struct report_request *request,
+                        struct counters *table) {
     int64_t began = clock_now(), deadline = began + request->duration;
-    struct tally tally = TALLY_OF(1);
-    tally.pool.heritage = PAGES_NOT_INHERITED;
     if (cpu_report_choose_hz(profile, request))
-        wall_record(request->arena, &tally, profile->period, deadline);
+        wall_record(request->arena, table, profile->period, deadline);
     else
         task_sleep(deadline);
-    int64_t ended = clock_now();
+    int64_t ended = clock_now(), period = profile->period;
     profile->duration_nanos = (ended < deadline ? ended : deadline) - began;
-    struct builder builder = {.arena = request->arena, .profile = profile};
-    builder_add_tally(&builder, &tally, request, describe, &builder);
-    builder_finish(&builder);
-    tally_release(&tally);
+    for (uint32_t id = 0; (id = counters_next(table, id));) {
+        struct counters_row *row = counters_get(table, id);
+        row->values[COUNTERS_COUNT] = (row->values[COUNTERS_AMOUNT] + period / 2) / period;
+    }
 }

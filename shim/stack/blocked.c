@@ -3,7 +3,6 @@
 #include "shim/base/probe.h"
 #include "shim/process/gate.h"
 #include "shim/stack/dwarf.h"
-#include "shim/stack/unwind.h"
 
 // Nothing can be read through it, and unlike 0 it does not mean that there is no caller.
 enum { UNKNOWN_POINTER = 1 };
@@ -42,11 +41,12 @@ static uintptr_t find_frame(const struct thread *thread, uintptr_t sp, frame fun
     return 0;
 }
 
-size_t blocked_unwind(const struct thread *thread, uintptr_t ip, uintptr_t sp, frame *frames) {
-    struct registers registers = {.ip = ip, .sp = sp, .fp = UNKNOWN_POINTER};
-    size_t depth = unwind_other(thread, registers, frames);
-    if (depth < 2 || frames[depth - 1] != FRAME_LOST)
+size_t blocked_unwind(const struct thread *thread, struct registers registers,
+                      struct unwind_room room) {
+    registers.fp = UNKNOWN_POINTER;
+    size_t depth = unwind_other(thread, registers, room);
+    if (depth < 2 || room.frames[depth - 1] != FRAME_LOST)
         return depth;
-    registers.fp = find_frame(thread, sp, frames[depth - 2]);
-    return registers.fp ? unwind_other(thread, registers, frames) : depth;
+    registers.fp = find_frame(thread, registers.sp, room.frames[depth - 2]);
+    return registers.fp ? unwind_other(thread, registers, room) : depth;
 }

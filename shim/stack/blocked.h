@@ -4,8 +4,8 @@
 // pointer comes before any that has saved it, that function's frame is looked for on the stack.
 #pragma once
 
-#include "shim/process/threads.h"
+#include "shim/stack/unwind.h"
 
-// As unwind_other.
-SERVER_ONLY size_t blocked_unwind(const struct thread *thread, uintptr_t ip, uintptr_t sp,
-                                  frame *frames);
+// As unwind_other, given only `ip` and `sp`.
+SERVER_ONLY size_t blocked_unwind(const struct thread *thread, struct registers registers,
+                                  struct unwind_room room);

@@ -12,3 +12,13 @@ void rules_keep(uintptr_t address, union rule rule) {
     set[way].rule = rule.word;
     set[way].check = rule.word ^ address;
 }
+
+void rules_forget(bool (*is_gone)(unsigned module_id)) {
+    for (size_t set = 0; set < COUNT_OF(rules_table); set++) {
+        for (size_t way = 0; way < RULES_WAYS; way++) {
+            struct rules_entry *entry = &rules_table[set][way];
+            if (is_gone(((union rule){.word = entry->rule}).module))
+                entry->rule = entry->check = 0;
+        }
+    }
+}

@@ -61,3 +61,6 @@ SIGNAL_SAFE static inline union rule rules_find(uintptr_t address) {
 }
 
 SIGNAL_SAFE void rules_keep(uintptr_t address, union rule rule);
+
+// Drops the rules of every module for which `is_gone` is true.
+SERVER_ONLY void rules_forget(bool (*is_gone)(unsigned module_id));

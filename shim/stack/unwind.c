@@ -11,8 +11,10 @@
 // No frame found by its frame pointer is believed to be larger.
 #define LARGEST_GUESSED_FRAME (16 * MIB)
 
-// Our own frames take steps too, and are not counted among the frames.
-enum { MOST_STEPS = 2 * FRAME_MOST };
+// A walk to the outer end of a deep stack gives up after this many steps, which take about 5 ns
+// each. Steps without a cached rule take microseconds, so only a few more of those are allowed than
+// there is room for.
+enum { MAX_STEPS = 1 << 16, SPARE_SLOW_STEPS = 1024 };
 
 static unsigned own_module;
 
@@ -23,6 +25,7 @@ struct walk {
     bool is_certain;           // ip is really on this thread's stack, so its module stays loaded
     unsigned checked_module;
     int64_t learning_deadline;
+    size_t slow_steps_left;
     struct reader reader;
 };
 
@@ -62,7 +65,7 @@ static __attribute__((noinline)) union rule find_slowly(struct walk *walk, uintp
     struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return (union rule){.kind = RULE_UNKNOWN};
-    if (kept.kind != RULE_UNKNOWN && modules_is_loaded(modules_get(kept.module)))
+    if (kept.kind != RULE_UNKNOWN && modules_confirm(kept.module, address))
         walk->checked_module = kept.module;
     else
         kept = learn(walk, address);
@@ -147,56 +150,89 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
     return stepped;
 }
 
-static size_t end_with(frame *frames, size_t depth, frame reason) {
-    depth -= depth == FRAME_MOST;
-    frames[depth] = reason;
-    return depth + 1;
+// Once the room is full, its second half is a ring that keeps the outermost frames so far.
+struct output {
+    struct unwind_room room;
+    size_t next;
+    bool has_wrapped;
+};
+
+static ALWAYS_INLINE void put(struct output *output, frame of) {
+    if (unlikely(output->next == output->room.capacity)) {
+        output->next = output->room.capacity / 2;
+        output->has_wrapped = true;
+    }
+    output->room.frames[output->next++] = of;
+}
+
+static void reverse(frame *first, frame *end) {
+    for (; first + 1 < end; first++) {
+        frame last = *--end;
+        *end = *first;
+        *first = last;
+    }
+}
+
+// `reason` is the made-up frame to end with, or 0. Returns the depth.
+static size_t finish(struct output output, frame reason) {
+    if (reason || output.next == 0)
+        put(&output, reason ? reason : FRAME_LOST);
+    if (likely(!output.has_wrapped))
+        return output.next;
+    frame *ring = output.room.frames + output.room.capacity / 2;
+    frame *oldest = output.room.frames + output.next;
+    frame *end = output.room.frames + output.room.capacity;
+    reverse(ring, oldest);
+    reverse(oldest, end);
+    reverse(ring, end);
+    *ring = FRAME_TOO_DEEP;
+    return output.room.capacity;
 }
 
 // The common step keeps the registers in locals; `walk` has them only around the slow functions.
-static size_t walk_up(struct walk *walk, frame *frames, bool keeps_own_leaf) {
+static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own_leaf) {
     struct registers registers = walk->registers;
     uintptr_t address = registers.ip;
     uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
-    size_t depth = 0;
+    struct output output = {.room = room};
+    walk->slow_steps_left = room.capacity + SPARE_SLOW_STEPS;
     reader_anchor(&walk->reader, registers.sp);
-    for (size_t steps = 0; steps < MOST_STEPS; steps++) {
+    for (size_t steps = 0; steps < MAX_STEPS; steps++) {
         union rule rule = rules_find(address);
         if (unlikely(rule.kind == RULE_UNKNOWN ||
                      (((rule.frame_size | doubted) & RULE_MAY_UNLOAD) &&
                       rule.module != walk->checked_module))) {
             walk->registers = registers;
             rule = find_slowly(walk, address, rule);
+            // With no module to its name, the address would pass for a JIT's.
+            if (rule.kind == RULE_UNKNOWN && rule.module == 0)
+                return finish(output, FRAME_HURRIED);
         }
-        if (likely(rule.module != own_module) || (keeps_own_leaf && steps == 0)) {
-            if (unlikely(depth == FRAME_MOST))
-                break;
-            frames[depth++] = frame_make(rule.module, address);
-        }
+        if (likely(rule.module != own_module) || (keeps_own_leaf && steps == 0))
+            put(&output, frame_make(rule.module, address));
         if (likely(rule.kind == RULE_OFFSETS)) {
             if (unlikely(!step_by_offsets(&walk->reader, rule, &registers)))
-                return end_with(frames, depth, FRAME_LOST);
+                return finish(output, FRAME_LOST);
             walk->context = NULL;
             walk->is_exact = false;
         } else if (rule.kind == RULE_OUTERMOST) {
-            return depth ? depth : end_with(frames, depth, FRAME_LOST);
-        } else if (rule.kind == RULE_UNKNOWN) {
-            // With no module to its name, the address would pass for a JIT's.
-            return end_with(frames, depth - (rule.module == 0 && depth > 0), FRAME_HURRIED);
+            return finish(output, 0);
+        } else if (rule.kind == RULE_UNKNOWN || walk->slow_steps_left-- == 0) {
+            return finish(output, FRAME_HURRIED);
         } else {
-            if (rule.kind == RULE_SIGNAL && depth > 0)
-                frames[depth - 1] = frame_make(rule.module, registers.ip);
+            if (rule.kind == RULE_SIGNAL && output.next > 0)
+                room.frames[output.next - 1] = frame_make(rule.module, registers.ip);
             walk->registers = registers;
             if (!step_slowly(walk, rule, address))
-                return end_with(frames, depth, FRAME_LOST);
+                return finish(output, FRAME_LOST);
             registers = walk->registers;
         }
         registers.ip = arch_code_address(registers.ip);
         if (unlikely(registers.ip - FRAME_MADE_UP_LIMIT > frame_address(UINT64_MAX)))
-            return registers.ip == 0 && depth ? depth : end_with(frames, depth, FRAME_LOST);
+            return finish(output, registers.ip == 0 ? 0 : FRAME_LOST);
         address = registers.ip - !walk->is_exact;
     }
-    return end_with(frames, depth, FRAME_TOO_DEEP);
+    return finish(output, FRAME_HURRIED);
 }
 
 static ALWAYS_INLINE struct walk begin(const struct thread *thread, struct registers registers) {
@@ -219,25 +255,28 @@ void unwind_start(void) {
 
 // Without libunwind, only frame pointers lead out of our own frames. Taking the address of this
 // one makes the compiler keep it, as the build does for the hooks.
-__attribute__((noinline)) size_t unwind_here(frame *frames) {
-    if (unlikely(own_module == 0))
-        return end_with(frames, 0, FRAME_BEFORE_LOAD);
+__attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
+    if (unlikely(own_module == 0)) {
+        room.frames[0] = FRAME_BEFORE_LOAD;
+        return 1;
+    }
     struct walk walk = begin(local.thread, arch_registers_here());
-    size_t depth = walk_up(&walk, frames, false);
+    size_t depth = walk_up(&walk, room, false);
     // This frame must outlive the walk, so the call above may not become a jump.
     __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
     return depth;
 }
 
-size_t unwind_context(const ucontext_t *context, frame *frames) {
+size_t unwind_context(const ucontext_t *context, struct unwind_room room) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
     walk.context = context;
-    return walk_up(&walk, frames, true);
+    return walk_up(&walk, room, true);
 }
 
-size_t unwind_other(const struct thread *thread, struct registers registers, frame *frames) {
+size_t unwind_other(const struct thread *thread, struct registers registers,
+                    struct unwind_room room) {
     struct walk walk = begin(thread, registers);
     walk.is_certain = false;
     walk.reader.probe = probe_copying();
-    return walk_up(&walk, frames, false);
+    return walk_up(&walk, room, false);
 }

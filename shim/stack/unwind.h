@@ -1,21 +1,27 @@
 // Walks a stack, with or without frame pointers, and without trusting anything on it.
 //
-// Each function fills in at most FRAME_MOST frames, leaf first, and returns how many: at least one.
-// Our own frames are left out. A stack that is not whole ends in a made-up frame that says why.
+// Each function fills in frames, leaf first, and returns how many: at least one. Our own frames are
+// left out. A stack that is too deep for the room keeps both ends, with FRAME_TOO_DEEP between
+// them. One whose callers can't be found ends in a made-up frame that says why.
 #pragma once
 
 #include "shim/process/threads.h"
+
+struct unwind_room {
+    frame *frames;
+    size_t capacity; // at least 2
+};
 
 // At load, before the first stack is wanted.
 HOOK_SAFE void unwind_start(void);
 
 // The calling thread, from the first frame that is not ours.
-HOOK_SAFE size_t unwind_here(frame *frames);
+SIGNAL_SAFE size_t unwind_here(struct unwind_room room);
 
 // The calling thread, from where a signal interrupted it, even if that is in one of our hooks.
-SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, frame *frames);
+SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, struct unwind_room room);
 
 // A thread that is pinned and, as far as is known, blocked with these registers. If it moves
 // meanwhile, the frames are nonsense and no harm is done.
 SERVER_ONLY size_t unwind_other(const struct thread *thread, struct registers registers,
-                                frame *frames);
+                                struct unwind_room room);

@@ -96,8 +96,8 @@ TEST(test_the_sampling_arithmetic_agrees_with_libm) {
 }
 
 static int64_t allocated_bytes(void) {
-    int64_t total = heap_figures_of(&heap_tally.overflow).allocated.bytes;
-    for (const struct tally_row *row = heap_tally.newest; row; row = row->older)
+    int64_t total = heap_figures_of(&heap_counters.overflow).allocated.bytes;
+    for (const struct counters_row *row = heap_counters.newest; row; row = row->older)
         total += heap_figures_of(row).allocated.bytes;
     return total;
 }
@@ -111,17 +111,17 @@ TEST(test_without_memory_samples_are_still_counted) {
     pages_fail_after(0);
     allocate(0x1000, 100);
     pages_fail_after(-1);
-    assert_int_equal(heap_figures_of(&heap_tally.overflow).allocated.bytes, 100);
+    assert_int_equal(heap_figures_of(&heap_counters.overflow).allocated.bytes, 100);
     assert_int_equal(heap_unfollowed(), 1);
     assert_int_equal(heap_live_bytes(), 0);
 }
 
 TEST(test_a_site_that_asks_for_every_size_takes_few_rows) {
-    size_t rows = tally_count_from(heap_tally.newest);
+    size_t rows = tally_count_from(heap_counters.newest);
     int64_t bytes = allocated_bytes();
     for (size_t size = 1; size <= 10000; size++)
         allocate(0x1000, size);
-    assert_in_range(tally_count_from(heap_tally.newest) - rows, 16, 48);
+    assert_in_range(tally_count_from(heap_counters.newest) - rows, 16, 48);
     assert_int_equal(allocated_bytes() - bytes, 10000 * 10001 / 2);
     // Each took the address of the last, whose free was never seen.
     assert_int_equal(heap_live_bytes(), 10000);

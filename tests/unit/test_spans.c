@@ -1,6 +1,6 @@
 #include "shim/profiles/spans.h"
 
-#include "shim/stack/tally.h"
+#include "shim/profiles/counters.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -14,10 +14,10 @@ enum { ADDRESSES = 200, ROWS = 3, STEPS = 100000 };
 // The model: what each address holds. A serial of 0 is nothing.
 static struct cell {
     uint64_t serial;
-    struct tally_row *row;
+    struct counters_row *row;
 } cells[ADDRESSES];
 
-static struct tally_row rows[ROWS];
+static struct counters_row rows[ROWS];
 static struct spans spans;
 static int64_t observed_count, observed_size;
 static unsigned seed;

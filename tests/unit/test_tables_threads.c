@@ -4,9 +4,9 @@
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
 #include "shim/profiles/contention.h"
+#include "shim/profiles/counters.h"
 #include "shim/profiles/live.h"
 #include "shim/stack/rules.h"
-#include "shim/stack/tally.h"
 #include "tests/unit/support/plain_test.h"
 
 #include <pthread.h>
@@ -31,7 +31,7 @@ static void *count_stacks(void *unused) {
     for (uint64_t round = 0; round < ROUNDS; round++) {
         frame frames[] = {round % STACKS, 7, 8};
         const struct tally_stack *stack = tally_stack(&tally, frames, COUNT_OF(frames));
-        tally_add(tally_row(&tally, stack, (struct tally_label){{round % 2}}), 0, 1);
+        tally_add(tally_row(&tally, stack, (struct counters_label){{round % 2}}), 0, 1);
     }
     return unused;
 }
@@ -40,7 +40,7 @@ TEST(test_a_stack_gets_one_row_and_no_count_is_lost) {
     self_identity();
     in_threads(count_stacks);
     int64_t total = 0;
-    for (const struct tally_row *row = tally.newest; row; row = row->older)
+    for (const struct counters_row *row = tally.newest; row; row = row->older)
         total += row->values[0];
     assert_int_equal(tally_count_from(tally.newest), STACKS);
     assert_int_equal(total, THREADS * ROUNDS);

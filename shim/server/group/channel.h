@@ -20,11 +20,13 @@ enum channel_kind {
     CHANNEL_ASK,   // a question and its details
     CHANNEL_HURRY, // answer now, with what there is
     CHANNEL_PING,
+    CHANNEL_GRANT, // a struct shares_grant
     // From a member.
     CHANNEL_PART,    // of an answer
     CHANNEL_END,     // its last part
     CHANNEL_REFUSAL, // a line in place of it
     CHANNEL_PONG,
+    CHANNEL_DEMAND, // a struct shares_demand, before the parts of a profile
 };
 
 struct channel_frame {

@@ -13,7 +13,9 @@
 #define LONGEST_WAIT MINUTE
 // A process that goes this soon after a timed question has taken next to nothing with it.
 #define NEGLIGIBLE_TIME (100 * MILLISECOND)
-#define MOST_HELD (256 * MIB)
+// What members may have sent and the client not yet taken. Their shares keep profiles well below
+// it.
+#define MOST_HELD (16 * MIB)
 
 enum { MOST_ANSWERS = 20000, LONGEST_REFUSAL = 300 };
 
@@ -47,8 +49,16 @@ static void settle(struct gathering *gathering, struct answer *answer, const cha
     task_wake(gathering->task);
 }
 
+static void send_grant(const struct gathering *gathering, struct member *member,
+                       const struct shares_grant *grant) {
+    if (gathering->question.topic == QUESTION_PROFILE)
+        channel_send(&member->channel, CHANNEL_GRANT, gathering->call, grant, sizeof *grant);
+}
+
 static void abandon(struct gathering *gathering, struct answer *answer, const char *failure) {
     channel_send(&answer->member->channel, CHANNEL_HURRY, gathering->call, NULL, 0);
+    // It may come back to life, and must not then wait for a share.
+    send_grant(gathering, answer->member, &(struct shares_grant){0});
     settle(gathering, answer, failure);
 }
 
@@ -58,7 +68,7 @@ static void forget(struct gathering *gathering, struct answer *answer) {
 }
 
 static bool keep(struct gathering *gathering, struct buffer *kept, const void *bytes, size_t size) {
-    if (kept->size + size > PPROF_LARGEST_INPUT || gathering->held + size > MOST_HELD)
+    if (kept->size + size > MOST_HELD || gathering->held + size > MOST_HELD)
         return false;
     buffer_append(kept, bytes, size);
     if (gathering->stream)
@@ -92,22 +102,35 @@ void gather_on_join(struct member *member) {
     }
 }
 
-void gather_on_frame(struct member *member, const struct channel_frame *frame) {
+static bool note_demand(struct gathering *gathering, struct answer *answer, const void *demand) {
+    if (answer->claim || !(answer->claim = ARENA_NEW(gathering->arena, struct shares_claim, 1)))
+        return false;
+    answer->claim->identity = answer->card.identity;
+    memcpy(&answer->claim->demand, demand, sizeof answer->claim->demand);
+    task_wake(gathering->task);
+    return true;
+}
+
+void gather_on_frame(struct member *member, const struct channel_frame *message) {
     member->heard = clock_now();
     struct gathering *gathering = gatherings;
-    while (gathering && gathering->call != frame->call)
+    while (gathering && gathering->call != message->call)
         gathering = gathering->next;
     struct answer *answer = gathering ? find_awaited(gathering, member) : NULL;
     if (!answer)
         return;
     struct buffer *kept = gathering->stream ? &gathering->streamed : &answer->bytes;
-    if (frame->kind == CHANNEL_REFUSAL) {
-        int size = frame->size < LONGEST_REFUSAL ? (int)frame->size : LONGEST_REFUSAL;
+    if (message->kind == CHANNEL_REFUSAL) {
+        int size = message->size < LONGEST_REFUSAL ? (int)message->size : LONGEST_REFUSAL;
         settle(gathering, answer,
-               arena_format(gathering->arena, "could not answer: %.*s", size, frame->bytes));
-    } else if (!keep(gathering, kept, frame->bytes, frame->size)) {
+               arena_format(gathering->arena, "could not answer: %.*s", size, message->bytes));
+    } else if (message->kind == CHANNEL_DEMAND) {
+        if (message->size != sizeof(struct shares_demand) ||
+            !note_demand(gathering, answer, message->bytes))
+            abandon(gathering, answer, "could not be given its share of the profile");
+    } else if (!keep(gathering, kept, message->bytes, message->size)) {
         abandon(gathering, answer, "sent more than can be held");
-    } else if (frame->kind == CHANNEL_END) {
+    } else if (message->kind == CHANNEL_END) {
         if (gathering->question.topic == QUESTION_PROFILE && kept->size == 0)
             forget(gathering, answer);
         else
@@ -125,8 +148,24 @@ void gather_on_leave(struct member *member) {
     }
 }
 
+// This process's answer was added first, and only members' answers are ever forgotten.
+static struct answer *own_answer(const struct gathering *gathering) {
+    return &gathering->answers[0];
+}
+
+static struct shares_grant demand_own_share(void *context, const struct shares_demand *demand) {
+    struct gathering *gathering = context;
+    if (!note_demand(gathering, own_answer(gathering), demand))
+        return (struct shares_grant){0};
+    while (!own_answer(gathering)->is_granted)
+        task_pause(NEVER);
+    return own_answer(gathering)->claim->grant;
+}
+
 static bool keep_own_part(void *context, const void *bytes, size_t size) {
     struct gathering *gathering = context;
+    if (!gathering->stream)
+        return keep(gathering, &own_answer(gathering)->bytes, bytes, size);
     // Unlike a member, this process can wait for the client.
     while (gathering->streamed.size > MIB)
         task_pause(clock_now() + PING_TIME);
@@ -135,11 +174,16 @@ static bool keep_own_part(void *context, const void *bytes, size_t size) {
 
 static void answer_own(void *argument) {
     struct gathering *gathering = argument;
-    struct question_work work = {gathering->arena, keep_own_part, .context = gathering};
+    struct question_work work = {gathering->arena, keep_own_part, demand_own_share,
+                                 .context = gathering};
     question_answer(&work, &gathering->question, gathering->details, gathering->details_size);
-    // It was added first, and only members' answers are ever forgotten.
-    struct answer *answer = &gathering->answers[0];
-    answer->bytes = work.bytes;
+    if (work.bytes.is_closed && !gathering->stream)
+        work.refusal = "the answer is more than can be held";
+    else if (work.bytes.size > 0 && gathering->stream)
+        keep_own_part(gathering, work.bytes.bytes, work.bytes.size);
+    struct answer *answer = own_answer(gathering);
+    if (!gathering->stream)
+        buffer_append(&answer->bytes, work.bytes.bytes, work.bytes.size);
     answer->profile = work.profile;
     gathering->own_task = NULL;
     settle(gathering, answer,
@@ -188,6 +232,39 @@ static size_t chase(struct gathering *gathering) {
     return awaited;
 }
 
+static bool is_awaited(const struct gathering *gathering, const struct answer *answer) {
+    return answer->member || (gathering->own_task && answer == own_answer(gathering));
+}
+
+// Shares are worked out once every process that is still awaited has made its demand.
+static void grant_shares(struct gathering *gathering) {
+    struct answer *answers = gathering->answers, *end = answers + gathering->count;
+    size_t count = 0;
+    for (const struct answer *answer = answers; answer < end; answer++) {
+        if (is_awaited(gathering, answer) && !answer->claim)
+            return;
+        count += is_awaited(gathering, answer) && !answer->is_granted;
+    }
+    struct shares_claim **claims =
+        count ? ARENA_NEW(gathering->arena, struct shares_claim *, count) : NULL;
+    if (claims) {
+        count = 0;
+        for (const struct answer *answer = answers; answer < end; answer++)
+            if (is_awaited(gathering, answer) && !answer->is_granted)
+                claims[count++] = answer->claim;
+        shares_grant_all(&gathering->arena->allocator, claims, count, gathering->question.limits);
+    }
+    for (struct answer *answer = answers; answer < end; answer++) {
+        if (!is_awaited(gathering, answer) || answer->is_granted)
+            continue;
+        answer->is_granted = true;
+        if (answer->member)
+            send_grant(gathering, answer->member, &answer->claim->grant);
+        else
+            task_wake(gathering->own_task);
+    }
+}
+
 // More may come while these bytes go out, so two buffers take turns.
 static void pass_on(struct gathering *gathering, struct buffer *spare) {
     while (gathering->streamed.size > 0) {
@@ -212,7 +289,8 @@ static void await_answers(struct gathering *gathering) {
         // Those that match a name may all exit, and others be born.
         bool expects_more = gathering->selection.glob && now < gathering->ends;
         if (chase(gathering) == 0 && !gathering->own_task && !expects_more)
-            return;
+            return pass_on(gathering, &spare);
+        grant_shares(gathering);
         task_pause(gathering->ends > now ? gathering->ends : now + PING_TIME);
     }
 }

@@ -16,6 +16,8 @@ struct answer {
     // The gathering's own.
     struct member *member; // while it is awaited
     int64_t asked;
+    struct shares_claim *claim; // once it has said how many rows it has
+    bool is_granted;
 };
 
 // The caller sets the first group.
@@ -51,5 +53,5 @@ SERVER_ONLY const char *gather_describe_failure(struct arena *arena, const struc
 
 // What the leader tells the gatherings in progress.
 SERVER_ONLY void gather_on_join(struct member *member);
-SERVER_ONLY void gather_on_frame(struct member *member, const struct channel_frame *frame);
+SERVER_ONLY void gather_on_frame(struct member *member, const struct channel_frame *message);
 SERVER_ONLY void gather_on_leave(struct member *member);

@@ -33,10 +33,10 @@ static void attend(void *argument) {
     if (admit(member)) {
         member->is_admitted = true;
         gather_on_join(member);
-        for (struct channel_frame frame;
-             channel_receive(&member->channel, &frame, NEVER) && frame.kind >= CHANNEL_PART;
+        for (struct channel_frame message;
+             channel_receive(&member->channel, &message, NEVER) && message.kind >= CHANNEL_PART;
              task_pace())
-            gather_on_frame(member, &frame);
+            gather_on_frame(member, &message);
         gather_on_leave(member);
     }
     roster_remove(member);

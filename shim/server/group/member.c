@@ -16,6 +16,8 @@ struct job {
     struct task *task;
     uint64_t call;
     bool is_last_word; // this process is leaving
+    bool is_granted;
+    struct shares_grant grant;
     struct question question;
     size_t details_size;
     alignas(max_align_t) char details[];
@@ -43,11 +45,20 @@ static bool send_ahead(void *job, const void *bytes, size_t size) {
     return send_parts(job, CHANNEL_PART, bytes, size);
 }
 
+// The leader answers when every process has asked, has left or has been given up.
+static struct shares_grant demand_share(void *argument, const struct shares_demand *demand) {
+    struct job *job = argument;
+    if (!job->is_last_word && send_frame(job, CHANNEL_DEMAND, (const char *)demand, sizeof *demand))
+        while (!job->is_granted && job->channel && !job->is_last_word)
+            task_pause(NEVER);
+    return job->is_granted ? job->grant : shares_grant_unasked(job->question.limits);
+}
+
 static void run_job(void *argument) {
     struct job *job = argument;
     struct arena arena;
     arena_start(&arena);
-    struct question_work work = {&arena, send_ahead, .context = job};
+    struct question_work work = {&arena, send_ahead, demand_share, .context = job};
     question_answer(&work, &job->question, job->details, job->details_size);
     // A script may run thousands of commands in one profile. Those with no samples say nothing.
     if (!work.refusal && work.profile && !(job->is_last_word && work.profile->sample_count == 0))
@@ -68,21 +79,21 @@ static void run_job(void *argument) {
     pages_unmap(job, sizeof *job + job->details_size);
 }
 
-static bool start_job(struct channel *channel, const struct channel_frame *frame) {
-    if (frame->size < sizeof(struct question) || job_count == MOST_JOBS)
+static bool start_job(struct channel *channel, const struct channel_frame *message) {
+    if (message->size < sizeof(struct question) || job_count == MOST_JOBS)
         return false;
-    size_t details_size = frame->size - sizeof(struct question);
+    size_t details_size = message->size - sizeof(struct question);
     struct job *job = pages_map(sizeof *job + details_size, PAGES_NOT_INHERITED);
     if (!job)
         return false;
-    *job = (struct job){jobs, channel, task_start(run_job, job), frame->call,
+    *job = (struct job){jobs, channel, task_start(run_job, job), message->call,
                         .details_size = details_size};
     if (!job->task) {
         pages_unmap(job, sizeof *job + details_size);
         return false;
     }
-    memcpy(&job->question, frame->bytes, sizeof job->question);
-    memcpy(job->details, frame->bytes + sizeof job->question, details_size);
+    memcpy(&job->question, message->bytes, sizeof job->question);
+    memcpy(job->details, message->bytes + sizeof job->question, details_size);
     jobs = job;
     job_count++;
     timed_count += job->question.duration > 0;
@@ -95,19 +106,32 @@ static void hurry_call(uint64_t call) {
             task_hurry(job->task);
 }
 
+static void grant_call(const struct channel_frame *message) {
+    for (struct job *job = jobs; job; job = job->next) {
+        if (job->channel && job->call == message->call && message->size == sizeof job->grant) {
+            memcpy(&job->grant, message->bytes, sizeof job->grant);
+            job->is_granted = true;
+            task_wake(job->task);
+        }
+    }
+}
+
 void member_run(struct channel *channel) {
-    for (struct channel_frame frame; channel_receive(channel, &frame, NEVER); task_pace()) {
-        if (frame.kind == CHANNEL_ASK && !start_job(channel, &frame))
-            channel_send(channel, CHANNEL_REFUSAL, frame.call, QUESTION_NO_MEMORY,
+    for (struct channel_frame message; channel_receive(channel, &message, NEVER); task_pace()) {
+        if (message.kind == CHANNEL_ASK && !start_job(channel, &message))
+            channel_send(channel, CHANNEL_REFUSAL, message.call, QUESTION_NO_MEMORY,
                          strlen(QUESTION_NO_MEMORY));
-        else if (frame.kind == CHANNEL_HURRY)
-            hurry_call(frame.call);
-        else if (frame.kind == CHANNEL_PING)
+        else if (message.kind == CHANNEL_HURRY)
+            hurry_call(message.call);
+        else if (message.kind == CHANNEL_GRANT)
+            grant_call(&message);
+        else if (message.kind == CHANNEL_PING)
             channel_send(channel, CHANNEL_PONG, 0, NULL, 0);
     }
     for (struct job *job = jobs; job; job = job->next) {
         job->channel = NULL;
         task_hurry(job->task);
+        task_wake(job->task);
     }
 }
 
@@ -120,6 +144,7 @@ void member_hurry_all(void) {
         if (job->question.duration > 0 && !job->is_last_word) {
             job->is_last_word = true;
             task_hurry(job->task);
+            task_wake(job->task);
         }
     }
 }

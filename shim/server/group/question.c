@@ -46,19 +46,42 @@ int64_t question_next_number(struct question_fields *fields) {
     return strtoll(question_next_text(fields), NULL, 10);
 }
 
+static uint64_t bounded(uint64_t value, uint64_t limit) {
+    return value < limit ? value : limit;
+}
+
+static struct profile *fold_to_share(struct question_work *work, const struct question *question,
+                                     struct report *report) {
+    // Our own code moves with the other libraries, so its address tells forks from other processes.
+    struct shares_demand demand = {(uintptr_t)fold_to_share, inherited_summarize(report->snapshot)};
+    struct shares_grant grant = work->demand(work->context, &demand);
+    struct fold_options options = {
+        .limits = grant.limits,
+        .is_scrape = question->is_scrape,
+        .is_merged = grant.is_merged,
+        .inherited = question->for_group ? &demand.rows : NULL,
+        .owned = grant.owned,
+    };
+    options.limits.rows = bounded(options.limits.rows, FOLD_LARGE_ROWS);
+    options.limits.bytes = bounded(options.limits.bytes, FOLD_LARGE_BYTES);
+    return fold_report(report, &options);
+}
+
 static void answer_profile(struct question_work *work, const struct asked *asked) {
     const struct question *question = asked->question;
     const struct report_kind *kind = report_kinds;
     for (size_t i = 0; i < question->kind && kind->name; i++)
         kind++;
-    const struct report_request request = {.arena = work->arena,
-                                           .duration = question->duration,
-                                           .hz = question->hz,
-                                           .since_start = question->since_start,
-                                           .for_group = question->for_group};
-    if (!kind->name)
+    if (!kind->name || (question->is_scrape && (!kind->is_cumulative || question->duration))) {
         work->refusal = NOT_UNDERSTOOD;
-    else if (!(work->profile = report_take(kind, &request)))
+        return;
+    }
+    struct report *report =
+        report_take(kind, &(struct report_request){work->arena, question->duration, question->hz,
+                                                   .since_start = question->since_start});
+    if (report)
+        work->profile = fold_to_share(work, question, report);
+    if (!work->profile)
         work->refusal = QUESTION_NO_MEMORY;
 }
 
@@ -68,6 +91,8 @@ static void answer_trace(struct question_work *work, const struct asked *asked) 
 
 static void answer_threads(struct question_work *work, const struct asked *asked) {
     (void)asked;
+    work->bytes.sink = work->send;
+    work->bytes.context = work->context;
     thread_dump_write(work->arena, &work->bytes);
 }
 
@@ -78,10 +103,7 @@ static void answer_memory(struct question_work *work, const struct asked *asked)
 
 static void answer_heap_stats(struct question_work *work, const struct asked *asked) {
     (void)asked;
-    const struct profile *heap =
-        report_take(report_find("heap"), &(struct report_request){.arena = work->arena});
-    if (heap)
-        memory_report_stats(work->arena, heap, &work->bytes);
+    memory_report_stats(work->arena, &work->bytes);
 }
 
 static void answer_arguments(struct question_work *work, const struct asked *asked) {
@@ -128,7 +150,7 @@ static void add_title(struct question_work *work) {
 static void answer_status(struct question_work *work, const struct asked *asked) {
     (void)asked;
     add_number(work, KERNEL(getppid));
-    add_number(work, report_find("goroutine")->count());
+    add_number(work, threads_report_count());
     add_number(work, usage_resident());
     add_number(work, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
     add_title(work);
@@ -137,7 +159,7 @@ static void answer_status(struct question_work *work, const struct asked *asked)
 static void answer_overview(struct question_work *work, const struct asked *asked) {
     answer_status(work, asked);
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
-        add_number(work, kind->count ? kind->count() : 0);
+        add_number(work, kinds_count(kind));
     const char *shortfalls[SHORTFALLS_MAX];
     for (size_t i = 0, count = shortfalls_of_process(shortfalls); i < count; i++)
         add_text(work, shortfalls[i]);

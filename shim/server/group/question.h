@@ -1,7 +1,7 @@
 // What one process can be asked, and how it answers. The leader asks itself as it asks the others.
 #pragma once
 
-#include "shim/report/report.h"
+#include "shim/server/group/shares.h"
 
 #define QUESTION_NO_MEMORY "there is no memory for the answer"
 
@@ -25,13 +25,19 @@ struct question {
     uint32_t kind; // the row of report_kinds
     int64_t duration, hz;
     uint32_t since_start, for_group;
+
+    // For a profile.
+    struct fold_limits limits; // of the whole reply
+    uint64_t is_scrape;
 };
 
-// The caller sets the first three.
+// The caller sets the first group.
 struct question_work {
     struct arena *arena;
-    // Takes the part of a trace that is ready. False ends the trace.
+    // Takes the part of a trace or a thread dump that is ready. False ends it.
     bool (*send)(void *context, const void *bytes, size_t size);
+    // Waits for this process's share of a profile.
+    struct shares_grant (*demand)(void *context, const struct shares_demand *demand);
     void *context;
 
     // The answer is one of these.

@@ -26,6 +26,8 @@
 #define HOLDING_BUDGET (32 * MIB)
 #define HOLDING_LIMIT (64 * MIB)
 #define STALL_TIME SECOND
+// A client that takes this long over a slice lets the next request have its turn.
+#define TURN_STALL_TIME (20 * MILLISECOND)
 
 enum { MOST_TURNS = 2, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
 
@@ -39,6 +41,7 @@ struct connection {
     int64_t accepted;
     int64_t idle_since;  // 0 unless it is waiting for its client
     size_t holding;      // bytes of the request or the reply
+    size_t backlog;      // as connection_set_backlog has it
     const char *subject; // of the report that it queues for, or has a turn to build
     bool is_busy, is_timed, has_turn, is_dropped;
 };
@@ -107,6 +110,32 @@ size_t connection_read(struct connection *connection, void *bytes, size_t size) 
     return count;
 }
 
+static bool is_about(const struct connection *connection, const char *subject) {
+    return connection->subject && strcmp(connection->subject, subject) == 0;
+}
+
+static void deal_turns(const char *subject) {
+    size_t taken = 0;
+    for (const struct connection *next = connections; next; next = next->next)
+        taken += next->has_turn && is_about(next, subject);
+    for (struct connection *next = connections; next && taken < MOST_TURNS; next = next->next) {
+        if (!next->has_turn && is_about(next, subject)) {
+            next->has_turn = true;
+            taken++;
+            if (next->task != task_current())
+                task_wake(next->task);
+        }
+    }
+}
+
+static void end_turn(struct connection *connection) {
+    const char *subject = connection->subject;
+    connection->subject = NULL;
+    connection->has_turn = false;
+    if (subject)
+        deal_turns(subject);
+}
+
 static int64_t slice_deadline(const struct connection *connection) {
     return connection->idle_since + (task_is_hurried() ? HURRIED_SLICE_TIME : SLICE_TIME);
 }
@@ -115,7 +144,12 @@ static int64_t slice_deadline(const struct connection *connection) {
 // all. If we tried again only at the deadline, room that was there all along would pass for
 // progress, and a stalled client would get its whole time again.
 void connection_wait_for_room(struct descriptor *socket, int64_t deadline) {
-    int64_t retry = clock_now() + SEND_RETRY_TIME;
+    struct connection *connection =
+        (struct connection *)((char *)socket - offsetof(struct connection, socket));
+    if (clock_now() - connection->idle_since >= TURN_STALL_TIME)
+        end_turn(connection);
+    bool has_turn = connection->has_turn;
+    int64_t retry = clock_now() + (has_turn ? TURN_STALL_TIME : SEND_RETRY_TIME);
     task_wait(socket, POLLOUT, retry < deadline ? retry : deadline);
 }
 
@@ -140,10 +174,10 @@ static bool write_slice(struct connection *connection, const char *bytes, size_t
 bool connection_write(struct connection *connection, const void *bytes, size_t size) {
     int64_t idle_since = connection->idle_since;
     size_t holding = connection->holding;
-    connection->holding += size;
+    connection->holding += size + connection->backlog;
     for (size_t done = 0; done < size && !connection->is_dropped; done += SLICE) {
         connection->idle_since = clock_now();
-        if (done == 0 && size > SMALL_HOLDING)
+        if (done == 0 && connection->holding > SMALL_HOLDING)
             keep_to_budget(connection);
         if (!write_slice(connection, (const char *)bytes + done,
                          size - done < SLICE ? size - done : SLICE))
@@ -153,6 +187,10 @@ bool connection_write(struct connection *connection, const void *bytes, size_t s
     connection->holding = holding;
     connection->idle_since = connection->is_dropped ? 0 : idle_since;
     return !connection->is_dropped;
+}
+
+void connection_set_backlog(struct connection *connection, size_t size) {
+    connection->backlog = size;
 }
 
 void connection_begin_work(struct connection *connection) {
@@ -176,24 +214,6 @@ bool connection_begin_timed(struct connection *connection) {
     return connection->is_timed;
 }
 
-static bool is_about(const struct connection *connection, const char *subject) {
-    return connection->subject && strcmp(connection->subject, subject) == 0;
-}
-
-static void deal_turns(const char *subject) {
-    size_t taken = 0;
-    for (const struct connection *next = connections; next; next = next->next)
-        taken += next->has_turn && is_about(next, subject);
-    for (struct connection *next = connections; next && taken < MOST_TURNS; next = next->next) {
-        if (!next->has_turn && is_about(next, subject)) {
-            next->has_turn = true;
-            taken++;
-            if (next->task != task_current())
-                task_wake(next->task);
-        }
-    }
-}
-
 bool connection_begin_turn(struct connection *connection, const char *subject) {
     connection->subject = subject;
     deal_turns(subject);
@@ -209,12 +229,9 @@ bool connection_begin_turn(struct connection *connection, const char *subject) {
 }
 
 void connection_end_work(struct connection *connection) {
-    const char *subject = connection->subject;
     task_watch(NULL);
-    connection->subject = NULL;
-    connection->has_turn = connection->is_timed = false;
-    if (subject)
-        deal_turns(subject);
+    connection->is_timed = false;
+    end_turn(connection);
 }
 
 int connection_busy_count(void) {

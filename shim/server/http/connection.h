@@ -19,10 +19,14 @@ SERVER_ONLY int64_t connection_deadline(const struct connection *connection);
 // Waits for up to `size` bytes of the request. 0 at the end, on failure or at the deadline.
 SERVER_ONLY size_t connection_read(struct connection *connection, void *bytes, size_t size);
 
-// False if the client is gone, or has stopped reading.
+// False if the client is gone, or has stopped reading. If it makes us wait, it gives up its turn.
 SERVER_ONLY bool connection_write(struct connection *connection, const void *bytes, size_t size);
 
-// Waits until a send that found `socket` full is worth trying again, but not past `deadline`.
+// Says how much memory is kept for the rest of the reply, besides the bytes being written.
+SERVER_ONLY void connection_set_backlog(struct connection *connection, size_t size);
+
+// Waits until a send that found a connection's `socket` full is worth trying again, but not past
+// `deadline`.
 SERVER_ONLY void connection_wait_for_room(struct descriptor *socket, int64_t deadline);
 
 // Says that the request is in, and being worked on.

@@ -107,23 +107,26 @@ bool exchange_refuse(struct exchange *exchange, int status, const char *format, 
 }
 
 void exchange_append(struct exchange *exchange, const char *bytes, size_t size) {
-    buffer_reserve(&exchange->body, size);
-    for (size_t done = 0; done < size; done += MIB) {
-        buffer_append(&exchange->body, bytes + done, size - done < MIB ? size - done : MIB);
-        task_pace();
-    }
+    enum { PIECE = BUFFER_FLUSH_SIZE / 4 };
+    for (size_t done = 0; done < size && buffer_flush(&exchange->body); done += PIECE)
+        buffer_append(&exchange->body, bytes + done, size - done < PIECE ? size - done : PIECE);
 }
 
 bool exchange_stream(struct exchange *exchange, const void *bytes, size_t size) {
     if ((!exchange->has_sent_head && !send_head(exchange, true)) ||
         exchange_is_method(exchange, "HEAD") || is_short_of_memory(exchange))
         return false;
+    connection_set_backlog(exchange->connection, exchange->work.mapped + exchange->batch.mapped);
     if (size == 0 || exchange->request.is_http_1_0)
         return connection_write(exchange->connection, bytes, size);
     char line[sizeof "ffffffffffffffff\r\n"];
     snprintf(line, sizeof line, "%zx\r\n", size);
     return write_text(exchange, line) && connection_write(exchange->connection, bytes, size) &&
            write_text(exchange, "\r\n");
+}
+
+static bool stream_body(void *exchange, const void *bytes, size_t size) {
+    return exchange_stream(exchange, bytes, size);
 }
 
 bool exchange_begin_timed(struct exchange *exchange) {
@@ -174,7 +177,8 @@ static void send_reply(struct exchange *exchange) {
     if (!exchange->has_sent_head) {
         if (send_head(exchange, false))
             connection_write(exchange->connection, body->bytes, body->size);
-    } else if (exchange->status == OK && exchange_stream(exchange, body->bytes, body->size) &&
+    } else if (exchange->status == OK && !body->is_closed &&
+               exchange_stream(exchange, body->bytes, body->size) &&
                !exchange->request.is_http_1_0) {
         write_text(exchange, "0\r\n\r\n");
     }
@@ -184,6 +188,9 @@ void exchange_run(struct connection *connection, void (*route)(struct exchange *
     struct exchange exchange = {.connection = connection, .status = OK};
     arena_start(&exchange.arena);
     arena_start(&exchange.work);
+    arena_start(&exchange.batch);
+    exchange.body.sink = stream_body;
+    exchange.body.context = &exchange;
     exchange.body.allocator = exchange.query.allocator = &exchange.arena.allocator;
     request_start(&exchange.request, &exchange.arena.allocator);
 

@@ -12,6 +12,7 @@ struct exchange {
     struct connection *connection;
     struct arena arena; // for the request and the reply
     struct arena work;  // for what lies between: freed before the reply is sent
+    struct arena batch; // for one part of a streamed reply at a time
     struct request request;
     struct query query;
 
@@ -19,7 +20,7 @@ struct exchange {
     enum content content;
     const char *file_name; // of a CONTENT_FILE
     const char *header;    // one more line, without its end, or NULL
-    struct buffer body;
+    struct buffer body;    // a buffer_flush sends it as exchange_stream does
 
     int status;
     bool has_sent_head;
@@ -35,7 +36,7 @@ SERVER_ONLY bool exchange_is_method(const struct exchange *exchange, const char 
 SERVER_ONLY bool exchange_refuse(struct exchange *exchange, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-// Adds to `body`, and lets other tasks run if that takes long.
+// Adds to `body`, and sends that on each time that it is full.
 SERVER_ONLY void exchange_append(struct exchange *exchange, const char *bytes, size_t size);
 
 // Sends these bytes of a 200 now, ahead of `body`. False if there is no use in sending more.

@@ -50,6 +50,7 @@ static void write_number(struct writer *writer, char before, int64_t number) {
 
 static void start_item(struct writer *writer, size_t place) {
     writer->allocator->pace();
+    buffer_flush(writer->page);
     buffer_append_text(writer->page, place ? ",\n" : "\n");
 }
 
@@ -156,8 +157,8 @@ void flame_write_profile(struct buffer *page, const struct profile *profile, siz
                          bool is_delta) {
     struct writer writer = {
         .page = page,
-        .allocator = page->allocator,
-        .strings = {.allocator = page->allocator, .longest = PROFILE_LONGEST_TEXT},
+        .allocator = profile->allocator,
+        .strings = {.allocator = profile->allocator, .longest = PROFILE_LONGEST_TEXT},
     };
     buffer_format(page,
                   DATA_START "{\"column\":%zu,\"isDelta\":%s,\"timeMillis\":%" PRId64

@@ -101,11 +101,23 @@ void relay_trace(struct visit *visit) {
         routes_gather(visit, &gathering);
 }
 
+static bool append_part(void *exchange, const void *bytes, size_t size) {
+    exchange_append(exchange, bytes, size);
+    return !((struct exchange *)exchange)->body.is_closed;
+}
+
 // Parsers of Go's dumps pass over the lines that are not part of a goroutine.
 static void list_answers(struct visit *visit, enum question_topic topic) {
     struct exchange *exchange = visit->exchange;
     struct gathering gathering = routes_ask_all(visit, topic);
-    if (!exchange_begin_turn(exchange, visit->name) || !routes_gather(visit, &gathering))
+    if (!exchange_begin_turn(exchange, visit->name))
+        return;
+    // One process's answer can go out as it comes, and so may have any length.
+    if (roster_count() == 0) {
+        gathering.stream = append_part;
+        gathering.context = exchange;
+    }
+    if (!routes_gather(visit, &gathering))
         return;
     for (size_t i = 0; i < gathering.count; i++) {
         const struct answer *answer = &gathering.answers[i];

@@ -67,7 +67,7 @@ static const struct route *find_route(struct visit *visit) {
     for (const struct route *route = routes_table; route->name; route++)
         if (strcmp(route->name, visit->name) == 0)
             return route;
-    if ((visit->kind = report_find(visit->name)))
+    if ((visit->kind = kinds_find(visit->name)))
         return &profile_route;
     exchange_refuse(visit->exchange, 404, "Unknown profile");
     return NULL;

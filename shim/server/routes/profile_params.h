@@ -1,0 +1,16 @@
+// What a request for a profile asks for.
+#pragma once
+
+#include "shim/server/routes/routes.h"
+
+enum profile_format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_FLAME, FORMAT_TEXT };
+
+struct order {
+    enum profile_format format;
+    int64_t debug, duration, hz;
+    size_t column;
+    bool has_column, is_delta;
+};
+
+// Reads the query into zeroed `order`. False if the request has been refused.
+SERVER_ONLY bool profile_params_read(struct visit *visit, struct order *order);

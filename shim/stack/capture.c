@@ -1,0 +1,95 @@
+#include "shim/stack/capture.h"
+
+#include "shim/base/pages.h"
+#include "shim/base/settings.h"
+#include "shim/stack/blocked.h"
+#include "shim/stack/unwind.h"
+
+// Up to the default depth, frames are gathered on the caller's stack. A larger setting needs a
+// buffer, and this many of those are kept for reuse.
+enum { FRAMES_ON_STACK = SETTINGS_DEFAULT_STACK_DEPTH, SPARE_BUFFERS = 16 };
+#define BUFFER_SIZE (SETTINGS_MAX_STACK_DEPTH * sizeof(frame))
+
+static _Atomic(frame *) spare_buffers[SPARE_BUFFERS];
+
+enum source { FROM_HERE, FROM_CONTEXT, FROM_WAITING, FROM_BLOCKED };
+
+struct capture {
+    const ucontext_t *context;
+    const struct thread *thread;
+    struct registers registers;
+    frame leaf;
+    stack_id stack;
+};
+
+static frame *take_buffer(void) {
+    for (size_t i = 0; i < SPARE_BUFFERS; i++) {
+        frame *buffer = spare_buffers[i] ? atomic_exchange(&spare_buffers[i], NULL) : NULL;
+        if (buffer)
+            return buffer;
+    }
+    return pages_map(BUFFER_SIZE, PAGES_INHERITED);
+}
+
+static void give_back_buffer(frame *buffer) {
+    for (size_t i = 0; i < SPARE_BUFFERS; i++) {
+        frame *none = NULL;
+        if (atomic_compare_exchange_strong(&spare_buffers[i], &none, buffer))
+            return;
+    }
+    pages_unmap(buffer, BUFFER_SIZE);
+}
+
+// Inlined into each caller, where `source` is a constant.
+static ALWAYS_INLINE void take(struct capture *capture, enum source source) {
+    frame on_stack[FRAMES_ON_STACK];
+    size_t capacity = frame_max_depth();
+    frame *buffer = unlikely(capacity > FRAMES_ON_STACK) ? take_buffer() : NULL;
+    frame *frames = buffer ? buffer : on_stack;
+    if (!buffer && capacity > FRAMES_ON_STACK)
+        capacity = FRAMES_ON_STACK;
+
+    frames[0] = capture->leaf;
+    size_t depth = capture->leaf != 0;
+    struct unwind_room room = {frames + depth, capacity - depth};
+    if (source == FROM_HERE)
+        depth += unwind_here(room);
+    else if (source == FROM_CONTEXT)
+        depth += unwind_context(capture->context, room);
+    else if (source == FROM_WAITING)
+        depth += unwind_other(capture->thread, capture->registers, room);
+    else
+        depth += blocked_unwind(capture->thread, capture->registers, room);
+
+    capture->stack = stacks_intern(frames, depth);
+    if (buffer)
+        give_back_buffer(buffer);
+}
+
+static void take_here(void *capture) {
+    take(capture, FROM_HERE);
+}
+
+stack_id capture_here(frame leaf) {
+    struct capture capture = {.leaf = leaf};
+    threads_call_with_room(take_here, &capture);
+    return capture.stack;
+}
+
+stack_id capture_context(const ucontext_t *context) {
+    struct capture capture = {.context = context};
+    take(&capture, FROM_CONTEXT);
+    return capture.stack;
+}
+
+stack_id capture_waiting(const struct thread *thread, struct registers registers, frame leaf) {
+    struct capture capture = {.thread = thread, .registers = registers, .leaf = leaf};
+    take(&capture, FROM_WAITING);
+    return capture.stack;
+}
+
+stack_id capture_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp) {
+    struct capture capture = {.thread = thread, .registers = {.ip = ip, .sp = sp}};
+    take(&capture, FROM_BLOCKED);
+    return capture.stack;
+}
