@@ -10,16 +10,17 @@
 #include <string.h>
 
 // The others are unwind_often, main and the three that start a program.
-enum { DEPTH = 20, OTHER_FRAMES = 5 };
+enum { DEPTH = 20, OTHER_FRAMES = 5, ROOM = 256 };
 
 static int (*stock)(void **, int);
 static size_t found;
 
 __attribute__((noinline)) static void unwind_often(long count) {
-    frame frames[FRAME_MOST];
-    void *addresses[FRAME_MOST];
+    frame frames[ROOM];
+    void *addresses[ROOM];
     for (long i = 0; i < count; i++)
-        found = stock ? (size_t)stock(addresses, FRAME_MOST) : unwind_here(frames);
+        found = stock ? (size_t)stock(addresses, ROOM)
+                      : unwind_here((struct unwind_room){frames, ROOM});
 }
 
 __attribute__((noinline)) static void descend(long count) {

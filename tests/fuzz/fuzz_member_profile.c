@@ -17,11 +17,8 @@ static void use(const struct profile *member) {
     struct profile_label pid = {"pid", NULL, 1, NULL};
     if (!merge_add(group, member, &(struct merge_options){.labels = &pid, .label_count = 1}))
         abort();
-    merge_delta(allocator, member, group);
-    struct trim_ledger ledger = {.allocator = allocator};
-    trim_profile(member, &(struct trim_options){.samples = 3, .ledger = &ledger});
-    pprof_write_member(
-        &out, trim_profile(member, &(struct trim_options){.samples = 4, .ledger = &ledger}));
+    trim_profile(group, (struct trim_limits){SIZE_MAX, 1000});
+    pprof_write_member(&out, trim_profile(member, (struct trim_limits){4, SIZE_MAX}));
     for (enum text_form form = TEXT_COUNTS; form <= TEXT_MUTEX; form++)
         text_write(&out, group, form);
     folded_write(&out, group, 0);

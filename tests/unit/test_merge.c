@@ -45,49 +45,18 @@ TEST(test_other_sample_types_are_refused) {
     assert_int_equal(heap->sample_count, 0);
 }
 
-static bool keep_threads_unlabelled(struct profile_sample *sample, void *context) {
-    (void)context;
-    bool has_thread = profile_find_label(sample, "thread");
-    sample->label_count = 0;
-    return has_thread;
-}
-
-TEST(test_a_filter_drops_and_relabels) {
-    struct profile *into = profile_create(&supply.allocator, &EXAMPLE_DELAY);
-    merge_add(into, example_profile(&supply.allocator, 0x400000),
-              &(struct merge_options){.filter = keep_threads_unlabelled});
-    assert_int_equal(into->sample_count, 1);
-    assert_int_equal(into->samples[0].label_count, 0);
-    assert_int_equal(into->samples[0].values[1], 300);
-}
-
-TEST(test_a_delta_has_only_what_changed_and_may_be_negative) {
-    struct profile *before = example_profile(&supply.allocator, 0x400000);
-    struct profile *after = example_profile(&supply.allocator, 0x400000);
-    struct profile_sample more = before->samples[1];
-    profile_add_sample(before, &more);
-    after->time_nanos += 50;
-    struct profile *delta = merge_delta(&supply.allocator, before, after);
-    assert_int_equal(delta->sample_count, 1);
-    assert_true(delta->samples[0].values[1] == -700);
-    assert_int_equal(delta->duration_nanos, 50);
-    assert_int_equal(delta->time_nanos, after->time_nanos);
-    assert_string_equal(delta->mappings[0].path, "/bin/app");
-}
-
-static void merge_and_subtract(struct allocator *allocator) {
+static void merge_and_write(struct allocator *allocator) {
     struct buffer member = {.allocator = allocator};
-    struct profile *before = example_profile(allocator, 0x400000);
     struct profile *group = profile_create(allocator, &EXAMPLE_DELAY);
-    if (!before || !group)
+    if (!group)
         return;
+    add_process(group, 0x400000, 10);
     add_process(group, 0x700000, 11);
-    struct profile *delta = merge_delta(allocator, before, group);
-    pprof_write_member(&member, delta ? delta : group);
+    pprof_write_member(&member, group);
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(supply_fail_each(merge_and_subtract) > 100);
+    assert_true(supply_fail_each(merge_and_write) > 100);
 }
 
 int main(void) {
@@ -95,8 +64,6 @@ int main(void) {
         SUPPLY_TEST(test_a_member_can_not_choose_its_own_pid),
         SUPPLY_TEST(test_processes_share_functions_and_keep_their_addresses_whoever_else_is_there),
         SUPPLY_TEST(test_other_sample_types_are_refused),
-        SUPPLY_TEST(test_a_filter_drops_and_relabels),
-        SUPPLY_TEST(test_a_delta_has_only_what_changed_and_may_be_negative),
         SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
 #include "shim/profiles/heap.h"
-#include "shim/report/report.h"
+#include "shim/report/fold.h"
 #include "shim/stack/unwind.h"
 #include "tests/unit/support/plain_test.h"
 
@@ -14,15 +14,17 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-static frame frames[FRAME_MOST];
+enum { ROOM = 128 };
+
+static frame frames[ROOM];
 static size_t depth;
-static void *expected[2 * FRAME_MOST];
+static void *expected[8 * ROOM];
 static int expected_depth;
 
 static void compare_here(int unused) {
     (void)unused;
     // NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): the signal is raised by the test itself.
-    depth = unwind_here(frames);
+    depth = unwind_here((struct unwind_room){frames, ROOM});
     expected_depth = backtrace(expected, COUNT_OF(expected));
     // NOLINTEND(bugprone-signal-handler,cert-sig30-c)
 }
@@ -60,10 +62,17 @@ TEST(test_a_stack_goes_through_a_signal_frame) {
     assert_same_as_libgcc(18);
 }
 
-TEST(test_a_stack_that_is_too_deep_is_cut_and_marked) {
-    descend(200, false);
-    assert_int_equal(depth, FRAME_MOST);
-    assert_int_equal(frames[FRAME_MOST - 1], FRAME_TOO_DEEP);
+// The outer end passes through every position of the ring.
+TEST(test_a_stack_that_is_too_deep_keeps_both_ends) {
+    descend(20, false);
+    frame leaf = frames[0];
+    for (int levels = ROOM - 30; levels < 3 * ROOM; levels++) {
+        descend(levels, false);
+        assert_int_equal(frames[0], leaf);
+        assert_same_as_libgcc(ROOM / 2 - 1);
+        if (levels >= ROOM)
+            assert_true(depth == ROOM && frames[ROOM / 2] == FRAME_TOO_DEEP);
+    }
 }
 
 // The words are true return addresses, pointers into the page and beside it, and noise.
@@ -81,7 +90,8 @@ TEST(test_a_stack_of_garbage_between_holes_is_borne) {
             page[i] = choices[local_random() % COUNT_OF(choices)];
         }
         struct registers registers = {(uintptr_t)expected[3], (uintptr_t)&page[round], page[0], 0};
-        assert_in_range(unwind_other(local.thread, registers, frames), 1, FRAME_MOST);
+        assert_in_range(unwind_other(local.thread, registers, (struct unwind_room){frames, ROOM}),
+                        1, ROOM);
     }
 }
 
@@ -96,9 +106,9 @@ TEST(test_the_sampling_arithmetic_agrees_with_libm) {
 }
 
 static int64_t allocated_bytes(void) {
-    int64_t total = heap_figures_of(&heap_counters.overflow).allocated.bytes;
-    for (const struct counters_row *row = heap_counters.newest; row; row = row->older)
-        total += heap_figures_of(row).allocated.bytes;
+    int64_t total = 0;
+    for (uint32_t id = 0; (id = counters_next(&heap_counters, id));)
+        total += counters_get(&heap_counters, id)->values[COUNTERS_AMOUNT];
     return total;
 }
 
@@ -111,17 +121,17 @@ TEST(test_without_memory_samples_are_still_counted) {
     pages_fail_after(0);
     allocate(0x1000, 100);
     pages_fail_after(-1);
-    assert_int_equal(heap_figures_of(&heap_counters.overflow).allocated.bytes, 100);
+    assert_int_equal(counters_get(&heap_counters, COUNTERS_OVERFLOW)->values[COUNTERS_AMOUNT], 100);
     assert_int_equal(heap_unfollowed(), 1);
     assert_int_equal(heap_live_bytes(), 0);
 }
 
 TEST(test_a_site_that_asks_for_every_size_takes_few_rows) {
-    size_t rows = tally_count_from(heap_counters.newest);
+    size_t rows = heap_counters.rows.count;
     int64_t bytes = allocated_bytes();
     for (size_t size = 1; size <= 10000; size++)
         allocate(0x1000, size);
-    assert_in_range(tally_count_from(heap_counters.newest) - rows, 16, 48);
+    assert_in_range(heap_counters.rows.count - rows, 16, 48);
     assert_int_equal(allocated_bytes() - bytes, 10000 * 10001 / 2);
     // Each took the address of the last, whose free was never seen.
     assert_int_equal(heap_live_bytes(), 10000);
@@ -152,7 +162,10 @@ static void take_report(void *argument) {
     struct arena arena;
     arena_start(&arena);
     struct report_request request = {&arena, .duration = attempt->kind->is_timed};
-    attempt->has_profile = report_take(attempt->kind, &request);
+    struct report *report = report_take(attempt->kind, &request);
+    struct fold_options options = {{FOLD_PPROF_ROWS, .bytes = FOLD_PPROF_BYTES},
+                                   .is_scrape = attempt->kind->is_cumulative};
+    attempt->has_profile = report && fold_report(report, &options);
     arena_release(&arena);
     attempt->is_done = true;
 }
@@ -185,7 +198,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_stack_is_the_same_as_libgcc_s_when_cold_and_when_warm),
         cmocka_unit_test(test_a_stack_goes_through_a_signal_frame),
-        cmocka_unit_test(test_a_stack_that_is_too_deep_is_cut_and_marked),
+        cmocka_unit_test(test_a_stack_that_is_too_deep_keeps_both_ends),
         cmocka_unit_test(test_a_stack_of_garbage_between_holes_is_borne),
         cmocka_unit_test(test_the_sampling_arithmetic_agrees_with_libm),
         cmocka_unit_test(test_without_memory_samples_are_still_counted),

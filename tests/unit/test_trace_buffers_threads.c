@@ -19,7 +19,7 @@ static void take(const struct trace_entry *entry) {
     }
     uint64_t *last = &last_of[entry->thread / SAME_BUFFER];
     assert_true(entry->object > *last);
-    assert_int_equal(entry->stack->frames[0], entry->object % 7);
+    assert_int_equal(stacks_leaf(entry->stack), entry->object % 7);
     *last = entry->object;
     received++;
 }
@@ -28,8 +28,8 @@ static void *write_entries(void *writer) {
     for (uint64_t i = 1; i <= ENTRIES; i++)
         trace_buffers_add((struct trace_entry){.thread = 1 + (pid_t)(uintptr_t)writer * SAME_BUFFER,
                                                .kind = TRACE_ENTRY_SAMPLE,
-                                               .object = i},
-                          &(frame){i % 7}, 1);
+                                               .stack = stacks_intern(&(frame){i % 7}, 1),
+                                               .object = i});
     writers_left--;
     return NULL;
 }
@@ -73,6 +73,8 @@ static void test_closing_never_takes_memory_from_under_a_writer(void **state) {
     drain();
     trace_buffers_close();
     assert_int_equal(received, 0);
+    stacks_reclaim();
+    assert_int_equal(stacks_node_count(), 0);
 }
 
 int main(void) {

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { ROWS = 3000, ROOM = 640, MADE_UP = 0xfff, FIRST_ADDRESS = 0x10000 };
+enum { ROWS = 3000, ROOM = 640, FIRST_ADDRESS = 0x10000 };
 
 // Row N has delays[N], and is there unless that is 0.
 static struct profile *scrape(struct allocator *allocator, const int64_t *delays, size_t count,
@@ -41,14 +41,12 @@ static int64_t *rising(size_t count) {
 
 TEST(test_a_profile_within_the_limits_is_untouched) {
     struct profile *profile = scrape(&supply.allocator, rising(ROOM), ROOM, 1);
-    assert_ptr_equal(trim_profile(profile, &(struct trim_options){.samples = ROOM}), profile);
-    struct trim_ledger ledger = {.allocator = &supply.allocator};
-    assert_ptr_equal(trim_profile(profile, &(struct trim_options){.ledger = &ledger}), profile);
+    assert_ptr_equal(trim_profile(profile, (struct trim_limits){ROOM, SIZE_MAX}), profile);
 }
 
 TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept) {
     struct profile *profile = scrape(&supply.allocator, rising(ROWS), ROWS, 2);
-    const struct profile *trimmed = trim_profile(profile, &(struct trim_options){.samples = ROOM});
+    const struct profile *trimmed = trim_profile(profile, (struct trim_limits){ROOM, SIZE_MAX});
     assert_int_equal(trimmed->sample_count, ROOM);
     assert_int_equal(shown(trimmed, FIRST_ADDRESS + ROWS - ROOM + 2), 1000 + ROWS - ROOM + 2);
     assert_true(shown(trimmed, FIRST_ADDRESS + ROWS - ROOM + 1) < 0);
@@ -64,83 +62,21 @@ TEST(test_the_file_fits_the_limit_and_uses_most_of_it) {
     struct profile *profile = scrape(&supply.allocator, rising(ROWS), ROWS, 1);
     for (size_t limit = 20000; limit < 400000; limit *= 2) {
         buffer_resize(&out, 0);
-        pprof_write_member(&out, trim_profile(profile, &(struct trim_options){.bytes = limit}));
-        assert_in_range(out.size, limit * 2 / 3, limit);
+        pprof_write_member(&out, trim_profile(profile, (struct trim_limits){SIZE_MAX, limit}));
+        assert_in_range(out.size, limit * 9 / 10, limit);
     }
 }
 
-TEST(test_with_a_ledger_no_row_falls_or_vanishes) {
-    struct trim_ledger ledger = {.allocator = &supply.allocator};
-    int64_t delays[ROWS] = {0};
-    const struct profile *before = NULL;
-    uint64_t random = 1;
-    for (int64_t round = 1; round <= 40; round++) {
-        for (int i = 0; i < 100; i++) {
-            random = random * 6364136223846793005 + 1;
-            delays[(random >> 33) % ROWS] += 1 + (int64_t)(random >> 60) * round * round * round;
-        }
-        struct profile *profile = scrape(&supply.allocator, delays, ROWS, 1);
-        const struct profile *after =
-            trim_profile(profile, &(struct trim_options){.samples = ROOM, .ledger = &ledger});
-        assert_true(after->sample_count <= ROOM);
-        assert_int_equal(example_total(after, 0), example_total(profile, 0));
-        assert_int_equal(example_total(after, 1), example_total(profile, 1));
-        for (size_t i = 0; before && i < before->sample_count; i++) {
-            const struct profile_sample *sample = &before->samples[i];
-            assert_true(shown(after, before->locations[sample->locations[0] - 1].address) >=
-                        sample->values[1]);
-        }
-        before = after;
-    }
-    assert_true(shown(before, MADE_UP) > 0);
-}
-
-TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth) {
-    struct trim_ledger ledger = {.allocator = &supply.allocator};
-    struct trim_options options = {.samples = ROOM, .ledger = &ledger};
-    int64_t *delays = rising(ROWS);
-    const struct profile *before =
-        trim_profile(scrape(&supply.allocator, delays, ROWS, 1), &options);
-    assert_true(shown(before, FIRST_ADDRESS) < 0);
-    delays[0] += 5000000;
-    const struct profile *after =
-        trim_profile(scrape(&supply.allocator, delays, ROWS, 1), &options);
-    assert_int_equal(shown(after, FIRST_ADDRESS), 5000000);
-    assert_int_equal(shown(after, MADE_UP), shown(before, MADE_UP));
-}
-
-// How many of 100 stacks it still knows, after so many scrapes that had only 10 of them.
-static size_t remembered_after(int scrapes, bool lacks_processes) {
-    struct trim_ledger ledger = {.allocator = &supply.allocator};
-    for (int round = 0; round <= scrapes; round++)
-        trim_profile(scrape(&supply.allocator, rising(100), round ? 10 : 100, 1),
-                     &(struct trim_options){.ledger = &ledger, .lacks_processes = lacks_processes});
-    return ledger.count;
-}
-
-TEST(test_the_ledger_soon_forgets_a_process_that_has_exited) {
-    assert_int_equal(remembered_after(3, false), 100);
-    assert_int_equal(remembered_after(4, false), 10);
-}
-
-TEST(test_the_ledger_waits_longer_for_a_process_that_is_stuck) {
-    assert_int_equal(remembered_after(31, true), 100);
-    assert_int_equal(remembered_after(32, true), 10);
-}
-
-static void trim_twice(struct allocator *allocator) {
-    struct trim_ledger ledger = {.allocator = allocator};
+static void trim_six(struct allocator *allocator) {
     struct profile *profile = scrape(allocator, (int64_t[]){1, 2, 3, 4, 5, 6}, 6, 2);
     if (!profile)
         return;
-    const struct profile *trimmed = trim_profile(profile, &(struct trim_options){.samples = 4});
-    assert_true(!trimmed == allocator->failed);
-    trimmed = trim_profile(profile, &(struct trim_options){.samples = 4, .ledger = &ledger});
+    const struct profile *trimmed = trim_profile(profile, (struct trim_limits){4, SIZE_MAX});
     assert_true(!trimmed == allocator->failed);
 }
 
 TEST(test_any_allocation_may_fail) {
-    assert_true(supply_fail_each(trim_twice) > 100);
+    assert_true(supply_fail_each(trim_six) > 50);
 }
 
 int main(void) {
@@ -148,10 +84,6 @@ int main(void) {
         SUPPLY_TEST(test_a_profile_within_the_limits_is_untouched),
         SUPPLY_TEST(test_the_smallest_fold_into_a_row_for_each_process_and_totals_are_kept),
         SUPPLY_TEST(test_the_file_fits_the_limit_and_uses_most_of_it),
-        SUPPLY_TEST(test_with_a_ledger_no_row_falls_or_vanishes),
-        SUPPLY_TEST(test_a_folded_stack_that_grows_large_gets_a_row_with_its_growth),
-        SUPPLY_TEST(test_the_ledger_soon_forgets_a_process_that_has_exited),
-        SUPPLY_TEST(test_the_ledger_waits_longer_for_a_process_that_is_stuck),
         SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
