@@ -85,12 +85,18 @@ static Wire__ValueType value_type(struct writer *writer, struct profile_value_ty
     return wire;
 }
 
-static void write_head(struct writer *writer) {
+static void write_sample_types(struct writer *writer) {
     const struct profile *profile = writer->profile;
     for (size_t i = 0; i < profile->shape.value_count; i++) {
         Wire__ValueType type = value_type(writer, profile->shape.values[i]), *item = &type;
         pack(writer, PIECE(.n_sample_types = 1, .sample_types = &item));
     }
+}
+
+static void write_head(struct writer *writer) {
+    const struct profile *profile = writer->profile;
+    for (size_t i = 0; i < profile->shape.value_count; i++)
+        value_type(writer, profile->shape.values[i]);
     Wire__ValueType period_type = value_type(writer, profile->shape.period_type);
     pack(writer, PIECE(.time_nanos = profile->time_nanos, .duration_nanos = profile->duration_nanos,
                        .period_type = &period_type, .period = profile->period,
@@ -261,6 +267,8 @@ static void write_profile(struct writer *writer) {
         numbers[writer->mappings[number].id] = number;
     for (uint32_t id = 1; numbers && id <= writer->mapping_count; id++)
         write_mapping(writer, &profile->mappings[numbers[id] - 1], &writer->mappings[numbers[id]]);
+    // These come last, so that a profile that is cut short can't pass for a whole one.
+    write_sample_types(writer);
 }
 
 void pprof_write(struct buffer *out, const struct profile *profile) {
@@ -286,6 +294,7 @@ struct pprof_meter *pprof_meter_start(struct allocator *allocator, const struct 
     if (meter) {
         meter->writer.profile = profile;
         begin(&meter->writer, allocator);
+        write_sample_types(&meter->writer);
     }
     return meter;
 }

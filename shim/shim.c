@@ -123,8 +123,13 @@ static void start_worker(void) {
 }
 
 static void start(void) {
-    serves = server_prepare();
-    writes_files = files_prepare();
+    struct sandbox_allowance allows = sandbox_start();
+    if (!allows.anything) {
+        self.mode = SELF_PASSIVE;
+        return;
+    }
+    serves = allows.serving && server_prepare();
+    writes_files = allows.files && files_prepare();
     if (!serves && !writes_files && !settings.sigquit) {
         self.mode = SELF_EXCLUDED;
         return;

@@ -8,6 +8,7 @@
 
 #include "shim/base/context.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
@@ -26,10 +27,37 @@ struct registers {
 #error "pprofshim supports x86-64 and arm64"
 #endif
 
-// KERNEL(getpid), KERNEL(munmap, address, size): straight to the kernel, past every hook.
+// Calls that are newer than some of the headers that we build with.
+#ifndef SYS_getrandom
+#define SYS_getrandom ARCH_SYS_GETRANDOM
+#endif
+#ifndef SYS_rseq
+#define SYS_rseq ARCH_SYS_RSEQ
+#endif
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#ifndef SYS_faccessat2
+#define SYS_faccessat2 439
+#endif
+
+// The calls that an inherited seccomp filter forbids, by number. Written only at load.
+enum { ARCH_CALL_LIMIT = 512 };
+extern bool arch_is_forbidden[ARCH_CALL_LIMIT] __attribute__((visibility("hidden")));
+
+// KERNEL(getpid), KERNEL(munmap, address, size): straight to the kernel, past every hook. A
+// forbidden call is not made, and gives -EPERM. Each call needs a row in process/calls.h.
 #define KERNEL(...) KERNEL_PADDED(SYS_##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define KERNEL_PADDED(number, a, b, c, d, e, f, ...)                                               \
-    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    arch_call_if_allowed(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+SIGNAL_SAFE static ALWAYS_INLINE long arch_call_if_allowed(long number, long a, long b, long c,
+                                                           long d, long e, long f) {
+    return unlikely(arch_is_forbidden[number]) ? -EPERM : arch_syscall(number, a, b, c, d, e, f);
+}
 
 // Calls `function(argument)` on the stack that ends at `top`, and comes back.
 SIGNAL_SAFE void arch_call_on_stack(void *argument, void (*function)(void *), void *top);

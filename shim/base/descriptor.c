@@ -11,9 +11,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
 enum { CLOSE_RANGE_IN_A_COPY = 2 };
 
 // Where there is no /proc to ask.

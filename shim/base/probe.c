@@ -4,7 +4,7 @@
 #include "shim/base/descriptor.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <sys/socket.h>
 
 // No page is smaller.
 #define BLOCK (4 * KIB)
@@ -31,8 +31,8 @@ bool probe_is_readable(struct probe *probe, uintptr_t address, size_t size) {
 __attribute__((no_sanitize("address", "thread"))) bool
 probe_read(struct probe *probe, uintptr_t address, void *bytes, size_t size) {
     if (probe->copies) {
-        long count = KERNEL(write, probe->pipe[1], address, size);
-        return count > 0 && KERNEL(read, probe->pipe[0], bytes, count) == (long)size;
+        long count = KERNEL(write, probe->sockets[1], address, size);
+        return count > 0 && KERNEL(read, probe->sockets[0], bytes, count) == (long)size;
     }
     if (!probe_is_readable(probe, address, size))
         return false;
@@ -45,7 +45,8 @@ struct probe probe_copying(void) {
     static SERVER_STATE struct descriptor ends[2];
     if (descriptor_number(&ends[0]) < 0 || descriptor_number(&ends[1]) < 0) {
         int numbers[2] = {-1, -1};
-        KERNEL(pipe2, numbers, O_CLOEXEC | O_NONBLOCK);
+        // Not a pipe, which systemd's filters count as @ipc.
+        KERNEL(socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, numbers);
         for (size_t i = 0; i < COUNT_OF(ends); i++) {
             descriptor_close(&ends[i]);
             descriptor_adopt(&ends[i], numbers[i]);

@@ -11,11 +11,11 @@
 struct probe {
     uintptr_t block;
     bool copies;
-    int pipe[2];
+    int sockets[2];
 };
 
 // For memory that a running thread may unmap at any moment: this probe's reads are the kernel's
-// copies, through a pipe, so they can't fault. It is good until the next yield.
+// copies, through a pair of sockets, so they can't fault. It is good until the next yield.
 SERVER_ONLY struct probe probe_copying(void);
 
 SIGNAL_SAFE bool probe_is_readable(struct probe *probe, uintptr_t address, size_t size);

@@ -11,6 +11,7 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 typedef char *const *strings;
@@ -86,8 +87,16 @@ HOOK(int, dlclose, (void *handle)) {
     return result;
 }
 
-// libunwind opens a pipe to probe memory with, which the host would see, close and reuse. It never
-// needs it, since it reads memory through us.
+// When libunwind sets itself up, it prepares to probe memory with a pipe and with mincore. It never
+// needs them, since it reads memory through us. The host would see, close and reuse the pipe, and
+// systemd's @system-service kills a process for mincore.
+HOOK(int, mincore, (void *address, size_t size, unsigned char *pages)) {
+    if (!local.inside)
+        return REAL(mincore)(address, size, pages);
+    errno = ENOSYS;
+    return -1;
+}
+
 HOOK(int, pipe2, (int files[2], int flags)) {
     if (!local.inside)
         return REAL(pipe2)(files, flags);

@@ -115,11 +115,9 @@ bool seccomp_spares_us(uintptr_t address) {
     struct program program;
     if (!read_program(address, &program))
         return false;
-    for (size_t i = 0; i < COUNT_OF(calls_needed); i++)
-        if (!spares(&program, (uint32_t)calls_needed[i], false))
-            return false;
-    for (size_t i = 0; i < COUNT_OF(calls_used); i++)
-        if (!spares(&program, (uint32_t)calls_used[i], true))
+    for (const struct call *call = calls_table; call < calls_table + COUNT_OF(calls_table); call++)
+        if (call->need != CALL_ONLY_AT_LOAD &&
+            !spares(&program, (uint32_t)call->number, call->need == CALL_MAY_FAIL))
             return false;
     return true;
 }

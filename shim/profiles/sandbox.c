@@ -3,7 +3,9 @@
 #include "shim/base/clock.h"
 #include "shim/base/log.h"
 #include "shim/base/real.h"
+#include "shim/base/settings.h"
 #include "shim/base/task.h"
+#include "shim/process/preflight.h"
 #include "shim/process/seccomp.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
@@ -19,6 +21,27 @@
 
 static _Atomic bool is_turn_taken;
 static pid_t installer;
+
+static bool is_allowed(enum call_use use, const char *otherwise) {
+    const char *call = preflight_forbidden_call(use);
+    if (call)
+        log_error("%s: the seccomp filter (SystemCallFilter= in systemd) forbids %s", otherwise,
+                  call);
+    return !call;
+}
+
+struct sandbox_allowance sandbox_start(void) {
+    preflight_run();
+    if (!is_allowed(CALL_FOR_EVERYTHING, "not profiling"))
+        return (struct sandbox_allowance){0};
+    return (struct sandbox_allowance){
+        .anything = true,
+        .serving = settings.address.kind == ADDRESS_OFF ||
+                   (is_allowed(CALL_FOR_SOCKETS, "not serving") &&
+                    (!settings.tls_cert || is_allowed(CALL_FOR_HTTPS, "not serving https"))),
+        .files = !settings.directory || is_allowed(CALL_FOR_FILES, "not writing to PPROF_DIR"),
+    };
+}
 
 // It spins, since the filter that is going in may forbid any call that would sleep.
 void sandbox_take_turn(void) {

@@ -63,8 +63,9 @@ static void drop_unread(void) {
         struct ring *ring = &rings[number];
         for (uint64_t end = ring->taken; ring->read < end; ring->read++) {
             const struct cell *cell = &cells[number][ring->read % CELLS];
-            if (cell->finished == ring->read + 1)
-                stacks_release(cell->entry.stack);
+            if (cell->finished != ring->read + 1)
+                break; // its writer is still at work, so it is left for the next drain
+            stacks_release(cell->entry.stack);
         }
         ring->dropped = 0;
         ring->stuck_since = 0;

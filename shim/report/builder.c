@@ -87,7 +87,7 @@ void builder_name(struct builder *builder) {
             queries[count++] =
                 (struct symbols_query){.module = frame_module(of), .address = frame_address(of)};
     }
-    symbols_resolve(&scratch, queries, count);
+    symbols_resolve_batch(&scratch, queries, count, &builder->budget);
     for (size_t i = 0; i < count; i++, task_pace())
         add_answer(builder, &queries[i]);
     builder->profile->allocator->failed |= scratch.allocator.failed;

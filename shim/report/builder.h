@@ -8,6 +8,7 @@
 #include "encoder/support/table.h"
 #include "shim/base/arena.h"
 #include "shim/stack/stacks.h"
+#include "shim/symbols/symbols.h"
 
 struct builder {
     struct profile *profile;
@@ -16,8 +17,9 @@ struct builder {
     struct table places;   // by frame: its location, times 2, plus 1 if it is the allocator's
     size_t named_count;    // of the places, which are in the order in which they were noted
     struct table mappings; // by a module's serial number
-    frame *frames;         // room for one stack
-    uint32_t *locations;   // likewise
+    struct symbols_budget budget;
+    frame *frames;       // room for one stack
+    uint32_t *locations; // likewise
 };
 
 // False if there is no memory, or `profile` is NULL.

@@ -36,11 +36,13 @@ static bool next_batch(struct batch *batch, const struct buffer *out) {
         return false;
 
     struct profile *profile = profile_create(&batch->arena->allocator, report->kind->shape);
+    struct symbols_budget budget = batch->builder.budget;
     if (!builder_start(&batch->builder, batch->arena, profile)) {
         report->arena->allocator.failed = true;
         arena_release(batch->arena);
         return false;
     }
+    batch->builder.budget = budget;
     batch->builder.cuts_allocator_frames = report->kind->cuts_allocator_frames;
     for (size_t frames = 0;
          batch->end < report->snapshot->count && batch->end - batch->first < BATCH_ROWS &&

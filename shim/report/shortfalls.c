@@ -1,5 +1,6 @@
 #include "shim/report/shortfalls.h"
 
+#include "shim/process/preflight.h"
 #include "shim/process/self.h"
 #include "shim/report/kinds.h"
 #include "shim/stack/dwarf.h"
@@ -10,10 +11,28 @@ static const char NO_LIBUNWIND[] =
     "libunwind could not be loaded, so stacks follow frame pointers, and stop or skip callers in "
     "code built without them. Install libunwind8.";
 
+static const char NO_TIMERS[] =
+    "The seccomp filter forbids timers, so running threads have no stacks in CPU, wall and thread "
+    "profiles or in traces. Allow timer_create, timer_settime and timer_delete (@timer in "
+    "systemd).";
+
+static const char UNTESTED_FILTER[] =
+    "A seccomp filter is in force, and no child process could be started to test it. So no timer "
+    "is used, and running threads have no stacks in CPU, wall and thread profiles or in traces.";
+
+static const char NO_SOCKETS[] =
+    "The seccomp filter forbids sockets, through which we read other threads' memory. So the "
+    "holder "
+    "of a lock is not named, and a waiting thread's stack may be cut short. Allow @network-io.";
+
 size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
     if (!dwarf_is_loaded())
         sentences[count++] = NO_LIBUNWIND;
+    if (preflight_forbidden_call(CALL_FOR_TIMERS))
+        sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;
+    if (preflight_forbidden_call(CALL_FOR_SOCKETS))
+        sentences[count++] = NO_SOCKETS;
     return count;
 }
 

@@ -3,10 +3,10 @@
 #include "shim/base/file.h"
 #include "shim/base/pages.h"
 #include "shim/base/task.h"
+#include "shim/process/preflight.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 // Holds the longest line: a path in which every byte is escaped.
@@ -104,8 +104,7 @@ static bool find_present(struct descriptor *pages, uintptr_t first, size_t count
     size_t page = pages_size();
     uint64_t entries[PAGES_AT_ONCE];
     if (!file_read_at(pages, entries, count * sizeof *entries, first / page * sizeof *entries))
-        return KERNEL(prctl, PR_GET_SECCOMP) == 0 &&
-               KERNEL(mincore, first, count * page, present) == 0;
+        return !preflight_has_filter() && KERNEL(mincore, first, count * page, present) == 0;
     for (size_t i = 0; i < count; i++)
         present[i] = entries[i] >> PRESENT_BIT;
     return true;

@@ -284,7 +284,7 @@ bool dwarf_load(void) {
         .access_reg = read_register,
     };
     // A new space caches nothing. libunwind sets itself up at the first step, which most short
-    // programs never take, and tries to open a pipe then. Our pipe2 hook refuses it.
+    // programs never take, and calls pipe2 and mincore then. Our hooks refuse both.
     library.space = library.create_space(&accessors, 0);
     return library.space;
 }

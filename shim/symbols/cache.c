@@ -8,10 +8,14 @@
 // A full generation hands on all but one in this many of its answers.
 enum { DROPPED_ONE_IN = 8 };
 
+// Copying a generation takes milliseconds, so stale answers wait until they are one in this many.
+enum { STALE_ONE_IN = 4 };
+
 struct entry {
-    struct symbols_query answer;
-    uint64_t module; // its serial
-    unsigned variant;
+    struct symbols_query answer; // without its module, whose record may be freed
+    uint64_t serial;
+    unsigned module_id; // 0 if the module is not in this process's table
+    uint16_t variant;
     bool is_used; // in this generation
 };
 
@@ -27,12 +31,12 @@ static SERVER_STATE struct generation generations[2];
 static SERVER_STATE unsigned current;
 
 static uint64_t hash_of(const struct entry *entry) {
-    return hash_word(hash_word(entry->variant, entry->module), entry->answer.address);
+    return hash_word(hash_word(entry->variant, entry->serial), entry->answer.address);
 }
 
 static bool matches(uint32_t id, const void *context) {
     const struct entry *wanted = context, *entry = &generations[current].entries[id - 1];
-    return entry->answer.address == wanted->answer.address && entry->module == wanted->module &&
+    return entry->answer.address == wanted->answer.address && entry->serial == wanted->serial &&
            entry->variant == wanted->variant;
 }
 
@@ -61,20 +65,29 @@ static struct entry *find(const struct entry *wanted) {
     return id ? &generation->entries[id - 1] : NULL;
 }
 
+const struct symbols_query *cache_peek(const struct module *module, uintptr_t address,
+                                       unsigned variant) {
+    struct entry *found = find(
+        &(struct entry){.answer.address = address, .serial = module->serial, .variant = variant});
+    if (!found)
+        return NULL;
+    found->is_used = true;
+    return &found->answer;
+}
+
 bool cache_find(struct symbols_query *query, unsigned variant, struct intern *texts) {
-    struct entry *found = find(&(struct entry){*query, query->module->serial, variant, false});
-    if (found) {
-        found->is_used = true;
-        copy_answer(query, &found->answer, texts);
-    }
-    return found;
+    const struct symbols_query *answer = cache_peek(query->module, query->address, variant);
+    if (answer)
+        copy_answer(query, answer, texts);
+    return answer;
 }
 
 static void add(const struct entry *source, bool is_used) {
     struct generation *generation = &generations[current];
     struct allocator *allocator = &generation->arena.allocator;
-    struct entry entry = {
-        {.address = source->answer.address}, source->module, source->variant, is_used};
+    struct entry entry = *source;
+    entry.answer.module = NULL;
+    entry.is_used = is_used;
     size_t count = generation->index.count;
     if (allocator->failed || !copy_answer(&entry.answer, &source->answer, &generation->texts) ||
         !allocator_reserve(allocator, &generation->entries, &generation->capacity, count + 1,
@@ -84,11 +97,19 @@ static void add(const struct entry *source, bool is_used) {
     index_add(&generation->index, allocator, hash_of(&entry), (uint32_t)count + 1);
 }
 
+// True if nobody can ask for it again.
+static bool is_stale(const struct entry *entry) {
+    if (!entry->module_id)
+        return false;
+    const struct module *module = modules_get(entry->module_id);
+    return !module || module->serial != entry->serial;
+}
+
 static void hand_on(const struct generation *old, bool is_used) {
     const struct index *kept = &generations[current].index;
     size_t count = old->index.count, most = count * (DROPPED_ONE_IN - 1) / DROPPED_ONE_IN;
     for (size_t i = 0; i < count && kept->count < most; i++)
-        if (old->entries[i].is_used == is_used)
+        if (old->entries[i].is_used == is_used && !is_stale(&old->entries[i]))
             add(&old->entries[i], false);
 }
 
@@ -105,7 +126,7 @@ static void start_generation(void) {
 }
 
 void cache_add(const struct symbols_query *query, unsigned variant) {
-    struct entry entry = {*query, query->module->serial, variant, false};
+    struct entry entry = {*query, query->module->serial, query->module->id, variant, false};
     if (find(&entry))
         return;
     const struct generation *generation = &generations[current];
@@ -113,4 +134,13 @@ void cache_add(const struct symbols_query *query, unsigned variant) {
         generation->arena.allocator.failed)
         start_generation();
     add(&entry, true);
+}
+
+void cache_drop_stale(void) {
+    const struct generation *generation = &generations[current];
+    size_t stale = 0;
+    for (size_t i = 0; i < generation->index.count; i++)
+        stale += is_stale(&generation->entries[i]);
+    if (stale > 0 && stale * STALE_ONE_IN >= generation->index.count)
+        start_generation();
 }

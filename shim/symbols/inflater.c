@@ -4,8 +4,8 @@
 
 #include <zlib.h>
 
-// A mark takes 40 KiB.
-enum { MARKS = 64 };
+// A mark takes 40 KiB. A section that is read in order seldom goes back, so it gets fewer.
+enum { MARKS = 32, MARKS_IN_ORDER = 8 };
 #define LEAST_SPACING (256 * KIB)
 
 // zlib allocates twice for a stream: its state, and its window.
@@ -68,7 +68,9 @@ struct inflater *inflater_create(const struct section *section) {
     if (!inflater)
         return NULL;
     inflater->section = section;
-    inflater->spacing = (section->size / MARKS / LEAST_SPACING + 1) * LEAST_SPACING;
+    size_t marks =
+        (section->access == SECTION_AT_RANDOM ? MARKS : MARKS_IN_ORDER) >> section->work->halvings;
+    inflater->spacing = (section->size / marks / LEAST_SPACING + 1) * LEAST_SPACING;
     inflater->stream = (z_stream){.zalloc = allocate, .zfree = release, .opaque = inflater};
     return inflateInit(&inflater->stream) == Z_OK && mark_if_due(inflater) ? inflater : NULL;
 }

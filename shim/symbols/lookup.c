@@ -15,6 +15,8 @@
 
 // Addresses looked up in one pass over the files, which bounds the memory for what is found.
 enum { BATCH = 8192 };
+// A pass that runs out of memory is followed by one with half of the addresses and buffers.
+enum { MAX_HALVINGS = 3 };
 
 // Readers of debug information take turns, to bound their memory. One with many addresses in a
 // large file can take seconds, so those have a lane of their own and hold up nobody else.
@@ -35,6 +37,11 @@ struct spelled {
     const char *system_name, *name;
 };
 
+// What becomes of an answer after a pass.
+enum outcome { OUTCOME_CACHE, OUTCOME_USE_ONCE, OUTCOME_RETRY };
+
+static SERVER_STATE lookup_delegate *delegate;
+
 struct batch {
     const struct lookup *lookup;
     unsigned variant;
@@ -44,11 +51,16 @@ struct batch {
     const char *obstacle; // or NULL: why its debug information is not read
     bool is_stripped, tables_fell_short, is_damaged;
     struct spelled spelled[SPELLED];
+    uint8_t *outcomes; // one for each query
 };
 
-static const char *short_name(const struct module *module) {
+const char *lookup_module_name(const struct module *module) {
     const char *slash = strrchr(module->path, '/');
     return slash ? slash + 1 : module->path;
+}
+
+void lookup_name_by_offset(char name[TEXT_SIZE], const struct module *module, uint64_t start) {
+    snprintf(name, TEXT_SIZE, "%s+0x%" PRIx64, lookup_module_name(module), start);
 }
 
 // What follows the module's name in a sentence, or NULL.
@@ -124,15 +136,16 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     uint64_t start = target->symbol         ? target->symbol_start
                      : target->unwind_start ? target->unwind_start
                                             : target->address;
-    const char *module = short_name(batch->lookup->module);
+    const char *module = lookup_module_name(batch->lookup->module);
     char text[TEXT_SIZE];
     query->is_named = *name;
     query->function_offset = target->address - start;
     if (!query->is_named)
-        snprintf(text, sizeof text, "%s+0x%" PRIx64, module, start);
+        lookup_name_by_offset(text, batch->lookup->module, start);
     *lines = describe(batch, query->is_named ? name : text, frame);
 
     const char *shortfall = find_shortfall(batch, target, query->is_named);
+    query->shortfall = NULL;
     if (shortfall) {
         snprintf(text, sizeof text, "%s %s", module, shortfall);
         query->shortfall = intern_keep(texts, text);
@@ -175,18 +188,47 @@ static void read_tables(struct batch *batch) {
     batch->tables_fell_short = work_fell_short(&batch->work);
 }
 
-static void answer_batch(struct batch *batch, struct symbols_query **queries, size_t count) {
+static enum outcome find_outcome(const struct batch *batch, const struct target *target) {
+    const struct sources *sources = &batch->sources;
+    if (batch->tables_fell_short || !target->is_settled)
+        return batch->work.is_over_budget && !batch->work.is_late ? OUTCOME_RETRY
+                                                                  : OUTCOME_USE_ONCE;
+    // A library that is unloaded, and whose file is gone, may come back.
+    return sources->program.is_open || sources->separate.is_open ? OUTCOME_CACHE : OUTCOME_USE_ONCE;
+}
+
+// Caches what will stay true. Moves the queries to retry to the end, in order, and counts them.
+static size_t apply_outcomes(const struct batch *batch, struct symbols_query **queries,
+                             size_t count, size_t end) {
+    for (size_t i = 0; i < count && !batch->lookup->texts->allocator->failed; i++) {
+        if (batch->outcomes[i] == OUTCOME_CACHE)
+            cache_add(queries[i], batch->variant);
+        task_pace();
+    }
+    size_t retries = 0;
+    for (size_t i = count; i-- > 0;)
+        if (batch->outcomes[i] == OUTCOME_RETRY)
+            queries[end - ++retries] = queries[i];
+    return retries;
+}
+
+// One pass over the files. Every query gets an answer. Returns how many deserve another pass; they
+// are left at the end of the array.
+static size_t answer_batch(struct batch *batch, struct symbols_query **queries, size_t asked,
+                           unsigned halvings) {
     const struct lookup *lookup = batch->lookup;
     struct sources *sources = &batch->sources;
+    work_start(&batch->work, lookup->deadline, halvings);
+    sources_open(sources, &batch->work, lookup->module);
     struct section info = image_section(
         sources->debug, image_find_section(sources->debug, ".debug_info"), SECTION_IN_ORDER);
     batch->obstacle = find_obstacle(sources, &info);
     uint64_t debug_size = lookup->kind == TABLES_CODE && !batch->obstacle ? info.size : 0;
     enum lane lane =
-        debug_size > HEAVY_DEBUG_SIZE && count > HEAVY_ADDRESSES ? LANE_HEAVY : LANE_LIGHT;
+        debug_size > HEAVY_DEBUG_SIZE && asked > HEAVY_ADDRESSES ? LANE_HEAVY : LANE_LIGHT;
     bool has_turn = debug_size && take_turn(lane, lookup->debug_deadline);
     // Whoever had the turn before may have been asked the same.
-    count = keep_unknown(batch, queries, count);
+    size_t count = keep_unknown(batch, queries, asked);
 
     struct target *targets = WORK_NEW(&batch->work, struct target, count);
     batch->targets = (struct targets){targets, targets ? count : 0};
@@ -200,30 +242,56 @@ static void answer_batch(struct batch *batch, struct symbols_query **queries, si
     if (has_turn && !batch->tables_fell_short)
         batch->is_damaged = !dwarf_describe(sources->debug, &sources->shared, &batch->targets);
 
-    // An unloaded module may come back.
-    bool is_lasting =
-        !batch->tables_fell_short && (sources->program.is_open || sources->separate.is_open);
     for (size_t i = 0; i < count; i++) {
         struct target bare = {.address = queries[i]->address - lookup->module->bias};
         const struct target *target = targets ? &targets[i] : &bare;
         compose(batch, target, queries[i]);
-        if (is_lasting && target->is_settled && !lookup->texts->allocator->failed)
-            cache_add(queries[i], batch->variant);
+        batch->outcomes[i] = find_outcome(batch, target);
         task_pace();
     }
+    // The cache doubles for a moment when it is full, so the reader's memory is freed first.
+    sources_close(sources);
+    work_end(&batch->work);
+    size_t retries = apply_outcomes(batch, queries, count, asked);
     lane_users[lane] -= has_turn;
+    return retries;
+}
+
+// Moves those that the delegate can't answer to the front, and counts them.
+static size_t ask_delegate(const struct lookup *lookup, struct symbols_query **queries,
+                           size_t count) {
+    if (!delegate || count == 0)
+        return count;
+    delegate(lookup, queries, count);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!queries[i]->lines)
+            queries[kept++] = queries[i];
+    return kept;
+}
+
+void lookup_set_delegate(lookup_delegate *function) {
+    delegate = function;
+}
+
+unsigned lookup_variant(const struct module *module, enum tables_kind kind) {
+    return 2 * kind + sources_has_debug_package(module);
 }
 
 void lookup_answer(const struct lookup *lookup, struct symbols_query **queries, size_t count) {
-    // Installing debug symbols changes the question, so it takes effect without a restart.
+    uint8_t outcomes[BATCH];
     struct batch batch = {.lookup = lookup,
-                          .variant = 2 * lookup->kind + sources_has_debug_package(lookup->module)};
-    count = keep_unknown(&batch, queries, count);
-    for (size_t done = 0; done < count; done += BATCH) {
-        work_start(&batch.work, lookup->deadline);
-        sources_open(&batch.sources, &batch.work, lookup->module);
-        answer_batch(&batch, queries + done, count - done < BATCH ? count - done : BATCH);
-        sources_close(&batch.sources);
-        work_end(&batch.work);
+                          .variant = lookup_variant(lookup->module, lookup->kind),
+                          .outcomes = outcomes};
+    count = ask_delegate(lookup, queries, keep_unknown(&batch, queries, count));
+    for (unsigned halvings = 0; count > 0;) {
+        size_t most = (size_t)BATCH >> halvings, asked = count < most ? count : most;
+        size_t retries = answer_batch(&batch, queries, asked, halvings);
+        if (retries > 0 && halvings < MAX_HALVINGS)
+            halvings++;
+        else if (retries == asked)
+            retries = 0;
+        queries += asked - retries;
+        count -= asked - retries;
     }
 }

@@ -12,8 +12,10 @@ struct section_slot {
 };
 
 static size_t count_slots(const struct section *section) {
-    return section->compressed_size || section->access < (int)MOST_PLAIN_SLOTS ? section->access
-                                                                               : MOST_PLAIN_SLOTS;
+    size_t count = section->compressed_size || section->access < (int)MOST_PLAIN_SLOTS
+                       ? section->access
+                       : MOST_PLAIN_SLOTS;
+    return count >> section->work->halvings;
 }
 
 static struct section_slot *slot_of(const struct section *section, uint64_t start) {

@@ -11,7 +11,7 @@
 #define SECTION_BLOCK (8 * KIB)
 
 // How many blocks to hold, by the way in which the section is read.
-enum section_access { SECTION_IN_ORDER = 32, SECTION_AT_RANDOM = 512 };
+enum section_access { SECTION_IN_ORDER = 32, SECTION_AT_RANDOM = 256 };
 
 // Zero is an empty section.
 struct section {

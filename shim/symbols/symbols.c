@@ -2,17 +2,13 @@
 
 #include "encoder/support/sort.h"
 #include "shim/base/clock.h"
+#include "shim/symbols/cache.h"
 #include "shim/symbols/jit.h"
 #include "shim/symbols/lookup.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
-
-// Parca allows a reply 3 s beyond the profile's own length, and pprof at least 5.
-#define DEBUG_TIME (2500 * MILLISECOND)
-// Symbol tables take milliseconds. This is for a disk that stalls, or a file made to waste time.
-#define ALL_TIME (20 * SECOND)
 
 static uint64_t serial_of(const struct symbols_query *query) {
     return query->module ? query->module->serial : 0;
@@ -41,7 +37,9 @@ static void resolve_in_module(const struct lookup *lookup, struct symbols_query 
             *queries[i] = *queries[i - 1];
 }
 
-void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t count) {
+void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries, size_t count,
+                           struct symbols_budget *budget) {
+    cache_drop_stale();
     for (size_t i = 0; i < count; i++)
         queries[i] =
             (struct symbols_query){.module = queries[i].module, .address = queries[i].address};
@@ -53,17 +51,17 @@ void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t 
     sort(&arena->allocator, order, count, sizeof(struct symbols_query *), compare_queries, NULL);
 
     struct intern texts = text_table(&arena->allocator);
-    int64_t began = clock_now();
+    int64_t began = clock_now() - budget->spent;
     for (size_t first = 0, end = 0; first < count; first = end) {
         const struct module *module = order[first]->module;
         while (end < count && order[end]->module == module)
             end++;
         // One large module leaves some time for those after it.
-        int64_t deadline = began + DEBUG_TIME, left = deadline - clock_now();
-        if (end < count && left > 0)
+        int64_t deadline = began + LOOKUP_DEBUG_TIME, left = deadline - clock_now();
+        if ((end < count || !budget->is_last_batch) && left > 0)
             deadline -= left / 5;
         if (module) {
-            struct lookup lookup = {module, TABLES_CODE, &texts, deadline, began + ALL_TIME};
+            struct lookup lookup = {module, TABLES_CODE, &texts, deadline, began + LOOKUP_ALL_TIME};
             resolve_in_module(&lookup, order + first, end - first);
         } else {
             char path[sizeof "/tmp/perf--2147483648.map"];
@@ -71,6 +69,11 @@ void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t 
             jit_resolve(path, order + first, end - first, &texts, deadline);
         }
     }
+    budget->spent = clock_now() - began;
+}
+
+void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t count) {
+    symbols_resolve_batch(arena, queries, count, &(struct symbols_budget){.is_last_batch = true});
 }
 
 const char *symbols_name_variable(struct arena *arena, const struct module *module,
@@ -79,8 +82,8 @@ const char *symbols_name_variable(struct arena *arena, const struct module *modu
         return NULL;
     struct intern texts = text_table(&arena->allocator);
     struct symbols_query query = {.module = module, .address = address}, *queries[] = {&query};
-    lookup_answer(&(struct lookup){module, TABLES_DATA, &texts, 0, clock_now() + ALL_TIME}, queries,
-                  1);
+    lookup_answer(&(struct lookup){module, TABLES_DATA, &texts, 0, clock_now() + LOOKUP_ALL_TIME},
+                  queries, 1);
     if (!query.is_named)
         return NULL;
     return query.function_offset

@@ -21,6 +21,17 @@ struct symbols_query {
 // Answers every query, in place and in any order.
 SERVER_ONLY void symbols_resolve(struct arena *arena, struct symbols_query *queries, size_t count);
 
+// Lets the batches of one report share one time limit. Start one as zero.
+struct symbols_budget {
+    int64_t spent;
+    bool is_last_batch; // the caller may set this, and then no time is held back for later ones
+};
+
+// As symbols_resolve, for a report that is named in batches. A batch reads each of its modules
+// once, so it pays to cut the batches from addresses that are sorted by module and address.
+SERVER_ONLY void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries,
+                                       size_t count, struct symbols_budget *budget);
+
 // The global variable that holds `address`, as `name` or `name+0x10`, or NULL.
 SERVER_ONLY const char *symbols_name_variable(struct arena *arena, const struct module *module,
                                               uintptr_t address);

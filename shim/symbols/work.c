@@ -2,26 +2,31 @@
 
 #include "shim/base/task.h"
 
-// The heaviest reading leaves room for the others.
-#define MOST_FOR_ALL (44 * MIB)
-#define MOST_FOR_ONE (32 * MIB)
+// With the 4 MiB of the cache, this keeps the naming of one report within 12 MiB.
+#define MAX_FOR_ONE (7 * MIB)
+// Three reports may read debug information at once, and any number may read symbol tables.
+#define MAX_FOR_ALL (24 * MIB)
 
 static SERVER_STATE size_t mapped_by_all;
 
 static void *grow(struct allocator *self, void *block, size_t old_size, size_t new_size) {
-    struct arena *arena = &((struct work *)self)->arena;
+    struct work *work = (struct work *)self;
+    struct arena *arena = &work->arena;
     size_t before = arena->mapped, more = new_size - old_size;
-    if (more > MOST_FOR_ONE || before + more > MOST_FOR_ONE || mapped_by_all + more > MOST_FOR_ALL)
+    if (more > MAX_FOR_ONE || before + more > MAX_FOR_ONE || mapped_by_all + more > MAX_FOR_ALL) {
+        work->is_over_budget = true;
         return NULL;
+    }
     block = arena->allocator.grow(&arena->allocator, block, old_size, new_size);
     mapped_by_all += arena->mapped - before;
     return block;
 }
 
-void work_start(struct work *work, int64_t deadline) {
+void work_start(struct work *work, int64_t deadline, unsigned halvings) {
     *work = (struct work){.allocator = {.grow = grow, .pace = task_pace},
                           .texts = text_table(&work->allocator),
-                          .deadline = deadline};
+                          .deadline = deadline,
+                          .halvings = halvings};
     arena_start(&work->arena);
 }
 

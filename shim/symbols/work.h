@@ -15,11 +15,13 @@ struct work {
     struct intern texts;
     int64_t deadline;
     unsigned steps;
+    unsigned halvings; // of the buffers that only save time, after a reading that did not fit
     bool is_late;
-    bool is_disturbed; // a read failed that may succeed another time
+    bool is_over_budget; // of memory
+    bool is_disturbed;   // a read failed that may succeed another time
 };
 
-SERVER_ONLY void work_start(struct work *work, int64_t deadline);
+SERVER_ONLY void work_start(struct work *work, int64_t deadline, unsigned halvings);
 
 // Frees everything that came from its allocator.
 SERVER_ONLY void work_end(struct work *work);

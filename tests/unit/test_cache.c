@@ -15,6 +15,14 @@ enum { FILLING = 20000, ADDRESSES_IN_A_FUNCTION = 4, NAME_SIZE = 200 };
 
 static struct module module;
 
+// The module table, in which a test loads and unloads libraries.
+enum { IDS = 100 };
+static struct module table[IDS + 1];
+
+const struct module *modules_get(unsigned id) {
+    return table[id].serial ? &table[id] : NULL;
+}
+
 static void name_of(uintptr_t address, char name[NAME_SIZE]) {
     snprintf(name, NAME_SIZE, "%0*zu", NAME_SIZE - 1, (size_t)address / ADDRESSES_IN_A_FUNCTION);
 }
@@ -54,6 +62,46 @@ static void add_size(uintptr_t start, size_t size, void *total) {
     *(size_t *)total += size;
 }
 
+static size_t mapped_now(void) {
+    size_t mapped = 0;
+    pages_each(add_size, &mapped);
+    return mapped;
+}
+
+static void load(unsigned id) {
+    module.id = id;
+    module.serial++;
+    table[id] = module;
+}
+
+static void test_unloaded_libraries_leave_nothing_behind(void **state) {
+    (void)state;
+    enum { LIBRARIES = 20000, ADDRESSES = 2, PERMANENT_ADDRESSES = 50 };
+    load(IDS);
+    for (uintptr_t address = 0; address < PERMANENT_ADDRESSES; address++)
+        tell(address);
+    size_t peak_in_first_tenth = 0;
+    for (unsigned i = 0; i < LIBRARIES; i++) {
+        load(1 + i % (IDS - 1));
+        cache_drop_stale();
+        assert_int_equal(count_known(0, ADDRESSES), 0);
+        for (uintptr_t address = 0; address < ADDRESSES; address++)
+            tell(address);
+        size_t mapped = mapped_now();
+        if (i < LIBRARIES / 10 && mapped > peak_in_first_tenth)
+            peak_in_first_tenth = mapped;
+        assert_in_range(mapped, 1, peak_in_first_tenth);
+    }
+    uint64_t last_serial = module.serial;
+    module = table[IDS];
+    assert_int_equal(count_known(0, PERMANENT_ADDRESSES), PERMANENT_ADDRESSES);
+
+    memset(table, 0, sizeof table);
+    cache_drop_stale();
+    assert_int_equal(mapped_now(), 0);
+    module = (struct module){.serial = last_serial};
+}
+
 static int fill(void **state) {
     (void)state;
     module.serial++;
@@ -67,9 +115,7 @@ static void test_a_full_cache_stays_near_its_size(void **state) {
     (void)state;
     for (uintptr_t address = 0; address < FILLING; address++) {
         tell(address);
-        size_t mapped = 0;
-        pages_each(add_size, &mapped);
-        assert_in_range(mapped, 3 * MIB, 5 * MIB);
+        assert_in_range(mapped_now(), 3 * MIB, 5 * MIB);
     }
 }
 
@@ -103,6 +149,7 @@ static void test_a_want_of_memory_loses_answers_and_spoils_none(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_unloaded_libraries_leave_nothing_behind),
         cmocka_unit_test_setup(test_a_full_cache_stays_near_its_size, fill),
         cmocka_unit_test_setup(test_answers_in_use_outlast_those_asked_for_once, fill),
         cmocka_unit_test(test_a_want_of_memory_loses_answers_and_spoils_none),

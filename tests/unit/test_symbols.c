@@ -126,6 +126,24 @@ static void test_out_of_time_gives_symbols_and_is_not_remembered(void **state) {
     assert_whole(ask(&module));
 }
 
+static void test_batches_share_one_time_limit(void **state) {
+    (void)state;
+    struct module first = fresh_module(), second = fresh_module();
+    struct symbols_budget budget = {0};
+    struct symbols_query query = {.module = &first, .address = outer()};
+    symbols_resolve_batch(&arena, &query, 1, &budget);
+    assert_whole(query);
+    assert_true(budget.spent > 0);
+
+    budget.spent += LOOKUP_DEBUG_TIME + SECOND;
+    symbols_resolve_batch(&arena, &query, 1, &budget);
+    assert_whole(query);
+    query.module = &second;
+    symbols_resolve_batch(&arena, &query, 1, &budget);
+    assert_string_equal(query.lines->name, "outer");
+    assert_non_null(strstr(query.shortfall, "time to read"));
+}
+
 static void test_a_want_of_memory_is_told_and_not_remembered(void **state) {
     (void)state;
     for (long successes = 0, whole = 0; whole < 3; successes++) {
@@ -246,6 +264,7 @@ int main(void) {
         WITH_COPY(test_a_variable_is_named_only_within_its_size),
         WITH_COPY(test_a_file_that_changed_gives_no_names),
         WITH_COPY(test_out_of_time_gives_symbols_and_is_not_remembered),
+        WITH_COPY(test_batches_share_one_time_limit),
         WITH_COPY(test_a_want_of_memory_is_told_and_not_remembered),
         WITH_COPY(test_a_want_of_descriptors_is_told_and_not_remembered),
         WITH_COPY(test_tasks_at_once_agree_and_leave_only_a_bounded_cache),

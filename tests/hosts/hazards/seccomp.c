@@ -61,12 +61,11 @@ static void run_in_strict_mode(void) {
 static struct sock_fprog *choose_filter(void) {
     if (hazard_is("harmless"))
         return filter_build(exotic, COUNT(exotic), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
-    int allowed[COUNT(needed) + COUNT(calls_needed) + COUNT(calls_used)], count = COUNT(needed);
+    int allowed[COUNT(needed) + COUNT(calls_table)], count = COUNT(needed);
     memcpy(allowed, needed, sizeof needed);
-    for (int index = 0; hazard_is("just_enough") && index < COUNT(calls_needed); index++)
-        allowed[count++] = calls_needed[index];
-    for (int index = 0; hazard_is("just_enough") && index < COUNT(calls_used); index++)
-        allowed[count++] = calls_used[index];
+    for (int index = 0; hazard_is("just_enough") && index < COUNT(calls_table); index++)
+        if (calls_table[index].need != CALL_ONLY_AT_LOAD)
+            allowed[count++] = calls_table[index].number;
     return filter_build(allowed, count, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
 }
 

@@ -12,6 +12,11 @@ bool modules_read(const struct module *module, uintptr_t address, void *bytes, s
     return false;
 }
 
+const struct module *modules_get(unsigned id) {
+    (void)id;
+    return NULL;
+}
+
 // Each has a new serial, so nothing about it is cached.
 static inline struct module unloaded_module(const char *path) {
     static uint64_t last_serial;

@@ -1,0 +1,3 @@
+#include "shim/base/arch.h"
+
+bool arch_is_forbidden[ARCH_CALL_LIMIT];
