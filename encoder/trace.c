@@ -374,7 +374,7 @@ void trace_write(struct buffer *out, struct trace *trace, struct trace_generatio
     advance(trace, generation->end);
     for (size_t i = 0; i < trace->thread_count; i++) {
         struct thread *thread = &trace->threads[i];
-        if (generation->is_roll_call && !thread->has_records && run(trace, thread))
+        if (generation->lists_all_threads && !thread->has_records && run(trace, thread))
             destroy(trace, thread);
         if (generation->is_last)
             end_wait(trace, thread);

@@ -65,8 +65,8 @@ struct trace_generation {
     size_t count;
     // Later records only help to pair waits with their wakers, and are to be given again.
     int64_t end;
-    bool is_last;      // ends every open wait, so that it counts in the profiles
-    bool is_roll_call; // every living thread has a record here, so any other is gone
+    bool is_last;           // ends every open wait, so that it counts in the profiles
+    bool lists_all_threads; // every living thread has a record here, so any other is gone
     // The viewer needs about 2 KB a wait. Past this many the shortest are left out, with a note.
     size_t most_waits;
     const char *const *notes;

@@ -9,8 +9,8 @@ enum { BATCH = 1, STACKS = 2, STRINGS = 4, SAMPLES = 6, FREQUENCY = 8 };
 // The reader's limits.
 enum { LARGEST_PAYLOAD = 64 << 10, LONGEST_STRING = 1024 };
 
-enum { FRAME_NUMBERS = 4, MOST_NUMBERS = 2 + FRAME_NUMBERS * TRACE_MAX_DEPTH };
-enum { LARGEST_ENTRY = 1 + MOST_NUMBERS * VARINT_LARGEST, TICKS_A_SECOND = 1000000000 };
+enum { FRAME_NUMBERS = 4, MAX_NUMBERS = 2 + FRAME_NUMBERS * TRACE_MAX_DEPTH };
+enum { LARGEST_ENTRY = 1 + MAX_NUMBERS * VARINT_LARGEST, TICKS_A_SECOND = 1000000000 };
 
 #define NO_THREAD UINT64_MAX
 
@@ -135,7 +135,7 @@ uint64_t trace_wire_stack(struct trace_wire *wire, uint32_t number) {
 }
 
 static void write_stack(struct trace_wire *wire, const struct trace_stack *stack) {
-    uint64_t numbers[MOST_NUMBERS], *next = numbers + 2, *end = numbers + MOST_NUMBERS;
+    uint64_t numbers[MAX_NUMBERS], *next = numbers + 2, *end = numbers + MAX_NUMBERS;
     for (size_t i = 0; i < stack->depth; i++) {
         const struct profile_location *frame = &stack->frames[i];
         for (size_t inner = 0; inner < frame->line_count; inner++) {

@@ -9,9 +9,9 @@
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
+#include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
 #include "shim/process/signal_stack.h"
-#include "shim/process/worker.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/counters.h"
 #include "shim/profiles/lifecycle.h"
@@ -23,15 +23,15 @@
 #include "shim/report/files.h"
 #include "shim/report/quit.h"
 #include "shim/server/server.h"
-#include "shim/stack/dwarf.h"
+#include "shim/stack/cfi.h"
 #include "shim/stack/unwind.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
-// How long the host's start may wait for the worker to have the port.
-#define BEGIN_PATIENCE (2 * SECOND)
+// How long the host's start may wait for the server thread to have the port.
+#define BEGIN_TIMEOUT (2 * SECOND)
 
 // A process that execs after less than this was only a step on the way, and leaves no files.
 #define NOTICEABLE_CPU_TIME (100 * MILLISECOND)
@@ -101,8 +101,8 @@ static void after_fork_in_child(void) {
     pages_after_fork();
     log_after_fork();
     threads_after_fork();
-    worker_after_fork();
-    dwarf_after_fork();
+    server_thread_after_fork();
+    cfi_after_fork();
     sampler_after_fork();
     contention_after_fork();
     mappings_after_fork();
@@ -111,15 +111,15 @@ static void after_fork_in_child(void) {
         signal_let_in();
 }
 
-static void start_worker(void) {
-    worker_assign(WORKER_BEGIN, begin, NULL);
-    worker_assign(WORKER_FINISH, finish_at_exit, has_work_at_exit);
-    worker_assign(WORKER_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
-    worker_assign(WORKER_RECLAIM, reclaim_job, NULL);
-    if (!worker_start())
+static void start_server_thread(void) {
+    server_jobs_assign(SERVER_JOB_BEGIN, begin, NULL);
+    server_jobs_assign(SERVER_JOB_FINISH, finish_at_exit, has_work_at_exit);
+    server_jobs_assign(SERVER_JOB_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
+    server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
+    if (!server_thread_start())
         log_error("not serving: there is no room for one more thread");
     else
-        worker_ask(WORKER_BEGIN, clock_now() + BEGIN_PATIENCE);
+        server_jobs_ask(SERVER_JOB_BEGIN, clock_now() + BEGIN_TIMEOUT);
 }
 
 static void start(void) {
@@ -143,12 +143,12 @@ static void start(void) {
         quit_start();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     self.mode = SELF_ACTIVE;
-    start_worker();
+    start_server_thread();
 }
 
 static void set_up(char **arguments) {
     int host_errno = errno;
-    local.inside = true;
+    local.in_shim = true;
     real_find_all();
     clock_start();
     log_start();
@@ -163,7 +163,7 @@ static void set_up(char **arguments) {
     log_release((enum log_level)settings.log);
     local.heap_countdown = 0;
     local.heap_rate = 0;
-    local.inside = false;
+    local.in_shim = false;
     errno = host_errno;
 }
 
@@ -178,5 +178,5 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
 }
 
 __attribute__((destructor)) static void unload(void) {
-    worker_finish(WORKER_FINISH);
+    server_jobs_finish(SERVER_JOB_FINISH);
 }

@@ -26,11 +26,11 @@ struct shared {
     dev_t device;
     ino_t inode;
 };
-enum { MOST_SHARED = 1024 };
+enum { MAX_SHARED = 1024 };
 
 static SERVER_STATE struct descriptor *first;
 static SERVER_STATE bool table_is_private, was_given_copy;
-static SPARSE struct shared shared[MOST_SHARED];
+static SPARSE struct shared shared[MAX_SHARED];
 static size_t shared_used;
 
 static bool is_same_file(int number, dev_t device, ino_t inode) {
@@ -39,7 +39,7 @@ static bool is_same_file(int number, dev_t device, ino_t inode) {
 }
 
 static struct shared *find_shared(int number) {
-    for (size_t i = 0; i < MOST_SHARED; i++) {
+    for (size_t i = 0; i < MAX_SHARED; i++) {
         if (i == shared_used)
             shared_used++;
         if (shared[i].number == number)

@@ -14,18 +14,18 @@ uint64_t local_random(void) {
 }
 
 struct local_outside local_enter(void) {
-    struct local_outside outside = {.inside = local.inside};
-    if (!outside.inside) {
+    struct local_outside outside = {.in_shim = local.in_shim};
+    if (!outside.in_shim) {
         uint64_t all = UINT64_MAX;
         KERNEL(rt_sigprocmask, SIG_BLOCK, &all, &outside.mask, sizeof all);
-        local.inside = true;
+        local.in_shim = true;
     }
     return outside;
 }
 
 void local_leave(struct local_outside outside) {
-    if (!outside.inside) {
-        local.inside = false;
+    if (!outside.in_shim) {
+        local.in_shim = false;
         KERNEL(rt_sigprocmask, SIG_SETMASK, &outside.mask, NULL, sizeof outside.mask);
     }
 }

@@ -7,16 +7,16 @@
 #include <stdbool.h>
 
 struct local {
-    size_t heap_countdown; // bytes to go until an allocation takes the slow path
-    size_t heap_detours;   // how many have
-    int64_t heap_rate;     // that the countdown was drawn for; 0 if it leads only to another look
-    struct thread *thread; // NULL unless we saw this thread start
+    size_t heap_countdown;  // bytes to go until an allocation takes the slow path
+    size_t slow_path_count; // how many have
+    int64_t heap_rate;      // that the countdown was drawn for; 0 if it leads only to another look
+    struct thread *thread;  // NULL unless we saw this thread start
     uint64_t random;
     int64_t last_waited; // when its latest wait for a lock ended
 
     // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
     // it set: set it only with signals blocked, or before main.
-    bool inside;
+    bool in_shim;
     bool runs_tasks;     // this is the server thread
     bool finding_real;   // inside dlsym, which may allocate before there is an allocator
     bool signal_differs; // see process/signal.c
@@ -37,10 +37,10 @@ SIGNAL_SAFE static inline bool local_chance(uint64_t odds) {
     return odds <= 1 || local_below(odds) == 0;
 }
 
-// Blocks every signal and sets `inside`. Give what it returns to local_leave.
+// Blocks every signal and sets `in_shim`. Give what it returns to local_leave.
 struct local_outside {
     uint64_t mask;
-    bool inside;
+    bool in_shim;
 };
 SIGNAL_SAFE struct local_outside local_enter(void);
 SIGNAL_SAFE void local_leave(struct local_outside outside);

@@ -13,14 +13,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LONGEST_LINE = 512, MOST_HELD = 24 };
+enum { LONGEST_LINE = 512, MAX_HELD = 24 };
 
 struct held_line {
     _Atomic enum log_level level; // off until the text is whole, and again once it is printed
     char text[LONGEST_LINE];
 };
 
-static SPARSE struct held_line held[MOST_HELD];
+static SPARSE struct held_line held[MAX_HELD];
 static _Atomic size_t held_count;
 static bool is_holding;
 static enum log_level allowed = LOG_LEVEL_ERROR;
@@ -69,7 +69,7 @@ static bool write_from_server(const char *text) {
 
 static void hold(enum log_level level, const char *text) {
     size_t place = atomic_fetch_add(&held_count, 1);
-    if (place < MOST_HELD) {
+    if (place < MAX_HELD) {
         memcpy(held[place].text, text, strlen(text) + 1);
         held[place].level = level;
     }
@@ -103,7 +103,7 @@ void log_start(void) {
 }
 
 static void empty_held(enum log_level printed) {
-    for (size_t i = 0; i < held_count && i < MOST_HELD; i++) {
+    for (size_t i = 0; i < held_count && i < MAX_HELD; i++) {
         enum log_level level = atomic_exchange(&held[i].level, LOG_LEVEL_OFF);
         if (level != LOG_LEVEL_OFF && level <= printed)
             log_write(held[i].text, strlen(held[i].text));

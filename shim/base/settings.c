@@ -25,7 +25,7 @@ static bool parse_within(bool parsed, const int64_t *value, int64_t most, int64_
 
 static bool parse_hz(const char *text, int64_t *number) {
     int64_t value = 0;
-    return parse_within(value_count(text, &value), &value, SETTINGS_MOST_HZ, number);
+    return parse_within(value_count(text, &value), &value, SETTINGS_MAX_HZ, number);
 }
 
 static bool parse_heap_rate(const char *text, int64_t *number) {

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 // The highest sampling frequency that can be asked for.
-enum { SETTINGS_MOST_HZ = 10000 };
+enum { SETTINGS_MAX_HZ = 10000 };
 
 // Frames kept of a stack. A deeper one needs room for its leaf, the mark of the cut, and its root.
 enum {

@@ -3,7 +3,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
-#include "shim/process/worker.h"
+#include "shim/process/server_thread.h"
 #include "shim/profiles/lifecycle.h"
 #include "shim/stack/interrupted.h"
 
@@ -24,7 +24,7 @@ static bool would_deadlock(void) {
 static void resume_in_child(void) {
     if (self_is_ours())
         lifecycle_start();
-    worker_resume_in_child();
+    server_thread_resume_in_child();
 }
 
 HOOK(pid_t, fork, (void)) {

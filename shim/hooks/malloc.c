@@ -28,9 +28,9 @@ static void *first_malloc(size_t size) {
 static __attribute__((noinline)) void *malloc_slowly(size_t size) {
     if (unlikely(local.finding_real))
         return allocate_early(size);
-    size_t detours = local.heap_detours;
+    size_t slow_paths = local.slow_path_count;
     void *address = REAL_AT_HAND(malloc)(size);
-    if (detours == local.heap_detours)
+    if (slow_paths == local.slow_path_count)
         heap_consider(address, size);
     return address;
 }
@@ -108,7 +108,7 @@ HOOK(void *, realloc, (void *old, size_t size)) {
     size_t mark = heap_mark();
     void *address = next(old, size);
     if (unlikely(detached.row))
-        heap_settle(old, &detached, address || size == 0);
+        heap_end_resize(old, &detached, address || size == 0);
     return heap_count_since(mark, address, size);
 }
 

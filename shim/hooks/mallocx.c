@@ -40,7 +40,7 @@ HOOK_IN(REAL_MALLOCX, void *, rallocx, (void *old, size_t size, int flags)) {
     size_t mark = heap_mark();
     void *address = REAL_AT_HAND(rallocx)(old, size, flags);
     if (unlikely(detached.row))
-        heap_settle(old, &detached, address);
+        heap_end_resize(old, &detached, address);
     return heap_count_since(mark, address, size);
 }
 

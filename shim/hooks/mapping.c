@@ -40,8 +40,8 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
     void *wanted = flags & (MREMAP_FIXED | REMAP_KEEPS_OLD) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
 
-    struct span old =
-        mappings_records(CALLER) ? mappings_find((uintptr_t)old_start) : (struct span){0};
+    struct range old =
+        mappings_records(CALLER) ? mappings_find((uintptr_t)old_start) : (struct range){0};
     uint64_t serial = mappings_serial();
     void *start = REAL(mremap)(old_start, old_size, size, flags, wanted);
     if (start != MAP_FAILED && mappings_records(CALLER)) {

@@ -1,10 +1,11 @@
 // Calls that one more thread would break, or that would leave it with privileges that the host has
-// given up. The worker steps aside, and its successor inherits whatever the caller has become.
+// given up. The server thread steps aside, and its successor inherits whatever the caller has
+// become.
 #include "shim/hooks/privilege.h"
 
 #include "shim/base/clock.h"
 #include "shim/hooks/hook.h"
-#include "shim/process/worker.h"
+#include "shim/process/server_thread.h"
 #include "shim/profiles/sandbox.h"
 
 #include <grp.h>
@@ -18,14 +19,14 @@
     HOOK(int, name, parameters) {                                                                  \
         if (!(condition))                                                                          \
             return REAL(name) arguments;                                                           \
-        worker_step_aside(true);                                                                   \
+        server_thread_step_aside(true);                                                            \
         int result = REAL(name) arguments;                                                         \
-        worker_come_back();                                                                        \
+        server_thread_come_back();                                                                 \
         return result;                                                                             \
     }
 
 // libc makes every thread repeat these calls, and aborts if their results differ.
-#define SET_IDS(...) ALONE_IF(worker_has_other_privileges(), __VA_ARGS__)
+#define SET_IDS(...) ALONE_IF(server_thread_has_other_privileges(), __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
@@ -44,8 +45,8 @@ ALONE_IF(true, capset, (void *header, const void *sets), (header, sets))
 ALONE_IF(privilege_moves_process(0), setns, (int file, int kind), (file, kind))
 ALONE_IF(flags && privilege_moves_process(flags), unshare, (int flags), (flags))
 
-// One thread of several moves only itself, and the worker must not follow it and keep its namespace
-// alive. After CLONE_NEWPID no thread can be started, so the worker stays if it can.
+// One thread of several moves only itself, and the server thread must not follow it and keep its namespace
+// alive. After CLONE_NEWPID no thread can be started, so the server thread stays if it can.
 bool privilege_moves_process(long flags) {
     // clang-format on
     return threads_expect(0) <= 1 &&

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// True if unshare with these flags, or setns for 0, needs the worker out of the way.
+// True if unshare with these flags, or setns for 0, needs the server thread out of the way.
 HOOK_SAFE bool privilege_moves_process(long flags);
 
 HOOK_SAFE void privilege_note_prctl(int option, int mode);

@@ -3,8 +3,8 @@
 #include "shim/hooks/hook.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
+#include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
-#include "shim/process/worker.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,7 +17,7 @@
 typedef char *const *strings;
 
 HOOK(void, _exit, (int status)) {
-    worker_finish(WORKER_FINISH);
+    server_jobs_finish(SERVER_JOB_FINISH);
     REAL(_exit)(status);
     __builtin_unreachable();
 }
@@ -30,7 +30,7 @@ EXPORT void _Exit(int status) {
 #define START_PROGRAM(replaces_us, name, parameters, arguments)                                    \
     HOOK(int, name, parameters) {                                                                  \
         if (replaces_us)                                                                           \
-            worker_finish(WORKER_BEFORE_EXEC);                                                     \
+            server_jobs_finish(SERVER_JOB_BEFORE_EXEC);                                            \
         signal_before_exec();                                                                      \
         int result = REAL(name) arguments;                                                         \
         signal_after_exec();                                                                       \
@@ -91,14 +91,14 @@ HOOK(int, dlclose, (void *handle)) {
 // needs them, since it reads memory through us. The host would see, close and reuse the pipe, and
 // systemd's @system-service kills a process for mincore.
 HOOK(int, mincore, (void *address, size_t size, unsigned char *pages)) {
-    if (!local.inside)
+    if (!local.in_shim)
         return REAL(mincore)(address, size, pages);
     errno = ENOSYS;
     return -1;
 }
 
 HOOK(int, pipe2, (int files[2], int flags)) {
-    if (!local.inside)
+    if (!local.in_shim)
         return REAL(pipe2)(files, flags);
     errno = EMFILE;
     return -1;

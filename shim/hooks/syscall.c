@@ -5,8 +5,8 @@
 #include "shim/base/probe.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/privilege.h"
+#include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
-#include "shim/process/worker.h"
 #include "shim/profiles/lifecycle.h"
 #include "shim/profiles/sandbox.h"
 
@@ -40,14 +40,14 @@ static __attribute__((noinline)) long use_futex(PARAMETERS) {
 }
 
 static COLD long call_alone(PARAMETERS) {
-    worker_step_aside(true);
+    server_thread_step_aside(true);
     long result = NEXT(ARGUMENTS);
-    worker_come_back();
+    server_thread_come_back();
     return result;
 }
 
 static COLD long replace_program(PARAMETERS) {
-    worker_finish(WORKER_BEFORE_EXEC);
+    server_jobs_finish(SERVER_JOB_BEFORE_EXEC);
     signal_before_exec();
     long result = NEXT(ARGUMENTS);
     signal_after_exec();
@@ -97,14 +97,15 @@ static COLD long change_mask_if_readable(PARAMETERS) {
 }
 
 long hooked_syscall(PARAMETERS) {
-    switch (local.inside ? -1 : number) {
+    switch (local.in_shim ? -1 : number) {
     case SYS_futex:
         return use_futex(ARGUMENTS);
     case SYS_unshare:
         return a && privilege_moves_process(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
     case SYS_setns:
         return privilege_moves_process(0) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
-    // These confine the calling thread only, and the worker must not be left with more than it has.
+    // These confine the calling thread only, and the server thread must not be left with more than
+    // it has.
     case SYS_capset:
     case SYS_setuid:
     case SYS_setgid:
@@ -136,7 +137,7 @@ long hooked_syscall(PARAMETERS) {
         lifecycle_end();
         break;
     case SYS_exit_group:
-        worker_finish(WORKER_FINISH);
+        server_jobs_finish(SERVER_JOB_FINISH);
         break;
     default:
         break;

@@ -7,7 +7,7 @@ static const struct {
     const char *name;
 } made_up[] = {
     {FRAME_LOST, "[callers unknown]"},
-    {FRAME_HURRIED, "[callers skipped]"},
+    {FRAME_SKIPPED, "[callers skipped]"},
     {FRAME_TABLE_FULL, "[stack dropped: table full]"},
     {FRAME_NOT_SAMPLED, "[not sampled]"},
     {FRAME_BEFORE_LOAD, "[library start-up]"},

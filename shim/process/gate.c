@@ -4,7 +4,7 @@
 #include "shim/process/self.h"
 
 // Those inside need microseconds. This bounds the wait for one that a debugger has stopped.
-#define PATIENCE SECOND
+#define TIMEOUT SECOND
 #define NAP (20 * MICROSECOND)
 
 // One side counts itself in and then looks at the other's count, in sequentially consistent order,
@@ -44,7 +44,7 @@ void gate_close(enum gate_event event) {
     lane->closed++;
     if (lane->entered == 0 || !self_is_ours())
         return;
-    for (int64_t deadline = clock_now() + PATIENCE; lane->entered > 0; futex_nap(NAP)) {
+    for (int64_t deadline = clock_now() + TIMEOUT; lane->entered > 0; futex_nap(NAP)) {
         if (clock_now() > deadline) {
             fork_overran |= event == GATE_FORK;
             return;

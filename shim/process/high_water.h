@@ -3,7 +3,7 @@
 // The table keeps growing until the server gets to it, so a mark lies well below the table's limit.
 #pragma once
 
-#include "shim/process/worker.h"
+#include "shim/process/server_thread.h"
 
 #include <stdatomic.h>
 
@@ -20,7 +20,7 @@ SIGNAL_SAFE static inline void high_water_check(struct high_water *mark, uint32_
     uint32_t base = mark->base;
     if (count >= base + (base / 4 > step ? base / 4 : step) && !mark->is_passed &&
         !atomic_exchange(&mark->is_passed, true))
-        worker_post(WORKER_RECLAIM);
+        server_jobs_post(SERVER_JOB_RECLAIM);
 }
 
 SERVER_ONLY static inline void high_water_reset(struct high_water *mark, uint32_t count) {

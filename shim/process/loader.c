@@ -6,7 +6,7 @@
 #include <link.h>
 #include <string.h>
 
-enum { MOST_PERMANENT = 512, MOST_OBJECTS = 16384 };
+enum { MAX_PERMANENT = 512, MAX_OBJECTS = 16384 };
 
 // What _dl_find_object fills in. It came with glibc 2.35, and we build against older headers too.
 struct found_object {
@@ -21,7 +21,7 @@ static const struct link_map *first_map;
 static uintptr_t executable_header;
 static uintptr_t tls_size;
 
-static const struct link_map *permanent[MOST_PERMANENT];
+static const struct link_map *permanent[MAX_PERMANENT];
 static size_t permanent_count;
 static _Atomic uint64_t unloads;
 _Atomic bool loader_doubts_permanence;
@@ -42,7 +42,7 @@ void loader_start(void) {
     dl_iterate_phdr(note_object, NULL);
     // A handle is the loader's own entry, in glibc and in musl.
     first_map = dlopen(NULL, RTLD_LAZY);
-    for (const struct link_map *map = first_map; map && permanent_count < MOST_PERMANENT;
+    for (const struct link_map *map = first_map; map && permanent_count < MAX_PERMANENT;
          map = map->l_next)
         permanent[permanent_count++] = map;
     *(void **)&find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
@@ -64,7 +64,7 @@ static bool search_list(uintptr_t address, struct loader_object *object) {
     object->header = 0;
     const struct link_map *next = first_map;
     for (size_t steps = 0;
-         steps < MOST_OBJECTS && probe_read(&probe, (uintptr_t)next, &map, sizeof map); steps++) {
+         steps < MAX_OBJECTS && probe_read(&probe, (uintptr_t)next, &map, sizeof map); steps++) {
         struct loader_object candidate = describe(next, &map);
         if (candidate.header <= address && candidate.header > object->header)
             *object = candidate;

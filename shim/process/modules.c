@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 
 // How long the server waits out a host that keeps calling dlclose.
-#define UNLOAD_PATIENCE (200 * MILLISECOND)
+#define UNLOAD_TIMEOUT (200 * MILLISECOND)
 #define UNLOAD_RETRY (200 * MICROSECOND)
 
 // An unloaded module is kept, with its rows, until this many later ones have been unloaded too. The
@@ -38,12 +38,12 @@ struct record {
     char text[];
 };
 
-static struct slots records = {.size = RECORD_SIZE, .limit = MODULE_MOST + 1};
+static struct slots records = {.size = RECORD_SIZE, .limit = MODULE_MAX + 1};
 static struct high_water mark;
 static _Atomic uint64_t last_serial, dropped;
 static uint64_t unloadings_noticed;
 static bool any_expired;
-static SERVER_STATE uint64_t gone[(MODULE_MOST + 1) / 64]; // a bit for each record being freed
+static SERVER_STATE uint64_t gone[(MODULE_MAX + 1) / 64]; // a bit for each record being freed
 
 static struct record *record_of(unsigned id) {
     return slots_get(&records, id);
@@ -61,7 +61,7 @@ static void read_build_id(struct probe *probe, const ElfW(Phdr) * segment, struc
             (place + sizeof note.header + note.header.n_namesz + alignment - 1) & -alignment;
         size_t size = note.header.n_descsz;
         if (note.header.n_type == NT_GNU_BUILD_ID && memcmp(note.name, "GNU", sizeof "GNU") == 0 &&
-            size <= MODULE_BUILD_ID_MOST && probe_read(probe, body, module->build_id, size)) {
+            size <= MODULE_BUILD_ID_MAX && probe_read(probe, body, module->build_id, size)) {
             module->build_id_size = size;
             module->build_id_place = body;
         }
@@ -289,7 +289,7 @@ bool modules_is_loaded(const struct module *module) {
 }
 
 static bool hold_modules(struct local_outside *outside) {
-    int64_t deadline = clock_now() + UNLOAD_PATIENCE;
+    int64_t deadline = clock_now() + UNLOAD_TIMEOUT;
     while (!gate_enter(GATE_UNLOAD, outside)) {
         if (clock_now() > deadline || !task_current())
             return false;

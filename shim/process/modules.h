@@ -12,7 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { MODULE_MOST = 8191, MODULE_BUILD_ID_MOST = 40 };
+enum { MODULE_MAX = 8191, MODULE_BUILD_ID_MAX = 40 };
 
 // Tells a file without a build id from one that replaced it.
 struct module_file {
@@ -23,7 +23,7 @@ struct module_file {
 };
 
 struct module {
-    unsigned id;     // 1 to MODULE_MOST
+    unsigned id;     // 1 to MODULE_MAX
     uint64_t serial; // unlike the id and the address of this record, it is never used again
     bool is_executable;
     bool is_vdso;
@@ -37,7 +37,7 @@ struct module {
     uint64_t code_offset;   // of code_start in the file
     uintptr_t unwind_index; // where .eh_frame_hdr is loaded, or 0
 
-    uint8_t build_id[MODULE_BUILD_ID_MOST];
+    uint8_t build_id[MODULE_BUILD_ID_MAX];
     size_t build_id_size;     // 0 if it has none
     uintptr_t build_id_place; // where that is loaded
     struct module_file file;  // only without a build id: what `path` was when we first met it

@@ -29,14 +29,14 @@ enum {
     RETURN = 0x06,
     CLASS_MASK = 0x07,
 };
-enum { NUMBER_FIELD = 0, ARCH_FIELD = 4, MOST_INSTRUCTIONS = 4096 };
+enum { NUMBER_FIELD = 0, ARCH_FIELD = 4, MAX_INSTRUCTIONS = 4096 };
 enum { VERDICT_ERRNO = 0x0005, VERDICT_LOG = 0x7ffc, VERDICT_ALLOW = 0x7fff, VERDICT_SHIFT = 16 };
 
 // What may be in the accumulator when an instruction is reached.
 enum { UNREACHED, HOLDS_NUMBER, HOLDS_ARCH, HOLDS_UNKNOWN };
 
 struct walk {
-    uint8_t states[MOST_INSTRUCTIONS / 4]; // two bits each: this may be on a small stack
+    uint8_t states[MAX_INSTRUCTIONS / 4]; // two bits each: this may be on a small stack
     size_t length;
 };
 
@@ -106,7 +106,7 @@ static bool spares(const struct program *program, uint32_t number, bool may_fail
 static bool read_program(uintptr_t address, struct program *program) {
     struct probe probe = {0};
     return probe_read(&probe, address, program, sizeof *program) &&
-           program->length <= MOST_INSTRUCTIONS &&
+           program->length <= MAX_INSTRUCTIONS &&
            probe_is_readable(&probe, (uintptr_t)program->instructions,
                              program->length * sizeof *program->instructions);
 }

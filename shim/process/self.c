@@ -11,13 +11,13 @@
 #include <sys/auxv.h>
 
 // Arguments past this are left out.
-#define MOST_ARGUMENTS (256 * KIB)
+#define MAX_ARGUMENTS (256 * KIB)
 
 struct self self = {.name = "", .arguments = ""};
 
 static size_t copy_arguments(char *copy, char **arguments) {
     size_t size = 0;
-    for (; *arguments && size + strlen(*arguments) < MOST_ARGUMENTS; arguments++)
+    for (; *arguments && size + strlen(*arguments) < MAX_ARGUMENTS; arguments++)
         size = (size_t)(stpcpy(copy + size, *arguments) - copy) + 1;
     return size;
 }
@@ -26,7 +26,7 @@ static size_t read_arguments(char *copy) {
     long file = KERNEL(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return 0;
-    long size = KERNEL(read, file, copy, MOST_ARGUMENTS - 1);
+    long size = KERNEL(read, file, copy, MAX_ARGUMENTS - 1);
     KERNEL(close, file);
     return size > 0 ? (size_t)size : 0;
 }
@@ -52,10 +52,10 @@ static bool malloc_bypasses_us(void) {
     void *(*first_malloc)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
     if (first_malloc == malloc)
         return false;
-    size_t detours = local.heap_detours;
+    size_t slow_paths = local.slow_path_count;
     local.heap_countdown = 0;
     ((void (*)(void *))dlsym(RTLD_DEFAULT, "free"))(first_malloc(1));
-    return local.heap_detours == detours;
+    return local.slow_path_count == slow_paths;
 }
 
 uint64_t self_identity(void) {
@@ -67,7 +67,7 @@ uint64_t self_identity(void) {
 void self_start(char **arguments) {
     if (self.id != KERNEL(getpid))
         take_identity();
-    char *copy = pages_map(MOST_ARGUMENTS, PAGES_INHERITED);
+    char *copy = pages_map(MAX_ARGUMENTS, PAGES_INHERITED);
     if (copy) {
         self.arguments = copy;
         self.arguments_size = arguments ? copy_arguments(copy, arguments) : read_arguments(copy);

@@ -171,7 +171,7 @@ void signal_give_back(void) {
 }
 
 bool signal_swap_action(int number, const struct sigaction *action, struct sigaction *old) {
-    struct claim *claim = local.inside ? NULL : find_claim(number);
+    struct claim *claim = local.in_shim ? NULL : find_claim(number);
     if (!claim)
         return false;
     struct sigaction before = *action_of(claim);
@@ -224,7 +224,7 @@ static void note_difference(signal_mask_changer *change, int how, uint64_t given
 int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
     // Signals are blocked already. libc would reopen its own, to cancel this thread or to kill
     // ours.
-    if (local.inside) {
+    if (local.in_shim) {
         if (old)
             set_bits(old, UINT64_MAX);
         return 0;

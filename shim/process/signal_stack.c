@@ -47,7 +47,7 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
 
 int signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *),
                             int number, const struct sigaction *action, struct sigaction *old) {
-    if (!signal_sampling || local.inside || number < 1 || number > 64)
+    if (!signal_sampling || local.in_shim || number < 1 || number > 64)
         return set(number, action, old);
     uint64_t bit = UINT64_C(1) << (number - 1);
     bool was_masked = masked & bit;

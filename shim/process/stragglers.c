@@ -3,13 +3,13 @@
 #include "shim/process/stragglers.h"
 
 #include "shim/base/futex.h"
-#include "shim/process/census.h"
+#include "shim/process/proc_tasks.h"
 
 // More CPU time than a hook or the handler takes, even for a stack of new addresses.
 #define LONGEST_VISIT (10 * MILLISECOND)
 // Where /proc can't say, a thread whose clock stands for this long is taken to be asleep.
 #define STILLNESS (500 * MILLISECOND)
-#define PATIENCE (5 * SECOND)
+#define TIMEOUT (5 * SECOND)
 #define NAP MILLISECOND
 
 // A thread can sleep in our code, waiting for a lock of ours. The first pass sees off the holder.
@@ -29,8 +29,8 @@ static int64_t cpu_time_of(const struct watch *watch, const struct thread *threa
 }
 
 static bool is_asleep(const struct watch *watch, struct thread *thread, int64_t cpu_time) {
-    char name[CENSUS_NAME_SIZE], state;
-    if (watch->reads_proc && census_describe(thread->id, name, &state))
+    char name[PROC_TASKS_NAME_SIZE], state;
+    if (watch->reads_proc && proc_tasks_describe(thread->id, name, &state))
         return state == 'S';
     struct thread_straggle *straggle = &thread->straggle;
     if (!straggle->still_since || cpu_time != straggle->still_at) {
@@ -65,7 +65,7 @@ void stragglers_await(pid_t except, bool are_all_known) {
         return;
     // For threads that have no record, or have yet to fill it in.
     futex_nap(LONGEST_VISIT);
-    struct watch watch = {except, are_all_known, clock_now() + PATIENCE};
+    struct watch watch = {except, are_all_known, clock_now() + TIMEOUT};
     for (int pass = 0; pass < PASSES; pass++) {
         for (struct thread *thread = threads_first(); thread; thread = thread->next)
             thread->straggle.until = cpu_time_of(&watch, thread) + LONGEST_VISIT;

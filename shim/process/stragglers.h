@@ -7,5 +7,6 @@
 #include <sys/types.h>
 
 // Once we are passive, waits until there can be none but `except`, or a few seconds have gone by.
-// `are_all_known` says that this is the worker, and that it has just taken a census.
+// `are_all_known` says that this is the server thread, and that it has just scanned /proc for
+// threads.
 HOOK_SAFE void stragglers_await(pid_t except, bool are_all_known);

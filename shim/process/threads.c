@@ -18,7 +18,7 @@
 _Static_assert(sizeof(struct thread) <= 4 * KIB, "a record takes one page");
 
 // A guard costs two of the 65,530 mappings that a process may have; unguarded neighbours merge.
-enum { MOST_GUARDED = 2048 };
+enum { MAX_GUARDED = 2048 };
 
 // The kernel keeps other mappings at least twice this far below the main stack's top.
 #define MAIN_STACK_TRUSTED (64 * MIB)
@@ -50,8 +50,8 @@ static bool replace_top(uint64_t word, const struct thread *top) {
 }
 
 static struct thread *map_record(void) {
-    char *mapping = mapped_count++ < MOST_GUARDED ? pages_map_stack(MAPPING_SIZE, PAGES_INHERITED)
-                                                  : pages_map(MAPPING_SIZE, PAGES_INHERITED);
+    char *mapping = mapped_count++ < MAX_GUARDED ? pages_map_stack(MAPPING_SIZE, PAGES_INHERITED)
+                                                 : pages_map(MAPPING_SIZE, PAGES_INHERITED);
     if (!mapping)
         return NULL;
     struct thread *thread = (struct thread *)(mapping + RECORD_PLACE);

@@ -134,7 +134,7 @@ static void destroy(void *argument) {
     for (uint32_t id = 0; (id = slots_next(&table->rows, id));)
         release_stack(counters_get(table, id));
     if (table->rows.count >= RECLAIM_STEP)
-        worker_post(WORKER_RECLAIM);
+        server_jobs_post(SERVER_JOB_RECLAIM);
     slot_index_destroy(&table->by_key);
     slots_destroy(&table->rows);
 }

@@ -5,15 +5,15 @@
 #include <string.h>
 
 // Room for every timed request, the files' own profile and the thread dumps.
-enum { MOST_RECORDINGS = 32 };
+enum { MAX_RECORDINGS = 32 };
 
 #define USER_RETRY (100 * MICROSECOND)
 
-static struct cpu_recording recordings[MOST_RECORDINGS];
+static struct cpu_recording recordings[MAX_RECORDINGS];
 static _Atomic size_t used;
 
 struct cpu_recording *cpu_open(int64_t period, int64_t deadline, struct counters *table) {
-    for (size_t i = 0; i < MOST_RECORDINGS; i++) {
+    for (size_t i = 0; i < MAX_RECORDINGS; i++) {
         struct cpu_recording *recording = &recordings[i];
         if (recording->is_taken)
             continue;

@@ -15,10 +15,10 @@
 
 // A stack's first few sizes each get a row. Later ones are rounded up to two significant bits, so a
 // call site that asks for every size there is can't fill the table.
-enum { MOST_EXACT_SIZES = 16, SIZE_CLASS_BITS = 2 };
+enum { MAX_EXACT_SIZES = 16, SIZE_CLASS_BITS = 2 };
 
-// One step of heap_detours. It is above any countdown, so that a mark always changes with it.
-#define DETOUR (UINT64_C(1) << 48)
+// One step of slow_path_count. It is above any countdown, so that a mark always changes with it.
+#define SLOW_PATH_STEP (UINT64_C(1) << 48)
 
 // Objects are in units of 1/COUNTERS_ONE. A row's peak columns hold what was live in it at the peak
 // whose number is in PEAK_NUMBER. If that is not the latest, the row has not changed since then.
@@ -96,7 +96,7 @@ static struct counters_row *find_row(size_t size) {
     stack_id stack = capture_here(0);
     struct counters_label label = {{size}};
     struct counters_row *row = counters_find(&heap_counters, stack, label);
-    if (!row && stack && *stacks_row_count(stack) >= MOST_EXACT_SIZES && size >> SIZE_CLASS_BITS) {
+    if (!row && stack && *stacks_row_count(stack) >= MAX_EXACT_SIZES && size >> SIZE_CLASS_BITS) {
         size_t step = (size_t)1 << (64 - __builtin_clzll(size) - SIZE_CLASS_BITS);
         label.words[0] = (size + step - 1) & -step;
     }
@@ -127,8 +127,8 @@ static void draw_gap(void) {
 }
 
 void heap_consider(const void *address, size_t size) {
-    local.heap_detours += DETOUR;
-    if (local.inside || !address)
+    local.slow_path_count += SLOW_PATH_STEP;
+    if (local.in_shim || !address)
         return;
     int64_t rate = local.heap_rate;
     if (rate == 0 || !self_may_record()) {
@@ -147,7 +147,7 @@ void heap_forget(const void *address) {
         count_freed(&record);
 }
 
-void heap_settle(const void *address, const struct live_record *detached, bool freed) {
+void heap_end_resize(const void *address, const struct live_record *detached, bool freed) {
     if (freed)
         count_freed(detached);
     else

@@ -27,7 +27,7 @@ HOOK_SAFE void heap_consider(const void *address, size_t size);
 // One allocator function may call another, as libstdc++'s operator new calls malloc. Take a mark
 // before the call, and heap_count_since counts the allocation only if no inner hook has.
 HOOK_SAFE static inline size_t heap_mark(void) {
-    return local.heap_countdown ^ local.heap_detours;
+    return local.heap_countdown ^ local.slow_path_count;
 }
 
 HOOK_SAFE static inline void *heap_count_since(size_t mark, void *address, size_t size) {
@@ -47,7 +47,7 @@ HOOK_SAFE static inline struct live_record heap_detach(const void *address) {
     return record;
 }
 
-HOOK_SAFE void heap_settle(const void *address, const struct live_record *detached, bool freed);
+HOOK_SAFE void heap_end_resize(const void *address, const struct live_record *detached, bool freed);
 
 // Makes every thread draw its next gap afresh, at the rate now set.
 SERVER_ONLY void heap_apply_rate(void);

@@ -2,8 +2,8 @@
 
 #include "shim/base/local.h"
 #include "shim/process/self.h"
+#include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
-#include "shim/process/worker.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/threadcreate.h"
 #include "shim/profiles/trace.h"
@@ -18,8 +18,8 @@ static pthread_key_t exit_key;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static bool has_exit_key;
 
-// The worker left because no thread that we knew of was left.
-static _Atomic bool worker_has_left;
+// The server thread left because no thread that we knew of was left.
+static _Atomic bool server_has_left;
 
 void lifecycle_end(void) {
     struct thread *thread = local.thread;
@@ -33,12 +33,13 @@ void lifecycle_end(void) {
     stacks_release(thread->sample.stack);
     stacks_release(thread->creator_stack);
     threads_give_back(thread);
-    // The worker must not keep the process alive, nor be the thread that runs exit's handlers.
-    if (left == 0 && !atomic_exchange(&worker_has_left, true)) {
-        worker_finish(WORKER_FINISH);
-        worker_step_aside(false);
+    // The server thread must not keep the process alive, nor be the thread that runs exit's
+    // handlers.
+    if (left == 0 && !atomic_exchange(&server_has_left, true)) {
+        server_jobs_finish(SERVER_JOB_FINISH);
+        server_thread_step_aside(false);
     } else if (is_main) {
-        worker_leave_when_alone();
+        server_thread_leave_when_alone();
     }
 }
 
@@ -78,7 +79,7 @@ static struct thread *take_record(void) {
 }
 
 void lifecycle_start(void) {
-    worker_has_left = false;
+    server_has_left = false;
     struct thread *thread = local.thread ? NULL : take_record();
     if (thread) {
         thread->signal_differs = local.signal_differs;
@@ -97,7 +98,7 @@ static size_t stack_size_of(const pthread_attr_t *attributes) {
 
 struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
                                  const pthread_attr_t *attributes) {
-    bool is_followed = !local.inside && (self.mode == SELF_LOADING || self_is_ours());
+    bool is_followed = !local.in_shim && (self.mode == SELF_LOADING || self_is_ours());
     struct thread *thread = is_followed ? take_record() : NULL;
     if (!thread)
         return NULL;
@@ -111,8 +112,8 @@ struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
     stacks_hold(thread->creator_stack);
     if (trace_is_on())
         trace_thread_creating(thread);
-    if (worker_has_left && atomic_exchange(&worker_has_left, false))
-        worker_come_back();
+    if (server_has_left && atomic_exchange(&server_has_left, false))
+        server_thread_come_back();
     return thread;
 }
 

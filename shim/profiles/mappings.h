@@ -1,6 +1,6 @@
 // Live anonymous mappings, by the stack that made them.
 //
-// Host threads change one tree of spans, under a lock that is held with signals blocked and never
+// Host threads change one tree of tree, under a lock that is held with signals blocked and never
 // across the host's call. A thread that can't get it in time drops its event and counts that. A
 // forked child keeps its copy, unless the fork caught another thread in the middle of a change.
 //
@@ -9,7 +9,7 @@
 #pragma once
 
 #include "shim/profiles/counters.h"
-#include "shim/profiles/spans.h"
+#include "shim/profiles/range_tree.h"
 
 // A row has only what is mapped now, so one that is idle is empty.
 enum { MAPPINGS_OBJECTS = COUNTERS_RISING, MAPPINGS_BYTES };
@@ -31,11 +31,11 @@ HOOK_SAFE void mappings_unmap(uintptr_t start, size_t size, uint64_t serial);
 // After mprotect. Inaccessible pages count for nothing, and are charged to whoever opens them.
 HOOK_SAFE void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller);
 
-// Before mremap: what lies at its address, or a span of no size.
-HOOK_SAFE struct span mappings_find(uintptr_t address);
+// Before mremap: what lies at its address, or a range of no size.
+HOOK_SAFE struct range mappings_find(uintptr_t address);
 
 // After mremap. As with realloc, the whole is charged to this caller.
-HOOK_SAFE void mappings_remap(struct span old, uintptr_t start, size_t size, uintptr_t caller);
+HOOK_SAFE void mappings_remap(struct range old, uintptr_t start, size_t size, uintptr_t caller);
 
 HOOK_SAFE void mappings_after_fork(void);
 
@@ -44,12 +44,12 @@ HOOK_SAFE const struct module *mappings_allocator(void);
 
 // What the allocator maps is the heap profile's to show. Ours are those of libraries that we load.
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
-HOOK_SAFE enum mappings_owner mappings_span_owner(const struct span *span);
+HOOK_SAFE enum mappings_owner mappings_range_owner(const struct range *range);
 HOOK_SAFE enum mappings_owner mappings_row_owner(const struct counters_row *row);
 
-// Calls `visit` with each span in order, and not under the lock; `visit` must not yield. False if a
-// stuck thread has the lock.
-SERVER_ONLY bool mappings_each(void (*visit)(const struct span *span, void *context),
+// Calls `visit` with each range in order, and not under the lock; `visit` must not yield. False if
+// a stuck thread has the lock.
+SERVER_ONLY bool mappings_each(void (*visit)(const struct range *range, void *context),
                                void *context);
 
 // What is missing from the record.

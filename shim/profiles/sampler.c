@@ -4,7 +4,7 @@
 #include "shim/base/seqlock.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
-#include "shim/process/census.h"
+#include "shim/process/proc_tasks.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
 #include "shim/profiles/short_threads.h"
@@ -104,10 +104,10 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     if (now >= thread->rests_until) {
         int64_t began = clock_now();
-        bool was_inside = local.inside;
-        local.inside = true;
+        bool was_in_shim = local.in_shim;
+        local.in_shim = true;
         take_sample(thread, context, now);
-        local.inside = was_inside;
+        local.in_shim = was_in_shim;
         // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
         int64_t spent = clock_now() - began;
         if (spent > EVERY_TICK / REST_FACTOR)
@@ -125,7 +125,7 @@ unsigned sampler_read(const struct thread *thread, struct thread_sample *sample)
 
 // Charges what a thread has used since its last sample: to that sample if it is recent, and
 // otherwise to a frame that admits to having no stack.
-static void settle(struct thread *thread, int64_t now) {
+static void charge_remainder(struct thread *thread, int64_t now) {
     struct cpu_stretch stretch = take_stretch(thread, now);
     struct thread_sample sample;
     if (stretch.from == stretch.to)
@@ -136,7 +136,7 @@ static void settle(struct thread *thread, int64_t now) {
         if (thread == local.thread || !task_is_this_thread())
             KERNEL(prctl, PR_GET_NAME, sample.name);
         else
-            census_describe(thread->id, (char *)sample.name, &state);
+            proc_tasks_describe(thread->id, (char *)sample.name, &state);
         sample.stack = short_threads_unsampled_stack((uintptr_t)thread->routine);
     } else {
         stacks_hold(sample.stack);
@@ -180,21 +180,21 @@ static void forget_thread(struct thread *thread) {
     stacks_release(thread->sample.stack);
 }
 
-bool sampler_take_census(void) {
-    return census_take(forget_thread);
+bool sampler_scan_threads(void) {
+    return proc_tasks_scan(forget_thread);
 }
 
 struct cpu_recording *sampler_begin(struct counters *table, int64_t wanted, int64_t deadline,
                                     bool since_start) {
     signal_reclaim();
     timer_read_limit();
-    sampler_take_census();
+    sampler_scan_threads();
     if (period == 0)
         short_threads_empty();
     if (period == 0 && !since_start)
         each_thread(start_counting, false);
     else if (table && !since_start)
-        each_thread(settle, true);
+        each_thread(charge_remainder, true);
     struct cpu_recording *recording = cpu_open(wanted, deadline, table);
     period = cpu_shortest_period();
     set_timers(false);
@@ -207,7 +207,7 @@ void sampler_tend(void) {
         return;
     last_tended = clock_now();
     signal_reclaim();
-    sampler_take_census();
+    sampler_scan_threads();
     set_timers(true);
 }
 
@@ -223,7 +223,7 @@ void sampler_end(struct cpu_recording *recording) {
     // If the server is late, the rest belongs to a time after this recording.
     if (recording->table && clock_now() - recording->deadline < TEND_INTERVAL) {
         recording->deadline = NEVER;
-        each_thread(settle, false);
+        each_thread(charge_remainder, false);
         short_threads_empty();
     }
     cpu_close(recording);
@@ -262,7 +262,7 @@ void sampler_thread_exiting(struct thread *thread) {
     if (thread->is_young && now < SHORT_THREADS_YOUTH + LATENESS)
         short_threads_deposit(thread, take_stretch(thread, now));
     else
-        settle(thread, now);
+        charge_remainder(thread, now);
     local_leave(outside);
 }
 

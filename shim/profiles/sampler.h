@@ -26,7 +26,7 @@ SERVER_ONLY void sampler_tend(void);
 SERVER_ONLY void sampler_end(struct cpu_recording *recording);
 
 // Makes records for threads that we did not see start.
-SERVER_ONLY bool sampler_take_census(void);
+SERVER_ONLY bool sampler_scan_threads(void);
 
 // While a recording is open: asks a pinned thread for a sample at its next tick.
 SERVER_ONLY bool sampler_ask(struct thread *thread);

@@ -8,16 +8,16 @@
 #include "shim/process/preflight.h"
 #include "shim/process/seccomp.h"
 #include "shim/process/self.h"
+#include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
 #include "shim/process/stragglers.h"
-#include "shim/process/worker.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
 
 #include <errno.h>
 
 // Longer than a turn can take. One may never end, if a handler has jumped out of it.
-#define TURN_PATIENCE (12 * SECOND)
+#define TURN_TIMEOUT (12 * SECOND)
 
 static _Atomic bool is_turn_taken;
 static pid_t installer;
@@ -47,7 +47,7 @@ struct sandbox_allowance sandbox_start(void) {
 void sandbox_take_turn(void) {
     if (self_is_unnoticed_copy() || !atomic_exchange(&is_turn_taken, true))
         return;
-    int64_t deadline = clock_coarse() + TURN_PATIENCE;
+    int64_t deadline = clock_coarse() + TURN_TIMEOUT;
     while (atomic_exchange(&is_turn_taken, true) && clock_coarse() < deadline)
         ;
 }
@@ -64,7 +64,7 @@ static void go_passive(void) {
 
 // A straggler may set its timer again.
 static void stop_every_thread(void) {
-    bool are_all_known = task_is_this_thread() && sampler_take_census();
+    bool are_all_known = task_is_this_thread() && sampler_scan_threads();
     go_passive();
     sampler_stop();
     stragglers_await(installer, are_all_known);
@@ -74,9 +74,9 @@ static void stop_every_thread(void) {
 // There is no way back, even if the call then fails: threads come and go uncounted from here on.
 static void retire(void) {
     log_info("no longer profiling: the program's seccomp filter forbids calls that we need");
-    worker_finish(WORKER_BEFORE_EXEC);
+    server_jobs_finish(SERVER_JOB_BEFORE_EXEC);
     installer = (pid_t)KERNEL(gettid);
-    worker_retire(stop_every_thread);
+    server_thread_retire(stop_every_thread);
     signal_give_back(); // again, for this thread's mask
 }
 
@@ -95,16 +95,16 @@ void sandbox_before_filter(uintptr_t program) {
     if (!self_may_record())
         return;
     if (seccomp_spares_us(program) || seccomp_will_be_refused(program))
-        worker_step_aside(true);
+        server_thread_step_aside(true);
     else if (self_is_ours())
         retire();
     else if (self.mode == SELF_LOADING)
         never_start();
     else if (self_is_unnoticed_copy())
-        go_passive(); // there is no worker and no timer
+        go_passive(); // there is no server thread and no timer
 }
 
 void sandbox_after_filter(void) {
-    worker_come_back();
+    server_thread_come_back();
     sandbox_end_turn();
 }

@@ -1,9 +1,9 @@
 // What we do about seccomp filters.
 //
 // Under one that is in force at load, we give up each feature that it forbids. One that the host
-// installs later, and that spares us, goes in with the worker away, so that its successor is under
-// it too. Before any other we stop for good, and make no system call from then on. Threads take
-// turns at this.
+// installs later, and that spares us, goes in with the server thread away, so that its successor is
+// under it too. Before any other we stop for good, and make no system call from then on. Threads
+// take turns at this.
 #pragma once
 
 #include "shim/base/context.h"

@@ -14,7 +14,7 @@ static pid_t own_id(void) {
     return local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
 }
 
-// As in a glimpse of the same wait, libc's function is the leaf.
+// As in a snapshot of the same wait, libc's function is the leaf.
 static void add_wait(void *argument) {
     const struct thread_wait *wait = argument;
     int64_t now = clock_now();

@@ -10,7 +10,7 @@
 enum { BUFFERS = 64, CELLS = 8192, CACHE_LINE = 64 };
 
 // A cell that stays unfinished this long has lost its writer, to a longjmp out of a handler.
-#define PATIENCE SECOND
+#define TIMEOUT SECOND
 
 struct cell {
     _Atomic uint64_t finished; // the position that it holds, plus 1
@@ -94,7 +94,7 @@ void trace_buffers_close(void) {
 static bool is_abandoned(struct ring *ring, int64_t now) {
     if (!ring->stuck_since)
         ring->stuck_since = now;
-    return now - ring->stuck_since > PATIENCE;
+    return now - ring->stuck_since > TIMEOUT;
 }
 
 static void drain(size_t number, void (*take)(const struct trace_entry *), int64_t now) {

@@ -128,7 +128,7 @@ static void find_outer(struct thread *thread, struct wait *wait) {
 void wait_enter(struct wait *wait) {
     wait->is_plain = false;
     wait->began = 0;
-    if (unlikely(local.inside || !self_is_active())) {
+    if (unlikely(local.in_shim || !self_is_active())) {
         wait->note.kind = WAIT_NONE;
         return;
     }
@@ -159,7 +159,7 @@ void wait_leave(struct wait *wait, bool acquired) {
 }
 
 int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
-    if (local.inside)
+    if (local.in_shim)
         return 0;
     if (likely(local.thread))
         check_place(local.thread, (uintptr_t)__builtin_frame_address(0));

@@ -87,7 +87,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     wait->note.object = object;
     wait->note.function = (uintptr_t)function;
     struct thread *thread = local.thread;
-    if (wait_is_for_thread(kind) || unlikely(!thread || local.inside || !self_is_active() ||
+    if (wait_is_for_thread(kind) || unlikely(!thread || local.in_shim || !self_is_active() ||
                                              trace_is_on() || thread->wait.kind != WAIT_NONE)) {
         wait->note.is_timed = is_timed;
         wait_note_registers(&wait->note.registers);
@@ -125,7 +125,7 @@ enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };
 
 // Before a call that may end other threads' waits for `object`.
 SIGNAL_SAFE static inline void wait_wake(uintptr_t object, enum wait_wakes wakes) {
-    if (trace_is_on() && !local.inside)
+    if (trace_is_on() && !local.in_shim)
         (wakes == WAIT_WAKES_ALL ? trace_wake_all : trace_wake)(object);
 }
 

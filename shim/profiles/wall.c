@@ -2,8 +2,8 @@
 
 #include "encoder/support/table.h"
 #include "shim/base/task.h"
-#include "shim/profiles/glimpse.h"
 #include "shim/profiles/sampler.h"
+#include "shim/profiles/thread_snapshot.h"
 #include "shim/stack/capture.h"
 
 // With many threads, we look less often rather than take more than this share of a processor.
@@ -65,14 +65,14 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
     if (!watch || cpu_time < 0)
         return;
     if (!watch->waiting || cpu_time != watch->cpu_time) {
-        struct glimpse glimpse;
-        glimpse_take(thread, &glimpse);
+        struct thread_snapshot snapshot;
+        thread_snapshot_take(thread, &snapshot);
         watch->cpu_time = cpu_time;
-        memcpy(watch->label.words, glimpse.name, sizeof glimpse.name);
-        ((char *)watch->label.words)[WALL_KIND_BYTE] = (char)glimpse.kind;
+        memcpy(watch->label.words, snapshot.name, sizeof snapshot.name);
+        ((char *)watch->label.words)[WALL_KIND_BYTE] = (char)snapshot.kind;
         stop_waiting(watch);
-        if (!glimpse.is_running)
-            watch->waiting = counters_row(recorder->table, glimpse.stack, watch->label);
+        if (!snapshot.is_running)
+            watch->waiting = counters_row(recorder->table, snapshot.stack, watch->label);
     }
     if (watch->waiting) {
         counters_add(watch->waiting, COUNTERS_AMOUNT, time);

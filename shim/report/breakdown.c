@@ -58,11 +58,11 @@ static void claim_ours(uintptr_t start, size_t size, void *work) {
     claim(work, start, start + size, BREAKDOWN_SHIM);
 }
 
-static void claim_span(const struct span *span, void *work) {
+static void claim_range(const struct range *range, void *work) {
     static const enum breakdown_use uses[] = {[MAPPINGS_OF_HOST] = BREAKDOWN_MAPPINGS,
                                               [MAPPINGS_OF_ALLOCATOR] = BREAKDOWN_ALLOCATOR,
                                               [MAPPINGS_OF_SHIM] = BREAKDOWN_SHIM};
-    claim(work, span->start, span->end, uses[mappings_span_owner(span)]);
+    claim(work, range->start, range->end, uses[mappings_range_owner(range)]);
 }
 
 static void claim_stacks(struct work *work) {
@@ -116,7 +116,7 @@ static int lower_first(const void *left, const void *right, void *unused) {
 }
 
 // Leaves only the edges at which the use changes.
-static void settle_claims(struct work *work) {
+static void merge_claims(struct work *work) {
     struct edge *edges = work->edges;
     sort(work->allocator, edges, work->edge_count, sizeof *edges, lower_first, NULL);
     int claims[BREAKDOWN_USES] = {0};
@@ -250,10 +250,10 @@ bool breakdown_take(struct arena *arena, struct breakdown *breakdown) {
     const struct module *us = modules_look_up(arena, (uintptr_t)breakdown_take);
     if (us)
         claim(&work, us->header, us->end, BREAKDOWN_SHIM);
-    breakdown->lacks_mappings = !mappings_each(claim_span, &work);
+    breakdown->lacks_mappings = !mappings_each(claim_range, &work);
     claim_stacks(&work);
     claim_regions(&work);
-    settle_claims(&work);
+    merge_claims(&work);
     smaps_open_pages(&work.pages);
     for (size_t i = 0; i < work.smaps.count; i++, task_pace())
         share(&work, &work.smaps.regions[i]);

@@ -13,7 +13,7 @@ enum { MAX_FRAMES_AT_ONCE = 12 << 10 };
 static uint32_t find_mapping(struct builder *builder, const struct module *module) {
     uint32_t *mapping = module ? table_put(&builder->mappings, module->serial) : NULL;
     if (mapping && !*mapping) {
-        char build_id[2 * MODULE_BUILD_ID_MOST + 1] = "";
+        char build_id[2 * MODULE_BUILD_ID_MAX + 1] = "";
         for (size_t i = 0; i < module->build_id_size; i++)
             snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
         *mapping = profile_add_mapping(

@@ -1,7 +1,7 @@
 // The CPU profile.
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
-#include "shim/process/worker.h"
+#include "shim/process/server_thread.h"
 #include "shim/profiles/sampler.h"
 #include "shim/report/kinds.h"
 
@@ -11,7 +11,7 @@
 enum { NOTABLE_SHARE = 20, NOTABLE_PERIODS = 10 };
 
 static int64_t host_cpu_time(void) {
-    return clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - worker_cpu_time();
+    return clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - server_thread_cpu_time();
 }
 
 static bool is_notable(int64_t time, int64_t used, int64_t period) {

@@ -2,15 +2,15 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/log.h"
+#include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
-#include "shim/process/worker.h"
 #include "shim/profiles/wait.h"
 #include "shim/report/thread_dump.h"
 
-#define PATIENCE (10 * SECOND)
+#define TIMEOUT (10 * SECOND)
 
-// The worker writes the text, and the handler prints it, since only the host's threads have stderr.
-// It lasts until the next dump, which only the holder of is_dumping asks for.
+// The server thread writes the text, and the handler prints it, since only the host's threads have
+// stderr. It lasts until the next dump, which only the holder of is_dumping asks for.
 static SERVER_STATE struct arena arena;
 static SERVER_STATE struct buffer text;
 static SERVER_STATE _Atomic bool is_dumping;
@@ -27,7 +27,7 @@ static void on_quit(int number, siginfo_t *information, void *context) {
         // This thread appears as waiting here, above whatever the signal interrupted.
         struct wait wait;
         wait_begin(&wait, WAIT_OTHER, 0, NULL);
-        bool is_written = worker_ask(WORKER_DUMP_THREADS, clock_now() + PATIENCE);
+        bool is_written = server_jobs_ask(SERVER_JOB_DUMP_THREADS, clock_now() + TIMEOUT);
         wait_end(&wait, true);
         if (is_written) {
             log_write(title, sizeof title - 1);
@@ -39,6 +39,6 @@ static void on_quit(int number, siginfo_t *information, void *context) {
 }
 
 void quit_start(void) {
-    worker_assign(WORKER_DUMP_THREADS, write_dump, NULL);
+    server_jobs_assign(SERVER_JOB_DUMP_THREADS, write_dump, NULL);
     signal_claim(SIGQUIT, on_quit, false);
 }

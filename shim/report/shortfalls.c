@@ -3,7 +3,7 @@
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
 #include "shim/report/kinds.h"
-#include "shim/stack/dwarf.h"
+#include "shim/stack/cfi.h"
 
 #include <unistd.h>
 
@@ -27,7 +27,7 @@ static const char NO_SOCKETS[] =
 
 size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
-    if (!dwarf_is_loaded())
+    if (!cfi_is_loaded())
         sentences[count++] = NO_LIBUNWIND;
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;

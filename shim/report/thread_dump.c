@@ -2,7 +2,7 @@
 
 #include "encoder/dump.h"
 #include "shim/base/clock.h"
-#include "shim/profiles/roll_call.h"
+#include "shim/profiles/all_threads.h"
 #include "shim/report/builder.h"
 #include "shim/symbols/symbols.h"
 
@@ -43,31 +43,31 @@ struct dump {
     struct profile_location *frames; // room for one stack
 };
 
-static void dump_thread(struct dump *dump, const struct roll_call_entry *entry,
+static void dump_thread(struct dump *dump, const struct all_threads_entry *entry,
                         struct buffer *out) {
     struct builder *builder = &dump->builder;
-    const struct glimpse *glimpse = &entry->glimpse;
+    const struct thread_snapshot *snapshot = &entry->snapshot;
     struct dump_thread thread = {
         .id = (uint64_t)entry->id,
-        .name = glimpse->name,
-        .state = glimpse->is_running && !entry->is_answered ? "runnable"
-                                                            : wait_names[glimpse->kind].state,
-        .object = glimpse->kind == WAIT_JOIN ? 0 : glimpse->object,
-        .holder = glimpse->holder > 0 ? (uint64_t)glimpse->holder : 0,
+        .name = snapshot->name,
+        .state = snapshot->is_running && !entry->is_answered ? "runnable"
+                                                             : wait_names[snapshot->kind].state,
+        .object = snapshot->kind == WAIT_JOIN ? 0 : snapshot->object,
+        .holder = snapshot->holder > 0 ? (uint64_t)snapshot->holder : 0,
         .is_deadlocked = entry->is_deadlocked,
-        .minutes = glimpse->since ? (clock_now() - glimpse->since) / MINUTE : 0,
+        .minutes = snapshot->since ? (clock_now() - snapshot->since) / MINUTE : 0,
         .frames = dump->frames,
         .created_by = find_creator(builder, entry->creator_stack),
         .creator = (uint64_t)entry->creator,
     };
-    if (glimpse->kind == WAIT_JOIN) {
+    if (snapshot->kind == WAIT_JOIN) {
         thread.detail =
-            thread.holder ? arena_format(dump->arena, "joining %d", glimpse->holder) : "joining";
+            thread.holder ? arena_format(dump->arena, "joining %d", snapshot->holder) : "joining";
         thread.holder = 0;
     }
     if (thread.object)
         thread.object_name = name_lock(dump->arena, thread.object, &dump->last_lock);
-    thread.depth = builder_locate(builder, glimpse->stack, frame_max_depth());
+    thread.depth = builder_locate(builder, snapshot->stack, frame_max_depth());
     for (size_t i = 0; i < thread.depth; i++)
         dump->frames[i] = *builder_location_at(builder, i);
     dump_write(out, &thread);
@@ -75,21 +75,21 @@ static void dump_thread(struct dump *dump, const struct roll_call_entry *entry,
 
 void thread_dump_write(struct arena *arena, struct buffer *out) {
     static const struct profile_shape no_columns;
-    struct roll_call roll = roll_call_take(arena);
+    struct all_threads all = all_threads_take(arena);
     struct dump dump = {arena,
                         .frames = ARENA_NEW(arena, struct profile_location, frame_max_depth())};
     struct builder *builder = &dump.builder;
     if (!dump.frames ||
         !builder_start(builder, arena, profile_create(&arena->allocator, &no_columns)))
         return;
-    for (size_t i = 0; i < roll.count; i++) {
-        builder_note(builder, roll.entries[i].glimpse.stack, frame_max_depth());
-        builder_note(builder, roll.entries[i].creator_stack, CREATOR_DEPTH);
-        if (builder_is_full(builder) || i + 1 == roll.count)
+    for (size_t i = 0; i < all.count; i++) {
+        builder_note(builder, all.entries[i].snapshot.stack, frame_max_depth());
+        builder_note(builder, all.entries[i].creator_stack, CREATOR_DEPTH);
+        if (builder_is_full(builder) || i + 1 == all.count)
             builder_name(builder);
     }
-    for (size_t i = 0; i < roll.count && buffer_flush(out); i++) {
-        dump_thread(&dump, &roll.entries[i], out);
+    for (size_t i = 0; i < all.count && buffer_flush(out); i++) {
+        dump_thread(&dump, &all.entries[i], out);
         arena->allocator.pace();
     }
 }

@@ -1,5 +1,5 @@
 // The goroutine and threadcreate profiles.
-#include "shim/profiles/roll_call.h"
+#include "shim/profiles/all_threads.h"
 #include "shim/profiles/threadcreate.h"
 #include "shim/report/kinds.h"
 
@@ -13,19 +13,19 @@ size_t threads_report_label(struct counters_label label, struct profile_label *l
 // A delta records into the same table twice, so what the last time left is cleared.
 void threads_report_record(struct profile *profile, const struct report_request *request,
                            struct counters *table) {
-    struct roll_call roll = roll_call_take(request->arena);
+    struct all_threads all = all_threads_take(request->arena);
     for (uint32_t id = 0; (id = counters_next(table, id));)
         counters_get(table, id)->values[COUNTERS_COUNT] = 0;
     size_t stackless = 0, deadlocked = 0;
-    for (const struct roll_call_entry *entry = roll.entries; entry < roll.entries + roll.count;
+    for (const struct all_threads_entry *entry = all.entries; entry < all.entries + all.count;
          entry++) {
         struct counters_label name;
-        memcpy(&name, entry->glimpse.name, sizeof name);
-        counters_record(table, entry->glimpse.stack, name, 1, 0);
-        stackless += stacks_leaf(entry->glimpse.stack) == FRAME_NO_STACK;
+        memcpy(&name, entry->snapshot.name, sizeof name);
+        counters_record(table, entry->snapshot.stack, name, 1, 0);
+        stackless += stacks_leaf(entry->snapshot.stack) == FRAME_NO_STACK;
         deadlocked += entry->is_deadlocked;
     }
-    if (!roll.is_complete)
+    if (!all.is_complete)
         profile_add_comment(profile, "/proc can't be read: threads that libc started are missing.");
     if (stackless)
         profile_add_comment(profile,

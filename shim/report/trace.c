@@ -12,7 +12,7 @@
 #define BACKLOG_CHECK (20 * MILLISECOND)
 
 // The viewer takes about 400 MB for this many. A long trace may have more, to be of any use.
-enum { MOST_WAITS = 200000, LEAST_WAITS_A_SECOND = 2000 };
+enum { MAX_WAITS = 200000, LEAST_WAITS_A_SECOND = 2000 };
 
 // NULL is a system call.
 static const char *const reasons[WAIT_KINDS] = {
@@ -74,7 +74,7 @@ static void describe(struct trace_stack *stacks, size_t count, void *context) {
 // Each generation may show its share of the waits, and what earlier ones have not used.
 static size_t waits_allowed(const struct session *session, int64_t until) {
     double elapsed = (double)(until - session->feed.start);
-    double share = MOST_WAITS * elapsed / (double)(session->feed.end - session->feed.start + 1);
+    double share = MAX_WAITS * elapsed / (double)(session->feed.end - session->feed.start + 1);
     double least = LEAST_WAITS_A_SECOND * elapsed / SECOND;
     double left = (share > least ? share : least) - (double)session->waits_shown;
     return left > 0 ? (size_t)left : 0;
@@ -96,7 +96,7 @@ static bool write_generation(struct buffer *out, struct session *session, bool i
         .count = records->count,
         .end = end,
         .is_last = is_last,
-        .is_roll_call = true,
+        .lists_all_threads = true,
         .most_waits = waits_allowed(session, end),
         .notes = session->notes,
         .note_count = session->note_count,

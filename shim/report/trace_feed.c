@@ -2,9 +2,9 @@
 
 #include "encoder/support/table.h"
 #include "shim/base/task.h"
-#include "shim/profiles/glimpse.h"
 #include "shim/profiles/heap.h"
 #include "shim/profiles/sampler.h"
+#include "shim/profiles/thread_snapshot.h"
 #include "shim/profiles/trace_buffers.h"
 
 #define DRAIN_INTERVAL (10 * MILLISECOND)
@@ -100,14 +100,14 @@ static void look_for_stall(struct thread *thread) {
         publish(NULL, record);
     if (last.since || !is_still)
         return;
-    struct glimpse glimpse;
-    glimpse_take(thread, &glimpse);
-    if (glimpse.is_running)
+    struct thread_snapshot snapshot;
+    thread_snapshot_take(thread, &snapshot);
+    if (snapshot.is_running)
         return;
     stall->since = last.looked;
     record.kind = TRACE_WAIT;
-    record.reason = glimpse.kind;
-    record.stack = keep(glimpse.stack);
+    record.reason = snapshot.kind;
+    record.stack = keep(snapshot.stack);
     publish(NULL, record);
 }
 
@@ -158,29 +158,29 @@ static void survey_thread(struct trace_subscriber *subscriber, const struct thre
     struct trace_records *records = &subscriber->collected;
     struct thread_wait note;
     bool is_noted = wait_read_note(thread, &note);
-    struct glimpse glimpse;
-    glimpse_take(thread, &glimpse);
+    struct thread_snapshot snapshot;
+    thread_snapshot_take(thread, &snapshot);
 
     struct trace_record record = {.time = time, .thread = (uint32_t)thread->id, .kind = TRACE_NAME};
-    memcpy(record.name, glimpse.name, sizeof record.name);
+    memcpy(record.name, snapshot.name, sizeof record.name);
     append(subscriber, records, record);
 
     int64_t since = is_noted ? note.since : thread->stall.since;
     record = (struct trace_record){.time = time, .thread = record.thread, .kind = TRACE_RESUME};
     if (!is_noted && (!since || thread->stall.looked < feed.started)) {
         append(subscriber, records, record);
-    } else if (!glimpse.is_running && clock_now() - since >= SETTLED &&
-               (!glimpse.since || glimpse.since == since)) {
+    } else if (!snapshot.is_running && clock_now() - since >= SETTLED &&
+               (!snapshot.since || snapshot.since == since)) {
         record.time = since;
         record.kind = TRACE_WAIT;
-        record.reason = is_noted ? note.kind : (int)glimpse.kind;
-        record.stack = keep(glimpse.stack);
+        record.reason = is_noted ? note.kind : (int)snapshot.kind;
+        record.stack = keep(snapshot.stack);
         append(subscriber, records, record);
     }
 }
 
 static void survey(struct trace_subscriber *subscriber, bool is_first) {
-    sampler_take_census();
+    sampler_scan_threads();
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (threads_pin(thread)) {
             survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());

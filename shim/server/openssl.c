@@ -16,7 +16,7 @@
 enum { KEYS_LENT = 12 };
 enum { MALLOPT_ARENA_MAX = -8 };
 // Forking a host of many gigabytes takes a second or two.
-#define FORK_PATIENCE (10 * SECOND)
+#define FORK_TIMEOUT (10 * SECOND)
 
 struct openssl openssl;
 static SERVER_STATE struct local_outside outside;
@@ -113,7 +113,7 @@ const char *openssl_load(void) {
 }
 
 bool openssl_enter(void) {
-    for (int64_t deadline = clock_now() + FORK_PATIENCE; !gate_enter(GATE_FORK, &outside);) {
+    for (int64_t deadline = clock_now() + FORK_TIMEOUT; !gate_enter(GATE_FORK, &outside);) {
         if (clock_now() >= deadline)
             return false;
         task_pause(clock_now() + MILLISECOND);

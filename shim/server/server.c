@@ -6,9 +6,9 @@
 #include "shim/base/settings.h"
 #include "shim/base/warnings.h"
 #include "shim/server/group/admission.h"
-#include "shim/server/group/kin.h"
 #include "shim/server/group/leader.h"
 #include "shim/server/group/member.h"
+#include "shim/server/group/peer.h"
 #include "shim/server/group/rendezvous.h"
 #include "shim/server/listener.h"
 #include "shim/server/routes/routes.h"
@@ -30,7 +30,7 @@
 // A new leader lets its first clients wait until the old one's members have stopped arriving.
 #define SETTLING_QUIET (20 * MILLISECOND)
 #define LONGEST_SETTLING (500 * MILLISECOND)
-#define VERDICT_PATIENCE (250 * MILLISECOND)
+#define VERDICT_TIMEOUT (250 * MILLISECOND)
 // How often an exit looks whether the requests have been answered.
 #define FINISH_PAUSE (200 * MICROSECOND)
 
@@ -52,7 +52,7 @@ static bool has_begun, has_complained;
 bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
         return false;
-    card_prepare();
+    process_info_prepare();
     const char *failure = address_resolve(&settings.address);
     if (failure) {
         log_error("PPROF_ADDR=\"%.200s\": %s; not serving", settings.address_text, failure);
@@ -183,14 +183,15 @@ static void serve_alone(const char *obstacle) {
 }
 
 static enum admission follow(void) {
-    struct ucred leader = kin_peer(&to_leader.socket);
-    enum admission admission = admission_seek(&to_leader, kin_is_trusted(leader));
+    struct ucred leader = peer_credentials(&to_leader.socket);
+    enum admission admission = admission_seek(&to_leader, peer_is_trusted(leader));
     has_met_leader = true;
     if (admission == ADMISSION_GRANTED)
         member_run(&to_leader);
     channel_close(&to_leader);
     if (admission == ADMISSION_GRANTED) {
-        int64_t faults = card_own().is_wrapper + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
+        int64_t faults =
+            process_info_own().is_wrapper + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
         defers_until = clock_now() + faults * DEFERENCE;
     } else if (admission != ADMISSION_BROKEN) {
         char obstacle[128];
@@ -244,9 +245,9 @@ static void open_port_at_load(void) {
 // A line about a refusal is best printed by the host's thread at load: the server thread may have
 // no right to open its stderr. So where a refusal is likely, the start waits briefly to hear of it.
 static void await_verdict_at_load(void) {
-    if (kin_is_close(kin_peer(&to_leader.socket)))
+    if (peer_is_related(peer_credentials(&to_leader.socket)))
         return;
-    for (int64_t end = clock_now() + VERDICT_PATIENCE; !has_met_leader && clock_now() < end;)
+    for (int64_t end = clock_now() + VERDICT_TIMEOUT; !has_met_leader && clock_now() < end;)
         task_pause(clock_now() + FIRST_PAUSE);
 }
 

@@ -9,9 +9,9 @@
 // https. False, with the reason logged, if there is to be no server.
 HOOK_SAFE bool server_prepare(void);
 
-// As the worker's first task, at load and again in each forked child: takes the address or joins
-// the process that has it, and starts the tasks that serve. At load the host's thread waits for
-// this, so it waits for no other process, but briefly for another user's. True if this process
+// As the server thread's first task, at load and again in each forked child: takes the address or
+// joins the process that has it, and starts the tasks that serve. At load the host's thread waits
+// for this, so it waits for no other process, but briefly for another user's. True if this process
 // joined another's group.
 SERVER_ONLY bool server_begin(void);
 

@@ -2,7 +2,7 @@
 
 #include "shim/base/probe.h"
 #include "shim/process/gate.h"
-#include "shim/stack/dwarf.h"
+#include "shim/stack/cfi.h"
 
 // Nothing can be read through it, and unlike 0 it does not mean that there is no caller.
 enum { UNKNOWN_POINTER = 1 };
@@ -15,7 +15,7 @@ static uintptr_t start_of(frame function) {
     if (!module || !gate_enter(GATE_UNLOAD, &outside))
         return 0;
     uintptr_t start =
-        modules_is_loaded(module) ? dwarf_function_start(module, frame_address(function)) : 0;
+        modules_is_loaded(module) ? cfi_function_start(module, frame_address(function)) : 0;
     gate_leave(GATE_UNLOAD, outside);
     return start;
 }

@@ -1,10 +1,10 @@
 #include "shim/stack/interrupted.h"
 
-#include "shim/stack/dwarf.h"
+#include "shim/stack/cfi.h"
 #include "shim/stack/unwind.h"
 
 // How far below the signal to look. An abort for a corrupt heap is about eight frames from free.
-enum { MOST_EXAMINED = 16 };
+enum { MAX_EXAMINED = 16 };
 
 struct search {
     bool (*matches)(uintptr_t);
@@ -23,11 +23,11 @@ static void examine(void *argument) {
     for (size_t i = 0; i < depth && !search->is_found; i++) {
         const struct module *module = frame_module(frames[i]);
         if (is_signal_frame(frames[i])) {
-            left = MOST_EXAMINED;
+            left = MAX_EXAMINED;
         } else if (left > 0 && module) {
             left--;
             search->is_found =
-                search->matches(dwarf_function_start(module, frame_address(frames[i])));
+                search->matches(cfi_function_start(module, frame_address(frames[i])));
         }
     }
 }

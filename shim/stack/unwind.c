@@ -3,7 +3,7 @@
 #include "shim/base/clock.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
-#include "shim/stack/dwarf.h"
+#include "shim/stack/cfi.h"
 
 // The CPU time that one stack may spend on addresses that are new. Each takes about 10 us.
 #define LEARNING_BUDGET (4 * MILLISECOND)
@@ -50,7 +50,7 @@ static union rule learn(struct walk *walk, uintptr_t address) {
         return (union rule){.kind = returns_to_kernel ? RULE_SIGNAL : RULE_FRAME_POINTER};
     union rule rule = {.kind = RULE_SIGNAL};
     if (!returns_to_kernel)
-        rule = has_time_to_learn(walk) ? dwarf_learn(module, address) : (union rule){.word = 0};
+        rule = has_time_to_learn(walk) ? cfi_learn(module, address) : (union rule){.word = 0};
     rule.module = module->id;
     rule.frame_size |= module->is_permanent ? 0 : RULE_MAY_UNLOAD;
     walk->checked_module = module->id;
@@ -143,8 +143,8 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
     struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return false;
-    bool stepped = has_time_to_learn(walk) && dwarf_step(modules_get(rule.module), address,
-                                                         &walk->registers, context, &walk->reader);
+    bool stepped = has_time_to_learn(walk) && cfi_step(modules_get(rule.module), address,
+                                                       &walk->registers, context, &walk->reader);
     if (!walk->is_certain)
         gate_leave(GATE_UNLOAD, outside);
     return stepped;
@@ -206,7 +206,7 @@ static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own
             rule = find_slowly(walk, address, rule);
             // With no module to its name, the address would pass for a JIT's.
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
-                return finish(output, FRAME_HURRIED);
+                return finish(output, FRAME_SKIPPED);
         }
         if (likely(rule.module != own_module) || (keeps_own_leaf && steps == 0))
             put(&output, frame_make(rule.module, address));
@@ -218,7 +218,7 @@ static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own
         } else if (rule.kind == RULE_OUTERMOST) {
             return finish(output, 0);
         } else if (rule.kind == RULE_UNKNOWN || walk->slow_steps_left-- == 0) {
-            return finish(output, FRAME_HURRIED);
+            return finish(output, FRAME_SKIPPED);
         } else {
             if (rule.kind == RULE_SIGNAL && output.next > 0)
                 room.frames[output.next - 1] = frame_make(rule.module, registers.ip);
@@ -232,7 +232,7 @@ static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own
             return finish(output, registers.ip == 0 ? 0 : FRAME_LOST);
         address = registers.ip - !walk->is_exact;
     }
-    return finish(output, FRAME_HURRIED);
+    return finish(output, FRAME_SKIPPED);
 }
 
 static ALWAYS_INLINE struct walk begin(const struct thread *thread, struct registers registers) {
@@ -245,12 +245,12 @@ static ALWAYS_INLINE struct walk begin(const struct thread *thread, struct regis
 }
 
 void unwind_start(void) {
-    dwarf_load();
+    cfi_load();
     // Its path can't be had later, after a chroot or once the main thread has exited.
     modules_executable();
     const struct module *us = modules_find((uintptr_t)unwind_start);
     // Linked into a program, as in a test, our frames are the program's.
-    own_module = us && !us->is_executable ? us->id : MODULE_MOST + 1;
+    own_module = us && !us->is_executable ? us->id : MODULE_MAX + 1;
 }
 
 // Without libunwind, only frame pointers lead out of our own frames. Taking the address of this

@@ -15,7 +15,7 @@
 enum { LONGEST_ON_TASK_STACK = 200, STACK_FOR_EACH = 2048, STACK_FOR_EACH_SQUARED = 4 };
 
 // Back references let a short symbol spell gigabytes. It is abandoned after this much.
-#define MOST_OUTPUT (256 * KIB)
+#define MAX_OUTPUT (256 * KIB)
 
 // From here on a Rust back reference may hold a `u` before a digit: see spell_rust.
 enum { LONGEST_RUST = 30 * 62 };
@@ -44,7 +44,7 @@ static void put(struct spelling *spelling, char letter) {
 
 static void count_output(struct spelling *spelling, size_t size) {
     spelling->seen += size + 1;
-    if (spelling->seen > MOST_OUTPUT)
+    if (spelling->seen > MAX_OUTPUT)
         longjmp(spelling->escape, 1);
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Far more than any linker writes.
-enum { MOST_SEGMENTS = 256, MOST_SECTIONS = 8192 };
+enum { MAX_SEGMENTS = 256, MAX_SECTIONS = 8192 };
 
 static bool is_in_file(const struct image *image, uint64_t offset, uint64_t size) {
     uint64_t file_size = (uint64_t)image->status.st_size;
@@ -42,7 +42,7 @@ static bool read_segments(struct image *image) {
     const Elf64_Ehdr *header = &image->header;
     if (!read_header(image, 0, &image->header, sizeof *header) ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_phnum > MOST_SEGMENTS)
+        header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_phnum > MAX_SEGMENTS)
         return false;
     image->segments = read_table(image, header->e_phoff, header->e_phnum, sizeof(Elf64_Phdr));
     image->segment_contents = WORK_NEW(image->work, struct section, header->e_phnum);
@@ -65,7 +65,7 @@ static bool read_segments(struct image *image) {
 
 static void read_sections(struct image *image) {
     const Elf64_Ehdr *header = &image->header;
-    if (header->e_shnum > MOST_SECTIONS || header->e_shstrndx >= header->e_shnum)
+    if (header->e_shnum > MAX_SECTIONS || header->e_shstrndx >= header->e_shnum)
         return;
     image->sections = read_table(image, header->e_shoff, header->e_shnum, sizeof(Elf64_Shdr));
     if (!image->sections)
@@ -178,7 +178,7 @@ static bool notes_have_build_id(struct section *notes, const uint8_t *id, size_t
         struct cursor owner = cursor_take(&cursor, padded(note.n_namesz));
         struct cursor contents = cursor_take(&cursor, padded(note.n_descsz));
         char name[sizeof ELF_NOTE_GNU];
-        uint8_t found[MODULE_BUILD_ID_MOST];
+        uint8_t found[MODULE_BUILD_ID_MAX];
         if (note.n_type == NT_GNU_BUILD_ID && cursor_read(&owner, name, sizeof name) &&
             memcmp(name, ELF_NOTE_GNU, sizeof name) == 0)
             return (note.n_descsz == size || size == sizeof found) &&

@@ -48,5 +48,5 @@ SERVER_ONLY uint64_t image_dynamic_value(struct image *image, int64_t tag);
 // As image_at, for the address that such an entry holds.
 SERVER_ONLY struct cursor image_dynamic_table(struct image *image, int64_t tag);
 
-// `size` is at most MODULE_BUILD_ID_MOST, and a longer id is compared by that much.
+// `size` is at most MODULE_BUILD_ID_MAX, and a longer id is compared by that much.
 SERVER_ONLY bool image_has_build_id(struct image *image, const uint8_t *id, size_t size);

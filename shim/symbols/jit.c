@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 // 4 MiB, touched as it fills.
-enum { MOST_RECORDS = 1 << 18 };
+enum { MAX_RECORDS = 1 << 18 };
 enum { CHUNK = 16 * KIB, FINGERPRINTED = 256, RECORDS_BETWEEN_PACES = 256 };
 // File times are coarse, and the calendar may be adjusted.
 #define CLOCK_SLACK (2 * SECOND)
@@ -84,8 +84,8 @@ static void add_record(const char *line, uint64_t place) {
     struct jit_line parsed;
     if (!jit_line_parse(line, &parsed))
         return;
-    map.ring[map.end++ % MOST_RECORDS] = (struct record){parsed.start, parsed.size, place};
-    if (map.end - map.first > MOST_RECORDS) {
+    map.ring[map.end++ % MAX_RECORDS] = (struct record){parsed.start, parsed.size, place};
+    if (map.end - map.first > MAX_RECORDS) {
         map.first++;
         map.has_dropped = true;
     }
@@ -116,7 +116,7 @@ static bool consume_chunk(struct descriptor *file) {
 // False if its end was not reached.
 static bool catch_up(struct descriptor *file, const struct stat *status, int64_t deadline) {
     if (!map.ring)
-        map.ring = pages_map(MOST_RECORDS * sizeof *map.ring, PAGES_NOT_INHERITED);
+        map.ring = pages_map(MAX_RECORDS * sizeof *map.ring, PAGES_NOT_INHERITED);
     forget_if_rewritten(file, status);
     while (map.ring && map.inode == status->st_ino && map.consumed < UINT32_MAX - CHUNK &&
            clock_coarse() < deadline) {
@@ -152,7 +152,7 @@ static bool name_queries(struct descriptor *file, struct symbols_query **queries
                          struct intern *texts, int64_t deadline) {
     size_t nameless = count;
     for (uint64_t number = map.end; nameless && number-- > map.first;) {
-        struct record record = map.ring[number % MOST_RECORDS];
+        struct record record = map.ring[number % MAX_RECORDS];
         const struct profile_line *line = NULL;
         size_t first = sort_first_from(queries, count, record.start, address_at), i = first;
         for (; i < count && queries[i]->address - record.start < record.size; i++) {

@@ -36,10 +36,10 @@ bool jit_line_parse(const char *text, struct jit_line *line) {
 
 // Cuts a final `:NUMBER` off `text`. Returns it, or -1.
 static long cut_number(char *text) {
-    enum { MOST_DIGITS = 9 };
+    enum { MAX_DIGITS = 9 };
     char *colon = strrchr(text, ':');
     size_t count = colon ? strspn(colon + 1, "0123456789") : 0;
-    if (count == 0 || count > MOST_DIGITS || colon[1 + count])
+    if (count == 0 || count > MAX_DIGITS || colon[1 + count])
         return -1;
     *colon = '\0';
     return strtol(colon + 1, NULL, 10);

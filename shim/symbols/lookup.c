@@ -29,7 +29,7 @@ enum { HEAVY_ADDRESSES = 64 };
 
 // Every reading inflates from the start. Past this it would never reach the end in time, and each
 // request would spend its whole budget in trying.
-#define MOST_INFLATED (256 * MIB)
+#define MAX_INFLATED (256 * MIB)
 
 // Neighbouring addresses share their functions, and demangling is slow, so the latest are kept.
 enum { SPELLED = 256 };
@@ -69,10 +69,10 @@ static const char *find_shortfall(const struct batch *batch, const struct target
     const struct sources *sources = &batch->sources;
     if (batch->tables_fell_short)
         return "could not be read this time, so names are missing.";
-    if (!target->is_settled && batch->work.allocator.failed)
+    if (!target->is_complete && batch->work.allocator.failed)
         return "has debug information that did not fit in memory, so some files, lines and inlined "
                "functions are missing.";
-    if (!target->is_settled)
+    if (!target->is_complete)
         return "has more debug information than there was time to read, so some files, lines and "
                "inlined functions are missing; the next request reads on.";
     if (sources->lacks_file && !sources->separate.is_open)
@@ -93,7 +93,7 @@ static const char *find_shortfall(const struct batch *batch, const struct target
 
 static const char *find_obstacle(const struct sources *sources, const struct section *info) {
     if (sources->debug->has_unknown_compression ||
-        (info->compressed_size && info->size > MOST_INFLATED))
+        (info->compressed_size && info->size > MAX_INFLATED))
         return "has no files, lines or inlined functions, because its debug information is too "
                "large to inflate or is not zlib's; objcopy --decompress-debug-sections mends that.";
     if (sources->lacks_shared)
@@ -190,7 +190,7 @@ static void read_tables(struct batch *batch) {
 
 static enum outcome find_outcome(const struct batch *batch, const struct target *target) {
     const struct sources *sources = &batch->sources;
-    if (batch->tables_fell_short || !target->is_settled)
+    if (batch->tables_fell_short || !target->is_complete)
         return batch->work.is_over_budget && !batch->work.is_late ? OUTCOME_RETRY
                                                                   : OUTCOME_USE_ONCE;
     // A library that is unloaded, and whose file is gone, may come back.
@@ -234,7 +234,7 @@ static size_t answer_batch(struct batch *batch, struct symbols_query **queries, 
     batch->targets = (struct targets){targets, targets ? count : 0};
     for (size_t i = 0; i < batch->targets.count; i++)
         targets[i] = (struct target){.address = queries[i]->address - lookup->module->bias,
-                                     .is_settled = !debug_size};
+                                     .is_complete = !debug_size};
     batch->tables_fell_short = true;
     if (batch->targets.count)
         read_tables(batch);

@@ -4,7 +4,7 @@
 #include "shim/symbols/inflater.h"
 
 // Going back to a plain block costs one read, so few are worth holding.
-enum { MOST_PLAIN_SLOTS = 64 };
+enum { MAX_PLAIN_SLOTS = 64 };
 
 struct section_slot {
     uint8_t *bytes;
@@ -12,9 +12,9 @@ struct section_slot {
 };
 
 static size_t count_slots(const struct section *section) {
-    size_t count = section->compressed_size || section->access < (int)MOST_PLAIN_SLOTS
+    size_t count = section->compressed_size || section->access < (int)MAX_PLAIN_SLOTS
                        ? section->access
-                       : MOST_PLAIN_SLOTS;
+                       : MAX_PLAIN_SLOTS;
     return count >> section->work->halvings;
 }
 

@@ -167,7 +167,7 @@ static bool open_shared(struct sources *sources, struct work *work, const Elf64_
     struct section link = image_section(sources->debug, header, SECTION_IN_ORDER);
     struct cursor cursor = cursor_at(&link, 0);
     char name[PATH_MAX], directory[PATH_MAX] = "", path[2 * PATH_MAX];
-    uint8_t id[MODULE_BUILD_ID_MOST];
+    uint8_t id[MODULE_BUILD_ID_MAX];
     cursor_text(&cursor, name, sizeof name);
     size_t size = cursor.end - cursor.at;
     if (size == 0 || size > sizeof id || !cursor_read(&cursor, id, size))

@@ -27,7 +27,7 @@ struct target {
     uint64_t symbol_start;
     bool symbol_is_local;
     struct target_frame *frames; // innermost first; NULL without debug information
-    bool is_settled;             // the debug information has said all that it has
+    bool is_complete;            // the debug information has said all that it has
 };
 
 // In order of address, each address once.

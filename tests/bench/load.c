@@ -12,7 +12,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-enum { CONNECTIONS = 32, MOST_REPLIES = 1 << 22 };
+enum { CONNECTIONS = 32, MAX_REPLIES = 1 << 22 };
 
 typedef struct {
     int socket;
@@ -23,7 +23,7 @@ typedef struct {
 static connection connections[CONNECTIONS];
 static char **requests;
 static int request_count;
-static double latencies[MOST_REPLIES];
+static double latencies[MAX_REPLIES];
 
 static void load_send(connection *to) {
     static uint64_t state = 1;
@@ -70,7 +70,7 @@ static void load_burst(int poller, double seconds) {
                 errx(1, "the server hung up");
             now = timing_now(CLOCK_MONOTONIC);
             latencies[replies++] = now - from->sent_at;
-            if (now < end && replies < MOST_REPLIES - CONNECTIONS)
+            if (now < end && replies < MAX_REPLIES - CONNECTIONS)
                 load_send(from);
             else
                 busy--;

@@ -134,7 +134,7 @@ TEST(test_a_form_is_decoded_and_its_first_value_counts) {
     assert_string_equal(query_get(&query, "c"), "80%");
     assert_string_equal(query_get(&query, "d"), "?");
     assert_string_equal(query_get(&query, "e"), "x");
-    for (size_t i = query.count; i < QUERY_MOST; i++)
+    for (size_t i = query.count; i < QUERY_MAX; i++)
         assert_null(query_add_form(&query, "f=1"));
     assert_non_null(query_add_form(&query, "f=1"));
     assert_non_null(query_add_json(&query, "{\"f\":1}"));

@@ -1,7 +1,7 @@
 #include "shim/server/group/admission.h"
 
 #include "shim/base/local.h"
-#include "shim/server/group/kin.h"
+#include "shim/server/group/peer.h"
 #include "shim/server/group/rates.h"
 #include "shim/server/group/siphash.h"
 #include "shim/server/token.h"
@@ -22,7 +22,7 @@ struct secret {
 };
 
 struct hello {
-    struct card card;
+    struct process_info info;
     struct siphash_key nonce;
 };
 
@@ -105,11 +105,11 @@ bool admission_grant(struct member *member, bool is_trusted) {
     if (!channel_expect(channel, CHANNEL_RESPONSE, &response, sizeof response, deadline))
         return false;
 
-    pid_t pid = kin_peer(&channel->socket).pid;
-    member->card = meeting.hello.card;
-    member->card.name[sizeof member->card.name - 1] = '\0';
+    pid_t pid = peer_credentials(&channel->socket).pid;
+    member->info = meeting.hello.info;
+    member->info.name[sizeof member->info.name - 1] = '\0';
     if (pid > 0)
-        member->card.pid = pid;
+        member->info.pid = pid;
     struct verdict verdict = judge(&meeting, &response, is_trusted);
     return channel_send(channel, CHANNEL_VERDICT, 0, &verdict, sizeof verdict) &&
            verdict.outcome == ADMISSION_GRANTED;
@@ -117,7 +117,7 @@ bool admission_grant(struct member *member, bool is_trusted) {
 
 enum admission admission_seek(struct channel *channel, bool is_trusted) {
     int64_t deadline = deadline_for(is_trusted);
-    struct meeting meeting = {.hello.card = card_own()};
+    struct meeting meeting = {.hello.info = process_info_own()};
     draw(&meeting.hello.nonce);
     channel_send(channel, CHANNEL_HELLO, 0, &meeting.hello, sizeof meeting.hello);
     if (!channel_expect(channel, CHANNEL_CHALLENGE, &meeting.challenge, sizeof meeting.challenge,

@@ -1,7 +1,7 @@
 // How a leader and a member come to accept each other. Any local user can reach the group's socket,
 // or take its name, so the checks run both ways.
 //
-// Each side must be trusted (kin.h), or prove that it has the group's secret, which the leader
+// Each side must be trusted (peer.h), or prove that it has the group's secret, which the leader
 // gives to those it admits and which forked children inherit. Each must then prove that it has the
 // same token and https settings. Only a side that passed the first check gets to see that proof.
 #pragma once
@@ -15,7 +15,7 @@ enum admission {
     ADMISSION_OTHER_GUARD,
 };
 
-// The leader's side, which fills in the member's card.
+// The leader's side, which fills in the member's info.
 SERVER_ONLY bool admission_grant(struct member *member, bool is_trusted);
 
 // The member's side. Once granted, the group's changes to the settings are in force here.

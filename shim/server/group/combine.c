@@ -22,13 +22,13 @@ static const struct profile *read_answer(struct answer *answer, struct arena *sc
 
 static void add_answer(struct gathering *gathering, struct profile *whole, struct answer *answer,
                        const struct profile *profile, enum combine_labels labelling) {
-    const struct card *card = &answer->card;
-    struct profile_label labels[CARD_MAX_LABELS];
+    const struct process_info *info = &answer->info;
+    struct profile_label labels[PROCESS_INFO_MAX_LABELS];
     // Without the pid, so that what a hundred workers say alike is said once.
-    const char *prefix = arena_format(gathering->arena, "%s: ", card->name);
+    const char *prefix = arena_format(gathering->arena, "%s: ", info->name);
     const struct merge_options options = {
         .labels = labels,
-        .label_count = labelling == COMBINE_UNLABELLED ? 0 : card_labels(card, labels),
+        .label_count = labelling == COMBINE_UNLABELLED ? 0 : process_info_labels(info, labels),
         .comment_prefix = labelling == COMBINE_GROUP ? prefix : NULL};
     if (!merge_add(whole, profile, &options))
         answer->failure = "sent a profile of another kind";

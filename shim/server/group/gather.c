@@ -15,24 +15,24 @@
 #define NEGLIGIBLE_TIME (100 * MILLISECOND)
 // What members may have sent and the client not yet taken. Their shares keep profiles well below
 // it.
-#define MOST_HELD (16 * MIB)
+#define MAX_HELD (16 * MIB)
 
-enum { MOST_ANSWERS = 20000, LONGEST_REFUSAL = 300 };
+enum { MAX_ANSWERS = 20000, LONGEST_REFUSAL = 300 };
 
 static SERVER_STATE struct gathering *gatherings;
 static SERVER_STATE uint64_t last_call;
 
 // Answers move as others come and go, so no pointer to one outlasts a yield.
-static struct answer *add_answer(struct gathering *gathering, const struct card *card) {
+static struct answer *add_answer(struct gathering *gathering, const struct process_info *info) {
     struct allocator *allocator = &gathering->arena->allocator;
-    if (gathering->count == MOST_ANSWERS ||
+    if (gathering->count == MAX_ANSWERS ||
         !allocator_reserve(allocator, &gathering->answers, &gathering->capacity,
                            gathering->count + 1, sizeof *gathering->answers)) {
         gathering->unasked++;
         return NULL;
     }
     struct answer *answer = &gathering->answers[gathering->count++];
-    *answer = (struct answer){.card = *card, .bytes.allocator = allocator, .asked = clock_now()};
+    *answer = (struct answer){.info = *info, .bytes.allocator = allocator, .asked = clock_now()};
     return answer;
 }
 
@@ -43,7 +43,7 @@ static struct answer *find_awaited(struct gathering *gathering, const struct mem
     return NULL;
 }
 
-static void settle(struct gathering *gathering, struct answer *answer, const char *failure) {
+static void end_answer(struct gathering *gathering, struct answer *answer, const char *failure) {
     answer->member = NULL;
     answer->failure = failure;
     task_wake(gathering->task);
@@ -59,7 +59,7 @@ static void abandon(struct gathering *gathering, struct answer *answer, const ch
     channel_send(&answer->member->channel, CHANNEL_HURRY, gathering->call, NULL, 0);
     // It may come back to life, and must not then wait for a share.
     send_grant(gathering, answer->member, &(struct shares_grant){0});
-    settle(gathering, answer, failure);
+    end_answer(gathering, answer, failure);
 }
 
 static void forget(struct gathering *gathering, struct answer *answer) {
@@ -68,7 +68,7 @@ static void forget(struct gathering *gathering, struct answer *answer) {
 }
 
 static bool keep(struct gathering *gathering, struct buffer *kept, const void *bytes, size_t size) {
-    if (kept->size + size > MOST_HELD || gathering->held + size > MOST_HELD)
+    if (kept->size + size > MAX_HELD || gathering->held + size > MAX_HELD)
         return false;
     buffer_append(kept, bytes, size);
     if (gathering->stream)
@@ -81,8 +81,8 @@ static bool keep(struct gathering *gathering, struct buffer *kept, const void *b
 static void ask(struct gathering *gathering, struct member *member, struct question question) {
     char bytes[CHANNEL_LARGEST_FRAME];
     struct answer *answer;
-    if (!member->is_admitted || !roster_selects(&gathering->selection, &member->card) ||
-        !(answer = add_answer(gathering, &member->card)))
+    if (!member->is_admitted || !roster_selects(&gathering->selection, &member->info) ||
+        !(answer = add_answer(gathering, &member->info)))
         return;
     answer->member = member;
     memcpy(bytes, &question, sizeof question);
@@ -96,7 +96,7 @@ void gather_on_join(struct member *member) {
     for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
         struct question question = gathering->question;
         question.duration = gathering->ends - clock_now();
-        question.since_start = member->card.started > gathering->began && !member->card.has_past;
+        question.since_start = member->info.started > gathering->began && !member->info.has_past;
         if (question.topic == QUESTION_PROFILE && question.duration > 0)
             ask(gathering, member, question);
     }
@@ -105,7 +105,7 @@ void gather_on_join(struct member *member) {
 static bool note_demand(struct gathering *gathering, struct answer *answer, const void *demand) {
     if (answer->claim || !(answer->claim = ARENA_NEW(gathering->arena, struct shares_claim, 1)))
         return false;
-    answer->claim->identity = answer->card.identity;
+    answer->claim->identity = answer->info.identity;
     memcpy(&answer->claim->demand, demand, sizeof answer->claim->demand);
     task_wake(gathering->task);
     return true;
@@ -122,8 +122,8 @@ void gather_on_frame(struct member *member, const struct channel_frame *message)
     struct buffer *kept = gathering->stream ? &gathering->streamed : &answer->bytes;
     if (message->kind == CHANNEL_REFUSAL) {
         int size = message->size < LONGEST_REFUSAL ? (int)message->size : LONGEST_REFUSAL;
-        settle(gathering, answer,
-               arena_format(gathering->arena, "could not answer: %.*s", size, message->bytes));
+        end_answer(gathering, answer,
+                   arena_format(gathering->arena, "could not answer: %.*s", size, message->bytes));
     } else if (message->kind == CHANNEL_DEMAND) {
         if (message->size != sizeof(struct shares_demand) ||
             !note_demand(gathering, answer, message->bytes))
@@ -134,7 +134,7 @@ void gather_on_frame(struct member *member, const struct channel_frame *message)
         if (gathering->question.topic == QUESTION_PROFILE && kept->size == 0)
             forget(gathering, answer);
         else
-            settle(gathering, answer, NULL);
+            end_answer(gathering, answer, NULL);
     }
 }
 
@@ -142,7 +142,7 @@ void gather_on_leave(struct member *member) {
     for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
         struct answer *answer = find_awaited(gathering, member);
         if (answer && gathering->question.duration && clock_now() - answer->asked > NEGLIGIBLE_TIME)
-            settle(gathering, answer, "went away without answering");
+            end_answer(gathering, answer, "went away without answering");
         else if (answer)
             forget(gathering, answer);
     }
@@ -186,9 +186,9 @@ static void answer_own(void *argument) {
         buffer_append(&answer->bytes, work.bytes.bytes, work.bytes.size);
     answer->profile = work.profile;
     gathering->own_task = NULL;
-    settle(gathering, answer,
-           work.refusal ? arena_format(gathering->arena, "could not answer: %s", work.refusal)
-                        : NULL);
+    end_answer(gathering, answer,
+               work.refusal ? arena_format(gathering->arena, "could not answer: %s", work.refusal)
+                            : NULL);
 }
 
 static void hurry(struct gathering *gathering) {
@@ -297,8 +297,8 @@ static void await_answers(struct gathering *gathering) {
 
 static int compare_answers(const void *left, const void *right, void *unused) {
     (void)unused;
-    return roster_compare(&((const struct answer *)left)->card,
-                          &((const struct answer *)right)->card);
+    return roster_compare(&((const struct answer *)left)->info,
+                          &((const struct answer *)right)->info);
 }
 
 void gather(struct gathering *gathering) {
@@ -310,7 +310,7 @@ void gather(struct gathering *gathering) {
     gathering->next = gatherings;
     gatherings = gathering;
 
-    struct card own = card_own();
+    struct process_info own = process_info_own();
     if (roster_selects(&gathering->selection, &own) && add_answer(gathering, &own) &&
         !(gathering->own_task = task_start(answer_own, gathering)))
         gathering->answers[0].failure = "has no memory for the answer";
@@ -327,6 +327,6 @@ void gather(struct gathering *gathering) {
 }
 
 const char *gather_describe_failure(struct arena *arena, const struct answer *answer) {
-    return arena_format(arena, "process %" PRId64 " (%s) %s", answer->card.pid, answer->card.name,
+    return arena_format(arena, "process %" PRId64 " (%s) %s", answer->info.pid, answer->info.name,
                         answer->failure);
 }

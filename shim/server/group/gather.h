@@ -8,7 +8,7 @@
 #include "shim/server/group/roster.h"
 
 struct answer {
-    struct card card;
+    struct process_info info;
     const char *failure; // why there is no answer, to follow the process's name; or NULL
     struct buffer bytes;
     struct profile *profile; // this process's own; a member's is in `bytes`

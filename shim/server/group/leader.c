@@ -3,7 +3,7 @@
 #include "shim/base/pages.h"
 #include "shim/server/group/admission.h"
 #include "shim/server/group/gather.h"
-#include "shim/server/group/kin.h"
+#include "shim/server/group/peer.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,14 +11,14 @@
 
 #define SHORTAGE_PAUSE (50 * MILLISECOND)
 
-enum { MOST_MEMBERS = 4096, MOST_STRANGERS = 64 };
+enum { MAX_MEMBERS = 4096, MAX_STRANGERS = 64 };
 
 static SERVER_STATE size_t member_count, stranger_count;
 
 static bool admit(struct member *member) {
-    if (kin_is_trusted(kin_peer(&member->channel.socket)))
+    if (peer_is_trusted(peer_credentials(&member->channel.socket)))
         return admission_grant(member, true);
-    bool is_granted = ++stranger_count <= MOST_STRANGERS && admission_grant(member, false);
+    bool is_granted = ++stranger_count <= MAX_STRANGERS && admission_grant(member, false);
     stranger_count--;
     return is_granted;
 }
@@ -48,7 +48,7 @@ static void attend(void *argument) {
 static bool has_room(void) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    return member_count < MOST_MEMBERS &&
+    return member_count < MAX_MEMBERS &&
            member_count < limit.rlim_cur / 4 * (descriptor_table_is_shared() ? 1 : 3);
 }
 

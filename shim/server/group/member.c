@@ -8,7 +8,7 @@
 #include <string.h>
 
 // More than a leader's connections can ask at once.
-enum { MOST_JOBS = 512 };
+enum { MAX_JOBS = 512 };
 
 struct job {
     struct job *next;
@@ -80,7 +80,7 @@ static void run_job(void *argument) {
 }
 
 static bool start_job(struct channel *channel, const struct channel_frame *message) {
-    if (message->size < sizeof(struct question) || job_count == MOST_JOBS)
+    if (message->size < sizeof(struct question) || job_count == MAX_JOBS)
         return false;
     size_t details_size = message->size - sizeof(struct question);
     struct job *job = pages_map(sizeof *job + details_size, PAGES_NOT_INHERITED);

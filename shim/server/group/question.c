@@ -177,8 +177,7 @@ void question_answer(struct question_work *work, const struct question *question
                      const void *details, size_t details_size) {
     work->bytes = (struct buffer){.allocator = &work->arena->allocator};
     if (question->topic >= QUESTION_TOPICS || question->duration < 0 ||
-        question->duration > LONGEST_DURATION || question->hz < 0 ||
-        question->hz > SETTINGS_MOST_HZ)
+        question->duration > LONGEST_DURATION || question->hz < 0 || question->hz > SETTINGS_MAX_HZ)
         work->refusal = NOT_UNDERSTOOD;
     else
         answerers[question->topic](work, &(struct asked){question, details, details_size});

@@ -2,7 +2,7 @@
 
 #include "encoder/support/hash.h"
 #include "shim/base/settings.h"
-#include "shim/server/group/kin.h"
+#include "shim/server/group/peer.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -37,14 +37,14 @@ enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor
         return RENDEZVOUS_MEMBER;
     channel_close(to_leader);
     if (!listener)
-        return RENDEZVOUS_UNSETTLED;
+        return RENDEZVOUS_RETRY;
     if (descriptor_adopt(listener, socket(AF_UNIX, STREAM, 0)) &&
         bind(descriptor_number(listener), place, size) == 0 &&
         listen(descriptor_number(listener), BACKLOG) == 0)
         return RENDEZVOUS_LEADER;
     bool is_held = errno == EADDRINUSE;
     descriptor_close(listener);
-    return is_held ? RENDEZVOUS_UNSETTLED : RENDEZVOUS_ALONE;
+    return is_held ? RENDEZVOUS_RETRY : RENDEZVOUS_ALONE;
 }
 
 bool rendezvous_find_older(pid_t *leader) {
@@ -56,7 +56,7 @@ bool rendezvous_find_older(pid_t *leader) {
         if (!descriptor_adopt(&probe, socket(AF_UNIX, STREAM, 0)))
             return false;
         is_found = connect(descriptor_number(&probe), (const struct sockaddr *)&name, size) == 0;
-        *leader = kin_peer(&probe).pid;
+        *leader = peer_credentials(&probe).pid;
         descriptor_close(&probe);
     }
     return is_found;

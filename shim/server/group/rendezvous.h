@@ -5,10 +5,10 @@
 #include "shim/server/group/channel.h"
 
 enum rendezvous_role {
-    RENDEZVOUS_UNSETTLED, // try again: the leader is just coming or going
-    RENDEZVOUS_MEMBER,    // `to_leader` is open
-    RENDEZVOUS_LEADER,    // `listener` is open
-    RENDEZVOUS_ALONE,     // this process can't have such sockets
+    RENDEZVOUS_RETRY,  // try again: the leader is just coming or going
+    RENDEZVOUS_MEMBER, // `to_leader` is open
+    RENDEZVOUS_LEADER, // `listener` is open
+    RENDEZVOUS_ALONE,  // this process can't have such sockets
 };
 
 // Never waits. Without a `listener` it does not try to lead.

@@ -30,24 +30,24 @@ size_t roster_count(void) {
     return count;
 }
 
-bool roster_selects(const struct selection *selection, const struct card *card) {
-    return (!selection->pid || selection->pid == card->pid) &&
-           (!selection->least_age || card->started <= clock_now() - selection->least_age) &&
-           (!selection->glob || fnmatch(selection->glob, card->name, FNM_CASEFOLD) == 0);
+bool roster_selects(const struct selection *selection, const struct process_info *info) {
+    return (!selection->pid || selection->pid == info->pid) &&
+           (!selection->least_age || info->started <= clock_now() - selection->least_age) &&
+           (!selection->glob || fnmatch(selection->glob, info->name, FNM_CASEFOLD) == 0);
 }
 
-int roster_compare(const struct card *left, const struct card *right) {
+int roster_compare(const struct process_info *left, const struct process_info *right) {
     int order = SORT_ORDER(left->is_wrapper, right->is_wrapper);
     return order ? order : SORT_ORDER(left->started, right->started);
 }
 
-bool roster_find_main(const struct selection *selection, struct card *main) {
-    *main = card_own();
+bool roster_find_main(const struct selection *selection, struct process_info *main) {
+    *main = process_info_own();
     bool is_found = roster_selects(selection, main);
     for (const struct member *member = members; member; member = member->next) {
-        if (member->is_admitted && roster_selects(selection, &member->card) &&
-            (!is_found || roster_compare(&member->card, main) < 0)) {
-            *main = member->card;
+        if (member->is_admitted && roster_selects(selection, &member->info) &&
+            (!is_found || roster_compare(&member->info, main) < 0)) {
+            *main = member->info;
             is_found = true;
         }
     }

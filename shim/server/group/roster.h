@@ -1,13 +1,13 @@
 // The processes that this one leads, and which of them a request is about.
 #pragma once
 
-#include "shim/server/group/card.h"
 #include "shim/server/group/channel.h"
+#include "shim/server/group/process_info.h"
 
 struct member {
     struct member *next;
     struct channel channel;
-    struct card card;
+    struct process_info info;
     int64_t heard, pinged; // when last
     bool is_admitted;
 };
@@ -30,12 +30,12 @@ SERVER_ONLY void roster_remove(struct member *member);
 // Of those admitted.
 SERVER_ONLY size_t roster_count(void);
 
-SERVER_ONLY bool roster_selects(const struct selection *selection, const struct card *card);
+SERVER_ONLY bool roster_selects(const struct selection *selection, const struct process_info *info);
 
 // Negative if `left` has the better claim to be the main application: the oldest process that is
 // not a wrapper.
-SERVER_ONLY int roster_compare(const struct card *left, const struct card *right);
+SERVER_ONLY int roster_compare(const struct process_info *left, const struct process_info *right);
 
 // The main one among the selected processes, this one included. If none is selected, false, and
 // `main` is this process.
-SERVER_ONLY bool roster_find_main(const struct selection *selection, struct card *main);
+SERVER_ONLY bool roster_find_main(const struct selection *selection, struct process_info *main);

@@ -29,7 +29,7 @@
 // A client that takes this long over a slice lets the next request have its turn.
 #define TURN_STALL_TIME (20 * MILLISECOND)
 
-enum { MOST_TURNS = 2, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
+enum { MAX_TURNS = 2, ACCEPTS_AT_ONCE = 16, TLS_FIRST_BYTE = 0x16 };
 
 struct connection {
     struct connection *next; // oldest first
@@ -118,7 +118,7 @@ static void deal_turns(const char *subject) {
     size_t taken = 0;
     for (const struct connection *next = connections; next; next = next->next)
         taken += next->has_turn && is_about(next, subject);
-    for (struct connection *next = connections; next && taken < MOST_TURNS; next = next->next) {
+    for (struct connection *next = connections; next && taken < MAX_TURNS; next = next->next) {
         if (!next->has_turn && is_about(next, subject)) {
             next->has_turn = true;
             taken++;
@@ -208,7 +208,7 @@ bool connection_begin_timed(struct connection *connection) {
     size_t count = 0;
     for (struct connection *next = connections; next; next = next->next)
         count += next->is_timed && !has_hung_up(next);
-    connection->is_timed = count < CONNECTION_MOST_TIMED;
+    connection->is_timed = count < CONNECTION_MAX_TIMED;
     if (connection->is_timed)
         task_watch(&connection->socket);
     return connection->is_timed;
@@ -297,7 +297,7 @@ static void admit(struct connection *connection) {
     struct connection **last = &connections;
     for (; *last; last = &(*last)->next)
         count += !(*last)->is_dropped;
-    if ((count < CONNECTION_MOST || drop_oldest_idle()) &&
+    if ((count < CONNECTION_MAX || drop_oldest_idle()) &&
         (connection->task = task_start(run, connection))) {
         connection->accepted = connection->idle_since = clock_now();
         *last = connection;

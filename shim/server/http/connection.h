@@ -6,7 +6,7 @@
 
 #include "shim/base/task.h"
 
-enum { CONNECTION_MOST = 256, CONNECTION_MOST_TIMED = 16 };
+enum { CONNECTION_MAX = 256, CONNECTION_MAX_TIMED = 16 };
 
 struct connection;
 

@@ -132,7 +132,7 @@ static bool stream_body(void *exchange, const void *bytes, size_t size) {
 bool exchange_begin_timed(struct exchange *exchange) {
     return connection_begin_timed(exchange->connection) ||
            exchange_refuse(exchange, 429, "%d timed requests are running, which is the limit",
-                           CONNECTION_MOST_TIMED);
+                           CONNECTION_MAX_TIMED);
 }
 
 bool exchange_begin_turn(struct exchange *exchange, const char *subject) {

@@ -31,7 +31,7 @@ static const char *decode(struct allocator *allocator, const char *text, size_t 
 
 const char *query_add_form(struct query *query, const char *text) {
     while (*(text += strspn(text, "&" SPACES))) {
-        if (query->count == QUERY_MOST)
+        if (query->count == QUERY_MAX)
             return TOO_MANY;
         size_t length = strcspn(text, "&"), name = strcspn(text, "&=");
         size_t value = name < length ? name + 1 : length;
@@ -71,7 +71,7 @@ const char *query_add_json(struct query *query, const char *text) {
             !(pair.name = take_scalar(query->allocator, &text)) || !take_mark(&text, ':') ||
             !(pair.value = take_scalar(query->allocator, &text)))
             return BAD_JSON;
-        if (query->count == QUERY_MOST)
+        if (query->count == QUERY_MAX)
             return TOO_MANY;
         query->pairs[query->count++] = pair;
     }

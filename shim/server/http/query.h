@@ -4,14 +4,14 @@
 #include "encoder/support/allocator.h"
 #include "shim/base/context.h"
 
-enum { QUERY_MOST = 64 };
+enum { QUERY_MAX = 64 };
 
 // Start one as `{.allocator = allocator}`. Names and values are decoded and trimmed.
 struct query {
     struct allocator *allocator;
     struct query_pair {
         const char *name, *value;
-    } pairs[QUERY_MOST];
+    } pairs[QUERY_MAX];
     size_t count;
 };
 

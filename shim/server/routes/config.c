@@ -75,7 +75,7 @@ static void write_json(struct buffer *out, const struct gathering *gathering,
     for (size_t i = 0; i < gathering->count; i++)
         if (gathering->answers[i].failure)
             buffer_format(out, "%s%" PRId64, failures++ ? ", " : ",\n  \"unanswered\": [",
-                          gathering->answers[i].card.pid);
+                          gathering->answers[i].info.pid);
     buffer_append_text(out, failures ? "]\n}\n" : "\n}\n");
 }
 
@@ -111,22 +111,22 @@ static bool read_changes(struct exchange *exchange, struct rates *rates) {
     return true;
 }
 
-void config_answer(struct visit *visit) {
-    struct exchange *exchange = visit->exchange;
-    struct gathering gathering = routes_ask_main(visit, QUESTION_SETTINGS);
+void config_answer(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    struct gathering gathering = routes_ask_main(context, QUESTION_SETTINGS);
     struct rates rates = {0};
     if (exchange_is_method(exchange, "POST")) {
         if (!read_changes(exchange, &rates))
             return;
-        gathering = routes_ask_all(visit, QUESTION_SETTINGS);
-        gathering.question.for_group = !visit->selection.pid && !visit->selection.glob;
+        gathering = routes_ask_all(context, QUESTION_SETTINGS);
+        gathering.question.for_group = !context->selection.pid && !context->selection.glob;
         gathering.details = &rates;
         gathering.details_size = sizeof rates;
         // Now, for a process that joins before this one has answered.
         if (gathering.question.for_group)
             rates_remember(&rates);
     }
-    const struct answer *answer = routes_gather(visit, &gathering);
+    const struct answer *answer = routes_gather(context, &gathering);
     if (answer) {
         exchange->content = CONTENT_JSON;
         write_json(&exchange->body, &gathering, answer);

@@ -11,12 +11,12 @@
 // No true figure comes near this, and sums of such can't overflow.
 #define LARGEST_FIGURE (INT64_MAX / 4)
 
-enum { MOST_ROUTES = 32, MOST_SHORTFALLS = 32 };
+enum { MAX_ROUTES = 32, MAX_SHORTFALLS = 32 };
 
 struct overview {
     struct index_page page;
-    struct index_route routes[MOST_ROUTES];
-    const char *shortfalls[MOST_SHORTFALLS];
+    struct index_route routes[MAX_ROUTES];
+    const char *shortfalls[MAX_SHORTFALLS];
 };
 
 static int64_t next_figure(struct question_fields *fields) {
@@ -28,7 +28,7 @@ static int64_t next_figure(struct question_fields *fields) {
 static struct question_fields read_status(const struct answer *answer,
                                           struct index_process *process, int64_t *parent) {
     struct question_fields fields = {&answer->bytes, answer->failure ? answer->bytes.size : 0};
-    *process = (struct index_process){.pid = answer->card.pid, .name = answer->card.name};
+    *process = (struct index_process){.pid = answer->info.pid, .name = answer->info.name};
     *parent = next_figure(&fields);
     process->threads = next_figure(&fields);
     process->rss_bytes = next_figure(&fields);
@@ -58,11 +58,11 @@ static void write_process(struct buffer *out, const struct answer *answer) {
     buffer_append_text(out, "}");
 }
 
-void overview_processes(struct visit *visit) {
-    struct buffer *out = &visit->exchange->body;
-    struct gathering gathering = routes_ask_all(visit, QUESTION_STATUS);
+void overview_processes(struct route_context *context) {
+    struct buffer *out = &context->exchange->body;
+    struct gathering gathering = routes_ask_all(context, QUESTION_STATUS);
     gather(&gathering);
-    visit->exchange->content = CONTENT_JSON;
+    context->exchange->content = CONTENT_JSON;
     buffer_append_text(out, "[");
     for (size_t i = 0; i < gathering.count; i++) {
         buffer_append_text(out, i ? ",\n  " : "\n  ");
@@ -74,11 +74,11 @@ void overview_processes(struct visit *visit) {
 // The profiles come first, at their places in report_kinds.
 static void list_routes(struct overview *overview) {
     size_t *count = &overview->page.route_count;
-    for (const struct report_kind *kind = report_kinds; kind->name && *count < MOST_ROUTES; kind++)
+    for (const struct report_kind *kind = report_kinds; kind->name && *count < MAX_ROUTES; kind++)
         overview->routes[(*count)++] =
             (struct index_route){kind->name, kind->purpose,
                                  kind->is_timed ? INDEX_TIMED : INDEX_SNAPSHOT, kind->has_delta, 0};
-    for (const struct route *route = routes_table; route->name && *count < MOST_ROUTES; route++)
+    for (const struct route *route = routes_table; route->name && *count < MAX_ROUTES; route++)
         if (route->purpose)
             overview->routes[(*count)++] =
                 (struct index_route){route->name, route->purpose, .kind = route->index_kind};
@@ -89,7 +89,7 @@ static void add_shortfall(struct overview *overview, const char *sentence) {
     for (size_t i = 0; i < *count; i++)
         if (strcmp(overview->shortfalls[i], sentence) == 0)
             return;
-    if (*count < MOST_SHORTFALLS)
+    if (*count < MAX_SHORTFALLS)
         overview->shortfalls[(*count)++] = sentence;
 }
 
@@ -97,7 +97,7 @@ static void add_process(struct overview *overview, const struct gathering *gathe
                         const struct answer *answer, struct index_process *process) {
     int64_t parent;
     struct question_fields fields = read_status(answer, process, &parent);
-    for (size_t i = 0; i < MOST_ROUTES && report_kinds[i].name; i++)
+    for (size_t i = 0; i < MAX_ROUTES && report_kinds[i].name; i++)
         overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
     if (answer->failure)
         add_shortfall(overview, gather_describe_failure(gathering->arena, answer));
@@ -110,28 +110,28 @@ static void add_process(struct overview *overview, const struct gathering *gathe
     }
 }
 
-void overview_index(struct visit *visit) {
-    struct exchange *exchange = visit->exchange;
-    struct gathering gathering = routes_ask_all(visit, QUESTION_OVERVIEW);
-    const struct answer *first = routes_gather(visit, &gathering);
+void overview_index(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    struct gathering gathering = routes_ask_all(context, QUESTION_OVERVIEW);
+    const struct answer *first = routes_gather(context, &gathering);
     struct index_process *processes =
         first ? ARENA_NEW(&exchange->work, struct index_process, gathering.count) : NULL;
     if (!processes)
         return;
-    struct overview overview = {.page = {.program = visit->main.name,
+    struct overview overview = {.page = {.program = context->main.name,
                                          .routes = overview.routes,
                                          .processes = processes,
                                          .process_count = gathering.count,
                                          .shortfalls = overview.shortfalls,
                                          .needs_token = token_is_required(),
                                          .pid = query_get(&exchange->query, "pid"),
-                                         .process = visit->selection.glob}};
+                                         .process = context->selection.glob}};
     list_routes(&overview);
     for (size_t i = 0; i < gathering.count; i++)
         add_process(&overview, &gathering, &gathering.answers[i], &processes[i]);
 
-    struct gathering in_force = routes_ask_all(visit, QUESTION_SETTINGS);
-    in_force.selection = (struct selection){.pid = first->card.pid};
+    struct gathering in_force = routes_ask_all(context, QUESTION_SETTINGS);
+    in_force.selection = (struct selection){.pid = first->info.pid};
     gather(&in_force);
     if (in_force.count > 0 && !in_force.answers[0].failure)
         config_list(&exchange->work, &in_force.answers[0], &overview.page);

@@ -3,5 +3,5 @@
 
 #include "shim/server/routes/routes.h"
 
-SERVER_ONLY void overview_index(struct visit *visit);
-SERVER_ONLY void overview_processes(struct visit *visit);
+SERVER_ONLY void overview_index(struct route_context *context);
+SERVER_ONLY void overview_processes(struct route_context *context);

@@ -5,12 +5,12 @@
 
 enum profile_format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_FLAME, FORMAT_TEXT };
 
-struct order {
+struct profile_params {
     enum profile_format format;
     int64_t debug, duration, hz;
     size_t column;
     bool has_column, is_delta;
 };
 
-// Reads the query into zeroed `order`. False if the request has been refused.
-SERVER_ONLY bool profile_params_read(struct visit *visit, struct order *order);
+// Reads the query into zeroed `params`. False if the request has been refused.
+SERVER_ONLY bool profile_params_read(struct route_context *context, struct profile_params *params);

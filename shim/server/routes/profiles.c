@@ -18,66 +18,67 @@ enum { PROCESS_LABEL_BYTES = 32 };
 enum { DUMP_DEBUG = 2 };
 
 // False if there is no more to do.
-static bool begin_reply(struct visit *visit, const struct order *order) {
-    struct exchange *exchange = visit->exchange;
-    if (order->format == FORMAT_PPROF) {
+static bool begin_reply(struct route_context *context, const struct profile_params *params) {
+    struct exchange *exchange = context->exchange;
+    if (params->format == FORMAT_PPROF) {
         exchange->content = CONTENT_FILE;
         exchange->file_name =
-            arena_format(&exchange->arena, "%s%s", visit->name, order->is_delta ? "-delta" : "");
-    } else if (order->format == FORMAT_FLAME) {
+            arena_format(&exchange->arena, "%s%s", context->name, params->is_delta ? "-delta" : "");
+    } else if (params->format == FORMAT_FLAME) {
         exchange->content = CONTENT_PAGE;
         flame_write_head(&exchange->body,
-                         &(struct flame_head){visit->name, visit->main.name, order->duration});
+                         &(struct flame_head){context->name, context->main.name, params->duration});
     }
-    if (!exchange_is_method(exchange, "HEAD") && !(order->duration && exchange->body.size))
+    if (!exchange_is_method(exchange, "HEAD") && !(params->duration && exchange->body.size))
         return true;
     bool goes_on = exchange_stream(exchange, exchange->body.bytes, exchange->body.size);
     buffer_resize(&exchange->body, 0);
     return goes_on;
 }
 
-static void refuse_for_memory(struct visit *visit) {
-    exchange_refuse(visit->exchange, 503, "There is no memory for this profile");
+static void refuse_for_memory(struct route_context *context) {
+    exchange_refuse(context->exchange, 503, "There is no memory for this profile");
 }
 
 // Scrapers subtract rows by their labels, so the profiles that they subtract have the same labels
 // whether or not there is a group just now.
-static enum combine_labels choose_labels(const struct visit *visit, const struct order *order,
-                                         bool is_group) {
+static enum combine_labels choose_labels(const struct route_context *context,
+                                         const struct profile_params *params, bool is_group) {
     if (is_group)
         return COMBINE_GROUP;
-    return visit->kind->is_cumulative && order->format == FORMAT_PPROF ? COMBINE_LABELLED
-                                                                       : COMBINE_UNLABELLED;
+    return context->kind->is_cumulative && params->format == FORMAT_PPROF ? COMBINE_LABELLED
+                                                                          : COMBINE_UNLABELLED;
 }
 
-static struct fold_limits choose_limits(const struct order *order, bool is_group) {
-    if (order->format != FORMAT_PPROF && !is_group)
+static struct fold_limits choose_limits(const struct profile_params *params, bool is_group) {
+    if (params->format != FORMAT_PPROF && !is_group)
         return (struct fold_limits){.rows = FOLD_LARGE_ROWS, .bytes = FOLD_LARGE_BYTES};
     return (struct fold_limits){FOLD_PPROF_ROWS, FOLD_PPROF_BYTES,
                                 .row_bytes = PROCESS_LABEL_BYTES};
 }
 
 // NULL if the request has been refused.
-static struct profile *gather_profile(struct visit *visit, const struct order *order) {
-    const struct report_kind *kind = visit->kind;
+static struct profile *gather_profile(struct route_context *context,
+                                      const struct profile_params *params) {
+    const struct report_kind *kind = context->kind;
     bool is_group = roster_count() > 0;
-    struct gathering gathering = routes_ask_all(visit, QUESTION_PROFILE);
+    struct gathering gathering = routes_ask_all(context, QUESTION_PROFILE);
     gathering.question.kind = (uint32_t)(kind - report_kinds);
-    gathering.question.duration = order->duration;
-    gathering.question.hz = order->hz;
-    gathering.question.for_group = !visit->selection.pid && !kind->is_timed;
-    gathering.question.limits = choose_limits(order, is_group);
-    gathering.question.is_scrape = kind->is_cumulative && order->format == FORMAT_PPROF &&
-                                   !order->duration && !visit->selection.pid &&
-                                   !visit->selection.glob;
-    if (!routes_gather(visit, &gathering))
+    gathering.question.duration = params->duration;
+    gathering.question.hz = params->hz;
+    gathering.question.for_group = !context->selection.pid && !kind->is_timed;
+    gathering.question.limits = choose_limits(params, is_group);
+    gathering.question.is_scrape = kind->is_cumulative && params->format == FORMAT_PPROF &&
+                                   !params->duration && !context->selection.pid &&
+                                   !context->selection.glob;
+    if (!routes_gather(context, &gathering))
         return NULL;
     is_group |= gathering.count > 1;
     struct profile *profile =
-        combine(&gathering, kind->shape, choose_labels(visit, order, is_group));
+        combine(&gathering, kind->shape, choose_labels(context, params, is_group));
     if (!profile)
-        refuse_for_memory(visit);
-    else if (gathering.ends < gathering.began + order->duration)
+        refuse_for_memory(context);
+    else if (gathering.ends < gathering.began + params->duration)
         profile_add_comment(profile,
                             "ended after %" PRId64 " ms: the client hung up, or process %d, which "
                             "holds the port, is exiting",
@@ -87,56 +88,61 @@ static struct profile *gather_profile(struct visit *visit, const struct order *o
 
 // The writer takes its working memory from the buffer's allocator, which a slow client must not
 // hold.
-static void write_pprof(struct visit *visit, const struct order *order, struct profile *profile) {
-    struct exchange *exchange = visit->exchange;
-    if (order->has_column)
-        profile->shape.default_type = profile->shape.values[order->column].type;
+static void write_pprof(struct route_context *context, const struct profile_params *params,
+                        struct profile *profile) {
+    struct exchange *exchange = context->exchange;
+    if (params->has_column)
+        profile->shape.default_type = profile->shape.values[params->column].type;
     const struct profile *trimmed =
         trim_profile(profile, (struct trim_limits){FOLD_PPROF_ROWS, FOLD_PPROF_BYTES});
     struct buffer out = {.allocator = &exchange->work.allocator};
     if (trimmed)
         pprof_write(&out, trimmed);
     else
-        refuse_for_memory(visit);
+        refuse_for_memory(context);
     buffer_append(&exchange->body, out.bytes, out.size);
 }
 
-static void append_heap_stats(struct visit *visit) {
-    if (visit->kind != kinds_find("heap") && visit->kind != kinds_find("allocs"))
+static void append_heap_stats(struct route_context *context) {
+    if (context->kind != kinds_find("heap") && context->kind != kinds_find("allocs"))
         return;
-    struct gathering stats = routes_ask_main(visit, QUESTION_HEAP_STATS);
+    struct gathering stats = routes_ask_main(context, QUESTION_HEAP_STATS);
     gather(&stats);
     if (stats.count > 0 && !stats.answers[0].failure)
-        exchange_append(visit->exchange, stats.answers[0].bytes.bytes, stats.answers[0].bytes.size);
+        exchange_append(context->exchange, stats.answers[0].bytes.bytes,
+                        stats.answers[0].bytes.size);
 }
 
-static void write_profile(struct visit *visit, const struct order *order, struct profile *profile) {
-    struct buffer *body = &visit->exchange->body;
-    if (order->format == FORMAT_PPROF)
-        write_pprof(visit, order, profile);
-    else if (order->format == FORMAT_FOLDED)
-        folded_write(body, profile, order->column);
-    else if (order->format == FORMAT_FLAME)
-        flame_write_profile(body, profile, order->column, order->is_delta);
+static void write_profile(struct route_context *context, const struct profile_params *params,
+                          struct profile *profile) {
+    struct buffer *body = &context->exchange->body;
+    if (params->format == FORMAT_PPROF)
+        write_pprof(context, params, profile);
+    else if (params->format == FORMAT_FOLDED)
+        folded_write(body, profile, params->column);
+    else if (params->format == FORMAT_FLAME)
+        flame_write_profile(body, profile, params->column, params->is_delta);
     else
-        text_write(body, profile, visit->kind->form);
+        text_write(body, profile, context->kind->form);
 }
 
 // This process's own rows need no limit as text, since they can be named while they are being sent.
 // A profile that takes time is never one of these: other processes may join it.
-static bool is_own_listing(const struct visit *visit, const struct order *order) {
-    return (order->format == FORMAT_TEXT || order->format == FORMAT_FOLDED) && !order->duration &&
-           visit->main.identity == self.identity && (roster_count() == 0 || visit->selection.pid);
+static bool is_own_listing(const struct route_context *context,
+                           const struct profile_params *params) {
+    return (params->format == FORMAT_TEXT || params->format == FORMAT_FOLDED) &&
+           !params->duration && context->main.identity == self.identity &&
+           (roster_count() == 0 || context->selection.pid);
 }
 
-static void write_listing(struct visit *visit, const struct order *order) {
-    struct exchange *exchange = visit->exchange;
+static void write_listing(struct route_context *context, const struct profile_params *params) {
+    struct exchange *exchange = context->exchange;
     struct report *report =
-        report_take(visit->kind, &(struct report_request){.arena = &exchange->work});
+        report_take(context->kind, &(struct report_request){.arena = &exchange->work});
     if (!report)
-        refuse_for_memory(visit);
-    else if (order->format == FORMAT_FOLDED)
-        listing_write_folded(report, order->column, &exchange->batch, &exchange->body);
+        refuse_for_memory(context);
+    else if (params->format == FORMAT_FOLDED)
+        listing_write_folded(report, params->column, &exchange->batch, &exchange->body);
     else
         listing_write_text(report, &exchange->batch, &exchange->body);
 }
@@ -149,28 +155,28 @@ static void move_refusal_into_page(struct exchange *exchange) {
     flame_write_error(&exchange->body, line);
 }
 
-void profiles_answer(struct visit *visit) {
-    struct exchange *exchange = visit->exchange;
-    const struct report_kind *kind = visit->kind;
-    struct order order = {0};
-    if (!profile_params_read(visit, &order))
+void profiles_answer(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    const struct report_kind *kind = context->kind;
+    struct profile_params params = {0};
+    if (!profile_params_read(context, &params))
         return;
-    if (order.format == FORMAT_TEXT && order.debug >= DUMP_DEBUG &&
+    if (params.format == FORMAT_TEXT && params.debug >= DUMP_DEBUG &&
         kind == kinds_find("goroutine")) {
-        relay_threads(visit);
+        relay_threads(context);
         return;
     }
-    if (!(order.duration ? exchange_begin_timed(exchange)
-                         : exchange_begin_turn(exchange, kind->name)) ||
-        !begin_reply(visit, &order))
+    if (!(params.duration ? exchange_begin_timed(exchange)
+                          : exchange_begin_turn(exchange, kind->name)) ||
+        !begin_reply(context, &params))
         return;
     struct profile *profile = NULL;
-    if (is_own_listing(visit, &order))
-        write_listing(visit, &order);
-    else if ((profile = gather_profile(visit, &order)))
-        write_profile(visit, &order, profile);
+    if (is_own_listing(context, &params))
+        write_listing(context, &params);
+    else if ((profile = gather_profile(context, &params)))
+        write_profile(context, &params, profile);
     else if (exchange->has_sent_head)
         move_refusal_into_page(exchange);
-    if (order.format == FORMAT_TEXT && exchange->status == 200 && !exchange->body.is_closed)
-        append_heap_stats(visit);
+    if (params.format == FORMAT_TEXT && exchange->status == 200 && !exchange->body.is_closed)
+        append_heap_stats(context);
 }

@@ -3,4 +3,4 @@
 
 #include "shim/server/routes/routes.h"
 
-SERVER_ONLY void profiles_answer(struct visit *visit);
+SERVER_ONLY void profiles_answer(struct route_context *context);

@@ -10,17 +10,17 @@
 #define STANDARD_TRACE SECOND
 #define SEPARATORS "+& \t\r\n"
 
-enum { MOST_TRACE_SECONDS = 600, ADDRESSES_AT_ONCE = 8000 };
+enum { MAX_TRACE_SECONDS = 600, ADDRESSES_AT_ONCE = 8000 };
 
 _Static_assert(sizeof(struct question) + ADDRESSES_AT_ONCE * sizeof(uintptr_t) <=
                    CHANNEL_LARGEST_FRAME,
                "a question is one frame");
 
-void relay_cmdline(struct visit *visit) {
-    struct gathering gathering = routes_ask_main(visit, QUESTION_ARGUMENTS);
-    const struct answer *answer = routes_gather(visit, &gathering);
+void relay_cmdline(struct route_context *context) {
+    struct gathering gathering = routes_ask_main(context, QUESTION_ARGUMENTS);
+    const struct answer *answer = routes_gather(context, &gathering);
     if (answer && answer->bytes.size > 0)
-        exchange_append(visit->exchange, answer->bytes.bytes, answer->bytes.size - 1);
+        exchange_append(context->exchange, answer->bytes.bytes, answer->bytes.size - 1);
 }
 
 // Reads on from `*text`, passing over words that are not addresses, such as parameters.
@@ -36,12 +36,13 @@ static size_t read_addresses(const char **text, uintptr_t addresses[ADDRESSES_AT
     return count;
 }
 
-static bool name_addresses(struct visit *visit, const uintptr_t *addresses, size_t count) {
-    struct buffer *body = &visit->exchange->body;
-    struct gathering gathering = routes_ask_main(visit, QUESTION_SYMBOLS);
+static bool name_addresses(struct route_context *context, const uintptr_t *addresses,
+                           size_t count) {
+    struct buffer *body = &context->exchange->body;
+    struct gathering gathering = routes_ask_main(context, QUESTION_SYMBOLS);
     gathering.details = addresses;
     gathering.details_size = count * sizeof *addresses;
-    const struct answer *answer = routes_gather(visit, &gathering);
+    const struct answer *answer = routes_gather(context, &gathering);
     if (!answer)
         return false;
     struct question_fields names = {.bytes = &answer->bytes};
@@ -58,16 +59,16 @@ static bool name_addresses(struct visit *visit, const uintptr_t *addresses, size
 }
 
 // The reply can be far larger than the request, so a long one goes out piece by piece.
-void relay_symbol(struct visit *visit) {
-    struct exchange *exchange = visit->exchange;
+void relay_symbol(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
     struct buffer *body = &exchange->body;
     const char *text = exchange_is_method(exchange, "POST") ? buffer_text(&exchange->request.body)
                                                             : exchange->request.query;
     buffer_append_text(body, "num_symbols: 1\n");
-    while (*text && exchange_begin_turn(exchange, visit->name)) {
+    while (*text && exchange_begin_turn(exchange, context->name)) {
         uintptr_t addresses[ADDRESSES_AT_ONCE];
         size_t count = read_addresses(&text, addresses);
-        if (count > 0 && !name_addresses(visit, addresses, count))
+        if (count > 0 && !name_addresses(context, addresses, count))
             return;
         arena_release(&exchange->work);
         connection_end_work(exchange->connection);
@@ -84,13 +85,13 @@ static bool stream_trace(void *exchange, const void *bytes, size_t size) {
     return exchange_stream(exchange, bytes, size);
 }
 
-void relay_trace(struct visit *visit) {
-    struct exchange *exchange = visit->exchange;
-    struct gathering gathering = routes_ask_main(visit, QUESTION_TRACE);
+void relay_trace(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    struct gathering gathering = routes_ask_main(context, QUESTION_TRACE);
     gathering.question.duration = STANDARD_TRACE;
     gathering.stream = stream_trace;
     gathering.context = exchange;
-    if (!routes_read_seconds(visit, MOST_TRACE_SECONDS, &gathering.question.duration) ||
+    if (!routes_read_seconds(context, MAX_TRACE_SECONDS, &gathering.question.duration) ||
         !exchange_begin_timed(exchange))
         return;
     exchange->content = CONTENT_FILE;
@@ -98,7 +99,7 @@ void relay_trace(struct visit *visit) {
     if (exchange_is_method(exchange, "HEAD"))
         exchange_stream(exchange, NULL, 0);
     else
-        routes_gather(visit, &gathering);
+        routes_gather(context, &gathering);
 }
 
 static bool append_part(void *exchange, const void *bytes, size_t size) {
@@ -107,17 +108,17 @@ static bool append_part(void *exchange, const void *bytes, size_t size) {
 }
 
 // Parsers of Go's dumps pass over the lines that are not part of a goroutine.
-static void list_answers(struct visit *visit, enum question_topic topic) {
-    struct exchange *exchange = visit->exchange;
-    struct gathering gathering = routes_ask_all(visit, topic);
-    if (!exchange_begin_turn(exchange, visit->name))
+static void list_answers(struct route_context *context, enum question_topic topic) {
+    struct exchange *exchange = context->exchange;
+    struct gathering gathering = routes_ask_all(context, topic);
+    if (!exchange_begin_turn(exchange, context->name))
         return;
     // One process's answer can go out as it comes, and so may have any length.
     if (roster_count() == 0) {
         gathering.stream = append_part;
         gathering.context = exchange;
     }
-    if (!routes_gather(visit, &gathering))
+    if (!routes_gather(context, &gathering))
         return;
     for (size_t i = 0; i < gathering.count; i++) {
         const struct answer *answer = &gathering.answers[i];
@@ -130,17 +131,17 @@ static void list_answers(struct visit *visit, enum question_topic topic) {
         }
         if (gathering.count > 1) {
             escape_line(&exchange->body, arena_format(gathering.arena, "process %" PRId64 " (%s)",
-                                                      answer->card.pid, answer->card.name));
+                                                      answer->info.pid, answer->info.name));
             buffer_append_text(&exchange->body, "\n\n");
         }
         exchange_append(exchange, answer->bytes.bytes, answer->bytes.size);
     }
 }
 
-void relay_threads(struct visit *visit) {
-    list_answers(visit, QUESTION_THREADS);
+void relay_threads(struct route_context *context) {
+    list_answers(context, QUESTION_THREADS);
 }
 
-void relay_memory(struct visit *visit) {
-    list_answers(visit, QUESTION_MEMORY);
+void relay_memory(struct route_context *context) {
+    list_answers(context, QUESTION_MEMORY);
 }

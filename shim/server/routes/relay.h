@@ -4,10 +4,10 @@
 #include "shim/server/routes/routes.h"
 
 // Of the main process.
-SERVER_ONLY void relay_cmdline(struct visit *visit);
-SERVER_ONLY void relay_symbol(struct visit *visit);
-SERVER_ONLY void relay_trace(struct visit *visit);
+SERVER_ONLY void relay_cmdline(struct route_context *context);
+SERVER_ONLY void relay_symbol(struct route_context *context);
+SERVER_ONLY void relay_trace(struct route_context *context);
 
 // Of each process in turn.
-SERVER_ONLY void relay_threads(struct visit *visit);
-SERVER_ONLY void relay_memory(struct visit *visit);
+SERVER_ONLY void relay_threads(struct route_context *context);
+SERVER_ONLY void relay_memory(struct route_context *context);

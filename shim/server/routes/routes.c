@@ -63,13 +63,13 @@ static const char *resolve_path(struct exchange *exchange) {
     return name;
 }
 
-static const struct route *find_route(struct visit *visit) {
+static const struct route *find_route(struct route_context *context) {
     for (const struct route *route = routes_table; route->name; route++)
-        if (strcmp(route->name, visit->name) == 0)
+        if (strcmp(route->name, context->name) == 0)
             return route;
-    if ((visit->kind = kinds_find(visit->name)))
+    if ((context->kind = kinds_find(context->name)))
         return &profile_route;
-    exchange_refuse(visit->exchange, 404, "Unknown profile");
+    exchange_refuse(context->exchange, 404, "Unknown profile");
     return NULL;
 }
 
@@ -92,75 +92,76 @@ static bool read_parameters(struct exchange *exchange, const struct route *route
     return !fault || exchange_refuse(exchange, 400, "%s", fault);
 }
 
-static bool select_processes(struct visit *visit) {
-    struct exchange *exchange = visit->exchange;
+static bool select_processes(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
     const char *pid = query_get(&exchange->query, "pid");
     const char *glob = query_get(&exchange->query, "process");
-    visit->selection = (struct selection){.pid = pid ? strtoll(pid, NULL, 10) : 0, .glob = glob};
-    if (pid && (pid[strspn(pid, DIGITS)] || visit->selection.pid == 0))
+    context->selection = (struct selection){.pid = pid ? strtoll(pid, NULL, 10) : 0, .glob = glob};
+    if (pid && (pid[strspn(pid, DIGITS)] || context->selection.pid == 0))
         return exchange_refuse(exchange, 400, "pid=%.100s is not a process id", pid);
-    return roster_find_main(&visit->selection, &visit->main) ||
+    return roster_find_main(&context->selection, &context->main) ||
            exchange_refuse(
                exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
                pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
 }
 
 void routes_answer(struct exchange *exchange) {
-    struct visit visit = {.exchange = exchange, .name = resolve_path(exchange)};
-    const struct route *route = visit.name ? find_route(&visit) : NULL;
+    struct route_context context = {.exchange = exchange, .name = resolve_path(exchange)};
+    const struct route *route = context.name ? find_route(&context) : NULL;
     if (route && check_method(exchange, route) && read_parameters(exchange, route) &&
-        select_processes(&visit))
-        route->answer(&visit);
+        select_processes(&context))
+        route->answer(&context);
 }
 
-struct gathering routes_ask_all(struct visit *visit, enum question_topic topic) {
-    return (struct gathering){
-        .arena = &visit->exchange->work, .selection = visit->selection, .question.topic = topic};
+struct gathering routes_ask_all(struct route_context *context, enum question_topic topic) {
+    return (struct gathering){.arena = &context->exchange->work,
+                              .selection = context->selection,
+                              .question.topic = topic};
 }
 
-static void choose_main_again(struct visit *visit) {
-    struct selection lasting = visit->selection;
+static void choose_main_again(struct route_context *context) {
+    struct selection lasting = context->selection;
     lasting.least_age = LEAST_MAIN_AGE;
-    struct card main;
+    struct process_info main;
     if (roster_find_main(&lasting, &main) || (!lasting.pid && !lasting.glob))
-        visit->main = main;
+        context->main = main;
 }
 
-struct gathering routes_ask_main(struct visit *visit, enum question_topic topic) {
-    int64_t now = clock_now(), started = visit->main.started;
-    if (!visit->selection.pid && visit->main.identity != self.identity &&
+struct gathering routes_ask_main(struct route_context *context, enum question_topic topic) {
+    int64_t now = clock_now(), started = context->main.started;
+    if (!context->selection.pid && context->main.identity != self.identity &&
         started > now - LEAST_MAIN_AGE) {
         task_sleep((started < now ? started : now) + LEAST_MAIN_AGE);
-        choose_main_again(visit);
+        choose_main_again(context);
     }
-    struct gathering gathering = routes_ask_all(visit, topic);
-    gathering.selection = (struct selection){.pid = visit->main.pid};
+    struct gathering gathering = routes_ask_all(context, topic);
+    gathering.selection = (struct selection){.pid = context->main.pid};
     return gathering;
 }
 
-const struct answer *routes_gather(struct visit *visit, struct gathering *gathering) {
+const struct answer *routes_gather(struct route_context *context, struct gathering *gathering) {
     gather(gathering);
     // The main process may have gone just as it was asked.
-    struct card unused;
-    if (gathering->selection.pid != visit->selection.pid && !visit->exchange->has_sent_head &&
+    struct process_info unused;
+    if (gathering->selection.pid != context->selection.pid && !context->exchange->has_sent_head &&
         (gathering->count == 0 || gathering->answers[0].failure) &&
         !roster_find_main(&gathering->selection, &unused)) {
         gathering->count = 0;
-        choose_main_again(visit);
-        gathering->selection.pid = visit->main.pid;
+        choose_main_again(context);
+        gathering->selection.pid = context->main.pid;
         gather(gathering);
     }
     for (size_t i = 0; i < gathering->count; i++)
         if (!gathering->answers[i].failure)
             return &gathering->answers[i];
-    exchange_refuse(visit->exchange, 503, "No answer: %s",
+    exchange_refuse(context->exchange, 503, "No answer: %s",
                     gathering->count ? gather_describe_failure(gathering->arena, gathering->answers)
                                      : "the process has gone");
     return NULL;
 }
 
-bool routes_read_seconds(struct visit *visit, int64_t most_seconds, int64_t *duration) {
-    const char *text = query_get(&visit->exchange->query, "seconds");
+bool routes_read_seconds(struct route_context *context, int64_t most_seconds, int64_t *duration) {
+    const char *text = query_get(&context->exchange->query, "seconds");
     int64_t given = 0;
     if (!text)
         return true;
@@ -168,7 +169,7 @@ bool routes_read_seconds(struct visit *visit, int64_t most_seconds, int64_t *dur
     if (!value_duration(text, SECOND, &given) && !text[strspn(text, DIGITS)])
         given = NEVER;
     if (given > most_seconds * SECOND)
-        return exchange_refuse(visit->exchange, 400, "seconds may be %" PRId64 " at most",
+        return exchange_refuse(context->exchange, 400, "seconds may be %" PRId64 " at most",
                                most_seconds);
     if (given > 0)
         *duration = given;

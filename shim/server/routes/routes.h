@@ -6,18 +6,18 @@
 #include "shim/server/pages/index_page.h"
 
 // A request on its way through a route.
-struct visit {
+struct route_context {
     struct exchange *exchange;
     const char *name;               // of the route, as it was asked for
     const struct report_kind *kind; // if it is a profile
     struct selection selection;     // has one process at least
-    struct card main;               // of those selected
+    struct process_info main;       // of those selected
 };
 
 // Those that are not in report_kinds. Ends with a row of zeros.
 extern const struct route {
     const char *name;
-    void (*answer)(struct visit *visit);
+    void (*answer)(struct route_context *context);
     bool takes_post;
     bool has_raw_query; // its query need not be a form
     enum index_kind index_kind;
@@ -27,12 +27,16 @@ extern const struct route {
 SERVER_ONLY void routes_answer(struct exchange *exchange);
 
 // A gathering of the selected processes, or of only the main one, to be completed and run.
-SERVER_ONLY struct gathering routes_ask_all(struct visit *visit, enum question_topic topic);
-SERVER_ONLY struct gathering routes_ask_main(struct visit *visit, enum question_topic topic);
+SERVER_ONLY struct gathering routes_ask_all(struct route_context *context,
+                                            enum question_topic topic);
+SERVER_ONLY struct gathering routes_ask_main(struct route_context *context,
+                                             enum question_topic topic);
 
 // Runs a gathering and gives its first good answer. If there is none, the request is refused.
-SERVER_ONLY const struct answer *routes_gather(struct visit *visit, struct gathering *gathering);
+SERVER_ONLY const struct answer *routes_gather(struct route_context *context,
+                                               struct gathering *gathering);
 
 // Reads `seconds`, leaving `duration` as it is unless that is a positive time. False, with the
 // request refused, if it is over `most_seconds`.
-SERVER_ONLY bool routes_read_seconds(struct visit *visit, int64_t most_seconds, int64_t *duration);
+SERVER_ONLY bool routes_read_seconds(struct route_context *context, int64_t most_seconds,
+                                     int64_t *duration);

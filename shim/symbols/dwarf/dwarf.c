@@ -37,8 +37,8 @@ struct search {
 static void claim(struct search *search, uint64_t start, uint64_t end) {
     struct targets covered = targets_within(search->all, start, end);
     for (size_t i = 0; i < covered.count && work_step(search->reader.work); i++) {
-        if (!covered.items[i].is_settled) {
-            covered.items[i].is_settled = true;
+        if (!covered.items[i].is_complete) {
+            covered.items[i].is_complete = true;
             search->claimed.items[search->claimed.count++] = covered.items[i];
         }
     }
@@ -65,8 +65,8 @@ static void describe_claimed(struct search *search) {
         struct target *target =
             &search->all->items[targets_from(search->all, claimed->items[i].address)];
         target->frames = is_whole ? claimed->items[i].frames : NULL;
-        target->is_settled = target->frames;
-        search->unsettled -= target->is_settled;
+        target->is_complete = target->frames;
+        search->unsettled -= target->is_complete;
     }
     claimed->count = 0;
     search->met_damage |= reader->is_damaged;
@@ -151,6 +151,6 @@ bool dwarf_describe(struct image *image, struct image *shared, const struct targ
     search_by_index(search);
     search_every_unit(search);
     for (size_t i = 0; i < targets->count && !work_fell_short(work); i++)
-        targets->items[i].is_settled = true;
+        targets->items[i].is_complete = true;
     return !search->met_damage || work_fell_short(work);
 }

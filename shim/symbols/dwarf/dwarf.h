@@ -7,7 +7,7 @@
 #include "shim/symbols/image.h"
 #include "shim/symbols/targets.h"
 
-// Sets each target's `frames` and `is_settled`, for as long as the budget lasts. `shared` is dwz's
+// Sets each target's `frames` and `is_complete`, for as long as the budget lasts. `shared` is dwz's
 // file, or closed. False if something was damaged: a damaged unit gives no frames at all.
 SERVER_ONLY bool dwarf_describe(struct image *image, struct image *shared,
                                 const struct targets *targets);

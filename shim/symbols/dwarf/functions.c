@@ -2,7 +2,7 @@
 
 #include "shim/symbols/dwarf/ranges.h"
 
-enum { MOST_DEPTH = 1024 };
+enum { MAX_DEPTH = 1024 };
 
 struct walk {
     struct unit *unit;
@@ -58,7 +58,7 @@ void functions_find(struct unit *unit, struct lines *lines, struct names *names,
                     const struct targets *targets) {
     struct walk walk = {unit, lines, names, targets, targets->count};
     struct cursor cursor = unit->children;
-    uint64_t hosts[MOST_DEPTH]; // at each depth, the nearest function around it
+    uint64_t hosts[MAX_DEPTH]; // at each depth, the nearest function around it
     size_t depth = 0;
     hosts[0] = 0;
     while (cursor_has_more(&cursor) && (walk.homeless || hosts[depth])) {
@@ -78,7 +78,7 @@ void functions_find(struct unit *unit, struct lines *lines, struct names *names,
         } else {
             unit_skip_entry(unit, &cursor, abbreviation);
         }
-        if (has_children && depth + 1 == MOST_DEPTH)
+        if (has_children && depth + 1 == MAX_DEPTH)
             cursor_fail(&cursor);
         else if (has_children)
             hosts[++depth] = host;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CONTENT_PATH = 1, CONTENT_DIRECTORY = 2, FORM_STRING = 0x08, MOST_COLUMNS = 16 };
+enum { CONTENT_PATH = 1, CONTENT_DIRECTORY = 2, FORM_STRING = 0x08, MAX_COLUMNS = 16 };
 enum { EXTENDED, COPY, ADVANCE_PC, ADVANCE_LINE, SET_FILE, CONST_ADD_PC = 8, FIXED_ADVANCE_PC };
 enum { END_SEQUENCE = 1, SET_ADDRESS };
 
@@ -52,9 +52,9 @@ static void read_old_paths(struct lines *lines, struct lines_paths *paths, struc
 static void read_paths(struct lines *lines, struct lines_paths *paths, struct cursor *header) {
     if (lines->format.version < 5)
         return read_old_paths(lines, paths, header);
-    uint64_t contents[MOST_COLUMNS], forms[MOST_COLUMNS];
+    uint64_t contents[MAX_COLUMNS], forms[MAX_COLUMNS];
     unsigned columns = cursor_byte(header);
-    if (columns > MOST_COLUMNS)
+    if (columns > MAX_COLUMNS)
         return cursor_fail(header);
     for (unsigned i = 0; i < columns; i++) {
         contents[i] = cursor_unsigned(header);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 // Real chains have three links: an instance, its abstract origin, and that one's declaration.
-enum { MOST_LINKS = 8, MOST_SCOPES = 16 };
+enum { MAX_LINKS = 8, MAX_SCOPES = 16 };
 
 static const uint8_t cpp_languages[] = {0x04, 0x19, 0x1a, 0x21, 0x2a, 0x2b};
 
@@ -91,7 +91,7 @@ static struct place read_name(const struct search *search, struct place place, c
     struct reader *reader = search->home->format.reader;
     struct place last = place;
     *name = '\0';
-    for (int link = 0; place.file && link < MOST_LINKS; link++) {
+    for (int link = 0; place.file && link < MAX_LINKS; link++) {
         struct unit_entry entry;
         char linkage[TEXT_SIZE];
         const struct unit *unit = read_entry(search, place, &entry);
@@ -120,10 +120,10 @@ struct scope {
 
 // Lists the entries around the one at `offset`, outermost first. gcc says where each entry's
 // sibling is unless it is the last, so this reads little. With other compilers it finds none.
-static size_t find_scopes(struct unit *unit, uint64_t offset, struct scope scopes[MOST_SCOPES]) {
+static size_t find_scopes(struct unit *unit, uint64_t offset, struct scope scopes[MAX_SCOPES]) {
     size_t count = 0;
     struct cursor cursor = unit->children;
-    while (cursor.at < offset && count < MOST_SCOPES) {
+    while (cursor.at < offset && count < MAX_SCOPES) {
         uint64_t start = cursor.at;
         const struct unit_abbreviation *abbreviation = unit_begin_entry(unit, &cursor);
         if (!abbreviation)
@@ -153,7 +153,7 @@ static void append(char whole[TEXT_SIZE], const char *part, const char *ending) 
 // gcc gives no mangled name to lambdas and other local functions, which would all be `operator()`.
 static void qualify(const struct search *search, struct place declaration, char name[TEXT_SIZE]) {
     struct unit *unit = find_unit(search, declaration);
-    struct scope scopes[MOST_SCOPES];
+    struct scope scopes[MAX_SCOPES];
     size_t count = unit ? find_scopes(unit, declaration.offset, scopes) : 0;
     char whole[TEXT_SIZE] = "", part[TEXT_SIZE];
     for (size_t i = 0; i < count; i++) {

@@ -1,7 +1,7 @@
 #include "shim/symbols/dwarf/unit.h"
 
 enum { UNIT_TYPE = 2, UNIT_SKELETON = 4, UNIT_SPLIT_COMPILE = 5, UNIT_SPLIT_TYPE = 6 };
-enum { SIGNATURE_SIZE = 8, MOST_FIELDS = 256, AT_MIPS_LINKAGE_NAME = 0x2007 };
+enum { SIGNATURE_SIZE = 8, MAX_FIELDS = 256, AT_MIPS_LINKAGE_NAME = 0x2007 };
 
 struct unit_field {
     uint64_t constant;
@@ -37,7 +37,7 @@ static bool read_abbreviation(struct unit *unit) {
         uint64_t attribute = cursor_unsigned(cursor), form = cursor_unsigned(cursor);
         if (!attribute && !form)
             break;
-        if (++read.field_count > MOST_FIELDS ||
+        if (++read.field_count > MAX_FIELDS ||
             !allocator_reserve(allocator, &unit->fields, &unit->field_capacity,
                                unit->field_count + 1, sizeof *unit->fields)) {
             cursor_fail(cursor);

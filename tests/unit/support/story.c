@@ -105,7 +105,7 @@ void story_write(struct buffer *out, uint64_t seed, size_t steps) {
             .count = story.count,
             .end = story.now - (int64_t)below(&story, 20000),
             .is_last = done == steps,
-            .is_roll_call = below(&story, 2),
+            .lists_all_threads = below(&story, 2),
             .most_waits = below(&story, 4) ? steps : below(&story, 50),
             .notes = (const char *[]){"a note"},
             .note_count = below(&story, 2),

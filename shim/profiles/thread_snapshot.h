@@ -1,11 +1,11 @@
 // What one thread is doing just now, found out without waking or stopping it.
 #pragma once
 
-#include "shim/process/census.h"
+#include "shim/process/proc_tasks.h"
 #include "shim/profiles/wait.h"
 
-struct glimpse {
-    char name[CENSUS_NAME_SIZE];
+struct thread_snapshot {
+    char name[PROC_TASKS_NAME_SIZE];
     bool is_running; // or ready to; then it has no stack here, and must be asked for a sample
     enum wait_kind kind;
     uintptr_t object; // as in a wait's note, or 0
@@ -16,4 +16,5 @@ struct glimpse {
 };
 
 // Of a pinned thread.
-SERVER_ONLY void glimpse_take(const struct thread *thread, struct glimpse *glimpse);
+SERVER_ONLY void thread_snapshot_take(const struct thread *thread,
+                                      struct thread_snapshot *snapshot);

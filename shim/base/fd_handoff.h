@@ -10,13 +10,13 @@
 #include <stdbool.h>
 
 // On the host's thread, before the server leaves.
-HOOK_SAFE void parking_open(void);
+HOOK_SAFE void fd_handoff_open(void);
 
-// On the leaving thread. Whatever is not `kept`, or can't be parked, is lost.
-SERVER_ONLY void parking_put(bool kept);
+// On the leaving thread. Whatever is not `kept`, or can't be handed over, is lost.
+SERVER_ONLY void fd_handoff_put(bool kept);
 
-// On every new thread, first: leaves the host's table and takes what was parked.
-SERVER_ONLY void parking_take(void);
+// On every new thread, first: leaves the host's table and takes what was handed over.
+SERVER_ONLY void fd_handoff_take(void);
 
 // On the host's thread, after that, and in a forked child.
-HOOK_SAFE void parking_close(void);
+HOOK_SAFE void fd_handoff_close(void);

@@ -1,4 +1,4 @@
-#include "shim/stack/dwarf.h"
+#include "shim/stack/cfi.h"
 
 #include "shim/base/pages.h"
 #include "shim/process/gate.h"
@@ -20,7 +20,7 @@
 enum { WORK_STACKS = 32 };
 
 // An entry is a program, and may never end. The longest real ones take a tenth of this.
-enum { MOST_READS = 200000 };
+enum { MAX_READS = 200000 };
 
 // To learn a rule we step with a tag in place of each register, and see where the tags end up. A
 // tag is no possible address. It names the register, and has room for an offset either way; loading
@@ -112,7 +112,7 @@ static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *v
                        void *argument) {
     (void)space;
     struct job *job = argument;
-    if (writes || ++job->reads > MOST_READS)
+    if (writes || ++job->reads > MAX_READS)
         return -UNW_EINVAL;
     if (!job->is_tagged || !is_tag(address))
         return reader_word(job->reader, address, value) ? 0 : -UNW_EINVAL;
@@ -208,14 +208,14 @@ static union rule decode(const struct registers *caller) {
     return (union rule){.kind = RULE_INTRICATE};
 }
 
-union rule dwarf_learn(const struct module *module, uintptr_t address) {
+union rule cfi_learn(const struct module *module, uintptr_t address) {
     if (!library.space || !module->unwind_index)
         return (union rule){.kind = RULE_FRAME_POINTER};
     struct reader reader = {0};
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     if (!run(&job))
         return (union rule){.kind = RULE_UNKNOWN};
-    if (!job.function_start || job.reads > MOST_READS)
+    if (!job.function_start || job.reads > MAX_READS)
         return (union rule){.kind = RULE_FRAME_POINTER};
     if (job.result == 0)
         return (union rule){.kind = RULE_OUTERMOST};
@@ -223,14 +223,14 @@ union rule dwarf_learn(const struct module *module, uintptr_t address) {
                                              : decode(&job.registers);
 }
 
-uintptr_t dwarf_function_start(const struct module *module, uintptr_t address) {
+uintptr_t cfi_function_start(const struct module *module, uintptr_t address) {
     struct reader reader = {0};
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     return library.space && run(&job) ? job.function_start : 0;
 }
 
-bool dwarf_step(const struct module *module, uintptr_t address, struct registers *registers,
-                const ucontext_t *context, struct reader *reader) {
+bool cfi_step(const struct module *module, uintptr_t address, struct registers *registers,
+              const ucontext_t *context, struct reader *reader) {
     struct job job = {module, *registers, context, .reader = reader};
     job.registers.ip = address;
     if (!run(&job) || job.result <= 0)
@@ -243,7 +243,7 @@ bool dwarf_step(const struct module *module, uintptr_t address, struct registers
 static void *open_library(void) {
     static const char core[] = "libunwind.so.8", name[] = "libunwind-" ARCH_NAME ".so.8";
     Dl_info us = {0};
-    const char *slash = dladdr((void *)dwarf_load, &us) ? strrchr(us.dli_fname, '/') : NULL;
+    const char *slash = dladdr((void *)cfi_load, &us) ? strrchr(us.dli_fname, '/') : NULL;
     if (slash) {
         char path[PATH_MAX];
         int directory = (int)(slash - us.dli_fname);
@@ -257,7 +257,7 @@ static void *open_library(void) {
     return dlopen(name, RTLD_NOW | RTLD_LOCAL);
 }
 
-bool dwarf_load(void) {
+bool cfi_load(void) {
     const struct {
         void *pointer;
         const char *name;
@@ -289,11 +289,11 @@ bool dwarf_load(void) {
     return library.space;
 }
 
-bool dwarf_is_loaded(void) {
+bool cfi_is_loaded(void) {
     return library.space;
 }
 
-void dwarf_after_fork(void) {
+void cfi_after_fork(void) {
     for (size_t i = 0; i < WORK_STACKS; i++)
         if (work_stacks[i].is_taken)
             work_stacks[i].is_taken = false;

@@ -1,4 +1,4 @@
-#include "shim/profiles/spans.h"
+#include "shim/profiles/range_tree.h"
 
 #include "shim/profiles/counters.h"
 
@@ -18,18 +18,18 @@ static struct cell {
 } cells[ADDRESSES];
 
 static struct counters_row rows[ROWS];
-static struct spans spans;
+static struct range_tree tree;
 static int64_t observed_count, observed_size;
 static unsigned seed;
 
-static void observe(const struct span *span, int sign) {
+static void observe(const struct range *range, int sign) {
     observed_count += sign;
-    observed_size += sign * (int64_t)(span->end - span->start);
+    observed_size += sign * (int64_t)(range->end - range->start);
 }
 
 static int start(void **state) {
     (void)state;
-    spans = (struct spans){.pool.limit = 64 * MIB, .observe = observe};
+    ranges = (struct range_tree){.pool.limit = 64 * MIB, .observe = observe};
     memset(cells, 0, sizeof cells);
     observed_count = observed_size = 0;
     return 0;
@@ -38,7 +38,7 @@ static int start(void **state) {
 static int end(void **state) {
     (void)state;
     pages_fail_after(-1);
-    pool_empty(&spans.pool);
+    pool_empty(&tree.pool);
     return 0;
 }
 
@@ -50,7 +50,7 @@ static bool is_same(struct cell left, struct cell right) {
     return left.serial == right.serial && left.row == right.row;
 }
 
-// Each run of equal cells must be one span.
+// Each run of equal cells must be one range.
 static void assert_matches_model(void) {
     int64_t count = 0, size = 0;
     uintptr_t searched = 0;
@@ -59,16 +59,16 @@ static void assert_matches_model(void) {
             last++;
         if (!cells[first].serial)
             continue;
-        const struct span *span = spans_next(&spans, searched + below(last - searched));
-        assert_non_null(span);
-        assert_int_equal(span->start, first);
-        assert_int_equal(span->end, last);
-        assert_true(is_same(cells[first], (struct cell){span->serial, span->row}));
+        const struct range *range = range_tree_next(&tree, searched + below(last - searched));
+        assert_non_null(range);
+        assert_int_equal(range->start, first);
+        assert_int_equal(range->end, last);
+        assert_true(is_same(cells[first], (struct cell){range->serial, range->row}));
         searched = last;
         count++;
         size += (int64_t)(last - first);
     }
-    assert_null(spans_next(&spans, searched));
+    assert_null(range_tree_next(&tree, searched));
     assert_int_equal(observed_count, count);
     assert_int_equal(observed_size, size);
 }
@@ -80,14 +80,15 @@ static void test_random_changes_leave_what_a_plain_array_would(void **state) {
         uintptr_t last = first + 1 + below(below(20) == 0 || room < 8 ? room : 8);
         if (below(3) == 0) {
             uint64_t newest = below(2) ? serial : serial - below(serial < 40 ? serial : 40);
-            assert_true(spans_remove(&spans, first, last, newest));
+            assert_true(range_tree_remove(&tree, first, last, newest));
             for (uintptr_t i = first; i < last; i++)
                 if (cells[i].serial <= newest)
                     cells[i] = (struct cell){0};
         } else {
             bool is_change = below(2) && cells[first].serial;
             struct cell cell = {is_change ? cells[first].serial : ++serial, &rows[below(ROWS)]};
-            assert_true(spans_put(&spans, (struct span){first, last, cell.serial, 0, cell.row}));
+            assert_true(
+                range_tree_put(&tree, (struct range){first, last, cell.serial, 0, cell.row}));
             for (uintptr_t i = first; i < last; i++)
                 cells[i] = cell;
         }
@@ -97,8 +98,8 @@ static void test_random_changes_leave_what_a_plain_array_would(void **state) {
 
 static void test_an_empty_range_cuts_nothing(void **state) {
     (void)state;
-    assert_true(spans_put(&spans, (struct span){10, 20, .serial = 1}));
-    assert_true(spans_remove(&spans, 15, 15, 1));
+    assert_true(range_tree_put(&tree, (struct range){10, 20, .serial = 1}));
+    assert_true(range_tree_remove(&tree, 15, 15, 1));
     assert_int_equal(observed_count, 1);
 }
 
@@ -108,26 +109,26 @@ static void test_many_spans_in_order_are_kept_and_their_memory_is_reused(void **
     enum { MANY = 200000 };
     const struct pool_chunk *chunk = NULL;
     for (int round = 0; round < 2; round++) {
-        chunk = spans.pool.newest;
+        chunk = tree.pool.newest;
         for (uintptr_t i = MANY; i > 0; i--)
-            assert_true(spans_put(&spans, (struct span){i, i + 1, .serial = i}));
+            assert_true(range_tree_put(&tree, (struct range){i, i + 1, .serial = i}));
         assert_int_equal(observed_count, MANY);
-        assert_true(spans_remove(&spans, 0, UINTPTR_MAX, UINT64_MAX));
+        assert_true(range_tree_remove(&tree, 0, UINTPTR_MAX, UINT64_MAX));
         assert_int_equal(observed_size, 0);
     }
-    assert_ptr_equal(spans.pool.newest, chunk);
+    assert_ptr_equal(tree.pool.newest, chunk);
 }
 
 static void test_without_memory_a_span_is_lost_and_none_is_wrong(void **state) {
     (void)state;
-    assert_true(spans_put(&spans, (struct span){0, 100, .serial = 1}));
+    assert_true(range_tree_put(&tree, (struct range){0, 100, .serial = 1}));
     pages_fail_after(0);
-    for (uintptr_t i = 100; spans_put(&spans, (struct span){i, i + 1, .serial = i});)
+    for (uintptr_t i = 100; range_tree_put(&tree, (struct range){i, i + 1, .serial = i});)
         i++;
     int64_t size = observed_size;
-    assert_false(spans_remove(&spans, 40, 60, UINT64_MAX));
-    assert_int_equal(spans_next(&spans, 0)->end, 40);
-    assert_int_equal(spans_next(&spans, 40)->start, 100);
+    assert_false(range_tree_remove(&tree, 40, 60, UINT64_MAX));
+    assert_int_equal(range_tree_next(&tree, 0)->end, 40);
+    assert_int_equal(range_tree_next(&tree, 40)->start, 100);
     assert_int_equal(observed_size, size - 60);
 }
 

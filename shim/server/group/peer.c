@@ -1,4 +1,4 @@
-#include "shim/server/group/kin.h"
+#include "shim/server/group/peer.h"
 
 #include "shim/base/file.h"
 #include "shim/process/self.h"
@@ -8,14 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_GENERATIONS = 64 };
+enum { MAX_GENERATIONS = 64 };
 
 struct status {
     pid_t pid, parent;
     uid_t user; // the effective one
 };
 
-struct ucred kin_peer(struct descriptor *socket) {
+struct ucred peer_credentials(struct descriptor *socket) {
     struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(descriptor_number(socket), SOL_SOCKET, SO_PEERCRED, &peer,
                &(socklen_t){sizeof peer});
@@ -43,28 +43,28 @@ static struct status read_status(pid_t pid) {
 
 static bool is_in_group(pid_t pid) {
     for (struct member *member = roster_first(); member; member = member->next)
-        if (member->is_admitted && kin_peer(&member->channel.socket).pid == pid)
+        if (member->is_admitted && peer_credentials(&member->channel.socket).pid == pid)
             return true;
     return pid == self.id;
 }
 
-bool kin_is_close(struct ucred peer) {
+bool peer_is_related(struct ucred peer) {
     if (peer.uid == (uid_t)KERNEL(geteuid))
         return true;
     // /proc may be of another namespace, and the peer's pid may have passed to another process.
     struct status ours = read_status(0), theirs = read_status(peer.pid);
     if (peer.pid <= 0 || ours.pid != self.id || theirs.pid != peer.pid || theirs.user != peer.uid)
         return false;
-    for (int i = 0; i < MOST_GENERATIONS && ours.parent > 0; i++, ours = read_status(ours.parent))
+    for (int i = 0; i < MAX_GENERATIONS && ours.parent > 0; i++, ours = read_status(ours.parent))
         if (ours.parent == peer.pid)
             return true;
-    for (int i = 0; i < MOST_GENERATIONS && theirs.parent > 0;
+    for (int i = 0; i < MAX_GENERATIONS && theirs.parent > 0;
          i++, theirs = read_status(theirs.parent))
         if (is_in_group(theirs.parent))
             return true;
     return false;
 }
 
-bool kin_is_trusted(struct ucred peer) {
-    return peer.uid == 0 || kin_is_close(peer);
+bool peer_is_trusted(struct ucred peer) {
+    return peer.uid == 0 || peer_is_related(peer);
 }

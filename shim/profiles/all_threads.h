@@ -2,23 +2,23 @@
 #pragma once
 
 #include "shim/base/arena.h"
-#include "shim/profiles/glimpse.h"
+#include "shim/profiles/thread_snapshot.h"
 
-struct roll_call_entry {
+struct all_threads_entry {
     struct thread *thread; // may have been reused since
     unsigned generation, serial;
     pid_t id, creator;
     stack_id creator_stack;
     bool is_gone, is_answered, is_deadlocked;
     size_t visit;
-    struct glimpse glimpse; // with a stack, even if it is running
+    struct thread_snapshot snapshot; // with a stack, even if it is running
 };
 
-struct roll_call {
-    struct roll_call_entry *entries; // by thread id
+struct all_threads {
+    struct all_threads_entry *entries; // by thread id
     size_t count;
     bool is_complete; // false if /proc could not tell of threads that we did not see start
 };
 
 // The stacks are held until the arena is released.
-SERVER_ONLY struct roll_call roll_call_take(struct arena *arena);
+SERVER_ONLY struct all_threads all_threads_take(struct arena *arena);

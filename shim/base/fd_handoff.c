@@ -1,4 +1,4 @@
-#include "shim/base/parking.h"
+#include "shim/base/fd_handoff.h"
 
 #include "shim/base/arch.h"
 #include "shim/base/descriptor.h"
@@ -10,19 +10,19 @@
 #include <sys/un.h>
 
 // The kernel's limit for one message.
-enum { MOST_IN_A_BATCH = 253 };
+enum { MAX_IN_A_BATCH = 253 };
 
 // Anyone can send to the socket, so a batch begins with a number that only we know.
 struct batch {
     uint64_t ticket;
-    struct descriptor *descriptors[MOST_IN_A_BATCH];
+    struct descriptor *descriptors[MAX_IN_A_BATCH];
 };
 
 struct message {
     struct batch batch;
     struct iovec vector;
     struct msghdr header;
-    alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_IN_A_BATCH * sizeof(int))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(MAX_IN_A_BATCH * sizeof(int))];
 };
 
 static struct {
@@ -30,7 +30,7 @@ static struct {
     struct sockaddr_un address;
     socklen_t address_size;
     uint64_t ticket;
-} lot = {.socket = -1};
+} carrier = {.socket = -1};
 
 static SERVER_STATE bool has_chosen_table;
 
@@ -43,17 +43,17 @@ static void prepare(struct message *message) {
     message->header.msg_controllen = sizeof message->control;
 }
 
-void parking_open(void) {
+void fd_handoff_open(void) {
     if (descriptor_table_is_shared())
         return;
     long number = KERNEL(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    lot.socket = number < 0 ? -1 : (int)number;
-    lot.address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    lot.address_size = sizeof lot.address;
-    lot.ticket = local_random();
+    carrier.socket = number < 0 ? -1 : (int)number;
+    carrier.address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    carrier.address_size = sizeof carrier.address;
+    carrier.ticket = local_random();
     // Given no name, the kernel picks an abstract one.
-    KERNEL(bind, lot.socket, &lot.address, sizeof lot.address.sun_family);
-    KERNEL(getsockname, lot.socket, &lot.address, &lot.address_size);
+    KERNEL(bind, carrier.socket, &carrier.address, sizeof carrier.address.sun_family);
+    KERNEL(getsockname, carrier.socket, &carrier.address, &carrier.address_size);
 }
 
 // Sends descriptors from `next` on, and returns the first that did not fit.
@@ -62,7 +62,7 @@ static struct descriptor *put_batch(long sender, struct descriptor *next) {
     prepare(&message);
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
     size_t count = 0;
-    for (; next && count < MOST_IN_A_BATCH; next = next->next) {
+    for (; next && count < MAX_IN_A_BATCH; next = next->next) {
         if (next->number < 0)
             continue;
         memcpy(CMSG_DATA(rights) + count * sizeof(int), &next->number, sizeof(int));
@@ -71,15 +71,15 @@ static struct descriptor *put_batch(long sender, struct descriptor *next) {
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     rights->cmsg_len = CMSG_LEN(count * sizeof(int));
-    message.batch.ticket = lot.ticket;
+    message.batch.ticket = carrier.ticket;
     message.header.msg_controllen = CMSG_SPACE(count * sizeof(int));
-    message.header.msg_name = &lot.address;
-    message.header.msg_namelen = lot.address_size;
+    message.header.msg_name = &carrier.address;
+    message.header.msg_namelen = carrier.address_size;
     KERNEL(sendmsg, sender, &message.header, MSG_DONTWAIT);
     return next;
 }
 
-void parking_put(bool kept) {
+void fd_handoff_put(bool kept) {
     if (kept && descriptor_table_is_shared())
         return;
     long sender = kept ? KERNEL(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
@@ -92,7 +92,7 @@ void parking_put(bool kept) {
 static bool take_batch(void) {
     struct message message;
     prepare(&message);
-    if (KERNEL(recvmsg, lot.socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
+    if (KERNEL(recvmsg, carrier.socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
         return false;
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
     size_t count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
@@ -100,7 +100,7 @@ static bool take_batch(void) {
         int number;
         memcpy(&number, CMSG_DATA(rights) + i * sizeof(int), sizeof number);
         struct descriptor *owner = message.batch.descriptors[i];
-        if (message.batch.ticket == lot.ticket && owner && !descriptor_table_is_shared())
+        if (message.batch.ticket == carrier.ticket && owner && !descriptor_table_is_shared())
             owner->number = number;
         else
             KERNEL(close, number);
@@ -108,19 +108,19 @@ static bool take_batch(void) {
     return true;
 }
 
-void parking_take(void) {
+void fd_handoff_take(void) {
     if (has_chosen_table && descriptor_table_is_shared())
         return;
     has_chosen_table = true;
-    bool is_private = descriptor_leave_host_table(lot.socket);
-    while (lot.socket >= 0 && take_batch())
+    bool is_private = descriptor_leave_host_table(carrier.socket);
+    while (carrier.socket >= 0 && take_batch())
         ;
-    if (is_private && lot.socket >= 0)
-        KERNEL(close, lot.socket);
+    if (is_private && carrier.socket >= 0)
+        KERNEL(close, carrier.socket);
 }
 
-void parking_close(void) {
-    if (lot.socket >= 0)
-        KERNEL(close, lot.socket);
-    lot.socket = -1;
+void fd_handoff_close(void) {
+    if (carrier.socket >= 0)
+        KERNEL(close, carrier.socket);
+    carrier.socket = -1;
 }

@@ -8,19 +8,19 @@
 #include "shim/stack/rules.h"
 
 // At load. False if libunwind is not installed; then every rule is to follow frame pointers.
-HOOK_SAFE bool dwarf_load(void);
-SIGNAL_SAFE bool dwarf_is_loaded(void);
+HOOK_SAFE bool cfi_load(void);
+SIGNAL_SAFE bool cfi_is_loaded(void);
 
 // The rule at `address`, less its module and RULE_MAY_UNLOAD. RULE_UNKNOWN if that can't be worked
 // out just now, as during a fork.
-SIGNAL_SAFE union rule dwarf_learn(const struct module *module, uintptr_t address);
+SIGNAL_SAFE union rule cfi_learn(const struct module *module, uintptr_t address);
 
 // Steps to the caller with real registers. `context` has the rest of them, or is NULL.
-SIGNAL_SAFE bool dwarf_step(const struct module *module, uintptr_t address,
-                            struct registers *registers, const ucontext_t *context,
-                            struct reader *reader);
+SIGNAL_SAFE bool cfi_step(const struct module *module, uintptr_t address,
+                          struct registers *registers, const ucontext_t *context,
+                          struct reader *reader);
 
 // Where the function that holds `address` starts, or 0.
-SIGNAL_SAFE uintptr_t dwarf_function_start(const struct module *module, uintptr_t address);
+SIGNAL_SAFE uintptr_t cfi_function_start(const struct module *module, uintptr_t address);
 
-HOOK_SAFE void dwarf_after_fork(void);
+HOOK_SAFE void cfi_after_fork(void);

@@ -1,11 +1,11 @@
-#include "shim/process/census.h"
+#include "shim/process/proc_tasks.h"
 
 #include "encoder/support/table.h"
 #include "shim/base/arena.h"
 #include "shim/base/clock.h"
 #include "shim/base/file.h"
 #include "shim/process/self.h"
-#include "shim/process/worker.h"
+#include "shim/process/server_thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,18 +29,18 @@ static bool read_task_file(pid_t id, const char *name, char *text, size_t size) 
 }
 
 // Reads `ID (NAME) STATE ...`, and returns where STATE is. The name may hold anything.
-static const char *read_status(pid_t id, char text[static 256], char name[CENSUS_NAME_SIZE]) {
+static const char *read_status(pid_t id, char text[static 256], char name[PROC_TASKS_NAME_SIZE]) {
     if (!read_task_file(id, "stat", text, 256))
         return NULL;
     const char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || close < open || !close[1])
         return NULL;
-    memset(name, 0, CENSUS_NAME_SIZE);
-    snprintf(name, CENSUS_NAME_SIZE, "%.*s", (int)(close - open - 1), open + 1);
+    memset(name, 0, PROC_TASKS_NAME_SIZE);
+    snprintf(name, PROC_TASKS_NAME_SIZE, "%.*s", (int)(close - open - 1), open + 1);
     return close + 2;
 }
 
-bool census_describe(pid_t id, char name[CENSUS_NAME_SIZE], char *state) {
+bool proc_tasks_describe(pid_t id, char name[PROC_TASKS_NAME_SIZE], char *state) {
     char text[256];
     const char *fields = read_status(id, text, name);
     if (fields)
@@ -49,7 +49,7 @@ bool census_describe(pid_t id, char name[CENSUS_NAME_SIZE], char *state) {
 }
 
 static bool runs_host_code(pid_t id) {
-    char text[256], name[CENSUS_NAME_SIZE];
+    char text[256], name[PROC_TASKS_NAME_SIZE];
     const char *field = read_status(id, text, name);
     if (!field || *field == 'Z' || *field == 'X')
         return false;
@@ -61,7 +61,7 @@ static bool runs_host_code(pid_t id) {
 static void consider(const char *name, void *seen) {
     pid_t id = (pid_t)strtol(name, NULL, 10);
     // Where /proc belongs to another PID namespace, its numbers are not ours.
-    if (id <= 0 || id == worker_lender() || !note_id(seen, id) ||
+    if (id <= 0 || id == server_thread_lender() || !note_id(seen, id) ||
         clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
         return;
     struct thread *thread = threads_take();
@@ -82,11 +82,11 @@ static void drop_stale(struct table *seen, void (*before_dropping)(struct thread
     }
 }
 
-bool census_take(void (*before_dropping)(struct thread *)) {
+bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {
     // The directory has a link for each thread, and the usual two.
     struct stat directory = {0};
     bool has_others = stat(TASKS, &directory) != 0 ||
-                      directory.st_nlink != threads_expect(0) + 3 + (worker_lender() != 0);
+                      directory.st_nlink != threads_expect(0) + 3 + (server_thread_lender() != 0);
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         has_others |= thread->state == THREAD_FOUND;
     if (!has_others)
@@ -105,12 +105,12 @@ bool census_take(void (*before_dropping)(struct thread *)) {
     return listed;
 }
 
-struct census_call census_call_of(pid_t id) {
-    struct census_call call = {0};
+struct proc_tasks_call proc_tasks_call_of(pid_t id) {
+    struct proc_tasks_call call = {0};
     char text[256], *next;
     if (!read_task_file(id, "syscall", text, sizeof text) || !text[0])
         return call;
-    call.state = text[0] == 'r' ? CENSUS_RUNNING : CENSUS_BLOCKED;
+    call.state = text[0] == 'r' ? PROC_TASKS_RUNNING : PROC_TASKS_BLOCKED;
     call.number = strtol(text, &next, 10);
     for (size_t i = 0; call.number >= 0 && i < COUNT_OF(call.arguments); i++)
         call.arguments[i] = strtoul(next, &next, 16);

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct card {
+struct process_info {
     uint64_t identity;
     int64_t pid;
     int64_t started;     // or last replaced by exec, on the monotonic clock
@@ -17,12 +17,12 @@ struct card {
 };
 
 // At load.
-HOOK_SAFE void card_prepare(void);
+HOOK_SAFE void process_info_prepare(void);
 
-SERVER_ONLY struct card card_own(void);
+SERVER_ONLY struct process_info process_info_own(void);
 
 // Fills in the labels that say which process a sample is from, and returns how many. They point
-// into `card`, and are the same for as long as the process lives.
-enum { CARD_MAX_LABELS = 3 };
-SERVER_ONLY size_t card_labels(const struct card *card,
-                               struct profile_label labels[CARD_MAX_LABELS]);
+// into `info`, and are the same for as long as the process lives.
+enum { PROCESS_INFO_MAX_LABELS = 3 };
+SERVER_ONLY size_t process_info_labels(const struct process_info *info,
+                                       struct profile_label labels[PROCESS_INFO_MAX_LABELS]);

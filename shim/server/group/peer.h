@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 
 // Its user and its pid, which is 0 if it is in a namespace that we can't see into.
-SERVER_ONLY struct ucred kin_peer(struct descriptor *socket);
+SERVER_ONLY struct ucred peer_credentials(struct descriptor *socket);
 
 // True of our own user, of this process's ancestors, and of the descendants of this process or of
 // one that it leads.
-SERVER_ONLY bool kin_is_close(struct ucred peer);
+SERVER_ONLY bool peer_is_related(struct ucred peer);
 
 // True of those, and of root.
-SERVER_ONLY bool kin_is_trusted(struct ucred peer);
+SERVER_ONLY bool peer_is_trusted(struct ucred peer);

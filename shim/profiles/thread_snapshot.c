@@ -1,4 +1,4 @@
-#include "shim/profiles/glimpse.h"
+#include "shim/profiles/thread_snapshot.h"
 
 #include "shim/base/futex.h"
 #include "shim/base/libc.h"
@@ -54,74 +54,74 @@ static pid_t holder_of(enum wait_kind kind, uintptr_t object) {
 
 // Some waits for a mutex pass no hook: taking it back after a condition wait, or losing a race for
 // one that looked free. The futex call shows them.
-static void notice_mutex(const struct census_call *call, struct glimpse *glimpse) {
+static void notice_mutex(const struct proc_tasks_call *call, struct thread_snapshot *snapshot) {
     uintptr_t word = call->arguments[0];
-    if (call->state != CENSUS_BLOCKED || call->number != SYS_futex ||
+    if (call->state != PROC_TASKS_BLOCKED || call->number != SYS_futex ||
         (uint32_t)call->arguments[2] != MUTEX_CONTENDED ||
-        (glimpse->kind == WAIT_CONDITION ? word - glimpse->object < sizeof(pthread_cond_t)
-                                         : glimpse->kind != WAIT_FUTEX || glimpse->since))
+        (snapshot->kind == WAIT_CONDITION ? word - snapshot->object < sizeof(pthread_cond_t)
+                                          : snapshot->kind != WAIT_FUTEX || snapshot->since))
         return;
     pid_t holder = holder_of(WAIT_MUTEX, word);
     if (holder > 0 && find_thread(holder, 0)) {
-        glimpse->kind = WAIT_MUTEX;
-        glimpse->object = word;
-        glimpse->is_timed = call->arguments[3] != 0;
+        snapshot->kind = WAIT_MUTEX;
+        snapshot->object = word;
+        snapshot->is_timed = call->arguments[3] != 0;
     }
 }
 
 // The stack gets libc's function as its leaf, in place of our hook.
 static void unwind_note(const struct thread *thread, const struct thread_wait *note,
-                        struct glimpse *glimpse) {
+                        struct thread_snapshot *snapshot) {
     frame leaf = 0;
     struct local_outside outside;
     if (note->function && gate_enter(GATE_UNLOAD, &outside)) {
         leaf = frame_in(modules_find(note->function), note->function);
         gate_leave(GATE_UNLOAD, outside);
     }
-    glimpse->stack = capture_waiting(thread, note->registers, leaf);
-    glimpse->kind = note->kind;
-    glimpse->object = wait_is_for_thread(note->kind) ? note->object : 0;
-    glimpse->since = note->since;
-    glimpse->is_timed = note->is_timed;
+    snapshot->stack = capture_waiting(thread, note->registers, leaf);
+    snapshot->kind = note->kind;
+    snapshot->object = wait_is_for_thread(note->kind) ? note->object : 0;
+    snapshot->since = note->since;
+    snapshot->is_timed = note->is_timed;
 }
 
-void glimpse_take(const struct thread *thread, struct glimpse *glimpse) {
-    *glimpse = (struct glimpse){0};
+void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *snapshot) {
+    *snapshot = (struct thread_snapshot){0};
     unsigned serial = thread->wait_serial;
     struct thread_wait note;
     bool is_noted = wait_read_note(thread, &note);
     // Without /proc, as after chroot, the note is all that we have.
     char state = is_noted ? 'S' : 'R';
-    if (!census_describe(thread->id, glimpse->name, &state))
-        memcpy(glimpse->name, thread->sample.name, sizeof glimpse->name - 1);
-    struct census_call call = {.state = CENSUS_RUNNING};
+    if (!proc_tasks_describe(thread->id, snapshot->name, &state))
+        memcpy(snapshot->name, thread->sample.name, sizeof snapshot->name - 1);
+    struct proc_tasks_call call = {.state = PROC_TASKS_RUNNING};
     if (state != 'R')
-        call = census_call_of(thread->id);
+        call = proc_tasks_call_of(thread->id);
 
-    if (call.state == CENSUS_RUNNING) {
-        glimpse->is_running = true;
+    if (call.state == PROC_TASKS_RUNNING) {
+        snapshot->is_running = true;
     } else if (is_noted &&
-               (call.state == CENSUS_UNKNOWN || note.registers.sp - call.sp < LIBC_FRAMES)) {
-        unwind_note(thread, &note, glimpse);
-        glimpse->is_running = serial != thread->wait_serial;
-    } else if (call.state == CENSUS_BLOCKED) {
-        glimpse->kind = kind_of(call.number);
-        glimpse->object = glimpse->kind == WAIT_FUTEX ? call.arguments[0] : 0;
-        glimpse->stack = capture_blocked(thread, call.ip, call.sp);
-        struct census_call again = census_call_of(thread->id);
-        glimpse->is_running = again.sp != call.sp || again.ip != call.ip;
+               (call.state == PROC_TASKS_UNKNOWN || note.registers.sp - call.sp < LIBC_FRAMES)) {
+        unwind_note(thread, &note, snapshot);
+        snapshot->is_running = serial != thread->wait_serial;
+    } else if (call.state == PROC_TASKS_BLOCKED) {
+        snapshot->kind = kind_of(call.number);
+        snapshot->object = snapshot->kind == WAIT_FUTEX ? call.arguments[0] : 0;
+        snapshot->stack = capture_blocked(thread, call.ip, call.sp);
+        struct proc_tasks_call again = proc_tasks_call_of(thread->id);
+        snapshot->is_running = again.sp != call.sp || again.ip != call.ip;
     } else {
-        glimpse->kind = WAIT_OTHER;
-        glimpse->stack = capture_made_up(FRAME_NO_STACK);
+        snapshot->kind = WAIT_OTHER;
+        snapshot->stack = capture_made_up(FRAME_NO_STACK);
     }
-    stacks_release(glimpse->stack);
-    if (glimpse->is_running) {
-        glimpse->kind = WAIT_NONE;
-        glimpse->stack = 0;
-        glimpse->object = 0;
-        glimpse->since = 0;
+    stacks_release(snapshot->stack);
+    if (snapshot->is_running) {
+        snapshot->kind = WAIT_NONE;
+        snapshot->stack = 0;
+        snapshot->object = 0;
+        snapshot->since = 0;
         return;
     }
-    notice_mutex(&call, glimpse);
-    glimpse->holder = holder_of(glimpse->kind, glimpse->object);
+    notice_mutex(&call, snapshot);
+    snapshot->holder = holder_of(snapshot->kind, snapshot->object);
 }

@@ -1,4 +1,4 @@
-#include "shim/server/group/card.h"
+#include "shim/server/group/process_info.h"
 
 #include "shim/base/clock.h"
 #include "shim/process/self.h"
@@ -21,7 +21,7 @@ static const char wrappers[][12] = {
 static bool is_wrapper;
 static uint64_t identity_with_past; // the forks of that process have none
 
-void card_prepare(void) {
+void process_info_prepare(void) {
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
         is_wrapper |= strcmp(wrappers[i], self.name + (self.name[0] == '-')) == 0;
     is_wrapper |= strncmp(self.name, "s6-", strlen("s6-")) == 0;
@@ -29,18 +29,19 @@ void card_prepare(void) {
         identity_with_past = self.identity;
 }
 
-struct card card_own(void) {
-    struct card card = {.identity = self.identity,
-                        .pid = self.id,
-                        .started = self.started,
-                        .is_wrapper = is_wrapper,
-                        .has_past = self.identity == identity_with_past};
-    memcpy(card.name, self.name, strnlen(self.name, sizeof card.name - 1));
-    return card;
+struct process_info process_info_own(void) {
+    struct process_info info = {.identity = self.identity,
+                                .pid = self.id,
+                                .started = self.started,
+                                .is_wrapper = is_wrapper,
+                                .has_past = self.identity == identity_with_past};
+    memcpy(info.name, self.name, strnlen(self.name, sizeof info.name - 1));
+    return info;
 }
 
-size_t card_labels(const struct card *card, struct profile_label labels[CARD_MAX_LABELS]) {
-    labels[0] = (struct profile_label){"pid", .number = card->pid};
-    labels[1] = (struct profile_label){"process", .text = card->name};
+size_t process_info_labels(const struct process_info *info,
+                           struct profile_label labels[PROCESS_INFO_MAX_LABELS]) {
+    labels[0] = (struct profile_label){"pid", .number = info->pid};
+    labels[1] = (struct profile_label){"process", .text = info->name};
     return 2;
 }
