@@ -19,7 +19,7 @@ LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z
 	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
-SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*/*/*.c encoder/*.c encoder/*/*.c) \
+SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*/*/*.c encoder/*.c) \
 	shim/base/arch/$(ARCH).S $(GENERATED)
 ASSETS := $(wildcard shim/server/pages/*.html shim/server/pages/*.css shim/server/pages/*.js)
 

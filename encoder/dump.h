@@ -4,7 +4,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 // Whatever is zero or NULL is left out.
 struct dump_thread {

@@ -1,6 +1,6 @@
 #include "encoder/escape.h"
 
-#include "encoder/support/utf8.h"
+#include "shim/support/utf8.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Text from the host, made to stay text. Bytes that are not UTF-8 become U+FFFD.
 #pragma once
 
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 // A JSON string with its quotes, which is also safe inside a script element.
 void escape_json(struct buffer *out, const char *text);

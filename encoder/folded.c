@@ -1,7 +1,7 @@
 #include "encoder/folded.h"
 
 #include "encoder/escape.h"
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 // Appends a line for each distinct list of names whose sum in `column` is not zero, in order.
 // Inlined functions are frames and labels are not. A `;` in a name becomes `:`. Working memory

@@ -1,7 +1,7 @@
 // gzip files, by zlib at its fastest level, on the buffer's allocator and at its pace.
 #pragma once
 
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 struct gzip;
 

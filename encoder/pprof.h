@@ -2,7 +2,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 // Appends the gzip file that clients read. It holds only the mappings, locations and functions that
 // samples use, and mapping 1. Working memory comes from the buffer's allocator.

@@ -3,7 +3,7 @@
 // input is read in several passes.
 #include "encoder/pprof.h"
 
-#include "encoder/support/varint.h"
+#include "shim/support/varint.h"
 
 #include <profile.pb-c.h>
 #include <stdalign.h>

@@ -4,8 +4,8 @@
 #include "encoder/pprof.h"
 
 #include "encoder/gzip.h"
-#include "encoder/support/hash.h"
-#include "encoder/support/intern.h"
+#include "shim/support/hash.h"
+#include "shim/support/intern.h"
 
 #include <profile.pb-c.h>
 

@@ -1,7 +1,7 @@
 #include "encoder/profile.h"
 
-#include "encoder/support/hash.h"
-#include "encoder/support/intern.h"
+#include "shim/support/hash.h"
+#include "shim/support/intern.h"
 
 #include <stdio.h>
 

@@ -6,7 +6,7 @@
 // equal strings of one profile have one address.
 #pragma once
 
-#include "encoder/support/allocator.h"
+#include "shim/support/allocator.h"
 
 #include <stdint.h>
 

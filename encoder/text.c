@@ -1,8 +1,8 @@
 #include "encoder/text.h"
 
 #include "encoder/escape.h"
-#include "encoder/support/poisson.h"
-#include "encoder/support/sort.h"
+#include "shim/support/poisson.h"
+#include "shim/support/sort.h"
 
 #include <inttypes.h>
 #include <string.h>

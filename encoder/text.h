@@ -2,7 +2,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 enum text_form {
     TEXT_COUNTS, // one column, whose type is the title: goroutine, threadcreate

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 enum trace_kind {
     TRACE_NAME,     // the thread exists, and is called `name`

@@ -1,6 +1,6 @@
 #include "encoder/trace_pair.h"
 
-#include "encoder/support/table.h"
+#include "shim/support/table.h"
 
 #include <string.h>
 

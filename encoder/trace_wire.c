@@ -1,7 +1,7 @@
 #include "encoder/trace_wire.h"
 
-#include "encoder/support/hash.h"
-#include "encoder/support/varint.h"
+#include "shim/support/hash.h"
+#include "shim/support/varint.h"
 
 // Each table's payload starts with its type, and each entry with the next number.
 enum { BATCH = 1, STACKS = 2, STRINGS = 4, SAMPLES = 6, FREQUENCY = 8 };

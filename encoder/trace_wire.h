@@ -3,9 +3,9 @@
 // A batch is `1, generation, M, base time, length, payload`. Types are a byte, numbers are LEB128.
 #pragma once
 
-#include "encoder/support/intern.h"
-#include "encoder/support/table.h"
 #include "encoder/trace.h"
+#include "shim/support/intern.h"
+#include "shim/support/table.h"
 
 // Go's events, with their arguments.
 enum trace_event {

@@ -2,9 +2,9 @@
 
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
-#include "encoder/support/hash.h"
-#include "encoder/support/sort.h"
-#include "encoder/support/table.h"
+#include "shim/support/hash.h"
+#include "shim/support/sort.h"
+#include "shim/support/table.h"
 
 enum {
     MADE_UP_ADDRESS = 0xfff,

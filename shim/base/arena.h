@@ -2,8 +2,8 @@
 // A forked child inherits none of it.
 #pragma once
 
-#include "encoder/support/allocator.h"
 #include "shim/base/context.h"
+#include "shim/support/allocator.h"
 
 struct arena {
     struct allocator allocator;

@@ -1,8 +1,8 @@
 // All of our thread-local state. It stays a few words long, because initial-exec TLS is scarce.
 #pragma once
 
-#include "encoder/support/hash.h"
 #include "shim/base/context.h"
+#include "shim/support/hash.h"
 
 #include <stdbool.h>
 

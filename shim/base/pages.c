@@ -1,7 +1,7 @@
 #include "shim/base/pages.h"
 
-#include "encoder/support/hash.h"
 #include "shim/base/arch.h"
+#include "shim/support/hash.h"
 
 #include <stdatomic.h>
 #include <string.h>

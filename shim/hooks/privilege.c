@@ -6,7 +6,7 @@
 #include "shim/base/clock.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/server_thread.h"
-#include "shim/profiles/sandbox.h"
+#include "shim/sandbox/sandbox.h"
 
 #include <grp.h>
 #include <sched.h>

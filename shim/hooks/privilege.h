@@ -1,7 +1,7 @@
 // The parts of privilege.c that the syscall hook shares.
 #pragma once
 
-#include "shim/process/seccomp.h"
+#include "shim/sandbox/seccomp.h"
 
 #include <stdbool.h>
 #include <stdint.h>

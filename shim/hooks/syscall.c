@@ -8,7 +8,7 @@
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
 #include "shim/profiles/lifecycle.h"
-#include "shim/profiles/sandbox.h"
+#include "shim/sandbox/sandbox.h"
 
 #include <unistd.h>
 

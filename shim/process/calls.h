@@ -21,7 +21,7 @@ enum call_use {
     CALL_USES
 };
 
-// What a filter that the host installs later must do with the call; see process/seccomp.h.
+// What a filter that the host installs later must do with the call; see sandbox/seccomp.h.
 enum call_need {
     CALL_MUST_WORK, // or we could not keep out of the host's way
     CALL_MAY_FAIL,

@@ -1,11 +1,11 @@
 #include "shim/process/proc_tasks.h"
 
-#include "encoder/support/table.h"
 #include "shim/base/arena.h"
 #include "shim/base/clock.h"
 #include "shim/base/file.h"
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
+#include "shim/support/table.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "shim/profiles/all_threads.h"
 
-#include "encoder/support/sort.h"
 #include "shim/base/task.h"
 #include "shim/profiles/sampler.h"
 #include "shim/stack/capture.h"
+#include "shim/support/sort.h"
 
 // A running thread answers at its next tick. One that is waiting for a processor takes longer.
 #define TIMEOUT (500 * MILLISECOND)

@@ -1,7 +1,7 @@
 #include "shim/profiles/counters.h"
 
-#include "encoder/support/hash.h"
 #include "shim/process/self.h"
+#include "shim/support/hash.h"
 
 _Static_assert(sizeof(struct counters_row) == 128, "a row is two cache lines");
 

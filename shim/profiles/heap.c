@@ -1,11 +1,11 @@
 #include "shim/profiles/heap.h"
 
-#include "encoder/support/poisson.h"
 #include "shim/base/clock.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
 #include "shim/stack/capture.h"
+#include "shim/support/poisson.h"
 
 // Before our constructor has read the settings.
 #define EARLY_RATE (512 * KIB)

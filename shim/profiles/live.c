@@ -2,11 +2,11 @@
 // tombstones, and adding a table when the others' buckets are full needs no rehashing.
 #include "shim/profiles/live.h"
 
-#include "encoder/support/hash.h"
 #include "shim/base/pages.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/process/high_water.h"
+#include "shim/support/hash.h"
 
 // Each table is four times the last: 512 records in the first, and 11 million in all.
 enum { TABLES = 8, FIRST_BUCKETS = 64, BUCKET_SIZE = 8 };

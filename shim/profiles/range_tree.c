@@ -1,6 +1,6 @@
 #include "shim/profiles/range_tree.h"
 
-#include "encoder/support/hash.h"
+#include "shim/support/hash.h"
 
 struct range_tree_node {
     struct range range;

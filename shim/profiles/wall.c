@@ -1,10 +1,10 @@
 #include "shim/profiles/wall.h"
 
-#include "encoder/support/table.h"
 #include "shim/base/task.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/thread_snapshot.h"
 #include "shim/stack/capture.h"
+#include "shim/support/table.h"
 
 // With many threads, we look less often rather than take more than this share of a processor.
 enum { BUSY_SHARE = 4 };

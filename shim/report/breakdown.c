@@ -1,11 +1,11 @@
 #include "shim/report/breakdown.h"
 
-#include "encoder/support/sort.h"
 #include "shim/base/task.h"
 #include "shim/process/threads.h"
 #include "shim/profiles/live.h"
 #include "shim/profiles/mappings.h"
 #include "shim/report/smaps.h"
+#include "shim/support/sort.h"
 
 // glibc gives threads heaps of this size and alignment, and opens each from its start as it fills.
 #define THREAD_HEAP (64 * MIB)

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/table.h"
 #include "shim/base/arena.h"
 #include "shim/stack/stacks.h"
+#include "shim/support/table.h"
 #include "shim/symbols/symbols.h"
 
 struct builder {

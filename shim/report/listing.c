@@ -1,10 +1,10 @@
 #include "shim/report/listing.h"
 
 #include "encoder/folded.h"
-#include "encoder/support/hash.h"
-#include "encoder/support/sort.h"
 #include "shim/base/task.h"
 #include "shim/report/builder.h"
+#include "shim/support/hash.h"
+#include "shim/support/sort.h"
 
 // A batch of this many rows, or frames, takes about 3 MiB besides its names.
 enum { BATCH_ROWS = 8 << 10, BATCH_FRAMES = 512 << 10 };

@@ -2,8 +2,8 @@
 // the last scrape, and of a weight that favours the rows used most recently.
 #include "shim/report/rank.h"
 
-#include "encoder/support/sort.h"
 #include "encoder/trim.h"
+#include "shim/support/sort.h"
 
 // The recency weights add up to about 1, and the first few rows have about the same.
 enum { RECENCY_DIVISOR = 8, RECENCY_OFFSET = 16 };

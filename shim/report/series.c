@@ -1,8 +1,8 @@
 #include "shim/report/series.h"
 
-#include "encoder/support/hash.h"
-#include "encoder/support/table.h"
 #include "shim/base/task.h"
+#include "shim/support/hash.h"
+#include "shim/support/table.h"
 
 #include <inttypes.h>
 

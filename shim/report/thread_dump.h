@@ -2,7 +2,7 @@
 // and who holds that.
 #pragma once
 
-#include "encoder/support/buffer.h"
 #include "shim/base/arena.h"
+#include "shim/support/buffer.h"
 
 SERVER_ONLY void thread_dump_write(struct arena *arena, struct buffer *out);

@@ -1,11 +1,11 @@
 #include "shim/report/trace_feed.h"
 
-#include "encoder/support/table.h"
 #include "shim/base/task.h"
 #include "shim/profiles/heap.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/thread_snapshot.h"
 #include "shim/profiles/trace_buffers.h"
+#include "shim/support/table.h"
 
 #define DRAIN_INTERVAL (10 * MILLISECOND)
 #define LOOK_INTERVAL (50 * MILLISECOND)

@@ -2,9 +2,9 @@
 // nodes. A node has up to six frames and holds its parent. A stack's id is that of its last node.
 #include "shim/stack/stacks.h"
 
-#include "encoder/support/hash.h"
 #include "shim/base/slot_index.h"
 #include "shim/process/high_water.h"
+#include "shim/support/hash.h"
 
 // With the other fields, one cache line.
 enum { NODE_FRAMES = 6 };

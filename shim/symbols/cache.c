@@ -1,6 +1,6 @@
 #include "shim/symbols/cache.h"
 
-#include "encoder/support/hash.h"
+#include "shim/support/hash.h"
 
 // About 15,000 addresses with their names.
 #define GENERATION_SIZE (4 * MIB)

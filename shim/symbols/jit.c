@@ -1,11 +1,11 @@
 #include "shim/symbols/jit.h"
 
-#include "encoder/support/buffer.h"
-#include "encoder/support/hash.h"
-#include "encoder/support/sort.h"
 #include "shim/base/file.h"
 #include "shim/base/pages.h"
 #include "shim/base/task.h"
+#include "shim/support/buffer.h"
+#include "shim/support/hash.h"
+#include "shim/support/sort.h"
 #include "shim/symbols/jit_line.h"
 
 #include <errno.h>

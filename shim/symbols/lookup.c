@@ -1,7 +1,7 @@
 #include "shim/symbols/lookup.h"
 
-#include "encoder/support/hash.h"
 #include "shim/base/task.h"
+#include "shim/support/hash.h"
 #include "shim/symbols/cache.h"
 #include "shim/symbols/demangle.h"
 #include "shim/symbols/dwarf/dwarf.h"

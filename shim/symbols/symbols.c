@@ -1,7 +1,7 @@
 #include "shim/symbols/symbols.h"
 
-#include "encoder/support/sort.h"
 #include "shim/base/clock.h"
+#include "shim/support/sort.h"
 #include "shim/symbols/cache.h"
 #include "shim/symbols/jit.h"
 #include "shim/symbols/lookup.h"

@@ -4,8 +4,8 @@
 // which targets it covers, so memory follows the number of addresses and not the size of the file.
 #pragma once
 
-#include "encoder/support/sort.h"
 #include "shim/base/context.h"
+#include "shim/support/sort.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
 // Names and paths. They are interned, because thousands of addresses share a few of them.
 #pragma once
 
-#include "encoder/support/intern.h"
 #include "shim/base/context.h"
+#include "shim/support/intern.h"
 
 // No name or path is longer, with its NUL.
 enum { TEXT_SIZE = 4096 };

@@ -1,6 +1,6 @@
 # What test_symbols.py sets beside llvm-symbolizer, and the files that the ELF fuzzer starts from.
 
-SYMBOLIZE_SOURCES := $(filter shim/symbols/% shim/base/% encoder/support/%,$(SOURCES))
+SYMBOLIZE_SOURCES := $(filter shim/symbols/% shim/base/% shim/support/%,$(SOURCES))
 
 $(BUILD)/release/symbols.a: $(call objects,release,$(SYMBOLIZE_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^

@@ -1,5 +1,4 @@
 // Unwinding, sampling and reporting, with and without memory to do it in.
-#include "encoder/support/poisson.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/process/loader.h"
@@ -7,6 +6,7 @@
 #include "shim/profiles/heap.h"
 #include "shim/report/fold.h"
 #include "shim/stack/unwind.h"
+#include "shim/support/poisson.h"
 #include "tests/unit/support/plain_test.h"
 
 #include <execinfo.h>

@@ -1,8 +1,8 @@
 // Scrapes of a table that outgrows its replies, read as a scraper reads them.
-#include "encoder/support/hash.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
 #include "shim/report/fold.h"
+#include "shim/support/hash.h"
 #include "tests/unit/support/plain_test.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 #include "tests/unit/support/plain_test.h"
 
 static uint64_t key_at(const void *keys, size_t place) {

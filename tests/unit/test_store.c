@@ -1,8 +1,8 @@
 // The stack store and a table of counters, driven at random beside a simple model.
-#include "encoder/support/hash.h"
 #include "shim/process/self.h"
 #include "shim/profiles/reclaim.h"
 #include "shim/profiles/snapshot.h"
+#include "shim/support/hash.h"
 #include "tests/unit/support/plain_test.h"
 
 #include <signal.h>

@@ -1,8 +1,8 @@
 #include "encoder/dump.h"
 #include "encoder/escape.h"
 #include "encoder/folded.h"
-#include "encoder/support/poisson.h"
 #include "encoder/text.h"
+#include "shim/support/poisson.h"
 #include "tests/unit/support/example.h"
 #include "tests/unit/support/supply_test.h"
 

@@ -4,9 +4,9 @@
 // Both ends are on one machine and speak one version, so structures go as they lie in memory.
 #pragma once
 
-#include "encoder/support/buffer.h"
 #include "shim/base/arena.h"
 #include "shim/base/task.h"
+#include "shim/support/buffer.h"
 
 #define CHANNEL_LARGEST_FRAME (64 * KIB)
 

@@ -1,7 +1,7 @@
 #include "shim/server/group/gather.h"
 
 #include "encoder/pprof.h"
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 
 #include <inttypes.h>
 #include <string.h>

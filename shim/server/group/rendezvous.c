@@ -1,8 +1,8 @@
 #include "shim/server/group/rendezvous.h"
 
-#include "encoder/support/hash.h"
 #include "shim/base/settings.h"
 #include "shim/server/group/peer.h"
+#include "shim/support/hash.h"
 
 #include <errno.h>
 #include <inttypes.h>

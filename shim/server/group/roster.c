@@ -1,6 +1,6 @@
 #include "shim/server/group/roster.h"
 
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 
 #include <fnmatch.h>
 

@@ -1,6 +1,6 @@
 #include "shim/server/group/shares.h"
 
-#include "encoder/support/table.h"
+#include "shim/support/table.h"
 
 // Forked siblings have mostly the same names, which the merged profile has once. They are not
 // trusted to share more than this, which also bounds what the leader receives.

@@ -1,8 +1,8 @@
 // A request's parameters: from its URL, a form or a JSON object.
 #pragma once
 
-#include "encoder/support/allocator.h"
 #include "shim/base/context.h"
+#include "shim/support/allocator.h"
 
 enum { QUERY_MAX = 64 };
 

@@ -1,8 +1,8 @@
 // An HTTP/1 request, parsed as its bytes arrive. It does no input or output, and trusts nothing.
 #pragma once
 
-#include "encoder/support/buffer.h"
 #include "shim/base/context.h"
+#include "shim/support/buffer.h"
 
 #define REQUEST_LARGEST_HEAD (64 * KIB)
 #define REQUEST_LARGEST_BODY (8 * MIB)

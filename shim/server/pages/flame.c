@@ -8,9 +8,9 @@
 #include "shim/server/pages/flame.h"
 
 #include "encoder/escape.h"
-#include "encoder/support/intern.h"
-#include "encoder/support/sort.h"
 #include "shim/base/clock.h"
+#include "shim/support/intern.h"
+#include "shim/support/sort.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "encoder/support/buffer.h"
 #include "shim/base/context.h"
 #include "shim/server/pages/page.h"
+#include "shim/support/buffer.h"
 
 struct flame_head {
     const char *name;    // of the profile, as in its route

@@ -2,9 +2,9 @@
 // slash.
 #pragma once
 
-#include "encoder/support/buffer.h"
 #include "shim/base/context.h"
 #include "shim/server/pages/page.h"
+#include "shim/support/buffer.h"
 
 #include <stdint.h>
 

@@ -2,8 +2,8 @@
 // the .html, .css and .js files here, which are embedded at build time.
 #pragma once
 
-#include "encoder/support/buffer.h"
 #include "shim/base/context.h"
+#include "shim/support/buffer.h"
 
 #define PAGE_CONTENT_TYPE "text/html; charset=utf-8"
 

@@ -1,6 +1,6 @@
 #include "shim/symbols/dwarf/dwarf.h"
 
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 #include "shim/symbols/dwarf/functions.h"
 #include "shim/symbols/dwarf/ranges.h"
 

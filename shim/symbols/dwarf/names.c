@@ -1,6 +1,6 @@
 #include "shim/symbols/dwarf/names.h"
 
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 #include "shim/symbols/demangle.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/support/story.h"
 
-#include "encoder/support/hash.h"
+#include "shim/support/hash.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 // An allocator on malloc, so that ASan sees each block, which can be made to fail.
 #pragma once
 
-#include "encoder/support/allocator.h"
+#include "shim/support/allocator.h"
 
 struct supply {
     struct allocator allocator;

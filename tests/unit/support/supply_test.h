@@ -1,7 +1,7 @@
 // cmocka tests that take their memory from `supply`, which is emptied after each.
 #pragma once
 
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 #include "tests/unit/support/plain_test.h"
 #include "tests/unit/support/supply.h"
 

@@ -1,6 +1,6 @@
-#include "encoder/support/table.h"
+#include "shim/support/table.h"
 
-#include "encoder/support/hash.h"
+#include "shim/support/hash.h"
 
 struct table_entry {
     uint64_t key;

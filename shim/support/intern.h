@@ -1,8 +1,8 @@
 // Strings kept once each, as valid UTF-8, and numbered from 1. The empty string is number 0.
 #pragma once
 
-#include "encoder/support/buffer.h"
-#include "encoder/support/index.h"
+#include "shim/support/buffer.h"
+#include "shim/support/index.h"
 
 // Start one as `{.allocator = allocator, .longest = bytes}`.
 struct intern {

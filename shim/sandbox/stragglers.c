@@ -1,6 +1,6 @@
 // Hooks don't count themselves in and out, which would cost every call. And elapsed time proves
 // nothing of a thread that is waiting for a processor. So we watch each thread's own clock.
-#include "shim/process/stragglers.h"
+#include "shim/sandbox/stragglers.h"
 
 #include "shim/base/futex.h"
 #include "shim/process/proc_tasks.h"

@@ -1,4 +1,4 @@
-#include "encoder/support/index.h"
+#include "shim/support/index.h"
 
 enum { FIRST_CAPACITY = 64 };
 

@@ -1,7 +1,7 @@
 // A hash index over items that the caller keeps, each known by a nonzero number.
 #pragma once
 
-#include "encoder/support/allocator.h"
+#include "shim/support/allocator.h"
 
 #include <stdint.h>
 

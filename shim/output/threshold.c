@@ -1,4 +1,4 @@
-#include "shim/report/threshold.h"
+#include "shim/output/threshold.h"
 
 #include "shim/base/log.h"
 #include "shim/base/settings.h"

@@ -1,4 +1,4 @@
-#include "shim/report/disk.h"
+#include "shim/output/disk.h"
 
 #include "shim/base/clock.h"
 #include "shim/base/descriptor.h"

@@ -1,7 +1,7 @@
 // Bytes that grow. An append that finds no memory does nothing, and the allocator remembers it.
 #pragma once
 
-#include "encoder/support/allocator.h"
+#include "shim/support/allocator.h"
 
 #include <stdarg.h>
 

@@ -1,4 +1,4 @@
-#include "encoder/support/buffer.h"
+#include "shim/support/buffer.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "shim/process/seccomp.h"
+#include "shim/sandbox/seccomp.h"
 
 #include "shim/base/arch.h"
 #include "shim/base/probe.h"

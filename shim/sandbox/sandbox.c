@@ -1,4 +1,4 @@
-#include "shim/profiles/sandbox.h"
+#include "shim/sandbox/sandbox.h"
 
 #include "shim/base/clock.h"
 #include "shim/base/log.h"
@@ -6,13 +6,13 @@
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/process/preflight.h"
-#include "shim/process/seccomp.h"
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
-#include "shim/process/stragglers.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
+#include "shim/sandbox/seccomp.h"
+#include "shim/sandbox/stragglers.h"
 
 #include <errno.h>
 

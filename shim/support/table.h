@@ -1,7 +1,7 @@
 // A hash table from 64-bit keys to 32-bit values.
 #pragma once
 
-#include "encoder/support/index.h"
+#include "shim/support/index.h"
 
 // Start one as `{.allocator = allocator}`.
 struct table {

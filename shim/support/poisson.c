@@ -1,4 +1,4 @@
-#include "encoder/support/poisson.h"
+#include "shim/support/poisson.h"
 
 static const double LN_2 = 0.6931471805599453;
 // Past this many mean gaps, the chance of no sample is below a double's precision.

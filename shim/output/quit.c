@@ -1,4 +1,4 @@
-#include "shim/report/quit.h"
+#include "shim/output/quit.h"
 
 #include "shim/base/clock.h"
 #include "shim/base/log.h"

@@ -1,4 +1,4 @@
-#include "encoder/support/utf8.h"
+#include "shim/support/utf8.h"
 
 enum { FIRST_SURROGATE = 0xd800, LAST_SURROGATE = 0xdfff, LAST_CODE = 0x10ffff };
 

@@ -1,4 +1,4 @@
-#include "encoder/support/allocator.h"
+#include "shim/support/allocator.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // A heap sort: no recursion, no memory, and no input that makes it slow.
-#include "encoder/support/sort.h"
+#include "shim/support/sort.h"
 
 #include <stdint.h>
 #include <string.h>

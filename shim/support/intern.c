@@ -1,7 +1,7 @@
-#include "encoder/support/intern.h"
+#include "shim/support/intern.h"
 
-#include "encoder/support/hash.h"
-#include "encoder/support/utf8.h"
+#include "shim/support/hash.h"
+#include "shim/support/utf8.h"
 
 struct query {
     const struct intern *table;

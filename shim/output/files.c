@@ -1,11 +1,11 @@
-#include "shim/report/files.h"
+#include "shim/output/files.h"
 
 #include "encoder/pprof.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
-#include "shim/report/disk.h"
+#include "shim/output/disk.h"
+#include "shim/output/threshold.h"
 #include "shim/report/fold.h"
-#include "shim/report/threshold.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 // not ours to use.
 #pragma once
 
-#include "encoder/support/allocator.h"
+#include "shim/support/allocator.h"
 
 #include <stdint.h>
 
