@@ -67,7 +67,7 @@ static void rank(const struct profile *profile, struct row *rows) {
 // A made-up row keeps the labels that say whose it is, so that each process keeps its totals.
 static size_t process_labels(const struct profile_sample *sample,
                              struct profile_label labels[PROFILE_MAX_LABELS]) {
-    static const char *const keys[] = {"pid", "process", "pid_namespace"};
+    static const char *const keys[] = {"pid", "process"};
     size_t count = 0;
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         const struct profile_label *label = profile_find_label(sample, keys[i]);

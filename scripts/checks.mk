@@ -1,6 +1,6 @@
 # The demo, the whole test suite, checks of the built library, and lint.
 
-.PHONY: demo test test-build test-exports lint lint-format lint-tidy lint-shell lint-python
+.PHONY: demo check test test-build test-exports lint lint-format lint-tidy lint-shell lint-python
 
 demo: $(LIBRARY)
 	@scripts/demo $(if $(filter /%,$<),,./)$<
@@ -9,8 +9,17 @@ demo: $(LIBRARY)
 test: test-build test-unit test-fuzz
 	@$(MAKE) --no-print-directory test-e2e
 
-# Without the hooks, so that a call to malloc shows as one.
-test-build: test-exports
+# Within a minute, for use while editing.
+check: test-build test-unit
+	@$(MAKE) --no-print-directory test-e2e E2E=tests/e2e/test_smoke.py
+
+GRAPHED := $(filter shim/%.c,$(SOURCES))
+$(eval $(call flavour,graph,gcc -O0 -fcallgraph-info))
+
+# check-handler gets no hooks, so that a call to malloc shows as one.
+test-build: test-exports $(call objects,graph,$(GRAPHED))
+	@echo scripts/check_contexts.py
+	@/usr/bin/python3 scripts/check_contexts.py $(GRAPHED:%=$(BUILD)/graph/%.ci)
 	scripts/check-includes
 	@echo scripts/check-handler
 	@scripts/check-handler $(call objects,release,$(filter-out shim/shim.c shim/hooks/%,$(SOURCES)))

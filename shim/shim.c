@@ -10,6 +10,7 @@
 #include "shim/output/quit.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
+#include "shim/process/memory_lock.h"
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
@@ -22,6 +23,7 @@
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
 #include "shim/sandbox/sandbox.h"
+#include "shim/server/group/room.h"
 #include "shim/server/server.h"
 #include "shim/stack/cfi.h"
 #include "shim/stack/unwind.h"
@@ -100,8 +102,11 @@ static void after_fork_in_child(void) {
     self_after_fork();
     pages_after_fork();
     log_after_fork();
+    bool had_threads = threads_expect(0) > 1;
     threads_after_fork();
     server_thread_after_fork();
+    if (had_threads)
+        server_jobs_post(SERVER_JOB_RECLAIM);
     cfi_after_fork();
     sampler_after_fork();
     contention_after_fork();
@@ -116,6 +121,8 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_FINISH, finish_at_exit, has_work_at_exit);
     server_jobs_assign(SERVER_JOB_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
     server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
+    server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? room_ask_group : NULL, NULL);
+    server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
     if (!server_thread_start())
         log_error("not serving: there is no room for one more thread");
     else

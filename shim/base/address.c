@@ -1,6 +1,7 @@
 #include "shim/base/address.h"
 
 #include "shim/base/value.h"
+#include "shim/support/hash.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -89,6 +91,14 @@ static const char *resolve_unix(struct address *address) {
         return "a Unix socket's full path may be 107 bytes at most";
     snprintf(address->text, sizeof address->text, "unix:%s", socket->sun_path);
     socket->sun_family = AF_UNIX;
+    const char *slash = is_abstract ? NULL : strrchr(socket->sun_path, '/');
+    struct stat status;
+    if (slash) {
+        snprintf(directory, sizeof directory, "%.*s/", (int)(slash - socket->sun_path),
+                 socket->sun_path);
+        if (stat(directory, &status) == 0)
+            address->directory = hash_word(hash_word(0, status.st_dev), status.st_ino);
+    }
     if (is_abstract)
         socket->sun_path[0] = '\0';
     address->socket_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);

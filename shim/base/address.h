@@ -4,6 +4,7 @@
 #include "shim/base/context.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/socket.h>
 
 enum { ADDRESS_LONGEST = 272 };
@@ -16,6 +17,7 @@ struct address {
     // Filled in by address_resolve.
     struct sockaddr_storage socket;
     socklen_t socket_size;
+    uint64_t directory; // a hash of the device and inode of the one that a Unix socket is in, or 0
     char text[ADDRESS_LONGEST]; // one spelling for all ways of writing the same address
 };
 

@@ -44,7 +44,7 @@ struct registers {
 #define SYS_faccessat2 439
 #endif
 
-// The calls that an inherited seccomp filter forbids, by number. Written only at load.
+// The calls that a seccomp filter forbids, by number.
 enum { ARCH_CALL_LIMIT = 512 };
 extern bool arch_is_forbidden[ARCH_CALL_LIMIT] __attribute__((visibility("hidden")));
 

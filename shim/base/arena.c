@@ -9,6 +9,7 @@
 #include <string.h>
 
 // Small pieces share a block. A large one has its own, so that growing it leaves no copy behind.
+#define FIRST_BLOCK (36 * KIB)
 #define SHARED_BLOCK (256 * KIB)
 #define LARGE (32 * KIB)
 #define LARGEST (4 * GIB)
@@ -53,11 +54,12 @@ static void *take(struct arena *arena, size_t size) {
         return add_block(arena, size);
     size = (size + alignof(max_align_t) - 1) & -alignof(max_align_t);
     if (!arena->next || size > (size_t)(arena->end - arena->next)) {
-        char *bytes = add_block(arena, SHARED_BLOCK - sizeof(struct arena_block));
+        size_t room = (arena->next ? SHARED_BLOCK : FIRST_BLOCK) - sizeof(struct arena_block);
+        char *bytes = add_block(arena, room);
         if (!bytes)
             return NULL;
         arena->next = bytes;
-        arena->end = bytes + SHARED_BLOCK - sizeof(struct arena_block);
+        arena->end = bytes + room;
     }
     arena->next += size;
     return arena->next - size;

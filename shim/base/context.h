@@ -8,6 +8,10 @@
 #define HOOK_SAFE   // on a host thread, perhaps under one of the host's locks
 #define SERVER_ONLY // in a task on the server thread, where it may yield to other tasks
 
+// For a function that finds out at run time which context it is in, and calls only what that
+// allows. scripts/check_contexts.py checks the calls of all others.
+#define CHECKS_ITS_CONTEXT
+
 // A variable that only the server thread changes. It has no initializer: a forked child, which has
 // neither that thread nor its memory, starts again with all of these zeroed.
 #define SERVER_STATE __attribute__((section("server_state")))

@@ -1,6 +1,7 @@
 #include "shim/base/descriptor.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/file.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -130,7 +131,7 @@ struct descriptor *descriptor_first(void) {
 static long own_table_size(void) {
     static const char field[] = "FDSize:";
     char status[1024] = "";
-    long file = KERNEL(openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    long file = KERNEL(openat, AT_FDCWD, file_of_thread("status").path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return GUESSED_TABLE_SIZE;
     KERNEL(read, file, status, sizeof status - 1);

@@ -1,10 +1,12 @@
 #include "shim/base/file.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/task.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -69,4 +71,38 @@ bool file_list(const char *path, void (*visit)(const char *name, void *context),
     }
     descriptor_close(&directory);
     return size == 0;
+}
+
+bool file_each_line(const char *path, void (*visit)(const char *line, void *context),
+                    void *context) {
+    struct descriptor file;
+    if (!open_for_reading(&file, path, 0))
+        return false;
+    char window[32 * KIB]; // holds a path in which every byte is escaped
+    ssize_t count;
+    for (size_t size = 0;
+         (count = read(descriptor_number(&file), window + size, sizeof window - size)) > 0;) {
+        size += (size_t)count;
+        char *line = window;
+        for (char *end; (end = memchr(line, '\n', (size_t)(window + size - line)));
+             line = end + 1) {
+            *end = '\0';
+            visit(line, context);
+        }
+        size -= (size_t)(line - window);
+        memmove(window, line, size);
+        task_pace();
+    }
+    descriptor_close(&file);
+    return count == 0;
+}
+
+// Linux 3.17 added thread-self, which is right even if /proc is of another PID namespace.
+struct file_path file_of_thread(const char *name) {
+    struct file_path file;
+    if (KERNEL(faccessat, AT_FDCWD, "/proc/thread-self", F_OK) == 0)
+        snprintf(file.path, sizeof file.path, "/proc/thread-self/%s", name);
+    else
+        snprintf(file.path, sizeof file.path, "/proc/self/task/%ld/%s", KERNEL(gettid), name);
+    return file;
 }

@@ -53,7 +53,7 @@ void log_write(const char *text, size_t size) {
         write_all(STDERR_FILENO, text, size);
 }
 
-static bool write_from_server(const char *text) {
+SERVER_ONLY static bool write_from_server(const char *text) {
     struct descriptor file;
     struct stat now;
     const char *path = "/proc/self/fd/2";
@@ -75,6 +75,13 @@ static void hold(enum log_level level, const char *text) {
     }
 }
 
+CHECKS_ITS_CONTEXT static void print(enum log_level level, const char *text) {
+    if (!is_holding && !task_is_this_thread())
+        log_write(text, strlen(text));
+    else if (is_holding || !write_from_server(text))
+        hold(level, text);
+}
+
 void log_line(enum log_level level, const char *format, ...) {
     if (level > allowed && !is_holding)
         return;
@@ -88,12 +95,9 @@ void log_line(enum log_level level, const char *format, ...) {
     for (; text[length]; length++)
         if ((unsigned char)text[length] < ' ' || text[length] == '\x7f')
             text[length] = '?';
-    text[length++] = '\n';
+    text[length] = '\n';
 
-    if (!is_holding && !task_is_this_thread())
-        log_write(text, length);
-    else if (is_holding || !write_from_server(text))
-        hold(level, text);
+    print(level, text);
     errno = host_errno;
 }
 

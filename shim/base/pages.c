@@ -1,6 +1,7 @@
 #include "shim/base/pages.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/budget.h"
 #include "shim/support/hash.h"
 
 #include <stdatomic.h>
@@ -8,7 +9,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-// The ranges are listed only so that the memory report can tell ours from the host's. Each is one
+// The ranges are listed so that ours can be told from the host's. Each is one
 // word: its first 4 KiB block, its length in blocks, and its heritage in the lowest bit. The list
 // is several hash tables, each four times the last, so a small process touches only the first.
 enum { BLOCK_BITS = 12, LENGTH_BITS = 26, FIRST_TABLE = 512, TABLES = 4, WINDOW = 8 };
@@ -17,6 +18,7 @@ enum { LISTED = FIRST_TABLE * ((1 << 2 * TABLES) - 1) / 3 };
 static SPARSE _Atomic uint64_t ranges[LISTED];
 static _Atomic size_t ranges_used;
 static _Atomic size_t unlisted;
+static _Atomic bool avoids_locking;
 static _Atomic long successes_left = -1;
 
 static uintptr_t range_start(uint64_t range) {
@@ -68,13 +70,37 @@ static bool must_fail(void) {
     return left == 0;
 }
 
-void *pages_map(size_t size, enum pages_heritage heritage) {
-    if (must_fail())
-        return NULL;
-    long pages = KERNEL(mmap, NULL, size, PROT_READ | PROT_WRITE,
+static size_t whole_blocks(size_t size) {
+    return (size + (1U << BLOCK_BITS) - 1) >> BLOCK_BITS << BLOCK_BITS;
+}
+
+// After mlockall the kernel fills each new mapping, and counts it as locked. Neither happens to
+// what an unlocked mapping gains by growing.
+static long map_unlocked(size_t size) {
+    size_t first = avoids_locking ? pages_size() : size;
+    long pages = KERNEL(mmap, NULL, first, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages < 0)
+    if (pages < 0 || !avoids_locking)
+        return pages;
+    KERNEL(munlock, pages, first);
+    long grown = KERNEL(mremap, pages, first, size, MREMAP_MAYMOVE);
+    if (grown < 0)
+        KERNEL(munmap, pages, first);
+    return grown;
+}
+
+void pages_avoid_locking(void) {
+    avoids_locking = true;
+}
+
+void *pages_map(size_t size, enum pages_heritage heritage) {
+    if (must_fail() || !budget_take(whole_blocks(size)))
         return NULL;
+    long pages = map_unlocked(size);
+    if (pages < 0) {
+        budget_give_back(whole_blocks(size));
+        return NULL;
+    }
     if (heritage == PAGES_NOT_INHERITED)
         KERNEL(madvise, pages, size, MADV_DONTFORK);
     // Most of what we map is touched sparsely, and neighbours merge: a huge page would be waste.
@@ -91,12 +117,14 @@ void *pages_map_stack(size_t size, enum pages_heritage heritage) {
 }
 
 void *pages_grow(void *pages, size_t old_size, size_t new_size) {
-    if (must_fail())
+    size_t growth = whole_blocks(new_size) - whole_blocks(old_size);
+    if (must_fail() || !budget_take(growth))
         return NULL;
     enum pages_heritage heritage = unlist(pages);
     long moved = KERNEL(mremap, pages, old_size, new_size, MREMAP_MAYMOVE);
     if (moved < 0) {
         list(pages, old_size, heritage);
+        budget_give_back(growth);
         return NULL;
     }
     list((void *)moved, new_size, heritage);
@@ -106,6 +134,7 @@ void *pages_grow(void *pages, size_t old_size, size_t new_size) {
 void pages_unmap(void *pages, size_t size) {
     unlist(pages);
     KERNEL(munmap, pages, size);
+    budget_give_back(whole_blocks(size));
 }
 
 void pages_discard(void *start, size_t size) {
@@ -121,7 +150,7 @@ size_t pages_size(void) {
     return getauxval(AT_PAGESZ);
 }
 
-size_t pages_each(void (*visit)(uintptr_t start, size_t size, void *context), void *context) {
+size_t pages_each(pages_visitor *visit, void *context) {
     for (size_t i = 0; i < ranges_used; i++) {
         uint64_t range = ranges[i];
         if (range)
@@ -132,8 +161,8 @@ size_t pages_each(void (*visit)(uintptr_t start, size_t size, void *context), vo
 
 void pages_after_fork(void) {
     for (size_t i = 0; i < ranges_used; i++)
-        if ((ranges[i] & 1) == PAGES_NOT_INHERITED)
-            ranges[i] = 0;
+        if (ranges[i] && (ranges[i] & 1) == PAGES_NOT_INHERITED)
+            budget_give_back(range_size(atomic_exchange(&ranges[i], 0)));
 }
 
 void pages_fail_after(long successes) {

@@ -9,7 +9,7 @@
 // Whether a forked child gets a copy.
 enum pages_heritage { PAGES_INHERITED, PAGES_NOT_INHERITED };
 
-// NULL if the kernel has none.
+// NULL if the kernel has none, or if it does not fit our budget.
 SIGNAL_SAFE void *pages_map(size_t size, enum pages_heritage heritage);
 
 // As pages_map, with the lowest page made a guard, so that a stack there can't overflow unseen.
@@ -27,8 +27,11 @@ SIGNAL_SAFE void pages_discard(void *start, size_t size);
 SIGNAL_SAFE size_t pages_size(void);
 
 // Calls `visit` for each range that is mapped now, and returns how many more were not listed.
-SERVER_ONLY size_t pages_each(void (*visit)(uintptr_t start, size_t size, void *context),
-                              void *context);
+typedef void pages_visitor(uintptr_t start, size_t size, void *context);
+SIGNAL_SAFE size_t pages_each(pages_visitor *visit, void *context);
+
+// From now on, new pages are kept out of the host's mlockall.
+SIGNAL_SAFE void pages_avoid_locking(void);
 
 // Forgets the ranges that the child did not inherit.
 HOOK_SAFE void pages_after_fork(void);

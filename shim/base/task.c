@@ -9,6 +9,7 @@
 
 // Address space, of which a task touches a few pages. Demangling a long name needs the most.
 #define STACK_SIZE (512 * KIB)
+#define SMALL_STACK_SIZE (64 * KIB)
 // How long a task may compute while others wait.
 #define SHARE (2 * MILLISECOND)
 // The pause after a failed poll, so that a lasting failure does not spin.
@@ -18,6 +19,7 @@
 struct task {
     alignas(16) struct task *next;
     void *stack_pointer;
+    size_t stack_size;
     void (*function)(void *);
     void *argument;
     bool finished, hurried, woken;
@@ -58,21 +60,30 @@ static bool reserve_entries(size_t count) {
     return true;
 }
 
-struct task *task_start(void (*function)(void *), void *argument) {
+static struct task *start(void (*function)(void *), void *argument, size_t size) {
     char *stack =
-        reserve_entries(task_count + 1) ? pages_map_stack(STACK_SIZE, PAGES_NOT_INHERITED) : NULL;
+        reserve_entries(task_count + 1) ? pages_map_stack(size, PAGES_NOT_INHERITED) : NULL;
     if (!stack)
         return NULL;
-    struct task *task = (struct task *)(stack + STACK_SIZE) - 1;
+    struct task *task = (struct task *)(stack + size) - 1;
     uintptr_t *frame = (uintptr_t *)task - ARCH_SWITCH_WORDS;
     frame[ARCH_SWITCH_RETURN] = (uintptr_t)run_current;
-    *task = (struct task){.stack_pointer = frame, .function = function, .argument = argument};
+    *task = (struct task){
+        .stack_pointer = frame, .stack_size = size, .function = function, .argument = argument};
     struct task **last = &tasks;
     while (*last)
         last = &(*last)->next;
     *last = task;
     task_count++;
     return task;
+}
+
+struct task *task_start(void (*function)(void *), void *argument) {
+    return start(function, argument, STACK_SIZE);
+}
+
+struct task *task_start_small(void (*function)(void *), void *argument) {
+    return start(function, argument, SMALL_STACK_SIZE + pages_size());
 }
 
 struct task *task_current(void) {
@@ -188,7 +199,7 @@ bool task_turn(struct descriptor *doorbell, int64_t deadline) {
         if (task->finished) {
             *link = task->next;
             task_count--;
-            pages_unmap((char *)(task + 1) - STACK_SIZE, STACK_SIZE);
+            pages_unmap((char *)(task + 1) - task->stack_size, task->stack_size);
         } else {
             link = &task->next;
         }

@@ -14,6 +14,9 @@ struct task;
 // good until the function returns.
 SERVER_ONLY struct task *task_start(void (*function)(void *), void *argument);
 
+// The same, for a task that lasts long and never makes a report: it has 64 KiB of stack.
+SERVER_ONLY struct task *task_start_small(void (*function)(void *), void *argument);
+
 SERVER_ONLY struct task *task_current(void);
 
 // True on the thread that runs the loop.

@@ -4,9 +4,11 @@
 #include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
+#include "shim/process/thread_limit.h"
 #include "shim/profiles/lifecycle.h"
 #include "shim/stack/interrupted.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 // It came with glibc 2.34.
@@ -30,7 +32,11 @@ static void resume_in_child(void) {
 HOOK(pid_t, fork, (void)) {
     if (would_deadlock())
         return _Fork();
-    pid_t child = REAL(fork)();
+    struct thread_limit_attempt attempt = {0};
+    int host_errno = errno;
+    pid_t child;
+    while ((child = REAL(fork)()) < 0 && errno == EAGAIN && thread_limit_make_room(&attempt))
+        errno = host_errno;
     if (child == 0)
         resume_in_child();
     return child;

@@ -6,8 +6,10 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/msg.h>
 #include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/sem.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -35,8 +37,9 @@ typedef const sigset_t *signals;
     HOOK(int, name, parameters) {                                                                  \
         struct wait wait;                                                                          \
         struct signal_masked_call call = {0};                                                      \
+        sigset_t copy;                                                                             \
         if (mask)                                                                                  \
-            call = signal_before_masked_call(mask);                                                \
+            call = signal_before_masked_call(mask = signal_keep_tick_out(mask, &copy));            \
         wait_begin(&wait, WAIT_POLL, 0, (const void *)REAL(name));                                 \
         int result = REAL_AT_HAND(name) arguments;                                                 \
         wait_end(&wait, true);                                                                     \
@@ -116,3 +119,17 @@ OTHER(int, fdatasync, (int file), (file))
 OTHER(pid_t, waitpid, (pid_t child, int *status, int flags), (child, status, flags))
 OTHER(pid_t, wait4, (pid_t child, int *status, int flags, struct rusage *usage),
       (child, status, flags, usage))
+OTHER(int, semop, (int set, struct sembuf *steps, size_t count), (set, steps, count))
+OTHER(int, semtimedop, (int set, struct sembuf *steps, size_t count, duration limit),
+      (set, steps, count, limit))
+OTHER(int, msgsnd, (int queue, const void *message, size_t size, int flags),
+      (queue, message, size, flags))
+OTHER(ssize_t, msgrcv, (int queue, void *message, size_t size, long type, int flags),
+      (queue, message, size, type, flags))
+
+HOOK(int, setsockopt, (int file, int level, int name, const void *value, socklen_t size)) {
+    // clang-format on
+    if (level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO))
+        wait_expect_socket_timeouts();
+    return REAL(setsockopt)(file, level, name, value, size);
+}

@@ -1,5 +1,7 @@
 // The calls that change a process's mappings.
 #include "shim/base/real.h"
+#include "shim/hooks/hook.h"
+#include "shim/process/memory_lock.h"
 #include "shim/profiles/mappings.h"
 
 #include <stdarg.h>
@@ -57,4 +59,8 @@ EXPORT int mprotect(void *start, size_t size, int protection) {
     if (result == 0 && mappings_records(CALLER))
         mappings_protect((uintptr_t)start, size, protection, CALLER);
     return result;
+}
+
+HOOK(int, mlockall, (int flags)) {
+    return memory_lock_all(REAL(mlockall), flags);
 }

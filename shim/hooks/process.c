@@ -5,6 +5,7 @@
 #include "shim/process/loader.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
+#include "shim/process/thread_limit.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -27,22 +28,28 @@ EXPORT void _Exit(int status) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define START_PROGRAM(replaces_us, name, parameters, arguments)                                    \
+#define EXEC(name, parameters, arguments)                                                          \
     HOOK(int, name, parameters) {                                                                  \
-        if (replaces_us)                                                                           \
-            server_jobs_finish(SERVER_JOB_BEFORE_EXEC);                                            \
+        server_jobs_finish(SERVER_JOB_BEFORE_EXEC);                                                \
         signal_before_exec();                                                                      \
         int result = REAL(name) arguments;                                                         \
         signal_after_exec();                                                                       \
         return result;                                                                             \
     }
 
-#define EXEC(...) START_PROGRAM(true, __VA_ARGS__)
 #define SPAWN(name)                                                                                \
-    START_PROGRAM(false, name,                                                                     \
-                  (pid_t * child, const char *path, const posix_spawn_file_actions_t *actions,     \
-                   const posix_spawnattr_t *attributes, strings words, strings variables),         \
-                  (child, path, actions, attributes, words, variables))
+    HOOK(int, name,                                                                                \
+         (pid_t * child, const char *path, const posix_spawn_file_actions_t *actions,              \
+          const posix_spawnattr_t *attributes, strings words, strings variables)) {                \
+        struct thread_limit_attempt attempt = {0};                                                 \
+        int error;                                                                                 \
+        do {                                                                                       \
+            signal_before_exec();                                                                  \
+            error = REAL(name)(child, path, actions, attributes, words, variables);                \
+            signal_after_exec();                                                                   \
+        } while (error == EAGAIN && thread_limit_make_room(&attempt));                             \
+        return error;                                                                              \
+    }
 
 // The words are gathered as libc gathers them, on the stack: this may be a child of vfork.
 #define EXEC_LIST(name, call)                                                                      \

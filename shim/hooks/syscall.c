@@ -39,7 +39,9 @@ static __attribute__((noinline)) long use_futex(PARAMETERS) {
     }
 }
 
-static COLD long call_alone(PARAMETERS) {
+static COLD long wait_in_kernel(PARAMETERS) WAIT_IN(syscall, (ARGUMENTS), WAIT_OTHER, 0, true, true)
+
+    static COLD long call_alone(PARAMETERS) {
     server_thread_step_aside(true);
     long result = NEXT(ARGUMENTS);
     server_thread_come_back();
@@ -100,6 +102,10 @@ long hooked_syscall(PARAMETERS) {
     switch (local.in_shim ? -1 : number) {
     case SYS_futex:
         return use_futex(ARGUMENTS);
+    case SYS_io_getevents:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+        return wait_in_kernel(ARGUMENTS);
     case SYS_unshare:
         return a && privilege_moves_process(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
     case SYS_setns:

@@ -1,7 +1,9 @@
 // Creating and joining threads.
 #include "shim/hooks/hook.h"
+#include "shim/process/thread_limit.h"
 #include "shim/profiles/lifecycle.h"
 
+#include <errno.h>
 #include <pthread.h>
 
 HOOK(int, pthread_create,
@@ -11,7 +13,15 @@ HOOK(int, pthread_create,
     if (!thread)
         return REAL(pthread_create)(handle, attributes, routine, argument);
     stack_id stack = thread->creator_stack;
-    int error = REAL(pthread_create)(handle, attributes, lifecycle_run, thread);
+    struct thread_limit_attempt attempt = {0};
+    int host_errno = errno, error;
+    // A stack that can't be mapped is reported as EAGAIN too, but leaves ENOMEM in errno.
+    do {
+        errno = 0;
+        error = REAL(pthread_create)(handle, attributes, lifecycle_run, thread);
+    } while (error == EAGAIN && errno != ENOMEM && thread_limit_make_room(&attempt));
+    if (!error || !errno)
+        errno = host_errno;
     lifecycle_created(thread, stack, error == 0);
     return error;
 }

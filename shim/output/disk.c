@@ -127,7 +127,10 @@ void disk_write(const char *type, int64_t time, const void *bytes, size_t size) 
     snprintf(draft, sizeof draft, "%s/.pprofshim-%016" PRIx64, directory, self.identity);
     struct descriptor file;
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    if (!descriptor_adopt(&file, open(draft, flags, S_IRUSR | S_IWUSR))) {
+    int number = open(draft, flags, S_IRUSR | S_IWUSR);
+    if (number < 0 && errno == ENOENT && make_directories() == 0)
+        number = open(draft, flags, S_IRUSR | S_IWUSR);
+    if (!descriptor_adopt(&file, number)) {
         disk_complain(errno);
         return;
     }

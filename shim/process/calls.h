@@ -102,7 +102,6 @@ static const struct call calls_table[] = {
     CALL(timer_delete, CALL_FOR_TIMERS, CALL_MAY_FAIL),
 
     CALL_WITH(socket, CALL_FOR_SOCKETS, CALL_MAY_FAIL, AF_UNIX, SOCK_STREAM),
-    CALL_WITH(socketpair, CALL_FOR_SOCKETS, CALL_MAY_FAIL, AF_UNIX, SOCK_DGRAM),
     CALL(bind, CALL_FOR_SOCKETS, CALL_MAY_FAIL),
     CALL(listen, CALL_FOR_SOCKETS, CALL_MAY_FAIL),
     CALL(accept4, CALL_FOR_SOCKETS, CALL_MAY_FAIL),
@@ -117,7 +116,9 @@ static const struct call calls_table[] = {
     CALL(recvmsg, CALL_FOR_SOCKETS, CALL_MAY_FAIL),
     CALL(shutdown, CALL_FOR_SOCKETS, CALL_MAY_FAIL),
 
+    CALL(sysinfo, CALL_FOR_HTTPS, CALL_ONLY_AT_LOAD),
     CALL(lseek, CALL_FOR_HTTPS, CALL_ONLY_AT_LOAD),
+    CALL_WITH(getrandom, CALL_FOR_HTTPS, CALL_MAY_FAIL, 0, 0, 1 /* GRND_NONBLOCK */),
 
     CALL(mkdirat, CALL_FOR_FILES, CALL_MAY_FAIL),
     CALL(renameat, CALL_FOR_FILES, CALL_MAY_FAIL),
@@ -126,6 +127,8 @@ static const struct call calls_table[] = {
 
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL_WITH(unshare, CALL_OPTIONAL, CALL_MAY_FAIL, 0),
-    CALL_WITH(getrandom, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0, 1 /* GRND_NONBLOCK */),
+    CALL_WITH(socketpair, CALL_OPTIONAL, CALL_MAY_FAIL, AF_UNIX, SOCK_DGRAM),
+    CALL_WITH(mlock, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0),
+    CALL_WITH(munlock, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0),
 };
 // clang-format on

@@ -317,6 +317,20 @@ const struct module *modules_look_up(struct arena *arena, uintptr_t address) {
     return module;
 }
 
+const struct module *modules_look_up_build(struct arena *arena,
+                                           const uint8_t build_id[MODULE_BUILD_ID_MAX]) {
+    for (unsigned id = 0; (id = slots_next(&records, id));) {
+        struct record *record = record_of(id);
+        if (record->module.build_id_size &&
+            memcmp(record->module.build_id, build_id, MODULE_BUILD_ID_MAX) == 0 &&
+            arena_on_release(arena, release_record, &record->slot)) {
+            slots_hold(&record->slot);
+            return &record->module;
+        }
+    }
+    return NULL;
+}
+
 const struct module *modules_executable(void) {
     return modules_find(loader_executable_header());
 }

@@ -52,6 +52,10 @@ SIGNAL_SAFE const struct module *modules_find(uintptr_t address);
 // As modules_find, for any address at all. The record lasts at least as long as the arena.
 SERVER_ONLY const struct module *modules_look_up(struct arena *arena, uintptr_t address);
 
+// As modules_look_up, for the module that has been met with this build id, padded with zeros.
+SERVER_ONLY const struct module *modules_look_up_build(struct arena *arena,
+                                                       const uint8_t build_id[MODULE_BUILD_ID_MAX]);
+
 // NULL for 0.
 SIGNAL_SAFE const struct module *modules_get(unsigned id);
 

@@ -67,7 +67,10 @@ uint64_t self_identity(void) {
 void self_start(char **arguments) {
     if (self.id != KERNEL(getpid))
         take_identity();
-    char *copy = pages_map(MAX_ARGUMENTS, PAGES_INHERITED);
+    size_t size = arguments ? 1 : MAX_ARGUMENTS;
+    for (char **next = arguments; next && *next && size < MAX_ARGUMENTS; next++)
+        size += strlen(*next) + 1;
+    char *copy = pages_map(size < MAX_ARGUMENTS ? size : MAX_ARGUMENTS, PAGES_INHERITED);
     if (copy) {
         self.arguments = copy;
         self.arguments_size = arguments ? copy_arguments(copy, arguments) : read_arguments(copy);

@@ -15,6 +15,7 @@ enum self_mode {
 
 struct self {
     _Atomic enum self_mode mode;
+    _Atomic bool has_slow_waits; // every wait hook must leave its fast path: see profiles/wait.c
     pid_t id;
     bool *is_original; // in a page that every kind of fork wipes; NULL if there is no memory
     // Random, and new after each fork and exec: it tells our records from inherited ones.
@@ -54,4 +55,9 @@ SIGNAL_SAFE static inline bool self_is_unnoticed_copy(void) {
 // alone would not tell: process 1 can have a child that is also process 1.
 SIGNAL_SAFE static inline bool self_is_ours(void) {
     return self_is_active() && !self_is_unnoticed_copy() && KERNEL(getpid) == self.id;
+}
+
+// False in a child of vfork, whose memory is its parent's.
+SIGNAL_SAFE static inline bool self_may_change_state(void) {
+    return !self_is_active() || self_is_ours();
 }

@@ -1,5 +1,6 @@
 #include "shim/process/server_thread.h"
 
+#include "shim/base/budget.h"
 #include "shim/base/fd_handoff.h"
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
@@ -8,6 +9,7 @@
 #include "shim/base/task.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
+#include "shim/process/server_jobs.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -18,6 +20,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// After giving way, the thread stays away this long, so that it does not compete for every place.
+#define RETURN_DELAY (10 * SECOND)
+
 // Tasks have stacks of their own. This one also holds a copy of the host's thread-local data.
 // No host is likely to pick the same size, and so to share a place in libc's cache of stacks.
 #define STACK_SIZE (268 * KIB)
@@ -27,19 +32,8 @@
 #define BELL (UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1))
 #define LONGEST_SLEEP SECOND
 
-// The longest that we delay an exit or an exec.
-#define FINISH_TIMEOUT (5 * SECOND)
-
 enum { CAPABILITIES_VERSION = 0x20080522, CAPABILITY_WORDS = 6 };
 
-struct job {
-    void (*function)(void);
-    bool (*is_needed)(void);
-    _Atomic int asked, done;
-};
-
-static struct job jobs[SERVER_JOBS];
-static SERVER_STATE bool is_running[SERVER_JOBS];
 static SERVER_STATE int64_t earlier_cpu_time;
 
 static bool parent_shared_table;
@@ -61,25 +55,11 @@ static struct {
     _Atomic bool must_leave;
     _Atomic bool is_outdated; // libc has changed the lender's user, and not the twin's
     _Atomic bool leaves_when_alone;
+    _Atomic int64_t returns_at; // 0 unless it has given way, or found no room
+    _Atomic uintptr_t stack_top;
     bool keeps_sockets;
     _Atomic(void (*)(void)) last_act;
 } server;
-
-static void run_job(void *argument) {
-    struct job *job = argument;
-    int asked = job->asked;
-    job->function();
-    is_running[job - jobs] = false;
-    job->done = asked;
-    futex_wake_all(&job->done);
-}
-
-static void start_jobs(void) {
-    for (size_t i = 0; i < SERVER_JOBS; i++)
-        if (jobs[i].asked != jobs[i].done && !is_running[i] &&
-            (i == SERVER_JOB_BEGIN || jobs[SERVER_JOB_BEGIN].done))
-            is_running[i] = task_start(run_job, &jobs[i]);
-}
 
 // The main thread stays listed after its end, and the directory has the usual two links.
 static bool is_alone(void) {
@@ -100,7 +80,8 @@ static void work(void) {
             descriptor_adopt(&doorbell,
                              (int)KERNEL(signalfd4, -1, &bell, sizeof bell, SFD_CLOEXEC));
         }
-        start_jobs();
+        server_jobs_start_due();
+        budget_watch_host();
         if (task_turn(&doorbell, clock_now() + LONGEST_SLEEP))
             while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
                 ;
@@ -139,7 +120,7 @@ static int serve(void *is_twin) {
     return 0;
 }
 
-static void ring(void) {
+void server_thread_wake(void) {
     if (server.id)
         KERNEL(tgkill, self.id, server.id, LIBC_PRIVATE_SIGNAL);
 }
@@ -164,7 +145,7 @@ static __attribute__((noinline)) bool serve_through_twin(void) {
     for (pid_t id; (id = twin);) {
         if (KERNEL(futex, &twin, FUTEX_OPERATION_WAIT, id, &limit) == -EINTR) {
             server.is_outdated = true;
-            ring();
+            server_thread_wake();
         }
     }
     return true;
@@ -174,6 +155,7 @@ static void *run(void *unused) {
     local.in_shim = true;
     block_signals();
     KERNEL(prctl, PR_SET_NAME, "pprofshim");
+    server.stack_top = (uintptr_t)__builtin_frame_address(0);
     // A successor that stays in the host's table would never empty a twin's copy of it.
     do {
         server.is_outdated = false;
@@ -187,6 +169,11 @@ pid_t server_thread_lender(void) {
     return server.lender;
 }
 
+static void plan_return(void) {
+    server.returns_at = clock_coarse() + RETURN_DELAY;
+    self.has_slow_waits = true;
+}
+
 // The stack is libc's, because glibc then reuses the last server thread's, thread-local storage and
 // all, even in a forked child. With any other it would allocate, and an allocator without fork
 // handlers, such as tcmalloc, may be locked for ever there.
@@ -195,11 +182,14 @@ static bool create_thread(void) {
     pthread_attr_init(&attributes);
     server.id = 0;
     server.must_leave = false;
+    server.returns_at = 0;
     server.secure_bits = KERNEL(prctl, PR_GET_SECUREBITS);
     server.has_thread =
         pthread_attr_setstacksize(&attributes, STACK_SIZE + loader_tls_size()) == 0 &&
         pthread_create(&server.thread, &attributes, run, NULL) == 0;
     pthread_attr_destroy(&attributes);
+    if (!server.has_thread)
+        plan_return();
     return server.has_thread;
 }
 
@@ -209,7 +199,7 @@ static void end_thread(bool briefly) {
         fd_handoff_open();
     server.keeps_sockets = briefly;
     server.must_leave = true;
-    ring();
+    server_thread_wake();
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_join(server.thread, NULL);
@@ -250,37 +240,14 @@ static void release_lock(struct hold hold) {
     end_hold(hold);
 }
 
-void server_jobs_assign(enum server_job job, void (*function)(void), bool (*is_needed)(void)) {
-    jobs[job].function = function;
-    jobs[job].is_needed = is_needed;
-}
-
 bool server_thread_start(void) {
     struct hold hold = take_lock();
     server.is_wanted = true;
-    jobs[SERVER_JOB_BEGIN].asked = 1;
+    if (!server.has_thread)
+        server_jobs_post(SERVER_JOB_BEGIN);
     bool started = server.has_thread || create_thread();
     release_lock(hold);
     return started;
-}
-
-bool server_jobs_ask(enum server_job which, int64_t deadline) {
-    struct job *job = &jobs[which];
-    if (!server.has_thread || !job->function || !self_is_ours())
-        return false;
-    int asked = which == SERVER_JOB_BEGIN ? 1 : ++job->asked;
-    if (which != SERVER_JOB_BEGIN)
-        ring();
-    for (int done; (done = job->done) - asked < 0;)
-        if (!futex_wait_while(&job->done, done, deadline))
-            return false;
-    return true;
-}
-
-void server_jobs_post(enum server_job which) {
-    jobs[which].asked++;
-    if (self_is_ours())
-        ring();
 }
 
 void server_thread_resume_in_child(void) {
@@ -291,14 +258,6 @@ void server_thread_resume_in_child(void) {
         server_jobs_ask(SERVER_JOB_BEGIN, clock_now() + LONGEST_SLEEP);
     else if (needs_twin) // whose copy must not keep open what the child goes on to close
         futex_wait_while(&server.id, 0, clock_now() + LONGEST_SLEEP);
-}
-
-void server_jobs_finish(enum server_job which) {
-    if (local.in_shim || !self_is_ours())
-        return;
-    if (jobs[which].is_needed())
-        server_jobs_ask(which, clock_now() + FINISH_TIMEOUT);
-    log_flush();
 }
 
 void server_thread_step_aside(bool briefly) {
@@ -323,6 +282,45 @@ void server_thread_come_back(void) {
         fd_handoff_close();
     }
     release_lock(hold);
+}
+
+bool server_thread_is_running(void) {
+    return server.has_thread && !server.returns_at;
+}
+
+void server_thread_leave_for_host(void) {
+    log_info("pausing: this process, or its group, has reached its limit on threads");
+    plan_return();
+    server.must_leave = true;
+}
+
+bool server_thread_give_way(void) {
+    struct hold hold = take_lock();
+    bool had_thread = server.has_thread;
+    if (had_thread) {
+        server_thread_leave_for_host();
+        end_thread(false);
+    }
+    release_lock(hold);
+    return had_thread;
+}
+
+// A thread that has a signal blocked may be in a handler, where no thread may be created.
+void server_thread_return_if_due(void) {
+    int64_t due = server.returns_at;
+    uint64_t blocked = 0;
+    if (likely(!due) || clock_coarse() < due ||
+        KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked) != 0 || blocked ||
+        !atomic_compare_exchange_strong(&server.returns_at, &due, due + RETURN_DELAY))
+        return;
+    server_thread_step_aside(false);
+    server_thread_come_back();
+}
+
+void server_thread_visit_stack(pages_visitor *visit, void *context) {
+    uintptr_t top = server.stack_top & -pages_size(), size = STACK_SIZE / 8 * 7 & -pages_size();
+    if (server.has_thread && top)
+        visit(top - size, size, context);
 }
 
 void server_thread_leave_when_alone(void) {
@@ -373,6 +371,5 @@ void server_thread_after_fork(void) {
     fd_handoff_close();
     mutex_reset(&lock);
     memset(&server, 0, sizeof server);
-    for (size_t i = 0; i < SERVER_JOBS; i++)
-        jobs[i].asked = jobs[i].done = 0;
+    server_jobs_after_fork();
 }

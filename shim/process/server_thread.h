@@ -4,26 +4,12 @@
 // step aside: the thread ends, and a new one takes up the tasks where they were.
 #pragma once
 
-#include "shim/base/context.h"
+#include "shim/base/pages.h"
+#include "shim/process/server_jobs.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-// What a host thread can ask the server thread to do.
-enum server_job {
-    SERVER_JOB_BEGIN,
-    SERVER_JOB_FINISH,
-    SERVER_JOB_BEFORE_EXEC,
-    SERVER_JOB_DUMP_THREADS,
-    SERVER_JOB_RECLAIM,
-    SERVER_JOBS
-};
-
-// At load: names the function that an job runs, as a task, and for server_jobs_finish the one that
-// says whether there is any need.
-HOOK_SAFE void server_jobs_assign(enum server_job job, void (*function)(void),
-                                  bool (*is_needed)(void));
 
 // At load. False if there is no room for a thread.
 HOOK_SAFE bool server_thread_start(void);
@@ -31,21 +17,26 @@ HOOK_SAFE bool server_thread_start(void);
 // Starts a forked child's own server thread, if it has none yet.
 HOOK_SAFE void server_thread_resume_in_child(void);
 
-// As the process exits or execs: runs the job if it is needed, and waits a bounded time for it.
-SIGNAL_SAFE void server_jobs_finish(enum server_job job);
-
-// True once the job has run to its end. False if there is no server thread, or the deadline came
-// first, in which case it still runs.
-SIGNAL_SAFE bool server_jobs_ask(enum server_job job, int64_t deadline);
-
-// Has the job run soon, and does not wait. If there is no server thread now, the next one runs it.
-SIGNAL_SAFE void server_jobs_post(enum server_job job);
-
 // Returns once the kernel has removed the thread. Calls nest, and each needs a
 // server_thread_come_back for the server thread to return. Its sockets are kept open meanwhile only
 // if `briefly`.
 HOOK_SAFE void server_thread_step_aside(bool briefly);
 HOOK_SAFE void server_thread_come_back(void);
+
+SIGNAL_SAFE bool server_thread_is_running(void);
+
+// Makes it look for jobs now.
+SIGNAL_SAFE void server_thread_wake(void);
+
+// Ends the thread, so that the host can have its place under a limit on threads. False if there was
+// none. The second form is for the thread itself, which ends after this turn.
+HOOK_SAFE bool server_thread_give_way(void);
+HOOK_SAFE void server_thread_leave_for_host(void);
+
+// Starts the thread again, if it gave way some time ago and there is room now.
+CHECKS_ITS_CONTEXT void server_thread_return_if_due(void);
+
+HOOK_SAFE void server_thread_visit_stack(pages_visitor *visit, void *context);
 
 // From now on the server thread looks each second for the host's threads, and ends if there is
 // none. It is for a thread that dies unseen, as by pthread_exit in a handler that runs before its

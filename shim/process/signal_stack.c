@@ -3,6 +3,7 @@
 #include "shim/base/local.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
+#include "shim/process/spare_stack.h"
 #include "shim/process/threads.h"
 
 #include <sys/auxv.h>
@@ -28,7 +29,7 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
     int result = swap(stack, old);
     if (result != 0 || !thread)
         return result;
-    if (old && threads_is_signal_stack(thread, old->ss_sp)) {
+    if (old && spare_stack_is_at(thread, old->ss_sp)) {
         int in_use = old->ss_flags & SS_ONSTACK;
         *old = thread->replaced_stack;
         old->ss_flags |= old->ss_size ? in_use : SS_DISABLE;
@@ -41,12 +42,14 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
     if (is_too_small)
         KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
     if (is_too_small || (given.ss_flags & SS_DISABLE))
-        threads_lend_signal_stack(thread);
+        spare_stack_lend(thread);
     return 0;
 }
 
 int signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *),
                             int number, const struct sigaction *action, struct sigaction *old) {
+    if (action && (action->sa_flags & SA_ONSTACK) && !local.in_shim)
+        spare_stack_expect_handlers();
     if (!signal_sampling || local.in_shim || number < 1 || number > 64)
         return set(number, action, old);
     uint64_t bit = UINT64_C(1) << (number - 1);

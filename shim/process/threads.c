@@ -2,8 +2,8 @@
 
 #include "shim/base/futex.h"
 #include "shim/base/local.h"
-#include "shim/base/pages.h"
 #include "shim/process/self.h"
+#include "shim/process/spare_stack.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -11,50 +11,38 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
-// A record's mapping: room for a guard of the largest page size, the signal stack, the record.
-#define GUARD_ROOM (64 * KIB)
-#define RECORD_PLACE (GUARD_ROOM + THREAD_SIGNAL_STACK)
-#define MAPPING_SIZE (RECORD_PLACE + 4 * KIB)
-_Static_assert(sizeof(struct thread) <= 4 * KIB, "a record takes one page");
-
-// A guard costs two of the 65,530 mappings that a process may have; unguarded neighbours merge.
-enum { MAX_GUARDED = 2048 };
+enum { RECORD_BITS = 10 };
+_Static_assert(sizeof(struct thread) <= 1 << RECORD_BITS, "a record fits its slot");
 
 // The kernel keeps other mappings at least twice this far below the main stack's top.
 #define MAIN_STACK_TRUSTED (64 * MIB)
-// What libc keeps at the top of a thread's stack above the handle, and may round away below.
-#define STACK_MARGIN (8 * KIB)
-// Enough to take a stack.
-#define ROOM (6 * KIB)
-// The far end of the signal stack, which serves a thread that lacks room. The near end may hold the
-// frame of a host's handler that has moved to a fiber.
-#define SPARE_STACK (64 * KIB)
-
-// The unused records are a stack. Its top is a page number with a count of changes above it, so
+// The unused records are a stack. Its top is an address with a count of changes above it, so
 // that a record taken and given back meanwhile does not pass for no change.
-enum { PAGE_BITS = 12, NUMBER_BITS = 36 };
+enum { NUMBER_BITS = 48 - RECORD_BITS };
 
 static _Atomic(struct thread *) all;
 static _Atomic uint64_t unused;
-static _Atomic size_t mapped_count;
+static struct slots records = {.size = 1 << RECORD_BITS, .limit = 1 << SLOTS_ID_BITS};
+static unsigned forks;
 static _Atomic size_t started_count;
 
 static struct thread *top_of(uint64_t word) {
-    return (struct thread *)((word & ((UINT64_C(1) << NUMBER_BITS) - 1)) << PAGE_BITS);
+    return (struct thread *)((word & ((UINT64_C(1) << NUMBER_BITS) - 1)) << RECORD_BITS);
 }
 
 static bool replace_top(uint64_t word, const struct thread *top) {
     uint64_t changes = (word >> NUMBER_BITS) + 1;
     return atomic_compare_exchange_weak(&unused, &word,
-                                        changes << NUMBER_BITS | (uintptr_t)top >> PAGE_BITS);
+                                        changes << NUMBER_BITS | (uintptr_t)top >> RECORD_BITS);
 }
 
 static struct thread *map_record(void) {
-    char *mapping = mapped_count++ < MAX_GUARDED ? pages_map_stack(MAPPING_SIZE, PAGES_INHERITED)
-                                                 : pages_map(MAPPING_SIZE, PAGES_INHERITED);
-    if (!mapping)
+    uint32_t id = slots_take(&records);
+    if (!id)
         return NULL;
-    struct thread *thread = (struct thread *)(mapping + RECORD_PLACE);
+    struct thread *thread = slots_get(&records, id);
+    thread->forks = forks;
+    slots_publish(&thread->slot);
     thread->next = all;
     while (!atomic_compare_exchange_weak(&all, &thread->next, thread))
         ;
@@ -70,7 +58,9 @@ struct thread *threads_take(void) {
         return NULL;
     thread->state = THREAD_CHANGING;
     thread->generation++;
-    memset(thread, 0, offsetof(struct thread, sample) + sizeof thread->sample);
+    size_t first = offsetof(struct thread, routine);
+    memset((char *)thread + first, 0,
+           offsetof(struct thread, sample) + sizeof thread->sample - first);
     return thread;
 }
 
@@ -80,39 +70,6 @@ void threads_give_back(struct thread *thread) {
     do
         thread->next_unused = top_of(word = unused);
     while (!replace_top(word, thread));
-}
-
-static void *signal_stack_of(const struct thread *thread) {
-    return (char *)thread - THREAD_SIGNAL_STACK;
-}
-
-bool threads_is_signal_stack(const struct thread *thread, const void *base) {
-    return thread && base == signal_stack_of(thread);
-}
-
-void threads_lend_signal_stack(const struct thread *thread) {
-    stack_t ours = {.ss_sp = signal_stack_of(thread), .ss_size = THREAD_SIGNAL_STACK}, old = {0};
-    if (KERNEL(sigaltstack, &ours, &old) == 0 && !(old.ss_flags & SS_DISABLE))
-        KERNEL(sigaltstack, &old, NULL);
-}
-
-// Nothing says how much is left of a fiber, or of the host's signal stack. A child that shares our
-// memory must keep off the record's, which is its parent's.
-static bool lacks_room(const struct thread *thread, uintptr_t here) {
-    uintptr_t bottom = thread->stack.low - STACK_MARGIN;
-    if (likely(here >= bottom && here < thread->stack.high))
-        return here - bottom <= STACK_MARGIN + ROOM && self_is_active();
-    return here - (uintptr_t)signal_stack_of(thread) >= THREAD_SIGNAL_STACK && self_is_ours();
-}
-
-// Signals stay out because a collector's handler would take our stack pointer for the thread's.
-void threads_call_with_room(void (*function)(void *), void *argument) {
-    struct thread *thread = local.thread;
-    if (likely(!thread || !lacks_room(thread, (uintptr_t)__builtin_frame_address(0))))
-        return function(argument);
-    struct local_outside outside = local_enter();
-    arch_call_on_stack(argument, function, (char *)signal_stack_of(thread) + SPARE_STACK);
-    local_leave(outside);
 }
 
 // Asking libc would allocate, and give the thread a malloc arena that it might never have had.
@@ -126,9 +83,9 @@ static struct thread_stack find_stack(const struct thread *thread) {
         high = getauxval(AT_EXECFN);
         size = limit.rlim_cur < MAIN_STACK_TRUSTED ? limit.rlim_cur : MAIN_STACK_TRUSTED;
     }
-    if (size <= STACK_MARGIN || here >= high || high - here > size - STACK_MARGIN)
+    if (size <= THREAD_STACK_MARGIN || here >= high || high - here > size - THREAD_STACK_MARGIN)
         return (struct thread_stack){0};
-    return (struct thread_stack){high - size + STACK_MARGIN, high};
+    return (struct thread_stack){high - size + THREAD_STACK_MARGIN, high};
 }
 
 size_t threads_expect(int change) {
@@ -139,7 +96,7 @@ void threads_begin(struct thread *thread) {
     thread->id = (pid_t)KERNEL(gettid);
     thread->handle = pthread_self();
     thread->stack = find_stack(thread);
-    threads_lend_signal_stack(thread);
+    spare_stack_begin(thread);
     thread->local = &local;
     local.thread = thread;
     thread->state = THREAD_STARTED;
@@ -153,10 +110,7 @@ size_t threads_end(struct thread *thread) {
     thread->state = THREAD_CHANGING;
     while (thread->is_pinned)
         futex_nap(20 * MICROSECOND);
-    stack_t now = {0};
-    if (self_may_record() && KERNEL(sigaltstack, NULL, &now) == 0 &&
-        threads_is_signal_stack(thread, now.ss_sp))
-        KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    spare_stack_end(thread);
     return threads_expect(-1);
 }
 
@@ -178,16 +132,26 @@ void threads_unpin(struct thread *thread) {
     thread->is_pinned = false;
 }
 
-// The others' records are left behind rather than reused: writing to each would copy its page.
+// The others' records are left for threads_reclaim, since most children exec at once.
 void threads_after_fork(void) {
     struct thread *thread = local.thread;
     all = thread;
     unused = 0;
+    forks++;
     started_count = thread != NULL;
     if (thread) {
         thread->next = NULL;
+        thread->forks = forks;
         thread->is_pinned = false;
         thread->place.account = NULL;
         thread->id = (pid_t)KERNEL(gettid);
+    }
+}
+
+void threads_reclaim(void) {
+    for (uint32_t id = 0; (id = slots_next(&records, id));) {
+        struct thread *thread = slots_get(&records, id);
+        if (thread->forks != forks && thread->spare_stack.ss_size)
+            spare_stack_free(thread);
     }
 }

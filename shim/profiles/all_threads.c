@@ -1,7 +1,7 @@
 #include "shim/profiles/all_threads.h"
 
 #include "shim/base/task.h"
-#include "shim/profiles/sampler.h"
+#include "shim/profiles/sampling.h"
 #include "shim/stack/capture.h"
 #include "shim/support/sort.h"
 
@@ -34,7 +34,7 @@ static void ask(struct all_threads_entry *entry, bool may_sample) {
     } else {
         entry->serial = thread->sample_serial & ~1U;
         thread_snapshot_take(thread, &entry->snapshot);
-        entry->is_answered = !entry->snapshot.is_running || (may_sample && !sampler_ask(thread));
+        entry->is_answered = !entry->snapshot.is_running || (may_sample && !sampling_ask(thread));
     }
     // A thread is asked again only if it has no stack yet.
     stacks_hold(entry->snapshot.stack);
@@ -125,14 +125,14 @@ struct all_threads all_threads_take(struct arena *arena) {
     struct all_threads *held = ARENA_NEW(arena, struct all_threads, 1);
     if (!held || !arena_on_release(arena, release_entries, held))
         return (struct all_threads){0};
-    struct all_threads all = {.is_complete = sampler_scan_threads()};
+    struct all_threads all = {.is_complete = sampling_scan_threads()};
     list_threads(arena, &all);
     if (ask_all(&all, false) > 0) {
         int64_t deadline = clock_now() + TIMEOUT;
-        struct cpu_recording *samples = sampler_begin(NULL, SECOND, deadline, false);
+        struct cpu_recording *samples = sampling_begin(NULL, SECOND, deadline, false);
         while (samples && ask_all(&all, true) > 0 && clock_now() < deadline)
             task_pause(clock_now() + RETRY);
-        sampler_end(samples);
+        sampling_end(samples);
     }
     size_t kept = 0;
     for (struct all_threads_entry *entry = all.entries; entry < all.entries + all.count; entry++) {

@@ -11,18 +11,18 @@
 extern struct counters contention_counters;
 
 // A waiter's side. The account may be NULL.
-HOOK_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now);
-HOOK_SAFE void contention_depart(struct contention_account *account, int64_t began, int64_t now,
-                                 bool acquired);
+SIGNAL_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now);
+SIGNAL_SAFE void contention_depart(struct contention_account *account, int64_t began, int64_t now,
+                                   bool acquired);
 
 // False if nobody is known to wait for the lock.
-HOOK_SAFE bool contention_may_know(const void *lock);
+SIGNAL_SAFE bool contention_may_know(const void *lock);
 
 // The holder's side. Before the release, this returns the delay that it has caused, if any...
-HOOK_SAFE int64_t contention_collect(const void *lock);
+SIGNAL_SAFE int64_t contention_collect(const void *lock);
 
 // ...and after it, when nobody is kept waiting, this records it.
-HOOK_SAFE void contention_charge(int64_t delay);
+SIGNAL_SAFE void contention_charge(int64_t delay);
 
 SERVER_ONLY uint64_t contention_dropped(void);
 

@@ -8,8 +8,8 @@
 
 // Records the calling thread's stack, perhaps. The event stands for `events` like it. A row's count
 // is in units of 1/COUNTERS_ONE, and its amount is in nanoseconds.
-HOOK_SAFE static inline void delay_record(struct counters *table, uint64_t label, int64_t delay,
-                                          int64_t always_kept, int64_t events) {
+SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t label, int64_t delay,
+                                            int64_t always_kept, int64_t events) {
     int64_t count = COUNTERS_ONE;
     if (delay < always_kept) {
         if (delay <= 0 || (int64_t)local_below((uint64_t)always_kept) >= delay)

@@ -1,6 +1,7 @@
 #include "shim/profiles/reclaim.h"
 
 #include "shim/base/task.h"
+#include "shim/process/threads.h"
 #include "shim/profiles/live.h"
 #include "shim/profiles/snapshot.h"
 #include "shim/stack/rules.h"
@@ -99,6 +100,7 @@ static void reclaim_rows(struct counters *table) {
 
 void reclaim_once(void) {
     live_grow_filter();
+    threads_reclaim();
     modules_expire();
 
     has_large_table = false;
@@ -123,5 +125,5 @@ static void repeat(void *unused) {
 void reclaim_job(void) {
     reclaim_once();
     if (has_large_table && !is_repeating)
-        is_repeating = task_start(repeat, NULL);
+        is_repeating = task_start_small(repeat, NULL);
 }

@@ -14,9 +14,6 @@
 
 #include <sys/prctl.h>
 
-// Shorter than any kernel's tick, so a timer with this period fires at each one.
-#define EVERY_TICK (500 * MICROSECOND)
-
 // After a sample, a thread runs this many times as long as the sample took before it gives another.
 enum { REST_FACTOR = 4 };
 
@@ -24,17 +21,11 @@ enum { REST_FACTOR = 4 };
 // bursts of work keep missing the tick.
 #define LATENESS (20 * MILLISECOND)
 
-#define TEND_INTERVAL (250 * MILLISECOND)
-
-// The period of the timers, or 0 if nobody is asking.
-static _Atomic int64_t period;
+_Atomic int64_t sampler_period;
 static _Atomic uint64_t phases_given;
-static SERVER_STATE int64_t last_tended;
-static SERVER_STATE size_t untimed;
-
 // Threads' clocks all start at zero. Shifted by amounts that spread evenly, a thread that uses a
 // tenth of a period is counted one time in ten.
-static void give_phase(struct thread *thread) {
+void sampler_give_phase(struct thread *thread) {
     if (thread->phase == 0)
         thread->phase = (++phases_given * HASH_GOLDEN >> 32) * (uint64_t)SECOND / UINT32_MAX + 1;
 }
@@ -48,15 +39,15 @@ static struct cpu_stretch take_stretch(struct thread *thread, int64_t now) {
     return (struct cpu_stretch){(counted < now ? counted : now) + phase, now + phase};
 }
 
-static bool set_timer(struct thread *thread, int64_t now) {
-    int64_t wanted = period;
+bool sampler_set_timer(struct thread *thread, int64_t now) {
+    int64_t wanted = sampler_period;
     if (wanted == 0) {
         timer_remove(thread);
         return true;
     }
     int64_t present = thread->timer ? thread->timer_period : 0;
     if (thread->is_young)
-        return present == EVERY_TICK || timer_set(thread, 1, EVERY_TICK);
+        return present == SAMPLER_EVERY_TICK || timer_set(thread, 1, SAMPLER_EVERY_TICK);
     return present == wanted ||
            timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
 }
@@ -110,11 +101,11 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         local.in_shim = was_in_shim;
         // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
         int64_t spent = clock_now() - began;
-        if (spent > EVERY_TICK / REST_FACTOR)
+        if (spent > SAMPLER_EVERY_TICK / REST_FACTOR)
             spent = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - now;
         thread->rests_until = now + spent * (REST_FACTOR + 1);
     }
-    set_timer(thread, now);
+    sampler_set_timer(thread, now);
 }
 
 unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {
@@ -123,120 +114,30 @@ unsigned sampler_read(const struct thread *thread, struct thread_sample *sample)
     return seqlock_end_read(&thread->sample_serial, serial) && sample->is_taken ? serial : 0;
 }
 
+CHECKS_ITS_CONTEXT static void read_name(const struct thread *thread, uint64_t name[2]) {
+    char state;
+    name[0] = name[1] = 0;
+    if (thread == local.thread || !task_is_this_thread())
+        KERNEL(prctl, PR_GET_NAME, name);
+    else
+        proc_tasks_describe(thread->id, (char *)name, &state);
+}
+
 // Charges what a thread has used since its last sample: to that sample if it is recent, and
 // otherwise to a frame that admits to having no stack.
-static void charge_remainder(struct thread *thread, int64_t now) {
+void sampler_charge_remainder(struct thread *thread, int64_t now) {
     struct cpu_stretch stretch = take_stretch(thread, now);
     struct thread_sample sample;
     if (stretch.from == stretch.to)
         return;
-    if (!sampler_read(thread, &sample) || now - sample.cpu_time > 2 * period + LATENESS) {
-        char state;
-        memset(sample.name, 0, sizeof sample.name);
-        if (thread == local.thread || !task_is_this_thread())
-            KERNEL(prctl, PR_GET_NAME, sample.name);
-        else
-            proc_tasks_describe(thread->id, (char *)sample.name, &state);
+    if (!sampler_read(thread, &sample) || now - sample.cpu_time > 2 * sampler_period + LATENESS) {
+        read_name(thread, sample.name);
         sample.stack = short_threads_unsampled_stack((uintptr_t)thread->routine);
     } else {
         stacks_hold(sample.stack);
     }
     cpu_charge(stretch, sample.name, sample.stack);
     stacks_release(sample.stack);
-}
-
-static void each_thread(void (*visit)(struct thread *, int64_t now), bool only_untimed) {
-    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
-        if ((only_untimed && thread->timer) || !threads_pin(thread))
-            continue;
-        int64_t now = clock_cpu(clock_of_thread(thread->id));
-        if (now >= 0)
-            visit(thread, now);
-        threads_unpin(thread);
-    }
-}
-
-static void start_counting(struct thread *thread, int64_t now) {
-    give_phase(thread);
-    thread->counted = now;
-    thread->is_young = false;
-}
-
-// A thread that was found just now may have run for long before anyone asked.
-static void time_thread(struct thread *thread, int64_t now) {
-    if (thread->phase == 0 && thread->state == THREAD_FOUND)
-        start_counting(thread, now);
-    give_phase(thread);
-    untimed += !set_timer(thread, now);
-}
-
-static void set_timers(bool only_untimed) {
-    untimed = 0;
-    each_thread(time_thread, only_untimed);
-}
-
-static void forget_thread(struct thread *thread) {
-    timer_remove(thread);
-    stacks_release(thread->sample.stack);
-}
-
-bool sampler_scan_threads(void) {
-    return proc_tasks_scan(forget_thread);
-}
-
-struct cpu_recording *sampler_begin(struct counters *table, int64_t wanted, int64_t deadline,
-                                    bool since_start) {
-    signal_reclaim();
-    timer_read_limit();
-    sampler_scan_threads();
-    if (period == 0)
-        short_threads_empty();
-    if (period == 0 && !since_start)
-        each_thread(start_counting, false);
-    else if (table && !since_start)
-        each_thread(charge_remainder, true);
-    struct cpu_recording *recording = cpu_open(wanted, deadline, table);
-    period = cpu_shortest_period();
-    set_timers(false);
-    last_tended = clock_now();
-    return recording;
-}
-
-void sampler_tend(void) {
-    if (clock_now() - last_tended < TEND_INTERVAL / 2)
-        return;
-    last_tended = clock_now();
-    signal_reclaim();
-    sampler_scan_threads();
-    set_timers(true);
-}
-
-void sampler_sleep(int64_t deadline) {
-    for (int64_t now; (now = clock_now()) < deadline &&
-                      task_sleep(deadline - now < TEND_INTERVAL ? deadline : now + TEND_INTERVAL);)
-        sampler_tend();
-}
-
-void sampler_end(struct cpu_recording *recording) {
-    if (!recording)
-        return;
-    // If the server is late, the rest belongs to a time after this recording.
-    if (recording->table && clock_now() - recording->deadline < TEND_INTERVAL) {
-        recording->deadline = NEVER;
-        each_thread(charge_remainder, false);
-        short_threads_empty();
-    }
-    cpu_close(recording);
-    period = cpu_shortest_period();
-    set_timers(false);
-}
-
-bool sampler_ask(struct thread *thread) {
-    return timer_set(thread, 1, EVERY_TICK);
-}
-
-size_t sampler_untimed(void) {
-    return untimed;
 }
 
 void sampler_start(void) {
@@ -246,23 +147,23 @@ void sampler_start(void) {
 
 // The thread is already listed, so either the server sees it or it sees the period.
 void sampler_thread_started(struct thread *thread) {
-    if (period == 0)
+    if (sampler_period == 0)
         return;
-    give_phase(thread);
+    sampler_give_phase(thread);
     thread->is_young = true;
-    set_timer(thread, 0);
+    sampler_set_timer(thread, 0);
 }
 
 void sampler_thread_exiting(struct thread *thread) {
     timer_remove(thread);
-    if (period == 0)
+    if (sampler_period == 0)
         return;
     struct local_outside outside = local_enter();
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     if (thread->is_young && now < SHORT_THREADS_YOUTH + LATENESS)
         short_threads_deposit(thread, take_stretch(thread, now));
     else
-        charge_remainder(thread, now);
+        sampler_charge_remainder(thread, now);
     local_leave(outside);
 }
 
@@ -273,7 +174,7 @@ void sampler_stop(void) {
 
 // Its timers are not inherited, and its clock starts again.
 void sampler_after_fork(void) {
-    period = 0;
+    sampler_period = 0;
     cpu_after_fork();
     timer_after_fork();
     short_threads_after_fork();

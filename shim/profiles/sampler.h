@@ -7,36 +7,29 @@
 #include "shim/process/threads.h"
 #include "shim/profiles/cpu.h"
 
+// Shorter than any kernel's tick, so a timer with this period fires at each one.
+#define SAMPLER_EVERY_TICK (500 * MICROSECOND)
+
 // At load: claims the signal.
 HOOK_SAFE void sampler_start(void);
 
-// Opens a recording and sets the timers; NULL if too many are open. `since_start` also counts the
-// time that no earlier recording has. Without a table it only keeps samples coming, for a caller
-// that takes them from the threads' records or the trace.
-SERVER_ONLY struct cpu_recording *sampler_begin(struct counters *table, int64_t period,
-                                                int64_t deadline, bool since_start);
+// The period of the timers, or 0 if nobody is asking. The server sets it.
+extern _Atomic int64_t sampler_period;
 
-// Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
-SERVER_ONLY void sampler_sleep(int64_t deadline);
+// Below, `now` is the reading of the thread's CPU clock.
 
-// Gives timers to threads that have turned up. It does nothing if it was called very lately.
-SERVER_ONLY void sampler_tend(void);
+// Shifts the thread's clock, once, so that threads don't all reach a period's end together.
+SIGNAL_SAFE void sampler_give_phase(struct thread *thread);
 
-// Closes the recording, which may be NULL.
-SERVER_ONLY void sampler_end(struct cpu_recording *recording);
+// Sets or removes the thread's timer, as sampler_period says. False if it can't have one.
+SIGNAL_SAFE bool sampler_set_timer(struct thread *thread, int64_t now);
 
-// Makes records for threads that we did not see start.
-SERVER_ONLY bool sampler_scan_threads(void);
-
-// While a recording is open: asks a pinned thread for a sample at its next tick.
-SERVER_ONLY bool sampler_ask(struct thread *thread);
+// Charges the CPU time that the thread has used since its last sample.
+HOOK_SAFE void sampler_charge_remainder(struct thread *thread, int64_t now);
 
 // The thread's latest sample, and its serial number, which is 0 if there is none to be had. Its
 // stack is not held for the caller, which is the thread itself or the server.
 SIGNAL_SAFE unsigned sampler_read(const struct thread *thread, struct thread_sample *sample);
-
-// How many threads could not be given a timer when that was last tried.
-SERVER_ONLY size_t sampler_untimed(void);
 
 HOOK_SAFE void sampler_thread_started(struct thread *thread);
 HOOK_SAFE void sampler_thread_exiting(struct thread *thread);

@@ -1,9 +1,12 @@
 #include "shim/profiles/timer.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/file.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 // The kernel's struct sigevent, whose thread field libcs name differently.
@@ -12,6 +15,9 @@ struct notification {
     int signal, kind, thread;
     int padding[11];
 };
+
+// Other processes may be taking from the same room, so each look allows this part of it.
+enum { STEPS = 8 };
 
 static _Atomic uint64_t timer_count, most_timers;
 
@@ -35,7 +41,9 @@ static int create(struct thread *thread) {
 
 // The kernel does not reuse ids, so setting one that was just deleted only fails.
 bool timer_set(struct thread *thread, int64_t first, int64_t period) {
-    if (!self_is_active() || thread->is_deaf)
+    // A signal could overflow the stack of a thread that we could not give a spare one.
+    bool lacks_stack = thread->state == THREAD_STARTED && !thread->spare_stack.ss_size;
+    if (!self_is_active() || thread->is_deaf || lacks_stack)
         return false;
     int timer = thread->timer;
     struct itimerspec times = {clock_timespec(period), clock_timespec(first)};
@@ -55,10 +63,29 @@ void timer_remove(struct thread *thread) {
     }
 }
 
-void timer_read_limit(void) {
+// The kernel's line is "SigQ: QUEUED/LIMIT". Without /proc, only our own timers are known.
+static uint64_t queued_for_user(void) {
+    static const char field[] = "\nSigQ:";
+    char status[4 * KIB];
+    const char *found =
+        file_read_text("/proc/self/status", status, sizeof status) ? strstr(status, field) : NULL;
+    uint64_t queued = found ? strtoull(found + strlen(field), NULL, 10) : 0;
+    return queued > timer_count ? queued : timer_count;
+}
+
+int64_t timer_review_limit(void) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     KERNEL(prlimit64, 0, RLIMIT_SIGPENDING, NULL, &limit);
-    most_timers = limit.rlim_cur / 2;
+    // gVisor reports 0 and has no limit. Where 0 is true, the kernel refuses each timer itself.
+    if (limit.rlim_cur == 0 || limit.rlim_cur > INT32_MAX)
+        limit.rlim_cur = INT32_MAX;
+    int64_t spare = (int64_t)(limit.rlim_cur / 2) - (int64_t)queued_for_user();
+    most_timers = timer_count + (spare > 0 ? (uint64_t)(spare + STEPS - 1) / STEPS : 0);
+    return spare;
+}
+
+bool timer_is_at_limit(void) {
+    return timer_count >= most_timers;
 }
 
 void timer_after_fork(void) {

@@ -12,8 +12,12 @@ SIGNAL_SAFE bool timer_set(struct thread *thread, int64_t first, int64_t period)
 
 SIGNAL_SAFE void timer_remove(struct thread *thread);
 
-// Each timer counts against the user's limit on queued signals, so we take at most half of that.
-// Call it before making many.
-HOOK_SAFE void timer_read_limit(void);
+// Each timer counts against a limit on queued signals that all of the user's processes share, so we
+// make none once half of that is in use. This allows some more timers, and returns how far the
+// user is below that line, which is negative if we should remove some.
+SERVER_ONLY int64_t timer_review_limit(void);
+
+// True if no more timers may be made until the next review.
+SERVER_ONLY bool timer_is_at_limit(void);
 
 HOOK_SAFE void timer_after_fork(void);

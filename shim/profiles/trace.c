@@ -1,6 +1,7 @@
 #include "shim/profiles/trace.h"
 
 #include "shim/base/clock.h"
+#include "shim/process/spare_stack.h"
 #include "shim/profiles/trace_buffers.h"
 #include "shim/profiles/wait.h"
 #include "shim/stack/capture.h"
@@ -31,7 +32,7 @@ static void add_wait(void *argument) {
 
 void trace_wait_ended(const struct thread_wait *wait) {
     if (wait_is_for_thread(wait->kind) || clock_now() - wait->since >= SHORTEST_CALL)
-        threads_call_with_room(add_wait, (void *)wait);
+        spare_stack_call(add_wait, (void *)wait);
 }
 
 static void add(enum trace_entry_kind kind, uintptr_t object, stack_id stack) {

@@ -24,6 +24,7 @@ struct ring {
     _Atomic unsigned writers;
     _Atomic pid_t last_loser;
 
+    _Atomic(struct cell *) cells; // mapped by the first writer
     _Atomic uint64_t read;
     int64_t stuck_since;
 };
@@ -31,19 +32,27 @@ struct ring {
 _Atomic bool trace_on;
 
 static struct ring rings[BUFFERS];
-static struct cell (*cells)[CELLS];
+
+#define CELLS_SIZE (CELLS * sizeof(struct cell))
+
+static bool has_cells(struct ring *ring) {
+    struct cell *made = ring->cells ? NULL : pages_map(CELLS_SIZE, PAGES_INHERITED), *none = NULL;
+    if (made && !atomic_compare_exchange_strong(&ring->cells, &none, made))
+        pages_unmap(made, CELLS_SIZE);
+    return ring->cells;
+}
 
 static bool write_entry(size_t number, const struct trace_entry *entry) {
     struct ring *ring = &rings[number];
     uint64_t position = ring->taken;
     do {
-        if ((int64_t)(position - ring->read) >= CELLS) {
+        if ((int64_t)(position - ring->read) >= CELLS || !has_cells(ring)) {
             ring->last_loser = entry->thread;
             ring->dropped++;
             return false;
         }
     } while (!atomic_compare_exchange_weak(&ring->taken, &position, position + 1));
-    struct cell *cell = &cells[number][position % CELLS];
+    struct cell *cell = &ring->cells[position % CELLS];
     cell->entry = *entry;
     atomic_store_explicit(&cell->finished, position + 1, memory_order_release);
     return true;
@@ -62,7 +71,7 @@ static void drop_unread(void) {
     for (size_t number = 0; number < BUFFERS; number++) {
         struct ring *ring = &rings[number];
         for (uint64_t end = ring->taken; ring->read < end; ring->read++) {
-            const struct cell *cell = &cells[number][ring->read % CELLS];
+            const struct cell *cell = &ring->cells[ring->read % CELLS];
             if (cell->finished != ring->read + 1)
                 break; // its writer is still at work, so it is left for the next drain
             stacks_release(cell->entry.stack);
@@ -72,13 +81,9 @@ static void drop_unread(void) {
     }
 }
 
-bool trace_buffers_open(void) {
-    if (cells)
-        drop_unread();
-    else
-        cells = pages_map(BUFFERS * sizeof *cells, PAGES_INHERITED);
-    trace_on = cells != NULL;
-    return cells != NULL;
+void trace_buffers_open(void) {
+    drop_unread();
+    trace_on = true;
 }
 
 void trace_buffers_close(void) {
@@ -87,8 +92,9 @@ void trace_buffers_close(void) {
         if (ring->writers)
             return;
     drop_unread();
-    pages_unmap(cells, BUFFERS * sizeof *cells);
-    cells = NULL;
+    for (struct ring *ring = rings; ring < rings + BUFFERS; ring++)
+        if (ring->cells)
+            pages_unmap(atomic_exchange(&ring->cells, NULL), CELLS_SIZE);
 }
 
 static bool is_abandoned(struct ring *ring, int64_t now) {
@@ -101,7 +107,7 @@ static void drain(size_t number, void (*take)(const struct trace_entry *), int64
     struct ring *ring = &rings[number];
     uint64_t position = ring->read;
     for (uint64_t end = ring->taken; position < end; position++) {
-        const struct cell *cell = &cells[number][position % CELLS];
+        const struct cell *cell = &ring->cells[position % CELLS];
         if (cell->finished == position + 1) {
             take(&cell->entry);
             stacks_release(cell->entry.stack);

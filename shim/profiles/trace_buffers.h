@@ -40,8 +40,8 @@ struct trace_entry {
 // Adds the entry, which takes over the caller's hold on its stack.
 SIGNAL_SAFE void trace_buffers_add(struct trace_entry entry);
 
-// Sets trace_on. False if there is no memory.
-SERVER_ONLY bool trace_buffers_open(void);
+// Sets trace_on.
+SERVER_ONLY void trace_buffers_open(void);
 
 // Frees the memory, unless a writer is still at work: then it is kept for the next trace.
 SERVER_ONLY void trace_buffers_close(void);

@@ -2,6 +2,7 @@
 
 #include "shim/base/probe.h"
 #include "shim/base/settings.h"
+#include "shim/process/signal.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/delay.h"
 #include "shim/profiles/trace.h"
@@ -125,6 +126,19 @@ static void find_outer(struct thread *thread, struct wait *wait) {
         wait->outer = thread->place.note;
 }
 
+static _Atomic bool has_socket_timeouts;
+
+void wait_expect_socket_timeouts(void) {
+    has_socket_timeouts = true;
+}
+
+// True of the calls that fail with EINTR even though our handler has SA_RESTART.
+static bool is_never_restarted(enum wait_kind kind) {
+    if (kind == WAIT_NETWORK || kind == WAIT_DESCRIPTOR)
+        return has_socket_timeouts;
+    return kind == WAIT_SEMAPHORE || kind >= WAIT_FUTEX;
+}
+
 void wait_enter(struct wait *wait) {
     wait->is_plain = false;
     wait->began = 0;
@@ -140,6 +154,9 @@ void wait_enter(struct wait *wait) {
         find_outer(thread, wait);
         publish(thread, &wait->note);
     }
+    wait->keeps_tick_out = unlikely(signal_ticks_interrupt) &&
+                           is_never_restarted(wait->note.kind) && !signal_host_uses_it() &&
+                           signal_shut_out();
     if (wait_is_for_thread(wait->note.kind))
         start_timing(wait);
 }
@@ -147,6 +164,8 @@ void wait_enter(struct wait *wait) {
 void wait_leave(struct wait *wait, bool acquired) {
     if (unlikely(wait->note.kind == WAIT_NONE))
         return;
+    if (!wait->is_plain && unlikely(wait->keeps_tick_out) && self_is_active())
+        signal_let_in();
     struct thread *thread = local.thread;
     if (thread && (wait->is_plain || wait->outer.kind == WAIT_NONE))
         wait_withdraw_note(thread);
@@ -156,6 +175,11 @@ void wait_leave(struct wait *wait, bool acquired) {
         stop_timing(wait, acquired);
     if (trace_is_on())
         trace_wait_ended(&wait->note);
+    // These are waits that no allocator makes while it is locked, so a thread may be created here.
+    int kind = wait->note.kind;
+    if (unlikely(self.has_slow_waits) && self_is_active() &&
+        (kind == WAIT_POLL || kind == WAIT_JOIN || kind == WAIT_OTHER || kind == WAIT_NETWORK))
+        server_thread_return_if_due();
 }
 
 int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {

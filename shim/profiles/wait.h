@@ -54,11 +54,15 @@ struct wait {
     struct thread_wait note;
     bool is_plain;            // only the note was left, and the fields below are not set
     struct thread_wait outer; // the wait that a signal handler interrupted to make this one
+    bool keeps_tick_out;      // our signal is blocked until the wait ends
     int64_t began;            // 0 unless it is being timed
     // A wait for a lock has its place in a thread's record, or else holds the account itself.
     struct thread *keeper;
     struct contention_account *account;
 };
+
+// Says that the host has given a socket a time limit. A signal ends a call on such a socket.
+SIGNAL_SAFE void wait_expect_socket_timeouts(void);
 
 // The slow halves of wait_begin and wait_end.
 SIGNAL_SAFE void wait_enter(struct wait *wait);
@@ -87,8 +91,9 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     wait->note.object = object;
     wait->note.function = (uintptr_t)function;
     struct thread *thread = local.thread;
-    if (wait_is_for_thread(kind) || unlikely(!thread || local.in_shim || !self_is_active() ||
-                                             trace_is_on() || thread->wait.kind != WAIT_NONE)) {
+    if (wait_is_for_thread(kind) ||
+        unlikely(!thread || local.in_shim || !self_is_active() || self.has_slow_waits ||
+                 trace_is_on() || thread->wait.kind != WAIT_NONE)) {
         wait->note.is_timed = is_timed;
         wait_note_registers(&wait->note.registers);
         return wait_enter(wait);

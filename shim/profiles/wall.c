@@ -1,7 +1,7 @@
 #include "shim/profiles/wall.h"
 
 #include "shim/base/task.h"
-#include "shim/profiles/sampler.h"
+#include "shim/profiles/sampling.h"
 #include "shim/profiles/thread_snapshot.h"
 #include "shim/stack/capture.h"
 #include "shim/support/table.h"
@@ -85,13 +85,13 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
         counters_record(recorder->table, sample.stack, watch->label, 0, watch->unplaced);
         watch->unplaced = 0;
     } else if (watch->unplaced == time) {
-        sampler_ask(thread);
+        sampling_ask(thread);
     }
 }
 
 void wall_record(struct arena *arena, struct counters *table, int64_t period, int64_t deadline) {
     struct recorder recorder = {.table = table, .numbers.allocator = &arena->allocator};
-    struct cpu_recording *samples = sampler_begin(NULL, period, deadline, false);
+    struct cpu_recording *samples = sampling_begin(NULL, period, deadline, false);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {
         // An uneven beat can't fall into step with the host's.
@@ -100,7 +100,7 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
         int64_t now = clock_now(), cpu_before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
         int64_t time = (now < deadline ? now : deadline) - last;
         last = now;
-        sampler_tend();
+        sampling_tend();
         for (struct thread *thread = threads_first(); thread; thread = thread->next) {
             if (!threads_pin(thread))
                 continue;
@@ -113,5 +113,5 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
     }
     for (size_t i = 0; i < recorder.count; i++)
         give_up_on(&recorder, &recorder.watches[i]);
-    sampler_end(samples);
+    sampling_end(samples);
 }

@@ -2,7 +2,7 @@
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/process/server_thread.h"
-#include "shim/profiles/sampler.h"
+#include "shim/profiles/sampling.h"
 #include "shim/report/kinds.h"
 
 #include <inttypes.h>
@@ -31,7 +31,7 @@ static void admit_shortfalls(struct profile *profile, struct counters *table, in
         profile_add_comment(
             profile,
             "%zu threads are without a timer, and are not sampled: the limit on "
-            "queued signals (ulimit -i) is too low, or the program uses our signal.",
+            "queued signals (ulimit -i) or on memory is too low, or the program uses our signal.",
             untimed);
     if (is_notable(unsampled, used, period))
         profile_add_comment(profile,
@@ -64,10 +64,10 @@ void cpu_report_record(struct profile *profile, const struct report_request *req
         used_before = *request->cpu_mark;
     struct cpu_recording *recording = NULL;
     if (cpu_report_choose_hz(profile, request) &&
-        !(recording = sampler_begin(table, profile->period, deadline, request->since_start)))
+        !(recording = sampling_begin(table, profile->period, deadline, request->since_start)))
         profile_add_comment(profile, "Too many profiles are being recorded at once.");
     if (recording)
-        sampler_sleep(deadline);
+        sampling_sleep(deadline);
     else
         task_sleep(deadline);
     int64_t ended = clock_now(), used = host_cpu_time() - used_before;
@@ -76,8 +76,8 @@ void cpu_report_record(struct profile *profile, const struct report_request *req
         *request->cpu_mark = used_before + used;
 
     if (recording) {
-        size_t untimed = sampler_untimed();
-        sampler_end(recording);
+        size_t untimed = sampling_untimed();
+        sampling_end(recording);
         admit_shortfalls(profile, table, used, untimed);
     }
 }

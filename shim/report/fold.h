@@ -10,8 +10,8 @@
 #define FOLD_PPROF_BYTES (2 * MIB)
 
 // For files, flame graphs and folded stacks, where only our own memory sets the limit.
-#define FOLD_LARGE_ROWS 32000
-#define FOLD_LARGE_BYTES (4 * MIB)
+#define FOLD_LARGE_ROWS 70000
+#define FOLD_LARGE_BYTES (6 * MIB)
 
 struct fold_limits {
     uint64_t rows;

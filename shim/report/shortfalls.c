@@ -1,5 +1,6 @@
 #include "shim/report/shortfalls.h"
 
+#include "shim/base/file.h"
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
 #include "shim/report/kinds.h"
@@ -31,7 +32,7 @@ size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
         sentences[count++] = NO_LIBUNWIND;
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;
-    if (preflight_forbidden_call(CALL_FOR_SOCKETS))
+    if (arch_is_forbidden[SYS_socketpair])
         sentences[count++] = NO_SOCKETS;
     return count;
 }
@@ -43,7 +44,7 @@ size_t shortfalls_of_process(const char *sentences[SHORTFALLS_MAX]) {
     if (access("/proc/self/task", R_OK) != 0)
         sentences[count++] = "/proc can't be read, so threads that libc started are not seen, and "
                              "waiting threads have no names.";
-    else if (access("/proc/thread-self/syscall", R_OK) != 0 && geteuid() != 0)
+    else if (access(file_of_thread("syscall").path, R_OK) != 0 && geteuid() != 0)
         sentences[count++] = "The process is not dumpable, so a thread that waits in a call that "
                              "we don't interpose has no stack.";
     return count;

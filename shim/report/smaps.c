@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-// Holds the longest line: a path in which every byte is escaped.
-enum { WINDOW = 32 * KIB };
 enum { PAGES_AT_ONCE = 2048, PRESENT_BIT = 63 };
 enum { FIELDS_BEFORE_NAME = 5 };
 
@@ -52,11 +50,12 @@ static void add_region(struct arena *arena, struct smaps *smaps, const char *lin
         smaps->regions[smaps->count++] = region;
 }
 
-static void read_line(struct arena *arena, struct smaps *smaps, const char *line) {
+static void read_line(const char *line, void *context) {
+    struct smaps *smaps = context;
     struct smaps_region *region = smaps->count ? &smaps->regions[smaps->count - 1] : NULL;
     const char *value;
     if (line[strspn(line, "0123456789abcdef")] == '-')
-        add_region(arena, smaps, line);
+        add_region(smaps->arena, smaps, line);
     else if (region && (value = after(line, "Rss:")))
         region->resident = strtoll(value, NULL, 10) * (int64_t)KIB;
     else if (region && (value = after(line, "Anonymous:")))
@@ -68,33 +67,15 @@ static void read_line(struct arena *arena, struct smaps *smaps, const char *line
 // The text is a kilobyte a region, so it is not kept.
 bool smaps_read(struct arena *arena, struct smaps *smaps) {
     *smaps = (struct smaps){0};
-    struct descriptor file;
-    struct stat status;
-    if (!file_open(&file, "/proc/thread-self/smaps", 0, &status))
-        return false;
-    char window[WINDOW];
-    ssize_t count;
-    for (size_t size = 0;
-         (count = read(descriptor_number(&file), window + size, sizeof window - size)) > 0;) {
-        size += (size_t)count;
-        char *line = window;
-        for (char *end; (end = memchr(line, '\n', (size_t)(window + size - line)));
-             line = end + 1) {
-            *end = '\0';
-            read_line(arena, smaps, line);
-        }
-        size -= (size_t)(line - window);
-        memmove(window, line, size);
-        task_pace();
-    }
-    descriptor_close(&file);
-    return count == 0 && smaps->count > 0 && !arena->allocator.failed;
+    smaps->arena = arena;
+    return file_each_line(file_of_thread("smaps").path, read_line, smaps) && smaps->count > 0 &&
+           !arena->allocator.failed;
 }
 
 void smaps_open_pages(struct descriptor *pages) {
     struct stat status;
     *pages = (struct descriptor){0};
-    file_open(pages, "/proc/thread-self/pagemap", 0, &status);
+    file_open(pages, file_of_thread("pagemap").path, 0, &status);
 }
 
 // Sets the lowest bit of each byte. mincore is the second choice, and is never tried under a

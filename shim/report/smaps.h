@@ -24,6 +24,7 @@ struct smaps_region {
 };
 
 struct smaps {
+    struct arena *arena;
     struct smaps_region *regions; // by address
     size_t count, capacity;
 };

@@ -2,7 +2,7 @@
 
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
-#include "shim/profiles/sampler.h"
+#include "shim/profiles/sampling.h"
 #include "shim/profiles/wait.h"
 #include "shim/report/builder.h"
 #include "shim/report/shortfalls.h"
@@ -143,14 +143,14 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
         return "There is no memory for a trace";
 
     struct cpu_recording *samples =
-        hz > 0 ? sampler_begin(NULL, SECOND / hz, session.feed.end, false) : NULL;
+        hz > 0 ? sampling_begin(NULL, SECOND / hz, session.feed.end, false) : NULL;
     session.note_count = shortfalls_of_process(session.notes);
     if (!samples)
         session.notes[session.note_count++] =
             hz > 0 ? "No CPU samples were asked for: too many profiles are being recorded."
                    : "CPU sampling is off (PPROF_CPU_HZ is 0).";
     stream(&session, send, context);
-    sampler_end(samples);
+    sampling_end(samples);
     trace_feed_leave(&session.feed);
     return NULL;
 }

@@ -2,7 +2,7 @@
 
 #include "shim/base/task.h"
 #include "shim/profiles/heap.h"
-#include "shim/profiles/sampler.h"
+#include "shim/profiles/sampling.h"
 #include "shim/profiles/thread_snapshot.h"
 #include "shim/profiles/trace_buffers.h"
 #include "shim/support/table.h"
@@ -144,7 +144,7 @@ static void run(void *unused) {
         drain();
         if (clock_now() - looked >= LOOK_INTERVAL) {
             looked = clock_now();
-            sampler_tend();
+            sampling_tend();
             look_for_stalls();
         }
         task_pause(clock_now() + DRAIN_INTERVAL);
@@ -180,7 +180,7 @@ static void survey_thread(struct trace_subscriber *subscriber, const struct thre
 }
 
 static void survey(struct trace_subscriber *subscriber, bool is_first) {
-    sampler_scan_threads();
+    sampling_scan_threads();
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (threads_pin(thread)) {
             survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
@@ -205,8 +205,7 @@ void trace_feed_collect(struct trace_subscriber *subscriber) {
 
 bool trace_feed_join(struct trace_subscriber *subscriber) {
     if (!feed.task) {
-        if (!trace_buffers_open())
-            return false;
+        trace_buffers_open();
         arena_start(&feed.arena);
         feed.stacks.allocator = &feed.arena.allocator;
         feed.started = subscriber->start;

@@ -31,17 +31,16 @@ static int64_t read_number(const char *path, const char *key) {
     return file_read_text(path, text, sizeof text) ? number_after(text, key) : 0;
 }
 
-// Through this thread, since /proc/self is empty once the host's first thread has exited.
 int64_t usage_resident(void) {
-    return read_number("/proc/thread-self/statm", " ") * (int64_t)pages_size();
+    return read_number(file_of_thread("statm").path, " ") * (int64_t)pages_size();
 }
 
 int64_t usage_highest_resident(void) {
-    return read_number("/proc/thread-self/status", "\nVmHWM:") * (int64_t)KIB;
+    return read_number(file_of_thread("status").path, "\nVmHWM:") * (int64_t)KIB;
 }
 
 int64_t usage_swapped(void) {
-    return read_number("/proc/thread-self/status", "\nVmSwap:") * (int64_t)KIB;
+    return read_number(file_of_thread("status").path, "\nVmSwap:") * (int64_t)KIB;
 }
 
 int64_t usage_machine_total(void) {
@@ -82,6 +81,12 @@ static void find_lowest(struct usage_cgroup *cgroup, const char *root, const cha
     for (char *end = strchr(directory, '\0'); end && end >= top; end = strrchr(directory, '/')) {
         *end = '\0';
         int64_t limit = read_number_in(directory, cgroup->version->limit);
+        // Version 1 also tells of limits on parents that are not mounted here.
+        char text[LONGEST_TEXT];
+        if (end == top && *cgroup->version->controller && read_in(directory, "memory.stat", text)) {
+            int64_t inherited = number_after(text, "hierarchical_memory_limit ");
+            limit = inherited > 0 && (limit <= 0 || inherited < limit) ? inherited : limit;
+        }
         if (limit > 0 && limit < UNLIMITED && (cgroup->limit == 0 || limit <= cgroup->limit)) {
             cgroup->limit = limit;
             memcpy(cgroup->directory, directory, (size_t)(end - directory) + 1);
@@ -103,7 +108,7 @@ void usage_find_cgroup_in(struct usage_cgroup *cgroup, const char *membership, c
 
 void usage_find_cgroup(struct usage_cgroup *cgroup) {
     char membership[LONGEST_TEXT] = "";
-    file_read_text("/proc/thread-self/cgroup", membership, sizeof membership);
+    file_read_text(file_of_thread("cgroup").path, membership, sizeof membership);
     usage_find_cgroup_in(cgroup, membership, "/sys/fs/cgroup");
 }
 

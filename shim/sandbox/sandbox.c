@@ -9,7 +9,7 @@
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
-#include "shim/profiles/sampler.h"
+#include "shim/profiles/sampling.h"
 #include "shim/profiles/trace.h"
 #include "shim/sandbox/seccomp.h"
 #include "shim/sandbox/stragglers.h"
@@ -64,7 +64,7 @@ static void go_passive(void) {
 
 // A straggler may set its timer again.
 static void stop_every_thread(void) {
-    bool are_all_known = task_is_this_thread() && sampler_scan_threads();
+    bool are_all_known = task_is_this_thread() && sampling_scan_threads();
     go_passive();
     sampler_stop();
     stragglers_await(installer, are_all_known);

@@ -115,10 +115,15 @@ bool seccomp_spares_us(uintptr_t address) {
     struct program program;
     if (!read_program(address, &program))
         return false;
-    for (const struct call *call = calls_table; call < calls_table + COUNT_OF(calls_table); call++)
-        if (call->need != CALL_ONLY_AT_LOAD &&
-            !spares(&program, (uint32_t)call->number, call->need == CALL_MAY_FAIL))
+    for (const struct call *call = calls_table; call < calls_table + COUNT_OF(calls_table);
+         call++) {
+        if (call->need == CALL_ONLY_AT_LOAD || arch_is_forbidden[call->number] ||
+            spares(&program, (uint32_t)call->number, call->need == CALL_MAY_FAIL))
+            continue;
+        if (call->use != CALL_OPTIONAL)
             return false;
+        arch_is_forbidden[call->number] = true;
+    }
     return true;
 }
 

@@ -28,7 +28,8 @@ static int64_t cpu_time_of(const struct watch *watch, const struct thread *threa
                : clock_cpu(clock_of_thread(thread->id));
 }
 
-static bool is_asleep(const struct watch *watch, struct thread *thread, int64_t cpu_time) {
+CHECKS_ITS_CONTEXT static bool is_asleep(const struct watch *watch, struct thread *thread,
+                                         int64_t cpu_time) {
     char name[PROC_TASKS_NAME_SIZE], state;
     if (watch->reads_proc && proc_tasks_describe(thread->id, name, &state))
         return state == 'S';

@@ -5,6 +5,7 @@
 #include "shim/base/log.h"
 #include "shim/base/settings.h"
 #include "shim/base/warnings.h"
+#include "shim/process/self.h"
 #include "shim/server/group/admission.h"
 #include "shim/server/group/leader.h"
 #include "shim/server/group/member.h"
@@ -34,6 +35,8 @@
 // How often an exit looks whether the requests have been answered.
 #define FINISH_PAUSE (200 * MICROSECOND)
 
+#define VISIT_TIME (5 * SECOND)
+
 enum { ATTEMPTS_AT_LOAD = 4 };
 
 static const char OLDER_RELEASE[] = "Some processes with this PPROF_ADDR run an older release of "
@@ -53,6 +56,7 @@ bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
         return false;
     process_info_prepare();
+    admission_prepare();
     const char *failure = address_resolve(&settings.address);
     if (failure) {
         log_error("PPROF_ADDR=\"%.200s\": %s; not serving", settings.address_text, failure);
@@ -153,7 +157,7 @@ static void lead(void) {
         task_sleep(clock_now() + LONGEST_PAUSE);
         return;
     }
-    is_leading = task_start(take_in_members, NULL);
+    is_leading = task_start_small(take_in_members, NULL);
     if (has_met_leader)
         let_members_rejoin();
     for (int64_t pause = FIRST_PAUSE; is_leading;) {
@@ -171,8 +175,10 @@ static void lead(void) {
 }
 
 // For a process that can't be in the group. `obstacle` says why, or is NULL.
-static void serve_alone(const char *obstacle) {
+static void serve_alone(const char *obstacle, bool is_quiet) {
     int error = open_port();
+    if (error == EADDRINUSE && is_quiet)
+        return;
     if (error == EADDRINUSE && obstacle)
         complain(obstacle);
     else if (error)
@@ -182,9 +188,16 @@ static void serve_alone(const char *obstacle) {
     descriptor_close(&port);
 }
 
+// A command that root runs inside a container inherits the service's settings, and was never meant
+// to serve. So it says nothing unless it turns out to last.
+static bool may_be_visitor(void) {
+    return KERNEL(geteuid) == 0 &&
+           (process_info_own().is_wrapper || clock_now() - self.started < VISIT_TIME);
+}
+
 static enum admission follow(void) {
-    struct ucred leader = peer_credentials(&to_leader.socket);
-    enum admission admission = admission_seek(&to_leader, peer_is_trusted(leader));
+    enum admission admission = admission_seek(&to_leader);
+    struct ucred leader = to_leader.peer;
     has_met_leader = true;
     if (admission == ADMISSION_GRANTED)
         member_run(&to_leader);
@@ -198,7 +211,7 @@ static enum admission follow(void) {
         snprintf(obstacle, sizeof obstacle, "it is in use by process %d, %s", leader.pid,
                  admission == ADMISSION_STRANGER ? "of another user"
                                                  : "which has other token or https settings");
-        serve_alone(obstacle);
+        serve_alone(obstacle, admission == ADMISSION_STRANGER && may_be_visitor());
     }
     return admission;
 }
@@ -224,7 +237,7 @@ static void keep_serving(void *unused) {
         } else if (admission != ADMISSION_BROKEN) {
             pause = LONGEST_PAUSE;
         } else if (role == RENDEZVOUS_ALONE || pause == LONGEST_PAUSE) {
-            serve_alone(NULL);
+            serve_alone(NULL, false);
         }
         back_off(&pause);
     }
@@ -245,7 +258,7 @@ static void open_port_at_load(void) {
 // A line about a refusal is best printed by the host's thread at load: the server thread may have
 // no right to open its stderr. So where a refusal is likely, the start waits briefly to hear of it.
 static void await_verdict_at_load(void) {
-    if (peer_is_related(peer_credentials(&to_leader.socket)))
+    if (may_be_visitor() || peer_is_related(peer_credentials(&to_leader.socket)))
         return;
     for (int64_t end = clock_now() + VERDICT_TIMEOUT; !has_met_leader && clock_now() < end;)
         task_pause(clock_now() + FIRST_PAUSE);
@@ -258,7 +271,7 @@ bool server_begin(void) {
     role = rendezvous_try(&to_leader, &rendezvous);
     if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
         open_port_at_load();
-    if ((keeper = task_start(keep_serving, NULL))) {
+    if ((keeper = task_start_small(keep_serving, NULL))) {
         if (is_at_load && role == RENDEZVOUS_MEMBER)
             await_verdict_at_load();
         return role == RENDEZVOUS_MEMBER && !has_complained;

@@ -3,6 +3,7 @@
 #include "shim/base/arch.h"
 #include "shim/base/value.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,6 +52,9 @@ static const char *keep(struct text token) {
 static const char *keep_file(const char *path) {
     // A FIFO that nobody writes to must not hold up the host.
     long file = KERNEL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (file == -EACCES)
+        return "Permission denied; a program that starts as another user must be able to read it "
+               "too";
     if (file < 0)
         return strerror((int)-file);
     char contents[ROOM + 1] = "";

@@ -2,6 +2,7 @@
 
 #include "shim/base/pages.h"
 #include "shim/base/settings.h"
+#include "shim/process/spare_stack.h"
 #include "shim/stack/blocked.h"
 #include "shim/stack/unwind.h"
 
@@ -11,8 +12,6 @@ enum { FRAMES_ON_STACK = SETTINGS_DEFAULT_STACK_DEPTH, SPARE_BUFFERS = 16 };
 #define BUFFER_SIZE (SETTINGS_MAX_STACK_DEPTH * sizeof(frame))
 
 static _Atomic(frame *) spare_buffers[SPARE_BUFFERS];
-
-enum source { FROM_HERE, FROM_CONTEXT, FROM_WAITING, FROM_BLOCKED };
 
 struct capture {
     const ucontext_t *context;
@@ -40,8 +39,27 @@ static void give_back_buffer(frame *buffer) {
     pages_unmap(buffer, BUFFER_SIZE);
 }
 
-// Inlined into each caller, where `source` is a constant.
-static ALWAYS_INLINE void take(struct capture *capture, enum source source) {
+typedef size_t walker(const struct capture *capture, struct unwind_room room);
+
+static size_t walk_here(const struct capture *capture, struct unwind_room room) {
+    (void)capture;
+    return unwind_here(room);
+}
+
+static size_t walk_context(const struct capture *capture, struct unwind_room room) {
+    return unwind_context(capture->context, room);
+}
+
+static size_t walk_waiting(const struct capture *capture, struct unwind_room room) {
+    return unwind_other(capture->thread, capture->registers, room);
+}
+
+static size_t walk_blocked(const struct capture *capture, struct unwind_room room) {
+    return blocked_unwind(capture->thread, capture->registers, room);
+}
+
+// Inlined into each caller, where `walk` is a constant.
+static ALWAYS_INLINE void take(struct capture *capture, walker *walk) {
     frame on_stack[FRAMES_ON_STACK];
     size_t capacity = frame_max_depth();
     frame *buffer = unlikely(capacity > FRAMES_ON_STACK) ? take_buffer() : NULL;
@@ -52,44 +70,36 @@ static ALWAYS_INLINE void take(struct capture *capture, enum source source) {
     frames[0] = capture->leaf;
     size_t depth = capture->leaf != 0;
     struct unwind_room room = {frames + depth, capacity - depth};
-    if (source == FROM_HERE)
-        depth += unwind_here(room);
-    else if (source == FROM_CONTEXT)
-        depth += unwind_context(capture->context, room);
-    else if (source == FROM_WAITING)
-        depth += unwind_other(capture->thread, capture->registers, room);
-    else
-        depth += blocked_unwind(capture->thread, capture->registers, room);
-
+    depth += walk(capture, room);
     capture->stack = stacks_intern(frames, depth);
     if (buffer)
         give_back_buffer(buffer);
 }
 
 static void take_here(void *capture) {
-    take(capture, FROM_HERE);
+    take(capture, walk_here);
 }
 
 stack_id capture_here(frame leaf) {
     struct capture capture = {.leaf = leaf};
-    threads_call_with_room(take_here, &capture);
+    spare_stack_call(take_here, &capture);
     return capture.stack;
 }
 
 stack_id capture_context(const ucontext_t *context) {
     struct capture capture = {.context = context};
-    take(&capture, FROM_CONTEXT);
+    take(&capture, walk_context);
     return capture.stack;
 }
 
 stack_id capture_waiting(const struct thread *thread, struct registers registers, frame leaf) {
     struct capture capture = {.thread = thread, .registers = registers, .leaf = leaf};
-    take(&capture, FROM_WAITING);
+    take(&capture, walk_waiting);
     return capture.stack;
 }
 
 stack_id capture_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp) {
     struct capture capture = {.thread = thread, .registers = {.ip = ip, .sp = sp}};
-    take(&capture, FROM_BLOCKED);
+    take(&capture, walk_blocked);
     return capture.stack;
 }

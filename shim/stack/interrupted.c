@@ -1,5 +1,6 @@
 #include "shim/stack/interrupted.h"
 
+#include "shim/process/spare_stack.h"
 #include "shim/stack/cfi.h"
 #include "shim/stack/unwind.h"
 
@@ -34,6 +35,6 @@ static void examine(void *argument) {
 
 bool interrupted_in(bool (*matches)(uintptr_t function_start)) {
     struct search search = {.matches = matches};
-    threads_call_with_room(examine, &search);
+    spare_stack_call(examine, &search);
     return search.is_found;
 }

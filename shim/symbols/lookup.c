@@ -260,7 +260,7 @@ static size_t answer_batch(struct batch *batch, struct symbols_query **queries, 
 // Moves those that the delegate can't answer to the front, and counts them.
 static size_t ask_delegate(const struct lookup *lookup, struct symbols_query **queries,
                            size_t count) {
-    if (!delegate || count == 0)
+    if (!delegate || !lookup->may_delegate || count == 0)
         return count;
     delegate(lookup, queries, count);
     size_t kept = 0;

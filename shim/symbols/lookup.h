@@ -17,6 +17,7 @@ struct lookup {
     struct intern *texts;   // for the answers
     int64_t debug_deadline; // after which only symbol tables are read
     int64_t deadline;       // after which nothing is
+    bool may_delegate;
 };
 
 // Answers `queries`, which are in order of address, each address once. Overwrites the array.
@@ -35,7 +36,7 @@ SERVER_ONLY void lookup_name_by_offset(char name[TEXT_SIZE], const struct module
                                        uint64_t start);
 
 // Gets the queries that the cache can't answer, before any file is read. It answers those that it
-// can, and leaves `lines` NULL in the rest. Its answers are not cached here.
+// can, and leaves `lines` NULL in the rest. It caches its own answers.
 typedef void lookup_delegate(const struct lookup *lookup, struct symbols_query *const *queries,
                              size_t count);
 SERVER_ONLY void lookup_set_delegate(lookup_delegate *function);

@@ -61,7 +61,12 @@ void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries, s
         if ((end < count || !budget->is_last_batch) && left > 0)
             deadline -= left / 5;
         if (module) {
-            struct lookup lookup = {module, TABLES_CODE, &texts, deadline, began + LOOKUP_ALL_TIME};
+            struct lookup lookup = {module,
+                                    TABLES_CODE,
+                                    &texts,
+                                    deadline,
+                                    began + LOOKUP_ALL_TIME,
+                                    !budget->is_for_others};
             resolve_in_module(&lookup, order + first, end - first);
         } else {
             char path[sizeof "/tmp/perf--2147483648.map"];
@@ -82,8 +87,9 @@ const char *symbols_name_variable(struct arena *arena, const struct module *modu
         return NULL;
     struct intern texts = text_table(&arena->allocator);
     struct symbols_query query = {.module = module, .address = address}, *queries[] = {&query};
-    lookup_answer(&(struct lookup){module, TABLES_DATA, &texts, 0, clock_now() + LOOKUP_ALL_TIME},
-                  queries, 1);
+    lookup_answer(
+        &(struct lookup){module, TABLES_DATA, &texts, 0, clock_now() + LOOKUP_ALL_TIME, false},
+        queries, 1);
     if (!query.is_named)
         return NULL;
     return query.function_offset

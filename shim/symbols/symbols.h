@@ -24,6 +24,7 @@ SERVER_ONLY void symbols_resolve(struct arena *arena, struct symbols_query *quer
 // Lets the batches of one report share one time limit. Start one as zero.
 struct symbols_budget {
     int64_t spent;
+    bool is_for_others; // another process is asking, so none is asked in turn
     bool is_last_batch; // the caller may set this, and then no time is held back for later ones
 };
 

@@ -10,12 +10,16 @@ SOAK_SECONDS ?= 600
 SOAK_JOBS ?= $(shell nproc)
 HAZARD_RUNS ?= 50
 HAZARD_JOBS ?= 2
+E2E := tests/e2e
 PYTEST := PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
 	/usr/bin/python3 -m pytest
 
-.PHONY: test-e2e soak hazards
+.PHONY: test-e2e test-kernels soak hazards
 test-e2e: $(LIBRARY)
-	$(PYTEST) -n 2 tests/e2e $(TESTS)
+	$(PYTEST) -n 2 $(E2E) $(TESTS)
+
+test-kernels: $(LIBRARY)
+	$(PYTEST) -n 2 tests/e2e/kernels.py $(TESTS)
 
 soak: $(LIBRARY)
 	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -n $(SOAK_JOBS) -rP --show-capture=stdout \

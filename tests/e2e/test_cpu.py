@@ -93,12 +93,13 @@ def test_stacks_pass_through_the_vdso(shapes):
     assert clock.where("read_the_clock").total() >= clock.total() - TICK
 
 
-def test_a_stack_is_cut_at_128_frames_and_the_cut_is_marked(shapes):
+def test_a_deep_stack_keeps_both_ends_and_the_cut_is_marked(shapes):
     samples = shapes[1].where("at_the_bottom").samples
     assert samples
     for sample in samples:
-        assert 127 <= sum(not frame.inlined for frame in sample.stack) <= 129
-        assert is_made_up(sample.functions[-1])
+        assert sum(not frame.inlined for frame in sample.stack) == 256
+        assert "[truncated at 256 frames]" in sample.functions
+        assert not is_made_up(sample.functions[-1])
 
 
 def test_time_in_the_kernel_goes_to_the_caller(shapes):

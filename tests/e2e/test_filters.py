@@ -108,7 +108,7 @@ def test_the_list_is_enough_for_every_route_and_file_and_for_fork_and_exit(launc
         scraper.strict = False
         assert_ends_well(host)
     assert "wait_for_the_end" in host.stderr and "seccomp" not in host.stderr
-    assert len({re.search(r"\.(\d+)\.", path.name)[1] for path in files.iterdir()}) == 3
+    assert len({re.search(r"-(\d+)-", path.name)[1] for path in files.iterdir()}) == 3
 
 
 def test_the_list_is_enough_for_a_group_on_a_unix_socket_and_for_exec(launch, program, public_path):

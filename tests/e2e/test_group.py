@@ -57,11 +57,11 @@ def test_pid_and_process_narrow_a_request(group):
     assert group.get(f"cmdline?pid={group.pid}").text.startswith("bash\0-c\0")
 
 
-def test_one_process_alone_has_no_group_labels():
+def test_one_process_alone_has_the_labels_that_it_would_have_in_a_group():
     with Known("group.c") as host:
         host.play("allocate")
         heap = host.profile("heap")
-    assert {key for sample in heap.samples for key in sample.labels} == {"bytes"}
+    assert {key for sample in heap.samples for key in sample.labels} == {"bytes", "pid", "process"}
 
 
 def test_text_dumps_cover_all_members(group):

@@ -193,6 +193,7 @@ CHANGES = [
           ("fork.c", "beside_allocation", PLUGIN)]),
     row("waits.c", "undisturbed"),
     row("short_sleeps.c"),
+    row("interruptible.c"),
     row("suspends.c"),
     *rows("suspends.c", "in_handler on_signal_stack handles_all is_sent_all is_sent_in_handler"),
     row("errno.c", env=EVERY_ALLOCATION),
@@ -216,6 +217,11 @@ CHANGES = [
           env={"PPROF_LOG": "info"}),
     row("limits.c", "pending_signals", verify=unsampled_threads_are_admitted),
     *rows("limits.c", "address_space threads", server=Server.DEGRADES),
+    *(row("tight_limits.c", "memory", name=limit, launcher=["prlimit", f"--{limit}={128 << 20}"],
+          server=Server.RETURNS) for limit in ("as", "data")),
+    *rows("tight_limits.c", "locked_memory pending_signals processes"),
+    row("tight_limits.c", "threads", server=Server.LEAVES),
+    row("tight_limits.c", "descriptors", launcher=["prlimit", "--nofile=32"]),
     row("limits.c", "file_size", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
 ]
 

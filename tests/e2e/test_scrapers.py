@@ -2,15 +2,17 @@
 
 import collections
 import gzip
+import os
+import signal
 import time
 
-from known import Known, await_members
-from support import Profile, services
+from known import Known, await_members, members
+from support import Profile, services, wait_until
 
 COUNTERS = {"allocs": ("alloc_objects", "alloc_space"), "block": ("contentions", "delay"),
             "mutex": ("contentions", "delay")}
-MOST_SAMPLES = 16000
-MOST_BYTES = 4 << 20
+MAX_SAMPLES = 16000
+MAX_BYTES = 2 << 20
 
 
 def counters(profile, columns):
@@ -31,13 +33,14 @@ def assert_none_falls(bodies, columns):
 
 def assert_acceptable(body):
     profile = Profile.unpack(body)
-    assert len(profile.samples) <= MOST_SAMPLES
-    assert len(gzip.decompress(body)) <= MOST_BYTES
+    assert len(profile.samples) <= MAX_SAMPLES
+    assert len(gzip.decompress(body)) <= MAX_BYTES
     assert all(profile.period_type) and 1 <= len(profile.sample_types) <= 4
     names = collections.defaultdict(set)
     for sample in profile.samples:
         assert sample.stack and min(sample.values.values()) >= 0
-        assert sample.labels.keys() <= {"thread", "bytes", "wait", "state", "pid", "process"}
+        assert sample.labels.keys() <= {"thread", "bytes", "wait", "state", "pid", "process",
+                                        "generation"}
         for frame in sample.stack:
             if not frame.inlined:
                 names[frame.address].add(frame.function)
@@ -95,3 +98,42 @@ def test_past_the_limits_small_stacks_fold_into_one_row_and_totals_are_kept():
     for body in bodies:
         assert_acceptable(body)
     assert_none_falls(bodies, COUNTERS["allocs"])
+
+
+class Subtractor:
+    """Adds up what each row has gained since the last scrape, as a fleet service does."""
+
+    def __init__(self, host):
+        self.host, self.last, self.gained = host, None, 0
+
+    def scrape(self):
+        body = self.host.get("allocs").body
+        assert len(gzip.decompress(body)) <= MAX_BYTES
+        now = counters(Profile.unpack(body), ["alloc_space"])
+        if self.last is not None:
+            assert all(now[key] >= self.last[key] for key in now), "a counter fell"
+            self.gained += (now - self.last).total()
+        self.last = now
+
+
+def test_a_scraper_s_sum_is_true_through_forks_exits_folding_reclaiming_and_a_takeover():
+    with Known("ages.c", env={"PPROF_HEAP_RATE": 1}) as host:
+        host.play("leak")
+        scraper = Subtractor(host)
+        scraper.scrape()
+        pids, allocated = [host.pid], 0
+        for scene in "fork churn churn fork leak churn kill churn repeat fork churn".split():
+            if scene == "kill":
+                os.kill(pids.pop(1), signal.SIGKILL)
+            else:
+                figures = host.play(scene)
+                allocated += figures["bytes"]
+                pids += [figures["pid"]] if scene == "fork" else []
+            await_members(host, pids)
+            scraper.scrape()
+            assert abs(scraper.gained - allocated) < 64 << 10, scene
+        os.kill(pids.pop(0), signal.SIGKILL)
+        wait_until(lambda: members(host).keys() == set(pids), "the takeover")
+        scraper.scrape()
+        scraper.scrape()
+        assert abs(scraper.gained - allocated) < 64 << 10

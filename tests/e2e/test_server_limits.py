@@ -275,11 +275,13 @@ def main_thread_seconds(host):
         return int(counters.read().split()[0]) / 1e9
 
 
-def test_stack_is_cut_at_128_frames_and_marked(launch):
-    host = launch(build_host("hazards/slow_samples.c"), env={"PPROF_HEAP_RATE": 1})
+@pytest.mark.parametrize("setting, depth", [(None, 256), ("16", 16), (" 300 ", 300)])
+def test_stack_is_cut_at_the_depth_that_is_set(launch, setting, depth):
+    host = launch(build_host("hazards/slow_samples.c"),
+                  env={"PPROF_HEAP_RATE": 1, "PPROF_STACK_DEPTH": setting})
     host.expect("ready")
     host.send()
     deep = wait_until(lambda: host.profile("allocs").where("descend").samples, "a deep stack")
     for sample in deep:
-        assert len([frame for frame in sample.stack if not frame.inlined]) in (128, 129)
-        assert "truncated" in sample.functions[-1]
+        assert len([frame for frame in sample.stack if not frame.inlined]) == depth
+        assert {f"[truncated at {depth} frames]", "hazard_allocate", "main"} <= {*sample.functions}

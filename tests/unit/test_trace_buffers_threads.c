@@ -51,7 +51,7 @@ static void drain(void) {
 
 static void test_every_entry_arrives_in_order_or_is_counted(void **state) {
     (void)state;
-    assert_true(trace_buffers_open());
+    trace_buffers_open();
     with_writers(drain);
     drain();
     trace_buffers_close();
@@ -60,7 +60,7 @@ static void test_every_entry_arrives_in_order_or_is_counted(void **state) {
 }
 
 static void open_and_close(void) {
-    assert_true(trace_buffers_open());
+    trace_buffers_open();
     sched_yield();
     trace_buffers_close();
 }
@@ -69,7 +69,7 @@ static void test_closing_never_takes_memory_from_under_a_writer(void **state) {
     (void)state;
     with_writers(open_and_close);
     received = 0;
-    assert_true(trace_buffers_open());
+    trace_buffers_open();
     drain();
     trace_buffers_close();
     assert_int_equal(received, 0);

@@ -1,25 +1,20 @@
 #include "shim/server/group/admission.h"
 
 #include "shim/base/local.h"
+#include "shim/process/self.h"
 #include "shim/server/group/peer.h"
 #include "shim/server/group/rates.h"
 #include "shim/server/group/siphash.h"
 #include "shim/server/token.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 // A trusted peer may take as long as it likes: it may have been stopped.
 #define STRANGER_TIME (3 * SECOND)
 
-enum { RANDOM_WITHOUT_WAITING = 1 };
-
 // A proof by one side is of no use to the other.
 enum side { LEADER = 1, MEMBER };
-
-struct secret {
-    uint64_t is_known;
-    struct siphash_key key;
-};
 
 struct hello {
     struct process_info info;
@@ -38,8 +33,9 @@ struct response {
 // All but the outcome is zero unless it is granted.
 struct verdict {
     uint64_t outcome, guard_proof;
-    struct secret secret;
+    struct siphash_key secret;
     struct rates rates;
+    int64_t pid;
 };
 
 struct meeting {
@@ -47,12 +43,23 @@ struct meeting {
     struct challenge challenge;
 };
 
-static struct secret secret;
+static struct siphash_key secret;
 
-// False if the bits could be guessed, which a nonce can bear and a secret can't.
-static bool draw(struct siphash_key *key) {
-    *key = (struct siphash_key){{local_random(), local_random()}};
-    return KERNEL(getrandom, key, sizeof *key, RANDOM_WITHOUT_WAITING) == sizeof *key;
+// The kernel gives each program 16 random bytes. libc has uses for them, so we only use them as a
+// key.
+static struct siphash_key draw(void) {
+    static uint64_t count;
+    struct siphash_key seed, drawn;
+    memcpy(&seed, (const void *)getauxval(AT_RANDOM), sizeof seed);
+    for (size_t i = 0; i < COUNT_OF(drawn.words); i++) {
+        uint64_t input[] = {self.identity, count++};
+        drawn.words[i] = siphash(seed, input, sizeof input);
+    }
+    return drawn;
+}
+
+void admission_prepare(void) {
+    secret = draw();
 }
 
 static uint64_t prove(struct siphash_key key, enum side side, const struct meeting *meeting) {
@@ -61,7 +68,7 @@ static uint64_t prove(struct siphash_key key, enum side side, const struct meeti
 }
 
 static bool proves_secret(uint64_t proof, enum side side, const struct meeting *meeting) {
-    return secret.is_known && proof == prove(secret.key, side, meeting);
+    return proof == prove(secret, side, meeting);
 }
 
 static struct siphash_key stir_in(struct siphash_key key, const char *bytes, size_t size) {
@@ -87,7 +94,7 @@ static struct verdict judge(const struct meeting *meeting, const struct response
     if (response->guard_proof != prove(guard_key(), MEMBER, meeting))
         return (struct verdict){.outcome = ADMISSION_OTHER_GUARD};
     return (struct verdict){ADMISSION_GRANTED, prove(guard_key(), LEADER, meeting), secret,
-                            *rates_of_group()};
+                            *rates_of_group(), 0};
 }
 
 bool admission_grant(struct member *member, bool is_trusted) {
@@ -97,36 +104,41 @@ bool admission_grant(struct member *member, bool is_trusted) {
     struct response response;
     if (!channel_expect(channel, CHANNEL_HELLO, &meeting.hello, sizeof meeting.hello, deadline))
         return false;
-    if (!secret.is_known)
-        secret.is_known = draw(&secret.key);
-    draw(&meeting.challenge.nonce);
-    meeting.challenge.secret_proof = prove(secret.key, LEADER, &meeting);
+    meeting.challenge.nonce = draw();
+    meeting.challenge.secret_proof = prove(secret, LEADER, &meeting);
     channel_send(channel, CHANNEL_CHALLENGE, 0, &meeting.challenge, sizeof meeting.challenge);
     if (!channel_expect(channel, CHANNEL_RESPONSE, &response, sizeof response, deadline))
         return false;
 
-    pid_t pid = peer_credentials(&channel->socket).pid;
-    member->info = meeting.hello.info;
-    member->info.name[sizeof member->info.name - 1] = '\0';
-    if (pid > 0)
-        member->info.pid = pid;
+    struct process_info *info = &member->info;
+    *info = meeting.hello.info;
+    info->name[sizeof info->name - 1] = '\0';
+    info->pid = (uint32_t)info->pid;
+    if (channel->peer.pid > 0 && info->pid == info->local_pid)
+        info->pid = channel->peer.pid;
+    info->pid = roster_unique_pid(info);
     struct verdict verdict = judge(&meeting, &response, is_trusted);
+    if (verdict.outcome == ADMISSION_GRANTED)
+        verdict.pid = info->pid;
+    else
+        info->pid = 0;
     return channel_send(channel, CHANNEL_VERDICT, 0, &verdict, sizeof verdict) &&
            verdict.outcome == ADMISSION_GRANTED;
 }
 
-enum admission admission_seek(struct channel *channel, bool is_trusted) {
-    int64_t deadline = deadline_for(is_trusted);
+enum admission admission_seek(struct channel *channel) {
     struct meeting meeting = {.hello.info = process_info_own()};
-    draw(&meeting.hello.nonce);
+    meeting.hello.nonce = draw();
     channel_send(channel, CHANNEL_HELLO, 0, &meeting.hello, sizeof meeting.hello);
+    bool is_trusted = peer_is_trusted(peer_identify(channel));
+    int64_t deadline = deadline_for(is_trusted);
     if (!channel_expect(channel, CHANNEL_CHALLENGE, &meeting.challenge, sizeof meeting.challenge,
                         deadline))
         return ADMISSION_BROKEN;
     if (!is_trusted && !proves_secret(meeting.challenge.secret_proof, LEADER, &meeting))
         return ADMISSION_STRANGER;
 
-    struct response response = {prove(secret.key, MEMBER, &meeting),
+    struct response response = {prove(secret, MEMBER, &meeting),
                                 prove(guard_key(), MEMBER, &meeting)};
     struct verdict verdict;
     channel_send(channel, CHANNEL_RESPONSE, 0, &response, sizeof response);
@@ -138,6 +150,7 @@ enum admission admission_seek(struct channel *channel, bool is_trusted) {
         verdict.guard_proof != prove(guard_key(), LEADER, &meeting))
         return ADMISSION_OTHER_GUARD;
     secret = verdict.secret;
+    process_info_keep_pid(verdict.pid);
     rates_apply(&verdict.rates);
     rates_remember(&verdict.rates);
     return ADMISSION_GRANTED;

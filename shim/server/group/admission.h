@@ -15,8 +15,11 @@ enum admission {
     ADMISSION_OTHER_GUARD,
 };
 
+// At load: makes the secret that this process and its forks have until they join another's group.
+HOOK_SAFE void admission_prepare(void);
+
 // The leader's side, which fills in the member's info.
 SERVER_ONLY bool admission_grant(struct member *member, bool is_trusted);
 
 // The member's side. Once granted, the group's changes to the settings are in force here.
-SERVER_ONLY enum admission admission_seek(struct channel *channel, bool is_trusted);
+SERVER_ONLY enum admission admission_seek(struct channel *channel);

@@ -13,6 +13,8 @@ bool channel_open(struct channel *channel, int number) {
     *channel = (struct channel){0};
     arena_start(&channel->arena);
     channel->incoming.allocator = channel->outgoing.allocator = &channel->arena.allocator;
+    if (number >= 0)
+        setsockopt(number, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int)); // for peer_identify
     return descriptor_adopt(&channel->socket, number);
 }
 

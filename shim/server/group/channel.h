@@ -7,6 +7,7 @@
 #include "shim/base/arena.h"
 #include "shim/base/task.h"
 #include "shim/support/buffer.h"
+#include <sys/socket.h>
 
 #define CHANNEL_LARGEST_FRAME (64 * KIB)
 
@@ -20,13 +21,17 @@ enum channel_kind {
     CHANNEL_ASK,   // a question and its details
     CHANNEL_HURRY, // answer now, with what there is
     CHANNEL_PING,
-    CHANNEL_GRANT, // a struct shares_grant
+    CHANNEL_GRANT,    // a struct shares_grant
+    CHANNEL_NAMES,    // a part of the reply to CHANNEL_NEED_NAMES; an empty one ends it
+    CHANNEL_GIVE_WAY, // see group/room.h
     // From a member.
     CHANNEL_PART,    // of an answer
     CHANNEL_END,     // its last part
     CHANNEL_REFUSAL, // a line in place of it
     CHANNEL_PONG,
-    CHANNEL_DEMAND, // a struct shares_demand, before the parts of a profile
+    CHANNEL_NEED_ROOM,
+    CHANNEL_NEED_NAMES, // a struct names_request
+    CHANNEL_DEMAND,     // a struct shares_demand, before the parts of a profile
 };
 
 struct channel_frame {
@@ -40,6 +45,7 @@ struct channel_frame {
 struct channel {
     struct descriptor socket;
     struct task *receiver;
+    struct ucred peer; // once peer_identify has been called
     struct arena arena;
     struct buffer incoming, outgoing;
     size_t taken; // of `incoming`

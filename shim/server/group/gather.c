@@ -79,16 +79,13 @@ static bool keep(struct gathering *gathering, struct buffer *kept, const void *b
 }
 
 static void ask(struct gathering *gathering, struct member *member, struct question question) {
-    char bytes[CHANNEL_LARGEST_FRAME];
     struct answer *answer;
     if (!member->is_admitted || !roster_selects(&gathering->selection, &member->info) ||
         !(answer = add_answer(gathering, &member->info)))
         return;
     answer->member = member;
-    memcpy(bytes, &question, sizeof question);
-    if (gathering->details_size > 0)
-        memcpy(bytes + sizeof question, gathering->details, gathering->details_size);
-    channel_send(&member->channel, CHANNEL_ASK, gathering->call, bytes,
+    memcpy(gathering->message, &question, sizeof question);
+    channel_send(&member->channel, CHANNEL_ASK, gathering->call, gathering->message,
                  sizeof question + gathering->details_size);
 }
 
@@ -307,6 +304,13 @@ void gather(struct gathering *gathering) {
     gathering->began = clock_now();
     gathering->ends = gathering->began + gathering->question.duration;
     gathering->streamed.allocator = &gathering->arena->allocator;
+    gathering->message =
+        ARENA_NEW(gathering->arena, char, sizeof gathering->question + gathering->details_size);
+    if (!gathering->message)
+        return;
+    if (gathering->details_size > 0)
+        memcpy(gathering->message + sizeof gathering->question, gathering->details,
+               gathering->details_size);
     gathering->next = gatherings;
     gatherings = gathering;
 

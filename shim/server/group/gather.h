@@ -38,6 +38,7 @@ struct gathering {
 
     struct gathering *next;
     struct task *task, *own_task;
+    char *message; // room for the question, followed by its details
     uint64_t call;
     int64_t began, ends;
     size_t capacity, held;

@@ -3,7 +3,9 @@
 #include "shim/base/pages.h"
 #include "shim/server/group/admission.h"
 #include "shim/server/group/gather.h"
+#include "shim/server/group/names_queue.h"
 #include "shim/server/group/peer.h"
+#include "shim/server/group/room.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -16,7 +18,7 @@ enum { MAX_MEMBERS = 4096, MAX_STRANGERS = 64 };
 static SERVER_STATE size_t member_count, stranger_count;
 
 static bool admit(struct member *member) {
-    if (peer_is_trusted(peer_credentials(&member->channel.socket)))
+    if (peer_is_trusted(peer_identify(&member->channel)))
         return admission_grant(member, true);
     bool is_granted = ++stranger_count <= MAX_STRANGERS && admission_grant(member, false);
     stranger_count--;
@@ -35,8 +37,14 @@ static void attend(void *argument) {
         gather_on_join(member);
         for (struct channel_frame message;
              channel_receive(&member->channel, &message, NEVER) && message.kind >= CHANNEL_PART;
-             task_pace())
-            gather_on_frame(member, &message);
+             task_pace()) {
+            if (message.kind == CHANNEL_NEED_ROOM)
+                room_make_for(member);
+            else if (message.kind == CHANNEL_NEED_NAMES)
+                names_queue_add(member, &message);
+            else
+                gather_on_frame(member, &message);
+        }
         gather_on_leave(member);
     }
     roster_remove(member);
@@ -59,7 +67,7 @@ static bool accept_member(struct descriptor *rendezvous) {
         return false;
     bool is_open = channel_open(&member->channel, accept4(descriptor_number(rendezvous), NULL, NULL,
                                                           SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (is_open && task_start(attend, member)) {
+    if (is_open && task_start_small(attend, member)) {
         roster_add(member);
         member_count++;
         return true;

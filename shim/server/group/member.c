@@ -2,6 +2,8 @@
 
 #include "encoder/pprof.h"
 #include "shim/base/pages.h"
+#include "shim/process/server_thread.h"
+#include "shim/server/group/names.h"
 #include "shim/server/group/question.h"
 
 #include <stdalign.h>
@@ -24,6 +26,7 @@ struct job {
 };
 
 static SERVER_STATE struct job *jobs;
+static SERVER_STATE struct channel *to_leader;
 static SERVER_STATE size_t job_count;
 static SERVER_STATE _Atomic int timed_count;
 
@@ -116,7 +119,13 @@ static void grant_call(const struct channel_frame *message) {
     }
 }
 
+bool member_tell_leader(enum channel_kind kind, uint64_t call, const void *bytes, size_t size) {
+    return to_leader && channel_send(to_leader, kind, call, bytes, size);
+}
+
 void member_run(struct channel *channel) {
+    to_leader = channel;
+    lookup_set_delegate(names_ask_leader);
     for (struct channel_frame message; channel_receive(channel, &message, NEVER); task_pace()) {
         if (message.kind == CHANNEL_ASK && !start_job(channel, &message))
             channel_send(channel, CHANNEL_REFUSAL, message.call, QUESTION_NO_MEMORY,
@@ -127,7 +136,14 @@ void member_run(struct channel *channel) {
             grant_call(&message);
         else if (message.kind == CHANNEL_PING)
             channel_send(channel, CHANNEL_PONG, 0, NULL, 0);
+        else if (message.kind == CHANNEL_NAMES)
+            names_on_reply(&message);
+        else if (message.kind == CHANNEL_GIVE_WAY)
+            server_thread_leave_for_host();
     }
+    to_leader = NULL;
+    lookup_set_delegate(NULL);
+    names_on_reply(NULL);
     for (struct job *job = jobs; job; job = job->next) {
         job->channel = NULL;
         task_hurry(job->task);

@@ -7,6 +7,10 @@
 // Answers until the channel breaks. Tasks may look at `channel` after that, so it must stay put.
 SERVER_ONLY void member_run(struct channel *channel);
 
+// Sends a frame. False if this process has no leader.
+SERVER_ONLY bool member_tell_leader(enum channel_kind kind, uint64_t call, const void *bytes,
+                                    size_t size);
+
 // How many timed questions are still to be answered.
 SIGNAL_SAFE int member_timed_count(void);
 

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "shim/base/descriptor.h"
+#include "shim/server/group/channel.h"
 
 #include <sys/socket.h>
 
 // Its user and its pid, which is 0 if it is in a namespace that we can't see into.
 SERVER_ONLY struct ucred peer_credentials(struct descriptor *socket);
+
+// The same, and sets `channel->peer`. On some kernels it has to wait for the peer's first message.
+SERVER_ONLY struct ucred peer_identify(struct channel *channel);
 
 // True of our own user, of this process's ancestors, and of the descendants of this process or of
 // one that it leads.

@@ -4,6 +4,7 @@
 #include "shim/process/self.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 // The CPU time that a fork, an exec and the loader may take between them.
 #define LOADING_TIME (10 * MILLISECOND)
@@ -18,6 +19,7 @@ static const char wrappers[][12] = {
     "logger", "cron",
 };
 
+static SERVER_STATE int64_t group_pid;
 static bool is_wrapper;
 static uint64_t identity_with_past; // the forks of that process have none
 
@@ -29,9 +31,26 @@ void process_info_prepare(void) {
         identity_with_past = self.identity;
 }
 
+void process_info_keep_pid(int64_t pid) {
+    group_pid = pid;
+}
+
+// After a chroot the parent's is kept, which is nearly always right.
+static uint64_t find_pid_namespace(void) {
+    static SERVER_STATE bool has_looked;
+    static uint64_t inode;
+    struct stat status;
+    if (!has_looked && stat("/proc/self/ns/pid", &status) == 0)
+        inode = status.st_ino;
+    has_looked = true;
+    return inode;
+}
+
 struct process_info process_info_own(void) {
     struct process_info info = {.identity = self.identity,
-                                .pid = self.id,
+                                .pid = group_pid ? group_pid : self.id,
+                                .local_pid = self.id,
+                                .pid_namespace = find_pid_namespace(),
                                 .started = self.started,
                                 .is_wrapper = is_wrapper,
                                 .has_past = self.identity == identity_with_past};

@@ -9,6 +9,7 @@
 #include "shim/report/thread_dump.h"
 #include "shim/report/trace.h"
 #include "shim/report/usage.h"
+#include "shim/server/group/names.h"
 #include "shim/server/group/rates.h"
 
 #include <inttypes.h>
@@ -26,12 +27,12 @@ struct asked {
     size_t details_size;
 };
 
-static void add_text(struct question_work *work, const char *text) {
-    buffer_append(&work->bytes, text, strlen(text) + 1);
+void question_add_text(struct buffer *out, const char *text) {
+    buffer_append(out, text, strlen(text) + 1);
 }
 
-static void add_number(struct question_work *work, int64_t number) {
-    buffer_format(&work->bytes, "%" PRId64 "%c", number, '\0');
+void question_add_number(struct buffer *out, int64_t number) {
+    buffer_format(out, "%" PRId64 "%c", number, '\0');
 }
 
 const char *question_next_text(struct question_fields *fields) {
@@ -118,7 +119,11 @@ static void answer_symbols(struct question_work *work, const struct asked *asked
         return;
     report_name_addresses(work->arena, asked->details, names, count);
     for (size_t i = 0; i < count; i++)
-        add_text(work, names[i] ? names[i] : "");
+        question_add_text(&work->bytes, names[i] ? names[i] : "");
+}
+
+static void answer_names(struct question_work *work, const struct asked *asked) {
+    names_answer(work->arena, asked->details, asked->details_size, &work->bytes);
 }
 
 static void answer_settings(struct question_work *work, const struct asked *asked) {
@@ -129,40 +134,40 @@ static void answer_settings(struct question_work *work, const struct asked *aske
     }
     for (const struct setting *setting = settings_table; setting->variable; setting++) {
         if (setting->key && setting->text)
-            add_text(work, *setting->text ? *setting->text : "");
+            question_add_text(&work->bytes, *setting->text ? *setting->text : "");
         else if (setting->key)
-            add_number(work, *setting->number);
+            question_add_number(&work->bytes, *setting->number);
     }
 }
 
 // As ps shows it: servers write their roles over their arguments.
 static void add_title(struct question_work *work) {
     char title[LONGEST_TITLE] = "";
-    if (!file_read_text("/proc/thread-self/cmdline", title, sizeof title))
+    if (!file_read_text(file_of_thread("cmdline").path, title, sizeof title))
         memcpy(title, self.arguments,
                self.arguments_size < sizeof title ? self.arguments_size : sizeof title - 1);
     for (size_t i = 0; i < sizeof title - 1; i++)
         if (!title[i])
             title[i] = ' ';
-    add_text(work, value_trim(title));
+    question_add_text(&work->bytes, value_trim(title));
 }
 
 static void answer_status(struct question_work *work, const struct asked *asked) {
     (void)asked;
-    add_number(work, KERNEL(getppid));
-    add_number(work, threads_report_count());
-    add_number(work, usage_resident());
-    add_number(work, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
+    question_add_number(&work->bytes, KERNEL(getppid));
+    question_add_number(&work->bytes, threads_report_count());
+    question_add_number(&work->bytes, usage_resident());
+    question_add_number(&work->bytes, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
     add_title(work);
 }
 
 static void answer_overview(struct question_work *work, const struct asked *asked) {
     answer_status(work, asked);
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
-        add_number(work, kinds_count(kind));
+        question_add_number(&work->bytes, kinds_count(kind));
     const char *shortfalls[SHORTFALLS_MAX];
     for (size_t i = 0, count = shortfalls_of_process(shortfalls); i < count; i++)
-        add_text(work, shortfalls[i]);
+        question_add_text(&work->bytes, shortfalls[i]);
 }
 
 static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const struct asked *) = {
@@ -171,6 +176,7 @@ static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const st
     [QUESTION_SYMBOLS] = answer_symbols, [QUESTION_SETTINGS] = answer_settings,
     [QUESTION_STATUS] = answer_status,   [QUESTION_OVERVIEW] = answer_overview,
     [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
+    [QUESTION_NAMES] = answer_names,
 };
 
 void question_answer(struct question_work *work, const struct question *question,

@@ -17,6 +17,7 @@ enum question_topic {
     QUESTION_SETTINGS,   // details: a `struct rates` or none; a field for each row that is shown
     QUESTION_STATUS,     // fields: ppid, threads, resident bytes, CPU time, title
     QUESTION_OVERVIEW,   // fields: as the last, a count for each of report_kinds, the shortfalls
+    QUESTION_NAMES,      // see group/names.h
     QUESTION_TOPICS,
 };
 
@@ -49,6 +50,10 @@ struct question_work {
 // Neither the question nor its details, which must be aligned, are trusted.
 SERVER_ONLY void question_answer(struct question_work *work, const struct question *question,
                                  const void *details, size_t details_size);
+
+// Append a field to an answer.
+SERVER_ONLY void question_add_text(struct buffer *out, const char *text);
+SERVER_ONLY void question_add_number(struct buffer *out, int64_t number);
 
 // Reads an answer's fields in order. Past the end they are empty, or 0.
 struct question_fields {

@@ -18,7 +18,11 @@ enum { VERSION = 2 };
 enum { BACKLOG = 4096, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 
 static socklen_t make_name(struct sockaddr_un *name, int version) {
-    const char *address = settings.address.text;
+    // One path can be different files to processes in different mount namespaces.
+    char address[ADDRESS_LONGEST + 32];
+    uint64_t directory = version > 1 ? settings.address.directory : 0;
+    snprintf(address, sizeof address, directory ? "%s/%" PRIx64 : "%s", settings.address.text,
+             directory);
     char *text = name->sun_path + 1;
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
     size_t room = sizeof name->sun_path - 1;

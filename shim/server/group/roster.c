@@ -53,3 +53,24 @@ bool roster_find_main(const struct selection *selection, struct process_info *ma
     }
     return is_found;
 }
+
+// Above the largest pid that the kernel gives.
+enum { PID_STEP = 10000000 };
+
+// A process that has just called exec may join again before its old connection is seen to close.
+static bool clashes(const struct process_info *joiner, int64_t pid,
+                    const struct process_info *other) {
+    return other->pid == pid &&
+           (other->local_pid != joiner->local_pid || other->pid_namespace != joiner->pid_namespace);
+}
+
+int64_t roster_unique_pid(const struct process_info *joiner) {
+    struct process_info own = process_info_own();
+    for (int64_t pid = joiner->pid;; pid += PID_STEP) {
+        bool is_taken = clashes(joiner, pid, &own);
+        for (const struct member *member = members; member; member = member->next)
+            is_taken |= &member->info != joiner && clashes(joiner, pid, &member->info);
+        if (!is_taken)
+            return pid;
+    }
+}

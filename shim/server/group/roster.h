@@ -10,6 +10,7 @@ struct member {
     struct process_info info;
     int64_t heard, pinged; // when last
     bool is_admitted;
+    bool is_dismissed; // it has been told to give way
 };
 
 // Zero is every process.
@@ -26,6 +27,10 @@ extern bool roster_is_full;
 SERVER_ONLY struct member *roster_first(void);
 SERVER_ONLY void roster_add(struct member *member);
 SERVER_ONLY void roster_remove(struct member *member);
+
+// A pid for a process that is joining, by which no other here is known. Processes in different PID
+// namespaces can have the same one, and then the later gets a multiple of 10,000,000 added.
+SERVER_ONLY int64_t roster_unique_pid(const struct process_info *joiner);
 
 // Of those admitted.
 SERVER_ONLY size_t roster_count(void);

@@ -51,6 +51,8 @@ static void write_process(struct buffer *out, const struct answer *answer) {
                   ", \"cpu_seconds\": %" PRId64 ".%03" PRId64,
                   process.threads, process.rss_bytes, process.cpu_nanos / SECOND,
                   process.cpu_nanos % SECOND / MILLISECOND);
+    if (answer->info.local_pid != process.pid)
+        buffer_format(out, ", \"local_pid\": %" PRId64, answer->info.local_pid);
     if (answer->failure) {
         buffer_append_text(out, ", \"error\": ");
         escape_json(out, answer->failure);

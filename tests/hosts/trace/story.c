@@ -1,8 +1,8 @@
 // story SEED STEPS: prints a random trace.
 // build: tests/unit/support/story.c tests/unit/support/supply.c
 // build: encoder/trace.c encoder/trace_pair.c encoder/trace_wire.c
-// build: encoder/support/allocator.c encoder/support/buffer.c encoder/support/index.c
-// build: encoder/support/intern.c encoder/support/table.c encoder/support/utf8.c
+// build: shim/support/allocator.c shim/support/buffer.c shim/support/index.c
+// build: shim/support/intern.c shim/support/table.c shim/support/utf8.c
 #include "tests/unit/support/story.h"
 #include "tests/unit/support/supply.h"
 

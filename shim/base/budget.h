@@ -1,0 +1,22 @@
+// How much we may map under the host's RLIMIT_AS and RLIMIT_DATA: a quarter of the limit, and no
+// more than half of what the host has left. Without those limits there is no budget.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Counts bytes that are about to be mapped. False, with a warning in every profile, if they don't
+// fit.
+SIGNAL_SAFE bool budget_take(size_t size);
+SIGNAL_SAFE void budget_give_back(size_t size);
+
+// Threads may use only half of the budget, which leaves the rest for samples and reports.
+SIGNAL_SAFE bool budget_has_room_for_thread(size_t size);
+
+// True if the budget is small enough for a few hundred threads' stacks to matter.
+SIGNAL_SAFE bool budget_is_tight(void);
+
+// Notes what the host is using, at most once a second, and only under a limit.
+SERVER_ONLY void budget_watch_host(void);

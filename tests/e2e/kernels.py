@@ -1,0 +1,63 @@
+"""Kernels whose timers and limits differ from this machine's: `make test-kernels`."""
+
+import base64
+import subprocess
+
+import pytest
+
+from support import LIBRARY, Profile, build_host
+
+WAITS = ["short_sleeps.c", "interruptible.c", "suspends.c", "waits.c undisturbed",
+         "waits.c interrupt"]
+
+
+def run_in_user_mode_linux(directory, script):
+    init = directory / "init"
+    init.write_text(f"""#!/bin/sh
+        export PATH=/usr/bin:/bin:/usr/sbin; cd {directory}
+        mount -t proc proc /proc; mount -t tmpfs tmp /var/tmp; busybox ip link set lo up
+        ({script}) > output 2>&1
+        busybox poweroff -f""")
+    init.chmod(0o755)
+    subprocess.run(["linux.uml", "mem=512M", "rootfstype=hostfs", "rw", f"init={init}", "con=null",
+                    f"uml_dir={directory}"], stdin=subprocess.DEVNULL, capture_output=True,
+                   timeout=100, start_new_session=True)
+    return (directory / "output").read_text()
+
+
+@pytest.mark.parametrize("hazard", WAITS)
+def test_no_wait_is_cut_short_where_timers_fire_inside_system_calls(tmp_path, hazard):
+    source, _, variant = hazard.partition(" ")
+    output = run_in_user_mode_linux(tmp_path, f"""mkfifo /var/tmp/input
+        (echo; sleep 8) > /var/tmp/input &
+        PPROF_CPU_HZ=1000 PPROF_DIR=out LD_PRELOAD={LIBRARY} {build_host("hazards/" + source)} \
+            {variant} < /var/tmp/input; wait""")
+    assert "failed" not in output and output.endswith("done\n"), output
+    cpu = [Profile.unpack(path.read_bytes()) for path in tmp_path.glob("out/cpu-*")]
+    assert sum(profile.where("main").total() for profile in cpu) > 0
+
+
+def run_in_gvisor(directory, script):
+    return subprocess.run(
+        ["runsc", f"--root={directory}", "--network=none", "--ignore-cgroups", "do", "sh", "-c",
+         f"export PPROF_ADDR=unix:/dev/shm/pprof; get() {{ curl -fsS --unix-socket /dev/shm/pprof "
+         f"http://localhost/debug/pprof/$1; }}; {script}"],
+        stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=100, check=True)
+
+
+def test_a_cpu_profile_under_gvisor_is_true(tmp_path):
+    result = run_in_gvisor(tmp_path, f"""
+        sleep 6 | LD_PRELOAD={LIBRARY} {build_host("hazards/scale.c")} stacks 1 busy >&2 &
+        sleep 1; get 'profile?seconds=3' | base64; wait""".replace("sleep 6", "(echo; sleep 6)"))
+    cpu = Profile.read(base64.b64decode(result.stdout))
+    assert cpu.where("main").flat("cpu")["hazard_compute"] > 0.8 * cpu.total("cpu")
+    assert cpu.total("cpu") == pytest.approx(3e9, rel=0.3)
+
+
+def test_under_gvisor_the_same_user_joins_and_a_stranger_does_not(tmp_path):
+    result = run_in_gvisor(tmp_path, f"""
+        cp {LIBRARY} /dev/shm/shim.so
+        run() {{ setpriv --reuid=$1 --regid=$1 --clear-groups env LD_PRELOAD=/dev/shm/shim.so \
+            sleep $2; }}
+        run 70001 5.1 & sleep 1; run 70001 3.2 & run 70002 3.3 & sleep 2; get processes; wait""")
+    assert "5.1" in result.stdout and "3.2" in result.stdout and "3.3" not in result.stdout

@@ -1,0 +1,53 @@
+"""What the user is told under tight limits, and what happens when there is room again."""
+
+import shutil
+import subprocess
+
+from support import LIBRARY, build_host, wait_until
+from support.client import is_listening
+
+
+def test_under_a_tight_limit_on_memory_the_profile_says_that_threads_are_not_sampled(launch):
+    host = launch("prlimit", f"--as={128 << 20}", build_host("hazards/tight_limits.c"), "memory")
+    host.expect("ready")
+    host.send()
+    assert "ulimit -v" in " ".join(host.profile("profile?seconds=1").comments)
+
+
+def test_address_space_is_given_back_when_threads_end(launch):
+    def sizes(**options):
+        host = launch(build_host("hazards/tight_limits.c"), "memory", **options)
+        host.expect("ready")
+        before = host.status("VmSize")
+        host.send()
+        wait_until(lambda: host.status("Threads") > 400, "the threads to start")
+        wait_until(lambda: host.status("Threads") < 5, "the threads to end")
+        return min(host.status("VmSize") for _ in range(2000)) - before
+    assert sizes() - sizes(shim=False) < 2048
+
+
+def test_a_server_thread_that_gave_way_returns_when_there_is_room(launch):
+    host = launch(build_host("hazards/tight_limits.c"), "threads")
+    host.expect("ready")
+    host.send()
+    wait_until(lambda: not is_listening(host.port), "the thread to give way")
+    host.wait_for_port(host.port)
+    assert host.profile("profile?seconds=1").where("hazard_compute").total() > 0
+
+
+def test_a_directory_that_is_removed_is_made_again(launch, tmp_path):
+    host = launch(build_host("hazards/steady.c"), env={"PPROF_DIR": tmp_path / "a/b"})
+    host.expect("ready")
+    shutil.rmtree(tmp_path / "a")
+    assert host.finish() == 0
+    assert list(tmp_path.glob("a/b/heap-*.pb.gz")) and host.stderr == ""
+
+
+def test_one_line_keeps_gdb_from_stopping_at_our_signal(tmp_path):
+    commands = ["handle SIG59 nostop noprint pass", f"set environment LD_PRELOAD={LIBRARY}",
+                f"set environment PPROF_DIR={tmp_path}", "set environment PPROF_ADDR=off",
+                "set startup-with-shell off", "run"]
+    output = subprocess.run(
+        ["gdb", "-batch", "-nx", *(f"-ex={line}" for line in commands), "--args", "openssl",
+         "speed", "-seconds", "1", "-bytes", "16", "md5"], capture_output=True, text=True, timeout=60).stdout
+    assert "exited normally" in output and list(tmp_path.glob("cpu-*"))
