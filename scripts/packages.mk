@@ -18,7 +18,7 @@ install: $(LIBRARY)
 uninstall:
 	rm -f $(INSTALLED:%='$(DESTDIR)$(PREFIX)/%')
 
-DEB_MAINTAINER ?= pprofshim <root@localhost>
+DEB_MAINTAINER ?= pprofshim <pprofshim@example.org>
 
 deb: $(LIBRARY)
 	rm -rf $(BUILD)/deb

@@ -156,6 +156,7 @@ static void start(void) {
 static void set_up(char **arguments) {
     int host_errno = errno;
     local.in_shim = true;
+    arch_start();
     real_find_all();
     clock_start();
     log_start();

@@ -4,10 +4,6 @@ FROM ${IMAGE}
 
 COPY pprofshim /opt/pprofshim
 
-# A published port arrives on the container's own interface, not on its loopback.
-ENV PPROF_ADDR=:6060
-EXPOSE 6060
-
-# This replaces the image's own ENTRYPOINT and clears its CMD, so CMD repeats both.
-ENTRYPOINT ["/opt/pprofshim/pprofshim", "--"]
-CMD ["docker-entrypoint.sh", "redis-server"]
+# The image keeps its own ENTRYPOINT and CMD. It serves on the container's loopback only; to publish
+# the port, run it with PPROF_ADDR=:6060 and a PPROF_TOKEN.
+ENV LD_PRELOAD=/opt/pprofshim/libpprofshim.so

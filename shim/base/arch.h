@@ -44,6 +44,11 @@ struct registers {
 #define SYS_faccessat2 439
 #endif
 
+// True of Linux itself from 5.14 on x86-64 and from 6.3 on arm64, and so not of user-mode Linux or
+// gVisor. Set by arch_start, at load.
+extern bool arch_kernel_is_recent;
+HOOK_SAFE void arch_start(void);
+
 // The calls that a seccomp filter forbids, by number.
 enum { ARCH_CALL_LIMIT = 512 };
 extern bool arch_is_forbidden[ARCH_CALL_LIMIT] __attribute__((visibility("hidden")));

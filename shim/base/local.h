@@ -1,4 +1,4 @@
-// All of our thread-local state. It stays a few words long, because initial-exec TLS is scarce.
+// The thread-local state that several rooms share. Keep it small: initial-exec TLS is scarce.
 #pragma once
 
 #include "shim/base/context.h"
@@ -19,7 +19,7 @@ struct local {
     bool in_shim;
     bool runs_tasks;     // this is the server thread
     bool finding_real;   // inside dlsym, which may allocate before there is an allocator
-    bool signal_differs; // see process/signal.c
+    bool signal_differs; // see process/signal_mask.c
     bool signal_held;
 };
 

@@ -101,7 +101,9 @@ void *pages_map(size_t size, enum pages_heritage heritage) {
         budget_give_back(whole_blocks(size));
         return NULL;
     }
-    if (heritage == PAGES_NOT_INHERITED)
+    // In user-mode Linux a child would still reach such pages, in its parent. It unmaps them
+    // instead.
+    if (heritage == PAGES_NOT_INHERITED && arch_kernel_is_recent)
         KERNEL(madvise, pages, size, MADV_DONTFORK);
     // Most of what we map is touched sparsely, and neighbours merge: a huge page would be waste.
     KERNEL(madvise, pages, size, MADV_NOHUGEPAGE);
@@ -160,9 +162,15 @@ size_t pages_each(pages_visitor *visit, void *context) {
 }
 
 void pages_after_fork(void) {
-    for (size_t i = 0; i < ranges_used; i++)
-        if (ranges[i] && (ranges[i] & 1) == PAGES_NOT_INHERITED)
-            budget_give_back(range_size(atomic_exchange(&ranges[i], 0)));
+    for (size_t i = 0; i < ranges_used; i++) {
+        uint64_t range = ranges[i];
+        if (!range || (range & 1) == PAGES_INHERITED)
+            continue;
+        ranges[i] = 0;
+        budget_give_back(range_size(range));
+        if (!arch_kernel_is_recent)
+            KERNEL(munmap, range_start(range), range_size(range));
+    }
 }
 
 void pages_fail_after(long successes) {

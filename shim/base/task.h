@@ -1,4 +1,4 @@
-// The server thread's lines of work, each on a small stack of its own, under one poll loop.
+// Coroutines on the server thread. Each has its own stack, and one poll loop runs them all.
 //
 // A request reads as straight code that waits. Only one task runs at a time, and others run only
 // while it is inside a function below, so tasks need no locks. Between two of its steps a task may

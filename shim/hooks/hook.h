@@ -1,4 +1,5 @@
-// How a hook is written. It forwards, tells a recorder, and does nothing else.
+// Macros for hooks. A hook calls the function that it hides, and leaves any other work to the room
+// that it belongs to.
 #pragma once
 
 #include "shim/base/real.h"

@@ -8,7 +8,6 @@
 #include "shim/process/threads.h"
 
 #include <errno.h>
-#include <sys/auxv.h>
 
 // Whether the host thinks the sampling signal blocked is not stored. Programs nearly always treat
 // all the signals that they don't use alike, so it is read from the real state of a neighbouring
@@ -39,12 +38,12 @@ static uint64_t shown(uint64_t real) {
 }
 
 // A kernel with CONFIG_POSIX_CPU_TIMERS_TASK_WORK fires CPU timers only on the way out of a system
-// call. It is known by an entry in the auxiliary vector that came later than that option did.
+// call. Every recent one has that option.
 void signal_mask_start(void) {
     int number = signal_sampling;
     sampling_bit = bit_of(number);
     neighbour_bit = bit_of(number == SIGRTMAX - 6 ? SIGRTMAX - 7 : SIGRTMAX - 6);
-    signal_ticks_interrupt = getauxval(ARCH_RECENT_KERNEL_ENTRY) == 0;
+    signal_ticks_interrupt = !arch_kernel_is_recent;
     self.has_slow_waits |= signal_ticks_interrupt;
 }
 

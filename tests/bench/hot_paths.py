@@ -52,6 +52,11 @@ def malloc(bench):
                            for_the_shim(Target(1.10)))
 
 
+def malloc_large(bench):
+    figures = seconds_in_turn(bench, (IDLE,), "malloc", "-t1", "-l32768", lives=3)
+    bench.table.ratios("malloc/free pair with 32 GiB live", figures, "ns", {IDLE: Target(1.2)})
+
+
 def lock(bench):
     figures = seconds_in_turn(bench, (IDLE, SCRAPED), "lock", "-t1")
     bench.table.ratios("uncontended lock pair", figures, "ns", for_the_shim(Target(1.20)))
@@ -120,6 +125,7 @@ def python_job(bench):
     job(bench, "a Python script", ["/usr/bin/python3", bench.sources / "job.py"])
 
 
-ROWS = {"malloc": malloc, "lock": lock, "lock-alone": lock_alone, "contended": contended,
+ROWS = {"malloc": malloc, "malloc-large": malloc_large,
+        "lock": lock, "lock-alone": lock_alone, "contended": contended,
         "unwind": unwind, "start": start, "fork": fork, "compile": compile_job,
         "python": python_job}

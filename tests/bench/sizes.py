@@ -92,6 +92,11 @@ def group(bench):
     bench.table.amount("first heap profile of 100 processes", IDLE.name, [first] * 2, "s",
                        Target(2))
     bench.table.amount("later heap profiles of 100 processes", IDLE.name, later, "s", Target(2))
+    with Host(bench, IDLE, bench.workload("-m200")) as host:
+        await_group(host, 200)
+        dumps = [elapsed(host, "goroutine?debug=2") for _ in range(3)]
+    bench.table.amount("first thread dump of 200 processes", IDLE.name, dumps[:1] * 2, "s")
+    bench.table.amount("second and third dumps", IDLE.name, dumps[1:], "s", Target(0.5))
 
 
 def link_giant(bench):

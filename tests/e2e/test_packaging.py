@@ -10,8 +10,9 @@ from support import BUILD, LIBRARY, ROOT, build_host
 from support.packaged import VERSION, assert_main_job
 
 
-def run(*command, cwd=ROOT):
+def run(*command, cwd=ROOT, env=None):
     environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    environment |= env or {}
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
 
 
@@ -46,8 +47,12 @@ def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, la
     make("deb")
     package, = BUILD.glob(f"pprofshim_{VERSION}_*.deb")
     assert "libunwind8" in output_of("dpkg-deb", "--field", package, "Depends")
+    assert "E: " not in output_of("lintian", package)
     output_of("dpkg-deb", "--extract", package, tmp_path)
     assert_main_job(launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False))
+    output_of("/usr/bin/python3", "-m", "pytest", "tests/e2e/test_units.py",
+              "tests/e2e/test_filters.py", "-k", "unit_s_rules or enough_for_every_route",
+              env={"PPROFSHIM_LIBRARY": tmp_path / "usr/lib/libpprofshim.so"})
     notices = (tmp_path / "usr/share/doc/pprofshim/copyright").read_text()
     assert all(f"== {name}" in notices for name in ("protobuf-c", "zlib", "libiberty"))
     assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", "pprofshim")
@@ -81,3 +86,14 @@ def test_the_handler_check_names_only_what_the_handler_reaches(tmp_path):
     output_of("cc", "-c", "-ffunction-sections", "wrong.c", cwd=tmp_path)
     result = run("scripts/check-handler", tmp_path / "wrong.o")
     assert result.returncode == 1 and "puts" in result.stderr and "perror" not in result.stderr
+
+
+def test_the_context_check_names_a_call_toward_a_looser_context(tmp_path):
+    (tmp_path / "shim/hooks").mkdir(parents=True)
+    (tmp_path / "shim/hooks/wrong.c").write_text(
+        "#define SERVER_ONLY\nSERVER_ONLY void yields(void);\n"
+        "static void helper(void) { yields(); }\nvoid hook(void) { helper(); }")
+    output_of("gcc", "-c", "-fcallgraph-info", "wrong.c", cwd=tmp_path / "shim/hooks")
+    result = run("/usr/bin/python3", ROOT / "scripts/check_contexts.py", "shim/hooks/wrong.ci",
+                 cwd=tmp_path)
+    assert result.returncode == 1 and "hook -> helper -> yields" in result.stderr

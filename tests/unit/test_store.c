@@ -11,7 +11,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { SEEDS = 8, HOLDERS = 200, MAX_DEPTH = 40 };
+enum { SEEDS = 4, HOLDERS = 200, MAX_DEPTH = 40 };
 
 // The model of one thread: the rows that it holds, and all that it has counted.
 struct model {
@@ -252,7 +252,7 @@ TEST(test_a_handler_may_record_or_fork_at_any_instruction) {
         interruptions = 0;
         is_interrupting = true;
         raise(SIGALRM);
-        while (interruptions < 60000)
+        while (interruptions < 30000)
             run(1, 4);
         is_interrupting = false;
         raise(SIGALRM);

@@ -78,6 +78,9 @@ static void test_a_container_that_sees_only_its_own_cgroup_finds_it(void **state
     (void)state;
     put("memory/memory.limit_in_bytes", "8000\n");
     assert_int_equal(limit_for("4:memory:/docker/3f2a\n"), 8000);
+    put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+    put("memory/memory.stat", "cache 1\nhierarchical_memory_limit 5000\n");
+    assert_int_equal(limit_for("4:memory:/ecs/task/3f2a\n"), 5000);
 }
 
 static void test_no_cgroup_is_no_limit(void **state) {

@@ -72,7 +72,6 @@ SITE void *use_plugin(void) {
     if (!library)
         errx(1, "can't load %s", name);
     ((void (*)(void (*)(void)))dlsym(library, "plugin_call"))(nothing);
-    unlink(name);
     return library;
 }
 
