@@ -6,8 +6,10 @@
 #include "shim/base/log.h"
 #include "shim/base/real.h"
 #include "shim/base/settings.h"
+#include "shim/output/death.h"
 #include "shim/output/files.h"
 #include "shim/output/quit.h"
+#include "shim/process/fatal_signals.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/process/memory_lock.h"
@@ -112,6 +114,7 @@ static void after_fork_in_child(void) {
     contention_after_fork();
     mappings_after_fork();
     trace_after_fork();
+    fatal_signals_after_fork();
     if (forks_with_signal_open)
         signal_let_in();
 }
@@ -148,6 +151,8 @@ static void start(void) {
     sampler_start();
     if (settings.sigquit)
         quit_start();
+    if (writes_files)
+        death_start(finish_at_exit);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     self.mode = SELF_ACTIVE;
     start_server_thread();

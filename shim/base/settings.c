@@ -112,6 +112,12 @@ const struct setting settings_table[] = {
     {"PPROF_LOG", "log", "error", NULL, &settings.log, parse_log, "off, error or info", false},
     {"PPROF_STACK_DEPTH", "stack_depth", "256", NULL, &settings.stack_depth, parse_stack_depth,
      "a number of frames from 1 to 4096", false},
+    {"PPROF_HISTORY", "history", "15m", NULL, &settings.history, parse_interval,
+     "a time from 1s to 24h, such as 30m, or 0 for off", false},
+    {"PPROF_HISTORY_HZ", "history_hz", "0", NULL, &settings.history_hz, parse_hz,
+     "samples a second, such as 19, or 0 for off", true},
+    {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size,
+     "a size such as 500MiB", false},
     {0},
 };
 
@@ -179,9 +185,11 @@ void settings_load(void) {
     if (settings.exclude && strchr(settings.exclude, '/'))
         log_error("PPROF_EXCLUDE=\"%.100s\" has a path, which matches nothing: give program names",
                   settings.exclude);
-    if (!settings.directory && (settings.interval || settings.dump_at))
+    if (!settings.directory && (settings.interval || settings.dump_at || settings.dir_limit))
         log_error("%s needs PPROF_DIR, the directory to write to",
-                  settings.interval ? "PPROF_INTERVAL" : "PPROF_DUMP_AT");
+                  settings.interval  ? "PPROF_INTERVAL"
+                  : settings.dump_at ? "PPROF_DUMP_AT"
+                                     : "PPROF_DIR_LIMIT");
 }
 
 static bool is_listed(const char *program, const char *separators) {

@@ -1,5 +1,5 @@
 // What the PPROF_ variables ask for. They are copied at load, since hosts overwrite their
-// environment. The four rates may change at any time; the rest never do.
+// environment. The sampling rates may change at any time; the rest never do.
 #pragma once
 
 #include "shim/base/address.h"
@@ -25,6 +25,8 @@ struct settings {
     _Atomic int64_t sigquit;
     _Atomic int64_t interval;
     _Atomic int64_t dump_at; // bytes; if negative, hundredths of a percent of the limit
+    _Atomic int64_t history, history_hz;
+    _Atomic int64_t dir_limit;
     _Atomic int64_t log;
     _Atomic int64_t stack_depth; // 0 until the settings are loaded
 

@@ -3,6 +3,7 @@
 
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
+#include "shim/process/fatal_signals.h"
 #include "shim/process/signal_stack.h"
 
 #include <errno.h>
@@ -10,10 +11,32 @@
 
 typedef void (*plain_handler)(int);
 
+static int set_action(int number, const struct sigaction *action, struct sigaction *old);
+
 HOOK(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old)) {
     if (signal_swap_action(number, action, old))
         return 0;
-    return signal_stack_set_action(REAL(sigaction), number, action, old);
+    return signal_stack_set_action(local.in_shim ? REAL(sigaction) : set_action, number, action,
+                                   old);
+}
+
+static int set_action(int number, const struct sigaction *action, struct sigaction *old) {
+    int result = REAL(sigaction)(number, action, old);
+    if (result == 0)
+        fatal_signals_show(number, old);
+    if (result == 0 && action)
+        fatal_signals_take_over(number);
+    return result;
+}
+
+// After libc has set a handler in its own way, and returned `old`.
+static plain_handler after_setting(int number, plain_handler old) {
+    struct sigaction shown = {.sa_handler = old};
+    if (old != SIG_ERR) {
+        fatal_signals_show(number, &shown);
+        fatal_signals_take_over(number);
+    }
+    return shown.sa_handler;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -21,7 +44,7 @@ HOOK(int, sigaction, (int number, const struct sigaction *action, struct sigacti
     HOOK(plain_handler, name, (int number, plain_handler handler)) {                               \
         struct sigaction action = {.sa_handler = handler, .sa_flags = (flags)}, old;               \
         if (handler == SIG_ERR || !signal_swap_action(number, &action, &old))                      \
-            return REAL(name)(number, handler);                                                    \
+            return after_setting(number, REAL(name)(number, handler));                             \
         return old.sa_handler;                                                                     \
     }
 // NOLINTEND(bugprone-macro-parentheses)

@@ -5,6 +5,7 @@
 #include "shim/base/probe.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/privilege.h"
+#include "shim/process/fatal_signals.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
 #include "shim/profiles/lifecycle.h"
@@ -74,6 +75,13 @@ struct kernel_action {
     uint64_t mask;
 };
 
+static struct kernel_action as_kernel_has_it(const struct sigaction *action) {
+    struct kernel_action shown = {action->sa_handler, (unsigned)action->sa_flags,
+                                  action->sa_restorer, 0};
+    memcpy(&shown.mask, &action->sa_mask, sizeof shown.mask);
+    return shown;
+}
+
 static COLD long swap_action(PARAMETERS) {
     const struct kernel_action *given = (const void *)b;
     struct sigaction action = {0}, old;
@@ -83,11 +91,21 @@ static COLD long swap_action(PARAMETERS) {
     }
     if (!signal_swap_action((int)a, given ? &action : NULL, &old))
         return NEXT(ARGUMENTS);
-    struct kernel_action shown = {old.sa_handler, (unsigned)old.sa_flags, old.sa_restorer, 0};
-    memcpy(&shown.mask, &old.sa_mask, sizeof shown.mask);
     if (c)
-        *(struct kernel_action *)c = shown;
+        *(struct kernel_action *)c = as_kernel_has_it(&old);
     return 0;
+}
+
+static COLD long swap_fatal_action(PARAMETERS) {
+    long result = NEXT(ARGUMENTS);
+    struct kernel_action *old = (void *)c;
+    struct sigaction shown = {.sa_handler = result == 0 && old ? old->handler : SIG_DFL};
+    fatal_signals_show((int)a, &shown);
+    if (result == 0 && old && shown.sa_handler != old->handler)
+        *old = as_kernel_has_it(&shown);
+    if (result == 0 && b)
+        fatal_signals_take_over((int)a);
+    return result;
 }
 
 // Programs pass bad pointers here on purpose, to see whether memory can be read.
@@ -136,6 +154,8 @@ long hooked_syscall(PARAMETERS) {
             return install_filter(ARGUMENTS, c);
         break;
     case SYS_rt_sigaction:
+        if (fatal_signals_find((int)a))
+            return swap_fatal_action(ARGUMENTS);
         return (int)a == signal_sampling ? swap_action(ARGUMENTS) : NEXT(ARGUMENTS);
     case SYS_rt_sigprocmask:
         return change_mask_if_readable(ARGUMENTS);

@@ -117,8 +117,8 @@ static void name_file(char path[PATH_MAX], const char *type, int64_t time) {
     char stamp[CLOCK_STAMP_SIZE];
     clock_stamp(time, stamp);
     *strchrnul(stamp, 'Z') = '\0';
-    snprintf(path, PATH_MAX, "%s/%.32s-%d-%s.%03dZ.pb.gz", directory, type, (int)self.id, stamp,
-             (int)(time % SECOND / MILLISECOND));
+    snprintf(path, PATH_MAX, "%s/%.32s-%d-%s.%03dZ.%s", directory, type, (int)self.id, stamp,
+             (int)(time % SECOND / MILLISECOND), strcmp(type, DISK_CRASH) == 0 ? "txt" : "pb.gz");
 }
 
 void disk_write(const char *type, int64_t time, const void *bytes, size_t size) {
@@ -150,6 +150,10 @@ void disk_remove(const char *type, int64_t time) {
     char path[PATH_MAX];
     name_file(path, type, time);
     KERNEL(unlinkat, AT_FDCWD, path, 0);
+}
+
+const char *disk_directory(void) {
+    return directory;
 }
 
 void disk_complain(int error) {

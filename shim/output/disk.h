@@ -14,10 +14,14 @@ HOOK_SAFE bool disk_prepare(const char *directory);
 // A calendar time to name files by, which this process has not used before.
 SERVER_ONLY int64_t disk_new_time(void);
 
-// Writes TYPE-PID-UTCSTAMP.pb.gz, without yielding.
+#define DISK_CRASH "crash"
+
+// Writes TYPE-PID-UTCSTAMP.pb.gz, or .txt for a crash, without yielding.
 SERVER_ONLY void disk_write(const char *type, int64_t time, const void *bytes, size_t size);
 
 SERVER_ONLY void disk_remove(const char *type, int64_t time);
+
+SERVER_ONLY const char *disk_directory(void);
 
 // Logs that a profile was not written, unless the last such line gave the same reason.
 SERVER_ONLY void disk_complain(int error);

@@ -3,6 +3,7 @@
 #include "encoder/pprof.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
+#include "shim/output/dir_limit.h"
 #include "shim/output/disk.h"
 #include "shim/output/threshold.h"
 #include "shim/report/fold.h"
@@ -16,7 +17,7 @@
 enum { KEPT_ROUNDS = 20 };
 
 // A round is the files of one moment. These are the times of the latest of one sort.
-struct history {
+struct rounds {
     int64_t times[KEPT_ROUNDS];
     size_t count;
 };
@@ -34,7 +35,7 @@ static bool has_begun_before; // in this process or in one that it was forked fr
 static SERVER_STATE bool has_begun, is_writing;
 static SERVER_STATE struct recording recordings[2], *latest;
 static SERVER_STATE int64_t cpu_mark;
-static SERVER_STATE struct history intervals, dumps;
+static SERVER_STATE struct rounds intervals, dumps;
 
 static const char *type_of(const struct report_kind *kind) {
     return kind->file_name ? kind->file_name : kind->name;
@@ -42,7 +43,8 @@ static const char *type_of(const struct report_kind *kind) {
 
 static void save(struct arena *arena, const struct report_kind *kind, struct report *report,
                  int64_t time) {
-    static const struct fold_options options = {.limits = {FOLD_LARGE_ROWS, FOLD_LARGE_BYTES}};
+    static const struct fold_options options = {
+        .limits = {.rows = FOLD_LARGE_ROWS, .bytes = FOLD_LARGE_BYTES}};
     const struct profile *profile = report ? fold_report(report, &options) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
     if (profile)
@@ -94,30 +96,31 @@ static void write_recording(int64_t time) {
         task_pause(clock_now() + MILLISECOND / 4);
 }
 
-static void remember(struct history *history, int64_t time) {
-    int64_t *oldest = &history->times[history->count++ % KEPT_ROUNDS];
+static void remember(struct rounds *rounds, int64_t time) {
+    int64_t *oldest = &rounds->times[rounds->count++ % KEPT_ROUNDS];
     for (const struct report_kind *kind = report_kinds; *oldest && kind->name; kind++)
         disk_remove(type_of(kind), *oldest);
     *oldest = time;
 }
 
-// Without a history, the files are never removed.
-static void write_round(struct history *history) {
+// Without `rounds`, the files are never removed.
+static void write_round(struct rounds *rounds) {
     while (is_writing)
         task_pause(clock_now() + MILLISECOND);
     is_writing = true;
     int64_t time = disk_new_time();
-    if (history != &dumps)
+    if (rounds != &dumps)
         write_recording(time);
     for (const struct report_kind *kind = report_kinds; kind->name; kind++) {
-        if (history == &dumps ? !kind->is_memory : !kind->file_name || kind->is_timed)
+        if (rounds == &dumps ? !kind->is_memory : !kind->file_name || kind->is_timed)
             continue;
         struct arena arena;
         arena_start(&arena);
         save(&arena, kind, report_take(kind, &(struct report_request){.arena = &arena}), time);
     }
-    if (history)
-        remember(history, time);
+    if (rounds)
+        remember(rounds, time);
+    dir_limit_enforce();
     is_writing = false;
 }
 

@@ -18,7 +18,7 @@ static SERVER_STATE _Atomic bool is_dumping;
 static void write_dump(void) {
     arena_release(&arena);
     text = (struct buffer){.allocator = &arena.allocator};
-    thread_dump_write(&arena, &text);
+    thread_dump_write(&arena, &text, NULL);
 }
 
 static void on_quit(int number, siginfo_t *information, void *context) {

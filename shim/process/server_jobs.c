@@ -59,11 +59,28 @@ void server_jobs_post(enum server_job which) {
         server_thread_wake();
 }
 
+static SERVER_STATE _Atomic pid_t dying_thread;
+
+static void wait_if_dying(void) {
+    if (dying_thread && dying_thread != KERNEL(gettid))
+        futex_nap(2 * FINISH_TIMEOUT);
+}
+
+bool server_jobs_begin_dying(void) {
+    pid_t none = 0;
+    if (atomic_compare_exchange_strong(&dying_thread, &none, (pid_t)KERNEL(gettid)))
+        return true;
+    wait_if_dying();
+    return false;
+}
+
 void server_jobs_finish(enum server_job which) {
     if (local.in_shim || !self_is_ours())
         return;
+    wait_if_dying();
     if (jobs[which].is_needed())
         server_jobs_ask(which, clock_now() + FINISH_TIMEOUT);
+    wait_if_dying();
     log_flush();
 }
 

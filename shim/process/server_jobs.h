@@ -12,6 +12,7 @@ enum server_job {
     SERVER_JOB_FINISH,
     SERVER_JOB_BEFORE_EXEC,
     SERVER_JOB_DUMP_THREADS,
+    SERVER_JOB_DEATH,
     SERVER_JOB_RECLAIM,
     SERVER_JOB_MAKE_ROOM,
     SERVER_JOB_LOCK_MEMORY,
@@ -32,6 +33,11 @@ SIGNAL_SAFE bool server_jobs_ask(enum server_job job, int64_t deadline);
 
 // Has the job run soon, and does not wait. If there is no server thread now, the next one runs it.
 SIGNAL_SAFE void server_jobs_post(enum server_job job);
+
+// For a signal that is about to kill the process. True for the first caller, which is to go on. Any
+// other thread that dies, exits or execs from now on waits to be killed, so the status is the
+// first's.
+SIGNAL_SAFE bool server_jobs_begin_dying(void);
 
 // Starts a task for each job that has been asked for and is not running.
 SERVER_ONLY void server_jobs_start_due(void);

@@ -49,7 +49,7 @@ static void keep_action(struct claim *claim, const struct sigaction *action) {
     claim->current = version;
 }
 
-static void set_real_action(int number, const struct sigaction *action, struct sigaction *old) {
+void signal_set_real_action(int number, const struct sigaction *action, struct sigaction *old) {
     int host_errno = errno;
     struct local_outside outside = local_enter();
     sigaction(number, action, old);
@@ -73,7 +73,7 @@ static void install(struct claim *claim, struct sigaction *old) {
     };
     // Not sigfillset, which leaves out the signal that cancels a thread.
     memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
-    set_real_action(claim->number, &ours, old);
+    signal_set_real_action(claim->number, &ours, old);
 }
 
 static void take_over(struct claim *claim) {
@@ -110,9 +110,9 @@ void signal_give_back(void) {
             continue;
         struct sigaction real = {0};
         claim->is_given_back = true;
-        set_real_action(claim->number, NULL, &real);
+        signal_set_real_action(claim->number, NULL, &real);
         if (real.sa_sigaction == on_signal)
-            set_real_action(claim->number, action_of(claim), NULL);
+            signal_set_real_action(claim->number, action_of(claim), NULL);
     }
     signal_block_if_shown_so();
 }
@@ -123,7 +123,7 @@ bool signal_swap_action(int number, const struct sigaction *action, struct sigac
         return false;
     struct sigaction before = *action_of(claim);
     if (action && !self_may_change_state()) {
-        set_real_action(number, action, NULL);
+        signal_set_real_action(number, action, NULL);
     } else if (action && action->sa_handler == SIG_IGN && !self_may_record()) {
         // It must outlast an exec, for which a passive hook can't prepare.
         claim->is_given_back = true;
@@ -145,7 +145,7 @@ void signal_before_exec(void) {
     signal_block_if_shown_so();
     for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
-            set_real_action(claim->number, action_of(claim), NULL);
+            signal_set_real_action(claim->number, action_of(claim), NULL);
 }
 
 void signal_after_exec(void) {
@@ -198,7 +198,7 @@ void signal_pass_on(int number, siginfo_t *information, void *context) {
     if (has_handler(action_of(claim))) {
         call_handler(claim, information, context);
     } else if (handler == SIG_DFL && number != SIGURG && number != SIGWINCH) {
-        set_real_action(number, action_of(claim), NULL);
+        signal_set_real_action(number, action_of(claim), NULL);
         signal_send_again(number, information, true);
         change_real_mask(SIG_UNBLOCK, bit_of(number));
     }

@@ -44,3 +44,7 @@ SIGNAL_SAFE void signal_send_again(int number, const siginfo_t *information, boo
 
 // True if the host has set a handler for the sampling signal.
 SIGNAL_SAFE bool signal_host_has_handler(void);
+
+// sigaction, past our hook. Keeps errno.
+SIGNAL_SAFE void signal_set_real_action(int number, const struct sigaction *action,
+                                        struct sigaction *old);

@@ -106,10 +106,10 @@ static void release_stack(const struct counters_row *row) {
     stacks_release(row->stack);
 }
 
-void counters_reclaim(struct counters *table, uint32_t id) {
+uint32_t counters_reclaim(struct counters *table, uint32_t id) {
     struct counters_row *row = counters_get(table, id);
     if (!slots_retire(&row->slot))
-        return;
+        return 0;
     bool is_own = counters_is_own(row);
     struct counters_row *into =
         counters_get(table, is_own ? COUNTERS_RECLAIMED : COUNTERS_INHERITED);
@@ -124,6 +124,7 @@ void counters_reclaim(struct counters *table, uint32_t id) {
                       id);
     release_stack(row);
     slots_free(&table->rows, id);
+    return is_own ? COUNTERS_RECLAIMED : COUNTERS_INHERITED;
 }
 
 static void destroy(void *argument) {

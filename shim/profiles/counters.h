@@ -24,8 +24,9 @@ enum { COUNTERS_COUNT, COUNTERS_AMOUNT, COUNTERS_RISING, COUNTERS_COLUMNS = 7 };
 struct counters_row {
     struct slot slot;
     stack_id stack;
-    _Atomic uint32_t last_used; // the table's `births` at the time
-    uint32_t generation;        // for report/series
+    _Atomic uint32_t last_used;    // the table's `births` at the time
+    _Atomic uint16_t longest_life; // for the heap: see heap_longest_life
+    uint16_t generation;           // for report/series
     struct counters_label label;
     uint64_t origin; // the identity of the process that made it
     _Atomic int64_t values[COUNTERS_COLUMNS];
@@ -118,8 +119,9 @@ SIGNAL_SAFE static inline struct counters_row *counters_get(struct counters *tab
 // False for a row that this process inherited.
 SIGNAL_SAFE bool counters_is_own(const struct counters_row *row);
 
-// Frees a row if it is idle, and moves what it counted to a row without a stack.
-SERVER_ONLY void counters_reclaim(struct counters *table, uint32_t id);
+// Frees a row if it is idle, and moves what it counted to a row without a stack. Returns that
+// row's id, or 0.
+SERVER_ONLY uint32_t counters_reclaim(struct counters *table, uint32_t id);
 
 // Calls `visit` with every table that has been used.
 SERVER_ONLY void counters_each_table(void (*visit)(struct counters *table));

@@ -64,8 +64,29 @@ static int64_t add_to_row(const struct live_record *record, int column, int sign
     return bytes;
 }
 
+static uint32_t live_time(void) {
+    return self_may_record() ? (uint32_t)(clock_coarse() / LIVE_TIME_UNIT) : 0;
+}
+
+// A life is kept as the top half of a float, whose bits are in the same order as its value.
+union life {
+    float units;
+    uint32_t bits;
+};
+
+static void note_life(const struct live_record *record) {
+    union life life = {.units = (float)(live_time() - record->born + 1)};
+    if (record->row->longest_life < life.bits >> 16)
+        record->row->longest_life = (uint16_t)(life.bits >> 16);
+}
+
+int64_t heap_longest_life(const struct counters_row *row) {
+    return (int64_t)(union life){.bits = (uint32_t)row->longest_life << 16}.units * LIVE_TIME_UNIT;
+}
+
 // A record holds its row until this.
 static void count_freed(const struct live_record *record) {
+    note_life(record);
     keep_peak(record->row);
     live_bytes -= add_to_row(record, LIVE, -1);
     counters_release(record->row);
@@ -111,7 +132,7 @@ static void sample(const void *address, size_t size, int64_t rate) {
     if (live_may_hold(address))
         heap_forget(address);
     double chance = poisson_chance(size ? (double)size : 1, (double)rate);
-    struct live_record record = {find_row(size), size, (float)(1 / chance)};
+    struct live_record record = {find_row(size), size, (float)(1 / chance), live_time()};
     count_allocated(&record);
     follow(address, &record);
 }

@@ -58,6 +58,9 @@ SERVER_ONLY snapshot_reader heap_read;
 // Objects and bytes that were live at the peak.
 SERVER_ONLY snapshot_reader heap_read_peak;
 
+// How long the longest-lived of a row's freed samples lived; 0 if none has been freed.
+SERVER_ONLY int64_t heap_longest_life(const struct counters_row *row);
+
 // Estimates, like all of these figures.
 SIGNAL_SAFE int64_t heap_live_bytes(void);
 

@@ -5,6 +5,7 @@
 // and removed at once, since it is added before malloc returns it and removed before it is freed.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/base/context.h"
 
 #include <stdatomic.h>
@@ -12,10 +13,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define LIVE_TIME_UNIT (100 * MILLISECOND)
+
 struct live_record {
     struct counters_row *row; // which the record holds
     size_t size;
-    float weight; // how many allocations it stands for
+    float weight;  // how many allocations it stands for
+    uint32_t born; // on the monotonic clock, in units of LIVE_TIME_UNIT
 };
 
 // How many records there are with each hash of the address. A full counter sticks. As the heap

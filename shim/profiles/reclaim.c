@@ -2,6 +2,7 @@
 
 #include "shim/base/task.h"
 #include "shim/process/threads.h"
+#include "shim/profiles/history.h"
 #include "shim/profiles/live.h"
 #include "shim/profiles/snapshot.h"
 #include "shim/stack/rules.h"
@@ -90,7 +91,7 @@ static void reclaim_rows(struct counters *table) {
         bool is_scraped = row->shown[COUNTERS_COUNT] != 0 && counters_is_own(row);
         if (is_empty || (is_crowded && !makes_a_cutoff(table, row, cutoffs) && !is_scraped) ||
             (has_expired_modules && stacks_has_module(row->stack, modules_is_expired)))
-            counters_reclaim(table, id);
+            history_note_reclaimed(table, id, counters_reclaim(table, id));
     }
     if (table->rows.count != before)
         slots_trim(&table->rows);
@@ -105,7 +106,10 @@ void reclaim_once(void) {
 
     has_large_table = false;
     snapshot_each_open_row(counters_hold);
+    history_each_notable_row(counters_hold);
     counters_each_table(reclaim_rows);
+    history_each_notable_row(counters_release);
+    history_after_reclaiming();
     snapshot_each_open_row(counters_release);
     stacks_reclaim();
 

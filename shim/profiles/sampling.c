@@ -98,7 +98,7 @@ void sampling_end(struct cpu_recording *recording) {
     if (!recording)
         return;
     // If the server is late, the rest belongs to a time after this recording.
-    if (recording->table && clock_now() - recording->deadline < TEND_INTERVAL) {
+    if (recording->table && clock_now() - TEND_INTERVAL < recording->deadline) {
         recording->deadline = NEVER;
         each_thread(sampler_charge_remainder, false);
         short_threads_empty();

@@ -19,6 +19,16 @@ static struct snapshot *open_snapshot(struct arena *arena, struct counters *tabl
     return open_snapshots = snapshot;
 }
 
+static bool append(struct arena *arena, struct snapshot *snapshot, const struct snapshot_row *row) {
+    if (snapshot_is_empty(row))
+        return true;
+    if (!allocator_reserve(&arena->allocator, &snapshot->rows, &snapshot->capacity,
+                           snapshot->count + 1, sizeof *row))
+        return false;
+    snapshot->rows[snapshot->count++] = *row;
+    return true;
+}
+
 // Nothing here yields, so no row is reclaimed half way and counted twice.
 static bool fill(struct arena *arena, struct snapshot *snapshot, snapshot_reader *read,
                  const struct snapshot *earlier) {
@@ -32,12 +42,8 @@ static bool fill(struct arena *arena, struct snapshot *snapshot, snapshot_reader
                 row.values[i] -= earlier->rows[passed].values[i];
             passed++;
         }
-        if (snapshot_is_empty(&row))
-            continue;
-        if (!allocator_reserve(&arena->allocator, &snapshot->rows, &snapshot->capacity,
-                               snapshot->count + 1, sizeof row))
+        if (!append(arena, snapshot, &row))
             return false;
-        snapshot->rows[snapshot->count++] = row;
     }
     return true;
 }
@@ -51,6 +57,29 @@ struct snapshot *snapshot_take_since(struct arena *arena, const struct snapshot 
                                      snapshot_reader *read) {
     struct snapshot *snapshot = open_snapshot(arena, earlier->table);
     return snapshot && fill(arena, snapshot, read, earlier) ? snapshot : NULL;
+}
+
+void snapshot_read_as_if(const struct counters_row *row, snapshot_reader *read,
+                         const int64_t columns[SNAPSHOT_VALUES], int64_t values[SNAPSHOT_VALUES]) {
+    struct counters_row copy = {.label = row->label, .origin = row->origin};
+    for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
+        atomic_init(&copy.values[column], columns[column]);
+    read(&copy, values);
+}
+
+struct snapshot *snapshot_take_as_if(struct arena *arena, struct counters *table,
+                                     snapshot_reader *read, snapshot_substitute *substitute,
+                                     void *context) {
+    struct snapshot *snapshot = open_snapshot(arena, table);
+    for (uint32_t id = 0; snapshot && (id = counters_next(table, id));) {
+        struct snapshot_row row = {.id = id};
+        int64_t columns[SNAPSHOT_VALUES] = {0};
+        substitute(id, columns, context);
+        snapshot_read_as_if(counters_get(table, id), read, columns, row.values);
+        if (!append(arena, snapshot, &row))
+            return NULL;
+    }
+    return snapshot;
 }
 
 bool snapshot_refresh(struct arena *arena, struct snapshot *snapshot, snapshot_reader *read) {

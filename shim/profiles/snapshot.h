@@ -41,6 +41,17 @@ SERVER_ONLY struct snapshot *snapshot_take(struct arena *arena, struct counters 
 SERVER_ONLY struct snapshot *
 snapshot_take_since(struct arena *arena, const struct snapshot *earlier, snapshot_reader *read);
 
+// As snapshot_take, but `substitute` gives each row's first columns, in order of id.
+typedef void snapshot_substitute(uint32_t id, int64_t columns[SNAPSHOT_VALUES], void *context);
+SERVER_ONLY struct snapshot *snapshot_take_as_if(struct arena *arena, struct counters *table,
+                                                 snapshot_reader *read,
+                                                 snapshot_substitute *substitute, void *context);
+
+// What `read` would give if the row's first columns were these.
+SERVER_ONLY void snapshot_read_as_if(const struct counters_row *row, snapshot_reader *read,
+                                     const int64_t columns[SNAPSHOT_VALUES],
+                                     int64_t values[SNAPSHOT_VALUES]);
+
 // Takes the numbers again, in the same memory. False if there is no memory for new rows.
 SERVER_ONLY bool snapshot_refresh(struct arena *arena, struct snapshot *snapshot,
                                   snapshot_reader *read);

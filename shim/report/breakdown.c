@@ -5,6 +5,7 @@
 #include "shim/profiles/live.h"
 #include "shim/profiles/mappings.h"
 #include "shim/report/smaps.h"
+#include "shim/support/poisson.h"
 #include "shim/support/sort.h"
 
 // glibc gives threads heaps of this size and alignment, and opens each from its start as it fills.
@@ -211,14 +212,6 @@ static void visit_live(uintptr_t address, const struct live_record *record, void
             (struct allocation){address, address + record->size, record->weight};
 }
 
-static int64_t square_root(double square) {
-    int64_t root = 0;
-    for (int64_t bit = INT64_C(1) << 60; bit > 0; bit >>= 1)
-        if ((double)(root + bit) * (double)(root + bit) <= square)
-            root += bit;
-    return root;
-}
-
 // libc maps a large block by itself, unseen, so only the samples say that such memory is heap.
 static void share_live_heap(struct work *work) {
     struct breakdown *breakdown = work->breakdown;
@@ -236,7 +229,7 @@ static void share_live_heap(struct work *work) {
         breakdown->uses[places[i]] -= live;
         breakdown->uses[BREAKDOWN_LIVE_HEAP] += live;
     }
-    breakdown->live_margin = 2 * square_root(work->variance);
+    breakdown->live_margin = (int64_t)(2 * poisson_square_root(work->variance));
 }
 
 bool breakdown_take(struct arena *arena, struct breakdown *breakdown) {

@@ -105,3 +105,11 @@ size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth)
     }
     return count;
 }
+
+size_t builder_locate_row(struct builder *builder, const struct snapshot *snapshot,
+                          const struct snapshot_row *row) {
+    if (row->id <= COUNTERS_OVERFLOW)
+        return builder_locate(builder, snapshot_source(snapshot, row)->stack, frame_max_depth());
+    builder->locations[0] = builder_locate_made_up(builder, FRAME_OTHER_STACKS);
+    return builder->locations[0] != 0;
+}

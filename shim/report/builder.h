@@ -6,6 +6,7 @@
 
 #include "encoder/profile.h"
 #include "shim/base/arena.h"
+#include "shim/profiles/snapshot.h"
 #include "shim/stack/stacks.h"
 #include "shim/support/table.h"
 #include "shim/symbols/symbols.h"
@@ -38,6 +39,10 @@ SERVER_ONLY void builder_name(struct builder *builder);
 // Puts the locations of a stack that has been named in `builder->locations`, and returns how many.
 // 0 if there was no memory.
 SERVER_ONLY size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth);
+
+// As builder_locate, for the whole stack of a row. A catch-all row gets `[other stacks]`.
+SERVER_ONLY size_t builder_locate_row(struct builder *builder, const struct snapshot *snapshot,
+                                      const struct snapshot_row *row);
 
 // The location of a made-up frame; 0 if there is no memory.
 SERVER_ONLY uint32_t builder_locate_made_up(struct builder *builder, frame made_up);

@@ -2,9 +2,12 @@
 #include "shim/profiles/heap.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/moment.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
 #include "shim/report/kinds.h"
+#include "shim/report/report.h"
+#include "shim/support/poisson.h"
 
 #include <inttypes.h>
 
@@ -35,13 +38,30 @@ void heap_report_annotate(struct profile *profile) {
 void heap_report_annotate_peak(struct profile *profile) {
     int64_t time = heap_peak_time();
     if (time) {
-        char stamp[CLOCK_STAMP_SIZE];
-        clock_stamp(time, stamp);
-        profile_add_comment(profile,
-                            "The peak was at %.4s-%.2s-%.2sT%.2s:%.2s:%.2sZ, %" PRId64 " s ago.",
-                            stamp, stamp + 4, stamp + 6, stamp + 9, stamp + 11, stamp + 13,
-                            (profile->time_nanos - time) / SECOND);
+        profile_add_comment(profile, "The peak was at %s, %" PRId64 " s ago.",
+                            moment_format(time).text, (profile->time_nanos - time) / SECOND);
         profile->time_nanos = time;
     }
     heap_report_annotate(profile);
+}
+
+// A sample that was there at both ends cancels out. The noise comes from those that came or went,
+// which in each row are no more than it allocated meanwhile, nor than it holds.
+void heap_report_annotate_delta(struct profile *profile, const struct snapshot *delta) {
+    enum { ALLOCATED_BYTES = 1, LIVE_BYTES = 3 };
+    double turnover = 0;
+    for (const struct snapshot_row *row = delta->rows; row < delta->rows + delta->count; row++) {
+        int64_t now[SNAPSHOT_VALUES], allocated = row->values[ALLOCATED_BYTES];
+        heap_read(snapshot_source(delta, row), now);
+        int64_t came = allocated < now[LIVE_BYTES] ? allocated : now[LIVE_BYTES];
+        int64_t went = came - row->values[LIVE_BYTES];
+        turnover += (double)came + (double)(went < 0 ? -went : went);
+    }
+    double rate = (double)settings.heap_rate, margin = 2 * poisson_square_root(rate * turnover);
+    if (rate > 1)
+        profile_add_comment(
+            profile,
+            "The margin of this change in use is %.1f MiB either way: a smaller row "
+            "may be sampling noise. To find what keeps growing, ask for leaks.",
+            (margin > rate ? margin : rate) / MIB);
 }

@@ -15,6 +15,7 @@ struct report_request {
     int64_t duration;
     int64_t hz; // for a timed profile; 0 means the setting
 
+    int64_t at;        // if not 0, the calendar time to answer for, from the history and at once
     bool since_start;  // a timed profile that also counts the CPU time that no earlier one has
     int64_t *cpu_mark; // for one of several in a row: the host's CPU time when the last one ended
 };
@@ -26,9 +27,9 @@ typedef void kinds_record(struct profile *profile, const struct report_request *
 // Sets a profile's period or time, and says what is missing from a lasting table.
 typedef void kinds_annotate(struct profile *profile);
 
-// Turns a row's label into at most two of the profile's, and returns how many. Any text that they
+// Turns a row's label into at most four of the profile's, and returns how many. Any text that they
 // need goes in `text`.
-enum { KINDS_LABEL_TEXT_SIZE = sizeof(struct counters_label) + 1 };
+enum { KINDS_LABEL_TEXT_SIZE = 256 };
 typedef size_t kinds_label(struct counters_label label, struct profile_label *labels, char *text);
 
 struct report_kind {
@@ -39,6 +40,7 @@ struct report_kind {
     const struct profile_shape *shape;
     bool is_timed;      // else a snapshot, which has a debug=1 form
     bool has_delta;     // a snapshot that takes a duration
+    bool has_past;      // it takes `at`
     bool is_cumulative; // scrapers subtract one scrape from the next
     bool is_memory;     // written when memory passes PPROF_DUMP_AT
     bool cuts_allocator_frames;
@@ -52,6 +54,7 @@ struct report_kind {
     kinds_label *label;       // or NULL
     kinds_annotate *annotate; // or NULL
     int64_t (*count)(void);   // for the index; NULL if timed, or to count the table's rows
+    void (*annotate_delta)(struct profile *profile, const struct snapshot *delta); // or NULL
 };
 
 // Ends with a row of zeros.
@@ -74,6 +77,10 @@ SERVER_ONLY kinds_label threads_report_label;
 SERVER_ONLY int64_t mappings_report_count(void);
 SERVER_ONLY int64_t threads_report_count(void);
 SERVER_ONLY int64_t threads_report_count_created(void);
+
+SERVER_ONLY void heap_report_annotate_delta(struct profile *profile, const struct snapshot *delta);
+SERVER_ONLY kinds_record leaks_report_record;
+SERVER_ONLY kinds_label leaks_report_label;
 
 // The frequency for a timed profile; 0, with a comment, if sampling is off.
 SERVER_ONLY int64_t cpu_report_choose_hz(struct profile *profile,

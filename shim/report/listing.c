@@ -57,11 +57,8 @@ static bool next_batch(struct batch *batch, const struct buffer *out) {
 
 // Puts a row's locations in the builder, and returns how many.
 static size_t locate(struct batch *batch, size_t place) {
-    struct builder *builder = &batch->builder;
-    if (batch->report->snapshot->rows[place].id <= COUNTERS_OVERFLOW)
-        return builder_locate(builder, stack_at(batch, place), frame_max_depth());
-    builder->locations[0] = builder_locate_made_up(builder, FRAME_OTHER_STACKS);
-    return builder->locations[0] != 0;
+    const struct snapshot *snapshot = batch->report->snapshot;
+    return builder_locate_row(&batch->builder, snapshot, &snapshot->rows[place]);
 }
 
 static const struct profile *fill_profile(struct batch *batch) {

@@ -46,7 +46,7 @@ static void add_up(struct ranking *ranking) {
 
 // A timed profile, a delta and the peak have only rows of the time that they are about.
 static double recency_of(const struct report *report, const struct snapshot_row *row) {
-    if (!report->kind->table || !report->kind->has_delta || report->is_delta)
+    if (!report->kind->table || !report->kind->has_delta || report->is_delta || report->is_past)
         return 0;
     uint32_t age = report->kind->table->births - snapshot_source(report->snapshot, row)->last_used;
     return 1 / (RECENCY_DIVISOR * ((double)age + RECENCY_OFFSET));

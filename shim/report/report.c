@@ -2,12 +2,14 @@
 
 #include "shim/base/task.h"
 #include "shim/profiles/heap.h"
+#include "shim/report/past.h"
 #include "shim/report/shortfalls.h"
+#include "shim/report/timeline.h"
 #include "shim/symbols/symbols.h"
 
 #include <string.h>
 
-static struct profile *start_profile(const struct report_kind *kind, struct arena *arena) {
+struct profile *report_start_profile(const struct report_kind *kind, struct arena *arena) {
     struct profile *profile = profile_create(&arena->allocator, kind->shape);
     if (!profile)
         return NULL;
@@ -21,7 +23,7 @@ static struct profile *start_profile(const struct report_kind *kind, struct aren
 // Brings the table up to date, if it is one that is filled on request.
 static struct profile *prepare(const struct report_kind *kind, const struct report_request *request,
                                struct counters *table) {
-    struct profile *profile = start_profile(kind, request->arena);
+    struct profile *profile = report_start_profile(kind, request->arena);
     if (profile && kind->record)
         kind->record(profile, request, table);
     if (profile && kind->annotate)
@@ -75,17 +77,24 @@ static void take_delta(struct report *report, const struct report_request *reque
 
 struct report *report_take(const struct report_kind *kind, const struct report_request *request) {
     struct arena *arena = request->arena;
-    struct counters *table = kind->table ? kind->table : counters_create(arena);
+    struct counters *table = kind->table   ? kind->table
+                             : request->at ? &history_cpu_counters
+                                           : counters_create(arena);
     struct report *report = ARENA_NEW(arena, struct report, 1);
     if (!table || !report)
         return NULL;
-    *report = (struct report){kind, arena, .is_delta = request->duration && !kind->is_timed};
-    if (report->is_delta)
+    *report = (struct report){kind, arena, .is_delta = request->duration && !kind->is_timed,
+                              .is_past = request->at != 0};
+    if (report->is_past && (report->profile = report_start_profile(kind, arena)))
+        past_take(report, request);
+    else if (report->is_delta)
         take_delta(report, request, table);
     else if ((report->profile = prepare(kind, request, table)))
         report->snapshot = snapshot_take(arena, table, kind->read);
     if (!report->snapshot)
-        return NULL;
+        return report->refusal ? report : NULL;
+    if (report->is_delta && kind->annotate_delta)
+        kind->annotate_delta(report->profile, report->snapshot);
     admit_shortfalls(report);
     return arena->allocator.failed ? NULL : report;
 }
@@ -122,4 +131,5 @@ void report_name_addresses(struct arena *arena, const uintptr_t *addresses, cons
 
 void report_apply_settings(void) {
     heap_apply_rate();
+    timeline_apply_settings();
 }

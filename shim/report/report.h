@@ -9,8 +9,13 @@ struct report {
     struct arena *arena;
     struct profile *profile; // with its period, times and comments, and no samples yet
     struct snapshot *snapshot;
-    bool is_delta;
+    bool is_delta, is_past;
+    const char *refusal; // if set, why the history has no answer; there is then no snapshot
 };
+
+// An empty profile of this kind, or NULL.
+SERVER_ONLY struct profile *report_start_profile(const struct report_kind *kind,
+                                                 struct arena *arena);
 
 // Records a timed profile, waits out a delta, or just reads the counters. NULL if there is no
 // memory.

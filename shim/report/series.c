@@ -140,7 +140,7 @@ void series_adjust(struct series *series, const struct snapshot_row *row,
         uint64_t key = key_of(series, source);
         bool is_known = table_find(&series->keys, key) || probe_filter(series, key, false);
         table_put(&series->keys, key);
-        source->generation = is_known ? ++series->generations : 0;
+        source->generation = is_known ? (uint16_t)(series->generations++ % UINT16_MAX + 1) : 0;
     }
     if (source->generation)
         described->labels[sample->label_count++] =

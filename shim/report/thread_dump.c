@@ -73,9 +73,28 @@ static void dump_thread(struct dump *dump, const struct all_threads_entry *entry
     dump_write(out, &thread);
 }
 
-void thread_dump_write(struct arena *arena, struct buffer *out) {
+// The entry takes a hold of its own on the stack.
+static void put_first(const struct all_threads *all, const struct thread_dump_first *first) {
+    for (size_t i = 0; i < all->count; i++) {
+        struct all_threads_entry entry = all->entries[i];
+        if (entry.id != first->id)
+            continue;
+        stacks_hold(first->stack);
+        stacks_release(entry.snapshot.stack);
+        entry.snapshot.stack = first->stack;
+        entry.snapshot.kind = WAIT_NONE;
+        entry.is_answered = true;
+        memmove(all->entries + 1, all->entries, i * sizeof entry);
+        all->entries[0] = entry;
+    }
+}
+
+void thread_dump_write(struct arena *arena, struct buffer *out,
+                       const struct thread_dump_first *first) {
     static const struct profile_shape no_columns;
     struct all_threads all = all_threads_take(arena);
+    if (first)
+        put_first(&all, first);
     struct dump dump = {arena,
                         .frames = ARENA_NEW(arena, struct profile_location, frame_max_depth())};
     struct builder *builder = &dump.builder;

@@ -3,6 +3,15 @@
 #pragma once
 
 #include "shim/base/arena.h"
+#include "shim/process/frame.h"
 #include "shim/support/buffer.h"
 
-SERVER_ONLY void thread_dump_write(struct arena *arena, struct buffer *out);
+// A thread to show before the others, as running, with this stack.
+struct thread_dump_first {
+    pid_t id;
+    stack_id stack;
+};
+
+// `first` may be NULL.
+SERVER_ONLY void thread_dump_write(struct arena *arena, struct buffer *out,
+                                   const struct thread_dump_first *first);

@@ -5,6 +5,7 @@
 #include "shim/base/real.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
+#include "shim/process/fatal_signals.h"
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
@@ -59,6 +60,7 @@ void sandbox_end_turn(void) {
 static void go_passive(void) {
     self.mode = SELF_PASSIVE;
     trace_stop_for_good();
+    fatal_signals_give_back();
     signal_give_back();
 }
 

@@ -6,7 +6,9 @@
 #include "shim/base/settings.h"
 #include "shim/base/warnings.h"
 #include "shim/process/self.h"
+#include "shim/report/timeline.h"
 #include "shim/server/group/admission.h"
+#include "shim/server/group/departed.h"
 #include "shim/server/group/leader.h"
 #include "shim/server/group/member.h"
 #include "shim/server/group/peer.h"
@@ -192,7 +194,7 @@ static void serve_alone(const char *obstacle, bool is_quiet) {
 // to serve. So it says nothing unless it turns out to last.
 static bool may_be_visitor(void) {
     return KERNEL(geteuid) == 0 &&
-           (process_info_own().is_wrapper || clock_now() - self.started < VISIT_TIME);
+           (process_info_is_wrapper() || clock_now() - self.started < VISIT_TIME);
 }
 
 static enum admission follow(void) {
@@ -203,8 +205,7 @@ static enum admission follow(void) {
         member_run(&to_leader);
     channel_close(&to_leader);
     if (admission == ADMISSION_GRANTED) {
-        int64_t faults =
-            process_info_own().is_wrapper + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
+        int64_t faults = process_info_is_wrapper() + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
         defers_until = clock_now() + faults * DEFERENCE;
     } else if (admission != ADMISSION_BROKEN) {
         char obstacle[128];
@@ -267,6 +268,7 @@ static void await_verdict_at_load(void) {
 bool server_begin(void) {
     bool is_at_load = !has_begun;
     has_begun = true;
+    timeline_begin();
     warnings_remove(OLDER_RELEASE); // a forked child would have its parent's for good
     role = rendezvous_try(&to_leader, &rendezvous);
     if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
@@ -283,16 +285,21 @@ bool server_begin(void) {
     return false;
 }
 
-bool server_has_unfinished_work(void) {
+static bool has_open_requests(void) {
     return connection_busy_count() > 0 || member_timed_count() > 0;
+}
+
+bool server_has_unfinished_work(void) {
+    return has_open_requests() || departed_has_archive();
 }
 
 void server_finish(void) {
     is_finishing = true;
-    while (server_has_unfinished_work()) {
+    while (has_open_requests()) {
         connection_hurry_all();
         member_hurry_all();
         task_pause(clock_now() + FINISH_PAUSE);
     }
+    departed_send_archive();
     is_finishing = false;
 }

@@ -34,3 +34,11 @@ double poisson_gap(double rate, uint64_t random) {
     double gap = rate * ((zeros + 1) * LN_2 - 2 * z * sum);
     return gap > 0 ? gap : 0;
 }
+
+double poisson_square_root(double square) {
+    double root = square > 1 ? square : 1;
+    // Newton's steps fall toward the root from above.
+    for (double next; square > 0 && (next = (root + square / root) / 2) < root;)
+        root = next;
+    return square > 0 ? root : 0;
+}

@@ -10,3 +10,5 @@ double poisson_chance(double size, double rate);
 
 // The distance to the next sample, from 64 random bits: -rate * ln(uniform).
 double poisson_gap(double rate, uint64_t random);
+
+double poisson_square_root(double square);

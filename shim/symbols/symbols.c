@@ -37,6 +37,12 @@ static void resolve_in_module(const struct lookup *lookup, struct symbols_query 
             *queries[i] = *queries[i - 1];
 }
 
+static SERVER_STATE int64_t last_deadline;
+
+void symbols_set_last_deadline(int64_t deadline) {
+    last_deadline = deadline;
+}
+
 void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries, size_t count,
                            struct symbols_budget *budget) {
     cache_drop_stale();
@@ -60,6 +66,8 @@ void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries, s
         int64_t deadline = began + LOOKUP_DEBUG_TIME, left = deadline - clock_now();
         if ((end < count || !budget->is_last_batch) && left > 0)
             deadline -= left / 5;
+        if (last_deadline && deadline > last_deadline)
+            deadline = last_deadline;
         if (module) {
             struct lookup lookup = {module,
                                     TABLES_CODE,

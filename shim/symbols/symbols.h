@@ -33,6 +33,9 @@ struct symbols_budget {
 SERVER_ONLY void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries,
                                        size_t count, struct symbols_budget *budget);
 
+// No debug information is read after this time, since the process is dying.
+SERVER_ONLY void symbols_set_last_deadline(int64_t deadline);
+
 // The global variable that holds `address`, as `name` or `name+0x10`, or NULL.
 SERVER_ONLY const char *symbols_name_variable(struct arena *arena, const struct module *module,
                                               uintptr_t address);

@@ -1,6 +1,8 @@
 #include "shim/server/group/gather.h"
 
 #include "encoder/pprof.h"
+#include "shim/report/archive.h"
+#include "shim/server/group/departed.h"
 #include "shim/support/sort.h"
 
 #include <inttypes.h>
@@ -94,7 +96,7 @@ void gather_on_join(struct member *member) {
         struct question question = gathering->question;
         question.duration = gathering->ends - clock_now();
         question.since_start = member->info.started > gathering->began && !member->info.has_past;
-        if (question.topic == QUESTION_PROFILE && question.duration > 0)
+        if (question.topic == QUESTION_PROFILE && question_wait(&question) > 0)
             ask(gathering, member, question);
     }
 }
@@ -138,7 +140,8 @@ void gather_on_frame(struct member *member, const struct channel_frame *message)
 void gather_on_leave(struct member *member) {
     for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
         struct answer *answer = find_awaited(gathering, member);
-        if (answer && gathering->question.duration && clock_now() - answer->asked > NEGLIGIBLE_TIME)
+        if (answer && question_wait(&gathering->question) &&
+            clock_now() - answer->asked > NEGLIGIBLE_TIME)
             end_answer(gathering, answer, "went away without answering");
         else if (answer)
             forget(gathering, answer);
@@ -292,6 +295,37 @@ static void await_answers(struct gathering *gathering) {
     }
 }
 
+// Copies the archives first, since any may be dropped at a yield.
+static void answer_for_departed(struct gathering *gathering) {
+    const struct question *question = &gathering->question;
+    size_t first = gathering->count, count;
+    int64_t from = question->at ? question->at - clock_calendar() + clock_now() : 0;
+    for (const struct departed *gone = departed_first(); gone; gone = gone->next) {
+        struct answer *answer =
+            roster_selects(&gathering->selection, &gone->info) && from <= gone->ended
+                ? add_answer(gathering, &gone->info)
+                : NULL;
+        if (!answer)
+            continue;
+        const struct history_point *points = archive_points(&gone->archive, &count);
+        answer->has_exited = true;
+        if (question->at)
+            buffer_append(&answer->bytes, gone->archive.bytes, gone->archive.size);
+        else
+            buffer_append(&answer->bytes, points, count * sizeof *points);
+    }
+    struct report_request request = {gathering->arena, question->duration, .at = question->at};
+    for (size_t i = first; question->at && i < gathering->count; i++) {
+        const char *refusal = "left a history that can't be read";
+        struct profile *profile = archive_answer(&gathering->answers[i].bytes,
+                                                 question_kind(question), &request, &refusal);
+        gathering->answers[i].profile = profile;
+        if (!profile)
+            gathering->answers[i].failure =
+                arena_format(gathering->arena, "has exited: %s", refusal ? refusal : "no memory");
+    }
+}
+
 static int compare_answers(const void *left, const void *right, void *unused) {
     (void)unused;
     return roster_compare(&((const struct answer *)left)->info,
@@ -302,7 +336,7 @@ void gather(struct gathering *gathering) {
     gathering->task = task_current();
     gathering->call = ++last_call;
     gathering->began = clock_now();
-    gathering->ends = gathering->began + gathering->question.duration;
+    gathering->ends = gathering->began + question_wait(&gathering->question);
     gathering->streamed.allocator = &gathering->arena->allocator;
     gathering->message =
         ARENA_NEW(gathering->arena, char, sizeof gathering->question + gathering->details_size);
@@ -326,6 +360,8 @@ void gather(struct gathering *gathering) {
     while (*link != gathering)
         link = &(*link)->next;
     *link = gathering->next;
+    if (gathering->question.at || gathering->question.topic == QUESTION_HISTORY)
+        answer_for_departed(gathering);
     sort(&gathering->arena->allocator, gathering->answers, gathering->count,
          sizeof *gathering->answers, compare_answers, NULL);
 }

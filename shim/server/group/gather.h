@@ -10,6 +10,7 @@
 struct answer {
     struct process_info info;
     const char *failure; // why there is no answer, to follow the process's name; or NULL
+    bool has_exited;     // the answer is from the history that it left
     struct buffer bytes;
     struct profile *profile; // this process's own; a member's is in `bytes`
 

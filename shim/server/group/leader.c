@@ -2,6 +2,7 @@
 
 #include "shim/base/pages.h"
 #include "shim/server/group/admission.h"
+#include "shim/server/group/departed.h"
 #include "shim/server/group/gather.h"
 #include "shim/server/group/names_queue.h"
 #include "shim/server/group/peer.h"
@@ -42,10 +43,13 @@ static void attend(void *argument) {
                 room_make_for(member);
             else if (message.kind == CHANNEL_NEED_NAMES)
                 names_queue_add(member, &message);
+            else if (message.kind == CHANNEL_ARCHIVE)
+                departed_on_frame(member, &message);
             else
                 gather_on_frame(member, &message);
         }
         gather_on_leave(member);
+        departed_on_leave(member);
     }
     roster_remove(member);
     member_count--;

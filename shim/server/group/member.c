@@ -26,7 +26,7 @@ struct job {
 };
 
 static SERVER_STATE struct job *jobs;
-static SERVER_STATE struct channel *to_leader;
+static SERVER_STATE struct channel *_Atomic to_leader;
 static SERVER_STATE size_t job_count;
 static SERVER_STATE _Atomic int timed_count;
 
@@ -78,7 +78,7 @@ static void run_job(void *argument) {
         link = &(*link)->next;
     *link = job->next;
     job_count--;
-    timed_count -= job->question.duration > 0;
+    timed_count -= question_wait(&job->question) > 0;
     pages_unmap(job, sizeof *job + job->details_size);
 }
 
@@ -99,7 +99,7 @@ static bool start_job(struct channel *channel, const struct channel_frame *messa
     memcpy(job->details, message->bytes + sizeof job->question, details_size);
     jobs = job;
     job_count++;
-    timed_count += job->question.duration > 0;
+    timed_count += question_wait(&job->question) > 0;
     return true;
 }
 
@@ -121,6 +121,16 @@ static void grant_call(const struct channel_frame *message) {
 
 bool member_tell_leader(enum channel_kind kind, uint64_t call, const void *bytes, size_t size) {
     return to_leader && channel_send(to_leader, kind, call, bytes, size);
+}
+
+bool member_has_leader(void) {
+    return to_leader;
+}
+
+// The task that receives does the writing.
+void member_flush(int64_t deadline) {
+    while (to_leader && to_leader->outgoing.size > 0 && clock_now() < deadline)
+        task_pause(clock_now() + MILLISECOND);
 }
 
 void member_run(struct channel *channel) {
@@ -157,7 +167,7 @@ int member_timed_count(void) {
 
 void member_hurry_all(void) {
     for (struct job *job = jobs; job; job = job->next) {
-        if (job->question.duration > 0 && !job->is_last_word) {
+        if (question_wait(&job->question) > 0 && !job->is_last_word) {
             job->is_last_word = true;
             task_hurry(job->task);
             task_wake(job->task);

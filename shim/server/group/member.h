@@ -11,6 +11,11 @@ SERVER_ONLY void member_run(struct channel *channel);
 SERVER_ONLY bool member_tell_leader(enum channel_kind kind, uint64_t call, const void *bytes,
                                     size_t size);
 
+SIGNAL_SAFE bool member_has_leader(void);
+
+// Waits until the kernel has all that was sent to the leader.
+SERVER_ONLY void member_flush(int64_t deadline);
+
 // How many timed questions are still to be answered.
 SIGNAL_SAFE int member_timed_count(void);
 

@@ -31,6 +31,10 @@ void process_info_prepare(void) {
         identity_with_past = self.identity;
 }
 
+bool process_info_is_wrapper(void) {
+    return is_wrapper;
+}
+
 void process_info_keep_pid(int64_t pid) {
     group_pid = pid;
 }

@@ -21,6 +21,8 @@ struct process_info {
 // At load.
 HOOK_SAFE void process_info_prepare(void);
 
+SIGNAL_SAFE bool process_info_is_wrapper(void);
+
 SERVER_ONLY struct process_info process_info_own(void);
 
 // Keeps the pid that a leader gave this process, so that its label outlasts that leader.

@@ -4,9 +4,11 @@
 #include "shim/base/file.h"
 #include "shim/base/value.h"
 #include "shim/process/self.h"
+#include "shim/profiles/history.h"
 #include "shim/report/memory.h"
 #include "shim/report/shortfalls.h"
 #include "shim/report/thread_dump.h"
+#include "shim/report/timeline.h"
 #include "shim/report/trace.h"
 #include "shim/report/usage.h"
 #include "shim/server/group/names.h"
@@ -68,22 +70,37 @@ static struct profile *fold_to_share(struct question_work *work, const struct qu
     return fold_report(report, &options);
 }
 
-static void answer_profile(struct question_work *work, const struct asked *asked) {
-    const struct question *question = asked->question;
+const struct report_kind *question_kind(const struct question *question) {
     const struct report_kind *kind = report_kinds;
     for (size_t i = 0; i < question->kind && kind->name; i++)
         kind++;
-    if (!kind->name || (question->is_scrape && (!kind->is_cumulative || question->duration))) {
+    bool is_sound =
+        (!question->is_scrape || (kind->is_cumulative && !question->duration && !question->at)) &&
+        (!question->at || (kind->has_past && question->at > 0 && question->at < INT64_MAX / 2));
+    return kind->name && is_sound ? kind : NULL;
+}
+
+static void answer_profile(struct question_work *work, const struct asked *asked) {
+    const struct question *question = asked->question;
+    const struct report_kind *kind = question_kind(question);
+    if (!kind) {
         work->refusal = NOT_UNDERSTOOD;
         return;
     }
-    struct report *report =
-        report_take(kind, &(struct report_request){work->arena, question->duration, question->hz,
-                                                   .since_start = question->since_start});
-    if (report)
-        work->profile = fold_to_share(work, question, report);
-    if (!work->profile)
+    struct report *report = report_take(
+        kind, &(struct report_request){work->arena, question->duration, question->hz, question->at,
+                                       .since_start = question->since_start});
+    if (report && report->refusal)
+        work->refusal = report->refusal;
+    else if (!report || !(work->profile = fold_to_share(work, question, report)))
         work->refusal = QUESTION_NO_MEMORY;
+}
+
+static void answer_history(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    timeline_catch_up();
+    const struct history *history = history_get();
+    buffer_append(&work->bytes, history->points, history->count * sizeof *history->points);
 }
 
 static void answer_trace(struct question_work *work, const struct asked *asked) {
@@ -94,7 +111,7 @@ static void answer_threads(struct question_work *work, const struct asked *asked
     (void)asked;
     work->bytes.sink = work->send;
     work->bytes.context = work->context;
-    thread_dump_write(work->arena, &work->bytes);
+    thread_dump_write(work->arena, &work->bytes, NULL);
 }
 
 static void answer_memory(struct question_work *work, const struct asked *asked) {
@@ -176,7 +193,7 @@ static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const st
     [QUESTION_SYMBOLS] = answer_symbols, [QUESTION_SETTINGS] = answer_settings,
     [QUESTION_STATUS] = answer_status,   [QUESTION_OVERVIEW] = answer_overview,
     [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
-    [QUESTION_NAMES] = answer_names,
+    [QUESTION_NAMES] = answer_names,     [QUESTION_HISTORY] = answer_history,
 };
 
 void question_answer(struct question_work *work, const struct question *question,

@@ -17,6 +17,7 @@ enum question_topic {
     QUESTION_SETTINGS,   // details: a `struct rates` or none; a field for each row that is shown
     QUESTION_STATUS,     // fields: ppid, threads, resident bytes, CPU time, title
     QUESTION_OVERVIEW,   // fields: as the last, a count for each of report_kinds, the shortfalls
+    QUESTION_HISTORY,    // an array of struct history_point
     QUESTION_NAMES,      // see group/names.h
     QUESTION_TOPICS,
 };
@@ -30,7 +31,16 @@ struct question {
     // For a profile.
     struct fold_limits limits; // of the whole reply
     uint64_t is_scrape;
+    int64_t at; // as in a report's request
 };
+
+// How long the answer takes to record.
+SERVER_ONLY static inline int64_t question_wait(const struct question *question) {
+    return question->at ? 0 : question->duration;
+}
+
+// The profile that it asks for, or NULL.
+SERVER_ONLY const struct report_kind *question_kind(const struct question *question);
 
 // The caller sets the first group.
 struct question_work {

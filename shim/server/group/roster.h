@@ -8,7 +8,8 @@ struct member {
     struct member *next;
     struct channel channel;
     struct process_info info;
-    int64_t heard, pinged; // when last
+    int64_t heard, pinged;     // when last
+    struct departed *departed; // its archive, once that has begun to arrive
     bool is_admitted;
     bool is_dismissed; // it has been told to give way
 };

@@ -30,9 +30,11 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
     if (number == &settings.dump_at && value < 0)
         return arena_format(arena, "%g%%", -(double)value / 100);
     const struct unit *unit = counts;
-    if (number == &settings.heap_rate || number == &settings.dump_at)
+    if (number == &settings.dir_limit || number == &settings.heap_rate ||
+        number == &settings.dump_at)
         unit = sizes;
-    else if (number == &settings.block_rate || number == &settings.interval)
+    else if (number == &settings.history || number == &settings.block_rate ||
+             number == &settings.interval)
         unit = times;
     while (value % unit->worth != 0)
         unit++;

@@ -2,6 +2,7 @@
 
 #include "shim/base/settings.h"
 #include "shim/base/value.h"
+#include "shim/server/routes/history.h"
 
 #include <strings.h>
 
@@ -71,7 +72,10 @@ static bool read_column(struct route_context *context, struct profile_params *pa
 }
 
 bool profile_params_read(struct route_context *context, struct profile_params *params) {
-    return read_format(context, params) &&
-           (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
-           read_column(context, params);
+    bool is_read = read_format(context, params) &&
+                   (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
+                   read_column(context, params) &&
+                   history_route_read_time(context, params->duration, &params->at);
+    params->wait = params->at ? 0 : params->duration;
+    return is_read;
 }

@@ -7,7 +7,8 @@ enum profile_format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_FLAME, FORMAT_TEXT };
 
 struct profile_params {
     enum profile_format format;
-    int64_t debug, duration, hz;
+    int64_t debug, duration, hz, at;
+    int64_t wait; // how long the answer takes: the duration, unless it is from the history
     size_t column;
     bool has_column, is_delta;
 };

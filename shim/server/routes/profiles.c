@@ -27,9 +27,9 @@ static bool begin_reply(struct route_context *context, const struct profile_para
     } else if (params->format == FORMAT_FLAME) {
         exchange->content = CONTENT_PAGE;
         flame_write_head(&exchange->body,
-                         &(struct flame_head){context->name, context->main.name, params->duration});
+                         &(struct flame_head){context->name, context->main.name, params->wait});
     }
-    if (!exchange_is_method(exchange, "HEAD") && !(params->duration && exchange->body.size))
+    if (!exchange_is_method(exchange, "HEAD") && !(params->wait && exchange->body.size))
         return true;
     bool goes_on = exchange_stream(exchange, exchange->body.bytes, exchange->body.size);
     buffer_resize(&exchange->body, 0);
@@ -65,11 +65,12 @@ static struct profile *gather_profile(struct route_context *context,
     struct gathering gathering = routes_ask_all(context, QUESTION_PROFILE);
     gathering.question.kind = (uint32_t)(kind - report_kinds);
     gathering.question.duration = params->duration;
+    gathering.question.at = params->at;
     gathering.question.hz = params->hz;
     gathering.question.for_group = !context->selection.pid && !kind->is_timed;
     gathering.question.limits = choose_limits(params, is_group);
     gathering.question.is_scrape = kind->is_cumulative && params->format == FORMAT_PPROF &&
-                                   !params->duration && !context->selection.pid &&
+                                   !params->duration && !params->at && !context->selection.pid &&
                                    !context->selection.glob;
     if (!routes_gather(context, &gathering))
         return NULL;
@@ -78,7 +79,7 @@ static struct profile *gather_profile(struct route_context *context,
         combine(&gathering, kind->shape, choose_labels(context, params, is_group));
     if (!profile)
         refuse_for_memory(context);
-    else if (gathering.ends < gathering.began + params->duration)
+    else if (gathering.ends < gathering.began + params->wait)
         profile_add_comment(profile,
                             "ended after %" PRId64 " ms: the client hung up, or process %d, which "
                             "holds the port, is exiting",
@@ -131,7 +132,7 @@ static void write_profile(struct route_context *context, const struct profile_pa
 static bool is_own_listing(const struct route_context *context,
                            const struct profile_params *params) {
     return (params->format == FORMAT_TEXT || params->format == FORMAT_FOLDED) &&
-           !params->duration && context->main.identity == self.identity &&
+           !params->duration && !params->at && context->main.identity == self.identity &&
            (roster_count() == 0 || context->selection.pid);
 }
 
@@ -166,8 +167,8 @@ void profiles_answer(struct route_context *context) {
         relay_threads(context);
         return;
     }
-    if (!(params.duration ? exchange_begin_timed(exchange)
-                          : exchange_begin_turn(exchange, kind->name)) ||
+    if (!(params.wait ? exchange_begin_timed(exchange)
+                      : exchange_begin_turn(exchange, kind->name)) ||
         !begin_reply(context, &params))
         return;
     struct profile *profile = NULL;

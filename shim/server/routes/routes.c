@@ -2,7 +2,9 @@
 
 #include "shim/base/value.h"
 #include "shim/process/self.h"
+#include "shim/server/group/departed.h"
 #include "shim/server/routes/config.h"
+#include "shim/server/routes/history.h"
 #include "shim/server/routes/overview.h"
 #include "shim/server/routes/profiles.h"
 #include "shim/server/routes/relay.h"
@@ -23,6 +25,8 @@ const struct route routes_table[] = {
          "What each thread did, and when. For a pause or a slow request that averages hide."},
     {"memory", relay_memory, .index_kind = INDEX_TEXT,
      .purpose = "Where the resident memory is. For when it is far above the heap."},
+    {"history", history_route_answer, .index_kind = INDEX_TEXT,
+     .purpose = "CPU time, memory and lock delay over the last minutes, as JSON."},
     {"processes", overview_processes, .index_kind = INDEX_TEXT,
      .purpose = "The processes behind this port, as JSON."},
     {"config", config_answer, .takes_post = true, .index_kind = INDEX_TEXT,
@@ -92,6 +96,19 @@ static bool read_parameters(struct exchange *exchange, const struct route *route
     return !fault || exchange_refuse(exchange, 400, "%s", fault);
 }
 
+static bool select_departed(struct route_context *context) {
+    const struct query *query = &context->exchange->query;
+    bool looks_back = context->kind ? query_get(query, "at") || query_get(query, "ago")
+                                    : strcmp(context->name, "history") == 0;
+    for (const struct departed *gone = departed_first(); looks_back && gone; gone = gone->next) {
+        if (roster_selects(&context->selection, &gone->info)) {
+            context->main = gone->info;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool select_processes(struct route_context *context) {
     struct exchange *exchange = context->exchange;
     const char *pid = query_get(&exchange->query, "pid");
@@ -99,7 +116,7 @@ static bool select_processes(struct route_context *context) {
     context->selection = (struct selection){.pid = pid ? strtoll(pid, NULL, 10) : 0, .glob = glob};
     if (pid && (pid[strspn(pid, DIGITS)] || context->selection.pid == 0))
         return exchange_refuse(exchange, 400, "pid=%.100s is not a process id", pid);
-    return roster_find_main(&context->selection, &context->main) ||
+    return roster_find_main(&context->selection, &context->main) || select_departed(context) ||
            exchange_refuse(
                exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
                pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
@@ -154,7 +171,7 @@ const struct answer *routes_gather(struct route_context *context, struct gatheri
     for (size_t i = 0; i < gathering->count; i++)
         if (!gathering->answers[i].failure)
             return &gathering->answers[i];
-    exchange_refuse(context->exchange, 503, "No answer: %s",
+    exchange_refuse(context->exchange, gathering->question.at ? 400 : 503, "No answer: %s",
                     gathering->count ? gather_describe_failure(gathering->arena, gathering->answers)
                                      : "the process has gone");
     return NULL;

@@ -17,7 +17,7 @@ SNAPSHOTS = [
     "heap", "heap?debug=1", "allocs", "allocs?format=folded", "peak", "peak?debug=1",
     "mmap", "mmap?debug=1", "mutex", "mutex?debug=1", "block", "block?debug=1",
     "goroutine", "goroutine?debug=1", "goroutine?debug=2", "threads?format=flame",
-    "threadcreate", "threadcreate?debug=1",
+    "threadcreate", "threadcreate?debug=1", "history", "leaks", "heap?ago=0",
 ]
 CPU = "profile?seconds=1&hz=1000"
 TIMED = [CPU, "wall?seconds=1&hz=250", "/debug/fgprof?seconds=1&format=folded", "trace?seconds=0.5",

@@ -1,0 +1,20 @@
+// Calendar times as people paste them, and as we print them. All are nanoseconds since 1970.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdint.h>
+
+enum moment_result { MOMENT_READ, MOMENT_LACKS_ZONE, MOMENT_UNKNOWN };
+
+// Takes Unix time in seconds or finer units, RFC 3339 and its looser forms, the stamps of our file
+// names, and the forms with a month's name that date, HTTP and web servers' logs use.
+SERVER_ONLY enum moment_result moment_read(const char *text, int64_t *time);
+
+struct moment_text {
+    char text[sizeof "2006-01-02T15:04:05Z"];
+};
+SERVER_ONLY struct moment_text moment_format(int64_t time);
+
+// A length of time, such as 45s, 12m or 3.5h.
+SERVER_ONLY struct moment_text moment_format_span(int64_t span);

@@ -1,0 +1,94 @@
+#include "shim/output/death.h"
+
+#include "encoder/escape.h"
+#include "shim/base/libc.h"
+#include "shim/base/log.h"
+#include "shim/base/moment.h"
+#include "shim/output/disk.h"
+#include "shim/process/fatal_signals.h"
+#include "shim/process/server_thread.h"
+#include "shim/profiles/wait.h"
+#include "shim/report/thread_dump.h"
+#include "shim/stack/capture.h"
+#include "shim/stack/interrupted.h"
+#include "shim/symbols/symbols.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// The longest that a death is delayed, and how much of that may go to debug information.
+#define TIMEOUT (3 * SECOND)
+#define DEBUG_TIME SECOND
+
+static void (*finish_as_at_exit)(void);
+
+// Written by the dying thread before it asks for the job.
+static struct {
+    const struct fatal_signal *signal;
+    siginfo_t information;
+    struct thread_dump_first thread;
+} death;
+
+static void write_heading(struct buffer *out, int64_t time) {
+    const siginfo_t *information = &death.information;
+    buffer_format(out, "%s: %s\n", death.signal->name, death.signal->meaning);
+    if (information->si_code > 0)
+        buffer_format(out, "address 0x%" PRIxPTR ", code %d\n", (uintptr_t)information->si_addr,
+                      information->si_code);
+    else
+        buffer_format(out, "sent by process %d\n", (int)information->si_pid);
+    buffer_format(out, "process %d (", (int)self.id);
+    escape_line(out, self.name);
+    buffer_format(out, "), thread %d, at %s\n", (int)death.thread.id, moment_format(time).text);
+}
+
+static void write_crash(void) {
+    struct arena arena;
+    arena_start(&arena);
+    struct buffer text = {.allocator = &arena.allocator};
+    int64_t time = disk_new_time();
+    write_heading(&text, time);
+    thread_dump_write(&arena, &text, &death.thread);
+    disk_write(DISK_CRASH, time, text.bytes, text.size);
+    arena_release(&arena);
+}
+
+static void write_files(void) {
+    symbols_set_last_deadline(clock_now() + DEBUG_TIME);
+    if (death.signal->is_crash)
+        write_crash();
+    finish_as_at_exit();
+}
+
+SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *context) {
+    if (!server_jobs_begin_dying())
+        return;
+    death.signal = fatal_signals_find(number);
+    if (!death.signal)
+        return;
+    death.information = *information;
+    death.thread.id = (pid_t)KERNEL(gettid);
+    death.thread.stack = death.signal->is_crash ? capture_context(context) : 0;
+    struct wait wait;
+    wait_begin(&wait, WAIT_SLEEP, 0, NULL);
+    server_jobs_ask(SERVER_JOB_DEATH, clock_now() + TIMEOUT);
+    wait_end(&wait, true);
+    log_flush();
+}
+
+static uintptr_t abort_start;
+
+static bool is_abort(uintptr_t function_start) {
+    return function_start == abort_start;
+}
+
+static bool is_in_abort(void) {
+    return interrupted_in(is_abort);
+}
+
+void death_start(void (*finish)(void)) {
+    finish_as_at_exit = finish;
+    abort_start = (uintptr_t)libc_next("abort");
+    server_jobs_assign(SERVER_JOB_DEATH, write_files, NULL);
+    fatal_signals_start(before_death, is_in_abort);
+}

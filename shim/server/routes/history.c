@@ -1,0 +1,155 @@
+#include "shim/server/routes/history.h"
+
+#include "encoder/escape.h"
+#include "shim/base/moment.h"
+#include "shim/base/settings.h"
+#include "shim/base/value.h"
+#include "shim/profiles/history.h"
+#include "shim/server/group/departed.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+// Clocks differ a little, and a pasted time has been cut to a whole second.
+#define LEEWAY SECOND
+
+// When the earliest selected process's history begins, on the monotonic clock.
+static int64_t find_start(const struct selection *selection) {
+    struct process_info own = process_info_own();
+    int64_t start = roster_selects(selection, &own) ? own.started : clock_now();
+    for (const struct member *member = roster_first(); member; member = member->next)
+        if (member->is_admitted && roster_selects(selection, &member->info) &&
+            member->info.started < start)
+            start = member->info.started;
+    for (const struct departed *gone = departed_first(); gone; gone = gone->next)
+        if (roster_selects(selection, &gone->info) && gone->info.started < start)
+            start = gone->info.started;
+    int64_t limit = clock_now() - settings.history;
+    return start > limit ? start : limit;
+}
+
+static bool read_ago(struct exchange *exchange, const char *given, int64_t *at) {
+    char text[64];
+    snprintf(text, sizeof text, "%s", given + (*given == '-'));
+    char *suffix = strcasestr(text, "ago");
+    if (suffix && !suffix[strlen("ago")])
+        *suffix = '\0';
+    int64_t ago;
+    if (!value_duration(value_trim(text), SECOND, &ago))
+        return exchange_refuse(exchange, 400,
+                               "ago=%.100s is not a length of time, such as 90s or 5m", given);
+    *at = ago < clock_calendar() ? clock_calendar() - ago : 1;
+    return true;
+}
+
+static bool read_at(struct exchange *exchange, const char *text, int64_t *at) {
+    enum moment_result result = moment_read(text, at);
+    if (result == MOMENT_LACKS_ZONE)
+        return exchange_refuse(
+            exchange, 400, "at=%.100s has no time zone: add Z for UTC, or an offset such as -05:00",
+            text);
+    *at = *at > 0 ? *at : 1;
+    return result == MOMENT_READ ||
+           exchange_refuse(
+               exchange, 400,
+               "at=%.100s is not a time: give Unix seconds, or a date, time and zone as "
+               "in %s; or use ago=5m",
+               text, moment_format(clock_calendar()).text);
+}
+
+bool history_route_read_time(struct route_context *context, int64_t duration, int64_t *at) {
+    struct exchange *exchange = context->exchange;
+    const char *text = query_get(&exchange->query, "at"), *ago = query_get(&exchange->query, "ago");
+    if (!text && !ago)
+        return true;
+    if (text && ago)
+        return exchange_refuse(exchange, 400, "Give at or ago, not both");
+    if (!context->kind->has_past)
+        return exchange_refuse(exchange, 400,
+                               "%s has no history; profile, heap, allocs, mmap, mutex and block do",
+                               context->name);
+    if (settings.history == 0)
+        return exchange_refuse(exchange, 400, "No history is kept: PPROF_HISTORY is 0");
+    if (!(text ? read_at(exchange, text, at) : read_ago(exchange, ago, at)))
+        return false;
+    int64_t now = clock_calendar(), start = find_start(&context->selection) + now - clock_now();
+    if (*at > now + LEEWAY || *at + duration < start - (duration ? 0 : LEEWAY))
+        return exchange_refuse(
+            exchange, 400,
+            "%s is outside the history, which keeps %s to %s (the last %s; PPROF_HISTORY is %s)",
+            moment_format(*at).text, moment_format(start).text, moment_format(now).text,
+            moment_format_span(now - start).text, moment_format_span(settings.history).text);
+    int64_t end = *at + duration > start ? *at + duration : start + MILLISECOND;
+    context->selection.least_age = end < now ? now - end : 0;
+    return true;
+}
+
+static void write_seconds(struct buffer *out, int64_t time) {
+    time = time > 0 ? time : 0;
+    buffer_format(out, "%" PRId64 ".%03" PRId64, time / SECOND, time % SECOND / MILLISECOND);
+}
+
+static const struct series {
+    const char *key;
+    size_t offset;
+    bool is_time;
+} all_series[] = {
+    {"time", offsetof(struct history_point, time), true},
+    {"cpu_seconds", offsetof(struct history_point, cpu_time), true},
+    {"rss_bytes", offsetof(struct history_point, resident), false},
+    {"heap_bytes", offsetof(struct history_point, heap), false},
+    {"threads", offsetof(struct history_point, threads), false},
+    {"lock_delay_seconds", offsetof(struct history_point, lock_delay), true},
+};
+
+static void write_process(struct buffer *out, const struct answer *answer, int64_t offset) {
+    size_t count = answer->failure ? 0 : answer->bytes.size / sizeof(struct history_point);
+    buffer_format(out, "{\"pid\": %" PRId64 ", \"name\": ", answer->info.pid);
+    escape_json(out, answer->info.name);
+    buffer_format(out, ", \"exited\": %s", answer->has_exited ? "true" : "false");
+    if (answer->failure) {
+        buffer_append_text(out, ", \"error\": ");
+        escape_json(out, answer->failure);
+    }
+    for (const struct series *series = all_series; series < all_series + COUNT_OF(all_series);
+         series++) {
+        buffer_format(out, ",\n   \"%s\": [", series->key);
+        for (size_t i = 0; i < count; i++) {
+            int64_t value;
+            memcpy(&value, answer->bytes.bytes + i * sizeof(struct history_point) + series->offset,
+                   sizeof value);
+            buffer_append_text(out, i ? "," : "");
+            if (series->is_time)
+                write_seconds(out, profile_sum(value, series == all_series ? offset : 0));
+            else
+                buffer_format(out, "%" PRId64, value);
+        }
+        buffer_append_text(out, "]");
+        out->allocator->pace();
+    }
+    buffer_append_text(out, "}");
+}
+
+void history_route_answer(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    struct buffer *out = &exchange->body;
+    struct gathering gathering = routes_ask_all(context, QUESTION_HISTORY);
+    if (!exchange_begin_turn(exchange, context->name))
+        return;
+    gather(&gathering);
+    int64_t now = clock_calendar(), offset = now - clock_now();
+    exchange->content = CONTENT_JSON;
+    buffer_append_text(out, "{\"start\": ");
+    write_seconds(out, find_start(&context->selection) + offset);
+    buffer_append_text(out, ", \"end\": ");
+    write_seconds(out, now);
+    buffer_format(
+        out, ", \"history_seconds\": %" PRId64 ", \"history_hz\": %" PRId64 ", \"processes\": [",
+        settings.history / SECOND, (int64_t)settings.history_hz);
+    for (size_t i = 0; i < gathering.count && buffer_flush(out); i++) {
+        buffer_append_text(out, i ? ",\n  " : "\n  ");
+        write_process(out, &gathering.answers[i], offset);
+    }
+    buffer_append_text(out, "\n]}\n");
+}

@@ -1,0 +1,11 @@
+// The history route, and the parameters that ask a profile for an earlier time.
+#pragma once
+
+#include "shim/server/routes/routes.h"
+
+SERVER_ONLY void history_route_answer(struct route_context *context);
+
+// Reads `at` or `ago` as a calendar time, which stays 0 if there is neither, and narrows the
+// selection to the processes that had started by the end of `duration`. False if refused.
+SERVER_ONLY bool history_route_read_time(struct route_context *context, int64_t duration,
+                                         int64_t *at);

@@ -1,0 +1,109 @@
+// Dies in one of many ways: `death HOW`. It first prints the actions that it can see.
+
+#include <sys/resource.h>
+
+#include "tests/hosts/hazards/hazard.h"
+
+static pthread_barrier_t together;
+static int *volatile nowhere = (int *)0x1234;
+
+static void print_actions(void) {
+    for (int number = 1; number < SIGSYS; number++) {
+        struct sigaction action;
+        CHECK(sigaction(number, NULL, &action) == 0);
+        hazard_say("%d: %s %#x", number,
+                   action.sa_handler == SIG_DFL   ? "default"
+                   : action.sa_handler == SIG_IGN ? "ignored"
+                                                  : "handled",
+                   action.sa_flags);
+    }
+}
+
+FRAME static void at_fault(void) {
+    *nowhere = 1;
+}
+
+FRAME static long recurse(long depth) {
+    volatile char room[200] = {1};
+    return depth < 0 ? 0 : recurse(depth + 1) + room[0];
+}
+
+static void *overflow(void *unused) {
+    return (char *)unused + recurse(0);
+}
+
+static void *fault_together(void *unused) {
+    pthread_barrier_wait(&together);
+    at_fault();
+    return unused;
+}
+
+static void say_and_return(int number) {
+    hazard_say("handled %d", number);
+}
+
+static void say_and_raise(int number) {
+    say_and_return(number);
+    print_actions();
+    raise(number);
+}
+
+static void reset_and_raise(int number) {
+    CHECK(signal(number, SIG_DFL) == reset_and_raise);
+    say_and_raise(number);
+}
+
+FRAME static void corrupt_the_heap(void) {
+    char *volatile block = malloc(2000);
+    KEEP(malloc(16));
+    memset(block - 16, 0x41, 64);
+    free(block);
+}
+
+FRAME static void read_past_a_file(void) {
+    KEEP(*(volatile char *)mmap(NULL, 4096, PROT_READ, MAP_SHARED, fileno(tmpfile()), 0));
+}
+
+static void die(const char *how) {
+    if (hazard_is("fault"))
+        at_fault();
+    else if (hazard_is("bus"))
+        read_past_a_file();
+    else if (hazard_is("trap"))
+        __builtin_trap();
+    else if (hazard_is("overflow"))
+        overflow(NULL);
+    else if (hazard_is("thread_overflow"))
+        hazard_join(hazard_spawn(overflow, NULL));
+    else if (hazard_is("corrupt_heap"))
+        corrupt_the_heap();
+    else if (hazard_is("two_threads"))
+        hazard_spawn(fault_together, NULL), fault_together(NULL);
+    else if (hazard_is("abort_handled"))
+        hazard_handle(SIGABRT, say_and_return, 0), abort();
+    else if (hazard_is("one_shot"))
+        hazard_handle(SIGTERM, say_and_raise, SA_RESETHAND), raise(SIGTERM);
+    else if (hazard_is("one_shot_fault"))
+        hazard_handle(SIGSEGV, say_and_return, SA_RESETHAND), at_fault();
+    else if (hazard_is("reset"))
+        signal(SIGINT, reset_and_raise), raise(SIGINT);
+    else
+        kill(getpid(), (int)strtol(how, NULL, 10));
+}
+
+int main(int count, char **arguments) {
+    hazard_begin(count, arguments);
+    CHECK(pthread_barrier_init(&together, NULL, 2) == 0);
+    print_actions();
+    hazard_work_a_while();
+    if (hazard_is("beside_exit")) {
+        // Without a profiler, the fault ends the process long before this thread would.
+        hazard_spawn(fault_together, NULL);
+        pthread_barrier_wait(&together);
+        while (access("out", F_OK) != 0 || usleep(10000) != 0)
+            pause();
+        return 0;
+    }
+    die(arguments[1]);
+    return hazard_end();
+}

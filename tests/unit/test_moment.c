@@ -1,0 +1,74 @@
+#include "shim/base/moment.h"
+
+#include "shim/base/clock.h"
+#include "tests/unit/support/plain_test.h"
+
+// 2026-03-14T09:30:05Z
+#define THEN (INT64_C(1773480605) * SECOND)
+
+TEST(test_times_as_people_paste_them_mean_one_moment) {
+    static const char *const texts[] = {
+        "1773480605",
+        "@1773480605",
+        "1773480605.0",
+        "1773480605000",
+        "1773480605000000000",
+        "2026-03-14T09:30:05Z",
+        "2026-03-14t09:30:05z",
+        "2026-03-14 09:30:05 UTC",
+        "2026-03-14T10:30:05+01:00",
+        "2026-03-14T10:30:05 01:00",
+        "2026-03-14T04:30:05-0500",
+        "2026-03-14 15:00:05 +05:30",
+        "2026-03-14 09:30:05.000 +0000 UTC",
+        "2026-03-14 11:30:05+02",
+        "20260314T093005Z",
+        "20260314T093005.000Z",
+        "2026/03/14 9:30:05 GMT",
+        "Sat Mar 14 09:30:05 UTC 2026",
+        "Sat, 14 Mar 2026 09:30:05 GMT",
+        "[14/Mar/2026:10:30:05 +0100]",
+        "14/Mar/2026:10:30:05  0100",
+        "March 14, 2026 9:30:05 AM UTC",
+        "2026-03-14 10:30:05 +0100 CET",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        int64_t time = 0;
+        if (moment_read(texts[i], &time) != MOMENT_READ || time != THEN)
+            fail_msg("%s", texts[i]);
+    }
+    assert_string_equal(moment_format(THEN).text, "2026-03-14T09:30:05Z");
+}
+
+TEST(test_a_time_without_a_zone_is_not_guessed) {
+    int64_t time;
+    assert_int_equal(moment_read("2026-03-14T09:30:05", &time), MOMENT_LACKS_ZONE);
+    assert_int_equal(moment_read("2026-03-14 09:30", &time), MOMENT_LACKS_ZONE);
+    assert_int_equal(moment_read("Sat Mar 14 09:30:05 CET 2026", &time), MOMENT_LACKS_ZONE);
+}
+
+TEST(test_what_is_no_time_is_refused) {
+    static const char *const texts[] = {"",
+                                        "yesterday",
+                                        "09:30",
+                                        "2026-02-30T09:30:05Z",
+                                        "-5",
+                                        "2026-03-14T25:00:00Z",
+                                        "2026-03-14",
+                                        "99999999999999999999999",
+                                        "2026-03-14T09:30:05+99",
+                                        "5m"};
+    int64_t time;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (moment_read(texts[i], &time) != MOMENT_UNKNOWN)
+            fail_msg("%s", texts[i]);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_times_as_people_paste_them_mean_one_moment),
+        cmocka_unit_test(test_a_time_without_a_zone_is_not_guessed),
+        cmocka_unit_test(test_what_is_no_time_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
