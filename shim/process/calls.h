@@ -63,6 +63,8 @@ static const struct call calls_table[] = {
     CALL(write, CALL_UNTESTED, CALL_MAY_FAIL),
     CALL(fstat, CALL_UNTESTED, CALL_MAY_FAIL),
     CALL(newfstatat, CALL_UNTESTED, CALL_MAY_FAIL),
+    CALL(getrlimit, CALL_UNTESTED, CALL_MAY_FAIL),
+    CALL(membarrier, CALL_UNTESTED, CALL_ONLY_AT_LOAD),
     CALL(wait4, CALL_UNTESTED, CALL_ONLY_AT_LOAD),
     CALL(brk, CALL_UNTESTED, CALL_ONLY_AT_LOAD),
 #ifdef SYS_access

@@ -1,6 +1,6 @@
 // Live anonymous mappings, by the stack that made them.
 //
-// Host threads change one tree of tree, under a lock that is held with signals blocked and never
+// Host threads change one tree of ranges, under a lock that is held with signals blocked and never
 // across the host's call. A thread that can't get it in time drops its event and counts that. A
 // forked child keeps its copy, unless the fork caught another thread in the middle of a change.
 //

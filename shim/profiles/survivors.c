@@ -78,8 +78,11 @@ static uint32_t sum_of(const struct window *window, size_t first, size_t end) {
 // out is a cache filling, which a shorter window leaves out.
 static bool is_steady(const struct window *window) {
     uint32_t total = sum_of(window, 0, BINS);
+    // A twelfth is fair, unless chance alone could leave a quarter with less.
+    double by_chance = total * 0.25 - 1.5 * poisson_square_root(total);
+    double fair = by_chance < total / 12.0 ? by_chance : total / 12.0;
     for (size_t first = 0; first < BINS; first += 2)
-        if (sum_of(window, first, first + 2) < total / 12 + 1)
+        if (sum_of(window, first, first + 2) <= (fair > 0 ? fair : 0))
             return false;
     return total >= LEAKS_MIN_SAMPLES && window->counts[0] >= total / 40 &&
            sum_of(window, BINS - 2, BINS) < total * 0.3 + 1.5 * poisson_square_root(total);

@@ -3,10 +3,13 @@
 import contextlib
 import functools
 import itertools
+import pathlib
 import subprocess
+import time
 
-from contenders import (BARE, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPE_INTERVAL, SCRAPED,
-                        SNAPSHOTS, TRACED, Host, free_port, on_processor)
+from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, REMEMBERING,
+                        SAMPLING, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host, free_port,
+                        on_processor)
 from table import Target, across_lives, alternate
 
 BURST = 0.02
@@ -165,5 +168,31 @@ def memory_scraped(bench):
                        figures[SCRAPED], "MB", Target(16))
 
 
-ROWS = {"redis": redis, "memcached": memcached, "nginx": nginx, "traced": traced,
-        "scrape": scrape, "memory-scraped": memory_scraped}
+def shim_seconds(server):
+    """The CPU time of the shim's own thread."""
+    return sum(int((task / "schedstat").read_text().split()[0]) / 1e9
+               for task in pathlib.Path(f"/proc/{server.process.pid}/task").iterdir()
+               if (task / "comm").read_text() == "pprofshim\n")
+
+
+def history(bench):
+    def run(contender):
+        with Server(bench, contender, "redis") as server:
+            server.requests = [request.replace("#####", "##") for request in server.requests]
+            server.warm().load(1)
+            began, before = time.monotonic(), shim_seconds(server)
+            server.load(6 if contender is REMEMBERING else 0.1)
+            return server.memory(), (shim_seconds(server) - before) / (time.monotonic() - began)
+
+    figures = alternate((REMEMBERING,), run, bench.rounds(3))
+    sizes, shares = zip(*figures[REMEMBERING])
+    bench.table.excess("memory of redis, over no history", REMEMBERING.name,
+                       [size for size, _ in figures[FORGETFUL]], sizes, "MB", Target(2.097))
+    bench.table.amount("share of a processor", REMEMBERING.name, shares, "%", Target(0.1))
+    throughput = bursts(bench, "redis", (SAMPLING,), 16)[0]
+    bench.table.ratio("redis throughput", SAMPLING.name, throughput[REMEMBERING],
+                      throughput[SAMPLING], "k/s", Target(0.995, at_least=True))
+
+
+ROWS = {"history": history, "redis": redis, "memcached": memcached, "nginx": nginx,
+        "traced": traced, "scrape": scrape, "memory-scraped": memory_scraped}

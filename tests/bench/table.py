@@ -6,7 +6,8 @@ import dataclasses
 import math
 import statistics
 
-UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "KB": 1e3, "MB": 1e6, "k/s": 1e3, "M/s": 1e6}
+UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "KB": 1e3, "MB": 1e6, "k/s": 1e3, "M/s": 1e6,
+         "%": 0.01}
 COLUMNS = ("Row", "Work", "Under", "Base", "Figure", "Result", "Spread", "Target", "Met")
 WIDTHS = (14, 38, 17, 10, 10, 10, 7, 11, 3)
 

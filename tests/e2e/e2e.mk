@@ -3,6 +3,7 @@
 #   make test-e2e TESTS='-k fork'    passes options to pytest
 #   make soak SOAK_SECONDS=600       every real program for that long, SOAK_JOBS at a time
 #   make hazards HAZARD_RUNS=50      every hazard that many times, HAZARD_JOBS at a time
+#   make test-look-back              asks about an incident three minutes after it
 
 SOAK_SECONDS ?= 600
 # A soak compares thirds of equal work. A program that shares a processor does many times more in
@@ -14,12 +15,15 @@ E2E := tests/e2e
 PYTEST := PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
 	/usr/bin/python3 -m pytest
 
-.PHONY: test-e2e test-kernels soak hazards
+.PHONY: test-e2e test-kernels test-look-back soak hazards
 test-e2e: $(LIBRARY)
 	$(PYTEST) -n 2 $(E2E) $(TESTS)
 
 test-kernels: $(LIBRARY)
 	$(PYTEST) -n 2 tests/e2e/kernels.py $(TESTS)
+
+test-look-back: $(LIBRARY)
+	LOOK_BACK_SECONDS=180 $(PYTEST) -n 2 tests/e2e/test_history.py $(TESTS)
 
 soak: $(LIBRARY)
 	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -n $(SOAK_JOBS) -rP --show-capture=stdout \

@@ -183,3 +183,10 @@ def test_recording_goes_on_after_a_failed_exec_and_a_real_one_loses_nothing(laun
     assert host.finish() == 0
     before, between, after = (Profile.read(path).total("cpu") for path in written(tmp_path, "cpu"))
     assert before > 0.2e9 and between > 0.1e9 and after < 0.1e9
+
+
+def test_a_leader_outlives_many_children_that_ask_it_for_names(tmp_path):
+    for _ in range(3):
+        with Known("incident.c", env={"PPROF_DIR": tmp_path, "PPROF_CPU_HZ": 1000}) as host:
+            host.play("forks")
+            assert host.finish() == 0

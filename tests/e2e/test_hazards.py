@@ -218,7 +218,7 @@ CHANGES = [
     row("limits.c", "pending_signals", verify=unsampled_threads_are_admitted),
     *rows("limits.c", "address_space threads", server=Server.DEGRADES),
     *(row("tight_limits.c", "memory", name=limit, launcher=["prlimit", f"--{limit}={128 << 20}"],
-          server=Server.RETURNS) for limit in ("as", "data")),
+          server=Server.DEGRADES) for limit in ("as", "data")),
     *rows("tight_limits.c", "locked_memory pending_signals processes"),
     row("tight_limits.c", "threads", server=Server.LEAVES),
     row("tight_limits.c", "descriptors", launcher=["prlimit", "--nofile=32"]),

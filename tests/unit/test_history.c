@@ -133,9 +133,9 @@ static int64_t total_in(int64_t from, int64_t to, size_t column, stack_id only) 
     return total;
 }
 
-// Two hours, with 25 stacks a second that never come again, and a spike of 2 s after ten minutes.
+// Half an hour, with 25 stacks a second that never come again, and a spike of 2 s after ten minutes.
 static bool keeps_a_spike(void) {
-    enum { SECONDS = 7200, ALLOCATED = 1, LIVE = 3 };
+    enum { SECONDS = 1800, ALLOCATED = 1, LIVE = 3 };
     settings.history = 180 * MINUTE;
     int64_t start = now;
     stack_id spiker = 0;

@@ -29,7 +29,7 @@ static void observe(const struct range *range, int sign) {
 
 static int start(void **state) {
     (void)state;
-    ranges = (struct range_tree){.pool.limit = 64 * MIB, .observe = observe};
+    tree = (struct range_tree){.pool.limit = 64 * MIB, .observe = observe};
     memset(cells, 0, sizeof cells);
     observed_count = observed_size = 0;
     return 0;

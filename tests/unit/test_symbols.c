@@ -119,7 +119,7 @@ static void test_out_of_time_gives_symbols_and_is_not_remembered(void **state) {
     struct module module = fresh_module();
     struct symbols_query query = {.module = &module, .address = outer()}, *queries[] = {&query};
     struct intern texts = text_table(&arena.allocator);
-    lookup_answer(&(struct lookup){&module, TABLES_CODE, &texts, 0, NEVER}, queries, 1);
+    lookup_answer(&(struct lookup){&module, TABLES_CODE, &texts, 0, NEVER, false}, queries, 1);
     assert_int_equal(query.line_count, 1);
     assert_string_equal(query.lines->name, "outer");
     assert_non_null(strstr(query.shortfall, "time to read"));

@@ -25,4 +25,4 @@ $(eval $(call sanitized,tsan,$(CC) -O1 -g -fsanitize=thread))
 # TSan can't lay out its memory under the widest address randomization, so that is switched off.
 .PHONY: test-unit
 test-unit: $(UNIT_PROGRAMS)
-	@set -e; for program in $^; do echo "$$program"; setarch -R $$program; done
+	@printf '%s\n' $^ | xargs -t -P "$$(nproc)" -n 1 setarch -R

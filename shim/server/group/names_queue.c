@@ -71,7 +71,9 @@ static void serve(struct arena *arena, const struct waiting *waiting) {
 
 static void serve_all(void *unused) {
     (void)unused;
+    // This must not yield while the queue is empty: the next request would start a second task.
     while (first) {
+        task_pace();
         struct arena arena;
         arena_start(&arena);
         serve(&arena, first);
@@ -80,7 +82,6 @@ static void serve_all(void *unused) {
         first = served->next;
         waiting_count--;
         pages_unmap(served, sizeof *served + served->size);
-        task_pace();
     }
 }
 

@@ -57,6 +57,7 @@ FRAME static void corrupt_the_heap(void) {
     char *volatile block = malloc(2000);
     KEEP(malloc(16));
     memset(block - 16, 0x41, 64);
+    KEEP(block);
     free(block);
 }
 

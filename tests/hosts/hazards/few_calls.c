@@ -68,6 +68,7 @@ static bool obey_input(void) {
 }
 
 int main(int count, char **arguments) {
+    signal(SIGQUIT, SIG_IGN); // a test sends it, for the thread dump
     // Whatever we started at load has gone without trace.
     FAILS_WITH(waitpid(-1, NULL, WNOHANG | __WALL), ECHILD);
     CHECK(pthread_mutex_lock(&held) == 0);
