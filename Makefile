@@ -14,7 +14,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPPROFSHIM_VERSION='"$(VERSION)"' -I. -isy
 # Hooks have libc's own names, so its checked wrappers must stay out of the way.
 CODE := -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections \
 	-fasynchronous-unwind-tables -U_FORTIFY_SOURCE
-ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a
+ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a -l:libzstd.a -l:liblzma.a
 LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
 	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
 

@@ -6,6 +6,7 @@
 #include "encoder/gzip.h"
 #include "shim/support/hash.h"
 #include "shim/support/intern.h"
+#include "shim/support/varint.h"
 
 #include <profile.pb-c.h>
 
@@ -101,6 +102,14 @@ static void write_head(struct writer *writer) {
     pack(writer, PIECE(.time_nanos = profile->time_nanos, .duration_nanos = profile->duration_nanos,
                        .period_type = &period_type, .period = profile->period,
                        .default_sample_type = string(writer, profile->shape.default_type)));
+}
+
+// It may be longer than the table of strings allows, so it is the last string, and is not listed.
+static void write_drop_frames(struct writer *writer) {
+    if (!writer->profile->drop_frames)
+        return;
+    write_string(writer, writer->profile->drop_frames);
+    pack(writer, PIECE(.drop_frames = (int64_t)writer->strings.count + 1));
 }
 
 static void write_new_comments(struct writer *writer) {
@@ -267,6 +276,7 @@ static void write_profile(struct writer *writer) {
         numbers[writer->mappings[number].id] = number;
     for (uint32_t id = 1; numbers && id <= writer->mapping_count; id++)
         write_mapping(writer, &profile->mappings[numbers[id] - 1], &writer->mappings[numbers[id]]);
+    write_drop_frames(writer);
     // These come last, so that a profile that is cut short can't pass for a whole one.
     write_sample_types(writer);
 }
@@ -295,6 +305,8 @@ struct pprof_meter *pprof_meter_start(struct allocator *allocator, const struct 
         meter->writer.profile = profile;
         begin(&meter->writer, allocator);
         write_sample_types(&meter->writer);
+        write_drop_frames(&meter->writer);
+        meter->writer.size.names += VARINT_LARGEST * (size_t)(profile->drop_frames != NULL);
     }
     return meter;
 }

@@ -27,18 +27,19 @@ struct query {
     const void *item;
 };
 
-static const char *keep(struct profile *profile, const char *text) {
+const char *profile_keep_text(struct profile *profile, const char *text) {
     struct intern *strings = &profile->tables->strings;
     return intern_text(strings, intern_add(strings, text));
 }
 
 static const char *keep_optional(struct profile *profile, const char *text) {
-    return text && *text ? keep(profile, text) : NULL;
+    return text && *text ? profile_keep_text(profile, text) : NULL;
 }
 
 static struct profile_value_type keep_type(struct profile *profile,
                                            struct profile_value_type type) {
-    return (struct profile_value_type){keep(profile, type.type), keep(profile, type.unit)};
+    return (struct profile_value_type){profile_keep_text(profile, type.type),
+                                       profile_keep_text(profile, type.unit)};
 }
 
 static const void *keep_array(struct profile *profile, const void *items, size_t count,
@@ -83,8 +84,8 @@ static bool mapping_matches(uint32_t id, const void *context) {
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping) {
     struct shelf *shelf = &profile->tables->mappings;
     struct profile_mapping kept = *mapping;
-    kept.path = keep(profile, mapping->path);
-    kept.build_id = keep(profile, mapping->build_id);
+    kept.path = profile_keep_text(profile, mapping->path);
+    kept.build_id = profile_keep_text(profile, mapping->build_id);
     uint64_t hash = hash_bytes(0, &kept, sizeof kept);
     uint32_t id = index_find(&shelf->index, hash, mapping_matches, &(struct query){profile, &kept});
     if (id ||
@@ -110,9 +111,9 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
         return 0;
     for (size_t i = 0; i < location->line_count; i++) {
         const struct profile_line *line = &location->lines[i];
-        tables->lines[i] =
-            (struct profile_line){keep(profile, line->name), keep(profile, line->system_name),
-                                  keep(profile, line->file), line->line, line->start_line};
+        tables->lines[i] = (struct profile_line){
+            profile_keep_text(profile, line->name), profile_keep_text(profile, line->system_name),
+            profile_keep_text(profile, line->file), line->line, line->start_line};
     }
     struct profile_location kept = *location;
     kept.lines = tables->lines;
@@ -147,11 +148,13 @@ static size_t keep_labels(struct profile *profile, const struct profile_sample *
     for (size_t i = 0; i < sample->label_count && count < PROFILE_MAX_LABELS; i++) {
         const struct profile_label *label = &sample->labels[i];
         if (!label->text)
-            kept[count++] = (struct profile_label){keep(profile, label->key), NULL, label->number,
-                                                   keep_optional(profile, label->unit)};
+            kept[count++] =
+                (struct profile_label){profile_keep_text(profile, label->key), NULL, label->number,
+                                       keep_optional(profile, label->unit)};
         else if (*label->text)
-            kept[count++] = (struct profile_label){keep(profile, label->key),
-                                                   keep(profile, label->text), 0, NULL};
+            kept[count++] =
+                (struct profile_label){profile_keep_text(profile, label->key),
+                                       profile_keep_text(profile, label->text), 0, NULL};
     }
     return count;
 }
@@ -191,12 +194,12 @@ void profile_add_comment(struct profile *profile, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    const char *kept = keep(profile, text);
+    const char *kept = profile_keep_text(profile, text);
     for (size_t i = 0; i < profile->comment_count; i++)
         if (profile->comments[i] == kept)
             return;
     if (profile->comment_count == PROFILE_MAX_COMMENTS - 1)
-        kept = keep(profile, "Further comments were left out.");
+        kept = profile_keep_text(profile, "Further comments were left out.");
     if (*kept && allocator_reserve(profile->allocator, &profile->comments,
                                    &profile->tables->comment_capacity, profile->comment_count + 1,
                                    sizeof *profile->comments))

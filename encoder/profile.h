@@ -74,6 +74,7 @@ struct profile {
     int64_t period;
     int64_t time_nanos;
     int64_t duration_nanos;
+    const char *drop_frames; // a pattern for pprof, or NULL; see encoder/callers.h
 
     // To be read, and changed only by the functions below. Number N is at index N - 1.
     struct profile_mapping *mappings;
@@ -95,6 +96,9 @@ struct profile *profile_create(struct allocator *allocator, const struct profile
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location);
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+// The profile's own copy of a text.
+const char *profile_keep_text(struct profile *profile, const char *text);
+
 void profile_add_comment(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

@@ -122,6 +122,7 @@ static const struct profile *fold(const struct profile *profile, const struct ro
         largest.samples[i] = profile->samples[rows[i].sample];
     trim_add_comment(result, profile->sample_count - kept, profile->sample_count);
     merge_add(result, &largest, NULL);
+    result->drop_frames = profile->drop_frames;
 
     uint32_t location = profile_add_location(
         result, &(struct profile_location){

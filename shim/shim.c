@@ -17,6 +17,7 @@
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
 #include "shim/process/signal_stack.h"
+#include "shim/profiles/blind_spots.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/counters.h"
 #include "shim/profiles/lifecycle.h"
@@ -24,11 +25,13 @@
 #include "shim/profiles/reclaim.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
+#include "shim/report/unwind_tables.h"
 #include "shim/sandbox/sandbox.h"
 #include "shim/server/group/room.h"
 #include "shim/server/server.h"
-#include "shim/stack/cfi.h"
 #include "shim/stack/unwind.h"
+#include "shim/stack/work_stack.h"
+#include "shim/symbols/sources.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -109,7 +112,7 @@ static void after_fork_in_child(void) {
     server_thread_after_fork();
     if (had_threads)
         server_jobs_post(SERVER_JOB_RECLAIM);
-    cfi_after_fork();
+    work_stack_after_fork();
     sampler_after_fork();
     contention_after_fork();
     mappings_after_fork();
@@ -125,6 +128,8 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
     server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
     server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? room_ask_group : NULL, NULL);
+    server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
+    server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
     if (!server_thread_start())
         log_error("not serving: there is no room for one more thread");
@@ -145,6 +150,7 @@ static void start(void) {
         return;
     }
     loader_start();
+    blind_spots_start();
     unwind_start();
     lifecycle_start();
     signal_stack_start();

@@ -23,7 +23,7 @@ void clock_avoid_counter(void) {
     avoids_counter = true;
 }
 
-static int64_t read_clock(clockid_t clock) {
+OWN_WORK static int64_t read_clock(clockid_t clock) {
     struct timespec time = {0};
     (ask_libc && !avoids_counter ? ask_libc : ask_kernel)(clock, &time);
     return clock_nanoseconds(time);

@@ -28,6 +28,8 @@ typedef const sigset_t *signals;
 
 #define SLEEP(...) WAIT_HOOK(WAIT_SLEEP, 0, __VA_ARGS__)
 #define POLL(...) WAIT_HOOK(WAIT_POLL, 0, int, __VA_ARGS__)
+#define POLL_LIST(...) WAIT_HOOK(WAIT_POLL, count == 1 ? files : NULL, int, __VA_ARGS__)
+#define SYNC(name) WAIT_HOOK(WAIT_OTHER, file + 1L, int, name, (int file), (file))
 #define NETWORK(...) WAIT_HOOK(WAIT_NETWORK, file, __VA_ARGS__)
 #define TRANSFER(...) WAIT_HOOK(WAIT_DESCRIPTOR, file, ssize_t, __VA_ARGS__)
 #define OTHER(...) WAIT_HOOK(WAIT_OTHER, 0, __VA_ARGS__)
@@ -58,8 +60,8 @@ SLEEP(int, clock_nanosleep, (clockid_t clock, int flags, duration time, struct t
       (clock, flags, time, left))
 SLEEP(int, pause, (void), ())
 
-POLL(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
-POLL(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t room),
+POLL_LIST(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
+POLL_LIST(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t room),
      (files, count, limit, room))
 POLL(select, (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
      (count, in, out, other, limit))
@@ -114,8 +116,8 @@ TRANSFER(pwrite64, (int file, const void *bytes, size_t size, off_t at), (file, 
 TRANSFER(sendfile, (int file, int from, off_t *at, size_t size), (file, from, at, size))
 TRANSFER(sendfile64, (int file, int from, off_t *at, size_t size), (file, from, at, size))
 
-OTHER(int, fsync, (int file), (file))
-OTHER(int, fdatasync, (int file), (file))
+SYNC(fsync)
+SYNC(fdatasync)
 OTHER(pid_t, waitpid, (pid_t child, int *status, int flags), (child, status, flags))
 OTHER(pid_t, wait4, (pid_t child, int *status, int flags, struct rusage *usage),
       (child, status, flags, usage))

@@ -5,6 +5,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/hooks/hook.h"
+#include "shim/process/server_jobs.h"
 #include "shim/process/server_thread.h"
 #include "shim/sandbox/sandbox.h"
 
@@ -79,4 +80,9 @@ HOOK(int, prctl, (int option, ...)) {
     int result = REAL(prctl)(option, values[0], values[1], values[2], values[3]);
     sandbox_after_filter();
     return result;
+}
+
+HOOK(int, chroot, (const char *path)) {
+    server_jobs_ask(SERVER_JOB_BEFORE_CHROOT, clock_now() + SECOND);
+    return REAL(chroot)(path);
 }

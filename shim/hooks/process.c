@@ -6,6 +6,7 @@
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
 #include "shim/process/thread_limit.h"
+#include "shim/profiles/blind_spots.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -92,6 +93,20 @@ HOOK(int, dlclose, (void *handle)) {
     loader_note_unload(handle);
     gate_open(GATE_UNLOAD);
     return result;
+}
+
+// The loader goes by the return address, for $ORIGIN and the like. So these two end in a jump.
+HOOK(void *, dlopen, (const char *path, int flags)) {
+    enum { DEEPBIND = 8 }; // which only glibc has
+    if (flags & DEEPBIND)
+        blind_spots_note(BLIND_TO_DEEPBIND);
+    return REAL(dlopen)(path, flags);
+}
+
+HOOK(void *, dlmopen, (long space, const char *path, int flags)) {
+    if (space != 0 && !local.in_shim)
+        blind_spots_note(BLIND_TO_NAMESPACE);
+    return REAL(dlmopen)(space, path, flags);
 }
 
 // When libunwind sets itself up, it prepares to probe memory with a pipe and with mincore. It never

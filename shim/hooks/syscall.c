@@ -8,6 +8,7 @@
 #include "shim/process/fatal_signals.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
+#include "shim/profiles/contention.h"
 #include "shim/profiles/lifecycle.h"
 #include "shim/sandbox/sandbox.h"
 
@@ -27,16 +28,35 @@ long hooked_syscall(PARAMETERS) __asm__("syscall") EXPORT;
 REAL_FUNCTION(syscall, REAL_LIBC, NULL);
 #define NEXT ((long (*)(long, long, long, long, long, long, long))real_get(&real_syscall))
 
+// Rust's Mutex, like most locks made of one futex, is 2 while it has waiters. Whoever wakes one of
+// them has just released it.
+enum { CONTENDED = 2 };
+
+// A condition's counter passes 2 as well, and is then 3 at the wake. The kernel does the comparing,
+// since a lock may be freed as soon as it is released.
+static bool is_condition(long word, long operation) {
+    return KERNEL(futex, word, FUTEX_OPERATION_CMP_REQUEUE | (operation & FUTEX_OPERATION_PRIVATE),
+                  0, 0, word, CONTENDED + 1) == 0;
+}
+
+static long wake(PARAMETERS) {
+    int64_t delay = wait_hand_over((const void *)a, (int)c == 1 ? WAIT_WAKES_ONE : WAIT_WAKES_ALL);
+    if (delay > 0 && is_condition(a, b))
+        delay = 0;
+    long result = NEXT(ARGUMENTS);
+    contention_charge(delay);
+    return result;
+}
+
 static __attribute__((noinline)) long use_futex(PARAMETERS) {
     switch (b & FUTEX_OPERATION_MASK) {
     case FUTEX_OPERATION_WAIT:
     case FUTEX_OPERATION_WAIT_BITSET:
     case FUTEX_OPERATION_LOCK_PI:
     case FUTEX_OPERATION_LOCK_PI2:
-        WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a, true, true)
+        WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a, (int)c != CONTENDED || d, true)
     default:
-        wait_wake((uintptr_t)a, (int)c == 1 ? WAIT_WAKES_ONE : WAIT_WAKES_ALL);
-        return NEXT(ARGUMENTS);
+        return wake(ARGUMENTS);
     }
 }
 

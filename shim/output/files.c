@@ -1,5 +1,6 @@
 #include "shim/output/files.h"
 
+#include "encoder/callers.h"
 #include "encoder/pprof.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
@@ -45,8 +46,10 @@ static void save(struct arena *arena, const struct report_kind *kind, struct rep
                  int64_t time) {
     static const struct fold_options options = {
         .limits = {.rows = FOLD_LARGE_ROWS, .bytes = FOLD_LARGE_BYTES}};
-    const struct profile *profile = report ? fold_report(report, &options) : NULL;
+    struct profile *profile = report ? fold_report(report, &options) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
+    if (profile && kind->charges_caller)
+        callers_mark(profile);
     if (profile)
         pprof_write(&out, profile);
     if (profile && !arena->allocator.failed)

@@ -98,6 +98,12 @@ bool loader_is_permanent(const struct loader_object *object) {
     return false;
 }
 
+void loader_each_relative(const struct module *(*visit)(uintptr_t address)) {
+    for (size_t i = 1; i < permanent_count; i++)
+        if (permanent[i]->l_name[0] != '/' && strncmp(permanent[i]->l_name, "linux-", 6) != 0)
+            visit((uintptr_t)permanent[i]->l_ld);
+}
+
 void loader_note_unload(void *handle) {
     unloads++;
     for (size_t i = 1; i < permanent_count; i++)

@@ -27,6 +27,11 @@ SIGNAL_SAFE bool loader_is_permanent(const struct loader_object *object);
 // Set once the host closes one of those: an earlier constructor may have opened it, so it may go.
 extern _Atomic bool loader_doubts_permanence;
 
+// Calls `visit` with an address in each object that was there at load, and was found by a relative
+// path. That path means nothing after a chdir.
+struct module;
+HOOK_SAFE void loader_each_relative(const struct module *(*visit)(uintptr_t address));
+
 // Before and after each dlclose.
 HOOK_SAFE void loader_note_unload(void *handle);
 

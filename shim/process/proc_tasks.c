@@ -48,6 +48,12 @@ bool proc_tasks_describe(pid_t id, char name[PROC_TASKS_NAME_SIZE], char *state)
     return fields;
 }
 
+int64_t proc_tasks_run_delay(pid_t id) {
+    char text[96], *next = text;
+    bool is_known = read_task_file(id, "schedstat", text, sizeof text) && strtoll(text, &next, 10);
+    return is_known ? strtoll(next, NULL, 10) : -1;
+}
+
 static bool runs_host_code(pid_t id) {
     char text[256], name[PROC_TASKS_NAME_SIZE];
     const char *field = read_status(id, text, name);

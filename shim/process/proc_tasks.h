@@ -12,6 +12,9 @@ SERVER_ONLY bool proc_tasks_scan(void (*before_dropping)(struct thread *));
 // A thread's name, and its state as ps shows it. False if /proc can't say.
 SERVER_ONLY bool proc_tasks_describe(pid_t id, char name[PROC_TASKS_NAME_SIZE], char *state);
 
+// How long a thread has waited for a processor, in all; -1 if the kernel does not say.
+SERVER_ONLY int64_t proc_tasks_run_delay(pid_t id);
+
 // Where a thread is blocked in the kernel.
 struct proc_tasks_call {
     enum { PROC_TASKS_UNKNOWN, PROC_TASKS_RUNNING, PROC_TASKS_BLOCKED } state;

@@ -5,7 +5,7 @@
 #include "shim/profiles/history.h"
 #include "shim/profiles/live.h"
 #include "shim/profiles/snapshot.h"
-#include "shim/stack/rules.h"
+#include "shim/stack/unwind.h"
 
 // A table with too many idle rows keeps about this many by each of three measures.
 enum measure { BY_AMOUNT, BY_RECENCY, BY_PEAK, MEASURES };
@@ -115,7 +115,7 @@ void reclaim_once(void) {
 
     if (modules_any_expired()) {
         stacks_each_module(modules_keep);
-        modules_reclaim(rules_forget);
+        modules_reclaim(unwind_forget);
     }
 }
 

@@ -69,6 +69,17 @@ static void notice_mutex(const struct proc_tasks_call *call, struct thread_snaps
     }
 }
 
+static int file_of(enum wait_kind kind, uintptr_t object) {
+    int file = -1;
+    if (kind == WAIT_POLL && object) {
+        struct probe probe = probe_copying();
+        probe_read(&probe, object, &file, sizeof file);
+    }
+    return kind == WAIT_OTHER                                ? (int)object - 1
+           : kind == WAIT_NETWORK || kind == WAIT_DESCRIPTOR ? (int)object
+                                                             : file;
+}
+
 // The stack gets libc's function as its leaf, in place of our hook.
 static void unwind_note(const struct thread *thread, const struct thread_wait *note,
                         struct thread_snapshot *snapshot) {
@@ -81,12 +92,13 @@ static void unwind_note(const struct thread *thread, const struct thread_wait *n
     snapshot->stack = capture_waiting(thread, note->registers, leaf);
     snapshot->kind = note->kind;
     snapshot->object = wait_is_for_thread(note->kind) ? note->object : 0;
+    snapshot->file = file_of(note->kind, note->object);
     snapshot->since = note->since;
     snapshot->is_timed = note->is_timed;
 }
 
 void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *snapshot) {
-    *snapshot = (struct thread_snapshot){0};
+    *snapshot = (struct thread_snapshot){.file = -1};
     unsigned serial = thread->wait_serial;
     struct thread_wait note;
     bool is_noted = wait_read_note(thread, &note);
@@ -107,6 +119,8 @@ void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *s
     } else if (call.state == PROC_TASKS_BLOCKED) {
         snapshot->kind = kind_of(call.number);
         snapshot->object = snapshot->kind == WAIT_FUTEX ? call.arguments[0] : 0;
+        if (snapshot->kind == WAIT_NETWORK || snapshot->kind == WAIT_DESCRIPTOR)
+            snapshot->file = (int)call.arguments[0];
         snapshot->stack = capture_blocked(thread, call.ip, call.sp);
         struct proc_tasks_call again = proc_tasks_call_of(thread->id);
         snapshot->is_running = again.sp != call.sp || again.ip != call.ip;
@@ -120,6 +134,7 @@ void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *s
         snapshot->stack = 0;
         snapshot->object = 0;
         snapshot->since = 0;
+        snapshot->file = -1;
         return;
     }
     notice_mutex(&call, snapshot);

@@ -9,6 +9,7 @@ struct thread_snapshot {
     bool is_running; // or ready to; then it has no stack here, and must be asked for a sample
     enum wait_kind kind;
     uintptr_t object; // as in a wait's note, or 0
+    int file;         // the one descriptor that it waits on, or -1
     pid_t holder;     // the thread that has the lock, or is being joined; or 0
     bool is_timed;    // it will give up by itself, so it is in no deadlock
     int64_t since;    // on the monotonic clock, or 0

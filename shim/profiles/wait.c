@@ -92,11 +92,15 @@ static void take_place(struct wait *wait) {
 #define SOON (2 * MICROSECOND)
 #define STANDING_BACK (1 * MICROSECOND)
 
+static bool has_holder(const struct thread_wait *note) {
+    return wait_is_for_lock(note->kind) || (note->kind == WAIT_FUTEX && !note->is_timed);
+}
+
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
     wait->keeper = NULL;
     wait->account = NULL;
-    if (!wait_is_for_lock(wait->note.kind))
+    if (!has_holder(&wait->note))
         return;
     take_place(wait);
     if (wait->began - local.last_waited < SOON)

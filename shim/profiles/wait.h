@@ -13,7 +13,8 @@
 #include "shim/profiles/trace.h"
 
 // The object of those up to WAIT_FUTEX is an address (of a join, the thread's handle). That of
-// WAIT_NETWORK and WAIT_DESCRIPTOR is a descriptor.
+// WAIT_NETWORK and WAIT_DESCRIPTOR is a descriptor, and that of WAIT_OTHER is one plus 1, or 0.
+// That of WAIT_POLL points to the one descriptor that is polled, or is 0.
 enum wait_kind {
     WAIT_NONE,
     WAIT_MUTEX,

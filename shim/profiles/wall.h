@@ -6,8 +6,12 @@
 #include "shim/profiles/counters.h"
 
 // Records until the deadline, or until the task is hurried. A row's amount is nanoseconds.
-// Its label is the thread's name, with the enum wait_kind in the byte where a name has its NUL.
 SERVER_ONLY void wall_record(struct arena *arena, struct counters *table, int64_t period,
                              int64_t deadline);
 
-enum { WALL_KIND_BYTE = 15 };
+// What a row's label says. The texts are in the arena.
+struct wall_label {
+    const char *thread, *state;
+    const char *file; // or NULL
+};
+SERVER_ONLY struct wall_label wall_read_label(struct counters_label label);

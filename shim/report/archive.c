@@ -103,7 +103,7 @@ static void name_part(struct part *part, struct symbols_budget *budget) {
     struct builder builder;
     if (!builder_start(&builder, report->arena, report->profile))
         return;
-    builder.cuts_allocator_frames = report->kind->cuts_allocator_frames;
+    builder.cuts_allocator_frames = report->kind->charges_caller;
     builder.budget = *budget;
     for (size_t i = 0; i < part->count; i++)
         builder_note(&builder, snapshot_source(report->snapshot, &part->entries[i].row)->stack,

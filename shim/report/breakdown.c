@@ -185,7 +185,7 @@ static void share(struct work *work, const struct smaps_region *region) {
     enum breakdown_use claimed = piece_at(work, region->start, region->end).use;
     work->breakdown->total += region->resident;
     if (region->kind == SMAPS_SHARED) {
-        uses[claimed == BREAKDOWN_MAPPINGS ? claimed : BREAKDOWN_SHARED] += region->resident;
+        uses[BREAKDOWN_SHARED] += region->resident;
     } else if (region->kind != SMAPS_FILE) {
         share_anonymous(work, region);
     } else if (claimed == BREAKDOWN_SHIM) {

@@ -4,6 +4,7 @@
 #include "encoder/trim.h"
 #include "shim/base/task.h"
 #include "shim/report/builder.h"
+#include "shim/report/distinct.h"
 #include "shim/report/rank.h"
 
 #include <string.h>
@@ -89,7 +90,7 @@ struct profile *fold_report(struct report *report, const struct fold_options *op
                         .meter = pprof_meter_start(&scratch.allocator, report->profile)};
     if (fold.meter && builder_start(&fold.builder, &scratch, report->profile) &&
         (!options->is_scrape || (fold.series = series_begin(report)))) {
-        fold.builder.cuts_allocator_frames = report->kind->cuts_allocator_frames;
+        fold.builder.cuts_allocator_frames = report->kind->charges_caller;
         bool has_all = !options->inherited ||
                        inherited_keep(report->snapshot, options->inherited, options->owned);
         if (fold.series)
@@ -99,6 +100,7 @@ struct profile *fold_report(struct report *report, const struct fold_options *op
         count = add_rows(&fold, count < room ? count : room);
         report->arena->allocator.failed |= scratch.allocator.failed;
         add_others(&fold, count);
+        distinct_names(report->profile);
     } else {
         report->arena->allocator.failed = true;
     }

@@ -5,15 +5,12 @@
 #include "shim/base/moment.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
+#include "shim/profiles/blind_spots.h"
 #include "shim/report/kinds.h"
 #include "shim/report/report.h"
 #include "shim/support/poisson.h"
 
 #include <inttypes.h>
-
-const char heap_report_bypassed[] =
-    "The program has an allocator built in, which bypasses the hooks, so the heap profile does "
-    "not see its allocations. The mmap profile may show what it takes from the kernel.";
 
 // NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t heap_report_label(struct counters_label label, struct profile_label *labels, char *text) {
@@ -26,8 +23,9 @@ void heap_report_annotate(struct profile *profile) {
     profile->period = settings.heap_rate;
     if (settings.heap_rate == 0)
         profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");
-    if (self.bypasses_allocator_hooks)
-        profile_add_comment(profile, "%s", heap_report_bypassed);
+    const char *unseen[BLIND_SPOTS];
+    for (size_t i = 0, count = blind_spots_list(unseen); i < count; i++)
+        profile_add_comment(profile, "%s", unseen[i]);
     if (heap_unfollowed())
         profile_add_comment(profile,
                             "%" PRIu64 " samples were dropped from the live figures: their table "

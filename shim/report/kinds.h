@@ -38,12 +38,12 @@ struct report_kind {
     const char *file_name; // its TYPE among the files at exit, or NULL if it is not one of them
     const char *purpose;   // a line on when to use it
     const struct profile_shape *shape;
-    bool is_timed;      // else a snapshot, which has a debug=1 form
-    bool has_delta;     // a snapshot that takes a duration
-    bool has_past;      // it takes `at`
-    bool is_cumulative; // scrapers subtract one scrape from the next
-    bool is_memory;     // written when memory passes PPROF_DUMP_AT
-    bool cuts_allocator_frames;
+    bool is_timed;       // else a snapshot, which has a debug=1 form
+    bool has_delta;      // a snapshot that takes a duration
+    bool has_past;       // it takes `at`
+    bool is_cumulative;  // scrapers subtract one scrape from the next
+    bool is_memory;      // written when memory passes PPROF_DUMP_AT
+    bool charges_caller; // past library frames; see encoder/callers.h
     enum text_form form;
 
     // It has one of these two.
@@ -85,6 +85,3 @@ SERVER_ONLY kinds_label leaks_report_label;
 // The frequency for a timed profile; 0, with a comment, if sampling is off.
 SERVER_ONLY int64_t cpu_report_choose_hz(struct profile *profile,
                                          const struct report_request *request);
-
-// The sentence for a program whose allocator passes no hook.
-extern const char heap_report_bypassed[];

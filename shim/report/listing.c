@@ -1,8 +1,10 @@
 #include "shim/report/listing.h"
 
+#include "encoder/callers.h"
 #include "encoder/folded.h"
 #include "shim/base/task.h"
 #include "shim/report/builder.h"
+#include "shim/report/distinct.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"
 
@@ -43,7 +45,7 @@ static bool next_batch(struct batch *batch, const struct buffer *out) {
         return false;
     }
     batch->builder.budget = budget;
-    batch->builder.cuts_allocator_frames = report->kind->cuts_allocator_frames;
+    batch->builder.cuts_allocator_frames = report->kind->charges_caller;
     for (size_t frames = 0;
          batch->end < report->snapshot->count && batch->end - batch->first < BATCH_ROWS &&
          frames < BATCH_FRAMES && !builder_is_full(&batch->builder);
@@ -52,13 +54,17 @@ static bool next_batch(struct batch *batch, const struct buffer *out) {
         frames += stacks_depth(stack_at(batch, batch->end));
     }
     builder_name(&batch->builder);
+    distinct_names(profile);
     return true;
 }
 
 // Puts a row's locations in the builder, and returns how many.
 static size_t locate(struct batch *batch, size_t place) {
     const struct snapshot *snapshot = batch->report->snapshot;
-    return builder_locate_row(&batch->builder, snapshot, &snapshot->rows[place]);
+    size_t depth = builder_locate_row(&batch->builder, snapshot, &snapshot->rows[place]);
+    if (!batch->report->kind->charges_caller || batch->report->keeps_all_frames)
+        return depth;
+    return callers_cut_stack(batch->builder.profile, batch->builder.locations, depth);
 }
 
 static const struct profile *fill_profile(struct batch *batch) {

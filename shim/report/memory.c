@@ -23,7 +23,7 @@ static const struct {
     {BREAKDOWN_STACKS, false, "thread stacks", "see goroutine and threadcreate"},
     {BREAKDOWN_STATIC_DATA, false, "static data", "globals, and written pages of private files"},
     {BREAKDOWN_FILES, false, "files", "code and mapped files, which the kernel can drop"},
-    {BREAKDOWN_SHARED, false, "shared memory", "System V, memfd and /dev/shm"},
+    {BREAKDOWN_SHARED, false, "shared memory", "MAP_SHARED, System V, memfd and /dev/shm"},
     {BREAKDOWN_SHIM, false, "pprofshim", "its code, its tables and this request"},
     {BREAKDOWN_UNEXPLAINED, true, "unexplained", "mapped inside libc, or by raw system calls"},
 };

@@ -10,7 +10,8 @@ struct report {
     struct profile *profile; // with its period, times and comments, and no samples yet
     struct snapshot *snapshot;
     bool is_delta, is_past;
-    const char *refusal; // if set, why the history has no answer; there is then no snapshot
+    bool keeps_all_frames; // in a listing; the caller may set it
+    const char *refusal;   // if set, why the history has no answer; there is then no snapshot
 };
 
 // An empty profile of this kind, or NULL.

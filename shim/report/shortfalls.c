@@ -3,6 +3,7 @@
 #include "shim/base/file.h"
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
+#include "shim/profiles/blind_spots.h"
 #include "shim/report/kinds.h"
 #include "shim/stack/cfi.h"
 
@@ -39,8 +40,7 @@ size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
 
 size_t shortfalls_of_process(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = shortfalls_of_every_profile(sentences);
-    if (self.bypasses_allocator_hooks)
-        sentences[count++] = heap_report_bypassed;
+    count += blind_spots_list(sentences + count);
     if (access("/proc/self/task", R_OK) != 0)
         sentences[count++] = "/proc can't be read, so threads that libc started are not seen, and "
                              "waiting threads have no names.";

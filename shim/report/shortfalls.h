@@ -3,7 +3,7 @@
 
 #include "shim/base/warnings.h"
 
-enum { SHORTFALLS_MAX = WARNINGS_MAX + 8 };
+enum { SHORTFALLS_MAX = WARNINGS_MAX + 12 };
 
 // Those that belong in the comments of every profile.
 SERVER_ONLY size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]);

@@ -5,11 +5,14 @@
 #include "shim/profiles/wait.h"
 #include "shim/report/kinds.h"
 
+// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t wall_report_label(struct counters_label label, struct profile_label *labels, char *text) {
-    unsigned char *kind = (unsigned char *)label.words + WALL_KIND_BYTE;
-    labels[0] = (struct profile_label){"state", .text = wait_names[*kind].state};
-    *kind = 0;
-    return 1 + threads_report_label(label, labels + 1, text);
+    (void)text;
+    struct wall_label read = wall_read_label(label);
+    labels[0] = (struct profile_label){"state", .text = read.state};
+    labels[1] = (struct profile_label){"thread", .text = read.thread};
+    labels[2] = (struct profile_label){"file", .text = read.file};
+    return read.file ? 3 : 2;
 }
 
 void wall_report_record(struct profile *profile, const struct report_request *request,

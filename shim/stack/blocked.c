@@ -15,7 +15,7 @@ static uintptr_t start_of(frame function) {
     if (!module || !gate_enter(GATE_UNLOAD, &outside))
         return 0;
     uintptr_t start =
-        modules_is_loaded(module) ? cfi_function_start(module, frame_address(function)) : 0;
+        modules_is_loaded(module) ? cfi_function_at(module, frame_address(function)).start : 0;
     gate_leave(GATE_UNLOAD, outside);
     return start;
 }

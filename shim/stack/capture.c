@@ -76,7 +76,7 @@ static ALWAYS_INLINE void take(struct capture *capture, walker *walk) {
         give_back_buffer(buffer);
 }
 
-static void take_here(void *capture) {
+OWN_WORK static void take_here(void *capture) {
     take(capture, walk_here);
 }
 

@@ -1,7 +1,7 @@
 #include "shim/stack/cfi.h"
 
-#include "shim/base/pages.h"
-#include "shim/process/gate.h"
+#include "shim/stack/cfi_tables.h"
+#include "shim/stack/work_stack.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,10 +14,6 @@
 
 #define TEXT(name) #name
 #define SYMBOL(name) TEXT(name)
-
-// libunwind needs more stack than a host's thread may have to spare, so it runs on one of these.
-#define WORK_STACK_SIZE (192 * KIB)
-enum { WORK_STACKS = 32 };
 
 // An entry is a program, and may never end. The longest real ones take a tenth of this.
 enum { MAX_READS = 200000 };
@@ -46,11 +42,6 @@ static struct {
     unw_addr_space_t space;
 } library;
 
-static struct {
-    _Atomic bool is_taken;
-    char *memory;
-} work_stacks[WORK_STACKS];
-
 // One step, and what the accessors need during it.
 struct job {
     const struct module *module;
@@ -59,7 +50,7 @@ struct job {
     struct reader *reader;
     bool is_tagged;
 
-    uintptr_t function_start; // 0 if there is no entry
+    struct cfi_extent function; // 0 if there is no entry
     bool loads_twice;
     unsigned reads;
     int result;
@@ -73,29 +64,48 @@ static bool is_tag(uintptr_t value) {
     return value >> TAG_MARK_SHIFT == TAG_BASE >> TAG_MARK_SHIFT;
 }
 
+// The table that the linker made; empty if it made none.
+static struct cfi_table find_index(struct job *job) {
+    uintptr_t place = job->module->unwind_index;
+    struct unwind_index index;
+    if (!probe_read(&job->reader->probe, place, &index, sizeof index) || index.version != 1 ||
+        index.count_encoding != ENCODING_UNSIGNED_4 ||
+        index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
+        return (struct cfi_table){0};
+    return (struct cfi_table){place, (const void *)(place + sizeof index), index.count};
+}
+
+static bool search(struct job *job, struct cfi_table table, int format, uintptr_t address,
+                   unw_proc_info_t *entry, int wants_rules) {
+    unw_dyn_info_t described = {
+        .start_ip = job->module->code_start,
+        .end_ip = job->module->code_limit,
+        .format = format,
+        .u.rti = {.segbase = table.entries,
+                  .table_data = (uintptr_t)table.rows,
+                  .table_len = table.count},
+    };
+    return table.count &&
+           library.search(library.space, address, &described, entry, wants_rules, job) >= 0;
+}
+
+// Told that there is no entry, libunwind would start guessing, so every failure is UNW_EINVAL.
 static int find_entry(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *entry,
                       int wants_rules, void *argument) {
+    (void)space;
     struct job *job = argument;
-    const struct module *module = job->module;
-    struct unwind_index index;
-    if (address < module->code_start || address >= module->code_limit ||
-        !probe_read(&job->reader->probe, module->unwind_index, &index, sizeof index) ||
-        index.version != 1 || index.count_encoding != ENCODING_UNSIGNED_4 ||
-        index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
+    if (address < job->module->code_start || address >= job->module->code_limit)
         return -UNW_EINVAL;
-    unw_dyn_info_t table = {
-        .start_ip = module->code_start,
-        .end_ip = module->code_limit,
-        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .u.rti = {.segbase = module->unwind_index,
-                  .table_data = module->unwind_index + sizeof index,
-                  .table_len = index.count},
-    };
-    int result = library.search(space, address, &table, entry, wants_rules, job);
-    if (result >= 0)
-        job->function_start = entry->start_ip;
-    // Told that there is no entry, libunwind would start guessing.
-    return result < 0 ? -UNW_EINVAL : result;
+    bool is_found =
+        search(job, find_index(job), UNW_INFO_FORMAT_REMOTE_TABLE, address, entry, wants_rules);
+    const struct cfi_tables *others = is_found ? NULL : cfi_tables_of(job->module);
+    for (size_t i = 0; others && !is_found && i < COUNT_OF(others->tables); i++)
+        is_found =
+            search(job, others->tables[i], UNW_INFO_FORMAT_IP_OFFSET, address, entry, wants_rules);
+    if (!is_found)
+        return -UNW_EINVAL;
+    job->function = (struct cfi_extent){entry->start_ip, entry->end_ip};
+    return 0;
 }
 
 static void release_entry(unw_addr_space_t space, unw_proc_info_t *entry, void *argument) {
@@ -157,30 +167,8 @@ static void step(void *argument) {
     job->registers = caller;
 }
 
-static bool step_on_work_stack(struct job *job) {
-    for (size_t i = 0; i < WORK_STACKS; i++) {
-        if (atomic_exchange(&work_stacks[i].is_taken, true))
-            continue;
-        char *memory = work_stacks[i].memory;
-        if (!memory)
-            memory = work_stacks[i].memory = pages_map_stack(WORK_STACK_SIZE, PAGES_INHERITED);
-        if (memory)
-            arch_call_on_stack(job, step, memory + WORK_STACK_SIZE);
-        work_stacks[i].is_taken = false;
-        return memory;
-    }
-    return false;
-}
-
 static bool run(struct job *job) {
-    struct local_outside outside;
-    if (!gate_enter(GATE_FORK, &outside))
-        return false;
-    int host_errno = errno;
-    bool ran = step_on_work_stack(job);
-    errno = host_errno;
-    gate_leave(GATE_FORK, outside);
-    return ran;
+    return work_stack_call(step, job);
 }
 
 // Fills in where `value` was saved, counted from `origin`. False if that doesn't fit a rule.
@@ -209,13 +197,13 @@ static union rule decode(const struct registers *caller) {
 }
 
 union rule cfi_learn(const struct module *module, uintptr_t address) {
-    if (!library.space || !module->unwind_index)
+    if (!library.space)
         return (union rule){.kind = RULE_FRAME_POINTER};
     struct reader reader = {0};
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     if (!run(&job))
         return (union rule){.kind = RULE_UNKNOWN};
-    if (!job.function_start || job.reads > MAX_READS)
+    if (!job.function.start || job.reads > MAX_READS)
         return (union rule){.kind = RULE_FRAME_POINTER};
     if (job.result == 0)
         return (union rule){.kind = RULE_OUTERMOST};
@@ -223,10 +211,10 @@ union rule cfi_learn(const struct module *module, uintptr_t address) {
                                              : decode(&job.registers);
 }
 
-uintptr_t cfi_function_start(const struct module *module, uintptr_t address) {
+struct cfi_extent cfi_function_at(const struct module *module, uintptr_t address) {
     struct reader reader = {0};
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
-    return library.space && run(&job) ? job.function_start : 0;
+    return library.space && run(&job) ? job.function : (struct cfi_extent){0};
 }
 
 bool cfi_step(const struct module *module, uintptr_t address, struct registers *registers,
@@ -291,10 +279,4 @@ bool cfi_load(void) {
 
 bool cfi_is_loaded(void) {
     return library.space;
-}
-
-void cfi_after_fork(void) {
-    for (size_t i = 0; i < WORK_STACKS; i++)
-        if (work_stacks[i].is_taken)
-            work_stacks[i].is_taken = false;
 }

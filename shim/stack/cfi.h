@@ -20,7 +20,9 @@ SIGNAL_SAFE bool cfi_step(const struct module *module, uintptr_t address,
                           struct registers *registers, const ucontext_t *context,
                           struct reader *reader);
 
-// Where the function that holds `address` starts, or 0.
-SIGNAL_SAFE uintptr_t cfi_function_start(const struct module *module, uintptr_t address);
+struct cfi_extent {
+    uintptr_t start, end;
+};
 
-HOOK_SAFE void cfi_after_fork(void);
+// The function that holds `address`, or zeros.
+SIGNAL_SAFE struct cfi_extent cfi_function_at(const struct module *module, uintptr_t address);

@@ -28,7 +28,7 @@ static void examine(void *argument) {
         } else if (left > 0 && module) {
             left--;
             search->is_found =
-                search->matches(cfi_function_start(module, frame_address(frames[i])));
+                search->matches(cfi_function_at(module, frame_address(frames[i])).start);
         }
     }
 }

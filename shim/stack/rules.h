@@ -14,7 +14,8 @@ enum rule_kind {
     RULE_OFFSETS,       // the fields below say how
     RULE_OUTERMOST,     // there is no caller
     RULE_SIGNAL,        // a handler returns here: the kernel saved the registers
-    RULE_FRAME_POINTER, // no unwind data
+    RULE_FRAME_POINTER, // no unwind data, and the code did not tell
+    RULE_FOLLOWED,      // as RULE_OFFSETS, but read from the code, so the result is checked
     RULE_INTRICATE,     // ask libunwind each time
 };
 

@@ -1,9 +1,14 @@
 #include "shim/stack/unwind.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/instruction.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/stack/cfi.h"
+#include "shim/stack/cfi_tables.h"
+#include "shim/stack/follow.h"
+
+#include <sys/auxv.h>
 
 // The CPU time that one stack may spend on addresses that are new. Each takes about 10 us.
 #define LEARNING_BUDGET (4 * MILLISECOND)
@@ -17,6 +22,10 @@
 enum { MAX_STEPS = 1 << 16, SPARE_SLOW_STEPS = 1024 };
 
 static unsigned own_module;
+
+// See OWN_WORK.
+extern const char __start_own_work[] __attribute__((visibility("hidden")));
+extern const char __stop_own_work[] __attribute__((visibility("hidden")));
 
 struct walk {
     struct registers registers;
@@ -51,6 +60,8 @@ static union rule learn(struct walk *walk, uintptr_t address) {
     union rule rule = {.kind = RULE_SIGNAL};
     if (!returns_to_kernel)
         rule = has_time_to_learn(walk) ? cfi_learn(module, address) : (union rule){.word = 0};
+    if (rule.kind == RULE_FRAME_POINTER && cfi_is_loaded())
+        rule = follow_to_return(module, walk->registers.ip, address != walk->registers.ip);
     rule.module = module->id;
     rule.frame_size |= module->is_permanent ? 0 : RULE_MAY_UNLOAD;
     walk->checked_module = module->id;
@@ -97,13 +108,52 @@ static ALWAYS_INLINE bool step_by_offsets(struct reader *reader, union rule rule
     return true;
 }
 
-static bool step_by_frame_pointer(struct walk *walk) {
+// The eight bytes before a return address, or 0.
+static uint64_t code_before(struct walk *walk, uintptr_t return_address) {
+    uint64_t code = 0;
+    probe_read(&walk->reader.probe, arch_code_address(return_address) - sizeof code, &code,
+               sizeof code);
+    return code;
+}
+
+static bool step_as_followed(struct walk *walk, union rule rule) {
+    struct registers caller = walk->registers;
+    if (!step_by_offsets(&walk->reader, rule, &caller) ||
+        !(instruction_ends_in_call(code_before(walk, caller.ip)) ||
+          is_signal_return(walk, caller.ip)))
+        return false;
+    walk->registers = caller;
+    walk->is_certain = false;
+    return true;
+}
+
+// A libc without unwind data starts each thread with no frame pointer. Elsewhere, a zero in that
+// register may be just a number.
+static bool may_be_outermost(const struct module *module, bool was_exact) {
+    return !cfi_is_loaded() ||
+           (module && !was_exact &&
+            (uintptr_t)getauxval - module->header < module->end - module->header);
+}
+
+// A function that was interrupted may have no frame, and the frame pointer would skip its caller.
+static bool owns_frame(struct walk *walk, const struct module *module, uintptr_t address) {
+    uintptr_t caller = arch_code_address(walk->registers.ip);
+    uintptr_t start = arch_call_target(caller, code_before(walk, caller));
+    struct local_outside outside;
+    if (!start || !gate_enter(GATE_UNLOAD, &outside))
+        return false;
+    bool is_own = modules_is_loaded(module) && follow_has_frame_at(module, start, address);
+    gate_leave(GATE_UNLOAD, outside);
+    return is_own;
+}
+
+static bool step_by_frame_pointer(struct walk *walk, const struct module *module, bool was_exact) {
     struct registers *registers = &walk->registers;
-    uintptr_t fp = registers->fp;
+    uintptr_t fp = registers->fp, address = registers->ip;
     walk->is_certain = false;
     if (fp == 0) {
         registers->ip = 0;
-        return true;
+        return may_be_outermost(module, was_exact);
     }
     if (fp % sizeof fp != 0 || fp - registers->sp > LARGEST_GUESSED_FRAME ||
         !reader_word(&walk->reader, fp, &registers->fp) ||
@@ -111,8 +161,11 @@ static bool step_by_frame_pointer(struct walk *walk) {
         return false;
     registers->sp = fp + 2 * sizeof fp;
     registers->link = 0;
-    return registers->ip == 0 ||
-           probe_is_readable(&walk->reader.probe, arch_code_address(registers->ip) - 1, 1);
+    if (registers->ip == 0)
+        return may_be_outermost(module, was_exact);
+    if (was_exact && module && cfi_is_loaded())
+        return owns_frame(walk, module, address);
+    return probe_is_readable(&walk->reader.probe, arch_code_address(registers->ip) - 1, 1);
 }
 
 static bool step_through_signal(struct walk *walk) {
@@ -134,12 +187,15 @@ static bool step_through_signal(struct walk *walk) {
 static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule rule,
                                                   uintptr_t address) {
     const ucontext_t *context = walk->context;
+    bool was_exact = walk->is_exact;
     walk->context = NULL;
     walk->is_exact = false;
     if (rule.kind == RULE_SIGNAL)
         return step_through_signal(walk);
+    if (rule.kind == RULE_FOLLOWED)
+        return step_as_followed(walk, rule);
     if (rule.kind == RULE_FRAME_POINTER)
-        return step_by_frame_pointer(walk);
+        return step_by_frame_pointer(walk, modules_get(rule.module), was_exact);
     struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return false;
@@ -154,7 +210,7 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
 struct output {
     struct unwind_room room;
     size_t next;
-    bool has_wrapped;
+    bool has_wrapped, has_signal_frame;
 };
 
 static ALWAYS_INLINE void put(struct output *output, frame of) {
@@ -189,8 +245,12 @@ static size_t finish(struct output output, frame reason) {
     return output.room.capacity;
 }
 
+static bool is_own_work(uintptr_t address) {
+    return address >= (uintptr_t)__start_own_work && address < (uintptr_t)__stop_own_work;
+}
+
 // The common step keeps the registers in locals; `walk` has them only around the slow functions.
-static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own_leaf) {
+static size_t walk_up(struct walk *walk, struct unwind_room room) {
     struct registers registers = walk->registers;
     uintptr_t address = registers.ip;
     uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
@@ -208,8 +268,10 @@ static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
                 return finish(output, FRAME_SKIPPED);
         }
-        if (likely(rule.module != own_module) || (keeps_own_leaf && steps == 0))
+        if (likely(rule.module != own_module))
             put(&output, frame_make(rule.module, address));
+        else if (is_own_work(address) && !output.has_signal_frame)
+            output.next = 0;
         if (likely(rule.kind == RULE_OFFSETS)) {
             if (unlikely(!step_by_offsets(&walk->reader, rule, &registers)))
                 return finish(output, FRAME_LOST);
@@ -220,6 +282,7 @@ static size_t walk_up(struct walk *walk, struct unwind_room room, bool keeps_own
         } else if (rule.kind == RULE_UNKNOWN || walk->slow_steps_left-- == 0) {
             return finish(output, FRAME_SKIPPED);
         } else {
+            output.has_signal_frame |= rule.kind == RULE_SIGNAL;
             if (rule.kind == RULE_SIGNAL && output.next > 0)
                 room.frames[output.next - 1] = frame_make(rule.module, registers.ip);
             walk->registers = registers;
@@ -248,6 +311,7 @@ void unwind_start(void) {
     cfi_load();
     // Its path can't be had later, after a chroot or once the main thread has exited.
     modules_executable();
+    loader_each_relative(modules_find);
     const struct module *us = modules_find((uintptr_t)unwind_start);
     // Linked into a program, as in a test, our frames are the program's.
     own_module = us && !us->is_executable ? us->id : MODULE_MAX + 1;
@@ -261,7 +325,7 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
         return 1;
     }
     struct walk walk = begin(local.thread, arch_registers_here());
-    size_t depth = walk_up(&walk, room, false);
+    size_t depth = walk_up(&walk, room);
     // This frame must outlive the walk, so the call above may not become a jump.
     __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
     return depth;
@@ -270,7 +334,7 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
 size_t unwind_context(const ucontext_t *context, struct unwind_room room) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
     walk.context = context;
-    return walk_up(&walk, room, true);
+    return walk_up(&walk, room);
 }
 
 size_t unwind_other(const struct thread *thread, struct registers registers,
@@ -278,5 +342,10 @@ size_t unwind_other(const struct thread *thread, struct registers registers,
     struct walk walk = begin(thread, registers);
     walk.is_certain = false;
     walk.reader.probe = probe_copying();
-    return walk_up(&walk, room, false);
+    return walk_up(&walk, room);
+}
+
+void unwind_forget(bool (*is_gone)(unsigned module_id)) {
+    rules_forget(is_gone);
+    cfi_tables_forget(is_gone);
 }

@@ -18,10 +18,13 @@ HOOK_SAFE void unwind_start(void);
 // The calling thread, from the first frame that is not ours.
 SIGNAL_SAFE size_t unwind_here(struct unwind_room room);
 
-// The calling thread, from where a signal interrupted it, even if that is in one of our hooks.
+// The calling thread, from where a signal interrupted it.
 SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, struct unwind_room room);
 
 // A thread that is pinned and, as far as is known, blocked with these registers. If it moves
 // meanwhile, the frames are nonsense and no harm is done.
 SERVER_ONLY size_t unwind_other(const struct thread *thread, struct registers registers,
                                 struct unwind_room room);
+
+// Drops all that has been learned of the modules for which `is_gone` is true.
+SERVER_ONLY void unwind_forget(bool (*is_gone)(unsigned module_id));

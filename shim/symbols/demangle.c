@@ -9,6 +9,7 @@
 
 #define HAVE_DECL_BASENAME 1 // or libiberty declares its own
 #include <libiberty/demangle.h>
+#include <stdlib.h>
 
 // libiberty works on the stack: some frames for each character, and tables that can grow with the
 // square of the length. A symbol longer than this gets a stack to match.
@@ -30,6 +31,7 @@ struct spelling {
     char *name;
     size_t length, seen;
     jmp_buf escape;
+    enum demangle_detail detail;
     bool is_done;
 
     // For leaving out template arguments.
@@ -86,7 +88,7 @@ static void filter(struct spelling *spelling, char letter) {
 static void take_cpp(const char *text, size_t size, void *context) {
     count_output(context, size);
     for (size_t i = 0; i < size; i++)
-        filter(context, text[i]);
+        (((struct spelling *)context)->detail ? put : filter)(context, text[i]);
 }
 
 static void take_rust(const char *text, size_t size, void *context) {
@@ -110,7 +112,9 @@ static bool spell_rust(struct spelling *spelling) {
     for (char *next = disguise; disguise[1] == 'R' && *next; next++)
         if (next[0] == 'u' && next[1] >= '0' && next[1] <= '9')
             *next = 'U';
-    return rust_demangle_callback(disguise, DMGL_NO_OPTS, take_rust, spelling);
+    return rust_demangle_callback(
+        disguise, spelling->detail && disguise[1] == 'Z' ? DMGL_VERBOSE : DMGL_NO_OPTS, take_rust,
+        spelling);
 }
 
 // `outer(int)::{lambda(int)#1}` becomes `outer()::{lambda(int)#1}`, and a thunk loses its list too.
@@ -146,11 +150,14 @@ static void spell(void *context) {
         return;
     }
     spelling->length = 0;
-    if (cplus_demangle_v3_callback(spelling->symbol, DMGL_NO_RECURSE_LIMIT | DMGL_RET_DROP,
-                                   take_cpp, spelling) &&
+    int options = spelling->detail == DEMANGLE_PARAMETERS ? DMGL_PARAMS : 0;
+    if (cplus_demangle_v3_callback(spelling->symbol,
+                                   options | DMGL_NO_RECURSE_LIMIT | DMGL_RET_DROP, take_cpp,
+                                   spelling) &&
         !spelling->angles) {
         spelling->name[spelling->length] = '\0';
-        drop_parameters(spelling->name);
+        if (!spelling->detail)
+            drop_parameters(spelling->name);
         spelling->is_done = true;
     }
 }
@@ -171,7 +178,42 @@ bool demangle_is_mangled(const char *symbol) {
     return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
+// libiberty's reader of D's names calls malloc. This takes the qualified name, as far as its first
+// template's: `_D3app4workFZv` is `app.work`.
+static bool spell_d(const char *symbol, struct spelling *spelling) {
+    for (const char *next = symbol + strlen("_D");;) {
+        bool is_template = strncmp(next, "__T", 3) == 0;
+        const char *part = next += is_template ? 3 : 0;
+        if (*next == 'Q') { // a distance back, in base 26, whose last digit is a small letter
+            size_t distance = 0;
+            while (*++next >= 'A' && *next <= 'Z' && distance < TEXT_SIZE)
+                distance = (distance + (size_t)(*next - 'A')) * 26;
+            if (*next < 'a' || *next > 'z' ||
+                (distance += (size_t)(*next++ - 'a')) > (size_t)(part - symbol))
+                break;
+            part -= distance;
+        }
+        char *text;
+        size_t length = strtoul(part, &text, 10);
+        if (*part < '1' || *part > '9' || length > strlen(text))
+            break;
+        next = part == next ? text + length : next;
+        if (spelling->length)
+            put(spelling, '.');
+        for (size_t i = 0; i < length; i++)
+            put(spelling, text[i]);
+        if (is_template)
+            break;
+    }
+    spelling->name[spelling->length] = '\0';
+    return strchr(spelling->name, '.');
+}
+
 void demangle(const char *symbol, char name[TEXT_SIZE]) {
+    demangle_in_detail(symbol, name, DEMANGLE_PLAIN);
+}
+
+void demangle_in_detail(const char *symbol, char name[TEXT_SIZE], enum demangle_detail detail) {
     char plain[TEXT_SIZE];
     snprintf(plain, sizeof plain, "%s", symbol);
     for (size_t i = 0; i < COUNT_OF(clone_suffixes); i++) {
@@ -185,13 +227,19 @@ void demangle(const char *symbol, char name[TEXT_SIZE]) {
     if (demangle_is_mangled(plain)) {
         const char *stub = symbol + strcspn(symbol, "@");
         plain[strcspn(plain, "@")] = '\0';
-        struct spelling spelling = {.symbol = plain, .symbol_length = strlen(plain), .name = name};
+        struct spelling spelling = {
+            .symbol = plain, .symbol_length = strlen(plain), .name = name, .detail = detail};
         spell_on_enough_stack(&spelling);
         if (spelling.is_done && *name)
             snprintf(name + strlen(name), TEXT_SIZE - strlen(name), "%s", stub);
         else
             snprintf(name, TEXT_SIZE, "%s", symbol);
-    } else {
+    } else if (!detail && *plain != '<' && strchr(plain, '<') && !strpbrk(plain, "/[")) {
+        // gcc describes a local instance of a template by its readable name.
+        struct spelling spelling = {.name = name};
+        take_cpp(plain, strlen(plain), &spelling);
+        name[spelling.length] = '\0';
+    } else if (strncmp(plain, "_D", 2) != 0 || !spell_d(plain, &(struct spelling){.name = name})) {
         memcpy(name, plain, strlen(plain) + 1);
     }
 }

@@ -27,12 +27,14 @@ static bool read_at(struct image *image, uint64_t address, void *bytes, size_t s
     return cursor_read(&cursor, bytes, size);
 }
 
-static uint64_t find_start(struct image *image, uint64_t index, uint32_t count, uint64_t address) {
+static void find_extent(struct image *image, uint64_t index, uint32_t count,
+                        struct target *target) {
+    uint64_t address = target->address;
     struct row row, last = {0};
     for (uint64_t low = 0, high = count; low < high;) {
         uint64_t middle = (low + high) / 2;
         if (!read_at(image, index + sizeof(struct header) + middle * sizeof row, &row, sizeof row))
-            return 0;
+            return;
         if (index + row.code <= address) {
             last = row;
             low = middle + 1;
@@ -43,11 +45,13 @@ static uint64_t find_start(struct image *image, uint64_t index, uint32_t count, 
     // An entry in any other encoding would not agree with its row.
     struct entry entry;
     uint64_t start = index + last.code, place = index + last.entry;
-    return last.entry && read_at(image, place, &entry, sizeof entry) &&
-                   place + offsetof(struct entry, code) + entry.code == start &&
-                   address - start < entry.code_size
-               ? start
-               : 0;
+    if (!last.entry || !read_at(image, place, &entry, sizeof entry) ||
+        place + offsetof(struct entry, code) + entry.code != start)
+        return;
+    if (address - start < entry.code_size)
+        target->unwind_start = start;
+    else
+        target->floor = start + entry.code_size;
 }
 
 void extents_find(struct image *image, const struct targets *targets) {
@@ -57,6 +61,5 @@ void extents_find(struct image *image, const struct targets *targets) {
         memcmp(header.encodings, usual_encodings, sizeof usual_encodings) != 0)
         return;
     for (size_t i = 0; i < targets->count && work_step(image->work); i++)
-        targets->items[i].unwind_start =
-            find_start(image, index->p_vaddr, header.count, targets->items[i].address);
+        find_extent(image, index->p_vaddr, header.count, &targets->items[i]);
 }

@@ -1,12 +1,17 @@
 #include "shim/symbols/image.h"
 
+#include "shim/base/arch.h"
 #include "shim/base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 // Far more than any linker writes.
 enum { MAX_SEGMENTS = 256, MAX_SECTIONS = 8192 };
+
+// Newer than the oldest headers that we build with.
+enum { COMPRESSED_BY_ZSTD = 2 };
 
 static bool is_in_file(const struct image *image, uint64_t offset, uint64_t size) {
     uint64_t file_size = (uint64_t)image->status.st_size;
@@ -18,6 +23,8 @@ static bool read_header(struct image *image, uint64_t offset, void *bytes, size_
         return modules_read(image->module, image->module->header + offset, bytes, size);
     if (!is_in_file(image, offset, size))
         return false;
+    if (image->bytes)
+        return memcpy(bytes, image->bytes + offset, size);
     if (file_read_at(&image->file, bytes, size, offset))
         return true;
     image->work->is_disturbed = true;
@@ -32,6 +39,7 @@ static void *read_table(struct image *image, uint64_t offset, size_t count, size
 static struct section file_range(struct image *image, uint64_t offset, uint64_t size,
                                  enum section_access access) {
     return (struct section){.work = image->work,
+                            .bytes = image->bytes,
                             .file = &image->file,
                             .origin = offset,
                             .size = is_in_file(image, offset, size) ? size : 0,
@@ -75,12 +83,7 @@ static void read_sections(struct image *image) {
         image_section(image, &image->sections[header->e_shstrndx], SECTION_IN_ORDER);
 }
 
-bool image_open_file(struct image *image, struct work *work, const char *path) {
-    *image = (struct image){.work = work};
-    if (!file_open(&image->file, path, 0, &image->status)) {
-        work->is_disturbed |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
-        return false;
-    }
+static bool read_whole(struct image *image) {
     // Section headers come last, so a file that was cut short has lost them.
     image->is_open = read_segments(image) && is_in_file(image, image->header.e_shoff,
                                                         image->header.e_shnum * sizeof(Elf64_Shdr));
@@ -89,6 +92,28 @@ bool image_open_file(struct image *image, struct work *work, const char *path) {
     else
         image_close(image);
     return image->is_open;
+}
+
+bool image_open_file(struct image *image, struct work *work, const char *path) {
+    *image = (struct image){.work = work};
+    if (!file_open(&image->file, path, 0, &image->status)) {
+        work->is_disturbed |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+        return false;
+    }
+    return read_whole(image);
+}
+
+bool image_open_again(struct image *image, struct work *work, struct descriptor *file) {
+    *image = (struct image){.work = work};
+    int number = descriptor_number(file);
+    return number >= 0 && fstat(number, &image->status) == 0 &&
+           descriptor_adopt(&image->file, (int)KERNEL(fcntl, number, F_DUPFD_CLOEXEC, number)) &&
+           read_whole(image);
+}
+
+bool image_open_bytes(struct image *image, struct work *work, const void *bytes, size_t size) {
+    *image = (struct image){.work = work, .bytes = bytes, .status.st_size = (off_t)size};
+    return read_whole(image);
 }
 
 bool image_open_loaded(struct image *image, struct work *work, const struct module *module) {
@@ -130,7 +155,8 @@ struct section image_section(struct image *image, const Elf64_Shdr *header,
     if (section.size <= sizeof compression ||
         !read_header(image, section.origin, &compression, sizeof compression))
         return (struct section){0};
-    if (compression.ch_type != ELFCOMPRESS_ZLIB) {
+    section.is_zstd = compression.ch_type == COMPRESSED_BY_ZSTD;
+    if (image->bytes || (compression.ch_type != ELFCOMPRESS_ZLIB && !section.is_zstd)) {
         image->has_unknown_compression = true;
         return (struct section){0};
     }

@@ -11,6 +11,7 @@ struct image {
     bool is_open;
     struct work *work;
     const struct module *module; // if it is read from memory
+    const uint8_t *bytes;        // if it is a copy of a file
     struct descriptor file;
     struct stat status;
 
@@ -28,6 +29,10 @@ struct image {
 SERVER_ONLY bool image_open_file(struct image *image, struct work *work, const char *path);
 SERVER_ONLY bool image_open_loaded(struct image *image, struct work *work,
                                    const struct module *module);
+
+SERVER_ONLY bool image_open_again(struct image *image, struct work *work, struct descriptor *file);
+SERVER_ONLY bool image_open_bytes(struct image *image, struct work *work, const void *bytes,
+                                  size_t size);
 
 SERVER_ONLY void image_close(struct image *image);
 

@@ -6,6 +6,7 @@
 #include "shim/symbols/demangle.h"
 #include "shim/symbols/dwarf/dwarf.h"
 #include "shim/symbols/extents.h"
+#include "shim/symbols/gaps.h"
 #include "shim/symbols/sources.h"
 #include "shim/symbols/stubs.h"
 
@@ -82,6 +83,9 @@ static const char *find_shortfall(const struct batch *batch, const struct target
                    : "was unloaded and its file is gone or replaced, so it has no names.";
     if (batch->obstacle)
         return batch->obstacle;
+    if (target->lacks_split_unit)
+        return "has split debug information whose .dwo or .dwp file was not found, so inlined "
+               "functions are missing.";
     if (batch->is_damaged && !target->frames)
         return "has damaged debug information, so some files, lines and inlined functions are "
                "missing.";
@@ -95,10 +99,11 @@ static const char *find_obstacle(const struct sources *sources, const struct sec
     if (sources->debug->has_unknown_compression ||
         (info->compressed_size && info->size > MAX_INFLATED))
         return "has no files, lines or inlined functions, because its debug information is too "
-               "large to inflate or is not zlib's; objcopy --decompress-debug-sections mends that.";
+               "large to inflate or is neither zlib's nor zstd's; objcopy "
+               "--decompress-debug-sections mends that.";
     if (sources->lacks_shared)
         return "has no files, lines or inlined functions, because the shared part of its debug "
-               "information (.gnu_debugaltlink) was not found.";
+               "information (.gnu_debugaltlink or .debug_sup) was not found.";
     return NULL;
 }
 
@@ -114,6 +119,19 @@ static struct profile_line describe(struct batch *batch, const char *symbol,
     }
     return (struct profile_line){spelled->name, system_name, intern_keep(texts, frame->file),
                                  frame->line, frame->start_line};
+}
+
+// A constructor has two symbols and one name, and glibc has old names for many functions.
+static bool name_twin(struct batch *batch, const struct target *target, struct profile_line *line) {
+    char twin[TEXT_SIZE], both[2 * TEXT_SIZE];
+    if (!target->twin || strncmp(lookup_module_name(batch->lookup->module), "libc.", 5) == 0)
+        return false;
+    demangle(target->twin, twin);
+    if (strcmp(twin, line->name) == 0)
+        return false;
+    snprintf(both, sizeof both, "%.2000s (shared with %s)", line->name, twin);
+    line->name = intern_keep(batch->lookup->texts, both);
+    return true;
 }
 
 // The outermost function is named by its symbol, so it is the same with and without debug files.
@@ -135,6 +153,7 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     const char *name = target->symbol ? target->symbol : frame->name;
     uint64_t start = target->symbol         ? target->symbol_start
                      : target->unwind_start ? target->unwind_start
+                     : target->floor        ? target->floor
                                             : target->address;
     const char *module = lookup_module_name(batch->lookup->module);
     char text[TEXT_SIZE];
@@ -145,6 +164,9 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     *lines = describe(batch, query->is_named ? name : text, frame);
 
     const char *shortfall = find_shortfall(batch, target, query->is_named);
+    if (name_twin(batch, target, lines) && !shortfall)
+        shortfall = "has identical functions that the linker folded into one. A row that says "
+                    "\"shared with\" may be the work of either.";
     query->shortfall = NULL;
     if (shortfall) {
         snprintf(text, sizeof text, "%s %s", module, shortfall);
@@ -181,10 +203,13 @@ static void read_tables(struct batch *batch) {
         extents_find(program, &batch->targets);
     tables_name(program, &batch->targets, kind);
     tables_name(&batch->sources.separate, &batch->targets, kind);
-    if (kind == TABLES_CODE)
-        stubs_name(program, &batch->targets);
+    tables_name(&batch->sources.mini, &batch->targets, kind);
     batch->is_stripped =
         !batch->sources.separate.is_open && !image_find_section(program, ".symtab");
+    if (kind == TABLES_CODE) {
+        stubs_name(program, &batch->targets);
+        gaps_fill(program, &batch->targets, batch->is_stripped);
+    }
     batch->tables_fell_short = work_fell_short(&batch->work);
 }
 

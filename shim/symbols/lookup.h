@@ -1,6 +1,7 @@
 // Reads a module's files, to answer the queries that the cache can't.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/symbols/symbols.h"
 #include "shim/symbols/tables.h"
 #include "shim/symbols/text.h"

@@ -2,6 +2,9 @@
 
 #include "shim/base/file.h"
 #include "shim/symbols/inflater.h"
+#include "shim/symbols/zstd_reader.h"
+
+#include <string.h>
 
 // Going back to a plain block costs one read, so few are worth holding.
 enum { MAX_PLAIN_SLOTS = 64 };
@@ -27,6 +30,8 @@ static size_t block_size(const struct section *section, uint64_t start) {
 }
 
 static bool read_plain(struct section *section, uint64_t start, void *bytes, size_t size) {
+    if (section->bytes)
+        return memcpy(bytes, section->bytes + section->origin + start, size);
     if (section->file ? file_read_at(section->file, bytes, size, section->origin + start)
                       : modules_read(section->module, section->origin + start, bytes, size))
         return true;
@@ -42,18 +47,24 @@ static bool fill(struct section *section, uint64_t start) {
         return false;
     if (!slot->bytes && !(slot->bytes = WORK_NEW(section->work, uint8_t, SECTION_BLOCK)))
         return false;
-    if (section->inflater ? !inflater_read(section->inflater, slot->bytes, size)
-                          : !read_plain(section, start, slot->bytes, size))
+    if (section->inflater      ? !inflater_read(section->inflater, slot->bytes, size)
+        : section->zstd_reader ? !zstd_reader_read(section->zstd_reader, slot->bytes, size)
+                               : !read_plain(section, start, slot->bytes, size))
         return false;
     slot->end = start + size;
     return true;
 }
 
 static bool inflate_up_to(struct section *section, uint64_t start) {
-    if (!section->inflater && !(section->inflater = inflater_create(section)))
+    if (section->is_zstd && !section->zstd_reader)
+        section->zstd_reader = zstd_reader_create(section);
+    else if (!section->is_zstd && !section->inflater)
+        section->inflater = inflater_create(section);
+    if (!section->inflater && !section->zstd_reader)
         return false;
-    for (uint64_t next = inflater_seek(section->inflater, start); next <= start;
-         next += SECTION_BLOCK)
+    for (uint64_t next = section->is_zstd ? zstd_reader_seek(section->zstd_reader, start)
+                                          : inflater_seek(section->inflater, start);
+         next <= start; next += SECTION_BLOCK)
         if (!fill(section, next))
             return false;
     return true;
@@ -75,4 +86,17 @@ bool section_show(struct section *section, uint64_t offset) {
     section->window_start = start;
     section->window_size = size;
     return true;
+}
+
+void section_replace(struct section *section, struct section other) {
+    other.slots = section->slots;
+    other.window_size = 0;
+    other.inflater = NULL;
+    other.zstd_reader = NULL;
+    for (size_t i = 0; other.slots && i < count_slots(section); i++)
+        other.slots[i].end = 0;
+    if (other.work)
+        *section = other;
+    else
+        section->size = section->window_size = 0;
 }

@@ -1,4 +1,5 @@
-// A run of bytes in a file, in a compressed file or in a loaded module, read a block at a time.
+// A run of bytes in a file, a compressed file, a loaded module or our memory, read a block at a
+// time.
 //
 // Only a few blocks are held, so memory does not depend on the section's size. Nothing is mapped,
 // so a file that shrinks or a library that goes is a failed read and not a fault.
@@ -16,11 +17,13 @@ enum section_access { SECTION_IN_ORDER = 32, SECTION_AT_RANDOM = 256 };
 // Zero is an empty section.
 struct section {
     struct work *work;
+    const uint8_t *bytes;        // or NULL, for:
     struct descriptor *file;     // or NULL, for:
     const struct module *module; // whose loaded image is read
-    uint64_t origin;             // an offset in the file, or a loaded address
+    uint64_t origin;             // an offset in those bytes or that file, or a loaded address
     uint64_t size;
     uint64_t compressed_size; // 0 if it is stored plainly
+    bool is_zstd;
     enum section_access access;
 
     // The block that was last asked for.
@@ -29,7 +32,12 @@ struct section {
 
     struct section_slot *slots;
     struct inflater *inflater;
+    struct zstd_reader *zstd_reader;
 };
 
 // Moves the window over `offset`. False if that is outside the section or can't be read.
 SERVER_ONLY bool section_show(struct section *section, uint64_t offset);
+
+// Makes `section` read what `other` does, in the memory that it already has. Each use of one
+// section must be for the same kind of access.
+SERVER_ONLY void section_replace(struct section *section, struct section other);

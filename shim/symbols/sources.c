@@ -1,9 +1,12 @@
 #include "shim/symbols/sources.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/file.h"
+#include "shim/symbols/mini.h"
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -87,8 +90,38 @@ static bool is_loaded(const struct module *module) {
     return modules_read(module, module->header, &byte, 1);
 }
 
+static const char running[] = "/proc/self/exe";
+static SERVER_STATE struct descriptor executable;
+
+void sources_keep_executable(void) {
+    if (!executable.open)
+        file_open(&executable, running, 0, &(struct stat){0});
+}
+
+struct mapped_file {
+    uintptr_t address;
+    char path[PATH_MAX];
+};
+
+static void note_if_mapped(const char *line, void *argument) {
+    struct mapped_file *file = argument;
+    if (strtoull(line, NULL, 16) == file->address && strchr(line, '/'))
+        snprintf(file->path, sizeof file->path, "%s", strchr(line, '/'));
+}
+
+// For a module whose path has lost its meaning, by a chroot or a chdir.
+static bool open_moved(struct image *image, struct work *work, const struct module *module) {
+    struct mapped_file file = {.address = module->header};
+    if (!module->is_executable && module->name[0] != '/')
+        file_each_line(file_of_thread("maps").path, note_if_mapped, &file);
+    return (module->is_executable ? image_open_again(image, work, &executable)
+                                  : image_open_file(image, work, file.path)) &&
+           keep_if(image, module->build_id_size
+                              ? image_has_build_id(image, module->build_id, module->build_id_size)
+                              : code_is_as_loaded(image, module));
+}
+
 static bool open_program(struct image *image, struct work *work, const struct module *module) {
-    static const char running[] = "/proc/self/exe";
     const uint8_t *id = module->build_id;
     size_t size = module->build_id_size;
     if (size)
@@ -110,12 +143,16 @@ static bool cut_to_directory(char *path) {
 }
 
 // With symbolic links followed.
-static bool find_directory(struct image *image, char directory[PATH_MAX]) {
+static void find_path(struct image *image, char path[PATH_MAX]) {
     char link[64];
     snprintf(link, sizeof link, "/proc/self/task/%ld/fd/%d", KERNEL(gettid),
              descriptor_number(&image->file));
-    ssize_t length = readlink(link, directory, PATH_MAX - 1);
-    directory[length > 0 ? length : 0] = '\0';
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
+}
+
+static bool find_directory(struct image *image, char directory[PATH_MAX]) {
+    find_path(image, directory);
     return cut_to_directory(directory);
 }
 
@@ -179,23 +216,74 @@ static bool open_shared(struct sources *sources, struct work *work, const Elf64_
            open_package(&sources->shared, work, id, size);
 }
 
+bool sources_open_named(struct image *image, struct image *namer, const char *directory,
+                        const char *name) {
+    char beside[PATH_MAX], path[2 * PATH_MAX];
+    find_directory(namer, beside);
+    snprintf(path, sizeof path, "%s/%s", *name == '/' ? "" : directory ? directory : beside, name);
+    if (image_open_file(image, namer->work, path))
+        return true;
+    snprintf(path, sizeof path, "%s/%s", beside,
+             strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
+    return image_open_file(image, namer->work, path);
+}
+
+bool sources_open_split_package(struct image *image, struct image *namer) {
+    char path[PATH_MAX + sizeof ".dwp"];
+    find_path(namer, path);
+    memcpy(path + strlen(path), ".dwp", sizeof ".dwp");
+    return image_open_file(image, namer->work, path);
+}
+
+// DWARF 5's form of the link. Both files have this section, with the same checksum.
+struct supplement {
+    char name[PATH_MAX];
+    uint8_t checksum[MODULE_BUILD_ID_MAX];
+    size_t size;
+};
+
+static bool read_supplement(struct image *image, struct supplement *link) {
+    struct section section =
+        image_section(image, image_find_section(image, ".debug_sup"), SECTION_IN_ORDER);
+    struct cursor cursor = cursor_at(&section, 3); // past its version and role
+    cursor_text(&cursor, link->name, sizeof link->name);
+    link->size = cursor_unsigned(&cursor);
+    return link->size <= sizeof link->checksum && cursor_read(&cursor, link->checksum, link->size);
+}
+
+static bool open_supplement(struct sources *sources) {
+    struct supplement wanted, found;
+    return read_supplement(sources->debug, &wanted) &&
+           sources_open_named(&sources->shared, sources->debug, NULL, wanted.name) &&
+           keep_if(&sources->shared, read_supplement(&sources->shared, &found) &&
+                                         found.size == wanted.size &&
+                                         memcmp(found.checksum, wanted.checksum, found.size) == 0);
+}
+
 void sources_open(struct sources *sources, struct work *work, const struct module *module) {
     *sources = (struct sources){.debug = &sources->program};
-    sources->lacks_file = !module->is_vdso && !open_program(&sources->program, work, module);
+    sources->lacks_file = !module->is_vdso && !open_program(&sources->program, work, module) &&
+                          !open_moved(&sources->program, work, module);
     if (!sources->program.is_open)
         image_open_loaded(&sources->program, work, module);
     if (!image_find_section(&sources->program, ".debug_info") &&
         (open_package(&sources->separate, work, module->build_id, module->build_id_size) ||
          open_linked(sources, work, module)))
         sources->debug = &sources->separate;
+    else if (!image_find_section(&sources->program, ".symtab"))
+        mini_open(&sources->mini, &sources->program);
+    // Stripping leaves a link behind.
+    if (!image_find_section(sources->debug, ".debug_info"))
+        return;
     const Elf64_Shdr *link = image_find_section(sources->debug, ".gnu_debugaltlink");
-    // Stripping leaves the link behind.
-    sources->lacks_shared = link && image_find_section(sources->debug, ".debug_info") &&
-                            !open_shared(sources, work, link);
+    sources->lacks_shared =
+        link ? !open_shared(sources, work, link)
+             : image_find_section(sources->debug, ".debug_sup") && !open_supplement(sources);
 }
 
 void sources_close(struct sources *sources) {
     image_close(&sources->program);
     image_close(&sources->separate);
     image_close(&sources->shared);
+    image_close(&sources->mini);
 }

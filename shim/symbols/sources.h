@@ -7,6 +7,7 @@
 struct sources {
     struct image program;  // the module's own file; failing that, its loaded image
     struct image separate; // its debug file
+    struct image mini;     // its MiniDebugInfo, if it has no debug file
     struct image shared;   // what dwz moved out of several debug files
     struct image *debug;   // `program` or `separate`: the one to look in for DWARF
     bool lacks_file;       // it was deleted, replaced or put out of reach
@@ -17,6 +18,16 @@ SERVER_ONLY void sources_open(struct sources *sources, struct work *work,
                               const struct module *module);
 
 SERVER_ONLY void sources_close(struct sources *sources);
+
+// Keeps the executable open, since a chroot is about to put it out of reach.
+SERVER_ONLY void sources_keep_executable(void);
+
+// Opens a file that debug information names: in `directory`, or beside the file that names it.
+SERVER_ONLY bool sources_open_named(struct image *image, struct image *namer, const char *directory,
+                                    const char *name);
+
+// Opens the package of split debug information that lies beside a file.
+SERVER_ONLY bool sources_open_split_package(struct image *image, struct image *namer);
 
 // True if a debug package has put a file where this module's would be. Opens nothing.
 SERVER_ONLY bool sources_has_debug_package(const struct module *module);

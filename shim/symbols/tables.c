@@ -2,11 +2,15 @@
 
 #include <string.h>
 
+#include "shim/symbols/demangle.h"
+#include "shim/symbols/long_names.h"
+
 struct search {
     struct work *work;
     const struct targets *targets;
     enum tables_kind kind;
     struct cursor names;
+    const struct image *image;
 };
 
 // An indirect function's symbol is left out: it lies on the resolver, not on what it names.
@@ -45,12 +49,60 @@ static const char *read_name(const struct search *search, const Elf64_Sym *symbo
     char name[TEXT_SIZE];
     struct cursor cursor = search->names;
     cursor_skip(&cursor, symbol->st_name);
+    struct cursor again = cursor, cut = cursor;
     cursor_text(&cursor, name, sizeof name);
+    if (strlen(name) == sizeof name - 1 && strncmp(name, "_Z", 2) == 0 &&
+        !long_names_shorten(&again, name))
+        cursor_text(&cut, name, sizeof name);
     char *version = strchr(name, '@');
     // Go's names hold an @ after a path.
     if (version && !strchr(name, '/'))
         *version = '\0';
     return intern_keep(&search->work->texts, name);
+}
+
+// Weak names, and those with an underscore in front, are how a library gives one function several.
+static bool may_be_folded(const Elf64_Sym *symbol, const char *name) {
+    return symbol->st_size && (demangle_is_mangled(name) ||
+                               (*name != '_' && ELF64_ST_BIND(symbol->st_info) != STB_WEAK));
+}
+
+static void take(const Elf64_Sym *symbol, const char *name, struct target *target) {
+    bool is_best = is_better(symbol, name, target), is_plain = may_be_folded(symbol, name);
+    bool is_beside = target->symbol && symbol->st_value == target->symbol_start;
+    if (is_beside && is_plain && target->symbol_may_be_folded && !strstr(name, target->symbol) &&
+        !strstr(target->symbol, name))
+        target->twin = is_best ? target->symbol : name;
+    if (!is_best)
+        return;
+    target->twin = is_beside ? target->twin : NULL;
+    target->symbol = name;
+    target->symbol_start = symbol->st_value;
+    target->symbol_is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
+    target->symbol_may_be_folded = is_plain;
+}
+
+// Tells the first target after a symbol of it. gaps_fill passes that on to the later ones.
+static void note_for_gaps(const struct search *search, const Elf64_Sym *symbol) {
+    const struct image *image = search->image;
+    uint64_t end = symbol->st_value + symbol->st_size;
+    size_t place = targets_from(search->targets, end);
+    if (place == search->targets->count || symbol->st_shndx >= image->section_count)
+        return;
+    const Elf64_Shdr *section = &image->sections[symbol->st_shndx];
+    struct target *target = &search->targets->items[place];
+    if (!(section->sh_flags & SHF_EXECINSTR))
+        return;
+    if (symbol->st_size) {
+        target->floor = end > target->floor ? end : target->floor;
+    } else if (end > target->label_start && ELF64_ST_TYPE(symbol->st_info) <= STT_FUNC) {
+        const char *name = read_name(search, symbol);
+        if (strchr("$.", *name)) // the assembler's own
+            return;
+        target->label = name;
+        target->label_start = end;
+        target->label_limit = section->sh_addr + section->sh_size;
+    }
 }
 
 static void offer(const struct search *search, const Elf64_Sym *symbol) {
@@ -61,18 +113,18 @@ static void offer(const struct search *search, const Elf64_Sym *symbol) {
         struct target *target = &targets->items[i];
         if (!name)
             name = read_name(search, symbol);
-        if (*name && is_better(symbol, name, target)) {
-            target->symbol = name;
-            target->symbol_start = symbol->st_value;
-            target->symbol_is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
-        }
+        if (*name)
+            take(symbol, name, target);
     }
 }
 
 static void offer_all(const struct search *search, struct cursor symbols) {
-    for (Elf64_Sym symbol; cursor_read(&symbols, &symbol, sizeof symbol);)
+    for (Elf64_Sym symbol; cursor_read(&symbols, &symbol, sizeof symbol);) {
         if (is_of_kind(&symbol, search->kind))
             offer(search, &symbol);
+        if (search->kind == TABLES_CODE)
+            note_for_gaps(search, &symbol);
+    }
 }
 
 // Nothing states the size of a loaded .dynsym. It ends with the last chain of its hash table.
@@ -103,7 +155,8 @@ static uint64_t count_dynamic_symbols(struct image *image) {
 }
 
 void tables_name(struct image *image, const struct targets *targets, enum tables_kind kind) {
-    struct search search = {image->work, targets, kind, image_dynamic_table(image, DT_STRTAB)};
+    struct search search = {image->work, targets, kind, image_dynamic_table(image, DT_STRTAB),
+                            image};
     struct cursor dynamic = image_dynamic_table(image, DT_SYMTAB);
     offer_all(&search, cursor_take(&dynamic, count_dynamic_symbols(image) * sizeof(Elf64_Sym)));
 

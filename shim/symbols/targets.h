@@ -25,9 +25,15 @@ struct target {
     uint64_t unwind_start; // of its unwind entry, or 0
     const char *symbol;    // or NULL
     uint64_t symbol_start;
-    bool symbol_is_local;
+    bool symbol_is_local, symbol_may_be_folded;
+    const char *twin; // or NULL: another function that the linker folded into the same code
+    // For code that no symbol's size and no unwind entry covers.
+    uint64_t floor; // where the nearest code that is covered ends, or the nearest function starts
+    const char *label; // or NULL: the nearest symbol without a size
+    uint64_t label_start, label_limit;
     struct target_frame *frames; // innermost first; NULL without debug information
-    bool is_complete;            // the debug information has said all that it has
+    bool lacks_split_unit;
+    bool is_complete; // the debug information has said all that it has
 };
 
 // In order of address, each address once.

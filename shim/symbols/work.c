@@ -7,6 +7,9 @@
 // Three reports may read debug information at once, and any number may read symbol tables.
 #define MAX_FOR_ALL (24 * MIB)
 
+// xz asks for 8 MiB by default, and zstd for 2 MiB a section. Only what is filled is resident.
+#define MAX_WINDOWS (14 * MIB)
+
 static SERVER_STATE size_t mapped_by_all;
 
 static void *grow(struct allocator *self, void *block, size_t old_size, size_t new_size) {
@@ -28,10 +31,23 @@ void work_start(struct work *work, int64_t deadline, unsigned halvings) {
                           .deadline = deadline,
                           .halvings = halvings};
     arena_start(&work->arena);
+    arena_start(&work->windows);
+}
+
+void *work_take_window(struct work *work, size_t size) {
+    size_t before = work->windows.mapped;
+    if (size > MAX_WINDOWS || before + size > MAX_WINDOWS || mapped_by_all + size > MAX_FOR_ALL) {
+        work->allocator.failed = true;
+        return NULL;
+    }
+    void *window = ARENA_NEW(&work->windows, char, size);
+    mapped_by_all += work->windows.mapped - before;
+    return window;
 }
 
 void work_end(struct work *work) {
-    mapped_by_all -= work->arena.mapped;
+    mapped_by_all -= work->arena.mapped + work->windows.mapped;
+    arena_release(&work->windows);
     arena_release(&work->arena);
 }
 

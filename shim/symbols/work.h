@@ -12,6 +12,7 @@
 struct work {
     struct allocator allocator; // refuses what is over the budget
     struct arena arena;
+    struct arena windows; // for decompressors, with a budget of its own
     struct intern texts;
     int64_t deadline;
     unsigned steps;
@@ -22,6 +23,9 @@ struct work {
 };
 
 SERVER_ONLY void work_start(struct work *work, int64_t deadline, unsigned halvings);
+
+// Memory for a decompressor, or NULL.
+SERVER_ONLY void *work_take_window(struct work *work, size_t size);
 
 // Frees everything that came from its allocator.
 SERVER_ONLY void work_end(struct work *work);

@@ -21,4 +21,10 @@ $(BUILD)/seeds/elf: tests/hosts/symbols/seed.cc
 	c++ $(SEED) -gdwarf-5 -gz -o $@/compressed
 	c++ $(SEED) -s -o $@/stripped
 	clang++ $(SEED) -gdwarf-5 -ffunction-sections -o $@/clang-5
+	objcopy --compress-debug-sections=zstd $@/gcc-5 $@/zstd
+	xz <$@/gcc-3 >$@.xz && objcopy --add-section .gnu_debugdata=$@.xz $@/stripped $@/mini
+	c++ $(SEED) -gdwarf-5 -gsplit-dwarf -o $@/split
+	c++ $(SEED) -g -fno-exceptions -fno-asynchronous-unwind-tables -o $@/debug-frame
+	c++ $(SEED) -Wl,--no-eh-frame-hdr -o $@/no-header
+	cp $@/gcc-5 $@/sup-1 && cp $@/gcc-5 $@/sup-2 && dwz --dwarf-5 -m $@/sup $@/sup-1 $@/sup-2
 	@touch $@

@@ -68,7 +68,7 @@ def assert_agrees(path, reference=None):
         lines, frames = ours[address], json.loads(row)["Symbol"]
         found = [place(line.file, line.line, line.start_line) for line in lines]
         wanted = [place(frame["FileName"], frame["Line"], frame["StartLine"]) for frame in frames]
-        assert not lines[0].shortfall
+        assert not lines[0].shortfall or "(shared with " in lines[-1].name
         assert without_self_calls(found) == without_self_calls(wanted), hex(address)
         for line, frame in zip(lines[:-1], frames if found == wanted else []):
             name = frame["FunctionName"].removeprefix("__GI_").partition("<")[0]
@@ -88,6 +88,66 @@ def test_cpp_agrees_with_llvm(compiler, flags):
     assert_agrees(build_host("symbols/containers.cc", *flags.split(), compiler=compiler))
 
 
+@pytest.mark.parametrize("compiler, version, packager", [
+    ("g++", 5, None), ("g++", 4, None), ("clang++", 5, None), ("g++", 4, "dwp"),
+    ("clang++", 5, "llvm-dwp")])
+def test_split_dwarf_agrees_with_llvm_and_its_absence_is_told(tmp_path, compiler, version, packager):
+    for source in ("seed", "containers"):
+        run(compiler, "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-c",
+            HOSTS / f"symbols/{source}.cc", cwd=tmp_path)
+    program = tmp_path / "program"
+    run(compiler, "seed.o", "containers.o", "-Wl,--unresolved-symbols=ignore-all", "-o", program,
+        cwd=tmp_path)
+    if packager:
+        run(packager, "-e", program, "-o", "program.dwp", cwd=tmp_path)
+        run("rm", *tmp_path.glob("*.dwo"))
+    assert_agrees(program)
+    run("rm", *tmp_path.glob("*.dw?"))
+    answers, _ = symbolize(program, some_addresses(program, 50))
+    assert any(".dwo or .dwp" in lines[0].shortfall and lines[0].file for lines in answers.values())
+
+
+def test_sections_that_zstd_compressed_agree_with_llvm(tmp_path):
+    original = build_host("symbols/containers.cc", compiler="g++")
+    run("objcopy", "--compress-debug-sections=zstd", original, tmp_path / "packed")
+    assert_agrees(tmp_path / "packed", reference=original)
+
+
+def test_minidebuginfo_gives_the_names_of_the_symbol_table(tmp_path):
+    original = build_host("symbols/containers.cc", compiler="g++")
+    for command in (["objcopy", "--only-keep-debug", original, "mini"], ["strip", "-g", "mini"],
+                    ["xz", "mini"], ["strip", original, "-o", "stripped"],
+                    ["strip", "-g", original, "-o", "whole"],
+                    ["objcopy", "--add-section", ".gnu_debugdata=mini.xz", "stripped"]):
+        run(*command, cwd=tmp_path)
+    addresses = some_addresses(original, 500)
+    ours, whole = (symbolize(path, addresses)[0] for path in (tmp_path / "stripped", tmp_path / "whole"))
+    named = [each for each in addresses if not whole[each][0].name.startswith("whole+")]
+    assert named and all(ours[each][0].name == whole[each][0].name for each in named)
+
+
+def names_in(tmp_path, source, *flags, compiler="gcc"):
+    run(compiler, "-O2", "-shared", "-fPIC", "-nostdlib", *flags, "-o", tmp_path / "made.so",
+        "-x", "c++" if compiler == "g++" else "c", "-", input=source)
+    answers, _ = symbolize(tmp_path / "made.so", some_addresses(tmp_path / "made.so", 100))
+    return {lines[-1].name for lines in answers.values()}
+
+
+def test_functions_that_the_linker_folded_say_so(tmp_path):
+    source = "int alpha(int x) { return x * 7; } int gamma_(int x) { return x * 7; }"
+    assert "alpha (shared with gamma_)" in names_in(
+        tmp_path, source, "-ffunction-sections", "-fvisibility=hidden", "-fuse-ld=lld", "-Wl,--icf=all")
+
+
+def test_a_symbol_of_over_4_kb_and_one_of_d_s_are_demangled(tmp_path):
+    arguments = ", ".join(f"Tag<Colour({number}), {number}>" for number in range(400))
+    source = f"""enum class Colour; template <Colour, int> struct Tag;
+        namespace app {{ template <class...> struct Box {{ void open(); }};
+        template <class... T> void Box<T...>::open() {{}} template struct Box<{arguments}>; }}
+        void work() asm("_D3app4workFZv"); void work() {{}}"""
+    assert {"app::Box::open", "app.work"} <= names_in(tmp_path, source, compiler="g++")
+
+
 def test_rust_agrees_with_llvm():
     assert_agrees(build_host("symbols/containers.rs"))
 
@@ -103,11 +163,12 @@ def test_libc_s_write_is_one_frame_with_a_clean_path():
     assert lines == {("write", "sysdeps/unix/sysv/linux/write.c")}
 
 
-def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path):
+@pytest.mark.parametrize("form", [[], ["--dwarf-5"]], ids=["gnu", "dwarf5"])
+def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path, form):
     original = build_host("symbols/containers.cc", compiler="g++")
     for name in ("one", "two"):
         shutil.copy(original, tmp_path / name)
-    run("dwz", "-m", "shared", "one", "two", cwd=tmp_path)
+    run("dwz", *form, "-m", "shared", "one", "two", cwd=tmp_path)
     assert_agrees(tmp_path / "one", reference=original)
 
     (tmp_path / "shared").unlink()
@@ -119,7 +180,7 @@ def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path):
     assert not line.shortfall
 
 
-@pytest.mark.parametrize("field, value", [(0, 2), (8, 1 << 30)], ids=["zstd", "1GiB"])
+@pytest.mark.parametrize("field, value", [(0, 9), (8, 1 << 30)], ids=["unknown", "1GiB"])
 def test_compression_that_can_t_be_read_leaves_the_symbols_and_is_told(tmp_path, field, value):
     library = shutil.copy(build_plugin("symbols/plugin.c", "-gz"), tmp_path)
     header = re.search(r"\.debug_info +\w+ +\w+ (\w+).* C ", run("readelf", "-SW", library).stdout)

@@ -1,5 +1,7 @@
-// Any bytes as a module's file: its symbol tables, stubs, unwind index, links and DWARF.
+// Any bytes as a module's file: its symbol tables, stubs, unwind tables, links and DWARF.
 #include "shim/base/descriptor.h"
+#include "shim/base/pages.h"
+#include "shim/report/unwind_tables.h"
 #include "shim/symbols/symbols.h"
 #include "tests/unit/support/unloaded.h"
 
@@ -35,6 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     }
     symbols_name_variable(&arena, &module, 0x2020);
     arena_release(&arena);
+    struct cfi_tables *tables = unwind_tables_read(&module);
+    if (tables)
+        pages_unmap(tables, tables->size);
     close(file);
     assert(!descriptor_first());
     return 0;

@@ -3,6 +3,7 @@
 #define ARCH_NAME "aarch64"
 #define ARCH_AUDIT 0xc00000b7U // how seccomp names this processor
 #define ARCH_HAS_LINK_REGISTER 1
+#define ARCH_INSTRUCTION_ALIGNMENT 4
 
 // System calls that older headers lack.
 enum { ARCH_SYS_SECCOMP = 277, ARCH_SYS_GETRANDOM = 278, ARCH_SYS_RSEQ = 293 };

@@ -3,6 +3,7 @@
 #define ARCH_NAME "x86_64"
 #define ARCH_AUDIT 0xc000003eU // how seccomp names this processor
 #define ARCH_HAS_LINK_REGISTER 0
+#define ARCH_INSTRUCTION_ALIGNMENT 1
 
 // System calls that older headers lack.
 enum { ARCH_SYS_SECCOMP = 317, ARCH_SYS_GETRANDOM = 318, ARCH_SYS_RSEQ = 334 };

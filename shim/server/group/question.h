@@ -22,6 +22,8 @@ enum question_topic {
     QUESTION_TOPICS,
 };
 
+enum { QUESTION_FIELDS_BEFORE_TITLE = 4 };
+
 struct question {
     uint32_t topic;
     uint32_t kind; // the row of report_kinds

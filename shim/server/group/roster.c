@@ -30,10 +30,17 @@ size_t roster_count(void) {
     return count;
 }
 
+static bool matches_glob(const struct selection *selection, const struct process_info *info) {
+    for (size_t i = 0; i < selection->titled_count; i++)
+        if (selection->titled[i] == info->identity)
+            return true;
+    return fnmatch(selection->glob, info->name, FNM_CASEFOLD) == 0;
+}
+
 bool roster_selects(const struct selection *selection, const struct process_info *info) {
     return (!selection->pid || selection->pid == info->pid) &&
            (!selection->least_age || info->started <= clock_now() - selection->least_age) &&
-           (!selection->glob || fnmatch(selection->glob, info->name, FNM_CASEFOLD) == 0);
+           (!selection->glob || matches_glob(selection, info));
 }
 
 int roster_compare(const struct process_info *left, const struct process_info *right) {

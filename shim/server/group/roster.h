@@ -19,6 +19,8 @@ struct selection {
     int64_t pid;
     const char *glob; // of the program's name
     int64_t least_age;
+    const uint64_t *titled; // the identities of those whose titles match the glob, if no name does
+    size_t titled_count;
 };
 
 // True while processes wait to join, for whom there is no descriptor or memory.

@@ -71,10 +71,17 @@ static bool read_column(struct route_context *context, struct profile_params *pa
                            buffer_text(&types));
 }
 
+static bool read_frames(struct route_context *context, struct profile_params *params) {
+    const char *frames = query_get(&context->exchange->query, "frames");
+    params->keeps_all_frames = frames && strcasecmp(frames, "all") == 0;
+    return !frames || params->keeps_all_frames ||
+           exchange_refuse(context->exchange, 400, "frames=%.100s is not all", frames);
+}
+
 bool profile_params_read(struct route_context *context, struct profile_params *params) {
     bool is_read = read_format(context, params) &&
                    (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
-                   read_column(context, params) &&
+                   read_column(context, params) && read_frames(context, params) &&
                    history_route_read_time(context, params->duration, &params->at);
     params->wait = params->at ? 0 : params->duration;
     return is_read;

@@ -10,7 +10,7 @@ struct profile_params {
     int64_t debug, duration, hz, at;
     int64_t wait; // how long the answer takes: the duration, unless it is from the history
     size_t column;
-    bool has_column, is_delta;
+    bool has_column, is_delta, keeps_all_frames;
 };
 
 // Reads the query into zeroed `params`. False if the request has been refused.

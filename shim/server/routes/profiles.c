@@ -1,5 +1,6 @@
 #include "shim/server/routes/profiles.h"
 
+#include "encoder/callers.h"
 #include "encoder/folded.h"
 #include "encoder/pprof.h"
 #include "encoder/trim.h"
@@ -53,7 +54,7 @@ static enum combine_labels choose_labels(const struct route_context *context,
 static struct fold_limits choose_limits(const struct profile_params *params, bool is_group) {
     if (params->format != FORMAT_PPROF && !is_group)
         return (struct fold_limits){.rows = FOLD_LARGE_ROWS, .bytes = FOLD_LARGE_BYTES};
-    return (struct fold_limits){FOLD_PPROF_ROWS, FOLD_PPROF_BYTES,
+    return (struct fold_limits){FOLD_PPROF_ROWS, FOLD_PPROF_BYTES - CALLERS_MARK_BYTES,
                                 .row_bytes = PROCESS_LABEL_BYTES};
 }
 
@@ -117,6 +118,8 @@ static void append_heap_stats(struct route_context *context) {
 static void write_profile(struct route_context *context, const struct profile_params *params,
                           struct profile *profile) {
     struct buffer *body = &context->exchange->body;
+    if (context->kind->charges_caller && !params->keeps_all_frames)
+        (params->format == FORMAT_PPROF ? callers_mark : callers_cut)(profile);
     if (params->format == FORMAT_PPROF)
         write_pprof(context, params, profile);
     else if (params->format == FORMAT_FOLDED)
@@ -141,8 +144,9 @@ static void write_listing(struct route_context *context, const struct profile_pa
     struct report *report =
         report_take(context->kind, &(struct report_request){.arena = &exchange->work});
     if (!report)
-        refuse_for_memory(context);
-    else if (params->format == FORMAT_FOLDED)
+        return refuse_for_memory(context);
+    report->keeps_all_frames = params->keeps_all_frames;
+    if (params->format == FORMAT_FOLDED)
         listing_write_folded(report, params->column, &exchange->batch, &exchange->body);
     else
         listing_write_text(report, &exchange->batch, &exchange->body);

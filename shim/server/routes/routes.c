@@ -9,6 +9,7 @@
 #include "shim/server/routes/profiles.h"
 #include "shim/server/routes/relay.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,6 +110,26 @@ static bool select_departed(struct route_context *context) {
     return false;
 }
 
+// Servers such as PostgreSQL write each process's role into its title, at any time. The glob may
+// match any part of it. A wrapper's title has the command that it ran, so it is left out.
+static bool select_by_title(struct route_context *context) {
+    struct arena *arena = &context->exchange->arena;
+    struct gathering titles = {arena, .question.topic = QUESTION_STATUS};
+    const char *pattern = arena_format(arena, "*%s*", context->selection.glob);
+    gather(&titles);
+    uint64_t *titled = ARENA_NEW(arena, uint64_t, titles.count + 1);
+    for (size_t i = 0; titled && i < titles.count; i++) {
+        struct question_fields fields = {.bytes = &titles.answers[i].bytes};
+        for (int field = 0; field < QUESTION_FIELDS_BEFORE_TITLE; field++)
+            question_next_text(&fields);
+        if (!titles.answers[i].info.is_wrapper &&
+            fnmatch(pattern, question_next_text(&fields), FNM_CASEFOLD) == 0)
+            titled[context->selection.titled_count++] = titles.answers[i].info.identity;
+    }
+    context->selection.titled = titled;
+    return roster_find_main(&context->selection, &context->main);
+}
+
 static bool select_processes(struct route_context *context) {
     struct exchange *exchange = context->exchange;
     const char *pid = query_get(&exchange->query, "pid");
@@ -117,6 +138,7 @@ static bool select_processes(struct route_context *context) {
     if (pid && (pid[strspn(pid, DIGITS)] || context->selection.pid == 0))
         return exchange_refuse(exchange, 400, "pid=%.100s is not a process id", pid);
     return roster_find_main(&context->selection, &context->main) || select_departed(context) ||
+           (glob && select_by_title(context)) ||
            exchange_refuse(
                exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
                pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");

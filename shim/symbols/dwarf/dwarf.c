@@ -3,6 +3,7 @@
 #include "shim/support/sort.h"
 #include "shim/symbols/dwarf/functions.h"
 #include "shim/symbols/dwarf/ranges.h"
+#include "shim/symbols/dwarf/split.h"
 
 static const struct {
     const char *name;
@@ -22,6 +23,8 @@ static const struct {
 
 struct search {
     struct reader reader;
+    struct image *image;
+    struct split split;
     struct unit unit;
     struct lines lines;
     struct names names;
@@ -55,9 +58,13 @@ static void describe_claimed(struct search *search) {
     struct targets *claimed = &search->claimed;
     sort(&reader->work->allocator, claimed->items, claimed->count, sizeof *claimed->items,
          compare_targets, NULL);
+    struct unit *unit = &search->unit;
     if (claimed->count && !reader->is_damaged) {
+        if (unit->root.values[AT_DWO_NAME].kind)
+            unit = split_open(&search->split, search->image, unit);
         lines_open(&search->lines, &search->unit);
-        functions_find(&search->unit, &search->lines, &search->names, claimed);
+        if (unit)
+            functions_find(unit, &search->lines, &search->names, claimed);
         lines_place(&search->lines, claimed);
     }
     bool is_whole = !reader->is_damaged && !work_fell_short(reader->work);
@@ -66,6 +73,7 @@ static void describe_claimed(struct search *search) {
             &search->all->items[targets_from(search->all, claimed->items[i].address)];
         target->frames = is_whole ? claimed->items[i].frames : NULL;
         target->is_complete = target->frames;
+        target->lacks_split_unit = !unit;
         search->unsettled -= target->is_complete;
     }
     claimed->count = 0;
@@ -146,10 +154,12 @@ bool dwarf_describe(struct image *image, struct image *shared, const struct targ
         search->reader.own.sections[which] = open_section(image, which);
         search->reader.shared.sections[which] = open_section(shared, which);
     }
+    search->image = image;
     search->all = targets;
     search->unsettled = targets->count;
     search_by_index(search);
     search_every_unit(search);
+    split_close(&search->split);
     for (size_t i = 0; i < targets->count && !work_fell_short(work); i++)
         targets->items[i].is_complete = true;
     return !search->met_damage || work_fell_short(work);

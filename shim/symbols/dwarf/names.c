@@ -50,6 +50,8 @@ static struct unit *find_unit(const struct search *search, struct place place) {
     struct reader *reader = search->home->format.reader;
     if (holds(search->home, place))
         return search->home;
+    if (place.file == &reader->split) // which has one unit at a time
+        return NULL;
     for (size_t i = 0; i < NAMES_UNITS; i++)
         if (holds(&names->units[i], place))
             return &names->units[i];
@@ -80,6 +82,8 @@ static struct place follow(struct reader *reader, const struct unit_entry *entry
     struct value link = entry->values[entry->values[AT_ORIGIN].kind ? AT_ORIGIN : AT_SPECIFICATION];
     if (link.kind != VALUE_REFERENCE)
         return (struct place){0};
+    if (link.section == &reader->split.sections[DEBUG_INFO])
+        return (struct place){&reader->split, link.number};
     bool is_shared = link.section == &reader->shared.sections[DEBUG_INFO];
     return (struct place){is_shared ? &reader->shared : &reader->own, link.number};
 }
@@ -102,7 +106,7 @@ static struct place read_name(const struct search *search, struct place place, c
         if (!*start_line)
             *start_line = (uint32_t)entry.values[AT_DECL_LINE].number;
         if (!demangle_is_mangled(name) && unit_text(unit, entry.values[AT_LINKAGE_NAME], linkage) &&
-            demangle_is_mangled(linkage))
+            demangle_is_mangled(linkage) && strlen(linkage) < TEXT_SIZE - 1)
             memcpy(name, linkage, strlen(linkage) + 1);
         if (!*name)
             unit_text(unit, entry.values[AT_NAME], name);
@@ -143,11 +147,10 @@ static size_t find_scopes(struct unit *unit, uint64_t offset, struct scope scope
     return cursor.at == offset ? count : 0;
 }
 
-// Without its template arguments.
 static void append(char whole[TEXT_SIZE], const char *part, const char *ending) {
-    bool is_operator = strncmp(part, "operator", strlen("operator")) == 0;
-    size_t length = strlen(whole), kept = is_operator ? strlen(part) : strcspn(part, "<");
-    snprintf(whole + length, TEXT_SIZE - length, "%.*s%s", (int)kept, part, ending);
+    size_t length = strlen(whole);
+    if (snprintf(whole + length, TEXT_SIZE - length, "%s%s", part, ending) < 0)
+        whole[length] = '\0';
 }
 
 // gcc gives no mangled name to lambdas and other local functions, which would all be `operator()`.

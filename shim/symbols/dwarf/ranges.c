@@ -22,7 +22,8 @@ struct ranges ranges_of(const struct unit *unit, const struct unit_entry *entry)
             list.number = unit->root.values[AT_RNGLISTS_BASE].number +
                           unit_indexed(unit, DEBUG_RNGLISTS, AT_RNGLISTS_BASE, list.number);
         enum reader_section section = unit->format.version < 5 ? DEBUG_RANGES : DEBUG_RNGLISTS;
-        ranges.list = cursor_at(&unit->format.file->sections[section], list.number);
+        ranges.list =
+            cursor_at(&unit->format.file->sections[section], unit->ranges_base + list.number);
         ranges.base = unit_address(unit, unit->root.values[AT_LOW_PC]);
     } else if (high.kind) {
         ranges.has_single = true;

@@ -53,15 +53,15 @@ static const struct form standard_forms[] = {
     [0x19] = {0, IGNORED},               // flag_present
     [0x1a] = {UNSIGNED, TEXT_INDEX},     // strx
     [0x1b] = {UNSIGNED, ADDRESS_INDEX},  // addrx
-    [0x1c] = {4, IGNORED},               // ref_sup4
-    [0x1d] = {OFFSET, IGNORED},          // strp_sup
+    [0x1c] = {4, ENTRY_IN_SHARED},       // ref_sup4
+    [0x1d] = {OFFSET, TEXT_IN_SHARED},   // strp_sup
     [0x1e] = {16, IGNORED},              // data16
     [0x1f] = {OFFSET, TEXT_IN_LINE_STR}, // line_strp
     [0x20] = {8, IGNORED},               // ref_sig8
     [FORM_IMPLICIT_CONST] = {0, NUMBER},
     [0x22] = {UNSIGNED, IGNORED},    // loclistx
     [0x23] = {UNSIGNED, LIST_INDEX}, // rnglistx
-    [0x24] = {8, IGNORED},           // ref_sup8
+    [0x24] = {8, ENTRY_IN_SHARED},   // ref_sup8
     [0x25] = {1, TEXT_INDEX},        // strx1
     [0x26] = {2, TEXT_INDEX},        // strx2
     [0x27] = {3, TEXT_INDEX},        // strx3
@@ -74,7 +74,7 @@ static const struct form standard_forms[] = {
 
 static const struct form gnu_forms[] = {
     [0x01] = {UNSIGNED, ADDRESS_INDEX}, // GNU_addr_index
-    [0x02] = {UNSIGNED, IGNORED},       // GNU_str_index
+    [0x02] = {UNSIGNED, TEXT_INDEX},    // GNU_str_index
     [0x20] = {OFFSET, ENTRY_IN_SHARED}, // GNU_ref_alt
     [0x21] = {OFFSET, TEXT_IN_SHARED},  // GNU_strp_alt
 };

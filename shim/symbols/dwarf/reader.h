@@ -26,7 +26,7 @@ struct reader_file {
 
 struct reader {
     struct work *work;
-    struct reader_file own, shared;
+    struct reader_file own, shared, split;
     // Linkers move the records of discarded code to address 0, from where they reach over real
     // code. So nothing that starts below the first real instruction is believed.
     uint64_t first_code;
@@ -37,7 +37,8 @@ struct reader {
 struct reader_format {
     struct reader *reader;
     struct reader_file *file;
-    uint64_t start; // of the unit
+    uint64_t start;    // of the unit
+    uint64_t split_id; // which a skeleton and its split unit share
     unsigned version, offset_size, address_size;
 };
 

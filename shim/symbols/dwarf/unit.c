@@ -15,12 +15,19 @@ static const uint8_t attributes[] = {
     [0x1b] = AT_COMP_DIR,      [0x31] = AT_ORIGIN,        [0x3b] = AT_DECL_LINE,
     [0x47] = AT_SPECIFICATION, [0x55] = AT_RANGES,        [0x58] = AT_CALL_FILE,
     [0x59] = AT_CALL_LINE,     [0x6e] = AT_LINKAGE_NAME,  [0x72] = AT_STR_OFFSETS_BASE,
-    [0x73] = AT_ADDR_BASE,     [0x74] = AT_RNGLISTS_BASE,
+    [0x73] = AT_ADDR_BASE,     [0x74] = AT_RNGLISTS_BASE, [0x76] = AT_DWO_NAME,
 };
+
+// Split DWARF, from before it was in the standard.
+enum { FIRST_GNU_ATTRIBUTE = 0x2130 };
+static const uint8_t gnu_attributes[] = {AT_DWO_NAME, AT_DWO_ID, AT_SPLIT_RANGES_BASE,
+                                         AT_ADDR_BASE};
 
 static enum unit_attribute attribute_of(uint64_t code) {
     if (code == AT_MIPS_LINKAGE_NAME)
         return AT_LINKAGE_NAME;
+    if (code - FIRST_GNU_ATTRIBUTE < COUNT_OF(gnu_attributes))
+        return gnu_attributes[code - FIRST_GNU_ATTRIBUTE];
     return code < COUNT_OF(attributes) ? attributes[code] : AT_IGNORED;
 }
 
@@ -107,7 +114,7 @@ static uint64_t read_header(struct reader_format *format, struct cursor *cursor)
     format->address_size = cursor_byte(cursor);
     uint64_t abbreviations = cursor_number(cursor, format->offset_size);
     if (type == UNIT_SKELETON || type == UNIT_SPLIT_COMPILE)
-        cursor_skip(cursor, SIGNATURE_SIZE);
+        format->split_id = cursor_number(cursor, SIGNATURE_SIZE);
     if (type == UNIT_TYPE || type == UNIT_SPLIT_TYPE)
         cursor_skip(cursor, SIGNATURE_SIZE + format->offset_size);
     return abbreviations;
@@ -118,7 +125,8 @@ bool unit_open(struct unit *unit, struct reader *reader, struct reader_file *fil
     struct reader_format *format = &unit->format;
     *format = (struct reader_format){.reader = reader, .file = file, .start = cursor->at};
     unit->children = reader_take_record(cursor, &format->offset_size);
-    unit->unread = cursor_at(&file->sections[DEBUG_ABBREV], read_header(format, &unit->children));
+    unit->unread = cursor_at(&file->sections[DEBUG_ABBREV],
+                             unit->abbreviations_base + read_header(format, &unit->children));
     unit->abbreviation_count = unit->field_count = 0;
     if (format->version < 2 || format->version > 5 || format->address_size != sizeof(uint64_t))
         cursor_fail(&unit->children);
@@ -127,6 +135,8 @@ bool unit_open(struct unit *unit, struct reader *reader, struct reader_file *fil
         unit_read_entry(unit, &unit->children, root, &unit->root);
     else
         cursor_fail(&unit->children);
+    if (unit->root.values[AT_DWO_ID].kind)
+        format->split_id = unit->root.values[AT_DWO_ID].number;
     return !unit->children.failed;
 }
 

@@ -32,6 +32,9 @@ enum unit_attribute {
     AT_STR_OFFSETS_BASE,
     AT_ADDR_BASE,
     AT_RNGLISTS_BASE,
+    AT_DWO_NAME,
+    AT_DWO_ID,
+    AT_SPLIT_RANGES_BASE,
     AT_COUNT
 };
 
@@ -51,6 +54,7 @@ struct unit {
     struct reader_format format;
     struct cursor children; // of the root
     struct unit_entry root;
+    uint64_t abbreviations_base, ranges_base; // of a split unit; set by symbols/dwarf/split.c
 
     // Abbreviations are read only as far as they are needed.
     struct cursor unread;

@@ -81,7 +81,7 @@ static inline void known_report(const char *name, int64_t value) {
     printf("%s=%lld ", name, (long long)value);
 }
 
-SITE int known_serve(const struct scene *scenes, size_t count) {
+__attribute__((unused)) SITE int known_serve(const struct scene *scenes, size_t count) {
     setlinebuf(stdout);
     puts("ready");
     for (char line[64]; fgets(line, sizeof line, stdin); puts("")) {

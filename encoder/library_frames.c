@@ -1,0 +1,77 @@
+#include "encoder/library_frames.h"
+
+#include <string.h>
+#include <strings.h>
+
+// Each list is of words with a space after each.
+static const char libraries[] = "libc.so libc-2. libc.musl ld-musl ld-linux ld-2. libpthread "
+                                "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
+                                "libmimalloc ";
+static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
+                               "hashbrown:: __rust __rdl_ __rg_ ";
+
+// A wrapper's name has one of the first words, and nothing else but those and the second. So
+// `ztrymalloc_usable` is one, and `malloc_a_page` or `grow_by_realloc` is the program's own.
+static const char allocator_words[] = "malloc calloc realloc memalign strndup strdup alloc ";
+static const char wrapper_words[] =
+    "memorycontext allocset internal extended tracked wrapped wrapper checked counted aligned "
+    "sqlite3 crypto usable object noscan block large small abort array utils check fatal cache "
+    "util safe must wrap zero impl fail with size ngx num apr try mem raw app die new dup lib hi "
+    "av my "
+    "or no je tc mi pg py db re x z e s g l p n 0 _ ";
+
+static const char *skip_word(const char *text, const char *list, bool ignores_case) {
+    for (size_t length; *list; list += length + 1) {
+        length = strcspn(list, " ");
+        if ((*list == *text || (ignores_case && *list == (*text | ('a' - 'A')))) &&
+            (ignores_case ? strncasecmp : strncmp)(text, list, length) == 0)
+            return text + length;
+    }
+    return NULL;
+}
+
+static bool is_wrapper(const char *name) {
+    const char *scope = strrchr(name, ':');
+    bool allocates = false;
+    for (const char *rest, *next = scope ? scope + 1 : name; *next; next = rest) {
+        if ((rest = skip_word(next, allocator_words, true)))
+            allocates = true;
+        else if (!(rest = skip_word(next, wrapper_words, true)))
+            return false;
+    }
+    return allocates;
+}
+
+// In Rust's `<Type as Trait>::method`, the type says whose code it is, unless it is generic.
+static bool has_standard_name(const char *name) {
+    const char *type = name + strspn(name, "<&*[");
+    type += strncmp(type, "mut ", 4) == 0 ? 4 : 0;
+    const char *trait = *name == '<' ? strstr(type, " as ") : NULL;
+    bool is_generic = trait && !memchr(type, ':', (size_t)(trait - type));
+    return skip_word(is_generic ? trait + 4 : type, prefixes, false) ||
+           strncmp(name, "operator new", strlen("operator new")) == 0;
+}
+
+static bool has_standard_file(const char *file) {
+    return (strstr(file, "/c++/") && strstr(file, "include/")) ||
+           (strstr(file, "/rustc") && strstr(file, "/library/"));
+}
+
+bool library_frames_has(const struct profile *profile, const struct profile_location *location,
+                        const struct profile_line *line) {
+    if (!location->mapping)
+        return false;
+    const char *path = profile->mappings[location->mapping - 1].path, *slash = strrchr(path, '/');
+    return has_standard_name(line->name) || skip_word(slash ? slash + 1 : path, libraries, false) ||
+           has_standard_file(line->file);
+}
+
+size_t library_frames_count(const struct profile *profile,
+                            const struct profile_location *location) {
+    size_t count = 0;
+    while (location->mapping && count < location->line_count &&
+           (library_frames_has(profile, location, &location->lines[count]) ||
+            is_wrapper(location->lines[count].name)))
+        count++;
+    return count;
+}

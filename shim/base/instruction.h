@@ -1,0 +1,40 @@
+// What one machine instruction does to the stack and to the flow of control. Each processor has a
+// decoder in arch/.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { INSTRUCTION_LONGEST = 16 };
+
+enum instruction_effect {
+    INSTRUCTION_DEAD_END, // it is not understood, or where it leads is not known
+    INSTRUCTION_PLAIN,
+    INSTRUCTION_CALL,
+    INSTRUCTION_RETURN, // or a tail call through a slot, as a linker's stub makes
+    INSTRUCTION_JUMP,   // by `amount`, from its end
+    INSTRUCTION_BRANCH, // likewise, or goes on
+    INSTRUCTION_MOVES_SP,
+    INSTRUCTION_LOSES_SP,
+    INSTRUCTION_SP_FROM_FP,
+    INSTRUCTION_FP_FROM_SP,
+    INSTRUCTION_PUSHES_FP,
+    INSTRUCTION_POPS_FP,
+    INSTRUCTION_STORES_FP, // at the stack pointer plus `amount`
+    INSTRUCTION_LOADS_FP,
+    INSTRUCTION_LEAVES, // SP_FROM_FP, then POPS_FP
+};
+
+struct instruction {
+    enum instruction_effect effect;
+    unsigned length;
+    int32_t amount;
+};
+
+// It may look at twice as many bytes as an instruction can have.
+SIGNAL_SAFE struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST]);
+
+// True if a call ends where these eight bytes do.
+SIGNAL_SAFE bool instruction_ends_in_call(uint64_t code);

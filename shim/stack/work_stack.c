@@ -1,0 +1,48 @@
+#include "shim/stack/work_stack.h"
+
+#include "shim/base/arch.h"
+#include "shim/base/pages.h"
+#include "shim/process/gate.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+// libunwind needs the most.
+#define SIZE (192 * KIB)
+
+static struct {
+    _Atomic bool is_taken;
+    char *memory;
+} stacks[32];
+
+static bool call_on_free_stack(void (*function)(void *), void *argument) {
+    for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+        if (atomic_exchange(&stacks[i].is_taken, true))
+            continue;
+        char *memory = stacks[i].memory;
+        if (!memory)
+            memory = stacks[i].memory = pages_map_stack(SIZE, PAGES_INHERITED);
+        if (memory)
+            arch_call_on_stack(argument, function, memory + SIZE);
+        stacks[i].is_taken = false;
+        return memory;
+    }
+    return false;
+}
+
+bool work_stack_call(void (*function)(void *), void *argument) {
+    struct local_outside outside;
+    if (!gate_enter(GATE_FORK, &outside))
+        return false;
+    int host_errno = errno;
+    bool ran = call_on_free_stack(function, argument);
+    errno = host_errno;
+    gate_leave(GATE_FORK, outside);
+    return ran;
+}
+
+void work_stack_after_fork(void) {
+    for (size_t i = 0; i < COUNT_OF(stacks); i++)
+        if (stacks[i].is_taken)
+            stacks[i].is_taken = false;
+}

@@ -1,0 +1,11 @@
+// Stacks for work that needs more room than a host's thread may have to spare.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+
+// Calls `function(argument)` with signals blocked and forks held back. False if it can't just now.
+SIGNAL_SAFE bool work_stack_call(void (*function)(void *), void *argument);
+
+HOOK_SAFE void work_stack_after_fork(void);

@@ -1,0 +1,9 @@
+// C++ symbols that are too long to keep or to demangle. Their length is in template arguments and
+// parameters, which names leave out anyway.
+#pragma once
+
+#include "shim/symbols/cursor.h"
+#include "shim/symbols/text.h"
+
+// Reads a symbol that starts with _Z, and writes it without those. False if it is not understood.
+SERVER_ONLY bool long_names_shorten(struct cursor *cursor, char symbol[TEXT_SIZE]);

@@ -1,0 +1,59 @@
+// Allocates and waits through the standard library. It plays scenes as known.h describes.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::sync::{Condvar, Mutex};
+use std::{io, mem, thread, time::Duration};
+
+static LOCK: Mutex<u32> = Mutex::new(0);
+static IDLE: (Mutex<u32>, Condvar) = (Mutex::new(0), Condvar::new());
+
+#[inline(never)]
+fn fill_containers() {
+    let mut map = HashMap::new();
+    for key in 0..20000 {
+        map.insert(key, vec![1u8; 5000]);
+    }
+    mem::forget(black_box(map));
+}
+
+#[inline(never)]
+fn wait_for_lock() {
+    *LOCK.lock().unwrap() += 1;
+    black_box(0);
+}
+
+#[inline(never)]
+fn hold_lock() -> thread::JoinHandle<()> {
+    let guard = LOCK.lock().unwrap();
+    let waiter = thread::spawn(wait_for_lock);
+    thread::sleep(Duration::from_millis(200));
+    drop(guard);
+    black_box(waiter)
+}
+
+// The condition's counter passes the value that a contended mutex has.
+#[inline(never)]
+fn notify_idlers() {
+    for round in 0..5 {
+        let idler = thread::spawn(move || {
+            drop(IDLE.1.wait_while(IDLE.0.lock().unwrap(), |count| *count == round));
+        });
+        thread::sleep(Duration::from_millis(30));
+        *IDLE.0.lock().unwrap() += 1;
+        IDLE.1.notify_one();
+        idler.join().unwrap();
+    }
+}
+
+fn main() {
+    println!("ready");
+    for line in io::stdin().lines() {
+        match line.unwrap().as_str() {
+            "allocate" => thread::spawn(fill_containers).join().unwrap(),
+            "contend" => hold_lock().join().unwrap(),
+            _ => notify_idlers(),
+        }
+        println!();
+    }
+}
