@@ -12,6 +12,9 @@
 
 enum { FIRST_YEAR = 1970, LAST_YEAR = 2200 };
 
+// A little before the last year, so that every time which is read can be written as a date.
+#define LATEST (MINUTE * 60 * 24 * 365 * (LAST_YEAR - FIRST_YEAR))
+
 // Each is -1 until it has been read.
 struct fields {
     int year, month, day, hour, minute, second;
@@ -57,7 +60,7 @@ static bool read_unix_time(const char *text, int64_t *time) {
         unit /= i >= 10 ? 10 : 1;
     }
     int64_t fraction = digits <= 10 ? read_fraction(&text) : 0;
-    if (*text || value >= (INT64_MAX - SECOND) / unit)
+    if (*text || value >= LATEST / unit)
         return false;
     *time = (int64_t)(value * unit) + fraction;
     return true;
@@ -136,7 +139,7 @@ static bool to_time(const struct fields *fields, int64_t *time) {
         days += 365 + is_leap(year);
     *time = ((days * 24 + fields->hour) * 60 + fields->minute) * MINUTE + fields->second * SECOND +
             fields->fraction - fields->offset;
-    return true;
+    return *time < LATEST;
 }
 
 enum moment_result moment_read(const char *text, int64_t *time) {

@@ -42,6 +42,10 @@ static bool has_cells(struct ring *ring) {
     return ring->cells;
 }
 
+static struct cell *cell_at(struct ring *ring, uint64_t position) {
+    return atomic_load(&ring->cells) + position % CELLS;
+}
+
 static bool write_entry(size_t number, const struct trace_entry *entry) {
     struct ring *ring = &rings[number];
     uint64_t position = ring->taken;
@@ -52,7 +56,7 @@ static bool write_entry(size_t number, const struct trace_entry *entry) {
             return false;
         }
     } while (!atomic_compare_exchange_weak(&ring->taken, &position, position + 1));
-    struct cell *cell = &ring->cells[position % CELLS];
+    struct cell *cell = cell_at(ring, position);
     cell->entry = *entry;
     atomic_store_explicit(&cell->finished, position + 1, memory_order_release);
     return true;
@@ -71,7 +75,7 @@ static void drop_unread(void) {
     for (size_t number = 0; number < BUFFERS; number++) {
         struct ring *ring = &rings[number];
         for (uint64_t end = ring->taken; ring->read < end; ring->read++) {
-            const struct cell *cell = &ring->cells[ring->read % CELLS];
+            const struct cell *cell = cell_at(ring, ring->read);
             if (cell->finished != ring->read + 1)
                 break; // its writer is still at work, so it is left for the next drain
             stacks_release(cell->entry.stack);
@@ -107,7 +111,7 @@ static void drain(size_t number, void (*take)(const struct trace_entry *), int64
     struct ring *ring = &rings[number];
     uint64_t position = ring->read;
     for (uint64_t end = ring->taken; position < end; position++) {
-        const struct cell *cell = &ring->cells[position % CELLS];
+        const struct cell *cell = cell_at(ring, position);
         if (cell->finished == position + 1) {
             take(&cell->entry);
             stacks_release(cell->entry.stack);

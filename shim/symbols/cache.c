@@ -82,6 +82,23 @@ bool cache_find(struct symbols_query *query, unsigned variant, struct intern *te
     return answer;
 }
 
+// An array that doubled would make a full generation's size swing by a third.
+static bool make_room(struct generation *generation) {
+    enum { STEP = 512 };
+    struct allocator *allocator = &generation->arena.allocator;
+    size_t size = generation->capacity * sizeof(struct entry);
+    if (generation->index.count < generation->capacity)
+        return true;
+    struct entry *entries =
+        allocator->grow(allocator, generation->entries, size, size + STEP * sizeof *entries);
+    if (entries) {
+        generation->entries = entries;
+        generation->capacity += STEP;
+    }
+    allocator->failed |= !entries;
+    return entries;
+}
+
 static void add(const struct entry *source, bool is_used) {
     struct generation *generation = &generations[current];
     struct allocator *allocator = &generation->arena.allocator;
@@ -90,8 +107,7 @@ static void add(const struct entry *source, bool is_used) {
     entry.is_used = is_used;
     size_t count = generation->index.count;
     if (allocator->failed || !copy_answer(&entry.answer, &source->answer, &generation->texts) ||
-        !allocator_reserve(allocator, &generation->entries, &generation->capacity, count + 1,
-                           sizeof entry))
+        !make_room(generation))
         return;
     generation->entries[count] = entry;
     index_add(&generation->index, allocator, hash_of(&entry), (uint32_t)count + 1);

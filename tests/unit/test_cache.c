@@ -113,16 +113,10 @@ static int fill(void **state) {
 
 static void test_a_full_cache_stays_near_its_size(void **state) {
     (void)state;
-    size_t smallest = SIZE_MAX, largest = 0;
     for (uintptr_t address = 0; address < FILLING; address++) {
         tell(address);
-        size_t mapped = mapped_now();
-        smallest = mapped < smallest ? mapped : smallest;
-        largest = mapped > largest ? mapped : largest;
+        assert_in_range(mapped_now(), 3 * MIB, 5 * MIB);
     }
-    // Its arrays double, so dropping an eighth of the answers can free a quarter of the memory.
-    assert_in_range(largest, 4 * MIB, 5 * MIB);
-    assert_in_range(smallest, largest / 3 * 2, largest);
 }
 
 static void test_answers_in_use_outlast_those_asked_for_once(void **state) {

@@ -154,7 +154,9 @@ static void append(char whole[TEXT_SIZE], const char *part, const char *ending) 
 }
 
 // gcc gives no mangled name to lambdas and other local functions, which would all be `operator()`.
-static void qualify(const struct search *search, struct place declaration, char name[TEXT_SIZE]) {
+// A lambda's first line is that of its closure's type.
+static void qualify(const struct search *search, struct place declaration, char name[TEXT_SIZE],
+                    uint32_t *start_line) {
     struct unit *unit = find_unit(search, declaration);
     struct scope scopes[MAX_SCOPES];
     size_t count = unit ? find_scopes(unit, declaration.offset, scopes) : 0;
@@ -166,6 +168,8 @@ static void qualify(const struct search *search, struct place declaration, char 
             tag != TAG_STRUCTURE && tag != TAG_UNION)
             continue;
         read_name(search, (struct place){declaration.file, scopes[i].offset}, part, &line);
+        if (!*start_line && i + 1 == count && tag != TAG_NAMESPACE && (!*part || *part == '<'))
+            *start_line = line;
         if (tag == TAG_SUBPROGRAM && demangle_is_mangled(part)) {
             demangle(part, whole);
             append(whole, "()", "::");
@@ -188,6 +192,6 @@ void names_find(struct names *names, struct unit *unit, uint64_t offset,
     uint64_t language = unit->root.values[AT_LANGUAGE].number;
     if (*name && !demangle_is_mangled(name) && language <= UINT8_MAX &&
         memchr(cpp_languages, (int)language, sizeof cpp_languages))
-        qualify(&search, declaration, name);
+        qualify(&search, declaration, name, &frame->start_line);
     frame->name = intern_keep(&unit->format.reader->work->texts, name);
 }
