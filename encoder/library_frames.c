@@ -6,16 +6,16 @@
 // Each list is of words with a space after each.
 static const char libraries[] = "libc.so libc-2. libc.musl ld-musl ld-linux ld-2. libpthread "
                                 "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
-                                "libmimalloc ";
+                                "libmimalloc libnode. libpython3 ";
 static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
                                "hashbrown:: __rust __rdl_ __rg_ ";
 
 // A wrapper's name has one of the first words, and nothing else but those and the second. So
 // `ztrymalloc_usable` is one, and `malloc_a_page` or `grow_by_realloc` is the program's own.
-static const char allocator_words[] = "malloc calloc realloc memalign strndup strdup alloc ";
+static const char allocator_words[] = "allocsetalloclarge allocset malloc calloc realloc memalign strndup strdup alloc ";
 static const char wrapper_words[] =
-    "memorycontext allocset internal extended tracked wrapped wrapper checked counted aligned "
-    "sqlite3 crypto usable object noscan block large small abort array utils check fatal cache "
+    "memorycontext internal extended tracked wrapped wrapper checked counted aligned "
+    "sqlite3 crypto usable noscan abort array utils check fatal cache "
     "util safe must wrap zero impl fail with size ngx num apr try mem raw app die new dup lib hi "
     "av my "
     "or no je tc mi pg py db re x z e s g l p n 0 _ ";
@@ -57,21 +57,34 @@ static bool has_standard_file(const char *file) {
            (strstr(file, "/rustc") && strstr(file, "/library/"));
 }
 
+// Python's and node's standard libraries, and numpy, whose arrays are as good as standard.
+static bool is_bundled_script(const char *file) {
+    if (strstr(file, "-packages/"))
+        return strstr(file, "-packages/numpy/");
+    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
+           skip_word(file, "node: <frozen ", false);
+}
+
+static bool is_node(const char *name) {
+    return strcmp(name, "node") == 0 || strcmp(name, "nodejs") == 0;
+}
+
 bool library_frames_has(const struct profile *profile, const struct profile_location *location,
                         const struct profile_line *line) {
     if (!location->mapping)
-        return false;
+        return is_bundled_script(line->file);
     const char *path = profile->mappings[location->mapping - 1].path, *slash = strrchr(path, '/');
-    return has_standard_name(line->name) || skip_word(slash ? slash + 1 : path, libraries, false) ||
-           has_standard_file(line->file);
+    const char *name = slash ? slash + 1 : path;
+    return is_node(name) || is_bundled_script(path) || has_standard_name(line->name) ||
+           skip_word(name, libraries, false) || has_standard_file(line->file);
 }
 
 size_t library_frames_count(const struct profile *profile,
                             const struct profile_location *location) {
     size_t count = 0;
-    while (location->mapping && count < location->line_count &&
+    while (count < location->line_count &&
            (library_frames_has(profile, location, &location->lines[count]) ||
-            is_wrapper(location->lines[count].name)))
+            (location->mapping && is_wrapper(location->lines[count].name))))
         count++;
     return count;
 }

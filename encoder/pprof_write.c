@@ -58,7 +58,7 @@ static void pack(struct writer *writer, const Wire__Profile *piece) {
     uint8_t *end = packed ? (uint8_t *)buffer_reserve(packed, size) : NULL;
     if (end)
         buffer_resize(packed, packed->size + wire__profile__pack(piece, end));
-    if (writer->gzip && packed->size >= BYTES_BEFORE_COMPRESSING)
+    if (packed && writer->gzip && packed->size >= BYTES_BEFORE_COMPRESSING)
         flush(writer);
 }
 

@@ -39,7 +39,9 @@ def read_fields(data: bytes) -> Iterator[Field]:
 
 
 def write_number(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + write_number(value >> 7)
+    if value < 0x80:
+        return bytes([value])
+    return bytes([value & 0x7F | 0x80]) + write_number(value >> 7)
 
 
 def write_fields(*fields: Field) -> bytes:
@@ -62,7 +64,8 @@ def look_up(path: str, offsets: list[int]) -> Iterator[list[tuple[str, str, int]
     text = run("addr2line", "-aifCe", path, text="".join(f"{first + each:x}\n" for each in offsets))
     for answer in re.split(r"^0x\w+\n", text, flags=re.MULTILINE)[1:]:
         yield [(name, file.strip("?"), int(line or 0))
-               for name, file, line in re.findall(r"(.*)\n(.*):\??(\d*).*\n", answer) if name != "??"]
+               for name, file, line in re.findall(r"(.*)\n(.*):\??(\d*).*\n", answer)
+               if name != "??"]
 
 
 def name_profile(data: bytes, paths: dict[str, str]) -> tuple[bytes, set[str]]:
@@ -83,7 +86,8 @@ def name_profile(data: bytes, paths: dict[str, str]) -> tuple[bytes, set[str]]:
         inside = [each for each in locations if each[1].get(LOCATION_MAPPING) == mapping[ID]]
         offsets = [location[ADDRESS] - mapping[START] for _, location in inside]
         for (place, location), frames in zip(inside, look_up(path, offsets)):
-            ids = [functions.setdefault(frame[:2], last_id + len(functions) + 1) for frame in frames]
+            ids = [functions.setdefault(frame[:2], last_id + len(functions) + 1)
+                   for frame in frames]
             lines = [(LINE, write_fields((1, id), (2, frame[2]))) for id, frame in zip(ids, frames)]
             if lines:
                 fields[place] = LOCATION, write_fields(*location.items(), *lines)

@@ -118,6 +118,8 @@ const struct setting settings_table[] = {
      "samples a second, such as 19, or 0 for off", true},
     {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size,
      "a size such as 500MiB", false},
+    {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, "on or off",
+     false},
     {0},
 };
 

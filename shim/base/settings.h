@@ -28,6 +28,7 @@ struct settings {
     _Atomic int64_t history, history_hz;
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;
+    _Atomic int64_t runtimes;
     _Atomic int64_t stack_depth; // 0 until the settings are loaded
 
     // NULL if unset.

@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-enum { WARNINGS_MAX = 8 };
+enum { WARNINGS_MAX = 12 };
 
 // `sentence` must be a constant. Adding it again, or past the limit, does nothing.
 SIGNAL_SAFE void warnings_add(const char *sentence);

@@ -2,18 +2,22 @@
 #include "shim/base/libc.h"
 #include "shim/hooks/hook.h"
 #include "shim/profiles/contention.h"
+#include "shim/runtimes/python/python.h"
 
 typedef pthread_cond_t *condition;
 typedef const struct timespec *time_limit;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // The wait releases the mutex inside libc, where the unlock hook can't see it.
-#define CONDITION_WAIT(name, parameters, arguments)                                                \
+#define CONDITION_WAIT(kind, name, parameters, arguments)                                          \
     HOOK(int, name, parameters) {                                                                  \
         if (unlikely(libc_mutex_has_waiters(mutex)))                                               \
             contention_charge(wait_hand_over(mutex, WAIT_WAKES_ONE));                              \
-        WAIT_IN(name, arguments, WAIT_CONDITION, object, true, true)                               \
+        WAIT_IN(name, arguments, kind, object, true, result == 0)                                  \
     }
+
+// A thread waits for Python's GIL with a time limit. One without has just handed it over.
+#define TIMED (unlikely(python_is_gil(object)) ? WAIT_GIL : WAIT_CONDITION)
 
 #define SEMAPHORE_WAIT(name, parameters, arguments)                                                \
     HOOK(int, name, parameters) {                                                                  \
@@ -30,16 +34,18 @@ typedef const struct timespec *time_limit;
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
-CONDITION_WAIT(pthread_cond_wait, (condition object, pthread_mutex_t *mutex), (object, mutex))
-CONDITION_WAIT(pthread_cond_timedwait, (condition object, pthread_mutex_t *mutex, time_limit limit),
+CONDITION_WAIT(WAIT_CONDITION, pthread_cond_wait,
+               (condition object, pthread_mutex_t *mutex), (object, mutex))
+CONDITION_WAIT(TIMED, pthread_cond_timedwait,
+               (condition object, pthread_mutex_t *mutex, time_limit limit),
                (object, mutex, limit))
-CONDITION_WAIT(pthread_cond_clockwait,
+CONDITION_WAIT(TIMED, pthread_cond_clockwait,
                (condition object, pthread_mutex_t *mutex, clockid_t clock, time_limit limit),
                (object, mutex, clock, limit))
-CONDITION_WAIT(cnd_wait, (condition object, pthread_mutex_t *mutex), (object, mutex))
-CONDITION_WAIT(cnd_timedwait, (condition object, pthread_mutex_t *mutex, time_limit limit),
+CONDITION_WAIT(WAIT_CONDITION, cnd_wait, (condition object, pthread_mutex_t *mutex), (object, mutex))
+CONDITION_WAIT(WAIT_CONDITION, cnd_timedwait,
+               (condition object, pthread_mutex_t *mutex, time_limit limit),
                (object, mutex, limit))
-WAKE(WAIT_WAKES_ONE, condition, pthread_cond_signal)
 WAKE(WAIT_WAKES_ALL, condition, pthread_cond_broadcast)
 WAKE(WAIT_WAKES_ONE, condition, cnd_signal)
 WAKE(WAIT_WAKES_ALL, condition, cnd_broadcast)
@@ -54,6 +60,23 @@ HOOK(int, pthread_barrier_wait, (pthread_barrier_t *object)) {
     // clang-format on
     wait_wake((uintptr_t)object, WAIT_WAKES_ALL);
     WAIT_IN(pthread_barrier_wait, (object), WAIT_BARRIER, object, true, true)
+}
+
+// Whoever signals those who wait for the GIL has just released it.
+static __attribute__((noinline)) int hand_over_gil(condition object);
+
+HOOK(int, pthread_cond_signal, (condition object)) {
+    if (unlikely(python_is_gil(object)))
+        return hand_over_gil(object);
+    wait_wake((uintptr_t)object, WAIT_WAKES_ONE);
+    return REAL(pthread_cond_signal)(object);
+}
+
+static int hand_over_gil(condition object) {
+    int64_t delay = wait_hand_over(object, WAIT_WAKES_ONE);
+    int result = REAL(pthread_cond_signal)(object);
+    contention_charge(delay);
+    return result;
 }
 
 // A program built for glibc's first ABI of conditions gets the current one from the hooks above, so

@@ -68,7 +68,7 @@ SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *c
         return;
     death.information = *information;
     death.thread.id = (pid_t)KERNEL(gettid);
-    death.thread.stack = death.signal->is_crash ? capture_context(context) : 0;
+    death.thread.stack = death.signal->is_crash ? capture_context(context, true) : 0;
     struct wait wait;
     wait_begin(&wait, WAIT_SLEEP, 0, NULL);
     server_jobs_ask(SERVER_JOB_DEATH, clock_now() + TIMEOUT);

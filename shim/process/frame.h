@@ -27,6 +27,9 @@ enum {
     FRAME_MADE_UP_LIMIT = 0x1000,
 };
 
+// Set in a frame of Python or JavaScript, whose other bits are runtimes/functions.h's to define.
+#define FRAME_INTERPRETED (UINT64_C(1) << 63)
+
 SIGNAL_SAFE static inline uintptr_t frame_address(frame of) {
     return of & ((UINT64_C(1) << FRAME_ADDRESS_BITS) - 1);
 }
@@ -36,7 +39,7 @@ SIGNAL_SAFE static inline frame frame_make(unsigned module_id, uintptr_t address
 }
 
 SIGNAL_SAFE static inline unsigned frame_module_id(frame of) {
-    return (unsigned)(of >> FRAME_ADDRESS_BITS);
+    return of & FRAME_INTERPRETED ? 0 : (unsigned)(of >> FRAME_ADDRESS_BITS);
 }
 
 SIGNAL_SAFE static inline const struct module *frame_module(frame of) {

@@ -75,6 +75,8 @@ static void read_segment(struct probe *probe, const ElfW(Phdr) * segment, struct
         read_build_id(probe, segment, module);
     if (segment->p_type == PT_GNU_EH_FRAME)
         module->unwind_index = start;
+    if (segment->p_type == PT_DYNAMIC)
+        module->dynamic = start;
     if (segment->p_type != PT_LOAD)
         return;
     module->end = end;

@@ -23,8 +23,8 @@ struct module_file {
 };
 
 struct module {
+    uint64_t serial; // never used again, unlike the id and the address of this record
     unsigned id;     // 1 to MODULE_MAX
-    uint64_t serial; // unlike the id and the address of this record, it is never used again
     bool is_executable;
     bool is_vdso;
     bool is_permanent; // loaded with the program, so never unloaded
@@ -35,6 +35,7 @@ struct module {
     uintptr_t code_start; // of its executable segments, in whole pages, as in /proc/PID/maps
     uintptr_t code_limit;
     uint64_t code_offset;   // of code_start in the file
+    uintptr_t dynamic;      // where its dynamic section is loaded, or 0
     uintptr_t unwind_index; // where .eh_frame_hdr is loaded, or 0
 
     uint8_t build_id[MODULE_BUILD_ID_MAX];

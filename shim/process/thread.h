@@ -74,6 +74,10 @@ struct thread {
         void (*give_up)(struct thread *); // for threads_end
     } place;
 
+    // What a language's runtime keeps about the thread: see runtimes/runtime.h.
+    _Atomic frame runtime_name; // a text among runtimes/functions.h's, or 0
+    uintptr_t runtime_state;    // where the server last found it
+
     // The server's, while it traces: for finding waits that no hook sees.
     struct thread_stall {
         int64_t looked, cpu_time; // when it last looked, and what the thread's clock read

@@ -30,6 +30,7 @@ static void ask(struct all_threads_entry *entry, bool may_sample) {
     unsigned serial = sampler_read(thread, &sample);
     if (serial && serial != entry->serial && entry->snapshot.is_running) {
         entry->snapshot.stack = sample.stack;
+        thread_snapshot_rename(thread, &entry->snapshot);
         entry->is_answered = true;
     } else {
         entry->serial = thread->sample_serial & ~1U;

@@ -31,7 +31,8 @@ SERVER_ONLY void cpu_close(struct cpu_recording *recording);
 // The shortest period of those open, or 0.
 SERVER_ONLY int64_t cpu_shortest_period(void);
 
-// Charges a stretch to a stack, in every recording that is open.
+// Charges a stretch to a stack, in every recording that is open. A name is the kernel's 16 bytes,
+// or else 0 and the thread's `runtime_name`.
 SIGNAL_SAFE void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], stack_id stack);
 
 HOOK_SAFE void cpu_after_fork(void);

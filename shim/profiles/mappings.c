@@ -89,7 +89,20 @@ const struct module *mappings_allocator(void) {
     return allocator;
 }
 
+static _Atomic uintptr_t allocator_calls[8];
+
+void mappings_add_allocator_call(uintptr_t caller) {
+    for (size_t i = 0; i < COUNT_OF(allocator_calls); i++) {
+        uintptr_t known = 0;
+        if (atomic_compare_exchange_strong(&allocator_calls[i], &known, caller) || known == caller)
+            return;
+    }
+}
+
 static bool is_allocator(uintptr_t caller) {
+    for (size_t i = 0; i < COUNT_OF(allocator_calls) && allocator_calls[i]; i++)
+        if (allocator_calls[i] == caller)
+            return true;
     const struct module *allocator = mappings_allocator();
     return allocator && caller >= allocator->header && caller < allocator->end;
 }

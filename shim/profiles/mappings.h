@@ -42,6 +42,9 @@ HOOK_SAFE void mappings_after_fork(void);
 // The library that has the next malloc; NULL if that is libc, whose own calls pass no hook.
 HOOK_SAFE const struct module *mappings_allocator(void);
 
+// Says that what is mapped from this return address, before or after, is an allocator's too.
+HOOK_SAFE void mappings_add_allocator_call(uintptr_t caller);
+
 // What the allocator maps is the heap profile's to show. Ours are those of libraries that we load.
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
 HOOK_SAFE enum mappings_owner mappings_range_owner(const struct range *range);

@@ -5,6 +5,7 @@
 #include "shim/profiles/history.h"
 #include "shim/profiles/live.h"
 #include "shim/profiles/snapshot.h"
+#include "shim/runtimes/functions.h"
 #include "shim/stack/unwind.h"
 
 // A table with too many idle rows keeps about this many by each of three measures.
@@ -99,6 +100,24 @@ static void reclaim_rows(struct counters *table) {
     has_large_table |= table->rows.count > 2 * table->idle_limit;
 }
 
+static void keep_module(frame of) {
+    modules_keep(frame_module_id(of));
+}
+
+static void keep_thread_names(struct counters *table) {
+    for (uint32_t id = 0; (id = slots_next(&table->rows, id));)
+        functions_keep(counters_get(table, id)->label.words[1]);
+}
+
+// The names that runtimes give to threads are kept among those of their functions.
+static void reclaim_functions(void) {
+    stacks_each_frame(functions_keep);
+    counters_each_table(keep_thread_names);
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        functions_keep(thread->runtime_name);
+    functions_reclaim();
+}
+
 void reclaim_once(void) {
     live_grow_filter();
     threads_reclaim();
@@ -112,9 +131,11 @@ void reclaim_once(void) {
     history_after_reclaiming();
     snapshot_each_open_row(counters_release);
     stacks_reclaim();
+    if (functions_exist())
+        reclaim_functions();
 
     if (modules_any_expired()) {
-        stacks_each_module(modules_keep);
+        stacks_each_frame(keep_module);
         modules_reclaim(unwind_forget);
     }
 }

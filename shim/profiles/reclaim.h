@@ -1,4 +1,5 @@
-// Gives back what an old process no longer needs: idle rows, then their stacks, then their modules.
+// Gives back what an old process no longer needs: idle rows, then their stacks, then their
+// functions and modules.
 #pragma once
 
 #include "shim/base/context.h"

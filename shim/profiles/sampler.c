@@ -52,12 +52,19 @@ bool sampler_set_timer(struct thread *thread, int64_t now) {
            timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
 }
 
+// See cpu_charge.
+static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
+    name[0] = 0;
+    return (name[1] = thread->runtime_name) != 0;
+}
+
 static void take_sample(struct thread *thread, const ucontext_t *context, int64_t now) {
     struct thread_sample *sample = &thread->sample;
-    stack_id stack = capture_context(context), last = sample->stack;
+    stack_id stack = capture_context(context, false), last = sample->stack;
     unsigned serial = seqlock_begin_write(&thread->sample_serial);
     sample->cpu_time = now;
-    KERNEL(prctl, PR_GET_NAME, sample->name);
+    if (!read_runtime_name(thread, sample->name))
+        KERNEL(prctl, PR_GET_NAME, sample->name);
     sample->stack = stack;
     sample->is_taken = true;
     seqlock_end_write(&thread->sample_serial, serial);
@@ -116,7 +123,8 @@ unsigned sampler_read(const struct thread *thread, struct thread_sample *sample)
 
 CHECKS_ITS_CONTEXT static void read_name(const struct thread *thread, uint64_t name[2]) {
     char state;
-    name[0] = name[1] = 0;
+    if (read_runtime_name(thread, name))
+        return;
     if (thread == local.thread || !task_is_this_thread())
         KERNEL(prctl, PR_GET_NAME, name);
     else

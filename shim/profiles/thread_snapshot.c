@@ -4,6 +4,7 @@
 #include "shim/base/libc.h"
 #include "shim/base/probe.h"
 #include "shim/process/gate.h"
+#include "shim/runtimes/python/python.h"
 #include "shim/stack/capture.h"
 
 // The most stack that libc uses between a hook and the kernel.
@@ -36,7 +37,7 @@ static enum wait_kind kind_of(long number) {
 static pid_t find_thread(pid_t id, uintptr_t handle) {
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         if (thread->state >= THREAD_STARTED &&
-            (id ? thread->id == id : (uintptr_t)thread->handle == handle))
+            (id ? thread->id == id : handle && (uintptr_t)thread->handle == handle))
             return thread->id;
     return 0;
 }
@@ -49,6 +50,8 @@ static pid_t holder_of(enum wait_kind kind, uintptr_t object) {
         return probe_read(&probe, object, &mutex, sizeof mutex) ? libc_mutex_owner(&mutex) : 0;
     if (wait_is_for_lock(kind))
         return probe_read(&probe, object, &lock, sizeof lock) ? libc_rwlock_owner(&lock) : 0;
+    if (kind == WAIT_GIL)
+        return find_thread(0, python_gil_holder(object));
     return kind == WAIT_JOIN ? find_thread(0, object) : 0;
 }
 
@@ -81,7 +84,7 @@ static int file_of(enum wait_kind kind, uintptr_t object) {
 }
 
 // The stack gets libc's function as its leaf, in place of our hook.
-static void unwind_note(const struct thread *thread, const struct thread_wait *note,
+static void unwind_note(struct thread *thread, const struct thread_wait *note,
                         struct thread_snapshot *snapshot) {
     frame leaf = 0;
     struct local_outside outside;
@@ -97,7 +100,13 @@ static void unwind_note(const struct thread *thread, const struct thread_wait *n
     snapshot->is_timed = note->is_timed;
 }
 
-void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *snapshot) {
+void thread_snapshot_rename(const struct thread *thread, struct thread_snapshot *snapshot) {
+    frame name = thread->runtime_name;
+    if (functions_copy_name(name, snapshot->name, sizeof snapshot->name))
+        snapshot->runtime_name = name;
+}
+
+void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot) {
     *snapshot = (struct thread_snapshot){.file = -1};
     unsigned serial = thread->wait_serial;
     struct thread_wait note;
@@ -105,7 +114,7 @@ void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *s
     // Without /proc, as after chroot, the note is all that we have.
     char state = is_noted ? 'S' : 'R';
     if (!proc_tasks_describe(thread->id, snapshot->name, &state))
-        memcpy(snapshot->name, thread->sample.name, sizeof snapshot->name - 1);
+        memcpy(snapshot->name, thread->sample.name, sizeof thread->sample.name - 1);
     struct proc_tasks_call call = {.state = PROC_TASKS_RUNNING};
     if (state != 'R')
         call = proc_tasks_call_of(thread->id);
@@ -129,6 +138,7 @@ void thread_snapshot_take(const struct thread *thread, struct thread_snapshot *s
         snapshot->stack = capture_made_up(FRAME_NO_STACK);
     }
     stacks_release(snapshot->stack);
+    thread_snapshot_rename(thread, snapshot);
     if (snapshot->is_running) {
         snapshot->kind = WAIT_NONE;
         snapshot->stack = 0;

@@ -5,8 +5,9 @@
 #include "shim/profiles/wait.h"
 
 struct thread_snapshot {
-    char name[PROC_TASKS_NAME_SIZE];
-    bool is_running; // or ready to; then it has no stack here, and must be asked for a sample
+    char name[64];
+    frame runtime_name; // what `name` was copied from, or 0 if it is the kernel's
+    bool is_running;    // or ready to; then it has no stack here, and must be asked for a sample
     enum wait_kind kind;
     uintptr_t object; // as in a wait's note, or 0
     int file;         // the one descriptor that it waits on, or -1
@@ -16,6 +17,9 @@ struct thread_snapshot {
     stack_id stack;   // not held, so it is good only until the server yields
 };
 
+// Gives the snapshot the name that the thread has in its runtime, if a stack has shown one by now.
+SERVER_ONLY void thread_snapshot_rename(const struct thread *thread,
+                                        struct thread_snapshot *snapshot);
+
 // Of a pinned thread.
-SERVER_ONLY void thread_snapshot_take(const struct thread *thread,
-                                      struct thread_snapshot *snapshot);
+SERVER_ONLY void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot);

@@ -13,6 +13,7 @@ const struct wait_names wait_names[WAIT_KINDS] = {
     [WAIT_READ_LOCK] = {"rwlock", "sync.RWMutex.RLock"},
     [WAIT_WRITE_LOCK] = {"rwlock", "sync.RWMutex.Lock"},
     [WAIT_CONDITION] = {"cond", "sync.Cond.Wait"},
+    [WAIT_GIL] = {"gil", "GIL wait"},
     [WAIT_SEMAPHORE] = {"semaphore", "semacquire"},
     [WAIT_BARRIER] = {"barrier", "semacquire"},
     [WAIT_JOIN] = {"join", "semacquire"},
@@ -93,7 +94,8 @@ static void take_place(struct wait *wait) {
 #define STANDING_BACK (1 * MICROSECOND)
 
 static bool has_holder(const struct thread_wait *note) {
-    return wait_is_for_lock(note->kind) || (note->kind == WAIT_FUTEX && !note->is_timed);
+    return wait_is_for_lock(note->kind) || note->kind == WAIT_GIL ||
+           (note->kind == WAIT_FUTEX && !note->is_timed);
 }
 
 static __attribute__((noinline)) void start_timing(struct wait *wait) {

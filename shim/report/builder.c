@@ -1,6 +1,7 @@
 #include "shim/report/builder.h"
 
 #include "shim/base/task.h"
+#include "shim/runtimes/functions.h"
 #include "shim/symbols/symbols.h"
 
 #include <stdio.h>
@@ -56,6 +57,18 @@ uint32_t builder_locate_made_up(struct builder *builder, frame made_up) {
         &(struct profile_location){.address = made_up, .lines = &line, .line_count = 1});
 }
 
+// With no system name, pprof does not take a name such as `<module>` for C++, and cut it.
+static uint32_t locate_interpreted(struct builder *builder, frame of) {
+    struct function_description function;
+    struct profile_line line = {"[unknown]", "", "", 0, 0};
+    if (functions_describe(of, &function))
+        line = (struct profile_line){function.name, "", function.file, function.line,
+                                     function.first_line};
+    return profile_add_location(
+        builder->profile,
+        &(struct profile_location){.address = of, .lines = &line, .line_count = 1});
+}
+
 // Our own hooks are gone already. These are the C++ library's, on its way to malloc.
 static bool is_allocator(const struct symbols_query *query) {
     const char *name = query->line_count ? query->lines[query->line_count - 1].system_name : "";
@@ -83,6 +96,8 @@ void builder_name(struct builder *builder) {
         frame of = table_key_at(&builder->places, builder->named_count);
         if (frame_made_up_name(of))
             *table_find(&builder->places, of) = builder_locate_made_up(builder, of) * 2;
+        else if (of & FRAME_INTERPRETED)
+            *table_find(&builder->places, of) = locate_interpreted(builder, of) * 2;
         else
             queries[count++] =
                 (struct symbols_query){.module = frame_module(of), .address = frame_address(of)};

@@ -52,12 +52,13 @@ static const char *source_of(const struct profile_line *line) {
 static struct variant variant_of(const struct use *use) {
     const struct profile_location *location = use->location;
     bool is_outermost = use->line == &location->lines[location->line_count - 1];
-    return (struct variant){.symbol = use->line->system_name,
-                            .source = source_of(use->line),
+    return (struct variant){.symbol = location->mapping ? use->line->system_name : use->line->name,
+                            .source = location->mapping ? source_of(use->line) : use->line->file,
                             .start_line = use->line->start_line,
                             .mapping = location->mapping,
-                            .start =
-                                is_outermost ? location->address - location->function_offset : 0};
+                            .start = is_outermost && location->mapping
+                                         ? location->address - location->function_offset
+                                         : 0};
 }
 
 static bool is_same_place(const struct variant *left, const struct variant *right) {
@@ -107,11 +108,13 @@ static const char *choose_name(struct arena *arena, const struct profile *profil
                                const struct variant *variants, size_t count,
                                const struct use *use) {
     const struct variant *own = &variants[use->variant];
-    bool needs_parameters = false, needs_place = false;
+    bool needs_parameters = false, needs_place = false, needs_path = false;
     for (const struct variant *other = variants; other < variants + count; other++) {
         if (other == own || strcmp(own->with_arguments, other->with_arguments) != 0)
             continue;
         needs_parameters = true;
+        needs_path |= own->source && other->source && own->start_line == other->start_line &&
+                      strcmp(base_name(own->source), base_name(other->source)) == 0;
         needs_place |= strcmp(own->with_parameters, other->with_parameters) == 0 ||
                        !demangle_is_mangled(own->symbol);
     }
@@ -119,7 +122,8 @@ static const char *choose_name(struct arena *arena, const struct profile *profil
         return needs_parameters ? own->with_parameters : own->with_arguments;
     if (own->start_line)
         return arena_format(arena, "%s (%s:%" PRId64 ")", own->with_arguments,
-                            base_name(own->source ? own->source : use->line->file),
+                            needs_path ? own->source
+                                       : base_name(own->source ? own->source : use->line->file),
                             own->start_line);
     const struct profile_mapping *mapping = &profile->mappings[own->mapping - 1];
     return arena_format(arena, "%s (%s+0x%" PRIx64 ")", own->with_arguments,
@@ -163,8 +167,9 @@ void distinct_names(struct profile *profile) {
     size_t count = 0, capacity = 0;
     for (size_t id = 0; id < profile->location_count; id++) {
         const struct profile_location *location = &profile->locations[id];
-        for (size_t i = 0; location->mapping && i < location->line_count; i++)
+        for (size_t i = 0; i < location->line_count; i++)
             if (location->lines[i].name[0] != '[' &&
+                (location->mapping || location->lines[i].start_line) &&
                 allocator_reserve(&arena.allocator, &uses, &capacity, count + 1, sizeof *uses))
                 uses[count++] =
                     (struct use){(struct profile_line *)&location->lines[i], location, 0};

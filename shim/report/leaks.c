@@ -14,7 +14,7 @@ enum { LABEL_RATE, LABEL_MARGIN, RATE_TEXT_SIZE = 32 };
 
 static const char *format_rate(char text[RATE_TEXT_SIZE], double rate) {
     bool is_large = rate >= MIB;
-    snprintf(text, RATE_TEXT_SIZE, "%.1f %s/min", rate / (is_large ? MIB : KIB),
+    snprintf(text, RATE_TEXT_SIZE, "%.1f %s/min", rate / (double)(is_large ? MIB : KIB),
              is_large ? "MiB" : "KiB");
     return text;
 }

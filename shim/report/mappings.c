@@ -24,11 +24,12 @@ static int64_t total(size_t column, enum mappings_owner owner) {
 
 void mappings_report_annotate(struct profile *profile) {
     int64_t allocators = total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
+    const struct module *allocator = mappings_allocator();
     if (allocators > 0)
         profile_add_comment(profile,
                             "Left out: %.1f MiB mapped by the allocator, %s. The heap profile "
                             "shows what is in use there.",
-                            (double)allocators / MIB, mappings_allocator()->path);
+                            (double)allocators / MIB, allocator ? allocator->path : "Python's");
     if (mappings_losses.calls > 0)
         profile_add_comment(profile,
                             "%" PRIu64 " calls could not be recorded, so mappings may be missing, "

@@ -5,6 +5,7 @@
 #include "shim/report/past.h"
 #include "shim/report/shortfalls.h"
 #include "shim/report/timeline.h"
+#include "shim/runtimes/functions.h"
 #include "shim/symbols/symbols.h"
 
 #include <string.h>
@@ -126,6 +127,9 @@ void report_name_addresses(struct arena *arena, const uintptr_t *addresses, cons
         names[i] = query && query->line_count && (query->is_named || is_code)
                        ? query->lines[query->line_count - 1].name
                        : frame_made_up_name(addresses[i]);
+        char name[HOST_TEXT_LONGEST];
+        if (functions_copy_name(addresses[i], name, sizeof name))
+            names[i] = arena_format(arena, "%s", name);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "shim/process/self.h"
 #include "shim/profiles/blind_spots.h"
 #include "shim/report/kinds.h"
+#include "shim/runtimes/python/python.h"
 #include "shim/stack/cfi.h"
 
 #include <unistd.h>
@@ -29,6 +30,8 @@ static const char NO_SOCKETS[] =
 
 size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
+    if ((sentences[count] = python_shortfall()))
+        count++;
     if (!cfi_is_loaded())
         sentences[count++] = NO_LIBUNWIND;
     if (preflight_forbidden_call(CALL_FOR_TIMERS))

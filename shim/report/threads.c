@@ -2,10 +2,13 @@
 #include "shim/profiles/all_threads.h"
 #include "shim/profiles/threadcreate.h"
 #include "shim/report/kinds.h"
+#include "shim/runtimes/functions.h"
 
 size_t threads_report_label(struct counters_label label, struct profile_label *labels, char *text) {
     memcpy(text, &label, sizeof label);
     text[sizeof label] = '\0';
+    if (label.words[0] == 0)
+        functions_copy_name(label.words[1], text, sizeof((struct thread_snapshot *)NULL)->name);
     labels[0] = (struct profile_label){"thread", .text = text};
     return text[0] != '\0';
 }
@@ -19,8 +22,9 @@ void threads_report_record(struct profile *profile, const struct report_request 
     size_t stackless = 0, deadlocked = 0;
     for (const struct all_threads_entry *entry = all.entries; entry < all.entries + all.count;
          entry++) {
-        struct counters_label name;
-        memcpy(&name, entry->snapshot.name, sizeof name);
+        struct counters_label name = {{0, entry->snapshot.runtime_name}};
+        if (!entry->snapshot.runtime_name)
+            memcpy(&name, entry->snapshot.name, sizeof name);
         counters_record(table, entry->snapshot.stack, name, 1, 0);
         stackless += stacks_leaf(entry->snapshot.stack) == FRAME_NO_STACK;
         deadlocked += entry->is_deadlocked;

@@ -20,6 +20,7 @@ static const char *const reasons[WAIT_KINDS] = {
     [WAIT_READ_LOCK] = "sync.RWMutex.RLock",
     [WAIT_WRITE_LOCK] = "sync.RWMutex.Lock",
     [WAIT_CONDITION] = "sync.Cond.Wait",
+    [WAIT_GIL] = "sync GIL",
     [WAIT_SEMAPHORE] = "sync semaphore",
     [WAIT_BARRIER] = "sync barrier",
     [WAIT_JOIN] = "sync join",

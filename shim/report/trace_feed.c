@@ -153,7 +153,7 @@ static void run(void *unused) {
 }
 
 // Says what is so at `time`, which also mends whatever a lost event or a longjmp has left wrong.
-static void survey_thread(struct trace_subscriber *subscriber, const struct thread *thread,
+static void survey_thread(struct trace_subscriber *subscriber, struct thread *thread,
                           int64_t time) {
     struct trace_records *records = &subscriber->collected;
     struct thread_wait note;

@@ -41,12 +41,14 @@ static uintptr_t find_frame(const struct thread *thread, uintptr_t sp, frame fun
     return 0;
 }
 
-size_t blocked_unwind(const struct thread *thread, struct registers registers,
-                      struct unwind_room room) {
+size_t blocked_unwind(struct thread *thread, struct registers registers, struct unwind_room room) {
     registers.fp = UNKNOWN_POINTER;
     size_t depth = unwind_other(thread, registers, room);
-    if (depth < 2 || room.frames[depth - 1] != FRAME_LOST)
+    size_t end = depth;
+    while (end > 0 && room.frames[end - 1] & FRAME_INTERPRETED)
+        end--;
+    if (end < 2 || room.frames[end - 1] != FRAME_LOST)
         return depth;
-    registers.fp = find_frame(thread, registers.sp, room.frames[depth - 2]);
+    registers.fp = find_frame(thread, registers.sp, room.frames[end - 2]);
     return registers.fp ? unwind_other(thread, registers, room) : depth;
 }

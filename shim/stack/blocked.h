@@ -7,5 +7,5 @@
 #include "shim/stack/unwind.h"
 
 // As unwind_other, given only `ip` and `sp`.
-SERVER_ONLY size_t blocked_unwind(const struct thread *thread, struct registers registers,
+SERVER_ONLY size_t blocked_unwind(struct thread *thread, struct registers registers,
                                   struct unwind_room room);

@@ -15,9 +15,10 @@ static _Atomic(frame *) spare_buffers[SPARE_BUFFERS];
 
 struct capture {
     const ucontext_t *context;
-    const struct thread *thread;
+    struct thread *thread;
     struct registers registers;
     frame leaf;
+    bool is_crash;
     stack_id stack;
 };
 
@@ -69,7 +70,7 @@ static ALWAYS_INLINE void take(struct capture *capture, walker *walk) {
 
     frames[0] = capture->leaf;
     size_t depth = capture->leaf != 0;
-    struct unwind_room room = {frames + depth, capacity - depth};
+    struct unwind_room room = {frames + depth, capacity - depth, capture->is_crash};
     depth += walk(capture, room);
     capture->stack = stacks_intern(frames, depth);
     if (buffer)
@@ -86,19 +87,19 @@ stack_id capture_here(frame leaf) {
     return capture.stack;
 }
 
-stack_id capture_context(const ucontext_t *context) {
-    struct capture capture = {.context = context};
+stack_id capture_context(const ucontext_t *context, bool is_crash) {
+    struct capture capture = {.context = context, .is_crash = is_crash};
     take(&capture, walk_context);
     return capture.stack;
 }
 
-stack_id capture_waiting(const struct thread *thread, struct registers registers, frame leaf) {
+stack_id capture_waiting(struct thread *thread, struct registers registers, frame leaf) {
     struct capture capture = {.thread = thread, .registers = registers, .leaf = leaf};
     take(&capture, walk_waiting);
     return capture.stack;
 }
 
-stack_id capture_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp) {
+stack_id capture_blocked(struct thread *thread, uintptr_t ip, uintptr_t sp) {
     struct capture capture = {.thread = thread, .registers = {.ip = ip, .sp = sp}};
     take(&capture, walk_blocked);
     return capture.stack;

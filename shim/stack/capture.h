@@ -10,15 +10,15 @@
 // The calling thread, from the first frame that is not ours.
 SIGNAL_SAFE stack_id capture_here(frame leaf);
 
-// The calling thread, from where a signal interrupted it.
-SIGNAL_SAFE stack_id capture_context(const ucontext_t *context);
+// The calling thread, from where a signal interrupted it. The stack of a crash also has an
+// interpreter's own frames, since the fault may be in one.
+SIGNAL_SAFE stack_id capture_context(const ucontext_t *context, bool is_crash);
 
 // A pinned thread that waits in one of our hooks, which saved these registers.
-SERVER_ONLY stack_id capture_waiting(const struct thread *thread, struct registers registers,
-                                     frame leaf);
+SERVER_ONLY stack_id capture_waiting(struct thread *thread, struct registers registers, frame leaf);
 
 // A pinned thread that waits in a call that we don't interpose.
-SERVER_ONLY stack_id capture_blocked(const struct thread *thread, uintptr_t ip, uintptr_t sp);
+SERVER_ONLY stack_id capture_blocked(struct thread *thread, uintptr_t ip, uintptr_t sp);
 
 // A stack of one made-up frame.
 SIGNAL_SAFE static inline stack_id capture_made_up(frame only) {

@@ -153,10 +153,10 @@ bool stacks_has_module(stack_id stack, bool (*test)(unsigned module_id)) {
     return false;
 }
 
-void stacks_each_module(void (*visit)(unsigned module_id)) {
+void stacks_each_frame(void (*visit)(frame of)) {
     for (stack_id id = 0; (id = slots_next(&nodes, id));)
         for (size_t i = 0; i < NODE_FRAMES; i++)
-            visit(frame_module_id(node_of(id)->frames[i]));
+            visit(node_of(id)->frames[i]);
 }
 
 void stacks_reclaim(void) {

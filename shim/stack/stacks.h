@@ -32,8 +32,8 @@ SIGNAL_SAFE _Atomic uint16_t *stacks_row_count(stack_id stack);
 // True if one of the stack's frames is in a module for which `test` is true.
 SERVER_ONLY bool stacks_has_module(stack_id stack, bool (*test)(unsigned module_id));
 
-// Calls `visit` with the module of every frame in the store, many times over.
-SERVER_ONLY void stacks_each_module(void (*visit)(unsigned module_id));
+// Calls `visit` with every frame in the store, many times over.
+SERVER_ONLY void stacks_each_frame(void (*visit)(frame of));
 
 // Frees the stacks that nobody holds.
 SERVER_ONLY void stacks_reclaim(void);

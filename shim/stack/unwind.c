@@ -4,6 +4,7 @@
 #include "shim/base/instruction.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/stack/cfi.h"
 #include "shim/stack/cfi_tables.h"
 #include "shim/stack/follow.h"
@@ -21,7 +22,7 @@
 // there is room for.
 enum { MAX_STEPS = 1 << 16, SPARE_SLOW_STEPS = 1024 };
 
-static unsigned own_module;
+static bool is_started;
 
 // See OWN_WORK.
 extern const char __start_own_work[] __attribute__((visibility("hidden")));
@@ -36,6 +37,8 @@ struct walk {
     int64_t learning_deadline;
     size_t slow_steps_left;
     struct reader reader;
+    bool has_signal_frame, keeps_runtime_frames;
+    struct runtime_walk runtimes;
 };
 
 static bool is_signal_return(struct walk *walk, uintptr_t address) {
@@ -51,16 +54,24 @@ static bool has_time_to_learn(struct walk *walk) {
     return now <= walk->learning_deadline;
 }
 
+static uintptr_t extent_of(const struct module *module, uintptr_t address, uintptr_t *start) {
+    struct cfi_extent extent = cfi_function_at(module, address);
+    *start = extent.start;
+    return extent.end;
+}
+
 static union rule learn(struct walk *walk, uintptr_t address) {
     const struct module *module = modules_find(address);
     bool returns_to_kernel = is_signal_return(walk, walk->registers.ip);
     // Code in no module is a JIT's, and may be replaced at any time, so its rule is not kept.
     if (!module)
         return (union rule){.kind = returns_to_kernel ? RULE_SIGNAL : RULE_FRAME_POINTER};
+    runtimes_examine(module, extent_of);
     union rule rule = {.kind = RULE_SIGNAL};
     if (!returns_to_kernel)
         rule = has_time_to_learn(walk) ? cfi_learn(module, address) : (union rule){.word = 0};
-    if (rule.kind == RULE_FRAME_POINTER && cfi_is_loaded())
+    if (rule.kind == RULE_FRAME_POINTER && cfi_is_loaded() &&
+        !runtimes_has_generated_code(module->id))
         rule = follow_to_return(module, walk->registers.ip, address != walk->registers.ip);
     rule.module = module->id;
     rule.frame_size |= module->is_permanent ? 0 : RULE_MAY_UNLOAD;
@@ -163,7 +174,7 @@ static bool step_by_frame_pointer(struct walk *walk, const struct module *module
     registers->link = 0;
     if (registers->ip == 0)
         return may_be_outermost(module, was_exact);
-    if (was_exact && module && cfi_is_loaded())
+    if (was_exact && module && cfi_is_loaded() && !runtimes_has_generated_code(module->id))
         return owns_frame(walk, module, address);
     return probe_is_readable(&walk->reader.probe, arch_code_address(registers->ip) - 1, 1);
 }
@@ -206,56 +217,79 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
     return stepped;
 }
 
-// Once the room is full, its second half is a ring that keeps the outermost frames so far.
-struct output {
-    struct unwind_room room;
-    size_t next;
-    bool has_wrapped, has_signal_frame;
-};
-
-static ALWAYS_INLINE void put(struct output *output, frame of) {
-    if (unlikely(output->next == output->room.capacity)) {
-        output->next = output->room.capacity / 2;
-        output->has_wrapped = true;
-    }
-    output->room.frames[output->next++] = of;
-}
-
-static void reverse(frame *first, frame *end) {
-    for (; first + 1 < end; first++) {
-        frame last = *--end;
-        *end = *first;
-        *first = last;
-    }
-}
-
 // `reason` is the made-up frame to end with, or 0. Returns the depth.
-static size_t finish(struct output output, frame reason) {
-    if (reason || output.next == 0)
-        put(&output, reason ? reason : FRAME_LOST);
-    if (likely(!output.has_wrapped))
-        return output.next;
-    frame *ring = output.room.frames + output.room.capacity / 2;
-    frame *oldest = output.room.frames + output.next;
-    frame *end = output.room.frames + output.room.capacity;
-    reverse(ring, oldest);
-    reverse(oldest, end);
-    reverse(ring, end);
-    *ring = FRAME_TOO_DEEP;
-    return output.room.capacity;
+static size_t finish(struct walk *walk, struct frame_ring ring, frame reason) {
+    if (reason)
+        frame_ring_put(&ring, reason);
+    if (unlikely(reason || walk->runtimes.begun)) {
+        walk->runtimes.ring = ring;
+        runtimes_finish(&walk->runtimes, reason != 0);
+        ring = walk->runtimes.ring;
+    }
+    if (ring.next == 0)
+        frame_ring_put(&ring, FRAME_LOST);
+    return frame_ring_finish(&ring);
 }
 
 static bool is_own_work(uintptr_t address) {
     return address >= (uintptr_t)__start_own_work && address < (uintptr_t)__stop_own_work;
 }
 
-// The common step keeps the registers in locals; `walk` has them only around the slow functions.
+// Steps to the caller, by any rule. Returns the made-up frame that says why it can't, or 0. Past
+// the outermost frame, `ip` is 0.
+static frame step(struct walk *walk, union rule rule, uintptr_t address) {
+    if (rule.kind == RULE_OFFSETS) {
+        walk->context = NULL;
+        walk->is_exact = false;
+        return step_by_offsets(&walk->reader, rule, &walk->registers) ? 0 : FRAME_LOST;
+    }
+    if (rule.kind == RULE_OUTERMOST)
+        return walk->registers.ip = 0;
+    if (rule.kind == RULE_UNKNOWN || walk->slow_steps_left-- == 0)
+        return FRAME_SKIPPED;
+    return step_slowly(walk, rule, address) ? 0 : FRAME_LOST;
+}
+
+// A runtime tells its frames by their places on the stack, so the step comes first.
+static frame step_in_runtime(struct walk *walk, union rule rule, uintptr_t address) {
+    struct native_frame native = {address, walk->registers.fp, .is_interrupted = walk->is_exact,
+                                  .is_generated = rule.kind == RULE_FRAME_POINTER,
+                                  .has_module = rule.module != 0};
+    frame reason = step(walk, rule, address);
+    native.end = walk->registers.sp;
+    unsigned role = runtimes_role_of(rule.module);
+    if (!runtimes_add_frames(&walk->runtimes, role, &native) || walk->keeps_runtime_frames ||
+        (reason && native.has_module && !native.is_generated))
+        frame_ring_put(&walk->runtimes.ring, frame_make(rule.module, address));
+    return reason;
+}
+
+// Adds the frame at `address` and steps past it, as `step` does.
+static __attribute__((noinline)) frame add_and_step(struct walk *walk, union rule rule,
+                                                    uintptr_t address) {
+    struct frame_ring *ring = &walk->runtimes.ring;
+    unsigned role = runtimes_role_of(rule.module);
+    if (rule.kind == RULE_SIGNAL) {
+        walk->has_signal_frame = true;
+        runtimes_note_signal(&walk->runtimes);
+        frame_ring_put(ring, frame_make(rule.module, walk->registers.ip));
+    } else if (role >= RUNTIMES_FIRST) {
+        return step_in_runtime(walk, rule, address);
+    } else if (role == RUNTIMES_NATIVE) {
+        frame_ring_put(ring, frame_make(rule.module, address));
+    }
+    return step(walk, rule, address);
+}
+
+// The common step keeps the registers and the ring in locals; `walk` has them only around the slow
+// functions.
 static size_t walk_up(struct walk *walk, struct unwind_room room) {
     struct registers registers = walk->registers;
     uintptr_t address = registers.ip;
     uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
-    struct output output = {.room = room};
+    struct frame_ring ring = {room.frames, .capacity = room.capacity};
     walk->slow_steps_left = room.capacity + SPARE_SLOW_STEPS;
+    walk->keeps_runtime_frames = room.keeps_runtime_frames;
     reader_anchor(&walk->reader, registers.sp);
     for (size_t steps = 0; steps < MAX_STEPS; steps++) {
         union rule rule = rules_find(address);
@@ -266,44 +300,42 @@ static size_t walk_up(struct walk *walk, struct unwind_room room) {
             rule = find_slowly(walk, address, rule);
             // With no module to its name, the address would pass for a JIT's.
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
-                return finish(output, FRAME_SKIPPED);
+                return finish(walk, ring, FRAME_SKIPPED);
         }
-        if (likely(rule.module != own_module))
-            put(&output, frame_make(rule.module, address));
-        else if (is_own_work(address) && !output.has_signal_frame)
-            output.next = 0;
-        if (likely(rule.kind == RULE_OFFSETS)) {
+        unsigned role = runtimes_role_of(rule.module);
+        if (unlikely(role == RUNTIMES_OURSELVES) && is_own_work(address) && !walk->has_signal_frame)
+            ring.next = 0;
+        if (likely(rule.kind == RULE_OFFSETS && role < RUNTIMES_FIRST)) {
+            if (likely(role == RUNTIMES_NATIVE))
+                frame_ring_put(&ring, frame_make(rule.module, address));
             if (unlikely(!step_by_offsets(&walk->reader, rule, &registers)))
-                return finish(output, FRAME_LOST);
+                return finish(walk, ring, FRAME_LOST);
             walk->context = NULL;
             walk->is_exact = false;
-        } else if (rule.kind == RULE_OUTERMOST) {
-            return finish(output, 0);
-        } else if (rule.kind == RULE_UNKNOWN || walk->slow_steps_left-- == 0) {
-            return finish(output, FRAME_SKIPPED);
         } else {
-            output.has_signal_frame |= rule.kind == RULE_SIGNAL;
-            if (rule.kind == RULE_SIGNAL && output.next > 0)
-                room.frames[output.next - 1] = frame_make(rule.module, registers.ip);
             walk->registers = registers;
-            if (!step_slowly(walk, rule, address))
-                return finish(output, FRAME_LOST);
+            walk->runtimes.ring = ring;
+            frame reason = add_and_step(walk, rule, address);
             registers = walk->registers;
+            ring = walk->runtimes.ring;
+            if (reason)
+                return finish(walk, ring, reason);
         }
         registers.ip = arch_code_address(registers.ip);
         if (unlikely(registers.ip - FRAME_MADE_UP_LIMIT > frame_address(UINT64_MAX)))
-            return finish(output, registers.ip == 0 ? 0 : FRAME_LOST);
+            return finish(walk, ring, registers.ip == 0 ? 0 : FRAME_LOST);
         address = registers.ip - !walk->is_exact;
     }
-    return finish(output, FRAME_SKIPPED);
+    return finish(walk, ring, FRAME_SKIPPED);
 }
 
-static ALWAYS_INLINE struct walk begin(const struct thread *thread, struct registers registers) {
+static ALWAYS_INLINE struct walk begin(struct thread *thread, struct registers registers) {
     return (struct walk){
         .registers = registers,
         .is_exact = true,
         .is_certain = true,
         .reader.stack = thread ? thread->stack : (struct thread_stack){0},
+        .runtimes.thread = thread,
     };
 }
 
@@ -314,13 +346,15 @@ void unwind_start(void) {
     loader_each_relative(modules_find);
     const struct module *us = modules_find((uintptr_t)unwind_start);
     // Linked into a program, as in a test, our frames are the program's.
-    own_module = us && !us->is_executable ? us->id : MODULE_MAX + 1;
+    if (us && !us->is_executable)
+        runtimes_roles[us->id] = RUNTIMES_OURSELVES;
+    is_started = true;
 }
 
 // Without libunwind, only frame pointers lead out of our own frames. Taking the address of this
 // one makes the compiler keep it, as the build does for the hooks.
 __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
-    if (unlikely(own_module == 0)) {
+    if (unlikely(!is_started)) {
         room.frames[0] = FRAME_BEFORE_LOAD;
         return 1;
     }
@@ -334,18 +368,21 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
 size_t unwind_context(const ucontext_t *context, struct unwind_room room) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
     walk.context = context;
+    walk.runtimes.mode = PEEK_INTERRUPTED;
     return walk_up(&walk, room);
 }
 
-size_t unwind_other(const struct thread *thread, struct registers registers,
-                    struct unwind_room room) {
+size_t unwind_other(struct thread *thread, struct registers registers, struct unwind_room room) {
     struct walk walk = begin(thread, registers);
     walk.is_certain = false;
     walk.reader.probe = probe_copying();
+    walk.runtimes.mode = PEEK_COPYING;
+    walk.runtimes.copier = &walk.reader.probe;
     return walk_up(&walk, room);
 }
 
 void unwind_forget(bool (*is_gone)(unsigned module_id)) {
     rules_forget(is_gone);
     cfi_tables_forget(is_gone);
+    runtimes_forget(is_gone);
 }

@@ -1,15 +1,17 @@
 // Walks a stack, with or without frame pointers, and without trusting anything on it.
 //
 // Each function fills in frames, leaf first, and returns how many: at least one. Our own frames are
-// left out. A stack that is too deep for the room keeps both ends, with FRAME_TOO_DEEP between
-// them. One whose callers can't be found ends in a made-up frame that says why.
+// left out, and an interpreter's give way to the ones that it runs. A stack that is too deep for
+// the room keeps both ends, with FRAME_TOO_DEEP between them. One whose callers can't be found ends
+// in a made-up frame that says why.
 #pragma once
 
 #include "shim/process/threads.h"
 
 struct unwind_room {
     frame *frames;
-    size_t capacity; // at least 2
+    size_t capacity;           // at least 2
+    bool keeps_runtime_frames; // the native ones of an interpreter, beside those that it runs
 };
 
 // At load, before the first stack is wanted.
@@ -23,7 +25,7 @@ SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, struct unwind_room 
 
 // A thread that is pinned and, as far as is known, blocked with these registers. If it moves
 // meanwhile, the frames are nonsense and no harm is done.
-SERVER_ONLY size_t unwind_other(const struct thread *thread, struct registers registers,
+SERVER_ONLY size_t unwind_other(struct thread *thread, struct registers registers,
                                 struct unwind_room room);
 
 // Drops all that has been learned of the modules for which `is_gone` is true.

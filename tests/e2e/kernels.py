@@ -40,7 +40,8 @@ def test_no_wait_is_cut_short_where_timers_fire_inside_system_calls(tmp_path, ha
 def run_in_gvisor(directory, script):
     return subprocess.run(
         ["runsc", f"--root={directory}", "--network=none", "--ignore-cgroups", "do", "sh", "-c",
-         f"chmod 777 /tmp; export PPROF_ADDR=unix:/tmp/pprof; get() {{ curl -fsS --unix-socket /tmp/pprof "
+         f"chmod 777 /tmp; export PPROF_ADDR=unix:/tmp/pprof; "
+         f"get() {{ curl -fsS --unix-socket /tmp/pprof "
          f"http://localhost/debug/pprof/$1; }}; {script}"],
         stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=100, check=True)
 

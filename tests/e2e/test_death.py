@@ -41,7 +41,8 @@ def assert_usual_files(directory):
 @pytest.mark.parametrize("how, function", [
     *((int(number), "die" if number in CRASHES else None) for number in FATAL),
     ("fault", "at_fault"), ("bus", "read_past_a_file"), ("trap", "die"), ("overflow", "recurse"),
-    ("thread_overflow", "recurse"), ("corrupt_heap", "corrupt_the_heap"), ("two_threads", "at_fault"),
+    ("thread_overflow", "recurse"), ("corrupt_heap", "corrupt_the_heap"),
+    ("two_threads", "at_fault"),
     ("beside_exit", "at_fault"), ("abort_handled", "abort"), ("one_shot", None),
     ("one_shot_fault", "at_fault"), ("reset", None),
 ])
@@ -56,7 +57,8 @@ def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
         assert text.startswith(signal.Signals(-bare.status).name)
         assert f"{function}(...)\n" in text.split("\n\n")[1]
         assert ("address 0x1234," in text) == (function == "at_fault")
-        assert text.count("\ngoroutine ") == 1 + (how in ("two_threads", "beside_exit", "thread_overflow"))
+        has_two = how in ("two_threads", "beside_exit", "thread_overflow")
+        assert text.count("\ngoroutine ") == 1 + has_two
 
 
 def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path):
@@ -65,14 +67,17 @@ def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path):
         script = [*(f"set environment {line}" for line in env), "set startup-with-shell off",
                   "handle SIG59 nostop noprint pass", "run", *["continue"] * bool(env),
                   "echo STOP\\n", "frame function at_fault", "p $_siginfo.si_code",
-                  "p $_siginfo._sifields._sigfault.si_addr", "continue"]
-        output = subprocess.run(["gdb", "-batch", "-nx", *(f"-ex={line}" for line in script), "--args",
-                                 build_host("hazards/death.c", "-O1"), "fault"], input="", text=True,
-                                capture_output=True, timeout=60, cwd=tmp_path).stdout
-        return [line for line in output.partition("STOP")[2].splitlines() if line[:1] in "#$P" and line]
+                  "p $_siginfo._sifields._sigfault.si_addr", "info proc status"]
+        output = subprocess.run(
+            ["gdb", "-batch", "-nx", *(f"-ex={line}" for line in script), "--args",
+             build_host("hazards/death.c", "-O1"), "fault"],
+            input="", text=True, capture_output=True, timeout=60, cwd=tmp_path).stdout
+        caught = int(re.search(r"SigCgt:\s*(\w+)", output)[1], 16)
+        assert not caught >> (signal.SIGSEGV - 1) & 1, "this is not the signal that kills"
+        return re.findall(r"^[#$].*", output.partition("STOP")[2], re.M)
 
     bare = final_stop([])
-    assert bare[0].startswith("#0 ") and "terminated with signal SIGSEGV" in bare[-1]
+    assert bare[0].startswith("#0 ") and len(bare) == 3
     assert final_stop([f"LD_PRELOAD={LIBRARY}", "PPROF_DIR=out", "PPROF_ADDR=off"]) == bare
 
 

@@ -68,6 +68,10 @@ def assert_agrees(path, reference=None):
         lines, frames = ours[address], json.loads(row)["Symbol"]
         found = [place(line.file, line.line, line.start_line) for line in lines]
         wanted = [place(frame["FileName"], frame["Line"], frame["StartLine"]) for frame in frames]
+        # gcc gives a lambda no first line, so we take its closure's.
+        found = [entry._replace(start_line=0) if "{unnamed type}::" in line.name
+                 and not other.start_line else entry
+                 for entry, line, other in zip(found, lines, wanted + found[len(wanted):])]
         assert not lines[0].shortfall or "(shared with " in lines[-1].name
         assert without_self_calls(found) == without_self_calls(wanted), hex(address)
         for line, frame in zip(lines[:-1], frames if found == wanted else []):
@@ -91,7 +95,7 @@ def test_cpp_agrees_with_llvm(compiler, flags):
 @pytest.mark.parametrize("compiler, version, packager", [
     ("g++", 5, None), ("g++", 4, None), ("clang++", 5, None), ("g++", 4, "dwp"),
     ("clang++", 5, "llvm-dwp")])
-def test_split_dwarf_agrees_with_llvm_and_its_absence_is_told(tmp_path, compiler, version, packager):
+def test_split_dwarf_agrees_with_llvm_or_its_absence_is_told(tmp_path, compiler, version, packager):
     for source in ("seed", "containers"):
         run(compiler, "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-c",
             HOSTS / f"symbols/{source}.cc", cwd=tmp_path)
@@ -121,7 +125,7 @@ def test_minidebuginfo_gives_the_names_of_the_symbol_table(tmp_path):
                     ["objcopy", "--add-section", ".gnu_debugdata=mini.xz", "stripped"]):
         run(*command, cwd=tmp_path)
     addresses = some_addresses(original, 500)
-    ours, whole = (symbolize(path, addresses)[0] for path in (tmp_path / "stripped", tmp_path / "whole"))
+    ours, whole = (symbolize(tmp_path / name, addresses)[0] for name in ("stripped", "whole"))
     named = [each for each in addresses if not whole[each][0].name.startswith("whole+")]
     assert named and all(ours[each][0].name == whole[each][0].name for each in named)
 
@@ -136,7 +140,8 @@ def names_in(tmp_path, source, *flags, compiler="gcc"):
 def test_functions_that_the_linker_folded_say_so(tmp_path):
     source = "int alpha(int x) { return x * 7; } int gamma_(int x) { return x * 7; }"
     assert "alpha (shared with gamma_)" in names_in(
-        tmp_path, source, "-ffunction-sections", "-fvisibility=hidden", "-fuse-ld=lld", "-Wl,--icf=all")
+        tmp_path, source, "-ffunction-sections", "-fvisibility=hidden", "-fuse-ld=lld",
+        "-Wl,--icf=all")
 
 
 def test_a_symbol_of_over_4_kb_and_one_of_d_s_are_demangled(tmp_path):

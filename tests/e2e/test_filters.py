@@ -229,7 +229,8 @@ def test_no_forbidden_call_kills_the_host(launch, tmp_path, use, complaint, serv
 def test_https_is_not_served_if_openssl_would_be_killed(launch, program):
     # glibc's malloc calls getrandom, so no host outlives a filter that kills on it.
     for call in set(calls_for("https")) - {"getrandom"}:
-        host = launch(program, wait=False, env={"PPROF_TLS_CERT": LIBRARY, "PPROF_TLS_KEY": LIBRARY},
+        host = launch(program, wait=False,
+                      env={"PPROF_TLS_CERT": LIBRARY, "PPROF_TLS_KEY": LIBRARY},
                       **starting_under(forbid([call])))
         assert_ends_well(host)
         assert re.fullmatch(f"pprofshim: not serving https: .* forbids {call}\n", host.stderr)

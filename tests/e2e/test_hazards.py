@@ -111,7 +111,7 @@ def change_the_heap_rate(scraper):
 
 def no_name_is_wrong(scraper):
     """Each build of the plugin allocates the size that is in its function's name."""
-    heap = scraper.host.profile("allocs")
+    heap = scraper.host.profile("allocs?frames=all")
     assert heap.where(bytes=1111).total()
     for size, other in [(1111, 7777), (7777, 1111)]:
         assert not heap.where(f"plugin_allocates_{other}", bytes=size).total()

@@ -84,7 +84,8 @@ def test_a_worker_that_has_exited_still_has_a_history():
         wait_until(lambda: len(members(host)) == 1, "the worker to go")
         for only in ("", f"&pid={truth['pid']}", "&process=incident"):
             assert_incident_is_found(host, truth, only)
-        exited = [entry["pid"] for entry in host.get("history").json()["processes"] if entry["exited"]]
+        exited = [entry["pid"] for entry in host.get("history").json()["processes"]
+                  if entry["exited"]]
         assert exited == [truth["pid"]]
 
 
@@ -110,7 +111,8 @@ def test_leaks_names_what_grows_with_its_rate_and_leaves_out_a_ring():
         host.play("grow")
         leaks, text = host.profile("leaks"), host.get("leaks?debug=1").text
         delta = host.profile("heap?seconds=1")
-    rates = {sample.functions[0]: sample.labels["bytes_per_minute"] / 60 for sample in leaks.samples}
+    rates = {sample.functions[0]: sample.labels["bytes_per_minute"] / 60
+             for sample in leaks.samples}
     assert rates == pytest.approx(
         {"leak_heap": 4000 << 10, "leak_mappings": 1280 << 10, "grow_buffer": 20 * MIB}, rel=0.4)
     assert text.count('"margin":') == 3 and "MiB/min" in text

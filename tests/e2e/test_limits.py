@@ -49,5 +49,6 @@ def test_one_line_keeps_gdb_from_stopping_at_our_signal(tmp_path):
                 "set startup-with-shell off", "run"]
     output = subprocess.run(
         ["gdb", "-batch", "-nx", *(f"-ex={line}" for line in commands), "--args", "openssl",
-         "speed", "-seconds", "1", "-bytes", "16", "md5"], capture_output=True, text=True, timeout=60).stdout
+         "speed", "-seconds", "1", "-bytes", "16", "md5"],
+        capture_output=True, text=True, timeout=60).stdout
     assert "exited normally" in output and list(tmp_path.glob("cpu-*"))

@@ -66,7 +66,8 @@ def test_users_who_both_read_as_65534_join_only_if_they_are_one(launch, second_u
     hosts = [start(launch, "unshare", "--user", "env", f"LD_PRELOAD={public_library()}", program,
                    port=port, user=user, group=user, extra_groups=[], cwd="/")
              for user in (70001, second_user)]
-    wait_until(lambda: len(members(hosts[0])) == 2 or "another user" in hosts[1].stderr, "a verdict")
+    wait_until(lambda: len(members(hosts[0])) == 2 or "another user" in hosts[1].stderr,
+               "a verdict")
     assert len(members(hosts[0])) == count
 
 

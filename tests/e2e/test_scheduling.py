@@ -46,4 +46,5 @@ def test_process_matches_a_title_when_it_matches_no_name(postgres):
 def test_shared_anonymous_memory_is_reported_as_shared():
     with Known("scheduling.c") as host:
         host.play("share")
-        assert re.search(r"shared memory +32\.0 MiB|32\.0 MiB .*shared memory", host.get("memory").text)
+        assert re.search(r"shared memory +32\.0 MiB|32\.0 MiB .*shared memory",
+                         host.get("memory").text)

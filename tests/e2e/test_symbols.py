@@ -185,13 +185,15 @@ def test_cpp_and_rust_names_are_readable(launch, source, flags, hot):
 
 
 def test_a_saved_profile_of_stripped_files_is_named_later(leaking, tmp_path):
-    originals = build_host("symbols/loader.c"), build_plugin("symbols/plugin.c", "-DHIDDEN=hidden_first")
+    originals = (build_host("symbols/loader.c"),
+                 build_plugin("symbols/plugin.c", "-DHIDDEN=hidden_first"))
     program, library = (tmp_path / path.name for path in originals)
     for original, stripped in zip(originals, (program, library)):
         subprocess.run(["strip", original, "-o", stripped], check=True)
         subprocess.run(["objcopy", "--only-keep-debug", original, f"{stripped}.debug"], check=True)
     (tmp_path / "heap.pb.gz").write_bytes(leaking(library, program).get("heap").body)
-    recipe = re.search(r"^scripts/name_profile.*\n.*", (ROOT / "docs/symbols.md").read_text(), re.M)[0]
+    manual = (ROOT / "docs/symbols.md").read_text()
+    recipe = re.search(r"^scripts/name_profile.*\n.*", manual, re.M)[0]
     rows = subprocess.run(f"{ROOT}/{recipe}", shell=True, cwd=tmp_path, check=True, text=True,
                           capture_output=True).stdout
     assert {*WHOLE, "main"} <= set(rows.split())

@@ -133,7 +133,7 @@ static int64_t total_in(int64_t from, int64_t to, size_t column, stack_id only) 
     return total;
 }
 
-// Half an hour, with 25 stacks a second that never come again, and a spike of 2 s after ten minutes.
+// Half an hour, with 25 stacks a second that never come again, and a 2 s spike after ten minutes.
 static bool keeps_a_spike(void) {
     enum { SECONDS = 1800, ALLOCATED = 1, LIVE = 3 };
     settings.history = 180 * MINUTE;

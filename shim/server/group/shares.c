@@ -91,7 +91,7 @@ void shares_grant_all(struct allocator *allocator, struct shares_claim *const *c
     uint64_t level = find_level(claims, count, whole.rows);
     uint64_t used = rows_under(claims, count, level);
     // A table may gain rows before it is read again, so what is left over is shared out too.
-    uint64_t spare = used < whole.rows ? (whole.rows - used) / count : 0;
+    uint64_t spare = count && used < whole.rows ? (whole.rows - used) / count : 0;
     double bytes_per_weight = (double)whole.bytes * (count > 1 ? GROUP_FILL : 1) /
                               (double)(used + count * ROWS_FOR_NAMES);
     for (size_t i = 0; i < count; i++) {

@@ -49,7 +49,8 @@ static void say_and_raise(int number) {
 }
 
 static void reset_and_raise(int number) {
-    CHECK(signal(number, SIG_DFL) == reset_and_raise);
+    if (signal(number, SIG_DFL) != reset_and_raise)
+        _exit(1);
     say_and_raise(number);
 }
 

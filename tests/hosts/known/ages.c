@@ -21,7 +21,7 @@ __attribute__((always_inline)) static inline void follow(long path) {
     KEEP(block);
     if (!keeps)
         free(block);
-}
+} // NOLINT(clang-analyzer-unix.Malloc): the leak is planted
 
 SITE void turn_left(long path) {
     follow(path);
@@ -68,7 +68,8 @@ SITE void *use_plugin(void) {
     static int count;
     char name[32];
     snprintf(name, sizeof name, "./plugin%d.so", count++);
-    void *library = symlink(getenv("PLUGIN"), name) == 0 ? dlopen(name, RTLD_NOW) : NULL;
+    const char *plugin = getenv("PLUGIN");
+    void *library = plugin && symlink(plugin, name) == 0 ? dlopen(name, RTLD_NOW) : NULL;
     if (!library)
         errx(1, "can't load %s", name);
     ((void (*)(void (*)(void)))dlsym(library, "plugin_call"))(nothing);

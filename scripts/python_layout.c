@@ -1,0 +1,184 @@
+// Prints one row of shim/runtimes/python/layouts.inc, for the headers that it is built against.
+#define Py_BUILD_CORE 1
+
+#include <Python.h>
+#include <frameobject.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#include <stddef.h>
+
+#define MINOR PY_MINOR_VERSION
+
+#if MINOR >= 11
+#include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
+#include <internal/pycore_object.h>
+#else
+// These versions install no header for it.
+struct _dictkeysobject {
+    Py_ssize_t dk_refcnt, dk_size;
+    void *dk_lookup;
+    Py_ssize_t dk_usable, dk_nentries;
+    char dk_indices[];
+};
+#endif
+#if MINOR >= 14
+#include <internal/pycore_interpframe_structs.h>
+#endif
+
+#define VALUE(name, value) printf("    ." #name " = %ld,\n", (long)(value))
+#define FIELD(name, type, field) VALUE(name, offsetof(type, field))
+
+#define STRING_BIT(name, field)                                                                    \
+    {                                                                                              \
+        PyASCIIObject string = {0};                                                                \
+        unsigned bits;                                                                             \
+        string.state.field = 1;                                                                    \
+        memcpy(&bits, &string.state, sizeof bits);                                                 \
+        VALUE(name, __builtin_ctz(bits));                                                          \
+    }
+
+#define CHECK(published, type, field)                                                              \
+    printf("{%zu, %zu}, ", offsetof(_PyRuntimeState, debug_offsets.published),                     \
+           offsetof(type, field))
+
+static void print_threads(void) {
+    FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    FIELD(interpreter_next, PyInterpreterState, next);
+#if MINOR >= 13
+    FIELD(runtime_threads_offset, _PyRuntimeState, debug_offsets.interpreter_state.threads_head);
+    FIELD(state_frame, PyThreadState, current_frame);
+#elif MINOR >= 11
+    FIELD(interpreter_threads, PyInterpreterState, threads.head);
+    FIELD(state_c_frame, PyThreadState, cframe);
+    FIELD(c_frame_frame, _PyCFrame, current_frame);
+    FIELD(c_frame_previous, _PyCFrame, previous);
+#else
+    FIELD(interpreter_threads, PyInterpreterState, tstate_head);
+    FIELD(state_frame, PyThreadState, frame);
+#endif
+#if MINOR == 10
+    FIELD(state_c_frame, PyThreadState, cframe);
+    FIELD(c_frame_previous, CFrame, previous);
+#endif
+    FIELD(state_next, PyThreadState, next);
+    FIELD(state_thread, PyThreadState, thread_id);
+    VALUE(gil_holder, offsetof(struct _gil_runtime_state, last_holder) -
+                          offsetof(struct _gil_runtime_state, cond));
+}
+
+static void print_frames(void) {
+#if MINOR <= 10
+    FIELD(frame_previous, PyFrameObject, f_back);
+    FIELD(frame_code, PyFrameObject, f_code);
+    FIELD(frame_instruction, PyFrameObject, f_lasti);
+    FIELD(frame_locals, PyFrameObject, f_localsplus);
+#else
+    FIELD(frame_previous, _PyInterpreterFrame, previous);
+    FIELD(frame_locals, _PyInterpreterFrame, localsplus);
+#if MINOR <= 12
+    FIELD(frame_code, _PyInterpreterFrame, f_code);
+    FIELD(frame_instruction, _PyInterpreterFrame, prev_instr);
+#else
+    FIELD(frame_code, _PyInterpreterFrame, f_executable);
+    FIELD(frame_instruction, _PyInterpreterFrame, instr_ptr);
+#endif
+#if MINOR == 11
+    FIELD(frame_is_entry, _PyInterpreterFrame, is_entry);
+#else
+    FIELD(frame_owner, _PyInterpreterFrame, owner);
+    VALUE(first_entry_owner, FRAME_OWNED_BY_FRAME_OBJECT + 1);
+#endif
+#endif
+}
+
+static void print_code(void) {
+    FIELD(code_file, PyCodeObject, co_filename);
+    FIELD(code_first_line, PyCodeObject, co_firstlineno);
+#if MINOR >= 11
+    FIELD(code_size, PyCodeObject, co_code_adaptive);
+    FIELD(code_instructions, PyCodeObject, co_code_adaptive);
+    FIELD(code_name, PyCodeObject, co_qualname);
+#else
+    VALUE(code_size, sizeof(PyCodeObject));
+    FIELD(code_name, PyCodeObject, co_name);
+#endif
+#if MINOR >= 10
+    FIELD(code_lines, PyCodeObject, co_linetable);
+#else
+    FIELD(code_lines, PyCodeObject, co_lnotab);
+#endif
+#if MINOR >= 14 && defined Py_GIL_DISABLED
+    FIELD(frame_bytecode_index, _PyInterpreterFrame, tlbc_index);
+    FIELD(code_bytecodes, PyCodeObject, co_tlbc);
+    FIELD(bytecodes_entries, _PyCodeArray, entries);
+#endif
+}
+
+static void print_objects(void) {
+    FIELD(object_type, PyObject, ob_type);
+    FIELD(object_size, PyVarObject, ob_size);
+    FIELD(bytes_data, PyBytesObject, ob_sval);
+    FIELD(type_basic_size, PyTypeObject, tp_basicsize);
+    FIELD(type_flags, PyTypeObject, tp_flags);
+    FIELD(type_dict_offset, PyTypeObject, tp_dictoffset);
+    FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+    FIELD(string_length, PyASCIIObject, length);
+    FIELD(string_state, PyASCIIObject, state);
+    VALUE(string_ascii_data, sizeof(PyASCIIObject));
+    VALUE(string_compact_data, sizeof(PyCompactUnicodeObject));
+    STRING_BIT(string_kind_shift, kind)
+    STRING_BIT(string_compact_shift, compact)
+    STRING_BIT(string_ascii_shift, ascii)
+}
+
+static void print_dictionaries(void) {
+    FIELD(dict_keys, PyDictObject, ma_keys);
+    FIELD(dict_values, PyDictObject, ma_values);
+    FIELD(keys_count, PyDictKeysObject, dk_nentries);
+    FIELD(keys_indexes, PyDictKeysObject, dk_indices);
+#if MINOR >= 11
+    FIELD(values_items, PyDictValues, values);
+    FIELD(keys_index_size, PyDictKeysObject, dk_log2_index_bytes);
+    FIELD(keys_kind, PyDictKeysObject, dk_kind);
+#else
+    FIELD(keys_size, PyDictKeysObject, dk_size);
+#endif
+#if MINOR >= 13
+    VALUE(object_dict, MANAGED_DICT_OFFSET);
+    VALUE(inline_values_flag, Py_TPFLAGS_INLINE_VALUES);
+#elif MINOR >= 11
+    static PyTypeObject type = {.tp_flags = Py_TPFLAGS_MANAGED_DICT};
+    static PyObject objects[4] = {[3].ob_type = &type};
+#if MINOR == 12
+    VALUE(object_dict, (char *)_PyObject_DictOrValuesPointer(&objects[3]) - (char *)&objects[3]);
+#else
+    VALUE(object_dict, (char *)_PyObject_ManagedDictPointer(&objects[3]) - (char *)&objects[3]);
+    VALUE(object_values, (char *)_PyObject_ValuesPointer(&objects[3]) - (char *)&objects[3]);
+#endif
+#endif
+}
+
+int main(void) {
+    puts("{");
+    VALUE(minor, MINOR);
+#ifdef Py_GIL_DISABLED
+    VALUE(is_free_threaded, 1);
+#endif
+    print_threads();
+    print_frames();
+    print_code();
+    print_objects();
+    print_dictionaries();
+#if MINOR >= 13
+    printf("    .checks = {");
+    CHECK(runtime_state.interpreters_head, _PyRuntimeState, interpreters.head);
+    CHECK(thread_state.current_frame, PyThreadState, current_frame);
+    CHECK(interpreter_frame.instr_ptr, _PyInterpreterFrame, instr_ptr);
+    CHECK(code_object.qualname, PyCodeObject, co_qualname);
+    CHECK(code_object.linetable, PyCodeObject, co_linetable);
+    puts("},");
+#endif
+    puts("},");
+    return 0;
+}

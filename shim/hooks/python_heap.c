@@ -1,0 +1,125 @@
+// Wraps the interpreter's allocators through its public API, as tracemalloc does. That is done as
+// it maps its first arena: by then it has chosen them, and is starting up on one thread.
+#include "shim/hooks/python_heap.h"
+
+#include "shim/process/loader.h"
+#include "shim/profiles/heap.h"
+#include "shim/profiles/mappings.h"
+#include "shim/runtimes/python/python.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+// PyMemAllocatorEx and PyObjectArenaAllocator.
+struct python_allocator {
+    void *context;
+    void *(*allocate)(void *context, size_t size);
+    void *(*allocate_zeroed)(void *context, size_t count, size_t size);
+    void *(*resize)(void *context, void *old, size_t size);
+    void (*release)(void *context, void *address);
+};
+
+struct python_arenas {
+    void *context, *allocate, *release;
+};
+
+enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECTS, DOMAINS };
+
+// pymalloc passes requests above 512 bytes to malloc, and its debug hooks add up to 32 bytes first.
+enum { NEVER_PASSED_ON = 480 };
+
+// The function that maps an arena is shorter than this.
+enum { ARENA_FUNCTION_SIZE = 192 };
+
+static struct python_allocator wrapped[DOMAINS];
+static uintptr_t maps_arena;
+static bool uses_mimalloc;
+
+static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
+    size_t mark = heap_mark();
+    return heap_count_since(mark, wrapped[domain].allocate(context, size), size);
+}
+
+static __attribute__((noinline)) void release_slowly(void *context, void *address, int domain) {
+    heap_forget(address);
+    wrapped[domain].release(context, address);
+}
+
+static ALWAYS_INLINE void *resize(void *context, void *old, size_t size, int domain) {
+    struct live_record detached = heap_detach(old);
+    size_t mark = heap_mark();
+    void *address = wrapped[domain].resize(context, old, size);
+    if (unlikely(detached.row))
+        heap_end_resize(old, &detached, address != NULL);
+    return heap_count_since(mark, address, size);
+}
+
+// They keep the context that they wrap, so the fast paths end in a jump.
+#define WRAPPERS(name, domain)                                                                     \
+    static HOT void *allocate_##name(void *context, size_t size) {                                 \
+        if (unlikely(size - 1 >= NEVER_PASSED_ON || !heap_passes(size)))                           \
+            return allocate_slowly(context, size, domain);                                         \
+        return wrapped[domain].allocate(context, size);                                            \
+    }                                                                                              \
+    static void *allocate_zeroed_##name(void *context, size_t count, size_t size) {                \
+        size_t mark = heap_mark();                                                                 \
+        return heap_count_since(mark, wrapped[domain].allocate_zeroed(context, count, size),       \
+                                count * size);                                                     \
+    }                                                                                              \
+    static void *resize_##name(void *context, void *old, size_t size) {                            \
+        return resize(context, old, size, domain);                                                 \
+    }                                                                                              \
+    static HOT void release_##name(void *context, void *address) {                                 \
+        if (unlikely(live_may_hold(address)))                                                      \
+            return release_slowly(context, address, domain);                                       \
+        wrapped[domain].release(context, address);                                                 \
+    }
+
+WRAPPERS(memory, DOMAIN_MEMORY)
+WRAPPERS(object, DOMAIN_OBJECTS)
+
+static const struct python_allocator wrappers[DOMAINS] = {
+    [DOMAIN_MEMORY] = {NULL, allocate_memory, allocate_zeroed_memory, resize_memory,
+                       release_memory},
+    [DOMAIN_OBJECTS] = {NULL, allocate_object, allocate_zeroed_object, resize_object,
+                        release_object},
+};
+
+// The allocators have no name once anyone has wrapped them, and plain malloc needs no wrapping.
+static void wrap(const struct exports *exports) {
+    typedef void access(int domain, struct python_allocator *allocator);
+    access *get = (access *)exports_find(exports, "PyMem_GetAllocator").address;
+    access *set = (access *)exports_find(exports, "PyMem_SetAllocator").address;
+    const char *(*get_name)(void) =
+        (const char *(*)(void))exports_find(exports, "_PyMem_GetCurrentAllocatorName").address;
+    void (*get_arenas)(struct python_arenas *) =
+        (void (*)(struct python_arenas *))exports_find(exports, "PyObject_GetArenaAllocator")
+            .address;
+    const char *name = get && set && get_name && get_arenas ? get_name() : NULL;
+    if (!name || !(strstr(name, "pymalloc") || strstr(name, "mimalloc")))
+        return;
+    struct python_arenas arenas;
+    get_arenas(&arenas);
+    maps_arena = (uintptr_t)arenas.allocate;
+    uses_mimalloc = strstr(name, "mimalloc");
+    for (int domain = DOMAIN_MEMORY; domain < DOMAINS; domain++) {
+        struct python_allocator wrapper = wrappers[domain];
+        get(domain, &wrapped[domain]);
+        wrapper.context = wrapped[domain].context;
+        set(domain, &wrapper);
+    }
+}
+
+void python_heap_note_mapping(uintptr_t caller, int flags) {
+    // After a dlclose, the same library may be a fresh copy.
+    static _Atomic uint64_t tried_after;
+    uint64_t unloads = loader_unloads() + 1;
+    const struct module *module = tried_after != unloads ? modules_find(caller) : NULL;
+    if (module && module->serial == python.module_serial &&
+        atomic_exchange(&tried_after, unloads) != unloads) {
+        struct exports exports = exports_of(module);
+        wrap(&exports);
+    }
+    if (caller - maps_arena < ARENA_FUNCTION_SIZE || (uses_mimalloc && flags & MAP_NORESERVE))
+        mappings_add_allocator_call(caller);
+}

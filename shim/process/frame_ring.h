@@ -1,0 +1,22 @@
+// The frames of a stack as a walk finds them, leaf first. Once the room is full, its second half is
+// a ring that keeps the outermost frames so far.
+#pragma once
+
+#include "shim/process/frame.h"
+
+struct frame_ring {
+    frame *frames;
+    size_t capacity, next;
+    bool has_wrapped;
+};
+
+SIGNAL_SAFE static ALWAYS_INLINE void frame_ring_put(struct frame_ring *ring, frame of) {
+    if (unlikely(ring->next == ring->capacity)) {
+        ring->next = ring->capacity / 2;
+        ring->has_wrapped = true;
+    }
+    ring->frames[ring->next++] = of;
+}
+
+// Puts the frames in order, marks the cut if there is one, and returns the depth.
+SIGNAL_SAFE size_t frame_ring_finish(const struct frame_ring *ring);

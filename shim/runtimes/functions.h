@@ -1,0 +1,42 @@
+// The names of interpreted functions, copied when a sample first meets them. A runtime moves and
+// frees its code, so a function is known by what it is called and not by where it lies.
+//
+// Any thread adds, even in a signal handler, and nobody waits. The server thread frees a function
+// that no stack has and no sample has met lately. When the table is full, a new function gets
+// FRAME_TABLE_FULL. A forked child keeps its copy.
+#pragma once
+
+#include "shim/process/frame.h"
+#include "shim/runtimes/host_text.h"
+
+struct function {
+    struct host_text name, file;
+    uint32_t position; // with those two, it tells the function from others
+
+    // Asked only of a function that is new. If it is NULL, `position` is the first line.
+    uint32_t (*first_line)(struct peek *peek, const struct function *function);
+    uintptr_t source; // for `first_line`
+};
+
+// A frame at the function's first line, or 0 if its texts could not be read.
+SIGNAL_SAFE frame functions_intern(struct peek *peek, const struct function *function);
+
+// The same function's frame at another line.
+SIGNAL_SAFE frame functions_at_line(frame of, int64_t line);
+
+struct function_description {
+    const char *name, *file; // in `text`
+    uint32_t line, first_line;
+    char text[2 * (4 * HOST_TEXT_LONGEST + 1)];
+};
+
+// False if `of` is not the frame of a function that is still kept.
+SERVER_ONLY bool functions_describe(frame of, struct function_description *description);
+
+// Copies as much of a function's name as fits, or returns false as functions_describe does.
+SERVER_ONLY bool functions_copy_name(frame of, char *name, size_t size);
+
+// Reclaiming: keep each frame that is in use, and then free the rest. Any word may be given.
+SERVER_ONLY bool functions_exist(void);
+SERVER_ONLY void functions_keep(frame of);
+SERVER_ONLY void functions_reclaim(void);

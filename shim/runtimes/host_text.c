@@ -1,0 +1,68 @@
+#include "shim/runtimes/host_text.h"
+
+#include "shim/support/hash.h"
+
+enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, SURROGATE_COUNT = 0x400 };
+enum { REPLACEMENT = 0xfffd, LAST_CHARACTER = 0x10ffff };
+
+uint64_t host_text_hash(struct peek *peek, uint64_t hash, struct host_text text) {
+    size_t left = (size_t)(text.length < HOST_TEXT_LONGEST ? text.length : HOST_TEXT_LONGEST);
+    left *= text.width;
+    hash += text.length;
+    for (size_t size; left > 0; left -= size, text.address += size) {
+        size = peek_span(text.address, left);
+        hash = hash_bytes(hash, peek_at(peek, text.address), size);
+    }
+    return hash;
+}
+
+static uint32_t first_unit(struct peek *peek, struct host_text text) {
+    return text.width == 1   ? PEEK(uint8_t, peek, text.address)
+           : text.width == 2 ? PEEK(uint16_t, peek, text.address)
+                             : PEEK(uint32_t, peek, text.address);
+}
+
+static uint32_t take_unit(struct peek *peek, struct host_text *text) {
+    uint32_t unit = first_unit(peek, *text);
+    text->address += text->width;
+    text->length--;
+    return unit;
+}
+
+bool host_text_is(struct peek *peek, struct host_text text, const char *ascii) {
+    if (text.length != strlen(ascii))
+        return false;
+    while (text.length > 0)
+        if (take_unit(peek, &text) != (uint8_t)*ascii++)
+            return false;
+    return true;
+}
+
+size_t host_text_take(struct peek *peek, struct host_text *text, char utf8[4]) {
+    uint32_t code = take_unit(peek, text);
+    if (code - HIGH_SURROGATES < SURROGATE_COUNT && text->length > 0 &&
+        first_unit(peek, *text) - LOW_SURROGATES < SURROGATE_COUNT)
+        code = 0x10000 + (code - HIGH_SURROGATES) * SURROGATE_COUNT + take_unit(peek, text) -
+               LOW_SURROGATES;
+    if (code == 0 || code > LAST_CHARACTER || code - HIGH_SURROGATES < 2 * SURROGATE_COUNT)
+        code = REPLACEMENT;
+    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    for (size_t i = size - 1; i > 0; i--, code >>= 6)
+        utf8[i] = (char)(0x80 | (code & 0x3f));
+    utf8[0] = (char)(size == 1 ? code : 0xff00U >> size | code);
+    return size;
+}
+
+uint32_t host_text_count_lines(struct peek *peek, struct host_text text) {
+    uint32_t count = 0;
+    while (text.length > 0 && text.width > 1 && !peek->has_failed)
+        count += take_unit(peek, &text) == '\n';
+    for (size_t size; text.length > 0 && !peek->has_failed; text.length -= (uint32_t)size) {
+        size = peek_span(text.address, text.length);
+        const uint8_t *bytes = peek_at(peek, text.address);
+        for (size_t i = 0; i < size; i++)
+            count += bytes[i] == '\n';
+        text.address += size;
+    }
+    return count;
+}

@@ -1,0 +1,96 @@
+// The functions that V8's compilers have inlined, from the tables that it keeps to undo that.
+#include "shim/runtimes/node/v8.h"
+
+enum { WORD = sizeof(uintptr_t) };
+
+// Instructions start at a multiple of this, and optimized ones are seldom longer than that.
+enum { CODE_ALIGNMENT = 32, LONGEST_CODE = 256 << 10 };
+
+enum { MAX_INLINED = 64, LONGEST_TABLE = 1 << 20 };
+
+// A place of inlining is the position of the call, and then the callee's index among the literals.
+enum { PLACE_SIZE = 16, PLACE_CALLEE = 8 };
+
+struct code {
+    uintptr_t object, start;
+};
+
+// The object that holds the instructions is the nearest before them. A frame does not point to it.
+static struct code find_code(struct peek *peek, uintptr_t address) {
+    bool is_split = v8.stream_type != 0; // from its Code, which it points to
+    uintptr_t header_size = (uintptr_t)(is_split ? v8.stream_start : v8.code_start);
+    for (uintptr_t start = address & -(uintptr_t)CODE_ALIGNMENT;
+         address - start < LONGEST_CODE && !peek->has_failed; start -= CODE_ALIGNMENT) {
+        uintptr_t header = start - header_size;
+        uintptr_t map =
+            peek_word(peek, header) % WORD == 1 ? v8_object_at(peek, header).address : 0;
+        if (!map ||
+            PEEK(uint16_t, peek, map + v8.map_type) != (is_split ? v8.stream_type : v8.code_type))
+            continue;
+        return (struct code){is_split ? v8_typed_at(peek, header + WORD, v8.code_type) : header,
+                             start};
+    }
+    return (struct code){0};
+}
+
+static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
+    enum { HAS_MORE = 0x80 };
+    uint64_t value = 0;
+    int byte = HAS_MORE;
+    for (int shift = 0; byte & HAS_MORE && shift < 64; shift += 7)
+        value |= (uint64_t)((byte = peek_next(peek, bytes)) & (HAS_MORE - 1)) << shift;
+    return value;
+}
+
+// The table is of pairs: a step in the code with some flags below it, and a signed step in the
+// position.
+static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offset) {
+    uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
+    uintptr_t first = table + v8.array_items;
+    struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0), NULL};
+    int flag_bits = v8.major >= 14 ? 2 : 1;
+    uint64_t position = 0;
+    for (uint64_t at = 0;
+         bytes.at < bytes.end && (at += read_number(peek, &bytes) >> flag_bits) <= offset;) {
+        uint64_t step = read_number(peek, &bytes);
+        position += step >> 1 ^ -(step & 1);
+    }
+    return position;
+}
+
+// The number of the place that a position was inlined at, or -1.
+static int64_t place_of(uint64_t position) {
+    return (int64_t)(position >> 31 & UINT16_MAX) - 1;
+}
+
+// The item before the places is the outermost function, or in later versions a wrapper of it.
+static bool is_code_of(struct peek *peek, uintptr_t data, uintptr_t shared) {
+    uintptr_t owner = v8_object_at(peek, v8_item(peek, data, v8.inlined_places - 1)).address;
+    return owner && (owner == shared || v8_object_at(peek, owner + WORD).address == shared);
+}
+
+void v8_add_inlined(struct runtime_walk *walk, uintptr_t shared, uintptr_t address) {
+    struct peek *peek = &walk->peek;
+    struct code code = find_code(peek, address);
+    struct v8_object data =
+        v8_object_at(peek, code.object ? code.object + v8.code_deoptimization : 0);
+    if (!data.address || data.type == v8.bytecode_type || !is_code_of(peek, data.address, shared))
+        return;
+    uintptr_t literals = v8_object_at(peek, v8_item(peek, data.address, v8.literals)).address;
+    uintptr_t places = v8_object_at(peek, v8_item(peek, data.address, v8.inlined_places)).address;
+    uintptr_t table = v8_object_at(peek, code.object + v8.code_positions).address;
+    int64_t count = places ? v8_integer(peek_word(peek, places + v8.array_length)) / PLACE_SIZE : 0;
+    if (!table || count <= 0)
+        return;
+    int64_t number = place_of(find_position(peek, table, address - code.start));
+    for (int depth = 0; depth < MAX_INLINED && number >= 0 && number < count; depth++) {
+        uintptr_t place = places + v8.array_items + (uintptr_t)number * PLACE_SIZE;
+        int32_t index = PEEK(int32_t, peek, place + PLACE_CALLEE); // -1 for a recursive call
+        uintptr_t callee = index == -1
+                               ? shared
+                               : v8_typed_at(peek, v8_item(peek, literals, index), v8.shared_type);
+        if (!callee || !v8_add_function(walk, callee))
+            return frame_ring_put(&walk->ring, FRAME_SKIPPED);
+        number = place_of(peek_word(peek, place));
+    }
+}

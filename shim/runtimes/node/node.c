@@ -1,0 +1,135 @@
+// Finds node's V8 in a module, and names its frames. Each has a frame pointer, and below that
+// either a marker of its kind or a context and a function.
+#include "shim/base/warnings.h"
+#include "shim/runtimes/node/v8.h"
+
+#include <string.h>
+
+// Those of node 18 to 26.
+enum { OLDEST_V8 = 10, NEWEST_V8 = 14 };
+
+// A function's type is one of this many, from the first.
+enum { FUNCTION_TYPES = 32 };
+
+// No kind of frame has a larger number.
+enum { MAX_MARKER = 64 };
+
+static const char UNKNOWN_VERSION[] = "Stacks have no JavaScript frames: this is not a release of "
+                                      "node from 18 to 26.";
+static const char UNKNOWN_LAYOUT[] =
+    "Stacks have no JavaScript frames: this build of V8 compresses "
+    "its pointers, or does not describe its heap for debuggers.";
+
+struct v8 v8;
+
+// A name ends in its field's type, which varies, so a `*` stands for the rest.
+static const struct constant {
+    const char *name;
+    int *value;
+    bool is_optional;
+} constants[] = {
+    {"TaggedSize", &v8.word_size, false},
+    {"off_fp_function", &v8.frame_function, false},
+    {"off_fp_context", &v8.frame_marker, false},
+    {"frametype_WasmFrame", &v8.wasm_marker, true},
+    {"frametype_IrregexpFrame", &v8.regexp_marker, true},
+    {"class_Map__instance_type__*", &v8.map_type, false},
+    {"class_FixedArrayBase__length__SMI", &v8.array_length, false},
+    {"class_FixedArray__data__*", &v8.array_items, false},
+    {"FirstNonstringType", &v8.first_non_string, false},
+    {"class_String__length__*", &v8.string_length, false},
+    {"class_SeqOneByteString__chars__*", &v8.string_characters, false},
+    {"class_ConsString__first__*", &v8.string_inner, false},
+    {"class_SlicedString__offset__*", &v8.slice_offset, false},
+    {"type_JSFunction__JS_FUNCTION_TYPE", &v8.function_type, false},
+    {"class_JSFunction__shared__*", &v8.function_shared, false},
+    {"type_SharedFunctionInfo__*", &v8.shared_type, false},
+    {"class_SharedFunctionInfo__name_or_scope_info__*", &v8.shared_name, false},
+    {"class_SharedFunctionInfo__script_*", &v8.shared_script, false},
+    {"type_DebugInfo__*", &v8.debug_info_type, false},
+    {"type_ScopeInfo__*", &v8.scope_type, false},
+    {"scopeinfo_idx_ncontextlocals", &v8.scope_local_count, false},
+    {"scopeinfo_idx_first_vars", &v8.scope_first_variable, false},
+    {"type_Script__*", &v8.script_type, false},
+    {"class_Script__name__*", &v8.script_name, false},
+    {"class_Script__source__*", &v8.script_source, false},
+    {"type_Code__*", &v8.code_type, false},
+    {"type_BytecodeArray__*", &v8.bytecode_type, false},
+    {"type_InstructionStream__*", &v8.stream_type, true},
+    {"class_InstructionStream__instruction_start__*", &v8.stream_start, true},
+    {"class_Code__instruction_start__*", &v8.code_start, true},
+    {"class_Code__wrapper__*", &v8.code_wrapper, true},
+    {"DeoptimizationDataInliningPositionsIndex", &v8.inlined_places, true},
+    {"DeoptimizationDataLiteralArrayIndex", &v8.literals, true},
+};
+
+static void read_constant(const char *name, uintptr_t address, void *unused) {
+    (void)unused;
+    for (const struct constant *constant = constants; constant < constants + COUNT_OF(constants);
+         constant++) {
+        size_t length = 0;
+        while (name[length] && name[length] == constant->name[length])
+            length++;
+        if (constant->name[length] == '*' || constant->name[length] == name[length])
+            *constant->value = *(const int *)address;
+    }
+}
+
+// The indexes that node 18 does not publish are as in node 20. No version says where a Code has its
+// two tables: they are its first fields since it has had a wrapper, and came one later before.
+static bool read_constants(const struct exports *exports, int major) {
+    v8 = (struct v8){major, .inlined_places = 7, .literals = 2};
+    exports_each(exports, "v8dbg_", read_constant, NULL);
+    v8.code_deoptimization = (v8.code_wrapper ? 1 : 2) * v8.word_size;
+    v8.code_positions = v8.code_deoptimization + v8.word_size;
+    for (size_t i = 0; i < COUNT_OF(constants); i++)
+        if (!constants[i].is_optional && *constants[i].value == 0)
+            return false;
+    return v8.word_size == sizeof(uintptr_t);
+}
+
+static bool detect(const struct exports *exports, runtime_extent *extent_of) {
+    (void)extent_of;
+    // It returns a constant.
+    const char *(*get_version)(void) =
+        (const char *(*)(void))exports_find(exports, "_ZN2v82V810GetVersionEv").address;
+    if (!get_version || v8.major)
+        return false;
+    int major = 0;
+    for (const char *digit = get_version(); *digit >= '0' && *digit <= '9'; digit++)
+        major = major * 10 + *digit - '0';
+    bool is_known = major >= OLDEST_V8 && major <= NEWEST_V8;
+    if (is_known && read_constants(exports, major))
+        return true;
+    warnings_add(is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
+    return false;
+}
+
+// V8's stubs between frames say nothing. WebAssembly and regular expressions keep their addresses,
+// which a perf map may name.
+static bool is_stub(const struct native_frame *native, uintptr_t marker) {
+    return native->has_module ||
+           (marker > 0 && marker / 2 < MAX_MARKER && marker / 2 != (uintptr_t)v8.wasm_marker &&
+            marker / 2 != (uintptr_t)v8.regexp_marker);
+}
+
+// A stub that has no frame of its own leaves the frame pointer at its caller's, so that is named.
+static bool add_frames(struct runtime_walk *walk, const struct native_frame *native) {
+    struct peek *peek = &walk->peek;
+    if (!native->is_generated)
+        return false;
+    peek->has_failed = false;
+    uintptr_t marker = peek_word(peek, native->fp + v8.frame_marker);
+    if (!v8_is_object(marker))
+        return !peek->has_failed && is_stub(native, marker);
+    struct v8_object function = v8_object_at(peek, native->fp + v8.frame_function);
+    uintptr_t shared =
+        (unsigned)(function.type - v8.function_type) < FUNCTION_TYPES
+            ? v8_typed_at(peek, function.address + v8.function_shared, v8.shared_type)
+            : 0;
+    if (shared && !native->has_module)
+        v8_add_inlined(walk, shared, native->address);
+    return shared && v8_add_function(walk, shared);
+}
+
+const struct runtime node_runtime = {detect, true, NULL, add_frames, NULL};

@@ -1,0 +1,56 @@
+// V8's heap, as node describes it for debuggers in its `v8dbg_` symbols.
+//
+// A collection may be moving any object while we read it. So each one's type is checked, and one of
+// the wrong type reads as 0.
+#pragma once
+
+#include "shim/runtimes/runtime.h"
+
+// Offsets in bytes, indexes of arrays, and the numbers of types. Set before node gets its role.
+extern struct v8 {
+    int major;
+    int word_size, frame_function, frame_marker, wasm_marker, regexp_marker;
+    int map_type, array_length, array_items;
+    int first_non_string, string_length, string_characters, string_inner, slice_offset;
+    int function_type, function_shared;
+    int shared_type, shared_name, shared_script, debug_info_type;
+    int scope_type, scope_local_count, scope_first_variable;
+    int script_type, script_name, script_source;
+    int code_type, stream_type, stream_start, code_start, code_wrapper, bytecode_type;
+    int code_deoptimization, code_positions, inlined_places, literals;
+} v8 __attribute__((visibility("hidden")));
+
+// A word is a small integer in its top half, or else a pointer plus 1.
+SIGNAL_SAFE static inline bool v8_is_object(uintptr_t word) {
+    return word % 2;
+}
+
+SIGNAL_SAFE static inline int32_t v8_integer(uintptr_t word) {
+    return (int32_t)(word >> 32);
+}
+
+struct v8_object {
+    uintptr_t address; // 0 if it is not one
+    int type;
+};
+
+// The object that `place` points to, wherever it is now.
+SIGNAL_SAFE struct v8_object v8_object_at(struct peek *peek, uintptr_t place);
+
+// Its address, if it has this type.
+SIGNAL_SAFE static inline uintptr_t v8_typed_at(struct peek *peek, uintptr_t place, int type) {
+    struct v8_object object = v8_object_at(peek, place);
+    return object.type == type ? object.address : 0;
+}
+
+// The place of an array's item, or 0.
+SIGNAL_SAFE uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index);
+
+// Empty unless `place` points to a string that is in one piece.
+SIGNAL_SAFE struct host_text v8_string_at(struct peek *peek, uintptr_t place);
+
+// Adds the frame of a SharedFunctionInfo, unless it is built in. False if it can't be read.
+SIGNAL_SAFE bool v8_add_function(struct runtime_walk *walk, uintptr_t shared);
+
+// Adds the functions that the compiler has inlined into `shared` at this address, innermost first.
+SIGNAL_SAFE void v8_add_inlined(struct runtime_walk *walk, uintptr_t shared, uintptr_t address);

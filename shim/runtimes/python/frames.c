@@ -1,0 +1,137 @@
+// Puts a thread's Python frames in the places of the native frames that are running them.
+//
+// Each call of the evaluator runs a group of frames: one before 3.11, and any number since. From
+// 3.10 it also keeps a record on the native stack, whose address says which native frame is its.
+#include "shim/runtimes/python/objects.h"
+
+// A walk reads this many frames at most, in about 2 ms.
+enum { MAX_FRAMES = 1 << 15 };
+
+// Now and then a signal catches a frame half made. More than this share is worth a comment.
+enum { NOTABLE_SHARE = 20, NOTABLE_COUNT = 10 };
+
+static _Atomic uint64_t walks, failures;
+
+static uintptr_t previous_of(struct peek *peek, uintptr_t record) {
+    return peek_word(peek, record + python.layout->frame_previous);
+}
+
+// From 3.12, a frame without code on the native stack comes before each group.
+static bool is_entry_frame(struct peek *peek, uintptr_t record) {
+    const struct python_layout *layout = python.layout;
+    return layout->frame_owner &&
+           PEEK(uint8_t, peek, record + layout->frame_owner) >= layout->first_entry_owner;
+}
+
+static bool ends_group(struct peek *peek, uintptr_t record) {
+    const struct python_layout *layout = python.layout;
+    return layout->frame_owner
+               ? is_entry_frame(peek, record)
+               : !layout->frame_is_entry || PEEK(uint8_t, peek, record + layout->frame_is_entry);
+}
+
+// 0 if the frames that are left belong to no evaluator, and so go wherever the walk is.
+static uintptr_t find_anchor(struct peek *peek, const struct python_cursor *cursor) {
+    const struct python_layout *layout = python.layout;
+    if (!layout->frame_owner) // the last record is in the thread's state, not on the stack
+        return cursor->c_frame && peek_word(peek, cursor->c_frame + layout->c_frame_previous)
+                   ? cursor->c_frame
+                   : 0;
+    uintptr_t record = cursor->frame;
+    for (uint32_t left = cursor->left; record && !is_entry_frame(peek, record); left--)
+        record = left ? previous_of(peek, record) : 0;
+    return record;
+}
+
+// False if the frame fails a check.
+static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
+    const struct python_layout *layout = python.layout;
+    struct peek *peek = &walk->peek;
+    uintptr_t code = objects_reference(peek, record + layout->frame_code);
+    if (objects_type_of(peek, code) != python.code_type)
+        return false;
+    struct function function = {.name = objects_string_at(peek, code + layout->code_name),
+                                .file = objects_string_at(peek, code + layout->code_file),
+                                .position = PEEK(uint32_t, peek, code + layout->code_first_line)};
+    // The interpreter's own trampoline into __init__.
+    if (function.position == 0 && host_text_is(peek, function.name, "__init__"))
+        return true;
+    frame of = functions_intern(peek, &function);
+    if (!of)
+        return false;
+    frame_ring_put(&walk->ring, functions_at_line(of, python_find_in_lines(peek, record, code)));
+    walk->python.last_added = record;
+    return true;
+}
+
+static void give_up(struct runtime_walk *walk, frame reason) {
+    frame_ring_put(&walk->ring, reason);
+    walk->python = (struct python_cursor){.has_frames = true};
+    failures += reason == FRAME_LOST;
+}
+
+static void add_group(struct runtime_walk *walk) {
+    struct python_cursor *cursor = &walk->python;
+    struct peek *peek = &walk->peek;
+    for (bool is_last = false; cursor->frame && !is_last;) {
+        uintptr_t record = cursor->frame;
+        peek->has_failed = false;
+        if (cursor->left-- == 0)
+            return give_up(walk, FRAME_SKIPPED);
+        if (!is_entry_frame(peek, record) && !add_frame(walk, record))
+            return give_up(walk, FRAME_LOST);
+        is_last = ends_group(peek, record);
+        cursor->frame = previous_of(peek, record);
+    }
+    if (cursor->c_frame)
+        cursor->c_frame = peek_word(peek, cursor->c_frame + python.layout->c_frame_previous);
+    cursor->anchor = find_anchor(peek, cursor);
+}
+
+void python_begin_frames(struct runtime_walk *walk) {
+    const struct python_layout *layout = python.layout;
+    struct python_cursor *cursor = &walk->python;
+    uintptr_t state = python_find_in_threads(walk);
+    if (!state)
+        return;
+    cursor->frame = python_innermost_of_threads(&walk->peek, state);
+    if (layout->state_c_frame && !layout->frame_owner)
+        cursor->c_frame = peek_word(&walk->peek, state + layout->state_c_frame);
+    cursor->left = MAX_FRAMES;
+    cursor->anchor = find_anchor(&walk->peek, cursor);
+    cursor->has_frames = cursor->frame != 0;
+    atomic_fetch_add_explicit(&walks, 1, memory_order_relaxed);
+}
+
+bool python_add_frames(struct runtime_walk *walk, const struct native_frame *native) {
+    struct python_cursor *cursor = &walk->python;
+    bool is_evaluator = python_is_in(python.evaluator[0], native->address) ||
+                        python_is_in(python.evaluator[1], native->address);
+    bool has_added = false;
+    if (python.layout->minor == 9) {
+        if ((has_added = is_evaluator && cursor->frame))
+            add_group(walk);
+    } else {
+        for (; cursor->frame && cursor->anchor < native->end; has_added = true)
+            add_group(walk);
+    }
+    // An evaluator with no frames of ours is starting or ending, or is another interpreter's.
+    if (is_evaluator)
+        return has_added || (native->is_interrupted && cursor->has_frames);
+    return has_added || (cursor->has_frames && !python.shares_module);
+}
+
+void python_finish_frames(struct runtime_walk *walk) {
+    while (walk->python.frame)
+        add_group(walk);
+    // Only CPU samples and the server's views of a thread show its name.
+    if (walk->python.last_added && walk->thread && walk->mode != PEEK_CALLED)
+        python_name_in_threads(walk, walk->python.last_added);
+}
+
+const char *python_shortfall(void) {
+    return failures >= NOTABLE_COUNT && failures > walks / NOTABLE_SHARE
+               ? "Many stacks lack Python frames, and have [callers unknown] instead: this "
+                 "interpreter's frames are not laid out as those of its version usually are."
+               : NULL;
+}

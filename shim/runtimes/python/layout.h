@@ -1,0 +1,40 @@
+// Where one version of CPython keeps things, as offsets in bytes. A field that the version lacks
+// is 0. scripts/python-layouts makes the table from the interpreters' own headers.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct python_layout {
+    int minor;
+    bool is_free_threaded;
+
+    int runtime_interpreters, interpreter_next;
+    // From 3.13 this offset may differ between patch releases, and the runtime says what it is.
+    int interpreter_threads, runtime_threads_offset;
+    int state_next, state_thread, state_frame, state_c_frame;
+    int c_frame_frame, c_frame_previous;
+
+    int frame_previous, frame_code, frame_instruction, frame_locals;
+    int frame_is_entry, frame_owner, frame_bytecode_index;
+    int first_entry_owner; // owners from this on mark the frame that an evaluator was entered by
+
+    int code_size, code_name, code_file, code_first_line, code_lines;
+    int code_instructions, code_bytecodes, bytecodes_entries;
+
+    int object_type, object_size, bytes_data;
+    int type_basic_size, type_flags, type_dict_offset, type_shared_keys;
+    int string_length, string_state, string_ascii_data, string_compact_data;
+    int string_kind_shift, string_compact_shift, string_ascii_shift;
+
+    int object_dict, object_values, inline_values_flag; // the first two are negative
+    int dict_keys, dict_values, values_items;
+    int keys_size, keys_index_size, keys_kind, keys_count, keys_indexes;
+
+    int gil_holder; // from the condition on which threads wait for it
+
+    // From 3.13 the runtime publishes some offsets itself: where each is, and what it must be.
+    struct python_check {
+        int place, value;
+    } checks[5];
+};

@@ -1,0 +1,72 @@
+#include "shim/runtimes/python/objects.h"
+
+enum { WORD = sizeof(uintptr_t) };
+
+// Py_TPFLAGS_UNICODE_SUBCLASS, which is part of the stable ABI.
+enum { IS_KIND_OF_STRING = 1 << 28 };
+
+// No thread has more. Before 3.11, a dictionary of up to this size has indexes of one byte.
+enum { MAX_ATTRIBUTES = 128 };
+
+struct host_text objects_string_at(struct peek *peek, uintptr_t place) {
+    const struct python_layout *layout = python.layout;
+    uintptr_t string = peek_word(peek, place), type = objects_type_of(peek, string);
+    uint32_t state = PEEK(uint32_t, peek, string + layout->string_state);
+    struct host_text text = {string + layout->string_ascii_data,
+                             (uint32_t)peek_word(peek, string + layout->string_length),
+                             state >> layout->string_kind_shift & 7};
+    if (unlikely(type != python.string_type &&
+                 !(peek_word(peek, type + layout->type_flags) & IS_KIND_OF_STRING)) ||
+        unlikely(text.width != 1 && text.width != 2 && text.width != 4)) {
+        peek->has_failed = true;
+        return (struct host_text){0};
+    }
+    if (unlikely(!(state >> layout->string_compact_shift & 1)))
+        text.address = peek_word(peek, string + layout->string_compact_data);
+    else if (unlikely(!(state >> layout->string_ascii_shift & 1)))
+        text.address = string + layout->string_compact_data;
+    return text;
+}
+
+// Instances of one class share their keys, and then the values are in an array of their own.
+struct attributes {
+    uintptr_t keys, values;
+};
+
+static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
+    const struct python_layout *layout = python.layout;
+    uintptr_t type = objects_type_of(peek, object), values = 0;
+    uintptr_t dict = peek_word(
+        peek, object + (layout->object_dict ? (uintptr_t)layout->object_dict
+                                            : peek_word(peek, type + layout->type_dict_offset)));
+    if (dict % 2) // as 3.12 marks a pointer to the values
+        values = dict + 1;
+    else if (dict)
+        return (struct attributes){peek_word(peek, dict + layout->dict_keys),
+                                   peek_word(peek, dict + layout->dict_values)};
+    else if (layout->object_values)
+        values = peek_word(peek, object + layout->object_values);
+    else if (peek_word(peek, type + layout->type_flags) & (uintptr_t)layout->inline_values_flag)
+        values = object + peek_word(peek, type + layout->type_basic_size);
+    return (struct attributes){values ? peek_word(peek, type + layout->type_shared_keys) : 0,
+                               values};
+}
+
+uintptr_t objects_find_attribute(struct peek *peek, uintptr_t object, const char *name) {
+    const struct python_layout *layout = python.layout;
+    struct attributes attributes = find_attributes(peek, object);
+    uintptr_t keys = attributes.keys, count = peek_word(peek, keys + layout->keys_count);
+    uintptr_t index_bytes = layout->keys_size
+                                ? peek_word(peek, keys + layout->keys_size)
+                                : (uintptr_t)1
+                                      << PEEK(uint8_t, peek, keys + layout->keys_index_size) % 32;
+    // An entry is a key and a value. A hash comes first, unless all the keys are known as strings.
+    bool has_hashes = !layout->keys_kind || PEEK(uint8_t, peek, keys + layout->keys_kind) == 0;
+    uintptr_t key = keys + layout->keys_indexes + index_bytes + (has_hashes ? WORD : 0);
+    for (uintptr_t i = 0; i < count && i < MAX_ATTRIBUTES && !peek->has_failed;
+         i++, key += has_hashes ? 3 * WORD : 2 * WORD)
+        if (peek_word(peek, key) && host_text_is(peek, objects_string_at(peek, key), name))
+            return attributes.values ? attributes.values + layout->values_items + i * WORD
+                                     : key + WORD;
+    return 0;
+}

@@ -1,0 +1,126 @@
+// Finds CPython in a module, and checks that it is laid out as we expect.
+#include "shim/runtimes/python/python.h"
+
+#include "shim/base/instruction.h"
+#include "shim/base/warnings.h"
+#include "shim/process/loader.h"
+
+#include <string.h>
+
+static const struct python_layout layouts[] = {
+#include "shim/runtimes/python/layouts.inc"
+};
+
+static const char UNKNOWN_VERSION[] = "Stacks have no Python frames: this Python is not a release "
+                                      "of CPython from 3.9 to 3.14.";
+static const char UNKNOWN_LAYOUT[] = "Stacks have no Python frames: this build of Python is not "
+                                     "laid out as its version usually is.";
+static const char SECOND_PYTHON[] = "This process has loaded a second Python, whose frames are not "
+                                    "shown.";
+
+struct python python;
+
+// A program that uses a library's variable may have the only live copy of it.
+static struct export find_variable(const struct exports *exports, const char *name) {
+    const struct module *program = modules_find(loader_executable_header());
+    struct export own = exports_find(exports, name), copy = {0};
+    if (program && program != exports->module) {
+        struct exports programs = exports_of(program);
+        if (!exports_find(&programs, "_PyEval_EvalFrameDefault").address)
+            copy = exports_find(&programs, name);
+    }
+    return copy.address ? copy : own;
+}
+
+// 0 for a version that is older than 3.9, or is not yet a release candidate.
+static int find_minor(const struct exports *exports) {
+    enum { CANDIDATE = 0xc };
+    const unsigned long *version = (const void *)exports_find(exports, "Py_Version").address;
+    if (version)
+        return *version >> 24 == 3 && (*version >> 4 & 15) >= CANDIDATE ? *version >> 16 & 255 : 0;
+    return exports_find(exports, "Py_NewRef").address         ? 10
+           : exports_find(exports, "PyFrame_GetBack").address ? 9
+                                                              : 0;
+}
+
+static const struct python_layout *find_layout(const struct exports *exports) {
+    int minor = find_minor(exports);
+    bool is_free_threaded = exports_find(exports, "_Py_DecRefShared").address;
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (layouts[i].minor == minor && layouts[i].is_free_threaded == is_free_threaded)
+            return &layouts[i];
+    return NULL;
+}
+
+static bool passes_checks(struct peek *peek, const struct python *found) {
+    const struct python_layout *layout = found->layout;
+    for (size_t i = 0; i < COUNT_OF(layout->checks) && layout->checks[i].place; i++)
+        if (peek_word(peek, found->runtime.start + layout->checks[i].place) !=
+            (uintptr_t)layout->checks[i].value)
+            return false;
+    return found->this_thread_state && found->runtime.start && found->string_type &&
+           peek_word(peek, found->code_type + layout->type_basic_size) ==
+               (uintptr_t)layout->code_size;
+}
+
+// No symbol names it, but the evaluator's conditional branches lead nowhere else outside.
+static struct python_range find_cold_part(const struct module *module, struct python_range hot,
+                                          runtime_extent *extent_of) {
+    for (uintptr_t at = hot.start; python_is_in(hot, at + 2 * (size_t)INSTRUCTION_LONGEST);) {
+        struct instruction instruction = instruction_decode((const uint8_t *)at);
+        at += instruction.length ? instruction.length : ARCH_INSTRUCTION_ALIGNMENT;
+        uintptr_t target = at + (uintptr_t)(intptr_t)instruction.amount, start = 0, end;
+        if (instruction.effect == INSTRUCTION_BRANCH && !python_is_in(hot, target) &&
+            target - module->code_start < module->code_limit - module->code_start &&
+            (end = extent_of(module, target, &start)))
+            return (struct python_range){start, end - start};
+    }
+    return (struct python_range){0};
+}
+
+static bool has_other_python(void) {
+    return python.layout && modules_confirm(python.module_id, python.code.start) &&
+           modules_get(python.module_id)->serial == python.module_serial;
+}
+
+static bool refuse(const char *warning) {
+    warnings_add(warning);
+    return false;
+}
+
+static bool detect(const struct exports *exports, runtime_extent *extent_of) {
+    const struct module *module = exports->module;
+    struct export evaluator = exports_find(exports, "_PyEval_EvalFrameDefault");
+    if (!evaluator.address)
+        return false;
+    if (has_other_python())
+        return refuse(SECOND_PYTHON);
+    struct export runtime = find_variable(exports, "_PyRuntime");
+    const char *slash = strrchr(module->path, '/'), *name = slash ? slash + 1 : module->path;
+    struct python found = {
+        find_layout(exports),
+        module->id,
+        module->serial,
+        .code = {module->code_start, module->code_limit - module->code_start},
+        .runtime = {runtime.address, runtime.size},
+        .evaluator = {{evaluator.address, evaluator.size}},
+        .shares_module = !exports_skip(name, "python") && !exports_skip(name, "libpython"),
+        .code_type = find_variable(exports, "PyCode_Type").address,
+        .string_type = find_variable(exports, "PyUnicode_Type").address,
+        .this_thread_state =
+            (void *(*)(void))exports_find(exports, "PyGILState_GetThisThreadState").address,
+    };
+    struct peek peek = peek_start(PEEK_INTERRUPTED, NULL);
+    if (!found.layout || !passes_checks(&peek, &found))
+        return refuse(found.layout ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
+    int published = found.layout->runtime_threads_offset;
+    found.interpreter_threads = published ? (int)peek_word(&peek, runtime.address + published)
+                                          : found.layout->interpreter_threads;
+    if (found.layout->minor == 9)
+        found.evaluator[1] = find_cold_part(module, found.evaluator[0], extent_of);
+    python = found;
+    return true;
+}
+
+const struct runtime python_runtime = {detect, false, python_begin_frames, python_add_frames,
+                                       python_finish_frames};

@@ -1,0 +1,32 @@
+"""The interpreters to test: the distribution's, and those that RUNTIMES names in RUNTIMES_HOME."""
+import json
+import os
+from pathlib import Path
+
+from .process import Process
+
+
+def _installed(language, program):
+    home = Path(os.environ.get("RUNTIMES_HOME", ""))
+    return {name: home / name / "bin" / program
+            for name in os.environ.get("RUNTIMES", "").split() if name.startswith(language)}
+
+
+PYTHONS = {"debian": Path("/usr/bin/python3")} | _installed("python", "python3")
+NODES = {"system": "node"} | _installed("node", "node")
+
+
+class Scenes(Process):
+    """A host that plays the scene that each line names, and answers in JSON."""
+
+    def __init__(self, *command, **options):
+        super().__init__(*command, **options)
+        self.expect("ready")
+
+    def play(self, scene, timeout=100):
+        return json.loads(self.ask(scene, timeout))
+
+
+def interpreted(sample):
+    """The frames of a sample that are Python's or JavaScript's."""
+    return [frame for frame in sample.stack if frame.address >> 63]

@@ -1,0 +1,69 @@
+// Known work for node. Each line of input names a scene, which answers in JSON.
+'use strict';
+const { Worker, isMainThread } = require('worker_threads');
+const readline = require('readline');
+const vm = require('vm');
+
+const kept = [];
+
+function heavy(seed) {
+  for (let i = 0; i < 30000; i++) seed = (seed * 31 + i) % 1000003;
+  return seed;
+}
+
+class Helper {
+  static light(seed) {
+    for (let i = 0; i < 10000; i++) seed = (seed * 31 + i) % 1000003;
+    return seed;
+  }
+}
+
+function both(seed) {
+  return heavy(seed) + Helper.light(seed);
+}
+
+function shares(milliseconds = 2000) {
+  let seed = 1;
+  for (const end = Date.now() + milliseconds; Date.now() < end;) seed = both(seed) % 1000;
+  return seed;
+}
+
+const größe関数 = () => kept.push(Buffer.alloc(8 << 20));
+
+function leakBuffers() {
+  for (let i = 0; i < 20; i++) kept.push(Buffer.alloc(16 << 20));
+  [1].forEach(größe関数);
+}
+
+function sleeper() {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60000);
+}
+
+function inWorker() {
+  shares(1500);
+  sleeper();
+}
+
+function startWorker() {
+  new Worker(__filename).unref();
+}
+
+// Function N allocates a block of a size that gives N away. The collector moves and frees them all.
+function shortLived() {
+  for (let number = 0; number < 3000; number++) {
+    const source = `${'\n'.repeat(number % 7)}(function f${number}() {
+      new ArrayBuffer(${8000000 + number}); })()`;
+    vm.runInThisContext(source, { filename: `made${number}.js` });
+    if (number % 100 === 0) global.gc();
+  }
+}
+
+if (!isMainThread) {
+  inWorker();
+} else {
+  const scenes = { shares, leakBuffers, startWorker, shortLived };
+  readline.createInterface({ input: process.stdin }).on('line', (line) => {
+    console.log(JSON.stringify(scenes[line]() ?? null));
+  });
+  console.log('ready');
+}
