@@ -57,5 +57,5 @@ $(BUILD)/generated/%.pb-c.c: encoder/%.proto
 clean:
 	rm -rf $(BUILD)
 
-include tests/unit/unit.mk
-include $(filter-out tests/unit/unit.mk,$(wildcard scripts/*.mk tests/*.mk tests/*/*.mk))
+FIRST := tests/unit/unit.mk scripts/deps.mk tests/e2e/runtimes.mk
+include $(FIRST) $(filter-out $(FIRST),$(wildcard scripts/*.mk tests/*/*.mk))

@@ -11,7 +11,7 @@ test: test-build test-unit test-fuzz
 
 # Within a minute, for use while editing.
 check: test-build test-unit
-	@$(MAKE) --no-print-directory test-e2e E2E=tests/e2e/test_smoke.py
+	@$(MAKE) --no-print-directory test-e2e E2E=tests/e2e/test_smoke.py RUNTIMES=
 
 GRAPHED := $(filter shim/%.c,$(SOURCES))
 $(eval $(call flavour,graph,gcc -O0 -fcallgraph-info))
@@ -28,7 +28,7 @@ test-exports: $(LIBRARY)
 	scripts/check-library $<
 
 found = $(sort $(shell find $(1) -type f $(2)))
-C_FILES = $(call found,shim encoder tests,-name '*.c')
+C_FILES = $(call found,shim encoder scripts tests,-name '*.c')
 PYTHON_TOOLS = $(call found,scripts docs,-name '*.py')
 
 lint: lint-format lint-shell lint-python lint-tidy
@@ -41,7 +41,8 @@ lint-format:
 lint-tidy: $(GENERATED)
 	@echo clang-tidy
 	@printf '%s\n' $(C_FILES) | xargs -P "$$(nproc)" -I {} \
-		clang-tidy --quiet {} -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics
+		clang-tidy --quiet {} -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics \
+		$(addprefix -isystem ,$(wildcard /usr/include/python3*))
 
 lint-shell:
 	grep -rlIE '^#!.*[/ ](ba)?sh$$|^# shellcheck shell=' .ci scripts tests docs | xargs shellcheck -x

@@ -79,7 +79,7 @@ static bool read_offset(const char **text, struct fields *fields) {
     skip_one(text, "+-");
     int hours = read_digits(text, strspn(*text, DIGITS) == 1 ? 1 : 2);
     int minutes = skip_one(text, ":") || strspn(*text, DIGITS) ? read_digits(text, 2) : 0;
-    fields->offset = sign * (hours * 60 + minutes) * MINUTE;
+    fields->offset = MINUTE * sign * (hours * 60 + minutes);
     fields->has_zone = fields->has_offset = true;
     return hours >= 0 && hours <= 14 && minutes >= 0 && minutes < 60;
 }

@@ -3,6 +3,7 @@
 #   make test-e2e TESTS='-k fork'    passes options to pytest
 #   make soak SOAK_SECONDS=600       every real program for that long, SOAK_JOBS at a time
 #   make hazards HAZARD_RUNS=50      every hazard that many times, HAZARD_JOBS at a time
+#   make test-runtimes               every Python and node, and the long tests of them
 #   make test-look-back              asks about an incident three minutes after it
 
 SOAK_SECONDS ?= 600
@@ -12,12 +13,15 @@ SOAK_JOBS ?= $(shell nproc)
 HAZARD_RUNS ?= 50
 HAZARD_JOBS ?= 2
 E2E := tests/e2e
-PYTEST := PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
+# Most tests spend their time waiting.
+E2E_JOBS ?= 4
+PYTEST = PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
+	RUNTIMES='$(RUNTIMES)' RUNTIMES_HOME=$(RUNTIMES_HOME) \
 	/usr/bin/python3 -m pytest
 
 .PHONY: test-e2e test-kernels test-look-back soak hazards
 test-e2e: $(LIBRARY)
-	$(PYTEST) -n 2 $(E2E) $(TESTS)
+	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
 
 test-kernels: $(LIBRARY)
 	$(PYTEST) -n 2 tests/e2e/kernels.py $(TESTS)

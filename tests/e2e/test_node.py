@@ -34,7 +34,8 @@ def shares_by_cpu_prof(node, flags, directory):
     return hits["heavy"] / (hits["heavy"] + hits["light"])
 
 
-@pytest.mark.parametrize("flags", [[], ["--jitless"]], ids=["compiled", "interpreted"])
+# V8's middle compiler keeps so few positions that node's own profiler loses what that one inlines.
+@pytest.mark.parametrize("flags", [["--no-maglev"], ["--jitless"]], ids=["compiled", "interpreted"])
 def test_cpu_shares_agree_with_nodes_own_profiler(node, flags, tmp_path):
     with Scenes(node, *flags, SCRIPT, cwd=tmp_path) as host:
         with recording(host, "profile?seconds=3.5&hz=250") as profiles:

@@ -8,14 +8,16 @@ import time
 import pytest
 
 from known import MIB, assert_sampled, matching, recording, sampling_error, top
-from support import HOSTS, ROOT, build_host, trace, wait_until
+from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
 from support.runtimes import PYTHONS, Scenes, interpreted
+from support.shop import busy_shop
 
 SCRIPT = HOSTS / "runtimes/scenes.py"
 EVERY = pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
 WITH_GIL = pytest.mark.parametrize("python", [
     pytest.param(path, id=name) for name, path in PYTHONS.items() if not name.endswith("t")])
 SHORT_LIVED_FUNCTIONS = int(os.environ.get("SHORT_LIVED_FUNCTIONS", 150000))
+NOISE = r"^_?Py(Eval|Object)_|^python3|^\["
 DEBIAN = PYTHONS["debian"]
 
 
@@ -45,7 +47,7 @@ def assert_as_planted(host):
 def test_names_and_lines_are_the_interpreters_own(python):
     with Scenes(python, SCRIPT) as host:
         profile = assert_as_planted(host)
-    assert not matching(profile.where("plant"), r"^_?Py|^\[")
+    assert not matching(profile.where("plant"), NOISE)
 
 
 @EVERY
@@ -78,7 +80,7 @@ def test_cpu_time_is_shared_out_as_it_was_spent(python):
     for name, spent in (("heavy", 0.9e9), ("light", 0.3e9)):
         assert abs(profile.cumulative()[name] - spent) < 0.15e9
     assert top(profile).endswith("<genexpr>")
-    assert matching(profile, r"^_?Py|^\[") < 0.03 * profile.total()
+    assert matching(profile, NOISE) < 0.03 * profile.total()
 
 
 @EVERY
@@ -165,6 +167,14 @@ def test_workers_of_multiprocessing_are_one_group():
         pids = host.play("start_workers")
         wait_until(lambda: all(
             host.profile("heap").where(pid=pid).flat()["worker"] >= 40 * MIB for pid in pids))
+
+
+def test_a_web_application_shows_its_slow_view_first():
+    with busy_shop() as host:
+        wait_until(lambda: host.profile("allocs").cumulative()["slow_report"], "the first requests")
+        assert len(host.get("processes").json()) == 3
+        report = pprof("-top", "-nodecount=1", host.url("profile?seconds=2"))
+    assert report.split()[-1] == "slow_report"
 
 
 @pytest.mark.time_limit(900)

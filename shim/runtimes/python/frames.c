@@ -109,7 +109,10 @@ bool python_add_frames(struct runtime_walk *walk, const struct native_frame *nat
                         python_is_in(python.evaluator[1], native->address);
     bool has_added = false;
     if (python.layout->minor == 9) {
-        if ((has_added = is_evaluator && cursor->frame))
+        // An evaluator that is just starting takes its caller's frame, and leaves the last with
+        // none.
+        has_added = is_evaluator && cursor->has_frames;
+        if (is_evaluator)
             add_group(walk);
     } else {
         for (; cursor->frame && cursor->anchor < native->end; has_added = true)

@@ -7,18 +7,22 @@ const vm = require('vm');
 const kept = [];
 
 function heavy(seed) {
-  for (let i = 0; i < 30000; i++) seed = (seed * 31 + i) % 1000003;
+  for (let i = 0; i < 6000 * scale; i++) seed = (seed * 31 + i) % 1000003;
   return seed;
 }
 
 class Helper {
   static light(seed) {
-    for (let i = 0; i < 10000; i++) seed = (seed * 31 + i) % 1000003;
+    for (let i = 0; i < 2000 * scale; i++) seed = (seed * 31 + i) % 1000003;
     return seed;
   }
 }
 
+// Uneven work can't fall into step with the sampler.
+let scale = 1;
+
 function both(seed) {
+  scale = 1 + Math.floor(Math.random() * 10);
   return heavy(seed) + Helper.light(seed);
 }
 

@@ -1,5 +1,6 @@
 // For programs that test symbols without the process room: any file as a module that is no longer
-// loaded. Include it once.
+// loaded. Include it once. A program that links that room gets its real functions, which say the
+// same of such a module.
 #pragma once
 
 #include "shim/base/clock.h"
@@ -7,12 +8,13 @@
 
 #include <sys/stat.h>
 
-bool modules_read(const struct module *module, uintptr_t address, void *bytes, size_t size) {
+__attribute__((weak)) bool modules_read(const struct module *module, uintptr_t address, void *bytes,
+                                        size_t size) {
     (void)module, (void)address, (void)bytes, (void)size;
     return false;
 }
 
-const struct module *modules_get(unsigned id) {
+__attribute__((weak)) const struct module *modules_get(unsigned id) {
     (void)id;
     return NULL;
 }

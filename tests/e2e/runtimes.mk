@@ -1,0 +1,27 @@
+# Other versions of Python and node than the distribution's. They come from conda-forge, so without
+# micromamba, mamba or conda, `make test` tries only the distribution's.
+
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+RUNTIMES_HOME := $(CACHE)/runtimes
+ALL_PYTHONS := $(addprefix python,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t)
+ALL_RUNTIMES := $(ALL_PYTHONS) node22 node24 node26
+RUNTIMES ?= $(if $(CONDA),python3.9 python3.14 node24)
+
+$(RUNTIMES_HOME)/python%t/bin: PACKAGES = python-freethreading=$(subst python,,$(*:t=)) numpy
+$(RUNTIMES_HOME)/python%/bin: PACKAGES = python=$(subst python,,$*) numpy
+$(RUNTIMES_HOME)/node%/bin: PACKAGES = nodejs=$(subst node,,$*)
+$(RUNTIMES_HOME)/%/bin:
+	$(or $(CONDA),$(error $* needs micromamba or conda)) create -q -y -p $(@D) \
+		--override-channels -c conda-forge $(or $(PACKAGES),$*)
+
+test-e2e: | $(RUNTIMES:%=$(RUNTIMES_HOME)/%/bin)
+
+.PHONY: test-runtimes python-layouts
+test-runtimes: RUNTIMES = $(ALL_RUNTIMES)
+test-runtimes: $(LIBRARY) | $(patsubst %,$(RUNTIMES_HOME)/%/bin,$(ALL_RUNTIMES) py-spy)
+	SHORT_LIVED_FUNCTIONS=1000000 $(PYTEST) -n 2 \
+		$(addprefix tests/e2e/,test_python.py test_node.py python_at_length.py) $(TESTS)
+
+python-layouts: | $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin)
+	scripts/python-layouts $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin/python3) >$(BUILD)/layouts.inc
+	mv $(BUILD)/layouts.inc shim/runtimes/python/
