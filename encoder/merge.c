@@ -93,7 +93,9 @@ bool merge_add(struct profile *into, const struct profile *from,
         allocator_pace_at(into->allocator, i);
     }
     const char *prefix = merge.options->comment_prefix;
+    // Viewers hide a comment that starts with #, so it must go on starting so.
     for (size_t i = 0; i < from->comment_count; i++)
-        profile_add_comment(into, "%s%s", prefix ? prefix : "", from->comments[i]);
+        profile_add_comment(into, "%s%s", prefix && from->comments[i][0] != '#' ? prefix : "",
+                            from->comments[i]);
     return true;
 }

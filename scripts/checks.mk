@@ -1,17 +1,21 @@
 # The demo, the whole test suite, checks of the built library, and lint.
 
 .PHONY: demo check test test-build test-exports lint lint-format lint-tidy lint-shell lint-python
+.PHONY: lint-javascript test-pages
 
 demo: $(LIBRARY)
 	@scripts/demo $(if $(filter /%,$<),,./)$<
 
 # The end-to-end tests measure time, so they get the machine to themselves.
-test: test-build test-unit test-fuzz
+test: test-build test-unit test-pages test-fuzz
 	@$(MAKE) --no-print-directory test-e2e
 
 # Within a minute, for use while editing.
 check: test-build test-unit
 	@$(MAKE) --no-print-directory test-e2e E2E=tests/e2e/test_smoke.py RUNTIMES=
+
+test-pages:
+	node --test tests/pages/*.test.js
 
 GRAPHED := $(filter shim/%.c,$(SOURCES))
 $(eval $(call flavour,graph,gcc -O0 -fcallgraph-info))
@@ -31,7 +35,7 @@ found = $(sort $(shell find $(1) -type f $(2)))
 C_FILES = $(call found,shim encoder scripts tests,-name '*.c')
 PYTHON_TOOLS = $(call found,scripts docs,-name '*.py')
 
-lint: lint-format lint-shell lint-python lint-tidy
+lint: lint-format lint-shell lint-python lint-javascript lint-tidy
 
 lint-format:
 	@echo clang-format
@@ -50,3 +54,11 @@ lint-shell:
 lint-python:
 	flake8 scripts tests docs
 	$(if $(PYTHON_TOOLS),mypy --strict --cache-dir=$(BUILD)/mypy $(PYTHON_TOOLS))
+
+# Debian's ESLint is too old to read these scripts.
+ESLINT := $(CACHE)/eslint/node_modules
+$(ESLINT)/.bin/eslint:
+	npm install --silent --prefix $(dir $(ESLINT)) eslint@9 @eslint/js@9 globals@15
+
+lint-javascript: | $(ESLINT)/.bin/eslint
+	NODE_PATH=$(ESLINT) $| -c scripts/eslint.config.js shim/server/pages scripts tests/pages

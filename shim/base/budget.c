@@ -21,14 +21,18 @@ static const struct { int resource, column; } limits[] = {{RLIMIT_AS, 0}, {RLIMI
 
 static _Atomic size_t held, host_use[COUNT_OF(limits)];
 
+static size_t read_limit(size_t place) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    KERNEL(prlimit64, 0, limits[place].resource, NULL, &limit);
+    // The kernel reads a soft data limit of 0 as "use the hard one".
+    return limit.rlim_cur ? limit.rlim_cur : limit.rlim_max;
+}
+
 // The limits are read each time, since the host or another process may change them.
 static size_t read_budget(void) {
     size_t budget = SIZE_MAX;
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-        KERNEL(prlimit64, 0, limits[i].resource, NULL, &limit);
-        // The kernel reads a soft data limit of 0 as "use the hard one".
-        size_t most = limit.rlim_cur ? limit.rlim_cur : limit.rlim_max, used = host_use[i];
+        size_t most = read_limit(i), used = host_use[i];
         size_t share = used < most / 2 ? most / 4 : used < most ? (most - used) / 2 : 0;
         if (most != RLIM_INFINITY && share < budget)
             budget = share;
@@ -62,12 +66,8 @@ bool budget_is_tight(void) {
     return read_budget() < TIGHT;
 }
 
-void budget_watch_host(void) {
-    static SERVER_STATE int64_t next_look;
+static void measure_host(void) {
     char text[256];
-    if (clock_coarse() < next_look)
-        return;
-    next_look = clock_coarse() + SECOND / 2;
     if (read_budget() == SIZE_MAX ||
         !file_read_text(file_of_thread("statm").path, text, sizeof text))
         return;
@@ -78,4 +78,24 @@ void budget_watch_host(void) {
             used = strtoul(next, &next, 10) * pages_size();
         host_use[i] = used > ours ? used - ours : 0;
     }
+}
+
+void budget_watch_host(void) {
+    static SERVER_STATE int64_t next_look;
+    if (clock_coarse() < next_look)
+        return;
+    next_look = clock_coarse() + SECOND / 2;
+    measure_host();
+}
+
+struct budget_level budget_nearest_limit(void) {
+    struct budget_level nearest = {0};
+    measure_host();
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct budget_level level = {host_use[i] + held, read_limit(i)};
+        if (level.limit != RLIM_INFINITY && (double)level.used * (double)nearest.limit >=
+                                                (double)nearest.used * (double)level.limit)
+            nearest = level;
+    }
+    return nearest;
 }

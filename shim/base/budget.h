@@ -20,3 +20,9 @@ SIGNAL_SAFE bool budget_is_tight(void);
 
 // Notes what the host is using, at most once a second, and only under a limit.
 SERVER_ONLY void budget_watch_host(void);
+
+// Of the two limits, the one that the process has used most of. Zeros if it has neither.
+struct budget_level {
+    size_t used, limit;
+};
+SERVER_ONLY struct budget_level budget_nearest_limit(void);

@@ -38,7 +38,7 @@ static void time_thread(struct thread *thread, int64_t now) {
 
 static void set_timers(bool only_untimed) {
     int64_t spare = sampler_period ? timer_review_limit() : 0;
-    size_t before = SIZE_MAX;
+    size_t before = SIZE_MAX, last_untimed = untimed;
     for (;; before = untimed) {
         untimed = 0;
         each_thread(time_thread, only_untimed);
@@ -51,6 +51,8 @@ static void set_timers(bool only_untimed) {
         untimed += thread->timer != 0;
         timer_remove(thread);
     }
+    if (sampler_period == 0)
+        untimed = last_untimed;
 }
 
 static void forget_thread(struct thread *thread) {

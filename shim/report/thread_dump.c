@@ -4,6 +4,7 @@
 #include "shim/base/clock.h"
 #include "shim/profiles/all_threads.h"
 #include "shim/report/builder.h"
+#include "shim/support/sort.h"
 #include "shim/symbols/symbols.h"
 
 #include <string.h>
@@ -73,6 +74,13 @@ static void dump_thread(struct dump *dump, const struct all_threads_entry *entry
     dump_write(out, &thread);
 }
 
+static int deadlocked_first(const void *left, const void *right, void *unused) {
+    (void)unused;
+    const struct all_threads_entry *first = left, *second = right;
+    int order = SORT_ORDER(second->is_deadlocked, first->is_deadlocked);
+    return order ? order : SORT_ORDER(first->id, second->id);
+}
+
 // The entry takes a hold of its own on the stack.
 static void put_first(const struct all_threads *all, const struct thread_dump_first *first) {
     for (size_t i = 0; i < all->count; i++) {
@@ -93,6 +101,7 @@ void thread_dump_write(struct arena *arena, struct buffer *out,
                        const struct thread_dump_first *first) {
     static const struct profile_shape no_columns;
     struct all_threads all = all_threads_take(arena);
+    sort(&arena->allocator, all.entries, all.count, sizeof *all.entries, deadlocked_first, NULL);
     if (first)
         put_first(&all, first);
     struct dump dump = {arena,

@@ -2,6 +2,7 @@
 #include "shim/base/settings.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/wait.h"
+#include "shim/report/findings.h"
 #include "shim/report/kinds.h"
 
 #include <inttypes.h>
@@ -20,12 +21,25 @@ size_t waits_report_label(struct counters_label label, struct profile_label *lab
     return labels[0].text != NULL;
 }
 
+// A wait is recorded when it ends, so these profiles would show nothing of the worst one.
+static void mention_deadlock(struct profile *profile) {
+    struct arena arena;
+    arena_start(&arena);
+    const char *deadlock = findings_describe(&arena, FINDING_DEADLOCK);
+    if (*deadlock)
+        profile_add_comment(
+            profile, "%s Waits that have not ended are not here: see goroutine?debug=2.", deadlock);
+    arena_release(&arena);
+}
+
 void waits_report_annotate_block(struct profile *profile) {
+    mention_deadlock(profile);
     if (settings.block_rate == 0)
         profile_add_comment(profile, "The block profile is off (PPROF_BLOCK_RATE is 0).");
 }
 
 void waits_report_annotate_mutex(struct profile *profile) {
+    mention_deadlock(profile);
     if (settings.mutex_fraction == 0)
         profile_add_comment(profile, "The mutex profile is off (PPROF_MUTEX_FRACTION is 0).");
     if (contention_dropped())

@@ -46,7 +46,7 @@ def flame(bench):
         host.ask("fan")
         url = host.url("heap?format=flame&sample_index=inuse_objects")
         draws, zooms = zip(*[(draw(browser, url), zoom(browser)) for _ in range(bench.rounds(5))])
-    bench.table.amount("65,536 stacks, until drawn", IDLE.name, draws, "s", Target(2))
+    bench.table.amount("65,536 stacks, until drawn", IDLE.name, draws, "s", Target(1))
     bench.table.amount("65,536 stacks, a frame of a zoom", IDLE.name, zooms, "ms", Target(33))
 
 

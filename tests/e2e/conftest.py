@@ -10,6 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from pages import browser, gallery, shared_browser  # noqa: E402, F401
 from support import Process, go_tool, public_directory, services  # noqa: E402
 
 DEFAULT_TIME_LIMIT = 120

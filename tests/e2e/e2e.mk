@@ -4,6 +4,7 @@
 #   make soak SOAK_SECONDS=600       every real program for that long, SOAK_JOBS at a time
 #   make hazards HAZARD_RUNS=50      every hazard that many times, HAZARD_JOBS at a time
 #   make test-runtimes               every Python and node, and the long tests of them
+#   make test-firefox                the pages' tests, in Firefox
 #   make test-look-back              asks about an incident three minutes after it
 
 SOAK_SECONDS ?= 600
@@ -19,9 +20,14 @@ PYTEST = PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUI
 	RUNTIMES='$(RUNTIMES)' RUNTIMES_HOME=$(RUNTIMES_HOME) \
 	/usr/bin/python3 -m pytest
 
-.PHONY: test-e2e test-kernels test-look-back soak hazards
+.PHONY: test-e2e test-firefox test-kernels test-look-back soak hazards
 test-e2e: $(LIBRARY)
 	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
+
+# The test of the policy reads the browser's log, which only Chromium's driver has.
+test-firefox: $(LIBRARY) | $(RUNTIMES_HOME)/geckodriver/bin
+	GECKODRIVER=$|/geckodriver $(PYTEST) -n 2 tests/e2e/test_browser.py tests/e2e/test_page_*.py \
+		-k 'not policy' $(TESTS)
 
 test-kernels: $(LIBRARY)
 	$(PYTEST) -n 2 tests/e2e/kernels.py $(TESTS)

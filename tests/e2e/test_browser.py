@@ -11,47 +11,8 @@ import threading
 import pytest
 from selenium.webdriver import Keys
 
-from support import HOSTS, Profile, build_host, fetch, wait_until
-from support.browser import chromium
-
-MIB = 1 << 20
-MARKUP = "</script><img src=x onerror=alert(1)>"
-THREAD_MARKUP = "<img src=x>"
-ARGUMENT_MARKUP = "'\"></td><script>alert(1)</script>{{page.js}}"
-
-
-@pytest.fixture(scope="module")
-def shared_browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(shared_browser):
-    shared_browser.complaints()
-    yield shared_browser
-    assert shared_browser.complaints() == []
-
-
-@pytest.fixture
-def gallery(launch):
-    def start(**settings):
-        host = launch(build_host("gallery.c"), ARGUMENT_MARKUP,
-                      env={"PPROF_HEAP_RATE": "1"} | settings)
-        host.expect("ready")
-        return host
-    return start
-
-
-def row_of(host, name):
-    """Where the graph should have a function that allocates."""
-    [depth] = {len(sample.stack) for sample in Profile.unpack(host.get("heap").body).samples
-               if name in sample.functions[0]}
-    return depth
-
-
-def figures(browser):
-    return {name: row[:2] for name, row in browser.table().items()}
+from pages import ARGUMENT_MARKUP, MARKUP, MIB, THREAD_MARKUP, row_of
+from support import HOSTS, build_host, fetch, wait_until
 
 
 def figures_by_pprof(profile, kind):
@@ -65,14 +26,14 @@ def test_the_index_leads_to_a_flame_graph_with_the_figures_of_pprof(gallery, bro
     browser.follow("a.flame[href^=heap]")
     profile = host.profile("heap")
     assert browser.value("#summary strong") == profile.total("inuse_space")
-    assert figures(browser) == figures_by_pprof(profile, "inuse_space")
+    assert browser.figures() == figures_by_pprof(profile, "inuse_space")
     source = (HOSTS / "gallery.c").read_text()
     line = source[:source.index("the cache's line")].count("\n") + 1
     assert next(iter(browser.table().items())) == (
         "load_cache", (24 * MIB, 24 * MIB, f"gallery.c:{line}"))
 
     browser.choose("type", "alloc_objects")
-    assert figures(browser) == figures_by_pprof(profile, "alloc_objects")
+    assert browser.figures() == figures_by_pprof(profile, "alloc_objects")
     browser.find("th[data-key=name]").click()
     named = [name for name in browser.table() if name.startswith("load_")]
     browser.find("th[data-key=name]").click()
@@ -93,7 +54,7 @@ def test_widths_are_shares_and_a_click_zooms(gallery, browser):
     browser.point(0.8, row).click().perform()
     browser.await_text("#reset", "Reset")
     assert browser.name_at(0.01, row) == browser.name_at(0.99, row) == "load_index"
-    assert figures(browser)["fill_store"] == (0, 6 * MIB)
+    assert browser.figures()["fill_store"] == (0, 6 * MIB)
     assert "load_cache" not in browser.table()
     browser.find("#reset").click()
     wait_until(lambda: "load_cache" in browser.table())
@@ -155,11 +116,11 @@ def test_a_recording_is_filtered_by_thread(gallery, browser):
     browser.open(host.url("profile?format=flame&seconds=1&hz=250"))
     host.close()
     assert not browser.text("#waiting")
-    whole = figures(browser)
+    whole = browser.figures()
     assert whole["spin_first"][1] > 0 and whole["spin_second"][1] > 0
 
     browser.choose("thread", THREAD_MARKUP)
-    assert figures(browser)["spin_second"] == whole["spin_second"]
+    assert browser.figures()["spin_second"] == whole["spin_second"]
     assert "spin_first" not in browser.table()
     assert browser.run("return document.images.length") == 0
 
@@ -174,8 +135,8 @@ def test_a_delta_shows_growth_and_shrinkage(gallery, browser, tmp_path):
         assert host.ask("change") == "done"
         (tmp_path / "page.html").write_bytes(reply.read())
     browser.open((tmp_path / "page.html").as_uri())
-    assert figures(browser)["leak"] == (8 * MIB, 8 * MIB)
-    assert figures(browser)["load_cache"] == (-24 * MIB, -24 * MIB)
+    assert browser.figures()["leak"] == (8 * MIB, 8 * MIB)
+    assert browser.figures()["load_cache"] == (-24 * MIB, -24 * MIB)
     assert "+8 MiB and −24 MiB" in browser.text("#summary")
     browser.press("i")
     shrunk, grown = browser.color_at(0.5, 1), browser.color_at(0.85, 1)
@@ -214,14 +175,12 @@ def test_the_policy_admits_no_other_script(gallery, browser, tmp_path, route):
     assert "Content Security Policy" in complaint
 
 
-def test_a_saved_copy_works_after_the_host_has_gone(gallery, browser, tmp_path):
+def test_a_saved_copy_works_after_the_host_has_gone(gallery, browser):
     host = gallery()
     browser.open(host.url("heap?format=flame"))
     shown, row = browser.table(), row_of(host, "load_cache")
-    browser.driver.execute_cdp_cmd("Browser.setDownloadBehavior",
-                                   {"behavior": "allow", "downloadPath": str(tmp_path)})
-    browser.find("#save").click()
-    [saved] = wait_until(lambda: list(tmp_path.glob("gallery-heap-*.html")), "the download")
+    saved = browser.save()
+    assert saved.name.startswith("gallery-heap-")
     host.close()
     browser.open(saved.as_uri())
     assert browser.table() == shown
@@ -248,13 +207,30 @@ def test_links_and_commands_work_behind_a_prefix_and_a_token(gallery, browser, c
     cleanup.callback(proxy.shutdown)
     browser.open(f"http://me:s3cret@127.0.0.1:{proxy.server_port}{prefix}/debug/pprof/")
     assert "s3cret" not in browser.text("body")
-    command = browser.text("tr:has(a[href^=heap]) code").replace("pprof ", "pprof -top ")
-    top = subprocess.check_output(
-        command, shell=True, text=True,
-        env=os.environ | {"PPROF_TOKEN": "s3cret", "PPROF_TMPDIR": str(tmp_path)})
-    assert "load_cache" in top
+
+    def run(command):
+        command = re.sub("tool (pprof|trace) ", lambda tool: tool[0] + (
+            "-top " if tool[1] == "pprof" else "-pprof=sync "), command)
+        return subprocess.check_output(
+            command, shell=True, text=True, errors="replace", cwd=tmp_path,
+            env=os.environ | {"PPROF_TOKEN": "s3cret", "PPROF_TMPDIR": str(tmp_path)})
+
+    browser.find("#seconds").send_keys(Keys.CONTROL, "a", Keys.NULL, "1")
+    commands = browser.run("return [...document.querySelectorAll('.command code')]"
+                           ".map(code => code.textContent)")
+    assert len(commands) >= 12 and sum("load_cache" in run(command) for command in commands) >= 3
     browser.follow("a.flame[href^=heap]")
     assert "load_cache" in browser.table()
+
+    assert host.ask("change") == "done"
+    browser.find("#share").click()
+    assert "s3cret" not in browser.text("#sharing")
+    assert "load_cache" in run(browser.text("#share-command code"))
+    browser.find("#share-close").click()
+    browser.find("#compare").click()
+    browser.find("#base-again").click()
+    wait_until(lambda: browser.figures().get("leak") == (8 * MIB, 8 * MIB) and "load_cache"
+               in browser.table())
 
 
 def test_the_index_keeps_the_links_and_counts_of_go(gallery):
@@ -281,7 +257,7 @@ def test_a_group_is_listed_and_filtered_by_process(launch, browser):
     wait_until(lambda: len(first.get("processes").json()) == 2, "the second process to join")
 
     browser.open(first.url("heap?format=flame"))
-    assert figures(browser)["load_index"] == (12 * MIB, 12 * MIB)
+    assert browser.figures()["load_index"] == (12 * MIB, 12 * MIB)
     browser.choose("process", f"gallery {first.pid} ")
     assert "load_cache" in browser.table() and "leak" not in browser.table()
 
@@ -296,4 +272,4 @@ def test_65536_stacks_are_all_counted(gallery, browser):
     host = gallery()
     assert host.ask("fan") == "done"
     browser.open(host.url("heap?format=flame&sample_index=inuse_objects"))
-    assert figures(browser)["fan"] == (65536, 65536)
+    assert browser.figures()["fan"] == (65536, 65536)

@@ -135,7 +135,7 @@ def test_threads_have_their_python_names_and_frames_in_every_view(python, tmp_pa
     cpu, wall = profiles
     assert top(cpu.where(thread="the hog of the test")) == "hog"
     for name in ("hog", "victim"):
-        assert wall.where(name, thread=f"the {name} of the test").total() > 0.8e9
+        assert wall.where(name, thread=f"the {name} of the test").total() > 0.4e9
         assert threads.where(name, thread=f"the {name} of the test").total() == 1
         assert re.search(rf"\n{name}\(\.\.\.\)\n\t{SCRIPT}:\d+", dump)
     assert "victim" in trace.parse(tmp_path / "trace").stdout

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #define KEPT __attribute__((noinline))
 // After a call, so that it is no tail call.
@@ -55,6 +57,65 @@ KEPT static void fan(int levels) {
     STAY();
 }
 
+KEPT static void descend(int levels) {
+    if (levels == 0)
+        last = malloc(16UL * MIB);
+    else
+        descend(levels - 1);
+    STAY();
+}
+
+KEPT static void pong(int levels);
+
+KEPT static void needle(void) {
+    last = malloc(16UL * MIB);
+}
+
+KEPT static void ping(int levels) {
+    levels ? pong(levels - 1) : needle();
+    STAY();
+}
+
+KEPT static void pong(int levels) {
+    ping(levels);
+    STAY();
+}
+
+// The first call allocates at one line. The second frees that, and leaks less at another.
+KEPT static void swap(void) {
+    static void *volatile held;
+    if (!held) {
+        held = malloc(12UL * MIB); // the line that is freed
+        return;
+    }
+    free(held);
+    last = malloc(4UL * MIB); // the line that leaks
+}
+
+static void *drip(void *unused) {
+    for (;; usleep(10000))
+        last = malloc(MIB / 4);
+    return unused;
+}
+
+static void *lock_both(void *is_reversed) {
+    static pthread_mutex_t locks[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_lock(&locks[is_reversed != NULL]);
+    usleep(100000);
+    pthread_mutex_lock(&locks[is_reversed == NULL]);
+    return NULL;
+}
+
+static void *lock_both_reversed(void *unused) {
+    return lock_both(&unused);
+}
+
+KEPT static void burst(void) {
+    for (clock_t end = clock() + 2 * CLOCKS_PER_SEC; clock() < end;)
+        for (int i = 0; i < 100000; i++)
+            turns[0]++;
+}
+
 static void *spin_first(void *unused) {
     for (sem_wait(&start); turns[0] >= 0;)
         turns[0]++;
@@ -90,6 +151,18 @@ int main(void) {
             leak();
         } else if (strcmp(line, "fan\n") == 0) {
             fan(FAN_LEVELS);
+        } else if (strcmp(line, "deep\n") == 0) {
+            descend(125);
+            ping(50);
+        } else if (strcmp(line, "swap\n") == 0) {
+            swap();
+        } else if (strcmp(line, "burst\n") == 0) {
+            burst();
+        } else if (strcmp(line, "drip\n") == 0) {
+            start_thread(drip, "drip");
+        } else if (strcmp(line, "deadlock\n") == 0) {
+            start_thread(lock_both, "left");
+            start_thread(lock_both_reversed, "<img src=x>");
         }
     }
 }

@@ -19,7 +19,9 @@ static void write_index(struct buffer *page, const char *text) {
         .route_count = 1,
         .processes = &(struct index_process){12, text, text, 3, 1960000000, 3 * MIB / 2},
         .process_count = 1,
-        .settings = &(struct index_setting){text, text},
+        .settings = &(struct index_setting){text, text, true},
+        .findings = &(struct index_finding){text, FINDING_MEMORY, NULL},
+        .finding_count = 1,
         .setting_count = 1,
         .shortfalls = &text,
         .shortfall_count = 1,
@@ -36,7 +38,7 @@ static void write_flame(struct buffer *page, const char *text) {
         return;
     example_location(profile, 1, text);
     profile_add_comment(profile, "%s", text);
-    flame_write_profile(page, profile, 1, false);
+    flame_write_profile(page, profile, &(struct flame_view){1, false, text});
 }
 
 TEST(test_the_hosts_text_is_neither_markup_nor_a_pattern) {

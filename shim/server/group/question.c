@@ -5,6 +5,7 @@
 #include "shim/base/value.h"
 #include "shim/process/self.h"
 #include "shim/profiles/history.h"
+#include "shim/report/findings.h"
 #include "shim/report/memory.h"
 #include "shim/report/shortfalls.h"
 #include "shim/report/thread_dump.h"
@@ -182,6 +183,8 @@ static void answer_overview(struct question_work *work, const struct asked *aske
     answer_status(work, asked);
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         question_add_number(&work->bytes, kinds_count(kind));
+    for (enum finding finding = 0; finding < FINDINGS; finding++)
+        question_add_text(&work->bytes, findings_describe(work->arena, finding));
     const char *shortfalls[SHORTFALLS_MAX];
     for (size_t i = 0, count = shortfalls_of_process(shortfalls); i < count; i++)
         question_add_text(&work->bytes, shortfalls[i]);

@@ -12,6 +12,7 @@
 enum { LONGEST_CHUNK_LINE = 4 * KIB };
 
 static const char *const header_names[HEADER_COUNT] = {
+    [HEADER_ACCEPT] = "Accept",
     [HEADER_AUTHORIZATION] = "Authorization",
     [HEADER_CONTENT_LENGTH] = "Content-Length",
     [HEADER_EXPECT] = "Expect",
@@ -234,4 +235,9 @@ bool request_is_cross_site(const struct request *request) {
         return false;
     const char *scheme_end = strstr(origin, "://");
     return !scheme_end || !host || strcasecmp(scheme_end + strlen("://"), host) != 0;
+}
+
+bool request_is_for_reader(const struct request *request) {
+    const char *accepted = request->headers[HEADER_ACCEPT];
+    return accepted && strstr(accepted, "application/xhtml+xml");
 }

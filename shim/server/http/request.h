@@ -11,6 +11,7 @@ enum request_state { REQUEST_IN_HEAD, REQUEST_IN_BODY, REQUEST_WHOLE, REQUEST_RE
 
 // The headers that we have a use for.
 enum request_header {
+    HEADER_ACCEPT,
     HEADER_AUTHORIZATION,
     HEADER_CONTENT_LENGTH,
     HEADER_EXPECT,
@@ -51,3 +52,6 @@ SERVER_ONLY const char *request_clean_path(struct allocator *allocator, const ch
 
 // True if a browser sent this for a page that is not ours.
 SERVER_ONLY bool request_is_cross_site(const struct request *request);
+
+// True if a browser is to show the reply to a person.
+SERVER_ONLY bool request_is_for_reader(const struct request *request);

@@ -9,6 +9,7 @@
 
 #include "encoder/escape.h"
 #include "shim/base/clock.h"
+#include "shim/server/token.h"
 #include "shim/support/intern.h"
 #include "shim/support/sort.h"
 
@@ -28,7 +29,8 @@ void flame_write_head(struct buffer *page, const struct flame_head *head) {
     char wait[sizeof "-9223372036854775808"];
     snprintf(wait, sizeof wait, "%" PRId64, head->wait_nanos / MILLISECOND);
     PAGE_FILL(page, "{{flame.html}}", {"name", .text = head->name},
-              {"program", .text = head->program}, {"wait", .text = wait});
+              {"program", .text = head->program}, {"wait", .text = wait},
+              {"needs-token", .text = token_is_required() ? "yes" : "no"});
 }
 
 static uint32_t number_string(struct writer *writer, const char *text) {
@@ -153,8 +155,8 @@ static void write_samples(struct writer *writer, const struct profile *profile) 
     buffer_append_text(writer->page, "]");
 }
 
-void flame_write_profile(struct buffer *page, const struct profile *profile, size_t sample_index,
-                         bool is_delta) {
+void flame_write_profile(struct buffer *page, const struct profile *profile,
+                         const struct flame_view *view) {
     struct writer writer = {
         .page = page,
         .allocator = profile->allocator,
@@ -162,9 +164,10 @@ void flame_write_profile(struct buffer *page, const struct profile *profile, siz
     };
     buffer_format(page,
                   DATA_START "{\"column\":%zu,\"isDelta\":%s,\"timeMillis\":%" PRId64
-                             ",\"durationNanos\":%" PRId64,
-                  sample_index, is_delta ? "true" : "false", profile->time_nanos / MILLISECOND,
-                  profile->duration_nanos);
+                             ",\"durationNanos\":%" PRId64 ",\"period\":%" PRId64 ",\"kept\":",
+                  view->column, view->is_delta ? "true" : "false",
+                  profile->time_nanos / MILLISECOND, profile->duration_nanos, profile->period);
+    escape_json(page, view->kept);
     write_texts(&writer, "comments", profile->comments, profile->comment_count);
     write_types(&writer, &profile->shape);
     write_mappings(&writer, profile);

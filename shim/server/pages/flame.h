@@ -17,9 +17,15 @@ struct flame_head {
 
 SERVER_ONLY void flame_write_head(struct buffer *page, const struct flame_head *head);
 
-// The tail. `sample_index` is the value shown first. A delta shows growth and shrinkage.
+struct flame_view {
+    size_t column;    // the value shown first
+    bool is_delta;    // it shows growth and shrinkage
+    const char *kept; // the id by which the server has the profile, or ""
+};
+
+// The tail.
 SERVER_ONLY void flame_write_profile(struct buffer *page, const struct profile *profile,
-                                     size_t sample_index, bool is_delta);
+                                     const struct flame_view *view);
 
 // The tail, if there is no profile after all.
 SERVER_ONLY void flame_write_error(struct buffer *page, const char *line);

@@ -7,66 +7,11 @@ const NARROWEST_FRAME = 2;
 const NARROWEST_LABEL = 28;
 const ZOOM_MILLIS = 200;
 
-// The program is warm and each library has a hue of its own. Violet is kept for what is sought.
-const LIBRARY_HUES = [205, 150, 345, 75, 180, 232, 110];
-const [GROWTH_HUE, SHRINKAGE_HUE, MATCH_HUE] = [6, 212, 265];
-const SHADES = {
-  light: {warm: 30, saturation: 88, library: 52, lightness: 75, plain: "#e9e6e0", faint: "#f1efeb"},
-  dark: {warm: 19, saturation: 62, library: 38, lightness: 37, plain: "#34373e", faint: "#26282d"},
-};
-
-function scatter(text) {
-  let hash = 0;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x9e3779b1);
-  return (hash >>> 8) / 2 ** 24 - 0.5;
-}
-
-class Palette {
-  constructor(profile, libraries) {
-    const style = getComputedStyle(document.documentElement);
-    this.shades = SHADES[theme.isDark ? "dark" : "light"];
-    this.text = style.getPropertyValue("--text");
-    this.muted = style.getPropertyValue("--muted");
-    this.font = "11px " + style.getPropertyValue("--mono");
-    this.match = this.color(MATCH_HUE, 0.85 * this.shades.saturation, theme.isDark ? 14 : 5);
-    this.profile = profile;
-    this.libraries = libraries;
-    this.known = [];
-  }
-
-  color(hue, saturation, lighter = 0) {
-    return `hsl(${hue} ${saturation}% ${this.shades.lightness + lighter}%)`;
-  }
-
-  // `offset`, within a half of 0, tells neighbours apart.
-  ofModule(module, offset = 0) {
-    if (module === this.profile.program)
-      return this.color(this.shades.warm + 20 * offset, this.shades.saturation, 4 * offset);
-    const hue = LIBRARY_HUES[this.libraries.indexOf(module) % LIBRARY_HUES.length];
-    return this.color(hue ?? 0, hue ? this.shades.library : 0, 8 * offset);
-  }
-
-  // From -1, all shrinkage, to 1, all growth.
-  ofChange(balance) {
-    const hue = balance > 0 ? GROWTH_HUE : SHRINKAGE_HUE;
-    return this.color(hue, 0.85 * Math.abs(balance) * this.shades.saturation, 4);
-  }
-
-  ofNode({routine, value, weight}) {
-    if (this.profile.isDelta) return this.ofChange(value / weight);
-    return (this.known[routine.id] ??= this.ofModule(routine.module, scatter(routine.name)));
-  }
-
-  legend() {
-    if (this.profile.isDelta) return [["grew", this.ofChange(1)], ["shrank", this.ofChange(-1)]];
-    const modules = [this.profile.program, ...this.libraries.slice(0, 4)];
-    return modules.filter(Boolean).map(module => [module, this.ofModule(module)]);
-  }
-}
-
 class Graph {
-  constructor(onZoom) {
-    this.onZoom = onZoom;
+  // `onChoose` is given the node that the reader wants to zoom to, and `onZoomed` follows a zoom.
+  constructor(onChoose, onZoomed) {
+    this.onChoose = onChoose;
+    this.onZoomed = onZoomed;
     this.scroller = byId("scroller");
     this.canvas = byId("canvas");
     this.context = this.canvas.getContext("2d");
@@ -114,7 +59,7 @@ class Graph {
     if (rest > 0) return this.redraw();
     this.animation = null;
     // The table follows after the last frame is on the screen.
-    setTimeout(this.onZoom);
+    setTimeout(this.onZoomed);
   }
 
   redraw() {
@@ -183,7 +128,8 @@ class Graph {
     const isPlain = isDim || !node.routine;
     if (isMarked) this.fill(box, palette.match);
     else this.fill(box, isPlain ? palette.shades.plain : palette.ofNode(node));
-    this.label(box, node.routine?.name ?? "all", node.value, isDim ? palette.muted : palette.text);
+    const name = (node.routine?.name ?? "all") + (node.repeats > 1 ? ` ×${node.repeats}` : "");
+    this.label(box, name, node.value, isDim ? palette.muted : palette.text);
   }
 
   label(box, name, value, color) {
@@ -192,8 +138,7 @@ class Graph {
     const room = Math.floor((box.width - 8) / letterWidth);
     const y = box.y + ROW_HEIGHT / 2;
     context.fillStyle = color;
-    const shown = name.length > room ? name.slice(0, room - 1) + "…" : name;
-    context.fillText(shown, box.x + 4, y, box.width - 6);
+    context.fillText(shorten(name, room), box.x + 4, y, box.width - 6);
     const amount = name.length < room ? this.tree.format(value) : "";
     if (name.length + amount.length + 3 > room) return;
     context.globalAlpha = 0.7;
@@ -223,7 +168,7 @@ class Graph {
 
   click(event) {
     const node = this.nodeUnder(event);
-    if (node) this.zoom(node === this.focus ? node.parent ?? node : node);
+    if (node) this.onChoose(node === this.focus ? node.parent ?? node : node);
   }
 
   hover(event, mustRedraw = false) {
@@ -249,9 +194,15 @@ class Graph {
     const figure = value => `${tree.format(value)} (${tree.share(value)})`;
     const growth = (node.weight + node.value) / 2;
     const figures = [`Total ${figure(node.value)}`];
+    const plain = value => formatAmount(value, tree.unit);
     if (self) figures.push(`self ${figure(self)}`);
-    if (growth > 0 && growth < node.weight)
+    if (tree.profile.isComparison)
+      figures.push(`${plain(growth)} here, ${plain(growth - node.value)} in the other`);
+    else if (growth > 0 && growth < node.weight)
       figures.push(`grew ${tree.format(growth)}`, `shrank ${tree.format(node.value - growth)}`);
+    if (isWithinError(node))
+      figures.push(`within the sampling error of ±${plain(2 * Math.sqrt(node.variance))}`);
+    if (node.repeats > 1) figures.push(`recursive, up to ${node.repeats} calls deep`);
     const place = [formatSource(site), node.routine?.module].filter(Boolean);
     return [
       element("span", "name", node.routine?.name ?? "all"),
@@ -271,9 +222,17 @@ class Graph {
     this.redraw();
   }
 
+  // Where a node is to be looked for, or "" if it can be seen.
+  whereIs(node) {
+    const y = node.depth * ROW_HEIGHT - this.scroller.scrollTop;
+    const width = (node.weight / this.focus.weight) * this.scroller.clientWidth;
+    return y < 0 ? "above" : y + ROW_HEIGHT > this.scroller.clientHeight ? "below"
+      : width < 2 * NARROWEST_FRAME ? "narrow" : "";
+  }
+
   moveUp() {
     const {parent} = this.selected;
-    if (parent && parent.depth < this.focus.depth) this.zoom(parent);
+    if (parent && parent.depth < this.focus.depth) this.onChoose(parent);
     else if (parent) this.select(parent);
   }
 

@@ -1,20 +1,29 @@
-// The profile as flat arrays, read from the form that flame.c describes, and its figures as words.
+// The profile as flat arrays, read from the form that flame.c describes.
 "use strict";
 
-const baseName = path => path.slice(path.lastIndexOf("/") + 1);
+// The block and mutex profiles keep a shorter wait only by chance, as one of this length.
+const SAMPLED_DELAY_NANOS = 10000;
+
+// Interpreted code is in no module, so its language stands for one.
+const languageOf = file =>
+  /\.py$|^<frozen /.test(file) ? "Python" : /\.[cm]?[jt]s$|^node:/.test(file) ? "JavaScript" : "";
 
 // A routine is a function, known by its name as in pprof. A site is a line in one. Sample N's
-// stack is frames[starts[N]] to frames[starts[N + 1] - 1]: sites, outermost first.
+// stack is frames[starts[N]] to frames[starts[N + 1] - 1]: sites, outermost first. A function that
+// calls itself is there once, at its innermost site, and `repeats` says for how many calls.
 class Profile {
   constructor(data) {
     const strings = ["", ...data.strings];
     this.isDelta = data.isDelta;
+    this.period = data.period;
+    this.durationNanos = data.durationNanos;
     this.types = data.types.map(([name, unit]) => ({name: strings[name], unit: strings[unit]}));
     this.program = baseName(strings[data.mappings[1] ?? 0]);
     this.routines = [];
     this.sites = [];
-    this.readSamples(data.samples, this.readLocations(data, strings), strings);
+    const locations = this.readLocations(data, strings);
     this.routineOf = Int32Array.from(this.sites, site => site.routine.id);
+    this.readSamples(data.samples, locations, strings);
   }
 
   // Gives each location's sites. Location 0 stands for a missing one.
@@ -34,7 +43,8 @@ class Profile {
       return sites.get(key);
     };
     return [[0], ...data.locations].map(location => {
-      const module = baseName(strings[data.mappings[location[0]] ?? 0]);
+      const module = baseName(strings[data.mappings[location[0]] ?? 0]) ||
+        languageOf(strings[location[2] ?? 0]);
       const ids = [];
       for (let at = 1; at < location.length; at += 3)
         ids.push(siteId(module, location[at], location[at + 1], location[at + 2]));
@@ -52,7 +62,8 @@ class Profile {
       new Float64Array(samples.map(row => row[firstValue + column])));
     this.starts = new Int32Array(this.count + 1);
 
-    let frames = new Int32Array(1024);
+    this.frames = new Int32Array(1024);
+    this.repeats = new Int32Array(1024);
     const stack = [];
     const lengths = [0]; // of `stack`, after each number of locations
     samples.forEach((row, sample) => {
@@ -62,37 +73,41 @@ class Profile {
         for (const site of locations[row[at]]) stack.push(site);
         lengths[++depth] = stack.length;
       }
-      const start = this.starts[sample];
-      if (start + stack.length > frames.length) {
-        const larger = new Int32Array(2 * (start + stack.length));
-        larger.set(frames);
-        frames = larger;
-      }
-      frames.set(stack, start);
-      this.starts[sample + 1] = start + stack.length;
+      this.starts[sample + 1] = this.writeStack(this.starts[sample], stack);
     });
-    this.frames = frames;
   }
-}
 
-const UNITS = {
-  nanoseconds: [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]],
-  bytes: [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
-};
-const DIGITS = new Intl.NumberFormat("en-US", {maximumFractionDigits: 2});
+  // Returns where it ends.
+  writeStack(start, stack) {
+    for (const key of start + stack.length > this.frames.length ? ["frames", "repeats"] : []) {
+      const larger = new Int32Array(2 * (start + stack.length));
+      larger.set(this[key]);
+      this[key] = larger;
+    }
+    const {frames, repeats, routineOf} = this;
+    let end = start;
+    for (const site of stack) {
+      if (end === start || routineOf[site] !== routineOf[frames[end - 1]]) end++;
+      frames[end - 1] = site;
+      repeats[end - 1]++;
+    }
+    return end;
+  }
 
-function formatAmount(value, unit, isSigned = false) {
-  const size = Math.abs(value);
-  const sign = value < 0 ? "−" : value > 0 && isSigned ? "+" : "";
-  const [scale, suffix] = UNITS[unit]?.find(([least]) => size >= least) ?? [1, ""];
-  return `${sign}${DIGITS.format(size / scale)} ${suffix}`.trim();
-}
-
-function formatShare(value, whole) {
-  const percent = whole ? (100 * Math.abs(value)) / whole : 0;
-  return percent > 0 && percent < 0.05 ? "<0.1%" : percent.toFixed(1) + "%";
-}
-
-function formatSource(site, shorten = path => path) {
-  return site?.file ? shorten(site.file) + (site.line ? ":" + site.line : "") : "";
+  // Each sample's variance in a column: its size, times the weight of one draw in it.
+  variances(column) {
+    const {name, unit} = this.types[column];
+    const find = wanted => this.values[this.types.findIndex(type => type.name === wanted)];
+    const [kind] = name.match(/^(alloc|inuse)(?=_)/) ?? [];
+    const [bytes, objects] = [find(kind + "_space"), find(kind + "_objects")];
+    const weightOf = sample => {
+      if (name === "delay") return SAMPLED_DELAY_NANOS;
+      if (!bytes || !objects) return unit === "nanoseconds" ? this.period : +(name === "samples");
+      if (this.period <= 1) return 0;
+      const size = Math.abs(bytes[sample] / objects[sample]) || 1;
+      return Number.isFinite(size) ? (unit === "bytes" ? size : 1) / Math.expm1(size / this.period)
+        : this.period;
+    };
+    return this.values[column].map((value, sample) => Math.abs(value) * weightOf(sample));
+  }
 }

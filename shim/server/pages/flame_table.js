@@ -2,8 +2,11 @@
 "use strict";
 
 const ROWS_AT_A_TIME = 50;
+const NAME_END_KEPT = 20;
 
-const bySize = key => (a, b) => Math.abs(b[key]) - Math.abs(a[key]);
+// What one line leaks must not be hidden by what another frees.
+const sizeOf = (row, key) => Math.max(Math.abs(row[key].value), row.sides[0]?.value ?? 0);
+const bySize = key => (a, b) => sizeOf(b, key) - sizeOf(a, key);
 const byText = text => (a, b) => text(a).localeCompare(text(b));
 const byFile = byText(row => baseName(row.site.file));
 const bySource = (a, b) => byFile(a, b) || a.site.line - b.site.line;
@@ -18,36 +21,41 @@ const COLUMNS = {
 };
 
 class Table {
-  constructor(onPick) {
-    this.onPick = onPick;
-    this.key = "self";
-    this.isReversed = false;
-    this.picked = null;
+  // `change` is given the parts of the view that the reader has changed.
+  constructor(change) {
+    this.change = change;
     this.headings = document.querySelectorAll("#top th");
-    for (const heading of this.headings) heading.onclick = () => this.sortBy(heading.dataset.key);
+    for (const heading of this.headings) {
+      const sort = heading.dataset.key;
+      heading.onclick = () => change({sort, reversed: sort === this.view.sort && !this.view.reversed});
+    }
     byId("more").onclick = () => this.extend();
   }
 
-  show(tree, rows) {
-    this.tree = tree;
-    this.rows = rows;
-    const {direction, compare} = COLUMNS[this.key];
-    const sign = this.isReversed ? -1 : 1;
+  show(tree, rows, view) {
+    const focused = document.activeElement?.closest("#rows tr")?.dataset.key;
+    Object.assign(this, {tree, rows, view});
+    const sort = Object.hasOwn(COLUMNS, view.sort) ? view.sort : PLAIN_VIEW.sort;
+    const {direction, compare} = COLUMNS[sort];
+    const sign = view.reversed ? -1 : 1;
     rows.sort((a, b) => sign * compare(a, b) || COLUMNS.total.compare(a, b));
     const opposite = direction === "ascending" ? "descending" : "ascending";
     for (const heading of this.headings) {
-      if (heading.dataset.key !== this.key) heading.removeAttribute("aria-sort");
-      else heading.setAttribute("aria-sort", this.isReversed ? opposite : direction);
+      if (heading.dataset.key !== sort) heading.removeAttribute("aria-sort");
+      else heading.setAttribute("aria-sort", view.reversed ? opposite : direction);
     }
     byId("rows").replaceChildren();
     byId("top").scrollTop = 0;
-    this.extend();
+    const place = focused ? rows.findIndex(({routine}) => keyOf(routine) === focused) : 0;
+    do this.extend();
+    while (byId("rows").rows.length <= place);
+    if (focused) (byId("rows").rows[Math.max(place, 0)] ?? byId("scroller")).focus();
   }
 
-  sortBy(key) {
-    this.isReversed = key === this.key && !this.isReversed;
-    this.key = key;
-    this.show(this.tree, this.rows);
+  showPick(view) {
+    this.view = view;
+    for (const line of byId("rows").rows)
+      line.setAttribute("aria-current", line.dataset.key === view.picked);
   }
 
   extend() {
@@ -59,31 +67,41 @@ class Table {
     byId("more").textContent = `Show more (${formatAmount(left)} left)`;
   }
 
-  figure(value) {
+  figure(sum) {
     const {tree} = this;
-    const change = !tree.profile.isDelta || !value ? "" : value > 0 ? "growth" : "shrinkage";
+    const {value} = sum;
+    const isNoise = Boolean(value) && isWithinError(sum);
+    const change = isNoise ? "muted"
+      : !tree.profile.isDelta || !value ? "" : value > 0 ? "growth" : "shrinkage";
     const cell = element("td", "figure",
-      element("span", change, value ? tree.format(value) : "–"), " ",
-      element("span", "muted", value ? tree.share(value) : ""));
+      element("span", change, value ? (isNoise ? "≈ " : "") + tree.format(value) : "–"), " ",
+      element("span", "share muted", value ? tree.share(value) : ""));
+    if (isNoise) cell.title = "Within sampling error";
     cell.dataset.value = value;
     cell.style.setProperty("--share", (86 * Math.abs(value)) / tree.root.weight + "%");
     return cell;
   }
 
-  line({routine, self, total, site}, isTabStop) {
-    const text = (className, shown, whole = shown) =>
-      Object.assign(element("td", className, shown), {title: whole});
-    const line = element("tr", "", this.figure(self), this.figure(total),
-      text("name", routine.name),
-      text("muted", formatSource(site, baseName), formatSource(site)),
-      text("muted", routine.module));
+  source({site, sides}) {
+    const describe = shortenPath => sides.map(side =>
+      `${formatSource(side.site, shortenPath)} ${this.tree.format(side.value)}`).join(", ") ||
+      formatSource(site, shortenPath);
+    return Object.assign(element("td", "muted", describe(baseName)), {title: describe()});
+  }
+
+  line(row, isTabStop) {
+    const {name, module} = row.routine;
+    const key = keyOf(row.routine);
+    // The style sheet cuts the first part short, and keeps the last.
+    const cut = Math.max(0, name.length - NAME_END_KEPT);
+    const parts = [name.slice(0, cut), name.slice(cut)].map(part => element("span", "", part));
+    const line = element("tr", "", this.figure(row.self), this.figure(row.total),
+      Object.assign(element("td", "name", element("div", "", ...parts)), {title: name}),
+      this.source(row), Object.assign(element("td", "muted", module), {title: module}));
     line.tabIndex = isTabStop ? 0 : -1;
-    line.setAttribute("aria-current", routine === this.picked);
-    line.onclick = () => {
-      this.pick(routine === this.picked ? null : routine);
-      line.setAttribute("aria-current", routine === this.picked);
-      this.onPick();
-    };
+    line.dataset.key = key;
+    line.setAttribute("aria-current", key === this.view.picked);
+    line.onclick = () => this.change({picked: key === this.view.picked ? null : key});
     line.onkeydown = event => {
       if (event.key === "Enter" || event.key === " ") line.click();
       else if (event.key === "ArrowDown") line.nextElementSibling?.focus();
@@ -92,10 +110,5 @@ class Table {
       event.preventDefault();
     };
     return line;
-  }
-
-  pick(routine) {
-    this.picked = routine;
-    document.querySelector("#rows [aria-current=true]")?.setAttribute("aria-current", false);
   }
 }

@@ -3,12 +3,24 @@
 // A node owns order[start] to order[end - 1]: the samples that pass through it. Finding its
 // children sorts that range among them. `weight` adds up the samples' sizes and gives the width;
 // `value` adds them with their signs, which differ only in a delta. `left` is in units of weight.
+// A path is the keys of the routines from the root to a node.
 "use strict";
+
+// Short, and the same for a name in any profile.
+function keyOf({name}) {
+  let hash = 0;
+  for (let at = 0; at < name.length; at++)
+    hash = Math.imul((hash << 5 | hash >>> 27) ^ name.charCodeAt(at), 0x9e3779b1);
+  return (hash >>> 0).toString(36);
+}
+
+const pathOf = node => (node.parent ? [...pathOf(node.parent), keyOf(node.routine)] : []);
 
 class Tree {
   constructor(profile, column, isInverted, isChosen) {
     this.profile = profile;
     this.values = profile.values[column];
+    this.variances = profile.isDelta ? profile.variances(column) : null;
     this.unit = profile.types[column].unit;
     this.isInverted = isInverted;
     this.root = this.newNode(null, null);
@@ -27,20 +39,28 @@ class Tree {
 
   newNode(parent, routine) {
     const depth = parent ? parent.depth + 1 : 0;
-    return {parent, routine, depth, start: 0, end: 0, left: 0, weight: 0, value: 0, children: null};
+    return {
+      parent, routine, depth, children: null,
+      start: 0, end: 0, left: 0, weight: 0, value: 0, variance: 0, repeats: 1,
+    };
   }
 
   add(node, sample) {
     node.end++;
     node.value += this.values[sample];
     node.weight += Math.abs(this.values[sample]);
+    if (this.variances) node.variance += this.variances[sample];
   }
 
-  // The site that a sample has in row `depth`, from 1; -1 if its stack is shorter.
-  siteAt(sample, depth) {
-    const {starts, frames} = this.profile;
+  // The frame that a sample has in row `depth`, from 1; -1 if its stack is shorter.
+  frameAt(sample, depth) {
+    const {starts} = this.profile;
     if (depth > starts[sample + 1] - starts[sample]) return -1;
-    return frames[this.isInverted ? starts[sample + 1] - depth : starts[sample] + depth - 1];
+    return this.isInverted ? starts[sample + 1] - depth : starts[sample] + depth - 1;
+  }
+
+  siteAt(sample, depth) {
+    return this.profile.frames[this.frameAt(sample, depth)];
   }
 
   // The widest first.
@@ -49,11 +69,13 @@ class Tree {
     const {order, scratch, profile} = this;
     const found = new Map();
     for (let at = node.start; at < node.end; at++) {
-      const site = this.siteAt(order[at], node.depth + 1);
-      const id = (scratch[at] = site < 0 ? -1 : profile.routineOf[site]);
+      const frame = this.frameAt(order[at], node.depth + 1);
+      const id = (scratch[at] = frame < 0 ? -1 : profile.routineOf[profile.frames[frame]]);
       if (id < 0) continue;
       if (!found.has(id)) found.set(id, this.newNode(node, profile.routines[id]));
-      this.add(found.get(id), order[at]);
+      const child = found.get(id);
+      this.add(child, order[at]);
+      child.repeats = Math.max(child.repeats, profile.repeats[frame]);
     }
     node.children = [...found.values()].sort(
       (a, b) => b.weight - a.weight || a.routine.id - b.routine.id);
@@ -81,12 +103,22 @@ class Tree {
     return node ?? null;
   }
 
-  // The node of this tree with the same path as one of another tree, or its nearest ancestor.
-  counterpart(other) {
-    if (!other.parent) return this.root;
-    const parent = this.counterpart(other.parent);
-    if (parent.depth < other.parent.depth) return parent;
-    return this.childrenOf(parent).find(child => child.routine === other.routine) ?? parent;
+  // The node at the end of a path, or the last on the way that exists.
+  find(path) {
+    let node = this.root;
+    for (const key of path) {
+      const child = this.childrenOf(node).find(({routine}) => keyOf(routine) === key);
+      if (!child) break;
+      node = child;
+    }
+    return node;
+  }
+
+  // By sample: 1 for those that pass through a node.
+  samplesOf(node) {
+    const passes = new Uint8Array(this.profile.count);
+    for (let at = node.start; at < node.end; at++) passes[this.order[at]] = 1;
+    return passes;
   }
 
   // What a node spends in itself, and its heaviest site.
@@ -119,46 +151,79 @@ class Tree {
 
   // The sums over a range's samples that have a mark in row `depth` or below. Each counts once.
   markedIn(start, end, depth) {
-    const sums = {end: 0, value: 0, weight: 0};
+    const sums = {end: 0, value: 0, weight: 0, variance: 0};
     for (let at = start; at < end; at++)
       if (this.deepestMark[this.order[at]] >= depth) this.add(sums, this.order[at]);
     return sums;
   }
 
-  // A row for each routine in a node's samples. A recursive one counts once a sample. Its site is
-  // the line with the most self, or failing that the most total.
-  top(node) {
+  // The outermost marked nodes within a node, the widest first: `most` of them at most.
+  matchesIn(node, most) {
+    const matches = [];
+    for (const open = [node]; open.length && matches.length < most; ) {
+      const next = open.pop();
+      if (next.routine && this.marked[next.routine.id]) matches.push(next);
+      else if (this.markedIn(next.start, next.end, next.depth + 1).weight)
+        open.push(...this.childrenOf(next).slice().reverse());
+    }
+    return matches.sort((a, b) => b.weight - a.weight);
+  }
+
+  // Sums by routine and by site over a node's samples. A routine counts once a sample.
+  sumUp(node) {
     const {routines, routineOf, sites, starts, frames} = this.profile;
-    const [self, total] = [0, 0].map(() => new Float64Array(routines.length));
-    const [siteSelf, siteTotal] = [0, 0].map(() => new Float64Array(sites.length));
+    const zeros = ({length}) => new Float64Array(length);
+    const [self, total, selfVariance, totalVariance] = [0, 0, 0, 0].map(() => zeros(routines));
+    const [siteSelf, siteTotal] = [zeros(sites), zeros(sites)];
     const lastSample = new Int32Array(routines.length).fill(-1);
     for (let at = node.start; at < node.end; at++) {
       const sample = this.order[at];
-      const value = this.values[sample];
+      const [value, variance] = [this.values[sample], this.variances?.[sample] ?? 0];
       const leaf = starts[sample + 1] - 1;
       if (leaf < starts[sample]) continue;
       self[routineOf[frames[leaf]]] += value;
-      siteSelf[frames[leaf]] += Math.abs(value);
+      selfVariance[routineOf[frames[leaf]]] += variance;
+      siteSelf[frames[leaf]] += value;
       for (let frame = leaf; frame >= starts[sample]; frame--) {
         const id = routineOf[frames[frame]];
         if (lastSample[id] === sample) continue;
         lastSample[id] = sample;
         total[id] += value;
+        totalVariance[id] += variance;
         siteTotal[frames[frame]] += Math.abs(value);
       }
     }
-    const heaviest = new Int32Array(routines.length).fill(-1);
-    routineOf.forEach((id, site) => {
-      const best = heaviest[id];
-      if (best < 0 || (siteSelf[site] - siteSelf[best] || siteTotal[site] - siteTotal[best]) > 0)
-        heaviest[id] = site;
+    return {self, total, selfVariance, totalVariance, siteSelf, siteTotal, lastSample};
+  }
+
+  // A row for each routine in a node's samples. Its site is the line with the most self, or failing
+  // that the most total. If it grew at one line and shrank at another, `sides` has those two.
+  top(node) {
+    const {routines, routineOf, sites, isComparison} = this.profile;
+    const sums = this.sumUp(node);
+    const {siteSelf, siteTotal} = sums;
+    const best = score => {
+      const found = new Int32Array(routines.length).fill(-1);
+      routineOf.forEach((id, site) => {
+        const other = found[id];
+        if (other < 0 || (score(site) - score(other) || siteTotal[site] - siteTotal[other]) > 0)
+          found[id] = site;
+      });
+      return found;
+    };
+    const heaviest = best(site => (isComparison ? siteSelf[site] : Math.abs(siteSelf[site])));
+    const ends = [best(site => siteSelf[site]), best(site => -siteSelf[site])];
+    return routines.filter(({id}) => sums.lastSample[id] >= 0).map(routine => {
+      const {id} = routine;
+      const sides = ends.map(end => ({site: sites[end[id]], value: siteSelf[end[id]]}));
+      return {
+        routine,
+        self: {value: sums.self[id], variance: sums.selfVariance[id]},
+        total: {value: sums.total[id], variance: sums.totalVariance[id]},
+        site: sites[heaviest[id]],
+        sides: !isComparison && sides[0].value > 0 && sides[1].value < 0 ? sides : [],
+      };
     });
-    return routines.filter(({id}) => lastSample[id] >= 0).map(routine => ({
-      routine,
-      self: self[routine.id],
-      total: total[routine.id],
-      site: sites[heaviest[routine.id]],
-    }));
   }
 
   format(value) {

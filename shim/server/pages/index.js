@@ -1,44 +1,44 @@
-// The front page works without this. It adds the commands, whose address only the browser knows.
+// The front page's links and commands. They work without this, for a fixed time.
 "use strict";
 
 const LONGEST_TRACE_SECONDS = 600;
 
-// The link as one word for a shell. The token is left for the shell to fill in.
-function shellWord(link) {
-  const rest = (link.host + link.pathname + link.search).replace(/["$`\\!]/g,
-    character => "%" + character.charCodeAt(0).toString(16));
-  const user = document.body.dataset.needsToken === "yes" ? "user:$PPROF_TOKEN@" : "";
-  const word = `${link.protocol}//${user}${rest}`;
-  return /^[\w:/.-]+$/.test(word) ? word : `"${word}"`;
-}
-
 function commandFor(link) {
   return link.classList.contains("trace")
-    ? `curl -o trace.out ${shellWord(link)} && go tool trace trace.out`
-    : `go tool pprof ${shellWord(link)}`;
-}
-
-// navigator.clipboard is missing on plain http, other than at localhost.
-function copy(code, button) {
-  getSelection().selectAllChildren(code);
-  button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
-  setTimeout(() => (button.textContent = "Copy"), 1500);
+    ? `curl -o trace.out ${server.shellWord(link)} && go tool trace trace.out`
+    : `go tool pprof ${server.shellWord(link)}`;
 }
 
 const commands = [...document.querySelectorAll("a.download, a.trace")].map(link => {
   const code = element("code");
-  const button = element("button", "quiet", "Copy");
-  button.onclick = () => copy(code, button);
-  link.closest("tr").cells[2].append(element("div", "command", code, button));
+  link.closest("tr").cells[2].append(copyable(code));
   return {link, code};
 });
 
+// A recording has no text form, so its name does what its first button does.
+for (const row of document.querySelectorAll("#recordings tr"))
+  row.querySelector("a").setAttribute("href", row.querySelector(".button").getAttribute("href"));
+
+const timedLinks = [...document.querySelectorAll("a[href*='seconds=']")];
+
+// A download shows nothing until it ends.
+for (const link of timedLinks.filter(({search}) => !search.includes("format=flame")))
+  link.addEventListener("click", () => {
+    const seconds = new URLSearchParams(link.search).get("seconds");
+    const line = (byId("notice").textContent = `Recording for ${seconds} s. A download follows.`);
+    setTimeout(() => byId("notice").textContent === line && byId("notice").replaceChildren(),
+      1000 * seconds);
+  });
+
 function applySeconds() {
   const field = byId("seconds");
-  if (!field.value || !field.validity.valid) return;
-  const seconds = field.valueAsNumber;
-  for (const link of document.querySelectorAll("a.button")) {
-    const most = link.classList.contains("trace") ? LONGEST_TRACE_SECONDS : Infinity;
+  const seconds = field.validity.valid ? field.valueAsNumber : Number(field.dataset.applied);
+  byId("notice").textContent = field.validity.valid ? ""
+    : `“Record for” takes a whole number from 1 to ${field.max}. It is still ${seconds} s.`;
+  field.dataset.applied = seconds;
+  preferences.set("seconds", seconds);
+  for (const link of timedLinks) {
+    const most = link.pathname.endsWith("/trace") ? LONGEST_TRACE_SECONDS : Infinity;
     const query = "seconds=" + Math.min(seconds, most);
     link.setAttribute("href", link.getAttribute("href").replace(/seconds=\d+/, query));
   }
@@ -47,6 +47,8 @@ function applySeconds() {
   for (const {link, code} of commands) code.textContent = commandFor(link);
 }
 
+byId("seconds").dataset.applied = byId("seconds").defaultValue;
+byId("seconds").value = preferences.get("seconds") ?? byId("seconds").value;
 byId("seconds").oninput = applySeconds;
 byId("theme").onclick = () => theme.toggle();
 // Going back to this page restores the field only after the script has run.

@@ -108,7 +108,8 @@ static const char *process_rows(const struct writer *writer) {
 static const char *setting_rows(const struct writer *writer) {
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->setting_count; i++)
-        PAGE_FILL(&out, "<div><dt>{{name}}</dt><dd>{{value}}</dd></div>\n",
+        PAGE_FILL(&out, "<div class='{{class}}'><dt>{{name}}</dt><dd>{{value}}</dd></div>\n",
+                  {"class", .text = writer->index->settings[i].is_live ? "live" : ""},
                   {"name", .text = writer->index->settings[i].name},
                   {"value", .text = writer->index->settings[i].value});
     return buffer_text(&out);
@@ -118,6 +119,33 @@ static const char *shortfall_items(const struct writer *writer) {
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->shortfall_count; i++)
         PAGE_FILL(&out, "<li>{{text}}</li>\n", {"text", .text = writer->index->shortfalls[i]});
+    return buffer_text(&out);
+}
+
+static const char *finding_items(const struct writer *writer) {
+    static const struct {
+        const char *route, *query, *label;
+    } links[FINDINGS] = {
+        [FINDING_DEADLOCK] = {"goroutine", "debug=2", "See their stacks"},
+        [FINDING_MEMORY] = {"memory", "debug=1", "See where it is"},
+        [FINDING_LOSSES] = {"", "", "Lower a rate"},
+    };
+    struct buffer out = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->index->finding_count; i++) {
+        const struct index_finding *finding = &writer->index->findings[i];
+        const struct index_process *process = finding->process;
+        const char *route = links[finding->kind].route, *query = links[finding->kind].query;
+        const char *link = !*query ? "#settings"
+                           : process
+                               ? format(writer, "%s?%s&pid=%" PRId64, route, query, process->pid)
+                               : link_to(writer, route, query);
+        PAGE_FILL(&out, "<li>{{process}}{{text}} <a href='{{link}}'>{{label}}</a></li>\n",
+                  {"process",
+                   .text = process ? format(writer, "%s %" PRId64 ": ", process->name, process->pid)
+                                   : ""},
+                  {"text", .text = finding->text}, {"link", .text = link},
+                  {"label", .text = links[finding->kind].label});
+    }
     return buffer_text(&out);
 }
 
@@ -138,6 +166,7 @@ void index_page_write(struct buffer *page, const struct index_page *index) {
               {"filter-hidden", .text = writer.filter.size ? "" : "hidden"},
               {"shortfalls", .markup = shortfall_items(&writer)},
               {"shortfalls-hidden", .text = index->shortfall_count ? "" : "hidden"},
+              {"findings", .markup = finding_items(&writer)},
               {"timed", .markup = route_rows(&writer, INDEX_TIMED)},
               {"traces", .markup = route_rows(&writer, INDEX_TRACE)},
               {"snapshots", .markup = route_rows(&writer, INDEX_SNAPSHOT)},

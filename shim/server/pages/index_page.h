@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/base/context.h"
+#include "shim/report/findings.h"
 #include "shim/server/pages/page.h"
 #include "shim/support/buffer.h"
 
@@ -36,6 +37,13 @@ struct index_process {
 struct index_setting {
     const char *name;
     const char *value; // never a secret
+    bool is_live;      // the config route can change it
+};
+
+struct index_finding {
+    const char *text;
+    enum finding kind;
+    const struct index_process *process; // NULL if there is only one
 };
 
 struct index_page {
@@ -48,6 +56,8 @@ struct index_page {
     size_t setting_count;
     const char *const *shortfalls; // a sentence on each thing that the shim can't see
     size_t shortfall_count;
+    const struct index_finding *findings;
+    size_t finding_count;
     bool needs_token;
 
     // The request's filters, decoded, or NULL. Every link carries them on.

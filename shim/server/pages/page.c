@@ -5,16 +5,20 @@
 #include <page_hashes.h>
 #include <string.h>
 
-const char page_policy[] = "default-src 'none'; img-src data:; base-uri 'none'; "
-                           "form-action 'none'; require-trusted-types-for 'script'; "
-                           "script-src" PAGE_SCRIPT_HASHES "; style-src" PAGE_STYLE_HASHES;
+const char page_policy[] =
+    "default-src 'none'; img-src data:; base-uri 'none'; connect-src 'self'; "
+    "form-action 'none'; require-trusted-types-for 'script'; "
+    "script-src" PAGE_SCRIPT_HASHES "; style-src" PAGE_STYLE_HASHES;
 
 // clang-format off
 #define FILES(X) \
-    X(page, html) X(page, css) X(page, js) \
+    X(page, html) X(page, css) X(page, js) X(page_figures, js) X(page_server, js) \
     X(index, html) X(index, css) X(index, js) \
+    X(index_series, js) X(index_chart, js) X(index_state, js) X(index_settings, js) \
     X(flame, html) X(flame, css) X(flame, js) \
-    X(flame_profile, js) X(flame_tree, js) X(flame_graph, js) X(flame_table, js)
+    X(flame_profile, js) X(flame_pprof, js) X(flame_compare, js) X(flame_tree, js) \
+    X(flame_address, js) X(flame_palette, js) X(flame_graph, js) X(flame_table, js) \
+    X(flame_summary, js) X(flame_base, js) X(flame_keys, js) X(flame_viewer, js)
 // clang-format on
 
 #define EMBED(stem, suffix)                                                                        \

@@ -1,4 +1,4 @@
-// What the pages share. Each is one document that asks for nothing else, and is put together from
+// What the pages share. Each is one document that loads no other file, and is put together from
 // the .html, .css and .js files here, which are embedded at build time.
 #pragma once
 

@@ -10,10 +10,40 @@ function element(tag, className, ...children) {
   return made;
 }
 
+// A browser may refuse storage, and then a choice lasts as long as the page.
+const preferences = {
+  get(name) {
+    try {
+      return localStorage.getItem("pprofshim-" + name);
+    } catch {
+      return null;
+    }
+  },
+
+  set(name, value) {
+    try {
+      localStorage.setItem("pprofshim-" + name, value);
+    } catch {
+      // As above.
+    }
+  },
+};
+
+// navigator.clipboard is missing on plain http, other than at localhost.
+function copyable(code) {
+  const button = element("button", "quiet", "Copy");
+  button.onclick = () => {
+    getSelection().selectAllChildren(code);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  };
+  return element("div", "command", code, button);
+}
+
 // The system's theme, unless the reader has chosen the other.
 const theme = {
   system: matchMedia("(prefers-color-scheme: dark)"),
-  chosen: null,
+  chosen: preferences.get("theme"),
   onChange() {},
 
   get isDark() {
@@ -28,19 +58,10 @@ const theme = {
   toggle() {
     const wantsDark = !this.isDark;
     this.chosen = wantsDark === this.system.matches ? "" : wantsDark ? "dark" : "light";
-    this.withStorage(storage => storage.setItem("pprofshim-theme", this.chosen));
+    preferences.set("theme", this.chosen);
     this.apply();
-  },
-
-  withStorage(use) {
-    try {
-      use(localStorage);
-    } catch {
-      // A browser may refuse storage, and then the choice lasts as long as the page.
-    }
   },
 };
 
-theme.withStorage(storage => (theme.chosen = storage.getItem("pprofshim-theme")));
 theme.system.addEventListener("change", () => theme.apply());
 theme.apply();

@@ -25,7 +25,7 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
         return "off";
     if (number == &settings.log)
         return value == LOG_LEVEL_INFO ? "info" : "error";
-    if (number == &settings.sigquit)
+    if (number == &settings.sigquit || number == &settings.runtimes)
         return "on";
     if (number == &settings.dump_at && value < 0)
         return arena_format(arena, "%g%%", -(double)value / 100);
@@ -54,7 +54,8 @@ void config_list(struct arena *arena, const struct answer *answer, struct index_
     for (const struct setting *setting = settings_table; listed && setting->variable; setting++) {
         const char *value = setting->key ? next_as_typed(arena, setting, &fields) : "";
         if (*value && page->setting_count < RATES_ROWS)
-            listed[page->setting_count++] = (struct index_setting){setting->variable, value};
+            listed[page->setting_count++] =
+                (struct index_setting){setting->variable, value, setting->is_live};
     }
 }
 

@@ -11,12 +11,13 @@
 // No true figure comes near this, and sums of such can't overflow.
 #define LARGEST_FIGURE (INT64_MAX / 4)
 
-enum { MAX_ROUTES = 32, MAX_SHORTFALLS = 32 };
+enum { MAX_ROUTES = 32, MAX_SHORTFALLS = 32, MAX_FINDINGS = 12 };
 
 struct overview {
     struct index_page page;
     struct index_route routes[MAX_ROUTES];
     const char *shortfalls[MAX_SHORTFALLS];
+    struct index_finding findings[MAX_FINDINGS];
 };
 
 static int64_t next_figure(struct question_fields *fields) {
@@ -101,6 +102,12 @@ static void add_process(struct overview *overview, const struct gathering *gathe
     struct question_fields fields = read_status(answer, process, &parent);
     for (size_t i = 0; i < MAX_ROUTES && report_kinds[i].name; i++)
         overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
+    for (enum finding finding = 0; finding < FINDINGS; finding++) {
+        const char *text = question_next_text(&fields);
+        if (*text && overview->page.finding_count < MAX_FINDINGS)
+            overview->findings[overview->page.finding_count++] =
+                (struct index_finding){text, finding, gathering->count > 1 ? process : NULL};
+    }
     if (answer->failure)
         add_shortfall(overview, gather_describe_failure(gathering->arena, answer));
     for (size_t i = 0; i < SHORTFALLS_MAX; i++) {
@@ -125,6 +132,7 @@ void overview_index(struct route_context *context) {
                                          .processes = processes,
                                          .process_count = gathering.count,
                                          .shortfalls = overview.shortfalls,
+                                         .findings = overview.findings,
                                          .needs_token = token_is_required(),
                                          .pid = query_get(&exchange->query, "pid"),
                                          .process = context->selection.glob}};

@@ -79,10 +79,12 @@ static bool read_frames(struct route_context *context, struct profile_params *pa
 }
 
 bool profile_params_read(struct route_context *context, struct profile_params *params) {
-    bool is_read = read_format(context, params) &&
-                   (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
-                   read_column(context, params) && read_frames(context, params) &&
-                   history_route_read_time(context, params->duration, &params->at);
-    params->wait = params->at ? 0 : params->duration;
+    params->kept = query_get(&context->exchange->query, "kept");
+    bool is_read =
+        read_format(context, params) &&
+        (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
+        read_column(context, params) && read_frames(context, params) &&
+        (params->kept || history_route_read_time(context, params->duration, &params->at));
+    params->wait = params->at || params->kept ? 0 : params->duration;
     return is_read;
 }

@@ -8,7 +8,8 @@ enum profile_format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_FLAME, FORMAT_TEXT };
 struct profile_params {
     enum profile_format format;
     int64_t debug, duration, hz, at;
-    int64_t wait; // how long the answer takes: the duration, unless it is from the history
+    int64_t wait;     // how long the answer takes: the duration, unless it is kept or past
+    const char *kept; // the id of a profile that was taken before, or NULL
     size_t column;
     bool has_column, is_delta, keeps_all_frames;
 };

@@ -8,6 +8,7 @@
 #include "shim/report/listing.h"
 #include "shim/server/group/combine.h"
 #include "shim/server/pages/flame.h"
+#include "shim/server/routes/kept.h"
 #include "shim/server/routes/profile_params.h"
 #include "shim/server/routes/relay.h"
 
@@ -88,6 +89,16 @@ static struct profile *gather_profile(struct route_context *context,
     return profile;
 }
 
+// NULL if the request has been refused.
+static struct profile *find_kept(struct route_context *context, const char *id) {
+    struct profile *profile = kept_find(&context->exchange->work, context->kind->name, id);
+    if (!profile)
+        exchange_refuse(context->exchange, 410,
+                        "This recording has expired. One is kept for an hour after it was last "
+                        "opened, unless newer ones need the room or the program restarts.");
+    return profile;
+}
+
 // The writer takes its working memory from the buffer's allocator, which a slow client must not
 // hold.
 static void write_pprof(struct route_context *context, const struct profile_params *params,
@@ -118,6 +129,9 @@ static void append_heap_stats(struct route_context *context) {
 static void write_profile(struct route_context *context, const struct profile_params *params,
                           struct profile *profile) {
     struct buffer *body = &context->exchange->body;
+    const char *kept = params->kept;
+    if (params->format == FORMAT_FLAME && !kept)
+        kept = kept_add(&context->exchange->work, context->kind->name, profile);
     if (context->kind->charges_caller && !params->keeps_all_frames)
         (params->format == FORMAT_PPROF ? callers_mark : callers_cut)(profile);
     if (params->format == FORMAT_PPROF)
@@ -125,7 +139,8 @@ static void write_profile(struct route_context *context, const struct profile_pa
     else if (params->format == FORMAT_FOLDED)
         folded_write(body, profile, params->column);
     else if (params->format == FORMAT_FLAME)
-        flame_write_profile(body, profile, params->column, params->is_delta);
+        flame_write_profile(body, profile,
+                            &(struct flame_view){params->column, params->is_delta, kept});
     else
         text_write(body, profile, context->kind->form);
 }
@@ -135,7 +150,8 @@ static void write_profile(struct route_context *context, const struct profile_pa
 static bool is_own_listing(const struct route_context *context,
                            const struct profile_params *params) {
     return (params->format == FORMAT_TEXT || params->format == FORMAT_FOLDED) &&
-           !params->duration && !params->at && context->main.identity == self.identity &&
+           !params->duration && !params->at && !params->kept &&
+           context->main.identity == self.identity &&
            (roster_count() == 0 || context->selection.pid);
 }
 
@@ -166,7 +182,7 @@ void profiles_answer(struct route_context *context) {
     struct profile_params params = {0};
     if (!profile_params_read(context, &params))
         return;
-    if (params.format == FORMAT_TEXT && params.debug >= DUMP_DEBUG &&
+    if (params.format == FORMAT_TEXT && params.debug >= DUMP_DEBUG && !params.kept &&
         kind == kinds_find("goroutine")) {
         relay_threads(context);
         return;
@@ -178,7 +194,8 @@ void profiles_answer(struct route_context *context) {
     struct profile *profile = NULL;
     if (is_own_listing(context, &params))
         write_listing(context, &params);
-    else if ((profile = gather_profile(context, &params)))
+    else if ((profile =
+                  params.kept ? find_kept(context, params.kept) : gather_profile(context, &params)))
         write_profile(context, &params, profile);
     else if (exchange->has_sent_head)
         move_refusal_into_page(exchange);

@@ -19,8 +19,15 @@ _Static_assert(sizeof(struct question) + ADDRESSES_AT_ONCE * sizeof(uintptr_t) <
 void relay_cmdline(struct route_context *context) {
     struct gathering gathering = routes_ask_main(context, QUESTION_ARGUMENTS);
     const struct answer *answer = routes_gather(context, &gathering);
-    if (answer && answer->bytes.size > 0)
-        exchange_append(context->exchange, answer->bytes.bytes, answer->bytes.size - 1);
+    if (!answer || answer->bytes.size == 0)
+        return;
+    char *words = answer->bytes.bytes;
+    size_t size = answer->bytes.size - 1;
+    // A browser has no way to show the NUL between two arguments.
+    for (size_t i = 0; i < size && request_is_for_reader(&context->exchange->request); i++)
+        if (!words[i])
+            words[i] = '\n';
+    exchange_append(context->exchange, words, size);
 }
 
 // Reads on from `*text`, passing over words that are not addresses, such as parameters.

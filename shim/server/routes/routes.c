@@ -3,6 +3,7 @@
 #include "shim/base/value.h"
 #include "shim/process/self.h"
 #include "shim/server/group/departed.h"
+#include "shim/server/pages/flame.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/routes/history.h"
 #include "shim/server/routes/overview.h"
@@ -132,6 +133,9 @@ static bool select_by_title(struct route_context *context) {
 
 static bool select_processes(struct route_context *context) {
     struct exchange *exchange = context->exchange;
+    // A kept profile outlasts the processes that it is of.
+    if (context->kind && query_get(&exchange->query, "kept"))
+        return roster_find_main(&context->selection, &context->main);
     const char *pid = query_get(&exchange->query, "pid");
     const char *glob = query_get(&exchange->query, "process");
     context->selection = (struct selection){.pid = pid ? strtoll(pid, NULL, 10) : 0, .glob = glob};
@@ -144,12 +148,25 @@ static bool select_processes(struct route_context *context) {
                pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
 }
 
+// A person gets the refusal on a page, which has a way back.
+static void show_refusal(const struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    const char *line = arena_format(&exchange->arena, "%s", buffer_text(&exchange->body));
+    buffer_resize(&exchange->body, 0);
+    exchange->content = CONTENT_PAGE;
+    flame_write_head(&exchange->body, &(struct flame_head){context->name, self.name, 0});
+    flame_write_error(&exchange->body, line);
+}
+
 void routes_answer(struct exchange *exchange) {
     struct route_context context = {.exchange = exchange, .name = resolve_path(exchange)};
     const struct route *route = context.name ? find_route(&context) : NULL;
     if (route && check_method(exchange, route) && read_parameters(exchange, route) &&
         select_processes(&context))
         route->answer(&context);
+    if (route && exchange->status >= 400 && !exchange->has_sent_head &&
+        request_is_for_reader(&exchange->request))
+        show_refusal(&context);
 }
 
 struct gathering routes_ask_all(struct route_context *context, enum question_topic topic) {

@@ -1,11 +1,15 @@
-"""Headless Chromium, and the flame graph page as a reader meets it."""
+"""A headless browser, and the pages as a reader meets them."""
 
 import contextlib
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.firefox.service import Service as FirefoxService
 from selenium.webdriver.support.select import Select
 
 from .client import wait_until
@@ -25,13 +29,33 @@ def chromium():
     options.page_load_strategy = "none"
     options.accept_insecure_certs = True
     options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
-        yield Browser(driver)
+    with tempfile.TemporaryDirectory() as downloads:
+        options.add_experimental_option("prefs", {"download.default_directory": downloads})
+        with webdriver.Chrome(service=Service(shutil.which("chromedriver")),
+                              options=options) as driver:
+            yield Browser(driver, downloads)
+
+
+@contextlib.contextmanager
+def firefox():
+    options = webdriver.FirefoxOptions()
+    for option in ("--headless", "--width=1360", "--height=900"):
+        options.add_argument(option)
+    options.page_load_strategy = "none"
+    with tempfile.TemporaryDirectory() as downloads:
+        # No name is looked up, so nothing but loopback is reached.
+        for name, value in {"browser.download.folderList": 2, "browser.download.dir": downloads,
+                            "network.proxy.type": 0, "network.dns.disabled": True}.items():
+            options.set_preference(name, value)
+        service = FirefoxService(os.environ["GECKODRIVER"], log_path=os.devnull)
+        with webdriver.Firefox(service=service, options=options) as driver:
+            yield Browser(driver, downloads)
 
 
 class Browser:
-    def __init__(self, driver):
+    def __init__(self, driver, downloads):
         self.driver = driver
+        self.downloads = Path(downloads)
         self.run = driver.execute_script
 
     def find(self, selector):
@@ -79,7 +103,20 @@ class Browser:
 
     def complaints(self):
         """Errors in scripts, and whatever the content security policy refused."""
+        if self.driver.name == "firefox":  # whose driver has no log
+            return []
         return [entry["message"] for entry in self.driver.get_log("browser")]
+
+    def save(self):
+        """Clicks Save, and returns the file."""
+        before = set(self.downloads.glob("*.html"))
+        self.find("#save").click()
+        [saved] = wait_until(lambda: {path for path in set(self.downloads.glob("*.html")) - before
+                                      if "</html>" in path.read_text()}, "the download")
+        return saved
+
+    def figures(self):
+        return {name: row[:2] for name, row in self.table().items()}
 
     def point(self, across, row):
         """Moves to a place in the graph: a fraction of its width, and a row from 0."""

@@ -1,0 +1,41 @@
+// The way back to the process. Addresses are relative, so that a proxy's path prefix does no harm.
+"use strict";
+
+const server = {
+  isReachable: location.protocol !== "file:",
+  query: new URLSearchParams(location.search),
+
+  // Of the index, without the credentials that the page's address may have: fetch refuses those.
+  get root() {
+    const path = location.pathname.replace(/\/fgprof$/, "/pprof/").replace(/[^/]*$/, "");
+    return location.origin + path;
+  },
+
+  // The page's choice of processes goes with it, unless a parameter is null.
+  url(route, parameters = {}) {
+    const url = new URL(route, this.root);
+    const filters = {pid: this.query.get("pid"), process: this.query.get("process")};
+    for (const [name, value] of Object.entries({...filters, ...parameters}))
+      if (value !== null) url.searchParams.set(name, value);
+    return url;
+  },
+
+  // The reply's text. It throws the server's own words for a refusal.
+  async fetch(url, method = "GET") {
+    const reply = await fetch(url, {method, referrerPolicy: "same-origin"}).catch(() => {
+      throw new Error("The program does not answer.");
+    });
+    const text = await reply.text();
+    if (!reply.ok) throw new Error(text.trim() || `The program does not answer (${reply.status}).`);
+    return text;
+  },
+
+  // An address as one word for a shell. The token is left for the shell to fill in.
+  shellWord({protocol, host, pathname, search}) {
+    const rest = (host + pathname + search).replace(/["$`\\!]/g,
+      character => "%" + character.charCodeAt(0).toString(16));
+    const user = document.body.dataset.needsToken === "yes" ? "user:$PPROF_TOKEN@" : "";
+    const word = `${protocol}//${user}${rest}`;
+    return /^[\w:/.-]+$/.test(word) ? word : `"${word}"`;
+  },
+};

@@ -1,0 +1,122 @@
+// The pages' arithmetic, without a browser.
+"use strict";
+
+const assert = require("node:assert/strict");
+const fs = require("node:fs");
+const path = require("node:path");
+const test = require("node:test");
+const vm = require("node:vm");
+
+const SCRIPTS = ["page_figures", "index_series", "flame_profile", "flame_pprof", "flame_compare",
+  "flame_tree", "flame_address"];
+for (const name of SCRIPTS) {
+  const filename = path.join(__dirname, "../../shim/server/pages", name + ".js");
+  vm.runInThisContext(fs.readFileSync(filename, "utf8"), {filename});
+}
+const {
+  Profile, Comparison, Tree, Grid, Message, isWithinError, pathOf, readView, writeView, shorten,
+  formatAmount, readPprof,
+} = vm.runInThisContext(`({
+  Profile, Comparison, Tree, Grid, Message, isWithinError, pathOf, readView, writeView, shorten,
+  formatAmount, readPprof})`);
+
+const MIB = 2 ** 20;
+const CPU = {types: [["cpu", "nanoseconds"]], period: 1e7, durationNanos: 1e10};
+const HEAP = {types: [["inuse_objects", "count"], ["inuse_space", "bytes"]], period: MIB / 2};
+
+// From {"main;work:12": values}, where a number after a name is a line.
+function profileOf({types, ...head}, stacks) {
+  const strings = [];
+  const text = string => strings.indexOf(string) + 1 || strings.push(string);
+  const locations = [];
+  const samples = Object.entries(stacks).map(([stack, values]) => [0, 0, 0, ...[values].flat(), 0,
+    ...stack.split(";").map(frame => {
+      const [, name, line] = frame.match(/(.*?)(?::(\d+))?$/);
+      return locations.push([0, text(name), text("a.c"), Number(line ?? 1)]);
+    })]);
+  const numbered = types.map(type => type.map(text));
+  return new Profile({...head, types: numbered, strings, mappings: [0], locations, samples});
+}
+
+const treeOf = (profile, isInverted = false) =>
+  new Tree(profile, profile.types.length - 1, isInverted, () => true);
+
+const rowsOf = tree => Object.fromEntries(tree.top(tree.root).map(row => [row.routine.name, row]));
+
+test("a function that calls itself is one row, and counts once", () => {
+  const tree = treeOf(profileOf(CPU, {"main;f;f;f;g": 5, "main;f;f": 2}));
+  const [f] = tree.childrenOf(tree.childrenOf(tree.root)[0]);
+  assert.deepEqual([tree.depth, f.repeats, f.value], [3, 3, 7]);
+  assert.deepEqual([rowsOf(tree).f.self.value, rowsOf(tree).f.total.value], [2, 7]);
+});
+
+test("a path leads to the same functions in another profile, or as far as it can", () => {
+  const first = treeOf(profileOf(CPU, {"main;a;b": 1}));
+  const way = pathOf(first.nodeAt(0, 3));
+  assert.equal(treeOf(profileOf(CPU, {"x": 9, "main;a;b": 1})).find(way).routine.name, "b");
+  assert.equal(treeOf(profileOf(CPU, {"main;a;c": 1})).find(way).routine.name, "a");
+});
+
+test("a line that leaks is shown beside the one that frees", () => {
+  const tree = treeOf(profileOf({...HEAP, isDelta: true}, {"f:3": [-3, -24], "f:9": [1, 8]}));
+  assert.deepEqual(rowsOf(tree).f.sides.map(({site, value}) => [site.line, value]), [[9, 8], [3, -24]]);
+});
+
+test("a comparison goes by name, and scales a recording to the other's length", () => {
+  const base = profileOf({...CPU, durationNanos: 5e9},
+    {"main:7;same (a.c:10)": 1e9, "main:7;gone": 1e9, "main:7;noisy": 1e9});
+  const current = profileOf(CPU, {"main;same (a.c:14)": 2e9, "main;new": 3e9, "main;noisy": 2.3e9});
+  const rows = rowsOf(treeOf(new Comparison(current, base)));
+  const changes = Object.entries(rows).map(([name, {self}]) => [name, self.value, isWithinError(self)]);
+  assert.deepEqual(changes, [["main", 0, false], ["same (a.c)", 0, true], ["new", 3e9, false],
+    ["noisy", 3e8, true], ["gone", -2e9, false]]);
+  assert.throws(() => new Comparison(current, profileOf(HEAP, {})), /no cpu/);
+});
+
+test("chance passes for a change about one time in twenty", () => {
+  let seed = 1;
+  const random = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+  const size = 4096;
+  const chance = -Math.expm1(-size / HEAP.period);
+  const draw = () => {
+    let seen = 0;
+    for (let block = 0; block < 8000; block++) seen += random() < chance;
+    return profileOf(HEAP, {f: [seen / chance, (seen / chance) * size]});
+  };
+  const alarms = Array.from({length: 1000}, () => treeOf(new Comparison(draw(), draw())).root)
+    .filter(root => !isWithinError(root)).length;
+  assert.ok(alarms > 20 && alarms < 80, String(alarms));
+});
+
+test("blocks that are always sampled have no error", () => {
+  const [base, current] = [10, 11].map(count => profileOf(HEAP, {f: [count, count * 32 * MIB]}));
+  assert.ok(!isWithinError(treeOf(new Comparison(current, base)).root));
+});
+
+test("a view comes back from its address whole", () => {
+  const view = {...readView(""), thread: "", search: "a&b #c", inverted: true, zoom: ["x", "y"]};
+  assert.deepEqual(readView("#" + writeView(view)), view);
+  assert.equal(writeView(readView("#unknown=1")), "");
+});
+
+test("charts add up the processes, keep a spike, and drop one that has exited", () => {
+  const grid = new Grid({start: 100, end: 1000, processes: [
+    {time: [100, 500, 501, 502, 1000], cpu: [0, 400, 401, 402, 900], rss: [1, 1, 50, 1, 1]},
+    {time: [100, 400], cpu: [0, 150], rss: [2, 2], exited: true},
+  ]});
+  assert.deepEqual([grid.rate("cpu")[0], grid.rate("cpu")[200]], [1.5, 1]);
+  const levels = grid.level("rss");
+  assert.deepEqual([levels[0], Math.max(...levels), levels[200]], [3, 50, 1]);
+  assert.deepEqual(grid.span(20, 10), {at: 130, seconds: 33});
+});
+
+test("figures and names are short and clear", () => {
+  assert.deepEqual([formatAmount(0, "nanoseconds"), formatAmount(-1536, "bytes")], ["0 s", "−1.5 KiB"]);
+  assert.equal(shorten("app::detail::encode<Json>", 17), "app:…encode<Json>");
+});
+
+test("a pprof file's negative numbers are read, and what is no such file is refused", () => {
+  assert.equal(new Message(Uint8Array.of(8, 0xfb, ...Array(8).fill(0xff), 1)).number(1), -5);
+  for (const text of ["", "hello, world", "\n\x7fshort"])
+    assert.throws(() => readPprof(new TextEncoder().encode(text)));
+});
