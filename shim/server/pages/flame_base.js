@@ -13,7 +13,11 @@ class Bases {
     byId("compare").onclick = () => this.open();
     byId("base-close").onclick = () => byId("bases").close();
     byId("base-ago-go").onclick = () => this.attempt(() => this.chooseEarlier());
-    byId("base-ago").onkeydown = ({key}) => key === "Enter" && byId("base-ago-go").click();
+    byId("base-ago").addEventListener("keydown", event => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      byId("base-ago-go").click();
+    });
     byId("base-process-go").onclick = () => this.attempt(() => this.chooseProcess());
     byId("base-file").onchange = () => this.attempt(() => this.chooseFile());
     byId("base-again").onclick = () => location.assign(

@@ -48,7 +48,7 @@ class Table {
     byId("top").scrollTop = 0;
     const place = focused ? rows.findIndex(({routine}) => keyOf(routine) === focused) : 0;
     do this.extend();
-    while (byId("rows").rows.length <= place);
+    while (place > 0 && byId("rows").rows.length <= place);
     if (focused) (byId("rows").rows[Math.max(place, 0)] ?? byId("scroller")).focus();
   }
 

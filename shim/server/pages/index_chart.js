@@ -41,7 +41,7 @@ class Chart {
       this.choose(placeOf(event), placeOf(event));
     };
     plot.onpointermove = event => this.choose(placeOf(event), this.anchor);
-    plot.onpointerup = () => this.anchor !== null && this.open();
+    plot.addEventListener("pointerup", () => this.anchor !== null && this.open());
     plot.onpointerleave = plot.onpointercancel = plot.onblur = () => this.choose(null, null);
     plot.onkeydown = event => this.press(event);
   }

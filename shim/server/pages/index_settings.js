@@ -26,7 +26,7 @@ for (const item of mayChangeSettings ? document.querySelectorAll("#settings .liv
   const button = element("button", "", "Set");
   field.setAttribute("aria-label", name);
   field.oninput = () => verdict.replaceChildren();
-  field.onkeydown = ({key}) => key === "Enter" && button.click();
+  field.addEventListener("keydown", ({key}) => key === "Enter" && button.click());
   button.onclick = () => changeSetting(name, field.value);
   settingControls.set(name, {field, verdict});
   value.replaceChildren(field, " ", button, verdict);
