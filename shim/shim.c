@@ -22,9 +22,11 @@
 #include "shim/profiles/counters.h"
 #include "shim/profiles/lifecycle.h"
 #include "shim/profiles/mappings.h"
+#include "shim/profiles/perf.h"
 #include "shim/profiles/reclaim.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/trace.h"
+#include "shim/profiles/wait.h"
 #include "shim/report/unwind_tables.h"
 #include "shim/sandbox/sandbox.h"
 #include "shim/server/group/room.h"
@@ -64,7 +66,7 @@ static bool has_files_before_exec(void) {
 }
 
 static bool has_work_before_exec(void) {
-    return has_files_before_exec() || (serves && server_has_unfinished_work());
+    return has_files_before_exec() || perf_is_in_use() || (serves && server_has_unfinished_work());
 }
 
 static bool has_work_at_exit(void) {
@@ -76,6 +78,7 @@ static void finish_before_exec(void) {
         server_finish();
     if (has_files_before_exec())
         files_finish();
+    perf_pause();
 }
 
 static void finish_at_exit(void) {
@@ -117,6 +120,7 @@ static void after_fork_in_child(void) {
     contention_after_fork();
     mappings_after_fork();
     trace_after_fork();
+    wait_apply_settings();
     fatal_signals_after_fork();
     if (forks_with_signal_open)
         signal_let_in();
@@ -130,6 +134,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? room_ask_group : NULL, NULL);
     server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
+    server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
     if (!server_thread_start())
         log_error("not serving: there is no room for one more thread");
@@ -179,6 +184,7 @@ static void set_up(char **arguments) {
         start();
     if (settings_exclude(self.name))
         log_discard();
+    wait_apply_settings();
     log_release((enum log_level)settings.log);
     local.heap_countdown = 0;
     local.heap_rate = 0;

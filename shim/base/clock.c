@@ -37,6 +37,12 @@ int64_t clock_coarse(void) {
     return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
+int64_t clock_tick(void) {
+    struct timespec tick = clock_timespec(4 * MILLISECOND);
+    KERNEL(clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
+    return clock_nanoseconds(tick);
+}
+
 int64_t clock_calendar(void) {
     return read_clock(CLOCK_REALTIME);
 }
@@ -52,6 +58,13 @@ clockid_t clock_of_thread(pid_t id) {
 int64_t clock_cpu(clockid_t clock) {
     struct timespec time = {0};
     return ask_kernel(clock, &time) == 0 ? clock_nanoseconds(time) : -1;
+}
+
+int64_t clock_kernel_time(void) {
+    enum { THREAD_SAMPLED_CLOCK = 4, THREAD_USER_CLOCK = 5 };
+    unsigned own = ~0U << CLOCK_KIND_BITS;
+    return clock_cpu((clockid_t)(own | THREAD_SAMPLED_CLOCK)) -
+           clock_cpu((clockid_t)(own | THREAD_USER_CLOCK));
 }
 
 static int month_days(int year, int month) {

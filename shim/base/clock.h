@@ -34,6 +34,9 @@ SIGNAL_SAFE int64_t clock_now(void);
 // The same clock as of the kernel's last tick, for a fifth of the cost.
 SIGNAL_SAFE int64_t clock_coarse(void);
 
+// The length of that tick.
+SIGNAL_SAFE int64_t clock_tick(void);
+
 // Since 1970.
 SIGNAL_SAFE int64_t clock_calendar(void);
 
@@ -42,6 +45,9 @@ SIGNAL_SAFE int64_t clock_uptime(void);
 
 // The kernel's number for the CPU clock of a thread of this process.
 SIGNAL_SAFE clockid_t clock_of_thread(pid_t id);
+
+// The calling thread's time in the kernel, as the ticks have sampled it.
+SIGNAL_SAFE int64_t clock_kernel_time(void);
 
 // The reading of a CPU clock, or -1 if its thread is gone.
 SIGNAL_SAFE int64_t clock_cpu(clockid_t clock);

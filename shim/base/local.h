@@ -12,7 +12,8 @@ struct local {
     int64_t heap_rate;      // that the countdown was drawn for; 0 if it leads only to another look
     struct thread *thread;  // NULL unless we saw this thread start
     uint64_t random;
-    int64_t last_waited; // when its latest wait for a lock ended
+    // Of hot locks, since the thread last recorded one: see profiles/contention.h.
+    uint32_t untimed_waits, untimed_releases;
 
     // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
     // it set: set it only with signals blocked, or before main.

@@ -86,6 +86,11 @@ static bool parse_log(const char *text, int64_t *number) {
     return true;
 }
 
+static bool parse_perf(const char *text, int64_t *number) {
+    *number = SETTINGS_PERF_AUTO;
+    return strcasecmp(text, "auto") == 0 || value_switch(text, number);
+}
+
 const struct setting settings_table[] = {
     {"PPROF_ADDR", "addr", "127.0.0.1:6060", .text = &settings.address_text},
     {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, parse_hz,
@@ -120,6 +125,7 @@ const struct setting settings_table[] = {
      "a size such as 500MiB", false},
     {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, "on or off",
      false},
+    {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, "auto, on or off", false},
     {0},
 };
 

@@ -16,6 +16,8 @@ enum {
     SETTINGS_MAX_STACK_DEPTH = 4096,
 };
 
+enum settings_perf { SETTINGS_PERF_OFF, SETTINGS_PERF_ON, SETTINGS_PERF_AUTO };
+
 struct settings {
     _Atomic int64_t cpu_hz;
     _Atomic int64_t heap_rate;
@@ -29,6 +31,7 @@ struct settings {
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;
     _Atomic int64_t runtimes;
+    _Atomic int64_t perf;        // an enum settings_perf
     _Atomic int64_t stack_depth; // 0 until the settings are loaded
 
     // NULL if unset.

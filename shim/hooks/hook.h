@@ -22,7 +22,7 @@
         struct wait wait;                                                                          \
         wait_begin_as(&wait, kind, (uintptr_t)(object), (const void *)REAL(name), timed);          \
         __auto_type result = REAL_AT_HAND(name) arguments;                                         \
-        wait_end(&wait, acquired);                                                                 \
+        wait_end_as(&wait, kind, acquired);                                                        \
         return result;                                                                             \
     }
 

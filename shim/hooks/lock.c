@@ -18,11 +18,14 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
            libc_mutex_is_recursive(mutex);
 }
 
+// Read as a plain variable, so that it folds into the comparison.
+#define WATCHES (!*(const bool *)&wait_ignores_locks)
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LOCK(kind, is_taken, is_no_wait, timed, name, parameters, arguments)                       \
     static int wait_in_##name parameters;                                                          \
     HOT HOOK(int, name, parameters) {                                                              \
-        if (unlikely(is_taken(lock) || !REAL_AT_HAND(name)))                                       \
+        if (unlikely((WATCHES && is_taken(lock)) || !REAL_AT_HAND(name)))                          \
             return wait_in_##name arguments;                                                       \
         return REAL_AT_HAND(name) arguments;                                                       \
     }                                                                                              \
@@ -36,7 +39,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 #define UNLOCK(type, wakes, may_have_waiters, stays_held, name)                                    \
     static int hand_over_##name(type lock);                                                        \
     HOT HOOK(int, name, (type lock)) {                                                             \
-        if (unlikely(may_have_waiters || !REAL_AT_HAND(name)))                                     \
+        if (unlikely((WATCHES && (may_have_waiters)) || !REAL_AT_HAND(name)))                      \
             return hand_over_##name(lock);                                                         \
         return REAL_AT_HAND(name)(lock);                                                           \
     }                                                                                              \

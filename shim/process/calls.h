@@ -17,6 +17,7 @@ enum call_use {
     CALL_FOR_SOCKETS,
     CALL_FOR_HTTPS,
     CALL_FOR_FILES,
+    CALL_FOR_PERF, // outside @system-service, so under a filter it is tried only if asked for
     CALL_OPTIONAL, // only that call, which must always be made through KERNEL
     CALL_USES
 };
@@ -127,6 +128,10 @@ static const struct call calls_table[] = {
     CALL(unlinkat, CALL_FOR_FILES, CALL_MAY_FAIL),
     CALL(faccessat2, CALL_FOR_FILES, CALL_MAY_FAIL),
 
+    CALL(perf_event_open, CALL_FOR_PERF, CALL_MAY_FAIL),
+    CALL(ioctl, CALL_FOR_PERF, CALL_MAY_FAIL),
+
+    CALL(clock_getres, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL_WITH(unshare, CALL_OPTIONAL, CALL_MAY_FAIL, 0),
     CALL_WITH(socketpair, CALL_OPTIONAL, CALL_MAY_FAIL, AF_UNIX, SOCK_DGRAM),

@@ -1,4 +1,5 @@
 #include "shim/process/preflight.h"
+#include "shim/base/settings.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -112,11 +113,22 @@ static bool test_filter(void) {
     return is_tested;
 }
 
-void preflight_run(void) {
-    is_incomplete = preflight_has_filter() && (forks_into_another_namespace() || !test_filter());
-    for (size_t i = 0; is_incomplete && i < COUNT_OF(calls_table); i++)
-        if (calls_table[i].use == CALL_FOR_TIMERS)
+static void forbid_all(enum call_use use) {
+    for (size_t i = 0; i < COUNT_OF(calls_table); i++)
+        if (calls_table[i].use == use)
             forbid(&calls_table[i]);
+}
+
+void preflight_run(void) {
+    if (!preflight_has_filter())
+        return;
+    if (settings.perf != SETTINGS_PERF_ON)
+        forbid_all(CALL_FOR_PERF);
+    is_incomplete = forks_into_another_namespace() || !test_filter();
+    if (is_incomplete) {
+        forbid_all(CALL_FOR_TIMERS);
+        forbid_all(CALL_FOR_PERF);
+    }
 }
 
 const char *preflight_forbidden_call(enum call_use use) {

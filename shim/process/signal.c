@@ -24,7 +24,7 @@ struct claim {
 };
 
 int signal_sampling;
-static struct claim claims[2];
+static struct claim claims[3];
 // On both processors, by DWARF's numbering.
 enum { RESULT_REGISTER = 0 };
 
@@ -33,6 +33,14 @@ static struct claim *find_claim(int number) {
         if (claims[i].handler && claims[i].number == number && !claims[i].is_given_back)
             return &claims[i];
     return NULL;
+}
+
+// For a signal that has reached one of our handlers.
+static struct claim *claim_of(int number) {
+    struct claim *claim = claims;
+    while (claim->number != number && claim + 1 < claims + COUNT_OF(claims))
+        claim++;
+    return claim;
 }
 
 static const struct sigaction *action_of(const struct claim *claim) {
@@ -60,7 +68,7 @@ void signal_set_real_action(int number, const struct sigaction *action, struct s
 static void on_signal(int number, siginfo_t *information, void *context) {
     if (arch_dwarf_register(context, RESULT_REGISTER) == (uintptr_t)-EINTR)
         signal_note_interruption(true);
-    claims[number != claims[0].number].handler(number, information, context);
+    claim_of(number)->handler(number, information, context);
 }
 
 // The host's signal restarts a call only if the host said so; ours never interrupts one.
@@ -84,7 +92,7 @@ static void take_over(struct claim *claim) {
 }
 
 void signal_claim(int number, signal_handler *handler, bool is_sampling) {
-    struct claim *claim = &claims[!is_sampling];
+    struct claim *claim = &claims[is_sampling ? 0 : 1 + (claims[1].handler != NULL)];
     claim->number = number;
     claim->handler = handler;
     take_over(claim);
@@ -94,8 +102,8 @@ void signal_claim(int number, signal_handler *handler, bool is_sampling) {
     }
 }
 
-bool signal_host_has_handler(void) {
-    return has_handler(action_of(&claims[0]));
+bool signal_host_has_handler(int number) {
+    return has_handler(action_of(claim_of(number)));
 }
 
 void signal_reclaim(void) {
@@ -191,7 +199,7 @@ static void call_handler(struct claim *claim, siginfo_t *information, ucontext_t
 }
 
 void signal_pass_on(int number, siginfo_t *information, void *context) {
-    struct claim *claim = &claims[number != claims[0].number];
+    struct claim *claim = claim_of(number);
     void (*handler)(int) = action_of(claim)->sa_handler;
     if (number == signal_sampling && signal_hold_if_blocked(information, context))
         return;

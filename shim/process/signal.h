@@ -14,7 +14,8 @@ typedef void signal_handler(int number, siginfo_t *information, void *context);
 // The sampling signal, or 0.
 extern int signal_sampling;
 
-// At load. The handler is never removed, since a signal may still be on its way.
+// There is room for two besides the sampling signal. The handler is never removed, since a signal
+// may still be on its way.
 HOOK_SAFE void signal_claim(int number, signal_handler *handler, bool is_sampling);
 
 // Puts our handlers back if the host went around libc to replace them.
@@ -42,8 +43,8 @@ SIGNAL_SAFE void signal_pass_on(int number, siginfo_t *information, void *contex
 // Queues a signal again, with its sender, for this thread or for the process.
 SIGNAL_SAFE void signal_send_again(int number, const siginfo_t *information, bool to_this_thread);
 
-// True if the host has set a handler for the sampling signal.
-SIGNAL_SAFE bool signal_host_has_handler(void);
+// True if the host has set a handler for a signal that we have claimed.
+SIGNAL_SAFE bool signal_host_has_handler(int number);
 
 // sigaction, past our hook. Keeps errno.
 SIGNAL_SAFE void signal_set_real_action(int number, const struct sigaction *action,

@@ -129,7 +129,7 @@ void signal_open(void) {
 }
 
 bool signal_host_uses_it(void) {
-    return host_is_sent_it || signal_host_has_handler();
+    return host_is_sent_it || signal_host_has_handler(signal_sampling);
 }
 
 bool signal_shut_out(void) {

@@ -17,8 +17,9 @@ enum thread_state {
 
 // What a thread is waiting for, as noted by a hook.
 struct thread_wait {
-    int kind;      // an enum wait_kind; 0 if it is not waiting
-    bool is_timed; // it ends by itself, or is not for something that a thread holds
+    int kind;        // an enum wait_kind; 0 if it is not waiting
+    bool is_timed;   // it ends by itself, or is not for something that a thread holds
+    bool is_by_tick; // for a hot lock: see profiles/contention.h
     uintptr_t object;
     uintptr_t function; // the one in libc that the hook called
     int64_t since;      // by the coarse clock, unless a trace is on
@@ -89,6 +90,14 @@ struct thread {
         int64_t until;                 // on its CPU clock; 0 once it has left our code
         int64_t still_at, still_since; // what that clock last read, and from when
     } straggle;
+
+    // For profiles/perf.h, by the kind of event.
+    struct thread_event {
+        _Atomic int file;          // its descriptor plus 1; it stays, for a late signal
+        _Atomic uint32_t received; // signals
+        _Atomic int64_t period;    // 0 unless it is open
+    } events[2];
+    int64_t kernel_time; // as of its last tick while it had the clock's event, or 0
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
     _Atomic int64_t timer_period; // what the timer was last set for

@@ -4,6 +4,7 @@
 #include "shim/base/local.h"
 #include "shim/base/settings.h"
 #include "shim/process/self.h"
+#include "shim/process/threads.h"
 #include "shim/profiles/delay.h"
 
 #include <stdalign.h>
@@ -20,6 +21,11 @@ enum { UNIT_BITS = 4 };
 // changes hands a million times a second is not unwound as often.
 #define ALWAYS_KEPT (10 * MICROSECOND)
 
+// A lock that has this many waits in a short time is hot for a while, and is then timed again.
+enum { HOT_WAITS = 256 };
+#define HOT_WINDOW (25 * MILLISECOND)
+#define HOT_TIME (250 * MILLISECOND)
+
 struct contention_account {
     // The lock's address. Another lock may take the account when the count is 0.
     alignas(64) _Atomic uint64_t claim;
@@ -27,6 +33,10 @@ struct contention_account {
     // Being one word, it changes at one stroke.
     _Atomic uint64_t ledger;
     _Atomic int64_t released;
+
+    _Atomic int64_t window_start, hot_until; // the second is 0 once no untimed waiter is left
+    _Atomic int64_t charged_tick;            // the last that a holder has been charged for
+    _Atomic uint32_t window_waits;
 };
 
 struct counters contention_counters = COUNTERS_TABLE();
@@ -68,6 +78,7 @@ static bool join(struct contention_account *account, const void *lock) {
             continue;
         if (is_new) {
             account->ledger -= left_over & ~(uint64_t)COUNT_MASK;
+            account->hot_until = 0;
             any_claimed = true;
         }
         return true;
@@ -75,18 +86,33 @@ static bool join(struct contention_account *account, const void *lock) {
     return false;
 }
 
+bool contention_is_hot(const void *lock, int64_t now) {
+    const struct contention_account *account = find(lock);
+    return account && now < atomic_load_explicit(&account->hot_until, memory_order_relaxed);
+}
+
+static void count_wait(struct contention_account *account, int64_t now) {
+    if (now - account->window_start > HOT_WINDOW) {
+        account->window_start = now;
+        account->window_waits = 0;
+    } else if (++account->window_waits == HOT_WAITS) {
+        if (!account->hot_until)
+            account->charged_tick = clock_coarse();
+        account->hot_until = now + HOT_TIME;
+    }
+}
+
 struct contention_account *contention_arrive(const void *lock, int64_t now) {
-    if (settings.mutex_fraction == 0)
-        return NULL;
     struct contention_account *account = find(lock);
     for (size_t step = 0; !account || !join(account, lock); step++) {
         if (step == WINDOW) {
-            dropped++;
+            dropped += settings.mutex_fraction != 0;
             return NULL;
         }
         account = account_at(lock, step);
     }
     account->ledger += 1 - in_ledger(now);
+    count_wait(account, now);
     return account;
 }
 
@@ -103,13 +129,37 @@ void contention_depart(struct contention_account *account, int64_t began, int64_
 
 bool contention_may_know(const void *lock) {
     const struct contention_account *account = find(lock);
-    return account && account->ledger != 0;
+    return account && (account->ledger != 0 || account->hot_until != 0);
 }
 
-int64_t contention_collect(const void *lock) {
-    struct contention_account *account = find(lock);
-    uint64_t ledger = account ? account->ledger : 0;
-    if (ledger == 0 || !self_is_active())
+// The notes are read as they change. A torn one costs a tick at most.
+__attribute__((no_sanitize("thread"))) static int64_t
+collect_ticks(struct contention_account *account, const void *lock) {
+    int64_t now = clock_coarse(), last = account->charged_tick, debt = 0;
+    if (likely(now <= last) ||
+        !atomic_compare_exchange_strong(&account->charged_tick, &last, now)) {
+        local.untimed_releases++;
+        return 0;
+    }
+    bool has_waiters = false;
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next) {
+        const volatile struct thread_wait *note = &thread->wait;
+        if (!note->kind || !note->is_by_tick || note->object != (uintptr_t)lock ||
+            thread->state != THREAD_STARTED)
+            continue;
+        int64_t since = note->since;
+        debt += since < now ? now - (since > last ? since : last) : 0;
+        has_waiters = true;
+    }
+    int64_t until = account->hot_until;
+    if (!has_waiters && until < now)
+        atomic_compare_exchange_strong(&account->hot_until, &until, 0);
+    return debt;
+}
+
+static int64_t collect_timed(struct contention_account *account) {
+    uint64_t ledger = account->ledger;
+    if (ledger == 0)
         return 0;
     int64_t now = clock_now(), debt;
     do
@@ -122,10 +172,20 @@ int64_t contention_collect(const void *lock) {
     return debt >> COUNT_BITS << UNIT_BITS;
 }
 
+int64_t contention_collect(const void *lock) {
+    struct contention_account *account = find(lock);
+    if (!account || !self_is_active())
+        return 0;
+    return collect_timed(account) + (account->hot_until ? collect_ticks(account, lock) : 0);
+}
+
 void contention_charge(int64_t delay) {
     int64_t fraction = settings.mutex_fraction;
-    if (delay > 0 && fraction > 0 && local_chance((uint64_t)fraction))
-        delay_record(&contention_counters, 0, delay, ALWAYS_KEPT, fraction);
+    if (delay <= 0 || fraction == 0 || !local_chance((uint64_t)fraction))
+        return;
+    uint32_t untimed = delay < ALWAYS_KEPT ? 0 : local.untimed_releases;
+    local.untimed_releases -= untimed;
+    delay_record(&contention_counters, 0, delay, ALWAYS_KEPT, fraction, untimed);
 }
 
 uint64_t contention_dropped(void) {

@@ -3,12 +3,19 @@
 //
 // Waiters and holders meet in a small table, by the lock's address. Nobody waits: if there is no
 // room for a lock, that wait is dropped and counted. The lock itself is never touched.
+//
+// Timing every wait would slow a hot lock, and so change what is being measured. There the kernel's
+// tick picks the sample. A waiter only leaves its note, and is charged with the ticks that it lasts
+// through. The first thread to release the lock after a tick is charged for those who wait then.
 #pragma once
 
 #include "shim/profiles/counters.h"
 
 // Its columns are those of enum delay_column.
 extern struct counters contention_counters;
+
+// True if waits for the lock are not to be timed. `now` is by the coarse clock.
+SIGNAL_SAFE bool contention_is_hot(const void *lock, int64_t now);
 
 // A waiter's side. The account may be NULL.
 SIGNAL_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now);

@@ -36,11 +36,11 @@ void cpu_close(struct cpu_recording *recording) {
     recording->is_taken = false;
 }
 
-int64_t cpu_shortest_period(void) {
+int64_t cpu_shortest_period(bool only_with_table) {
     int64_t shortest = 0;
     for (size_t i = 0; i < used; i++) {
         int64_t period = recordings[i].period;
-        if (period && (!shortest || period < shortest))
+        if (period && (recordings[i].table || !only_with_table) && (!shortest || period < shortest))
             shortest = period;
     }
     return shortest;

@@ -29,7 +29,7 @@ SERVER_ONLY struct cpu_recording *cpu_open(int64_t period, int64_t deadline,
 SERVER_ONLY void cpu_close(struct cpu_recording *recording);
 
 // The shortest period of those open, or 0.
-SERVER_ONLY int64_t cpu_shortest_period(void);
+SERVER_ONLY int64_t cpu_shortest_period(bool only_with_table);
 
 // Charges a stretch to a stack, in every recording that is open. A name is the kernel's 16 bytes,
 // or else 0 and the thread's `runtime_name`.

@@ -6,10 +6,11 @@
 #include "shim/profiles/counters.h"
 #include "shim/stack/capture.h"
 
-// Records the calling thread's stack, perhaps. The event stands for `events` like it. A row's count
-// is in units of 1/COUNTERS_ONE, and its amount is in nanoseconds.
+// Records the calling thread's stack, perhaps. The event stands for `events` like it, and also
+// counts `untimed` others that took no time. A row's count is in units of 1/COUNTERS_ONE, and its
+// amount is in nanoseconds.
 SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t label, int64_t delay,
-                                            int64_t always_kept, int64_t events) {
+                                            int64_t always_kept, int64_t events, int64_t untimed) {
     int64_t count = COUNTERS_ONE;
     if (delay < always_kept) {
         if (delay <= 0 || (int64_t)local_below((uint64_t)always_kept) >= delay)
@@ -18,6 +19,7 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
         delay = always_kept;
     }
     stack_id stack = capture_here(0);
-    counters_record(table, stack, (struct counters_label){{label}}, count * events, delay * events);
+    counters_record(table, stack, (struct counters_label){{label}},
+                    count * events + untimed * COUNTERS_ONE, delay * events);
     stacks_release(stack);
 }

@@ -7,11 +7,14 @@
 #include "shim/process/proc_tasks.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
+#include "shim/profiles/faults.h"
+#include "shim/profiles/perf.h"
 #include "shim/profiles/short_threads.h"
 #include "shim/profiles/timer.h"
 #include "shim/profiles/trace.h"
 #include "shim/stack/capture.h"
 
+#include <string.h>
 #include <sys/prctl.h>
 
 // After a sample, a thread runs this many times as long as the sample took before it gives another.
@@ -20,6 +23,9 @@ enum { REST_FACTOR = 4 };
 // A signal can be this late: a tick of the slowest kernel, and as much again for a thread whose
 // bursts of work keep missing the tick.
 #define LATENESS (20 * MILLISECOND)
+
+// With a perf event, this much of a thread's time may wait for a tick that finds it in the kernel.
+#define BACKLOG (16 * MILLISECOND)
 
 _Atomic int64_t sampler_period;
 static _Atomic uint64_t phases_given;
@@ -58,7 +64,39 @@ static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
     return (name[1] = thread->runtime_name) != 0;
 }
 
-static void take_sample(struct thread *thread, const ucontext_t *context, int64_t now) {
+// How far a sample's charge reaches on the thread's clock. A perf event never fires in the kernel,
+// so its sample stands for one period, and a tick's for the kernel time that the tick has found.
+static int64_t end_of_charge(struct thread *thread, bool is_tick, int64_t now) {
+    int64_t share = thread->events[PERF_CLOCK].period;
+    if (share == 0 || thread->is_young) {
+        thread->kernel_time = 0;
+        return now;
+    }
+    if (is_tick) {
+        int64_t kernel_time = clock_kernel_time() + 1;
+        share = thread->kernel_time ? kernel_time - thread->kernel_time : 0;
+        thread->kernel_time = kernel_time;
+    }
+    int64_t end = thread->counted + share;
+    return end > now ? now : end < now - BACKLOG ? now - BACKLOG : end;
+}
+
+static void take_fault(const struct thread *thread, const ucontext_t *context) {
+    uint64_t name[2];
+    if (!self_is_active())
+        return;
+    bool was_in_shim = local.in_shim;
+    local.in_shim = true;
+    stack_id stack = capture_context(context, false);
+    if (!read_runtime_name(thread, name))
+        KERNEL(prctl, PR_GET_NAME, name);
+    faults_charge(name, stack);
+    stacks_release(stack);
+    local.in_shim = was_in_shim;
+}
+
+static void take_sample(struct thread *thread, const ucontext_t *context, bool is_tick,
+                        int64_t now) {
     struct thread_sample *sample = &thread->sample;
     stack_id stack = capture_context(context, false), last = sample->stack;
     unsigned serial = seqlock_begin_write(&thread->sample_serial);
@@ -70,10 +108,10 @@ static void take_sample(struct thread *thread, const ucontext_t *context, int64_
     seqlock_end_write(&thread->sample_serial, serial);
     stacks_release(last);
 
-    struct cpu_stretch stretch = take_stretch(thread, now);
+    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, is_tick, now));
     if (thread->is_young) {
         cpu_charge(short_threads_withdraw(thread), sample->name, stack);
-        thread->is_young = now < SHORT_THREADS_YOUTH;
+        thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
     }
     if (thread->is_young)
         short_threads_deposit(thread, stretch);
@@ -84,7 +122,12 @@ static void take_sample(struct thread *thread, const ucontext_t *context, int64_
 }
 
 static void sampler_on_signal(int number, siginfo_t *information, void *context) {
-    struct thread *thread = signal_owner(information);
+    enum perf_kind event = perf_take_signal(local.thread, information);
+    if (event == PERF_FAULTS)
+        return take_fault(local.thread, context);
+    struct thread *thread = event == PERF_CLOCK ? local.thread : signal_owner(information);
+    if (!thread && perf_may_have_sent(information))
+        return;
     if (!thread) {
         signal_pass_on(number, information, context);
         // Our own signals would queue up behind the host's, for it to find.
@@ -104,7 +147,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         int64_t began = clock_now();
         bool was_in_shim = local.in_shim;
         local.in_shim = true;
-        take_sample(thread, context, now);
+        take_sample(thread, context, event == PERF_NONE, now);
         local.in_shim = was_in_shim;
         // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
         int64_t spent = clock_now() - began;
@@ -155,6 +198,7 @@ void sampler_start(void) {
 
 // The thread is already listed, so either the server sees it or it sees the period.
 void sampler_thread_started(struct thread *thread) {
+    perf_thread_started();
     if (sampler_period == 0)
         return;
     sampler_give_phase(thread);
@@ -191,6 +235,7 @@ void sampler_after_fork(void) {
         thread->timer = 0;
         thread->timer_period = thread->counted = thread->rests_until = 0;
         thread->is_young = false;
+        memset(thread->events, 0, sizeof thread->events);
         thread->sample.is_taken = false;
         phases_given = self.identity;
         thread->phase = 0;

@@ -3,6 +3,7 @@
 #include "shim/base/task.h"
 #include "shim/process/proc_tasks.h"
 #include "shim/process/signal.h"
+#include "shim/profiles/perf.h"
 #include "shim/profiles/short_threads.h"
 #include "shim/profiles/timer.h"
 
@@ -55,6 +56,14 @@ static void set_timers(bool only_untimed) {
         untimed = last_untimed;
 }
 
+// A timer fires at a tick at most. The recordings that only keep samples coming need no more.
+static void follow_recordings(void) {
+    int64_t counted = cpu_shortest_period(true);
+    sampler_period = cpu_shortest_period(false);
+    set_timers(false);
+    perf_set(PERF_CLOCK, counted && counted < clock_tick() ? counted : 0);
+}
+
 static void forget_thread(struct thread *thread) {
     timer_remove(thread);
     stacks_release(thread->sample.stack);
@@ -75,8 +84,7 @@ struct cpu_recording *sampling_begin(struct counters *table, int64_t wanted, int
     else if (table && !since_start)
         each_thread(sampler_charge_remainder, true);
     struct cpu_recording *recording = cpu_open(wanted, deadline, table);
-    sampler_period = cpu_shortest_period();
-    set_timers(false);
+    follow_recordings();
     last_tended = clock_now();
     return recording;
 }
@@ -106,8 +114,7 @@ void sampling_end(struct cpu_recording *recording) {
         short_threads_empty();
     }
     cpu_close(recording);
-    sampler_period = cpu_shortest_period();
-    set_timers(false);
+    follow_recordings();
 }
 
 bool sampling_ask(struct thread *thread) {

@@ -27,6 +27,13 @@ const struct wait_names wait_names[WAIT_KINDS] = {
 
 struct counters wait_counters = COUNTERS_TABLE();
 
+_Atomic bool wait_ignores_locks;
+
+void wait_apply_settings(void) {
+    wait_ignores_locks =
+        !self_is_active() || !(settings.block_rate || settings.mutex_fraction || trace_is_on());
+}
+
 static void publish(struct thread *thread, const struct thread_wait *note) {
     unsigned serial = seqlock_begin_write(&thread->wait_serial);
     thread->wait = *note;
@@ -87,12 +94,6 @@ static void take_place(struct wait *wait) {
     wait->keeper = thread;
 }
 
-// Timing a hand-over adds about 0.3 us to the time that a lock is held, which would halve the
-// throughput of one that changes hands a million times a second. So a thread that finds a lock held
-// again this soon stands back this long, as part of its wait, and hand-overs become fewer.
-#define SOON (2 * MICROSECOND)
-#define STANDING_BACK (1 * MICROSECOND)
-
 static bool has_holder(const struct thread_wait *note) {
     return wait_is_for_lock(note->kind) || note->kind == WAIT_GIL ||
            (note->kind == WAIT_FUTEX && !note->is_timed);
@@ -102,23 +103,28 @@ static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
     wait->keeper = NULL;
     wait->account = NULL;
-    if (!has_holder(&wait->note))
-        return;
-    take_place(wait);
-    if (wait->began - local.last_waited < SOON)
-        while (clock_now() - wait->began < STANDING_BACK)
-            ;
+    if (has_holder(&wait->note))
+        take_place(wait);
 }
 
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, bool acquired) {
     int64_t now = clock_now(), rate = settings.block_rate;
-    local.last_waited = now;
     if (wait->keeper)
         leave_place(wait->keeper, now, acquired);
     else
         contention_depart(wait->account, wait->began, now, acquired);
     if (rate > 0)
-        delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1);
+        delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1, 0);
+}
+
+void wait_charge_ticks(const struct thread_wait *note) {
+    int64_t delay = clock_coarse() - note->since;
+    if (likely(delay == 0) || settings.block_rate == 0) {
+        local.untimed_waits += settings.block_rate != 0;
+        return;
+    }
+    delay_record(&wait_counters, (uint64_t)note->kind, delay, 0, 1, local.untimed_waits);
+    local.untimed_waits = 0;
 }
 
 // The note to put back afterwards. While the thread has a place it has a note too, which keeps its
@@ -155,6 +161,7 @@ void wait_enter(struct wait *wait) {
     struct thread *thread = local.thread;
     wait->note.since = trace_is_on() ? clock_now() : clock_coarse();
     wait->note.original = &wait->note;
+    wait->note.is_by_tick = false;
     wait->outer.kind = WAIT_NONE;
     if (likely(thread)) {
         find_outer(thread, wait);
@@ -163,7 +170,8 @@ void wait_enter(struct wait *wait) {
     wait->keeps_tick_out = unlikely(signal_ticks_interrupt) &&
                            is_never_restarted(wait->note.kind) && !signal_host_uses_it() &&
                            signal_shut_out();
-    if (wait_is_for_thread(wait->note.kind))
+    if (wait_is_for_thread(wait->note.kind) &&
+        (settings.block_rate || (settings.mutex_fraction && has_holder(&wait->note))))
         start_timing(wait);
 }
 

@@ -9,6 +9,7 @@
 #include "shim/base/seqlock.h"
 #include "shim/process/self.h"
 #include "shim/process/threads.h"
+#include "shim/profiles/contention.h"
 #include "shim/profiles/counters.h"
 #include "shim/profiles/trace.h"
 
@@ -66,6 +67,15 @@ struct wait {
 // Says that the host has given a socket a time limit. A signal ends a call on such a socket.
 SIGNAL_SAFE void wait_expect_socket_timeouts(void);
 
+// True while nothing records waits for locks. Their hooks then only forward.
+extern _Atomic bool wait_ignores_locks __attribute__((visibility("hidden")));
+
+// Call it when a lock profile or the trace has been turned on or off.
+SIGNAL_SAFE void wait_apply_settings(void);
+
+// After a wait for a hot lock: charges it with the ticks that it has lasted through, if any.
+SIGNAL_SAFE void wait_charge_ticks(const struct thread_wait *note);
+
 // The slow halves of wait_begin and wait_end.
 SIGNAL_SAFE void wait_enter(struct wait *wait);
 SIGNAL_SAFE void wait_leave(struct wait *wait, bool acquired);
@@ -93,18 +103,21 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     wait->note.object = object;
     wait->note.function = (uintptr_t)function;
     struct thread *thread = local.thread;
-    if (wait_is_for_thread(kind) ||
-        unlikely(!thread || local.in_shim || !self_is_active() || self.has_slow_waits ||
-                 trace_is_on() || thread->wait.kind != WAIT_NONE)) {
+    bool is_plain = likely(thread && !local.in_shim && self_is_active() && !self.has_slow_waits &&
+                           !trace_is_on() && thread->wait.kind == WAIT_NONE);
+    int64_t since = is_plain ? clock_coarse() : 0;
+    bool is_by_tick = is_plain && (wait_is_for_lock(kind) || (kind == WAIT_FUTEX && !is_timed)) &&
+                      contention_is_hot((const void *)object, since);
+    if (!is_plain || (wait_is_for_thread(kind) && !is_by_tick)) {
         wait->note.is_timed = is_timed;
         wait_note_registers(&wait->note.registers);
         return wait_enter(wait);
     }
     wait->is_plain = true;
-    int64_t since = clock_coarse();
     unsigned serial = seqlock_begin_write(&thread->wait_serial);
     thread->wait.kind = kind;
     thread->wait.is_timed = is_timed;
+    thread->wait.is_by_tick = wait->note.is_by_tick = is_by_tick;
     thread->wait.object = wait->note.object;
     thread->wait.function = wait->note.function;
     thread->wait.since = wait->note.since = since;
@@ -120,12 +133,19 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_ki
 }
 
 // `acquired` is false if a wait for a lock ended without it.
-SIGNAL_SAFE static ALWAYS_INLINE void wait_end(struct wait *wait, bool acquired) {
+SIGNAL_SAFE static ALWAYS_INLINE void wait_end_as(struct wait *wait, enum wait_kind kind,
+                                                  bool acquired) {
     struct thread *thread = local.thread;
     if (likely(wait->is_plain && thread && !trace_is_on()))
         wait_withdraw_note(thread);
     else
         wait_leave(wait, acquired);
+    if (wait_is_for_thread(kind) && wait->is_plain)
+        wait_charge_ticks(&wait->note);
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE void wait_end(struct wait *wait, bool acquired) {
+    wait_end_as(wait, WAIT_OTHER, acquired);
 }
 
 enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };

@@ -2,6 +2,7 @@
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
 #include "shim/process/server_thread.h"
+#include "shim/profiles/perf.h"
 #include "shim/profiles/sampling.h"
 #include "shim/report/kinds.h"
 
@@ -46,6 +47,22 @@ static void admit_shortfalls(struct profile *profile, struct counters *table, in
                             (used - counted) / MILLISECOND, used / MILLISECOND);
 }
 
+static void admit_low_rate(struct profile *profile) {
+    int64_t tick = clock_tick();
+    const char *obstacle = profile->period < tick ? perf_obstacle() : NULL;
+    size_t unserved = profile->period < tick ? perf_unserved(PERF_CLOCK) : 0;
+    if (obstacle)
+        profile_add_comment(profile,
+                            "Only %" PRId64 " samples a second were taken, each counted several "
+                            "times. A higher rate needs perf events, but %s.",
+                            SECOND / tick, obstacle);
+    else if (unserved)
+        profile_add_comment(profile,
+                            "%zu threads gave only %" PRId64 " samples a second: there are too "
+                            "many for perf events, or ulimit -i or -n is too low.",
+                            unserved, SECOND / tick);
+}
+
 int64_t cpu_report_choose_hz(struct profile *profile, const struct report_request *request) {
     int64_t hz = request->hz ? request->hz : settings.cpu_hz;
     if (hz == 0)
@@ -77,6 +94,7 @@ void cpu_report_record(struct profile *profile, const struct report_request *req
 
     if (recording) {
         size_t untimed = sampling_untimed();
+        admit_low_rate(profile);
         sampling_end(recording);
         admit_shortfalls(profile, table, used, untimed);
     }

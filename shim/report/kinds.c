@@ -12,6 +12,7 @@
 static const struct profile_shape
     cpu = {{{"samples", "count"}, {"cpu", "nanoseconds"}}, 2, {"cpu", "nanoseconds"}, NULL},
     wall = {{{"samples", "count"}, {"time", "nanoseconds"}}, 2, {"wallclock", "nanoseconds"}, NULL},
+    faults = {{{"samples", "count"}, {"faults", "count"}}, 2, {"faults", "count"}, NULL},
     heap = {HEAP_VALUES, {"space", "bytes"}, NULL},
     allocs = {HEAP_VALUES, {"space", "bytes"}, "alloc_space"},
     in_use = {{{"inuse_objects", "count"}, {"inuse_space", "bytes"}}, 2, {"space", "bytes"}, NULL},
@@ -29,6 +30,10 @@ const struct report_kind report_kinds[] = {
      "Where every thread's time goes, running or waiting. For a program that is slow but not busy.",
      &wall, .is_timed = true, .record = wall_report_record, snapshot_read_plainly,
      wall_report_label},
+    {"faults", NULL, NULL,
+     "Where page faults are taken. For CPU time that a function's own work does not explain.",
+     &faults, .is_timed = true, .record = faults_report_record, snapshot_read_plainly,
+     threads_report_label},
     {"heap", NULL, "heap", "What holds heap memory now. Add ago=5m to see what held it then.",
      &heap, .has_delta = true, .has_past = true, .is_cumulative = true, .is_memory = true,
      .charges_caller = true, .form = TEXT_HEAP, &heap_counters, .read = heap_read,

@@ -79,7 +79,7 @@ SERVER_ONLY int64_t threads_report_count(void);
 SERVER_ONLY int64_t threads_report_count_created(void);
 
 SERVER_ONLY void heap_report_annotate_delta(struct profile *profile, const struct snapshot *delta);
-SERVER_ONLY kinds_record leaks_report_record;
+SERVER_ONLY kinds_record leaks_report_record, faults_report_record;
 SERVER_ONLY kinds_label leaks_report_label;
 
 // The frequency for a timed profile; 0, with a comment, if sampling is off.

@@ -2,6 +2,7 @@
 
 #include "shim/base/task.h"
 #include "shim/profiles/heap.h"
+#include "shim/profiles/wait.h"
 #include "shim/report/past.h"
 #include "shim/report/shortfalls.h"
 #include "shim/report/timeline.h"
@@ -135,5 +136,6 @@ void report_name_addresses(struct arena *arena, const uintptr_t *addresses, cons
 
 void report_apply_settings(void) {
     heap_apply_rate();
+    wait_apply_settings();
     timeline_apply_settings();
 }

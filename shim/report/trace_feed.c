@@ -132,6 +132,7 @@ static void drain(void) {
 
 static void close_feed(void) {
     trace_buffers_close();
+    wait_apply_settings();
     for (size_t i = 0; i < feed.stacks.count; i++)
         stacks_release((stack_id)table_key_at(&feed.stacks, i));
     arena_release(&feed.arena);
@@ -206,6 +207,7 @@ void trace_feed_collect(struct trace_subscriber *subscriber) {
 bool trace_feed_join(struct trace_subscriber *subscriber) {
     if (!feed.task) {
         trace_buffers_open();
+        wait_apply_settings();
         arena_start(&feed.arena);
         feed.stacks.allocator = &feed.arena.allocator;
         feed.started = subscriber->start;

@@ -120,7 +120,7 @@ bool seccomp_spares_us(uintptr_t address) {
         if (call->need == CALL_ONLY_AT_LOAD || arch_is_forbidden[call->number] ||
             spares(&program, (uint32_t)call->number, call->need == CALL_MAY_FAIL))
             continue;
-        if (call->use != CALL_OPTIONAL)
+        if (call->use != CALL_OPTIONAL && call->use != CALL_FOR_PERF)
             return false;
         arch_is_forbidden[call->number] = true;
     }

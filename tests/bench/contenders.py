@@ -33,6 +33,8 @@ TRACED = Contender("shim traced", SHIM, ADDRESS, BARE, "trace?seconds=5")
 FORGETFUL = Contender("shim, no history", SHIM, (*ADDRESS, ("PPROF_HISTORY", "0")))
 REMEMBERING = Contender("default history", SHIM, ADDRESS, FORGETFUL)
 SAMPLING = Contender("history at 19 Hz", SHIM, (*ADDRESS, ("PPROF_HISTORY_HZ", "19")), REMEMBERING)
+UNWATCHED = Contender("lock profiles off", SHIM,
+                      (*ADDRESS, ("PPROF_MUTEX_FRACTION", "0"), ("PPROF_BLOCK_RATE", "0")), BARE)
 FLOOR = Contender("floor", "{build}/bench/floor.so", base=BARE)
 GPERFTOOLS = Contender("gperftools CPU", "libprofiler.so.0", (("CPUPROFILE", "{output}"),), BARE)
 TCMALLOC = Contender("tcmalloc sampling", "libtcmalloc.so.4",

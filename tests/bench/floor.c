@@ -1,5 +1,5 @@
-// The least that any profiler of this shape can cost: a preloaded library that forwards malloc and
-// free, loads libunwind, and has a thread, which sleeps. It records nothing.
+// The least that any profiler of this shape can cost: a preloaded library that forwards malloc,
+// free and the mutex calls, loads libunwind, and has a thread, which sleeps. It records nothing.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -23,6 +23,17 @@ void *malloc(size_t size) {
 void free(void *address) {
     next_free(address);
 }
+
+#define FORWARD(name)                                                                              \
+    int name(pthread_mutex_t *mutex) {                                                             \
+        static int (*next)(pthread_mutex_t *);                                                     \
+        if (!next)                                                                                 \
+            *(void **)&next = dlsym(RTLD_NEXT, #name);                                             \
+        return next(mutex);                                                                        \
+    }
+
+FORWARD(pthread_mutex_lock)
+FORWARD(pthread_mutex_unlock)
 
 static void *sleep_for_ever(void *unused) {
     for (;;)

@@ -5,8 +5,8 @@ import functools
 import os
 import subprocess
 
-from contenders import (BARE, FLOOR, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPED, TCMALLOC, Host,
-                        on_processor)
+from contenders import (BARE, FLOOR, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPED, TCMALLOC,
+                        UNWATCHED, Host, on_processor)
 from table import Target, across_lives, alternate, together
 
 OURS = (IDLE, SCRAPED, FLOOR)
@@ -49,7 +49,7 @@ def malloc(bench):
     for contenders, lives in [(OURS, 16), (PEERS, 2)]:
         figures = seconds_in_turn(bench, contenders, "malloc", "-t1", "-l64", lives=lives)
         bench.table.ratios("malloc/free pair, 16 to 128 B", figures, "ns",
-                           for_the_shim(Target(1.10)))
+                           for_the_shim(Target(1.08)))
 
 
 def malloc_large(bench):
@@ -69,10 +69,14 @@ def lock_alone(bench):
 
 
 def contended(bench):
-    figures = seconds_each(bench, (IDLE, SCRAPED), "contend", rounds=16)
-    rates = {contender: [1 / each for each in values] for contender, values in figures.items()}
-    bench.table.ratios("throughput of 8 threads on one lock", rates, "M/s",
-                       for_the_shim(Target(0.9, at_least=True)))
+    contenders = (IDLE, SCRAPED, UNWATCHED, FLOOR)
+    for threads in (2, 4, 16):
+        figures = seconds_each(bench, contenders, "contend", f"-c{threads}", rounds=24)
+        rates = {contender: [1 / each for each in values] for contender, values in figures.items()}
+        bench.table.ratios(f"throughput of {threads} threads on one lock", rates, "M/s",
+                           for_the_shim(Target(0.1, is_distance=True)))
+    figures = seconds_in_turn(bench, (IDLE, UNWATCHED, FLOOR), "relock", "-t1", lives=3)
+    bench.table.ratios("a lock call that fails at once", figures, "ns", {})
 
 
 def unwind(bench):
@@ -86,9 +90,9 @@ def unwind(bench):
 def start(bench):
     figures = seconds_each(bench, (IDLE, FLOOR, *PEERS), "start", rounds=8,
                            preload_children_only=True)
-    bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(2)})
+    bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(1.9)})
     figures = seconds_each(bench, (IDLE,), "start", rounds=10)
-    bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(2)})
+    bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(1.9)})
 
 
 def fork(bench):
@@ -98,7 +102,7 @@ def fork(bench):
                            figures[contender], "ms", Target(0.5))
 
 
-def job(bench, work, command):
+def job(bench, work, command, targets, peers):
     """The runs of a round share one processor, and so whatever happens to its speed. A job is over
     before a scraper's second visit, so it gets only the CPU profile."""
     def cpu_seconds(contender):
@@ -112,17 +116,18 @@ def job(bench, work, command):
             return usage.ru_utime + usage.ru_stime
 
     bench.table.ratios(work, together(OURS, cpu_seconds, bench.rounds(10)), "ms",
-                       for_the_shim(Target(1.02)))
-    bench.table.ratios(work, together(PEERS, cpu_seconds, bench.rounds(3)), "ms", {})
+                       dict(zip((IDLE, SCRAPED), map(Target, targets))))
+    bench.table.ratios(work, together(peers, cpu_seconds, bench.rounds(3)), "ms", {})
 
 
 def compile_job(bench):
     job(bench, "compiling C++ with g++ -O2",
-        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"])
+        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"], (1.015, 1.04), PEERS)
 
 
 def python_job(bench):
-    job(bench, "a Python script", ["/usr/bin/python3", bench.sources / "job.py"])
+    job(bench, "a Python script", ["/usr/bin/python3", bench.sources / "job.py"],
+        (1.03, 1.05), PEERS)
 
 
 ROWS = {"malloc": malloc, "malloc-large": malloc_large,

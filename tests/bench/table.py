@@ -16,11 +16,15 @@ WIDTHS = (14, 38, 17, 10, 10, 10, 7, 11, 3)
 class Target:
     limit: float
     at_least: bool = False
+    is_distance: bool = False  # from a ratio of 1, either way
 
     def describe(self, suffix):
+        if self.is_distance:
+            return f"1 ± {self.limit:g}"
         return f"{'>=' if self.at_least else '<='} {self.limit:g}{suffix}"
 
     def judge(self, value, spread):
+        value = abs(value - 1) if self.is_distance else value
         met = value >= self.limit if self.at_least else value <= self.limit
         return ("yes" if met else "NO") + ("?" if abs(value - self.limit) < spread else "")
 

@@ -1,4 +1,4 @@
-// workload [-t THREADS] [-s STACKS] [-l LIVE_MIB] [-m MEMBERS] [-p PRELOAD]
+// workload [-t THREADS] [-s STACKS] [-l LIVE_MIB] [-m MEMBERS] [-c CONTENDERS] [-p PRELOAD]
 //
 // Grows to the given size and prints "ready". Each line of input then names a piece of work, and is
 // answered with the nanoseconds that one repetition took. PRELOAD goes to the programs it starts.
@@ -17,6 +17,9 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t started;
 
+enum { MAX_CONTENDERS = 64 };
+static long contenders = 2;
+
 static void allocate_pairs(long count) {
     for (long i = 0; i < count; i++) {
         void *block = malloc(16 + (i & 7) * 16);
@@ -32,6 +35,14 @@ static void lock_pairs(long count) {
     }
 }
 
+// A lock call that fails at once.
+static void relock(long count) {
+    pthread_mutex_t held = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    for (long i = 0; i < count; i++)
+        pthread_mutex_lock(&held);
+    pthread_mutex_unlock(&held);
+}
+
 static void *contender(void *count) {
     static volatile long shared;
     for (long i = 0; i < (long)count; i++) {
@@ -44,11 +55,10 @@ static void *contender(void *count) {
 }
 
 static void contend(long count) {
-    enum { CONTENDERS = 8 };
-    pthread_t threads[CONTENDERS];
-    for (int i = 0; i < CONTENDERS; i++)
-        pthread_create(&threads[i], NULL, contender, (void *)(count / CONTENDERS));
-    for (int i = 0; i < CONTENDERS; i++)
+    pthread_t threads[MAX_CONTENDERS];
+    for (int i = 0; i < contenders; i++)
+        pthread_create(&threads[i], NULL, contender, (void *)(count / contenders));
+    for (int i = 0; i < contenders; i++)
         pthread_join(threads[i], NULL);
 }
 
@@ -85,6 +95,7 @@ static const struct {
 } works[] = {
     {"malloc\n", CLOCK_THREAD_CPUTIME_ID, allocate_pairs, 50000},
     {"lock\n", CLOCK_THREAD_CPUTIME_ID, lock_pairs, 100000},
+    {"relock\n", CLOCK_THREAD_CPUTIME_ID, relock, 100000},
     {"contend\n", CLOCK_MONOTONIC, contend, 400000},
     {"fork\n", CLOCK_MONOTONIC, fork_children, 5},
     {"start\n", CLOCK_MONOTONIC, start_programs, 2},
@@ -157,7 +168,7 @@ static void add_members(long count) {
 }
 
 int main(int count, char **arguments) {
-    for (int option; (option = getopt(count, arguments, "t:s:l:m:p:")) != -1;) {
+    for (int option; (option = getopt(count, arguments, "t:s:l:m:c:p:")) != -1;) {
         long number = optarg ? strtol(optarg, NULL, 10) : 0;
         if (option == 't')
             add_threads(number);
@@ -167,6 +178,8 @@ int main(int count, char **arguments) {
             hold_heap(number);
         else if (option == 'm')
             add_members(number);
+        else if (option == 'c' && number > 0 && number <= MAX_CONTENDERS)
+            contenders = number;
         else if (option == 'p' && optarg)
             setenv("LD_PRELOAD", optarg, 1);
         else

@@ -102,7 +102,7 @@ def test_the_keyboard_moves_zooms_and_changes_the_view(gallery, browser):
 
 def test_a_recording_shows_its_progress(gallery, browser):
     browser.open(gallery().url())
-    browser.find("#seconds").send_keys(Keys.CONTROL, "a", Keys.NULL, "100")
+    browser.retype("#seconds", "100")
     browser.follow("a.flame[href^=profile]", wait=False)
     browser.await_text("#waiting", "s left")
     assert 50 < int(browser.text("#waiting-detail").split()[0]) <= 100
@@ -215,7 +215,7 @@ def test_links_and_commands_work_behind_a_prefix_and_a_token(gallery, browser, c
             command, shell=True, text=True, errors="replace", cwd=tmp_path,
             env=os.environ | {"PPROF_TOKEN": "s3cret", "PPROF_TMPDIR": str(tmp_path)})
 
-    browser.find("#seconds").send_keys(Keys.CONTROL, "a", Keys.NULL, "1")
+    browser.retype("#seconds", "1")
     commands = browser.run("return [...document.querySelectorAll('.command code')]"
                            ".map(code => code.textContent)")
     assert len(commands) >= 12 and sum("load_cache" in run(command) for command in commands) >= 3

@@ -81,8 +81,8 @@ def test_every_call_in_the_source_is_listed():
     """This reaches the rare paths that no run does."""
     made = {call for source in (ROOT / "shim").rglob("*.[ch]")
             for call in re.findall(r"\bKERNEL\(\s*(\w+)", source.read_text())}
-    # The memory report makes this one only where there is no filter.
-    assert made - published_calls().keys() == {"mincore"}
+    # By default these are made only where there is no filter.
+    assert made - published_calls().keys() == {"mincore", "perf_event_open", "ioctl"}
 
 
 def test_the_list_is_enough_for_every_route_and_file_and_for_fork_and_exit(launch, program,

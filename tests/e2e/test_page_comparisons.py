@@ -12,8 +12,8 @@ CHANGES = {"leak": 8 * MIB, "load_cache": -24 * MIB, "load_index": 0}
 
 
 def assert_shows_the_change(browser):
-    wait_until(lambda: CHANGES.items() <= {name: own for name, (own, _) in
-                                           browser.figures().items()}.items(), "the comparison")
+    wait_until(lambda: "against" in browser.text("#summary"), "the comparison")
+    assert {name: browser.figures()[name][0] for name in CHANGES} == CHANGES
 
 
 def compare_with_file(browser, path):
@@ -24,8 +24,8 @@ def compare_with_file(browser, path):
 
 def test_with_an_earlier_moment_and_that_is_kept_in_the_address(gallery, browser):
     host = gallery()
-    wait_until(lambda: len(host.get("history").json()["processes"][0]["time"]) > 3)
-    before = time.time() - 0.5
+    time.sleep(0.2)
+    before = host.get("history").json()["end"]
     time.sleep(1)
     assert host.ask("change") == "done"
     browser.open(host.url("heap?format=flame"))
@@ -59,7 +59,8 @@ def test_with_another_process(launch, browser, narrowed):
     assert second.ask("change") == "done"
     browser.open(first.url("heap?format=flame" + narrowed.format(second.pid)))
     browser.press("c")
-    browser.await_text("#base-process", str(first.pid))
+    wait_until(lambda: browser.find("#base-process").get_property("value")
+               == f"gallery {first.pid}")
     browser.find("#base-process-go").click()
     assert_shows_the_change(browser)
     assert f"gallery {first.pid}" in browser.text("#uncompare")

@@ -213,7 +213,8 @@ class Graph {
 
   select(node) {
     this.selected = node;
-    const hint = "Click a frame to zoom in. Its width is its share.";
+    const hint = "Click a frame to zoom in. Its width is " +
+      (this.tree.profile.isComparison ? "that of both profiles together." : "its share.");
     byId("selection").replaceChildren(...(node.parent ? this.facts(node) : [hint]));
     const top = node.depth * ROW_HEIGHT;
     const {scroller} = this;

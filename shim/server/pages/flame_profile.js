@@ -102,7 +102,8 @@ class Profile {
     const [bytes, objects] = [find(kind + "_space"), find(kind + "_objects")];
     const weightOf = sample => {
       if (name === "delay") return SAMPLED_DELAY_NANOS;
-      if (!bytes || !objects) return unit === "nanoseconds" ? this.period : +(name === "samples");
+      if (!bytes || !objects)
+        return unit === "nanoseconds" || name === "faults" ? this.period : +(name === "samples");
       if (this.period <= 1) return 0;
       const size = Math.abs(bytes[sample] / objects[sample]) || 1;
       return Number.isFinite(size) ? (unit === "bytes" ? size : 1) / Math.expm1(size / this.period)

@@ -12,6 +12,7 @@ const TYPE_WORDS = {
   inuse_space: ["in use"],
   contentions: ["wait", "waits"],
   delay: ["of delay"],
+  faults: ["page fault", "page faults"],
   goroutine: ["thread", "threads"],
   threadcreate: ["thread created", "threads created"],
 };

@@ -27,9 +27,9 @@ function formatSource(site, shortenPath = path => path) {
 
 const formatTime = millis => new Date(millis).toISOString().replace(/T(.{8}).*/, " $1 UTC");
 
-// Long names share their starts, as their namespaces do, so it is mostly the end that is kept.
+// Qualified names share their starts, so of those it is mostly the end that is kept.
 function shorten(name, room) {
   if (name.length <= room) return name;
-  const start = Math.floor((room - 1) / 4);
+  const start = /[:<.]/.test(name) ? Math.floor((room - 1) / 4) : room - 1;
   return name.slice(0, start) + "…" + name.slice(name.length - (room - 1 - start));
 }

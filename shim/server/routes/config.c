@@ -23,6 +23,8 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
     const _Atomic int64_t *number = setting->number;
     if (value == 0)
         return "off";
+    if (number == &settings.perf)
+        return value == SETTINGS_PERF_AUTO ? "auto" : "on";
     if (number == &settings.log)
         return value == LOG_LEVEL_INFO ? "info" : "error";
     if (number == &settings.sigquit || number == &settings.runtimes)

@@ -64,7 +64,7 @@ class Browser:
     def text(self, selector):
         """What a reader sees there; "" if it is hidden or missing."""
         return self.run("const found = document.querySelector(arguments[0]);"
-                        "return found?.checkVisibility() ? found.innerText : ''", selector)
+                        "return found?.checkVisibility() ? found.innerText : ''", selector) or ""
 
     def await_text(self, selector, part):
         wait_until(lambda: part in self.text(selector), f"{part!r} in {selector}")
@@ -95,6 +95,10 @@ class Browser:
 
     def press(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
+
+    def retype(self, selector, *keys):
+        self.run("arguments[0].focus(); arguments[0].select()", self.find(selector))
+        self.press(*keys)
 
     def choose(self, name, start):
         menu = Select(self.find("#" + name))
@@ -144,4 +148,4 @@ class Browser:
         """{function: (self, total, source)}, in the order shown."""
         rows = self.run("return [...document.querySelectorAll('#rows tr')].map(row =>"
                         "  [...row.cells].map(cell => cell.dataset.value ?? cell.textContent))")
-        return {name: (int(own), int(total), source) for own, total, name, source, _ in rows}
+        return {name: (int(own), int(total), source) for own, total, name, source, _ in rows or []}

@@ -1,4 +1,5 @@
-// Prints the name of each published system call, and what it is used for.
+// Prints the name of each published system call, and what it is used for. Those for perf events are
+// left out: by default they are never made under a filter.
 
 #include "shim/process/calls.h"
 
@@ -12,5 +13,6 @@ int main(void) {
         [CALL_OPTIONAL] = "optional",
     };
     for (size_t i = 0; i < COUNT_OF(calls_table); i++)
-        printf("%s %s\n", calls_table[i].name, uses[calls_table[i].use]);
+        if (calls_table[i].use != CALL_FOR_PERF)
+            printf("%s %s\n", calls_table[i].name, uses[calls_table[i].use]);
 }
