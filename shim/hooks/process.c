@@ -7,6 +7,7 @@
 #include "shim/process/signal.h"
 #include "shim/process/thread_limit.h"
 #include "shim/profiles/blind_spots.h"
+#include "shim/runtimes/peek.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -89,6 +90,7 @@ HOOK(int, dlclose, (void *handle)) {
     // clang-format on
     gate_close(GATE_UNLOAD);
     loader_note_unload(handle);
+    peek_forget();
     int result = REAL(dlclose)(handle);
     loader_note_unload(handle);
     gate_open(GATE_UNLOAD);

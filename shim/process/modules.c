@@ -118,6 +118,16 @@ static bool read_headers(const struct loader_object *object, struct module *modu
             return false;
         read_segment(&probe, &segment, module);
     }
+    for (size_t i = 0; module->unwind_index && i < header.e_phnum; i++) {
+        ElfW(Phdr) segment = {0};
+        probe_read(&probe, object->header + header.e_phoff + i * sizeof segment, &segment,
+                   sizeof segment);
+        uintptr_t start = module->bias + segment.p_vaddr;
+        if (segment.p_type == PT_LOAD && module->unwind_index - start < segment.p_filesz) {
+            module->tables_start = start;
+            module->tables_end = start + segment.p_filesz;
+        }
+    }
     return true;
 }
 

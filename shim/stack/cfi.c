@@ -67,9 +67,13 @@ static bool is_tag(uintptr_t value) {
 // The table that the linker made; empty if it made none.
 static struct cfi_table find_index(struct job *job) {
     uintptr_t place = job->module->unwind_index;
+    uintptr_t words[2];
     struct unwind_index index;
-    if (!probe_read(&job->reader->probe, place, &index, sizeof index) || index.version != 1 ||
-        index.count_encoding != ENCODING_UNSIGNED_4 ||
+    if (!reader_word(job->reader, place, &words[0]) ||
+        !reader_word(job->reader, place + sizeof *words, &words[1]))
+        return (struct cfi_table){0};
+    memcpy(&index, words, sizeof index);
+    if (index.version != 1 || index.count_encoding != ENCODING_UNSIGNED_4 ||
         index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
         return (struct cfi_table){0};
     return (struct cfi_table){place, (const void *)(place + sizeof index), index.count};
@@ -196,10 +200,21 @@ static union rule decode(const struct registers *caller) {
     return (union rule){.kind = RULE_INTRICATE};
 }
 
+// A file that is cut short loses its end first, so one probe answers for all of its tables.
+static struct reader reader_of_tables(const struct module *module) {
+    struct reader reader = {0};
+    uintptr_t size = module->tables_end - module->tables_start;
+    if (size > sizeof size && probe_is_readable(&reader.probe, module->tables_end - 1, 1)) {
+        reader.floor = module->tables_start;
+        reader.span = size - sizeof size + 1;
+    }
+    return reader;
+}
+
 union rule cfi_learn(const struct module *module, uintptr_t address) {
     if (!library.space)
         return (union rule){.kind = RULE_FRAME_POINTER};
-    struct reader reader = {0};
+    struct reader reader = reader_of_tables(module);
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     if (!run(&job))
         return (union rule){.kind = RULE_UNKNOWN};
@@ -212,7 +227,7 @@ union rule cfi_learn(const struct module *module, uintptr_t address) {
 }
 
 struct cfi_extent cfi_function_at(const struct module *module, uintptr_t address) {
-    struct reader reader = {0};
+    struct reader reader = reader_of_tables(module);
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     return library.space && run(&job) ? job.function : (struct cfi_extent){0};
 }

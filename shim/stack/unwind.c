@@ -34,6 +34,7 @@ struct walk {
     bool is_exact;             // ip is the instruction itself, not a return address
     bool is_certain;           // ip is really on this thread's stack, so its module stays loaded
     unsigned checked_module;
+    unsigned learned;
     int64_t learning_deadline;
     size_t slow_steps_left;
     struct reader reader;
@@ -47,7 +48,11 @@ static bool is_signal_return(struct walk *walk, uintptr_t address) {
            code == ARCH_SIGRETURN_CODE;
 }
 
+// Reading the thread's clock is a system call, and most walks have little to learn.
 static bool has_time_to_learn(struct walk *walk) {
+    enum { UNTIMED = 16 };
+    if (walk->learned++ < UNTIMED)
+        return true;
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     if (walk->learning_deadline == 0)
         walk->learning_deadline = now + LEARNING_BUDGET;

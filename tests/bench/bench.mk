@@ -16,6 +16,11 @@ $(BUILD)/bench/unhooked.a: \
 $(BUILD)/bench/unwind: tests/bench/unwind.c tests/bench/timing.h $(BUILD)/bench/unhooked.a
 	$(BENCH_COMPILE) $(filter-out %.h,$^) $(ARCHIVES) -ldl -o $@
 
+# It runs in the distribution's Python.
+$(RUNTIMES_HOME)/memray/bin: PACKAGES = memray \
+	python=$(shell /usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')
+
 .PHONY: bench
-bench: $(LIBRARY) $(BENCH_PROGRAMS)
-	@/usr/bin/python3 -B tests/bench/bench.py --build $(BUILD) $(BENCH_FLAGS) $(ROWS)
+bench: $(LIBRARY) $(BENCH_PROGRAMS) \
+		| $(if $(CONDA),$(RUNTIMES_HOME)/py-spy/bin $(RUNTIMES_HOME)/memray/bin)
+	@RUNTIMES_HOME=$(RUNTIMES_HOME) /usr/bin/python3 -B tests/bench/bench.py --build $(BUILD) $(BENCH_FLAGS) $(ROWS)

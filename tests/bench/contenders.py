@@ -21,6 +21,8 @@ class Contender:
     base: "Contender" = None
     # The request that is kept in flight while the host runs.
     watch: str = ""
+    # For a profiler that starts the program itself: its words, given the program's.
+    launcher: object = None
 
 
 SHIM = "{build}/libpprofshim.so"
@@ -44,6 +46,19 @@ JEMALLOC = Contender("jemalloc profiler", "libjemalloc.so.2", (("MALLOC_CONF", "
                      Contender("jemalloc", "libjemalloc.so.2"))
 HEAPTRACK = Contender("heaptrack", "/usr/lib/heaptrack/libheaptrack_preload.so",
                       (("DUMP_HEAPTRACK_OUTPUT", "{output}"),), BARE)
+PEERS_HOME = os.environ.get("RUNTIMES_HOME", "")
+ASYNC_PROFILER = Contender("async-profiler", os.environ.get("ASYNC_PROFILER", ""),
+                           (("ASPROF_COMMAND", "start,event=cpu,file={output}.collapsed"),), BARE)
+PY_SPY = Contender("py-spy", base=BARE, launcher=lambda command, output: [
+    f"{PEERS_HOME}/py-spy/bin/py-spy", "record", "--format=raw", "-o", output, "--", *command])
+MEMRAY = Contender("memray", settings=(
+    ("PYTHONPATH", "".join(glob.glob(f"{PEERS_HOME}/memray/lib/python3.??/site-packages"))),
+), base=BARE, launcher=lambda command, output: [
+    command[0], "-m", "memray", "run", "-q", "-o", output, *command[1:]])
+
+# The peers that Debian lacks are measured where they are there.
+OTHER_NATIVE = [ASYNC_PROFILER] if ASYNC_PROFILER.preload else []
+OTHER_PYTHON = [peer for peer in (PY_SPY, MEMRAY) if os.path.isdir(f"{PEERS_HOME}/{peer.name}")]
 
 SNAPSHOTS = ("allocs", "block", "goroutine", "mutex")
 SCRAPE_INTERVAL = 15
@@ -85,6 +100,8 @@ class Host:
             command = [*command, "-p", preload]
         else:
             environment["LD_PRELOAD"] = preload
+        if contender.launcher:
+            command = contender.launcher(command, self.output)
         self.log = open(self.output + ".log", "w+")
         self.process = subprocess.Popen(
             command, env=environment, cwd=bench.scratch, stdin=subprocess.PIPE,

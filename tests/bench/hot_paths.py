@@ -1,12 +1,13 @@
 """Rows for what a host pays as it works: its hot calls, its children, and whole jobs."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import subprocess
 
-from contenders import (BARE, FLOOR, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, SCRAPED, TCMALLOC,
-                        UNWATCHED, Host, on_processor)
+from contenders import (BARE, FLOOR, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, OTHER_NATIVE,
+                        OTHER_PYTHON, PY_SPY, SCRAPED, TCMALLOC, UNWATCHED, Host, on_processor)
 from table import Target, across_lives, alternate, together
 
 OURS = (IDLE, SCRAPED, FLOOR)
@@ -18,6 +19,9 @@ def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
         with Host(bench, contender, bench.workload(*options), **keywords) as host:
             host.ready().watch()
             host.scrape()
+            # The first scrape reads symbols, and would take a processor from so short a run.
+            for fetch in host.fetches[1:]:
+                fetch.join()
             return host.ask(work) / 1e9
 
     return alternate(contenders, run, bench.rounds(rounds))
@@ -111,7 +115,8 @@ def job(bench, work, command, targets, peers):
         with host:
             host.watch()
             _, status, usage = os.wait4(host.process.pid, 0)
-            if status != 0:
+            # py-spy may fail to reap a program that has ended, and has its profile all the same.
+            if status != 0 and not (contender is PY_SPY and os.path.getsize(host.output)):
                 raise RuntimeError(f"{command} failed under {contender.name}")
             return usage.ru_utime + usage.ru_stime
 
@@ -122,15 +127,29 @@ def job(bench, work, command, targets, peers):
 
 def compile_job(bench):
     job(bench, "compiling C++ with g++ -O2",
-        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"], (1.015, 1.04), PEERS)
+        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"], (1.015, 1.04),
+        (*PEERS, *OTHER_NATIVE))
 
 
 def python_job(bench):
     job(bench, "a Python script", ["/usr/bin/python3", bench.sources / "job.py"],
-        (1.03, 1.05), PEERS)
+        (1.03, 1.05), (*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
+
+
+def python_stack(bench):
+    """With every allocation sampled, the excess is one whole heap sample."""
+    sampling = dataclasses.replace(IDLE, settings=(*IDLE.settings, ("PPROF_HEAP_RATE", "1")))
+
+    def run(contender):
+        with Host(bench, contender, ["/usr/bin/python3", bench.sources / "stack.py"]) as host:
+            return float(host.process.stdout.readline()) / 1e9
+
+    figures = alternate((sampling,), run, bench.rounds(10))
+    bench.table.excess("a heap sample under 32 Python frames", "shim", figures[BARE],
+                       figures[sampling], "us", Target(4))
 
 
 ROWS = {"malloc": malloc, "malloc-large": malloc_large,
         "lock": lock, "lock-alone": lock_alone, "contended": contended,
         "unwind": unwind, "start": start, "fork": fork, "compile": compile_job,
-        "python": python_job}
+        "python": python_job, "python-stack": python_stack}

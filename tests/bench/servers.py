@@ -7,9 +7,9 @@ import pathlib
 import subprocess
 import time
 
-from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, REMEMBERING,
-                        SAMPLING, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host, free_port,
-                        on_processor)
+from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, OTHER_NATIVE,
+                        REMEMBERING, SAMPLING, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host,
+                        free_port, on_processor)
 from table import Target, across_lives, alternate
 
 BURST = 0.02
@@ -119,11 +119,12 @@ def serve(bench, name, peers, idle_target=None):
 
 def redis(bench):
     """The idle line bounds the cost of the I/O hooks, since it includes every other hook too."""
-    serve(bench, "redis", (GPERFTOOLS, JEMALLOC, HEAPTRACK), Target(0.99, at_least=True))
+    serve(bench, "redis", (GPERFTOOLS, *OTHER_NATIVE, JEMALLOC, HEAPTRACK),
+          Target(0.99, at_least=True))
 
 
 def memcached(bench):
-    serve(bench, "memcached", (GPERFTOOLS, HEAPTRACK))
+    serve(bench, "memcached", (GPERFTOOLS, *OTHER_NATIVE, HEAPTRACK))
 
 
 def nginx(bench):

@@ -56,8 +56,21 @@ static void *contender(void *count) {
 
 static void contend(long count) {
     pthread_t threads[MAX_CONTENDERS];
-    for (int i = 0; i < contenders; i++)
-        pthread_create(&threads[i], NULL, contender, (void *)(count / contenders));
+    cpu_set_t allowed, one;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    // Left to the scheduler, they may share one processor for a while, and then never contend.
+    for (int i = 0, processor = -1; i < contenders; i++) {
+        do
+            processor = (processor + 1) % CPU_SETSIZE;
+        while (!CPU_ISSET(processor, &allowed));
+        CPU_ZERO(&one);
+        CPU_SET(processor, &one);
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setaffinity_np(&attributes, sizeof one, &one);
+        pthread_create(&threads[i], &attributes, contender, (void *)(count / contenders));
+        pthread_attr_destroy(&attributes);
+    }
     for (int i = 0; i < contenders; i++)
         pthread_join(threads[i], NULL);
 }

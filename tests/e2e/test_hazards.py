@@ -250,4 +250,7 @@ def built(words):
 @pytest.mark.parametrize("run", range(1, RUNS + 1))
 def test_host_behaves_as_it_does_bare(source, arguments, flags, launcher, options, run, tmp_path):
     program = build_host(f"hazards/{source}", *built(flags))
+    # The scraper's rate brings in perf events beside the timers. Every other run is without them.
+    if run % 2 == 0:
+        options = options | {"env": {"PPROF_PERF": "off"} | options.get("env", {})}
     assert_same_behaviour(*built(launcher), program, *built(arguments), cwd=tmp_path, **options)

@@ -121,7 +121,7 @@ def test_cpp_s_mutex_is_within_10_percent_by_holder_and_by_waiter():
 @pytest.mark.parametrize("source, scene, wait, function", [
     ("shop.cc", "promise", "futex", "queue_up"),
     ("shop.rs", "contend", "futex", "^shop::queue_up$"),
-    ("shop.py", "contend", "semaphore", "^PyThread_acquire_lock_timed$")])
+    ("shop.py", "contend", "semaphore", "^contend.<locals>.queue_up$")])
 def test_other_runtimes_waits_are_within_10_percent(source, scene, wait, function):
     with Known(source) as host:
         truth = host.play(scene)

@@ -21,7 +21,8 @@ SNAPSHOTS = [
 ]
 CPU = "profile?seconds=1&hz=1000"
 TIMED = [CPU, "wall?seconds=1&hz=250", "/debug/fgprof?seconds=1&format=folded", "trace?seconds=0.5",
-         "heap?seconds=1", "mutex?seconds=1", "block?seconds=1", "goroutine?seconds=1"]
+         "heap?seconds=1", "mutex?seconds=1", "block?seconds=1", "goroutine?seconds=1",
+         "faults?seconds=0.5"]
 
 
 class Scraper:
