@@ -36,8 +36,8 @@ static struct python_allocator wrapped[DOMAINS];
 static uintptr_t maps_arena;
 static bool uses_mimalloc;
 
-// With pymalloc a sample is moved into a block from
-// malloc, whose hooks then see it go, so that the far more numerous frees need no wrapper.
+// With pymalloc a sample is moved into a block from malloc, whose hooks then see it go, so that the
+// far more numerous frees need no wrapper.
 static __attribute__((noinline)) void *take_sample(void *address, size_t size, int domain) {
     const struct python_allocator *allocator = &wrapped[domain];
     if (address && !uses_mimalloc) {

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { PEEK_PAGE = 4096, PEEK_KNOWN_PAGES = 512 };
+enum { PEEK_PAGE = 4096, PEEK_KNOWN_PAGES = 4096 };
 
 enum peek_mode {
     // The runtime called into us, so its pointers are sound. A page that an earlier walk checked is
