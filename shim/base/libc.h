@@ -7,7 +7,7 @@
 //   libc_mutex_is_recursive
 //   libc_mutex_is_nested          its owner has locked it more than once
 //   libc_mutex_owner              a thread id, or 0
-//   libc_rwlock_stops_reader, libc_rwlock_stops_writer, libc_rwlock_owner
+//   libc_rwlock_stops_reader, libc_rwlock_stops_writer, libc_rwlock_has_sleepers, libc_rwlock_owner
 //   libc_semaphore_is_empty
 #pragma once
 

@@ -75,5 +75,5 @@ MUTEX_LOCK(true, mtx_timedlock, (mutex_pointer lock, time_limit limit), (lock, l
 
 MUTEX_UNLOCK(pthread_mutex_unlock)
 MUTEX_UNLOCK(mtx_unlock)
-UNLOCK(rwlock_pointer, WAIT_WAKES_ALL, trace_is_on() || contention_may_know(lock), false,
+UNLOCK(rwlock_pointer, WAIT_WAKES_ALL, trace_is_on() || libc_rwlock_has_sleepers(lock) || contention_may_know(lock), false,
        pthread_rwlock_unlock)

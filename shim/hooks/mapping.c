@@ -23,6 +23,8 @@ EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file
     if (flags & MAP_FIXED)
         peek_forget();
     void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);
+    if (flags & MAP_FIXED)
+        peek_forget();
     if (start == MAP_FAILED || !mappings_records(CALLER))
         return start;
     mappings_map((uintptr_t)start, size, protection, flags, CALLER);
@@ -39,6 +41,7 @@ EXPORT int munmap(void *start, size_t size) {
     uint64_t serial = mappings_serial();
     peek_forget();
     int result = REAL(munmap)(start, size);
+    peek_forget();
     if (result == 0 && mappings_records(CALLER))
         mappings_unmap((uintptr_t)start, size, serial);
     return result;
@@ -55,6 +58,7 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
     uint64_t serial = mappings_serial();
     peek_forget();
     void *start = REAL(mremap)(old_start, old_size, size, flags, wanted);
+    peek_forget();
     if (start != MAP_FAILED && mappings_records(CALLER)) {
         if (!(flags & REMAP_KEEPS_OLD))
             mappings_unmap((uintptr_t)old_start, old_size, serial);
@@ -67,6 +71,8 @@ EXPORT int mprotect(void *start, size_t size, int protection) {
     if (!(protection & PROT_READ))
         peek_forget();
     int result = REAL(mprotect)(start, size, protection);
+    if (!(protection & PROT_READ))
+        peek_forget();
     if (result == 0 && mappings_records(CALLER))
         mappings_protect((uintptr_t)start, size, protection, CALLER);
     return result;

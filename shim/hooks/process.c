@@ -7,6 +7,7 @@
 #include "shim/process/signal.h"
 #include "shim/process/thread_limit.h"
 #include "shim/profiles/blind_spots.h"
+#include "shim/profiles/perf.h"
 #include "shim/runtimes/peek.h"
 
 #include <dlfcn.h>
@@ -33,6 +34,7 @@ EXPORT void _Exit(int status) {
 #define EXEC(name, parameters, arguments)                                                          \
     HOOK(int, name, parameters) {                                                                  \
         server_jobs_finish(SERVER_JOB_BEFORE_EXEC);                                                \
+        perf_before_exec();                                                                        \
         signal_before_exec();                                                                      \
         int result = REAL(name) arguments;                                                         \
         signal_after_exec();                                                                       \
@@ -92,6 +94,7 @@ HOOK(int, dlclose, (void *handle)) {
     loader_note_unload(handle);
     peek_forget();
     int result = REAL(dlclose)(handle);
+    peek_forget();
     loader_note_unload(handle);
     gate_open(GATE_UNLOAD);
     return result;

@@ -2,11 +2,13 @@
 // it maps its first arena: by then it has chosen them, and is starting up on one thread.
 #include "shim/hooks/python_heap.h"
 
+#include "shim/base/warnings.h"
 #include "shim/process/loader.h"
 #include "shim/profiles/heap.h"
 #include "shim/profiles/mappings.h"
 #include "shim/runtimes/python/python.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -123,6 +125,11 @@ static void wrap(const struct exports *exports) {
     const char *name = get && set && get_name && get_arenas ? get_name() : NULL;
     if (!name || !(strstr(name, "pymalloc") || strstr(name, "mimalloc")))
         return;
+    // The interpreter prints no statistics of an allocator that has been wrapped.
+    const char *statistics = getenv("PYTHONMALLOCSTATS");
+    if (statistics && *statistics)
+        return warnings_add("Python's small objects are missing from heap profiles, because "
+                            "PYTHONMALLOCSTATS is set.");
     struct python_arenas arenas;
     get_arenas(&arenas);
     maps_arena = (uintptr_t)arenas.allocate;

@@ -5,6 +5,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/process/fatal_signals.h"
 #include "shim/process/signal_stack.h"
+#include "shim/profiles/perf.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>
@@ -111,7 +112,8 @@ HOOK(int, sigtimedwait,
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigtimedwait));
     do
         number = REAL_AT_HAND(sigtimedwait)(set, &taken, limit);
-    while (number > 0 && number == signal_sampling && signal_owner(&taken));
+    while (number > 0 && number == signal_sampling &&
+           (signal_owner(&taken) || perf_discards(&taken)));
     wait_end(&wait, true);
     if (number > 0 && information)
         *information = taken;

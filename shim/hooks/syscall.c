@@ -10,6 +10,7 @@
 #include "shim/process/signal.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/lifecycle.h"
+#include "shim/profiles/perf.h"
 #include "shim/sandbox/sandbox.h"
 
 #include <unistd.h>
@@ -71,6 +72,7 @@ static COLD long wait_in_kernel(PARAMETERS) WAIT_IN(syscall, (ARGUMENTS), WAIT_O
 
 static COLD long replace_program(PARAMETERS) {
     server_jobs_finish(SERVER_JOB_BEFORE_EXEC);
+    perf_before_exec();
     signal_before_exec();
     long result = NEXT(ARGUMENTS);
     signal_after_exec();

@@ -14,6 +14,7 @@ static const struct fatal_signal signals[] = {
     {SIGABRT, true, "SIGABRT", "abort"},
     {SIGFPE, true, "SIGFPE", "floating-point exception"},
     {SIGILL, true, "SIGILL", "illegal instruction"},
+    {SIGIO, false, "SIGIO", "i/o possible"},
 };
 
 // What the host set, while one of our two handlers stands in for it.
@@ -23,12 +24,17 @@ static struct {
 } hosts[COUNT_OF(signals)];
 
 static signal_handler *_Atomic before_death;
+static _Atomic bool expects_overflow;
 static bool (*is_in_abort)(void);
 
 static signal_handler on_fatal_signal, run_host_handler;
 
+static bool is_watched(int number) {
+    return number == SIGIO ? expects_overflow : before_death != NULL;
+}
+
 const struct fatal_signal *fatal_signals_find(int number) {
-    for (size_t i = 0; before_death && i < COUNT_OF(signals); i++)
+    for (size_t i = 0; is_watched(number) && i < COUNT_OF(signals); i++)
         if (signals[i].number == number)
             return &signals[i];
     return NULL;
@@ -53,7 +59,7 @@ static bool is_immune(const siginfo_t *information) {
 // The signal is queued again and arrives as this returns, so the core dump has no frame of ours.
 static void on_fatal_signal(int number, siginfo_t *information, void *context) {
     signal_handler *act = before_death;
-    if (is_immune(information))
+    if (is_immune(information) || (number == SIGIO && information->si_code == SI_KERNEL))
         return;
     if (act && self_is_ours())
         act(number, information, context);
@@ -132,9 +138,16 @@ static void give_back(size_t place) {
 }
 
 void fatal_signals_give_back(void) {
-    for (size_t i = 0; before_death && i < COUNT_OF(signals); i++)
-        give_back(i);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (is_watched(signals[i].number))
+            give_back(i);
     before_death = NULL;
+    expects_overflow = false;
+}
+
+void fatal_signals_expect_overflow(void) {
+    expects_overflow = signal_sampling != SIGIO;
+    fatal_signals_take_over(SIGIO);
 }
 
 static bool was_process_1;

@@ -11,6 +11,10 @@
 // of those calls returns.
 HOOK_SAFE void fatal_signals_start(signal_handler *before_death, bool (*is_in_abort)(void));
 
+// If the user's queue of signals is full, the kernel sends SIGIO in place of a perf event's signal.
+// From now on that does not kill the process.
+SERVER_ONLY void fatal_signals_expect_overflow(void);
+
 // After the host has asked for or changed a signal's action: turns `old`, which may be NULL, into
 // what the host had set, and takes the new action over if need be.
 SIGNAL_SAFE void fatal_signals_show(int number, struct sigaction *old);

@@ -24,7 +24,7 @@ struct claim {
 };
 
 int signal_sampling;
-static struct claim claims[3];
+static struct claim claims[2];
 // On both processors, by DWARF's numbering.
 enum { RESULT_REGISTER = 0 };
 
@@ -92,7 +92,7 @@ static void take_over(struct claim *claim) {
 }
 
 void signal_claim(int number, signal_handler *handler, bool is_sampling) {
-    struct claim *claim = &claims[is_sampling ? 0 : 1 + (claims[1].handler != NULL)];
+    struct claim *claim = &claims[is_sampling ? 0 : 1];
     claim->number = number;
     claim->handler = handler;
     take_over(claim);

@@ -14,7 +14,7 @@ typedef void signal_handler(int number, siginfo_t *information, void *context);
 // The sampling signal, or 0.
 extern int signal_sampling;
 
-// There is room for two besides the sampling signal. The handler is never removed, since a signal
+// There is room for one besides the sampling signal. The handler is never removed, since a signal
 // may still be on its way.
 HOOK_SAFE void signal_claim(int number, signal_handler *handler, bool is_sampling);
 

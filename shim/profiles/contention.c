@@ -102,7 +102,7 @@ static void count_wait(struct contention_account *account, int64_t now) {
     }
 }
 
-struct contention_account *contention_arrive(const void *lock, int64_t now) {
+struct contention_account *contention_arrive(const void *lock, int64_t now, bool may_be_hot) {
     struct contention_account *account = find(lock);
     for (size_t step = 0; !account || !join(account, lock); step++) {
         if (step == WINDOW) {
@@ -112,7 +112,8 @@ struct contention_account *contention_arrive(const void *lock, int64_t now) {
         account = account_at(lock, step);
     }
     account->ledger += 1 - in_ledger(now);
-    count_wait(account, now);
+    if (may_be_hot)
+        count_wait(account, now);
     return account;
 }
 
@@ -129,18 +130,15 @@ void contention_depart(struct contention_account *account, int64_t began, int64_
 
 bool contention_may_know(const void *lock) {
     const struct contention_account *account = find(lock);
-    return account && (account->ledger != 0 || account->hot_until != 0);
+    return account && account->ledger != 0;
 }
 
 // The notes are read as they change. A torn one costs a tick at most.
 __attribute__((no_sanitize("thread"))) static int64_t
 collect_ticks(struct contention_account *account, const void *lock) {
     int64_t now = clock_coarse(), last = account->charged_tick, debt = 0;
-    if (likely(now <= last) ||
-        !atomic_compare_exchange_strong(&account->charged_tick, &last, now)) {
-        local.untimed_releases++;
+    if (likely(now <= last) || !atomic_compare_exchange_strong(&account->charged_tick, &last, now))
         return 0;
-    }
     bool has_waiters = false;
     for (const struct thread *thread = threads_first(); thread; thread = thread->next) {
         const volatile struct thread_wait *note = &thread->wait;
@@ -176,7 +174,10 @@ int64_t contention_collect(const void *lock) {
     struct contention_account *account = find(lock);
     if (!account || !self_is_active())
         return 0;
-    return collect_timed(account) + (account->hot_until ? collect_ticks(account, lock) : 0);
+    int64_t timed = collect_timed(account);
+    int64_t ticked = account->hot_until ? collect_ticks(account, lock) : 0;
+    local.untimed_releases += account->hot_until && !timed && !ticked;
+    return timed + ticked;
 }
 
 void contention_charge(int64_t delay) {

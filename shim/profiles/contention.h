@@ -17,12 +17,13 @@ extern struct counters contention_counters;
 // True if waits for the lock are not to be timed. `now` is by the coarse clock.
 SIGNAL_SAFE bool contention_is_hot(const void *lock, int64_t now);
 
-// A waiter's side. The account may be NULL.
-SIGNAL_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now);
+// A waiter's side. The account may be NULL. A wait that must be timed does not make a lock hot.
+SIGNAL_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now,
+                                                         bool may_be_hot);
 SIGNAL_SAFE void contention_depart(struct contention_account *account, int64_t began, int64_t now,
                                    bool acquired);
 
-// False if nobody is known to wait for the lock.
+// False if no timed wait for the lock is unpaid for.
 SIGNAL_SAFE bool contention_may_know(const void *lock);
 
 // The holder's side. Before the release, this returns the delay that it has caused, if any...

@@ -2,12 +2,16 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/descriptor.h"
+#include "shim/base/local.h"
 #include "shim/base/pages.h"
 #include "shim/base/settings.h"
 #include "shim/base/task.h"
+#include "shim/process/fatal_signals.h"
 #include "shim/process/preflight.h"
+#include "shim/process/self.h"
 #include "shim/process/server_jobs.h"
 #include "shim/process/signal.h"
+#include "shim/process/signal_bits.h"
 #include "shim/process/signal_mask.h"
 #include "shim/process/threads.h"
 #include "shim/profiles/timer.h"
@@ -23,7 +27,8 @@ enum { ALLOWED_FAULT_SIGNALS = 512 };
 
 #define REVIEW_INTERVAL (250 * MILLISECOND)
 #define START_TIMEOUT (5 * MILLISECOND)
-#define EXEC_PAUSE SECOND
+#define PAUSE_TIMEOUT SECOND
+#define PAUSE SECOND
 
 enum { MAX_EVENTS = 256 };
 
@@ -50,11 +55,11 @@ static SERVER_STATE struct engine {
     struct event events[MAX_EVENTS];
 } * engines;
 
-static SERVER_STATE _Atomic bool is_running, counts_faults;
+static SERVER_STATE _Atomic bool is_running, counts_faults, must_pause;
 static SERVER_STATE int64_t paused_until, next_review;
 
-// A forked child has its parent's handler, and may have its signals on the way.
-static bool guards_overflow;
+// Not SERVER_STATE: a signal may still be on its way after the server has gone.
+static _Atomic bool has_been_used;
 
 static long open_file(enum perf_kind kind, int64_t period, pid_t id) {
     struct attributes attributes = {
@@ -87,12 +92,6 @@ const char *perf_obstacle(void) {
     return NULL;
 }
 
-// If other processes fill the user's queue of signals, the kernel sends SIGIO in place of ours.
-SIGNAL_SAFE static void on_overflow(int number, siginfo_t *information, void *context) {
-    if (information->si_code != SI_KERNEL || signal_host_has_handler(number))
-        signal_pass_on(number, information, context);
-}
-
 static int64_t allowance(enum perf_kind kind) {
     return kind == PERF_CLOCK ? ALLOWED_TIME / engines[kind].period + 1 : ALLOWED_FAULT_SIGNALS;
 }
@@ -118,7 +117,8 @@ static bool open_event(enum perf_kind kind, struct thread *thread) {
     int number = descriptor_number(&event->file);
     event->thread = thread;
     event->generation = thread->generation;
-    event->period = thread->events[kind].period = engine->period;
+    event->period = engine->period;
+    thread->events[kind].period = event->period;
     event->replaced = thread->events[kind].received;
     engine->count++;
     // The number may be one that the thread's other event had before.
@@ -182,7 +182,10 @@ static void review_limits(void) {
 void perf_job(void) {
     if (!engines)
         return;
-    if (clock_now() >= next_review)
+    bool pauses = atomic_exchange(&must_pause, false);
+    if (pauses)
+        paused_until = clock_now() + PAUSE;
+    if (pauses || clock_now() >= next_review)
         review_limits();
     for (enum perf_kind kind = 0; kind < PERF_KINDS; kind++) {
         for (size_t i = 0; i < MAX_EVENTS; i++)
@@ -209,10 +212,8 @@ void perf_set(enum perf_kind kind, int64_t period) {
         period = 0;
     if (!engines)
         return;
-    if (period && !guards_overflow && signal_sampling != SIGIO) {
-        guards_overflow = true;
-        signal_claim(SIGIO, on_overflow, false);
-    }
+    if (period && !atomic_exchange(&has_been_used, true))
+        fatal_signals_expect_overflow();
     if (period && !is_running)
         is_running = task_start_small(run, NULL);
     engines[kind].period = is_running ? period : 0;
@@ -238,8 +239,37 @@ enum perf_kind perf_take_signal(struct thread *thread, const siginfo_t *informat
 }
 
 bool perf_may_have_sent(const siginfo_t *information) {
-    return guards_overflow && !signal_host_uses_it() &&
+    return has_been_used && !signal_host_uses_it() &&
            (information->si_code == POLL_IN || information->si_code == POLL_HUP);
+}
+
+bool perf_discards(const siginfo_t *information) {
+    return perf_take_signal(local.thread, information) != PERF_NONE ||
+           perf_may_have_sent(information);
+}
+
+static void discard_pending(void) {
+    uint64_t ours = bit_of(signal_sampling);
+    siginfo_t taken;
+    while (KERNEL(rt_sigtimedwait, &ours, &taken, &(struct timespec){0}, sizeof ours) > 0)
+        if (!perf_discards(&taken) && !signal_owner(&taken))
+            return signal_send_again(signal_sampling, &taken, taken.si_code == SI_TKILL);
+}
+
+void perf_before_exec(void) {
+    if (has_been_used && self_is_active())
+        discard_pending();
+}
+
+void perf_make_way(struct thread *thread) {
+    if (!thread || !(thread->events[PERF_CLOCK].file || thread->events[PERF_FAULTS].file) ||
+        !self_is_active())
+        return;
+    must_pause = true;
+    if (is_running)
+        server_jobs_ask(SERVER_JOB_PERF, clock_now() + PAUSE_TIMEOUT);
+    discard_pending();
+    thread->events[PERF_CLOCK].file = thread->events[PERF_FAULTS].file = 0;
 }
 
 void perf_thread_started(void) {
@@ -252,7 +282,6 @@ bool perf_is_in_use(void) {
 }
 
 void perf_pause(void) {
-    paused_until = clock_now() + EXEC_PAUSE;
-    next_review = 0;
+    must_pause = true;
     perf_job();
 }

@@ -26,10 +26,19 @@ SIGNAL_SAFE enum perf_kind perf_take_signal(struct thread *thread, const siginfo
 // True of a signal that may be from an event which its thread no longer knows.
 SIGNAL_SAFE bool perf_may_have_sent(const siginfo_t *information);
 
+// True if a sampling signal that this thread has waited for is an event's, and so not the host's.
+SIGNAL_SAFE bool perf_discards(const siginfo_t *information);
+
+// The host has been sent a sampling signal of its own. Events stop before this returns, so that
+// none of their signals can queue up beside it.
+SIGNAL_SAFE void perf_make_way(struct thread *thread);
+
 // A thread's first faults are many, so a new one waits a moment for its event.
 HOOK_SAFE void perf_thread_started(void);
 SERVER_ONLY void perf_job(void);
 
-// The next program would be killed by a signal that was left pending, so events stop for an exec.
+// The next program would be killed by a signal that was left pending, so events stop for an exec,
+// and the thread then takes those that they have already sent.
 SIGNAL_SAFE bool perf_is_in_use(void);
 SERVER_ONLY void perf_pause(void);
+SIGNAL_SAFE void perf_before_exec(void);

@@ -65,19 +65,24 @@ static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
 }
 
 // How far a sample's charge reaches on the thread's clock. A perf event never fires in the kernel,
-// so its sample stands for one period, and a tick's for the kernel time that the tick has found.
+// so its sample stands for one period, and those of any signals that were passed over. The time
+// that they leave is the kernel's, and goes to the next tick that finds the thread there.
 static int64_t end_of_charge(struct thread *thread, bool is_tick, int64_t now) {
-    int64_t share = thread->events[PERF_CLOCK].period;
-    if (share == 0 || thread->is_young) {
+    int64_t period = thread->events[PERF_CLOCK].period, end = thread->counted;
+    uint32_t received = thread->events[PERF_CLOCK].received;
+    if (period == 0 || thread->is_young) {
         thread->kernel_time = 0;
+        thread->events_charged = received;
         return now;
     }
     if (is_tick) {
         int64_t kernel_time = clock_kernel_time() + 1;
-        share = thread->kernel_time ? kernel_time - thread->kernel_time : 0;
+        end = thread->kernel_time && kernel_time > thread->kernel_time ? now : end;
         thread->kernel_time = kernel_time;
+    } else {
+        end += period * (received - thread->events_charged);
+        thread->events_charged = received;
     }
-    int64_t end = thread->counted + share;
     return end > now ? now : end < now - BACKLOG ? now - BACKLOG : end;
 }
 
@@ -129,6 +134,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
     if (!thread && perf_may_have_sent(information))
         return;
     if (!thread) {
+        perf_make_way(local.thread);
         signal_pass_on(number, information, context);
         // Our own signals would queue up behind the host's, for it to find.
         if (local.signal_held && local.thread && self_is_ours()) {
@@ -236,6 +242,7 @@ void sampler_after_fork(void) {
         thread->timer_period = thread->counted = thread->rests_until = 0;
         thread->is_young = false;
         memset(thread->events, 0, sizeof thread->events);
+        thread->events_charged = 0;
         thread->sample.is_taken = false;
         phases_given = self.identity;
         thread->phase = 0;

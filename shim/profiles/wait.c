@@ -84,7 +84,8 @@ static void check_place(struct thread *thread, uintptr_t sp) {
 // The record has room for one. A handler that waits for a second lock keeps that account itself.
 static void take_place(struct wait *wait) {
     struct thread *thread = local.thread;
-    wait->account = contention_arrive((const void *)wait->note.object, wait->began);
+    bool may_be_hot = !self.has_slow_waits && !trace_is_on() && wait->note.kind != WAIT_GIL;
+    wait->account = contention_arrive((const void *)wait->note.object, wait->began, may_be_hot);
     if (!wait->account || !thread || thread->place.account)
         return;
     thread->place.began = wait->began;

@@ -30,7 +30,7 @@ struct peek {
 // For PEEK_COPYING, which only the server thread may use, `copier` is from probe_copying.
 SIGNAL_SAFE struct peek peek_start(enum peek_mode mode, const struct probe *copier);
 
-// Before the host unmaps or protects anything.
+// Before the host unmaps or protects anything, and again after: a page may be checked meanwhile.
 SIGNAL_SAFE void peek_forget(void);
 
 SIGNAL_SAFE const uint8_t *peek_slowly(struct peek *peek, uintptr_t address);

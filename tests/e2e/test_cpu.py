@@ -118,7 +118,7 @@ def test_an_idle_host_gives_a_valid_empty_profile():
 @pytest.mark.parametrize("source, function, root", [
     ("shop.cc", r"^shop::Till::count_takings", r"^main$"),
     ("shop.rs", r"^shop::count_takings$", r"^main$"),
-    ("shop.py", r"^_PyEval_EvalFrameDefault$", r"^Py_BytesMain$")])
+    ("shop.py", r"^compute$", r"^<module>")])
 def test_other_languages_give_whole_named_stacks(source, function, root):
     with Known(source) as host, recording(host, "profile?seconds=2&hz=250") as profiles:
         host.play("compute")

@@ -1,5 +1,6 @@
 """With PPROF_DIR, a fatal signal leaves files, and the process dies just as it would have."""
 
+import re
 import signal
 import subprocess
 

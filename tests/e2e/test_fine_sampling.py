@@ -70,6 +70,21 @@ def test_a_thread_that_blocks_the_signal_queues_few_and_a_full_queue_kills_nobod
         assert host.finish() == -signal.SIGIO
 
 
+def test_signals_that_queued_in_a_handler_reach_neither_sigwait_nor_the_next_program():
+    with Known("fine.c") as host:
+        with recording(host, "profile?seconds=2&hz=4000"):
+            assert host.play("wait_in_handler") == {"taken": -1}
+            host.send("exec_in_handler")
+        assert host.finish() == 0
+
+
+def test_the_programs_own_action_for_sigio_keeps_its_flags_and_its_stack():
+    with Known("fine.c") as host:
+        host.play("handle_sigio")
+        host.profile("faults?seconds=0.1")
+        assert host.play("use_sigio") == {"handled": 1, "ignored": 0}
+
+
 @pytest.mark.parametrize("setting, forbidden, action, reason", [
     ("off", None, None, "PPROF_PERF is off"),
     ("auto", "perf_event_open", seccomp.KILL_PROCESS, "a seccomp filter is in force"),
@@ -97,3 +112,11 @@ def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged():
     # The program's own figure includes the calls that did not have to wait.
     assert 0.95 * known["waited_for_stalls"] < block.total() < 1.05 * known["waited"]
     assert mutex.cumulative()["stall"] == pytest.approx(known["waited_for_stalls"], 0.1)
+
+
+def test_a_hot_locks_releases_count_only_if_someone_waits():
+    with Known("fine.c") as host:
+        host.play("hot_rwlock")
+        waits = host.profile("block").where(wait="rwlock").total("contentions")
+        assert 100 < waits < 11000
+        assert host.profile("mutex").total("contentions") == pytest.approx(waits, rel=0.2)

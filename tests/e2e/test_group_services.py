@@ -162,4 +162,4 @@ def test_a_python_pool_s_workers_are_merged():
     [profile] = profiles
     assert profile.total("cpu") == pytest.approx(truth["cpu"], 0.1)
     assert len(profile.by_label("pid")) >= 3
-    assert matching(profile, "^_PyEval_EvalFrameDefault$") > 0.95 * profile.total("cpu")
+    assert matching(profile, "^compute$") > 0.95 * profile.total("cpu")

@@ -105,7 +105,7 @@ def test_serving_profiles_adds_nothing_to_them():
 @pytest.mark.parametrize("source, function, root", [
     ("shop.cc", r"^shop::Till::forget_orders", r"^main$"),
     ("shop.rs", r"^shop::forget_orders$", r"^main$"),
-    ("shop.py", r"^PyByteArray_Resize$", r"^Py_BytesMain$")])
+    ("shop.py", r"^leak$", r"^<module>")])
 def test_other_languages_give_whole_named_stacks(source, function, root):
     with Known(source, env={"PPROF_HEAP_RATE": "64k"}) as host:
         host.play("leak")

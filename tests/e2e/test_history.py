@@ -8,7 +8,7 @@ import urllib.parse
 import pytest
 
 from known import MIB, Known, configure, members, top
-from support import wait_until
+from support import Profile, wait_until
 
 LATER = int(os.environ.get("LOOK_BACK_SECONDS", 2))
 SAMPLING = {"PPROF_HISTORY_HZ": 19, "PPROF_HEAP_RATE": "128k"}
@@ -102,7 +102,9 @@ def test_a_burst_in_an_nginx_worker_is_found_after_a_reload_has_replaced_it(ngin
     time.sleep(LATER)
     cpu = server.profile(f"profile?at={began}&seconds=3")
     assert cpu.by_label("pid").keys() & workers
-    assert cpu.cumulative("cpu")["deflate"] / 1e9 == pytest.approx(used, rel=0.15, abs=0.1)
+    assert sum(cpu.by_label("pid")[pid] for pid in workers) / 1e9 == pytest.approx(
+        used, rel=0.15, abs=0.1)
+    assert cpu.cumulative("cpu")["deflate"] > 0.5 * cpu.total("cpu")
 
 
 def test_leaks_names_what_grows_with_its_rate_and_leaves_out_a_ring():
@@ -128,6 +130,6 @@ def test_leaks_names_a_growing_list_in_redis_and_nothing_under_steady_load(redis
                 server.exchange([f"RPUSH list {'x' * 2000}\r\n"] * 100,
                                 [f":{step * 100 + index + 1}\r\n" for index in range(100)])
             time.sleep(0.1)
-        leaks = server.profile("leaks")
+        leaks = Profile.read(server.get("leaks").body)  # before the growth can seem to have ended
     assert all("pushGenericCommand" in sample.functions for sample in leaks.samples)
-    assert bool(leaks.samples) == grows
+    assert bool(leaks.samples) == grows, leaks.comments

@@ -9,7 +9,8 @@ SCRIPT = HOSTS / "symbols/hot.js"
 
 def start_node(launch, cleanup, directory, *flags):
     # V8's inlining leaves no trace in a perf map. It also writes a log where it runs.
-    host = launch("node", "--no-turbo-inlining", *flags, SCRIPT, cwd=directory)
+    host = launch("node", "--no-turbo-inlining", *flags, SCRIPT, cwd=directory,
+                  env={"PPROF_RUNTIMES": "off"})
     cleanup.callback(Path(f"/tmp/perf-{host.pid}.map").unlink, missing_ok=True)
     host.expect("ready")
     return host

@@ -131,7 +131,8 @@ def test_memory_explains_90_percent_of_python(launch):
                   env={"PYTHONUNBUFFERED": 1})
     host.expect("ready")
     uses = split(host)
-    assert uses["live heap"] > 25e6 and uses["anonymous mappings"] > 50e6
+    # The large objects are 50 MB, and the small ones, which lie in the interpreter's arenas, 60.
+    assert uses["live heap"] > 100e6
 
 
 def test_memory_explains_90_percent_of_node(launch):

@@ -64,10 +64,11 @@ def test_a_leak_of_buffers_is_charged_to_its_function(node):
 
 
 def test_a_worker_is_seen_running_and_waiting(node):
-    with Scenes(node, SCRIPT) as host:
+    with Scenes(node, "--no-maglev", SCRIPT) as host:
         with recording(host, "profile?seconds=2") as profiles:
             host.play("startWorker")
-        assert profiles[0].where("inWorker").where("heavy").total() > 0.2e9
+        assert profiles[0].where("inWorker").where("heavy").total() > 0.5 * profiles[0].where(
+            "shares").total() > 0
         frames = rf"sleeper\(\.\.\.\)\n\t{SCRIPT}:{line_of('function sleeper')} .*\ninWorker\("
         wait_until(lambda: re.search(frames, host.get("goroutine?debug=2").text))
         assert host.profile("wall?seconds=0.5").cumulative()["sleeper"] > 0.4e9

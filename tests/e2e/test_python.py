@@ -218,3 +218,9 @@ def test_a_runtime_that_can_not_be_read_is_explained(flag, reason):
 def test_the_layout_table_has_the_row_that_the_headers_give(python):
     row = subprocess.check_output([ROOT / "scripts/python-layouts", python], text=True)
     assert row.partition("\n")[2] in (ROOT / "shim/runtimes/python/layouts.inc").read_text()
+
+
+def test_the_allocators_statistics_are_still_printed_if_asked_for():
+    with Scenes(DEBIAN, SCRIPT, env={"PYTHONMALLOCSTATS": "1"}) as host:
+        assert "PYTHONMALLOCSTATS" in " ".join(host.profile("heap").comments)
+        assert "arenas allocated total" in host.stderr

@@ -52,7 +52,7 @@ TEST(test_the_hosts_text_is_neither_markup_nor_a_pattern) {
 TEST(test_every_link_carries_the_filters) {
     write_index(&out, "a&b *");
     assert_int_equal(occurrences("href='heap?"), 4);
-    assert_int_equal(occurrences("pid=a%26b%20%2A&amp;process=a%26b%20%2A'"), 4);
+    assert_int_equal(occurrences("pid=a%26b%20%2A&amp;process=a%26b%20%2A'"), 5);
     assert_int_equal(occurrences("goroutine?debug=2&amp;pid=a%26b"), 1);
 }
 

@@ -61,6 +61,15 @@ SIGNAL_SAFE static inline bool libc_rwlock_stops_writer(const pthread_rwlock_t *
            LIBC_PEEK(((const int *)lock)[1]) || libc_rwlock_owner(lock);
 }
 
+// The third and fourth words are futexes, with a bit that a sleeper sets. Before 2.25, the next two
+// counted the sleepers.
+SIGNAL_SAFE static inline bool libc_rwlock_has_sleepers(const pthread_rwlock_t *lock) {
+    enum { FUTEX_USED = 2 };
+    const int *words = (const int *)lock;
+    return ((LIBC_PEEK(words[2]) | LIBC_PEEK(words[3])) & FUTEX_USED) || LIBC_PEEK(words[4]) ||
+           LIBC_PEEK(words[5]);
+}
+
 SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
     return LIBC_PEEK(*(const unsigned *)semaphore) == 0;
 }

@@ -53,6 +53,10 @@ SIGNAL_SAFE static inline bool libc_rwlock_stops_writer(const pthread_rwlock_t *
     return LIBC_WORD(lock, 0) != 0;
 }
 
+SIGNAL_SAFE static inline bool libc_rwlock_has_sleepers(const pthread_rwlock_t *lock) {
+    return LIBC_WORD(lock, 1) != 0;
+}
+
 // Some versions mark an empty semaphore that has had waiters with -1.
 SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
     int value = LIBC_WORD(semaphore, 0);

@@ -58,7 +58,8 @@ static bool passes_checks(struct peek *peek, const struct python *found) {
         if (peek_word(peek, found->runtime.start + layout->checks[i].place) !=
             (uintptr_t)layout->checks[i].value)
             return false;
-    return found->this_thread_state && found->runtime.start && found->string_type &&
+    return found->this_thread_state && found->is_finalizing && found->runtime.start &&
+           found->string_type &&
            peek_word(peek, found->code_type + layout->type_basic_size) ==
                (uintptr_t)layout->code_size;
 }
@@ -96,6 +97,9 @@ static bool detect(const struct exports *exports, runtime_extent *extent_of) {
     if (has_other_python())
         return refuse(SECOND_PYTHON);
     struct export runtime = find_variable(exports, "_PyRuntime");
+    uintptr_t is_finalizing = exports_find(exports, "Py_IsFinalizing").address;
+    is_finalizing =
+        is_finalizing ? is_finalizing : exports_find(exports, "_Py_IsFinalizing").address;
     const char *slash = strrchr(module->path, '/'), *name = slash ? slash + 1 : module->path;
     struct python found = {
         find_layout(exports),
@@ -109,6 +113,7 @@ static bool detect(const struct exports *exports, runtime_extent *extent_of) {
         .string_type = find_variable(exports, "PyUnicode_Type").address,
         .this_thread_state =
             (void *(*)(void))exports_find(exports, "PyGILState_GetThisThreadState").address,
+        .is_finalizing = (int (*)(void))is_finalizing,
     };
     struct peek peek = peek_start(PEEK_INTERRUPTED, NULL);
     if (!found.layout || !passes_checks(&peek, &found))

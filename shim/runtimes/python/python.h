@@ -20,6 +20,7 @@ extern struct python {
     uintptr_t code_type, string_type;
     int interpreter_threads;
     void *(*this_thread_state)(void); // reads a pthread key, and no more
+    int (*is_finalizing)(void);       // reads one word
 } python __attribute__((visibility("hidden")));
 
 SIGNAL_SAFE static inline bool python_is_in(struct python_range range, uintptr_t address) {

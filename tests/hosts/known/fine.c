@@ -3,11 +3,17 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
-enum { PAGE = 4096, TURNS_A_MICROSECOND = 500, THREADS = 4 };
+enum { PAGE = 4096, TURNS_A_MICROSECOND = 500, THREADS = 4, CUES = 10000 };
 
 // Unlike known_burn, it makes no system call.
 static inline __attribute__((always_inline)) void count_to(long turns) {
@@ -123,21 +129,128 @@ SITE void hot_lock(void) {
 }
 
 // In a handler with a full mask, our signal is really blocked.
+static void raise_with_full_mask(void (*handler)(int)) {
+    struct sigaction action = {.sa_handler = handler};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGUSR1, &action, NULL);
+    raise(SIGUSR1);
+}
+
 static void spin_in_handler(int number) {
     (void)number;
     known_burn(CLOCK_MONOTONIC, known_now() + SECOND);
 }
 
 SITE void block_and_spin(void) {
-    struct sigaction action = {.sa_handler = spin_in_handler};
-    sigfillset(&action.sa_mask);
-    sigaction(SIGUSR1, &action, NULL);
-    raise(SIGUSR1);
+    raise_with_full_mask(spin_in_handler);
 }
 
-int main(void) {
-    static const struct scene scenes[] = {
-        {"burst", burst},           {"mixture", mixture},   {"touch_pages", touch_pages},
-        {"poll_often", poll_often}, {"hot_lock", hot_lock}, {"block_and_spin", block_and_spin}};
+static void take_any_signal(int number) {
+    sigset_t all;
+    sigfillset(&all);
+    known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + 20 * MILLISECOND);
+    number = sigtimedwait(&all, NULL, &(struct timespec){0});
+    known_report("taken", number);
+}
+
+SITE void wait_in_handler(void) {
+    raise_with_full_mask(take_any_signal);
+}
+
+static void become_successor(int number) {
+    (void)number;
+    known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + 20 * MILLISECOND);
+    execle("/proc/self/exe", "fine", "successor", NULL, (char *[]){NULL});
+}
+
+SITE void exec_in_handler(void) {
+    raise_with_full_mask(become_successor);
+}
+
+static void use_much_stack(int number) {
+    volatile char bytes[MIB];
+    for (size_t left = sizeof bytes; left > 0; left -= PAGE)
+        bytes[left - 1] = (char)number;
+}
+
+// Whether SIGIO from a socket cuts a wait short is up to the action alone.
+static int wait_through_sigio(bool in_poll) {
+    int sockets[2];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, sockets);
+    fcntl(sockets[0], F_SETOWN, getpid());
+    fcntl(sockets[0], F_SETFL, O_ASYNC);
+    pid_t child = fork();
+    if (child == 0) {
+        known_sleep(200 * MILLISECOND);
+        ssize_t written = write(sockets[1], "x", 1);
+        known_sleep(200 * MILLISECOND);
+        _exit(written != 1);
+    }
+    int result = in_poll ? poll(NULL, 0, 400) : waitpid(child, NULL, 0);
+    waitpid(child, NULL, 0);
+    return result < 0;
+}
+
+SITE void handle_sigio(void) {
+    sigaction(SIGIO, &(struct sigaction){.sa_handler = use_much_stack}, NULL);
+}
+
+SITE void use_sigio(void) {
+    known_report("handled", wait_through_sigio(false));
+    signal(SIGIO, SIG_IGN);
+    known_report("ignored", wait_through_sigio(true));
+}
+
+static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
+static sem_t may_start, has_finished;
+
+SITE void *contend_on_cue(void *unused) {
+    for (int round = 0; round < CUES; round++) {
+        sem_wait(&may_start);
+        pthread_rwlock_wrlock(&table);
+        pthread_rwlock_unlock(&table);
+        sem_post(&has_finished);
+    }
+    return unused;
+}
+
+// Most releases of this hot lock have no waiter.
+SITE void hot_rwlock(void) {
+    pthread_t thread;
+    prctl(PR_SET_TIMERSLACK, 1);
+    sem_init(&may_start, 0, 0);
+    sem_init(&has_finished, 0, 0);
+    pthread_create(&thread, NULL, contend_on_cue, NULL);
+    for (int round = 0; round < CUES; round++) {
+        pthread_rwlock_wrlock(&table);
+        sem_post(&may_start);
+        usleep(30);
+        pthread_rwlock_unlock(&table);
+        sem_wait(&has_finished);
+        for (int i = 0; i < 20; i++) {
+            pthread_rwlock_wrlock(&table);
+            pthread_rwlock_unlock(&table);
+        }
+    }
+    pthread_join(thread, NULL);
+}
+
+int main(int count, char **words) {
+    if (count > 1 && strcmp(words[1], "successor") == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        return sigprocmask(SIG_SETMASK, &none, NULL);
+    }
+    static const struct scene scenes[] = {{"burst", burst},
+                                          {"mixture", mixture},
+                                          {"touch_pages", touch_pages},
+                                          {"poll_often", poll_often},
+                                          {"hot_lock", hot_lock},
+                                          {"block_and_spin", block_and_spin},
+                                          {"wait_in_handler", wait_in_handler},
+                                          {"exec_in_handler", exec_in_handler},
+                                          {"handle_sigio", handle_sigio},
+                                          {"use_sigio", use_sigio},
+                                          {"hot_rwlock", hot_rwlock}};
     return known_serve(scenes, COUNT(scenes));
 }
