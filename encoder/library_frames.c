@@ -12,7 +12,8 @@ static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_
 
 // A wrapper's name has one of the first words, and nothing else but those and the second. So
 // `ztrymalloc_usable` is one, and `malloc_a_page` or `grow_by_realloc` is the program's own.
-static const char allocator_words[] = "allocsetalloclarge allocset malloc calloc realloc memalign strndup strdup alloc ";
+static const char allocator_words[] =
+    "allocsetalloclarge allocset malloc calloc realloc memalign strndup strdup alloc ";
 static const char wrapper_words[] =
     "memorycontext internal extended tracked wrapped wrapper checked counted aligned "
     "sqlite3 crypto usable noscan abort array utils check fatal cache "

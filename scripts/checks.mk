@@ -1,7 +1,7 @@
 # The demo, the whole test suite, checks of the built library, and lint.
 
 .PHONY: demo check test test-build test-exports lint lint-format lint-tidy lint-shell lint-python
-.PHONY: lint-javascript test-pages
+.PHONY: lint-javascript lint-deep test-pages
 
 demo: $(LIBRARY)
 	@scripts/demo $(if $(filter /%,$<),,./)$<
@@ -42,10 +42,16 @@ lint-format:
 	@clang-format --dry-run --Werror $(C_FILES) \
 		$(call found,shim encoder tests,\( -name '*.h' -o -name '*.cc' -o -name '*.cpp' \))
 
+# How many states of one function the static analyzer explores. Its own default takes six minutes.
+TIDY_NODES := 20000
+lint-deep: TIDY_NODES := 225000
+lint-deep: lint-tidy
+
 lint-tidy: $(GENERATED)
 	@echo clang-tidy
 	@printf '%s\n' $(C_FILES) | xargs -P "$$(nproc)" -I {} \
 		clang-tidy --quiet {} -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) \
 		$(addprefix -isystem ,$(wildcard /usr/include/python3*))
 
 lint-shell:

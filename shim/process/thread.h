@@ -97,8 +97,7 @@ struct thread {
         _Atomic uint32_t received; // signals
         _Atomic int64_t period;    // 0 unless it is open
     } events[2];
-    int64_t kernel_time;     // as of its last tick while it had the clock's event, or 0
-    uint32_t events_charged; // how many signals of its clock event have been charged for
+    int64_t kernel_time; // as of its last tick while it had the clock's event, or 0
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
     _Atomic int64_t timer_period; // what the timer was last set for
@@ -108,6 +107,7 @@ struct thread {
     bool is_young;
     uint64_t phase;
     int64_t rests_until;
+    uint32_t events_charged; // how many of its clock event's signals have been charged for
     _Atomic unsigned sample_serial;
     struct thread_sample sample;
 

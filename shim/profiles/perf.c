@@ -250,7 +250,7 @@ bool perf_discards(const siginfo_t *information) {
 
 static void discard_pending(void) {
     uint64_t ours = bit_of(signal_sampling);
-    siginfo_t taken;
+    siginfo_t taken = {0};
     while (KERNEL(rt_sigtimedwait, &ours, &taken, &(struct timespec){0}, sizeof ours) > 0)
         if (!perf_discards(&taken) && !signal_owner(&taken))
             return signal_send_again(signal_sampling, &taken, taken.si_code == SI_TKILL);

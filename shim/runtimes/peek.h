@@ -51,8 +51,10 @@ SIGNAL_SAFE static inline size_t peek_span(uintptr_t address, size_t size) {
 }
 
 // An address that is not aligned is garbage anyway, and is rounded down to stay within its page.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PEEK(type, peek, address)                                                                  \
     (*(const volatile type *)(const void *)peek_at(peek, (address) & -sizeof(type)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 SIGNAL_SAFE static ALWAYS_INLINE uintptr_t peek_word(struct peek *peek, uintptr_t address) {
     return PEEK(uintptr_t, peek, address);

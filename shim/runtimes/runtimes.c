@@ -2,7 +2,8 @@
 
 #include "shim/process/loader.h"
 
-static const struct runtime *const all[] = {&python_runtime, &node_runtime};
+enum { RUNTIME_COUNT = 2 };
+static const struct runtime *const all[RUNTIME_COUNT] = {&python_runtime, &node_runtime};
 
 SPARSE _Atomic uint8_t runtimes_roles[MODULE_MAX + 1];
 
@@ -17,7 +18,7 @@ void runtimes_examine(const struct module *module, runtime_extent *extent_of) {
     if (likely(*word & bit) || !settings.runtimes || atomic_fetch_or(word, bit) & bit)
         return;
     struct exports exports = exports_of(module);
-    for (unsigned i = 0; i < COUNT_OF(all); i++) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
         if (!all[i]->detect(&exports, extent_of))
             continue;
         runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + i);
@@ -51,7 +52,7 @@ bool runtimes_add_frames(struct runtime_walk *walk, unsigned role,
 
 void runtimes_finish(struct runtime_walk *walk, bool is_cut) {
     unsigned wanted = walk->begun | (is_cut && !loader_doubts_permanence ? permanent : 0);
-    for (unsigned i = 0; i < COUNT_OF(all); i++)
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
         if (wanted >> i & 1 && all[i]->finish)
             meet(walk, i)->finish(walk);
 }

@@ -89,6 +89,7 @@ KEPT static void swap(void) {
         return;
     }
     free(held);
+    held = NULL;
     last = malloc(4UL * MIB); // the line that leaks
 }
 

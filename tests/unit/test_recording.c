@@ -90,8 +90,9 @@ TEST(test_a_stack_of_garbage_between_holes_is_borne) {
             page[i] = choices[local_random() % COUNT_OF(choices)];
         }
         struct registers registers = {(uintptr_t)expected[3], (uintptr_t)&page[round], page[0], 0};
-        assert_in_range(unwind_other(local.thread, registers, (struct unwind_room){frames, ROOM, false}),
-                        1, ROOM);
+        assert_in_range(
+            unwind_other(local.thread, registers, (struct unwind_room){frames, ROOM, false}), 1,
+            ROOM);
     }
 }
 

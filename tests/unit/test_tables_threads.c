@@ -162,7 +162,7 @@ static int lock;
 
 static void *give_up_waiting(void *unused) {
     for (int64_t round = 0; round < ROUNDS; round++) {
-        struct contention_account *account = contention_arrive(&lock, round * 1024);
+        struct contention_account *account = contention_arrive(&lock, round * 1024, true);
         faults += !account;
         contention_depart(account, round * 1024, round * 1024 + 160, false);
     }

@@ -37,7 +37,8 @@ static int find_minor(const struct exports *exports) {
     enum { CANDIDATE = 0xc };
     const unsigned long *version = (const void *)exports_find(exports, "Py_Version").address;
     if (version)
-        return *version >> 24 == 3 && (*version >> 4 & 15) >= CANDIDATE ? *version >> 16 & 255 : 0;
+        return *version >> 24 == 3 && (*version >> 4 & 15) >= CANDIDATE ? (uint8_t)(*version >> 16)
+                                                                        : 0;
     return exports_find(exports, "Py_NewRef").address         ? 10
            : exports_find(exports, "PyFrame_GetBack").address ? 9
                                                               : 0;

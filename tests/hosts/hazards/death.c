@@ -88,7 +88,7 @@ static void die(const char *how) {
     else if (hazard_is("one_shot_fault"))
         hazard_handle(SIGSEGV, say_and_return, SA_RESETHAND), at_fault();
     else if (hazard_is("reset"))
-        signal(SIGINT, reset_and_raise), raise(SIGINT);
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = reset_and_raise}, NULL), raise(SIGINT);
     else
         kill(getpid(), (int)strtol(how, NULL, 10));
 }

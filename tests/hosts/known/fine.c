@@ -28,8 +28,8 @@ static inline __attribute__((always_inline)) void count_to(long turns) {
         return known_cpu() - began;                                                                \
     }
 
-STEP(larger, 300 * TURNS_A_MICROSECOND)
-STEP(smaller, 100 * TURNS_A_MICROSECOND)
+STEP(larger, 300L * TURNS_A_MICROSECOND)
+STEP(smaller, 100L * TURNS_A_MICROSECOND)
 
 SITE int64_t in_kernel(int zero) {
     static char bytes[4 * MIB];
@@ -42,7 +42,7 @@ SITE int64_t in_kernel(int zero) {
 SITE void burst(void) {
     int64_t began = known_cpu();
     while (known_cpu() - began < 50 * MILLISECOND)
-        count_to(1000 * TURNS_A_MICROSECOND);
+        count_to(1000L * TURNS_A_MICROSECOND);
 }
 
 SITE void mixture(void) {
