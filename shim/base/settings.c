@@ -87,8 +87,10 @@ static bool parse_log(const char *text, int64_t *number) {
 }
 
 static bool parse_perf(const char *text, int64_t *number) {
+    if (strcasecmp(text, "auto") != 0)
+        return value_switch(text, number);
     *number = SETTINGS_PERF_AUTO;
-    return strcasecmp(text, "auto") == 0 || value_switch(text, number);
+    return true;
 }
 
 const struct setting settings_table[] = {
