@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from pages import browser, gallery, shared_browser  # noqa: E402, F401
-from support import Process, go_tool, public_directory, services  # noqa: E402
+from support import Process, go_tool_path, public_directory, services  # noqa: E402
 
 DEFAULT_TIME_LIMIT = 120
 
@@ -90,4 +90,4 @@ def pytest_sessionstart(session):
     # Go compiles a tool at its first use, which no test should have to wait for.
     if not hasattr(session.config, "workerinput"):
         for tool in ("pprof", "trace"):
-            go_tool("-n", tool, timeout=600)
+            go_tool_path(tool)

@@ -17,11 +17,11 @@ The environment can point the tests at another build:
 from .client import Reply, fetch, free_port, wait_until
 from .hosts import build_host, build_plugin
 from .paths import BUILD, HOSTS, LIBRARY, ROOT, public_copy, public_directory, public_library
-from .pprof import Frame, Mapping, Profile, Sample, go_tool, pprof
+from .pprof import Frame, Mapping, Profile, Sample, go_tool_path, pprof
 from .process import Process, unprivileged
 
 __all__ = [
     "BUILD", "HOSTS", "LIBRARY", "ROOT", "Frame", "Mapping", "Process", "Profile", "Reply",
-    "Sample", "build_host", "build_plugin", "fetch", "free_port", "go_tool", "pprof",
+    "Sample", "build_host", "build_plugin", "fetch", "free_port", "go_tool_path", "pprof",
     "public_copy", "public_directory", "public_library", "unprivileged", "wait_until",
 ]

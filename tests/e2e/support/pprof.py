@@ -6,6 +6,7 @@ is ambiguous about names with spaces or newlines in them.
 
 import collections
 import dataclasses
+import functools
 import gzip
 import os
 import subprocess
@@ -13,19 +14,21 @@ import tempfile
 from pathlib import Path
 
 
-def go_tool(*arguments, timeout=100):
-    """Runs `go tool ...`, which must succeed, and returns the CompletedProcess with its text."""
-    with tempfile.TemporaryDirectory() as scratch:
-        result = subprocess.run(
-            ["go", "tool", *map(str, arguments)], env=os.environ | {"PPROF_TMPDIR": scratch},
-            stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=timeout)
-    assert result.returncode == 0, f"go tool {arguments}: {result.stderr}"
-    return result
+@functools.cache
+def go_tool_path(name):
+    """The program that `go tool NAME` runs. Finding it takes far longer than most of its runs."""
+    return subprocess.check_output(["go", "tool", "-n", name], text=True, timeout=600).strip()
 
 
 def pprof(*arguments, timeout=100):
-    """What `go tool pprof ARGUMENTS` prints."""
-    return go_tool("pprof", *arguments, timeout=timeout).stdout
+    """Runs `go tool pprof`, which must succeed, and returns what it prints."""
+    with tempfile.TemporaryDirectory() as scratch:
+        result = subprocess.run(
+            [go_tool_path("pprof"), *map(str, arguments)],
+            env=os.environ | {"PPROF_TMPDIR": scratch},
+            stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=timeout)
+    assert result.returncode == 0, f"go tool pprof {arguments}: {result.stderr}"
+    return result.stdout
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,12 +7,11 @@ import re
 import subprocess
 
 from .client import free_port, is_listening, wait_until
-from .pprof import Profile, go_tool
+from .pprof import Profile, go_tool_path
 
 
-@functools.cache
 def _tool():
-    return go_tool("-n", "trace").stdout.strip()
+    return go_tool_path("trace")
 
 
 @functools.cache
