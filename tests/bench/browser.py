@@ -29,7 +29,7 @@ def zoom(browser):
     """Seconds between frames while the graph zooms."""
     browser.run("document.getElementById('canvas').addEventListener('click', () => {"
                 f"{FRAME_GAPS}}}, {{once: true}})", ZOOM_MILLISECONDS)
-    browser.point(0.3, 8).click().perform()
+    browser.point(0.3, 5).click().perform()
     time.sleep(1)
     gaps = browser.run("return gaps")
     return sum(gaps) / len(gaps) / 1000
@@ -37,13 +37,12 @@ def zoom(browser):
 
 def flame(bench):
     sys.path.append(str(bench.sources.parent / "e2e"))
-    from support import Process, build_host
+    from support import Process
     from support.browser import chromium
 
-    with Process(build_host("gallery.c"), env={"PPROF_HEAP_RATE": "1"},
+    with Process(bench.build / "bench/tree", env={"PPROF_HEAP_RATE": "1"},
                  library=bench.build / "libpprofshim.so") as host, chromium() as browser:
         host.expect("ready")
-        host.ask("fan")
         url = host.url("heap?format=flame&sample_index=inuse_objects")
         draws, zooms = zip(*[(draw(browser, url), zoom(browser)) for _ in range(bench.rounds(5))])
     bench.table.amount("65,536 stacks, until drawn", IDLE.name, draws, "s", Target(1))
