@@ -12,7 +12,7 @@ static void leaves(void) {
 #define BRANCH(name, below)                                                                        \
     static __attribute__((noinline)) void name(void) {                                             \
         below();                                                                                   \
-        last = (void *)name;                                                                       \
+        last = (void *)(name);                                                                     \
     }
 
 #define LEVEL(name, below)                                                                         \
