@@ -209,6 +209,15 @@ static bool spell_d(const char *symbol, struct spelling *spelling) {
     return strchr(spelling->name, '.');
 }
 
+// gcc describes a local instance of a template by its readable name. An angle that is never closed
+// starts no arguments, unless the name was cut short.
+static bool spell_readable(const char *symbol, struct spelling *spelling) {
+    size_t length = strlen(symbol);
+    take_cpp(symbol, length, spelling);
+    spelling->name[spelling->length] = '\0';
+    return spelling->length && (!spelling->angles || length == TEXT_SIZE - 1);
+}
+
 void demangle(const char *symbol, char name[TEXT_SIZE]) {
     demangle_in_detail(symbol, name, DEMANGLE_PLAIN);
 }
@@ -224,22 +233,20 @@ void demangle_in_detail(const char *symbol, char name[TEXT_SIZE], enum demangle_
              strchr(".", suffix[strlen(clone_suffixes[i])])))
             *suffix = '\0';
     }
+    struct spelling spelling = {.symbol = plain, .name = name, .detail = detail};
     if (demangle_is_mangled(plain)) {
         const char *stub = symbol + strcspn(symbol, "@");
         plain[strcspn(plain, "@")] = '\0';
-        struct spelling spelling = {
-            .symbol = plain, .symbol_length = strlen(plain), .name = name, .detail = detail};
+        spelling.symbol_length = strlen(plain);
         spell_on_enough_stack(&spelling);
         if (spelling.is_done && *name)
             snprintf(name + strlen(name), TEXT_SIZE - strlen(name), "%s", stub);
         else
             snprintf(name, TEXT_SIZE, "%s", symbol);
-    } else if (!detail && *plain != '<' && strchr(plain, '<') && !strpbrk(plain, "/[")) {
-        // gcc describes a local instance of a template by its readable name.
-        struct spelling spelling = {.name = name};
-        take_cpp(plain, strlen(plain), &spelling);
-        name[spelling.length] = '\0';
-    } else if (strncmp(plain, "_D", 2) != 0 || !spell_d(plain, &(struct spelling){.name = name})) {
-        memcpy(name, plain, strlen(plain) + 1);
+        return;
     }
+    bool is_readable = !detail && *plain != '<' && strchr(plain, '<') && !strpbrk(plain, "/[");
+    if (is_readable ? !spell_readable(plain, &spelling)
+                    : strncmp(plain, "_D", 2) != 0 || !spell_d(plain, &spelling))
+        memcpy(name, plain, strlen(plain) + 1);
 }

@@ -35,6 +35,10 @@ static const struct {
      "<&T as core::fmt::Debug>::fmt"},
     {"_RNvNtCs1234_4core4char8from_u32", "core::char::from_u32"},
     {"_Zbroken", "_Zbroken"},
+    {"encode<Json>", "encode"},
+    {"less<than", "less<than"},
+    {" <", " <"},
+    {" <>", " <>"},
     // To spell this, libiberty would allocate from the host.
     {"_RNvCs1234_5crateu7caf_dma", "_RNvCs1234_5crateu7caf_dma"},
 };
