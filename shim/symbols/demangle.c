@@ -101,17 +101,24 @@ static void take_rust(const char *text, size_t size, void *context) {
         put(spelling, text[i]);
 }
 
-// libiberty calls malloc for an identifier that is not ASCII, which the v0 scheme marks by a `u`
-// before its length. With every such `u` disguised those symbols fail to parse, and the others are
-// spelled from the original.
+// Two things in the v0 scheme must not reach libiberty. It calls malloc for an identifier that is
+// not ASCII, marked by a `u` before its length. And it counts through the lifetimes of a
+// `for<...>`, marked by a `G` before their number, even where it prints none of them.
+static bool is_harmful(const char *mark) {
+    if (*mark == 'u')
+        return mark[1] >= '0' && mark[1] <= '9';
+    return *mark == 'G' && (mark[-1] == 'F' || mark[-1] == 'D') && strcspn(mark + 1, "_") > 1;
+}
+
+// With those marks disguised, such symbols fail to parse. The others are spelled from the original.
 static bool spell_rust(struct spelling *spelling) {
     char *disguise = spelling->disguise;
     if (spelling->symbol_length >= sizeof spelling->disguise)
         return false;
     memcpy(disguise, spelling->symbol, spelling->symbol_length + 1);
-    for (char *next = disguise; disguise[1] == 'R' && *next; next++)
-        if (next[0] == 'u' && next[1] >= '0' && next[1] <= '9')
-            *next = 'U';
+    for (size_t i = strlen("_R"); disguise[1] == 'R' && i < spelling->symbol_length; i++)
+        if (is_harmful(spelling->symbol + i))
+            disguise[i] = disguise[i] == 'u' ? 'U' : 'H';
     return rust_demangle_callback(
         disguise, spelling->detail && disguise[1] == 'Z' ? DMGL_VERBOSE : DMGL_NO_OPTS, take_rust,
         spelling);

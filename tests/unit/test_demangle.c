@@ -39,6 +39,10 @@ static const struct {
     {"less<than", "less<than"},
     {" <", " <"},
     {" <>", " <>"},
+    {"_RNvCs1234_5crate10CFGBuilder", "crate::CFGBuilder"},
+    {"_RINvC1a1fFG0_RL1_hRL0_hEuE", "a::f::<for<'a, 'b> fn(&'a u8, &'b u8)>"},
+    // It binds 62 to the power of 8 lifetimes.
+    {"_RMINvC1a1fFGzzzzzzzz_EuEu", "_RMINvC1a1fFGzzzzzzzz_EuEu"},
     // To spell this, libiberty would allocate from the host.
     {"_RNvCs1234_5crateu7caf_dma", "_RNvCs1234_5crateu7caf_dma"},
 };
