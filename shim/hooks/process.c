@@ -92,9 +92,7 @@ HOOK(int, dlclose, (void *handle)) {
     // clang-format on
     gate_close(GATE_UNLOAD);
     loader_note_unload(handle);
-    peek_forget();
-    int result = REAL(dlclose)(handle);
-    peek_forget();
+    int result = PEEK_AROUND(true, REAL(dlclose)(handle));
     loader_note_unload(handle);
     gate_open(GATE_UNLOAD);
     return result;

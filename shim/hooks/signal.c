@@ -112,8 +112,7 @@ HOOK(int, sigtimedwait,
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigtimedwait));
     do
         number = REAL_AT_HAND(sigtimedwait)(set, &taken, limit);
-    while (number > 0 && number == signal_sampling &&
-           (signal_owner(&taken) || perf_discards(&taken)));
+    while (number > 0 && number == signal_sampling && perf_discards(&taken));
     wait_end(&wait, true);
     if (number > 0 && information)
         *information = taken;

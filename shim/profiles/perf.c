@@ -245,14 +245,14 @@ bool perf_may_have_sent(const siginfo_t *information) {
 
 bool perf_discards(const siginfo_t *information) {
     return perf_take_signal(local.thread, information) != PERF_NONE ||
-           perf_may_have_sent(information);
+           perf_may_have_sent(information) || signal_owner(information);
 }
 
 static void discard_pending(void) {
     uint64_t ours = bit_of(signal_sampling);
     siginfo_t taken = {0};
     while (KERNEL(rt_sigtimedwait, &ours, &taken, &(struct timespec){0}, sizeof ours) > 0)
-        if (!perf_discards(&taken) && !signal_owner(&taken))
+        if (!perf_discards(&taken))
             return signal_send_again(signal_sampling, &taken, taken.si_code == SI_TKILL);
 }
 

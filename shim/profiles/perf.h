@@ -26,7 +26,7 @@ SIGNAL_SAFE enum perf_kind perf_take_signal(struct thread *thread, const siginfo
 // True of a signal that may be from an event which its thread no longer knows.
 SIGNAL_SAFE bool perf_may_have_sent(const siginfo_t *information);
 
-// True if a sampling signal that this thread has waited for is an event's, and so not the host's.
+// True if a sampling signal that this thread has waited for is an event's or a timer's of ours.
 SIGNAL_SAFE bool perf_discards(const siginfo_t *information);
 
 // The host has been sent a sampling signal of its own. Events stop before this returns, so that

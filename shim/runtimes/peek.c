@@ -7,19 +7,23 @@ enum { COPIED_PAGES = 32 };
 // That of PEEK_COPYING stays empty, so that each of its reads takes the slow path.
 static SPARSE _Atomic uintptr_t known[PEEK_COPYING + 1][PEEK_KNOWN_PAGES];
 static _Atomic uint64_t unmappings, walks;
+static _Atomic bool is_used; // a host with no runtime has nothing to forget
 
 static SPARSE uint8_t zeros[PEEK_PAGE];
 static SPARSE uint8_t copies[COPIED_PAGES][PEEK_PAGE];
 static uintptr_t copied[COPIED_PAGES];
 
 struct peek peek_start(enum peek_mode mode, const struct probe *copier) {
+    if (unlikely(!is_used))
+        is_used = true;
     uint64_t serial = mode == PEEK_CALLED ? unmappings : ++walks;
     return (struct peek){known[mode], hash_word(0, serial), mode == PEEK_COPYING ? copier : NULL,
                          false};
 }
 
 void peek_forget(void) {
-    unmappings++;
+    if (is_used)
+        unmappings++;
 }
 
 static const uint8_t *copy_page(const struct peek *peek, uintptr_t page) {

@@ -30,8 +30,19 @@ struct peek {
 // For PEEK_COPYING, which only the server thread may use, `copier` is from probe_copying.
 SIGNAL_SAFE struct peek peek_start(enum peek_mode mode, const struct probe *copier);
 
-// Before the host unmaps or protects anything, and again after: a page may be checked meanwhile.
 SIGNAL_SAFE void peek_forget(void);
+
+// Makes a call for the host. If it `may_unmap` or protect memory, pages are checked afresh after it
+// has begun, and again after it has ended.
+#define PEEK_AROUND(may_unmap, call)                                                               \
+    ({                                                                                             \
+        if (may_unmap)                                                                             \
+            peek_forget();                                                                         \
+        __auto_type call_result = (call);                                                          \
+        if (may_unmap)                                                                             \
+            peek_forget();                                                                         \
+        call_result;                                                                               \
+    })
 
 SIGNAL_SAFE const uint8_t *peek_slowly(struct peek *peek, uintptr_t address);
 
@@ -62,18 +73,23 @@ SIGNAL_SAFE static ALWAYS_INLINE uintptr_t peek_word(struct peek *peek, uintptr_
 
 // Reads a range a byte at a time, with no other read in between. Start it with the first two.
 struct peek_bytes {
-    uintptr_t at, end;
-    const uint8_t *next;
+    uintptr_t at, end;          // of the part whose pages have not been reached
+    const uint8_t *next, *last; // of the part in this page
 };
+
+SIGNAL_SAFE static inline bool peek_has_more(const struct peek_bytes *bytes) {
+    return bytes->next != bytes->last || bytes->at < bytes->end;
+}
 
 // The next byte, or -1 at the end.
 SIGNAL_SAFE static ALWAYS_INLINE int peek_next(struct peek *peek, struct peek_bytes *bytes) {
-    if (unlikely(bytes->at >= bytes->end))
-        return -1;
-    if (unlikely(!bytes->next || bytes->at % PEEK_PAGE == 0)) {
+    if (unlikely(bytes->next == bytes->last)) {
+        if (bytes->at >= bytes->end)
+            return -1;
+        size_t size = peek_span(bytes->at, bytes->end - bytes->at);
         bytes->next = peek_at(peek, bytes->at);
-        bytes->end = peek->has_failed ? 0 : bytes->end;
+        bytes->last = bytes->next + size;
+        bytes->at = peek->has_failed ? bytes->end : bytes->at + size;
     }
-    bytes->at++;
     return *bytes->next++;
 }

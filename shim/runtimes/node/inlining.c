@@ -47,11 +47,11 @@ static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
 static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offset) {
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
-    struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0), NULL};
+    struct peek_bytes bytes = {.at = first, .end = first + (size < LONGEST_TABLE ? size : 0)};
     int flag_bits = v8.major >= 14 ? 2 : 1;
     uint64_t position = 0;
     for (uint64_t at = 0;
-         bytes.at < bytes.end && (at += read_number(peek, &bytes) >> flag_bits) <= offset;) {
+         peek_has_more(&bytes) && (at += read_number(peek, &bytes) >> flag_bits) <= offset;) {
         uint64_t step = read_number(peek, &bytes);
         position += step >> 1 ^ -(step & 1);
     }

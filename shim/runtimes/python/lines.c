@@ -37,15 +37,19 @@ static ALWAYS_INLINE int64_t read_signed(struct peek *peek, struct peek_bytes *t
 static int64_t read_locations(struct peek *peek, struct peek_bytes table, int64_t offset) {
     enum { STARTS_ENTRY = 0x80, SAME_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14 };
     int64_t line = 0;
-    for (int byte; offset >= 0 && (byte = peek_next(peek, &table)) >= 0;) {
-        if (!(byte & STARTS_ENTRY))
-            continue;
-        int form = byte >> 3 & 15;
-        if (form == NO_COLUMNS || form == LONG_FORM)
-            line += read_signed(peek, &table);
-        else if (form > SAME_LINE && form < NO_COLUMNS)
-            line += form - SAME_LINE;
+    while (offset >= 0) {
+        int byte;
+        while ((byte = peek_next(peek, &table)) < STARTS_ENTRY)
+            if (byte < 0)
+                return line;
         offset -= (int64_t)((byte & 7) + 1) * INSTRUCTION_SIZE;
+        int form = (byte - STARTS_ENTRY) >> 3;
+        if (form <= SAME_LINE)
+            continue;
+        if (form < NO_COLUMNS)
+            line += form - SAME_LINE;
+        else if (form <= LONG_FORM)
+            line += read_signed(peek, &table);
     }
     return line;
 }
@@ -72,7 +76,8 @@ int64_t python_find_in_lines(struct peek *peek, uintptr_t record, uintptr_t code
     uintptr_t size = peek_word(peek, bytes + layout->object_size);
     if (size > LONGEST_TABLE)
         return 0;
-    struct peek_bytes table = {bytes + layout->bytes_data, bytes + layout->bytes_data + size, NULL};
+    struct peek_bytes table = {.at = bytes + layout->bytes_data,
+                               .end = bytes + layout->bytes_data + size};
     return line + (layout->minor >= 11   ? read_locations(peek, table, offset)
                    : layout->minor == 10 ? read_ranges(peek, table, offset)
                                          : read_steps(peek, table, offset));
