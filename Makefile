@@ -14,6 +14,9 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPPROFSHIM_VERSION='"$(VERSION)"' -I. -isy
 # Hooks have libc's own names, so its checked wrappers must stay out of the way.
 CODE := -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections \
 	-fasynchronous-unwind-tables -U_FORTIFY_SOURCE
+# Intel's processors from Skylake to Cascade Lake decode a jump slowly if it crosses 32 bytes.
+JUMPS := -Wa,-malign-branch-boundary=32,-malign-branch=jcc+fused+jmp+indirect+call+ret
+CODE += $(shell $(CC) $(JUMPS) -c -xc /dev/null -o /dev/null 2>/dev/null && echo $(JUMPS))
 ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a -l:libzstd.a -l:liblzma.a
 LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
 	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed

@@ -30,4 +30,15 @@
 #define WAIT_HOOK(kind, object, type, name, parameters, arguments)                                 \
     HOOK(type, name, parameters) WAIT_IN(name, arguments, kind, object, true, true)
 
+// A whole hook that jumps to the real function, unless `needs_us`. It begins the definition of the
+// function that is called in that case.
+#define FAST_HOOK(family, type, name, parameters, arguments, needs_us)                             \
+    static type slow_##name parameters;                                                            \
+    HOT HOOK_IN(family, type, name, parameters) {                                                  \
+        if (unlikely(!REAL_AT_HAND(name) || (needs_us)))                                           \
+            return slow_##name arguments;                                                          \
+        return REAL_AT_HAND(name) arguments;                                                       \
+    }                                                                                              \
+    static __attribute__((noinline)) type slow_##name parameters
+
 // NOLINTEND(bugprone-macro-parentheses)

@@ -19,17 +19,11 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 }
 
 // Read as a plain variable, so that it folds into the comparison.
-#define WATCHES (!*(const bool *)&wait_ignores_locks)
+#define WATCHES likely(!*(const bool *)&wait_ignores_locks)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LOCK(kind, is_taken, is_no_wait, timed, name, parameters, arguments)                       \
-    static int wait_in_##name parameters;                                                          \
-    HOT HOOK(int, name, parameters) {                                                              \
-        if (unlikely((WATCHES && is_taken(lock)) || !REAL_AT_HAND(name)))                          \
-            return wait_in_##name arguments;                                                       \
-        return REAL_AT_HAND(name) arguments;                                                       \
-    }                                                                                              \
-    static __attribute__((noinline)) int wait_in_##name parameters {                               \
+    FAST_HOOK(REAL_LIBC, int, name, parameters, arguments, WATCHES &&is_taken(lock)) {             \
         if (is_no_wait)                                                                            \
             return REAL(name) arguments;                                                           \
         WAIT_IN(name, arguments, kind, lock, timed, result == 0 || result == EOWNERDEAD)           \
@@ -37,13 +31,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 
 // The lock may be freed by its next owner as soon as it is released, so it is not read after that.
 #define UNLOCK(type, wakes, may_have_waiters, stays_held, name)                                    \
-    static int hand_over_##name(type lock);                                                        \
-    HOT HOOK(int, name, (type lock)) {                                                             \
-        if (unlikely((WATCHES && (may_have_waiters)) || !REAL_AT_HAND(name)))                      \
-            return hand_over_##name(lock);                                                         \
-        return REAL_AT_HAND(name)(lock);                                                           \
-    }                                                                                              \
-    static __attribute__((noinline)) int hand_over_##name(type lock) {                             \
+    FAST_HOOK(REAL_LIBC, int, name, (type lock), (lock), WATCHES && (may_have_waiters)) {          \
         int64_t delay = stays_held ? 0 : wait_hand_over(lock, wakes);                              \
         int result = REAL(name)(lock);                                                             \
         contention_charge(delay);                                                                  \

@@ -28,11 +28,8 @@ static void *first_malloc(size_t size) {
 static __attribute__((noinline)) void *malloc_slowly(size_t size) {
     if (unlikely(local.finding_real))
         return allocate_early(size);
-    size_t slow_paths = local.slow_path_count;
-    void *address = REAL_AT_HAND(malloc)(size);
-    if (slow_paths == local.slow_path_count)
-        heap_consider(address, size);
-    return address;
+    struct heap_draw draw = heap_draw(size);
+    return heap_settle(draw, REAL_AT_HAND(malloc)(size), size);
 }
 
 EXPORT HOT void *malloc(size_t size) {
@@ -58,38 +55,42 @@ EXPORT HOT void free(void *address) {
     REAL_AT_HAND(free)(address);
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define ALLOCATE(name, arguments, size)                                                            \
-    {                                                                                              \
-        __auto_type next = REAL(name);                                                             \
-        size_t mark = heap_mark();                                                                 \
-        return heap_count_since(mark, next arguments, size);                                       \
-    }
-// NOLINTEND(bugprone-macro-parentheses)
-
-HOOK(void *, calloc, (size_t count, size_t size)) {
+// A product that wraps around is of a call that fails.
+FAST_HOOK(REAL_LIBC, void *, calloc, (size_t count, size_t size), (count, size),
+          !heap_passes(count * size)) {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total))
         total = SIZE_MAX;
     if (unlikely(local.finding_real))
         return allocate_early(total);
-    ALLOCATE(calloc, (count, size), total)
+    __auto_type next = REAL(calloc);
+    struct heap_draw draw = heap_draw(total);
+    return heap_settle(draw, next(count, size), total);
 }
 
-// clang-format off
-HOOK(void *, memalign, (size_t alignment, size_t size)) ALLOCATE(memalign, (alignment, size), size)
-HOOK(void *, aligned_alloc, (size_t alignment, size_t size))
-    ALLOCATE(aligned_alloc, (alignment, size), size)
-HOOK(void *, valloc, (size_t size)) ALLOCATE(valloc, (size), size)
-HOOK(void *, pvalloc, (size_t size)) ALLOCATE(pvalloc, (size), size)
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ALIGNED(name, parameters, arguments)                                                       \
+    FAST_HOOK(REAL_LIBC, void *, name, parameters, arguments, !heap_passes(size)) {                \
+        __auto_type next = REAL(name);                                                             \
+        struct heap_draw draw = heap_draw(size);                                                   \
+        return heap_settle(draw, next arguments, size);                                            \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
-HOOK(int, posix_memalign, (void **address, size_t alignment, size_t size)) {
+// clang-format off
+ALIGNED(memalign, (size_t alignment, size_t size), (alignment, size))
+ALIGNED(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+ALIGNED(valloc, (size_t size), (size))
+ALIGNED(pvalloc, (size_t size), (size))
+
+FAST_HOOK(REAL_LIBC, int, posix_memalign, (void **address, size_t alignment, size_t size),
+          (address, alignment, size), !heap_passes(size)) {
     // clang-format on
     __auto_type next = REAL(posix_memalign);
-    size_t mark = heap_mark();
+    struct heap_draw draw = heap_draw(size);
     int error = next(address, alignment, size);
     if (error == 0)
-        heap_count_since(mark, *address, size);
+        heap_settle(draw, *address, size);
     return error;
 }
 
@@ -100,21 +101,22 @@ static COLD void *move_early(const void *old, size_t size) {
     return address;
 }
 
-HOOK(void *, realloc, (void *old, size_t size)) {
+FAST_HOOK(REAL_LIBC, void *, realloc, (void *old, size_t size), (old, size),
+          live_may_hold(old) || !heap_passes(size)) {
     if (unlikely(real_early_holds(old) || (local.finding_real && !old)))
         return move_early(old, size);
     __auto_type next = REAL(realloc);
     struct live_record detached = heap_detach(old);
-    size_t mark = heap_mark();
+    struct heap_draw draw = heap_draw(size);
     void *address = next(old, size);
     if (unlikely(detached.row))
         heap_end_resize(old, &detached, address || size == 0);
-    return heap_count_since(mark, address, size);
+    return heap_settle(draw, address, size);
 }
 
-HOOK(size_t, malloc_usable_size, (void *address)) {
-    return unlikely(real_early_holds(address)) ? real_early_size(address)
-                                               : REAL(malloc_usable_size)(address);
+FAST_HOOK(REAL_LIBC, size_t, malloc_usable_size, (void *address), (address),
+          real_early_holds(address)) {
+    return real_early_holds(address) ? real_early_size(address) : REAL(malloc_usable_size)(address);
 }
 
 // An allocator that lacks its own would get glibc's, which is just this.

@@ -26,22 +26,23 @@ static void *move_plainly(void *old, size_t size, int flags) {
     return address;
 }
 
-HOOK_IN(REAL_MALLOCX, void *, mallocx, (size_t size, int flags)) {
+FAST_HOOK(REAL_MALLOCX, void *, mallocx, (size_t size, int flags), (size, flags),
+          !heap_passes(size)) {
     if (!REAL(mallocx))
         return allocate_plainly(size, flags);
-    size_t mark = heap_mark();
-    return heap_count_since(mark, REAL_AT_HAND(mallocx)(size, flags), size);
+    struct heap_draw draw = heap_draw(size);
+    return heap_settle(draw, REAL_AT_HAND(mallocx)(size, flags), size);
 }
 
 HOOK_IN(REAL_MALLOCX, void *, rallocx, (void *old, size_t size, int flags)) {
     if (!REAL(rallocx))
         return move_plainly(old, size, flags);
     struct live_record detached = heap_detach(old);
-    size_t mark = heap_mark();
+    struct heap_draw draw = heap_draw(size);
     void *address = REAL_AT_HAND(rallocx)(old, size, flags);
     if (unlikely(detached.row))
         heap_end_resize(old, &detached, address);
-    return heap_count_since(mark, address, size);
+    return heap_settle(draw, address, size);
 }
 
 HOOK_IN(REAL_MALLOCX, size_t, sallocx, (const void *address, int flags)) {
@@ -56,7 +57,8 @@ HOOK_IN(REAL_MALLOCX, size_t, xallocx, (void *address, size_t size, size_t extra
     if (after != before) {
         if (live_may_hold(address))
             heap_forget(address);
-        heap_count_since(heap_mark(), address, after < size + extra ? after : size + extra);
+        size_t asked = after < size + extra ? after : size + extra;
+        heap_settle(heap_draw(asked), address, asked);
     }
     return after;
 }

@@ -19,23 +19,23 @@ static COLD void *find_in_runtime(const char *name) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define NEW(name, parameters, arguments, alignment)                                                \
-    HOOK_IN(REAL_NEW, void *, name, parameters) {                                                  \
+    FAST_HOOK(REAL_NEW, void *, name, parameters, arguments, !heap_passes(size)) {                 \
         __auto_type next = REAL(name);                                                             \
         if (unlikely(!next)) {                                                                     \
             void *address = memalign(alignment, size ? size : 1);                                  \
             if (address || !(next = (__typeof__(next))find_in_runtime(#name)))                     \
                 return address;                                                                    \
         }                                                                                          \
-        size_t mark = heap_mark();                                                                 \
-        return heap_count_since(mark, next arguments, size);                                       \
+        struct heap_draw draw = heap_draw(size);                                                   \
+        return heap_settle(draw, next arguments, size);                                            \
     }
 
 #define DELETE(name, parameters, arguments)                                                        \
-    HOOK_IN(REAL_NEW, void, name, parameters) {                                                    \
-        if (unlikely(live_may_hold(address)))                                                      \
+    FAST_HOOK(REAL_NEW, void, name, parameters, arguments, live_may_hold(address)) {               \
+        if (live_may_hold(address))                                                                \
             heap_forget(address);                                                                  \
         __auto_type next = REAL(name);                                                             \
-        return likely(next) ? next arguments : free(address);                                      \
+        return next ? next arguments : free(address);                                              \
     }
 
 // `nw` and `dl` are the single forms in the mangled names, and `na` and `da` those for arrays.

@@ -27,9 +27,8 @@ struct python_arenas {
 
 enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECTS, DOMAINS };
 
-// pymalloc passes a request above 512 bytes to malloc, and its debug hooks add up to 32 bytes
-// first.
-enum { NEVER_PASSED_ON = 480, ALWAYS_PASSED_ON = 513 };
+// pymalloc passes a request of this size to malloc.
+enum { ALWAYS_PASSED_ON = 513 };
 
 // The function that maps an arena is shorter than this.
 enum { ARENA_FUNCTION_SIZE = 192 };
@@ -40,9 +39,11 @@ static bool uses_mimalloc;
 
 // With pymalloc a sample is moved into a block from malloc, whose hooks then see it go, so that the
 // far more numerous frees need no wrapper.
-static __attribute__((noinline)) void *take_sample(void *address, size_t size, int domain) {
+static void *settle(struct heap_draw draw, void *address, size_t size, int domain) {
     const struct python_allocator *allocator = &wrapped[domain];
-    if (address && !uses_mimalloc) {
+    if (!heap_is_sample(draw, address))
+        return address;
+    if (!uses_mimalloc) {
         size_t countdown = local.heap_countdown;
         local.heap_countdown = SIZE_MAX;
         void *moved = allocator->resize(allocator->context, address,
@@ -53,48 +54,46 @@ static __attribute__((noinline)) void *take_sample(void *address, size_t size, i
             return address;
         address = shrunk ? shrunk : moved;
     }
-    heap_consider(address, size);
+    heap_sample(address, size, draw.rate);
     return address;
 }
 
-static ALWAYS_INLINE void *count_since(size_t mark, void *address, size_t size, int domain) {
-    return mark == heap_mark() && unlikely(!heap_passes(size)) ? take_sample(address, size, domain)
-                                                               : address;
+static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
+    struct heap_draw draw = heap_draw(size);
+    return settle(draw, wrapped[domain].allocate(context, size), size, domain);
 }
 
-static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
-    size_t mark = heap_mark();
-    return count_since(mark, wrapped[domain].allocate(context, size), size, domain);
+static __attribute__((noinline)) void *allocate_zeroed_slowly(void *context, size_t count,
+                                                              size_t size, int domain) {
+    struct heap_draw draw = heap_draw(count * size);
+    return settle(draw, wrapped[domain].allocate_zeroed(context, count, size), count * size,
+                  domain);
 }
 
 static __attribute__((noinline)) void *resize_slowly(void *context, void *old, size_t size,
                                                      int domain) {
     struct live_record detached = uses_mimalloc ? heap_detach(old) : (struct live_record){0};
-    size_t mark = heap_mark();
+    struct heap_draw draw = heap_draw(size);
     void *address = wrapped[domain].resize(context, old, size);
     if (unlikely(detached.row))
         heap_end_resize(old, &detached, address != NULL);
-    return count_since(mark, address, size, domain);
-}
-
-static ALWAYS_INLINE bool passes(size_t size) {
-    return likely(size - 1 < NEVER_PASSED_ON && heap_passes(size));
+    return settle(draw, address, size, domain);
 }
 
 // They keep the context that they wrap, so the fast paths end in a jump.
 #define WRAPPERS(name, domain)                                                                     \
     static HOT void *allocate_##name(void *context, size_t size) {                                 \
-        return passes(size) ? wrapped[domain].allocate(context, size)                              \
-                            : allocate_slowly(context, size, domain);                              \
+        return heap_passes(size) ? wrapped[domain].allocate(context, size)                         \
+                                 : allocate_slowly(context, size, domain);                         \
     }                                                                                              \
-    static void *allocate_zeroed_##name(void *context, size_t count, size_t size) {                \
-        size_t mark = heap_mark();                                                                 \
-        return count_since(mark, wrapped[domain].allocate_zeroed(context, count, size),            \
-                           count * size, domain);                                                  \
+    static HOT void *allocate_zeroed_##name(void *context, size_t count, size_t size) {            \
+        return heap_passes(count * size) ? wrapped[domain].allocate_zeroed(context, count, size)   \
+                                         : allocate_zeroed_slowly(context, count, size, domain);   \
     }                                                                                              \
     static HOT void *resize_##name(void *context, void *old, size_t size) {                        \
-        return !old && passes(size) ? wrapped[domain].resize(context, old, size)                   \
-                                    : resize_slowly(context, old, size, domain);                   \
+        return likely(!uses_mimalloc && heap_passes(size))                                         \
+                   ? wrapped[domain].resize(context, old, size)                                    \
+                   : resize_slowly(context, old, size, domain);                                    \
     }                                                                                              \
     static HOT void release_##name(void *context, void *address) {                                 \
         if (unlikely(live_may_hold(address)))                                                      \

@@ -127,7 +127,7 @@ static struct counters_row *find_row(size_t size) {
     return row;
 }
 
-static void sample(const void *address, size_t size, int64_t rate) {
+void heap_sample(const void *address, size_t size, int64_t rate) {
     // The address may have been freed where we could not see, as by an RTLD_DEEPBIND plugin.
     if (live_may_hold(address))
         heap_forget(address);
@@ -147,19 +147,21 @@ static void draw_gap(void) {
                                        : (size_t)poisson_gap((double)rate, local_random());
 }
 
-void heap_consider(const void *address, size_t size) {
+struct heap_draw heap_draw(size_t size) {
+    if (heap_passes(size))
+        return (struct heap_draw){0};
     local.slow_path_count += SLOW_PATH_STEP;
-    if (local.in_shim || !address)
-        return;
+    if (local.in_shim)
+        return (struct heap_draw){0};
     int64_t rate = local.heap_rate;
     if (rate == 0 || !self_may_record()) {
         draw_gap();
         rate = local.heap_rate;
         if (heap_passes(size) || rate == 0)
-            return;
+            return (struct heap_draw){0};
     }
     draw_gap();
-    sample(address, size, rate);
+    return (struct heap_draw){rate, heap_mark()};
 }
 
 void heap_forget(const void *address) {

@@ -2,6 +2,10 @@
 //
 // Each thread counts bytes down to its next sample, over exponential gaps. A sample is weighed by
 // the inverse of its chance, at the rate that its gap was drawn for.
+//
+// One allocator function may call another, as libstdc++'s operator new calls malloc. Each hook
+// counts down, but only the innermost may take the sample. Gaps have no memory, so the bytes that
+// an outer hook has counted do not change the inner one's chance.
 #pragma once
 
 #include "shim/base/local.h"
@@ -11,7 +15,7 @@
 // The first word of a row's label is its size.
 extern struct counters heap_counters;
 
-// True if this allocation needs no more of us. Otherwise give it to heap_consider.
+// True if this allocation needs no more of us. Otherwise give it to heap_draw.
 HOOK_SAFE static inline bool heap_passes(size_t size) {
     if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
         return true;
@@ -21,18 +25,29 @@ HOOK_SAFE static inline bool heap_passes(size_t size) {
     return false;
 }
 
-// `address` is NULL if the allocation failed.
-HOOK_SAFE void heap_consider(const void *address, size_t size);
-
-// One allocator function may call another, as libstdc++'s operator new calls malloc. Take a mark
-// before the call, and heap_count_since counts the allocation only if no inner hook has.
+// It changes whenever a hook counts an allocation.
 HOOK_SAFE static inline size_t heap_mark(void) {
     return local.heap_countdown ^ local.slow_path_count;
 }
 
-HOOK_SAFE static inline void *heap_count_since(size_t mark, void *address, size_t size) {
-    if (mark == heap_mark() && !heap_passes(size))
-        heap_consider(address, size);
+struct heap_draw {
+    int64_t rate; // 0 if the allocation was not drawn
+    size_t mark;
+};
+
+// Before an allocation that heap_passes has refused, or has not been asked about.
+HOOK_SAFE struct heap_draw heap_draw(size_t size);
+
+// After it: true if it was drawn, and no inner hook has counted it. `address` is NULL if it failed.
+HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *address) {
+    return draw.rate && draw.mark == heap_mark() && address;
+}
+
+HOOK_SAFE void heap_sample(const void *address, size_t size, int64_t rate);
+
+HOOK_SAFE static inline void *heap_settle(struct heap_draw draw, void *address, size_t size) {
+    if (heap_is_sample(draw, address))
+        heap_sample(address, size, draw.rate);
     return address;
 }
 

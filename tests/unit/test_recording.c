@@ -114,7 +114,7 @@ static int64_t allocated_bytes(void) {
 }
 
 static void allocate(uintptr_t address, size_t size) {
-    heap_count_since(heap_mark(), (void *)address, size);
+    heap_settle(heap_draw(size), (void *)address, size);
 }
 
 TEST(test_without_memory_samples_are_still_counted) {
