@@ -24,3 +24,7 @@ $(RUNTIMES_HOME)/memray/bin: PACKAGES = memray \
 bench: $(LIBRARY) $(BENCH_PROGRAMS) \
 		| $(if $(CONDA),$(RUNTIMES_HOME)/py-spy/bin $(RUNTIMES_HOME)/memray/bin)
 	@RUNTIMES_HOME=$(RUNTIMES_HOME) /usr/bin/python3 -B tests/bench/bench.py --build $(BUILD) $(BENCH_FLAGS) $(ROWS)
+
+.PHONY: bench-instructions
+bench-instructions: $(LIBRARY) $(BENCH_PROGRAMS)
+	@/usr/bin/python3 -B tests/bench/instructions.py --build $(BUILD) $(ROWS)

@@ -28,6 +28,10 @@ class Bench:
     def workload(self, *options):
         return [self.build / "bench/workload", *options]
 
+    def jobs(self):
+        return {"compile": ["g++", "-O2", "-S", self.sources / "job.cc", "-o", "/dev/null"],
+                "python": ["/usr/bin/python3", self.sources / "job.py"]}
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)

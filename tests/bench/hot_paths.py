@@ -27,7 +27,7 @@ def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
     return alternate(contenders, run, bench.rounds(rounds))
 
 
-def seconds_in_turn(bench, contenders, work, *options, lives=6):
+def seconds_in_turn(bench, contenders, work, *options, lives=6, on_one_processor=True):
     """For calls of a few nanoseconds. A shared processor's speed can halve from one second to the
     next, so the hosts stay up, on one processor, and take short turns."""
     def life():
@@ -37,7 +37,8 @@ def seconds_in_turn(bench, contenders, work, *options, lives=6):
                 host = stack.enter_context(Host(bench, contender, bench.workload(*options)))
                 host.ready().watch()
                 host.scrape()
-                os.sched_setaffinity(host.process.pid, [min(os.sched_getaffinity(0))])
+                if on_one_processor:
+                    os.sched_setaffinity(host.process.pid, [min(os.sched_getaffinity(0))])
                 return host
 
             return alternate(contenders, lambda each: host_under(each).ask(work) / 1e9, 12)
@@ -72,12 +73,17 @@ def lock_alone(bench):
     bench.table.ratios("lock pair in a single-threaded host", figures, "ns", {})
 
 
+def hot_lock_rates(bench, contenders, threads):
+    figures = seconds_in_turn(bench, contenders, "contend", f"-c{threads}", lives=8,
+                              on_one_processor=False)
+    return {contender: [1 / each for each in values] for contender, values in figures.items()}
+
+
 def contended(bench):
     contenders = (IDLE, SCRAPED, UNWATCHED, FLOOR)
     for threads in (2, 4, 16):
-        figures = seconds_each(bench, contenders, "contend", f"-c{threads}", rounds=24)
-        rates = {contender: [1 / each for each in values] for contender, values in figures.items()}
-        bench.table.ratios(f"throughput of {threads} threads on one lock", rates, "M/s",
+        bench.table.ratios(f"throughput of {threads} threads on one lock",
+                           hot_lock_rates(bench, contenders, threads), "M/s",
                            for_the_shim(Target(0.1, is_distance=True)))
     figures = seconds_in_turn(bench, (IDLE, UNWATCHED, FLOOR), "relock", "-t1", lives=3)
     bench.table.ratios("a lock call that fails at once", figures, "ns", {})
@@ -126,14 +132,13 @@ def job(bench, work, command, targets, peers):
 
 
 def compile_job(bench):
-    job(bench, "compiling C++ with g++ -O2",
-        ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"], (1.015, 1.04),
+    job(bench, "compiling C++ with g++ -O2", bench.jobs()["compile"], (1.015, 1.04),
         (*PEERS, *OTHER_NATIVE))
 
 
 def python_job(bench):
-    job(bench, "a Python script", ["/usr/bin/python3", bench.sources / "job.py"],
-        (1.03, 1.05), (*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
+    job(bench, "a Python script", bench.jobs()["python"], (1.03, 1.05),
+        (*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
 
 
 def python_stack(bench):

@@ -7,9 +7,9 @@ import pathlib
 import subprocess
 import time
 
-from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, OTHER_NATIVE,
-                        REMEMBERING, SAMPLING, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host,
-                        free_port, on_processor)
+from contenders import (BARE, FLOOR, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC,
+                        OTHER_NATIVE, REMEMBERING, SAMPLING, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS,
+                        TRACED, Host, free_port, on_processor)
 from table import Target, across_lives, alternate
 
 BURST = 0.02
@@ -63,11 +63,15 @@ class Server(Host):
             self.client.communicate()
         super().__exit__(*exception)
 
+    def burst(self, seconds):
+        """(replies, the seconds that they took, p99 latency in nanoseconds)"""
+        print(seconds, file=self.client.stdin, flush=True)
+        return tuple(map(float, self.client.stdout.readline().split()))
+
     def load(self, seconds):
         """(requests a second, p99 latency, the server's CPU time a request)"""
         before = self.cpu_seconds()
-        print(seconds, file=self.client.stdin, flush=True)
-        replies, elapsed, latency = map(float, self.client.stdout.readline().split())
+        replies, elapsed, latency = self.burst(seconds)
         return replies / elapsed, latency / 1e9, (self.cpu_seconds() - before) / replies
 
     def warm(self):
@@ -109,7 +113,7 @@ def bursts(bench, name, contenders, lives):
 
 
 def serve(bench, name, peers, idle_target=None):
-    throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED), 12)
+    throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED, FLOOR), 12)
     bench.table.ratios(f"{name} throughput", throughput, "k/s",
                        {IDLE: idle_target, SCRAPED: Target(0.99, at_least=True)})
     bench.table.ratios(f"{name} throughput", bursts(bench, name, peers, 2)[0], "k/s", {})

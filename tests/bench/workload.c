@@ -109,7 +109,7 @@ static const struct {
     {"malloc\n", CLOCK_THREAD_CPUTIME_ID, allocate_pairs, 50000},
     {"lock\n", CLOCK_THREAD_CPUTIME_ID, lock_pairs, 100000},
     {"relock\n", CLOCK_THREAD_CPUTIME_ID, relock, 100000},
-    {"contend\n", CLOCK_MONOTONIC, contend, 400000},
+    {"contend\n", CLOCK_MONOTONIC, contend, 96000},
     {"fork\n", CLOCK_MONOTONIC, fork_children, 5},
     {"start\n", CLOCK_MONOTONIC, start_programs, 2},
 };
