@@ -128,6 +128,9 @@ static struct counters_row *find_row(size_t size) {
 }
 
 void heap_sample(const void *address, size_t size, int64_t rate) {
+    // A seccomp filter may have come while the allocator kept this thread waiting.
+    if (!self_may_record())
+        return;
     // The address may have been freed where we could not see, as by an RTLD_DEEPBIND plugin.
     if (live_may_hold(address))
         heap_forget(address);

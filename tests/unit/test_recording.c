@@ -138,8 +138,15 @@ TEST(test_a_site_that_asks_for_every_size_takes_few_rows) {
     assert_int_equal(heap_live_bytes(), 10000);
 }
 
+// As operator new does, by way of malloc.
+static void allocate_through_two_hooks(uintptr_t address, size_t size) {
+    struct heap_draw outer = heap_draw(size);
+    allocate(address, size);
+    heap_settle(outer, (void *)address, size);
+}
+
 // 4,000 samples are expected at each size, so 8% is five standard deviations.
-TEST(test_sampled_bytes_are_unbiased_for_small_and_large_sizes) {
+static void assert_unbiased(void (*hook)(uintptr_t address, size_t size)) {
     settings.heap_rate = 4096;
     for (size_t size = 16; size <= 65536; size *= 8) {
         local.heap_rate = 0;
@@ -147,10 +154,28 @@ TEST(test_sampled_bytes_are_unbiased_for_small_and_large_sizes) {
         size_t count = (size_t)(4000 / poisson_chance((double)size, 4096));
         int64_t before = allocated_bytes();
         for (size_t i = 0; i < count; i++)
-            allocate(0x1000, size);
+            hook(0x1000, size);
         assert_in_range(allocated_bytes() - before, count * size * 92 / 100,
                         count * size * 108 / 100);
     }
+}
+
+TEST(test_sampled_bytes_are_unbiased_for_small_and_large_sizes) {
+    assert_unbiased(allocate);
+}
+
+TEST(test_an_allocation_that_passes_through_two_hooks_is_counted_once) {
+    assert_unbiased(allocate_through_two_hooks);
+}
+
+TEST(test_an_allocation_that_outlasts_the_coming_of_a_filter_is_not_sampled) {
+    int64_t before = allocated_bytes();
+    struct heap_draw draw = heap_draw(1 << 30);
+    assert_true(draw.rate > 0);
+    self.mode = SELF_PASSIVE;
+    heap_settle(draw, (void *)0x1000, 1 << 30);
+    self.mode = SELF_ACTIVE;
+    assert_int_equal(allocated_bytes(), before);
 }
 
 struct attempt {
@@ -205,6 +230,8 @@ int main(void) {
         cmocka_unit_test(test_without_memory_samples_are_still_counted),
         cmocka_unit_test(test_a_site_that_asks_for_every_size_takes_few_rows),
         cmocka_unit_test(test_sampled_bytes_are_unbiased_for_small_and_large_sizes),
+        cmocka_unit_test(test_an_allocation_that_passes_through_two_hooks_is_counted_once),
+        cmocka_unit_test(test_an_allocation_that_outlasts_the_coming_of_a_filter_is_not_sampled),
         cmocka_unit_test(test_every_report_bears_running_out_of_memory_at_any_point),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
