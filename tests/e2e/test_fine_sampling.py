@@ -1,4 +1,5 @@
 """Rates above the tick, page faults, and hot locks."""
+import concurrent.futures
 import errno
 import os
 import re
@@ -105,9 +106,12 @@ def test_without_perf_events_the_timer_serves_and_says_why(setting, forbidden, a
         assert [reason in comment for comment in comments] == [True] if reason else not comments
 
 
-def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged():
-    with Known("fine.c") as host:
+@pytest.mark.parametrize("is_traced", [False, True], ids=["alone", "under_a_trace"])
+def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged(is_traced):
+    with Known("fine.c") as host, concurrent.futures.ThreadPoolExecutor() as pool:
+        traces = [pool.submit(host.get, "trace?seconds=2") for _ in range(is_traced)]
         known = host.play("hot_lock")
+        assert all(each.result().body for each in traces)
         block, mutex = host.profile("block").where("hammer"), host.profile("mutex")
     # The program's own figure includes the calls that did not have to wait.
     assert 0.95 * known["waited_for_stalls"] < block.total() < 1.05 * known["waited"]

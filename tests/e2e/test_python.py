@@ -159,6 +159,9 @@ def test_forks_subinterpreters_and_shutdown_come_to_no_harm(python, tmp_path):
             for route in ("wall?seconds=0.5&hz=1000", "goroutine?debug=2", "trace?seconds=0.2"):
                 host.get(route)
             assert host.read_line() == "null"
+        host.play("leave_daemons")
+        wait_until(lambda: host.profile("allocs").where("allocate_without_the_gil").samples,
+                   "a daemon's sample")
         assert host.finish() == 0
 
 

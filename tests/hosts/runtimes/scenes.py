@@ -216,6 +216,19 @@ def forks():
     stop_rivals()
 
 
+def allocate_without_the_gil(depth):
+    if depth:
+        allocate_without_the_gil(depth - 1)
+    while True:
+        libc.glob(b"/usr/*/*/*", 0, None, ctypes.create_string_buffer(256))
+
+
+def leave_daemons():
+    """They are still being sampled as the interpreter frees their states."""
+    for _ in range(2):
+        threading.Thread(target=allocate_without_the_gil, args=[900], daemon=True).start()
+
+
 def crash():
     ctypes.string_at(8)
 
