@@ -32,7 +32,7 @@ size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
     if ((sentences[count] = python_shortfall()))
         count++;
-    if (!cfi_is_loaded())
+    if (!cfi_is_loaded)
         sentences[count++] = NO_LIBUNWIND;
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;

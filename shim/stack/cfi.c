@@ -42,6 +42,8 @@ static struct {
     unw_addr_space_t space;
 } library;
 
+bool cfi_is_loaded;
+
 // One step, and what the accessors need during it.
 struct job {
     const struct module *module;
@@ -260,7 +262,7 @@ static void *open_library(void) {
     return dlopen(name, RTLD_NOW | RTLD_LOCAL);
 }
 
-bool cfi_load(void) {
+void cfi_load(void) {
     const struct {
         void *pointer;
         const char *name;
@@ -278,7 +280,7 @@ bool cfi_load(void) {
     while (dlerror())
         ;
     if (!handle)
-        return false;
+        return;
     unw_accessors_t accessors = {
         .find_proc_info = find_entry,
         .put_unwind_info = release_entry,
@@ -289,9 +291,5 @@ bool cfi_load(void) {
     // A new space caches nothing. libunwind sets itself up at the first step, which most short
     // programs never take, and calls pipe2 and mincore then. Our hooks refuse both.
     library.space = library.create_space(&accessors, 0);
-    return library.space;
-}
-
-bool cfi_is_loaded(void) {
-    return library.space;
+    cfi_is_loaded = library.space;
 }

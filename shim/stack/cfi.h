@@ -7,9 +7,10 @@
 #include "shim/stack/reader.h"
 #include "shim/stack/rules.h"
 
-// At load. False if libunwind is not installed; then every rule is to follow frame pointers.
-HOOK_SAFE bool cfi_load(void);
-SIGNAL_SAFE bool cfi_is_loaded(void);
+HOOK_SAFE void cfi_load(void);
+
+// False if libunwind is not installed; then every rule is to follow frame pointers.
+extern bool cfi_is_loaded __attribute__((visibility("hidden")));
 
 // The rule at `address`, less its module and RULE_MAY_UNLOAD. RULE_UNKNOWN if that can't be worked
 // out just now, as during a fork.
