@@ -192,7 +192,9 @@ static void resolve_everything(void *context) {
         job->queries[i] = (struct symbols_query){
             .module = job->module, .address = (uintptr_t)__executable_start + i * job->stride};
     job->queries[job->count - 1].address = outer();
-    symbols_resolve(&job->arena, job->queries, job->count);
+    // An hour's credit, so that a busy machine gives the same answers.
+    struct symbols_budget budget = {.spent = -3600 * SECOND, .is_last_batch = true};
+    symbols_resolve_batch(&job->arena, job->queries, job->count, &budget);
     job->is_done = true;
 }
 
@@ -218,8 +220,7 @@ static void test_tasks_at_once_agree_and_leave_only_a_bounded_cache(void **state
             const struct symbols_query *one = &jobs[i].queries[j], *other = &jobs[0].queries[j];
             assert_string_equal(one->lines[one->line_count - 1].name,
                                 other->lines[other->line_count - 1].name);
-            if (one->shortfall || other->shortfall)
-                continue;
+            assert_int_equal(!one->shortfall, !other->shortfall);
             assert_int_equal(one->line_count, other->line_count);
             assert_int_equal(one->lines->line, other->lines->line);
             compared += i > 0;
