@@ -32,6 +32,9 @@ enum { ALLOWED_FAULT_SIGNALS = 512 };
 
 enum { MAX_EVENTS = 256 };
 
+// A clock's period changes after this many signals, each time to within this share of its mean.
+enum { STEADY_SIGNALS = 64, VARIATION_PERCENT = 40 };
+
 // The kernel's struct perf_event_attr in its first size, and its numbers. musl has no such header.
 struct attributes {
     uint32_t type, size;
@@ -40,13 +43,15 @@ struct attributes {
 enum { SOFTWARE = 1, TASK_CLOCK = 1, PAGE_FAULTS = 2 };
 enum { STARTS_DISABLED = 1, EXCLUDES_KERNEL = 1 << 5, EXCLUDES_HYPERVISOR = 1 << 6 };
 #define ALLOW_SIGNALS _IO('$', 2)
+#define SET_PERIOD _IOW('$', 4, uint64_t)
 
 struct event {
     struct descriptor file;
     struct thread *thread; // NULL if the place is free
     unsigned generation;
-    int64_t period;
+    int64_t period;    // the mean
     uint32_t replaced; // how many of the thread's signals have been made up for
+    uint32_t varied;   // how many it had received when the period last changed
 };
 
 static SERVER_STATE struct engine {
@@ -96,13 +101,17 @@ static int64_t allowance(enum perf_kind kind) {
     return kind == PERF_CLOCK ? ALLOWED_TIME / engines[kind].period + 1 : ALLOWED_FAULT_SIGNALS;
 }
 
+static void publish_period(enum perf_kind kind, const struct event *event, int64_t period) {
+    if (!threads_pin(event->thread))
+        return;
+    if (event->thread->generation == event->generation)
+        event->thread->events[kind].period = period;
+    threads_unpin(event->thread);
+}
+
 static void close_event(enum perf_kind kind, struct event *event) {
     descriptor_close(&event->file);
-    if (threads_pin(event->thread)) {
-        if (event->thread->generation == event->generation)
-            event->thread->events[kind].period = 0;
-        threads_unpin(event->thread);
-    }
+    publish_period(kind, event, 0);
     event->thread = NULL;
     engines[kind].count--;
 }
@@ -119,7 +128,7 @@ static bool open_event(enum perf_kind kind, struct thread *thread) {
     event->generation = thread->generation;
     event->period = engine->period;
     thread->events[kind].period = event->period;
-    event->replaced = thread->events[kind].received;
+    event->replaced = event->varied = thread->events[kind].received;
     engine->count++;
     // The number may be one that the thread's other event had before.
     atomic_compare_exchange_strong(&thread->events[!kind].file, &(int){number + 1}, 0);
@@ -136,6 +145,15 @@ static bool open_event(enum perf_kind kind, struct thread *thread) {
     return false;
 }
 
+// A loop falls into step with a fixed period, and then some of its parts get too many samples.
+static void vary_period(struct event *event, int number) {
+    uint64_t reach = (uint64_t)event->period * VARIATION_PERCENT / 100;
+    uint64_t period = (uint64_t)event->period - reach + local_below(2 * reach);
+    if (KERNEL(ioctl, number, SET_PERIOD, &period) == 0)
+        publish_period(PERF_CLOCK, event, (int64_t)period);
+    event->varied = event->replaced;
+}
+
 static void top_up(enum perf_kind kind, struct event *event) {
     const struct thread *thread = event->thread;
     int number = descriptor_number(&event->file);
@@ -147,6 +165,8 @@ static void top_up(enum perf_kind kind, struct event *event) {
     if (received != event->replaced)
         KERNEL(ioctl, number, ALLOW_SIGNALS, received - event->replaced);
     event->replaced = received;
+    if (kind == PERF_CLOCK && received - event->varied >= STEADY_SIGNALS)
+        vary_period(event, number);
 }
 
 // Threads that have not been seen running get only half of the events, to leave some for the busy.

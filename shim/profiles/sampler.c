@@ -27,6 +27,8 @@ enum { REST_FACTOR = 4 };
 // With a perf event, this much of a thread's time may wait for a tick that finds it in the kernel.
 #define BACKLOG (16 * MILLISECOND)
 
+enum cause { EVENT, TICK, TICK_IN_KERNEL };
+
 _Atomic int64_t sampler_period;
 static _Atomic uint64_t phases_given;
 // Threads' clocks all start at zero. Shifted by amounts that spread evenly, a thread that uses a
@@ -64,22 +66,27 @@ static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
     return (name[1] = thread->runtime_name) != 0;
 }
 
+// Whether the latest tick found the thread in the kernel.
+static bool tick_was_in_kernel(struct thread *thread) {
+    int64_t before = thread->kernel_time;
+    bool has_event = thread->events[PERF_CLOCK].period && !thread->is_young;
+    thread->kernel_time = has_event ? clock_kernel_time() + 1 : 0;
+    return before && thread->kernel_time > before;
+}
+
 // How far a sample's charge reaches on the thread's clock. A perf event never fires in the kernel,
 // so its sample stands for one period, and those of any signals that were passed over. The time
 // that they leave is the kernel's, and goes to the next tick that finds the thread there.
-static int64_t end_of_charge(struct thread *thread, bool is_tick, int64_t now) {
+static int64_t end_of_charge(struct thread *thread, enum cause cause, int64_t now) {
     int64_t period = thread->events[PERF_CLOCK].period, end = thread->counted;
     uint32_t received = thread->events[PERF_CLOCK].received;
     if (period == 0 || thread->is_young) {
-        thread->kernel_time = 0;
         thread->events_charged = received;
         return now;
     }
-    if (is_tick) {
-        int64_t kernel_time = clock_kernel_time() + 1;
-        end = thread->kernel_time && kernel_time > thread->kernel_time ? now : end;
-        thread->kernel_time = kernel_time;
-    } else {
+    if (cause == TICK_IN_KERNEL)
+        return now - period; // the next event may come at once, and stands for a whole period
+    if (cause == EVENT) {
         end += period * (received - thread->events_charged);
         thread->events_charged = received;
     }
@@ -100,7 +107,7 @@ static void take_fault(const struct thread *thread, const ucontext_t *context) {
     local.in_shim = was_in_shim;
 }
 
-static void take_sample(struct thread *thread, const ucontext_t *context, bool is_tick,
+static void take_sample(struct thread *thread, const ucontext_t *context, enum cause cause,
                         int64_t now) {
     struct thread_sample *sample = &thread->sample;
     stack_id stack = capture_context(context, false), last = sample->stack;
@@ -113,7 +120,7 @@ static void take_sample(struct thread *thread, const ucontext_t *context, bool i
     seqlock_end_write(&thread->sample_serial, serial);
     stacks_release(last);
 
-    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, is_tick, now));
+    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, cause, now));
     if (thread->is_young) {
         cpu_charge(short_threads_withdraw(thread), sample->name, stack);
         thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
@@ -149,11 +156,16 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
                       : thread->state != THREAD_FOUND || thread->id != KERNEL(gettid)))
         return;
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    // A tick that falls while a sample is delivered finds the kernel at our work, which the event's
+    // period covers. It arrives during the rest, and must not make the next tick look like it.
+    enum cause cause = event == PERF_CLOCK          ? EVENT
+                       : tick_was_in_kernel(thread) ? TICK_IN_KERNEL
+                                                    : TICK;
     if (now >= thread->rests_until) {
         int64_t began = clock_now();
         bool was_in_shim = local.in_shim;
         local.in_shim = true;
-        take_sample(thread, context, event == PERF_NONE, now);
+        take_sample(thread, context, cause, now);
         local.in_shim = was_in_shim;
         // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
         int64_t spent = clock_now() - began;

@@ -48,7 +48,7 @@ SITE void burst(void) {
 SITE void mixture(void) {
     int zero = open("/dev/zero", O_RDONLY);
     int64_t times[3] = {0};
-    while (times[0] + times[1] + times[2] < 2 * SECOND) {
+    while (times[0] + times[1] + times[2] < 3 * SECOND) {
         times[0] += larger();
         times[1] += smaller();
         times[2] += in_kernel(zero);
@@ -57,6 +57,25 @@ SITE void mixture(void) {
     known_report("larger", times[0]);
     known_report("smaller", times[1]);
     known_report("in_kernel", times[2]);
+}
+
+#define HALF(name, parity)                                                                         \
+    SITE void name(void) {                                                                         \
+        while (known_now() / (MILLISECOND / 8) % 2 == (parity))                                    \
+            count_to(TURNS_A_MICROSECOND);                                                         \
+    }
+
+HALF(first_half, 0)
+HALF(second_half, 1)
+
+// The loop goes round 4,000 times a second.
+SITE void keep_step(void) {
+    for (int64_t end = known_cpu() + 2 * SECOND; known_cpu() < end;) {
+        for (int round = 0; round < 100; round++) {
+            first_half();
+            second_half();
+        }
+    }
 }
 
 static inline __attribute__((always_inline)) void touch(size_t pages) {
@@ -243,6 +262,7 @@ int main(int count, char **words) {
     }
     static const struct scene scenes[] = {{"burst", burst},
                                           {"mixture", mixture},
+                                          {"keep_step", keep_step},
                                           {"touch_pages", touch_pages},
                                           {"poll_often", poll_often},
                                           {"hot_lock", hot_lock},
