@@ -62,8 +62,8 @@ static void take_delta(struct report *report, const struct report_request *reque
     arena_start(&arena);
     struct report_request first_request = *request;
     first_request.arena = &arena;
-    int64_t began = clock_now();
     const struct profile *head = prepare(kind, &first_request, table);
+    int64_t began = clock_now();
     const struct snapshot *first = head ? snapshot_take(&arena, table, kind->read) : NULL;
     if (first) {
         task_sleep(began + request->duration);
