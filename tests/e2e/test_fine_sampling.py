@@ -27,7 +27,7 @@ def test_a_burst_of_50_ms_gives_150_samples_at_4_khz():
 
 def test_shares_and_the_total_are_true_with_the_kernels_time():
     with Known("fine.c") as host:
-        with recording(host, "profile?seconds=10&hz=4000") as profiles:
+        with recording(host, "profile?seconds=13&hz=4000") as profiles:
             known = host.play("mixture")
     times, whole = profiles[0].cumulative(), sum(known.values())
     assert profiles[0].total() == pytest.approx(whole, 0.03)
@@ -39,7 +39,7 @@ def test_shares_and_the_total_are_true_with_the_kernels_time():
 
 def test_a_loop_does_not_fall_into_step_with_the_samples():
     with Known("fine.c") as host:
-        with recording(host, "profile?seconds=7&hz=4000") as profiles:
+        with recording(host, "profile?seconds=9&hz=4000") as profiles:
             host.play("keep_step")
     times = profiles[0].cumulative()
     assert times["first_half"] / times["keep_step"] == pytest.approx(0.5, abs=0.05)

@@ -28,14 +28,16 @@ static inline __attribute__((always_inline)) void count_to(long turns) {
         return known_cpu() - began;                                                                \
     }
 
-STEP(larger, 300L * TURNS_A_MICROSECOND)
-STEP(smaller, 100L * TURNS_A_MICROSECOND)
+// The steps are briefer than a tick, yet long beside the clock readings that time them.
+STEP(larger, 3000L * TURNS_A_MICROSECOND)
+STEP(smaller, 1000L * TURNS_A_MICROSECOND)
 
 SITE int64_t in_kernel(int zero) {
     static char bytes[4 * MIB];
     int64_t began = known_cpu();
-    if (read(zero, bytes, sizeof bytes / 2 + (size_t)random() % (sizeof bytes / 2)) < 0)
-        err(1, "read");
+    for (long reads = 4 + random() % 8; reads > 0; reads--)
+        if (read(zero, bytes, sizeof bytes) < 0)
+            err(1, "read");
     return known_cpu() - began;
 }
 
