@@ -15,13 +15,18 @@ static pid_t own_id(void) {
     return local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
 }
 
+struct ended_wait {
+    const struct thread_wait *wait;
+    int64_t time;
+};
+
 // As in a snapshot of the same wait, libc's function is the leaf.
 static void add_wait(void *argument) {
-    const struct thread_wait *wait = argument;
-    int64_t now = clock_now();
+    const struct ended_wait *ended = argument;
+    const struct thread_wait *wait = ended->wait;
     frame leaf = wait->function ? frame_in(modules_find(wait->function), wait->function) : 0;
     trace_buffers_add(
-        (struct trace_entry){.time = now,
+        (struct trace_entry){.time = ended->time,
                              .stack = capture_here(leaf),
                              .thread = own_id(),
                              .kind = TRACE_ENTRY_WAIT,
@@ -30,9 +35,9 @@ static void add_wait(void *argument) {
                              .wait_start = wait->since});
 }
 
-void trace_wait_ended(const struct thread_wait *wait) {
-    if (wait_is_for_thread(wait->kind) || clock_now() - wait->since >= SHORTEST_CALL)
-        spare_stack_call(add_wait, (void *)wait);
+void trace_wait_ended(const struct thread_wait *wait, int64_t now) {
+    if (wait_is_for_thread(wait->kind) || now - wait->since >= SHORTEST_CALL)
+        spare_stack_call(add_wait, &(struct ended_wait){wait, now});
 }
 
 static void add(enum trace_entry_kind kind, uintptr_t object, stack_id stack) {

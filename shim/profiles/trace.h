@@ -14,7 +14,7 @@ SIGNAL_SAFE static inline bool trace_is_on(void) {
 }
 
 // A wait may begin and never end: its thread may be cancelled, or jump out of it.
-SIGNAL_SAFE void trace_wait_ended(const struct thread_wait *wait);
+SIGNAL_SAFE void trace_wait_ended(const struct thread_wait *wait, int64_t now);
 
 // Before a call that may end one other thread's wait for `object`, or any number of them.
 SIGNAL_SAFE void trace_wake(uintptr_t object);

@@ -108,8 +108,9 @@ static __attribute__((noinline)) void start_timing(struct wait *wait) {
         take_place(wait);
 }
 
-static __attribute__((noinline)) void stop_timing(const struct wait *wait, bool acquired) {
-    int64_t now = clock_now(), rate = settings.block_rate;
+static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64_t now,
+                                                  bool acquired) {
+    int64_t rate = settings.block_rate;
     if (wait->keeper)
         leave_place(wait->keeper, now, acquired);
     else
@@ -181,15 +182,18 @@ void wait_leave(struct wait *wait, bool acquired) {
         return;
     if (!wait->is_plain && unlikely(wait->keeps_tick_out) && self_is_active())
         signal_let_in();
+    bool is_timed = !wait->is_plain && wait->began && self_is_active(), is_traced = trace_is_on();
+    int64_t now = is_timed || is_traced ? clock_now() : 0;
+    // The note stays until the trace has the wait, so the server always finds one or the other.
+    if (is_traced)
+        trace_wait_ended(&wait->note, now);
     struct thread *thread = local.thread;
     if (thread && (wait->is_plain || wait->outer.kind == WAIT_NONE))
         wait_withdraw_note(thread);
     else if (thread)
         publish(thread, &wait->outer);
-    if (!wait->is_plain && wait->began && self_is_active())
-        stop_timing(wait, acquired);
-    if (trace_is_on())
-        trace_wait_ended(&wait->note);
+    if (is_timed)
+        stop_timing(wait, now, acquired);
     // These are waits that no allocator makes while it is locked, so a thread may be created here.
     int kind = wait->note.kind;
     if (unlikely(self.has_slow_waits) && self_is_active() &&

@@ -85,9 +85,14 @@ static size_t waits_allowed(const struct session *session, int64_t until) {
 static bool write_generation(struct buffer *out, struct session *session, bool is_last) {
     struct trace_records *records = &session->feed.collected;
     int64_t end = clock_now() - TRACE_FEED_DELAY;
-    trace_feed_collect(&session->feed);
-    if (is_last)
+    int64_t unreported = trace_feed_collect(&session->feed);
+    if (is_last) {
         end = clock_now();
+        if (unreported < end && task_sleep(end + TRACE_FEED_DELAY))
+            trace_feed_collect(&session->feed);
+    } else if (unreported < end) {
+        end = unreported;
+    }
     if (end > session->feed.end)
         end = session->feed.end;
     if (!records->items)

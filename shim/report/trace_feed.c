@@ -154,8 +154,9 @@ static void run(void *unused) {
 }
 
 // Says what is so at `time`, which also mends whatever a lost event or a longjmp has left wrong.
-static void survey_thread(struct trace_subscriber *subscriber, struct thread *thread,
-                          int64_t time) {
+// Returns when the thread's wait began, if that wait is still to be reported, or else 0.
+static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread *thread,
+                             int64_t time) {
     struct trace_records *records = &subscriber->collected;
     struct thread_wait note;
     bool is_noted = wait_read_note(thread, &note);
@@ -170,29 +171,42 @@ static void survey_thread(struct trace_subscriber *subscriber, struct thread *th
     record = (struct trace_record){.time = time, .thread = record.thread, .kind = TRACE_RESUME};
     if (!is_noted && (!since || thread->stall.looked < feed.started)) {
         append(subscriber, records, record);
-    } else if (!snapshot.is_running && clock_now() - since >= SETTLED &&
-               (!snapshot.since || snapshot.since == since)) {
-        record.time = since;
-        record.kind = TRACE_WAIT;
-        record.reason = is_noted ? note.kind : (int)snapshot.kind;
-        record.stack = keep(snapshot.stack);
-        append(subscriber, records, record);
+        return 0;
     }
+    if (clock_now() - since < SETTLED || (snapshot.since && snapshot.since != since))
+        return 0;
+    // It has no stack that we can read: it is woken and awaits a processor, or is in a handler.
+    if (snapshot.is_running)
+        return is_noted ? since : 0;
+    record.time = since;
+    record.kind = TRACE_WAIT;
+    record.reason = is_noted ? note.kind : (int)snapshot.kind;
+    record.stack = keep(snapshot.stack);
+    append(subscriber, records, record);
+    return 0;
 }
 
-static void survey(struct trace_subscriber *subscriber, bool is_first) {
+// Returns the start of the earliest wait that is still to be reported, or INT64_MAX. One that the
+// last survey could have reported does not count, so no thread holds a trace back for long.
+static int64_t survey(struct trace_subscriber *subscriber, bool is_first) {
+    int64_t earliest = INT64_MAX, too_old = subscriber->surveyed - TRACE_FEED_DELAY;
+    subscriber->surveyed = clock_now();
     sampling_scan_threads();
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (threads_pin(thread)) {
-            survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
+            int64_t since =
+                survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
             threads_unpin(thread);
+            if (since > too_old && since < earliest)
+                earliest = since;
         }
         task_pace();
     }
+    return earliest;
 }
 
-void trace_feed_collect(struct trace_subscriber *subscriber) {
-    survey(subscriber, false);
+int64_t trace_feed_collect(struct trace_subscriber *subscriber) {
+    int64_t unreported = survey(subscriber, false);
     drain();
     struct trace_records *collected = &subscriber->collected;
     for (size_t i = 0; i < subscriber->waiting.count; i++)
@@ -202,6 +216,7 @@ void trace_feed_collect(struct trace_subscriber *subscriber) {
         append(subscriber, collected,
                (struct trace_record){.kind = TRACE_LOST, .object = subscriber->lost});
     subscriber->lost = 0;
+    return unreported;
 }
 
 bool trace_feed_join(struct trace_subscriber *subscriber) {

@@ -28,6 +28,7 @@ struct trace_subscriber {
 
     struct trace_records waiting;
     uint64_t lost;
+    int64_t surveyed;
     struct trace_subscriber *next;
 };
 
@@ -37,4 +38,7 @@ SERVER_ONLY void trace_feed_leave(struct trace_subscriber *subscriber);
 
 // Adds to `collected` all that has happened, and a record of every thread and its open wait. A
 // record's stack is an id in the store, which is held while anyone subscribes.
-SERVER_ONLY void trace_feed_collect(struct trace_subscriber *subscriber);
+//
+// A wait whose thread is awake is left for that thread to report. Returns when the earliest of
+// those began, or INT64_MAX.
+SERVER_ONLY int64_t trace_feed_collect(struct trace_subscriber *subscriber);

@@ -113,6 +113,12 @@ def test_waits_open_at_both_ends_and_a_deadlock_count_in_full(tracing):
     assert trace.profile("sync").cumulative("delay")["lock_both"] == pytest.approx(3e9, rel=0.1)
 
 
+def test_a_wait_counts_in_full_though_its_thread_is_awake_when_a_generation_ends(tracing):
+    with waits_host() as host, tracing(host) as found:
+        figures = host.play("linger")
+    assert waited(found[0], "lock") == pytest.approx(figures["lock"], rel=0.1)
+
+
 def test_a_wait_inside_libc_is_found_by_looking(tracing):
     with waits_host() as host, tracing(host, 2) as found:
         pass

@@ -34,7 +34,7 @@ static uintptr_t search(struct peek *peek, const struct thread *thread) {
 
 uintptr_t python_find_in_threads(struct runtime_walk *walk) {
     struct thread *thread = walk->thread;
-    // As it shuts down, the interpreter frees the states and code of threads that are still running.
+    // At shutdown the interpreter frees the states and code of threads that are still running.
     if (walk->mode != PEEK_COPYING)
         return python.is_finalizing() ? 0 : (uintptr_t)python.this_thread_state();
     if (thread->handle && !is_state_of(&walk->peek, thread->runtime_state, thread))

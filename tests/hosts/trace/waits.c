@@ -161,6 +161,26 @@ SITE void interrupt(void) {
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 }
 
+static void keep_running(int signal) {
+    (void)signal;
+    for (int64_t end = known_now() + 600 * MILLISECOND; known_now() < end;)
+        ;
+}
+
+// Like a thread that has been woken and awaits a processor, this one is in its wait and not asleep.
+// That lasts from 0.7 to 1.3 s.
+SITE void linger(void) {
+    signal(SIGUSR1, keep_running);
+    pthread_mutex_lock(&lock);
+    pthread_t thread = known_start(waiter, &kinds[0]);
+    known_sleep(700 * MILLISECOND);
+    pthread_kill(thread, SIGUSR1);
+    known_sleep(700 * MILLISECOND);
+    wake_lock();
+    pthread_join(thread, NULL);
+    known_report("lock", kinds[0].waited);
+}
+
 SITE void *brief(void *argument) {
     known_name("brief");
     return argument;
@@ -183,9 +203,9 @@ SITE void child(void) {
 
 int main(void) {
     static const struct scene scenes[] = {
-        {"begin", begin}, {"end", end},           {"deadlock", deadlock},
-        {"burn", burn},   {"allocate", allocate}, {"flood", flood},
-        {"churn", churn}, {"child", child},       {"interrupt", interrupt},
+        {"begin", begin},         {"end", end},       {"deadlock", deadlock}, {"burn", burn},
+        {"allocate", allocate},   {"flood", flood},   {"churn", churn},       {"child", child},
+        {"interrupt", interrupt}, {"linger", linger},
     };
     if (sem_init(&semaphore, 0, 0) || socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) ||
         pipe(pipe_ends))
