@@ -30,11 +30,14 @@ SHIM_THREAD = "Shim's thread"
 # A program runs some 50 times slower here, so this gives it the samples of 100 Hz.
 SLOWLY_SCRAPED = dataclasses.replace(SCRAPED, watch="profile?seconds=600&hz=2")
 LOAD_SECONDS = 8
+# memcached insists on a limit of 1,024. valgrind keeps 12 for itself, and refuses any change.
+OPEN_FILES = 1024 + 12
 
 
 def under_callgrind(bench, contender):
     preload = contender.preload.format(build=bench.build)
     return dataclasses.replace(contender, preload="", launcher=lambda command, output: [
+        "prlimit", f"--nofile={OPEN_FILES}",
         "valgrind", "--tool=callgrind", "--trace-children=yes", "--separate-threads=yes",
         "--compress-strings=no", "--compress-pos=no", "--log-file=/dev/null",
         f"--callgrind-out-file={output}.%p", "env", "PYTHONHASHSEED=0", f"LD_PRELOAD={preload}",
@@ -76,7 +79,8 @@ def count_job(bench, contender, command):
 def count_request(bench, contender, name):
     def tell_callgrind(order):
         for pid in list(server.members()):
-            subprocess.run(["vgdb", f"--pid={pid}", order], check=True, capture_output=True)
+            subprocess.run(["vgdb", f"--pid={pid}", order], check=True, capture_output=True,
+                           timeout=60)
 
     with Server(bench, contender, name) as server:
         server.warm().load(1)
@@ -91,7 +95,8 @@ def works(bench):
     for name, command in bench.jobs().items():
         yield name, count_job, command, (IDLE, SLOWLY_SCRAPED)
     for name in SERVERS:
-        yield name, count_request, name, (IDLE, SLOWLY_SCRAPED)
+        # callgrind 3.19 fails one of its own assertions when memcached's workers are sampled.
+        yield name, count_request, name, (IDLE,) if name == "memcached" else (IDLE, SLOWLY_SCRAPED)
 
 
 def figure(count, sign="-"):
@@ -114,7 +119,6 @@ def main():
     write(*["---"] * (4 + len(causes)))
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="pprofshim-bench-"))
-        os.chmod(scratch, 0o1777)  # servers dump their counts as other users
         bench = Bench(options.build.resolve(), pathlib.Path(scratch), 1, None)
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(os.cpu_count()))
         runs = {name: {contender: pool.submit(count, bench, under_callgrind(bench, contender), work)

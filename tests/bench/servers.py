@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import getpass
 import itertools
 import pathlib
 import subprocess
@@ -15,7 +16,9 @@ from table import Target, across_lives, alternate
 BURST = 0.02
 BURSTS_A_LIFE = 50
 VALUE = "v" * 100
-NGINX = """daemon off; pid nginx-{port}.pid; worker_processes 1; events {{}}
+# The servers stay this user, because callgrind takes orders from no other.
+USER = getpass.getuser()
+NGINX = """daemon off; user {user}; pid nginx-{port}.pid; worker_processes 1; events {{}}
 http {{
     access_log off; keepalive_requests 100000000;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
@@ -30,12 +33,12 @@ def redis_command(bench, port):
 
 
 def memcached_command(bench, port):
-    return ["memcached", "-l", "127.0.0.1", "-p", str(port), "-u", "nobody", "-t", "2"]
+    return ["memcached", "-l", "127.0.0.1", "-p", str(port), "-u", USER, "-t", "2"]
 
 
 def nginx_command(bench, port):
     path = bench.scratch / f"nginx-{port}.conf"
-    path.write_text(NGINX.format(port=port))
+    path.write_text(NGINX.format(port=port, user=USER))
     return ["nginx", "-e", "stderr", "-p", bench.scratch, "-c", path]
 
 
