@@ -19,11 +19,22 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 }
 
 // Read as a plain variable, so that it folds into the comparison.
-#define WATCHES likely(!*(const bool *)&wait_ignores_locks)
+#define WATCHES likely(*(const bool *)&wait_watches_locks)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
+
+// As FAST_HOOK. Locks are watched only once the real functions are known, which saves a test.
+#define LOCK_HOOK(name, parameters, arguments, needs_us)                                           \
+    static int slow_##name parameters;                                                             \
+    HOT HOOK(int, name, parameters) {                                                              \
+        if (WATCHES ? unlikely(needs_us) : unlikely(!REAL_AT_HAND(name)))                          \
+            return slow_##name arguments;                                                          \
+        return REAL_AT_HAND(name) arguments;                                                       \
+    }                                                                                              \
+    static __attribute__((noinline)) int slow_##name parameters
+
 #define LOCK(kind, is_taken, is_no_wait, timed, name, parameters, arguments)                       \
-    FAST_HOOK(REAL_LIBC, int, name, parameters, arguments, WATCHES &&is_taken(lock)) {             \
+    LOCK_HOOK(name, parameters, arguments, is_taken(lock)) {                                       \
         if (is_no_wait)                                                                            \
             return REAL(name) arguments;                                                           \
         WAIT_IN(name, arguments, kind, lock, timed, result == 0 || result == EOWNERDEAD)           \
@@ -31,7 +42,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 
 // The lock may be freed by its next owner as soon as it is released, so it is not read after that.
 #define UNLOCK(type, wakes, may_have_waiters, stays_held, name)                                    \
-    FAST_HOOK(REAL_LIBC, int, name, (type lock), (lock), WATCHES && (may_have_waiters)) {          \
+    LOCK_HOOK(name, (type lock), (lock), may_have_waiters) {                                       \
         int64_t delay = stays_held ? 0 : wait_hand_over(lock, wakes);                              \
         int result = REAL(name)(lock);                                                             \
         contention_charge(delay);                                                                  \

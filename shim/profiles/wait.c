@@ -27,11 +27,11 @@ const struct wait_names wait_names[WAIT_KINDS] = {
 
 struct counters wait_counters = COUNTERS_TABLE();
 
-_Atomic bool wait_ignores_locks;
+_Atomic bool wait_watches_locks;
 
 void wait_apply_settings(void) {
-    wait_ignores_locks =
-        !self_is_active() || !(settings.block_rate || settings.mutex_fraction || trace_is_on());
+    wait_watches_locks =
+        self_is_active() && (settings.block_rate || settings.mutex_fraction || trace_is_on());
 }
 
 static void publish(struct thread *thread, const struct thread_wait *note) {

@@ -67,8 +67,8 @@ struct wait {
 // Says that the host has given a socket a time limit. A signal ends a call on such a socket.
 SIGNAL_SAFE void wait_expect_socket_timeouts(void);
 
-// True while nothing records waits for locks. Their hooks then only forward.
-extern _Atomic bool wait_ignores_locks __attribute__((visibility("hidden")));
+// False while nothing records waits for locks. Their hooks then only forward.
+extern _Atomic bool wait_watches_locks __attribute__((visibility("hidden")));
 
 // Call it when a lock profile or the trace has been turned on or off.
 SIGNAL_SAFE void wait_apply_settings(void);
