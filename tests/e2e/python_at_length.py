@@ -1,5 +1,6 @@
 """What takes too long for CI: CPython's own tests, and py-spy as a second opinion."""
 import collections
+import http.client
 import itertools
 import os
 import re
@@ -28,6 +29,8 @@ def failures_of(suite, directory, shim):
                 answered += host.fetch(route).status == 200
             except OSError:  # it has just ended
                 pass
+            except http.client.IncompleteRead:  # only its end may cut a reply short
+                host.popen.wait(5)
         host.finish(900)
         output = "\n".join(host.lines)
     assert re.search(r"^Ran \d+ tests", output, re.M) and (answered or not shim), output[-2000:]
