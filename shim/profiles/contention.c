@@ -42,7 +42,7 @@ struct contention_account {
 struct counters contention_counters = COUNTERS_TABLE();
 
 static SPARSE struct contention_account accounts[ACCOUNTS];
-static _Atomic bool any_claimed;
+static _Atomic bool any_claimed, any_was_hot;
 static _Atomic uint64_t dropped;
 
 static uint64_t in_ledger(int64_t time) {
@@ -99,6 +99,7 @@ static void count_wait(struct contention_account *account, int64_t now) {
         if (!account->hot_until)
             account->charged_tick = clock_coarse();
         account->hot_until = now + HOT_TIME;
+        any_was_hot = true;
     }
 }
 
@@ -191,6 +192,10 @@ void contention_charge(int64_t delay) {
 
 uint64_t contention_dropped(void) {
     return dropped;
+}
+
+bool contention_has_been_hot(void) {
+    return any_was_hot;
 }
 
 // The parent's waiters are not here. Only accounts in use are written, to keep the pages shared.

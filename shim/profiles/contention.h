@@ -33,5 +33,6 @@ SIGNAL_SAFE int64_t contention_collect(const void *lock);
 SIGNAL_SAFE void contention_charge(int64_t delay);
 
 SERVER_ONLY uint64_t contention_dropped(void);
+SERVER_ONLY bool contention_has_been_hot(void);
 
 HOOK_SAFE void contention_after_fork(void);

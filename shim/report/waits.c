@@ -32,14 +32,24 @@ static void mention_deadlock(struct profile *profile) {
     arena_release(&arena);
 }
 
+static void mention_hot_lock(struct profile *profile) {
+    if (contention_has_been_hot())
+        profile_add_comment(
+            profile, "A lock has been hot, so the kernel's tick sampled its waits. Its delay "
+                     "may be low: a thread that loses a race for a lock that looked free is "
+                     "not seen.");
+}
+
 void waits_report_annotate_block(struct profile *profile) {
     mention_deadlock(profile);
+    mention_hot_lock(profile);
     if (settings.block_rate == 0)
         profile_add_comment(profile, "The block profile is off (PPROF_BLOCK_RATE is 0).");
 }
 
 void waits_report_annotate_mutex(struct profile *profile) {
     mention_deadlock(profile);
+    mention_hot_lock(profile);
     if (settings.mutex_fraction == 0)
         profile_add_comment(profile, "The mutex profile is off (PPROF_MUTEX_FRACTION is 0).");
     if (contention_dropped())

@@ -126,6 +126,17 @@ def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged(is_traced):
     assert mutex.cumulative()["stall"] == pytest.approx(known["waited_for_stalls"], 0.1)
 
 
+def test_the_lock_profiles_say_what_they_miss_once_a_lock_has_been_hot():
+    def said():
+        return ["looked free" in " ".join(host.profile(name).comments)
+                for name in ("block", "mutex")]
+
+    with Known("fine.c") as host:
+        assert said() == [False, False]
+        # A lock gets hot only while its threads have two processors.
+        assert any(host.play("hot_lock") and said() == [True, True] for _ in range(10))
+
+
 def test_a_hot_locks_releases_count_only_if_someone_waits():
     with Known("fine.c") as host:
         host.play("hot_rwlock")

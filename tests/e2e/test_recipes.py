@@ -31,6 +31,7 @@ def test_it_was_slow_ten_minutes_ago():
 def test_is_it_leaking():
     with Known("incident.c") as host:
         host.play("grow")
+        host.send("grow")  # a leak that ends while `go tool pprof` starts is no longer one
         assert_recipe_works("Is it leaking?", host)
 
 

@@ -111,10 +111,15 @@ SITE void poll_often(void) {
 
 static pthread_mutex_t hot = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int64_t waited, waited_for_stalls, stall_began, stall_ended;
-static _Atomic int is_over;
+static _Atomic int is_over, pause_number, paused;
 
 SITE void *hammer(void *unused) {
     while (!is_over) {
+        int number = pause_number;
+        if (number)
+            paused++;
+        while (number && pause_number == number)
+            sched_yield();
         int64_t began = known_now();
         pthread_mutex_lock(&hot);
         int64_t now = known_now(), from = began > stall_began ? began : stall_began;
@@ -125,9 +130,15 @@ SITE void *hammer(void *unused) {
     return unused;
 }
 
-SITE void stall(void) {
+// The others pause while it takes the lock: no hook would see the wait of one that lost a race.
+SITE void stall(int number) {
+    paused = 0;
+    pause_number = number;
+    while (paused < THREADS)
+        known_sleep(MILLISECOND / 10);
     pthread_mutex_lock(&hot);
     stall_began = known_now();
+    pause_number = 0;
     known_sleep(100 * MILLISECOND);
     stall_ended = known_now();
     pthread_mutex_unlock(&hot);
@@ -140,7 +151,7 @@ SITE void hot_lock(void) {
         pthread_create(&threads[i], NULL, hammer, NULL);
     for (int round = 0; round < 15; round++) {
         known_sleep(60 * MILLISECOND);
-        stall();
+        stall(round + 1);
     }
     is_over = 1;
     for (size_t i = 0; i < THREADS; i++)
