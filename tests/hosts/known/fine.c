@@ -147,6 +147,7 @@ SITE void stall(int number) {
 
 SITE void hot_lock(void) {
     pthread_t threads[THREADS];
+    is_over = 0;
     for (size_t i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, hammer, NULL);
     for (int round = 0; round < 15; round++) {
