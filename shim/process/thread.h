@@ -87,6 +87,7 @@ struct thread {
 
     // For stragglers_await.
     struct thread_straggle {
+        _Atomic bool is_leaving_wait;  // it is awake and in our code, though it still has its note
         int64_t until;                 // on its CPU clock; 0 once it has left our code
         int64_t still_at, still_since; // what that clock last read, and from when
     } straggle;

@@ -177,9 +177,22 @@ void wait_enter(struct wait *wait) {
         start_timing(wait);
 }
 
+// Returns what it was, for a handler to put back.
+static bool mark_leaving(struct thread *thread, bool is_leaving) {
+    if (!thread)
+        return false;
+    bool was_leaving = thread->straggle.is_leaving_wait;
+    atomic_signal_fence(memory_order_seq_cst);
+    atomic_store_explicit(&thread->straggle.is_leaving_wait, is_leaving, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return was_leaving;
+}
+
 void wait_leave(struct wait *wait, bool acquired) {
     if (unlikely(wait->note.kind == WAIT_NONE))
         return;
+    struct thread *thread = local.thread;
+    bool was_leaving = mark_leaving(thread, true);
     if (!wait->is_plain && unlikely(wait->keeps_tick_out) && self_is_active())
         signal_let_in();
     bool is_timed = !wait->is_plain && wait->began && self_is_active(), is_traced = trace_is_on();
@@ -187,11 +200,11 @@ void wait_leave(struct wait *wait, bool acquired) {
     // The note stays until the trace has the wait, so the server always finds one or the other.
     if (is_traced)
         trace_wait_ended(&wait->note, now);
-    struct thread *thread = local.thread;
     if (thread && (wait->is_plain || wait->outer.kind == WAIT_NONE))
         wait_withdraw_note(thread);
     else if (thread)
         publish(thread, &wait->outer);
+    mark_leaving(thread, was_leaving);
     if (is_timed)
         stop_timing(wait, now, acquired);
     // These are waits that no allocator makes while it is locked, so a thread may be created here.

@@ -38,7 +38,8 @@ CHECKS_ITS_CONTEXT static bool is_asleep(const struct watch *watch, struct threa
         straggle->still_at = cpu_time;
         straggle->still_since = clock_now();
     }
-    return thread->wait.kind != 0 || clock_now() - straggle->still_since > STILLNESS;
+    return (thread->wait.kind != 0 && !straggle->is_leaving_wait) ||
+           clock_now() - straggle->still_since > STILLNESS;
 }
 
 // Clears the threads that have left, and says whether any has not.
