@@ -30,15 +30,20 @@
 #define WAIT_HOOK(kind, object, type, name, parameters, arguments)                                 \
     HOOK(type, name, parameters) WAIT_IN(name, arguments, kind, object, true, true)
 
-// A whole hook that jumps to the real function, unless `needs_us`. It begins the definition of the
-// function that is called in that case.
-#define FAST_HOOK(family, type, name, parameters, arguments, needs_us)                             \
+// A whole hook that jumps to the real function, unless `is_slow`, which must hold while that is
+// unknown. It begins the definition of the function that is called in that case.
+#define JUMP_HOOK(family, type, name, parameters, arguments, is_slow)                              \
     static type slow_##name parameters;                                                            \
     HOT HOOK_IN(family, type, name, parameters) {                                                  \
-        if (unlikely(!REAL_AT_HAND(name) || (needs_us)))                                           \
+        if (is_slow)                                                                               \
             return slow_##name arguments;                                                          \
         return REAL_AT_HAND(name) arguments;                                                       \
     }                                                                                              \
     static __attribute__((noinline)) type slow_##name parameters
+
+// The usual kind, which tests for the real function first.
+#define FAST_HOOK(family, type, name, parameters, arguments, needs_us)                             \
+    JUMP_HOOK(family, type, name, parameters, arguments,                                           \
+              unlikely(!REAL_AT_HAND(name) || (needs_us)))
 
 // NOLINTEND(bugprone-macro-parentheses)

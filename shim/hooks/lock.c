@@ -23,15 +23,10 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 
-// As FAST_HOOK. Locks are watched only once the real functions are known, which saves a test.
+// Locks are watched only once the real functions are known, which saves a test.
 #define LOCK_HOOK(name, parameters, arguments, needs_us)                                           \
-    static int slow_##name parameters;                                                             \
-    HOT HOOK(int, name, parameters) {                                                              \
-        if (WATCHES ? unlikely(needs_us) : unlikely(!REAL_AT_HAND(name)))                          \
-            return slow_##name arguments;                                                          \
-        return REAL_AT_HAND(name) arguments;                                                       \
-    }                                                                                              \
-    static __attribute__((noinline)) int slow_##name parameters
+    JUMP_HOOK(REAL_LIBC, int, name, parameters, arguments,                                         \
+              WATCHES ? unlikely(needs_us) : unlikely(!REAL_AT_HAND(name)))
 
 #define LOCK(kind, is_taken, is_no_wait, timed, name, parameters, arguments)                       \
     LOCK_HOOK(name, parameters, arguments, is_taken(lock)) {                                       \

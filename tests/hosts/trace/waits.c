@@ -163,8 +163,7 @@ SITE void interrupt(void) {
 
 static void keep_running(int signal) {
     (void)signal;
-    for (int64_t end = known_now() + 600 * MILLISECOND; known_now() < end;)
-        ;
+    known_burn(CLOCK_MONOTONIC, known_now() + 600 * MILLISECOND);
 }
 
 // Like a thread that has been woken and awaits a processor, this one is in its wait and not asleep.
