@@ -16,10 +16,11 @@ MAX_BYTES = 2 << 20
 
 
 def counters(profile, columns):
-    """Keyed as Alloy keys them when it subtracts one scrape from the next."""
+    """Keyed as Alloy keys them when it subtracts two scrapes: by one address for each location."""
     found = collections.Counter()
     for sample in profile.samples:
-        key = (*(frame.address for frame in sample.stack), *sorted(sample.labels.items()))
+        addresses = (frame.address for frame in sample.stack if not frame.inlined)
+        key = (*addresses, *sorted(sample.labels.items()))
         for column in columns:
             found[column, key] += sample.values[column]
     return found
