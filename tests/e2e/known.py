@@ -66,6 +66,17 @@ def recording(host, *routes):
         profiles.extend(map(Profile.read, bodies))
 
 
+def record_enough(host, route, scene, total):
+    """Plays a scene until its profiles add up to `total`, which takes longer on a busy machine."""
+    whole = None
+    while whole is None or whole.total() < total:
+        with recording(host, route) as profiles:
+            host.play(scene)
+        profiles[0].samples += whole.samples if whole else []
+        whole = profiles[0]
+    return whole
+
+
 def assert_sampled(estimate, count, size, rate=DEFAULT_RATE):
     """That `estimate` bytes is believable for `count` blocks of `size`, by Chernoff's bound."""
     chance = -math.expm1(-size / rate)
