@@ -52,8 +52,10 @@ static void set_timers(bool only_untimed) {
         untimed += thread->timer != 0;
         timer_remove(thread);
     }
-    if (sampler_period == 0)
+    if (sampler_period == 0) {
         untimed = last_untimed;
+        timer_allow_none();
+    }
 }
 
 // A timer fires at a tick at most. The recordings that only keep samples coming need no more.

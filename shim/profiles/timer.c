@@ -80,7 +80,7 @@ int64_t timer_review_limit(void) {
     if (limit.rlim_cur == 0 || limit.rlim_cur > INT32_MAX)
         limit.rlim_cur = INT32_MAX;
     int64_t spare = (int64_t)(limit.rlim_cur / 2) - (int64_t)queued_for_user();
-    most_timers = timer_count + (spare > 0 ? (uint64_t)(spare + STEPS - 1) / STEPS : 0);
+    most_timers = spare > 0 ? timer_count + (uint64_t)(spare + STEPS - 1) / STEPS : 0;
     return spare;
 }
 
@@ -88,6 +88,11 @@ bool timer_is_at_limit(void) {
     return timer_count >= most_timers;
 }
 
+void timer_allow_none(void) {
+    most_timers = 0;
+}
+
 void timer_after_fork(void) {
     timer_count = 0;
+    timer_allow_none();
 }

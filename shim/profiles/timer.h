@@ -20,4 +20,7 @@ SERVER_ONLY int64_t timer_review_limit(void);
 // True if no more timers may be made until the next review.
 SERVER_ONLY bool timer_is_at_limit(void);
 
+// What a review allowed must not outlast the sampling: by the next time, the room may be gone.
+HOOK_SAFE void timer_allow_none(void);
+
 HOOK_SAFE void timer_after_fork(void);
