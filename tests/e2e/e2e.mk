@@ -16,9 +16,10 @@ HAZARD_JOBS ?= 2
 E2E := tests/e2e
 # Most tests spend their time waiting.
 E2E_JOBS ?= 4
+# A job in a script's background inherits an ignored SIGQUIT, which some hosts must die of.
 PYTEST = PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUILD)) \
 	RUNTIMES='$(RUNTIMES)' RUNTIMES_HOME=$(RUNTIMES_HOME) \
-	/usr/bin/python3 -m pytest
+	env --default-signal=QUIT /usr/bin/python3 -m pytest
 
 .PHONY: test-e2e test-firefox test-kernels test-look-back soak hazards
 test-e2e: $(LIBRARY)

@@ -1,5 +1,8 @@
 """What the tests of the pages share: a browser, and a host with known work to show."""
+import contextlib
+import http.client
 import os
+import time
 
 import pytest
 
@@ -35,6 +38,18 @@ def gallery(launch):
         host.expect("ready")
         return host
     return start
+
+
+@contextlib.contextmanager
+def recording_a_page(host, route, browser, directory):
+    """A timed page that spans the body, and is then opened. A browser can take seconds to ask."""
+    with contextlib.closing(http.client.HTTPConnection(host.address, timeout=60)) as connection:
+        connection.request("GET", "/debug/pprof/" + route)
+        host.get("processes")
+        time.sleep(0.1)
+        yield
+        (directory / "page.html").write_bytes(connection.getresponse().read())
+    browser.open((directory / "page.html").as_uri())
 
 
 def row_of(host, name):

@@ -1,7 +1,8 @@
 // symbolize FILE [BUILD-ID] < hex addresses
 //
 // The symbols room by itself, to set beside addr2line. It prints a line for each frame, innermost
-// first, and `peak KIB MILLISECONDS` on stderr.
+// first, and `peak KIB MILLISECONDS` on stderr. It asks again for as long as the time runs out, as a
+// user would, unless ASK_ONCE is set.
 #include "shim/symbols/symbols.h"
 #include "tests/unit/support/unloaded.h"
 
@@ -19,6 +20,13 @@ static long peak_kib(void) {
     return strtol(line + strlen("VmHWM:"), NULL, 10);
 }
 
+static bool ran_out_of_time(const struct symbols_query *queries, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (queries[i].shortfall && strstr(queries[i].shortfall, "time to read"))
+            return true;
+    return false;
+}
+
 int main(int count, char **arguments) {
     struct module module = unloaded_module(arguments[1]);
     for (const char *hex = count > 2 ? arguments[2] : ""; *hex; hex += 2)
@@ -32,7 +40,9 @@ int main(int count, char **arguments) {
     struct arena arena;
     arena_start(&arena);
     int64_t began = clock_now();
-    symbols_resolve(&arena, queries, asked);
+    do
+        symbols_resolve(&arena, queries, asked);
+    while (!getenv("ASK_ONCE") && ran_out_of_time(queries, asked));
     fprintf(stderr, "peak %ld %" PRId64 "\n", peak_kib(), (clock_now() - began) / MILLISECOND);
 
     for (const struct symbols_query *query = queries; query < queries + asked; query++)

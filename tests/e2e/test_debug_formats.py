@@ -224,7 +224,8 @@ def test_stubs_are_named_as_objdump_names_them(tools, flags):
     assert symbolize(library, [address])[0][address][0].name == "malloc@plt"
 
 
-def test_500_mb_of_debug_information_is_read_in_64_mb(tmp_path):
+def test_500_mb_of_debug_information_is_read_in_64_mb(tmp_path, monkeypatch):
+    monkeypatch.setenv("ASK_ONCE", "1")
     unit, large = tmp_path / "unit.o", tmp_path / "large.so"
     run("g++", "-O2", "-g", "-fPIC", "-c", HOSTS / "symbols/containers.cc", "-o", unit)
     run("ld.lld", "-shared", "-z", "muldefs", *[unit] * 1400, "-o", large)

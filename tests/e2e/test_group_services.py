@@ -157,9 +157,10 @@ def test_a_daemonized_redis_is_profiled_with_its_background_save(launch, cleanup
 
 
 def test_a_python_pool_s_workers_are_merged():
-    with Known("shop.py", prefix=SHELL) as host, recording(host, "profile?seconds=3") as profiles:
+    with Known("shop.py", prefix=SHELL) as host, recording(host, "profile?seconds=5") as profiles:
         truth = host.play("pool")
     [profile] = profiles
     assert profile.total("cpu") == pytest.approx(truth["cpu"], 0.1)
     assert len(profile.by_label("pid")) >= 3
-    assert matching(profile, "^compute$") > 0.95 * profile.total("cpu")
+    # Each end of a worker's life can gain or lose a sample.
+    assert matching(profile, "^compute$") == pytest.approx(truth["computed"], 0.05, 6 * 10e6)

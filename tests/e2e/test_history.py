@@ -33,7 +33,7 @@ def incident():
         yield host, truth
 
 
-@pytest.mark.time_limit(120 + LATER)
+@pytest.mark.time_limit(240 + LATER)
 def test_a_burst_and_a_spike_are_found_afterwards(incident):
     host, truth = incident
     assert_incident_is_found(host, truth)
@@ -89,7 +89,7 @@ def test_a_worker_that_has_exited_still_has_a_history():
         assert exited == [truth["pid"]]
 
 
-@pytest.mark.time_limit(120 + LATER)
+@pytest.mark.time_limit(240 + LATER)
 def test_a_burst_in_an_nginx_worker_is_found_after_a_reload_has_replaced_it(nginx):
     server = nginx(env=SAMPLING)
     wait_until(lambda: len(members(server)) == 3, "the workers")

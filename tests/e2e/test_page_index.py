@@ -113,12 +113,12 @@ def test_a_setting_is_changed_from_this_page_and_from_no_other(gallery, browser,
 def test_record_for_is_kept_checked_and_obeyed_by_every_link(gallery, browser):
     host = gallery()
     browser.open(host.url())
-    browser.retype("#seconds", "7")
+    browser.retype("#seconds", "70")
     for typed in ("0", Keys.BACKSPACE):
         browser.retype("#seconds", typed)
-        assert "It is still 7 s" in browser.text("#notice")
+        assert "It is still 70 s" in browser.text("#notice")
     browser.open(host.url("?"))
     links = browser.run("return [...document.querySelectorAll('#recordings a')].map(a => a.search)")
-    assert len(links) == 11 and all("seconds=7" in link for link in links)
+    assert len(links) == 11 and all("seconds=70" in link for link in links)
     browser.follow("#recordings a", wait=False)
     browser.await_text("#waiting", "s left")

@@ -1,10 +1,9 @@
 """The flame graph's address, its saved copies, and what it makes of awkward profiles."""
 import re
-import time
 
 from selenium.webdriver import Keys
 
-from pages import MIB, row_of, start_pair
+from pages import MIB, recording_a_page, row_of, start_pair
 from support import HOSTS, wait_until
 
 
@@ -90,12 +89,10 @@ def test_one_process_is_named_and_stays_chosen(launch, browser):
     assert f"process=gallery+{second.pid}" in browser.driver.current_url
 
 
-def test_a_worker_that_dies_is_the_first_warning_and_is_then_explained(launch, browser):
+def test_a_worker_that_dies_is_the_first_warning_and_is_then_explained(launch, browser, tmp_path):
     first, second = start_pair(launch)
-    browser.open(first.url("profile?format=flame&seconds=2"), wait=False)
-    browser.await_text("#waiting", "s left")
-    second.close()
-    browser.await_load()
+    with recording_a_page(first, "profile?format=flame&seconds=3", browser, tmp_path):
+        second.close()
     assert str(second.pid) in browser.text("#comments summary")
     browser.open(first.url(f"?pid={second.pid}"))
     assert f"No process here has pid={second.pid}" in browser.text("#waiting")
@@ -126,14 +123,11 @@ def test_recursion_is_one_row_and_a_match_out_of_view_is_pointed_to(gallery, bro
     assert browser.find("#scroller").get_property("scrollTop") > 1000
 
 
-def test_a_function_that_frees_and_leaks_shows_both_lines(gallery, browser):
+def test_a_function_that_frees_and_leaks_shows_both_lines(gallery, browser, tmp_path):
     host = gallery()
     assert host.ask("swap") == "done"
-    browser.open(host.url("heap?format=flame&seconds=2"), wait=False)
-    browser.await_text("#waiting", "s left")
-    time.sleep(0.2)
-    assert host.ask("swap") == "done"
-    browser.await_load()
+    with recording_a_page(host, "heap?format=flame&seconds=3", browser, tmp_path):
+        assert host.ask("swap") == "done"
     source = (HOSTS / "gallery.c").read_text()
     leaks, frees = (source.partition("the line that " + text)[0].count("\n") + 1
                     for text in ("leaks", "is freed"))

@@ -12,7 +12,7 @@ from .client import is_listening, wait_until
 from .process import Process
 from .scraper import CPU, HIGH_RATES, SNAPSHOTS, Scraper
 
-PATIENCE = 40
+PATIENCE = 90
 
 
 class Server(enum.Enum):

@@ -10,9 +10,10 @@ orders = []
 
 
 def compute(_=None):
-    end = time.monotonic() + 1
+    began, end = time.thread_time_ns(), time.monotonic() + 1
     while time.monotonic() < end:
         sum(number * number for number in range(1000))
+    return f"computed={time.thread_time_ns() - began}"
 
 
 def leak():
@@ -42,10 +43,11 @@ def pool():
     """The workers are born and gone within the scene."""
     before = sum(os.times()[:4])
     with multiprocessing.Pool(3) as workers:
-        workers.map(compute, range(6), chunksize=1)
+        reports = workers.map(compute, range(6), chunksize=1)
         workers.close()
         workers.join()
-    return f"cpu={round((sum(os.times()[:4]) - before) * 1e9)}"
+    computed = sum(int(report.partition("=")[2]) for report in reports)
+    return f"cpu={round((sum(os.times()[:4]) - before) * 1e9)} computed={computed}"
 
 
 if __name__ == "__main__":
