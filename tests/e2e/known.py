@@ -8,6 +8,7 @@ import http.client
 import math
 import re
 import select
+import socket
 import time
 
 from support import HOSTS, Process, Profile, build_host, wait_until
@@ -45,12 +46,18 @@ def line_of(source, marker):
 
 @contextlib.contextmanager
 def recording(host, *routes):
-    """Timed requests that span the whole body. Yields a list, which then gets their profiles."""
+    """Timed requests that span the whole body. Yields a list, which then gets their profiles.
+
+    A route without `seconds` ends with the body, however long a busy machine makes that.
+    """
     with contextlib.ExitStack() as stack:
-        connections = []
+        connections, open_ended = [], []
         for route in routes:
             connection = http.client.HTTPConnection(host.address, timeout=60)
             stack.callback(connection.close)
+            if "seconds=" not in route:
+                route += ("&" if "?" in route else "?") + "seconds=600"
+                open_ended.append(connection)
             connection.request("GET", "/debug/pprof/" + route)
             connections.append(connection)
         # The server takes requests in order, and this one too visits every member of a group.
@@ -59,22 +66,13 @@ def recording(host, *routes):
         profiles = []
         yield profiles
         early, _, _ = select.select([connection.sock for connection in connections], [], [], 0)
+        for connection in open_ended:
+            connection.sock.shutdown(socket.SHUT_WR)
         replies = [connection.getresponse() for connection in connections]
         bodies = [reply.read() for reply in replies]
         assert [reply.status for reply in replies] == [200] * len(routes), bodies
         assert not early, "the profile ended before the work did"
         profiles.extend(map(Profile.read, bodies))
-
-
-def record_enough(host, route, scene, total):
-    """Plays a scene until its profiles add up to `total`, which takes longer on a busy machine."""
-    whole = None
-    while whole is None or whole.total() < total:
-        with recording(host, route) as profiles:
-            host.play(scene)
-        profiles[0].samples += whole.samples if whole else []
-        whole = profiles[0]
-    return whole
 
 
 def assert_sampled(estimate, count, size, rate=DEFAULT_RATE):

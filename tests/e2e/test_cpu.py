@@ -60,13 +60,13 @@ def test_stacks_are_whole_and_hold_no_frame_of_the_shim(mixed):
 
 
 def test_threads_that_live_for_a_millisecond_are_within_20_percent():
-    with Known("cpu.c") as host, recording(host, "profile?seconds=3") as profiles:
+    with Known("cpu.c") as host, recording(host, "profile") as profiles:
         truth = host.play("brief")
     assert profiles[0].cumulative("cpu")["brief"] == pytest.approx(truth["brief"], 0.2)
 
 
 def test_functions_that_take_short_turns_get_their_shares():
-    with Known("cpu.c") as host, recording(host, "profile?seconds=3&hz=1000") as profiles:
+    with Known("cpu.c") as host, recording(host, "profile?hz=1000") as profiles:
         truth = host.play("turns")
     seen = profiles[0].cumulative("cpu")
     assert seen["short_turn"] + seen["long_turn"] == pytest.approx(sum(truth.values()), 0.05)
@@ -77,7 +77,7 @@ def test_functions_that_take_short_turns_get_their_shares():
 
 @pytest.fixture(scope="module")
 def shapes():
-    with Known("cpu.c") as host, recording(host, "profile?seconds=3&hz=250") as profiles:
+    with Known("cpu.c") as host, recording(host, "profile?hz=250") as profiles:
         truth = host.play("shapes")
     return truth, profiles[0]
 
@@ -120,7 +120,7 @@ def test_an_idle_host_gives_a_valid_empty_profile():
     ("shop.rs", r"^shop::count_takings$", r"^main$"),
     ("shop.py", r"^compute$", r"^<module>")])
 def test_other_languages_give_whole_named_stacks(source, function, root):
-    with Known(source) as host, recording(host, "profile?seconds=2&hz=250") as profiles:
+    with Known(source) as host, recording(host, "profile?hz=250") as profiles:
         host.play("compute")
     total = profiles[0].total()
     assert total > 0

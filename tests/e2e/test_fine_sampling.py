@@ -18,7 +18,7 @@ from support.filters import forbid, starting_under
 def test_a_burst_of_50_ms_gives_150_samples_at_4_khz():
     with Known("fine.c") as host:
         descriptors = os.listdir(f"/proc/{host.pid}/fd")
-        with recording(host, "profile?seconds=1.5&hz=4000") as profiles:
+        with recording(host, "profile?hz=4000") as profiles:
             host.play("burst")
             assert os.listdir(f"/proc/{host.pid}/fd") == descriptors
     assert 150 <= profiles[0].where("burst").total("samples") <= 215
@@ -27,7 +27,7 @@ def test_a_burst_of_50_ms_gives_150_samples_at_4_khz():
 
 def test_shares_and_the_total_are_true_with_the_kernels_time():
     with Known("fine.c") as host:
-        with recording(host, "profile?seconds=13&hz=4000") as profiles:
+        with recording(host, "profile?hz=4000") as profiles:
             known = host.play("mixture")
     times, whole = profiles[0].cumulative(), sum(known.values())
     assert profiles[0].total() == pytest.approx(whole, 0.03)
@@ -39,7 +39,7 @@ def test_shares_and_the_total_are_true_with_the_kernels_time():
 
 def test_a_loop_does_not_fall_into_step_with_the_samples():
     with Known("fine.c") as host:
-        with recording(host, "profile?seconds=9&hz=4000") as profiles:
+        with recording(host, "profile?hz=4000") as profiles:
             host.play("keep_step")
     times = profiles[0].cumulative()
     assert times["first_half"] / times["keep_step"] == pytest.approx(0.5, abs=0.05)
@@ -47,7 +47,7 @@ def test_a_loop_does_not_fall_into_step_with_the_samples():
 
 def test_faults_are_counted_within_5_percent_even_in_a_new_thread():
     with Known("fine.c") as host:
-        with recording(host, "faults?seconds=2", "profile?seconds=2&hz=4000") as profiles:
+        with recording(host, "faults", "profile?hz=4000") as profiles:
             host.play("touch_pages")
     faults = profiles[0].flat("faults")
     assert faults["touch_pages"] + faults["touch_in_thread"] + faults["touch"] == pytest.approx(
@@ -57,7 +57,7 @@ def test_faults_are_counted_within_5_percent_even_in_a_new_thread():
 
 def test_no_wait_is_cut_short():
     with Known("fine.c") as host:
-        with recording(host, "profile?seconds=2&hz=10000", "faults?seconds=2"):
+        with recording(host, "profile?hz=10000", "faults"):
             assert host.play("poll_often") == {"failures": 0}
 
 
@@ -68,7 +68,7 @@ def queued_signals(host):
 def test_a_thread_that_blocks_the_signal_queues_few_and_a_full_queue_kills_nobody():
     # A user of its own has a queue of its own.
     with Known("fine.c", prefix=["unshare", "--user", "--map-root-user"]) as host:
-        with recording(host, "profile?seconds=3&hz=4000"):
+        with recording(host, "profile?hz=4000"):
             host.send("block_and_spin")
             time.sleep(0.7)
             assert 0 < queued_signals(host) < 300
@@ -105,7 +105,7 @@ def test_the_programs_own_action_for_sigio_keeps_its_flags_and_its_stack():
 def test_without_perf_events_the_timer_serves_and_says_why(setting, forbidden, action, reason):
     options = starting_under(forbid([forbidden], action)) if forbidden else {}
     with Known("fine.c", env={"PPROF_PERF": setting}, **options) as host:
-        with recording(host, "profile?seconds=1&hz=4000") as profiles:
+        with recording(host, "profile?hz=4000") as profiles:
             host.play("burst")
         profiles.append(host.profile("faults?seconds=0.1"))
     assert profiles[0].total() == pytest.approx(51e6, 0.1)

@@ -92,7 +92,7 @@ def test_config_reaches_every_member_or_only_the_one_asked_for():
 
 @pytest.mark.parametrize("leaving", ["exit", "_exit"])
 def test_a_child_that_is_born_and_gone_during_a_profile_keeps_its_samples(leaving):
-    with Known("group.c") as host, recording(host, "profile?seconds=2") as profiles:
+    with Known("group.c") as host, recording(host, "profile") as profiles:
         truth = host.play(leaving)
     assert profiles[0].where("passing_child").by_label("pid", "cpu") == pytest.approx(
         {truth["pid"]: truth["passing_child"]}, 0.1)

@@ -65,7 +65,7 @@ def tree_time(root):
     return sum(thread_times(root).values()) + ticks * 1e9 / os.sysconf("SC_CLK_TCK")
 
 
-def profile_work(server, work, seconds, root=None):
+def profile_work(server, work, root=None):
     """The merged profile of `work`, which must be within 10% of the time that the kernel saw.
 
     For a process that ends, that is more than at our last look, and less than its parent is told.
@@ -77,7 +77,7 @@ def profile_work(server, work, seconds, root=None):
         time.sleep(0.1)
         latest.update(thread_times(root))
 
-    with recording(server, f"profile?seconds={seconds}&hz=250") as profiles:
+    with recording(server, "profile?hz=250") as profiles:
         first, before = thread_times(root), tree_time(root)
         with services.repeating(look):
             work()
@@ -104,7 +104,7 @@ def test_nginx_s_setuid_workers_are_profiled_before_and_after_a_reload(cleanup):
                              and not found & old and found, "two new workers")
         assert all(Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0] != "0"
                    for pid in workers)
-        profile = profile_work(server, work, 4)
+        profile = profile_work(server, work)
         assert all(profile.by_label("pid")[pid] > 0 for pid in workers)
         assert profile.cumulative()["deflate"] > 0.5 * profile.total()
         assert profile.cumulative()["ngx_master_process_cycle"] > 0.95 * profile.total()
@@ -122,7 +122,7 @@ def test_postgres_s_backends_come_and_go_within_a_profile_of_pgbench(cleanup):
                        capture_output=True)
 
     pgbench("-i")
-    profile = profile_work(server, lambda: pgbench("-c", "3", "-T", "3", "-S", "-n"), 5)
+    profile = profile_work(server, lambda: pgbench("-c", "3", "-T", "3", "-S", "-n"))
     assert len(profile.where("PostgresMain").by_label("pid")) >= 3
     assert profile.cumulative()["PostgresMain"] > 0.9 * profile.total()
     assert "pprofshim:" not in server.stderr
@@ -147,7 +147,7 @@ def test_a_daemonized_redis_is_profiled_with_its_background_save(launch, cleanup
 
     wait_until(socket.exists)
     call("DEBUG", "POPULATE", "200000")
-    profile = profile_work(shell, work, 4, root=daemon)
+    profile = profile_work(shell, work, root=daemon)
     assert set(profile.where("evalGenericCommand").by_label("pid")) == {daemon}
     assert set(profile.where("rdbSave").by_label("pid")) - {daemon}
     assert "redis-server" in shell.get("cmdline").text.split("\0")[0]
@@ -157,7 +157,7 @@ def test_a_daemonized_redis_is_profiled_with_its_background_save(launch, cleanup
 
 
 def test_a_python_pool_s_workers_are_merged():
-    with Known("shop.py", prefix=SHELL) as host, recording(host, "profile?seconds=5") as profiles:
+    with Known("shop.py", prefix=SHELL) as host, recording(host, "profile") as profiles:
         truth = host.play("pool")
     [profile] = profiles
     assert profile.total("cpu") == pytest.approx(truth["cpu"], 0.1)

@@ -133,7 +133,7 @@ def test_other_runtimes_waits_are_within_10_percent(source, scene, wait, functio
 def test_a_delta_has_only_the_waits_that_ended_during_it():
     with Known("locks.c") as host:
         host.play("short")
-        with recording(host, "mutex?seconds=2", "block?seconds=2") as profiles:
+        with recording(host, "mutex", "block") as profiles:
             truth = host.play("kinds")
     mutex, block = profiles
     assert delay(mutex, "release_mutex") == pytest.approx(truth["release_mutex"], 0.1)

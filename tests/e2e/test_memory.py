@@ -77,7 +77,7 @@ def test_mmap_follows_every_cut_move_and_commit_and_leaves_out_the_allocator(pre
 def test_an_mmap_delta_has_only_the_new_mappings():
     with Known("memory.c") as host:
         host.play("mappings", "arenas")
-        with recording(host, "mmap?seconds=1") as profiles:
+        with recording(host, "mmap") as profiles:
             host.play("arenas")
     assert profiles[0].flat() == {"leak_arenas": 48 * MIB}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from known import MIB, matching, record_enough, recording, top
+from known import MIB, matching, recording, top
 from support import HOSTS, wait_until
 from support.runtimes import NODES, Scenes, interpreted
 
@@ -38,11 +38,12 @@ def shares_by_cpu_prof(node, flags, directory):
 @pytest.mark.parametrize("flags", [["--no-maglev"], ["--jitless"]], ids=["compiled", "interpreted"])
 def test_cpu_shares_agree_with_nodes_own_profiler(node, flags, tmp_path):
     with Scenes(node, *flags, SCRIPT, cwd=tmp_path) as host:
-        whole = record_enough(host, "profile?seconds=3.5&hz=250", "shares", 2e9)
+        with recording(host, "profile?hz=250") as profiles:
+            host.play("shares")
     assert not list(tmp_path.iterdir()) and not Path(f"/tmp/perf-{host.pid}.map").exists()
-    profile = whole.where("shares")
+    profile = profiles[0].where("shares")
     times = profile.cumulative()
-    assert profile.total() > 0.85 * whole.total()
+    assert profile.total() > 0.85 * profiles[0].total()
     assert times["heavy"] + times["light"] > 0.9 * profile.total()
     share = times["heavy"] / (times["heavy"] + times["light"])
     assert abs(share - shares_by_cpu_prof(node, flags, tmp_path)) < 0.1

@@ -74,7 +74,7 @@ def test_frames_are_in_their_true_order_through_a_callback(python):
 @EVERY
 def test_cpu_time_is_shared_out_as_it_was_spent(python):
     with Scenes(python, SCRIPT) as host:
-        with recording(host, "profile?seconds=6&hz=250") as profiles:
+        with recording(host, "profile?hz=250") as profiles:
             host.play("shares")
     [profile] = profiles
     for name, spent in (("heavy", 0.9e9), ("light", 0.3e9)):

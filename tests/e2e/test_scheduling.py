@@ -27,7 +27,7 @@ def test_a_wait_on_one_descriptor_names_it():
 
 
 def test_children_that_live_3_ms_have_stacks():
-    with Known("scheduling.c") as host, recording(host, "profile?seconds=5") as profiles:
+    with Known("scheduling.c") as host, recording(host, "profile") as profiles:
         host.play("forks")
     children = profiles[0].total() - profiles[0].where(pid=host.pid).total()
     assert profiles[0].cumulative()["serve_one"] > 0.6 * children > 0

@@ -167,7 +167,7 @@ def test_the_log_can_be_silenced_or_tell_the_address():
     ("SIGRTMIN+2", signal.SIGRTMIN + 2)])
 def test_the_sampler_s_signal_is_chosen_by_name_or_number(typed, number):
     with Known("heap.c", env={"PPROF_SIGNAL": typed}) as host:
-        with recording(host, "profile?seconds=1"):
+        with recording(host, "profile"):
             status = Path(f"/proc/{host.pid}/status").read_text()
         assert int(status.split("SigCgt:")[1].split()[0], 16) >> (number - 1) & 1
         assert host.stderr == ""
@@ -187,7 +187,7 @@ def test_a_profile_that_is_off_says_so_and_can_be_switched_on():
         assert "CPU_HZ" in said.upper()
 
         configure(host, **DEFAULTS | {"cpu_hz": 200})
-        with recording(host, "profile?seconds=3") as profiles:
+        with recording(host, "profile") as profiles:
             truth = host.play("job")
         assert profiles[0].period == 5e6
         assert profiles[0].cumulative("cpu")["crunch"] == pytest.approx(truth["crunch"], 0.05)

@@ -223,7 +223,7 @@ def test_a_thousand_threads_are_counted_in_the_dump_and_by_creator():
 def test_deltas_have_only_the_new_threads():
     with Known("threads.c") as host:
         host.play("join")
-        with recording(host, "goroutine?seconds=1", "threadcreate?seconds=1") as profiles:
+        with recording(host, "goroutine", "threadcreate") as profiles:
             host.play("waiters")
             settle(host, STATES)
     assert matching(profiles[0], "^in_") == profiles[0].total() == len(STATES)
@@ -231,7 +231,7 @@ def test_deltas_have_only_the_new_threads():
 
 
 def test_wall_has_elapsed_time_whether_running_or_waiting():
-    with Known("threads.c") as host, recording(host, "wall?seconds=3") as profiles:
+    with Known("threads.c") as host, recording(host, "wall") as profiles:
         truth = host.play("halves")
     [profile] = profiles
     assert profile.sample_types == [("samples", "count"), ("time", "nanoseconds")]

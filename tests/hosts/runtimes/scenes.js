@@ -26,9 +26,12 @@ function both(seed) {
   return heavy(seed) + Helper.light(seed);
 }
 
+// By CPU time, so that a busy machine gives as many samples.
 function shares(milliseconds = 2000) {
   let seed = 1;
-  for (const end = Date.now() + milliseconds; Date.now() < end;) seed = both(seed) % 1000;
+  for (const began = process.cpuUsage(); process.cpuUsage(began).user < milliseconds * 1000;) {
+    for (let round = 0; round < 50; round++) seed = both(seed) % 1000;
+  }
   return seed;
 }
 
