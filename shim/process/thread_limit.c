@@ -9,7 +9,9 @@
 // process may take the place first, so we ask more than once.
 enum { TRIES_PER_ROUND = 20, ROUNDS = 3 };
 #define RETRY_PAUSE MILLISECOND
-#define ASK_TIMEOUT (100 * MILLISECOND)
+
+// Giving up sooner would save no time: ending our thread also waits until it has run.
+#define ASK_TIMEOUT (2 * SECOND)
 
 static _Atomic unsigned times_asked;
 
