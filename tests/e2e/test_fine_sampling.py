@@ -18,7 +18,7 @@ from support.filters import forbid, starting_under
 def test_a_burst_of_50_ms_gives_150_samples_at_4_khz():
     with Known("fine.c") as host:
         descriptors = os.listdir(f"/proc/{host.pid}/fd")
-        with recording(host, "profile?hz=4000") as profiles:
+        with recording(host, "profile?seconds=1.5&hz=4000") as profiles:
             host.play("burst")
             assert os.listdir(f"/proc/{host.pid}/fd") == descriptors
     assert 150 <= profiles[0].where("burst").total("samples") <= 215
@@ -105,7 +105,7 @@ def test_the_programs_own_action_for_sigio_keeps_its_flags_and_its_stack():
 def test_without_perf_events_the_timer_serves_and_says_why(setting, forbidden, action, reason):
     options = starting_under(forbid([forbidden], action)) if forbidden else {}
     with Known("fine.c", env={"PPROF_PERF": setting}, **options) as host:
-        with recording(host, "profile?hz=4000") as profiles:
+        with recording(host, "profile?seconds=1.5&hz=4000") as profiles:
             host.play("burst")
         profiles.append(host.profile("faults?seconds=0.1"))
     assert profiles[0].total() == pytest.approx(51e6, 0.1)

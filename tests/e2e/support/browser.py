@@ -81,7 +81,7 @@ class Browser:
             self.await_load()
 
     def await_load(self):
-        wait_until(lambda: self.run("return document.readyState") == "complete", "the page", 60)
+        wait_until(lambda: self.run("return document.readyState") == "complete", "the page")
         self.await_frame()
 
     def await_frame(self):
