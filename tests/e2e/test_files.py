@@ -104,7 +104,7 @@ def test_an_interval_keeps_20_rounds_and_touches_no_other_file(tmp_path):
         for path in others:
             path.write_text("not the shim's")
         first = wait_until(lambda: written(tmp_path, "heap", host.pid), "a first round")[0]
-        wait_until(lambda: not first.exists(), "the first round to go", timeout=60)
+        wait_until(lambda: not first.exists(), "the first round to go")
         assert len(written(tmp_path, "heap", host.pid)) in (20, 21)
     assert [path.read_text() for path in others] == ["not the shim's"] * 3
 

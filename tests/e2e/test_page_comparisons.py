@@ -92,7 +92,7 @@ def test_with_a_file_from_another_build(gallery, launch, browser, tmp_path):
 def test_a_change_within_sampling_error_is_shown_as_such(gallery, browser, tmp_path):
     host = gallery(PPROF_HEAP_RATE="512KiB")
     assert host.ask("drip") == "done"
-    wait_until(lambda: host.profile("heap").flat()["drip"] > 40 * MIB, timeout=60)
+    wait_until(lambda: host.profile("heap").flat()["drip"] > 40 * MIB)
     assert host.ask("change") == "done"
     profile = tmp_path / "heap.pb.gz"
     browser.open(host.url("heap?format=flame"))

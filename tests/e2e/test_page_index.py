@@ -61,7 +61,7 @@ def test_a_leak_is_a_finding(gallery, browser):
     browser.open(host.url())
     assert not browser.text("#findings")
     assert host.ask("drip") == "done"
-    wait_until(lambda: "drip" in host.get("leaks?format=folded").text, "the leak", 60)
+    wait_until(lambda: "drip" in host.get("leaks?format=folded").text, "the leak")
     time.sleep(4)  # evidence that has only just become enough can fall short again by chance
     browser.open(host.url())
     browser.await_text("#findings", "drip keeps growing")
