@@ -9,6 +9,7 @@
 //   libc_mutex_owner              a thread id, or 0
 //   libc_rwlock_stops_reader, libc_rwlock_stops_writer, libc_rwlock_has_sleepers, libc_rwlock_owner
 //   libc_semaphore_is_empty
+//   libc_jump_unblocks            siglongjmp unblocks a signal before it leaves the stack
 #pragma once
 
 #include "shim/base/context.h"
@@ -16,6 +17,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <string.h>
 

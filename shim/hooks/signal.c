@@ -147,3 +147,15 @@ HOOK(int, signalfd, (int descriptor, const sigset_t *wanted, int flags)) {
 HOOK(int, sigaltstack, (const stack_t *stack, stack_t *old)) {
     return signal_stack_swap(REAL(sigaltstack), stack, old);
 }
+
+HOOK(void, siglongjmp, (sigjmp_buf target, int value)) {
+    signal_stack_jump_if_cramped(REAL(siglongjmp), target, value);
+    REAL_AT_HAND(siglongjmp)(target, value);
+    __builtin_unreachable();
+}
+
+// Every jump in a program built with _FORTIFY_SOURCE. Its check would refuse the spare stack.
+HOOK(void, __longjmp_chk, (sigjmp_buf target, int value)) {
+    signal_stack_jump_if_cramped(REAL(siglongjmp), target, value);
+    REAL(__longjmp_chk)(target, value);
+}

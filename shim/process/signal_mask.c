@@ -5,6 +5,7 @@
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
 #include "shim/process/signal_bits.h"
+#include "shim/process/signal_stack.h"
 #include "shim/process/threads.h"
 
 #include <errno.h>
@@ -103,7 +104,12 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
         note_difference(change, how, bits);
         bool keeps_holding = local.signal_held && how == SIG_SETMASK;
         bool is_as_given = how == SIG_UNBLOCK || keeps_holding || !self_may_record();
-        set_bits(&given, is_as_given ? bits : bits & ~sampling_bit);
+        if (!is_as_given)
+            bits &= ~sampling_bit;
+        // The handler's return, or a jump out of it, lets the signal in again.
+        if (unlikely(signal_stack_is_cramped()) && self_is_active() && !signal_host_uses_it())
+            bits = how == SIG_UNBLOCK ? bits & ~sampling_bit : bits | sampling_bit;
+        set_bits(&given, bits);
     }
     int result = change(how, set ? &given : NULL, old);
     if (result == 0 && old) {

@@ -1,14 +1,17 @@
 #include "shim/process/signal_stack.h"
 
+#include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
 #include "shim/process/spare_stack.h"
 #include "shim/process/threads.h"
 
+#include <stdalign.h>
 #include <sys/auxv.h>
 
-// The kernel's frame for a signal, which it tells of from Linux 5.14, and our handler's own needs.
+// The kernel's frame for a signal, which it tells of from Linux 5.14, and what our handler needs
+// until it has moved to the spare stack.
 enum { KERNEL_FRAME_SIZE_KEY = 51 };
 #define USUAL_KERNEL_FRAME (3584UL)
 #define HANDLER_ROOM (2 * KIB)
@@ -23,6 +26,10 @@ void signal_stack_start(void) {
     kernel_frame = told > kernel_frame ? told : kernel_frame;
 }
 
+static bool fits_a_tick(size_t room) {
+    return room >= kernel_frame + HANDLER_ROOM;
+}
+
 int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *stack, stack_t *old) {
     struct thread *thread = local.thread;
     stack_t given = stack ? *stack : (stack_t){0};
@@ -31,19 +38,54 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
         return result;
     if (old && spare_stack_is_at(thread, old->ss_sp)) {
         int in_use = old->ss_flags & SS_ONSTACK;
-        *old = thread->replaced_stack;
+        *old = thread->host_stack;
         old->ss_flags |= old->ss_size ? in_use : SS_DISABLE;
     }
     if (!stack || !self_is_ours())
         return 0;
-    bool is_too_small =
-        !(given.ss_flags & SS_DISABLE) && given.ss_size < kernel_frame + HANDLER_ROOM;
-    thread->replaced_stack = is_too_small ? given : (stack_t){0};
+    bool is_none = given.ss_flags & SS_DISABLE;
+    bool is_too_small = !is_none && !fits_a_tick(given.ss_size);
+    thread->host_stack = is_none ? (stack_t){0} : given;
     if (is_too_small)
         KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
-    if (is_too_small || (given.ss_flags & SS_DISABLE))
+    if (is_too_small || is_none)
         spare_stack_lend(thread);
     return 0;
+}
+
+bool signal_stack_is_cramped(void) {
+    const struct thread *thread = local.thread;
+    if (!thread)
+        return false;
+    size_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)thread->host_stack.ss_sp;
+    return left < thread->host_stack.ss_size && !fits_a_tick(left);
+}
+
+// It lies at the top of the stack that the jump runs on, which must be aligned.
+struct jump {
+    alignas(16) signal_stack_jumper *jumper;
+    void *target;
+    int value;
+};
+
+static void jump_now(void *argument) {
+    const struct jump *jump = argument;
+    jump->jumper(jump->target, jump->value);
+}
+
+// A signal that arrives meanwhile gets the whole of the host's stack, since the jump abandons it.
+// If it is a tick, the sample takes the spare stack's far end, so the jump takes the near one.
+void signal_stack_jump_if_cramped(signal_stack_jumper *jumper, sigjmp_buf target, int value) {
+    if (likely(!signal_stack_is_cramped()) || !signal_sampling ||
+        !libc_jump_unblocks(target, signal_sampling))
+        return;
+    stack_t hosts = local.thread->host_stack, spare = local.thread->spare_stack;
+    bool stays_on_it = (uintptr_t)target - (uintptr_t)hosts.ss_sp < hosts.ss_size;
+    if (stays_on_it || !spare.ss_size || !self_is_ours())
+        return;
+    struct jump *jump = (struct jump *)((char *)spare.ss_sp + spare.ss_size) - 1;
+    *jump = (struct jump){jumper, target, value};
+    arch_call_on_stack(jump, jump_now, jump);
 }
 
 int signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *),

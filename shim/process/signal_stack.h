@@ -3,6 +3,7 @@
 
 #include "shim/base/context.h"
 
+#include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
 
@@ -18,3 +19,12 @@ SIGNAL_SAFE int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const
 SIGNAL_SAFE int
 signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *), int number,
                         const struct sigaction *action, struct sigaction *old);
+
+// True on a signal stack of the host's that has no room left for a tick.
+SIGNAL_SAFE bool signal_stack_is_cramped(void);
+
+// glibc's siglongjmp restores the mask before it leaves the stack. Where that would let a tick onto
+// a cramped one, this makes the jump from the spare stack. Otherwise it returns.
+typedef void signal_stack_jumper(sigjmp_buf target, int value);
+SIGNAL_SAFE void signal_stack_jump_if_cramped(signal_stack_jumper *jumper, sigjmp_buf target,
+                                              int value);

@@ -7,6 +7,7 @@
 #include "shim/process/proc_tasks.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
+#include "shim/process/spare_stack.h"
 #include "shim/profiles/faults.h"
 #include "shim/profiles/perf.h"
 #include "shim/profiles/short_threads.h"
@@ -93,24 +94,35 @@ static int64_t end_of_charge(struct thread *thread, enum cause cause, int64_t no
     return end > now ? now : end < now - BACKLOG ? now - BACKLOG : end;
 }
 
-static void take_fault(const struct thread *thread, const ucontext_t *context) {
+// What a handler passes to the stack that has room for its work.
+struct tick {
+    struct thread *thread;
+    const ucontext_t *context;
+    enum cause cause;
+    int64_t now;
+};
+
+static void take_fault(void *argument) {
+    const struct tick *tick = argument;
     uint64_t name[2];
     if (!self_is_active())
         return;
     bool was_in_shim = local.in_shim;
     local.in_shim = true;
-    stack_id stack = capture_context(context, false);
-    if (!read_runtime_name(thread, name))
+    stack_id stack = capture_context(tick->context, false);
+    if (!read_runtime_name(tick->thread, name))
         KERNEL(prctl, PR_GET_NAME, name);
     faults_charge(name, stack);
     stacks_release(stack);
     local.in_shim = was_in_shim;
 }
 
-static void take_sample(struct thread *thread, const ucontext_t *context, enum cause cause,
-                        int64_t now) {
+static void take_sample(void *argument) {
+    const struct tick *tick = argument;
+    struct thread *thread = tick->thread;
+    int64_t now = tick->now;
     struct thread_sample *sample = &thread->sample;
-    stack_id stack = capture_context(context, false), last = sample->stack;
+    stack_id stack = capture_context(tick->context, false), last = sample->stack;
     unsigned serial = seqlock_begin_write(&thread->sample_serial);
     sample->cpu_time = now;
     if (!read_runtime_name(thread, sample->name))
@@ -120,7 +132,7 @@ static void take_sample(struct thread *thread, const ucontext_t *context, enum c
     seqlock_end_write(&thread->sample_serial, serial);
     stacks_release(last);
 
-    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, cause, now));
+    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
     if (thread->is_young) {
         cpu_charge(short_threads_withdraw(thread), sample->name, stack);
         thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
@@ -136,7 +148,8 @@ static void take_sample(struct thread *thread, const ucontext_t *context, enum c
 static void sampler_on_signal(int number, siginfo_t *information, void *context) {
     enum perf_kind event = perf_take_signal(local.thread, information);
     if (event == PERF_FAULTS)
-        return take_fault(local.thread, context);
+        return spare_stack_call(take_fault,
+                                &(struct tick){.thread = local.thread, .context = context});
     struct thread *thread = event == PERF_CLOCK ? local.thread : signal_owner(information);
     if (!thread && perf_may_have_sent(information))
         return;
@@ -165,7 +178,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         int64_t began = clock_now();
         bool was_in_shim = local.in_shim;
         local.in_shim = true;
-        take_sample(thread, context, cause, now);
+        spare_stack_call(take_sample, &(struct tick){thread, context, cause, now});
         local.in_shim = was_in_shim;
         // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
         int64_t spent = clock_now() - began;

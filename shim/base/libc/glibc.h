@@ -73,3 +73,7 @@ SIGNAL_SAFE static inline bool libc_rwlock_has_sleepers(const pthread_rwlock_t *
 SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
     return LIBC_PEEK(*(const unsigned *)semaphore) == 0;
 }
+
+SIGNAL_SAFE static inline bool libc_jump_unblocks(sigjmp_buf target, int number) {
+    return target->__mask_was_saved && !sigismember(&target->__saved_mask, number);
+}

@@ -62,3 +62,9 @@ SIGNAL_SAFE static inline bool libc_semaphore_is_empty(const sem_t *semaphore) {
     int value = LIBC_WORD(semaphore, 0);
     return value == -1 || (value & LIBC_VALUE_MASK) == 0;
 }
+
+// The mask is restored where the jump lands.
+SIGNAL_SAFE static inline bool libc_jump_unblocks(sigjmp_buf target, int number) {
+    (void)target, (void)number;
+    return false;
+}

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <setjmp.h>
+#include <sys/auxv.h>
 
 #include "tests/hosts/hazards/hazard.h"
 
@@ -51,6 +52,26 @@ static void fill_in_handler(int number) {
     KEEP(most);
 }
 
+// As above, and then it opens the mask that kept other signals out, with one of them due.
+static void unblock_in_handler(int number) {
+    char most[2560];
+    KEEP(most);
+    compute_in_handler(number);
+    hazard_mask_all(SIG_UNBLOCK);
+    sigset_t none;
+    sigemptyset(&none);
+    CHECK(sigprocmask(SIG_SETMASK, &none, NULL) == 0);
+    KEEP(most);
+}
+
+// libc restores the mask first, and leaves the stack second.
+static void jump_from_handler(int number) {
+    char most[2560];
+    KEEP(most);
+    compute_in_handler(number);
+    siglongjmp(recovery, number);
+}
+
 // As above, for a stack that a hook takes.
 static void wait_in_handler(int number) {
     char most[3072];
@@ -78,6 +99,25 @@ static void work_with_tiny_stack(void) {
 static void signal_and_work(void) {
     raise(SIGUSR1);
     hazard_work_a_while();
+}
+
+FRAME static void work_after_jump(void) {
+    hazard_work_a_while();
+    KEEP(0);
+}
+
+static void signal_and_land(void) {
+    if (!sigsetjmp(recovery, 1))
+        raise(SIGUSR1);
+    work_after_jump();
+}
+
+// Room for the kernel's frame and a modest handler, and no more.
+static void work_with_snug_stack(void) {
+    size_t size = (getauxval(AT_MINSIGSTKSZ) > 3584 ? getauxval(AT_MINSIGSTKSZ) : 3584) + 2048;
+    stack_t snug = {.ss_sp = hazard_map_stack(16 * 4096), .ss_size = size};
+    CHECK(sigaltstack(&snug, NULL) == 0);
+    hazard_repeat(hazard_work);
 }
 
 static void recover(int number) {
@@ -126,6 +166,14 @@ int main(int count, char **arguments) {
         for (int number = 1; number <= SIGRTMAX; number++)
             CHECK(sigismember(&shown.sa_mask, number) != 1);
         hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
+    } else if (hazard_is("unblocking_handler")) {
+        hazard_handle(SIGUSR1, unblock_in_handler, SA_ONSTACK);
+        hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
+    } else if (hazard_is("jumping_handler")) {
+        hazard_handle(SIGUSR1, jump_from_handler, SA_ONSTACK);
+        hazard_join(hazard_spawn(use_alternate_stack, signal_and_land));
+    } else if (hazard_is("snug")) {
+        work_with_snug_stack();
     } else if (hazard_is("waiting_handler")) {
         hazard_handle(SIGUSR1, wait_in_handler, SA_ONSTACK);
         hazard_join(hazard_spawn(use_alternate_stack, signal_and_work));
