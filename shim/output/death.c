@@ -7,6 +7,7 @@
 #include "shim/output/disk.h"
 #include "shim/process/fatal_signals.h"
 #include "shim/process/server_thread.h"
+#include "shim/process/spare_stack.h"
 #include "shim/profiles/wait.h"
 #include "shim/report/thread_dump.h"
 #include "shim/stack/capture.h"
@@ -60,6 +61,10 @@ static void write_files(void) {
     finish_as_at_exit();
 }
 
+SIGNAL_SAFE static void capture_crash(void *context) {
+    death.thread.stack = capture_context(context, true);
+}
+
 SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *context) {
     if (!server_jobs_begin_dying())
         return;
@@ -68,7 +73,8 @@ SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *c
         return;
     death.information = *information;
     death.thread.id = (pid_t)KERNEL(gettid);
-    death.thread.stack = death.signal->is_crash ? capture_context(context, true) : 0;
+    if (death.signal->is_crash)
+        spare_stack_call(capture_crash, context);
     struct wait wait;
     wait_begin(&wait, WAIT_SLEEP, 0, NULL);
     server_jobs_ask(SERVER_JOB_DEATH, clock_now() + TIMEOUT);

@@ -45,7 +45,7 @@ def assert_usual_files(directory):
     ("thread_overflow", "recurse"), ("corrupt_heap", "corrupt_the_heap"),
     ("two_threads", "at_fault"),
     ("beside_exit", "at_fault"), ("abort_handled", "abort"), ("one_shot", None),
-    ("one_shot_fault", "at_fault"), ("reset", None),
+    ("one_shot_fault", "at_fault"), ("reset", None), ("abort_on_signal_stack", "give_up"),
 ])
 def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
     command = build_host("hazards/death.c", "-O1"), how

@@ -66,6 +66,19 @@ FRAME static void read_past_a_file(void) {
     KEEP(*(volatile char *)mmap(NULL, 4096, PROT_READ, MAP_SHARED, fileno(tmpfile()), 0));
 }
 
+FRAME static void give_up(int number) {
+    (void)number;
+    abort();
+}
+
+// As Rust reports a stack overflow. There is room for two of the kernel's frames, and little else.
+static void abort_on_signal_stack(void) {
+    size_t size = 2 * sysconf(_SC_MINSIGSTKSZ) + 1536;
+    CHECK(sigaltstack(&(stack_t){.ss_sp = hazard_map_stack(65536), .ss_size = size}, NULL) == 0);
+    hazard_handle(SIGUSR1, give_up, SA_ONSTACK);
+    raise(SIGUSR1);
+}
+
 static void die(const char *how) {
     if (hazard_is("fault"))
         at_fault();
@@ -83,6 +96,8 @@ static void die(const char *how) {
         hazard_spawn(fault_together, NULL), fault_together(NULL);
     else if (hazard_is("abort_handled"))
         hazard_handle(SIGABRT, say_and_return, 0), abort();
+    else if (hazard_is("abort_on_signal_stack"))
+        abort_on_signal_stack();
     else if (hazard_is("one_shot"))
         hazard_handle(SIGTERM, say_and_raise, SA_RESETHAND), raise(SIGTERM);
     else if (hazard_is("one_shot_fault"))
