@@ -107,7 +107,8 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
         if (!is_as_given)
             bits &= ~sampling_bit;
         // The handler's return, or a jump out of it, lets the signal in again.
-        if (unlikely(signal_stack_is_cramped()) && self_is_active() && !signal_host_uses_it())
+        bool opens = how == SIG_SETMASK || (how == SIG_UNBLOCK && (bits & sampling_bit));
+        if (opens && !signal_stack_lets_ticks_in())
             bits = how == SIG_UNBLOCK ? bits & ~sampling_bit : bits | sampling_bit;
         set_bits(&given, bits);
     }

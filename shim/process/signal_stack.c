@@ -38,7 +38,7 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
         return result;
     if (old && spare_stack_is_at(thread, old->ss_sp)) {
         int in_use = old->ss_flags & SS_ONSTACK;
-        *old = thread->host_stack;
+        *old = fits_a_tick(thread->host_stack.ss_size) ? (stack_t){0} : thread->host_stack;
         old->ss_flags |= old->ss_size ? in_use : SS_DISABLE;
     }
     if (!stack || !self_is_ours())
@@ -53,12 +53,22 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
     return 0;
 }
 
-bool signal_stack_is_cramped(void) {
+size_t signal_stack_room(void) {
     const struct thread *thread = local.thread;
     if (!thread)
+        return 0;
+    size_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)thread->host_stack.ss_sp;
+    return room < thread->host_stack.ss_size ? room : 0;
+}
+
+bool signal_stack_lets_ticks_in(void) {
+    size_t room = signal_stack_room();
+    if (likely(!room))
+        return true;
+    if (!fits_a_tick(room) && self_is_active() && !signal_host_uses_it())
         return false;
-    size_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)thread->host_stack.ss_sp;
-    return left < thread->host_stack.ss_size && !fits_a_tick(left);
+    local.thread->host_stack_was_open = true;
+    return true;
 }
 
 // It lies at the top of the stack that the jump runs on, which must be aligned.
@@ -68,20 +78,25 @@ struct jump {
     int value;
 };
 
+// The frames that called this are about to be overwritten.
 static void jump_now(void *argument) {
     const struct jump *jump = argument;
+    ARCH_OUTERMOST_FRAME();
     jump->jumper(jump->target, jump->value);
+    __builtin_trap();
 }
 
-// A signal that arrives meanwhile gets the whole of the host's stack, since the jump abandons it.
-// If it is a tick, the sample takes the spare stack's far end, so the jump takes the near one.
+// A signal that arrives meanwhile gets the whole of the host's stack, so the jump must be one that
+// abandons it. It is, if it unblocks a signal that was never unblocked there. A tick's sample takes
+// the spare stack's far end, so the jump takes the near one.
 void signal_stack_jump_if_cramped(signal_stack_jumper *jumper, sigjmp_buf target, int value) {
-    if (likely(!signal_stack_is_cramped()) || !signal_sampling ||
-        !libc_jump_unblocks(target, signal_sampling))
+    size_t room = signal_stack_room();
+    if (likely(!room) || fits_a_tick(room) || !signal_sampling ||
+        !libc_jump_unblocks(target, signal_sampling) || local.thread->host_stack_was_open)
         return;
     stack_t hosts = local.thread->host_stack, spare = local.thread->spare_stack;
-    bool stays_on_it = (uintptr_t)target - (uintptr_t)hosts.ss_sp < hosts.ss_size;
-    if (stays_on_it || !spare.ss_size || !self_is_ours())
+    bool holds_target = (uintptr_t)target - (uintptr_t)hosts.ss_sp < hosts.ss_size;
+    if (holds_target || !spare.ss_size || !self_is_ours())
         return;
     struct jump *jump = (struct jump *)((char *)spare.ss_sp + spare.ss_size) - 1;
     *jump = (struct jump){jumper, target, value};

@@ -20,8 +20,12 @@ SIGNAL_SAFE int
 signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *), int number,
                         const struct sigaction *action, struct sigaction *old);
 
-// True on a signal stack of the host's that has no room left for a tick.
-SIGNAL_SAFE bool signal_stack_is_cramped(void);
+// The bytes left of the host's signal stack, or 0 if this thread is not on it.
+SIGNAL_SAFE size_t signal_stack_room(void);
+
+// Asked before a change of mask would unblock the sampling signal. False on a signal stack of the
+// host's that is cramped, which means that it has no room left for a tick.
+SIGNAL_SAFE bool signal_stack_lets_ticks_in(void);
 
 // glibc's siglongjmp restores the mask before it leaves the stack. Where that would let a tick onto
 // a cramped one, this makes the jump from the spare stack. Otherwise it returns.

@@ -4,6 +4,7 @@
 #include "shim/base/local.h"
 #include "shim/base/pages.h"
 #include "shim/process/self.h"
+#include "shim/process/signal_stack.h"
 
 // Enough for the kernel's largest signal frame and a sample, with as much again for a hook.
 #define SMALLEST (32 * KIB)
@@ -91,8 +92,8 @@ void spare_stack_lend(const struct thread *thread) {
         KERNEL(sigaltstack, &old, NULL);
 }
 
-// Nothing says how much is left of a fiber, or of the host's signal stack. A child that shares our
-// memory must keep off the spare stack, which is its parent's.
+// Nothing says how much is left of a fiber, and the host's signal stack was sized without us. A
+// child that shares our memory must keep off the spare stack, which is its parent's.
 static bool lacks_room(const struct thread *thread, uintptr_t here) {
     uintptr_t bottom = thread->stack.low - THREAD_STACK_MARGIN;
     if (likely(here >= bottom && here < thread->stack.high))
@@ -107,8 +108,11 @@ void spare_stack_call(void (*function)(void *), void *argument) {
     struct thread *thread = local.thread;
     if (likely(!thread || !lacks_room(thread, (uintptr_t)__builtin_frame_address(0))))
         return function(argument);
-    if (!thread->spare_stack.ss_size)
+    if (!thread->spare_stack.ss_size) {
+        if (signal_stack_room() > ROOM)
+            function(argument);
         return;
+    }
     struct local_outside outside = local_enter();
     arch_call_on_stack(argument, function, (char *)thread->spare_stack.ss_sp + SMALLEST / 2);
     local_leave(outside);

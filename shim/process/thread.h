@@ -59,8 +59,9 @@ struct thread {
     struct local *local;
     struct thread_stack stack;
 
-    stack_t spare_stack; // see process/spare_stack.h; its size is 0 if there is none
-    stack_t host_stack;  // the host's signal stack, likewise; ours may be serving in its place
+    stack_t spare_stack;      // see process/spare_stack.h; its size is 0 if there is none
+    stack_t host_stack;       // the host's signal stack, likewise; ours may be serving in its place
+    bool host_stack_was_open; // a handler has unblocked the sampling signal on it
 
     // Written by the thread's hooks. The serial number is odd during a change.
     _Atomic unsigned wait_serial;

@@ -58,6 +58,11 @@ def cpu_shows(function):
     return verify
 
 
+def the_jump_is_sampled_truly(scraper):
+    cpu_shows("work_after_jump")(scraper)
+    assert max(len(sample.stack) for sample in scraper.latest(CPU).samples) < 100, "a walk looped"
+
+
 def cpu_shows_or_admits(function):
     def verify(scraper):
         profile = scraper.host.profile(CPU)
@@ -146,10 +151,10 @@ CRASHES = [
     row("fibers.c", verify=cpu_shows("fiber_main")),
     row("fibers.c", "from_handler", env=EVERY_ALLOCATION),
     *rows("small_stacks.c", "threads nearly_full alternate nested deep_handler tiny overflow"),
-    *rows("small_stacks.c", "waiting_handler unblocking_handler snug"),
-    row("small_stacks.c", "jumping_handler", verify=cpu_shows("work_after_jump")),
+    *rows("small_stacks.c", "waiting_handler unblocking_handler inner_jump snug"),
+    row("small_stacks.c", "jumping_handler", verify=the_jump_is_sampled_truly),
     row("small_stacks.c", "jumping_handler", name="fortified", flags=("-D_FORTIFY_SOURCE=2",),
-        verify=cpu_shows("work_after_jump")),
+        verify=the_jump_is_sampled_truly),
     row("exec.c", "empty_environment", server=Server.LEAVES),
     row("exec.c", "in_children", env=ALWAYS_SAMPLING),
     *rows("exec.c", "over_and_over failing", server=Server.RETURNS),

@@ -12,6 +12,9 @@ enum { ARCH_SYS_EXECVEAT = 281 };
 // AT_RSEQ_FEATURE_SIZE, which Linux 6.3 added to the auxiliary vector.
 enum { ARCH_RECENT_KERNEL_ENTRY = 27 };
 
+// Tells unwinders that the function that it is written in has no caller.
+#define ARCH_OUTERMOST_FRAME() __asm__ volatile(".cfi_undefined 30" ::: "memory")
+
 // DWARF's register numbers, which are also libunwind's.
 enum { ARCH_DWARF_IP = 32 };
 enum { ARCH_DWARF_FP = 29, ARCH_DWARF_SP = 31, ARCH_DWARF_LINK = 30, ARCH_DWARF_COUNT = 31 };

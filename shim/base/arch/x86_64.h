@@ -12,6 +12,9 @@ enum { ARCH_SYS_EXECVEAT = 322 };
 // AT_MINSIGSTKSZ, which Linux 5.14 added to the auxiliary vector.
 enum { ARCH_RECENT_KERNEL_ENTRY = 51 };
 
+// Tells unwinders that the function that it is written in has no caller.
+#define ARCH_OUTERMOST_FRAME() __asm__ volatile(".cfi_undefined 16" ::: "memory")
+
 // DWARF's register numbers, which are also libunwind's.
 enum { ARCH_DWARF_IP = 16 };
 enum { ARCH_DWARF_FP = 6, ARCH_DWARF_SP = 7, ARCH_DWARF_LINK = -1, ARCH_DWARF_COUNT = 17 };

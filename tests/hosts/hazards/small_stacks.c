@@ -72,7 +72,29 @@ static void jump_from_handler(int number) {
     siglongjmp(recovery, number);
 }
 
-// As above, for a stack that a hook takes.
+// Comes within a signal frame of the end of the stack, and jumps back.
+static void jump_from_depth(int number) {
+    char here;
+    stack_t stack;
+    CHECK(sigaltstack(NULL, &stack) == 0);
+    KEEP(alloca(&here - (char *)stack.ss_sp - sysconf(_SC_MINSIGSTKSZ) - 1792));
+    compute_in_handler(number);
+    siglongjmp(recovery, number);
+}
+
+// The jump lands on the signal stack, whose frames must outlive it.
+static void jump_within_handler(int number) {
+    volatile char pattern[512];
+    for (int index = 0; index < COUNT(pattern); index++)
+        pattern[index] = (char)number;
+    hazard_mask_all(SIG_UNBLOCK);
+    if (!sigsetjmp(recovery, 1))
+        raise(SIGUSR2);
+    for (int index = 0; index < COUNT(pattern); index++)
+        CHECK(pattern[index] == number);
+}
+
+// Leaves too little of the stack for a hook.
 static void wait_in_handler(int number) {
     char most[3072];
     KEEP(most);
@@ -172,6 +194,12 @@ int main(int count, char **arguments) {
     } else if (hazard_is("jumping_handler")) {
         hazard_handle(SIGUSR1, jump_from_handler, SA_ONSTACK);
         hazard_join(hazard_spawn(use_alternate_stack, signal_and_land));
+    } else if (hazard_is("inner_jump")) {
+        CHECK(sigaltstack(&(stack_t){.ss_sp = hazard_map_stack(65536), .ss_size = 65536}, NULL) ==
+              0);
+        hazard_handle(SIGUSR1, jump_within_handler, SA_ONSTACK);
+        hazard_handle(SIGUSR2, jump_from_depth, SA_ONSTACK);
+        hazard_repeat(signal_and_work);
     } else if (hazard_is("snug")) {
         work_with_snug_stack();
     } else if (hazard_is("waiting_handler")) {
