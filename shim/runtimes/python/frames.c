@@ -88,13 +88,25 @@ static void add_group(struct runtime_walk *walk) {
     cursor->anchor = find_anchor(peek, cursor);
 }
 
+// As a generator yields, 3.12 unlinks its frame while that is still the current one. The callers
+// are then found through the record of the evaluator before.
+static uintptr_t skip_unlinked(struct peek *peek, uintptr_t state, uintptr_t record) {
+    const struct python_layout *layout = python.layout;
+    if (layout->minor != 12 || !record || previous_of(peek, record) || is_entry_frame(peek, record))
+        return record;
+    uintptr_t c_frame = peek_word(peek, state + layout->state_c_frame);
+    c_frame = peek_word(peek, c_frame + layout->c_frame_previous);
+    return peek_word(peek, c_frame + layout->c_frame_frame);
+}
+
 void python_begin_frames(struct runtime_walk *walk) {
     const struct python_layout *layout = python.layout;
     struct python_cursor *cursor = &walk->python;
     uintptr_t state = python_find_in_threads(walk);
     if (!state)
         return;
-    cursor->frame = python_innermost_of_threads(&walk->peek, state);
+    uintptr_t innermost = python_innermost_of_threads(&walk->peek, state);
+    cursor->frame = skip_unlinked(&walk->peek, state, innermost);
     if (layout->state_c_frame && !layout->frame_owner)
         cursor->c_frame = peek_word(&walk->peek, state + layout->state_c_frame);
     cursor->left = MAX_FRAMES;
