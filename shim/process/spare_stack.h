@@ -22,6 +22,6 @@ SIGNAL_SAFE static inline bool spare_stack_is_at(const struct thread *thread, co
 }
 
 // Calls `function`, which may use a few KiB of stack. Unless this thread is known to have that
-// left, it runs on the spare stack, as between local_enter and local_leave. If there is no room
-// there either, it is not called.
+// left, it runs on the spare stack, as between local_enter and local_leave. A thread without one
+// calls it only on a roomy signal stack of the host's.
 SIGNAL_SAFE void spare_stack_call(void (*function)(void *), void *argument);
