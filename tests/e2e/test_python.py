@@ -81,6 +81,10 @@ def test_cpu_time_is_shared_out_as_it_was_spent(python):
         assert abs(profile.cumulative()[name] - spent) < 0.15e9
     assert top(profile).endswith("<genexpr>")
     assert matching(profile, NOISE) < 0.03 * profile.total()
+    # A generator keeps its callers even as it yields.
+    alone = [sample for sample in profile.samples
+             if "spin" not in sample.functions and "<genexpr>" in " ".join(sample.functions)]
+    assert sum(sample.values["cpu"] for sample in alone) < 0.01 * profile.total()
 
 
 @EVERY
