@@ -138,5 +138,7 @@ def test_98_percent_of_redis_s_stacks_reach_its_event_loop(redis):
         finally:
             load.kill()
     assert profile.total("cpu") > 0.2e9
-    assert profile.cumulative("cpu")["aeMain"] >= 0.98 * profile.total("cpu")
+    assert profile.cumulative("cpu")["aeMain"] >= 0.98 * profile.total("cpu"), "\n".join(
+        f"{sample.values} {sample.labels} {sample.functions}"
+        for sample in profile.samples if "aeMain" not in sample.functions)
     assert os.path.basename(profile.mappings[0].file).startswith("redis-")
