@@ -169,14 +169,14 @@ static void start(void) {
     start_server_thread();
 }
 
-static void set_up(char **arguments) {
+static void set_up(void) {
     int host_errno = errno;
     local.in_shim = true;
     arch_start();
     real_find_all();
     clock_start();
     log_start();
-    self_start(arguments);
+    self_start();
     settings_load();
     if (settings_exclude(self.name))
         self.mode = SELF_EXCLUDED;
@@ -192,13 +192,11 @@ static void set_up(char **arguments) {
     errno = host_errno;
 }
 
-// glibc gives constructors the program's arguments, and musl gives them nothing.
-__attribute__((constructor)) static void load(int count, char **arguments) {
-    (void)count;
+__attribute__((constructor)) static void load(void) {
     sandbox_take_turn();
     // Unless an earlier constructor has installed a filter that forbids it.
     if (self.mode == SELF_LOADING)
-        set_up(LIBC_GIVES_ARGUMENTS ? arguments : NULL);
+        set_up();
     sandbox_end_turn();
 }
 

@@ -6,29 +6,23 @@
 #include "shim/base/pages.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 
-// Arguments past this are left out.
-#define MAX_ARGUMENTS (256 * KIB)
+struct self self = {.name = ""};
 
-struct self self = {.name = "", .arguments = ""};
-
-static size_t copy_arguments(char *copy, char **arguments) {
-    size_t size = 0;
-    for (; *arguments && size + strlen(*arguments) < MAX_ARGUMENTS; arguments++)
-        size = (size_t)(stpcpy(copy + size, *arguments) - copy) + 1;
-    return size;
-}
-
-static size_t read_arguments(char *copy) {
-    long file = KERNEL(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return 0;
-    long size = KERNEL(read, file, copy, MAX_ARGUMENTS - 1);
-    KERNEL(close, file);
-    return size > 0 ? (size_t)size : 0;
+// A first argument with more in it than a name is a title, which may hold a secret that the program
+// goes on to wipe. The name is then that of the file that was run.
+static void keep_name(void) {
+    static char name[NAME_MAX + 1];
+    const char *path = program_invocation_name;
+    if (!path || strpbrk(path, " ="))
+        path = (const char *)getauxval(AT_EXECFN);
+    if (!path)
+        return;
+    const char *slash = strrchr(path, '/');
+    self.name = strncpy(name, slash ? slash + 1 : path, NAME_MAX);
 }
 
 static void mark_as_original(void) {
@@ -64,19 +58,10 @@ uint64_t self_identity(void) {
     return self.identity;
 }
 
-void self_start(char **arguments) {
+void self_start(void) {
     if (self.id != KERNEL(getpid))
         take_identity();
-    size_t size = arguments ? 1 : MAX_ARGUMENTS;
-    for (char **next = arguments; next && *next && size < MAX_ARGUMENTS; next++)
-        size += strlen(*next) + 1;
-    char *copy = pages_map(size < MAX_ARGUMENTS ? size : MAX_ARGUMENTS, PAGES_INHERITED);
-    if (copy) {
-        self.arguments = copy;
-        self.arguments_size = arguments ? copy_arguments(copy, arguments) : read_arguments(copy);
-    }
-    const char *slash = strrchr(self.arguments, '/');
-    self.name = slash ? slash + 1 : self.arguments;
+    keep_name();
     self.allocator = (uintptr_t)libc_next("malloc");
     self.bypasses_allocator_hooks = malloc_bypasses_us();
 }

@@ -20,18 +20,15 @@ struct self {
     bool *is_original; // in a page that every kind of fork wipes; NULL if there is no memory
     // Random, and new after each fork and exec: it tells our records from inherited ones.
     uint64_t identity;
-    int64_t started;       // on the monotonic clock
-    const char *name;      // of the program, without its directory
-    const char *arguments; // as they were at load, each ending in a NUL
-    size_t arguments_size;
+    int64_t started;               // on the monotonic clock
+    const char *name;              // of the program, without its directory
     bool bypasses_allocator_hooks; // the executable has a malloc of its own
     uintptr_t allocator;           // the next malloc
 };
 
 extern struct self self;
 
-// `arguments` may be NULL, where the loader does not give them to constructors.
-HOOK_SAFE void self_start(char **arguments);
+HOOK_SAFE void self_start(void);
 HOOK_SAFE void self_after_fork(void);
 
 // self.identity, for code that may run before our constructor.

@@ -125,11 +125,6 @@ def test_cmdline_joins_the_arguments_with_nul(launch):
     assert reply.headers["Content-Type"] == TEXT
 
 
-def test_cmdline_is_the_original_one_after_redis_overwrites_it(redis):
-    server = redis()
-    assert server.get("cmdline").text.split("\0") == server.command
-
-
 def test_symbol_names_known_addresses_from_a_query_or_a_body(host):
     addresses = host.play("address")
     query = f"{addresses['leak']:#x}+0x2000+{addresses['settle'] + 1}"

@@ -1,7 +1,5 @@
 #pragma once
 
-#define LIBC_GIVES_ARGUMENTS 1
-
 enum { LIBC_MUTEX_KIND_MASK = 3 };
 
 // Before 2.36, dlsym gives the oldest version of a function, which for these behaves otherwise.

@@ -4,8 +4,6 @@
 
 extern ElfW(Dyn) _DYNAMIC[];
 
-#define LIBC_GIVES_ARGUMENTS 0
-
 // A mutex is the words {type, lock, waiters}; a read-write lock and a semaphore {value, waiters}.
 #define LIBC_WORD(object, index) LIBC_PEEK(((const int *)(object))[index])
 enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK = 0x7fffffff };

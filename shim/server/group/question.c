@@ -22,7 +22,7 @@
 #define NOT_UNDERSTOOD "the question was not understood"
 #define LONGEST_DURATION (1440 * MINUTE)
 
-enum { LONGEST_TITLE = 1024 };
+enum { LONGEST_TITLE = 1024, LONGEST_ARGUMENTS = 256 * KIB };
 
 struct asked {
     const struct question *question;
@@ -125,9 +125,23 @@ static void answer_heap_stats(struct question_work *work, const struct asked *as
     memory_report_stats(work->arena, &work->bytes);
 }
 
+// The kernel is asked each time, and no copy is kept, because programs wipe passwords from their
+// arguments. Without /proc there is only the program's name. Returns the size, less a final NUL.
+static size_t read_arguments(char *arguments, size_t room) {
+    struct descriptor file;
+    struct stat status;
+    if (!file_open(&file, file_of_thread("cmdline").path, 0, &status))
+        return (size_t)(stpncpy(arguments, self.name, room) - arguments);
+    long size = KERNEL(read, descriptor_number(&file), arguments, room);
+    descriptor_close(&file);
+    return size > 0 ? (size_t)size - !arguments[size - 1] : 0;
+}
+
 static void answer_arguments(struct question_work *work, const struct asked *asked) {
     (void)asked;
-    buffer_append(&work->bytes, self.arguments, self.arguments_size);
+    char *arguments = buffer_reserve(&work->bytes, LONGEST_ARGUMENTS);
+    if (arguments)
+        buffer_resize(&work->bytes, read_arguments(arguments, LONGEST_ARGUMENTS));
 }
 
 static void answer_symbols(struct question_work *work, const struct asked *asked) {
@@ -161,10 +175,7 @@ static void answer_settings(struct question_work *work, const struct asked *aske
 // As ps shows it: servers write their roles over their arguments.
 static void add_title(struct question_work *work) {
     char title[LONGEST_TITLE] = "";
-    if (!file_read_text(file_of_thread("cmdline").path, title, sizeof title))
-        memcpy(title, self.arguments,
-               self.arguments_size < sizeof title ? self.arguments_size : sizeof title - 1);
-    for (size_t i = 0; i < sizeof title - 1; i++)
+    for (size_t i = 0, size = read_arguments(title, sizeof title - 1); i < size; i++)
         if (!title[i])
             title[i] = ' ';
     question_add_text(&work->bytes, value_trim(title));

@@ -12,7 +12,7 @@ enum question_topic {
     QUESTION_THREADS,    // the debug=2 dump
     QUESTION_MEMORY,     // the text of that route
     QUESTION_HEAP_STATS, // the text that ends heap?debug=1
-    QUESTION_ARGUMENTS,  // fields
+    QUESTION_ARGUMENTS,  // as they are now, joined by NUL
     QUESTION_SYMBOLS,    // details: addresses; a field each, with its name or empty
     QUESTION_SETTINGS,   // details: a `struct rates` or none; a field for each row that is shown
     QUESTION_STATUS,     // fields: ppid, threads, resident bytes, CPU time, title

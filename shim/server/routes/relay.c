@@ -22,7 +22,7 @@ void relay_cmdline(struct route_context *context) {
     if (!answer || answer->bytes.size == 0)
         return;
     char *words = answer->bytes.bytes;
-    size_t size = answer->bytes.size - 1;
+    size_t size = answer->bytes.size;
     // A browser has no way to show the NUL between two arguments.
     for (size_t i = 0; i < size && request_is_for_reader(&context->exchange->request); i++)
         if (!words[i])

@@ -34,7 +34,7 @@ const struct route routes_table[] = {
     {"config", config_answer, .takes_post = true, .index_kind = INDEX_TEXT,
      .purpose = "The settings in force, as JSON. POST to it to change a sampling rate."},
     {"cmdline", relay_cmdline, .index_kind = INDEX_TEXT,
-     .purpose = "The command line that started the program."},
+     .purpose = "The command line, as ps shows it now."},
     {"symbol", relay_symbol, .takes_post = true, .has_raw_query = true, .index_kind = INDEX_TEXT,
      .purpose = "Names the functions at addresses, given as ?0x1234+0x5678. pprof uses it."},
     {0},
