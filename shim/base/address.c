@@ -150,3 +150,13 @@ const char *address_resolve(struct address *address) {
              address->port);
     return NULL;
 }
+
+bool address_is_loopback(const struct address *address) {
+    const struct sockaddr_in *four = (const struct sockaddr_in *)&address->socket;
+    const struct in6_addr *six = &((const struct sockaddr_in6 *)&address->socket)->sin6_addr;
+    if (address->socket.ss_family == AF_INET)
+        return ntohl(four->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return address->socket.ss_family == AF_INET6 &&
+           (IN6_IS_ADDR_LOOPBACK(six) ||
+            (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET));
+}

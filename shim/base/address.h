@@ -27,3 +27,6 @@ HOOK_SAFE bool address_parse(const char *text, struct address *address);
 // NULL, or why the address is of no use. A host name other than localhost goes to the resolver,
 // which uses the host's heap: call it at load.
 HOOK_SAFE const char *address_resolve(struct address *address);
+
+// Once it is resolved.
+HOOK_SAFE bool address_is_loopback(const struct address *address);

@@ -128,10 +128,11 @@ const struct setting settings_table[] = {
     {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, "on or off",
      false},
     {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, "auto, on or off", false},
+    {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
     {0},
 };
 
-// The trimmed value, or NULL if it is unset, empty or unusable.
+// The trimmed value, or NULL if it is unset or unusable. Empty is unset, except for a token.
 static const char *copy_value(const struct setting *setting) {
     const char *given = getenv(setting->variable);
     if (!given)
@@ -144,7 +145,8 @@ static const char *copy_value(const struct setting *setting) {
         return NULL;
     }
     copy = value_trim(copy);
-    return *copy ? copy : NULL;
+    bool is_token = setting->text == &settings.token || setting->text == &settings.token_file;
+    return *copy || is_token ? copy : NULL;
 }
 
 static void load_number(const struct setting *setting, const char *value) {
@@ -173,6 +175,8 @@ static void expand_home(const char **path) {
 void settings_load(void) {
     for (const struct setting *setting = settings_table; setting->variable; setting++) {
         const char *value = copy_value(setting);
+        if (setting->text == &settings.address_text)
+            settings.has_default_address = !value;
         if (setting->text)
             *setting->text = value ? value : setting->standard;
         else

@@ -35,10 +35,13 @@ struct settings {
     _Atomic int64_t stack_depth; // 0 until the settings are loaded
 
     // NULL if unset.
-    const char *address_text, *exclude, *directory, *token, *token_file, *tls_cert, *tls_key;
+    const char *address_text, *hosts, *exclude, *directory, *tls_cert, *tls_key;
+    // These two may also be empty: a secret that failed to arrive must not leave the port open.
+    const char *token, *token_file;
 
     struct address address; // off if the setting was bad
-    bool has_bad_guard;     // a token or TLS setting could not be kept: there must be no server
+    bool has_default_address;
+    bool has_bad_guard; // a token or TLS setting could not be kept: there must be no server
 };
 
 extern struct settings settings;

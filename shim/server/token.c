@@ -69,15 +69,17 @@ static const char *keep_file(const char *path) {
 }
 
 bool token_set_up(const char *token, const char *path, char *reason, size_t reason_size) {
-    bool has_token = token && *token, has_path = path && *path;
     const char *fault;
-    is_required = has_token || has_path;
+    is_required = token || path;
     secret_size = 0;
-    if (has_token && has_path)
+    if ((token && !*token) || (path && !*path))
+        snprintf(reason, reason_size, "%s is set but empty: give it a value, or unset it",
+                 token && !*token ? "PPROF_TOKEN" : "PPROF_TOKEN_FILE");
+    else if (token && path)
         snprintf(reason, reason_size, "PPROF_TOKEN and PPROF_TOKEN_FILE are both set; choose one");
-    else if (has_token && (fault = keep(trim(token, strlen(token)))))
+    else if (token && (fault = keep(trim(token, strlen(token)))))
         snprintf(reason, reason_size, "PPROF_TOKEN: %s", fault);
-    else if (has_path && (fault = keep_file(path)))
+    else if (path && (fault = keep_file(path)))
         snprintf(reason, reason_size, "PPROF_TOKEN_FILE=%s: %s", path, fault);
     return !is_required || secret_size > 0;
 }

@@ -11,7 +11,7 @@
 
 enum { TOKEN_LONGEST = 4096 };
 
-// Called once, at load, with PPROF_TOKEN and PPROF_TOKEN_FILE; NULL or "" is unset. On failure it
+// Called once, at load, with PPROF_TOKEN and PPROF_TOKEN_FILE; NULL is unset. On failure it
 // leaves a line in `reason`, which never holds the token, and no request is admitted.
 bool token_set_up(const char *token, const char *path, char *reason, size_t reason_size);
 

@@ -49,7 +49,7 @@ def only_line(host):
 
 def test_the_defaults_hold_in_silence_and_empty_values_are_unset():
     names = ("CPU_HZ", "HEAP_RATE", "MUTEX_FRACTION", "BLOCK_RATE", "SIGNAL", "SIGQUIT", "EXCLUDE",
-             "DIR", "INTERVAL", "DUMP_AT", "TOKEN", "TOKEN_FILE", "TLS_CERT", "TLS_KEY", "LOG")
+             "DIR", "INTERVAL", "DUMP_AT", "HOSTS", "TLS_CERT", "TLS_KEY", "LOG")
     with Known("heap.c", env={"PPROF_" + name: "" for name in names}) as host:
         assert rates(host) == DEFAULTS
         assert host.finish() == 0

@@ -10,6 +10,7 @@ import pytest
 
 from support import Profile, build_host, wait_until
 from support.client import is_listening
+from support.packaged import WRAPPER
 
 TOKEN = "c0rrect:horse"
 ROUTES = ["", "cmdline", "symbol", "profile", "heap", "allocs", "mutex", "block", "goroutine",
@@ -132,3 +133,29 @@ def test_a_bad_token_file_means_no_server_and_one_line(launch, tmp_path, make, s
     assert TOKEN not in line
     assert not is_listening(host.port)
     assert host.finish() == 0
+
+
+@pytest.mark.parametrize("options, settings, variable", [
+    ([], {"PPROF_TOKEN": ""}, "PPROF_TOKEN"),
+    ([], {"PPROF_TOKEN": ' "" \r'}, "PPROF_TOKEN"),
+    ([], {"PPROF_TOKEN_FILE": ""}, "PPROF_TOKEN_FILE"),
+    ([], {"PPROF_TOKEN": "", "PPROF_TOKEN_FILE": ""}, "PPROF_TOKEN"),
+    ([], {"PPROF_TOKEN": TOKEN, "PPROF_TOKEN_FILE": ""}, "PPROF_TOKEN_FILE"),
+    (["--token", ""], {}, "PPROF_TOKEN"),
+    (["--token="], {"PPROF_TOKEN": TOKEN}, "PPROF_TOKEN"),
+    (["--token-file", ""], {}, "PPROF_TOKEN_FILE"),
+])
+def test_an_empty_token_means_no_server_and_one_line(launch, tmp_path, options, settings, variable):
+    host = launch(*[WRAPPER, *options] if options else [], build_host("gallery.c"), wait=False,
+                  shim=not options, env=settings | {"PPROF_DIR": tmp_path})
+    host.expect("ready")
+    assert not is_listening(host.port)
+    assert host.finish() == 0
+    [line] = host.stderr.splitlines()
+    assert line.startswith(f"pprofshim: {variable} is set but empty") and "not serving" in line
+    assert list(tmp_path.glob("heap-*"))
+
+
+def test_an_empty_token_is_no_fault_where_there_is_no_server(launch):
+    host = launch("true", env={"PPROF_TOKEN": "", "PPROF_ADDR": "off"})
+    assert host.finish() == 0 and host.stderr == ""

@@ -3,8 +3,8 @@
 #   make test-upgrade                              builds the older release from git history
 #   make test-upgrade OLD_LIBRARY=libpprofshim.so  for a checkout without history
 
-# The last release whose group messages are of version 1.
-OLD_RELEASE := 75e8ed0
+# The last release whose group messages are of version 2.
+OLD_RELEASE := 69d0757
 OLD_SOURCE := $(BUILD)/release-$(OLD_RELEASE)
 OLD_LIBRARY ?= $(OLD_SOURCE)/build/libpprofshim.so
 

@@ -1,6 +1,7 @@
 #include "shim/server/group/process_info.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/settings.h"
 #include "shim/process/self.h"
 
 #include <string.h>
@@ -57,7 +58,8 @@ struct process_info process_info_own(void) {
                                 .pid_namespace = find_pid_namespace(),
                                 .started = self.started,
                                 .is_wrapper = is_wrapper,
-                                .has_past = self.identity == identity_with_past};
+                                .has_past = self.identity == identity_with_past,
+                                .has_default_address = settings.has_default_address};
     memcpy(info.name, self.name, strnlen(self.name, sizeof info.name - 1));
     return info;
 }

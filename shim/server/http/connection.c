@@ -93,6 +93,10 @@ static size_t receive(struct connection *connection, void *bytes, size_t size, i
     return 0;
 }
 
+struct descriptor *connection_socket(struct connection *connection) {
+    return &connection->socket;
+}
+
 int64_t connection_deadline(const struct connection *connection) {
     return connection->accepted + ARRIVAL_TIME;
 }
@@ -199,7 +203,7 @@ void connection_begin_work(struct connection *connection) {
     busy_count++;
 }
 
-static bool has_hung_up(struct connection *connection) {
+bool connection_has_hung_up(struct connection *connection) {
     struct pollfd entry = {.fd = descriptor_number(&connection->socket), .events = POLLRDHUP};
     return entry.fd < 0 || KERNEL(ppoll, &entry, 1, &(struct timespec){0}, NULL, 0) > 0;
 }
@@ -207,7 +211,7 @@ static bool has_hung_up(struct connection *connection) {
 bool connection_begin_timed(struct connection *connection) {
     size_t count = 0;
     for (struct connection *next = connections; next; next = next->next)
-        count += next->is_timed && !has_hung_up(next);
+        count += next->is_timed && !connection_has_hung_up(next);
     connection->is_timed = count < CONNECTION_MAX_TIMED;
     if (connection->is_timed)
         task_watch(&connection->socket);

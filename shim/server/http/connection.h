@@ -13,6 +13,11 @@ struct connection;
 // Accepts what is waiting at `listener`, and runs `serve` on each in a task of its own.
 SERVER_ONLY void connection_accept(struct descriptor *listener, void (*serve)(struct connection *));
 
+SERVER_ONLY struct descriptor *connection_socket(struct connection *connection);
+
+// True once the client has closed its socket, or its side of the connection.
+SERVER_ONLY bool connection_has_hung_up(struct connection *connection);
+
 // Until when the request may arrive.
 SERVER_ONLY int64_t connection_deadline(const struct connection *connection);
 

@@ -1,10 +1,10 @@
 #include "shim/server/http/exchange.h"
 
 #include "encoder/escape.h"
+#include "shim/server/access.h"
 #include "shim/server/http/canned.h"
 #include "shim/server/http/date.h"
 #include "shim/server/pages/page.h"
-#include "shim/server/token.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -158,13 +158,8 @@ static void read_while(struct exchange *exchange, enum request_state state) {
 static void read_request(struct exchange *exchange) {
     struct request *request = &exchange->request;
     read_while(exchange, REQUEST_IN_HEAD);
-    if (request->state != REQUEST_REFUSED &&
-        !token_admits(request->headers[HEADER_AUTHORIZATION])) {
-        exchange->header = "WWW-Authenticate: " TOKEN_CHALLENGE;
-        request_refuse(request, 401,
-                       "The token is missing or wrong: give it as the password, as in "
-                       "user:TOKEN@host, or as a Bearer token");
-    }
+    if (request->state != REQUEST_REFUSED)
+        access_check(exchange);
     const char *expectation = request->headers[HEADER_EXPECT];
     if (request->state == REQUEST_IN_BODY && !request->is_http_1_0 && expectation &&
         strcasecmp(expectation, "100-continue") == 0)

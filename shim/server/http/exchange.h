@@ -26,7 +26,7 @@ struct exchange {
     bool has_sent_head;
 };
 
-// Reads a request and checks its token, lets `route` fill in the reply, and sends that.
+// Reads a request and checks who asks, lets `route` fill in the reply, and sends that.
 SERVER_ONLY void exchange_run(struct connection *connection, void (*route)(struct exchange *));
 
 SERVER_ONLY bool exchange_is_method(const struct exchange *exchange, const char *method);
