@@ -15,6 +15,8 @@
 
 enum { LONGEST_LINE = 512, MAX_HELD = 24 };
 
+enum postponement { POSTPONED_NONE, POSTPONED_OWN, POSTPONED_INHERITED, POSTPONED_PRINTED };
+
 struct held_line {
     _Atomic enum log_level level; // off until the text is whole, and again once it is printed
     char text[LONGEST_LINE];
@@ -22,6 +24,8 @@ struct held_line {
 
 static SPARSE struct held_line held[MAX_HELD];
 static _Atomic size_t held_count;
+static SPARSE char postponed[LONGEST_LINE];
+static _Atomic enum postponement postponement;
 static bool is_holding;
 static enum log_level allowed = LOG_LEVEL_ERROR;
 static struct stat first_stderr;
@@ -82,23 +86,49 @@ CHECKS_ITS_CONTEXT static void print(enum log_level level, const char *text) {
         hold(level, text);
 }
 
+__attribute__((format(printf, 2, 0))) static void compose(char text[LONGEST_LINE],
+                                                          const char *format, va_list arguments) {
+    size_t length = (size_t)(stpcpy(text, "pprofshim: ") - text);
+    vsnprintf(text + length, LONGEST_LINE - length - 1, format, arguments);
+    for (; text[length]; length++)
+        if ((unsigned char)text[length] < ' ' || text[length] == '\x7f')
+            text[length] = '?';
+    memcpy(text + length, "\n", sizeof "\n");
+}
+
 void log_line(enum log_level level, const char *format, ...) {
     if (level > allowed && !is_holding)
         return;
     int host_errno = errno;
-    char text[LONGEST_LINE] = "pprofshim: ";
-    size_t length = strlen(text);
+    char text[LONGEST_LINE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text + length, sizeof text - length - 1, format, arguments);
+    compose(text, format, arguments);
     va_end(arguments);
-    for (; text[length]; length++)
-        if ((unsigned char)text[length] < ' ' || text[length] == '\x7f')
-            text[length] = '?';
-    text[length] = '\n';
-
     print(level, text);
     errno = host_errno;
+}
+
+void log_postpone(const char *format, ...) {
+    if (postponement != POSTPONED_NONE)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    compose(postponed, format, arguments);
+    va_end(arguments);
+    postponement = POSTPONED_OWN;
+}
+
+bool log_drop_postponed(void) {
+    return atomic_exchange(&postponement, POSTPONED_NONE) == POSTPONED_PRINTED;
+}
+
+void log_print_postponed(void) {
+    enum postponement found = postponement;
+    if ((found == POSTPONED_OWN || found == POSTPONED_INHERITED) &&
+        atomic_compare_exchange_strong(&postponement, &found, POSTPONED_PRINTED) &&
+        allowed >= LOG_LEVEL_ERROR)
+        log_write(postponed, strlen(postponed));
 }
 
 void log_start(void) {
@@ -118,6 +148,13 @@ void log_flush(void) {
     empty_held(allowed);
 }
 
+// A forked child that redirects its stderr is most likely about to run a command.
+void log_before_losing_stderr(void) {
+    log_flush();
+    if (postponement == POSTPONED_OWN)
+        log_print_postponed();
+}
+
 void log_release(enum log_level level) {
     allowed = level;
     is_holding = false;
@@ -131,4 +168,6 @@ void log_discard(void) {
 void log_after_fork(void) {
     log_discard();
     held_count = 0;
+    if (postponement == POSTPONED_OWN)
+        postponement = POSTPONED_INHERITED;
 }

@@ -30,6 +30,17 @@ HOOK_SAFE void log_line(enum log_level level, const char *format, ...)
 #define log_error(...) log_line(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)
 
+// Keeps one error that is worth printing only if this process turns out to be a service: one that
+// detaches itself, or replaces its stderr. A forked child inherits it.
+SERVER_ONLY void log_postpone(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// Forgets that line. True if it has been printed.
+SERVER_ONLY bool log_drop_postponed(void);
+
+// On a host thread: as the process detaches itself, and as it replaces its stderr.
+SIGNAL_SAFE void log_print_postponed(void);
+SIGNAL_SAFE void log_before_losing_stderr(void);
+
 // Writes text as it is, from a host thread, whatever the level.
 SIGNAL_SAFE void log_write(const char *text, size_t size);
 

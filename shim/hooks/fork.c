@@ -1,5 +1,6 @@
 // Making child processes. A child's threads are set up here rather than in a fork handler: that may
 // allocate, and the allocator's own handler may not have run by then.
+#include "shim/base/log.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
@@ -43,6 +44,8 @@ HOOK(pid_t, fork, (void)) {
 }
 
 HOOK(int, daemon, (int keeps_directory, int keeps_files)) {
+    if (self_is_ours())
+        log_print_postponed();
     uint64_t parent = self.identity;
     int result = REAL(daemon)(keeps_directory, keeps_files);
     if (self.identity != parent)

@@ -13,6 +13,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#define COMPLAINT "can't serve on %s (PPROF_ADDR): %s"
+
 enum { BACKLOG = 1024, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 
 static void set_option(int number, int level, int name, int value) {
@@ -82,5 +84,10 @@ void listener_announce(struct descriptor *listener) {
 }
 
 void listener_complain(const char *reason) {
-    log_error("can't serve on %s (PPROF_ADDR): %s", settings.address.text, reason);
+    if (!log_drop_postponed())
+        log_error(COMPLAINT, settings.address.text, reason);
+}
+
+void listener_postpone_complaint(const char *reason) {
+    log_postpone(COMPLAINT, settings.address.text, reason);
 }

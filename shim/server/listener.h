@@ -9,3 +9,6 @@ SERVER_ONLY int listener_open(struct descriptor *listener);
 // One line: where we serve, or why we don't.
 SERVER_ONLY void listener_announce(struct descriptor *listener);
 SERVER_ONLY void listener_complain(const char *reason);
+
+// Keeps that line for later, as log_postpone does.
+SERVER_ONLY void listener_postpone_complaint(const char *reason);

@@ -15,12 +15,14 @@
 #include "shim/server/group/rendezvous.h"
 #include "shim/server/listener.h"
 #include "shim/server/routes/routes.h"
+#include "shim/server/socket_owner.h"
 #include "shim/server/tls.h"
 #include "shim/server/token.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // Pauses between attempts double from the one to the other. Until then, a failure is taken for a
@@ -54,11 +56,18 @@ static SERVER_STATE bool is_leading, is_finishing, has_stood_down, has_met_leade
 // A forked child does not repeat its parent's line.
 static bool has_begun, has_complained;
 
+static bool is_in_unit, is_started_by_systemd;
+
 bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
         return false;
     process_info_prepare();
     admission_prepare();
+    const char *first_process = getenv("SYSTEMD_EXEC_PID"); // since systemd 248
+    is_in_unit = getenv("INVOCATION_ID");
+    is_started_by_systemd =
+        is_in_unit &&
+        (first_process ? strtol(first_process, NULL, 10) == self.id : KERNEL(getppid) == 1);
     const char *failure = address_resolve(&settings.address);
     if (failure) {
         log_error("PPROF_ADDR=\"%.200s\": %s; not serving", settings.address_text, failure);
@@ -103,9 +112,12 @@ static int open_port(void) {
         return 0;
     descriptor_close(&port);
     int error = listener_open(&port);
-    if (!error)
-        listener_announce(&port);
-    return error;
+    if (error)
+        return error;
+    log_drop_postponed();
+    listener_announce(&port);
+    socket_owner_outer_root(); // now, in case the program goes on to chroot
+    return 0;
 }
 
 // An older release knows nothing of this one, and can only say that the address is in use. So it
@@ -179,8 +191,11 @@ static void lead(void) {
 // For a process that can't be in the group. `obstacle` says why, or is NULL.
 static void serve_alone(const char *obstacle, bool is_quiet) {
     int error = open_port();
-    if (error == EADDRINUSE && is_quiet)
+    if (error == EADDRINUSE && is_quiet) {
+        if (!process_info_is_wrapper() && !has_complained)
+            listener_postpone_complaint(obstacle);
         return;
+    }
     if (error == EADDRINUSE && obstacle)
         complain(obstacle);
     else if (error)
@@ -191,25 +206,29 @@ static void serve_alone(const char *obstacle, bool is_quiet) {
 }
 
 // A command that root runs inside a container inherits the service's settings, and was never meant
-// to serve. So it says nothing unless it turns out to last.
+// to serve. So it says nothing unless it turns out to last, or to be a service.
 static bool may_be_visitor(void) {
-    return KERNEL(geteuid) == 0 &&
-           (process_info_is_wrapper() || clock_now() - self.started < VISIT_TIME);
+    return KERNEL(geteuid) == 0 && !is_started_by_systemd &&
+           (process_info_is_wrapper() || (!is_in_unit && clock_now() - self.started < VISIT_TIME));
 }
 
 static enum admission follow(void) {
     enum admission admission = admission_seek(&to_leader);
     struct ucred leader = to_leader.peer;
     has_met_leader = true;
-    if (admission == ADMISSION_GRANTED)
+    if (admission == ADMISSION_GRANTED) {
+        log_drop_postponed();
         member_run(&to_leader);
+    }
     channel_close(&to_leader);
     if (admission == ADMISSION_GRANTED) {
         int64_t faults = process_info_is_wrapper() + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
         defers_until = clock_now() + faults * DEFERENCE;
     } else if (admission != ADMISSION_BROKEN) {
-        char obstacle[128];
-        snprintf(obstacle, sizeof obstacle, "it is in use by process %d, %s", leader.pid,
+        char obstacle[160];
+        snprintf(obstacle, sizeof obstacle,
+                 "it is in use by process %d, %s; give each service an address of its own",
+                 leader.pid,
                  admission == ADMISSION_STRANGER ? "of another user"
                                                  : "which has other token or https settings");
         serve_alone(obstacle, admission == ADMISSION_STRANGER && may_be_visitor());
@@ -257,9 +276,11 @@ static void open_port_at_load(void) {
 }
 
 // A line about a refusal is best printed by the host's thread at load: the server thread may have
-// no right to open its stderr. So where a refusal is likely, the start waits briefly to hear of it.
+// no right to open its stderr, and the program may soon replace that. So a service's start waits
+// briefly to hear of one, as does any start where a refusal is likely.
 static void await_verdict_at_load(void) {
-    if (may_be_visitor() || peer_is_related(peer_credentials(&to_leader.socket)))
+    if ((may_be_visitor() && process_info_is_wrapper()) ||
+        (!is_started_by_systemd && peer_is_related(peer_credentials(&to_leader.socket))))
         return;
     for (int64_t end = clock_now() + VERDICT_TIMEOUT; !has_met_leader && clock_now() < end;)
         task_pause(clock_now() + FIRST_PAUSE);

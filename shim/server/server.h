@@ -11,8 +11,8 @@ HOOK_SAFE bool server_prepare(void);
 
 // As the server thread's first task, at load and again in each forked child: takes the address or
 // joins the process that has it, and starts the tasks that serve. At load the host's thread waits
-// for this, so it waits for no other process, but briefly for another user's. True if this process
-// joined another's group.
+// for this, so it waits for another process only briefly, and only to hear of a refusal. True if
+// this process joined another's group.
 SERVER_ONLY bool server_begin(void);
 
 // True if a request in progress would lose something if the process exited now.

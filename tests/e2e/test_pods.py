@@ -75,7 +75,7 @@ def test_commands_that_root_runs_in_another_user_s_container_say_nothing(launch)
     service = launch(public_copy(build_host("hazards/steady.c")), library=public_library(),
                      cwd="/", **unprivileged())
     for command in (["ls", "/"], ["sh", "-c", "sleep 0.3; id"], ["/usr/bin/python3", "-c", "1"]):
-        visitor = launch(*command, port=service.port, wait=False)
+        visitor = launch(*command, port=service.port, wait=False, env={"INVOCATION_ID": None})
         assert visitor.finish() == 0 and visitor.stderr == ""
 
 

@@ -4,6 +4,7 @@
 #include "shim/process/self.h"
 #include "shim/server/group/peer.h"
 #include "shim/server/group/rates.h"
+#include "shim/server/group/shut_out.h"
 #include "shim/server/group/siphash.h"
 #include "shim/server/token.h"
 
@@ -28,6 +29,7 @@ struct challenge {
 
 struct response {
     uint64_t secret_proof, guard_proof;
+    uint64_t declines; // the member does not trust the leader, and gives it no proofs
 };
 
 // All but the outcome is zero unless it is granted.
@@ -89,7 +91,8 @@ static int64_t deadline_for(bool is_trusted) {
 
 static struct verdict judge(const struct meeting *meeting, const struct response *response,
                             bool is_trusted) {
-    if (!is_trusted && !proves_secret(response->secret_proof, MEMBER, meeting))
+    if (response->declines ||
+        (!is_trusted && !proves_secret(response->secret_proof, MEMBER, meeting)))
         return (struct verdict){.outcome = ADMISSION_STRANGER};
     if (response->guard_proof != prove(guard_key(), MEMBER, meeting))
         return (struct verdict){.outcome = ADMISSION_OTHER_GUARD};
@@ -118,10 +121,12 @@ bool admission_grant(struct member *member, bool is_trusted) {
         info->pid = channel->peer.pid;
     info->pid = roster_unique_pid(info);
     struct verdict verdict = judge(&meeting, &response, is_trusted);
-    if (verdict.outcome == ADMISSION_GRANTED)
+    if (verdict.outcome == ADMISSION_GRANTED) {
         verdict.pid = info->pid;
-    else
+    } else {
+        shut_out_note(info, (enum admission)verdict.outcome);
         info->pid = 0;
+    }
     return channel_send(channel, CHANNEL_VERDICT, 0, &verdict, sizeof verdict) &&
            verdict.outcome == ADMISSION_GRANTED;
 }
@@ -135,11 +140,14 @@ enum admission admission_seek(struct channel *channel) {
     if (!channel_expect(channel, CHANNEL_CHALLENGE, &meeting.challenge, sizeof meeting.challenge,
                         deadline))
         return ADMISSION_BROKEN;
-    if (!is_trusted && !proves_secret(meeting.challenge.secret_proof, LEADER, &meeting))
+    if (!is_trusted && !proves_secret(meeting.challenge.secret_proof, LEADER, &meeting)) {
+        struct response refusal = {.declines = true};
+        channel_send(channel, CHANNEL_RESPONSE, 0, &refusal, sizeof refusal);
         return ADMISSION_STRANGER;
+    }
 
     struct response response = {prove(secret, MEMBER, &meeting),
-                                prove(guard_key(), MEMBER, &meeting)};
+                                prove(guard_key(), MEMBER, &meeting), false};
     struct verdict verdict;
     channel_send(channel, CHANNEL_RESPONSE, 0, &response, sizeof response);
     if (!channel_expect(channel, CHANNEL_VERDICT, &verdict, sizeof verdict, NEVER))

@@ -2,6 +2,7 @@
 
 #include "encoder/escape.h"
 #include "shim/report/shortfalls.h"
+#include "shim/server/group/shut_out.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/token.h"
 
@@ -12,6 +13,8 @@
 #define LARGEST_FIGURE (INT64_MAX / 4)
 
 enum { MAX_ROUTES = 32, MAX_SHORTFALLS = 32, MAX_FINDINGS = 12 };
+
+_Static_assert((int)SHUT_OUT_MAX < MAX_SHORTFALLS, "they come first in that list");
 
 struct overview {
     struct index_page page;
@@ -137,6 +140,7 @@ void overview_index(struct route_context *context) {
                                          .pid = query_get(&exchange->query, "pid"),
                                          .process = context->selection.glob}};
     list_routes(&overview);
+    overview.page.shortfall_count = shut_out_list(&exchange->work, overview.shortfalls);
     for (size_t i = 0; i < gathering.count; i++)
         add_process(&overview, &gathering, &gathering.answers[i], &processes[i]);
 
