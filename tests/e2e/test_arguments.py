@@ -1,6 +1,8 @@
 """An argument that the program has wiped is shown nowhere."""
 
 import gzip
+import os
+import signal
 import time
 from pathlib import Path
 
@@ -59,6 +61,8 @@ def test_a_wiped_password_is_nowhere_in_the_process_s_memory(launch):
     host = launch(build_host("wipes_password.c"), f"--password={PASSWORD}")
     host.expect("ready")
     host.get("cmdline")
+    host.popen.send_signal(signal.SIGSTOP)  # so that its mappings hold still
+    os.waitpid(host.pid, os.WUNTRACED)
     with open(f"/proc/{host.pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{host.pid}/maps").read_text().splitlines():
             span, rights = line.split()[:2]

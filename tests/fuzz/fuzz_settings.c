@@ -1,6 +1,7 @@
 // Any text, as the value of every setting.
 #include "shim/base/settings.h"
 #include "shim/base/value.h"
+#include "shim/server/hosts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         address_resolve(&address);
     settings.exclude = size <= 64 ? text : NULL;
     settings_exclude("redis-server");
+    hosts_admit(size <= 64 ? text : NULL, "app.example:6060");
+    hosts_admit("app.example", text);
     free(copy);
     return 0;
 }
