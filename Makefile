@@ -10,14 +10,16 @@ LIBRARY := $(BUILD)/libpprofshim.so
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wundef -Werror
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPPROFSHIM_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPPROFSHIM_VERSION='"$(VERSION)"' -I. \
+	-isystem $(BUILD)/generated -isystem $(BUILD)/libunwind/include
 # Hooks have libc's own names, so its checked wrappers must stay out of the way.
 CODE := -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections \
 	-fasynchronous-unwind-tables -U_FORTIFY_SOURCE
 # Intel's processors from Skylake to Cascade Lake decode a jump slowly if it crosses 32 bytes.
 JUMPS := -Wa,-malign-branch-boundary=32,-malign-branch=jcc+fused+jmp+indirect+call+ret
 CODE += $(shell $(CC) $(JUMPS) -c -xc /dev/null -o /dev/null 2>/dev/null && echo $(JUMPS))
-ARCHIVES ?= -l:libprotobuf-c.a -l:libz.a -l:libiberty.a -l:libzstd.a -l:liblzma.a
+LIBUNWIND := $(BUILD)/libunwind/libunwind.a
+ARCHIVES := $(LIBUNWIND) -l:libprotobuf-c.a -l:libz.a -l:libiberty.a -l:libzstd.a -l:liblzma.a
 LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
 	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
 
@@ -35,6 +37,7 @@ $(BUILD)/$(1)/%.o: % Makefile | $(GENERATED)
 	@mkdir -p $$(@D)
 	$(2) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -MMD -MP -c $$< -o $$@
 $(call objects,$(1),$(wildcard shim/server/pages/*.c)): $(ASSETS)
+$(call objects,$(1),shim/stack/cfi.c): $(LIBUNWIND)
 -include $(patsubst %.o,%.d,$(call objects,$(1),$(SOURCES)))
 endef
 
@@ -47,11 +50,11 @@ all: $(LIBRARY)
 $(LIBRARY): $(call objects,release,$(SOURCES)) shim/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKING) $(filter %.o,$^) $(ARCHIVES) -ldl -lpthread -o $@
 
-# Without libunwind, frame pointers are the only way out of our own frames.
-$(call objects,release,$(wildcard shim/hooks/*.c shim/profiles/*.c shim/stack/*.c)): \
-	FRAMES := -fno-omit-frame-pointer -momit-leaf-frame-pointer
+$(eval $(call flavour,release,$(CC) $(CODE) $(CFLAGS)))
 
-$(eval $(call flavour,release,$(CC) $(CODE) $$(FRAMES) $(CFLAGS)))
+$(LIBUNWIND): scripts/build-libunwind
+	source=$(or $(LIBUNWIND_SOURCE),$$(scripts/fetch-libunwind '$(CACHE)')) && \
+		scripts/build-libunwind "$$source" $(@D) $(ARCH) $(CC) $(CODE) $(CPPFLAGS) $(CFLAGS)
 
 $(BUILD)/generated/%.pb-c.c: encoder/%.proto
 	@mkdir -p $(@D)

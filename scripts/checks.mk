@@ -30,6 +30,7 @@ test-build: test-exports $(call objects,graph,$(GRAPHED))
 
 test-exports: $(LIBRARY)
 	scripts/check-library $<
+	scripts/check-libunwind $(LIBUNWIND)
 
 found = $(sort $(shell find $(1) -type f $(2)))
 C_FILES = $(call found,shim encoder scripts tests,-name '*.c')
@@ -47,7 +48,7 @@ TIDY_NODES := 20000
 lint-deep: TIDY_NODES := 225000
 lint-deep: lint-tidy
 
-lint-tidy: $(GENERATED)
+lint-tidy: $(GENERATED) $(LIBUNWIND)
 	@echo clang-tidy
 	@printf '%s\n' $(C_FILES) | xargs -P "$$(nproc)" -I {} \
 		clang-tidy --quiet {} -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics \

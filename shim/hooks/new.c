@@ -4,7 +4,6 @@
 // was bound to them before that gets the plain allocator.
 #include "shim/hooks/hook.h"
 #include "shim/profiles/heap.h"
-#include "shim/stack/cfi.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -18,12 +17,9 @@ static COLD void *find_in_runtime(const char *name) {
     return runtime ? dlsym(runtime, name) : NULL;
 }
 
-// libstdc++'s operator new keeps no frame pointer. Without libunwind, only a frame of ours between
-// it and its caller keeps that caller in the stack.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define NEW(name, parameters, arguments, alignment)                                                \
-    FAST_HOOK(REAL_NEW, void *, name, parameters, arguments,                                       \
-              !cfi_is_loaded || !heap_passes(size)) {                                              \
+    FAST_HOOK(REAL_NEW, void *, name, parameters, arguments, !heap_passes(size)) {                 \
         __auto_type next = REAL(name);                                                             \
         if (unlikely(!next)) {                                                                     \
             void *address = memalign(alignment, size ? size : 1);                                  \

@@ -15,7 +15,6 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 typedef char *const *strings;
@@ -110,21 +109,4 @@ HOOK(void *, dlmopen, (long space, const char *path, int flags)) {
     if (space != 0 && !local.in_shim)
         blind_spots_note(BLIND_TO_NAMESPACE);
     return REAL(dlmopen)(space, path, flags);
-}
-
-// When libunwind sets itself up, it prepares to probe memory with a pipe and with mincore. It never
-// needs them, since it reads memory through us. The host would see, close and reuse the pipe, and
-// systemd's @system-service kills a process for mincore.
-HOOK(int, mincore, (void *address, size_t size, unsigned char *pages)) {
-    if (!local.in_shim)
-        return REAL(mincore)(address, size, pages);
-    errno = ENOSYS;
-    return -1;
-}
-
-HOOK(int, pipe2, (int files[2], int flags)) {
-    if (!local.in_shim)
-        return REAL(pipe2)(files, flags);
-    errno = EMFILE;
-    return -1;
 }

@@ -6,13 +6,8 @@
 #include "shim/profiles/blind_spots.h"
 #include "shim/report/kinds.h"
 #include "shim/runtimes/python/python.h"
-#include "shim/stack/cfi.h"
 
 #include <unistd.h>
-
-static const char NO_LIBUNWIND[] =
-    "libunwind could not be loaded, so stacks follow frame pointers, and stop or skip callers in "
-    "code built without them. Install libunwind8.";
 
 static const char NO_TIMERS[] =
     "The seccomp filter forbids timers, so running threads have no stacks in CPU, wall and thread "
@@ -32,8 +27,6 @@ size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
     if ((sentences[count] = python_shortfall()))
         count++;
-    if (!cfi_is_loaded)
-        sentences[count++] = NO_LIBUNWIND;
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;
     if (arch_is_forbidden[SYS_socketpair])

@@ -3,17 +3,16 @@
 #include "shim/stack/cfi_tables.h"
 #include "shim/stack/work_stack.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <libunwind.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#define TEXT(name) #name
-#define SYMBOL(name) TEXT(name)
+// libunwind's public headers leave these out. unw_step is dwarf_step, followed by guesses that
+// depend on the version and that would pass for rules.
+#define dwarf_step UNW_OBJ(dwarf_step)
+#define dwarf_search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int dwarf_step(unw_cursor_t *cursor);
+int dwarf_search_unwind_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
+                              unw_proc_info_t *entry, int wants_rules, void *argument);
 
 // An entry is a program, and may never end. The longest real ones take a tenth of this.
 enum { MAX_READS = 200000 };
@@ -33,16 +32,7 @@ struct unwind_index {
 };
 enum { ENCODING_UNSIGNED_4 = 0x03, ENCODING_SIGNED_4 = 0x0b, ENCODING_FROM_INDEX = 0x30 };
 
-static struct {
-    __typeof__(&unw_create_addr_space) create_space;
-    __typeof__(&unw_init_remote) start;
-    __typeof__(&unw_step) step;
-    __typeof__(&unw_get_reg) get;
-    int (*search)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int, void *);
-    unw_addr_space_t space;
-} library;
-
-bool cfi_is_loaded;
+static unw_addr_space_t address_space;
 
 // One step, and what the accessors need during it.
 struct job {
@@ -91,11 +81,10 @@ static bool search(struct job *job, struct cfi_table table, int format, uintptr_
                   .table_data = (uintptr_t)table.rows,
                   .table_len = table.count},
     };
-    return table.count &&
-           library.search(library.space, address, &described, entry, wants_rules, job) >= 0;
+    return table.count && dwarf_search_unwind_table(address_space, address, &described, entry,
+                                                    wants_rules, job) >= 0;
 }
 
-// Told that there is no entry, libunwind would start guessing, so every failure is UNW_EINVAL.
 static int find_entry(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *entry,
                       int wants_rules, void *argument) {
     (void)space;
@@ -161,20 +150,20 @@ static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t
 static void step(void *argument) {
     struct job *job = argument;
     unw_cursor_t cursor;
-    job->result = library.start(&cursor, library.space, job);
+    job->result = unw_init_remote(&cursor, address_space, job);
     if (job->result >= 0)
-        job->result = library.step(&cursor);
+        job->result = dwarf_step(&cursor);
     if (job->result <= 0)
         return;
     struct registers caller = {0};
-    library.get(&cursor, UNW_REG_IP, &caller.ip);
-    library.get(&cursor, ARCH_DWARF_SP, &caller.sp);
-    library.get(&cursor, ARCH_DWARF_FP, &caller.fp);
+    unw_get_reg(&cursor, UNW_REG_IP, &caller.ip);
+    unw_get_reg(&cursor, ARCH_DWARF_SP, &caller.sp);
+    unw_get_reg(&cursor, ARCH_DWARF_FP, &caller.fp);
     job->registers = caller;
 }
 
 static bool run(struct job *job) {
-    return work_stack_call(step, job);
+    return address_space && work_stack_call(step, job);
 }
 
 // Fills in where `value` was saved, counted from `origin`. False if that doesn't fit a rule.
@@ -214,8 +203,6 @@ static struct reader reader_of_tables(const struct module *module) {
 }
 
 union rule cfi_learn(const struct module *module, uintptr_t address) {
-    if (!library.space)
-        return (union rule){.kind = RULE_FRAME_POINTER};
     struct reader reader = reader_of_tables(module);
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
     if (!run(&job))
@@ -231,7 +218,7 @@ union rule cfi_learn(const struct module *module, uintptr_t address) {
 struct cfi_extent cfi_function_at(const struct module *module, uintptr_t address) {
     struct reader reader = reader_of_tables(module);
     struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
-    return library.space && run(&job) ? job.function : (struct cfi_extent){0};
+    return run(&job) ? job.function : (struct cfi_extent){0};
 }
 
 bool cfi_step(const struct module *module, uintptr_t address, struct registers *registers,
@@ -244,43 +231,7 @@ bool cfi_step(const struct module *module, uintptr_t address, struct registers *
     return true;
 }
 
-// Its symbols stay local: it also defines the _Unwind_ functions that C++ exceptions use.
-static void *open_library(void) {
-    static const char core[] = "libunwind.so.8", name[] = "libunwind-" ARCH_NAME ".so.8";
-    Dl_info us = {0};
-    const char *slash = dladdr((void *)cfi_load, &us) ? strrchr(us.dli_fname, '/') : NULL;
-    if (slash) {
-        char path[PATH_MAX];
-        int directory = (int)(slash - us.dli_fname);
-        snprintf(path, sizeof path, "%.*s/%s", directory, us.dli_fname, core);
-        if (KERNEL(faccessat, AT_FDCWD, path, R_OK) == 0 && dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
-            snprintf(path, sizeof path, "%.*s/%s", directory, us.dli_fname, name);
-            return dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        }
-    }
-    // Binding now keeps the loader out of the signal handler.
-    return dlopen(name, RTLD_NOW | RTLD_LOCAL);
-}
-
 void cfi_load(void) {
-    const struct {
-        void *pointer;
-        const char *name;
-    } functions[] = {
-        {&library.create_space, SYMBOL(unw_create_addr_space)},
-        {&library.start, SYMBOL(unw_init_remote)},
-        {&library.step, SYMBOL(unw_step)},
-        {&library.get, SYMBOL(unw_get_reg)},
-        {&library.search, SYMBOL(UNW_OBJ(dwarf_search_unwind_table))},
-    };
-    void *handle = open_library();
-    for (size_t i = 0; handle && i < COUNT_OF(functions); i++)
-        if (!(*(void **)functions[i].pointer = dlsym(handle, functions[i].name)))
-            handle = NULL;
-    while (dlerror())
-        ;
-    if (!handle)
-        return;
     unw_accessors_t accessors = {
         .find_proc_info = find_entry,
         .put_unwind_info = release_entry,
@@ -288,8 +239,6 @@ void cfi_load(void) {
         .access_mem = read_memory,
         .access_reg = read_register,
     };
-    // A new space caches nothing. libunwind sets itself up at the first step, which most short
-    // programs never take, and calls pipe2 and mincore then. Our hooks refuse both.
-    library.space = library.create_space(&accessors, 0);
-    cfi_is_loaded = library.space;
+    // A new space caches nothing.
+    address_space = unw_create_addr_space(&accessors, 0);
 }

@@ -1,6 +1,6 @@
 // Our only use of libunwind: interpreting the .eh_frame entry of one address.
 //
-// It is loaded privately and driven through its remote interface, so it finds modules and reads
+// It is linked in, hidden, and driven through its remote interface, so it finds modules and reads
 // memory only through us: it takes no loader lock, opens no descriptor and keeps no cache.
 #pragma once
 
@@ -8,9 +8,6 @@
 #include "shim/stack/rules.h"
 
 HOOK_SAFE void cfi_load(void);
-
-// False if libunwind is not installed; then every rule is to follow frame pointers.
-extern bool cfi_is_loaded __attribute__((visibility("hidden")));
 
 // The rule at `address`, less its module and RULE_MAY_UNLOAD. RULE_UNKNOWN if that can't be worked
 // out just now, as during a fork.

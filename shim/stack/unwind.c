@@ -75,8 +75,7 @@ static union rule learn(struct walk *walk, uintptr_t address) {
     union rule rule = {.kind = RULE_SIGNAL};
     if (!returns_to_kernel)
         rule = has_time_to_learn(walk) ? cfi_learn(module, address) : (union rule){.word = 0};
-    if (rule.kind == RULE_FRAME_POINTER && cfi_is_loaded &&
-        !runtimes_has_generated_code(module->id))
+    if (rule.kind == RULE_FRAME_POINTER && !runtimes_has_generated_code(module->id))
         rule = follow_to_return(module, walk->registers.ip, address != walk->registers.ip);
     rule.module = module->id;
     rule.frame_size |= module->is_permanent ? 0 : RULE_MAY_UNLOAD;
@@ -146,8 +145,8 @@ static bool step_as_followed(struct walk *walk, union rule rule) {
 // A libc without unwind data starts each thread with no frame pointer. Elsewhere, a zero in that
 // register may be just a number.
 static bool may_be_outermost(const struct module *module, bool was_exact) {
-    return !cfi_is_loaded || (module && !was_exact &&
-                              (uintptr_t)getauxval - module->header < module->end - module->header);
+    return module && !was_exact &&
+           (uintptr_t)getauxval - module->header < module->end - module->header;
 }
 
 // A function that was interrupted may have no frame, and the frame pointer would skip its caller.
@@ -178,7 +177,7 @@ static bool step_by_frame_pointer(struct walk *walk, const struct module *module
     registers->link = 0;
     if (registers->ip == 0)
         return may_be_outermost(module, was_exact);
-    if (was_exact && module && cfi_is_loaded && !runtimes_has_generated_code(module->id))
+    if (was_exact && module && !runtimes_has_generated_code(module->id))
         return owns_frame(walk, module, address);
     return probe_is_readable(&walk->reader.probe, arch_code_address(registers->ip) - 1, 1);
 }
@@ -355,8 +354,6 @@ void unwind_start(void) {
     is_started = true;
 }
 
-// Without libunwind, only frame pointers lead out of our own frames. Taking the address of this
-// one makes the compiler keep it, as the build does for the hooks.
 __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
     if (unlikely(!is_started)) {
         room.frames[0] = FRAME_BEFORE_LOAD;
@@ -365,7 +362,7 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
     struct walk walk = begin(local.thread, arch_registers_here());
     size_t depth = walk_up(&walk, room);
     // This frame must outlive the walk, so the call above may not become a jump.
-    __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
+    __asm__ volatile("" : : : "memory");
     return depth;
 }
 

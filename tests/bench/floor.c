@@ -1,5 +1,5 @@
 // The least that any profiler of this shape can cost: a preloaded library that forwards malloc,
-// free and the mutex calls, loads libunwind, and has a thread, which sleeps. It records nothing.
+// free and the mutex calls, and has a thread, which sleeps. It records nothing.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -43,7 +43,6 @@ static void *sleep_for_ever(void *unused) {
 
 __attribute__((constructor)) static void load(void) {
     pthread_t thread;
-    if (!dlopen("libunwind-x86_64.so.8", RTLD_NOW) ||
-        pthread_create(&thread, NULL, sleep_for_ever, NULL) != 0)
+    if (pthread_create(&thread, NULL, sleep_for_ever, NULL) != 0)
         abort();
 }

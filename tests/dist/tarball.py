@@ -39,6 +39,7 @@ def test_the_main_job_runs_with_nothing_but_libc(tmp_path):
     subprocess.run(["tar", "-xf", TARBALL, "--strip-components=1", "-C", tmp_path / "opt"],
                    check=True)
     assert "== libunwind" in (tmp_path / "opt/THIRD-PARTY-NOTICES").read_text()
+    assert [path.name for path in tmp_path.glob("opt/*.so*")] == ["libpprofshim.so"]
     shutil.copy(build_host("packaged.c", "-fomit-frame-pointer"), tmp_path)
     if RUNNER:
         command = [RUNNER[0], "-L", tmp_path, "-E", f"LD_PRELOAD={tmp_path}/opt/libpprofshim.so",

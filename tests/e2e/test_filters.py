@@ -56,7 +56,7 @@ def assert_ends_well(host):
 
 def assert_has_cpu_stacks(profile):
     assert profile.where("hazard_compute").total() > 0, profile.comments
-    assert not any(re.search("seccomp|libunwind", comment) for comment in profile.comments
+    assert not any("seccomp" in comment for comment in profile.comments
                    if "A higher rate needs perf events" not in comment)
 
 

@@ -1,12 +1,10 @@
 """Heap profiles, against call sites that allocate known amounts."""
 
-import platform
 import re
 import subprocess
 
 import pytest
 from known import MIB, Known, assert_sampled, configure, line_of, matching
-from support import Process, build_host
 
 COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 ALLOCATORS = {"glibc": [], "jemalloc": ["libjemalloc.so.2"],
@@ -114,17 +112,6 @@ def test_other_languages_give_whole_named_stacks(source, function, root):
         profile = host.profile("heap")
     assert_sampled(matching(profile, function), 1000, 50000, 64 << 10)
     assert matching(profile, root) >= matching(profile, function)
-
-
-def test_without_libunwind_frame_pointers_still_give_the_caller_of_new(tmp_path):
-    (tmp_path / f"libunwind-{platform.machine()}.so.8").touch()
-    program = build_host("known/shop.cc", "-fno-omit-frame-pointer")
-    with Process(program, env={"LD_LIBRARY_PATH": tmp_path, "PPROF_HEAP_RATE": "128k"}) as host:
-        host.expect("ready")
-        host.ask("leak")
-        profile = host.profile("heap")
-    assert any("libunwind could not be loaded" in comment for comment in profile.comments)
-    assert_sampled(matching(profile, "^shop::Till::forget_orders"), 1000, 50000, 128 << 10)
 
 
 def test_redis_s_live_heap_is_within_15_percent_of_used_memory(redis):

@@ -1,6 +1,7 @@
 """`make install` and `make deb` give a working product, and the build's checks can fail."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -46,7 +47,7 @@ def test_an_installation_works_after_being_moved_and_uninstalls_cleanly(tmp_path
 def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, launch):
     make("deb")
     package, = BUILD.glob(f"pprofshim_{VERSION}_*.deb")
-    assert "libunwind8" in output_of("dpkg-deb", "--field", package, "Depends")
+    assert re.fullmatch(r"libc6 \S+ \S+\n", output_of("dpkg-deb", "--field", package, "Depends"))
     assert "E: " not in output_of("lintian", package)
     output_of("dpkg-deb", "--extract", package, tmp_path)
     assert_main_job(launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False))
@@ -54,7 +55,7 @@ def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, la
               "tests/e2e/test_filters.py", "-k", "unit_s_rules or enough_for_every_route",
               env={"PPROFSHIM_LIBRARY": tmp_path / "usr/lib/libpprofshim.so"})
     notices = (tmp_path / "usr/share/doc/pprofshim/copyright").read_text()
-    assert all(f"== {name}" in notices for name in ("protobuf-c", "zlib", "libiberty"))
+    assert all(f"== {name}" in notices for name in ("libunwind", "protobuf-c", "zlib", "libiberty"))
     assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", "pprofshim")
 
 
@@ -97,3 +98,14 @@ def test_the_context_check_names_a_call_toward_a_looser_context(tmp_path):
     result = run("/usr/bin/python3", ROOT / "scripts/check_contexts.py", "shim/hooks/wrong.ci",
                  cwd=tmp_path)
     assert result.returncode == 1 and "hook -> helper -> yields" in result.stderr
+
+
+def test_the_libunwind_check_names_a_call_that_the_host_would_notice(tmp_path):
+    (tmp_path / "wrong.c").write_text("""
+        int pipe2(int *, int), sigfillset(void *), inner(void);
+        int probe(int *files) { return pipe2(files, sigfillset(files)) + inner(); }""")
+    (tmp_path / "inner.c").write_text("int inner(void) { return 0; }")
+    output_of("cc", "-c", "wrong.c", "inner.c", cwd=tmp_path)
+    output_of("ar", "qcs", "wrong.a", "wrong.o", "inner.o", cwd=tmp_path)
+    result = run("scripts/check-libunwind", tmp_path / "wrong.a")
+    assert result.returncode == 1 and result.stderr.splitlines()[1:] == ["pipe2"]

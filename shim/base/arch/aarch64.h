@@ -1,6 +1,5 @@
 #pragma once
 
-#define ARCH_NAME "aarch64"
 #define ARCH_AUDIT 0xc00000b7U // how seccomp names this processor
 #define ARCH_HAS_LINK_REGISTER 1
 #define ARCH_INSTRUCTION_ALIGNMENT 4

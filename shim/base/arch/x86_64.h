@@ -1,6 +1,5 @@
 #pragma once
 
-#define ARCH_NAME "x86_64"
 #define ARCH_AUDIT 0xc000003eU // how seccomp names this processor
 #define ARCH_HAS_LINK_REGISTER 0
 #define ARCH_INSTRUCTION_ALIGNMENT 1

@@ -37,6 +37,4 @@ def public_copy(path):
 
 
 def public_library():
-    for companion in LIBRARY.parent.glob("libunwind*.so*"):
-        public_copy(companion)
     return public_copy(LIBRARY)
