@@ -1,39 +1,47 @@
 """An old process answers as truly, and within as little memory, as a young one."""
 
 import gzip
-import re
+import time
 from pathlib import Path
 
 import pytest
 
 from known import MIB, Known, members, top
 from support import Profile, build_plugin, wait_until
+from support.services import repeating
 
 EXACT = {"PPROF_HEAP_RATE": 1}
 
 
-def shim_mebibytes(host):
-    return float(re.search(r"^pprofshim +([\d.]+) MiB", host.get("memory").text, re.M)[1])
+def lowest_mebibytes_during(host, *scenes):
+    """Memory swings by 4 MiB between reclaims. Its floor is what reclaiming does not give back."""
+    readings = []
+
+    def read():
+        readings.append(host.status("RssAnon") / 1024)
+        time.sleep(0.005)
+
+    with repeating(read):
+        host.play(*scenes)
+    return round(min(readings), 1)
 
 
 def test_after_a_million_stacks_and_20000_libraries_a_new_leak_is_named_and_sized(tmp_path):
     env = EXACT | {"PLUGIN": build_plugin("hazards/plugin.c")}
     with Known("ages.c", env=env, cwd=tmp_path) as host:
-        sizes = []
-        for _ in range(10):
-            host.play("churn", "load")
-            sizes.append(shim_mebibytes(host))
+        floors = [lowest_mebibytes_during(host, "churn", "load") for _ in range(10)]
         host.play("leak", "load_last")
         heap = host.profile("heap?pid=%d" % host.pid)
-    print("MiB after each tenth:", sizes)
+    print("the fewest MiB in each tenth:", floors)
+    # The tables fill in the first two tenths. The history's copy of the rows takes up to 1.25 MiB,
+    # and follows the clock, so it may come later. Libraries that are never reclaimed add over 2.
+    assert min(floors[-3:]) <= floors[2] + 1.5
     assert top(heap) == "leak" and heap.flat()["leak"] == 200 * MIB
     assert heap.where("load_last").flat("alloc_space")["plugin_allocates_1111"] == 1111
     assert "[stack dropped: table full]" not in heap.flat()
     # The loader's own allocations come to about 2 KiB a library.
     known = 10**6 * 100 + 20001 * 1111 + 200 * MIB
     assert 0 <= heap.total("alloc_space") - known < 20001 * 4096
-    # The tables swing between reclaims by about a MiB each.
-    assert min(sizes[-3:]) <= sizes[0] + 2
 
 
 @pytest.fixture(scope="module")
