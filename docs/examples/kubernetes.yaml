@@ -17,7 +17,7 @@ spec:
           emptyDir: {}
       initContainers:
         - name: pprofshim
-          image: registry.example.com/pprofshim # built from carrier.Dockerfile
+          image: registry.example.com/pprofshim:1 # built from carrier.Dockerfile
           volumeMounts:
             - name: pprofshim
               mountPath: /pprofshim
@@ -27,9 +27,7 @@ spec:
           env:
             - name: LD_PRELOAD
               value: /pprofshim/libpprofshim.so
-            # Enough for kubectl port-forward. A scraper needs ":6060", and then a token.
-            - name: PPROF_ADDR
-              value: "127.0.0.1:6060"
+            # That is enough for kubectl port-forward. A scraper needs PPROF_ADDR=:6060 and a token.
           volumeMounts:
             - name: pprofshim
               mountPath: /pprofshim
