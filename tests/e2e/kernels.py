@@ -64,3 +64,15 @@ def test_under_gvisor_the_same_user_joins_and_a_stranger_does_not(tmp_path):
             sleep $2; }}
         run 70001 5.1 & sleep 1; run 70001 3.2 & run 70002 3.3 & sleep 2; get processes; wait""")
     assert "5.1" in result.stdout and "3.2" in result.stdout and "3.3" not in result.stdout
+
+
+def test_under_gvisor_the_default_address_answers_its_user_and_root(tmp_path):
+    result = run_in_gvisor(tmp_path, f"""
+        cp {LIBRARY} /tmp/shim.so; unset PPROF_ADDR
+        as() {{ user=$1; shift; setpriv --reuid=$user --regid=$user --clear-groups "$@"; }}
+        as 70001 env LD_PRELOAD=/tmp/shim.so sleep 5 & sleep 1
+        for user in 70001 0 70002; do
+            as $user curl -qs -m 3 --noproxy '*' -o /dev/null -w '%{{http_code}} ' \
+                127.0.0.1:6060/debug/pprof/cmdline
+        done; wait""")
+    assert result.stdout.split() == ["200", "200", "403"]
