@@ -53,9 +53,12 @@ struct ucred peer_identify(struct channel *channel) {
 }
 
 static long read_field(const char *text, const char *name, int column) {
-    char *next = strstr(text, name);
-    long value = -1;
-    for (next = next ? next + strlen(name) : NULL; next && column-- >= 0;)
+    const char *found = strstr(text, name);
+    if (!found)
+        return -1;
+    char *next;
+    long value = strtol(found + strlen(name), &next, 10);
+    while (column-- > 0)
         value = strtol(next, &next, 10);
     return value;
 }
