@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, Process, Profile, public_directory, wait_until
+from support import BUILD, ROOT, Process, Profile, public_directory, unprivileged, wait_until
 from support.packaged import VERSION
 from support.services import Redis, repeating
 
@@ -172,4 +172,7 @@ def test_the_pod_is_profiled_through_a_port_forward_with_no_settings(machine):
         assert process.stat().st_uid == REDIS_USER
         assert_profiled(redis)
         assert redis.fetch(headers={"Host": "localhost:6060"}).status == 200
+        stranger = subprocess.check_output(["curl", "-si", "--noproxy", "*", redis.url("heap")],
+                                           **unprivileged())
+        assert stranger.split()[1] == b"403"
     assert_stops_cleanly(machine, container)

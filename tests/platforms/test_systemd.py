@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shlex
 import subprocess
 import time
@@ -14,7 +15,7 @@ from support import BUILD, ROOT, Process, Profile, public_directory, wait_until
 from support.packaged import VERSION
 from support.services import Redis
 
-UNITS = "redis-server nginx"
+UNITS = ["redis-server", "nginx"]
 DROP_IN = "/etc/systemd/system/{}.service.d/pprofshim.conf"
 
 # There may be no hardware virtualization.
@@ -61,6 +62,10 @@ class Machine(Process):
     def get(self, route, port=6060):
         return self.output(f"curl -fsS 'localhost:{port}/debug/pprof/{route}'")
 
+    def status_for(self, user):
+        return int(self.run(f"runuser -u {user} -- curl -so /dev/null -w %{{http_code}} "
+                            "localhost:6060/debug/pprof/heap"))
+
     def cpu_profile_during(self, load):
         return Profile.read(self.output(
             f"timeout 60 {load} >/dev/null & "
@@ -86,15 +91,14 @@ def booted():
     with public_directory(0o700) as directory, Machine(directory) as machine:
         machine.wait_for_boot()
         machine.run("dpkg -i /pprofshim_*.deb")
-        for unit in UNITS.split():
-            machine.run(f"install -D -m 644 /systemd.conf {DROP_IN.format(unit)}")
-        machine.run("systemctl daemon-reload")
         yield machine
 
 
 @pytest.fixture
 def machine(booted):
-    booted.run(f"systemctl stop {UNITS}; journalctl --rotate --vacuum-time=1us")
+    for unit in UNITS:
+        booted.run(f"systemctl stop {unit}; install -D -m 644 /systemd.conf {DROP_IN.format(unit)}")
+    booted.run("systemctl daemon-reload; journalctl --rotate --vacuum-time=1us")
     return booted
 
 
@@ -108,6 +112,7 @@ def test_redis_is_profiled_inside_its_units_sandbox(machine):
     assert machine.run("redis-cli SETRANGE large 50000000 x") == "50000001"
     heap = Profile.read(machine.get("heap"))
     assert heap.where("aeMain").where("setrangeCommand").total() == pytest.approx(50e6, rel=0.2)
+    assert (machine.status_for("redis"), machine.status_for("nobody")) == (200, 403)
     machine.assert_stops_cleanly("redis-server")
     assert "pprofshim" not in machine.journal()
 
@@ -122,3 +127,22 @@ def test_nginx_and_its_workers_share_the_port_across_a_reload(machine):
     machine.run("curl -fsS --compressed localhost/page.html | cmp - /var/www/html/page.html")
     machine.assert_stops_cleanly("nginx")
     assert "pprofshim" not in machine.journal()
+
+
+@pytest.mark.parametrize("first, second", [UNITS, UNITS[::-1]])
+def test_a_second_unit_is_reported_as_shut_out_until_it_has_its_own_address(machine, first, second):
+    machine.run(f"systemctl start {first}; systemctl start {second}")
+    holder = machine.run(f"systemctl show --value -p MainPID {first}")
+    said = wait_until(lambda: machine.run(f"journalctl -o cat -t {second}"), "the journal")
+    assert "pprofshim: can't serve on 127.0.0.1:6060" in said
+    assert f"in use by process {holder}, of another user" in said
+    notice = re.compile(rf"{second} \(process \d+\) is shut out of this port")
+    wait_until(lambda: notice.search(machine.get("").decode()), "the holder's index")
+    assert machine.run("redis-cli PING; curl -fsSI localhost").startswith("PONG\nHTTP/1.1 200")
+
+    machine.run(f"sed -i 's/^#Environment/Environment/' {DROP_IN.format(second)}; "
+                f"systemctl daemon-reload; systemctl restart {second}")
+    wait_until(lambda: machine.whole_group(first) and machine.whole_group(second, 6061), "both")
+    wait_until(lambda: b"is shut out" not in machine.get(""), "the index to forget it")
+    for unit in UNITS:
+        machine.assert_stops_cleanly(unit)
