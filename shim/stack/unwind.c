@@ -284,11 +284,26 @@ static __attribute__((noinline)) frame add_and_step(struct walk *walk, union rul
     return step(walk, rule, address);
 }
 
+// On arm64 a frame record may lie anywhere in its frame, so a step by the frame pointer gives only
+// a lower bound of the caller's stack pointer. The caller's rule says how far above that pointer
+// its own record is, and the frame pointer is that record's address.
+static uintptr_t recover_stack_pointer(union rule rule, struct registers registers) {
+    if (rule.kind != RULE_OFFSETS || !rule.pointer_place ||
+        (rule.frame_size & RULE_FROM_FRAME_POINTER))
+        return registers.sp;
+    uintptr_t distance = rule.pointer_place * sizeof distance;
+    uintptr_t sp = registers.fp - (rule.frame_size & RULE_FROM_BOTTOM
+                                       ? distance - sizeof distance
+                                       : (rule.frame_size & ~(uint32_t)RULE_FLAGS) - distance);
+    return sp - registers.sp <= LARGEST_GUESSED_FRAME ? sp : registers.sp;
+}
+
 // The common step keeps the registers and the ring in locals; `walk` has them only around the slow
 // functions.
 static size_t walk_up(struct walk *walk, struct unwind_room room) {
     struct registers registers = walk->registers;
     uintptr_t address = registers.ip;
+    bool came_by_frame_pointer = false;
     uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
     struct frame_ring ring = {room.frames, .capacity = room.capacity};
     walk->slow_steps_left = room.capacity + SPARE_SLOW_STEPS;
@@ -305,6 +320,9 @@ static size_t walk_up(struct walk *walk, struct unwind_room room) {
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
                 return finish(walk, ring, FRAME_SKIPPED);
         }
+        if (ARCH_HAS_LINK_REGISTER && unlikely(came_by_frame_pointer))
+            registers.sp = recover_stack_pointer(rule, registers);
+        came_by_frame_pointer = rule.kind == RULE_FRAME_POINTER;
         unsigned role = runtimes_role_of(rule.module);
         if (unlikely(role == RUNTIMES_OURSELVES) && is_own_work(address) && !walk->has_signal_frame)
             ring.next = 0;
