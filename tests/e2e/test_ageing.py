@@ -1,6 +1,7 @@
 """An old process answers as truly, and within as little memory, as a young one."""
 
 import gzip
+import statistics
 import time
 from pathlib import Path
 
@@ -33,9 +34,9 @@ def test_after_a_million_stacks_and_20000_libraries_a_new_leak_is_named_and_size
         host.play("leak", "load_last")
         heap = host.profile("heap?pid=%d" % host.pid)
     print("the fewest MiB in each tenth:", floors)
-    # The tables fill in the first two tenths. The history's copy of the rows takes up to 1.25 MiB,
+    # The tables fill in the first tenth. The history's copy of the rows takes up to 1.25 MiB,
     # and follows the clock, so it may come later. Libraries that are never reclaimed add over 2.
-    assert min(floors[-3:]) <= floors[2] + 1.5
+    assert min(floors[-3:]) <= statistics.median(floors[1:4]) + 1.5
     assert top(heap) == "leak" and heap.flat()["leak"] == 200 * MIB
     assert heap.where("load_last").flat("alloc_space")["plugin_allocates_1111"] == 1111
     assert "[stack dropped: table full]" not in heap.flat()
