@@ -9,7 +9,9 @@ ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 LIBRARY := $(BUILD)/libpprofshim.so
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wundef -Werror
+# A newer compiler's warning fails our own checks, and not a user's build.
+export WERROR ?= $(if $(filter check test% lint% fuzz%,$(MAKECMDGOALS)),-Werror)
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wundef $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DPPROFSHIM_VERSION='"$(VERSION)"' -I. \
 	-isystem $(BUILD)/generated -isystem $(BUILD)/libunwind/include
 # Hooks have libc's own names, so its checked wrappers must stay out of the way.
