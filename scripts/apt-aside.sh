@@ -3,19 +3,21 @@
 # architecture) from the mirror that it already uses. Needs no root, and changes nothing outside
 # the directories that it is given. apt checks signatures as usual.
 
-# apt_aside_open DIRECTORY deb|deb-src ARCHITECTURE [SUITE SUFFIX]
+codename() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
+# apt_aside_open DIRECTORY deb|deb-src ARCHITECTURE [SUITE]
 apt_aside_open() {
     aside=$1 aside_architecture=$3
-    codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
     # shellcheck disable=SC2016 # these are apt's own placeholders
     sources=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' \
-        'Component: main' | grep -E " ($codename|(old|un)?stable|testing|sid)$" || true)
+        'Component: main' | grep -E " ($(codename)|(old|un)?stable|testing|sid)$" || true)
     # A vendor's repository can have the same suite, so a path that names the distribution wins.
     mirror=$({ echo "$sources" | grep -E '/(debian|ubuntu[-a-z]*)(\.list)?/ ' ||
         echo "$sources"; } | head -n 1)
+    : "${mirror:?was not found among the sources of apt}"
     rm -rf "$aside"
     mkdir -p "$aside/lists/partial" "$aside/cache"
-    echo "$2 ${mirror:?was not found among the sources of apt}${4-} main" >"$aside/sources.list"
+    echo "$2 ${mirror% *} ${4:-${mirror#* }} main" >"$aside/sources.list"
     apt_aside apt-get update -qq --error-on=any
 }
 
