@@ -21,6 +21,12 @@ struct python_allocator {
     void (*release)(void *context, void *address);
 };
 
+// The context of the debug hooks, with the allocator that they call.
+struct python_debug_hooks {
+    char domain_letter;
+    struct python_allocator inner;
+};
+
 struct python_arenas {
     void *context, *allocate, *release;
 };
@@ -37,13 +43,15 @@ static struct python_allocator wrapped[DOMAINS];
 static uintptr_t maps_arena;
 static bool uses_mimalloc;
 
-// With pymalloc a sample is moved into a block from malloc, whose hooks then see it go, so that the
-// far more numerous frees need no wrapper.
+// False with plain pymalloc. There a sample is moved into a block from malloc, whose hooks then see
+// it go, so that the far more numerous frees need no wrapper.
+static bool wraps_frees;
+
 static void *settle(struct heap_draw draw, void *address, size_t size, int domain) {
     const struct python_allocator *allocator = &wrapped[domain];
     if (!heap_is_sample(draw, address))
         return address;
-    if (!uses_mimalloc) {
+    if (!wraps_frees) {
         size_t countdown = local.heap_countdown;
         local.heap_countdown = SIZE_MAX;
         void *moved = allocator->resize(allocator->context, address,
@@ -72,7 +80,7 @@ static __attribute__((noinline)) void *allocate_zeroed_slowly(void *context, siz
 
 static __attribute__((noinline)) void *resize_slowly(void *context, void *old, size_t size,
                                                      int domain) {
-    struct live_record detached = uses_mimalloc ? heap_detach(old) : (struct live_record){0};
+    struct live_record detached = wraps_frees ? heap_detach(old) : (struct live_record){0};
     struct heap_draw draw = heap_draw(size);
     void *address = wrapped[domain].resize(context, old, size);
     if (unlikely(detached.row))
@@ -91,7 +99,7 @@ static __attribute__((noinline)) void *resize_slowly(void *context, void *old, s
                                          : allocate_zeroed_slowly(context, count, size, domain);   \
     }                                                                                              \
     static HOT void *resize_##name(void *context, void *old, size_t size) {                        \
-        return likely(!uses_mimalloc && heap_passes(size))                                         \
+        return likely(!wraps_frees && heap_passes(size))                                           \
                    ? wrapped[domain].resize(context, old, size)                                    \
                    : resize_slowly(context, old, size, domain);                                    \
     }                                                                                              \
@@ -124,21 +132,37 @@ static void wrap(const struct exports *exports) {
     const char *name = get && set && get_name && get_arenas ? get_name() : NULL;
     if (!name || !(strstr(name, "pymalloc") || strstr(name, "mimalloc")))
         return;
-    // The interpreter prints no statistics of an allocator that has been wrapped.
+    // The interpreter knows its allocator by the address of a function, and so does not know one
+    // that has been wrapped.
     const char *statistics = getenv("PYTHONMALLOCSTATS");
     if (statistics && *statistics)
         return warnings_add("Python's small objects are missing from heap profiles, because "
                             "PYTHONMALLOCSTATS is set.");
+    if (strstr(name, "mimalloc") && !python.layout->is_free_threaded)
+        return warnings_add(
+            "Python's objects are missing from heap profiles, because PYTHONMALLOC "
+            "is mimalloc, and sys.getallocatedblocks would give 0 if we counted them.");
     struct python_arenas arenas;
     get_arenas(&arenas);
     maps_arena = (uintptr_t)arenas.allocate;
     uses_mimalloc = strstr(name, "mimalloc");
+    bool has_debug_hooks = strstr(name, "_debug");
+    wraps_frees = uses_mimalloc || has_debug_hooks;
     for (int domain = DOMAIN_MEMORY; domain < DOMAINS; domain++) {
-        struct python_allocator wrapper = wrappers[domain];
-        get(domain, &wrapped[domain]);
+        struct python_allocator outer, wrapper = wrappers[domain];
+        get(domain, &outer);
+        // The debug hooks must stay outermost, or setting them up again would make them call
+        // themselves.
+        struct python_debug_hooks *hooks = has_debug_hooks ? outer.context : NULL;
+        if (hooks && hooks->domain_letter != (domain == DOMAIN_MEMORY ? 'm' : 'o'))
+            continue;
+        wrapped[domain] = hooks ? hooks->inner : outer;
         wrapper.context = wrapped[domain].context;
-        wrapper.release = uses_mimalloc ? wrapper.release : wrapped[domain].release;
-        set(domain, &wrapper);
+        wrapper.release = wraps_frees ? wrapper.release : wrapped[domain].release;
+        if (hooks)
+            hooks->inner = wrapper;
+        else
+            set(domain, &wrapper);
     }
 }
 

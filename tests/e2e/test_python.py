@@ -113,6 +113,31 @@ def test_another_allocator_is_counted_once_too(allocator):
     assert 0.5 * total < seen < 1.6 * total
 
 
+@EVERY
+def test_what_is_freed_under_the_debug_hooks_leaves_the_heap(python):
+    with Scenes(python, "-X", "dev", SCRIPT) as host:
+        host.play("churn")
+        heap = host.profile("heap")
+    assert heap.flat()["churn"] < MIB and heap.flat("alloc_space")["churn"] > 100e6
+
+
+@EVERY
+@pytest.mark.parametrize("allocator", ["default", "debug", "mimalloc", "mimalloc_debug"])
+def test_the_interpreter_still_knows_its_allocator(python, allocator, launch):
+    """An interpreter that lacks the allocator refuses to start, with or without the shim."""
+    script = """if True:
+        import ctypes, os, sys
+        if "debug" in os.environ["PYTHONMALLOC"]:
+            ctypes.pythonapi.PyMem_SetupDebugHooks()
+        before = sys.getallocatedblocks()
+        kept = [str(number) for number in range(100000)]
+        print(round(sys.getallocatedblocks() - before, -4))"""
+    bare, shimmed = (launch(python, "-c", script, env={"PYTHONMALLOC": allocator}, shim=shim,
+                            wait=False) for shim in (False, True))
+    assert (shimmed.finish(), shimmed.lines) == (bare.finish(), bare.lines)
+    assert "mimalloc" in allocator or bare.lines == ["100000"]
+
+
 @WITH_GIL
 def test_the_holder_of_the_gil_and_its_waiter_are_found(python):
     with Scenes(python, SCRIPT) as host:
