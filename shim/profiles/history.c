@@ -133,7 +133,7 @@ static bool merge_cheapest(double limit) {
     return true;
 }
 
-void history_shrink(size_t max_changes) {
+static void shrink(size_t max_changes) {
     while (start_of(history.count) > max_changes) {
         if (merge_cheapest(FINEST_SHARE))
             continue;
@@ -145,6 +145,23 @@ void history_shrink(size_t max_changes) {
         else if (!merge_cheapest(INFINITY))
             return;
     }
+}
+
+static void *copy_of(struct arena *into, const void *items, size_t size) {
+    void *copy = ARENA_NEW(into, struct change, size / sizeof(struct change) + 1);
+    return copy && size ? memcpy(copy, items, size) : copy;
+}
+
+void history_visit_coarse(struct arena *into, size_t max_changes, void (*visit)(void *context),
+                          void *context) {
+    struct history whole = history;
+    history.changes = copy_of(into, whole.changes, start_of(whole.count) * sizeof *whole.changes);
+    history.points = copy_of(into, whole.points, whole.count * sizeof *whole.points);
+    if (history.changes && history.points) {
+        shrink(max_changes);
+        visit(context);
+    }
+    history = whole;
 }
 
 // What a forked child inherited is no change of its own.
@@ -198,7 +215,7 @@ void history_add(struct history_point point) {
     }
     if (history.count == HISTORY_MAX_POINTS)
         merge_cheapest(INFINITY);
-    history_shrink(budget);
+    shrink(budget);
 }
 
 struct history_span history_find(const struct history_point *points, size_t count, int64_t from,

@@ -37,8 +37,9 @@ SERVER_ONLY const struct history *history_get(void);
 // Adds a point, and fills in its lock delay. The first one is the start, and has no changes.
 SERVER_ONLY void history_add(struct history_point point);
 
-// Merges and folds until there are at most this many changes.
-SERVER_ONLY void history_shrink(size_t max_changes);
+// While `visit` runs, which must not yield, the history is a copy with at most this many changes.
+SERVER_ONLY void history_visit_coarse(struct arena *arena, size_t max_changes,
+                                      void (*visit)(void *context), void *context);
 
 // Two points, by their places.
 struct history_span {

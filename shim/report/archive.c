@@ -123,27 +123,43 @@ static void name_part(struct part *part, struct symbols_budget *budget) {
         report->kind->annotate(report->profile);
 }
 
+struct draft {
+    struct arena *arena;
+    struct buffer *out;
+    struct head head;
+    struct part parts[CHANGES_TABLES];
+    bool is_collected;
+};
+
+static void collect_all(void *context) {
+    struct draft *draft = context;
+    const struct history *history = history_get();
+    draft->head.point_count = history->count;
+    buffer_append(draft->out, &draft->head, sizeof draft->head);
+    buffer_append(draft->out, history->points, history->count * sizeof *history->points);
+    draft->is_collected = history->count >= 2;
+    for (size_t table = 0; draft->is_collected && table < CHANGES_TABLES; table++)
+        draft->is_collected = collect(draft->arena, table, &draft->parts[table]);
+}
+
+// The history itself stays as it is, since the process goes on if its exec fails.
 void archive_write(struct arena *arena, struct buffer *out) {
     timeline_catch_up();
-    history_shrink(MAX_CHANGES);
-    struct head head = {.point_count = history_get()->count};
-    struct part parts[CHANGES_TABLES] = {0};
-    buffer_append(out, &head, sizeof head);
-    buffer_append(out, history_get()->points, head.point_count * sizeof(struct history_point));
-    for (size_t table = 0; table < CHANGES_TABLES; table++)
-        if (head.point_count < 2 || !collect(arena, table, &parts[table]))
-            return buffer_resize(out, 0);
+    struct draft draft = {arena, .out = out};
+    history_visit_coarse(arena, MAX_CHANGES, collect_all, &draft);
+    if (!draft.is_collected)
+        return buffer_resize(out, 0);
 
     struct symbols_budget budget = {.spent = LOOKUP_DEBUG_TIME - DEBUG_TIME};
     for (size_t table = 0; table < CHANGES_TABLES; table++) {
         size_t before = out->size;
-        add_first_state(&parts[table]);
-        name_part(&parts[table], &budget);
-        pprof_write_member(out, parts[table].report.profile);
-        head.sizes[table] = out->size - before;
+        add_first_state(&draft.parts[table]);
+        name_part(&draft.parts[table], &budget);
+        pprof_write_member(out, draft.parts[table].report.profile);
+        draft.head.sizes[table] = out->size - before;
     }
-    if (out->size >= sizeof head)
-        memcpy(out->bytes, &head, sizeof head);
+    if (out->size >= sizeof draft.head)
+        memcpy(out->bytes, &draft.head, sizeof draft.head);
 }
 
 const struct history_point *archive_points(const struct buffer *archive, size_t *count) {

@@ -133,3 +133,29 @@ def test_leaks_names_a_growing_list_in_redis_and_nothing_under_steady_load(redis
         leaks = Profile.read(server.get("leaks").body)  # before the growth can seem to have ended
     assert all("pushGenericCommand" in sample.functions for sample in leaks.samples)
     assert bool(leaks.samples) == grows, leaks.comments
+
+
+def test_a_member_s_failed_exec_leaves_its_history_as_fine_as_it_was(launch, tmp_path):
+    (tmp_path / "not_a_program").touch(0o755)
+    leader = launch("sleep", "200")
+    member = launch("/usr/bin/python3", "-c", """if True:
+        import os, time
+        functions = [eval("lambda: bytearray(600_000)", {}) for _ in range(2000)]
+        for number, function in enumerate(functions):
+            function.__code__ = function.__code__.replace(co_firstlineno=number + 1)
+        for _ in range(4):
+            for function in functions:
+                function()
+            time.sleep(1.1)
+        input("ready\\n")
+        try:
+            os.execv("./not_a_program", ["not_a_program"])
+        except OSError:
+            input("failed\\n")""", port=leader.port, cwd=tmp_path)
+    member.expect("ready")
+    series = leader.get(f"history?pid={member.pid}").json()["processes"][0]
+    route = f"allocs?at={series['time'][0]}&seconds=200&pid={member.pid}"
+    before = leader.profile(route)
+    assert member.ask("") == "failed"
+    assert len(before.samples) > 1500 and len(leader.profile(route).samples) >= len(before.samples)
+    assert leader.profile(route).flat()["[other stacks]"] == before.flat()["[other stacks]"]

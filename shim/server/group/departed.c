@@ -16,9 +16,12 @@
 
 static SERVER_STATE struct departed *kept;
 
+// An exec may fail and be tried again at once, when the leader has the archive already.
+static SERVER_STATE _Atomic int64_t sent_at;
+
 bool departed_has_archive(void) {
     return member_has_leader() && settings.history && !process_info_is_wrapper() &&
-           clock_now() - self.started >= SHORTEST_LIFE;
+           clock_now() - (sent_at ? sent_at : self.started) >= SHORTEST_LIFE;
 }
 
 void departed_send_archive(void) {
@@ -38,6 +41,7 @@ void departed_send_archive(void) {
         member_flush(clock_now() + SEND_TIMEOUT);
     }
     arena_release(&arena);
+    sent_at = clock_now();
 }
 
 static void discard(struct departed *departed) {
