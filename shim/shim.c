@@ -37,6 +37,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 // How long the host's start may wait for the server thread to have the port.
@@ -49,6 +50,7 @@ extern char __start_server_state[] __attribute__((visibility("hidden")));
 extern char __stop_server_state[] __attribute__((visibility("hidden")));
 
 static bool serves, writes_files;
+static SERVER_STATE _Atomic int64_t cpu_time_at_exec;
 
 // The sampling signal is kept out during a fork, which the kernel starts again if one arrives.
 static THREAD_LOCAL bool forks_with_signal_open;
@@ -61,12 +63,14 @@ static void begin(void) {
         files_begin();
 }
 
+// An exec can still fail, and then be tried again, so each counts from the last.
 static bool has_files_before_exec(void) {
-    return writes_files && clock_cpu(CLOCK_PROCESS_CPUTIME_ID) >= NOTICEABLE_CPU_TIME;
+    return writes_files &&
+           clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - cpu_time_at_exec >= NOTICEABLE_CPU_TIME;
 }
 
 static bool has_work_before_exec(void) {
-    return has_files_before_exec() || perf_is_in_use() || (serves && server_has_unfinished_work());
+    return has_files_before_exec() || (serves && server_has_unfinished_work());
 }
 
 static bool has_work_at_exit(void) {
@@ -76,9 +80,10 @@ static bool has_work_at_exit(void) {
 static void finish_before_exec(void) {
     if (serves)
         server_finish();
-    if (has_files_before_exec())
+    if (has_files_before_exec()) {
         files_finish();
-    perf_pause();
+        cpu_time_at_exec = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
+    }
 }
 
 static void finish_at_exit(void) {
@@ -87,6 +92,8 @@ static void finish_at_exit(void) {
     if (serves)
         server_finish();
 }
+
+static void unload(void);
 
 static void before_fork(void) {
     forks_with_signal_open = self_is_active() && signal_shut_out();
@@ -154,6 +161,7 @@ static void start(void) {
         self.mode = SELF_EXCLUDED;
         return;
     }
+    fatal_signals_start();
     loader_start();
     blind_spots_start();
     unwind_start();
@@ -164,6 +172,7 @@ static void start(void) {
         quit_start();
     if (writes_files)
         death_start(finish_at_exit);
+    at_quick_exit(unload);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     self.mode = SELF_ACTIVE;
     start_server_thread();

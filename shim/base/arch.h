@@ -3,13 +3,19 @@
 //   arch_syscall          a system call that returns -errno, and is no cancellation point
 //   arch_registers_here   the registers of the function that it is written in
 //   arch_registers_of     the registers that a signal interrupted
+//   arch_register_offset  where a ucontext_t has a register, given its number in DWARF
+//   arch_will_fault_again true if returning from a handler retries an instruction that faulted
+//   ARCH_LOAD_...         the instructions of arch_load
+//   ARCH_JUMP_THROUGH     the instructions of ARCH_DISPATCH
 //   ARCH_...              what the unwinder needs to know about frames
 #pragma once
 
 #include "shim/base/context.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -63,6 +69,47 @@ SIGNAL_SAFE static ALWAYS_INLINE long arch_call_if_allowed(long number, long a, 
                                                            long d, long e, long f) {
     return unlikely(arch_is_forbidden[number]) ? -EPERM : arch_syscall(number, a, b, c, d, e, f);
 }
+
+// On both processors, DWARF's register 0 has a system call's result.
+enum { ARCH_DWARF_RESULT = 0 };
+
+SIGNAL_SAFE static inline uintptr_t *arch_register_in(const ucontext_t *context, int number) {
+    return (uintptr_t *)((uintptr_t)context + arch_register_offset(number));
+}
+
+// Loads 1, 2, 4 or 8 bytes. The load is listed in the section `recoveries`, beside code that gives
+// 0 and sets `has_failed` in its place. Only process/peek.h may use it.
+// NOLINTBEGIN(readability-non-const-parameter): the assembly writes through it.
+SIGNAL_SAFE static ALWAYS_INLINE uint64_t arch_load(uintptr_t address, size_t size,
+                                                    bool *has_failed) {
+#define ARCH_RECOVERABLE(load)                                                                     \
+    __asm__ volatile("1: " load "\n2: .pushsection .text.recoveries, \"ax\"\n"                     \
+                     "3: " ARCH_LOAD_FAILURE "\n.popsection\n"                                     \
+                     ".pushsection recoveries, \"a\"; .balign 4; .long 1b - ., 3b - .\n"           \
+                     ".popsection"                                                                 \
+                     : "=&r"(value), ARCH_MEMORY(*has_failed)                                      \
+                     : "r"(address))
+    uint64_t value;
+    if (size == 1)
+        ARCH_RECOVERABLE(ARCH_LOAD_1);
+    else if (size == 2)
+        ARCH_RECOVERABLE(ARCH_LOAD_2);
+    else if (size == 4)
+        ARCH_RECOVERABLE(ARCH_LOAD_4);
+    else
+        ARCH_RECOVERABLE(ARCH_LOAD_8);
+    return value;
+}
+// NOLINTEND(readability-non-const-parameter)
+
+// Defines the function `name`. It calls the hidden function `chooser` with its first six arguments,
+// and then jumps to the function that `chooser` returns, with its arguments and its caller's return
+// address in place. No compiler promises that of a tail call.
+#define ARCH_DISPATCH(name, chooser)                                                               \
+    __asm__(".pushsection .text; .balign 16; .globl " #name "; .type " #name ", %function\n" #name \
+            ": .cfi_startproc\n" ARCH_JUMP_THROUGH(#chooser) "\n.cfi_endproc\n"                    \
+                                                             ".size " #name ", . - " #name         \
+                                                             "; .popsection")
 
 // Calls `function(argument)` on the stack that ends at `top`, and comes back.
 SIGNAL_SAFE void arch_call_on_stack(void *argument, void (*function)(void *), void *top);

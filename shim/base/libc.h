@@ -1,5 +1,6 @@
 // Everything that differs between C libraries. Each file in libc/ defines:
 //
+//   LIBC_FIRST_RT                 the first real-time signal that it leaves to the application
 //   libc_next                     the definition of a function that ours hides
 //   libc_own_clock                libc's clock_gettime, whoever else defines one
 //   libc_mutex_is_held            a look at a lock, without taking it; any of these may be stale

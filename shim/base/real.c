@@ -18,6 +18,7 @@ extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 static const char *const first_members[REAL_FAMILIES] = {
     [REAL_NEW] = "_Znwm",
     [REAL_MALLOCX] = "sdallocx",
+    [REAL_RING] = "__io_uring_get_cqe",
 };
 
 SPARSE struct real_early_header real_early[REAL_EARLY_UNITS];
@@ -37,15 +38,20 @@ static void *next_definition(const char *name) {
     return address;
 }
 
+bool real_use_early_memory(bool uses) {
+    bool used = local.uses_early_memory;
+    local.uses_early_memory = uses;
+    local.heap_countdown = 0;
+    local.heap_rate = 0;
+    return used;
+}
+
 // The caller may be the host's allocator, so whatever dlsym allocates comes from early memory.
 static void *look_up(const char *name) {
     int host_errno = errno;
-    bool was_finding = local.finding_real;
-    local.finding_real = true;
-    local.heap_countdown = 0;
-    local.heap_rate = 0;
+    bool was_early = real_use_early_memory(true);
     void *address = next_definition(name);
-    local.finding_real = was_finding;
+    real_use_early_memory(was_early);
     errno = host_errno;
     return address;
 }

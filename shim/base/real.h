@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 // A family is looked up only if its first member exists: a failed dlsym is slow.
-enum real_family { REAL_LIBC, REAL_NEW, REAL_MALLOCX, REAL_FAMILIES };
+enum real_family { REAL_LIBC, REAL_NEW, REAL_MALLOCX, REAL_RING, REAL_FAMILIES };
 
 struct real_function {
     void *address;
@@ -43,11 +43,15 @@ HOOK_SAFE static inline void *real_get(struct real_function *function) {
 // up from now on finds what it would without us.
 HOOK_SAFE void real_find_all(void);
 
-// Memory for whatever dlsym allocates meanwhile. It is zeroed, and never reused.
+// Memory for whatever libc allocates while the host's allocator must not be called. It is zeroed,
+// and never reused.
 enum { REAL_EARLY_UNITS = 2048 };
 extern struct real_early_header {
     alignas(max_align_t) size_t size;
 } real_early[REAL_EARLY_UNITS] __attribute__((visibility("hidden")));
+
+// Sends this thread's allocations there, while there is room. Returns the setting as it was.
+HOOK_SAFE bool real_use_early_memory(bool uses);
 
 HOOK_SAFE void *real_early_allocate(size_t size);
 HOOK_SAFE size_t real_early_size(const void *address);

@@ -15,9 +15,11 @@ static void first_free(void *address);
 REAL_FUNCTION(malloc, REAL_LIBC, (void *)first_malloc);
 REAL_FUNCTION(free, REAL_LIBC, (void *)first_free);
 
+// NULL if the host's allocator is to be used.
 static void *allocate_early(size_t size) {
-    void *address = real_early_allocate(size);
-    live_flag(address);
+    void *address = unlikely(local.uses_early_memory) ? real_early_allocate(size) : NULL;
+    if (address)
+        live_flag(address);
     return address;
 }
 
@@ -26,8 +28,9 @@ static void *first_malloc(size_t size) {
 }
 
 static __attribute__((noinline)) void *malloc_slowly(size_t size) {
-    if (unlikely(local.finding_real))
-        return allocate_early(size);
+    void *early = allocate_early(size);
+    if (early)
+        return early;
     struct heap_draw draw = heap_draw(size);
     return heap_settle(draw, REAL_AT_HAND(malloc)(size), size);
 }
@@ -39,7 +42,7 @@ EXPORT HOT void *malloc(size_t size) {
 }
 
 static void first_free(void *address) {
-    if (!local.finding_real)
+    if (!local.uses_early_memory)
         ((__typeof__(&free))real_find(&real_free))(address);
 }
 
@@ -61,8 +64,9 @@ FAST_HOOK(REAL_LIBC, void *, calloc, (size_t count, size_t size), (count, size),
     size_t total;
     if (__builtin_mul_overflow(count, size, &total))
         total = SIZE_MAX;
-    if (unlikely(local.finding_real))
-        return allocate_early(total);
+    void *early = allocate_early(total);
+    if (early)
+        return early;
     __auto_type next = REAL(calloc);
     struct heap_draw draw = heap_draw(total);
     return heap_settle(draw, next(count, size), total);
@@ -103,7 +107,7 @@ static COLD void *move_early(const void *old, size_t size) {
 
 FAST_HOOK(REAL_LIBC, void *, realloc, (void *old, size_t size), (old, size),
           live_may_hold(old) || !heap_passes(size)) {
-    if (unlikely(real_early_holds(old) || (local.finding_real && !old)))
+    if (unlikely(real_early_holds(old) || (local.uses_early_memory && !old)))
         return move_early(old, size);
     __auto_type next = REAL(realloc);
     struct live_record detached = heap_detach(old);

@@ -20,8 +20,7 @@ REAL_FUNCTION(mremap, REAL_LIBC, NULL);
 REAL_FUNCTION(mprotect, REAL_LIBC, NULL);
 
 EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
-    void *start =
-        PEEK_AROUND(flags & MAP_FIXED, REAL(mmap)(wanted, size, protection, flags, file, offset));
+    void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);
     if (start == MAP_FAILED || !mappings_records(CALLER))
         return start;
     mappings_map((uintptr_t)start, size, protection, flags, CALLER);
@@ -36,7 +35,7 @@ EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
 
 EXPORT int munmap(void *start, size_t size) {
     uint64_t serial = mappings_serial();
-    int result = PEEK_AROUND(true, REAL(munmap)(start, size));
+    int result = REAL(munmap)(start, size);
     if (result == 0 && mappings_records(CALLER))
         mappings_unmap((uintptr_t)start, size, serial);
     return result;
@@ -51,7 +50,7 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
     struct range old =
         mappings_records(CALLER) ? mappings_find((uintptr_t)old_start) : (struct range){0};
     uint64_t serial = mappings_serial();
-    void *start = PEEK_AROUND(true, REAL(mremap)(old_start, old_size, size, flags, wanted));
+    void *start = REAL(mremap)(old_start, old_size, size, flags, wanted);
     if (start != MAP_FAILED && mappings_records(CALLER)) {
         if (!(flags & REMAP_KEEPS_OLD))
             mappings_unmap((uintptr_t)old_start, old_size, serial);
@@ -61,7 +60,7 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
 }
 
 EXPORT int mprotect(void *start, size_t size, int protection) {
-    int result = PEEK_AROUND(!(protection & PROT_READ), REAL(mprotect)(start, size, protection));
+    int result = REAL(mprotect)(start, size, protection);
     if (result == 0 && mappings_records(CALLER))
         mappings_protect((uintptr_t)start, size, protection, CALLER);
     return result;

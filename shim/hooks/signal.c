@@ -4,6 +4,7 @@
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/fatal_signals.h"
+#include "shim/process/signal_bits.h"
 #include "shim/process/signal_stack.h"
 #include "shim/profiles/perf.h"
 
@@ -22,33 +23,32 @@ HOOK(int, sigaction, (int number, const struct sigaction *action, struct sigacti
 }
 
 static int set_action(int number, const struct sigaction *action, struct sigaction *old) {
+    if (fatal_signals_swap_action(number, action, old))
+        return 0;
     int result = REAL(sigaction)(number, action, old);
     if (result == 0)
         fatal_signals_show(number, old);
-    if (result == 0 && action)
-        fatal_signals_take_over(number);
     return result;
 }
 
-// After libc has set a handler in its own way, and returned `old`.
-static plain_handler after_setting(int number, plain_handler old) {
-    struct sigaction shown = {.sa_handler = old};
-    if (old != SIG_ERR) {
-        fatal_signals_show(number, &shown);
-        fatal_signals_take_over(number);
+static plain_handler set_handler(plain_handler (*set)(int, plain_handler), int flags, int number,
+                                 plain_handler handler) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old = {0};
+    if (handler == SIG_ERR || number < 1 || number > SIGRTMAX)
+        return set(number, handler);
+    set_bits(&action.sa_mask, flags & SA_NODEFER ? 0 : bit_of(number));
+    if (!signal_swap_action(number, &action, &old) &&
+        !fatal_signals_swap_action(number, &action, &old)) {
+        old.sa_handler = set(number, handler);
+        fatal_signals_show(number, &old);
     }
-    return shown.sa_handler;
+    return old.sa_handler;
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SET_HANDLER(name, flags)                                                                   \
     HOOK(plain_handler, name, (int number, plain_handler handler)) {                               \
-        struct sigaction action = {.sa_handler = handler, .sa_flags = (flags)}, old;               \
-        if (handler == SIG_ERR || !signal_swap_action(number, &action, &old))                      \
-            return after_setting(number, REAL(name)(number, handler));                             \
-        return old.sa_handler;                                                                     \
+        return set_handler(REAL(name), (int)(flags), number, handler);                             \
     }
-// NOLINTEND(bugprone-macro-parentheses)
 
 SET_HANDLER(signal, SA_RESTART)
 SET_HANDLER(bsd_signal, SA_RESTART)

@@ -1,18 +1,21 @@
 // libc's syscall, through which Rust and libstdc++ wait, and programs reach what libc does not
 // wrap.
+#include "shim/base/argument.h"
 #include "shim/base/futex.h"
 #include "shim/base/local.h"
-#include "shim/base/probe.h"
+#include "shim/hooks/exec.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/privilege.h"
 #include "shim/process/fatal_signals.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
+#include "shim/process/signal_bits.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/lifecycle.h"
-#include "shim/profiles/perf.h"
+#include "shim/profiles/ring_wait.h"
 #include "shim/sandbox/sandbox.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 enum { SECCOMP_SET_STRICT, SECCOMP_SET_FILTER };
@@ -23,11 +26,12 @@ enum { LANDLOCK_RESTRICT_SELF = 446 };
 #define PARAMETERS long number, long a, long b, long c, long d, long e, long f
 #define ARGUMENTS number, a, b, c, d, e, f
 
-// It is defined with all six arguments, which on both processors are passed as a variadic call's
-// are. That lets it end in a jump, as a child on a new stack needs.
-long hooked_syscall(PARAMETERS) __asm__("syscall") EXPORT;
+// Some calls return on another stack, or twice on one, so we must have no frame during them. All
+// six arguments are passed on, which on both processors go where a variadic call's do.
+typedef long system_call(PARAMETERS);
+ARCH_DISPATCH(syscall, choose_call);
 REAL_FUNCTION(syscall, REAL_LIBC, NULL);
-#define NEXT ((long (*)(long, long, long, long, long, long, long))real_get(&real_syscall))
+#define NEXT ((system_call *)real_get(&real_syscall))
 
 // Rust's Mutex, like most locks made of one futex, is 2 while it has waiters. Whoever wakes one of
 // them has just released it.
@@ -49,7 +53,7 @@ static long wake(PARAMETERS) {
     return result;
 }
 
-static __attribute__((noinline)) long use_futex(PARAMETERS) {
+HOOK_SAFE static long use_futex(PARAMETERS) {
     switch (b & FUTEX_OPERATION_MASK) {
     case FUTEX_OPERATION_WAIT:
     case FUTEX_OPERATION_WAIT_BITSET:
@@ -61,26 +65,30 @@ static __attribute__((noinline)) long use_futex(PARAMETERS) {
     }
 }
 
-static COLD long wait_in_kernel(PARAMETERS) WAIT_IN(syscall, (ARGUMENTS), WAIT_OTHER, 0, true, true)
+HOOK_SAFE static COLD long wait_in_kernel(PARAMETERS){
+    WAIT_IN(syscall, (ARGUMENTS), WAIT_OTHER, 0, true, true)}
 
-    static COLD long call_alone(PARAMETERS) {
+HOOK_SAFE static COLD long call_alone(PARAMETERS) {
     server_thread_step_aside(true);
     long result = NEXT(ARGUMENTS);
     server_thread_come_back();
     return result;
 }
 
-static COLD long replace_program(PARAMETERS) {
-    server_jobs_finish(SERVER_JOB_BEFORE_EXEC);
-    perf_before_exec();
-    signal_before_exec();
+HOOK_SAFE static long wait_in_ring(PARAMETERS){RING_WAIT_IN(syscall, (ARGUMENTS))}
+
+HOOK_SAFE static COLD long replace_program(PARAMETERS) {
+    if (number == SYS_execve)
+        exec_begin(AT_FDCWD, (const char *)a, 0);
+    else
+        exec_begin((int)a, (const char *)b, (int)e & AT_EMPTY_PATH);
     long result = NEXT(ARGUMENTS);
     signal_after_exec();
     return result;
 }
 
-static COLD long install_filter(PARAMETERS, long program) {
-    sandbox_before_filter((uintptr_t)program);
+HOOK_SAFE static COLD long install_filter(PARAMETERS) {
+    sandbox_before_filter(number == SYS_prctl && (int)b != SECCOMP_FILTER_MODE ? 0 : (uintptr_t)c);
     long result = NEXT(ARGUMENTS);
     sandbox_after_filter();
     return result;
@@ -90,66 +98,60 @@ static int change_mask(int how, const sigset_t *set, sigset_t *old) {
     return (int)NEXT(SYS_rt_sigprocmask, how, (long)set, (long)old, sizeof(uint64_t), 0, 0);
 }
 
-struct kernel_action {
-    void (*handler)(int);
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-};
-
-static struct kernel_action as_kernel_has_it(const struct sigaction *action) {
-    struct kernel_action shown = {action->sa_handler, (unsigned)action->sa_flags,
-                                  action->sa_restorer, 0};
-    memcpy(&shown.mask, &action->sa_mask, sizeof shown.mask);
-    return shown;
+static struct sigaction as_libc_has_it(const struct signal_kernel_action *given) {
+    struct sigaction action = {.sa_sigaction = (signal_handler *)given->handler,
+                               .sa_flags = (int)given->flags,
+                               .sa_restorer = given->restorer};
+    set_bits(&action.sa_mask, given->mask);
+    return action;
 }
 
-static COLD long swap_action(PARAMETERS) {
-    const struct kernel_action *given = (const void *)b;
-    struct sigaction action = {0}, old;
-    if (given) {
-        action = (struct sigaction){.sa_handler = given->handler, .sa_flags = (int)given->flags};
-        memcpy(&action.sa_mask, &given->mask, sizeof given->mask);
-    }
-    if (!signal_swap_action((int)a, given ? &action : NULL, &old))
+// Programs pass bad pointers to these two on purpose, to see whether memory can be read.
+HOOK_SAFE static COLD long swap_action(PARAMETERS) {
+    struct signal_kernel_action *given = (void *)b, *shown = (void *)c;
+    struct sigaction action, old;
+    if (d != sizeof given->mask ||
+        (given && self_may_record() && !argument_is_readable(given, sizeof *given)))
         return NEXT(ARGUMENTS);
-    if (c)
-        *(struct kernel_action *)c = as_kernel_has_it(&old);
+    if (given)
+        action = as_libc_has_it(given);
+    if (given && shown && self_may_record() && !argument_is_readable(shown, sizeof *shown))
+        return NEXT(ARGUMENTS);
+    if (!signal_swap_action((int)a, given ? &action : NULL, &old) &&
+        !fatal_signals_swap_action((int)a, given ? &action : NULL, &old)) {
+        long result = NEXT(ARGUMENTS);
+        if (result != 0 || !shown)
+            return result;
+        old = as_libc_has_it(shown);
+        fatal_signals_show((int)a, &old);
+    }
+    if (shown)
+        *shown = (struct signal_kernel_action){(void *)old.sa_sigaction, (unsigned)old.sa_flags,
+                                               old.sa_restorer, bits_of(&old.sa_mask)};
     return 0;
 }
 
-static COLD long swap_fatal_action(PARAMETERS) {
-    long result = NEXT(ARGUMENTS);
-    struct kernel_action *old = (void *)c;
-    struct sigaction shown = {.sa_handler = result == 0 && old ? old->handler : SIG_DFL};
-    fatal_signals_show((int)a, &shown);
-    if (result == 0 && old && shown.sa_handler != old->handler)
-        *old = as_kernel_has_it(&shown);
-    if (result == 0 && b)
-        fatal_signals_take_over((int)a);
-    return result;
-}
-
-// Programs pass bad pointers here on purpose, to see whether memory can be read.
-static COLD long change_mask_if_readable(PARAMETERS) {
-    struct probe probe = {0};
-    if (d != sizeof(uint64_t) || (b && !probe_is_readable(&probe, (uintptr_t)b, sizeof(uint64_t))))
+HOOK_SAFE static COLD long change_mask_if_readable(PARAMETERS) {
+    if (d != sizeof(uint64_t) || (b && !argument_is_readable((const void *)b, sizeof(uint64_t))))
         return NEXT(ARGUMENTS);
     return signal_change_mask(change_mask, (int)a, (const sigset_t *)b, (sigset_t *)c);
 }
 
-long hooked_syscall(PARAMETERS) {
+__attribute__((used)) system_call *choose_call(long number, long a, long b, long c);
+system_call *choose_call(long number, long a, long b, long c) {
     switch (local.in_shim ? -1 : number) {
     case SYS_futex:
-        return use_futex(ARGUMENTS);
+        return use_futex;
     case SYS_io_getevents:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
-        return wait_in_kernel(ARGUMENTS);
+        return wait_in_kernel;
+    case RING_WAIT_CALL:
+        return (unsigned)c ? wait_in_ring : NEXT;
     case SYS_unshare:
-        return a && privilege_moves_process(a) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
+        return a && privilege_moves_process(a) ? call_alone : NEXT;
     case SYS_setns:
-        return privilege_moves_process(0) ? call_alone(ARGUMENTS) : NEXT(ARGUMENTS);
+        return privilege_moves_process(0) ? call_alone : NEXT;
     // These confine the calling thread only, and the server thread must not be left with more than
     // it has.
     case SYS_capset:
@@ -161,34 +163,30 @@ long hooked_syscall(PARAMETERS) {
     case SYS_setresgid:
     case SYS_setgroups:
     case LANDLOCK_RESTRICT_SELF:
-        return call_alone(ARGUMENTS);
+        return call_alone;
     case SYS_prctl:
         privilege_note_prctl((int)a, (int)b);
-        if (privilege_prctl_installs_filter((int)a, (int)b, c))
-            return install_filter(ARGUMENTS, (int)b == SECCOMP_FILTER_MODE ? c : 0);
-        break;
+        return privilege_prctl_installs_filter((int)a, (int)b, c) ? install_filter : NEXT;
     case SYS_execve:
     case ARCH_SYS_EXECVEAT:
-        return replace_program(ARGUMENTS);
+        return replace_program;
     case ARCH_SYS_SECCOMP:
         // Other forms only ask what the kernel has.
         if (((int)a == SECCOMP_SET_STRICT && !(int)b && !c) || ((int)a == SECCOMP_SET_FILTER && c))
-            return install_filter(ARGUMENTS, c);
+            return install_filter;
         break;
     case SYS_rt_sigaction:
-        if (fatal_signals_find((int)a))
-            return swap_fatal_action(ARGUMENTS);
-        return (int)a == signal_sampling ? swap_action(ARGUMENTS) : NEXT(ARGUMENTS);
+        return swap_action;
     case SYS_rt_sigprocmask:
-        return change_mask_if_readable(ARGUMENTS);
+        return change_mask_if_readable;
     case SYS_exit:
         lifecycle_end();
         break;
     case SYS_exit_group:
-        server_jobs_finish(SERVER_JOB_FINISH);
+        server_jobs_finish_alone();
         break;
     default:
         break;
     }
-    return NEXT(ARGUMENTS);
+    return NEXT;
 }

@@ -7,7 +7,9 @@
 #include "shim/output/disk.h"
 #include "shim/process/fatal_signals.h"
 #include "shim/process/server_thread.h"
+#include "shim/process/signal_bits.h"
 #include "shim/process/spare_stack.h"
+#include "shim/process/stop.h"
 #include "shim/profiles/wait.h"
 #include "shim/report/thread_dump.h"
 #include "shim/stack/capture.h"
@@ -23,21 +25,58 @@
 
 static void (*finish_as_at_exit)(void);
 
+// The signals that dump core, which leave a crash file too.
+static const struct crash {
+    const char *name, *meaning;
+} crashes[SIGSYS + 1] = {
+    [SIGSEGV] = {"SIGSEGV", "segmentation violation"},
+    [SIGBUS] = {"SIGBUS", "bus error"},
+    [SIGABRT] = {"SIGABRT", "abort"},
+    [SIGFPE] = {"SIGFPE", "floating-point exception"},
+    [SIGILL] = {"SIGILL", "illegal instruction"},
+    [SIGTRAP] = {"SIGTRAP", "trace trap"},
+    [SIGSYS] = {"SIGSYS", "bad system call"},
+    [SIGQUIT] = {"SIGQUIT", "quit"},
+    [SIGXCPU] = {"SIGXCPU", "cpu limit exceeded"},
+    [SIGXFSZ] = {"SIGXFSZ", "file size limit exceeded"},
+};
+
 // Written by the dying thread before it asks for the job.
 static struct {
-    const struct fatal_signal *signal;
+    const struct crash *crash; // or NULL
     siginfo_t information;
+    struct fatal_fault handled;
     struct thread_dump_first thread;
 } death;
 
-static void write_heading(struct buffer *out, int64_t time) {
+// A reporter handles a fault and then raises a signal itself, with the fault still on its stack.
+static bool follows_handled_fault(void) {
+    frame frames[SETTINGS_DEFAULT_STACK_DEPTH];
+    size_t depth = stacks_read(death.thread.stack, frames, COUNT_OF(frames));
+    for (size_t i = 0; death.handled.number && i < depth; i++)
+        if (frame_address(frames[i]) == death.handled.ip)
+            return true;
+    return false;
+}
+
+static void write_cause(struct buffer *out) {
     const siginfo_t *information = &death.information;
-    buffer_format(out, "%s: %s\n", death.signal->name, death.signal->meaning);
-    if (information->si_code > 0)
+    const struct fatal_fault *handled = &death.handled;
+    if (signal_is_fault(information->si_signo, information))
         buffer_format(out, "address 0x%" PRIxPTR ", code %d\n", (uintptr_t)information->si_addr,
                       information->si_code);
+    else if (information->si_code > 0)
+        buffer_format(out, "sent by the kernel\n");
+    else if (information->si_pid == self.id && follows_handled_fault())
+        buffer_format(out, "address 0x%" PRIxPTR ", code %d, of a %s that the program handled\n",
+                      handled->address, handled->code, crashes[handled->number].name);
     else
         buffer_format(out, "sent by process %d\n", (int)information->si_pid);
+}
+
+static void write_heading(struct buffer *out, int64_t time) {
+    buffer_format(out, "%s: %s\n", death.crash->name, death.crash->meaning);
+    write_cause(out);
     buffer_format(out, "process %d (", (int)self.id);
     escape_line(out, self.name);
     buffer_format(out, "), thread %d, at %s\n", (int)death.thread.id, moment_format(time).text);
@@ -56,7 +95,7 @@ static void write_crash(void) {
 
 static void write_files(void) {
     symbols_set_last_deadline(clock_now() + DEBUG_TIME);
-    if (death.signal->is_crash)
+    if (death.crash)
         write_crash();
     finish_as_at_exit();
 }
@@ -66,14 +105,12 @@ SIGNAL_SAFE static void capture_crash(void *context) {
 }
 
 SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *context) {
-    if (!server_jobs_begin_dying())
-        return;
-    death.signal = fatal_signals_find(number);
-    if (!death.signal)
-        return;
+    stop_other_threads(context);
+    death.crash = number <= SIGSYS && crashes[number].name ? &crashes[number] : NULL;
+    death.handled = fatal_signals_last_fault();
     death.information = *information;
     death.thread.id = (pid_t)KERNEL(gettid);
-    if (death.signal->is_crash)
+    if (death.crash)
         spare_stack_call(capture_crash, context);
     struct wait wait;
     wait_begin(&wait, WAIT_SLEEP, 0, NULL);
@@ -96,5 +133,5 @@ void death_start(void (*finish)(void)) {
     finish_as_at_exit = finish;
     abort_start = (uintptr_t)libc_next("abort");
     server_jobs_assign(SERVER_JOB_DEATH, write_files, NULL);
-    fatal_signals_start(before_death, is_in_abort);
+    fatal_signals_watch(before_death, is_in_abort);
 }

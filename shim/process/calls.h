@@ -134,7 +134,6 @@ static const struct call calls_table[] = {
     CALL(clock_getres, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL_WITH(unshare, CALL_OPTIONAL, CALL_MAY_FAIL, 0),
-    CALL_WITH(socketpair, CALL_OPTIONAL, CALL_MAY_FAIL, AF_UNIX, SOCK_DGRAM),
     CALL_WITH(mlock, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0),
     CALL_WITH(munlock, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0),
 };

@@ -1,171 +1,309 @@
 #include "shim/process/fatal_signals.h"
 
-#include "shim/base/local.h"
+#include "shim/base/libc.h"
+#include "shim/process/fault_mask.h"
+#include "shim/process/gate.h"
+#include "shim/process/peek.h"
 #include "shim/process/self.h"
 #include "shim/process/signal_bits.h"
+
 #include <stdatomic.h>
 
-static const struct fatal_signal signals[] = {
-    {SIGTERM, false, "SIGTERM", "termination"},
-    {SIGINT, false, "SIGINT", "interrupt"},
-    {SIGHUP, false, "SIGHUP", "hangup"},
-    {SIGSEGV, true, "SIGSEGV", "segmentation violation"},
-    {SIGBUS, true, "SIGBUS", "bus error"},
-    {SIGABRT, true, "SIGABRT", "abort"},
-    {SIGFPE, true, "SIGFPE", "floating-point exception"},
-    {SIGILL, true, "SIGILL", "illegal instruction"},
-    {SIGIO, false, "SIGIO", "i/o possible"},
-};
+enum { LAST_SIGNAL = 64 };
+#define PEEK_FAULTS (bit_of(SIGSEGV) | bit_of(SIGBUS))
 
-// What the host set, while one of our two handlers stands in for it.
-static struct {
-    struct sigaction action;
-    _Atomic bool has_run; // of a handler that resets itself
-} hosts[COUNT_OF(signals)];
+// The flags that the stand-in may have where the host's action has not, or the reverse.
+#define OWN_FLAGS (SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_RESETHAND | SIGNAL_HAS_RESTORER)
+
+// What the host set, while the stand-in is there.
+static struct host_action {
+    void *_Atomic handler;
+    unsigned flags;
+    uint64_t mask;
+} hosts[LAST_SIGNAL + 1];
 
 static signal_handler *_Atomic before_death;
-static _Atomic bool expects_overflow;
 static bool (*is_in_abort)(void);
+static _Atomic bool is_started, expects_overflow;
+static THREAD_LOCAL struct fatal_fault last_fault;
 
-static signal_handler on_fatal_signal, run_host_handler;
+// The faults that we keep out of. Code that set a handler past our hooks may call the stand-in as
+// its predecessor, so that must go on meaning the same action. And a library that follows ours, as
+// libjsig may, decides for itself which of the actions that pass through it are real.
+static _Atomic uint64_t yielded;
 
+__attribute__((visibility("hidden"))) signal_handler fatal_signals_stand_in;
+ARCH_DISPATCH(fatal_signals_stand_in, choose_handler);
+
+static bool kills_by_default(int number) {
+    uint64_t others = bit_of(SIGKILL) | bit_of(SIGSTOP) | bit_of(SIGTSTP) | bit_of(SIGTTIN) |
+                      bit_of(SIGTTOU) | bit_of(SIGCONT) | bit_of(SIGCHLD) | bit_of(SIGURG) |
+                      bit_of(SIGWINCH);
+    return !(bit_of(number) & others) && (number < LIBC_PRIVATE_SIGNAL || number >= LIBC_FIRST_RT);
+}
+
+// Process 1 dies only of a fault, and can't send itself one. So we leave alone those that don't
+// come again when the instruction is retried.
 static bool is_watched(int number) {
-    return number == SIGIO ? expects_overflow : before_death != NULL;
+    if (number < 1 || number > LAST_SIGNAL || yielded & bit_of(number))
+        return false;
+    if (bit_of(number) & PEEK_FAULTS)
+        return is_started;
+    if (self.id == 1 && number != SIGFPE && number != SIGILL)
+        return false;
+    return before_death ? kills_by_default(number) : number == SIGIO && expects_overflow;
 }
 
-const struct fatal_signal *fatal_signals_find(int number) {
-    for (size_t i = 0; is_watched(number) && i < COUNT_OF(signals); i++)
-        if (signals[i].number == number)
-            return &signals[i];
-    return NULL;
-}
-
-static size_t place_of(int number) {
-    size_t place = 0;
-    while (signals[place].number != number)
-        place++;
-    return place;
+static bool is_immune(int number, const siginfo_t *information) {
+    return !signal_is_fault(number, information) && KERNEL(getpid) == 1;
 }
 
 static bool is_ours(const struct sigaction *action) {
-    return action->sa_sigaction == on_fatal_signal || action->sa_sigaction == run_host_handler;
+    return action->sa_sigaction == fatal_signals_stand_in;
 }
 
-// The kernel drops a signal that is sent to process 1 and has the default action.
-static bool is_immune(const siginfo_t *information) {
-    return information->si_code <= 0 && KERNEL(getpid) == 1;
+static bool has_handler(const struct sigaction *action) {
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
-// The signal is queued again and arrives as this returns, so the core dump has no frame of ours.
-static void on_fatal_signal(int number, siginfo_t *information, void *context) {
-    signal_handler *act = before_death;
-    if (is_immune(information) || (number == SIGIO && information->si_code == SI_KERNEL))
+static bool needs_stand_in(int number, const struct sigaction *action) {
+    if (!is_watched(number) || is_ours(action))
+        return false;
+    if (!has_handler(action))
+        return action->sa_handler == SIG_DFL || bit_of(number) & PEEK_FAULTS;
+    return bit_of(number) & SIGNAL_FAULTS || action->sa_flags & SA_RESETHAND || number == SIGABRT;
+}
+
+// A handler runs with its mask and its own signal blocked. An ignored fault has no stand-in during
+// a spawn.
+static void note_handler(int number, const struct sigaction *action) {
+    if (number < 1 || number > LAST_SIGNAL || is_ours(action))
         return;
+    if (has_handler(action))
+        peek_note_mask(bits_of(&action->sa_mask) | bit_of(number));
+    else if (action->sa_handler == SIG_IGN)
+        peek_note_mask(bit_of(number));
+}
+
+static void show(const struct host_action *host, struct sigaction *old) {
+    if (!old || !is_ours(old))
+        return;
+    unsigned flags = (unsigned)old->sa_flags;
+    old->sa_sigaction = (signal_handler *)host->handler;
+    old->sa_flags = (int)((flags & ~OWN_FLAGS) | (host->flags & OWN_FLAGS));
+    if (!(flags & SIGNAL_HAS_RESTORER))
+        old->sa_flags &= ~SIGNAL_HAS_RESTORER;
+    set_bits(&old->sa_mask, host->mask);
+}
+
+void fatal_signals_show(int number, struct sigaction *old) {
+    if (number >= 1 && number <= LAST_SIGNAL)
+        show(&hosts[number], old);
+}
+
+// The host's action is never the real one, even for a moment, since a peek may be about to fault.
+static void stand_in_for(int number, const struct sigaction *action, unsigned libcs_flags,
+                         struct sigaction *old) {
+    struct host_action *host = &hosts[number], before = {host->handler, host->flags, host->mask};
+    struct sigaction stand_in = *action;
+    host->flags = (unsigned)action->sa_flags | libcs_flags;
+    host->mask = bits_of(&action->sa_mask) & ~(bit_of(SIGKILL) | bit_of(SIGSTOP));
+    host->handler = (void *)action->sa_sigaction;
+    if (!has_handler(action)) {
+        stand_in.sa_flags = SA_ONSTACK | SA_RESTART;
+        set_bits(&stand_in.sa_mask, UINT64_MAX);
+    }
+    stand_in.sa_sigaction = fatal_signals_stand_in;
+    stand_in.sa_flags = (int)((unsigned)stand_in.sa_flags & ~SA_RESETHAND) | SA_SIGINFO;
+    signal_set_real_action(number, &stand_in, old);
+    show(&before, old);
+}
+
+bool fatal_signals_swap_action(int number, const struct sigaction *action, struct sigaction *old) {
+    if (action)
+        note_handler(number, action);
+    if (!action || !needs_stand_in(number, action) || !self_may_record() ||
+        !self_may_change_state())
+        return false;
+    struct sigaction real = {0};
+    if (bit_of(number) & SIGNAL_FAULTS)
+        signal_set_real_action(number, NULL, &real);
+    if (has_handler(&real) && !is_ours(&real)) {
+        yielded |= bit_of(number);
+        return false;
+    }
+    stand_in_for(number, action, SIGNAL_HAS_RESTORER, old);
+    return true;
+}
+
+static void take_over(int number) {
+    struct sigaction real = {0}, replaced = {0};
+    if (!is_watched(number))
+        return;
+    signal_set_real_action(number, NULL, &real);
+    note_handler(number, &real);
+    if (!needs_stand_in(number, &real))
+        return;
+    stand_in_for(number, &real, 0, &replaced);
+    // Another thread has set an action meanwhile, and that one must stand.
+    if (replaced.sa_handler != real.sa_handler &&
+        !fatal_signals_swap_action(number, &replaced, NULL))
+        signal_set_real_action(number, &replaced, NULL);
+}
+
+static void give_back(int number) {
+    struct sigaction real = {0};
+    signal_set_real_action(number, NULL, &real);
+    if (is_ours(&real)) {
+        show(&hosts[number], &real);
+        signal_set_real_action(number, &real, NULL);
+    }
+}
+
+// The signal arrives again as the handler returns, so the core dump has no frame of ours here.
+void fatal_signals_die(int number, siginfo_t *information, void *context) {
+    signal_handler *act = before_death;
+    if (is_immune(number, information) ||
+        (number == SIGIO && expects_overflow && information->si_code == SI_KERNEL))
+        return;
+    change_real_mask(SIG_BLOCK, UINT64_MAX);
     if (act && self_is_ours())
         act(number, information, context);
     signal_set_real_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     sigset_t *mask = &((ucontext_t *)context)->uc_sigmask;
-    set_bits(mask, bits_of(mask) & ~bit_of(number));
+    // No handler may run for a signal that came while we acted.
+    set_bits(mask, (act ? UINT64_MAX : bits_of(mask)) & ~bit_of(number));
+    // The kernel logs a fault only if the instruction itself raises it.
+    if (!act && signal_is_fault(number, information) && arch_will_fault_again(context, information))
+        return;
+    // A full queue refuses a real-time signal of any other kind.
+    if (number >= LIBC_FIRST_RT)
+        information->si_code = SI_USER;
     signal_send_again(number, information, true);
 }
 
-static void run_host_handler(int number, siginfo_t *information, void *context) {
-    size_t place = place_of(number);
-    struct sigaction action = hosts[place].action;
-    if (action.sa_flags & SA_RESETHAND) {
-        if (self_is_ours() && atomic_exchange(&hosts[place].has_run, true))
-            return on_fatal_signal(number, information, context);
-        struct sigaction reset = action;
-        reset.sa_handler = SIG_DFL;
+static void do_nothing(int number, siginfo_t *information, void *context) {
+    (void)number, (void)information, (void)context;
+}
+
+// Of threads that take the signal at once, only one gets the handler.
+static COLD void *reset_handler(int number) {
+    struct host_action *host = &hosts[number];
+    struct sigaction reset = {.sa_handler = SIG_DFL, .sa_flags = (int)host->flags};
+    set_bits(&reset.sa_mask, host->mask);
+    void *handler = self_is_ours() ? atomic_exchange(&host->handler, SIG_DFL) : host->handler;
+    if (!fatal_signals_swap_action(number, &reset, NULL))
         signal_set_real_action(number, &reset, NULL);
-        fatal_signals_take_over(number);
-    }
-    if (action.sa_handler == SIG_DFL)
-        return on_fatal_signal(number, information, context);
-    if (action.sa_flags & SA_SIGINFO)
-        action.sa_sigaction(number, information, context);
-    else
-        action.sa_handler(number);
-    // abort now restores the default action, where no hook sees it, and raises the signal again.
-    signal_handler *act = before_death;
-    if (number == SIGABRT && act && self_is_ours() && !is_immune(information) && is_in_abort())
-        act(number, information, context);
+    return handler;
 }
 
-// False if the action is to be left as it is.
-static bool choose_stand_in(const struct fatal_signal *fatal, struct sigaction *action) {
-    if (action->sa_handler == SIG_DFL) {
-        *action = (struct sigaction){.sa_sigaction = on_fatal_signal,
-                                     .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-        set_bits(&action->sa_mask, UINT64_MAX);
-        return fatal->is_crash || self.id != 1;
-    }
-    bool may_precede_death = (action->sa_flags & SA_RESETHAND) || fatal->number == SIGABRT;
-    if (action->sa_handler == SIG_IGN || is_ours(action) || !may_precede_death)
-        return false;
-    action->sa_sigaction = run_host_handler;
-    action->sa_flags = (int)((unsigned)action->sa_flags & ~SA_RESETHAND) | SA_SIGINFO;
-    return true;
+// A handler that takes only the number ignores the other two arguments.
+SIGNAL_SAFE __attribute__((used)) signal_handler *choose_handler(int number, siginfo_t *information,
+                                                                 ucontext_t *context);
+signal_handler *choose_handler(int number, siginfo_t *information, ucontext_t *context) {
+    if ((number == SIGSEGV || number == SIGBUS) && peek_takes_signal(number, information, context))
+        return do_nothing;
+    // A fault kills even if its signal is blocked or ignored.
+    bool is_fault = signal_is_fault(number, information);
+    if (fault_mask_hides(number, context))
+        return is_fault ? fatal_signals_die : fault_mask_hold;
+    void *handler = hosts[number].handler;
+    if (handler == SIG_IGN)
+        return is_fault ? fatal_signals_die : do_nothing;
+    if (handler != SIG_DFL && hosts[number].flags & SA_RESETHAND)
+        handler = reset_handler(number);
+    if (handler == SIG_DFL)
+        return fatal_signals_die;
+    if (is_fault && before_death)
+        last_fault =
+            (struct fatal_fault){number, information->si_code, (uintptr_t)information->si_addr,
+                                 arch_registers_of(context).ip};
+    if (number != SIGABRT)
+        return (signal_handler *)handler;
+    // Once the handler returns, abort restores the default action where no hook sees it.
+    ((signal_handler *)handler)(number, information, context);
+    return self_is_ours() && is_in_abort() ? fatal_signals_die : do_nothing;
 }
 
-void fatal_signals_take_over(int number) {
-    const struct fatal_signal *fatal = fatal_signals_find(number);
-    if (!fatal || !self_may_record() || !self_may_change_state())
+struct fatal_fault fatal_signals_last_fault(void) {
+    return last_fault;
+}
+
+static void each_signal(uint64_t numbers, void (*visit)(int number)) {
+    for (int number = 1; number <= LAST_SIGNAL; number++)
+        if (numbers & bit_of(number))
+            visit(number);
+}
+
+static void give_back_if_ignored(int number) {
+    if (hosts[number].handler == SIG_IGN)
+        give_back(number);
+}
+
+// A child of vfork has actions of its own, so the parent's peeks are safe from it.
+static THREAD_LOCAL bool has_closed_gate;
+
+void fatal_signals_before_exec(void) {
+    if (hosts[SIGSEGV].handler != SIG_IGN && hosts[SIGBUS].handler != SIG_IGN)
         return;
-    struct sigaction real = {0}, replaced = {0};
-    signal_set_real_action(number, NULL, &real);
-    struct sigaction stand_in = real;
-    if (!choose_stand_in(fatal, &stand_in))
+    if (self_is_ours() && !has_closed_gate) {
+        has_closed_gate = true;
+        gate_close(GATE_SPAWN);
+    }
+    each_signal(PEEK_FAULTS, give_back_if_ignored);
+}
+
+void fatal_signals_after_exec(void) {
+    if (!has_closed_gate)
         return;
-    hosts[fatal - signals].action = real;
-    hosts[fatal - signals].has_run = false;
-    signal_set_real_action(number, &stand_in, &replaced);
-    // Another thread has set an action meanwhile, and that one must stand.
-    if (replaced.sa_handler != real.sa_handler)
-        signal_set_real_action(number, &replaced, NULL);
+    each_signal(PEEK_FAULTS, take_over);
+    has_closed_gate = false;
+    gate_open(GATE_SPAWN);
 }
 
-void fatal_signals_show(int number, struct sigaction *old) {
-    if (old && is_ours(old))
-        *old = hosts[place_of(number)].action;
-}
-
-static void give_back(size_t place) {
-    struct sigaction real = {0};
-    signal_set_real_action(signals[place].number, NULL, &real);
-    if (is_ours(&real))
-        signal_set_real_action(signals[place].number, &hosts[place].action, NULL);
+static void give_back_if_watched(int number) {
+    if (is_watched(number) || yielded & bit_of(number))
+        give_back(number);
 }
 
 void fatal_signals_give_back(void) {
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        if (is_watched(signals[i].number))
-            give_back(i);
+    each_signal(UINT64_MAX, give_back_if_watched);
     before_death = NULL;
-    expects_overflow = false;
+    is_started = expects_overflow = false;
 }
 
 void fatal_signals_expect_overflow(void) {
     expects_overflow = signal_sampling != SIGIO;
-    fatal_signals_take_over(SIGIO);
+    take_over(SIGIO);
+}
+
+void fatal_signals_start(void) {
+    void *libcs_own = libc_next("__sigaction");
+    if (libcs_own && libcs_own != libc_next("sigaction"))
+        yielded = SIGNAL_FAULTS;
+    is_started = true;
+    each_signal(UINT64_MAX, take_over);
+    peek_start(fatal_signals_stand_in);
 }
 
 static bool was_process_1;
 
-void fatal_signals_start(signal_handler *act, bool (*detects_abort)(void)) {
+static void watch(void) {
+    was_process_1 = self.id == 1;
+    each_signal(UINT64_MAX, take_over);
+    fault_mask_start(SIGNAL_FAULTS & ~yielded & ~bit_of(SIGSYS) &
+                     ~(was_process_1 ? bit_of(SIGTRAP) : 0));
+}
+
+void fatal_signals_watch(signal_handler *act, bool (*detects_abort)(void)) {
     is_in_abort = detects_abort;
     before_death = act;
-    was_process_1 = self.id == 1;
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        fatal_signals_take_over(signals[i].number);
+    watch();
 }
 
 void fatal_signals_after_fork(void) {
     if (!before_death || was_process_1 == (self.id == 1))
         return;
-    was_process_1 = self.id == 1;
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        give_back(i);
-        fatal_signals_take_over(signals[i].number);
-    }
+    each_signal(UINT64_MAX, give_back);
+    watch();
 }

@@ -13,17 +13,13 @@ struct lane {
     _Atomic int entered, closed;
 };
 
-static struct lane lanes[2];
+static struct lane lanes[GATE_EVENTS];
 
 // Patience ran out before a fork, so in the child libunwind's locks may be held for ever.
 static bool fork_overran, is_abandoned;
 
-static struct lane *lane_of(enum gate_event event) {
-    return &lanes[event == GATE_UNLOAD];
-}
-
 bool gate_enter(enum gate_event event, struct local_outside *outside) {
-    struct lane *lane = lane_of(event);
+    struct lane *lane = &lanes[event];
     if (lane->closed > 0 || (event == GATE_FORK && (is_abandoned || !self_is_ours())))
         return false;
     *outside = local_enter();
@@ -35,12 +31,12 @@ bool gate_enter(enum gate_event event, struct local_outside *outside) {
 }
 
 void gate_leave(enum gate_event event, struct local_outside outside) {
-    lane_of(event)->entered--;
+    lanes[event].entered--;
     local_leave(outside);
 }
 
 void gate_close(enum gate_event event) {
-    struct lane *lane = lane_of(event);
+    struct lane *lane = &lanes[event];
     lane->closed++;
     if (lane->entered == 0 || !self_is_ours())
         return;
@@ -54,7 +50,7 @@ void gate_close(enum gate_event event) {
 
 // A library's destructor may fork, and the child then opens a gate that it found open.
 void gate_open(enum gate_event event) {
-    _Atomic int *closed = &lane_of(event)->closed;
+    _Atomic int *closed = &lanes[event].closed;
     for (int count = *closed;
          count > 0 && !atomic_compare_exchange_weak(closed, &count, count - 1);)
         ;

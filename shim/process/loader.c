@@ -1,6 +1,6 @@
 #include "shim/process/loader.h"
 
-#include "shim/base/probe.h"
+#include "shim/process/peek.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -54,17 +54,17 @@ void loader_start(void) {
 static struct loader_object describe(const struct link_map *place, const struct link_map *map) {
     bool is_executable = place == first_map;
     return (struct loader_object){is_executable ? executable_header : map->l_addr, map->l_addr,
-                                  map->l_name ? map->l_name : "", is_executable, place};
+                                  (uintptr_t)(map->l_name ? map->l_name : ""), is_executable,
+                                  place};
 }
 
-// Walks the list that debuggers read. It may change under us, so every step is probed.
+// Walks the list that debuggers read. It may change under us.
 static bool search_list(uintptr_t address, struct loader_object *object) {
-    struct probe probe = {0};
     struct link_map map;
     object->header = 0;
     const struct link_map *next = first_map;
-    for (size_t steps = 0;
-         steps < MAX_OBJECTS && probe_read(&probe, (uintptr_t)next, &map, sizeof map); steps++) {
+    for (size_t steps = 0; steps < MAX_OBJECTS && peek_copy((uintptr_t)next, &map, sizeof map);
+         steps++) {
         struct loader_object candidate = describe(next, &map);
         if (candidate.header <= address && candidate.header > object->header)
             *object = candidate;
@@ -77,17 +77,15 @@ bool loader_find(uintptr_t address, struct loader_object *object) {
     if (!find_object)
         return search_list(address, object);
     struct found_object found;
-    if (find_object((void *)address, &found) != 0 || !found.map)
+    struct link_map map;
+    if (find_object((void *)address, &found) != 0 ||
+        !peek_copy((uintptr_t)found.map, &map, sizeof map))
         return false;
-    *object = describe(found.map, found.map);
-    if (!object->is_executable && (uintptr_t)found.start != object->bias) {
-        // Linked to start elsewhere than 0, unless this is a later piece of an object with gaps.
-        struct probe probe = {0};
-        char magic[SELFMAG];
-        if (probe_read(&probe, (uintptr_t)found.start, magic, SELFMAG) &&
-            memcmp(magic, ELFMAG, SELFMAG) == 0)
-            object->header = (uintptr_t)found.start;
-    }
+    *object = describe(found.map, &map);
+    // Linked to start elsewhere than 0, unless this is a later piece of an object with gaps.
+    if (!object->is_executable && (uintptr_t)found.start != object->bias &&
+        peek_equals((uintptr_t)found.start, ELFMAG, SELFMAG))
+        object->header = (uintptr_t)found.start;
     return true;
 }
 

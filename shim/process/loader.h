@@ -9,7 +9,7 @@
 struct loader_object {
     uintptr_t header; // where its ELF header should be
     uintptr_t bias;
-    const char *name;
+    uintptr_t name; // where the loader keeps it
     bool is_executable;
     const void *entry; // in the loader's list
 };

@@ -1,11 +1,11 @@
 #include "shim/process/modules.h"
 
-#include "shim/base/probe.h"
 #include "shim/base/slots.h"
 #include "shim/base/task.h"
 #include "shim/process/gate.h"
 #include "shim/process/high_water.h"
 #include "shim/process/loader.h"
+#include "shim/process/peek.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,19 +49,19 @@ static struct record *record_of(unsigned id) {
     return slots_get(&records, id);
 }
 
-static void read_build_id(struct probe *probe, const ElfW(Phdr) * segment, struct module *module) {
+static void read_build_id(const ElfW(Phdr) * segment, struct module *module) {
     size_t alignment = segment->p_align == 8 ? 8 : 4;
     uintptr_t place = module->bias + segment->p_vaddr, end = place + segment->p_memsz;
     struct {
         ElfW(Nhdr) header;
         char name[sizeof "GNU"];
     } note;
-    while (place + sizeof note <= end && probe_read(probe, place, &note, sizeof note)) {
+    while (place + sizeof note <= end && peek_copy(place, &note, sizeof note)) {
         uintptr_t body =
             (place + sizeof note.header + note.header.n_namesz + alignment - 1) & -alignment;
         size_t size = note.header.n_descsz;
         if (note.header.n_type == NT_GNU_BUILD_ID && memcmp(note.name, "GNU", sizeof "GNU") == 0 &&
-            size <= MODULE_BUILD_ID_MAX && probe_read(probe, body, module->build_id, size)) {
+            size <= MODULE_BUILD_ID_MAX && peek_copy(body, module->build_id, size)) {
             module->build_id_size = size;
             module->build_id_place = body;
         }
@@ -69,10 +69,10 @@ static void read_build_id(struct probe *probe, const ElfW(Phdr) * segment, struc
     }
 }
 
-static void read_segment(struct probe *probe, const ElfW(Phdr) * segment, struct module *module) {
+static void read_segment(const ElfW(Phdr) * segment, struct module *module) {
     uintptr_t start = module->bias + segment->p_vaddr, end = start + segment->p_memsz;
     if (segment->p_type == PT_NOTE)
-        read_build_id(probe, segment, module);
+        read_build_id(segment, module);
     if (segment->p_type == PT_GNU_EH_FRAME)
         module->unwind_index = start;
     if (segment->p_type == PT_DYNAMIC)
@@ -106,27 +106,16 @@ static bool read_headers(const struct loader_object *object, struct module *modu
         .is_vdso = object->header == vdso_header(),
         .is_permanent = loader_is_permanent(object),
     };
-    struct probe probe = {0};
     ElfW(Ehdr) header;
-    if (!probe_read(&probe, object->header, &header, sizeof header) ||
+    if (!peek_copy(object->header, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
     for (size_t i = 0; i < header.e_phnum; i++) {
         ElfW(Phdr) segment;
-        if (!probe_read(&probe, object->header + header.e_phoff + i * sizeof segment, &segment,
-                        sizeof segment))
+        if (!peek_copy(object->header + header.e_phoff + i * sizeof segment, &segment,
+                       sizeof segment))
             return false;
-        read_segment(&probe, &segment, module);
-    }
-    for (size_t i = 0; module->unwind_index && i < header.e_phnum; i++) {
-        ElfW(Phdr) segment = {0};
-        probe_read(&probe, object->header + header.e_phoff + i * sizeof segment, &segment,
-                   sizeof segment);
-        uintptr_t start = module->bias + segment.p_vaddr;
-        if (segment.p_type == PT_LOAD && module->unwind_index - start < segment.p_filesz) {
-            module->tables_start = start;
-            module->tables_end = start + segment.p_filesz;
-        }
+        read_segment(&segment, module);
     }
     return true;
 }
@@ -181,31 +170,36 @@ static const char *find_path(const struct module *module, const char *name, char
     return room;
 }
 
-// Sets the module's name and path. False if there is no memory.
-static bool keep_texts(struct record *record, const char *name) {
+// Sets the module's name and path. False if there is no memory, or the name can't be read.
+static bool keep_texts(struct record *record, uintptr_t loaders_name) {
     struct module *module = &record->module;
-    size_t name_size = strlen(name) + 1, room = RECORD_SIZE - offsetof(struct record, text);
-    bool needs_path = !module->is_vdso && (module->is_executable || name[0] != '/');
+    size_t name_size = peek_string_size(loaders_name, PATH_MAX);
+    size_t room = RECORD_SIZE - offsetof(struct record, text);
+    bool needs_path =
+        !module->is_vdso && (module->is_executable || !peek_equals(loaders_name, "/", 1));
     // A buffer this large does not belong on a stack that may be small.
     char *pages = NULL;
-    if ((needs_path || name_size > room) &&
-        (name_size > PATH_MAX || !(pages = pages_map(LONG_TEXT_SIZE, PAGES_INHERITED))))
+    if (!name_size ||
+        ((needs_path || name_size > room) && !(pages = pages_map(LONG_TEXT_SIZE, PAGES_INHERITED))))
         return false;
+    char *name = pages ? pages : record->text;
+    bool is_read = peek_copy(loaders_name, name, name_size - 1);
+    name[name_size - 1] = '\0';
     const char *path = needs_path ? find_path(module, name, pages + name_size) : "";
     size_t path_size = needs_path ? strlen(path) + 1 : 0;
-    char *text = name_size + path_size <= room ? record->text : pages;
-    module->name = memcpy(text, name, name_size);
+    char *text = name_size + path_size <= room || !pages ? record->text : pages;
+    module->name = memmove(text, name, name_size);
     module->path = needs_path        ? memmove(text + name_size, path, path_size)
                    : module->is_vdso ? "[vdso]"
                                      : module->name;
-    if (text == pages)
+    if (text == pages && is_read)
         record->long_text = pages;
     else if (pages)
         pages_unmap(pages, LONG_TEXT_SIZE);
-    return true;
+    return is_read;
 }
 
-static const struct module *add(const struct module *found, const char *name) {
+static const struct module *add(const struct module *found, uintptr_t name) {
     unsigned id = slots_take(&records);
     struct record *record = id ? record_of(id) : NULL;
     if (record)
@@ -237,9 +231,8 @@ static bool is_same(const struct module *module, const struct loader_object *obj
         return false;
     if (module->is_permanent && loader_is_permanent(object))
         return true;
-    if (strcmp(module->name, object->name) != 0)
+    if (!peek_equals(object->name, module->name, strlen(module->name) + 1))
         return false;
-    struct probe probe = {0};
     if (module->build_id_size == 0) {
         uint64_t unloads = loader_unloads();
         if (unloads != record_of(module->id)->confirmed_at) {
@@ -250,11 +243,7 @@ static bool is_same(const struct module *module, const struct loader_object *obj
         }
         return true;
     }
-    // The page that holds the header is certainly there, and nearly always holds the build id.
-    return ((module->build_id_place ^ module->header) + module->build_id_size <= 4 * KIB ||
-            probe_is_readable(&probe, module->build_id_place, module->build_id_size)) &&
-           memcmp((const void *)module->build_id_place, module->build_id, module->build_id_size) ==
-               0;
+    return peek_equals(module->build_id_place, module->build_id, module->build_id_size);
 }
 
 // A record that passes is marked as used, which keeps it until its frames are in the store.
@@ -274,16 +263,23 @@ __attribute__((no_sanitize("thread"))) static bool may_start_at(unsigned id, uin
     return *(const volatile uintptr_t *)&record_of(id)->module.header == header;
 }
 
-const struct module *modules_find(uintptr_t address) {
+static const struct module *find(uintptr_t address) {
     struct loader_object object;
-    struct probe probe = {0};
-    if (!loader_find(address, &object) || !probe_is_readable(&probe, object.header, 1))
+    if (!loader_find(address, &object))
         return NULL;
     for (unsigned id = 0; (id = slots_next(&records, id));)
         if (may_start_at(id, object.header) && check_and_use(id, &object))
             return address < modules_get(id)->end ? modules_get(id) : NULL;
     struct module found;
     return read_headers(&object, &found) && address < found.end ? add(&found, object.name) : NULL;
+}
+
+const struct module *modules_find(uintptr_t address) {
+    struct peek peek = {0};
+    peek_open(&peek);
+    const struct module *module = find(address);
+    peek_close(&peek);
+    return module;
 }
 
 const struct module *modules_get(unsigned id) {
@@ -350,13 +346,12 @@ const struct module *modules_executable(void) {
 bool modules_read(const struct module *module, uintptr_t address, void *bytes, size_t size) {
     if (address < module->header || address > module->end || size > module->end - address)
         return false;
-    struct probe probe = {0};
     struct local_outside outside;
     if (module->is_executable || module->is_vdso)
-        return probe_read(&probe, address, bytes, size);
+        return peek_copy(address, bytes, size);
     if (!hold_modules(&outside))
         return false;
-    bool read = modules_is_loaded(module) && probe_read(&probe, address, bytes, size);
+    bool read = modules_is_loaded(module) && peek_copy(address, bytes, size);
     gate_leave(GATE_UNLOAD, outside);
     return read;
 }

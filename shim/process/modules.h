@@ -34,10 +34,9 @@ struct module {
     uintptr_t end;        // of its last segment
     uintptr_t code_start; // of its executable segments, in whole pages, as in /proc/PID/maps
     uintptr_t code_limit;
-    uint64_t code_offset;               // of code_start in the file
-    uintptr_t dynamic;                  // where its dynamic section is loaded, or 0
-    uintptr_t tables_start, tables_end; // of the segment that holds the next, or 0
-    uintptr_t unwind_index;             // where .eh_frame_hdr is loaded, or 0
+    uint64_t code_offset;   // of code_start in the file
+    uintptr_t dynamic;      // where its dynamic section is loaded, or 0
+    uintptr_t unwind_index; // where .eh_frame_hdr is loaded, or 0
 
     uint8_t build_id[MODULE_BUILD_ID_MAX];
     size_t build_id_size;     // 0 if it has none

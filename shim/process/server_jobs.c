@@ -6,6 +6,8 @@
 #include "shim/base/task.h"
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
+#include "shim/process/signal_bits.h"
+#include "shim/process/stop.h"
 
 // The longest that we delay an exit or an exec.
 #define FINISH_TIMEOUT (5 * SECOND)
@@ -22,6 +24,7 @@ static SERVER_STATE bool is_running[SERVER_JOBS];
 static void run_job(void *argument) {
     struct job *job = argument;
     int asked = job->asked;
+    stop_unlisted_threads();
     job->function();
     is_running[job - jobs] = false;
     job->done = asked;
@@ -59,29 +62,24 @@ void server_jobs_post(enum server_job which) {
         server_thread_wake();
 }
 
-static SERVER_STATE _Atomic pid_t dying_thread;
-
-static void wait_if_dying(void) {
-    if (dying_thread && dying_thread != KERNEL(gettid))
-        futex_nap(2 * FINISH_TIMEOUT);
-}
-
-bool server_jobs_begin_dying(void) {
-    pid_t none = 0;
-    if (atomic_compare_exchange_strong(&dying_thread, &none, (pid_t)KERNEL(gettid)))
-        return true;
-    wait_if_dying();
-    return false;
-}
-
 void server_jobs_finish(enum server_job which) {
     if (local.in_shim || !self_is_ours())
         return;
-    wait_if_dying();
+    stop_if_ending();
     if (jobs[which].is_needed())
         server_jobs_ask(which, clock_now() + FINISH_TIMEOUT);
-    wait_if_dying();
+    stop_if_ending();
     log_flush();
+}
+
+void server_jobs_finish_alone(void) {
+    if (local.in_shim || !self_is_ours())
+        return;
+    if (jobs[SERVER_JOB_FINISH].is_needed()) {
+        change_real_mask(SIG_BLOCK, UINT64_MAX);
+        stop_other_threads(NULL);
+    }
+    server_jobs_finish(SERVER_JOB_FINISH);
 }
 
 void server_jobs_after_fork(void) {

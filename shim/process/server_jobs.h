@@ -30,17 +30,15 @@ HOOK_SAFE void server_jobs_assign(enum server_job job, void (*function)(void),
 // As the process exits or execs: runs the job if it is needed, and waits a bounded time for it.
 SIGNAL_SAFE void server_jobs_finish(enum server_job job);
 
+// The same for _exit, after which none of the host's threads or handlers may run.
+SIGNAL_SAFE void server_jobs_finish_alone(void);
+
 // True once the job has run to its end. False if there is no server thread, or the deadline came
 // first, in which case it still runs.
 SIGNAL_SAFE bool server_jobs_ask(enum server_job job, int64_t deadline);
 
 // Has the job run soon, and does not wait. If there is no server thread now, the next one runs it.
 SIGNAL_SAFE void server_jobs_post(enum server_job job);
-
-// For a signal that is about to kill the process. True for the first caller, which is to go on. Any
-// other thread that dies, exits or execs from now on waits to be killed, so the status is the
-// first's.
-SIGNAL_SAFE bool server_jobs_begin_dying(void);
 
 // Starts a task for each job that has been asked for and is not running.
 SERVER_ONLY void server_jobs_start_due(void);

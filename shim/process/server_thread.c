@@ -6,7 +6,9 @@
 #include "shim/base/local.h"
 #include "shim/base/log.h"
 #include "shim/base/mutex.h"
+#include "shim/base/real.h"
 #include "shim/base/task.h"
+#include "shim/process/heap_lock.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
 #include "shim/process/server_jobs.h"
@@ -61,14 +63,19 @@ static struct {
     _Atomic(void (*)(void)) last_act;
 } server;
 
-// The main thread stays listed after its end, and the directory has the usual two links.
+// The directory has a link for each thread, and the usual two.
+static bool lists_one_host_thread(void) {
+    struct stat tasks;
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 4U + (server.lender != 0);
+}
+
+// The main thread stays listed after its end.
 static bool is_alone(void) {
     static SERVER_STATE int64_t next_look;
     if (!server.leaves_when_alone || clock_coarse() < next_look)
         return false;
     next_look = clock_coarse() + LONGEST_SLEEP / 2;
-    struct stat tasks;
-    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 4U + (server.lender != 0);
+    return lists_one_host_thread();
 }
 
 static void work(void) {
@@ -82,6 +89,7 @@ static void work(void) {
         }
         server_jobs_start_due();
         budget_watch_host();
+        heap_lock_end_deadlock(lists_one_host_thread);
         if (task_turn(&doorbell, clock_now() + LONGEST_SLEEP))
             while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
                 ;
@@ -175,8 +183,8 @@ static void plan_return(void) {
 }
 
 // The stack is libc's, because glibc then reuses the last server thread's, thread-local storage and
-// all, even in a forked child. With any other it would allocate, and an allocator without fork
-// handlers, such as tcmalloc, may be locked for ever there.
+// all, even in a forked child. What it does allocate comes from early memory, since an allocator
+// without fork handlers, such as tcmalloc, may be locked for ever in that child.
 static bool create_thread(void) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -184,9 +192,11 @@ static bool create_thread(void) {
     server.must_leave = false;
     server.returns_at = 0;
     server.secure_bits = KERNEL(prctl, PR_GET_SECUREBITS);
+    bool was_early = real_use_early_memory(true);
     server.has_thread =
         pthread_attr_setstacksize(&attributes, STACK_SIZE + loader_tls_size()) == 0 &&
         pthread_create(&server.thread, &attributes, run, NULL) == 0;
+    real_use_early_memory(was_early);
     pthread_attr_destroy(&attributes);
     if (!server.has_thread)
         plan_return();

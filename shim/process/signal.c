@@ -1,6 +1,7 @@
 #include "shim/process/signal.h"
 
 #include "shim/base/local.h"
+#include "shim/process/fatal_signals.h"
 #include "shim/process/self.h"
 #include "shim/process/signal_bits.h"
 
@@ -25,8 +26,6 @@ struct claim {
 
 int signal_sampling;
 static struct claim claims[2];
-// On both processors, by DWARF's numbering.
-enum { RESULT_REGISTER = 0 };
 
 static struct claim *find_claim(int number) {
     for (size_t i = 0; i < COUNT_OF(claims); i++)
@@ -66,7 +65,7 @@ void signal_set_real_action(int number, const struct sigaction *action, struct s
 }
 
 static void on_signal(int number, siginfo_t *information, void *context) {
-    if (arch_dwarf_register(context, RESULT_REGISTER) == (uintptr_t)-EINTR)
+    if (*arch_register_in(context, ARCH_DWARF_RESULT) == (uintptr_t)-EINTR)
         signal_note_interruption(true);
     claim_of(number)->handler(number, information, context);
 }
@@ -151,6 +150,7 @@ void signal_before_exec(void) {
     if (!self_is_active())
         return;
     signal_block_if_shown_so();
+    fatal_signals_before_exec();
     for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
             signal_set_real_action(claim->number, action_of(claim), NULL);
@@ -162,6 +162,7 @@ void signal_after_exec(void) {
     for (struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
             install(claim, NULL);
+    fatal_signals_after_exec();
     signal_open();
 }
 
@@ -203,11 +204,8 @@ void signal_pass_on(int number, siginfo_t *information, void *context) {
     void (*handler)(int) = action_of(claim)->sa_handler;
     if (number == signal_sampling && signal_hold_if_blocked(information, context))
         return;
-    if (has_handler(action_of(claim))) {
+    if (has_handler(action_of(claim)))
         call_handler(claim, information, context);
-    } else if (handler == SIG_DFL && number != SIGURG && number != SIGWINCH) {
-        signal_set_real_action(number, action_of(claim), NULL);
-        signal_send_again(number, information, true);
-        change_real_mask(SIG_UNBLOCK, bit_of(number));
-    }
+    else if (handler == SIG_DFL && number != SIGURG && number != SIGWINCH)
+        fatal_signals_die(number, information, context);
 }

@@ -1,4 +1,4 @@
-// Signal masks as the kernel has them: 64 bits.
+// Signal masks and actions as the kernel has them. A mask is 64 bits.
 #pragma once
 
 #include "shim/base/arch.h"
@@ -6,8 +6,32 @@
 #include <signal.h>
 #include <string.h>
 
+// SA_RESTORER, which libc adds to each action where the processor needs it.
+enum { SIGNAL_HAS_RESTORER = 0x04000000 };
+
+struct signal_kernel_action {
+    void *handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
 SIGNAL_SAFE static inline uint64_t bit_of(int number) {
     return UINT64_C(1) << (number - 1);
+}
+
+// The signals that an instruction can raise.
+#define SIGNAL_FAULTS                                                                              \
+    (bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP) |        \
+     bit_of(SIGSYS))
+
+// True if an instruction did raise it, and nobody sent it.
+SIGNAL_SAFE static inline bool signal_is_fault(int number, const siginfo_t *information) {
+    return (bit_of(number) & SIGNAL_FAULTS) && information->si_code > 0;
+}
+
+SIGNAL_SAFE static inline uint64_t mask_after(int how, uint64_t before, uint64_t given) {
+    return how == SIG_SETMASK ? given : how == SIG_BLOCK ? before | given : before & ~given;
 }
 
 SIGNAL_SAFE static inline uint64_t bits_of(const sigset_t *set) {

@@ -1,7 +1,8 @@
 #include "shim/process/signal_mask.h"
 
+#include "shim/base/argument.h"
 #include "shim/base/local.h"
-#include "shim/base/probe.h"
+#include "shim/process/fault_mask.h"
 #include "shim/process/self.h"
 #include "shim/process/signal.h"
 #include "shim/process/signal_bits.h"
@@ -53,7 +54,11 @@ void signal_note_interruption(bool by_our_handler) {
 }
 
 void signal_block_if_shown_so(void) {
-    if (signal_sampling && (shown(change_real_mask(SIG_BLOCK, 0)) & sampling_bit))
+    if (!signal_sampling)
+        return;
+    uint64_t real = change_real_mask(SIG_BLOCK, 0);
+    fault_mask_make_real(real);
+    if (shown(real) & sampling_bit)
         signal_shut_out();
 }
 
@@ -70,10 +75,6 @@ static void stop_holding(void) {
     change_real_mask(SIG_UNBLOCK, sampling_bit);
 }
 
-static uint64_t applied(int how, uint64_t before, uint64_t given) {
-    return how == SIG_SETMASK ? given : how == SIG_BLOCK ? before | given : before & ~given;
-}
-
 // Singling out one of the two signals is rare, so it may take a second call. The difference is
 // noted before the change, since unblocking delivers a pending signal at once.
 static void note_difference(signal_mask_changer *change, int how, uint64_t given) {
@@ -82,7 +83,7 @@ static void note_difference(signal_mask_changer *change, int how, uint64_t given
         return;
     sigset_t real = {0};
     change(SIG_BLOCK, NULL, &real);
-    bool now_differs = differs(applied(how, shown(bits_of(&real)), given));
+    bool now_differs = differs(mask_after(how, shown(bits_of(&real)), given));
     if (now_differs != local.signal_differs && self_may_change_state())
         local.signal_differs = now_differs;
 }
@@ -95,8 +96,10 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
             set_bits(old, UINT64_MAX);
         return 0;
     }
-    if (!signal_sampling || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+    if (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
         return change(how, set, old);
+    if (!signal_sampling)
+        return fault_mask_change(change, how, set, old);
     bool differed = local.signal_differs;
     sigset_t given = {0};
     if (set) {
@@ -112,7 +115,7 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
             bits = how == SIG_UNBLOCK ? bits & ~sampling_bit : bits | sampling_bit;
         set_bits(&given, bits);
     }
-    int result = change(how, set ? &given : NULL, old);
+    int result = fault_mask_change(change, how, set ? &given : NULL, old);
     if (result == 0 && old) {
         // If it is really blocked and we are not holding it, one of the host's handlers is running.
         uint64_t real = local.signal_held ? bits_of(old) & ~sampling_bit : bits_of(old);
@@ -127,6 +130,7 @@ void signal_open(void) {
     if (!signal_sampling || !self_may_record())
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
+    fault_mask_open(real);
     if (!(real & sampling_bit))
         return;
     if (!local.signal_held && self_may_change_state())
@@ -148,18 +152,15 @@ void signal_let_in(void) {
 }
 
 const sigset_t *signal_keep_tick_out(const sigset_t *mask, sigset_t *copy) {
-    uint64_t bits;
     if (!signal_ticks_interrupt || !self_is_active() || signal_host_uses_it() ||
-        !probe_read(&(struct probe){0}, (uintptr_t)mask, &bits, sizeof bits))
+        !argument_is_readable(mask, sizeof(uint64_t)))
         return mask;
-    set_bits(copy, bits | sampling_bit);
+    set_bits(copy, bits_of(mask) | sampling_bit);
     return copy;
 }
 
 static bool lets_it_in(const sigset_t *mask) {
-    uint64_t bits;
-    return probe_read(&(struct probe){0}, (uintptr_t)mask, &bits, sizeof bits) &&
-           !(bits & sampling_bit);
+    return argument_is_readable(mask, sizeof(uint64_t)) && !(bits_of(mask) & sampling_bit);
 }
 
 // A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick

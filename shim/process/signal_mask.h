@@ -45,7 +45,7 @@ SIGNAL_SAFE void signal_let_in(void);
 SIGNAL_SAFE sigset_t signal_descriptor_mask(const sigset_t *wanted);
 SIGNAL_SAFE void signal_note_descriptor(int descriptor, const sigset_t *wanted);
 
-// Really blocks the sampling signal if the host believes that it is blocked.
+// Really blocks the signals that the host believes to be blocked.
 SIGNAL_SAFE void signal_block_if_shown_so(void);
 
 // From our handler, for a sampling signal that is the host's. If the host believes it blocked, it

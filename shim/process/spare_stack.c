@@ -3,17 +3,18 @@
 #include "shim/base/budget.h"
 #include "shim/base/local.h"
 #include "shim/base/pages.h"
+#include "shim/process/peek.h"
 #include "shim/process/self.h"
 #include "shim/process/signal_stack.h"
 
-// Enough for the kernel's largest signal frame and a sample, with as much again for a hook.
+// Enough for the kernel's largest signal frame and a sample.
 #define SMALLEST (32 * KIB)
 // Without us, a handler of the host's that asks for a signal stack would have the thread's own. So
 // ours is as large as that, up to this.
 #define LARGEST (440 * KIB)
 
-// Enough to take a stack.
-#define ROOM (6 * KIB)
+// Enough to take a stack, and for the kernel's largest frame if a read then faults.
+#define ROOM (18 * KIB)
 
 // A guard costs two of the 65,530 mappings that a process may have; unguarded neighbours merge.
 enum { MAX_GUARDED = 2048 };
@@ -114,6 +115,6 @@ void spare_stack_call(void (*function)(void *), void *argument) {
         return;
     }
     struct local_outside outside = local_enter();
-    arch_call_on_stack(argument, function, (char *)thread->spare_stack.ss_sp + SMALLEST / 2);
+    peek_call_on_stack(argument, function, (char *)thread->spare_stack.ss_sp + ROOM);
     local_leave(outside);
 }

@@ -48,7 +48,7 @@ struct thread {
     // Set before the thread starts.
     void *(*routine)(void *);
     void *argument;
-    bool signal_differs;
+    bool signal_differs, hides_faults;
     pid_t creator;
     stack_id creator_stack; // which the record holds
     size_t stack_size;
@@ -62,6 +62,8 @@ struct thread {
     stack_t spare_stack;      // see process/spare_stack.h; its size is 0 if there is none
     stack_t host_stack;       // the host's signal stack, likewise; ours may be serving in its place
     bool host_stack_was_open; // a handler has unblocked the sampling signal on it
+
+    _Atomic(const ucontext_t *) stopped_at; // see process/stop.h; NULL unless that has stopped it
 
     // Written by the thread's hooks. The serial number is odd during a change.
     _Atomic unsigned wait_serial;

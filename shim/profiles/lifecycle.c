@@ -4,6 +4,7 @@
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
+#include "shim/process/stop.h"
 #include "shim/profiles/sampler.h"
 #include "shim/profiles/threadcreate.h"
 #include "shim/profiles/trace.h"
@@ -61,8 +62,10 @@ static void make_exit_key(void) {
 static void begin(struct thread *thread) {
     int host_errno = errno;
     threads_begin(thread);
+    stop_if_ending();
     pthread_setspecific(exit_key, (void *)1);
     local.signal_differs = thread->signal_differs;
+    local.hides_faults = thread->hides_faults;
     signal_open();
     sampler_thread_started(thread);
     if (trace_is_on())
@@ -73,18 +76,19 @@ static void begin(struct thread *thread) {
 static struct thread *take_record(void) {
     pthread_once(&exit_key_once, make_exit_key);
     struct thread *thread = has_exit_key ? threads_take() : NULL;
-    if (thread)
+    if (thread) {
         threads_expect(1);
+        thread->signal_differs = local.signal_differs;
+        thread->hides_faults = local.hides_faults;
+    }
     return thread;
 }
 
 void lifecycle_start(void) {
     server_has_left = false;
     struct thread *thread = local.thread ? NULL : take_record();
-    if (thread) {
-        thread->signal_differs = local.signal_differs;
+    if (thread)
         begin(thread);
-    }
 }
 
 static size_t stack_size_of(const pthread_attr_t *attributes) {
@@ -104,7 +108,6 @@ struct thread *lifecycle_prepare(void *(*routine)(void *), void *argument,
         return NULL;
     thread->routine = routine;
     thread->argument = argument;
-    thread->signal_differs = local.signal_differs;
     thread->stack_size = stack_size_of(attributes);
     thread->creator = local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
     thread->creator_stack = capture_here(0);

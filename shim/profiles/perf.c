@@ -276,8 +276,19 @@ static void discard_pending(void) {
             return signal_send_again(signal_sampling, &taken, taken.si_code == SI_TKILL);
 }
 
+static void pause_events(void) {
+    must_pause = true;
+    if (is_running)
+        server_jobs_ask(SERVER_JOB_PERF, clock_now() + PAUSE_TIMEOUT);
+    discard_pending();
+}
+
 void perf_before_exec(void) {
-    if (has_been_used && self_is_active())
+    if (!has_been_used || !self_is_active())
+        return;
+    if (is_running && self_is_ours())
+        pause_events();
+    else
         discard_pending();
 }
 
@@ -285,23 +296,11 @@ void perf_make_way(struct thread *thread) {
     if (!thread || !(thread->events[PERF_CLOCK].file || thread->events[PERF_FAULTS].file) ||
         !self_is_active())
         return;
-    must_pause = true;
-    if (is_running)
-        server_jobs_ask(SERVER_JOB_PERF, clock_now() + PAUSE_TIMEOUT);
-    discard_pending();
+    pause_events();
     thread->events[PERF_CLOCK].file = thread->events[PERF_FAULTS].file = 0;
 }
 
 void perf_thread_started(void) {
     if (counts_faults)
         server_jobs_ask(SERVER_JOB_PERF, clock_now() + START_TIMEOUT);
-}
-
-bool perf_is_in_use(void) {
-    return is_running;
-}
-
-void perf_pause(void) {
-    must_pause = true;
-    perf_job();
 }

@@ -39,6 +39,4 @@ SERVER_ONLY void perf_job(void);
 
 // The next program would be killed by a signal that was left pending, so events stop for an exec,
 // and the thread then takes those that they have already sent.
-SIGNAL_SAFE bool perf_is_in_use(void);
-SERVER_ONLY void perf_pause(void);
 SIGNAL_SAFE void perf_before_exec(void);

@@ -10,6 +10,7 @@
 #include "shim/process/spare_stack.h"
 #include "shim/profiles/faults.h"
 #include "shim/profiles/perf.h"
+#include "shim/profiles/ring_wait.h"
 #include "shim/profiles/short_threads.h"
 #include "shim/profiles/timer.h"
 #include "shim/profiles/trace.h"
@@ -187,6 +188,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         thread->rests_until = now + spent * (REST_FACTOR + 1);
     }
     sampler_set_timer(thread, now);
+    ring_wait_resume(context);
 }
 
 unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {

@@ -2,8 +2,8 @@
 
 #include "shim/base/futex.h"
 #include "shim/base/libc.h"
-#include "shim/base/probe.h"
 #include "shim/process/gate.h"
+#include "shim/process/peek.h"
 #include "shim/runtimes/python/python.h"
 #include "shim/stack/capture.h"
 
@@ -43,13 +43,12 @@ static pid_t find_thread(pid_t id, uintptr_t handle) {
 }
 
 static pid_t holder_of(enum wait_kind kind, uintptr_t object) {
-    struct probe probe = wait_is_for_lock(kind) ? probe_copying() : (struct probe){0};
     pthread_mutex_t mutex;
     pthread_rwlock_t lock;
     if (kind == WAIT_MUTEX)
-        return probe_read(&probe, object, &mutex, sizeof mutex) ? libc_mutex_owner(&mutex) : 0;
+        return peek_copy(object, &mutex, sizeof mutex) ? libc_mutex_owner(&mutex) : 0;
     if (wait_is_for_lock(kind))
-        return probe_read(&probe, object, &lock, sizeof lock) ? libc_rwlock_owner(&lock) : 0;
+        return peek_copy(object, &lock, sizeof lock) ? libc_rwlock_owner(&lock) : 0;
     if (kind == WAIT_GIL)
         return find_thread(0, python_gil_holder(object));
     return kind == WAIT_JOIN ? find_thread(0, object) : 0;
@@ -74,10 +73,8 @@ static void notice_mutex(const struct proc_tasks_call *call, struct thread_snaps
 
 static int file_of(enum wait_kind kind, uintptr_t object) {
     int file = -1;
-    if (kind == WAIT_POLL && object) {
-        struct probe probe = probe_copying();
-        probe_read(&probe, object, &file, sizeof file);
-    }
+    if (kind == WAIT_POLL && !peek_copy(object, &file, sizeof file))
+        return -1;
     return kind == WAIT_OTHER                                ? (int)object - 1
            : kind == WAIT_NETWORK || kind == WAIT_DESCRIPTOR ? (int)object
                                                              : file;
@@ -118,6 +115,10 @@ void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapsho
     struct proc_tasks_call call = {.state = PROC_TASKS_RUNNING};
     if (state != 'R')
         call = proc_tasks_call_of(thread->id);
+    const ucontext_t *stopped_at = thread->stopped_at;
+    if (stopped_at)
+        call = (struct proc_tasks_call){
+            .state = PROC_TASKS_BLOCKED, .number = -1, .sp = arch_registers_of(stopped_at).sp};
 
     if (call.state == PROC_TASKS_RUNNING) {
         snapshot->is_running = true;
@@ -125,6 +126,10 @@ void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapsho
                (call.state == PROC_TASKS_UNKNOWN || note.registers.sp - call.sp < LIBC_FRAMES)) {
         unwind_note(thread, &note, snapshot);
         snapshot->is_running = serial != thread->wait_serial;
+    } else if (stopped_at) {
+        bool was_in_call = *arch_register_in(stopped_at, ARCH_DWARF_RESULT) == (uintptr_t)-EINTR;
+        snapshot->kind = was_in_call ? WAIT_OTHER : WAIT_NONE;
+        snapshot->stack = capture_waiting(thread, arch_registers_of(stopped_at), 0);
     } else if (call.state == PROC_TASKS_BLOCKED) {
         snapshot->kind = kind_of(call.number);
         snapshot->object = snapshot->kind == WAIT_FUTEX ? call.arguments[0] : 0;

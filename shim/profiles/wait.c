@@ -1,8 +1,9 @@
 #include "shim/profiles/wait.h"
 
-#include "shim/base/probe.h"
 #include "shim/base/settings.h"
+#include "shim/process/peek.h"
 #include "shim/process/signal.h"
+#include "shim/process/stop.h"
 #include "shim/profiles/contention.h"
 #include "shim/profiles/delay.h"
 #include "shim/profiles/trace.h"
@@ -160,6 +161,7 @@ void wait_enter(struct wait *wait) {
         wait->note.kind = WAIT_NONE;
         return;
     }
+    stop_if_ending();
     struct thread *thread = local.thread;
     wait->note.since = trace_is_on() ? clock_now() : clock_coarse();
     wait->note.original = &wait->note;
@@ -228,10 +230,7 @@ bool wait_read_note(const struct thread *thread, struct thread_wait *note) {
     *note = thread->wait;
     if (!seqlock_end_read(&thread->wait_serial, serial) || note->kind == WAIT_NONE)
         return false;
-    bool is_pinned = note->registers.sp >= thread->stack.low &&
-                     (uintptr_t)(note->original + 1) <= thread->stack.high;
-    struct probe probe = is_pinned ? (struct probe){0} : probe_copying();
     struct thread_wait original;
-    return probe_read(&probe, (uintptr_t)note->original, &original, sizeof original) &&
+    return peek_copy((uintptr_t)note->original, &original, sizeof original) &&
            is_copy_of(note, &original);
 }

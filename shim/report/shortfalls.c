@@ -18,19 +18,12 @@ static const char UNTESTED_FILTER[] =
     "A seccomp filter is in force, and no child process could be started to test it. So no timer "
     "is used, and running threads have no stacks in CPU, wall and thread profiles or in traces.";
 
-static const char NO_SOCKETS[] =
-    "The seccomp filter forbids sockets, through which we read other threads' memory. So the "
-    "holder "
-    "of a lock is not named, and a waiting thread's stack may be cut short. Allow @network-io.";
-
 size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
     if ((sentences[count] = python_shortfall()))
         count++;
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;
-    if (arch_is_forbidden[SYS_socketpair])
-        sentences[count++] = NO_SOCKETS;
     return count;
 }
 

@@ -1,52 +1,67 @@
 #include "shim/runtimes/exports.h"
 
+#include "shim/process/peek.h"
+
+#include <link.h>
 #include <string.h>
 
 // The words that start a GNU hash table, and the one that counts the symbols in the older kind.
 enum { BUCKET_COUNT, FIRST_HASHED, FILTER_WORDS, HEADER_WORDS = 4 };
 enum { SYMBOL_COUNT = 1 };
 
+enum { LONGEST_VISITED_NAME = 127 };
+
 // glibc has made these addresses absolute, except in the vDSO, and musl has not.
-static const void *locate(const struct module *module, uintptr_t address) {
+static uintptr_t locate(const struct module *module, uintptr_t address) {
     address += address < module->header ? module->bias : 0;
-    return address >= module->header && address < module->end ? (const void *)address : NULL;
+    return address >= module->header && address < module->end ? address : 0;
 }
 
 struct exports exports_of(const struct module *module) {
     struct exports exports = {.module = module};
-    for (const ElfW(Dyn) *entry = (const void *)module->dynamic; entry && entry->d_tag != DT_NULL;
-         entry++) {
-        const void *table = locate(module, entry->d_un.d_ptr);
-        exports.symbols = entry->d_tag == DT_SYMTAB ? table : exports.symbols;
-        exports.names = entry->d_tag == DT_STRTAB ? table : exports.names;
-        exports.gnu_hash = entry->d_tag == DT_GNU_HASH ? table : exports.gnu_hash;
-        exports.hash = entry->d_tag == DT_HASH ? table : exports.hash;
+    ElfW(Dyn) entry;
+    for (uintptr_t place = module->dynamic;
+         peek_copy(place, &entry, sizeof entry) && entry.d_tag != DT_NULL; place += sizeof entry) {
+        uintptr_t table = locate(module, entry.d_un.d_ptr);
+        exports.symbols = entry.d_tag == DT_SYMTAB ? table : exports.symbols;
+        exports.names = entry.d_tag == DT_STRTAB ? table : exports.names;
+        exports.gnu_hash = entry.d_tag == DT_GNU_HASH ? table : exports.gnu_hash;
+        exports.hash = entry.d_tag == DT_HASH ? table : exports.hash;
     }
     return exports.symbols && exports.names ? exports : (struct exports){.module = module};
 }
 
-static const uint32_t *buckets_of(const uint32_t *table) {
-    return table + HEADER_WORDS + 2 * (size_t)table[FILTER_WORDS];
+static uint32_t word_of(struct peek *peek, uintptr_t table, size_t index) {
+    return PEEK(uint32_t, peek, table + index * sizeof(uint32_t));
+}
+
+// The hashes of the symbols follow the last bucket.
+static uint32_t bucket_of(struct peek *peek, uintptr_t table, size_t index) {
+    return word_of(peek, table,
+                   HEADER_WORDS + 2 * (size_t)word_of(peek, table, FILTER_WORDS) + index);
 }
 
 // The number of the symbol after the last one in the chain that starts at `first`.
-static uint32_t end_of_chain(const uint32_t *table, uint32_t first) {
-    const uint32_t *hashes = buckets_of(table) + table[BUCKET_COUNT];
-    if (first == 0)
-        return 0;
-    while (!(hashes[first - table[FIRST_HASHED]] & 1))
+static uint32_t end_of_chain(struct peek *peek, uintptr_t table, uint32_t first) {
+    size_t shift = (size_t)word_of(peek, table, BUCKET_COUNT) - word_of(peek, table, FIRST_HASHED);
+    while (first && !(bucket_of(peek, table, first + shift) & 1) && !peek->has_failed)
         first++;
-    return first + 1;
+    return first && !peek->has_failed ? first + 1 : 0;
 }
 
-static uint32_t count_symbols(const struct exports *exports) {
-    const uint32_t *table = exports->gnu_hash;
+static uint32_t count_symbols(struct peek *peek, const struct exports *exports) {
+    uintptr_t table = exports->gnu_hash;
     if (!table)
-        return exports->hash ? exports->hash[SYMBOL_COUNT] : 0;
+        return word_of(peek, exports->hash, SYMBOL_COUNT);
     uint32_t last_chain = 0;
-    for (size_t i = 0; i < table[BUCKET_COUNT]; i++)
-        last_chain = buckets_of(table)[i] > last_chain ? buckets_of(table)[i] : last_chain;
-    return end_of_chain(table, last_chain);
+    for (size_t i = word_of(peek, table, BUCKET_COUNT); i-- > 0 && !peek->has_failed;)
+        if (bucket_of(peek, table, i) > last_chain)
+            last_chain = bucket_of(peek, table, i);
+    return end_of_chain(peek, table, last_chain);
+}
+
+static bool read_symbol(const struct exports *exports, uint32_t number, ElfW(Sym) * symbol) {
+    return peek_copy(exports->symbols + number * sizeof *symbol, symbol, sizeof *symbol);
 }
 
 // A program may give an address to a function that it only imports.
@@ -54,28 +69,52 @@ static uintptr_t address_of(const struct exports *exports, const ElfW(Sym) * sym
     return symbol->st_shndx == SHN_UNDEF ? 0 : exports->module->bias + symbol->st_value;
 }
 
-struct export exports_find(const struct exports *exports, const char *name) {
-    const uint32_t *table = exports->gnu_hash;
-    uint32_t hash = 5381, first = 0;
-    for (const char *next = name; *next; next++)
-        hash = hash * 33 + (uint8_t)*next;
-    if (table && table[BUCKET_COUNT])
-        first = buckets_of(table)[hash % table[BUCKET_COUNT]];
-    for (uint32_t end = table ? end_of_chain(table, first) : count_symbols(exports); first < end;
-         first++) {
-        const ElfW(Sym) *symbol = &exports->symbols[first];
-        if (strcmp(exports->names + symbol->st_name, name) == 0)
-            return (struct export){address_of(exports, symbol), symbol->st_size};
-    }
-    return (struct export){0};
+// The rest of a symbol's name is left in `name`. False if it does not start with these bytes.
+static bool skip(struct peek *peek, struct peek_bytes *name, const char *start, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (peek_next(peek, name) != (uint8_t)start[i])
+            return false;
+    return true;
 }
 
-void exports_each(const struct exports *exports, const char *prefix, exports_visitor *visit,
-                  void *context) {
-    for (uint32_t i = 0, count = count_symbols(exports); i < count; i++) {
-        const ElfW(Sym) *symbol = &exports->symbols[i];
-        const char *rest = exports_skip(exports->names + symbol->st_name, prefix);
-        if (rest && address_of(exports, symbol))
-            visit(rest, address_of(exports, symbol), context);
+static struct peek_bytes name_of(const struct exports *exports, const ElfW(Sym) * symbol) {
+    return (struct peek_bytes){exports->names + symbol->st_name, exports->module->end};
+}
+
+struct export exports_find(const struct exports *exports, const char *name) {
+    uint32_t hash = 5381;
+    for (const char *next = name; *next; next++)
+        hash = hash * 33 + (uint8_t)*next;
+    struct peek peek = {0};
+    peek_open(&peek);
+    uintptr_t table = exports->gnu_hash;
+    uint32_t buckets = table ? word_of(&peek, table, BUCKET_COUNT) : 0;
+    uint32_t number = buckets ? bucket_of(&peek, table, hash % buckets) : 0;
+    uint32_t end = table ? end_of_chain(&peek, table, number) : count_symbols(&peek, exports);
+    struct export found = {0};
+    for (ElfW(Sym) symbol; !found.address && number < end && read_symbol(exports, number, &symbol);
+         number++) {
+        struct peek_bytes its_name = name_of(exports, &symbol);
+        if (skip(&peek, &its_name, name, strlen(name) + 1))
+            found = (struct export){address_of(exports, &symbol), symbol.st_size};
     }
+    peek_close(&peek);
+    return found;
+}
+
+void exports_each(const struct exports *exports, const char *prefix, exports_visitor *visit) {
+    struct peek peek = {0};
+    peek_open(&peek);
+    ElfW(Sym) symbol;
+    for (uint32_t i = 0, count = count_symbols(&peek, exports);
+         i < count && read_symbol(exports, i, &symbol); i++) {
+        struct peek_bytes name = name_of(exports, &symbol);
+        if (!address_of(exports, &symbol) || !skip(&peek, &name, prefix, strlen(prefix)))
+            continue;
+        char rest[LONGEST_VISITED_NAME + 1] = {0};
+        for (int at = 0, byte; at < LONGEST_VISITED_NAME && (byte = peek_next(&peek, &name)) > 0;)
+            rest[at++] = (char)byte;
+        visit(rest, address_of(exports, &symbol));
+    }
+    peek_close(&peek);
 }

@@ -3,13 +3,10 @@
 
 #include "shim/process/modules.h"
 
-#include <link.h>
-
+// Where its tables are. Either of the last two may be 0.
 struct exports {
     const struct module *module;
-    const ElfW(Sym) * symbols;
-    const char *names;
-    const uint32_t *gnu_hash, *hash; // either may be NULL
+    uintptr_t symbols, names, gnu_hash, hash;
 };
 
 struct export {
@@ -17,20 +14,11 @@ struct export {
     size_t size;
 };
 
-// The caller knows that the module stays loaded while it uses the result.
 SIGNAL_SAFE struct exports exports_of(const struct module *module);
 
 SIGNAL_SAFE struct export exports_find(const struct exports *exports, const char *name);
 
-// Calls `visit` for each name that starts with `prefix`, with the rest of it.
-typedef void exports_visitor(const char *rest, uintptr_t address, void *context);
+// Calls `visit` for each name that starts with `prefix`, with the rest of it, which may be cut.
+typedef void exports_visitor(const char *rest, uintptr_t address);
 SIGNAL_SAFE void exports_each(const struct exports *exports, const char *prefix,
-                              exports_visitor *visit, void *context);
-
-// What follows `prefix` in `name`, or NULL if it does not start so.
-SIGNAL_SAFE static inline const char *exports_skip(const char *name, const char *prefix) {
-    for (; *prefix; prefix++, name++)
-        if (*prefix != *name)
-            return NULL;
-    return name;
-}
+                              exports_visitor *visit);

@@ -4,16 +4,21 @@
 
 enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, SURROGATE_COUNT = 0x400 };
 enum { REPLACEMENT = 0xfffd, LAST_CHARACTER = 0x10ffff };
+enum { WORD = sizeof(uintptr_t) };
 
 uint64_t host_text_hash(struct peek *peek, uint64_t hash, struct host_text text) {
-    size_t left = (size_t)(text.length < HOST_TEXT_LONGEST ? text.length : HOST_TEXT_LONGEST);
-    left *= text.width;
+    size_t size = (size_t)(text.length < HOST_TEXT_LONGEST ? text.length : HOST_TEXT_LONGEST);
+    uintptr_t at = text.address, end = at + size * text.width;
     hash += text.length;
-    for (size_t size; left > 0; left -= size, text.address += size) {
-        size = peek_span(text.address, left);
-        hash = hash_bytes(hash, peek_at(peek, text.address), size);
-    }
-    return hash;
+    for (; end - at >= WORD && !peek->has_failed; at += WORD)
+        hash = hash_word(hash, peek_word(peek, at));
+    uint64_t rest = 0;
+    if (at != text.address)
+        rest = peek_word(peek, end - WORD);
+    else
+        for (; at < end && !peek->has_failed; at++)
+            rest = rest << 8 | PEEK(uint8_t, peek, at);
+    return hash_word(hash, rest);
 }
 
 static uint32_t first_unit(struct peek *peek, struct host_text text) {
@@ -53,16 +58,20 @@ size_t host_text_take(struct peek *peek, struct host_text *text, char utf8[4]) {
     return size;
 }
 
+static uint32_t count_feeds_in(uint64_t word) {
+    const uint64_t ones = UINT64_MAX / UINT8_MAX, low_bits = ones * 0x7f;
+    word ^= ones * '\n';
+    uint64_t is_feed = ~(((word & low_bits) + low_bits) | word) >> 7 & ones;
+    return (uint32_t)(is_feed * ones >> 56);
+}
+
 uint32_t host_text_count_lines(struct peek *peek, struct host_text text) {
     uint32_t count = 0;
-    while (text.length > 0 && text.width > 1 && !peek->has_failed)
-        count += take_unit(peek, &text) == '\n';
-    for (size_t size; text.length > 0 && !peek->has_failed; text.length -= (uint32_t)size) {
-        size = peek_span(text.address, text.length);
-        const uint8_t *bytes = peek_at(peek, text.address);
-        for (size_t i = 0; i < size; i++)
-            count += bytes[i] == '\n';
-        text.address += size;
+    for (; text.width == 1 && text.length >= WORD && !peek->has_failed; text.length -= WORD) {
+        count += count_feeds_in(peek_word(peek, text.address));
+        text.address += WORD;
     }
+    while (text.length > 0 && !peek->has_failed)
+        count += take_unit(peek, &text) == '\n';
     return count;
 }

@@ -1,7 +1,7 @@
 // A string in a runtime's memory: Latin-1, UTF-16 or UTF-32, by its width.
 #pragma once
 
-#include "shim/runtimes/peek.h"
+#include "shim/process/peek.h"
 
 // All zeros is the empty string.
 struct host_text {

@@ -22,12 +22,12 @@ struct native_frame {
 // One walk up one stack. The unwinder fills in the first three, and leaves the rest as zeros.
 struct runtime_walk {
     struct thread *thread; // or NULL
-    enum peek_mode mode;
-    const struct probe *copier;
+    bool is_other_thread;  // the server is walking it
+    bool needs_name;       // the stack will be shown with its thread's name
 
     struct frame_ring ring;
-    struct peek peek;
-    unsigned begun; // a bit for each runtime that the walk has met
+    struct peek peek; // open whenever a runtime is called
+    unsigned begun;   // a bit for each runtime that the walk has met
 
     // The Python frames that have not been added yet.
     struct python_cursor {

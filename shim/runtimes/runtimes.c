@@ -35,9 +35,9 @@ bool runtimes_has_generated_code(unsigned module_id) {
 }
 
 static const struct runtime *meet(struct runtime_walk *walk, unsigned place) {
+    peek_open(&walk->peek);
+    walk->peek.has_failed = false;
     if (unlikely(!(walk->begun >> place & 1))) {
-        if (!walk->begun)
-            walk->peek = peek_start(walk->mode, walk->copier);
         walk->begun |= 1U << place;
         if (all[place]->begin)
             all[place]->begin(walk);

@@ -24,14 +24,6 @@ SIGNAL_SAFE bool runtimes_has_generated_code(unsigned module_id);
 SIGNAL_SAFE bool runtimes_add_frames(struct runtime_walk *walk, unsigned role,
                                      const struct native_frame *native);
 
-// The walk has come to a signal's frame, past which the runtime may be at any instruction.
-SIGNAL_SAFE static inline void runtimes_note_signal(struct runtime_walk *walk) {
-    if (walk->mode == PEEK_CALLED) {
-        walk->mode = PEEK_INTERRUPTED;
-        walk->peek = peek_start(PEEK_INTERRUPTED, NULL);
-    }
-}
-
 // At the end of a walk, which `is_cut` if it did not reach the outermost frame: adds the frames
 // that the native ones did not lead to.
 SIGNAL_SAFE void runtimes_finish(struct runtime_walk *walk, bool is_cut);

@@ -10,6 +10,7 @@
 #include "shim/process/self.h"
 #include "shim/process/server_thread.h"
 #include "shim/process/signal.h"
+#include "shim/profiles/perf.h"
 #include "shim/profiles/sampling.h"
 #include "shim/profiles/trace.h"
 #include "shim/sandbox/seccomp.h"
@@ -60,7 +61,6 @@ void sandbox_end_turn(void) {
 static void go_passive(void) {
     self.mode = SELF_PASSIVE;
     trace_stop_for_good();
-    fatal_signals_give_back();
     signal_give_back();
 }
 
@@ -70,6 +70,7 @@ static void stop_every_thread(void) {
     go_passive();
     sampler_stop();
     stragglers_await(installer, are_all_known);
+    fatal_signals_give_back(); // only now, since a straggler's peek may fault
     sampler_stop();
 }
 
@@ -77,6 +78,7 @@ static void stop_every_thread(void) {
 static void retire(void) {
     log_info("no longer profiling: the program's seccomp filter forbids calls that we need");
     server_jobs_finish(SERVER_JOB_BEFORE_EXEC);
+    perf_before_exec();
     installer = (pid_t)KERNEL(gettid);
     server_thread_retire(stop_every_thread);
     signal_give_back(); // again, for this thread's mask
@@ -96,14 +98,16 @@ void sandbox_before_filter(uintptr_t program) {
     sandbox_take_turn();
     if (!self_may_record())
         return;
-    if (seccomp_spares_us(program) || seccomp_will_be_refused(program))
+    if (seccomp_spares_us(program) || seccomp_will_be_refused(program)) {
         server_thread_step_aside(true);
-    else if (self_is_ours())
+    } else if (self_is_ours()) {
         retire();
-    else if (self.mode == SELF_LOADING)
+    } else if (self.mode == SELF_LOADING) {
         never_start();
-    else if (self_is_unnoticed_copy())
+    } else if (self_is_unnoticed_copy()) {
         go_passive(); // there is no server thread and no timer
+        fatal_signals_give_back();
+    }
 }
 
 void sandbox_after_filter(void) {

@@ -1,7 +1,7 @@
 #include "shim/sandbox/seccomp.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/probe.h"
+#include "shim/base/argument.h"
 #include "shim/process/calls.h"
 
 #include <errno.h>
@@ -104,11 +104,12 @@ static bool spares(const struct program *program, uint32_t number, bool may_fail
 }
 
 static bool read_program(uintptr_t address, struct program *program) {
-    struct probe probe = {0};
-    return probe_read(&probe, address, program, sizeof *program) &&
-           program->length <= MAX_INSTRUCTIONS &&
-           probe_is_readable(&probe, (uintptr_t)program->instructions,
-                             program->length * sizeof *program->instructions);
+    if (!argument_is_readable((const void *)address, sizeof *program))
+        return false;
+    *program = *(const struct program *)address;
+    return program->length <= MAX_INSTRUCTIONS &&
+           argument_is_readable(program->instructions,
+                                program->length * sizeof *program->instructions);
 }
 
 bool seccomp_spares_us(uintptr_t address) {

@@ -1,7 +1,7 @@
 #include "shim/stack/blocked.h"
 
-#include "shim/base/probe.h"
 #include "shim/process/gate.h"
+#include "shim/process/peek.h"
 #include "shim/stack/cfi.h"
 
 // Nothing can be read through it, and unlike 0 it does not mean that there is no caller.
@@ -27,18 +27,19 @@ static uintptr_t find_frame(const struct thread *thread, uintptr_t sp, frame fun
     if (!start || sp < thread->stack.low || sp >= thread->stack.high)
         return 0;
     const struct module *module = frame_module(function);
-    struct probe probe = probe_copying();
-    for (uintptr_t place = sp & -sizeof sp;
-         place - sp + sizeof sp < LONGEST_SEARCH && place + sizeof sp < thread->stack.high;
+    struct peek peek = {0};
+    peek_open(&peek);
+    uintptr_t found = 0;
+    for (uintptr_t place = sp & -sizeof sp; !found && place - sp + sizeof sp < LONGEST_SEARCH &&
+                                            place + sizeof sp < thread->stack.high;
          place += sizeof sp) {
-        uintptr_t address = arch_code_address(*(const volatile uintptr_t *)place);
-        uint64_t code;
+        uintptr_t address = arch_code_address(peek_word(&peek, place));
         if (address >= module->code_start && address < module->code_limit &&
-            probe_read(&probe, address - sizeof code, &code, sizeof code) &&
-            arch_call_target(address, code) == start)
-            return place - sizeof sp;
+            arch_call_target(address, peek_word(&peek, address - sizeof address)) == start)
+            found = place - sizeof sp;
     }
-    return 0;
+    peek_close(&peek);
+    return found;
 }
 
 size_t blocked_unwind(struct thread *thread, struct registers registers, struct unwind_room room) {

@@ -1,5 +1,6 @@
 #include "shim/stack/cfi.h"
 
+#include "shim/process/peek.h"
 #include "shim/stack/cfi_tables.h"
 #include "shim/stack/work_stack.h"
 
@@ -38,12 +39,12 @@ static unw_addr_space_t address_space;
 struct job {
     const struct module *module;
     struct registers registers; // before, and after
-    const ucontext_t *context;
-    struct reader *reader;
+    uintptr_t context;
     bool is_tagged;
 
     struct cfi_extent function; // 0 if there is no entry
     bool loads_twice;
+    bool lacks_tables; // a part of the module could not be read, so nothing is learned
     unsigned reads;
     int result;
 };
@@ -56,16 +57,18 @@ static bool is_tag(uintptr_t value) {
     return value >> TAG_MARK_SHIFT == TAG_BASE >> TAG_MARK_SHIFT;
 }
 
+static bool read_bytes(struct job *job, uintptr_t address, void *bytes, size_t size) {
+    bool is_read = peek_copy(address, bytes, size);
+    job->lacks_tables |= !is_read && address >= job->module->header && address < job->module->end;
+    return is_read;
+}
+
 // The table that the linker made; empty if it made none.
 static struct cfi_table find_index(struct job *job) {
     uintptr_t place = job->module->unwind_index;
-    uintptr_t words[2];
     struct unwind_index index;
-    if (!reader_word(job->reader, place, &words[0]) ||
-        !reader_word(job->reader, place + sizeof *words, &words[1]))
-        return (struct cfi_table){0};
-    memcpy(&index, words, sizeof index);
-    if (index.version != 1 || index.count_encoding != ENCODING_UNSIGNED_4 ||
+    if (!read_bytes(job, place, &index, sizeof index) || index.version != 1 ||
+        index.count_encoding != ENCODING_UNSIGNED_4 ||
         index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
         return (struct cfi_table){0};
     return (struct cfi_table){place, (const void *)(place + sizeof index), index.count};
@@ -120,7 +123,7 @@ static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *v
     if (writes || ++job->reads > MAX_READS)
         return -UNW_EINVAL;
     if (!job->is_tagged || !is_tag(address))
-        return reader_word(job->reader, address, value) ? 0 : -UNW_EINVAL;
+        return read_bytes(job, address, value, sizeof *value) ? 0 : -UNW_EINVAL;
     job->loads_twice |= (address & TAG_LOADED) != 0;
     *value = address | TAG_LOADED;
     return 0;
@@ -128,7 +131,6 @@ static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *v
 
 static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int writes,
                          void *argument) {
-    (void)space;
     const struct job *job = argument;
     if (writes)
         return -UNW_EREADONLYREG;
@@ -141,7 +143,7 @@ static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t
     else if (number == ARCH_DWARF_FP)
         *value = job->registers.fp;
     else if (job->context && number >= 0 && number < ARCH_DWARF_COUNT)
-        *value = arch_dwarf_register(job->context, number);
+        return read_memory(space, job->context + arch_register_offset(number), value, 0, argument);
     else
         return -UNW_EBADREG;
     return 0;
@@ -163,7 +165,11 @@ static void step(void *argument) {
 }
 
 static bool run(struct job *job) {
-    return address_space && work_stack_call(step, job);
+    struct peek peek = {0};
+    peek_open(&peek);
+    bool has_run = address_space && work_stack_call(step, job);
+    peek_close(&peek);
+    return has_run;
 }
 
 // Fills in where `value` was saved, counted from `origin`. False if that doesn't fit a rule.
@@ -191,21 +197,9 @@ static union rule decode(const struct registers *caller) {
     return (union rule){.kind = RULE_INTRICATE};
 }
 
-// A file that is cut short loses its end first, so one probe answers for all of its tables.
-static struct reader reader_of_tables(const struct module *module) {
-    struct reader reader = {0};
-    uintptr_t size = module->tables_end - module->tables_start;
-    if (size > sizeof size && probe_is_readable(&reader.probe, module->tables_end - 1, 1)) {
-        reader.floor = module->tables_start;
-        reader.span = size - sizeof size + 1;
-    }
-    return reader;
-}
-
 union rule cfi_learn(const struct module *module, uintptr_t address) {
-    struct reader reader = reader_of_tables(module);
-    struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
-    if (!run(&job))
+    struct job job = {module, {.ip = address}, .is_tagged = true};
+    if (!run(&job) || job.lacks_tables)
         return (union rule){.kind = RULE_UNKNOWN};
     if (!job.function.start || job.reads > MAX_READS)
         return (union rule){.kind = RULE_FRAME_POINTER};
@@ -216,14 +210,13 @@ union rule cfi_learn(const struct module *module, uintptr_t address) {
 }
 
 struct cfi_extent cfi_function_at(const struct module *module, uintptr_t address) {
-    struct reader reader = reader_of_tables(module);
-    struct job job = {module, {.ip = address}, .reader = &reader, .is_tagged = true};
+    struct job job = {module, {.ip = address}, .is_tagged = true};
     return run(&job) ? job.function : (struct cfi_extent){0};
 }
 
 bool cfi_step(const struct module *module, uintptr_t address, struct registers *registers,
-              const ucontext_t *context, struct reader *reader) {
-    struct job job = {module, *registers, context, .reader = reader};
+              uintptr_t context) {
+    struct job job = {module, *registers, .context = context};
     job.registers.ip = address;
     if (!run(&job) || job.result <= 0)
         return false;

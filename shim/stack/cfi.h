@@ -4,7 +4,8 @@
 // memory only through us: it takes no loader lock, opens no descriptor and keeps no cache.
 #pragma once
 
-#include "shim/stack/reader.h"
+#include "shim/base/arch.h"
+#include "shim/process/modules.h"
 #include "shim/stack/rules.h"
 
 HOOK_SAFE void cfi_load(void);
@@ -13,10 +14,10 @@ HOOK_SAFE void cfi_load(void);
 // out just now, as during a fork.
 SIGNAL_SAFE union rule cfi_learn(const struct module *module, uintptr_t address);
 
-// Steps to the caller with real registers. `context` has the rest of them, or is NULL.
+// Steps to the caller with real registers. `context` is where a ucontext_t has the rest of them, or
+// 0.
 SIGNAL_SAFE bool cfi_step(const struct module *module, uintptr_t address,
-                          struct registers *registers, const ucontext_t *context,
-                          struct reader *reader);
+                          struct registers *registers, uintptr_t context);
 
 struct cfi_extent {
     uintptr_t start, end;

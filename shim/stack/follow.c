@@ -2,7 +2,7 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/instruction.h"
-#include "shim/base/probe.h"
+#include "shim/process/peek.h"
 #include "shim/stack/work_stack.h"
 
 // An instruction takes about 30 ns, so a search ends within 0.2 ms.
@@ -101,8 +101,7 @@ static union rule rule_at_return(const struct path *path) {
 }
 
 // False at the end of the path.
-static bool step(struct search *search, struct targets *targets, struct path *path,
-                 struct probe *probe) {
+static bool step(struct search *search, struct targets *targets, struct path *path) {
     uint8_t code[2 * INSTRUCTION_LONGEST] = {0};
     if (path->ip == search->goal) {
         search->is_done = path->fp.base == FROM_SP;
@@ -111,7 +110,7 @@ static bool step(struct search *search, struct targets *targets, struct path *pa
     if (path->ip < search->module->code_start || path->ip >= search->module->code_limit)
         return false;
     size_t left = search->module->code_limit - path->ip;
-    if (!probe_read(probe, path->ip, code, left < INSTRUCTION_LONGEST ? left : INSTRUCTION_LONGEST))
+    if (!peek_copy(path->ip, code, left < INSTRUCTION_LONGEST ? left : INSTRUCTION_LONGEST))
         return false;
     struct instruction instruction = instruction_decode(code);
     enum instruction_effect effect = instruction.effect;
@@ -129,13 +128,12 @@ static bool step(struct search *search, struct targets *targets, struct path *pa
 
 static void run(void *argument) {
     struct search *search = argument;
-    struct probe probe = {0};
     struct targets targets;
     targets.count = targets.next = 0;
     add_target(&targets, search->first, 0);
     for (int steps = 0; !search->is_done && targets.next < targets.count;)
         for (struct path path = targets.paths[targets.next++];
-             steps++ < MAX_INSTRUCTIONS && step(search, &targets, &path, &probe);)
+             steps++ < MAX_INSTRUCTIONS && step(search, &targets, &path);)
             ;
 }
 

@@ -30,22 +30,19 @@ extern const char __stop_own_work[] __attribute__((visibility("hidden")));
 
 struct walk {
     struct registers registers;
-    const ucontext_t *context; // if the current frame was interrupted, all of its registers
-    bool is_exact;             // ip is the instruction itself, not a return address
-    bool is_certain;           // ip is really on this thread's stack, so its module stays loaded
+    uintptr_t context; // if the current frame was interrupted, where its ucontext_t is
+    bool is_exact;     // ip is the instruction itself, not a return address
+    bool is_certain;   // ip is really on this thread's stack, so its module stays loaded
     unsigned checked_module;
     unsigned learned;
     int64_t learning_deadline;
     size_t slow_steps_left;
-    struct reader reader;
     bool has_signal_frame, keeps_runtime_frames;
-    struct runtime_walk runtimes;
+    struct runtime_walk runtimes; // whose peek is the whole walk's
 };
 
 static bool is_signal_return(struct walk *walk, uintptr_t address) {
-    uint64_t code;
-    return probe_read(&walk->reader.probe, address, &code, sizeof code) &&
-           code == ARCH_SIGRETURN_CODE;
+    return peek_word(&walk->runtimes.peek, address) == ARCH_SIGRETURN_CODE;
 }
 
 // Reading the thread's clock is a system call, and most walks have little to learn.
@@ -88,6 +85,7 @@ static union rule learn(struct walk *walk, uintptr_t address) {
 // For an address that is new, or whose module might have been replaced since its rule was learned.
 static __attribute__((noinline)) union rule find_slowly(struct walk *walk, uintptr_t address,
                                                         union rule kept) {
+    peek_open(&walk->runtimes.peek);
     struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return (union rule){.kind = RULE_UNKNOWN};
@@ -100,7 +98,7 @@ static __attribute__((noinline)) union rule find_slowly(struct walk *walk, uintp
     return kept;
 }
 
-static ALWAYS_INLINE bool step_by_offsets(struct reader *reader, union rule rule,
+static ALWAYS_INLINE bool step_by_offsets(struct peek *peek, union rule rule,
                                           struct registers *registers) {
     uintptr_t base = rule.frame_size & RULE_FROM_FRAME_POINTER ? registers->fp : registers->sp;
     uintptr_t sp = base + (rule.frame_size & ~(uint32_t)RULE_FLAGS);
@@ -109,14 +107,13 @@ static ALWAYS_INLINE bool step_by_offsets(struct reader *reader, union rule rule
         origin = base - sizeof sp;
         stride = sizeof sp;
     }
-    if (ARCH_HAS_LINK_REGISTER && rule.return_place == 0) {
-        if (!(registers->ip = registers->link))
-            return false;
-    } else if (!reader_word(reader, origin + rule.return_place * stride, &registers->ip)) {
-        return false;
-    }
-    if (rule.pointer_place &&
-        !reader_word(reader, origin + rule.pointer_place * stride, &registers->fp))
+    bool is_in_link = ARCH_HAS_LINK_REGISTER && rule.return_place == 0;
+    peek->has_failed = false;
+    registers->ip =
+        is_in_link ? registers->link : peek_word(peek, origin + rule.return_place * stride);
+    if (rule.pointer_place)
+        registers->fp = peek_word(peek, origin + rule.pointer_place * stride);
+    if (unlikely(peek->has_failed || (is_in_link && !registers->ip)))
         return false;
     registers->sp = sp;
     registers->link = 0;
@@ -125,15 +122,12 @@ static ALWAYS_INLINE bool step_by_offsets(struct reader *reader, union rule rule
 
 // The eight bytes before a return address, or 0.
 static uint64_t code_before(struct walk *walk, uintptr_t return_address) {
-    uint64_t code = 0;
-    probe_read(&walk->reader.probe, arch_code_address(return_address) - sizeof code, &code,
-               sizeof code);
-    return code;
+    return peek_word(&walk->runtimes.peek, arch_code_address(return_address) - sizeof(uint64_t));
 }
 
 static bool step_as_followed(struct walk *walk, union rule rule) {
     struct registers caller = walk->registers;
-    if (!step_by_offsets(&walk->reader, rule, &caller) ||
+    if (!step_by_offsets(&walk->runtimes.peek, rule, &caller) ||
         !(instruction_ends_in_call(code_before(walk, caller.ip)) ||
           is_signal_return(walk, caller.ip)))
         return false;
@@ -169,40 +163,38 @@ static bool step_by_frame_pointer(struct walk *walk, const struct module *module
         registers->ip = 0;
         return may_be_outermost(module, was_exact);
     }
+    uintptr_t saved[2];
     if (fp % sizeof fp != 0 || fp - registers->sp > LARGEST_GUESSED_FRAME ||
-        !reader_word(&walk->reader, fp, &registers->fp) ||
-        !reader_word(&walk->reader, fp + sizeof fp, &registers->ip))
+        !peek_copy(fp, saved, sizeof saved))
         return false;
-    registers->sp = fp + 2 * sizeof fp;
-    registers->link = 0;
+    *registers = (struct registers){.ip = saved[1], .sp = fp + sizeof saved, .fp = saved[0]};
     if (registers->ip == 0)
         return may_be_outermost(module, was_exact);
     if (was_exact && module && !runtimes_has_generated_code(module->id))
         return owns_frame(walk, module, address);
-    return probe_is_readable(&walk->reader.probe, arch_code_address(registers->ip) - 1, 1);
+    return peek_copy(arch_code_address(registers->ip) - 1, &(char){0}, 1);
 }
 
 static bool step_through_signal(struct walk *walk) {
-    static ucontext_t servers_copy;
-    struct probe *probe = &walk->reader.probe;
-    uintptr_t saved = walk->registers.sp + ARCH_SIGRETURN_CONTEXT;
-    size_t size = offsetof(ucontext_t, uc_mcontext) + (ARCH_DWARF_COUNT + 4) * sizeof saved;
-    if (saved % sizeof saved != 0 || !(probe->copies ? probe_read(probe, saved, &servers_copy, size)
-                                                     : probe_is_readable(probe, saved, size)))
-        return false;
-    walk->context = probe->copies ? &servers_copy : (const ucontext_t *)saved;
-    walk->registers = arch_registers_of(walk->context);
+    struct peek *peek = &walk->runtimes.peek;
+    uintptr_t saved = walk->context = walk->registers.sp + ARCH_SIGRETURN_CONTEXT;
+    peek->has_failed = false;
+    walk->registers = (struct registers){
+        peek_word(peek, saved + arch_register_offset(ARCH_DWARF_IP)),
+        peek_word(peek, saved + arch_register_offset(ARCH_DWARF_SP)),
+        peek_word(peek, saved + arch_register_offset(ARCH_DWARF_FP)),
+        ARCH_HAS_LINK_REGISTER ? peek_word(peek, saved + arch_register_offset(ARCH_DWARF_LINK)) : 0,
+    };
     walk->is_exact = true;
-    if (walk->is_certain)
-        reader_anchor(&walk->reader, walk->registers.sp);
-    return true;
+    return saved % sizeof saved == 0 && !peek->has_failed;
 }
 
 static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule rule,
                                                   uintptr_t address) {
-    const ucontext_t *context = walk->context;
+    peek_open(&walk->runtimes.peek);
+    uintptr_t context = walk->context;
     bool was_exact = walk->is_exact;
-    walk->context = NULL;
+    walk->context = 0;
     walk->is_exact = false;
     if (rule.kind == RULE_SIGNAL)
         return step_through_signal(walk);
@@ -213,8 +205,8 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
     struct local_outside outside = {0};
     if (!walk->is_certain && !gate_enter(GATE_UNLOAD, &outside))
         return false;
-    bool stepped = has_time_to_learn(walk) && cfi_step(modules_get(rule.module), address,
-                                                       &walk->registers, context, &walk->reader);
+    bool stepped = has_time_to_learn(walk) &&
+                   cfi_step(modules_get(rule.module), address, &walk->registers, context);
     if (!walk->is_certain)
         gate_leave(GATE_UNLOAD, outside);
     return stepped;
@@ -229,6 +221,8 @@ static size_t finish(struct walk *walk, struct frame_ring ring, frame reason) {
         runtimes_finish(&walk->runtimes, reason != 0);
         ring = walk->runtimes.ring;
     }
+    if (walk->runtimes.peek.is_open)
+        peek_close(&walk->runtimes.peek);
     if (ring.next == 0)
         frame_ring_put(&ring, FRAME_LOST);
     return frame_ring_finish(&ring);
@@ -242,9 +236,9 @@ static bool is_own_work(uintptr_t address) {
 // the outermost frame, `ip` is 0.
 static frame step(struct walk *walk, union rule rule, uintptr_t address) {
     if (rule.kind == RULE_OFFSETS) {
-        walk->context = NULL;
+        walk->context = 0;
         walk->is_exact = false;
-        return step_by_offsets(&walk->reader, rule, &walk->registers) ? 0 : FRAME_LOST;
+        return step_by_offsets(&walk->runtimes.peek, rule, &walk->registers) ? 0 : FRAME_LOST;
     }
     if (rule.kind == RULE_OUTERMOST)
         return walk->registers.ip = 0;
@@ -274,7 +268,6 @@ static __attribute__((noinline)) frame add_and_step(struct walk *walk, union rul
     unsigned role = runtimes_role_of(rule.module);
     if (rule.kind == RULE_SIGNAL) {
         walk->has_signal_frame = true;
-        runtimes_note_signal(&walk->runtimes);
         frame_ring_put(ring, frame_make(rule.module, walk->registers.ip));
     } else if (role >= RUNTIMES_FIRST) {
         return step_in_runtime(walk, rule, address);
@@ -308,7 +301,6 @@ static size_t walk_up(struct walk *walk, struct unwind_room room) {
     struct frame_ring ring = {room.frames, .capacity = room.capacity};
     walk->slow_steps_left = room.capacity + SPARE_SLOW_STEPS;
     walk->keeps_runtime_frames = room.keeps_runtime_frames;
-    reader_anchor(&walk->reader, registers.sp);
     for (size_t steps = 0; steps < MAX_STEPS; steps++) {
         union rule rule = rules_find(address);
         if (unlikely(rule.kind == RULE_UNKNOWN ||
@@ -320,18 +312,18 @@ static size_t walk_up(struct walk *walk, struct unwind_room room) {
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
                 return finish(walk, ring, FRAME_SKIPPED);
         }
-        if (ARCH_HAS_LINK_REGISTER && unlikely(came_by_frame_pointer))
+        if (unlikely(came_by_frame_pointer))
             registers.sp = recover_stack_pointer(rule, registers);
-        came_by_frame_pointer = rule.kind == RULE_FRAME_POINTER;
+        came_by_frame_pointer = ARCH_HAS_LINK_REGISTER && rule.kind == RULE_FRAME_POINTER;
         unsigned role = runtimes_role_of(rule.module);
         if (unlikely(role == RUNTIMES_OURSELVES) && is_own_work(address) && !walk->has_signal_frame)
             ring.next = 0;
         if (likely(rule.kind == RULE_OFFSETS && role < RUNTIMES_FIRST)) {
             if (likely(role == RUNTIMES_NATIVE))
                 frame_ring_put(&ring, frame_make(rule.module, address));
-            if (unlikely(!step_by_offsets(&walk->reader, rule, &registers)))
+            if (unlikely(!step_by_offsets(&walk->runtimes.peek, rule, &registers)))
                 return finish(walk, ring, FRAME_LOST);
-            walk->context = NULL;
+            walk->context = 0;
             walk->is_exact = false;
         } else {
             walk->registers = registers;
@@ -355,7 +347,6 @@ static ALWAYS_INLINE struct walk begin(struct thread *thread, struct registers r
         .registers = registers,
         .is_exact = true,
         .is_certain = true,
-        .reader.stack = thread ? thread->stack : (struct thread_stack){0},
         .runtimes.thread = thread,
     };
 }
@@ -377,7 +368,13 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
         room.frames[0] = FRAME_BEFORE_LOAD;
         return 1;
     }
-    struct walk walk = begin(local.thread, arch_registers_here());
+    struct thread *thread = local.thread;
+    struct walk walk = begin(thread, arch_registers_here());
+    uintptr_t sp = walk.registers.sp;
+    if (likely(thread && sp >= thread->stack.low && sp < thread->stack.high))
+        peek_begin_in_own_frames(&walk.runtimes.peek, sp, thread->stack.high);
+    else
+        peek_open(&walk.runtimes.peek);
     size_t depth = walk_up(&walk, room);
     // This frame must outlive the walk, so the call above may not become a jump.
     __asm__ volatile("" : : : "memory");
@@ -386,17 +383,17 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
 
 size_t unwind_context(const ucontext_t *context, struct unwind_room room) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
-    walk.context = context;
-    walk.runtimes.mode = PEEK_INTERRUPTED;
+    walk.context = (uintptr_t)context;
+    walk.runtimes.needs_name = true;
+    peek_open(&walk.runtimes.peek);
     return walk_up(&walk, room);
 }
 
 size_t unwind_other(struct thread *thread, struct registers registers, struct unwind_room room) {
     struct walk walk = begin(thread, registers);
     walk.is_certain = false;
-    walk.reader.probe = probe_copying();
-    walk.runtimes.mode = PEEK_COPYING;
-    walk.runtimes.copier = &walk.reader.probe;
+    walk.runtimes.is_other_thread = walk.runtimes.needs_name = true;
+    peek_open(&walk.runtimes.peek);
     return walk_up(&walk, room);
 }
 

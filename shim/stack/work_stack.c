@@ -1,8 +1,8 @@
 #include "shim/stack/work_stack.h"
 
-#include "shim/base/arch.h"
 #include "shim/base/pages.h"
 #include "shim/process/gate.h"
+#include "shim/process/peek.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -23,7 +23,7 @@ static bool call_on_free_stack(void (*function)(void *), void *argument) {
         if (!memory)
             memory = stacks[i].memory = pages_map_stack(SIZE, PAGES_INHERITED);
         if (memory)
-            arch_call_on_stack(argument, function, memory + SIZE);
+            peek_call_on_stack(argument, function, memory + SIZE);
         stacks[i].is_taken = false;
         return memory;
     }

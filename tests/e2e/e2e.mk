@@ -3,6 +3,7 @@
 #   make test-e2e TESTS='-k fork'    passes options to pytest
 #   make soak SOAK_SECONDS=600       every real program for that long, SOAK_JOBS at a time
 #   make hazards HAZARD_RUNS=50      every hazard that many times, HAZARD_JOBS at a time
+#   make test-unmapping              memory is taken away under every reader, for ten minutes
 #   make test-runtimes               every Python and node, and the long tests of them
 #   make test-firefox                the pages' tests, in Firefox
 #   make test-look-back              asks about an incident three minutes after it
@@ -11,6 +12,7 @@ SOAK_SECONDS ?= 600
 # A soak compares thirds of equal work. A program that shares a processor does many times more in
 # its last third, as its neighbours finish.
 SOAK_JOBS ?= $(shell nproc)
+UNMAPPING_SECONDS ?= 600
 HAZARD_RUNS ?= 50
 HAZARD_JOBS ?= 2
 E2E := tests/e2e
@@ -21,8 +23,13 @@ PYTEST = PPROFSHIM_LIBRARY=$(abspath $(LIBRARY)) PPROFSHIM_BUILD=$(abspath $(BUI
 	RUNTIMES='$(RUNTIMES)' RUNTIMES_HOME=$(RUNTIMES_HOME) \
 	env --default-signal=QUIT /usr/bin/python3 -m pytest
 
-.PHONY: test-e2e test-firefox test-kernels test-look-back soak hazards
-test-e2e: $(LIBRARY)
+UNOPTIMIZED := $(BUILD)/unoptimized/libpprofshim.so
+$(eval $(call flavour,unoptimized,$(CC) $(CODE) -O0 -g))
+$(UNOPTIMIZED): $(call objects,unoptimized,$(SOURCES))
+	$(CC) $(LDFLAGS) $(LINKING) $^ $(ARCHIVES) -ldl -lpthread -o $@
+
+.PHONY: test-unmapping test-e2e test-firefox test-kernels test-look-back soak hazards
+test-e2e: $(LIBRARY) $(UNOPTIMIZED)
 	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
 
 # The test of the policy reads the browser's log, which only Chromium's driver has.
@@ -36,9 +43,14 @@ test-kernels: $(LIBRARY)
 test-look-back: $(LIBRARY)
 	LOOK_BACK_SECONDS=180 $(PYTEST) -n 2 tests/e2e/test_history.py $(TESTS)
 
+# One of each kind of reader, all at once.
+test-unmapping: $(LIBRARY) | $(RUNTIMES:%=$(RUNTIMES_HOME)/%/bin)
+	UNMAPPING_SECONDS=$(UNMAPPING_SECONDS) $(PYTEST) -n 6 tests/e2e/test_unmapping.py \
+		-k 'handled or debian or system' $(TESTS)
+
 soak: $(LIBRARY)
 	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -n $(SOAK_JOBS) -rP --show-capture=stdout \
 		tests/e2e/test_real_programs.py $(TESTS)
 
-hazards: $(LIBRARY)
+hazards: $(LIBRARY) $(UNOPTIMIZED)
 	HAZARD_RUNS=$(HAZARD_RUNS) $(PYTEST) -n $(HAZARD_JOBS) -q tests/e2e/test_hazards.py $(TESTS)

@@ -14,16 +14,19 @@ from support.packaged import unshare
 USUAL = {"cpu", "heap", "peak", "mmap", "mutex", "block"}
 CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL}
 FATAL = sorted({signal.SIGTERM, signal.SIGINT, signal.SIGHUP} | CRASHES)
+RARE_CRASHES = {signal.SIGTRAP, signal.SIGSYS, signal.SIGQUIT, signal.SIGXCPU, signal.SIGXFSZ}
+RARE = sorted({signal.SIGPIPE, signal.SIGALRM, signal.SIGUSR1, signal.SIGIO, signal.SIGRTMIN,
+               signal.SIGRTMAX - 5} | RARE_CRASHES)
 
 
 def default_actions():
-    for number in FATAL:
+    for number in FATAL + RARE:
         signal.signal(number, signal.SIG_DFL)
 
 
-def run(directory, *command, shim=True, then=None, before=default_actions):
+def run(directory, *command, shim=True, then=None, before=default_actions, files="out"):
     directory.mkdir()
-    with Process(*command, shim=shim, env={"PPROF_DIR": "out"}, cwd=directory,
+    with Process(*command, shim=shim, env={"PPROF_DIR": files}, cwd=directory,
                  preexec_fn=before) as host:
         host.expect("ready")
         if then:
@@ -40,12 +43,14 @@ def assert_usual_files(directory):
 
 
 @pytest.mark.parametrize("how, function", [
-    *((int(number), "die" if number in CRASHES else None) for number in FATAL),
+    *((int(number), "die" if number in CRASHES | RARE_CRASHES else None)
+      for number in FATAL + RARE),
     ("fault", "at_fault"), ("bus", "read_past_a_file"), ("trap", "die"), ("overflow", "recurse"),
     ("thread_overflow", "recurse"), ("corrupt_heap", "corrupt_the_heap"),
     ("two_threads", "at_fault"),
     ("beside_exit", "at_fault"), ("abort_handled", "abort"), ("one_shot", None),
     ("one_shot_fault", "at_fault"), ("reset", None), ("abort_on_signal_stack", "give_up"),
+    ("blocked", "at_fault"), ("reporter", "at_fault"), ("aborting_reporter", "at_fault"),
 ])
 def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
     command = build_host("hazards/death.c", "-O1"), how
@@ -58,11 +63,36 @@ def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
         assert text.startswith(signal.Signals(-bare.status).name)
         assert f"{function}(...)\n" in text.split("\n\n")[1]
         assert ("address 0x1234," in text) == (function == "at_fault")
-        has_two = how in ("two_threads", "beside_exit", "thread_overflow")
+        has_two = how in ("two_threads", "beside_exit", "thread_overflow", "blocked")
         assert text.count("\ngoroutine ") == 1 + has_two
 
 
-def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path):
+@pytest.mark.parametrize("how", ["fault", "abort_handled", int(signal.SIGTERM), "_exit"])
+def test_the_other_threads_stop_before_the_files_are_written(tmp_path, how):
+    command = build_host("hazards/death.c", "-O1"), how, "outlived"
+    bare = run(tmp_path / "bare", *command, shim=False)
+    assert bare.status != 0 and run(tmp_path / "shim", *command) == bare
+    assert_usual_files(tmp_path / "shim")
+    crashes = [path.read_text() for path in tmp_path.glob("shim/out/crash-*.txt")]
+    assert [text.count("outlive(...)") for text in crashes] == [2] * (how in ("fault",
+                                                                              "abort_handled"))
+
+
+def test_quick_exit_leaves_files(tmp_path):
+    assert run(tmp_path / "shim", build_host("hazards/death.c", "-O1"), "quick_exit").status == 3
+    assert_usual_files(tmp_path / "shim")
+
+
+@pytest.mark.parametrize("how", ["fault", "bus", "overflow", "one_shot_fault", "blocked",
+                                 "reporter", int(signal.SIGSEGV)])
+def test_a_fault_is_as_it_is_bare_with_no_files_asked_for(tmp_path, how):
+    command = build_host("hazards/death.c", "-O1"), how
+    bare = run(tmp_path / "bare", *command, shim=False)
+    assert bare.status < 0 and run(tmp_path / "shim", *command, files=None) == bare
+
+
+@pytest.mark.parametrize("files", ["out", ""])
+def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path, files):
     def final_stop(env):
         """gdb sees the signal that kills as a core would, wherever this machine sends its cores."""
         script = [*(f"set environment {line}" for line in env), "set startup-with-shell off",
@@ -79,7 +109,8 @@ def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path):
 
     bare = final_stop([])
     assert bare[0].startswith("#0 ") and len(bare) == 3
-    assert final_stop([f"LD_PRELOAD={LIBRARY}", "PPROF_DIR=out", "PPROF_ADDR=off"]) == bare
+    assert final_stop([f"LD_PRELOAD={LIBRARY}", f"PPROF_DIR={files}", "PPROF_SIGQUIT=1",
+                       "PPROF_ADDR=off"]) == bare
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGSEGV])
@@ -88,6 +119,14 @@ def test_process_1_stays_immune(tmp_path, number):
                   build_host("hazards/death.c", "-O1"), int(number))
     assert outcome.status == 0 and outcome.stdout[-1] == "done"
     assert not list(tmp_path.glob("shim/out/crash-*"))
+
+
+def test_no_handler_runs_in_process_1_after_its_fault(tmp_path):
+    command = (*unshare("--pid", "--fork", "--kill-child"), build_host("hazards/death.c", "-O1"),
+               "beside_alarm")
+    bare = run(tmp_path / "bare", *command, shim=False)
+    assert bare.status != 0 and run(tmp_path / "shim", *command) == bare
+    assert list(tmp_path.glob("shim/out/crash-1-*"))
 
 
 @pytest.mark.parametrize("number", FATAL, ids=lambda number: number.name)

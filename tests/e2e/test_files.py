@@ -174,16 +174,32 @@ def test_a_child_born_above_the_line_has_not_crossed_it(tmp_path):
     assert len(written(tmp_path, "heap", child)) == len(written(tmp_path, "cpu", child)) == 1
 
 
+def test_execs_that_fail_one_after_another_write_no_more_than_one_set(launch, tmp_path):
+    (tmp_path / "not_a_program").touch(0o755)
+    host = launch(PYTHON, "-c", """if True:
+        import contextlib, ctypes, os, time
+        while time.process_time() < 0.3:
+            pass
+        os.environ["PATH"] = ":".join(f"/missing/{number}" for number in range(12))
+        for program in "not_a_program", "/", "/etc/passwd", *["./not_a_program"] * 2:
+            with contextlib.suppress(OSError):
+                os.execvp(program, [program])
+            ctypes.CDLL(None).execlp(b"missing", b"missing", None)
+            print(len(os.listdir("out")))""", env={"PPROF_DIR": "out"}, cwd=tmp_path)
+    assert host.finish() == 0 and host.lines == ["0", "0", "0", "6", "6"]
+
+
 def test_recording_goes_on_after_a_failed_exec_and_a_real_one_loses_nothing(launch, tmp_path):
+    (tmp_path / "not_a_program").touch(0o755)
     host = launch(PYTHON, "-c", """if True:
         import os, time
-        for program, until in ("/nonexistent", 0.3), ("/bin/true", 0.6):
+        for program, until in ("./not_a_program", 0.3), ("/bin/true", 0.6):
             while time.process_time() < until:
                 pass
             try:
                 os.execv(program, [program])
-            except FileNotFoundError:
-                pass""", env={"PPROF_DIR": tmp_path, "PPROF_ADDR": "off"})
+            except OSError:
+                pass""", env={"PPROF_DIR": tmp_path, "PPROF_ADDR": "off"}, cwd=tmp_path)
     assert host.finish() == 0
     before, between, after = (Profile.read(path).total("cpu") for path in written(tmp_path, "cpu"))
     assert before > 0.2e9 and between > 0.1e9 and after < 0.1e9

@@ -83,7 +83,8 @@ def test_every_call_in_the_source_is_listed():
     made = {call for source in (ROOT / "shim").rglob("*.[ch]")
             for call in re.findall(r"\bKERNEL\(\s*(\w+)", source.read_text())}
     # By default these are made only where there is no filter.
-    assert made - published_calls().keys() == {"mincore", "perf_event_open", "ioctl"}
+    assert made - published_calls().keys() == {"mincore", "perf_event_open", "ioctl",
+                                               "process_vm_readv"}
 
 
 def test_the_list_is_enough_for_every_route_and_file_and_for_fork_and_exit(launch, program,

@@ -1,6 +1,6 @@
 """Every known way in which an injected profiler harms its host, as one row each.
 
-HAZARD_RUNS=50 goes through all the rows that many times.
+Each runs twice: at high rates and traced, and then by default. HAZARD_RUNS=50 does that 25 times.
 """
 
 import functools
@@ -11,11 +11,11 @@ import time
 
 import pytest
 
-from support import build_host, build_plugin, wait_until
+from support import BUILD, build_host, build_plugin, wait_until
 from support.differential import Server, assert_same_behaviour
 from support.scraper import CPU
 
-RUNS = int(os.environ.get("HAZARD_RUNS", 1))
+RUNS = int(os.environ.get("HAZARD_RUNS", 2))
 EVERY_ALLOCATION = {"PPROF_HEAP_RATE": 1}
 # With files to write at exit, every process samples all the time, asked or not.
 ALWAYS_SAMPLING = {"PPROF_DIR": "."}
@@ -136,8 +136,10 @@ DEADLOCKS = [
     *rows("fork.c", "beside_allocation from_two_threads without_handlers in_signal_handler", PLUGIN,
           env=EVERY_ALLOCATION),
     *rows("built_in_malloc.c", "fork late_key", heap=False),
+    row("tls_growth.c", PLUGIN, "fork", flags=TCMALLOC),
     row("fork.c", "gigabytes"),
     row("handler_forks.c"),
+    row("handler_allocates.c"),
     *rows("mock_clock.c", "frozen locked no_counter"),
     row("first_process.c"),
     row("slow_samples.c"),
@@ -148,6 +150,7 @@ CRASHES = [
     *rows("wrong_unwind_data.c", "missing false endless generated"),
     row("wrong_unwind_data.c", "false", name="confined", launcher=CONFINED),
     row("reused_address.c", PLUGIN, OTHER_PLUGIN, env=EVERY_ALLOCATION, verify=no_name_is_wrong),
+    *rows("own_faults.c", "chain masked bad_pointers", env=ALWAYS_SAMPLING),
     row("fibers.c", verify=cpu_shows("fiber_main")),
     row("fibers.c", "from_handler", env=EVERY_ALLOCATION),
     *rows("small_stacks.c", "threads nearly_full alternate nested deep_handler tiny overflow"),
@@ -177,8 +180,7 @@ CRASHES = [
     *rows("c_with_plugin.c", "plugin_use_new weak_sdallocx", CXX_PLUGIN),
     row("c_with_plugin.c", "plugin_use_own_new", plugin("-DOWN_NEW", source="cxx_plugin.cc")),
     row("replaced_new.cc"),
-    row("steady.c", name="sanitized", flags=["-fsanitize=address"],
-        env={"ASAN_OPTIONS": "verify_asan_link_order=0"}),
+    row("steady.c", name="sanitized", flags=["-fsanitize=address"]),
     *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good raw"),
     *(row("privileges.c", variant, name=f"{variant}_confined", launcher=CONFINED,
           server=Server.RETURNS) for variant in ("unhooked", "thread_limit")),
@@ -202,6 +204,8 @@ CHANGES = [
     row("waits.c", "undisturbed"),
     row("short_sleeps.c"),
     row("interruptible.c"),
+    row("ring.c", flags=["-luring"]),
+    row("ring.c", "linked_in", flags=["-l:liburing.a"]),
     row("suspends.c"),
     *rows("suspends.c", "in_handler on_signal_stack handles_all is_sent_all is_sent_in_handler"),
     row("errno.c", env=EVERY_ALLOCATION),
@@ -216,7 +220,7 @@ CHANGES = [
     row("last_thread.c", "early_key", verify=change_the_heap_rate),
     row("last_thread.c", "system_call", status=7),
     row("origin.c", plugin("-Wl,-rpath,$ORIGIN")),
-    *rows("vfork.c", "vfork posix_spawn"),
+    *rows("vfork.c", "vfork posix_spawn raw_clone"),
     *rows("locks.c", "mutex_kinds other_locks destroyed_at_once"),
     row("mappings.c"),
     row("mappings.c", "fork"),
@@ -258,7 +262,21 @@ def built(words):
 @pytest.mark.parametrize("run", range(1, RUNS + 1))
 def test_host_behaves_as_it_does_bare(source, arguments, flags, launcher, options, run, tmp_path):
     program = build_host(f"hazards/{source}", *built(flags))
-    # The scraper's rate brings in perf events beside the timers. Every other run is without them.
+    env = options.get("env", {})
     if run % 2 == 0:
-        options = options | {"env": {"PPROF_PERF": "off"} | options.get("env", {})}
+        # The checks of numbers are made for the high rates.
+        options = options | {"by_default": True, "verify": None,
+                             "env": env | {"PPROF_HEAP_RATE": None}}
+    elif run % 4 == 3:
+        # The scraper's rate brings in perf events beside the timers, except in these runs.
+        options = options | {"env": {"PPROF_PERF": "off"} | env}
     assert_same_behaviour(*built(launcher), program, *built(arguments), cwd=tmp_path, **options)
+
+
+@pytest.mark.parametrize("source, argument", [("origin.c", plugin("-Wl,-rpath,$ORIGIN")),
+                                              ("vfork.c", "raw_clone"), ("vfork.c", "vfork"),
+                                              ("small_stacks.c", "nearly_full")],
+                         ids=["origin", "raw_clone", "vfork", "nearly_full"])
+def test_no_hook_relies_on_the_optimizer(source, argument, tmp_path):
+    assert_same_behaviour(build_host(f"hazards/{source}"), *built([argument]), cwd=tmp_path,
+                          library=BUILD / "unoptimized/libpprofshim.so")

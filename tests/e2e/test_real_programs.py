@@ -5,11 +5,13 @@ SOAK_SECONDS=600 keeps each one going that long, and then the shim's memory must
 
 import os
 import re
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
-from support import HOSTS, build_host
+from support import HOSTS, build_host, build_plugin
 from support.differential import assert_same_behaviour, await_scrape
 from support.scraper import HIGH_RATES, Scraper
 from support.services import repeating
@@ -73,6 +75,18 @@ def test_node_behaves_as_it_does_bare_at_the_default_heap_rate(tmp_path):
     """V8 never runs out of new stacks, so the rate decides how fast the tables grow."""
     assert_same_behaviour(*RUNTIMES["node"](), cwd=tmp_path, verify=soak,
                           env={"PPROF_HEAP_RATE": None})
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_runtime_behaves_as_it_does_bare_by_default(name, tmp_path):
+    assert_same_behaviour(*RUNTIMES[name](), cwd=tmp_path, by_default=True)
+
+
+def test_a_jvm_keeps_its_faults_when_libjsig_follows_the_shim(tmp_path):
+    """libjsig only records a later handler, such as this one, for the JVM to chain to."""
+    libjsig = Path(shutil.which("java")).resolve().parents[1] / "lib/libjsig.so"
+    assert_same_behaviour(*RUNTIMES["java"](), build_plugin("runtimes/fault_handler.c"),
+                          cwd=tmp_path, preload=[libjsig], by_default=True)
 
 
 @pytest.mark.parametrize("name", ["redis", "memcached", "nginx", "postgres"])

@@ -25,6 +25,23 @@ enum { ARCH_SWITCH_WORDS = 20, ARCH_SWITCH_RETURN = 1 };
 #define ARCH_SIGRETURN_CODE UINT64_C(0xd4000001d2801168)
 enum { ARCH_SIGRETURN_CONTEXT = 128 };
 
+#define ARCH_LOAD_1 "ldrb %w0, [%2]"
+#define ARCH_LOAD_2 "ldrh %w0, [%2]"
+#define ARCH_LOAD_4 "ldr %w0, [%2]"
+#define ARCH_LOAD_8 "ldr %0, [%2]"
+#define ARCH_LOAD_FAILURE "mov %w0, #1; strb %w0, %1; mov %0, #0; b 2b"
+#define ARCH_MEMORY "+Q"
+
+// `hint #34` lets an indirect call land here under branch protection.
+#define ARCH_JUMP_THROUGH(chooser)                                                                 \
+    "hint #34; stp x29, x30, [sp, #-80]!\n"                                                        \
+    ".cfi_def_cfa_offset 80; .cfi_offset x29, -80; .cfi_offset x30, -72\n"                         \
+    "stp x0, x1, [sp, #16]; stp x2, x3, [sp, #32]; stp x4, x5, [sp, #48]; str x6, [sp, #64]\n"     \
+    "bl " chooser "; mov x16, x0\n"                                                                \
+    "ldp x0, x1, [sp, #16]; ldp x2, x3, [sp, #32]; ldp x4, x5, [sp, #48]; ldr x6, [sp, #64]\n"     \
+    "ldp x29, x30, [sp], #80; .cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30\n"         \
+    "br x16"
+
 SIGNAL_SAFE static inline long arch_syscall(long number, long a, long b, long c, long d, long e,
                                             long f) {
     register long x8 __asm__("x8") = number;
@@ -57,8 +74,16 @@ SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *c
                               saved->regs[ARCH_DWARF_LINK]};
 }
 
-SIGNAL_SAFE static inline uintptr_t arch_dwarf_register(const ucontext_t *context, int number) {
-    return context->uc_mcontext.regs[number];
+// The stack pointer and the instruction pointer follow the other registers.
+SIGNAL_SAFE static inline size_t arch_register_offset(int number) {
+    return offsetof(ucontext_t, uc_mcontext.regs) + (size_t)number * sizeof(uintptr_t);
+}
+
+// Nothing in the context tells.
+SIGNAL_SAFE static inline bool arch_will_fault_again(const ucontext_t *context,
+                                                     const siginfo_t *information) {
+    (void)context, (void)information;
+    return false;
 }
 
 // A saved return address, without the signature that pointer authentication puts in its top bits.

@@ -27,6 +27,19 @@ enum { ARCH_SWITCH_WORDS = 8, ARCH_SWITCH_RETURN = 6 };
 #define ARCH_SIGRETURN_CODE UINT64_C(0x0f0000000fc0c748)
 enum { ARCH_SIGRETURN_CONTEXT = 0 };
 
+#define ARCH_LOAD_1 "movzbl (%2), %k0"
+#define ARCH_LOAD_2 "movzwl (%2), %k0"
+#define ARCH_LOAD_4 "movl (%2), %k0"
+#define ARCH_LOAD_8 "movq (%2), %0"
+#define ARCH_LOAD_FAILURE "movb $1, %1; xorl %k0, %k0; jmp 2b"
+#define ARCH_MEMORY "+m"
+
+#define ARCH_JUMP_THROUGH(chooser)                                                                 \
+    ".irp saved, rax, rdi, rsi, rdx, rcx, r8, r9\n push %\\saved; .cfi_adjust_cfa_offset 8\n"      \
+    ".endr\n call " chooser "; mov %rax, %r11\n"                                                   \
+    ".irp saved, r9, r8, rcx, rdx, rsi, rdi, rax\n pop %\\saved; .cfi_adjust_cfa_offset -8\n"      \
+    ".endr\n jmp *%r11"
+
 SIGNAL_SAFE static inline long arch_syscall(long number, long a, long b, long c, long d, long e,
                                             long f) {
     register long r10 __asm__("r10") = d;
@@ -56,12 +69,23 @@ SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *c
     };
 }
 
-SIGNAL_SAFE static inline uintptr_t arch_dwarf_register(const ucontext_t *context, int number) {
+SIGNAL_SAFE static inline size_t arch_register_offset(int number) {
     static const unsigned char places[ARCH_DWARF_COUNT] = {
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
     };
-    return (uintptr_t)context->uc_mcontext.gregs[places[number]];
+    return offsetof(ucontext_t, uc_mcontext.gregs) + places[number] * sizeof(greg_t);
+}
+
+// The processor sets the resume flag for a fault, and for no system call.
+SIGNAL_SAFE static inline bool arch_will_fault_again(const ucontext_t *context,
+                                                     const siginfo_t *information) {
+    enum { RESUME_FLAG = 1 << 16, PROTECTION_FAULT = 13, PAGE_FAULT = 14 };
+    const greg_t *saved = context->uc_mcontext.gregs;
+    return (saved[REG_EFL] & RESUME_FLAG) &&
+           (information->si_code == SI_KERNEL ? saved[REG_TRAPNO] == PROTECTION_FAULT
+                                              : saved[REG_TRAPNO] == PAGE_FAULT &&
+                                                    saved[REG_CR2] == (greg_t)information->si_addr);
 }
 
 // A saved return address, as an address.

@@ -1,5 +1,6 @@
 #pragma once
 
+enum { LIBC_FIRST_RT = 34 };
 enum { LIBC_MUTEX_KIND_MASK = 3 };
 
 // Before 2.36, dlsym gives the oldest version of a function, which for these behaves otherwise.

@@ -8,6 +8,8 @@ extern ElfW(Dyn) _DYNAMIC[];
 #define LIBC_WORD(object, index) LIBC_PEEK(((const int *)(object))[index])
 enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK = 0x7fffffff };
 
+enum { LIBC_FIRST_RT = 35 };
+
 HOOK_SAFE static inline void *libc_next(const char *name) {
     return dlsym(RTLD_NEXT, name);
 }

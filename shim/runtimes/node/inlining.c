@@ -6,6 +6,9 @@ enum { WORD = sizeof(uintptr_t) };
 // Instructions start at a multiple of this, and optimized ones are seldom longer than that.
 enum { CODE_ALIGNMENT = 32, LONGEST_CODE = 256 << 10 };
 
+// The maps of V8's own types share one page of its read-only heap.
+enum { V8_PAGE_SIZE = 256 << 10 };
+
 enum { MAX_INLINED = 64, LONGEST_TABLE = 1 << 20 };
 
 // A place of inlining is the position of the call, and then the callee's index among the literals.
@@ -16,16 +19,18 @@ struct code {
 };
 
 // The object that holds the instructions is the nearest before them. A frame does not point to it.
-static struct code find_code(struct peek *peek, uintptr_t address) {
+// The words on the way are instructions, so only one that lies among V8's own maps is followed.
+static struct code find_code(struct peek *peek, uintptr_t shared, uintptr_t address) {
+    uintptr_t known_map = peek_word(peek, shared);
     bool is_split = v8.stream_type != 0; // from its Code, which it points to
     uintptr_t header_size = (uintptr_t)(is_split ? v8.stream_start : v8.code_start);
     for (uintptr_t start = address & -(uintptr_t)CODE_ALIGNMENT;
          address - start < LONGEST_CODE && !peek->has_failed; start -= CODE_ALIGNMENT) {
         uintptr_t header = start - header_size;
-        uintptr_t map =
-            peek_word(peek, header) % WORD == 1 ? v8_object_at(peek, header).address : 0;
-        if (!map ||
-            PEEK(uint16_t, peek, map + v8.map_type) != (is_split ? v8.stream_type : v8.code_type))
+        uintptr_t map = peek_word(peek, header);
+        if ((map ^ known_map) >= V8_PAGE_SIZE || map % WORD != 1 ||
+            PEEK(uint16_t, peek, map - 1 + v8.map_type) !=
+                (is_split ? v8.stream_type : v8.code_type))
             continue;
         return (struct code){is_split ? v8_typed_at(peek, header + WORD, v8.code_type) : header,
                              start};
@@ -47,11 +52,11 @@ static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
 static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offset) {
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
-    struct peek_bytes bytes = {.at = first, .end = first + (size < LONGEST_TABLE ? size : 0)};
+    struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0)};
     int flag_bits = v8.major >= 14 ? 2 : 1;
     uint64_t position = 0;
-    for (uint64_t at = 0;
-         peek_has_more(&bytes) && (at += read_number(peek, &bytes) >> flag_bits) <= offset;) {
+    for (uint64_t at = 0; bytes.at < bytes.end && !peek->has_failed &&
+                          (at += read_number(peek, &bytes) >> flag_bits) <= offset;) {
         uint64_t step = read_number(peek, &bytes);
         position += step >> 1 ^ -(step & 1);
     }
@@ -71,7 +76,7 @@ static bool is_code_of(struct peek *peek, uintptr_t data, uintptr_t shared) {
 
 void v8_add_inlined(struct runtime_walk *walk, uintptr_t shared, uintptr_t address) {
     struct peek *peek = &walk->peek;
-    struct code code = find_code(peek, address);
+    struct code code = find_code(peek, shared, address);
     struct v8_object data =
         v8_object_at(peek, code.object ? code.object + v8.code_deoptimization : 0);
     if (!data.address || data.type == v8.bytecode_type || !is_code_of(peek, data.address, shared))

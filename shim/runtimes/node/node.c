@@ -63,15 +63,14 @@ static const struct constant {
     {"DeoptimizationDataLiteralArrayIndex", &v8.literals, true},
 };
 
-static void read_constant(const char *name, uintptr_t address, void *unused) {
-    (void)unused;
+static void read_constant(const char *name, uintptr_t address) {
     for (const struct constant *constant = constants; constant < constants + COUNT_OF(constants);
          constant++) {
         size_t length = 0;
         while (name[length] && name[length] == constant->name[length])
             length++;
         if (constant->name[length] == '*' || constant->name[length] == name[length])
-            *constant->value = *(const int *)address;
+            peek_copy(address, constant->value, sizeof *constant->value);
     }
 }
 
@@ -79,7 +78,7 @@ static void read_constant(const char *name, uintptr_t address, void *unused) {
 // two tables: they are its first fields since it has had a wrapper, and came one later before.
 static bool read_constants(const struct exports *exports, int major) {
     v8 = (struct v8){major, .inlined_places = 7, .literals = 2};
-    exports_each(exports, "v8dbg_", read_constant, NULL);
+    exports_each(exports, "v8dbg_", read_constant);
     v8.code_deoptimization = (v8.code_wrapper ? 1 : 2) * v8.word_size;
     v8.code_positions = v8.code_deoptimization + v8.word_size;
     for (size_t i = 0; i < COUNT_OF(constants); i++)

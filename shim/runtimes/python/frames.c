@@ -139,8 +139,7 @@ bool python_add_frames(struct runtime_walk *walk, const struct native_frame *nat
 void python_finish_frames(struct runtime_walk *walk) {
     while (walk->python.frame)
         add_group(walk);
-    // Only CPU samples and the server's views of a thread show its name.
-    if (walk->python.last_added && walk->thread && walk->mode != PEEK_CALLED)
+    if (walk->python.last_added && walk->thread && walk->needs_name)
         python_name_in_threads(walk, walk->python.last_added);
 }
 

@@ -76,8 +76,7 @@ int64_t python_find_in_lines(struct peek *peek, uintptr_t record, uintptr_t code
     uintptr_t size = peek_word(peek, bytes + layout->object_size);
     if (size > LONGEST_TABLE)
         return 0;
-    struct peek_bytes table = {.at = bytes + layout->bytes_data,
-                               .end = bytes + layout->bytes_data + size};
+    struct peek_bytes table = {bytes + layout->bytes_data, bytes + layout->bytes_data + size};
     return line + (layout->minor >= 11   ? read_locations(peek, table, offset)
                    : layout->minor == 10 ? read_ranges(peek, table, offset)
                                          : read_steps(peek, table, offset));

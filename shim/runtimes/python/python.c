@@ -35,10 +35,10 @@ static struct export find_variable(const struct exports *exports, const char *na
 // 0 for a version that is older than 3.9, or is not yet a release candidate.
 static int find_minor(const struct exports *exports) {
     enum { CANDIDATE = 0xc };
-    const unsigned long *version = (const void *)exports_find(exports, "Py_Version").address;
-    if (version)
-        return *version >> 24 == 3 && (*version >> 4 & 15) >= CANDIDATE ? (uint8_t)(*version >> 16)
-                                                                        : 0;
+    uint32_t version;
+    if (peek_copy(exports_find(exports, "Py_Version").address, &version, sizeof version))
+        return version >> 24 == 3 && (version >> 4 & 15) >= CANDIDATE ? (uint8_t)(version >> 16)
+                                                                      : 0;
     return exports_find(exports, "Py_NewRef").address         ? 10
            : exports_find(exports, "PyFrame_GetBack").address ? 9
                                                               : 0;
@@ -68,8 +68,10 @@ static bool passes_checks(struct peek *peek, const struct python *found) {
 // No symbol names it, but the evaluator's conditional branches lead nowhere else outside.
 static struct python_range find_cold_part(const struct module *module, struct python_range hot,
                                           runtime_extent *extent_of) {
-    for (uintptr_t at = hot.start; python_is_in(hot, at + 2 * (size_t)INSTRUCTION_LONGEST);) {
-        struct instruction instruction = instruction_decode((const uint8_t *)at);
+    uint8_t code[2 * INSTRUCTION_LONGEST];
+    for (uintptr_t at = hot.start;
+         python_is_in(hot, at + sizeof code) && peek_copy(at, code, sizeof code);) {
+        struct instruction instruction = instruction_decode(code);
         at += instruction.length ? instruction.length : ARCH_INSTRUCTION_ALIGNMENT;
         uintptr_t target = at + (uintptr_t)(intptr_t)instruction.amount, start = 0, end;
         if (instruction.effect == INSTRUCTION_BRANCH && !python_is_in(hot, target) &&
@@ -109,14 +111,15 @@ static bool detect(const struct exports *exports, runtime_extent *extent_of) {
         .code = {module->code_start, module->code_limit - module->code_start},
         .runtime = {runtime.address, runtime.size},
         .evaluator = {{evaluator.address, evaluator.size}},
-        .shares_module = !exports_skip(name, "python") && !exports_skip(name, "libpython"),
+        .shares_module = strncmp(name, "python", strlen("python")) != 0 &&
+                         strncmp(name, "libpython", strlen("libpython")) != 0,
         .code_type = find_variable(exports, "PyCode_Type").address,
         .string_type = find_variable(exports, "PyUnicode_Type").address,
         .this_thread_state =
             (void *(*)(void))exports_find(exports, "PyGILState_GetThisThreadState").address,
         .is_finalizing = (int (*)(void))is_finalizing,
     };
-    struct peek peek = peek_start(PEEK_INTERRUPTED, NULL);
+    struct peek peek = {0};
     if (!found.layout || !passes_checks(&peek, &found))
         return refuse(found.layout ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
     int published = found.layout->runtime_threads_offset;

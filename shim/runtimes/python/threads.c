@@ -35,7 +35,7 @@ static uintptr_t search(struct peek *peek, const struct thread *thread) {
 uintptr_t python_find_in_threads(struct runtime_walk *walk) {
     struct thread *thread = walk->thread;
     // At shutdown the interpreter frees the states and code of threads that are still running.
-    if (walk->mode != PEEK_COPYING)
+    if (!walk->is_other_thread)
         return python.is_finalizing() ? 0 : (uintptr_t)python.this_thread_state();
     if (thread->handle && !is_state_of(&walk->peek, thread->runtime_state, thread))
         thread->runtime_state = search(&walk->peek, thread);
@@ -59,8 +59,7 @@ void python_name_in_threads(struct runtime_walk *walk, uintptr_t outermost) {
 }
 
 uintptr_t python_gil_holder(uintptr_t condition) {
-    struct probe copier = probe_copying();
-    struct peek peek = peek_start(PEEK_COPYING, &copier);
+    struct peek peek = {0};
     uintptr_t state = peek_word(&peek, condition + python.layout->gil_holder);
     return peek_word(&peek, state + python.layout->state_thread);
 }

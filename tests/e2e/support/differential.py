@@ -10,7 +10,7 @@ import time
 
 from .client import is_listening, wait_until
 from .process import Process
-from .scraper import CPU, HIGH_RATES, SNAPSHOTS, Scraper
+from .scraper import HIGH_RATES, SNAPSHOTS, Scraper
 
 PATIENCE = 90
 
@@ -45,7 +45,7 @@ def await_scrape(scraper, since, heap=True):
     def missing():
         if routes := scraper.unanswered_since(since):
             return f"answers to {routes}"
-        cpu = scraper.latest(CPU)
+        cpu = scraper.latest(scraper.cpu)
         if cpu.total() == (cpu.where("hazard_begin").total() if since else 0):
             return f"CPU samples {cpu.comments}"
         if heap and not scraper.latest("allocs").total():
@@ -69,13 +69,16 @@ def run_bare(*command, **options):
 
 
 def run_scraped(*command, server=Server.STAYS, heap=True, before=None, verify=None, env=None,
-                **options):
-    """`before(host)` runs ahead of the scraper, and `verify(scraper)` at the height of things."""
-    with Process(*command, env=HIGH_RATES | (env or {}), **options) as host:
+                by_default=False, **options):
+    """`before(host)` runs ahead of the scraper, and `verify(scraper)` at the height of things.
+
+    A trace takes every hook off its fast path. `by_default` leaves it out, with the high rates.
+    """
+    with Process(*command, env=({} if by_default else HIGH_RATES) | (env or {}), **options) as host:
         host.expect("ready")
         if before:
             before(host)
-        with Scraper(host) as scraper:
+        with Scraper(host, by_default) as scraper:
             if server in (Server.DEGRADES, Server.LEAVES):
                 await_scrape(scraper, 0, heap)
             wait_until(lambda: scraper.replies[SNAPSHOTS[3]] or scraper.errors, "a first answer")
@@ -96,9 +99,9 @@ def run_scraped(*command, server=Server.STAYS, heap=True, before=None, verify=No
 
 
 def assert_same_behaviour(*command, status=0, server=Server.STAYS, heap=True, before=None,
-                          verify=None, **options):
+                          verify=None, by_default=False, **options):
     bare = run_bare(*command, **options)
     assert bare.status == status and "done" in bare.stdout, f"the host is broken: {bare}"
     scraped = run_scraped(*command, server=server, heap=heap, before=before, verify=verify,
-                          **options)
+                          by_default=by_default, **options)
     assert scraped == bare, f"under the shim: {scraped}"

@@ -23,12 +23,18 @@ CPU = "profile?seconds=1&hz=1000"
 TIMED = [CPU, "wall?seconds=1&hz=250", "/debug/fgprof?seconds=1&format=folded", "trace?seconds=0.5",
          "heap?seconds=1", "mutex?seconds=1", "block?seconds=1", "goroutine?seconds=1",
          "faults?seconds=0.5"]
+TIMED_BY_DEFAULT = ["profile?seconds=1", "wall?seconds=1", "heap?seconds=1", "block?seconds=1"]
 
 
 class Scraper:
-    """A context that scrapes `host`. While `strict`, anything but a whole 200 is an error."""
+    """A context that scrapes `host`. While `strict`, anything but a whole 200 is an error.
 
-    def __init__(self, host):
+    `by_default`, it asks for no trace, and for no rate other than the default.
+    """
+
+    def __init__(self, host, by_default=False):
+        self._timed = TIMED_BY_DEFAULT if by_default else TIMED
+        self.cpu = self._timed[0]
         self.host = host
         self.strict = True
         self.errors = []
@@ -37,7 +43,7 @@ class Scraper:
         self._stopping = False
         self._running = threading.Event()
         self._running.set()
-        lanes = [*([route] for route in TIMED), SNAPSHOTS]
+        lanes = [*([route] for route in self._timed), SNAPSHOTS]
         self._fetching = [threading.Lock() for _ in lanes]
         self._threads = [threading.Thread(target=self._loop, args=lane, daemon=True)
                          for lane in zip(lanes, self._fetching)]
@@ -85,8 +91,8 @@ class Scraper:
 
     def unanswered_since(self, moment):
         """The snapshots not yet begun and finished since then, and timed routes not finished."""
-        return [route for route in SNAPSHOTS + TIMED
-                if self._latest.get(route, (0, 0))[route in TIMED] <= moment]
+        return [route for route in SNAPSHOTS + self._timed
+                if self._latest.get(route, (0, 0))[route in self._timed] <= moment]
 
     def latest(self, route):
         return Profile.unpack(self._latest[route][2])

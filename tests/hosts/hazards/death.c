@@ -1,10 +1,12 @@
-// Dies in one of many ways: `death HOW`. It first prints the actions that it can see.
+// Dies in one of many ways: `death HOW [outlived]`. It first prints the actions that it can see.
 
+#include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "tests/hosts/hazards/hazard.h"
 
-static pthread_barrier_t together;
+static pthread_barrier_t together, started;
 static int *volatile nowhere = (int *)0x1234;
 
 static void print_actions(void) {
@@ -79,6 +81,57 @@ static void abort_on_signal_stack(void) {
     raise(SIGUSR1);
 }
 
+static void *fault_with_signals_blocked(void *unused) {
+    sigset_t blocked;
+    CHECK(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && sigismember(&blocked, SIGSEGV));
+    at_fault();
+    return unused;
+}
+
+// What is sent stays pending, what is raised kills, and the handler sees neither.
+static void block_everything_and_fault(void) {
+    sigset_t pending;
+    hazard_handle(SIGSEGV, say_and_return, 0);
+    hazard_mask_all(SIG_BLOCK);
+    CHECK(raise(SIGBUS) == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGBUS));
+    CHECK(sigwaitinfo(&pending, NULL) == SIGBUS);
+    hazard_join(hazard_spawn(fault_with_signals_blocked, NULL));
+}
+
+static void leave(int number) {
+    _exit(number - SIGALRM);
+}
+
+// The alarm goes off once the first file has appeared, long after the fault has ended the process.
+static void fault_with_an_alarm_due(void) {
+    int files = inotify_init();
+    hazard_handle(SIGALRM, leave, 0);
+    mkdir("out", 0700);
+    CHECK(inotify_add_watch(files, "out", IN_MOVED_TO) >= 0 &&
+          fcntl(files, F_SETOWN, getpid()) == 0);
+    CHECK(fcntl(files, F_SETSIG, SIGALRM) == 0 && fcntl(files, F_SETFL, O_ASYNC) == 0);
+    at_fault();
+}
+
+// The first file appears while the process is dying, when nothing else may run any more.
+static void *outlive(void *unused) {
+    int files = inotify_init();
+    mkdir("out", 0700);
+    CHECK(inotify_add_watch(files, "out", IN_MOVED_TO) >= 0);
+    pthread_barrier_wait(&started);
+    char event[4096];
+    while (read(files, event, sizeof event) <= 0)
+        ;
+    puts("still running");
+    fflush(stdout);
+    quick_exit(0);
+    return unused;
+}
+
+static void outlive_in_libc_s_thread(union sigval unused) {
+    outlive(unused.sival_ptr);
+}
+
 static void die(const char *how) {
     if (hazard_is("fault"))
         at_fault();
@@ -102,6 +155,18 @@ static void die(const char *how) {
         hazard_handle(SIGTERM, say_and_raise, SA_RESETHAND), raise(SIGTERM);
     else if (hazard_is("one_shot_fault"))
         hazard_handle(SIGSEGV, say_and_return, SA_RESETHAND), at_fault();
+    else if (hazard_is("blocked"))
+        block_everything_and_fault();
+    else if (hazard_is("reporter"))
+        hazard_handle(SIGSEGV, reset_and_raise, 0), at_fault();
+    else if (hazard_is("aborting_reporter"))
+        hazard_handle(SIGSEGV, give_up, 0), at_fault();
+    else if (hazard_is("beside_alarm"))
+        fault_with_an_alarm_due();
+    else if (hazard_is("quick_exit"))
+        quick_exit(3);
+    else if (hazard_is("_exit"))
+        _exit(3);
     else if (hazard_is("reset"))
         sigaction(SIGINT, &(struct sigaction){.sa_handler = reset_and_raise}, NULL), raise(SIGINT);
     else
@@ -120,6 +185,12 @@ int main(int count, char **arguments) {
         while (access("out", F_OK) != 0 || usleep(10000) != 0)
             pause();
         return 0;
+    }
+    if (count > 2) {
+        CHECK(pthread_barrier_init(&started, NULL, 3) == 0);
+        hazard_spawn(outlive, NULL);
+        hazard_spawn_through_libc(outlive_in_libc_s_thread);
+        pthread_barrier_wait(&started);
     }
     die(arguments[1]);
     return hazard_end();

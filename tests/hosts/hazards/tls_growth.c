@@ -37,6 +37,13 @@ static void load_all(void) {
         publish(hazard_find(libraries[index], "plugin_call"));
         hazard_work();
     }
+    // The allocator may be locked for ever in these children, so nothing there may call it.
+    for (int round = 0; hazard_arguments[2] && round < 20; round++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        CHECK(hazard_wait(child) == 0);
+    }
     publish(NULL);
     for (int index = 0; index < LIBRARIES; index++)
         CHECK(dlclose(libraries[index]) == 0);

@@ -41,6 +41,23 @@ static void use_vfork(void) {
     check_own_signals();
 }
 
+#ifdef __x86_64__
+static void start_on_new_stack(void) {
+    _exit(5);
+}
+
+// The child returns from syscall to whatever address is on top of its new stack.
+static void use_raw_clone(void) {
+    static _Alignas(16) hazard_step stack[4096];
+    stack[COUNT(stack) - 2] = start_on_new_stack;
+    long child = syscall(SYS_clone, SIGCHLD, &stack[COUNT(stack) - 2], 0, 0, 0);
+    CHECK(hazard_wait((pid_t)child) == W_EXITCODE(5, 0));
+    check_own_signals();
+}
+#else
+#define use_raw_clone use_vfork
+#endif
+
 static void use_libc(void) {
     pid_t child;
     CHECK(posix_spawn(&child, "/bin/false", NULL, NULL, (char *[]){"false", NULL}, environ) == 0);
@@ -57,6 +74,8 @@ int main(int count, char **arguments) {
     for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
         hazard_handle(number, count_signal, 0);
     hazard_begin(count, arguments);
-    hazard_repeat(hazard_is("vfork") ? use_vfork : use_libc);
+    hazard_repeat(hazard_is("vfork")       ? use_vfork
+                  : hazard_is("raw_clone") ? use_raw_clone
+                                           : use_libc);
     return hazard_end();
 }

@@ -1,42 +1,15 @@
 // Works underneath assembly whose unwind data is missing or false, and whose frame pointer holds
 // whatever it likes.
 
-#include "tests/hosts/hazards/hazard.h"
+#include "tests/hosts/hazards/trampolines.h"
 
-// Each function is `void name(hazard_step step, void *frame_pointer)`.
-#if defined __x86_64__
-#define BODY                                                                                       \
-    "push %rbp; mov %rsi, %rbp; mov $20000, %ecx; 1: dec %ecx; jnz 1b; call *%rdi; pop %rbp; ret"
-#define FP "6"
-#define RA "16"
-#else
-#define BODY                                                                                       \
-    "stp x29, x30, [sp, -16]!; mov x29, x1; mov x2, 20000; 1: subs x2, x2, 1; b.ne 1b; blr x0; "   \
-    "ldp x29, x30, [sp], 16; ret"
-#define FP "29"
-#define RA "30"
-#endif
-
-#define DEFINE(name, before, after)                                                                \
-    void name(hazard_step step, void *frame_pointer);                                              \
-    __asm__(".pushsection .text; .type " #name ", %function; " #name ":" before BODY after         \
-            "; .size " #name ", .-" #name "; " #name "_end: .popsection")
-#define DEFINE_WITH(name, rules) DEFINE(name, ".cfi_startproc;" rules ";", "; .cfi_endproc")
-
-DEFINE(no_rules, "", "");
 DEFINE_WITH(forgot_the_push, "");
-DEFINE_WITH(trusts_frame_pointer,
-            ".cfi_def_cfa " FP ", 16; .cfi_offset " FP ", -16; .cfi_offset " RA ", -8");
 DEFINE_WITH(beyond_the_stack, ".cfi_def_cfa_offset 0x7000000; .cfi_offset " RA ", -8");
 DEFINE_WITH(calls_itself, ".cfi_def_cfa_offset 0; .cfi_same_value " RA);
 DEFINE_WITH(unknown_register, ".cfi_def_cfa 99, 8");
 // DW_CFA_def_cfa_expression, with: load from address 0; and jump back to the jump.
 DEFINE_WITH(loads_from_null, ".cfi_escape 0x0f, 2, 0x30, 0x06");
 DEFINE_WITH(endless_expression, ".cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff");
-
-extern const char no_rules_end[];
-
-typedef void (*trampoline)(hazard_step, void *);
 
 static void *bad_pointers[7];
 

@@ -36,6 +36,9 @@ public class VirtualMachine {
     }
 
     public static void main(String[] arguments) throws Exception {
+        for (String library : arguments) {
+            System.load(library);
+        }
         System.out.println("ready");
         System.in.read();
         CompletableFuture<Void> ended = new CompletableFuture<>();

@@ -1,0 +1,11 @@
+// What every way of replacing the program does first. If the call returns, signal_after_exec is
+// next.
+#pragma once
+
+#include "shim/base/context.h"
+
+// Beside execveat's own flags: a name with no slash is looked for along PATH.
+enum { EXEC_SEARCHES = 1 };
+
+// The file to run is named as for execveat.
+HOOK_SAFE void exec_begin(int directory, const char *path, int flags);

@@ -1,0 +1,17 @@
+// A fatal signal or _exit stops every thread at once. Where we delay it, to write files or finish
+// replies, we stop the host's other threads ourselves. They never run again.
+#pragma once
+
+#include "shim/base/context.h"
+
+#include <ucontext.h>
+
+// Returns only to the first caller, which must go on to end the process. Any other is stopped where
+// it is, or if it gives a `context`, where a signal interrupted it.
+SIGNAL_SAFE void stop_other_threads(const ucontext_t *context);
+
+// Stops the calling thread if another has begun to end the process.
+SIGNAL_SAFE void stop_if_ending(void);
+
+// If the process is ending, stops the threads that are in no list, as those of libc's own making.
+SERVER_ONLY void stop_unlisted_threads(void);
