@@ -38,7 +38,7 @@ int main(int count, char **arguments) {
         if (!library || !(stock = (int (*)(void **, int))dlsym(library, "unw_backtrace")))
             errx(1, "%s", dlerror());
     } else {
-        self_start(NULL);
+        self_start();
         self.mode = SELF_ACTIVE;
         loader_start();
         threads_begin(threads_take());

@@ -216,7 +216,7 @@ TEST(test_every_report_bears_running_out_of_memory_at_any_point) {
 }
 
 int main(void) {
-    self_start(NULL);
+    self_start();
     loader_start();
     unwind_start();
     threads_begin(threads_take());

@@ -115,7 +115,7 @@ TEST(test_rows_stay_as_they_are_while_nothing_happens) {
 }
 
 int main(void) {
-    self_start(NULL);
+    self_start();
     loader_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_scraper_sees_just_the_growth_through_folding_and_reclaiming),
