@@ -36,7 +36,7 @@ def assert_share(profile, least, what, holds):
     assert share >= least, "\n".join(f"{each.values} {each.functions}" for each in others[:20])
 
 
-def test_redis_s_samples_reach_its_event_loop(library):
+def test_redis_s_samples_reach_its_event_loop_and_its_sleeping_threads_are_whole(library):
     assert "paca" in Path("/proc/cpuinfo").read_text(), "return addresses are not signed here"
     with Redis(library=library) as redis:
         with subprocess.Popen(["redis-benchmark", "-p", str(redis.service_port), "-l", "-P", "16",
@@ -48,12 +48,15 @@ def test_redis_s_samples_reach_its_event_loop(library):
             finally:
                 load.kill()
         redis.work()
-        heap = fetch(redis, "heap?frames=all")
+        threads, heap = fetch(redis, "goroutine"), fetch(redis, "heap?frames=all")
         assert redis.stop() == 0 and redis.stderr == "", redis.describe()
         assert "ready to exit" in redis.lines[-1]
     assert cpu.total() > 0.5e9
     assert_share(cpu, 0.95, "reaches aeMain", lambda sample: "aeMain" in sample.functions)
     assert_share(heap, 0.95, "is whole", is_whole)
+    assert any("jemalloc" in frame.mapping.file
+               for sample in threads.samples for frame in sample.stack if frame.mapping)
+    assert_share(threads, 1, "is whole", is_whole)
 
 
 PYTHON = """
@@ -85,6 +88,7 @@ def test_a_runtime_s_own_functions_are_named_in_whole_stacks(library, command):
         assert host.lines == ["ready", str(sum(i * i for i in range(20000)))]
     assert cpu.total() > 0.5e9
     assert_share(cpu, 0.95, "is whole", is_whole)
-    assert_share(cpu, 0.8, "is in outer", lambda sample: "outer" in sample.functions)
+    assert_share(cpu.where("__libc_start_main"), 0.8, "of the main thread is in outer",
+                 lambda sample: "outer" in sample.functions)
     assert cpu.where("inner").where("outer").total() > 0
     assert_share(threads, 1, "is whole", is_whole)
