@@ -18,10 +18,12 @@
 #define RA "30"
 #endif
 
+// On arm64 their addresses come from the GOT, where a local symbol loses its offset in the section.
 #define DEFINE(name, before, after)                                                                \
     void name(hazard_step step, void *frame_pointer);                                              \
-    __asm__(".pushsection .text; .type " #name ", %function; " #name ":" before BODY after         \
-            "; .size " #name ", .-" #name "; " #name "_end: .popsection")
+    __asm__(".pushsection .text; .globl " #name ", " #name "_end; .type " #name                    \
+            ", %function; " #name ":" before BODY after "; .size " #name ", .-" #name "; " #name   \
+            "_end: .popsection")
 #define DEFINE_WITH(name, rules) DEFINE(name, ".cfi_startproc;" rules ";", "; .cfi_endproc")
 
 DEFINE(no_rules, "", "");
