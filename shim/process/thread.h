@@ -108,6 +108,7 @@ struct thread {
     _Atomic int64_t counted;      // CPU time that has been accounted for
     _Atomic int timer;            // the kernel's id plus 1, or 0
     _Atomic bool is_deaf;         // the host has taken our signal from this thread
+    _Atomic bool waits_in_ring;   // see sampler_may_change_timer
     bool is_young;
     uint64_t phase;
     int64_t rests_until;

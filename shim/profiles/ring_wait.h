@@ -23,6 +23,7 @@ enum { RING_WAIT_CALL = 426 };
 
 SIGNAL_SAFE bool ring_wait_shut_out_ticks(void);
 
-// From a tick's handler: if the tick alone has made such a wait fail with EINTR, it goes on. That
-// is for a wait that passes no hook, as when liburing is linked in, or that began before the timer.
-SIGNAL_SAFE void ring_wait_resume(ucontext_t *context);
+// From a tick's handler: if the tick alone has made such a wait fail with EINTR, it goes on, and
+// this gives true. That is for a wait that passes no hook, as when liburing is linked in, or that
+// began before the timer.
+SIGNAL_SAFE bool ring_wait_resume(ucontext_t *context);

@@ -29,6 +29,9 @@ enum { REST_FACTOR = 4 };
 // With a perf event, this much of a thread's time may wait for a tick that finds it in the kernel.
 #define BACKLOG (16 * MILLISECOND)
 
+// A thread that only changes its timer itself hears of a new request within this much CPU time.
+#define LONGEST_UNTENDED_PERIOD (10 * MILLISECOND)
+
 enum cause { EVENT, TICK, TICK_IN_KERNEL };
 
 _Atomic int64_t sampler_period;
@@ -49,8 +52,16 @@ static struct cpu_stretch take_stretch(struct thread *thread, int64_t now) {
     return (struct cpu_stretch){(counted < now ? counted : now) + phase, now + phase};
 }
 
+bool sampler_may_change_timer(const struct thread *thread) {
+    return !local.runs_tasks || !thread->waits_in_ring || !thread->timer;
+}
+
 bool sampler_set_timer(struct thread *thread, int64_t now) {
     int64_t wanted = sampler_period;
+    if (!sampler_may_change_timer(thread))
+        return true;
+    if (thread->waits_in_ring && wanted > LONGEST_UNTENDED_PERIOD)
+        wanted = LONGEST_UNTENDED_PERIOD;
     if (wanted == 0) {
         timer_remove(thread);
         return true;
@@ -188,7 +199,8 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         thread->rests_until = now + spent * (REST_FACTOR + 1);
     }
     sampler_set_timer(thread, now);
-    ring_wait_resume(context);
+    if (ring_wait_resume(context))
+        thread->waits_in_ring = true;
 }
 
 unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {

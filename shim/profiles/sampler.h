@@ -21,6 +21,11 @@ extern _Atomic int64_t sampler_period;
 // Shifts the thread's clock, once, so that threads don't all reach a period's end together.
 SIGNAL_SAFE void sampler_give_phase(struct thread *thread);
 
+// From Linux 6.13, changing a timer discards a tick that is on its way. If that tick has ended a
+// wait in io_uring, no handler runs to resume it. So once a thread is known to make such waits, the
+// server leaves its timer to it.
+SIGNAL_SAFE bool sampler_may_change_timer(const struct thread *thread);
+
 // Sets or removes the thread's timer, as sampler_period says. False if it can't have one.
 SIGNAL_SAFE bool sampler_set_timer(struct thread *thread, int64_t now);
 

@@ -120,7 +120,8 @@ void sampling_end(struct cpu_recording *recording) {
 }
 
 bool sampling_ask(struct thread *thread) {
-    return timer_set(thread, 1, SAMPLER_EVERY_TICK);
+    return (thread->timer && thread->timer_period == SAMPLER_EVERY_TICK) ||
+           !sampler_may_change_timer(thread) || timer_set(thread, 1, SAMPLER_EVERY_TICK);
 }
 
 size_t sampling_untimed(void) {

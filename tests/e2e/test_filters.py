@@ -238,7 +238,7 @@ def test_https_is_not_served_if_openssl_would_be_killed(launch, program):
         assert re.fullmatch(f"pprofshim: not serving https: .* forbids {call}\n", host.stderr)
 
 
-def test_without_sockets_the_files_say_what_is_missing(launch, program, tmp_path):
+def test_without_sockets_the_files_lack_nothing(launch, program, tmp_path):
     host = launch(program, env={"PPROF_ADDR": "off", "PPROF_DIR": tmp_path},
                   **starting_under(forbid(group("@network-io"))))
     host.expect("ready")
@@ -246,7 +246,16 @@ def test_without_sockets_the_files_say_what_is_missing(launch, program, tmp_path
     assert_ends_well(host)
     assert host.stderr == ""
     heap = Profile.unpack(next(tmp_path.glob("*heap*")).read_bytes())
-    assert any("filter forbids sockets" in comment for comment in heap.comments)
+    assert not any("filter" in comment for comment in heap.comments)
+
+
+def test_a_profile_says_if_a_filter_and_a_replaced_fault_handler_cut_its_stacks(launch):
+    host = launch(build_host("hazards/own_faults.c"), "chain",
+                  **starting_under(forbid(["process_vm_readv"])))
+    host.expect("ready")
+    host.send()
+    wait_until(lambda: "can't be read safely" in " ".join(host.profile("heap").comments))
+    assert_ends_well(host)
 
 
 def test_a_filter_that_refuses_fork_with_an_error_costs_nothing(launch, program):
