@@ -173,6 +173,10 @@ static void *run(void *unused) {
     return unused;
 }
 
+unsigned server_thread_count(void) {
+    return server_thread_is_running() + (server.lender != 0);
+}
+
 pid_t server_thread_lender(void) {
     return server.lender;
 }

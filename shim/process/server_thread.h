@@ -51,6 +51,9 @@ HOOK_SAFE void server_thread_retire(void (*last_act)(void));
 // thread.
 HOOK_SAFE bool server_thread_has_other_privileges(void);
 
+// How many threads of ours the kernel has now.
+SIGNAL_SAFE unsigned server_thread_count(void);
+
 // The id of a second thread of ours that only sleeps, or 0. Some sandboxes make one necessary.
 SERVER_ONLY pid_t server_thread_lender(void);
 

@@ -89,6 +89,17 @@ def test_a_jvm_keeps_its_faults_when_libjsig_follows_the_shim(tmp_path):
                           cwd=tmp_path, preload=[libjsig], by_default=True)
 
 
+def test_chromium_s_helpers_find_themselves_with_one_thread(launch, tmp_path):
+    page = tmp_path / "page.html"
+    page.write_text("<script>document.write(6 * 7)</script>")
+    browser = launch("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+                     "--disable-background-networking", "--disable-component-update",
+                     "--disable-sync", *["--no-sandbox"] * (os.geteuid() == 0),
+                     f"--user-data-dir={tmp_path / 'data'}", "--dump-dom", page.as_uri(),
+                     wait=False)
+    assert browser.finish(120) == 0 and "42</body>" in "".join(browser.lines), browser.describe()
+
+
 @pytest.mark.parametrize("name", ["redis", "memcached", "nginx", "postgres"])
 def test_server_answers_correctly_and_stops_cleanly(name, request):
     server = request.getfixturevalue(name)(env=HIGH_RATES)
