@@ -1,6 +1,6 @@
 # make test-arm64: real programs and some hazards on Debian 13's arm64 kernel, under qemu.
 #
-#   ARM64_HAZARDS='fibers or small_stacks'   picks rows of test_hazards.py, as pytest's -k does
+#   ARM64_HAZARDS='fibers or small_stacks'   picks from test_hazards.py and test_unmapping.py
 #   ARM64_ALSO='COMMAND'                     is one more shell command for the same boot
 #
 # The machine has gcc, g++, pytest and a copy of tests/, and $PPROFSHIM_LIBRARY is the tarball's.
@@ -9,8 +9,7 @@ ARM64_SUITE := trixie
 ARM64_MACHINE := $(CACHE)/arm64-$(ARM64_SUITE)
 ARM64_PACKAGES := dash coreutils util-linux gcc g++ libc6-dev python3 python3-pytest \
 	redis-server redis-tools nodejs
-# The row named generated writes x86-64 instructions.
-ARM64_HAZARDS ?= (wrong_unwind_data and not generated) or fibers
+ARM64_HAZARDS ?= fibers or own_faults or (test_native_stacks and (plain or replaced))
 ARM64_ALSO ?= true
 unexport ARM64_ALSO
 
@@ -22,7 +21,8 @@ ARM64_OWN := $(ARM64_TARGET)/$(ARM64_SUITE)/libpprofshim.so
 define ARM64_COMMAND
 export PYTHONPATH=tests/e2e PPROFSHIM_LIBRARY=$$PWD/$(ARM64_TARBALL) OTHER_LIBRARY=$$PWD/$(ARM64_OWN)
 python3 -m pytest -c tests/e2e/pytest.ini --rootdir=. --noconftest --color=no -v -rP $(TESTS) \
-	tests/platforms/arm64.py tests/e2e/test_hazards.py -k 'arm64.py or ($(ARM64_HAZARDS))'
+	tests/platforms/arm64.py tests/e2e/test_hazards.py tests/e2e/test_unmapping.py \
+	-k 'arm64.py or ($(ARM64_HAZARDS))'
 tests=$$?
 ($(value ARM64_ALSO)) && exit $$tests
 endef
