@@ -55,6 +55,7 @@ static struct {
     _Atomic int id;     // 0 until the thread has its own descriptor table
     _Atomic int lender; // the thread that libc knows of, if `id` is its twin
     _Atomic bool must_leave;
+    _Atomic bool has_rung;    // since the thread last looked for jobs
     _Atomic bool is_outdated; // libc has changed the lender's user, and not the twin's
     _Atomic bool leaves_when_alone;
     _Atomic int64_t returns_at; // 0 unless it has given way, or found no room
@@ -81,7 +82,8 @@ static bool is_alone(void) {
 static void work(void) {
     uint64_t bell = BELL;
     struct descriptor doorbell = {0};
-    while (!server.must_leave && !server.is_outdated) {
+    for (server.has_rung = false; !server.must_leave && !server.is_outdated;
+         server.has_rung = false) {
         if (descriptor_number(&doorbell) < 0) {
             descriptor_close(&doorbell);
             descriptor_adopt(&doorbell,
@@ -128,8 +130,10 @@ static int serve(void *is_twin) {
     return 0;
 }
 
+// Each ring is queued, and counts against the user's limit on pending signals. So one must do for
+// all.
 void server_thread_wake(void) {
-    if (server.id)
+    if (server.id && !atomic_exchange(&server.has_rung, true))
         KERNEL(tgkill, self.id, server.id, LIBC_PRIVATE_SIGNAL);
 }
 
