@@ -4,6 +4,7 @@
 #include "shim/process/fatal_signals.h"
 #include "shim/process/self.h"
 #include "shim/process/signal_bits.h"
+#include "shim/process/stop.h"
 
 #include <errno.h>
 #include <string.h>
@@ -105,8 +106,14 @@ bool signal_host_has_handler(int number) {
     return has_handler(action_of(claim_of(number)));
 }
 
+// A thread that dies of the signal restores its default action, and only after it has begun to end
+// the process. So the action is read first.
 void signal_reclaim(void) {
-    if (signal_sampling)
+    if (!signal_sampling)
+        return;
+    struct sigaction real = {0};
+    signal_set_real_action(signal_sampling, NULL, &real);
+    if (real.sa_sigaction != on_signal && !stop_is_ending())
         take_over(&claims[0]);
 }
 

@@ -15,6 +15,10 @@ enum { STOP_SIGNAL = LIBC_PRIVATE_SIGNAL };
 // The thread that is ending the process, or 0.
 static SERVER_STATE _Atomic pid_t ender;
 
+bool stop_is_ending(void) {
+    return ender;
+}
+
 static bool is_to_stop(void) {
     return ender && !local.runs_tasks && self_is_ours() && ender != KERNEL(gettid);
 }

@@ -4,11 +4,14 @@
 
 #include "shim/base/context.h"
 
+#include <stdbool.h>
 #include <ucontext.h>
 
 // Returns only to the first caller, which must go on to end the process. Any other is stopped where
 // it is, or if it gives a `context`, where a signal interrupted it.
 SIGNAL_SAFE void stop_other_threads(const ucontext_t *context);
+
+SIGNAL_SAFE bool stop_is_ending(void);
 
 // Stops the calling thread if another has begun to end the process.
 SIGNAL_SAFE void stop_if_ending(void);

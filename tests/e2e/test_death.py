@@ -78,6 +78,15 @@ def test_the_other_threads_stop_before_the_files_are_written(tmp_path, how):
                                                                               "abort_handled"))
 
 
+def test_the_shim_s_own_signal_kills_however_long_it_takes_to_be_sent_again(tmp_path):
+    number = signal.SIGRTMAX - 5
+    outcome = run(tmp_path / "shim", "strace", "--output=/dev/null", "--trace=rt_tgsigqueueinfo",
+                  "--inject=rt_tgsigqueueinfo:delay_enter=1s", f"--env=LD_PRELOAD={LIBRARY}",
+                  build_host("hazards/death.c", "-O1"), number, shim=False)
+    assert outcome.status == -number
+    assert_usual_files(tmp_path / "shim")
+
+
 def test_quick_exit_leaves_files(tmp_path):
     assert run(tmp_path / "shim", build_host("hazards/death.c", "-O1"), "quick_exit").status == 3
     assert_usual_files(tmp_path / "shim")
