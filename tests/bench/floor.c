@@ -6,14 +6,19 @@
 #include <unistd.h>
 
 static void *first_malloc(size_t size);
+static void first_free(void *address);
 
 static void *(*next_malloc)(size_t) = first_malloc;
-static void (*next_free)(void *);
+static void (*next_free)(void *) = first_free;
 
 static void *first_malloc(size_t size) {
-    *(void **)&next_free = dlsym(RTLD_NEXT, "free");
     *(void **)&next_malloc = dlsym(RTLD_NEXT, "malloc");
     return next_malloc(size);
+}
+
+static void first_free(void *address) {
+    *(void **)&next_free = dlsym(RTLD_NEXT, "free");
+    next_free(address);
 }
 
 void *malloc(size_t size) {
