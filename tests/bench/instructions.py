@@ -20,7 +20,7 @@ from servers import SERVERS, Server
 CAUSES = {
     "Allocator hooks": r"shim/hooks/(malloc|mallocx|new|python_heap)\.c",
     "Other hooks": r"shim/hooks/|shim/profiles/(wait|contention)\.c|shim/base/clock\.c",
-    "Unwinding": r"libunwind|shim/(stack|runtimes)/|shim/base/probe\.c",
+    "Unwinding": r"libunwind|shim/(stack|runtimes)/|shim/process/peek\.c",
     "Recording": r"libpprofshim",
     "Loader": r"ld-linux",
     "libc and host": r"",
