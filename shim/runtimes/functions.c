@@ -1,5 +1,6 @@
 #include "shim/runtimes/functions.h"
 
+#include "shim/base/clock.h"
 #include "shim/base/slot_index.h"
 #include "shim/process/high_water.h"
 
@@ -13,6 +14,10 @@ enum { LINE_MASK = (1 << LINE_BITS) - 1 };
 // The table asks to be reclaimed each time that it has grown by 1 MiB, and ends at 32.
 enum { RECLAIM_STEP = 8 << 10, RECORD_LIMIT = 1 << 18 };
 
+// Until a sample's stack is stored, only `is_met` keeps its functions, and that lasts for one
+// sweep. So sweeps are further apart than a thread's wait for a processor.
+#define SWEEP_GAP (200 * MILLISECOND)
+
 enum { RECORD_TEXT_SIZE = 106 };
 
 // The name and the file follow one another, each with its NUL, through a chain of records. Only the
@@ -22,7 +27,7 @@ struct record {
     uint32_t next;
     uint64_t hash;
     uint32_t first_line;
-    _Atomic bool is_met; // by a sample, since the table was last reclaimed
+    _Atomic bool is_met; // by a sample, since the last sweep
     bool is_kept;
     char text[RECORD_TEXT_SIZE];
 };
@@ -30,6 +35,7 @@ struct record {
 static struct slots records = {.size = sizeof(struct record), .limit = RECORD_LIMIT};
 static struct slot_index by_hash;
 static struct high_water mark;
+static int64_t next_sweep;
 
 _Static_assert(sizeof(struct record) == 128, "a slot's size is a power of two");
 
@@ -175,7 +181,7 @@ void functions_keep(frame of) {
 }
 
 // A thread marks a record while it holds it, so either it can't be retired or the mark is seen.
-void functions_reclaim(void) {
+static void sweep(void) {
     for (uint32_t id = 0; (id = slots_next(&records, id));) {
         struct record *record = record_of(id);
         bool is_needed = atomic_exchange(&record->is_met, false) || record->is_kept;
@@ -190,5 +196,11 @@ void functions_reclaim(void) {
         free_chain(id);
     }
     slots_trim(&records);
+    next_sweep = clock_now() + SWEEP_GAP;
+}
+
+void functions_reclaim(void) {
+    if (clock_now() >= next_sweep)
+        sweep();
     high_water_reset(&mark, records.count);
 }
