@@ -62,10 +62,6 @@ static bool is_ours(const struct sigaction *action) {
     return action->sa_sigaction == fatal_signals_stand_in;
 }
 
-static bool has_handler(const struct sigaction *action) {
-    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
-}
-
 static bool needs_stand_in(int number, const struct sigaction *action) {
     if (!is_watched(number) || is_ours(action))
         return false;

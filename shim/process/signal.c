@@ -47,10 +47,6 @@ static const struct sigaction *action_of(const struct claim *claim) {
     return &claim->actions[claim->current % VERSIONS];
 }
 
-static bool has_handler(const struct sigaction *action) {
-    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
-}
-
 static void keep_action(struct claim *claim, const struct sigaction *action) {
     unsigned version = ++claim->next;
     claim->actions[version % VERSIONS] = *action;

@@ -16,6 +16,10 @@ struct signal_kernel_action {
     uint64_t mask;
 };
 
+SIGNAL_SAFE static inline bool has_handler(const struct sigaction *action) {
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
 SIGNAL_SAFE static inline uint64_t bit_of(int number) {
     return UINT64_C(1) << (number - 1);
 }
