@@ -34,9 +34,15 @@ def test_the_distribution_s_assembly_reaches_main(launch, work):
 
 @pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
 def test_each_linker_s_stubs_reach_main(launch, linker):
-    profile = sample(launch, "stubs", f"-fuse-ld={linker}")
-    assert_whole(profile, 0.97)
-    assert any("plt" in name for name in profile.flat())
+    assert_whole(sample(launch, "stubs", f"-fuse-ld={linker}"), 0.97)
+
+
+@pytest.mark.parametrize("linker, suffix", [("bfd", "@plt"), ("lld", "@plt"), ("mold", "$plt")])
+def test_a_stub_is_named_for_its_function_and_has_its_true_caller(launch, linker, suffix):
+    profile = sample(launch, "stub", f"-fuse-ld={linker}", "-Wl,-z,lazy")
+    in_stub = [each for each in profile.samples if each.functions[:4] == [
+        "ZSTD_versionNumber" + suffix, "stay_in_stub", "true_caller", "main"]]
+    assert sum(each.values["cpu"] for each in in_stub) > 0.97 * profile.total()
 
 
 @pytest.mark.parametrize("work", ["frameless", "clobbers"])

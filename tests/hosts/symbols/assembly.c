@@ -1,6 +1,7 @@
 // Runs code that has no unwind rules, for ever: `assembly WHAT`.
 // build: -lgmp -lzstd -lcrypto
 
+#include <dlfcn.h>
 #include <gmp.h>
 #include <openssl/evp.h>
 #include <zstd.h>
@@ -45,15 +46,29 @@ static void stubs(void) {
         KEEP(ZSTD_versionNumber());
 }
 
+// Never leaves the stub, whose slot is made to point back at it. A stub that is only passed through
+// may get no sample at all: at some addresses, the processor takes no interrupt on that one jump.
+static void stay_in_stub(void) {
+    void *stub, **slot;
+    __asm__("lea ZSTD_versionNumber@PLT(%%rip), %0\n lea _GLOBAL_OFFSET_TABLE_(%%rip), %1"
+            : "=r"(stub), "=r"(slot));
+    KEEP(ZSTD_versionNumber());
+    while (*slot != dlsym(RTLD_DEFAULT, "ZSTD_versionNumber"))
+        slot++;
+    *(void *volatile *)slot = stub;
+    KEEP(ZSTD_versionNumber());
+}
+
 SITE void true_caller(void (*work)(void)) {
     work();
     KEEP(0);
 }
 
 int main(int count, char **arguments) {
-    static const struct scene works[] = {
-        {"frameless", frameless}, {"clobbers", clobbers}, {"endless", endless}, {"gmp", multiply},
-        {"zstd", decompress},     {"crypto", digest},     {"stubs", stubs}};
+    static const struct scene works[] = {{"frameless", frameless}, {"clobbers", clobbers},
+                                         {"endless", endless},     {"gmp", multiply},
+                                         {"zstd", decompress},     {"crypto", digest},
+                                         {"stubs", stubs},         {"stub", stay_in_stub}};
     for (size_t i = 0; i < COUNT(works); i++)
         while (count == 2 && strcmp(arguments[1], works[i].name) == 0)
             true_caller(works[i].play);
