@@ -1,24 +1,16 @@
 // liburing's waits. It makes its system calls in assembly, where no other hook sees them.
 #include "shim/hooks/hook.h"
 #include "shim/profiles/ring_wait.h"
-
-#include <dlfcn.h>
-
-// These exports are withdrawn at load if there is no liburing. A library that an earlier
-// constructor has opened may have bound to them by then, and has the function among its own
-// dependencies.
-static COLD void *find_for(const void *caller, const char *name) {
-    Dl_info place;
-    void *library =
-        dladdr(caller, &place) ? dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    return library ? dlsym(library, name) : NULL;
-}
+#include "shim/runtimes/exports.h"
 
 // None has more than six arguments, and each of those is an integer or a pointer.
+//
+// These exports are withdrawn at load if there is no liburing in the global scope. A library that
+// an earlier constructor has opened may have bound to them by then, and so may its own liburing.
 #define RING_WAIT(name)                                                                            \
     HOOK_IN(REAL_RING, int, name, (long a, long b, long c, long d, long e, long f)) {              \
         if (unlikely(!REAL(name)) &&                                                               \
-            !(real_##name.address = find_for(__builtin_return_address(0), #name)))                 \
+            !(real_##name.address = (void *)exports_find_anywhere(#name)))                         \
             return -ENOSYS;                                                                        \
         RING_WAIT_IN(name, (a, b, c, d, e, f))                                                     \
     }

@@ -53,23 +53,31 @@ void loader_start(void) {
 // A library's first segment is at 0 in its own addresses, so its header is at its bias.
 static struct loader_object describe(const struct link_map *place, const struct link_map *map) {
     bool is_executable = place == first_map;
-    return (struct loader_object){is_executable ? executable_header : map->l_addr, map->l_addr,
-                                  (uintptr_t)(map->l_name ? map->l_name : ""), is_executable,
-                                  place};
+    return (struct loader_object){
+        is_executable ? executable_header : map->l_addr, map->l_addr,   (uintptr_t)map->l_ld,
+        (uintptr_t)(map->l_name ? map->l_name : ""),     is_executable, place};
 }
 
-// Walks the list that debuggers read. It may change under us.
-static bool search_list(uintptr_t address, struct loader_object *object) {
+// Another library's constructor may need this before loader_start has run.
+struct loader_walk loader_begin_walk(void) {
+    return (struct loader_walk){.next = first_map ? first_map : dlopen(NULL, RTLD_LAZY)};
+}
+
+bool loader_next(struct loader_walk *walk, struct loader_object *object) {
     struct link_map map;
+    if (walk->steps++ == MAX_OBJECTS || !peek_copy((uintptr_t)walk->next, &map, sizeof map))
+        return false;
+    *object = describe(walk->next, &map);
+    walk->next = map.l_next;
+    return true;
+}
+
+static bool search_list(uintptr_t address, struct loader_object *object) {
+    struct loader_walk walk = {.next = first_map};
     object->header = 0;
-    const struct link_map *next = first_map;
-    for (size_t steps = 0; steps < MAX_OBJECTS && peek_copy((uintptr_t)next, &map, sizeof map);
-         steps++) {
-        struct loader_object candidate = describe(next, &map);
+    for (struct loader_object candidate; loader_next(&walk, &candidate);)
         if (candidate.header <= address && candidate.header > object->header)
             *object = candidate;
-        next = map.l_next;
-    }
     return object->header != 0;
 }
 

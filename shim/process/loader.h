@@ -4,12 +4,14 @@
 #include "shim/base/context.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct loader_object {
     uintptr_t header; // where its ELF header should be
     uintptr_t bias;
-    uintptr_t name; // where the loader keeps it
+    uintptr_t dynamic; // where its dynamic section is loaded
+    uintptr_t name;    // where the loader keeps it
     bool is_executable;
     const void *entry; // in the loader's list
 };
@@ -18,6 +20,14 @@ HOOK_SAFE void loader_start(void);
 
 // False if no object holds `address`. If true, that is the only one that can.
 SIGNAL_SAFE bool loader_find(uintptr_t address, struct loader_object *object);
+
+// A walk over the list of objects that debuggers read, which may change under it.
+struct loader_walk {
+    const void *next;
+    size_t steps;
+};
+HOOK_SAFE struct loader_walk loader_begin_walk(void);
+SIGNAL_SAFE bool loader_next(struct loader_walk *walk, struct loader_object *object);
 
 SIGNAL_SAFE uintptr_t loader_executable_header(void);
 

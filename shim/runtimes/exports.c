@@ -1,5 +1,6 @@
 #include "shim/runtimes/exports.h"
 
+#include "shim/process/loader.h"
 #include "shim/process/peek.h"
 
 #include <link.h>
@@ -100,6 +101,21 @@ struct export exports_find(const struct exports *exports, const char *name) {
     }
     peek_close(&peek);
     return found;
+}
+
+uintptr_t exports_find_anywhere(const char *name) {
+    uintptr_t address = 0;
+    struct loader_walk walk = loader_begin_walk();
+    for (struct loader_object object; !address && loader_next(&walk, &object);) {
+        struct module module = {.header = object.header,
+                                .bias = object.bias,
+                                .end = UINTPTR_MAX,
+                                .dynamic = object.dynamic};
+        struct exports exports = exports_of(&module);
+        if (object.dynamic != (uintptr_t)_DYNAMIC)
+            address = exports_find(&exports, name).address;
+    }
+    return address;
 }
 
 void exports_each(const struct exports *exports, const char *prefix, exports_visitor *visit) {

@@ -18,6 +18,9 @@ SIGNAL_SAFE struct exports exports_of(const struct module *module);
 
 SIGNAL_SAFE struct export exports_find(const struct exports *exports, const char *name);
 
+// The first definition in any loaded object but ours, even one outside the global scope; or 0.
+HOOK_SAFE uintptr_t exports_find_anywhere(const char *name);
+
 // Calls `visit` for each name that starts with `prefix`, with the rest of it, which may be cut.
 typedef void exports_visitor(const char *rest, uintptr_t address);
 SIGNAL_SAFE void exports_each(const struct exports *exports, const char *prefix,

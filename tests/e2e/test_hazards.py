@@ -28,6 +28,7 @@ def plugin(*flags, source="plugin.c"):
 PLUGIN = plugin()
 OTHER_PLUGIN = plugin("-DSIZE=7777")
 CXX_PLUGIN = plugin(source="cxx_plugin.cc")
+EARLY_OPENER = plugin("-DLINKED_LIBRARY", source="early_plugin.c")
 JEMALLOC = ["-Wl,--no-as-needed", "-l:libjemalloc.so.2"]
 TCMALLOC = ["-Wl,--no-as-needed", "-l:libtcmalloc_minimal.so.4"]
 MIMALLOC = ["-Wl,--no-as-needed", "-l:libmimalloc.so.2"]
@@ -206,6 +207,10 @@ CHANGES = [
     row("interruptible.c"),
     row("ring.c", flags=["-luring"]),
     row("ring.c", "linked_in", flags=["-l:liburing.a"]),
+    row("early_plugin.c", "ring", plugin("-luring", source="ring.c"),
+        flags=[EARLY_OPENER]),
+    row("early_plugin.c", "own_ring", plugin("-l:liburing.a", source="ring.c"),
+        flags=[EARLY_OPENER]),
     row("suspends.c"),
     *rows("suspends.c", "in_handler on_signal_stack handles_all is_sent_all is_sent_in_handler"),
     row("errno.c", env=EVERY_ALLOCATION),

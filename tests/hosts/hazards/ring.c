@@ -56,6 +56,16 @@ static void wait_each_way(void) {
     hazard_allocate();
 }
 
+// For early_plugin.c: a wait before the shim's constructor has run.
+void prepare_early(void) {
+    struct io_uring early;
+    if (io_uring_queue_init(1, &early, 0) != 0)
+        return;
+    io_uring_prep_nop(io_uring_get_sqe(&early));
+    CHECK(io_uring_submit_and_wait(&early, 1) == 1);
+    io_uring_queue_exit(&early);
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     CHECK((sink = open("/dev/null", O_WRONLY)) >= 0);
