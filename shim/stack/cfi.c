@@ -42,6 +42,7 @@ struct job {
     uintptr_t context;
     bool is_tagged;
 
+    struct peek peek;
     struct cfi_extent function; // 0 if there is no entry
     bool loads_twice;
     bool lacks_tables; // a part of the module could not be read, so nothing is learned
@@ -57,18 +58,21 @@ static bool is_tag(uintptr_t value) {
     return value >> TAG_MARK_SHIFT == TAG_BASE >> TAG_MARK_SHIFT;
 }
 
-static bool read_bytes(struct job *job, uintptr_t address, void *bytes, size_t size) {
-    bool is_read = peek_copy(address, bytes, size);
-    job->lacks_tables |= !is_read && address >= job->module->header && address < job->module->end;
-    return is_read;
+static bool read_word(struct job *job, uintptr_t address, unw_word_t *value) {
+    job->peek.has_failed = false;
+    *value = peek_word(&job->peek, address);
+    if (job->peek.has_failed && address >= job->module->header && address < job->module->end)
+        job->lacks_tables = true;
+    return !job->peek.has_failed;
 }
 
 // The table that the linker made; empty if it made none.
 static struct cfi_table find_index(struct job *job) {
     uintptr_t place = job->module->unwind_index;
     struct unwind_index index;
-    if (!read_bytes(job, place, &index, sizeof index) || index.version != 1 ||
-        index.count_encoding != ENCODING_UNSIGNED_4 ||
+    bool is_read = peek_copy(place, &index, sizeof index);
+    job->lacks_tables |= place && !is_read;
+    if (!is_read || index.version != 1 || index.count_encoding != ENCODING_UNSIGNED_4 ||
         index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
         return (struct cfi_table){0};
     return (struct cfi_table){place, (const void *)(place + sizeof index), index.count};
@@ -123,7 +127,7 @@ static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *v
     if (writes || ++job->reads > MAX_READS)
         return -UNW_EINVAL;
     if (!job->is_tagged || !is_tag(address))
-        return read_bytes(job, address, value, sizeof *value) ? 0 : -UNW_EINVAL;
+        return read_word(job, address, value) ? 0 : -UNW_EINVAL;
     job->loads_twice |= (address & TAG_LOADED) != 0;
     *value = address | TAG_LOADED;
     return 0;
@@ -165,10 +169,9 @@ static void step(void *argument) {
 }
 
 static bool run(struct job *job) {
-    struct peek peek = {0};
-    peek_open(&peek);
+    peek_open(&job->peek);
     bool has_run = address_space && work_stack_call(step, job);
-    peek_close(&peek);
+    peek_close(&job->peek);
     return has_run;
 }
 
