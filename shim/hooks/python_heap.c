@@ -155,7 +155,8 @@ static void wrap(const struct exports *exports) {
         // themselves.
         struct python_debug_hooks *hooks = has_debug_hooks ? outer.context : NULL;
         if (hooks && hooks->domain_letter != (domain == DOMAIN_MEMORY ? 'm' : 'o'))
-            continue;
+            return warnings_add("Python's small objects are missing from heap profiles, because "
+                                "its debug hooks have a layout that we don't know.");
         wrapped[domain] = hooks ? hooks->inner : outer;
         wrapper.context = wrapped[domain].context;
         wrapper.release = wraps_frees ? wrapper.release : wrapped[domain].release;
