@@ -26,7 +26,7 @@
 enum { ALLOWED_FAULT_SIGNALS = 512 };
 
 #define REVIEW_INTERVAL (250 * MILLISECOND)
-#define START_TIMEOUT (5 * MILLISECOND)
+#define START_TIMEOUT (100 * MILLISECOND)
 #define PAUSE_TIMEOUT SECOND
 #define PAUSE SECOND
 
@@ -60,7 +60,7 @@ static SERVER_STATE struct engine {
     struct event events[MAX_EVENTS];
 } * engines;
 
-static SERVER_STATE _Atomic bool is_running, counts_faults, must_pause;
+static SERVER_STATE _Atomic bool is_running, new_threads_wait, must_pause;
 static SERVER_STATE int64_t paused_until, next_review;
 
 // Not SERVER_STATE: a signal may still be on its way after the server has gone.
@@ -202,6 +202,7 @@ static void review_limits(void) {
 void perf_job(void) {
     if (!engines)
         return;
+    new_threads_wait = engines[PERF_FAULTS].period != 0;
     bool pauses = atomic_exchange(&must_pause, false);
     if (pauses)
         paused_until = clock_now() + PAUSE;
@@ -237,7 +238,6 @@ void perf_set(enum perf_kind kind, int64_t period) {
     if (period && !is_running)
         is_running = task_start_small(run, NULL);
     engines[kind].period = is_running ? period : 0;
-    counts_faults = engines[PERF_FAULTS].period != 0;
     next_review = 0;
     perf_job();
 }
@@ -300,7 +300,8 @@ void perf_make_way(struct thread *thread) {
     thread->events[PERF_CLOCK].file = thread->events[PERF_FAULTS].file = 0;
 }
 
+// If the server thread does not come, no other thread waits until it has run again.
 void perf_thread_started(void) {
-    if (counts_faults)
-        server_jobs_ask(SERVER_JOB_PERF, clock_now() + START_TIMEOUT);
+    if (new_threads_wait && !server_jobs_ask(SERVER_JOB_PERF, clock_now() + START_TIMEOUT))
+        new_threads_wait = false;
 }
