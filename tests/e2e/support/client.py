@@ -10,8 +10,9 @@ import time
 import urllib.parse
 
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port between our
-# choosing it and the host's binding it. Each pytest worker walks a stretch of its own.
-_PORTS = range(10000, 32000)
+# choosing it and the host's binding it. No two of pytest's workers have a port in common.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(10000 + _WORKER, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
 _cursor = itertools.count(os.getpid() * 3571)
 
 
