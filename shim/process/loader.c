@@ -53,9 +53,12 @@ void loader_start(void) {
 // A library's first segment is at 0 in its own addresses, so its header is at its bias.
 static struct loader_object describe(const struct link_map *place, const struct link_map *map) {
     bool is_executable = place == first_map;
-    return (struct loader_object){
-        is_executable ? executable_header : map->l_addr, map->l_addr,   (uintptr_t)map->l_ld,
-        (uintptr_t)(map->l_name ? map->l_name : ""),     is_executable, place};
+    return (struct loader_object){.header = is_executable ? executable_header : map->l_addr,
+                                  .bias = map->l_addr,
+                                  .dynamic = (uintptr_t)map->l_ld,
+                                  .name = (uintptr_t)(map->l_name ? map->l_name : ""),
+                                  .is_executable = is_executable,
+                                  .entry = place};
 }
 
 // Another library's constructor may need this before loader_start has run.
