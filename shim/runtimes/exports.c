@@ -1,5 +1,6 @@
 #include "shim/runtimes/exports.h"
 
+#include "shim/base/libc.h"
 #include "shim/process/loader.h"
 #include "shim/process/peek.h"
 
