@@ -116,6 +116,11 @@ class Redis(Service):
     def prepare(self):
         return ["redis-server", "--bind", "127.0.0.1", "--port", self.service_port, "--save", ""]
 
+    def wait_until_ready(self):
+        """It listens before it has finished starting, and sets its title in between."""
+        super().wait_until_ready()
+        assert self.call("PING")
+
     def call(self, *words):
         return _run("redis-cli", "-p", self.service_port, *words).strip()
 
