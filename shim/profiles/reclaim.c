@@ -115,7 +115,8 @@ static void reclaim_functions(void) {
     counters_each_table(keep_thread_names);
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         functions_keep(thread->runtime_name);
-    functions_reclaim();
+    // A pass visits every stack, so a process with many of them makes fewer passes.
+    functions_reclaim((uint32_t)stacks_node_count() / 128);
 }
 
 void reclaim_once(void) {

@@ -11,8 +11,8 @@
 enum { LINE_BITS = 20, CHECK_SHIFT = LINE_BITS + SLOTS_ID_BITS, CHECK_BITS = 22 };
 enum { LINE_MASK = (1 << LINE_BITS) - 1 };
 
-// The table asks to be reclaimed each time that it has grown by 1 MiB, and ends at 32.
-enum { RECLAIM_STEP = 8 << 10, RECORD_LIMIT = 1 << 18 };
+// The table asks to be reclaimed each time that it has grown by 128 KiB, and ends at 32 MiB.
+enum { RECLAIM_STEP = 1 << 10, RECORD_LIMIT = 1 << 18 };
 
 // Until a sample's stack is stored, only `is_met` keeps its functions, and that lasts for one
 // sweep. So sweeps are further apart than a thread's wait for a processor.
@@ -199,8 +199,8 @@ static void sweep(void) {
     next_sweep = clock_now() + SWEEP_GAP;
 }
 
-void functions_reclaim(void) {
+void functions_reclaim(uint32_t slack) {
     if (clock_now() >= next_sweep)
         sweep();
-    high_water_reset(&mark, records.count);
+    high_water_reset(&mark, records.count + slack);
 }

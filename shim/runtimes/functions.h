@@ -37,6 +37,7 @@ SERVER_ONLY bool functions_describe(frame of, struct function_description *descr
 SERVER_ONLY bool functions_copy_name(frame of, char *name, size_t size);
 
 // Reclaiming: keep each frame that is in use, and then free the rest. Any word may be given.
+// The table may then take `slack` more records than usual before it asks again.
 SERVER_ONLY bool functions_exist(void);
 SERVER_ONLY void functions_keep(frame of);
-SERVER_ONLY void functions_reclaim(void);
+SERVER_ONLY void functions_reclaim(uint32_t slack);

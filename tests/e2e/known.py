@@ -44,6 +44,11 @@ def line_of(source, marker):
     return 1 + next(n for n, line in enumerate(lines) if line.endswith("// here: " + marker))
 
 
+def shim_mebibytes(host):
+    report = host.get(f"memory?pid={host.pid}").text
+    return float(re.search(r"^pprofshim +([\d.]+) MiB", report, re.MULTILINE)[1])
+
+
 @contextlib.contextmanager
 def recording(host, *routes):
     """Timed requests that span the whole body. Yields a list, which then gets their profiles.

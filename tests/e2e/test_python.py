@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from known import MIB, assert_sampled, matching, recording, sampling_error, top
+from known import MIB, assert_sampled, matching, recording, sampling_error, shim_mebibytes, top
 from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
 from support.runtimes import PYTHONS, Scenes, interpreted
 from support.shop import busy_shop
@@ -223,6 +223,18 @@ def test_short_lived_functions_keep_their_names_and_leave_nothing():
     for sample in samples:
         assert int(sample.functions[0][1:]) % 1000 == sample.labels["bytes"] - 600033
     assert max(sizes[1:]) < min(sizes[1:]) + 4096, sizes
+
+
+def test_threads_that_come_and_go_leave_few_names_behind():
+    """Over 10,000 names are met between the readings that are compared, which is 1.3 MiB."""
+    with Scenes(DEBIAN, SCRIPT) as host:
+        sizes = []
+        for round_ in range(1, 36):
+            host.play("replace_threads")
+            assert f"Thread-{400 * round_}" in host.get("goroutine?debug=2").text
+            time.sleep(0.1)
+            sizes.append(shim_mebibytes(host))
+    assert min(sizes[-4:]) < sizes[5] + 0.6, sizes
 
 
 def test_the_setting_gives_native_frames_only():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from known import shim_mebibytes
 from support import HOSTS, build_host, build_plugin
 from support.differential import assert_same_behaviour, await_scrape
 from support.scraper import HIGH_RATES, Scraper
@@ -31,11 +32,6 @@ RUNTIMES = {
     "bash": lambda: ["bash", HOSTS / "runtimes/pipelines.sh"],
     "dash": lambda: ["dash", HOSTS / "runtimes/pipelines.sh"],
 }
-
-
-def shim_mebibytes(host):
-    report = host.get(f"memory?pid={host.pid}").text
-    return float(re.search(r"^pprofshim +([\d.]+) MiB", report, re.MULTILINE)[1])
 
 
 def cumulative_rows(host):

@@ -13,10 +13,10 @@ TEST(test_a_name_outlasts_passes_that_come_back_to_back_and_then_needs_a_stack) 
     char name[16];
     frame stored = intern("stored"), dropped = intern("dropped");
     for (int pass = 0; pass < 3; pass++)
-        functions_reclaim();
+        functions_reclaim(0);
     usleep(250000);
     functions_keep(stored);
-    functions_reclaim();
+    functions_reclaim(0);
     assert_true(functions_copy_name(stored, name, sizeof name));
     assert_string_equal(name, "stored");
     assert_false(functions_copy_name(dropped, name, sizeof name));

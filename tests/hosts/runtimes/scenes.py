@@ -184,6 +184,17 @@ def short_lived(count=50000):
     kept.append(first + count)
 
 
+def replace_threads():
+    """Each thread has a name that no other has had."""
+    for timer in kept:
+        timer.cancel()
+        timer.join()
+    kept[:] = [threading.Timer(60, int) for _ in range(400)]
+    for timer in kept:
+        timer.daemon = True
+        timer.start()
+
+
 def worker():
     kept.append(bytearray(40 * MIB))
     time.sleep(60)
