@@ -26,7 +26,7 @@ LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z
 	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
-SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*/*/*.c encoder/*.c) \
+SOURCES := $(sort $(shell find shim encoder -name '*.c' 2>/dev/null)) \
 	shim/base/arch/$(ARCH).S $(GENERATED)
 ASSETS := $(wildcard shim/server/pages/*.html shim/server/pages/*.css shim/server/pages/*.js)
 

@@ -12,7 +12,7 @@ struct local {
     int64_t heap_rate;      // that the countdown was drawn for; 0 if it leads only to another look
     struct thread *thread;  // NULL unless we saw this thread start
     uint64_t random;
-    // Of hot locks, since the thread last recorded one: see profiles/contention.h.
+    // Of hot locks, since the thread last recorded one: see profiles/waits/contention.h.
     uint32_t untimed_waits, untimed_releases;
 
     // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
@@ -20,9 +20,9 @@ struct local {
     bool in_shim;
     bool runs_tasks;        // this is the server thread
     bool uses_early_memory; // see base/real.h
-    bool signal_differs;    // see process/signal_mask.c
+    bool signal_differs;    // see process/signals/signal_mask.c
     bool signal_held;
-    bool hides_faults; // see process/fault_mask.h
+    bool hides_faults; // see process/signals/fault_mask.h
 };
 
 extern THREAD_LOCAL struct local local;

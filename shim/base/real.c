@@ -3,7 +3,7 @@
 #include "shim/base/arch.h"
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 
 #include <errno.h>
 #include <link.h>

@@ -2,11 +2,11 @@
 #include "shim/hooks/exec.h"
 
 #include "shim/hooks/hook.h"
-#include "shim/process/server_jobs.h"
-#include "shim/process/signal.h"
-#include "shim/process/stop.h"
-#include "shim/process/thread_limit.h"
-#include "shim/profiles/perf.h"
+#include "shim/process/signals/signal.h"
+#include "shim/process/signals/stop.h"
+#include "shim/process/threads/server_jobs.h"
+#include "shim/process/threads/thread_limit.h"
+#include "shim/profiles/cpu/perf.h"
 
 #include <errno.h>
 #include <fcntl.h>

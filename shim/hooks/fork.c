@@ -1,12 +1,12 @@
 // Making child processes. A child's threads are set up here rather than in a fork handler: that may
 // allocate, and the allocator's own handler may not have run by then.
-#include "shim/base/log.h"
+#include "shim/base/io/log.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
-#include "shim/process/server_thread.h"
-#include "shim/process/thread_limit.h"
-#include "shim/profiles/lifecycle.h"
+#include "shim/process/threads/server_thread.h"
+#include "shim/process/threads/thread_limit.h"
+#include "shim/profiles/threads/lifecycle.h"
 #include "shim/stack/interrupted.h"
 
 #include <errno.h>

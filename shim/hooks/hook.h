@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shim/base/real.h"
-#include "shim/profiles/wait.h"
+#include "shim/profiles/waits/wait.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types and parameter lists.
 

@@ -1,7 +1,7 @@
 // Calls that wait for time, for a descriptor or for a child. Each leaves a note, for thread dumps
 // and traces.
 #include "shim/hooks/hook.h"
-#include "shim/process/signal.h"
+#include "shim/process/signals/signal.h"
 
 #include <poll.h>
 #include <signal.h>

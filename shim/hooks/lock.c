@@ -3,7 +3,7 @@
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
-#include "shim/profiles/contention.h"
+#include "shim/profiles/waits/contention.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 #include "shim/hooks/malloc.h"
 
 #include "shim/hooks/hook.h"
-#include "shim/profiles/heap.h"
+#include "shim/profiles/memory/heap.h"
 
 #include <errno.h>
 #include <malloc.h>

@@ -3,7 +3,7 @@
 // Without jemalloc these exports are withdrawn at load. A weak reference that the loader bound
 // before that now believes in them, so they fall back on the plain allocator.
 #include "shim/hooks/hook.h"
-#include "shim/profiles/heap.h"
+#include "shim/profiles/memory/heap.h"
 
 #include <malloc.h>
 #include <stdlib.h>

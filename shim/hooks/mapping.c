@@ -3,7 +3,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/hooks/python_heap.h"
 #include "shim/process/memory_lock.h"
-#include "shim/profiles/mappings.h"
+#include "shim/profiles/memory/mappings.h"
 #include "shim/runtimes/python/python.h"
 
 #include <stdarg.h>

@@ -3,7 +3,7 @@
 // In a program without C++ these exports are withdrawn at load, so that a plugin gets its own. What
 // was bound to them before that gets the plain allocator.
 #include "shim/hooks/hook.h"
-#include "shim/profiles/heap.h"
+#include "shim/profiles/memory/heap.h"
 
 #include <dlfcn.h>
 #include <malloc.h>

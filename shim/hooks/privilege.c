@@ -5,8 +5,8 @@
 
 #include "shim/base/clock.h"
 #include "shim/hooks/hook.h"
-#include "shim/process/server_jobs.h"
-#include "shim/process/server_thread.h"
+#include "shim/process/threads/server_jobs.h"
+#include "shim/process/threads/server_thread.h"
 #include "shim/sandbox/sandbox.h"
 
 #include <grp.h>

@@ -3,8 +3,8 @@
 #include "shim/hooks/hook.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
-#include "shim/process/server_thread.h"
-#include "shim/profiles/blind_spots.h"
+#include "shim/process/threads/server_thread.h"
+#include "shim/profiles/memory/blind_spots.h"
 
 #include <dlfcn.h>
 #include <errno.h>

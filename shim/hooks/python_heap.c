@@ -4,8 +4,8 @@
 
 #include "shim/base/warnings.h"
 #include "shim/process/loader.h"
-#include "shim/profiles/heap.h"
-#include "shim/profiles/mappings.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
 #include "shim/runtimes/python/python.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // liburing's waits. It makes its system calls in assembly, where no other hook sees them.
 #include "shim/hooks/hook.h"
-#include "shim/profiles/ring_wait.h"
+#include "shim/profiles/waits/ring_wait.h"
 #include "shim/runtimes/exports.h"
 
 // None has more than six arguments, and each of those is an integer or a pointer.

@@ -1,12 +1,12 @@
 // Whatever could take our signal or its stack away, or show them to the host.
-#include "shim/process/signal.h"
+#include "shim/process/signals/signal.h"
 
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
-#include "shim/process/fatal_signals.h"
-#include "shim/process/signal_bits.h"
-#include "shim/process/signal_stack.h"
-#include "shim/profiles/perf.h"
+#include "shim/process/signals/fatal_signals.h"
+#include "shim/process/signals/signal_bits.h"
+#include "shim/process/signals/signal_stack.h"
+#include "shim/profiles/cpu/perf.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>

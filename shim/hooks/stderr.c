@@ -1,6 +1,6 @@
 // Calls with which a service leaves behind the stderr that it started with. Lines that we have held
 // back are printed first.
-#include "shim/base/log.h"
+#include "shim/base/io/log.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/self.h"
 

@@ -1,7 +1,7 @@
 // Conditions, semaphores and barriers.
 #include "shim/base/libc.h"
 #include "shim/hooks/hook.h"
-#include "shim/profiles/contention.h"
+#include "shim/profiles/waits/contention.h"
 #include "shim/runtimes/python/python.h"
 
 typedef pthread_cond_t *condition;

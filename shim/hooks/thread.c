@@ -1,7 +1,7 @@
 // Creating and joining threads.
 #include "shim/hooks/hook.h"
-#include "shim/process/thread_limit.h"
-#include "shim/profiles/lifecycle.h"
+#include "shim/process/threads/thread_limit.h"
+#include "shim/profiles/threads/lifecycle.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -2,7 +2,7 @@
 // counts the links of /proc/self/task, so that count leaves ours out. The hooks in privilege.c keep
 // our thread inside whatever sandbox the process then enters.
 #include "shim/hooks/hook.h"
-#include "shim/process/server_thread.h"
+#include "shim/process/threads/server_thread.h"
 
 #include <sys/stat.h>
 

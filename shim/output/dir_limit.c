@@ -1,11 +1,11 @@
 #include "shim/output/dir_limit.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/file.h"
-#include "shim/base/settings.h"
-#include "shim/base/task.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/file.h"
+#include "shim/base/io/task.h"
 #include "shim/output/disk.h"
-#include "shim/report/kinds.h"
+#include "shim/report/kinds/kinds.h"
 #include "shim/support/sort.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "shim/output/disk.h"
 
 #include "shim/base/clock.h"
-#include "shim/base/descriptor.h"
-#include "shim/base/log.h"
+#include "shim/base/io/descriptor.h"
+#include "shim/base/io/log.h"
 #include "shim/process/self.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
 
 #include "encoder/callers.h"
 #include "encoder/pprof.h"
-#include "shim/base/settings.h"
-#include "shim/base/task.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/task.h"
 #include "shim/output/dir_limit.h"
 #include "shim/output/disk.h"
 #include "shim/output/threshold.h"

@@ -1,10 +1,10 @@
 #include "shim/output/quit.h"
 
 #include "shim/base/clock.h"
-#include "shim/base/log.h"
-#include "shim/process/server_thread.h"
-#include "shim/process/signal.h"
-#include "shim/profiles/wait.h"
+#include "shim/base/io/log.h"
+#include "shim/process/signals/signal.h"
+#include "shim/process/threads/server_thread.h"
+#include "shim/profiles/waits/wait.h"
 #include "shim/report/thread_dump.h"
 
 #define TIMEOUT (10 * SECOND)

@@ -1,9 +1,9 @@
 #include "shim/output/threshold.h"
 
-#include "shim/base/log.h"
-#include "shim/base/settings.h"
-#include "shim/base/task.h"
-#include "shim/report/usage.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/log.h"
+#include "shim/base/io/task.h"
+#include "shim/report/memory/usage.h"
 
 // Memory is looked at again before a host that fills pages this fast could reach the line.
 #define FASTEST_GROWTH_PER_MILLISECOND ((int64_t)(2 * MIB))

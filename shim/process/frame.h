@@ -2,7 +2,7 @@
 // at that moment. Where a stack is not whole, a made-up frame says why.
 #pragma once
 
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 #include "shim/process/modules.h"
 
 typedef uint64_t frame;

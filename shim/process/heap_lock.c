@@ -2,7 +2,7 @@
 
 #include "shim/base/futex.h"
 #include "shim/process/peek.h"
-#include "shim/process/threads.h"
+#include "shim/process/threads/threads.h"
 
 #include <sys/auxv.h>
 

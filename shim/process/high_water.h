@@ -3,7 +3,7 @@
 // The table keeps growing until the server gets to it, so a mark lies well below the table's limit.
 #pragma once
 
-#include "shim/process/server_thread.h"
+#include "shim/process/threads/server_thread.h"
 
 #include <stdatomic.h>
 

@@ -2,11 +2,11 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/clock.h"
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 #include "shim/base/local.h"
 #include "shim/process/modules.h"
 #include "shim/process/self.h"
-#include "shim/process/server_thread.h"
+#include "shim/process/threads/server_thread.h"
 
 #include <errno.h>
 #include <stdlib.h>

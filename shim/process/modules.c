@@ -1,7 +1,7 @@
 #include "shim/process/modules.h"
 
-#include "shim/base/slots.h"
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
+#include "shim/base/memory/slots.h"
 #include "shim/process/gate.h"
 #include "shim/process/high_water.h"
 #include "shim/process/loader.h"

@@ -5,7 +5,7 @@
 // thread reclaims a record once its library is long gone and no stack has a frame in it.
 #pragma once
 
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 
 #include <stdbool.h>
 #include <stddef.h>

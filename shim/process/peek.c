@@ -2,7 +2,7 @@
 
 #include "shim/base/warnings.h"
 #include "shim/process/gate.h"
-#include "shim/process/signal.h"
+#include "shim/process/signals/signal.h"
 
 #include <sys/prctl.h>
 #include <sys/uio.h>

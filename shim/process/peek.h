@@ -1,8 +1,9 @@
 // The one way to read memory that is not ours. It can't crash, whatever other threads unmap.
 //
 // A read is a plain load, whose address is listed in a table. If it faults, our handler for SIGSEGV
-// and SIGBUS (process/fatal_signals.h) finds it there and resumes after it, and the host sees
-// nothing. A read that fails gives 0 and sets `has_failed`, so a caller may check once, after many.
+// and SIGBUS (process/signals/fatal_signals.h) finds it there and resumes after it, and the host
+// sees nothing. A read that fails gives 0 and sets `has_failed`, so a caller may check once, after
+// many.
 //
 // That needs both signals to be unblocked, and the handler to be in place. Opening a peek sees to
 // the first and checks the second, in four system calls. If the host has replaced the handler
@@ -11,7 +12,7 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/local.h"
-#include "shim/process/signal_bits.h"
+#include "shim/process/signals/signal_bits.h"
 
 #include <signal.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
 #include "shim/process/preflight.h"
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -15,7 +15,8 @@ enum self_mode {
 
 struct self {
     _Atomic enum self_mode mode;
-    _Atomic bool has_slow_waits; // every wait hook must leave its fast path: see profiles/wait.c
+    _Atomic bool
+        has_slow_waits; // every wait hook must leave its fast path: see profiles/waits/wait.c
     pid_t id;
     bool *is_original; // in a page that every kind of fork wipes; NULL if there is no memory
     // Random, and new after each fork and exec: it tells our records from inherited ones.

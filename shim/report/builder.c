@@ -1,6 +1,6 @@
 #include "shim/report/builder.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/runtimes/functions.h"
 #include "shim/symbols/symbols.h"
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "shim/base/arena.h"
-#include "shim/profiles/snapshot.h"
+#include "shim/base/memory/arena.h"
+#include "shim/profiles/store/snapshot.h"
 #include "shim/stack/stacks.h"
 #include "shim/support/table.h"
 #include "shim/symbols/symbols.h"

@@ -1,13 +1,13 @@
 #include "shim/report/findings.h"
 
-#include "shim/base/budget.h"
-#include "shim/process/threads.h"
-#include "shim/profiles/all_threads.h"
-#include "shim/profiles/contention.h"
-#include "shim/profiles/heap.h"
-#include "shim/profiles/mappings.h"
-#include "shim/profiles/sampling.h"
-#include "shim/report/usage.h"
+#include "shim/base/memory/budget.h"
+#include "shim/process/threads/threads.h"
+#include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/threads/all_threads.h"
+#include "shim/profiles/waits/contention.h"
+#include "shim/report/memory/usage.h"
 #include "shim/support/buffer.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // What is wrong with this process, as far as a quick look can tell. The index opens with these.
 #pragma once
 
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 
 enum finding { FINDING_DEADLOCK, FINDING_MEMORY, FINDING_LOSSES, FINDINGS };
 

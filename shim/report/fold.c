@@ -2,7 +2,7 @@
 
 #include "encoder/pprof.h"
 #include "encoder/trim.h"
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/report/builder.h"
 #include "shim/report/distinct.h"
 #include "shim/report/rank.h"

@@ -2,7 +2,7 @@
 // must count once, so the leader says which process is to show them.
 #pragma once
 
-#include "shim/profiles/snapshot.h"
+#include "shim/profiles/store/snapshot.h"
 
 // Ancestors past this many share the fate of the last.
 enum { INHERITED_MAX_ANCESTORS = 8 };

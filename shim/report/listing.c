@@ -2,7 +2,7 @@
 
 #include "encoder/callers.h"
 #include "encoder/folded.h"
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/report/builder.h"
 #include "shim/report/distinct.h"
 #include "shim/support/hash.h"

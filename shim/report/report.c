@@ -1,11 +1,11 @@
 #include "shim/report/report.h"
 
-#include "shim/base/task.h"
-#include "shim/profiles/heap.h"
-#include "shim/profiles/wait.h"
-#include "shim/report/past.h"
+#include "shim/base/io/task.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/waits/wait.h"
+#include "shim/report/history/past.h"
+#include "shim/report/history/timeline.h"
 #include "shim/report/shortfalls.h"
-#include "shim/report/timeline.h"
 #include "shim/runtimes/functions.h"
 #include "shim/symbols/symbols.h"
 

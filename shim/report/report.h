@@ -2,7 +2,7 @@
 // report/fold.h and report/listing.h give it names.
 #pragma once
 
-#include "shim/report/kinds.h"
+#include "shim/report/kinds/kinds.h"
 
 struct report {
     const struct report_kind *kind;

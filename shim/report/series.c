@@ -1,6 +1,6 @@
 #include "shim/report/series.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/support/hash.h"
 #include "shim/support/table.h"
 

@@ -1,10 +1,10 @@
 #include "shim/report/shortfalls.h"
 
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
-#include "shim/profiles/blind_spots.h"
-#include "shim/report/kinds.h"
+#include "shim/profiles/memory/blind_spots.h"
+#include "shim/report/kinds/kinds.h"
 #include "shim/runtimes/python/python.h"
 
 #include <unistd.h>

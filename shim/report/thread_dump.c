@@ -2,7 +2,7 @@
 
 #include "encoder/dump.h"
 #include "shim/base/clock.h"
-#include "shim/profiles/all_threads.h"
+#include "shim/profiles/threads/all_threads.h"
 #include "shim/report/builder.h"
 #include "shim/support/sort.h"
 #include "shim/symbols/symbols.h"

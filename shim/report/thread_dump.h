@@ -2,7 +2,7 @@
 // and who holds that.
 #pragma once
 
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 #include "shim/process/frame.h"
 #include "shim/support/buffer.h"
 

@@ -1,6 +1,6 @@
 #include "shim/report/unwind_tables.h"
 
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 #include "shim/support/sort.h"
 #include "shim/symbols/lookup.h"
 #include "shim/symbols/sources.h"

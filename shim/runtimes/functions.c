@@ -1,7 +1,7 @@
 #include "shim/runtimes/functions.h"
 
 #include "shim/base/clock.h"
-#include "shim/base/slot_index.h"
+#include "shim/base/memory/slot_index.h"
 #include "shim/process/high_water.h"
 
 #include <string.h>

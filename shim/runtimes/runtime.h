@@ -5,7 +5,7 @@
 #pragma once
 
 #include "shim/process/frame_ring.h"
-#include "shim/process/thread.h"
+#include "shim/process/threads/thread.h"
 #include "shim/runtimes/exports.h"
 #include "shim/runtimes/functions.h"
 

@@ -3,7 +3,7 @@
 #include "shim/sandbox/stragglers.h"
 
 #include "shim/base/futex.h"
-#include "shim/process/proc_tasks.h"
+#include "shim/process/threads/proc_tasks.h"
 
 // More CPU time than a hook or the handler takes, even for a stack of new addresses.
 #define LONGEST_VISIT (10 * MILLISECOND)

@@ -1,6 +1,6 @@
 #include "shim/server/access.h"
 
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 #include "shim/server/group/roster.h"
 #include "shim/server/hosts.h"
 #include "shim/server/socket_owner.h"

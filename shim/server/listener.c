@@ -1,8 +1,8 @@
 #include "shim/server/listener.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/log.h"
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/log.h"
 #include "shim/server/tls.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "shim/server/openssl.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/process/gate.h"
 
 #include <dlfcn.h>

@@ -2,11 +2,11 @@
 // does.
 #include "shim/server/server.h"
 
-#include "shim/base/log.h"
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/log.h"
 #include "shim/base/warnings.h"
 #include "shim/process/self.h"
-#include "shim/report/timeline.h"
+#include "shim/report/history/timeline.h"
 #include "shim/server/group/admission.h"
 #include "shim/server/group/departed.h"
 #include "shim/server/group/leader.h"

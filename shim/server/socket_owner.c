@@ -1,6 +1,6 @@
 #include "shim/server/socket_owner.h"
 
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 #include "shim/process/preflight.h"
 
 #include <errno.h>

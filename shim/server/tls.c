@@ -1,6 +1,6 @@
 #include "shim/server/tls.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/server/http/canned.h"
 #include "shim/server/http/connection.h"
 #include "shim/server/openssl.h"

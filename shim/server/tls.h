@@ -3,7 +3,7 @@
 // No call blocks the thread or raises SIGPIPE. A forked child can serve with what it inherited.
 #pragma once
 
-#include "shim/base/descriptor.h"
+#include "shim/base/io/descriptor.h"
 
 #include <stdint.h>
 

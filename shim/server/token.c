@@ -1,7 +1,7 @@
 #include "shim/server/token.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/value.h"
+#include "shim/base/config/value.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "shim/stack/capture.h"
 
-#include "shim/base/pages.h"
-#include "shim/base/settings.h"
-#include "shim/process/spare_stack.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/memory/pages.h"
+#include "shim/process/signals/spare_stack.h"
 #include "shim/stack/blocked.h"
 #include "shim/stack/unwind.h"
 

@@ -4,7 +4,7 @@
 // is not 0, is a frame to put before the others.
 #pragma once
 
-#include "shim/process/threads.h"
+#include "shim/process/threads/threads.h"
 #include "shim/stack/stacks.h"
 
 // The calling thread, from the first frame that is not ours.

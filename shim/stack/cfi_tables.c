@@ -1,7 +1,7 @@
 #include "shim/stack/cfi_tables.h"
 
-#include "shim/base/pages.h"
-#include "shim/process/server_jobs.h"
+#include "shim/base/memory/pages.h"
+#include "shim/process/threads/server_jobs.h"
 #include "shim/stack/rules.h"
 
 #define MAX_HELD (16 * MIB)

@@ -1,6 +1,6 @@
 #include "shim/stack/interrupted.h"
 
-#include "shim/process/spare_stack.h"
+#include "shim/process/signals/spare_stack.h"
 #include "shim/stack/cfi.h"
 #include "shim/stack/unwind.h"
 

@@ -2,7 +2,7 @@
 // nodes. A node has up to six frames and holds its parent. A stack's id is that of its last node.
 #include "shim/stack/stacks.h"
 
-#include "shim/base/slot_index.h"
+#include "shim/base/memory/slot_index.h"
 #include "shim/process/high_water.h"
 #include "shim/support/hash.h"
 

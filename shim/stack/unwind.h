@@ -6,7 +6,7 @@
 // in a made-up frame that says why.
 #pragma once
 
-#include "shim/process/threads.h"
+#include "shim/process/threads/threads.h"
 
 struct unwind_room {
     frame *frames;

@@ -1,6 +1,6 @@
 #include "shim/stack/work_stack.h"
 
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 #include "shim/process/gate.h"
 #include "shim/process/peek.h"
 

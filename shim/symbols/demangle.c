@@ -1,7 +1,7 @@
 #include "shim/symbols/demangle.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 
 #include <setjmp.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "shim/symbols/image.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "shim/symbols/inflater.h"
 
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 
 #include <zlib.h>
 

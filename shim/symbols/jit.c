@@ -1,8 +1,8 @@
 #include "shim/symbols/jit.h"
 
-#include "shim/base/file.h"
-#include "shim/base/pages.h"
-#include "shim/base/task.h"
+#include "shim/base/io/file.h"
+#include "shim/base/io/task.h"
+#include "shim/base/memory/pages.h"
 #include "shim/support/buffer.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"

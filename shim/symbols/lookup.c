@@ -1,6 +1,6 @@
 #include "shim/symbols/lookup.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/support/hash.h"
 #include "shim/symbols/cache.h"
 #include "shim/symbols/demangle.h"

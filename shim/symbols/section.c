@@ -1,6 +1,6 @@
 #include "shim/symbols/section.h"
 
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 #include "shim/symbols/inflater.h"
 #include "shim/symbols/zstd_reader.h"
 

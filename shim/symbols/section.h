@@ -5,7 +5,7 @@
 // so a file that shrinks or a library that goes is a failed read and not a fault.
 #pragma once
 
-#include "shim/base/descriptor.h"
+#include "shim/base/io/descriptor.h"
 #include "shim/process/modules.h"
 #include "shim/symbols/work.h"
 

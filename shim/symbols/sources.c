@@ -1,7 +1,7 @@
 #include "shim/symbols/sources.h"
 
 #include "shim/base/clock.h"
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 #include "shim/symbols/mini.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 #include "shim/process/modules.h"
 
 struct symbols_query {

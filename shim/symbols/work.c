@@ -1,6 +1,6 @@
 #include "shim/symbols/work.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 
 // With the 4 MiB of the cache, this keeps the naming of one report within 12 MiB.
 #define MAX_FOR_ONE (7 * MIB)

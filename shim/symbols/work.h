@@ -4,7 +4,7 @@
 // run, and ends the loop once the budget is gone.
 #pragma once
 
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 #include "shim/symbols/text.h"
 
 #include <stdint.h>

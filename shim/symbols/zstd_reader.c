@@ -1,6 +1,6 @@
 #include "shim/symbols/zstd_reader.h"
 
-#include "shim/base/file.h"
+#include "shim/base/io/file.h"
 
 #define ZSTD_STATIC_LINKING_ONLY // for a stream in memory of our own
 #include <zstd.h>

@@ -19,7 +19,7 @@ from servers import SERVERS, Server
 # The first pattern that matches a function's "object:source" gives its cause.
 CAUSES = {
     "Allocator hooks": r"shim/hooks/(malloc|mallocx|new|python_heap)\.c",
-    "Other hooks": r"shim/hooks/|shim/profiles/(wait|contention)\.c|shim/base/clock\.c",
+    "Other hooks": r"shim/hooks/|shim/profiles/waits/(wait|contention)\.c|shim/base/clock\.c",
     "Unwinding": r"libunwind|shim/(stack|runtimes)/|shim/process/peek\.c",
     "Recording": r"libpprofshim",
     "Loader": r"ld-linux",

@@ -69,7 +69,7 @@ def test_the_library_check_names_wrong_exports_and_needs(tmp_path):
 
 @pytest.mark.parametrize("room, header", [
     ("shim/base", "shim/process/modules.h"), ("shim/hooks", "encoder/profile.h"),
-    ("encoder", "shim/base/arena.h"), ("shim/support", "encoder/profile.h")])
+    ("encoder", "shim/base/memory/arena.h"), ("shim/support", "encoder/profile.h")])
 def test_the_include_check_names_an_include_against_the_arrows(tmp_path, room, header):
     for top in "shim", "encoder":
         shutil.copytree(ROOT / top, tmp_path / top)

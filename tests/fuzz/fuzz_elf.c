@@ -1,6 +1,6 @@
 // Any bytes as a module's file: its symbol tables, stubs, unwind tables, links and DWARF.
-#include "shim/base/descriptor.h"
-#include "shim/base/pages.h"
+#include "shim/base/io/descriptor.h"
+#include "shim/base/memory/pages.h"
 #include "shim/report/unwind_tables.h"
 #include "shim/symbols/symbols.h"
 #include "tests/unit/support/unloaded.h"

@@ -1,5 +1,5 @@
 // The times that `at` is given.
-#include "shim/base/moment.h"
+#include "shim/base/config/moment.h"
 
 #include <stdlib.h>
 #include <string.h>

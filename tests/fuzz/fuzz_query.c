@@ -1,5 +1,5 @@
 // Parameters, as a form and as JSON, on their way to the settings' parsers.
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 #include "shim/server/http/query.h"
 #include "tests/unit/support/supply.h"
 

@@ -1,6 +1,6 @@
 // Any text, as the value of every setting.
-#include "shim/base/settings.h"
-#include "shim/base/value.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/config/value.h"
 #include "shim/server/hosts.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "shim/symbols/cache.h"
 
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

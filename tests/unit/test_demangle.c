@@ -1,6 +1,6 @@
 #include "shim/symbols/demangle.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "shim/base/moment.h"
+#include "shim/base/config/moment.h"
 
 #include "shim/base/clock.h"
 #include "tests/unit/support/plain_test.h"

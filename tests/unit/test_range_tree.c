@@ -1,6 +1,6 @@
-#include "shim/profiles/range_tree.h"
+#include "shim/profiles/memory/range_tree.h"
 
-#include "shim/profiles/counters.h"
+#include "shim/profiles/store/counters.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 // Unwinding, sampling and reporting, with and without memory to do it in.
-#include "shim/base/settings.h"
-#include "shim/base/task.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/task.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
-#include "shim/profiles/heap.h"
+#include "shim/profiles/memory/heap.h"
 #include "shim/report/fold.h"
 #include "shim/stack/unwind.h"
 #include "shim/support/poisson.h"

@@ -1,6 +1,6 @@
 #include "shim/base/clock.h"
-#include "shim/base/settings.h"
-#include "shim/base/value.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/config/value.h"
 #include "tests/unit/support/plain_test.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 // The stack store and a table of counters, driven at random beside a simple model.
 #include "shim/process/self.h"
-#include "shim/profiles/reclaim.h"
-#include "shim/profiles/snapshot.h"
+#include "shim/profiles/store/reclaim.h"
+#include "shim/profiles/store/snapshot.h"
 #include "shim/support/hash.h"
 #include "tests/unit/support/plain_test.h"
 

@@ -1,8 +1,8 @@
 // The module under test is a copy of this program.
 #include "shim/symbols/symbols.h"
 
-#include "shim/base/pages.h"
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
+#include "shim/base/memory/pages.h"
 #include "shim/symbols/lookup.h"
 #include "tests/unit/support/unloaded.h"
 

@@ -1,11 +1,11 @@
 // The tables that nobody waits for, used by several threads at once.
 #include "shim/base/clock.h"
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 #include "shim/process/self.h"
-#include "shim/process/threads.h"
-#include "shim/profiles/contention.h"
-#include "shim/profiles/counters.h"
-#include "shim/profiles/live.h"
+#include "shim/process/threads/threads.h"
+#include "shim/profiles/memory/live.h"
+#include "shim/profiles/store/counters.h"
+#include "shim/profiles/waits/contention.h"
 #include "shim/stack/rules.h"
 #include "tests/unit/support/plain_test.h"
 

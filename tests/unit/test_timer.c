@@ -1,6 +1,6 @@
 #include "shim/base/clock.h"
-#include "shim/profiles/sampling.h"
-#include "shim/profiles/timer.h"
+#include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/cpu/timer.h"
 #include "tests/unit/support/plain_test.h"
 
 static void allow_timers(void) {

@@ -1,4 +1,4 @@
-#include "shim/profiles/trace_buffers.h"
+#include "shim/profiles/trace/trace_buffers.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "shim/report/usage.h"
+#include "shim/report/memory/usage.h"
 
 #include <ftw.h>
 #include <setjmp.h>

@@ -4,8 +4,8 @@
 // Both ends are on one machine and speak one version, so structures go as they lie in memory.
 #pragma once
 
-#include "shim/base/arena.h"
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
+#include "shim/base/memory/arena.h"
 #include "shim/support/buffer.h"
 #include <sys/socket.h>
 

@@ -1,10 +1,10 @@
 #include "shim/server/group/departed.h"
 
-#include "shim/base/pages.h"
-#include "shim/base/settings.h"
-#include "shim/base/task.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/io/task.h"
+#include "shim/base/memory/pages.h"
 #include "shim/process/self.h"
-#include "shim/report/archive.h"
+#include "shim/report/history/archive.h"
 #include "shim/server/group/member.h"
 
 // A script's commands and a server's child for each request must exit without delay.

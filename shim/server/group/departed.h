@@ -1,4 +1,4 @@
-// The histories that members left with the leader as they exited: see report/archive.h.
+// The histories that members left with the leader as they exited: see report/history/archive.h.
 #pragma once
 
 #include "shim/server/group/roster.h"

@@ -1,7 +1,7 @@
 #include "shim/server/group/gather.h"
 
 #include "encoder/pprof.h"
-#include "shim/report/archive.h"
+#include "shim/report/history/archive.h"
 #include "shim/server/group/departed.h"
 #include "shim/support/sort.h"
 

@@ -1,6 +1,6 @@
 #include "shim/server/group/leader.h"
 
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 #include "shim/server/group/admission.h"
 #include "shim/server/group/departed.h"
 #include "shim/server/group/gather.h"

@@ -1,8 +1,8 @@
 #include "shim/server/group/member.h"
 
 #include "encoder/pprof.h"
-#include "shim/base/pages.h"
-#include "shim/process/server_thread.h"
+#include "shim/base/memory/pages.h"
+#include "shim/process/threads/server_thread.h"
 #include "shim/server/group/names.h"
 #include "shim/server/group/question.h"
 

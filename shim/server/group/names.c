@@ -1,6 +1,6 @@
 #include "shim/server/group/names.h"
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 #include "shim/server/group/member.h"
 #include "shim/server/group/question.h"
 #include "shim/support/hash.h"

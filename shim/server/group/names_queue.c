@@ -1,7 +1,7 @@
 #include "shim/server/group/names_queue.h"
 
-#include "shim/base/pages.h"
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
+#include "shim/base/memory/pages.h"
 #include "shim/server/group/gather.h"
 #include "shim/server/group/names.h"
 #include "shim/support/hash.h"

@@ -1,7 +1,7 @@
 #include "shim/server/group/peer.h"
 
-#include "shim/base/file.h"
-#include "shim/base/task.h"
+#include "shim/base/io/file.h"
+#include "shim/base/io/task.h"
 #include "shim/process/self.h"
 #include "shim/server/group/roster.h"
 

@@ -1,7 +1,7 @@
 // Whether the kernel vouches for the process at the other end of a Unix socket.
 #pragma once
 
-#include "shim/base/descriptor.h"
+#include "shim/base/io/descriptor.h"
 #include "shim/server/group/channel.h"
 
 #include <sys/socket.h>

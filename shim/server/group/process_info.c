@@ -1,7 +1,7 @@
 #include "shim/server/group/process_info.h"
 
 #include "shim/base/clock.h"
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 #include "shim/process/self.h"
 
 #include <string.h>

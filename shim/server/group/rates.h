@@ -2,7 +2,7 @@
 // whatever order they reach it. A forked child keeps what its parent knew.
 #pragma once
 
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 
 enum { RATES_ROWS = 24 };
 

@@ -1,6 +1,6 @@
 #include "shim/server/group/rendezvous.h"
 
-#include "shim/base/settings.h"
+#include "shim/base/config/settings.h"
 #include "shim/server/group/peer.h"
 #include "shim/support/hash.h"
 

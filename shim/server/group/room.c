@@ -2,8 +2,8 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/warnings.h"
-#include "shim/process/server_thread.h"
-#include "shim/process/thread_limit.h"
+#include "shim/process/threads/server_thread.h"
+#include "shim/process/threads/thread_limit.h"
 #include "shim/server/group/member.h"
 
 static const char GAVE_WAY[] =

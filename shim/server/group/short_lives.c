@@ -2,7 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/process/frame.h"
-#include "shim/profiles/short_threads.h"
+#include "shim/profiles/cpu/short_threads.h"
 #include "shim/support/sort.h"
 
 #include <inttypes.h>

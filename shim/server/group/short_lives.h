@@ -2,11 +2,11 @@
 //
 // Timers fire only on the kernel's tick, which misses most processes that live for a few
 // milliseconds. Ticks fall evenly over such processes' work, so the stacks of those that were hit
-// are a fair draw for the rest, as in profiles/short_threads.h.
+// are a fair draw for the rest, as in profiles/cpu/short_threads.h.
 #pragma once
 
 #include "encoder/profile.h"
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 #include "shim/support/table.h"
 
 // In a group's CPU profile, gives each such row the stack of a short process of the same name.

@@ -1,6 +1,6 @@
 #include "shim/server/http/connection.h"
 
-#include "shim/base/pages.h"
+#include "shim/base/memory/pages.h"
 #include "shim/server/http/canned.h"
 #include "shim/server/tls.h"
 

@@ -4,7 +4,7 @@
 // connection, or when idle ones hold too much memory between them.
 #pragma once
 
-#include "shim/base/task.h"
+#include "shim/base/io/task.h"
 
 enum { CONNECTION_MAX = 256, CONNECTION_MAX_TIMED = 16 };
 

@@ -1,7 +1,7 @@
 // One request and its reply, with the headers that Go sends. Each connection carries one.
 #pragma once
 
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 #include "shim/server/http/connection.h"
 #include "shim/server/http/query.h"
 #include "shim/server/http/request.h"

@@ -1,6 +1,6 @@
 #include "shim/server/http/query.h"
 
-#include "shim/base/value.h"
+#include "shim/base/config/value.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "shim/server/routes/config.h"
 
 #include "encoder/escape.h"
-#include "shim/base/log.h"
+#include "shim/base/io/log.h"
 #include "shim/server/group/rates.h"
 
 #include <inttypes.h>

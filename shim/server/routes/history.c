@@ -1,10 +1,10 @@
 #include "shim/server/routes/history.h"
 
 #include "encoder/escape.h"
-#include "shim/base/moment.h"
-#include "shim/base/settings.h"
-#include "shim/base/value.h"
-#include "shim/profiles/history.h"
+#include "shim/base/config/moment.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/config/value.h"
+#include "shim/profiles/store/history.h"
 #include "shim/server/group/departed.h"
 
 #include <inttypes.h>

@@ -1,11 +1,11 @@
 #include "shim/server/routes/kept.h"
 
 #include "encoder/pprof.h"
-#include "shim/base/budget.h"
 #include "shim/base/clock.h"
+#include "shim/base/io/task.h"
 #include "shim/base/local.h"
-#include "shim/base/pages.h"
-#include "shim/base/task.h"
+#include "shim/base/memory/budget.h"
+#include "shim/base/memory/pages.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "shim/base/arena.h"
+#include "shim/base/memory/arena.h"
 
 // The profile's id, in `arena`; or "" if there is no room for it.
 SERVER_ONLY const char *kept_add(struct arena *arena, const char *route,

@@ -1,7 +1,7 @@
 #include "shim/server/routes/profile_params.h"
 
-#include "shim/base/settings.h"
-#include "shim/base/value.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/config/value.h"
 #include "shim/server/routes/history.h"
 
 #include <strings.h>

@@ -1,6 +1,6 @@
 #include "shim/server/routes/routes.h"
 
-#include "shim/base/value.h"
+#include "shim/base/config/value.h"
 #include "shim/process/self.h"
 #include "shim/server/group/departed.h"
 #include "shim/server/pages/flame.h"

@@ -1,0 +1,225 @@
+#include "shim/base/config/settings.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/config/value.h"
+#include "shim/base/io/log.h"
+#include "shim/base/memory/pool.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { LONGEST_VALUE = 4096, WHOLE = 100 * 100 };
+
+struct settings settings;
+
+static struct pool copies = {.limit = MIB};
+
+static bool parse_within(bool parsed, const int64_t *value, int64_t most, int64_t *number) {
+    if (parsed && *value <= most)
+        *number = *value;
+    return parsed && *value <= most;
+}
+
+static bool parse_hz(const char *text, int64_t *number) {
+    int64_t value = 0;
+    return parse_within(value_count(text, &value), &value, SETTINGS_MAX_HZ, number);
+}
+
+static bool parse_heap_rate(const char *text, int64_t *number) {
+    int64_t value = 0;
+    return parse_within(value_size(text, &value), &value, 64 * GIB, number);
+}
+
+static bool parse_fraction(const char *text, int64_t *number) {
+    int64_t value = 0;
+    bool parsed = value_switch(text, &value) || value_count(text, &value);
+    return parse_within(parsed, &value, 1000000000, number);
+}
+
+static bool parse_block_rate(const char *text, int64_t *number) {
+    int64_t value = 0;
+    return parse_within(value_duration(text, 1, &value), &value, 60 * MINUTE, number);
+}
+
+static bool parse_interval(const char *text, int64_t *number) {
+    int64_t value = 0;
+    bool parsed = value_duration(text, SECOND, &value) && (value == 0 || value >= SECOND);
+    return parse_within(parsed, &value, 1440 * MINUTE, number);
+}
+
+static bool parse_dump_at(const char *text, int64_t *number) {
+    int64_t share = 0;
+    // A bare "80" is a percentage that lost its sign, or else a size that every process is past.
+    if (!text[strspn(text, "0123456789")] && value_count(text, &share) && share > 1 && share <= 100)
+        return false;
+    if (!value_percentage(text, &share))
+        return value_size(text, number);
+    if (share <= WHOLE)
+        *number = -share;
+    return share <= WHOLE;
+}
+
+static bool parse_stack_depth(const char *text, int64_t *number) {
+    int64_t value = 0;
+    bool parsed = value_count(text, &value) && value > 0;
+    if (value < SETTINGS_MIN_STACK_DEPTH)
+        value = SETTINGS_MIN_STACK_DEPTH;
+    return parse_within(parsed, &value, SETTINGS_MAX_STACK_DEPTH, number);
+}
+
+static bool parse_log(const char *text, int64_t *number) {
+    static const char *const levels[] = {
+        [LOG_LEVEL_OFF] = "off", [LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_INFO] = "info"};
+    for (size_t level = 0; level < COUNT_OF(levels); level++) {
+        if (strcasecmp(text, levels[level]) == 0) {
+            *number = (int64_t)level;
+            return true;
+        }
+    }
+    int64_t on;
+    if (!value_switch(text, &on))
+        return false;
+    *number = on ? LOG_LEVEL_INFO : LOG_LEVEL_OFF;
+    return true;
+}
+
+static bool parse_perf(const char *text, int64_t *number) {
+    if (strcasecmp(text, "auto") != 0)
+        return value_switch(text, number);
+    *number = SETTINGS_PERF_AUTO;
+    return true;
+}
+
+const struct setting settings_table[] = {
+    {"PPROF_ADDR", "addr", "127.0.0.1:6060", .text = &settings.address_text},
+    {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, parse_hz,
+     "samples a second, from 1 to 10000, or 0 for off", true},
+    {"PPROF_HEAP_RATE", "heap_rate", "512KiB", NULL, &settings.heap_rate, parse_heap_rate,
+     "a size up to 64GiB, such as 4096, 512k or 1MiB, or 0 for off", true},
+    {"PPROF_MUTEX_FRACTION", "mutex_fraction", "1", NULL, &settings.mutex_fraction, parse_fraction,
+     "a whole number N to keep one event in N, or 0 for off", true},
+    {"PPROF_BLOCK_RATE", "block_rate", "10us", NULL, &settings.block_rate, parse_block_rate,
+     "a time up to 1h, such as 10us or 1ms, a number of nanoseconds, or 0 for off", true},
+    {"PPROF_SIGNAL", "signal", "SIGRTMAX-5", NULL, &settings.signal, value_signal,
+     "a spare signal's name or number, such as SIGPROF, SIGUSR2, SIGRTMIN+3 or 40", false},
+    {"PPROF_SIGQUIT", "sigquit", "off", NULL, &settings.sigquit, value_switch, "on or off", false},
+    {"PPROF_EXCLUDE", "exclude", .text = &settings.exclude},
+    {"PPROF_DIR", "dir", .text = &settings.directory},
+    {"PPROF_INTERVAL", "interval", "off", NULL, &settings.interval, parse_interval,
+     "a time from 1s to 24h, such as 30s or 2m", false},
+    {"PPROF_DUMP_AT", "dump_at", "off", NULL, &settings.dump_at, parse_dump_at,
+     "a size such as 512MiB, or a share of the memory limit such as 80%", false},
+    {"PPROF_TOKEN", NULL, .text = &settings.token},
+    {"PPROF_TOKEN_FILE", NULL, .text = &settings.token_file},
+    {"PPROF_TLS_CERT", NULL, .text = &settings.tls_cert},
+    {"PPROF_TLS_KEY", NULL, .text = &settings.tls_key},
+    {"PPROF_LOG", "log", "error", NULL, &settings.log, parse_log, "off, error or info", false},
+    {"PPROF_STACK_DEPTH", "stack_depth", "256", NULL, &settings.stack_depth, parse_stack_depth,
+     "a number of frames from 1 to 4096", false},
+    {"PPROF_HISTORY", "history", "15m", NULL, &settings.history, parse_interval,
+     "a time from 1s to 24h, such as 30m, or 0 for off", false},
+    {"PPROF_HISTORY_HZ", "history_hz", "0", NULL, &settings.history_hz, parse_hz,
+     "samples a second, such as 19, or 0 for off", true},
+    {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size,
+     "a size such as 500MiB", false},
+    {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, "on or off",
+     false},
+    {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, "auto, on or off", false},
+    {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
+    {0},
+};
+
+// The trimmed value, or NULL if it is unset or unusable. Empty is unset, except for a token.
+static const char *copy_value(const struct setting *setting) {
+    const char *given = getenv(setting->variable);
+    if (!given)
+        return NULL;
+    char *copy = strlen(given) <= LONGEST_VALUE ? pool_copy_text(&copies, given) : NULL;
+    if (!copy) {
+        log_error("%s is not used: it is over %d bytes, or there is no memory for it",
+                  setting->variable, LONGEST_VALUE);
+        settings.has_bad_guard |= !setting->key || setting->text == &settings.address_text;
+        return NULL;
+    }
+    copy = value_trim(copy);
+    bool is_token = setting->text == &settings.token || setting->text == &settings.token_file;
+    return *copy || is_token ? copy : NULL;
+}
+
+static void load_number(const struct setting *setting, const char *value) {
+    int64_t number = 0;
+    if (!value || !setting->parse(value, &number)) {
+        if (value)
+            log_error("%s=\"%.100s\" is not understood: give %s; using %s", setting->variable,
+                      value, setting->accepted, setting->standard);
+        setting->parse(setting->standard, &number);
+    }
+    *setting->number = number;
+}
+
+// No shell reads an env file or a unit, so "~/" arrives as it was typed.
+static void expand_home(const char **path) {
+    const char *home = getenv("HOME");
+    if (!*path || strncmp(*path, "~/", 2) != 0 || !home || *home != '/')
+        return;
+    char whole[LONGEST_VALUE + 1];
+    bool fits = (size_t)snprintf(whole, sizeof whole, "%s%s", home, *path + 1) < sizeof whole;
+    const char *copy = fits ? pool_copy_text(&copies, whole) : NULL;
+    if (copy)
+        *path = copy;
+}
+
+void settings_load(void) {
+    for (const struct setting *setting = settings_table; setting->variable; setting++) {
+        const char *value = copy_value(setting);
+        if (setting->text == &settings.address_text)
+            settings.has_default_address = !value;
+        if (setting->text)
+            *setting->text = value ? value : setting->standard;
+        else
+            load_number(setting, value);
+    }
+    expand_home(&settings.directory);
+    expand_home(&settings.token_file);
+    expand_home(&settings.tls_cert);
+    expand_home(&settings.tls_key);
+    if (!address_parse(settings.address_text, &settings.address)) {
+        settings.address.kind = ADDRESS_OFF;
+        log_error("PPROF_ADDR=\"%.100s\" is not understood: give host:port, [::1]:port, :port, a "
+                  "port up to 65535, unix:PATH or off; not serving",
+                  settings.address_text);
+    } else if (strncasecmp(settings.address_text, "https:", strlen("https:")) == 0 &&
+               !settings.tls_cert && !settings.tls_key) {
+        log_error("PPROF_ADDR says https, which needs PPROF_TLS_CERT and PPROF_TLS_KEY; serving "
+                  "plain http");
+    }
+    if (settings.exclude && strchr(settings.exclude, '/'))
+        log_error("PPROF_EXCLUDE=\"%.100s\" has a path, which matches nothing: give program names",
+                  settings.exclude);
+    if (!settings.directory && (settings.interval || settings.dump_at || settings.dir_limit))
+        log_error("%s needs PPROF_DIR, the directory to write to",
+                  settings.interval  ? "PPROF_INTERVAL"
+                  : settings.dump_at ? "PPROF_DUMP_AT"
+                                     : "PPROF_DIR_LIMIT");
+}
+
+static bool is_listed(const char *program, const char *separators) {
+    for (const char *next = settings.exclude; next && *next; next += *next != '\0') {
+        char glob[LONGEST_VALUE + 1] = "";
+        size_t length = strcspn(next, separators);
+        memcpy(glob, next, length);
+        if (length > 0 && fnmatch(value_trim(glob), program, FNM_CASEFOLD) == 0)
+            return true;
+        next += length;
+    }
+    return false;
+}
+
+// A name may have a space in it, and a list may be typed as `sh bash`, `sh;bash` or `"sh","bash"`.
+bool settings_exclude(const char *program) {
+    bool has_spaces_only = settings.exclude && !strpbrk(settings.exclude, ",;");
+    return is_listed(program, ",") || is_listed(program, has_spaces_only ? " \n\"'" : ",;\"'");
+}

@@ -1,0 +1,71 @@
+// What the PPROF_ variables ask for. They are copied at load, since hosts overwrite their
+// environment. The sampling rates may change at any time; the rest never do.
+#pragma once
+
+#include "shim/base/config/address.h"
+
+#include <stdint.h>
+
+// The highest sampling frequency that can be asked for.
+enum { SETTINGS_MAX_HZ = 10000 };
+
+// Frames kept of a stack. A deeper one needs room for its leaf, the mark of the cut, and its root.
+enum {
+    SETTINGS_MIN_STACK_DEPTH = 3,
+    SETTINGS_DEFAULT_STACK_DEPTH = 256,
+    SETTINGS_MAX_STACK_DEPTH = 4096,
+};
+
+enum settings_perf { SETTINGS_PERF_OFF, SETTINGS_PERF_ON, SETTINGS_PERF_AUTO };
+
+struct settings {
+    _Atomic int64_t cpu_hz;
+    _Atomic int64_t heap_rate;
+    _Atomic int64_t mutex_fraction;
+    _Atomic int64_t block_rate;
+    _Atomic int64_t signal;
+    _Atomic int64_t sigquit;
+    _Atomic int64_t interval;
+    _Atomic int64_t dump_at; // bytes; if negative, hundredths of a percent of the limit
+    _Atomic int64_t history, history_hz;
+    _Atomic int64_t dir_limit;
+    _Atomic int64_t log;
+    _Atomic int64_t runtimes;
+    _Atomic int64_t perf;        // an enum settings_perf
+    _Atomic int64_t stack_depth; // 0 until the settings are loaded
+
+    // NULL if unset.
+    const char *address_text, *hosts, *exclude, *directory, *tls_cert, *tls_key;
+    // These two may also be empty: a secret that failed to arrive must not leave the port open.
+    const char *token, *token_file;
+
+    struct address address; // off if the setting was bad
+    bool has_default_address;
+    bool has_bad_guard; // a token or TLS setting could not be kept: there must be no server
+};
+
+extern struct settings settings;
+
+struct setting {
+    const char *variable;
+    const char *key; // in the config route; NULL if it is never shown
+    const char *standard;
+
+    // A setting is either text...
+    const char **text;
+
+    // ...or a number.
+    _Atomic int64_t *number;
+    bool (*parse)(const char *text, int64_t *number);
+    const char *accepted;
+    bool is_live; // the config route may change it
+};
+
+// Ends with a row of zeros.
+extern const struct setting settings_table[];
+
+// Reads the environment, and logs one line for each value that can't be understood.
+HOOK_SAFE void settings_load(void);
+
+// True if PPROF_EXCLUDE names `program`.
+HOOK_SAFE bool settings_exclude(const char *program);

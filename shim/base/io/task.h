@@ -1,0 +1,51 @@
+// Coroutines on the server thread. Each has its own stack, and one poll loop runs them all.
+//
+// A request reads as straight code that waits. Only one task runs at a time, and others run only
+// while it is inside a function below, so tasks need no locks. Between two of its steps a task may
+// find itself on a new thread, since the server steps aside and comes back.
+#pragma once
+
+#include "shim/base/clock.h"
+#include "shim/base/io/descriptor.h"
+
+struct task;
+
+// Starts `function(argument)` at the loop's next turn. NULL if there is no memory. The pointer is
+// good until the function returns.
+SERVER_ONLY struct task *task_start(void (*function)(void *), void *argument);
+
+// The same, for a task that lasts long and never makes a report: it has 64 KiB of stack.
+SERVER_ONLY struct task *task_start_small(void (*function)(void *), void *argument);
+
+SERVER_ONLY struct task *task_current(void);
+
+// True on the thread that runs the loop.
+SIGNAL_SAFE bool task_is_this_thread(void);
+
+// Waits until `descriptor` has one of poll's `events`, has failed or is lost. False if the deadline
+// came first, or task_wake did.
+SERVER_ONLY bool task_wait(struct descriptor *descriptor, short events, int64_t deadline);
+
+// Waits for the deadline or for task_wake.
+SERVER_ONLY void task_pause(int64_t deadline);
+
+// Ends a task's present wait, or else its next one.
+SERVER_ONLY void task_wake(struct task *task);
+
+// Waits out the deadline. False if this task is, or becomes, hurried.
+SERVER_ONLY bool task_sleep(int64_t deadline);
+
+// Asks a task to finish with what it has: from now on its task_sleep returns at once.
+SERVER_ONLY void task_hurry(struct task *task);
+SERVER_ONLY bool task_is_hurried(void);
+
+// Hurries this task when the peer of `socket` hangs up. NULL stops watching.
+SERVER_ONLY void task_watch(struct descriptor *socket);
+
+// Lets other tasks run if this one has had its share. Long work calls it at least every few
+// milliseconds. Outside a task it does nothing.
+SERVER_ONLY void task_pace(void);
+
+// One turn of the loop: waits for something to do, but not past `deadline` nor once `doorbell` can
+// be read, then runs each ready task for one step. True if the doorbell rang.
+SERVER_ONLY bool task_turn(struct descriptor *doorbell, int64_t deadline);

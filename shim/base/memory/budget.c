@@ -1,0 +1,101 @@
+#include "shim/base/memory/budget.h"
+
+#include "shim/base/arch.h"
+#include "shim/base/clock.h"
+#include "shim/base/io/file.h"
+#include "shim/base/memory/pages.h"
+#include "shim/base/warnings.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#define TIGHT GIB
+
+static const char SHORT_OF_ROOM[] =
+    "The limit on address space or data (ulimit -v, ulimit -d) has left little room, so some "
+    "threads may not be sampled, and some stacks and names may be missing.";
+
+// With the column of /proc/PID/statm that each limit is compared with.
+static const struct { int resource, column; } limits[] = {{RLIMIT_AS, 0}, {RLIMIT_DATA, 5}};
+
+static _Atomic size_t held, host_use[COUNT_OF(limits)];
+
+static size_t read_limit(size_t place) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    KERNEL(prlimit64, 0, limits[place].resource, NULL, &limit);
+    // The kernel reads a soft data limit of 0 as "use the hard one".
+    return limit.rlim_cur ? limit.rlim_cur : limit.rlim_max;
+}
+
+// The limits are read each time, since the host or another process may change them.
+static size_t read_budget(void) {
+    size_t budget = SIZE_MAX;
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        size_t most = read_limit(i), used = host_use[i];
+        size_t share = used < most / 2 ? most / 4 : used < most ? (most - used) / 2 : 0;
+        if (most != RLIM_INFINITY && share < budget)
+            budget = share;
+    }
+    return budget;
+}
+
+static bool fits(size_t size, size_t budget) {
+    if (held + size <= budget)
+        return true;
+    warnings_add(SHORT_OF_ROOM);
+    return false;
+}
+
+bool budget_take(size_t size) {
+    if (!fits(size, read_budget()))
+        return false;
+    held += size;
+    return true;
+}
+
+void budget_give_back(size_t size) {
+    held -= size;
+}
+
+bool budget_has_room_for_thread(size_t size) {
+    return fits(size, read_budget() / 2);
+}
+
+bool budget_is_tight(void) {
+    return read_budget() < TIGHT;
+}
+
+static void measure_host(void) {
+    char text[256];
+    if (read_budget() == SIZE_MAX ||
+        !file_read_text(file_of_thread("statm").path, text, sizeof text))
+        return;
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        char *next = text;
+        size_t used = 0, ours = held;
+        for (int column = 0; column <= limits[i].column; column++)
+            used = strtoul(next, &next, 10) * pages_size();
+        host_use[i] = used > ours ? used - ours : 0;
+    }
+}
+
+void budget_watch_host(void) {
+    static SERVER_STATE int64_t next_look;
+    if (clock_coarse() < next_look)
+        return;
+    next_look = clock_coarse() + SECOND / 2;
+    measure_host();
+}
+
+struct budget_level budget_nearest_limit(void) {
+    struct budget_level nearest = {0};
+    measure_host();
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct budget_level level = {host_use[i] + held, read_limit(i)};
+        if (level.limit != RLIM_INFINITY && (double)level.used * (double)nearest.limit >=
+                                                (double)nearest.used * (double)level.limit)
+            nearest = level;
+    }
+    return nearest;
+}

@@ -1,0 +1,26 @@
+// A fault whose signal is blocked kills the process with no handler, and so with no files. While
+// deaths are watched, a thread that blocks every signal therefore keeps those of faults unblocked,
+// and is shown them as blocked.
+#pragma once
+
+#include "shim/process/signals/signal_mask.h"
+
+#include <stdint.h>
+#include <ucontext.h>
+
+// Names the signals to keep unblocked, and calls fault_mask_open.
+HOOK_SAFE void fault_mask_start(uint64_t faults);
+
+// Makes the change through `change`, as far as the host can tell.
+SIGNAL_SAFE int fault_mask_change(signal_mask_changer *change, int how, const sigset_t *set,
+                                  sigset_t *old);
+
+// For a mask that was set past the hooks, as a new thread's is; and the reverse, for an exec.
+SIGNAL_SAFE void fault_mask_open(uint64_t real);
+SIGNAL_SAFE void fault_mask_make_real(uint64_t real);
+
+// True if the interrupted code believes that this signal is blocked.
+SIGNAL_SAFE bool fault_mask_hides(int number, const ucontext_t *context);
+
+// A handler for such a signal, if it was sent: leaves it pending, and really blocked.
+SIGNAL_SAFE void fault_mask_hold(int number, siginfo_t *information, void *context);

@@ -1,0 +1,232 @@
+#include "shim/process/signals/signal_mask.h"
+
+#include "shim/base/argument.h"
+#include "shim/base/local.h"
+#include "shim/process/self.h"
+#include "shim/process/signals/fault_mask.h"
+#include "shim/process/signals/signal.h"
+#include "shim/process/signals/signal_bits.h"
+#include "shim/process/signals/signal_stack.h"
+#include "shim/process/threads/threads.h"
+
+#include <errno.h>
+
+// Whether the host thinks the sampling signal blocked is not stored. Programs nearly always treat
+// all the signals that they don't use alike, so it is read from the real state of a neighbouring
+// signal, and only a difference between the two is kept. That way it follows siglongjmp, the return
+// from a handler, vfork and new threads, none of which tell us.
+static uint64_t sampling_bit, neighbour_bit;
+
+// A signalfd gets the sampling signal only once the host has been sent one of its own.
+static _Atomic bool host_is_sent_it;
+static struct {
+    _Atomic int number; // plus 1
+    uint64_t mask;
+} descriptors[8];
+
+// Our handler ran as a system call returned EINTR, and did not call the host's.
+static THREAD_LOCAL volatile bool took_interruption;
+
+bool signal_ticks_interrupt;
+
+static bool differs(uint64_t mask) {
+    return !(mask & sampling_bit) != !(mask & neighbour_bit);
+}
+
+// The mask as the host believes it to be.
+static uint64_t shown(uint64_t real) {
+    bool blocked = !!(real & neighbour_bit) != local.signal_differs;
+    return blocked ? real | sampling_bit : real & ~sampling_bit;
+}
+
+// A kernel with CONFIG_POSIX_CPU_TIMERS_TASK_WORK fires CPU timers only on the way out of a system
+// call. Every recent one has that option.
+void signal_mask_start(void) {
+    int number = signal_sampling;
+    sampling_bit = bit_of(number);
+    neighbour_bit = bit_of(number == SIGRTMAX - 6 ? SIGRTMAX - 7 : SIGRTMAX - 6);
+    signal_ticks_interrupt = !arch_kernel_is_recent;
+    self.has_slow_waits |= signal_ticks_interrupt;
+}
+
+void signal_note_interruption(bool by_our_handler) {
+    took_interruption = by_our_handler;
+}
+
+void signal_block_if_shown_so(void) {
+    if (!signal_sampling)
+        return;
+    uint64_t real = change_real_mask(SIG_BLOCK, 0);
+    fault_mask_make_real(real);
+    if (shown(real) & sampling_bit)
+        signal_shut_out();
+}
+
+static bool is_pending(void) {
+    uint64_t pending = 0;
+    KERNEL(rt_sigpending, &pending, sizeof pending);
+    return pending & sampling_bit;
+}
+
+static void stop_holding(void) {
+    local.signal_held = false;
+    if (local.thread)
+        local.thread->is_deaf = false;
+    change_real_mask(SIG_UNBLOCK, sampling_bit);
+}
+
+// Singling out one of the two signals is rare, so it may take a second call. The difference is
+// noted before the change, since unblocking delivers a pending signal at once.
+static void note_difference(signal_mask_changer *change, int how, uint64_t given) {
+    bool touches = how == SIG_SETMASK || (given & (sampling_bit | neighbour_bit));
+    if (!touches || (!differs(given) && !local.signal_differs))
+        return;
+    sigset_t real = {0};
+    change(SIG_BLOCK, NULL, &real);
+    bool now_differs = differs(mask_after(how, shown(bits_of(&real)), given));
+    if (now_differs != local.signal_differs && self_may_change_state())
+        local.signal_differs = now_differs;
+}
+
+int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
+    // Signals are blocked already. libc would reopen its own, to cancel this thread or to kill
+    // ours.
+    if (local.in_shim) {
+        if (old)
+            set_bits(old, UINT64_MAX);
+        return 0;
+    }
+    if (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
+        return change(how, set, old);
+    if (!signal_sampling)
+        return fault_mask_change(change, how, set, old);
+    bool differed = local.signal_differs;
+    sigset_t given = {0};
+    if (set) {
+        uint64_t bits = bits_of(set);
+        note_difference(change, how, bits);
+        bool keeps_holding = local.signal_held && how == SIG_SETMASK;
+        bool is_as_given = how == SIG_UNBLOCK || keeps_holding || !self_may_record();
+        if (!is_as_given)
+            bits &= ~sampling_bit;
+        // The handler's return, or a jump out of it, lets the signal in again.
+        bool opens = how == SIG_SETMASK || (how == SIG_UNBLOCK && (bits & sampling_bit));
+        if (opens && !signal_stack_lets_ticks_in())
+            bits = how == SIG_UNBLOCK ? bits & ~sampling_bit : bits | sampling_bit;
+        set_bits(&given, bits);
+    }
+    int result = fault_mask_change(change, how, set ? &given : NULL, old);
+    if (result == 0 && old) {
+        // If it is really blocked and we are not holding it, one of the host's handlers is running.
+        uint64_t real = local.signal_held ? bits_of(old) & ~sampling_bit : bits_of(old);
+        set_bits(old, !!(real & neighbour_bit) != differed ? real | sampling_bit : real);
+    }
+    if (unlikely(local.signal_held) && self_is_ours() && !is_pending())
+        stop_holding();
+    return result;
+}
+
+void signal_open(void) {
+    if (!signal_sampling || !self_may_record())
+        return;
+    uint64_t real = change_real_mask(SIG_BLOCK, 0);
+    fault_mask_open(real);
+    if (!(real & sampling_bit))
+        return;
+    if (!local.signal_held && self_may_change_state())
+        local.signal_differs = differs(real);
+    if (!local.signal_held || !is_pending())
+        stop_holding();
+}
+
+bool signal_host_uses_it(void) {
+    return host_is_sent_it || signal_host_has_handler(signal_sampling);
+}
+
+bool signal_shut_out(void) {
+    return !(change_real_mask(SIG_BLOCK, sampling_bit) & sampling_bit);
+}
+
+void signal_let_in(void) {
+    change_real_mask(SIG_UNBLOCK, sampling_bit);
+}
+
+const sigset_t *signal_keep_tick_out(const sigset_t *mask, sigset_t *copy) {
+    if (!signal_ticks_interrupt || !self_is_active() || signal_host_uses_it() ||
+        !argument_is_readable(mask, sizeof(uint64_t)))
+        return mask;
+    set_bits(copy, bits_of(mask) | sampling_bit);
+    return copy;
+}
+
+static bool lets_it_in(const sigset_t *mask) {
+    return argument_is_readable(mask, sizeof(uint64_t)) && !(bits_of(mask) & sampling_bit);
+}
+
+// A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick
+// now, while one of the host's own is held for the call to find. Only a signal that is shown as
+// blocked gets held, so otherwise a host that uses it keeps it shut: it must not miss its own.
+struct signal_masked_call signal_before_masked_call(const sigset_t *mask) {
+    if (!signal_sampling || !self_is_active())
+        return (struct signal_masked_call){0};
+    uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
+    bool may_open = (shown(real) & sampling_bit) || !signal_host_uses_it();
+    bool is_shut_out = (real & sampling_bit) && may_open && lets_it_in(mask);
+    if (is_shut_out)
+        signal_let_in();
+    took_interruption = false;
+    return (struct signal_masked_call){mask, is_shut_out};
+}
+
+// The call's mask lasts only until the first handler returns. If that was ours, the host's signal
+// is still pending: a tick overtook it, or we held it. The same mask for an instant delivers it.
+void signal_after_masked_call(struct signal_masked_call call, int result) {
+    if (!call.mask || !self_is_active())
+        return;
+    int host_errno = errno;
+    while (result < 0 && host_errno == EINTR && took_interruption) {
+        took_interruption = false;
+        KERNEL(ppoll, NULL, 0, &(struct timespec){0}, call.mask, sizeof(uint64_t));
+    }
+    if (unlikely(local.signal_held))
+        signal_open();
+    if (call.was_shut_out)
+        signal_shut_out();
+    errno = host_errno;
+}
+
+// If it is really blocked and came anyway, a call such as sigsuspend let it in.
+bool signal_hold_if_blocked(const siginfo_t *information, ucontext_t *context) {
+    uint64_t real = bits_of(&context->uc_sigmask);
+    if ((real & sampling_bit) || !(shown(real) & sampling_bit))
+        return false;
+    set_bits(&context->uc_sigmask, bits_of(&context->uc_sigmask) | sampling_bit);
+    local.signal_held = true;
+    if (!atomic_exchange(&host_is_sent_it, true))
+        for (size_t i = 0; i < COUNT_OF(descriptors); i++)
+            if (descriptors[i].number)
+                KERNEL(signalfd4, descriptors[i].number - 1, &descriptors[i].mask, sizeof(uint64_t),
+                       0);
+    signal_send_again(signal_sampling, information, information->si_code == SI_TKILL);
+    return true;
+}
+
+sigset_t signal_descriptor_mask(const sigset_t *wanted) {
+    sigset_t mask = {0};
+    set_bits(&mask, host_is_sent_it ? bits_of(wanted) : bits_of(wanted) & ~sampling_bit);
+    return mask;
+}
+
+void signal_note_descriptor(int descriptor, const sigset_t *wanted) {
+    size_t place = 0;
+    for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
+        if (descriptors[i].number == descriptor + 1)
+            descriptors[i].number = 0;
+        if (descriptors[i].number == 0)
+            place = i;
+    }
+    if (bits_of(wanted) & sampling_bit) {
+        descriptors[place].mask = bits_of(wanted);
+        descriptors[place].number = descriptor + 1;
+    }
+}

@@ -1,0 +1,127 @@
+#include "shim/process/signals/signal_stack.h"
+
+#include "shim/base/libc.h"
+#include "shim/base/local.h"
+#include "shim/process/self.h"
+#include "shim/process/signals/signal.h"
+#include "shim/process/signals/spare_stack.h"
+#include "shim/process/threads/threads.h"
+
+#include <stdalign.h>
+#include <sys/auxv.h>
+
+// The kernel's frame for a signal, which it tells of from Linux 5.14, and what our handler needs
+// until it has moved to the spare stack.
+enum { KERNEL_FRAME_SIZE_KEY = 51 };
+#define USUAL_KERNEL_FRAME (3584UL)
+#define HANDLER_ROOM (2 * KIB)
+
+static size_t kernel_frame = USUAL_KERNEL_FRAME;
+
+// The signals whose handlers' masks have the sampling signal only because we added it.
+static _Atomic uint64_t masked;
+
+void signal_stack_start(void) {
+    size_t told = getauxval(KERNEL_FRAME_SIZE_KEY);
+    kernel_frame = told > kernel_frame ? told : kernel_frame;
+}
+
+static bool fits_a_tick(size_t room) {
+    return room >= kernel_frame + HANDLER_ROOM;
+}
+
+int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *stack, stack_t *old) {
+    struct thread *thread = local.thread;
+    stack_t given = stack ? *stack : (stack_t){0};
+    int result = swap(stack, old);
+    if (result != 0 || !thread)
+        return result;
+    if (old && spare_stack_is_at(thread, old->ss_sp)) {
+        int in_use = old->ss_flags & SS_ONSTACK;
+        *old = fits_a_tick(thread->host_stack.ss_size) ? (stack_t){0} : thread->host_stack;
+        old->ss_flags |= old->ss_size ? in_use : SS_DISABLE;
+    }
+    if (!stack || !self_is_ours())
+        return 0;
+    bool is_none = given.ss_flags & SS_DISABLE;
+    bool is_too_small = !is_none && !fits_a_tick(given.ss_size);
+    thread->host_stack = is_none ? (stack_t){0} : given;
+    if (is_too_small)
+        KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    if (is_too_small || is_none)
+        spare_stack_lend(thread);
+    return 0;
+}
+
+size_t signal_stack_room(void) {
+    const struct thread *thread = local.thread;
+    if (!thread)
+        return 0;
+    size_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)thread->host_stack.ss_sp;
+    return room < thread->host_stack.ss_size ? room : 0;
+}
+
+bool signal_stack_lets_ticks_in(void) {
+    size_t room = signal_stack_room();
+    if (likely(!room))
+        return true;
+    if (!fits_a_tick(room) && self_is_active() && !signal_host_uses_it())
+        return false;
+    local.thread->host_stack_was_open = true;
+    return true;
+}
+
+// It lies at the top of the stack that the jump runs on, which must be aligned.
+struct jump {
+    alignas(16) signal_stack_jumper *jumper;
+    void *target;
+    int value;
+};
+
+// The frames that called this are about to be overwritten.
+static void jump_now(void *argument) {
+    const struct jump *jump = argument;
+    ARCH_OUTERMOST_FRAME();
+    jump->jumper(jump->target, jump->value);
+    __builtin_trap();
+}
+
+// A signal that arrives meanwhile gets the whole of the host's stack, so the jump must be one that
+// abandons it. It is, if it unblocks a signal that was never unblocked there. A tick's sample takes
+// the spare stack's far end, so the jump takes the near one.
+void signal_stack_jump_if_cramped(signal_stack_jumper *jumper, sigjmp_buf target, int value) {
+    size_t room = signal_stack_room();
+    if (likely(!room) || fits_a_tick(room) || !signal_sampling ||
+        !libc_jump_unblocks(target, signal_sampling) || local.thread->host_stack_was_open)
+        return;
+    stack_t hosts = local.thread->host_stack, spare = local.thread->spare_stack;
+    bool holds_target = (uintptr_t)target - (uintptr_t)hosts.ss_sp < hosts.ss_size;
+    if (holds_target || !spare.ss_size || !self_is_ours())
+        return;
+    struct jump *jump = (struct jump *)((char *)spare.ss_sp + spare.ss_size) - 1;
+    *jump = (struct jump){jumper, target, value};
+    arch_call_on_stack(jump, jump_now, jump);
+}
+
+int signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *),
+                            int number, const struct sigaction *action, struct sigaction *old) {
+    if (action && (action->sa_flags & SA_ONSTACK) && !local.in_shim)
+        spare_stack_expect_handlers();
+    if (!signal_sampling || local.in_shim || number < 1 || number > 64)
+        return set(number, action, old);
+    uint64_t bit = UINT64_C(1) << (number - 1);
+    bool was_masked = masked & bit;
+    bool masks = action && (action->sa_flags & SA_ONSTACK) &&
+                 !sigismember(&action->sa_mask, signal_sampling);
+    struct sigaction widened;
+    if (masks) {
+        widened = *action;
+        sigaddset(&widened.sa_mask, signal_sampling);
+    }
+    int result = set(number, masks ? &widened : action, old);
+    if (result == 0 && old && was_masked)
+        sigdelset(&old->sa_mask, signal_sampling);
+    if (result == 0 && action && masks != was_masked && self_is_ours())
+        masked ^= bit;
+    return result;
+}

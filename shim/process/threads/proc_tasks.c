@@ -1,0 +1,126 @@
+#include "shim/process/threads/proc_tasks.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/io/file.h"
+#include "shim/base/memory/arena.h"
+#include "shim/process/self.h"
+#include "shim/process/threads/server_thread.h"
+#include "shim/support/table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char TASKS[] = "/proc/self/task";
+
+// The kernel's own workers, for io_uring and vhost, which never run the host's code.
+enum { KERNEL_WORKER_FLAGS = 0x10 | 0x4000, FIELDS_FROM_STATE_TO_FLAGS = 6 };
+
+// False if it was there already, or there is no memory.
+static bool note_id(struct table *seen, pid_t id) {
+    uint32_t *times = table_put(seen, (uint32_t)id);
+    return times && (*times)++ == 0;
+}
+
+static bool read_task_file(pid_t id, const char *name, char *text, size_t size) {
+    char path[64];
+    snprintf(path, sizeof path, "%s/%d/%s", TASKS, id, name);
+    return file_read_text(path, text, size);
+}
+
+// Reads `ID (NAME) STATE ...`, and returns where STATE is. The name may hold anything.
+static const char *read_status(pid_t id, char text[static 256], char name[PROC_TASKS_NAME_SIZE]) {
+    if (!read_task_file(id, "stat", text, 256))
+        return NULL;
+    const char *open = strchr(text, '('), *close = strrchr(text, ')');
+    if (!open || close < open || !close[1])
+        return NULL;
+    memset(name, 0, PROC_TASKS_NAME_SIZE);
+    snprintf(name, PROC_TASKS_NAME_SIZE, "%.*s", (int)(close - open - 1), open + 1);
+    return close + 2;
+}
+
+bool proc_tasks_describe(pid_t id, char name[PROC_TASKS_NAME_SIZE], char *state) {
+    char text[256];
+    const char *fields = read_status(id, text, name);
+    if (fields)
+        *state = *fields;
+    return fields;
+}
+
+int64_t proc_tasks_run_delay(pid_t id) {
+    char text[96], *next = text;
+    bool is_known = read_task_file(id, "schedstat", text, sizeof text) && strtoll(text, &next, 10);
+    return is_known ? strtoll(next, NULL, 10) : -1;
+}
+
+static bool runs_host_code(pid_t id) {
+    char text[256], name[PROC_TASKS_NAME_SIZE];
+    const char *field = read_status(id, text, name);
+    if (!field || *field == 'Z' || *field == 'X')
+        return false;
+    for (int i = 0; field && i < FIELDS_FROM_STATE_TO_FLAGS; i++)
+        field = strchr(field + 1, ' ');
+    return field && !(strtoul(field, NULL, 10) & KERNEL_WORKER_FLAGS);
+}
+
+static void consider(const char *name, void *seen) {
+    pid_t id = (pid_t)strtol(name, NULL, 10);
+    // Where /proc belongs to another PID namespace, its numbers are not ours.
+    if (id <= 0 || id == server_thread_lender() || !note_id(seen, id) ||
+        clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
+        return;
+    struct thread *thread = threads_take();
+    if (thread) {
+        thread->id = id;
+        thread->state = THREAD_FOUND;
+    }
+}
+
+// A thread may be found just before it takes a record of its own, which then replaces ours.
+static void drop_stale(struct table *seen, void (*before_dropping)(struct thread *)) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (thread->state == THREAD_FOUND &&
+            (!note_id(seen, thread->id) || clock_cpu(clock_of_thread(thread->id)) < 0)) {
+            before_dropping(thread);
+            threads_give_back(thread);
+        }
+    }
+}
+
+bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {
+    // The directory has a link for each thread, and the usual two.
+    struct stat directory = {0};
+    bool has_others = stat(TASKS, &directory) != 0 ||
+                      directory.st_nlink != threads_expect(0) + 3 + (server_thread_lender() != 0);
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        has_others |= thread->state == THREAD_FOUND;
+    if (!has_others)
+        return true;
+
+    struct arena arena;
+    arena_start(&arena);
+    struct table seen = {.allocator = &arena.allocator};
+    note_id(&seen, (pid_t)KERNEL(gettid));
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        if (thread->state == THREAD_STARTED || (thread->state == THREAD_CHANGING && thread->id))
+            note_id(&seen, thread->id);
+    drop_stale(&seen, before_dropping);
+    bool listed = !arena.allocator.failed && file_list(TASKS, consider, &seen);
+    arena_release(&arena);
+    return listed;
+}
+
+struct proc_tasks_call proc_tasks_call_of(pid_t id) {
+    struct proc_tasks_call call = {0};
+    char text[256], *next;
+    if (!read_task_file(id, "syscall", text, sizeof text) || !text[0])
+        return call;
+    call.state = text[0] == 'r' ? PROC_TASKS_RUNNING : PROC_TASKS_BLOCKED;
+    call.number = strtol(text, &next, 10);
+    for (size_t i = 0; call.number >= 0 && i < COUNT_OF(call.arguments); i++)
+        call.arguments[i] = strtoul(next, &next, 16);
+    call.sp = strtoul(next, &next, 16);
+    call.ip = strtoul(next, &next, 16);
+    return call;
+}

@@ -1,0 +1,63 @@
+// The one thread that we add to a process. It runs the tasks, and so the server.
+//
+// Some calls work only in a process with one thread, or with threads that are all alike, so it can
+// step aside: the thread ends, and a new one takes up the tasks where they were.
+#pragma once
+
+#include "shim/base/memory/pages.h"
+#include "shim/process/threads/server_jobs.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+// At load. False if there is no room for a thread.
+HOOK_SAFE bool server_thread_start(void);
+
+// Starts a forked child's own server thread, if it has none yet.
+HOOK_SAFE void server_thread_resume_in_child(void);
+
+// Returns once the kernel has removed the thread. Calls nest, and each needs a
+// server_thread_come_back for the server thread to return. Its sockets are kept open meanwhile only
+// if `briefly`.
+HOOK_SAFE void server_thread_step_aside(bool briefly);
+HOOK_SAFE void server_thread_come_back(void);
+
+SIGNAL_SAFE bool server_thread_is_running(void);
+
+// Makes it look for jobs now.
+SIGNAL_SAFE void server_thread_wake(void);
+
+// Ends the thread, so that the host can have its place under a limit on threads. False if there was
+// none. The second form is for the thread itself, which ends after this turn.
+HOOK_SAFE bool server_thread_give_way(void);
+HOOK_SAFE void server_thread_leave_for_host(void);
+
+// Starts the thread again, if it gave way some time ago and there is room now.
+CHECKS_ITS_CONTEXT void server_thread_return_if_due(void);
+
+HOOK_SAFE void server_thread_visit_stack(pages_visitor *visit, void *context);
+
+// From now on the server thread looks each second for the host's threads, and ends if there is
+// none. It is for a thread that dies unseen, as by pthread_exit in a handler that runs before its
+// first line.
+HOOK_SAFE void server_thread_leave_when_alone(void);
+
+// Ends the server thread for good. It closes its sockets, and calls `last_act` while it still has
+// its own descriptor table. If there is no server thread, this thread makes the call.
+HOOK_SAFE void server_thread_retire(void (*last_act)(void));
+
+// True if a change of user or group might go differently for the server thread than for this
+// thread.
+HOOK_SAFE bool server_thread_has_other_privileges(void);
+
+// How many threads of ours the kernel has now.
+SIGNAL_SAFE unsigned server_thread_count(void);
+
+// The id of a second thread of ours that only sleeps, or 0. Some sandboxes make one necessary.
+SERVER_ONLY pid_t server_thread_lender(void);
+
+// The CPU time of all its threads so far.
+SERVER_ONLY int64_t server_thread_cpu_time(void);
+
+HOOK_SAFE void server_thread_after_fork(void);

@@ -1,0 +1,127 @@
+// What we keep about one of the host's threads. process/threads/threads.h has the list of them.
+#pragma once
+
+#include "shim/base/arch.h"
+#include "shim/base/memory/slots.h"
+#include "shim/process/frame.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+enum thread_state {
+    THREAD_UNUSED,
+    THREAD_CHANGING, // taken, and not started yet; or exiting
+    THREAD_STARTED,  // we saw it start, and local.thread points here
+    THREAD_FOUND,    // the server found it in /proc
+};
+
+// What a thread is waiting for, as noted by a hook.
+struct thread_wait {
+    int kind;        // an enum wait_kind; 0 if it is not waiting
+    bool is_timed;   // it ends by itself, or is not for something that a thread holds
+    bool is_by_tick; // for a hot lock: see profiles/waits/contention.h
+    uintptr_t object;
+    uintptr_t function; // the one in libc that the hook called
+    int64_t since;      // by the coarse clock, unless a trace is on
+    struct registers registers;
+    const struct thread_wait *original; // in the hook's frame
+};
+
+// What libc keeps at the top of a thread's stack above the handle, and may round away below.
+#define THREAD_STACK_MARGIN (8 * KIB)
+
+struct thread_stack {
+    uintptr_t low, high; // both 0 if unknown; never wider than the real stack
+};
+
+// A thread's latest CPU sample.
+struct thread_sample {
+    int64_t cpu_time;
+    uint64_t name[2];
+    bool is_taken;
+    stack_id stack; // which the record holds
+};
+
+struct thread {
+    struct slot slot;
+
+    // Set before the thread starts.
+    void *(*routine)(void *);
+    void *argument;
+    bool signal_differs, hides_faults;
+    pid_t creator;
+    stack_id creator_stack; // which the record holds
+    size_t stack_size;
+
+    // Set by the thread as it starts.
+    pid_t id;
+    pthread_t handle;
+    struct local *local;
+    struct thread_stack stack;
+
+    stack_t spare_stack;      // see process/signals/spare_stack.h; its size is 0 if there is none
+    stack_t host_stack;       // the host's signal stack, likewise; ours may be serving in its place
+    bool host_stack_was_open; // a handler has unblocked the sampling signal on it
+
+    _Atomic(const ucontext_t *)
+        stopped_at; // see process/signals/stop.h; NULL unless that has stopped it
+
+    // Written by the thread's hooks. The serial number is odd during a change.
+    _Atomic unsigned wait_serial;
+    struct thread_wait wait;
+
+    // The thread's place among a lock's waiters. It is kept here, not in the hook's frame, so that
+    // it can be given up after a longjmp or a cancellation.
+    struct thread_place {
+        _Atomic(struct contention_account *) account; // NULL if it has none
+        int64_t began;
+        struct thread_wait note;
+        void (*give_up)(struct thread *); // for threads_end
+    } place;
+
+    // What a language's runtime keeps about the thread: see runtimes/runtime.h.
+    _Atomic frame runtime_name; // a text among runtimes/functions.h's, or 0
+    uintptr_t runtime_state;    // where the server last found it
+
+    // The server's, while it traces: for finding waits that no hook sees.
+    struct thread_stall {
+        int64_t looked, cpu_time; // when it last looked, and what the thread's clock read
+        int64_t since;            // 0 unless the thread is in such a wait
+    } stall;
+
+    // For stragglers_await.
+    struct thread_straggle {
+        _Atomic bool is_leaving_wait;  // it is awake and in our code, though it still has its note
+        int64_t until;                 // on its CPU clock; 0 once it has left our code
+        int64_t still_at, still_since; // what that clock last read, and from when
+    } straggle;
+
+    // For profiles/cpu/perf.h, by the kind of event.
+    struct thread_event {
+        _Atomic int file;          // its descriptor plus 1; it stays, for a late signal
+        _Atomic uint32_t received; // signals
+        _Atomic int64_t period;    // 0 unless it is open
+    } events[2];
+    int64_t kernel_time; // as of its last tick while it had the clock's event, or 0
+
+    // The sampler's. The latest sample is written by the handler; its serial is as above.
+    _Atomic int64_t timer_period; // what the timer was last set for
+    _Atomic int64_t counted;      // CPU time that has been accounted for
+    _Atomic int timer;            // the kernel's id plus 1, or 0
+    _Atomic bool is_deaf;         // the host has taken our signal from this thread
+    _Atomic bool waits_in_ring;   // see sampler_may_change_timer
+    bool is_young;
+    uint64_t phase;
+    int64_t rests_until;
+    uint32_t events_charged; // how many of its clock event's signals have been charged for
+    _Atomic unsigned sample_serial;
+    struct thread_sample sample;
+
+    // The list's own. These outlast reuse.
+    _Atomic enum thread_state state;
+    _Atomic bool is_pinned;
+    _Atomic unsigned generation; // rises with each use
+    unsigned forks;              // how many had led to the process that made this record
+    struct thread *next;
+    _Atomic(struct thread *) next_unused;
+};

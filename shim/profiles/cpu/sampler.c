@@ -1,0 +1,289 @@
+#include "shim/profiles/cpu/sampler.h"
+
+#include "shim/base/config/settings.h"
+#include "shim/base/io/task.h"
+#include "shim/base/local.h"
+#include "shim/base/seqlock.h"
+#include "shim/process/self.h"
+#include "shim/process/signals/signal.h"
+#include "shim/process/signals/spare_stack.h"
+#include "shim/process/threads/proc_tasks.h"
+#include "shim/profiles/cpu/faults.h"
+#include "shim/profiles/cpu/perf.h"
+#include "shim/profiles/cpu/short_threads.h"
+#include "shim/profiles/cpu/timer.h"
+#include "shim/profiles/trace/trace.h"
+#include "shim/profiles/waits/ring_wait.h"
+#include "shim/stack/capture.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+
+// After a sample, a thread runs this many times as long as the sample took before it gives another.
+enum { REST_FACTOR = 4 };
+
+// A signal can be this late: a tick of the slowest kernel, and as much again for a thread whose
+// bursts of work keep missing the tick.
+#define LATENESS (20 * MILLISECOND)
+
+// With a perf event, this much of a thread's time may wait for a tick that finds it in the kernel.
+#define BACKLOG (16 * MILLISECOND)
+
+// A thread that only changes its timer itself hears of a new request within this much CPU time.
+#define LONGEST_UNTENDED_PERIOD (10 * MILLISECOND)
+
+enum cause { EVENT, TICK, TICK_IN_KERNEL };
+
+_Atomic int64_t sampler_period;
+static _Atomic uint64_t phases_given;
+// Threads' clocks all start at zero. Shifted by amounts that spread evenly, a thread that uses a
+// tenth of a period is counted one time in ten.
+void sampler_give_phase(struct thread *thread) {
+    if (thread->phase == 0)
+        thread->phase = (++phases_given * HASH_GOLDEN >> 32) * (uint64_t)SECOND / UINT32_MAX + 1;
+}
+
+// The time since the thread was last charged. Whoever takes it charges it.
+static struct cpu_stretch take_stretch(struct thread *thread, int64_t now) {
+    int64_t counted = thread->counted;
+    while (counted < now && !atomic_compare_exchange_weak(&thread->counted, &counted, now))
+        ;
+    int64_t phase = (int64_t)thread->phase;
+    return (struct cpu_stretch){(counted < now ? counted : now) + phase, now + phase};
+}
+
+bool sampler_may_change_timer(const struct thread *thread) {
+    return !local.runs_tasks || !thread->waits_in_ring || !thread->timer;
+}
+
+bool sampler_set_timer(struct thread *thread, int64_t now) {
+    int64_t wanted = sampler_period;
+    if (!sampler_may_change_timer(thread))
+        return true;
+    if (thread->waits_in_ring && wanted > LONGEST_UNTENDED_PERIOD)
+        wanted = LONGEST_UNTENDED_PERIOD;
+    if (wanted == 0) {
+        timer_remove(thread);
+        return true;
+    }
+    int64_t present = thread->timer ? thread->timer_period : 0;
+    if (thread->is_young)
+        return present == SAMPLER_EVERY_TICK || timer_set(thread, 1, SAMPLER_EVERY_TICK);
+    return present == wanted ||
+           timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
+}
+
+// See cpu_charge.
+static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
+    name[0] = 0;
+    return (name[1] = thread->runtime_name) != 0;
+}
+
+// Whether the latest tick found the thread in the kernel.
+static bool tick_was_in_kernel(struct thread *thread) {
+    int64_t before = thread->kernel_time;
+    bool has_event = thread->events[PERF_CLOCK].period && !thread->is_young;
+    thread->kernel_time = has_event ? clock_kernel_time() + 1 : 0;
+    return before && thread->kernel_time > before;
+}
+
+// How far a sample's charge reaches on the thread's clock. A perf event never fires in the kernel,
+// so its sample stands for one period, and those of any signals that were passed over. The time
+// that they leave is the kernel's, and goes to the next tick that finds the thread there.
+static int64_t end_of_charge(struct thread *thread, enum cause cause, int64_t now) {
+    int64_t period = thread->events[PERF_CLOCK].period, end = thread->counted;
+    uint32_t received = thread->events[PERF_CLOCK].received;
+    if (period == 0 || thread->is_young) {
+        thread->events_charged = received;
+        return now;
+    }
+    if (cause == TICK_IN_KERNEL)
+        return now - period; // the next event may come at once, and stands for a whole period
+    if (cause == EVENT) {
+        end += period * (received - thread->events_charged);
+        thread->events_charged = received;
+    }
+    return end > now ? now : end < now - BACKLOG ? now - BACKLOG : end;
+}
+
+// What a handler passes to the stack that has room for its work.
+struct tick {
+    struct thread *thread;
+    const ucontext_t *context;
+    enum cause cause;
+    int64_t now;
+};
+
+static void take_fault(void *argument) {
+    const struct tick *tick = argument;
+    uint64_t name[2];
+    if (!self_is_active())
+        return;
+    bool was_in_shim = local.in_shim;
+    local.in_shim = true;
+    stack_id stack = capture_context(tick->context, false);
+    if (!read_runtime_name(tick->thread, name))
+        KERNEL(prctl, PR_GET_NAME, name);
+    faults_charge(name, stack);
+    stacks_release(stack);
+    local.in_shim = was_in_shim;
+}
+
+static void take_sample(void *argument) {
+    const struct tick *tick = argument;
+    struct thread *thread = tick->thread;
+    int64_t now = tick->now;
+    struct thread_sample *sample = &thread->sample;
+    stack_id stack = capture_context(tick->context, false), last = sample->stack;
+    unsigned serial = seqlock_begin_write(&thread->sample_serial);
+    sample->cpu_time = now;
+    if (!read_runtime_name(thread, sample->name))
+        KERNEL(prctl, PR_GET_NAME, sample->name);
+    sample->stack = stack;
+    sample->is_taken = true;
+    seqlock_end_write(&thread->sample_serial, serial);
+    stacks_release(last);
+
+    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
+    if (thread->is_young) {
+        cpu_charge(short_threads_withdraw(thread), sample->name, stack);
+        thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
+    }
+    if (thread->is_young)
+        short_threads_deposit(thread, stretch);
+    else
+        cpu_charge(stretch, sample->name, stack);
+    if (trace_is_on())
+        trace_cpu_sample(thread);
+}
+
+static void sampler_on_signal(int number, siginfo_t *information, void *context) {
+    enum perf_kind event = perf_take_signal(local.thread, information);
+    if (event == PERF_FAULTS)
+        return spare_stack_call(take_fault,
+                                &(struct tick){.thread = local.thread, .context = context});
+    struct thread *thread = event == PERF_CLOCK ? local.thread : signal_owner(information);
+    if (!thread && perf_may_have_sent(information))
+        return;
+    if (!thread) {
+        perf_make_way(local.thread);
+        signal_pass_on(number, information, context);
+        // Our own signals would queue up behind the host's, for it to find.
+        if (local.signal_held && local.thread && self_is_ours()) {
+            local.thread->is_deaf = true;
+            timer_remove(local.thread);
+        }
+        return;
+    }
+    // A record that the server made may be dropped, and reused, with a signal still on its way.
+    if (!self_is_active() ||
+        (local.thread ? thread != local.thread
+                      : thread->state != THREAD_FOUND || thread->id != KERNEL(gettid)))
+        return;
+    int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    // A tick that falls while a sample is delivered finds the kernel at our work, which the event's
+    // period covers. It arrives during the rest, and must not make the next tick look like it.
+    enum cause cause = event == PERF_CLOCK          ? EVENT
+                       : tick_was_in_kernel(thread) ? TICK_IN_KERNEL
+                                                    : TICK;
+    if (now >= thread->rests_until) {
+        int64_t began = clock_now();
+        bool was_in_shim = local.in_shim;
+        local.in_shim = true;
+        spare_stack_call(take_sample, &(struct tick){thread, context, cause, now});
+        local.in_shim = was_in_shim;
+        // Elapsed time is cheaper to read. If it was long, the thread may just have been preempted.
+        int64_t spent = clock_now() - began;
+        if (spent > SAMPLER_EVERY_TICK / REST_FACTOR)
+            spent = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - now;
+        thread->rests_until = now + spent * (REST_FACTOR + 1);
+    }
+    sampler_set_timer(thread, now);
+    if (ring_wait_resume(context))
+        thread->waits_in_ring = true;
+}
+
+unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {
+    unsigned serial = seqlock_begin_read(&thread->sample_serial);
+    *sample = thread->sample;
+    return seqlock_end_read(&thread->sample_serial, serial) && sample->is_taken ? serial : 0;
+}
+
+CHECKS_ITS_CONTEXT static void read_name(const struct thread *thread, uint64_t name[2]) {
+    char state;
+    if (read_runtime_name(thread, name))
+        return;
+    if (thread == local.thread || !task_is_this_thread())
+        KERNEL(prctl, PR_GET_NAME, name);
+    else
+        proc_tasks_describe(thread->id, (char *)name, &state);
+}
+
+// Charges what a thread has used since its last sample: to that sample if it is recent, and
+// otherwise to a frame that admits to having no stack.
+void sampler_charge_remainder(struct thread *thread, int64_t now) {
+    struct cpu_stretch stretch = take_stretch(thread, now);
+    struct thread_sample sample;
+    if (stretch.from == stretch.to)
+        return;
+    if (!sampler_read(thread, &sample) || now - sample.cpu_time > 2 * sampler_period + LATENESS) {
+        read_name(thread, sample.name);
+        sample.stack = short_threads_unsampled_stack((uintptr_t)thread->routine);
+    } else {
+        stacks_hold(sample.stack);
+    }
+    cpu_charge(stretch, sample.name, sample.stack);
+    stacks_release(sample.stack);
+}
+
+void sampler_start(void) {
+    signal_claim((int)settings.signal, sampler_on_signal, true);
+    signal_open();
+}
+
+// The thread is already listed, so either the server sees it or it sees the period.
+void sampler_thread_started(struct thread *thread) {
+    perf_thread_started();
+    if (sampler_period == 0)
+        return;
+    sampler_give_phase(thread);
+    thread->is_young = true;
+    sampler_set_timer(thread, 0);
+}
+
+void sampler_thread_exiting(struct thread *thread) {
+    timer_remove(thread);
+    if (sampler_period == 0)
+        return;
+    struct local_outside outside = local_enter();
+    int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    if (thread->is_young && now < SHORT_THREADS_YOUTH + LATENESS)
+        short_threads_deposit(thread, take_stretch(thread, now));
+    else
+        sampler_charge_remainder(thread, now);
+    local_leave(outside);
+}
+
+void sampler_stop(void) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next)
+        timer_remove(thread);
+}
+
+// Its timers are not inherited, and its clock starts again.
+void sampler_after_fork(void) {
+    sampler_period = 0;
+    cpu_after_fork();
+    timer_after_fork();
+    short_threads_after_fork();
+    struct thread *thread = local.thread;
+    if (thread) {
+        thread->timer = 0;
+        thread->timer_period = thread->counted = thread->rests_until = 0;
+        thread->is_young = false;
+        memset(thread->events, 0, sizeof thread->events);
+        thread->events_charged = 0;
+        thread->sample.is_taken = false;
+        phases_given = self.identity;
+        thread->phase = 0;
+    }
+}

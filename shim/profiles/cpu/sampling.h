@@ -1,0 +1,28 @@
+// The server's side of the sampler: starts and ends recordings, and keeps a timer on each thread.
+#pragma once
+
+#include "shim/profiles/cpu/sampler.h"
+
+// Opens a recording and sets the timers; NULL if too many are open. `since_start` also counts the
+// time that no earlier recording has. Without a table it only keeps samples coming, for a caller
+// that takes them from the threads' records or the trace.
+SERVER_ONLY struct cpu_recording *sampling_begin(struct counters *table, int64_t period,
+                                                 int64_t deadline, bool since_start);
+
+// Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
+SERVER_ONLY void sampling_sleep(int64_t deadline);
+
+// Gives timers to threads that have turned up. It does nothing if it was called very lately.
+SERVER_ONLY void sampling_tend(void);
+
+// Closes the recording, which may be NULL.
+SERVER_ONLY void sampling_end(struct cpu_recording *recording);
+
+// Makes records for threads that we did not see start.
+SERVER_ONLY bool sampling_scan_threads(void);
+
+// While a recording is open: asks a pinned thread for a sample at its next tick.
+SERVER_ONLY bool sampling_ask(struct thread *thread);
+
+// How many threads could not be given a timer when that was last tried.
+SERVER_ONLY size_t sampling_untimed(void);

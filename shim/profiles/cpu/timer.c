@@ -1,0 +1,98 @@
+#include "shim/profiles/cpu/timer.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/io/file.h"
+#include "shim/process/self.h"
+#include "shim/process/signals/signal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+// The kernel's struct sigevent, whose thread field libcs name differently.
+struct notification {
+    union sigval value;
+    int signal, kind, thread;
+    int padding[11];
+};
+
+// Other processes may be taking from the same room, so each look allows this part of it.
+enum { STEPS = 8 };
+
+static _Atomic uint64_t timer_count, most_timers;
+
+static int create(struct thread *thread) {
+    struct notification notification = {.value = signal_mark(thread),
+                                        .signal = signal_sampling,
+                                        .kind = SIGEV_THREAD_ID,
+                                        .thread = thread->id};
+    int id = 0, other = 0;
+    if (++timer_count > most_timers ||
+        KERNEL(timer_create, clock_of_thread(thread->id), &notification, &id) != 0) {
+        timer_count--;
+        return 0;
+    }
+    if (atomic_compare_exchange_strong(&thread->timer, &other, id + 1))
+        return id + 1;
+    KERNEL(timer_delete, id);
+    timer_count--;
+    return other;
+}
+
+// The kernel does not reuse ids, so setting one that was just deleted only fails.
+bool timer_set(struct thread *thread, int64_t first, int64_t period) {
+    // A signal could overflow the stack of a thread that we could not give a spare one.
+    bool lacks_stack = thread->state == THREAD_STARTED && !thread->spare_stack.ss_size;
+    if (!self_is_active() || thread->is_deaf || lacks_stack)
+        return false;
+    int timer = thread->timer;
+    struct itimerspec times = {clock_timespec(period), clock_timespec(first)};
+    if ((!timer && !(timer = create(thread))) ||
+        KERNEL(timer_settime, timer - 1, 0, &times, NULL) != 0)
+        return false;
+    thread->timer_period = period;
+    return true;
+}
+
+void timer_remove(struct thread *thread) {
+    int timer = atomic_exchange(&thread->timer, 0);
+    thread->timer_period = 0;
+    if (timer) {
+        KERNEL(timer_delete, timer - 1);
+        timer_count--;
+    }
+}
+
+// The kernel's line is "SigQ: QUEUED/LIMIT". Without /proc, only our own timers are known.
+static uint64_t queued_for_user(void) {
+    static const char field[] = "\nSigQ:";
+    char status[4 * KIB];
+    const char *found =
+        file_read_text("/proc/self/status", status, sizeof status) ? strstr(status, field) : NULL;
+    uint64_t queued = found ? strtoull(found + strlen(field), NULL, 10) : 0;
+    return queued > timer_count ? queued : timer_count;
+}
+
+int64_t timer_review_limit(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    KERNEL(prlimit64, 0, RLIMIT_SIGPENDING, NULL, &limit);
+    // gVisor reports 0 and has no limit. Where 0 is true, the kernel refuses each timer itself.
+    if (limit.rlim_cur == 0 || limit.rlim_cur > INT32_MAX)
+        limit.rlim_cur = INT32_MAX;
+    int64_t spare = (int64_t)(limit.rlim_cur / 2) - (int64_t)queued_for_user();
+    most_timers = spare > 0 ? timer_count + (uint64_t)(spare + STEPS - 1) / STEPS : 0;
+    return spare;
+}
+
+bool timer_is_at_limit(void) {
+    return timer_count >= most_timers;
+}
+
+void timer_allow_none(void) {
+    most_timers = 0;
+}
+
+void timer_after_fork(void) {
+    timer_count = 0;
+    timer_allow_none();
+}

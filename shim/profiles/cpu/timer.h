@@ -1,0 +1,26 @@
+// A timer on each thread's CPU clock, which exists only while someone is asking for samples.
+//
+// The kernel checks such a timer at its tick, and only for the thread that is running. So it never
+// wakes a thread that sleeps. A thread and the server may both set its timer.
+#pragma once
+
+#include "shim/process/threads/threads.h"
+
+// Signals after `first` nanoseconds of CPU time, and then every `period`. False if there can be no
+// timer for this thread.
+SIGNAL_SAFE bool timer_set(struct thread *thread, int64_t first, int64_t period);
+
+SIGNAL_SAFE void timer_remove(struct thread *thread);
+
+// Each timer counts against a limit on queued signals that all of the user's processes share, so we
+// make none once half of that is in use. This allows some more timers, and returns how far the
+// user is below that line, which is negative if we should remove some.
+SERVER_ONLY int64_t timer_review_limit(void);
+
+// True if no more timers may be made until the next review.
+SERVER_ONLY bool timer_is_at_limit(void);
+
+// What a review allowed must not outlast the sampling: by the next time, the room may be gone.
+HOOK_SAFE void timer_allow_none(void);
+
+HOOK_SAFE void timer_after_fork(void);

@@ -1,0 +1,86 @@
+// The heap profile: a random sample of allocated bytes, by stack and size.
+//
+// Each thread counts bytes down to its next sample, over exponential gaps. A sample is weighed by
+// the inverse of its chance, at the rate that its gap was drawn for.
+//
+// One allocator function may call another, as libstdc++'s operator new calls malloc. Each hook
+// counts down, but only the innermost may take the sample. Gaps have no memory, so the bytes that
+// an outer hook has counted do not change the inner one's chance.
+#pragma once
+
+#include "shim/base/local.h"
+#include "shim/profiles/memory/live.h"
+#include "shim/profiles/store/snapshot.h"
+
+// The first word of a row's label is its size.
+extern struct counters heap_counters;
+
+// True if this allocation needs no more of us. Otherwise give it to heap_draw.
+HOOK_SAFE static inline bool heap_passes(size_t size) {
+    if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
+        return true;
+    // The compiler must not keep the old value for this: the subtraction is then one instruction.
+    __asm__ volatile("" : : : "memory");
+    local.heap_countdown += size;
+    return false;
+}
+
+// It changes whenever a hook counts an allocation.
+HOOK_SAFE static inline size_t heap_mark(void) {
+    return local.heap_countdown ^ local.slow_path_count;
+}
+
+struct heap_draw {
+    int64_t rate; // 0 if the allocation was not drawn
+    size_t mark;
+};
+
+// Before an allocation that heap_passes has refused, or has not been asked about.
+HOOK_SAFE struct heap_draw heap_draw(size_t size);
+
+// After it: true if it was drawn, and no inner hook has counted it. `address` is NULL if it failed.
+HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *address) {
+    return draw.rate && draw.mark == heap_mark() && address;
+}
+
+HOOK_SAFE void heap_sample(const void *address, size_t size, int64_t rate);
+
+HOOK_SAFE static inline void *heap_settle(struct heap_draw draw, void *address, size_t size) {
+    if (heap_is_sample(draw, address))
+        heap_sample(address, size, draw.rate);
+    return address;
+}
+
+// Before a block is freed, after which another thread may be given its address.
+HOOK_SAFE void heap_forget(const void *address);
+
+// For a call that frees a block only if it succeeds: detach before, and settle after.
+HOOK_SAFE static inline struct live_record heap_detach(const void *address) {
+    struct live_record record = {0};
+    if (unlikely(live_may_hold(address)))
+        live_remove(address, &record);
+    return record;
+}
+
+HOOK_SAFE void heap_end_resize(const void *address, const struct live_record *detached, bool freed);
+
+// Makes every thread draw its next gap afresh, at the rate now set.
+SERVER_ONLY void heap_apply_rate(void);
+
+// Objects and bytes allocated, then objects and bytes live.
+SERVER_ONLY snapshot_reader heap_read;
+
+// Objects and bytes that were live at the peak.
+SERVER_ONLY snapshot_reader heap_read_peak;
+
+// How long the longest-lived of a row's freed samples lived; 0 if none has been freed.
+SERVER_ONLY int64_t heap_longest_life(const struct counters_row *row);
+
+// Estimates, like all of these figures.
+SIGNAL_SAFE int64_t heap_live_bytes(void);
+
+// The calendar time at which the live heap was highest, or 0.
+SERVER_ONLY int64_t heap_peak_time(void);
+
+// Samples that were counted as allocated and could not be followed as live.
+SERVER_ONLY uint64_t heap_unfollowed(void);

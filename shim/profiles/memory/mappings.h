@@ -1,0 +1,63 @@
+// Live anonymous mappings, by the stack that made them.
+//
+// Host threads change one tree of ranges, under a lock that is held with signals blocked and never
+// across the host's call. A thread that can't get it in time drops its event and counts that. A
+// forked child keeps its copy, unless the fork caught another thread in the middle of a change.
+//
+// Every call is recorded after it has succeeded. By then the addresses that it freed may be another
+// thread's, so it takes a serial number first, and removes nothing that is newer.
+#pragma once
+
+#include "shim/profiles/memory/range_tree.h"
+#include "shim/profiles/store/counters.h"
+
+// A row has only what is mapped now, so one that is idle is empty.
+enum { MAPPINGS_OBJECTS = COUNTERS_RISING, MAPPINGS_BYTES };
+extern struct counters mappings_counters;
+
+// In all of these, `caller` is the hook's return address.
+
+// False if the hook is only to forward.
+HOOK_SAFE bool mappings_records(uintptr_t caller);
+
+// After mmap.
+HOOK_SAFE void mappings_map(uintptr_t start, size_t size, int protection, int flags,
+                            uintptr_t caller);
+
+// Before munmap, and after it.
+HOOK_SAFE uint64_t mappings_serial(void);
+HOOK_SAFE void mappings_unmap(uintptr_t start, size_t size, uint64_t serial);
+
+// After mprotect. Inaccessible pages count for nothing, and are charged to whoever opens them.
+HOOK_SAFE void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller);
+
+// Before mremap: what lies at its address, or a range of no size.
+HOOK_SAFE struct range mappings_find(uintptr_t address);
+
+// After mremap. As with realloc, the whole is charged to this caller.
+HOOK_SAFE void mappings_remap(struct range old, uintptr_t start, size_t size, uintptr_t caller);
+
+HOOK_SAFE void mappings_after_fork(void);
+
+// The library that has the next malloc; NULL if that is libc, whose own calls pass no hook.
+HOOK_SAFE const struct module *mappings_allocator(void);
+
+// Says that what is mapped from this return address, before or after, is an allocator's too.
+HOOK_SAFE void mappings_add_allocator_call(uintptr_t caller);
+
+// What the allocator maps is the heap profile's to show. Ours are those of libraries that we load.
+enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
+HOOK_SAFE enum mappings_owner mappings_range_owner(const struct range *range);
+HOOK_SAFE enum mappings_owner mappings_row_owner(const struct counters_row *row);
+
+// Calls `visit` with each range in order, and not under the lock; `visit` must not yield. False if
+// a stuck thread has the lock.
+SERVER_ONLY bool mappings_each(void (*visit)(const struct range *range, void *context),
+                               void *context);
+
+// What is missing from the record.
+struct mappings_losses {
+    _Atomic uint64_t calls;
+    bool inheritance;
+};
+extern struct mappings_losses mappings_losses;

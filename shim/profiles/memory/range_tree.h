@@ -1,0 +1,37 @@
+// Address ranges that never overlap, in order. The owner keeps other threads out.
+//
+// It is a treap, and nothing in it recurses: a hook may be on a small stack.
+#pragma once
+
+#include "shim/base/memory/pool.h"
+
+#include <stdbool.h>
+
+struct range {
+    uintptr_t start, end;
+    uint64_t serial;          // of the call that mapped it, which all of its pieces keep
+    uintptr_t caller;         // who made that call
+    struct counters_row *row; // what it is charged to; NULL while it is only reserved
+};
+
+// Zero, with a limit on the pool and an observer, is an empty tree.
+struct range_tree {
+    struct pool pool;
+    // Told of each range as it comes (1) and goes (-1). One that is cut goes after its pieces have
+    // come, so that its row is never left without a range.
+    void (*observe)(const struct range *range, int sign);
+    struct range_tree_node *root, *unused;
+};
+
+// The first range that ends after `address`, or NULL. It is good until the next change.
+HOOK_SAFE const struct range *range_tree_next(const struct range_tree *tree, uintptr_t address);
+
+// These give false if memory ran out. Some addresses are then left without a range, and none with a
+// wrong one.
+
+// Cuts a range out of every range whose serial is at most `newest`.
+HOOK_SAFE bool range_tree_remove(struct range_tree *tree, uintptr_t start, uintptr_t end,
+                                 uint64_t newest);
+
+// Adds a range in place of whatever was there. It joins any neighbour with its serial and its row.
+HOOK_SAFE bool range_tree_put(struct range_tree *tree, struct range range);

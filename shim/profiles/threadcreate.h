@@ -1,9 +1,0 @@
-// The threadcreate profile: how many threads each stack has created.
-#pragma once
-
-#include "shim/profiles/counters.h"
-
-extern struct counters threadcreate_counters;
-
-// Counts a thread that was created.
-HOOK_SAFE void threadcreate_count(stack_id creator);

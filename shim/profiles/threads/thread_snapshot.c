@@ -1,0 +1,157 @@
+#include "shim/profiles/threads/thread_snapshot.h"
+
+#include "shim/base/futex.h"
+#include "shim/base/libc.h"
+#include "shim/process/gate.h"
+#include "shim/process/peek.h"
+#include "shim/runtimes/python/python.h"
+#include "shim/stack/capture.h"
+
+// The most stack that libc uses between a hook and the kernel.
+#define LIBC_FRAMES (2 * KIB)
+
+// What a thread waits for in a contended mutex's word.
+enum { MUTEX_CONTENDED = 2 };
+
+static const struct {
+    short number;
+    enum wait_kind kind;
+} calls[] = {
+    {SYS_futex, WAIT_FUTEX},       {SYS_nanosleep, WAIT_SLEEP},  {SYS_clock_nanosleep, WAIT_SLEEP},
+    {SYS_ppoll, WAIT_POLL},        {SYS_pselect6, WAIT_POLL},    {SYS_epoll_pwait, WAIT_POLL},
+    {SYS_read, WAIT_DESCRIPTOR},   {SYS_write, WAIT_DESCRIPTOR}, {SYS_readv, WAIT_DESCRIPTOR},
+    {SYS_writev, WAIT_DESCRIPTOR}, {SYS_recvfrom, WAIT_NETWORK}, {SYS_recvmsg, WAIT_NETWORK},
+    {SYS_accept4, WAIT_NETWORK},   {SYS_connect, WAIT_NETWORK},
+#ifdef SYS_poll
+    {SYS_poll, WAIT_POLL},         {SYS_select, WAIT_POLL},      {SYS_epoll_wait, WAIT_POLL},
+#endif
+};
+
+static enum wait_kind kind_of(long number) {
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (calls[i].number == number)
+            return calls[i].kind;
+    return WAIT_OTHER;
+}
+
+static pid_t find_thread(pid_t id, uintptr_t handle) {
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        if (thread->state >= THREAD_STARTED &&
+            (id ? thread->id == id : handle && (uintptr_t)thread->handle == handle))
+            return thread->id;
+    return 0;
+}
+
+static pid_t holder_of(enum wait_kind kind, uintptr_t object) {
+    pthread_mutex_t mutex;
+    pthread_rwlock_t lock;
+    if (kind == WAIT_MUTEX)
+        return peek_copy(object, &mutex, sizeof mutex) ? libc_mutex_owner(&mutex) : 0;
+    if (wait_is_for_lock(kind))
+        return peek_copy(object, &lock, sizeof lock) ? libc_rwlock_owner(&lock) : 0;
+    if (kind == WAIT_GIL)
+        return find_thread(0, python_gil_holder(object));
+    return kind == WAIT_JOIN ? find_thread(0, object) : 0;
+}
+
+// Some waits for a mutex pass no hook: taking it back after a condition wait, or losing a race for
+// one that looked free. The futex call shows them.
+static void notice_mutex(const struct proc_tasks_call *call, struct thread_snapshot *snapshot) {
+    uintptr_t word = call->arguments[0];
+    if (call->state != PROC_TASKS_BLOCKED || call->number != SYS_futex ||
+        (uint32_t)call->arguments[2] != MUTEX_CONTENDED ||
+        (snapshot->kind == WAIT_CONDITION ? word - snapshot->object < sizeof(pthread_cond_t)
+                                          : snapshot->kind != WAIT_FUTEX || snapshot->since))
+        return;
+    pid_t holder = holder_of(WAIT_MUTEX, word);
+    if (holder > 0 && find_thread(holder, 0)) {
+        snapshot->kind = WAIT_MUTEX;
+        snapshot->object = word;
+        snapshot->is_timed = call->arguments[3] != 0;
+    }
+}
+
+static int file_of(enum wait_kind kind, uintptr_t object) {
+    int file = -1;
+    if (kind == WAIT_POLL && !peek_copy(object, &file, sizeof file))
+        return -1;
+    return kind == WAIT_OTHER                                ? (int)object - 1
+           : kind == WAIT_NETWORK || kind == WAIT_DESCRIPTOR ? (int)object
+                                                             : file;
+}
+
+// The stack gets libc's function as its leaf, in place of our hook.
+static void unwind_note(struct thread *thread, const struct thread_wait *note,
+                        struct thread_snapshot *snapshot) {
+    frame leaf = 0;
+    struct local_outside outside;
+    if (note->function && gate_enter(GATE_UNLOAD, &outside)) {
+        leaf = frame_in(modules_find(note->function), note->function);
+        gate_leave(GATE_UNLOAD, outside);
+    }
+    snapshot->stack = capture_waiting(thread, note->registers, leaf);
+    snapshot->kind = note->kind;
+    snapshot->object = wait_is_for_thread(note->kind) ? note->object : 0;
+    snapshot->file = file_of(note->kind, note->object);
+    snapshot->since = note->since;
+    snapshot->is_timed = note->is_timed;
+}
+
+void thread_snapshot_rename(const struct thread *thread, struct thread_snapshot *snapshot) {
+    frame name = thread->runtime_name;
+    if (functions_copy_name(name, snapshot->name, sizeof snapshot->name))
+        snapshot->runtime_name = name;
+}
+
+void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot) {
+    *snapshot = (struct thread_snapshot){.file = -1};
+    unsigned serial = thread->wait_serial;
+    struct thread_wait note;
+    bool is_noted = wait_read_note(thread, &note);
+    // Without /proc, as after chroot, the note is all that we have.
+    char state = is_noted ? 'S' : 'R';
+    if (!proc_tasks_describe(thread->id, snapshot->name, &state))
+        memcpy(snapshot->name, thread->sample.name, sizeof thread->sample.name - 1);
+    struct proc_tasks_call call = {.state = PROC_TASKS_RUNNING};
+    if (state != 'R')
+        call = proc_tasks_call_of(thread->id);
+    const ucontext_t *stopped_at = thread->stopped_at;
+    if (stopped_at)
+        call = (struct proc_tasks_call){
+            .state = PROC_TASKS_BLOCKED, .number = -1, .sp = arch_registers_of(stopped_at).sp};
+
+    if (call.state == PROC_TASKS_RUNNING) {
+        snapshot->is_running = true;
+    } else if (is_noted &&
+               (call.state == PROC_TASKS_UNKNOWN || note.registers.sp - call.sp < LIBC_FRAMES)) {
+        unwind_note(thread, &note, snapshot);
+        snapshot->is_running = serial != thread->wait_serial;
+    } else if (stopped_at) {
+        bool was_in_call = *arch_register_in(stopped_at, ARCH_DWARF_RESULT) == (uintptr_t)-EINTR;
+        snapshot->kind = was_in_call ? WAIT_OTHER : WAIT_NONE;
+        snapshot->stack = capture_waiting(thread, arch_registers_of(stopped_at), 0);
+    } else if (call.state == PROC_TASKS_BLOCKED) {
+        snapshot->kind = kind_of(call.number);
+        snapshot->object = snapshot->kind == WAIT_FUTEX ? call.arguments[0] : 0;
+        if (snapshot->kind == WAIT_NETWORK || snapshot->kind == WAIT_DESCRIPTOR)
+            snapshot->file = (int)call.arguments[0];
+        snapshot->stack = capture_blocked(thread, call.ip, call.sp);
+        struct proc_tasks_call again = proc_tasks_call_of(thread->id);
+        snapshot->is_running = again.sp != call.sp || again.ip != call.ip;
+    } else {
+        snapshot->kind = WAIT_OTHER;
+        snapshot->stack = capture_made_up(FRAME_NO_STACK);
+    }
+    stacks_release(snapshot->stack);
+    thread_snapshot_rename(thread, snapshot);
+    if (snapshot->is_running) {
+        snapshot->kind = WAIT_NONE;
+        snapshot->stack = 0;
+        snapshot->object = 0;
+        snapshot->since = 0;
+        snapshot->file = -1;
+        return;
+    }
+    notice_mutex(&call, snapshot);
+    snapshot->holder = holder_of(snapshot->kind, snapshot->object);
+}

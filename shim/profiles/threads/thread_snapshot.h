@@ -1,0 +1,25 @@
+// What one thread is doing just now, found out without waking or stopping it.
+#pragma once
+
+#include "shim/process/threads/proc_tasks.h"
+#include "shim/profiles/waits/wait.h"
+
+struct thread_snapshot {
+    char name[64];
+    frame runtime_name; // what `name` was copied from, or 0 if it is the kernel's
+    bool is_running;    // or ready to; then it has no stack here, and must be asked for a sample
+    enum wait_kind kind;
+    uintptr_t object; // as in a wait's note, or 0
+    int file;         // the one descriptor that it waits on, or -1
+    pid_t holder;     // the thread that has the lock, or is being joined; or 0
+    bool is_timed;    // it will give up by itself, so it is in no deadlock
+    int64_t since;    // on the monotonic clock, or 0
+    stack_id stack;   // not held, so it is good only until the server yields
+};
+
+// Gives the snapshot the name that the thread has in its runtime, if a stack has shown one by now.
+SERVER_ONLY void thread_snapshot_rename(const struct thread *thread,
+                                        struct thread_snapshot *snapshot);
+
+// Of a pinned thread.
+SERVER_ONLY void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot);

@@ -1,0 +1,165 @@
+#include "shim/profiles/threads/wall.h"
+
+#include "shim/base/io/task.h"
+#include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/threads/open_files.h"
+#include "shim/profiles/threads/thread_snapshot.h"
+#include "shim/stack/capture.h"
+#include "shim/support/intern.h"
+#include "shim/support/table.h"
+
+// With many threads, we look less often rather than take more than this share of a processor.
+enum { BUSY_SHARE = 4 };
+
+// What is remembered of one thread between looks.
+struct watch {
+    const struct thread *thread;
+    unsigned generation, first_serial;
+    int64_t cpu_time;
+    struct counters_row *waiting; // held; where its time goes until its clock moves
+    int64_t unplaced;             // time seen running before it gave a sample
+    const char *name;
+    // CPU time, and time spent waiting for a processor, that no look has been charged with yet.
+    int64_t spare_cpu_time, spare_delay;
+    int64_t run_delay; // at the last look
+};
+
+struct recorder {
+    struct counters *table;
+    struct intern names;
+    struct open_files files;
+    struct watch *watches;
+    size_t count, capacity;
+    struct table numbers; // of the watches, from 1, by a thread's record
+};
+
+// A state is an enum wait_kind, or this.
+enum { RUNNABLE = WAIT_KINDS, STATE_BITS = 8 };
+
+static struct counters_label make_label(const struct watch *watch, unsigned state,
+                                        const struct open_file *file) {
+    return (struct counters_label){{(uintptr_t)watch->name, (uintptr_t)file << STATE_BITS | state}};
+}
+
+struct wall_label wall_read_label(struct counters_label label) {
+    const struct open_file *file = (const void *)(label.words[1] >> STATE_BITS);
+    uint8_t state = (uint8_t)label.words[1];
+    return (struct wall_label){(const char *)label.words[0],
+                               state == RUNNABLE ? "runnable" : wait_names[state].state,
+                               file ? file->name : NULL};
+}
+
+// A thread that is ready to run is running for as long as its clock shows, and runnable for the
+// rest, as far as the scheduler confirms it.
+static void place(struct recorder *recorder, struct watch *watch, stack_id stack) {
+    int64_t time = watch->unplaced, runnable = time - watch->spare_cpu_time;
+    if (runnable > 0) {
+        int64_t delay = proc_tasks_run_delay(watch->thread->id);
+        watch->spare_delay = delay < 0 ? runnable : watch->spare_delay + delay - watch->run_delay;
+        watch->run_delay = delay;
+    }
+    runnable = runnable < watch->spare_delay ? runnable : watch->spare_delay;
+    runnable = runnable > 0 ? runnable : 0;
+    watch->spare_delay -= runnable;
+    watch->spare_cpu_time -= time - runnable;
+    watch->unplaced = 0;
+    if (runnable)
+        counters_record(recorder->table, stack, make_label(watch, RUNNABLE, NULL), 0, runnable);
+    counters_record(recorder->table, stack, make_label(watch, WAIT_NONE, NULL), 0, time - runnable);
+}
+
+static void stop_waiting(struct watch *watch) {
+    if (watch->waiting)
+        counters_release(watch->waiting);
+    watch->waiting = NULL;
+}
+
+static void give_up_on(struct recorder *recorder, struct watch *watch) {
+    stop_waiting(watch);
+    if (!watch->unplaced)
+        return;
+    stack_id stack = capture_made_up(FRAME_NOT_SAMPLED);
+    place(recorder, watch, stack);
+    stacks_release(stack);
+}
+
+static struct watch *watch_of(struct recorder *recorder, const struct thread *thread) {
+    uint32_t *number = table_put(&recorder->numbers, (uintptr_t)thread);
+    if (number && !*number &&
+        allocator_reserve(recorder->numbers.allocator, &recorder->watches, &recorder->capacity,
+                          recorder->count + 1, sizeof *recorder->watches))
+        *number = (uint32_t)++recorder->count;
+    if (!number || !*number)
+        return NULL;
+    struct watch *watch = &recorder->watches[*number - 1];
+    if (watch->thread != thread || watch->generation != thread->generation) {
+        give_up_on(recorder, watch);
+        *watch = (struct watch){thread, thread->generation, .first_serial = thread->sample_serial,
+                                .cpu_time = clock_cpu(clock_of_thread(thread->id)),
+                                .run_delay = proc_tasks_run_delay(thread->id)};
+    }
+    return watch;
+}
+
+// A running thread's latest sample is a fair draw from where it runs.
+static void look_at(struct recorder *recorder, struct thread *thread, int64_t time) {
+    struct watch *watch = watch_of(recorder, thread);
+    int64_t cpu_time = clock_cpu(clock_of_thread(thread->id));
+    if (!watch || cpu_time < 0)
+        return;
+    if (!watch->waiting || cpu_time != watch->cpu_time) {
+        struct thread_snapshot snapshot;
+        thread_snapshot_take(thread, &snapshot);
+        watch->spare_cpu_time += cpu_time - watch->cpu_time;
+        watch->cpu_time = cpu_time;
+        watch->name = intern_keep(&recorder->names, snapshot.name);
+        const struct open_file *file = open_files_find(&recorder->files, thread->id, snapshot.file);
+        stop_waiting(watch);
+        if (!snapshot.is_running)
+            watch->waiting = counters_row(recorder->table, snapshot.stack,
+                                          make_label(watch, snapshot.kind, file));
+    }
+    if (watch->waiting) {
+        counters_add(watch->waiting, COUNTERS_AMOUNT, time);
+        return;
+    }
+    struct thread_sample sample;
+    unsigned serial = sampler_read(thread, &sample);
+    watch->unplaced += time;
+    if (serial && serial != watch->first_serial) {
+        place(recorder, watch, sample.stack);
+    } else if (watch->unplaced == time) {
+        sampling_ask(thread);
+    }
+}
+
+void wall_record(struct arena *arena, struct counters *table, int64_t period, int64_t deadline) {
+    struct recorder recorder = {.table = table,
+                                .names = {&arena->allocator, .longest = UINT8_MAX},
+                                .files = {arena, .numbers.allocator = &arena->allocator},
+                                .numbers.allocator = &arena->allocator};
+    struct cpu_recording *samples = sampling_begin(NULL, period, deadline, false);
+    int64_t last = clock_now(), gap = period;
+    for (bool goes_on = true; goes_on && last < deadline;) {
+        // An uneven beat can't fall into step with the host's.
+        int64_t next = last + gap / 2 + (int64_t)(local_random() % (uint64_t)gap);
+        goes_on = task_sleep(next < deadline ? next : deadline);
+        int64_t now = clock_now(), cpu_before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+        int64_t time = (now < deadline ? now : deadline) - last;
+        last = now;
+        sampling_tend();
+        for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+            if (!threads_pin(thread))
+                continue;
+            look_at(&recorder, thread, time);
+            threads_unpin(thread);
+            task_pace();
+        }
+        int64_t cost = BUSY_SHARE * (clock_cpu(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
+        gap = cost > period ? cost : period;
+    }
+    for (size_t i = 0; i < recorder.count; i++)
+        give_up_on(&recorder, &recorder.watches[i]);
+    sampling_end(samples);
+    open_files_describe_sockets(&recorder.files);
+}

@@ -1,0 +1,29 @@
+// A wait in io_uring_enter. The kernel runs a thread's deferred work inside it, CPU timers
+// included, so it is the one call on a recent kernel that a tick can cut short.
+#pragma once
+
+#include "shim/process/signals/signal_mask.h"
+#include "shim/profiles/waits/wait.h"
+
+// The same on every processor.
+enum { RING_WAIT_CALL = 426 };
+
+// The body of a hook for such a wait. It keeps ticks out, if the thread has a timer.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define RING_WAIT_IN(name, arguments)                                                              \
+    bool is_shut_out = ring_wait_shut_out_ticks();                                                 \
+    struct wait wait;                                                                              \
+    wait_begin(&wait, WAIT_POLL, 0, (const void *)REAL(name));                                     \
+    __auto_type result = REAL_AT_HAND(name) arguments;                                             \
+    wait_end(&wait, true);                                                                         \
+    if (is_shut_out && self_is_active())                                                           \
+        signal_let_in();                                                                           \
+    return result;
+// NOLINTEND(bugprone-macro-parentheses)
+
+SIGNAL_SAFE bool ring_wait_shut_out_ticks(void);
+
+// From a tick's handler: if the tick alone has made such a wait fail with EINTR, it goes on, and
+// this gives true. That is for a wait that passes no hook, as when liburing is linked in, or that
+// began before the timer.
+SIGNAL_SAFE bool ring_wait_resume(ucontext_t *context);

@@ -1,0 +1,236 @@
+#include "shim/profiles/waits/wait.h"
+
+#include "shim/base/config/settings.h"
+#include "shim/process/peek.h"
+#include "shim/process/signals/signal.h"
+#include "shim/process/signals/stop.h"
+#include "shim/profiles/trace/trace.h"
+#include "shim/profiles/waits/contention.h"
+#include "shim/profiles/waits/delay.h"
+
+const struct wait_names wait_names[WAIT_KINDS] = {
+    [WAIT_NONE] = {NULL, "running"},
+    [WAIT_MUTEX] = {"mutex", "sync.Mutex.Lock"},
+    [WAIT_READ_LOCK] = {"rwlock", "sync.RWMutex.RLock"},
+    [WAIT_WRITE_LOCK] = {"rwlock", "sync.RWMutex.Lock"},
+    [WAIT_CONDITION] = {"cond", "sync.Cond.Wait"},
+    [WAIT_GIL] = {"gil", "GIL wait"},
+    [WAIT_SEMAPHORE] = {"semaphore", "semacquire"},
+    [WAIT_BARRIER] = {"barrier", "semacquire"},
+    [WAIT_JOIN] = {"join", "semacquire"},
+    [WAIT_FUTEX] = {"futex", "semacquire"},
+    [WAIT_SLEEP] = {NULL, "sleep"},
+    [WAIT_POLL] = {NULL, "select"},
+    [WAIT_NETWORK] = {NULL, "IO wait"},
+    [WAIT_DESCRIPTOR] = {NULL, "IO wait"},
+    [WAIT_OTHER] = {NULL, "syscall"},
+};
+
+struct counters wait_counters = COUNTERS_TABLE();
+
+_Atomic bool wait_watches_locks;
+
+void wait_apply_settings(void) {
+    wait_watches_locks =
+        self_is_active() && (settings.block_rate || settings.mutex_fraction || trace_is_on());
+}
+
+static void publish(struct thread *thread, const struct thread_wait *note) {
+    unsigned serial = seqlock_begin_write(&thread->wait_serial);
+    thread->wait = *note;
+    seqlock_end_write(&thread->wait_serial, serial);
+}
+
+// A handler's frames lie at least this far below those that it interrupted: the kernel's is
+// between.
+#define SMALLEST_SIGNAL_FRAME (1 * KIB)
+
+// False once a hook's frame has been written over.
+static bool is_copy_of(const struct thread_wait *note, const struct thread_wait *original) {
+    return original->since == note->since && original->kind == note->kind &&
+           original->function == note->function && original->original == note->original;
+}
+
+static bool is_on_stack(const struct thread *thread, uintptr_t address) {
+    return address >= thread->stack.low && address < thread->stack.high;
+}
+
+// True if this thread, now at `sp`, has left the noted wait by longjmp, and is not just in a
+// handler that interrupted it. From a fiber or a signal stack there is little to go by.
+static bool is_abandoned(const struct thread *thread, const struct thread_wait *note,
+                         uintptr_t sp) {
+    uintptr_t frame_then = (uintptr_t)note->original;
+    if (!is_on_stack(thread, sp))
+        return frame_then - sp < SMALLEST_SIGNAL_FRAME;
+    return !is_on_stack(thread, frame_then) || frame_then < sp + SMALLEST_SIGNAL_FRAME ||
+           !is_copy_of(note, note->original);
+}
+
+// Whoever takes the account departs from it, so that happens once even if we have guessed wrong.
+static void leave_place(struct thread *thread, int64_t now, bool acquired) {
+    int64_t began = thread->place.began;
+    contention_depart(atomic_exchange(&thread->place.account, NULL), began, now, acquired);
+}
+
+// Nobody knows when the wait ended, so the time since the lock's last release is waived.
+static void give_up_place(struct thread *thread) {
+    leave_place(thread, 0, true);
+}
+
+static void check_place(struct thread *thread, uintptr_t sp) {
+    if (unlikely(thread->place.account) && is_abandoned(thread, &thread->place.note, sp))
+        give_up_place(thread);
+}
+
+// The record has room for one. A handler that waits for a second lock keeps that account itself.
+static void take_place(struct wait *wait) {
+    struct thread *thread = local.thread;
+    bool may_be_hot = !self.has_slow_waits && !trace_is_on() && wait->note.kind != WAIT_GIL;
+    wait->account = contention_arrive((const void *)wait->note.object, wait->began, may_be_hot);
+    if (!wait->account || !thread || thread->place.account)
+        return;
+    thread->place.began = wait->began;
+    thread->place.note = wait->note;
+    thread->place.give_up = give_up_place;
+    atomic_store_explicit(&thread->place.account, wait->account, memory_order_release);
+    wait->keeper = thread;
+}
+
+static bool has_holder(const struct thread_wait *note) {
+    return wait_is_for_lock(note->kind) || note->kind == WAIT_GIL ||
+           (note->kind == WAIT_FUTEX && !note->is_timed);
+}
+
+static __attribute__((noinline)) void start_timing(struct wait *wait) {
+    wait->began = clock_now();
+    wait->keeper = NULL;
+    wait->account = NULL;
+    if (has_holder(&wait->note))
+        take_place(wait);
+}
+
+static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64_t now,
+                                                  bool acquired) {
+    int64_t rate = settings.block_rate;
+    if (wait->keeper)
+        leave_place(wait->keeper, now, acquired);
+    else
+        contention_depart(wait->account, wait->began, now, acquired);
+    if (rate > 0)
+        delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1, 0);
+}
+
+void wait_charge_ticks(const struct thread_wait *note) {
+    int64_t delay = clock_coarse() - note->since;
+    if (likely(delay == 0) || settings.block_rate == 0) {
+        local.untimed_waits += settings.block_rate != 0;
+        return;
+    }
+    delay_record(&wait_counters, (uint64_t)note->kind, delay, 0, 1, local.untimed_waits);
+    local.untimed_waits = 0;
+}
+
+// The note to put back afterwards. While the thread has a place it has a note too, which keeps its
+// waits off the fast path, where nobody would check the place.
+static void find_outer(struct thread *thread, struct wait *wait) {
+    uintptr_t sp = wait->note.registers.sp;
+    check_place(thread, sp);
+    if (unlikely(thread->wait.kind != WAIT_NONE) && !is_abandoned(thread, &thread->wait, sp))
+        wait->outer = thread->wait;
+    else if (unlikely(thread->place.account))
+        wait->outer = thread->place.note;
+}
+
+static _Atomic bool has_socket_timeouts;
+
+void wait_expect_socket_timeouts(void) {
+    has_socket_timeouts = true;
+}
+
+// True of the calls that fail with EINTR even though our handler has SA_RESTART.
+static bool is_never_restarted(enum wait_kind kind) {
+    if (kind == WAIT_NETWORK || kind == WAIT_DESCRIPTOR)
+        return has_socket_timeouts;
+    return kind == WAIT_SEMAPHORE || kind >= WAIT_FUTEX;
+}
+
+void wait_enter(struct wait *wait) {
+    wait->is_plain = false;
+    wait->began = 0;
+    if (unlikely(local.in_shim || !self_is_active())) {
+        wait->note.kind = WAIT_NONE;
+        return;
+    }
+    stop_if_ending();
+    struct thread *thread = local.thread;
+    wait->note.since = trace_is_on() ? clock_now() : clock_coarse();
+    wait->note.original = &wait->note;
+    wait->note.is_by_tick = false;
+    wait->outer.kind = WAIT_NONE;
+    if (likely(thread)) {
+        find_outer(thread, wait);
+        publish(thread, &wait->note);
+    }
+    wait->keeps_tick_out = unlikely(signal_ticks_interrupt) &&
+                           is_never_restarted(wait->note.kind) && !signal_host_uses_it() &&
+                           signal_shut_out();
+    if (wait_is_for_thread(wait->note.kind) &&
+        (settings.block_rate || (settings.mutex_fraction && has_holder(&wait->note))))
+        start_timing(wait);
+}
+
+// Returns what it was, for a handler to put back.
+static bool mark_leaving(struct thread *thread, bool is_leaving) {
+    if (!thread)
+        return false;
+    bool was_leaving = thread->straggle.is_leaving_wait;
+    atomic_signal_fence(memory_order_seq_cst);
+    atomic_store_explicit(&thread->straggle.is_leaving_wait, is_leaving, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return was_leaving;
+}
+
+void wait_leave(struct wait *wait, bool acquired) {
+    if (unlikely(wait->note.kind == WAIT_NONE))
+        return;
+    struct thread *thread = local.thread;
+    bool was_leaving = mark_leaving(thread, true);
+    if (!wait->is_plain && unlikely(wait->keeps_tick_out) && self_is_active())
+        signal_let_in();
+    bool is_timed = !wait->is_plain && wait->began && self_is_active(), is_traced = trace_is_on();
+    int64_t now = is_timed || is_traced ? clock_now() : 0;
+    // The note stays until the trace has the wait, so the server always finds one or the other.
+    if (is_traced)
+        trace_wait_ended(&wait->note, now);
+    if (thread && (wait->is_plain || wait->outer.kind == WAIT_NONE))
+        wait_withdraw_note(thread);
+    else if (thread)
+        publish(thread, &wait->outer);
+    mark_leaving(thread, was_leaving);
+    if (is_timed)
+        stop_timing(wait, now, acquired);
+    // These are waits that no allocator makes while it is locked, so a thread may be created here.
+    int kind = wait->note.kind;
+    if (unlikely(self.has_slow_waits) && self_is_active() &&
+        (kind == WAIT_POLL || kind == WAIT_JOIN || kind == WAIT_OTHER || kind == WAIT_NETWORK))
+        server_thread_return_if_due();
+}
+
+int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
+    if (local.in_shim)
+        return 0;
+    if (likely(local.thread))
+        check_place(local.thread, (uintptr_t)__builtin_frame_address(0));
+    wait_wake((uintptr_t)lock, wakes);
+    return contention_collect(lock);
+}
+
+bool wait_read_note(const struct thread *thread, struct thread_wait *note) {
+    unsigned serial = seqlock_begin_read(&thread->wait_serial);
+    *note = thread->wait;
+    if (!seqlock_end_read(&thread->wait_serial, serial) || note->kind == WAIT_NONE)
+        return false;
+    struct thread_wait original;
+    return peek_copy((uintptr_t)note->original, &original, sizeof original) &&
+           is_copy_of(note, &original);
+}

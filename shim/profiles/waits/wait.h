@@ -1,0 +1,163 @@
+// A call in which a thread may block.
+//
+// Its hook leaves a note in the thread's record, from which the server can unwind the thread
+// without waking it. Waits for other threads also make up the block profile.
+#pragma once
+
+#include "shim/base/clock.h"
+#include "shim/base/local.h"
+#include "shim/base/seqlock.h"
+#include "shim/process/self.h"
+#include "shim/process/threads/threads.h"
+#include "shim/profiles/store/counters.h"
+#include "shim/profiles/trace/trace.h"
+#include "shim/profiles/waits/contention.h"
+
+// The object of those up to WAIT_FUTEX is an address (of a join, the thread's handle). That of
+// WAIT_NETWORK and WAIT_DESCRIPTOR is a descriptor, and that of WAIT_OTHER is one plus 1, or 0.
+// That of WAIT_POLL points to the one descriptor that is polled, or is 0.
+enum wait_kind {
+    WAIT_NONE,
+    WAIT_MUTEX,
+    WAIT_READ_LOCK,
+    WAIT_WRITE_LOCK,
+    WAIT_CONDITION,
+    WAIT_GIL, // on one of the conditions behind CPython's lock
+    WAIT_SEMAPHORE,
+    WAIT_BARRIER,
+    WAIT_JOIN,
+    WAIT_FUTEX,
+    WAIT_SLEEP,
+    WAIT_POLL,
+    WAIT_NETWORK,    // a call that only sockets have
+    WAIT_DESCRIPTOR, // read, write and the like, on anything
+    WAIT_OTHER,
+    WAIT_KINDS,
+};
+
+extern const struct wait_names {
+    const char *label; // in the block profile
+    const char *state; // Go's nearest
+} wait_names[WAIT_KINDS];
+
+// The block profile. Its columns are those of enum delay_column, and its label is the kind.
+extern struct counters wait_counters;
+
+SIGNAL_SAFE static inline bool wait_is_for_lock(int kind) {
+    return kind >= WAIT_MUTEX && kind <= WAIT_WRITE_LOCK;
+}
+
+SIGNAL_SAFE static inline bool wait_is_for_thread(int kind) {
+    return kind >= WAIT_MUTEX && kind <= WAIT_FUTEX;
+}
+
+// It lies in the hook's frame. If that is left by longjmp or cancellation, the thread's record is
+// put right when the thread next waits or hands over a lock, or when it ends.
+struct wait {
+    struct thread_wait note;
+    bool is_plain;            // only the note was left, and the fields below are not set
+    struct thread_wait outer; // the wait that a signal handler interrupted to make this one
+    bool keeps_tick_out;      // our signal is blocked until the wait ends
+    int64_t began;            // 0 unless it is being timed
+    // A wait for a lock has its place in a thread's record, or else holds the account itself.
+    struct thread *keeper;
+    struct contention_account *account;
+};
+
+// Says that the host has given a socket a time limit. A signal ends a call on such a socket.
+SIGNAL_SAFE void wait_expect_socket_timeouts(void);
+
+// False while nothing records waits for locks. Their hooks then only forward.
+extern _Atomic bool wait_watches_locks __attribute__((visibility("hidden")));
+
+// Call it when a lock profile or the trace has been turned on or off.
+SIGNAL_SAFE void wait_apply_settings(void);
+
+// After a wait for a hot lock: charges it with the ticks that it has lasted through, if any.
+SIGNAL_SAFE void wait_charge_ticks(const struct thread_wait *note);
+
+// The slow halves of wait_begin and wait_end.
+SIGNAL_SAFE void wait_enter(struct wait *wait);
+SIGNAL_SAFE void wait_leave(struct wait *wait, bool acquired);
+
+SIGNAL_SAFE static ALWAYS_INLINE void wait_withdraw_note(struct thread *thread) {
+    unsigned serial = seqlock_begin_write(&thread->wait_serial);
+    thread->wait.kind = WAIT_NONE;
+    seqlock_end_write(&thread->wait_serial, serial);
+}
+
+// Word by word: a copy of the whole would go through the stack, and stall on reading it back.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_note_registers(volatile struct registers *noted) {
+    struct registers here = arch_registers_here();
+    noted->ip = here.ip;
+    noted->sp = here.sp;
+    noted->fp = here.fp;
+    noted->link = here.link;
+}
+
+// `function` is the one that the hook is about to call.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait_kind kind,
+                                                    uintptr_t object, const void *function,
+                                                    bool is_timed) {
+    wait->note.kind = kind;
+    wait->note.object = object;
+    wait->note.function = (uintptr_t)function;
+    struct thread *thread = local.thread;
+    bool is_plain = likely(thread && !local.in_shim && self_is_active() && !self.has_slow_waits &&
+                           !trace_is_on() && thread->wait.kind == WAIT_NONE);
+    int64_t since = is_plain ? clock_coarse() : 0;
+    bool is_by_tick = is_plain && (wait_is_for_lock(kind) || (kind == WAIT_FUTEX && !is_timed)) &&
+                      contention_is_hot((const void *)object, since);
+    if (!is_plain || (wait_is_for_thread(kind) && !is_by_tick)) {
+        wait->note.is_timed = is_timed;
+        wait_note_registers(&wait->note.registers);
+        return wait_enter(wait);
+    }
+    wait->is_plain = true;
+    unsigned serial = seqlock_begin_write(&thread->wait_serial);
+    thread->wait.kind = kind;
+    thread->wait.is_timed = is_timed;
+    thread->wait.is_by_tick = wait->note.is_by_tick = is_by_tick;
+    thread->wait.object = wait->note.object;
+    thread->wait.function = wait->note.function;
+    thread->wait.since = wait->note.since = since;
+    thread->wait.original = wait->note.original = &wait->note;
+    wait_note_registers(&thread->wait.registers);
+    seqlock_end_write(&thread->wait_serial, serial);
+}
+
+// The same, for a wait that could be no part of a deadlock.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_kind kind,
+                                                 uintptr_t object, const void *function) {
+    wait_begin_as(wait, kind, object, function, true);
+}
+
+// `acquired` is false if a wait for a lock ended without it.
+SIGNAL_SAFE static ALWAYS_INLINE void wait_end_as(struct wait *wait, enum wait_kind kind,
+                                                  bool acquired) {
+    struct thread *thread = local.thread;
+    if (likely(wait->is_plain && thread && !trace_is_on()))
+        wait_withdraw_note(thread);
+    else
+        wait_leave(wait, acquired);
+    if (wait_is_for_thread(kind) && wait->is_plain)
+        wait_charge_ticks(&wait->note);
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE void wait_end(struct wait *wait, bool acquired) {
+    wait_end_as(wait, WAIT_OTHER, acquired);
+}
+
+enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };
+
+// Before a call that may end other threads' waits for `object`.
+SIGNAL_SAFE static inline void wait_wake(uintptr_t object, enum wait_wakes wakes) {
+    if (trace_is_on() && !local.in_shim)
+        (wakes == WAIT_WAKES_ALL ? trace_wake_all : trace_wake)(object);
+}
+
+// Before releasing a lock that may have waiters. Give contention_charge what it returns.
+HOOK_SAFE int64_t wait_hand_over(const void *lock, enum wait_wakes wakes);
+
+// What a pinned thread is waiting in. False if nothing, or if its hook's frame is gone.
+SERVER_ONLY bool wait_read_note(const struct thread *thread, struct thread_wait *note);

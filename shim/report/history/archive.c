@@ -1,0 +1,231 @@
+#include "shim/report/history/archive.h"
+
+#include "encoder/merge.h"
+#include "encoder/pprof.h"
+#include "shim/base/io/task.h"
+#include "shim/report/builder.h"
+#include "shim/report/history/timeline.h"
+#include "shim/report/rank.h"
+#include "shim/symbols/lookup.h"
+
+#include <string.h>
+
+enum { MAX_CHANGES = 4000, MAX_FIRST_ROWS = 500 };
+
+// The process is waiting to exit, so debug information gets only this long.
+#define DEBUG_TIME (200 * MILLISECOND)
+
+static const char POINT_LABEL[] = "point";
+
+struct head {
+    uint64_t point_count, sizes[CHANGES_TABLES];
+};
+
+// A row of a report, and the point that it belongs to.
+struct entry {
+    struct snapshot_row row;
+    int64_t point;
+};
+
+struct part {
+    struct report report;
+    struct entry *entries;
+    size_t count, capacity;
+};
+
+static const struct report_kind *kind_of(enum history_table table) {
+    const struct report_kind *kind = report_kinds;
+    while (!kind->has_past || past_table_of(kind) != table)
+        kind++;
+    return kind;
+}
+
+static void add_entry(struct part *part, struct snapshot_row row, size_t point) {
+    if (counters_is_own(snapshot_source(part->report.snapshot, &row)) && !snapshot_is_empty(&row) &&
+        allocator_reserve(&part->report.arena->allocator, &part->entries, &part->capacity,
+                          part->count + 1, sizeof *part->entries))
+        part->entries[part->count++] = (struct entry){row, (int64_t)point};
+}
+
+// Readers drop what is negative, so a change is read on top of a large number.
+static struct snapshot_row read_change(const struct report *report, const struct change *change) {
+    const int64_t large = INT64_C(1) << 50;
+    int64_t before[SNAPSHOT_VALUES], after[SNAPSHOT_VALUES], base[SNAPSHOT_VALUES] = {0};
+    struct snapshot_row row = {.id = change->id};
+    for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
+        after[column] = (before[column] = large) + change->values[column];
+    snapshot_read_as_if(snapshot_source(report->snapshot, &row), report->kind->read, before, base);
+    snapshot_read_as_if(snapshot_source(report->snapshot, &row), report->kind->read, after,
+                        row.values);
+    for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
+        row.values[column] -= base[column];
+    return row;
+}
+
+static void read_anything(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    (void)row;
+    values[0] = 1;
+}
+
+// Does not yield, so every part is of the same history. A snapshot of every row keeps them all.
+static bool collect(struct arena *arena, enum history_table table, struct part *part) {
+    const struct history *history = history_get();
+    const struct report_kind *kind = kind_of(table);
+    part->report = (struct report){
+        kind, arena, report_start_profile(kind, arena),
+        history_snapshot(arena, table, kind->read, (struct history_span){0}), .is_past = true};
+    if (!part->report.profile || !part->report.snapshot ||
+        !snapshot_take(arena, history_tables[table], read_anything))
+        return false;
+    for (size_t point = 1; point < history->count; point++)
+        for (size_t i = history->points[point - 1].end; i < history->points[point].end; i++)
+            if (history->changes[i].table == table)
+                add_entry(part, read_change(&part->report, &history->changes[i]), point);
+    return true;
+}
+
+static void add_first_state(struct part *part) {
+    const struct snapshot *first = part->report.snapshot;
+    rank_rows(&part->report, NULL);
+    struct snapshot_row others = {.id = COUNTERS_RECLAIMED};
+    for (size_t i = 0; i < first->count; i++) {
+        if (i < MAX_FIRST_ROWS)
+            add_entry(part, first->rows[i], 0);
+        else if (counters_is_own(snapshot_source(first, &first->rows[i])))
+            for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
+                others.values[column] += first->rows[i].values[column];
+    }
+    add_entry(part, others, 0);
+}
+
+static void name_part(struct part *part, struct symbols_budget *budget) {
+    struct report *report = &part->report;
+    struct builder builder;
+    if (!builder_start(&builder, report->arena, report->profile))
+        return;
+    builder.cuts_allocator_frames = report->kind->charges_caller;
+    builder.budget = *budget;
+    for (size_t i = 0; i < part->count; i++)
+        builder_note(&builder, snapshot_source(report->snapshot, &part->entries[i].row)->stack,
+                     frame_max_depth());
+    builder_name(&builder);
+    *budget = builder.budget;
+    for (const struct entry *entry = part->entries; entry < part->entries + part->count; entry++) {
+        struct report_sample described;
+        report_describe_row(report, &entry->row, &described);
+        described.labels[described.sample.label_count++] =
+            (struct profile_label){POINT_LABEL, .number = entry->point + 1};
+        described.sample.depth = builder_locate_row(&builder, report->snapshot, &entry->row);
+        described.sample.locations = builder.locations;
+        profile_add_sample(report->profile, &described.sample);
+    }
+    if (report->kind->annotate)
+        report->kind->annotate(report->profile);
+}
+
+struct draft {
+    struct arena *arena;
+    struct buffer *out;
+    struct head head;
+    struct part parts[CHANGES_TABLES];
+    bool is_collected;
+};
+
+static void collect_all(void *context) {
+    struct draft *draft = context;
+    const struct history *history = history_get();
+    draft->head.point_count = history->count;
+    buffer_append(draft->out, &draft->head, sizeof draft->head);
+    buffer_append(draft->out, history->points, history->count * sizeof *history->points);
+    draft->is_collected = history->count >= 2;
+    for (size_t table = 0; draft->is_collected && table < CHANGES_TABLES; table++)
+        draft->is_collected = collect(draft->arena, table, &draft->parts[table]);
+}
+
+// The history itself stays as it is, since the process goes on if its exec fails.
+void archive_write(struct arena *arena, struct buffer *out) {
+    timeline_catch_up();
+    struct draft draft = {arena, .out = out};
+    history_visit_coarse(arena, MAX_CHANGES, collect_all, &draft);
+    if (!draft.is_collected)
+        return buffer_resize(out, 0);
+
+    struct symbols_budget budget = {.spent = LOOKUP_DEBUG_TIME - DEBUG_TIME};
+    for (size_t table = 0; table < CHANGES_TABLES; table++) {
+        size_t before = out->size;
+        add_first_state(&draft.parts[table]);
+        name_part(&draft.parts[table], &budget);
+        pprof_write_member(out, draft.parts[table].report.profile);
+        draft.head.sizes[table] = out->size - before;
+    }
+    if (out->size >= sizeof draft.head)
+        memcpy(out->bytes, &draft.head, sizeof draft.head);
+}
+
+const struct history_point *archive_points(const struct buffer *archive, size_t *count) {
+    const struct head *head = (const void *)archive->bytes;
+    if (archive->size < sizeof *head || head->point_count < 2 ||
+        head->point_count > HISTORY_MAX_POINTS)
+        return NULL;
+    size_t size = sizeof *head + head->point_count * sizeof(struct history_point);
+    for (size_t table = 0; table < CHANGES_TABLES; table++)
+        size += head->sizes[table] < ARCHIVE_LARGEST ? head->sizes[table] : ARCHIVE_LARGEST;
+    const struct history_point *points = (const void *)(head + 1);
+    for (size_t i = 0; size == archive->size && i < head->point_count; i++)
+        if (points[i].time <= (i ? points[i - 1].time : 0) || points[i].time > INT64_MAX / 4)
+            return NULL;
+    *count = head->point_count;
+    return size == archive->size ? points : NULL;
+}
+
+// Keeps the samples of a span, without their points, so that merging adds them up.
+static void select_samples(struct profile *whole, struct history_span span) {
+    size_t count = whole->sample_count;
+    whole->sample_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct profile_sample sample = whole->samples[i];
+        if (sample.label_count == 0)
+            continue;
+        size_t point = (size_t)sample.labels[--sample.label_count].number - 1;
+        if (point <= span.last && (point > span.first || span.first == span.last))
+            whole->samples[whole->sample_count++] = sample;
+    }
+}
+
+static void drop_empty(struct profile *profile, bool is_state) {
+    size_t count = profile->sample_count;
+    profile->sample_count = 0;
+    for (struct profile_sample *sample = profile->samples; count-- > 0; sample++) {
+        int64_t any = 0;
+        for (size_t column = 0; column < PROFILE_MAX_VALUES; column++)
+            any |= sample->values[column] *= !is_state || sample->values[column] > 0;
+        if (any)
+            profile->samples[profile->sample_count++] = *sample;
+    }
+}
+
+struct profile *archive_answer(const struct buffer *archive, const struct report_kind *kind,
+                               const struct report_request *request, const char **refusal) {
+    size_t count;
+    const struct history_point *points = archive_points(archive, &count);
+    struct profile *profile = profile_create(&request->arena->allocator, kind->shape);
+    struct history_span span;
+    if (!points || !profile ||
+        (*refusal = past_choose_span(points, count, kind, request, profile, &span)))
+        return NULL;
+    const struct head *head = (const void *)archive->bytes;
+    const char *bytes = (const char *)(points + count);
+    for (size_t table = 0; table < past_table_of(kind); table++)
+        bytes += head->sizes[table];
+
+    struct arena scratch;
+    arena_start(&scratch);
+    struct profile *whole = pprof_read(&scratch.allocator, bytes, head->sizes[past_table_of(kind)]);
+    if (whole) {
+        select_samples(whole, span);
+        merge_add(profile, whole, NULL);
+        drop_empty(profile, span.first == span.last);
+    }
+    arena_release(&scratch);
+    return whole ? profile : NULL;
+}

@@ -1,0 +1,23 @@
+// A process's history with names, for another process to answer from after this one has exited.
+//
+// It is a head, the points, and a profile for each table in the form that members send. Each sample
+// has a label that gives its point, from 1. At the first it is the state then, and at any other a
+// change.
+#pragma once
+
+#include "shim/report/history/past.h"
+#include "shim/support/buffer.h"
+
+#define ARCHIVE_LARGEST MIB
+
+// Appends this process's archive, after making its history small enough.
+SERVER_ONLY void archive_write(struct arena *arena, struct buffer *out);
+
+// In these two the archive is aligned, and is not trusted. Its points, or NULL.
+SERVER_ONLY const struct history_point *archive_points(const struct buffer *archive, size_t *count);
+
+// The profile that a request with `at` asks for. NULL if there is none; `refusal` may then say why.
+SERVER_ONLY struct profile *archive_answer(const struct buffer *archive,
+                                           const struct report_kind *kind,
+                                           const struct report_request *request,
+                                           const char **refusal);

@@ -1,0 +1,65 @@
+// The heap, allocs and peak profiles.
+#include "shim/profiles/memory/heap.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/config/moment.h"
+#include "shim/base/config/settings.h"
+#include "shim/process/self.h"
+#include "shim/profiles/memory/blind_spots.h"
+#include "shim/report/kinds/kinds.h"
+#include "shim/report/report.h"
+#include "shim/support/poisson.h"
+
+#include <inttypes.h>
+
+// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
+size_t heap_report_label(struct counters_label label, struct profile_label *labels, char *text) {
+    (void)text;
+    labels[0] = (struct profile_label){"bytes", NULL, (int64_t)label.words[0], "bytes"};
+    return label.words[0] != 0;
+}
+
+void heap_report_annotate(struct profile *profile) {
+    profile->period = settings.heap_rate;
+    if (settings.heap_rate == 0)
+        profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");
+    const char *unseen[BLIND_SPOTS];
+    for (size_t i = 0, count = blind_spots_list(unseen); i < count; i++)
+        profile_add_comment(profile, "%s", unseen[i]);
+    if (heap_unfollowed())
+        profile_add_comment(profile,
+                            "%" PRIu64 " samples were dropped from the live figures: their table "
+                            "is full, or got no memory.",
+                            heap_unfollowed());
+}
+
+void heap_report_annotate_peak(struct profile *profile) {
+    int64_t time = heap_peak_time();
+    if (time) {
+        profile_add_comment(profile, "The peak was at %s, %" PRId64 " s ago.",
+                            moment_format(time).text, (profile->time_nanos - time) / SECOND);
+        profile->time_nanos = time;
+    }
+    heap_report_annotate(profile);
+}
+
+// A sample that was there at both ends cancels out. The noise comes from those that came or went,
+// which in each row are no more than it allocated meanwhile, nor than it holds.
+void heap_report_annotate_delta(struct profile *profile, const struct snapshot *delta) {
+    enum { ALLOCATED_BYTES = 1, LIVE_BYTES = 3 };
+    double turnover = 0;
+    for (const struct snapshot_row *row = delta->rows; row < delta->rows + delta->count; row++) {
+        int64_t now[SNAPSHOT_VALUES], allocated = row->values[ALLOCATED_BYTES];
+        heap_read(snapshot_source(delta, row), now);
+        int64_t came = allocated < now[LIVE_BYTES] ? allocated : now[LIVE_BYTES];
+        int64_t went = came - row->values[LIVE_BYTES];
+        turnover += (double)came + (double)(went < 0 ? -went : went);
+    }
+    double rate = (double)settings.heap_rate, margin = 2 * poisson_square_root(rate * turnover);
+    if (rate > 1)
+        profile_add_comment(
+            profile,
+            "The margin of this change in use is %.1f MiB either way: a smaller row "
+            "may be sampling noise. To find what keeps growing, ask for leaks.",
+            (margin > rate ? margin : rate) / MIB);
+}

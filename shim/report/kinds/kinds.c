@@ -1,0 +1,81 @@
+#include "shim/report/kinds/kinds.h"
+
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/threads/threadcreate.h"
+#include "shim/profiles/waits/contention.h"
+#include "shim/profiles/waits/wait.h"
+
+// clang-format off
+#define HEAP_VALUES {{"alloc_objects", "count"}, {"alloc_space", "bytes"}, \
+                     {"inuse_objects", "count"}, {"inuse_space", "bytes"}}, 4
+static const struct profile_shape
+    cpu = {{{"samples", "count"}, {"cpu", "nanoseconds"}}, 2, {"cpu", "nanoseconds"}, NULL},
+    wall = {{{"samples", "count"}, {"time", "nanoseconds"}}, 2, {"wallclock", "nanoseconds"}, NULL},
+    faults = {{{"samples", "count"}, {"faults", "count"}}, 2, {"faults", "count"}, NULL},
+    heap = {HEAP_VALUES, {"space", "bytes"}, NULL},
+    allocs = {HEAP_VALUES, {"space", "bytes"}, "alloc_space"},
+    in_use = {{{"inuse_objects", "count"}, {"inuse_space", "bytes"}}, 2, {"space", "bytes"}, NULL},
+    delays = {{{"contentions", "count"}, {"delay", "nanoseconds"}}, 2, {"contentions", "count"},
+              NULL},
+    threads = {{{"goroutine", "count"}}, 1, {"goroutine", "count"}, NULL},
+    created = {{{"threadcreate", "count"}}, 1, {"threadcreate", "count"}, NULL};
+// clang-format on
+
+const struct report_kind report_kinds[] = {
+    {"profile", NULL, "cpu", "Where the CPU time goes. Start here when a program is busy.", &cpu,
+     .is_timed = true, .has_past = true, .record = cpu_report_record, snapshot_read_plainly,
+     threads_report_label},
+    {"wall", "fgprof", NULL,
+     "Where every thread's time goes, running or waiting. For a program that is slow but not busy.",
+     &wall, .is_timed = true, .record = wall_report_record, snapshot_read_plainly,
+     wall_report_label},
+    {"faults", NULL, NULL,
+     "Where page faults are taken. For CPU time that a function's own work does not explain.",
+     &faults, .is_timed = true, .record = faults_report_record, snapshot_read_plainly,
+     threads_report_label},
+    {"heap", NULL, "heap", "What holds heap memory now. Add ago=5m to see what held it then.",
+     &heap, .has_delta = true, .has_past = true, .is_cumulative = true, .is_memory = true,
+     .charges_caller = true, .form = TEXT_HEAP, &heap_counters, .read = heap_read,
+     heap_report_label, heap_report_annotate, .annotate_delta = heap_report_annotate_delta},
+    {"allocs", NULL, NULL, "What has allocated most since the start, freed or not.", &allocs,
+     .has_delta = true, .has_past = true, .is_cumulative = true, .charges_caller = true,
+     .form = TEXT_HEAP, &heap_counters, .read = heap_read, heap_report_label, heap_report_annotate,
+     .annotate_delta = heap_report_annotate_delta},
+    {"peak", NULL, "peak", "What held heap memory when there was most of it. For a passing spike.",
+     &in_use, .is_memory = true, .charges_caller = true, .form = TEXT_HEAP, &heap_counters,
+     .read = heap_read_peak, heap_report_label, heap_report_annotate_peak},
+    {"leaks", NULL, NULL, "What keeps growing, and how fast. Churn and full caches are left out.",
+     &in_use, .charges_caller = true, .form = TEXT_HEAP, .record = leaks_report_record,
+     snapshot_read_plainly, leaks_report_label},
+    {"mmap", NULL, "mmap", "What holds anonymous mappings. For memory that heap does not explain.",
+     &in_use, .has_delta = true, .has_past = true, .is_memory = true, .form = TEXT_HEAP,
+     &mappings_counters, .read = mappings_report_read, .annotate = mappings_report_annotate,
+     mappings_report_count},
+    {"mutex", NULL, "mutex", "Who held a lock while others waited for it.", &delays,
+     .has_delta = true, .has_past = true, .is_cumulative = true, .charges_caller = true,
+     .form = TEXT_MUTEX, &contention_counters, .read = waits_report_read,
+     .annotate = waits_report_annotate_mutex},
+    {"block", NULL, "block", "Who waited for a lock, a condition or another thread, and how long.",
+     &delays, .has_delta = true, .has_past = true, .is_cumulative = true, .charges_caller = true,
+     .form = TEXT_BLOCK, &wait_counters, .read = waits_report_read, waits_report_label,
+     waits_report_annotate_block},
+    {"goroutine", "threads", NULL, "What every thread is doing now. For a hang, use debug=2.",
+     &threads, .has_delta = true, .form = TEXT_COUNTS, .record = threads_report_record,
+     snapshot_read_plainly, threads_report_label, .count = threads_report_count},
+    {"threadcreate", NULL, NULL, "What has created threads.", &created, .has_delta = true,
+     .form = TEXT_COUNTS, &threadcreate_counters, .read = threads_report_read_created,
+     .count = threads_report_count_created},
+    {0},
+};
+
+const struct report_kind *kinds_find(const char *name) {
+    for (const struct report_kind *kind = report_kinds; kind->name; kind++)
+        if (strcmp(name, kind->name) == 0 || (kind->alias && strcmp(name, kind->alias) == 0))
+            return kind;
+    return NULL;
+}
+
+int64_t kinds_count(const struct report_kind *kind) {
+    return kind->count ? kind->count() : kind->table ? kind->table->rows.count : 0;
+}

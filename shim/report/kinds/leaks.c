@@ -1,0 +1,78 @@
+// The leaks profile. A row has what its stack has gained while it was seen to grow.
+#include "shim/report/history/leaks.h"
+#include "shim/base/config/moment.h"
+#include "shim/base/config/settings.h"
+#include "shim/process/self.h"
+#include "shim/report/history/timeline.h"
+#include "shim/report/kinds/kinds.h"
+
+#include <stdio.h>
+
+// A row's label has bytes a minute. The margin's word also says, in its lowest bit, if it is a
+// mapping.
+enum { LABEL_RATE, LABEL_MARGIN, RATE_TEXT_SIZE = 32 };
+
+static const char *format_rate(char text[RATE_TEXT_SIZE], double rate) {
+    bool is_large = rate >= MIB;
+    snprintf(text, RATE_TEXT_SIZE, "%.1f %s/min", rate / (double)(is_large ? MIB : KIB),
+             is_large ? "MiB" : "KiB");
+    return text;
+}
+
+size_t leaks_report_label(struct counters_label label, struct profile_label *labels, char *text) {
+    uint64_t rate = label.words[LABEL_RATE], margin = label.words[LABEL_MARGIN] >> 1;
+    labels[0] = (struct profile_label){"rate", .text = format_rate(text, (double)rate)};
+    labels[1] = (struct profile_label){"margin",
+                                       .text = format_rate(text + RATE_TEXT_SIZE, (double)margin)};
+    labels[2] =
+        (struct profile_label){"source", .text = label.words[LABEL_MARGIN] & 1 ? "mmap" : "heap"};
+    labels[3] = (struct profile_label){"bytes_per_minute", .number = (int64_t)rate};
+    return 4;
+}
+
+static void say_what_is_unseen(struct profile *profile, const struct leaks *leaks) {
+    int64_t life = clock_now() - self.started, rate = settings.heap_rate;
+    long long finer = rate / 16 > 0 ? rate / 16 : 1;
+    char slowest[RATE_TEXT_SIZE];
+    if (life < 2 * LEAKS_SHORTEST_WINDOW && leaks->count == 0)
+        profile_add_comment(profile, "Too early to tell: wait %s more.",
+                            moment_format_span(2 * LEAKS_SHORTEST_WINDOW - life + SECOND).text);
+    else if (leaks->thin_count > 0)
+        profile_add_comment(profile,
+                            "%zu %sstacks may be growing, but have too few samples to tell: wait "
+                            "about %s more, or POST heap_rate=%lld to config.",
+                            leaks->thin_count, leaks->count ? "more " : "",
+                            moment_format_span(leaks->thin_wait).text, finer);
+    else if (leaks->count == 0 && rate > 0)
+        profile_add_comment(
+            profile,
+            "Nothing is seen to keep growing. A leak under %s would have too few samples so far: "
+            "wait longer, or POST heap_rate=%lld to config.",
+            format_rate(slowest, 2.0 * LEAKS_MIN_SAMPLES * (double)rate * MINUTE / (double)life),
+            finer);
+    if (settings.history == 0)
+        profile_add_comment(profile,
+                            "PPROF_HISTORY is 0, so growing mappings and buffers are not seen.");
+}
+
+void leaks_report_record(struct profile *profile, const struct report_request *request,
+                         struct counters *table) {
+    struct arena scratch;
+    arena_start(&scratch);
+    timeline_catch_up();
+    struct leaks leaks = leaks_find(&scratch);
+    for (const struct leak *leak = leaks.items; leak < leaks.items + leaks.count; leak++) {
+        double minutes = (double)leak->window / MINUTE;
+        struct counters_label label = {{
+            [LABEL_RATE] = (uint64_t)(leak->bytes / minutes),
+            [LABEL_MARGIN] = (uint64_t)(leak->margin / minutes) << 1 | leak->is_mapping,
+        }};
+        counters_record(table, leak->stack, label, (int64_t)(leak->objects + 0.5),
+                        (int64_t)leak->bytes);
+    }
+    say_what_is_unseen(profile, &leaks);
+    heap_report_annotate(profile);
+    profile->period = 1;
+    request->arena->allocator.failed |= scratch.allocator.failed;
+    arena_release(&scratch);
+}

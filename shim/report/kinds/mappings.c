@@ -1,0 +1,45 @@
+// The mmap profile: inuse_objects and inuse_space of the host's own anonymous mappings.
+#include "shim/profiles/memory/mappings.h"
+
+#include "shim/report/kinds/kinds.h"
+
+#include <inttypes.h>
+
+void mappings_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    int64_t objects = row->values[MAPPINGS_OBJECTS], bytes = row->values[MAPPINGS_BYTES];
+    if (bytes > 0 && mappings_row_owner(row) == MAPPINGS_OF_HOST) {
+        values[0] = objects;
+        values[1] = bytes;
+    }
+}
+
+static int64_t total(size_t column, enum mappings_owner owner) {
+    int64_t sum = 0;
+    for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
+        const struct counters_row *row = counters_get(&mappings_counters, id);
+        sum += mappings_row_owner(row) == owner ? row->values[column] : 0;
+    }
+    return sum;
+}
+
+void mappings_report_annotate(struct profile *profile) {
+    int64_t allocators = total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
+    const struct module *allocator = mappings_allocator();
+    if (allocators > 0)
+        profile_add_comment(profile,
+                            "Left out: %.1f MiB mapped by the allocator, %s. The heap profile "
+                            "shows what is in use there.",
+                            (double)allocators / MIB, allocator ? allocator->path : "Python's");
+    if (mappings_losses.calls > 0)
+        profile_add_comment(profile,
+                            "%" PRIu64 " calls could not be recorded, so mappings may be missing, "
+                            "or shown after they have gone.",
+                            (uint64_t)mappings_losses.calls);
+    if (mappings_losses.inheritance)
+        profile_add_comment(profile, "Mappings from before a fork are missing: it came while "
+                                     "another thread was recording one.");
+}
+
+int64_t mappings_report_count(void) {
+    return total(MAPPINGS_OBJECTS, MAPPINGS_OF_HOST);
+}

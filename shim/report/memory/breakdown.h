@@ -1,0 +1,36 @@
+// The resident memory, shared out among its uses: the figures of the memory route.
+//
+// The kernel says what is resident, and our records say whose each address is. Memory that nothing
+// accounts for stays unexplained: no use is given it by default.
+#pragma once
+
+#include "shim/base/memory/arena.h"
+
+#include <stdint.h>
+
+// Where two claim an address, the earlier one has it.
+enum breakdown_use {
+    BREAKDOWN_SHIM,
+    BREAKDOWN_MAPPINGS,
+    BREAKDOWN_ALLOCATOR, // all that it has but the live heap
+    BREAKDOWN_STACKS,
+    BREAKDOWN_STATIC_DATA,
+    BREAKDOWN_FILES,
+    BREAKDOWN_SHARED,
+    BREAKDOWN_LIVE_HEAP,
+    BREAKDOWN_UNEXPLAINED,
+    BREAKDOWN_USES,
+};
+
+// In bytes.
+struct breakdown {
+    int64_t total;
+    int64_t uses[BREAKDOWN_USES];
+    int64_t live_margin; // two standard errors of the live heap
+    int64_t untouched;   // allocated and live, but not resident
+    bool is_rough;       // some pages could not be looked at, so a region was divided by size
+    bool lacks_mappings; // a stuck thread kept us from the record of them
+};
+
+// False if /proc can't be read, or there is no memory.
+SERVER_ONLY bool breakdown_take(struct arena *arena, struct breakdown *breakdown);

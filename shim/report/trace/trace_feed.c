@@ -1,0 +1,246 @@
+#include "shim/report/trace/trace_feed.h"
+
+#include "shim/base/io/task.h"
+#include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/threads/thread_snapshot.h"
+#include "shim/profiles/trace/trace_buffers.h"
+#include "shim/support/table.h"
+
+#define DRAIN_INTERVAL (10 * MILLISECOND)
+#define LOOK_INTERVAL (50 * MILLISECOND)
+
+// A younger wait may yet turn out too short to be recorded, and then nothing would end it.
+#define SETTLED MILLISECOND
+
+static SERVER_STATE struct {
+    struct task *task;
+    struct trace_subscriber *subscribers;
+    int64_t started, heap_bytes;
+
+    struct arena arena;
+    struct table stacks; // those that the feed holds
+} feed;
+
+// A long trace of a program with no end of stacks must not fill the store.
+enum { MAX_STACKS = 100000 };
+
+// Holds the stack until the feed closes. Returns it, or 0 if there is no room.
+static stack_id keep(stack_id stack) {
+    if (!stack || table_find(&feed.stacks, stack))
+        return stack;
+    if (feed.stacks.count >= MAX_STACKS || !table_put(&feed.stacks, stack))
+        return 0;
+    stacks_hold(stack);
+    return stack;
+}
+
+// What began before the trace begins with it. A name is of use whenever it is learned.
+static void append(struct trace_subscriber *subscriber, struct trace_records *records,
+                   struct trace_record record) {
+    if (record.time < subscriber->start)
+        record.time = subscriber->start;
+    if ((record.time <= subscriber->end || record.kind == TRACE_NAME) &&
+        allocator_reserve(&subscriber->arena->allocator, &records->items, &records->capacity,
+                          records->count + 1, sizeof record))
+        records->items[records->count++] = record;
+}
+
+// `wait`, if any, is the one that `record` ends: a subscriber gets both or neither.
+static void publish(const struct trace_record *wait, struct trace_record record) {
+    for (struct trace_subscriber *to = feed.subscribers; to; to = to->next) {
+        if (record.time < to->start && record.kind != TRACE_WAIT)
+            continue;
+        if (to->waiting.count >= TRACE_FEED_BACKLOG) {
+            to->lost += record.kind == TRACE_LOST ? record.object : 1;
+            continue;
+        }
+        if (wait)
+            append(to, &to->waiting, *wait);
+        append(to, &to->waiting, record);
+    }
+}
+
+static void publish_entry(const struct trace_entry *entry) {
+    static const uint8_t kinds[] = {
+        [TRACE_ENTRY_NAME] = TRACE_NAME,         [TRACE_ENTRY_CREATE] = TRACE_CREATE,
+        [TRACE_ENTRY_START] = TRACE_START,       [TRACE_ENTRY_EXIT] = TRACE_EXIT,
+        [TRACE_ENTRY_WAIT] = TRACE_RESUME,       [TRACE_ENTRY_WAKE_ONE] = TRACE_WAKE_ONE,
+        [TRACE_ENTRY_WAKE_ALL] = TRACE_WAKE_ALL, [TRACE_ENTRY_SAMPLE] = TRACE_SAMPLE,
+        [TRACE_ENTRY_LOST] = TRACE_LOST,
+    };
+    struct trace_record record = {entry->time, (uint32_t)entry->thread, kinds[entry->kind],
+                                  entry->reason, .object = entry->object};
+    if (record.kind == TRACE_NAME)
+        memcpy(record.name, entry->name, sizeof record.name);
+    else
+        record.stack = keep(entry->stack);
+    struct trace_record wait = record;
+    wait.kind = TRACE_WAIT;
+    wait.time = entry->wait_start;
+    publish(record.kind == TRACE_RESUME ? &wait : NULL, record);
+}
+
+// A thread whose clock has stood still since the last look, and which is not ready to run, has been
+// waiting all that time.
+static void look_for_stall(struct thread *thread) {
+    struct thread_stall last = thread->stall;
+    if (last.looked < feed.started)
+        last = (struct thread_stall){.cpu_time = -1};
+    struct thread_wait note;
+    struct thread_stall *stall = &thread->stall;
+    stall->looked = clock_now();
+    stall->cpu_time = wait_read_note(thread, &note) ? -1 : clock_cpu(clock_of_thread(thread->id));
+    bool is_still = stall->cpu_time >= 0 && stall->cpu_time == last.cpu_time;
+    stall->since = is_still ? last.since : 0;
+
+    struct trace_record record = {
+        .time = last.looked, .thread = (uint32_t)thread->id, .kind = TRACE_RESUME};
+    if (last.since && !is_still)
+        publish(NULL, record);
+    if (last.since || !is_still)
+        return;
+    struct thread_snapshot snapshot;
+    thread_snapshot_take(thread, &snapshot);
+    if (snapshot.is_running)
+        return;
+    stall->since = last.looked;
+    record.kind = TRACE_WAIT;
+    record.reason = snapshot.kind;
+    record.stack = keep(snapshot.stack);
+    publish(NULL, record);
+}
+
+static void look_for_stalls(void) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (threads_pin(thread)) {
+            look_for_stall(thread);
+            threads_unpin(thread);
+        }
+        task_pace();
+    }
+}
+
+static void drain(void) {
+    trace_buffers_drain(publish_entry);
+    int64_t bytes = heap_live_bytes();
+    if (bytes != feed.heap_bytes && bytes >= 0)
+        publish(NULL, (struct trace_record){
+                          .time = clock_now(), .kind = TRACE_HEAP, .object = (uint64_t)bytes});
+    feed.heap_bytes = bytes;
+}
+
+static void close_feed(void) {
+    trace_buffers_close();
+    wait_apply_settings();
+    for (size_t i = 0; i < feed.stacks.count; i++)
+        stacks_release((stack_id)table_key_at(&feed.stacks, i));
+    arena_release(&feed.arena);
+    memset(&feed, 0, sizeof feed);
+}
+
+static void run(void *unused) {
+    (void)unused;
+    for (int64_t looked = 0; feed.subscribers;) {
+        drain();
+        if (clock_now() - looked >= LOOK_INTERVAL) {
+            looked = clock_now();
+            sampling_tend();
+            look_for_stalls();
+        }
+        task_pause(clock_now() + DRAIN_INTERVAL);
+    }
+    close_feed();
+}
+
+// Says what is so at `time`, which also mends whatever a lost event or a longjmp has left wrong.
+// Returns when the thread's wait began, if that wait is still to be reported, or else 0.
+static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread *thread,
+                             int64_t time) {
+    struct trace_records *records = &subscriber->collected;
+    struct thread_wait note;
+    bool is_noted = wait_read_note(thread, &note);
+    struct thread_snapshot snapshot;
+    thread_snapshot_take(thread, &snapshot);
+
+    struct trace_record record = {.time = time, .thread = (uint32_t)thread->id, .kind = TRACE_NAME};
+    memcpy(record.name, snapshot.name, sizeof record.name);
+    append(subscriber, records, record);
+
+    int64_t since = is_noted ? note.since : thread->stall.since;
+    record = (struct trace_record){.time = time, .thread = record.thread, .kind = TRACE_RESUME};
+    if (!is_noted && (!since || thread->stall.looked < feed.started)) {
+        append(subscriber, records, record);
+        return 0;
+    }
+    if (clock_now() - since < SETTLED || (snapshot.since && snapshot.since != since))
+        return 0;
+    // It has no stack that we can read: it is woken and awaits a processor, or is in a handler.
+    if (snapshot.is_running)
+        return is_noted ? since : 0;
+    record.time = since;
+    record.kind = TRACE_WAIT;
+    record.reason = is_noted ? note.kind : (int)snapshot.kind;
+    record.stack = keep(snapshot.stack);
+    append(subscriber, records, record);
+    return 0;
+}
+
+// Returns the start of the earliest wait that is still to be reported, or INT64_MAX. One that the
+// last survey could have reported does not count, so no thread holds a trace back for long.
+static int64_t survey(struct trace_subscriber *subscriber, bool is_first) {
+    int64_t earliest = INT64_MAX, too_old = subscriber->surveyed - TRACE_FEED_DELAY;
+    subscriber->surveyed = clock_now();
+    sampling_scan_threads();
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        if (threads_pin(thread)) {
+            int64_t since =
+                survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
+            threads_unpin(thread);
+            if (since > too_old && since < earliest)
+                earliest = since;
+        }
+        task_pace();
+    }
+    return earliest;
+}
+
+int64_t trace_feed_collect(struct trace_subscriber *subscriber) {
+    int64_t unreported = survey(subscriber, false);
+    drain();
+    struct trace_records *collected = &subscriber->collected;
+    for (size_t i = 0; i < subscriber->waiting.count; i++)
+        append(subscriber, collected, subscriber->waiting.items[i]);
+    subscriber->waiting.count = 0;
+    if (subscriber->lost)
+        append(subscriber, collected,
+               (struct trace_record){.kind = TRACE_LOST, .object = subscriber->lost});
+    subscriber->lost = 0;
+    return unreported;
+}
+
+bool trace_feed_join(struct trace_subscriber *subscriber) {
+    if (!feed.task) {
+        trace_buffers_open();
+        wait_apply_settings();
+        arena_start(&feed.arena);
+        feed.stacks.allocator = &feed.arena.allocator;
+        feed.started = subscriber->start;
+        if (!(feed.task = task_start(run, NULL))) {
+            close_feed();
+            return false;
+        }
+    }
+    subscriber->next = feed.subscribers;
+    feed.subscribers = subscriber;
+    feed.heap_bytes = -1;
+    survey(subscriber, true);
+    return true;
+}
+
+void trace_feed_leave(struct trace_subscriber *subscriber) {
+    struct trace_subscriber **link = &feed.subscribers;
+    while (*link != subscriber)
+        link = &(*link)->next;
+    *link = subscriber->next;
+}
