@@ -1,7 +1,7 @@
 // Every system call that we make: ourselves, through libc, or through libunwind and OpenSSL.
 //
-// docs/sandboxes.md publishes this list. tests/e2e/test_filters.py runs the library under a filter
-// that kills on any other call, and keeps the list inside systemd's @system-service.
+// docs/sandboxes.md publishes this list. tests/e2e/sandbox/test_filters.py runs the library under a
+// filter that kills on any other call, and keeps the list inside systemd's @system-service.
 #pragma once
 
 #include "shim/base/arch.h"

@@ -10,8 +10,8 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from pages import browser, gallery, shared_browser  # noqa: E402, F401
 from support import Process, go_tool_path, public_directory, services  # noqa: E402
+from support.pages import browser, gallery, shared_browser  # noqa: E402, F401
 
 # This ends a hang. A test that takes a minute alone can take three beside the others.
 DEFAULT_TIME_LIMIT = 240

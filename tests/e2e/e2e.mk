@@ -34,23 +34,22 @@ test-e2e: $(LIBRARY) $(UNOPTIMIZED)
 
 # The test of the policy reads the browser's log, which only Chromium's driver has.
 test-firefox: $(LIBRARY) | $(RUNTIMES_HOME)/geckodriver/bin
-	GECKODRIVER=$|/geckodriver $(PYTEST) -n 2 tests/e2e/test_browser.py tests/e2e/test_page_*.py \
-		-k 'not policy' $(TESTS)
+	GECKODRIVER=$|/geckodriver $(PYTEST) -n 2 tests/e2e/pages -k 'not policy' $(TESTS)
 
 test-kernels: $(LIBRARY)
-	$(PYTEST) -n 2 tests/e2e/kernels.py $(TESTS)
+	$(PYTEST) -n 2 tests/e2e/safety/kernels.py $(TESTS)
 
 test-look-back: $(LIBRARY)
-	LOOK_BACK_SECONDS=180 $(PYTEST) -n 2 tests/e2e/test_history.py $(TESTS)
+	LOOK_BACK_SECONDS=180 $(PYTEST) -n 2 tests/e2e/report/test_history.py $(TESTS)
 
 # One of each kind of reader, all at once.
 test-unmapping: $(LIBRARY) | $(RUNTIMES:%=$(RUNTIMES_HOME)/%/bin)
-	UNMAPPING_SECONDS=$(UNMAPPING_SECONDS) $(PYTEST) -n 6 tests/e2e/test_unmapping.py \
+	UNMAPPING_SECONDS=$(UNMAPPING_SECONDS) $(PYTEST) -n 6 tests/e2e/safety/test_unmapping.py \
 		-k 'handled or debian or system' $(TESTS)
 
 soak: $(LIBRARY)
 	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -n $(SOAK_JOBS) -rP --show-capture=stdout \
-		tests/e2e/test_real_programs.py $(TESTS)
+		tests/e2e/safety/test_real_programs.py $(TESTS)
 
 hazards: $(LIBRARY) $(UNOPTIMIZED)
-	HAZARD_RUNS=$(HAZARD_RUNS) $(PYTEST) -n $(HAZARD_JOBS) -q tests/e2e/test_hazards.py $(TESTS)
+	HAZARD_RUNS=$(HAZARD_RUNS) $(PYTEST) -n $(HAZARD_JOBS) -q tests/e2e/safety/test_hazards.py $(TESTS)

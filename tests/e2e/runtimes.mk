@@ -20,7 +20,7 @@ test-e2e: | $(RUNTIMES:%=$(RUNTIMES_HOME)/%/bin)
 test-runtimes: RUNTIMES = $(ALL_RUNTIMES)
 test-runtimes: $(LIBRARY) | $(patsubst %,$(RUNTIMES_HOME)/%/bin,$(ALL_RUNTIMES) py-spy)
 	SHORT_LIVED_FUNCTIONS=1000000 $(PYTEST) -n 2 \
-		$(addprefix tests/e2e/,test_python.py test_node.py python_at_length.py) $(TESTS)
+		$(wildcard tests/e2e/runtimes/*.py) $(TESTS)
 
 python-layouts: | $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin)
 	scripts/python-layouts $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin/python3) >$(BUILD)/layouts.inc

@@ -5,11 +5,11 @@ SYMBOLIZE_SOURCES := $(filter shim/symbols/% shim/base/% shim/support/%,$(SOURCE
 $(BUILD)/release/symbols.a: $(call objects,release,$(SYMBOLIZE_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/symbolize: $(BUILD)/release/tests/e2e/symbolize.c.o $(BUILD)/release/symbols.a \
+$(BUILD)/symbolize: $(BUILD)/release/tests/e2e/symbols/symbolize.c.o $(BUILD)/release/symbols.a \
 		| $(LIBUNWIND)
 	$(CC) $(CFLAGS) $^ $(ARCHIVES) -o $@
 
--include $(BUILD)/release/tests/e2e/symbolize.c.d
+-include $(BUILD)/release/tests/e2e/symbols/symbolize.c.d
 
 test-e2e: $(BUILD)/symbolize
 

@@ -2,8 +2,8 @@
 
 import os
 
-from known import await_members, members
 from support import wait_until
+from support.known import await_members, members
 
 OLD_LIBRARY = os.environ["OLD_LIBRARY"]
 

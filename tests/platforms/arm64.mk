@@ -21,7 +21,7 @@ ARM64_OWN := $(ARM64_TARGET)/$(ARM64_SUITE)/libpprofshim.so
 define ARM64_COMMAND
 export PYTHONPATH=tests/e2e PPROFSHIM_LIBRARY=$$PWD/$(ARM64_TARBALL) OTHER_LIBRARY=$$PWD/$(ARM64_OWN)
 python3 -m pytest -c tests/e2e/pytest.ini --rootdir=. --noconftest --color=no -v -rP $(TESTS) \
-	tests/platforms/arm64.py tests/e2e/test_hazards.py tests/e2e/test_unmapping.py \
+	tests/platforms/arm64.py tests/e2e/safety/test_hazards.py tests/e2e/safety/test_unmapping.py \
 	-k 'arm64.py or ($(ARM64_HAZARDS))'
 tests=$$?
 ($(value ARM64_ALSO)) && exit $$tests

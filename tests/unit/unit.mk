@@ -1,19 +1,19 @@
-# Each tests/unit/test_NAME.c is a cmocka program, run under ASan and UBSan. Those named
+# Each tests/unit/*/test_NAME.c is a cmocka program, run under ASan and UBSan. Those named
 # test_NAME_threads.c run under TSan. Each takes what it needs from an archive of all but the hooks.
 
 TESTED_SOURCES := $(filter-out shim/shim.c shim/hooks/%,$(SOURCES)) \
 	$(wildcard tests/unit/support/*.c)
-THREAD_TESTS := $(wildcard tests/unit/test_*_threads.c)
-ADDRESS_TESTS := $(filter-out $(THREAD_TESTS),$(wildcard tests/unit/test_*.c))
-UNIT_PROGRAMS := $(ADDRESS_TESTS:tests/unit/%.c=$(BUILD)/asan/%) \
-	$(THREAD_TESTS:tests/unit/%.c=$(BUILD)/tsan/%)
+THREAD_TESTS := $(wildcard tests/unit/*/test_*_threads.c)
+ADDRESS_TESTS := $(filter-out $(THREAD_TESTS),$(wildcard tests/unit/*/test_*.c))
+UNIT_PROGRAMS := $(ADDRESS_TESTS:%.c=$(BUILD)/asan/%) \
+	$(THREAD_TESTS:%.c=$(BUILD)/tsan/%)
 
 # $(call sanitized,FLAVOUR,COMPILER AND FLAGS)
 define sanitized
 $(call flavour,$(1),$(2))
 $(BUILD)/$(1)/tested.a: $(call objects,$(1),$(TESTED_SOURCES))
 	@rm -f $$@ && $(AR) qcs $$@ $$^
-$(BUILD)/$(1)/test_%: $(BUILD)/$(1)/tests/unit/test_%.c.o $(BUILD)/$(1)/tested.a
+$(filter $(BUILD)/$(1)/%,$(UNIT_PROGRAMS)): %: %.c.o $(BUILD)/$(1)/tested.a
 	$(2) $$^ $(ARCHIVES) -lcmocka -lm -o $$@
 -include $(wildcard $(BUILD)/$(1)/tests/*/*.d $(BUILD)/$(1)/tests/*/*/*.d)
 endef

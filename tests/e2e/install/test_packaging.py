@@ -1,0 +1,111 @@
+"""`make install` and `make deb` give a working product, and the build's checks can fail."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support import BUILD, LIBRARY, ROOT, build_host
+from support.packaged import VERSION, assert_main_job
+
+
+def run(*command, cwd=ROOT, env=None):
+    environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    environment |= env or {}
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def output_of(*command, **options):
+    result = run(*command, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def make(*words):
+    """Other tests are using the library, so it must not be rebuilt."""
+    build = os.path.relpath(BUILD, ROOT)
+    return output_of("make", f"BUILD={build}", f"--old-file={build}/{LIBRARY.name}", *words)
+
+
+def files_under(directory):
+    return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
+
+
+def test_an_installation_works_after_being_moved_and_uninstalls_cleanly(tmp_path, launch):
+    make("install", f"DESTDIR={tmp_path}/stage area", "PREFIX=/opt/x")
+    assert files_under(tmp_path / "stage area/opt/x") == {
+        "bin/pprofshim", "lib/libpprofshim.so", "share/man/man1/pprofshim.1"}
+    prefix = (tmp_path / "stage area/opt/x").rename(tmp_path / "moved")
+    assert_main_job(launch(prefix / "bin/pprofshim", build_host("packaged.c"), shim=False))
+    (prefix / "bin/other").touch()
+    make("uninstall", f"PREFIX={prefix}")
+    assert files_under(tmp_path) == {"moved/bin/other"}
+
+
+def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, launch):
+    make("deb")
+    package, = BUILD.glob(f"pprofshim_{VERSION}_*.deb")
+    assert re.fullmatch(r"libc6 \S+ \S+\n", output_of("dpkg-deb", "--field", package, "Depends"))
+    assert "E: " not in output_of("lintian", package)
+    output_of("dpkg-deb", "--extract", package, tmp_path)
+    assert_main_job(launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False))
+    output_of("/usr/bin/python3", "-m", "pytest", "tests/e2e/sandbox/test_units.py",
+              "tests/e2e/sandbox/test_filters.py", "-k", "unit_s_rules or enough_for_every_route",
+              env={"PPROFSHIM_LIBRARY": tmp_path / "usr/lib/libpprofshim.so"})
+    notices = (tmp_path / "usr/share/doc/pprofshim/copyright").read_text()
+    assert all(f"== {name}" in notices for name in ("libunwind", "protobuf-c", "zlib", "libiberty"))
+    assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", "pprofshim")
+
+
+def test_the_library_check_names_wrong_exports_and_needs(tmp_path):
+    (tmp_path / "wrong.c").write_text("int stray_export;")
+    output_of("cc", "-shared", "wrong.c", "-Wl,--no-as-needed", "-lz", cwd=tmp_path)
+    result = run("scripts/check-library", tmp_path / "a.out")
+    assert result.returncode == 1
+    assert {"stray_export", "malloc", "libz.so.1"} <= set(result.stderr.split())
+
+
+@pytest.mark.parametrize("room, header", [
+    ("shim/base", "shim/process/modules.h"), ("shim/hooks", "encoder/profile.h"),
+    ("encoder", "shim/base/memory/arena.h"), ("shim/support", "encoder/profile.h")])
+def test_the_include_check_names_an_include_against_the_arrows(tmp_path, room, header):
+    for top in "shim", "encoder":
+        shutil.copytree(ROOT / top, tmp_path / top)
+    (tmp_path / room / "wrong.c").write_text(f'#include "{header}"\n')
+    result = run(ROOT / "scripts/check-includes", cwd=tmp_path)
+    assert result.returncode == 1 and f"{room}/wrong.c:1:" in result.stdout
+
+
+def test_the_handler_check_names_only_what_the_handler_reaches(tmp_path):
+    (tmp_path / "wrong.c").write_text("""
+        #include <stdio.h>
+        void indirectly(void) { puts("x"); }
+        void sampler_on_signal(void) { indirectly(); }
+        void elsewhere(void) { perror("x"); }""")
+    output_of("cc", "-c", "-ffunction-sections", "wrong.c", cwd=tmp_path)
+    result = run("scripts/check-handler", tmp_path / "wrong.o")
+    assert result.returncode == 1 and "puts" in result.stderr and "perror" not in result.stderr
+
+
+def test_the_context_check_names_a_call_toward_a_looser_context(tmp_path):
+    (tmp_path / "shim/hooks").mkdir(parents=True)
+    (tmp_path / "shim/hooks/wrong.c").write_text(
+        "#define SERVER_ONLY\nSERVER_ONLY void yields(void);\n"
+        "static void helper(void) { yields(); }\nvoid hook(void) { helper(); }")
+    output_of("gcc", "-c", "-fcallgraph-info", "wrong.c", cwd=tmp_path / "shim/hooks")
+    result = run("/usr/bin/python3", ROOT / "scripts/check_contexts.py", "shim/hooks/wrong.ci",
+                 cwd=tmp_path)
+    assert result.returncode == 1 and "hook -> helper -> yields" in result.stderr
+
+
+def test_the_libunwind_check_names_a_call_that_the_host_would_notice(tmp_path):
+    (tmp_path / "wrong.c").write_text("""
+        int pipe2(int *, int), sigfillset(void *), inner(void);
+        int probe(int *files) { return pipe2(files, sigfillset(files)) + inner(); }""")
+    (tmp_path / "inner.c").write_text("int inner(void) { return 0; }")
+    output_of("cc", "-c", "wrong.c", "inner.c", cwd=tmp_path)
+    output_of("ar", "qcs", "wrong.a", "wrong.o", "inner.o", cwd=tmp_path)
+    result = run("scripts/check-libunwind", tmp_path / "wrong.a")
+    assert result.returncode == 1 and result.stderr.splitlines()[1:] == ["pipe2"]

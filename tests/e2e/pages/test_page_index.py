@@ -1,0 +1,124 @@
+"""The front page's charts, findings and controls, in a browser."""
+import http.server
+import re
+import resource
+import threading
+import time
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from support import build_host, wait_until
+from support.pages import MIB, THREAD_MARKUP
+
+
+def highest(browser, chart):
+    return float(wait_until(lambda: browser.find(chart).get_attribute("data-highest")))
+
+
+def test_a_span_of_a_chart_opens_its_profile(gallery, browser):
+    host = gallery()
+    browser.open(host.url())
+    wait_until(lambda: browser.text("#cpu-history"))
+    browser.find("#cpu-history button").click()
+    wait_until(lambda: not browser.text("#cpu-history"))
+    assert host.get("config").json()["history_hz"] == 19
+    time.sleep(1.2)
+    assert host.ask("burst") == host.ask("change") == "done"
+    time.sleep(1.2)
+
+    browser.open(host.url())
+    assert 0.2 < highest(browser, "#cpu") < 1.3
+    assert re.search(r"16(\.0\d)? MiB heap", browser.text("#memory output"))
+    plot = browser.find("#cpu svg")
+    reach = plot.rect["width"] / 2 - 2
+    ActionChains(browser.driver).move_to_element_with_offset(plot, reach, 0).click_and_hold() \
+        .move_to_element_with_offset(plot, -reach, 0).release().perform()
+    wait_until(lambda: "burst" in browser.table())
+    assert browser.figures()["burst"][1] == pytest.approx(2e9, 0.15)
+
+    browser.open(host.url())
+    assert highest(browser, "#memory") >= 32 * MIB
+    browser.find("#memory svg").send_keys(Keys.END, Keys.SHIFT, Keys.HOME, Keys.NULL, Keys.ENTER)
+    wait_until(lambda: browser.figures().get("leak") == (8 * MIB, 8 * MIB))
+
+
+def test_a_deadlock_is_said_first_everywhere(gallery, browser):
+    host = gallery()
+    assert host.ask("deadlock") == "done"
+    wait_until(lambda: "deadlock" in host.get().text.partition('id="findings"')[2][:200])
+    browser.open(host.url())
+    assert re.search(rf"threads \d+ \(left\), \d+ \({THREAD_MARKUP}\)", browser.text("#findings"))
+    browser.follow("#findings a")
+    assert "deadlock" in browser.text("body").splitlines()[0]
+    for route in ("mutex", "block"):
+        browser.open(host.url(route + "?format=flame"))
+        assert "A deadlock has stopped" in browser.text("#comments summary")
+
+
+def test_a_leak_is_a_finding(gallery, browser):
+    host = gallery(PPROF_HEAP_RATE="512k")
+    browser.open(host.url())
+    assert not browser.text("#findings")
+    assert host.ask("drip") == "done"
+    wait_until(lambda: "drip" in host.get("leaks?format=folded").text, "the leak")
+    time.sleep(4)  # evidence that has only just become enough can fall short again by chance
+    browser.open(host.url())
+    browser.await_text("#findings", "drip keeps growing")
+    browser.follow("#findings a")
+    assert "drip" in browser.table()
+
+
+def test_memory_near_its_limit_and_lost_samples_are_findings(launch, browser):
+    host = launch(build_host("gallery.c"))
+    host.expect("ready")
+    assert host.ask("deep") == "done"
+    resource.prlimit(host.pid, resource.RLIMIT_SIGPENDING, (1, 1))
+    host.get("profile?seconds=0.1")
+    resource.prlimit(host.pid, resource.RLIMIT_DATA, (int(host.status("VmData") * 1024 / 0.9),) * 2)
+    browser.open(host.url())
+    assert re.search(r"Memory is at (8[6-9]|9\d)% of its limit", browser.text("#findings"))
+    assert "3 threads had no timer" in browser.text("#findings")
+
+
+def test_a_setting_is_changed_from_this_page_and_from_no_other(gallery, browser, cleanup):
+    host = gallery()
+    browser.open(host.url())
+    field = browser.find("#PPROF_HEAP_RATE")
+    for value, verdict in (("lots", "not understood"), (" 64 KiB", "Set.")):
+        field.clear()
+        field.send_keys(value, Keys.ENTER)
+        browser.await_text("#PPROF_HEAP_RATE ~ output", verdict)
+
+    class OtherSite(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(f"<iframe src='{host.url()}'></iframe>".encode())
+
+    site = cleanup.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), OtherSite))
+    threading.Thread(target=site.serve_forever).start()
+    cleanup.callback(site.shutdown)
+    browser.open(f"http://127.0.0.1:{site.server_port}/")
+    browser.driver.execute_async_script(
+        "fetch(arguments[0], {method: 'POST', mode: 'no-cors'}).finally(() => arguments[1]())",
+        host.url("config?heap_rate=1"))
+    assert host.get("config").json()["heap_rate"] == 64 << 10
+    browser.driver.switch_to.frame(0)
+    assert "64KiB" in browser.text("#settings") and not browser.text("#settings button")
+    browser.driver.switch_to.default_content()
+
+
+def test_record_for_is_kept_checked_and_obeyed_by_every_link(gallery, browser):
+    host = gallery()
+    browser.open(host.url())
+    browser.retype("#seconds", "70")
+    for typed in ("0", Keys.BACKSPACE):
+        browser.retype("#seconds", typed)
+        assert "It is still 70 s" in browser.text("#notice")
+    browser.open(host.url("?"))
+    links = browser.run("return [...document.querySelectorAll('#recordings a')].map(a => a.search)")
+    assert len(links) == 11 and all("seconds=70" in link for link in links)
+    browser.follow("#recordings a", wait=False)
+    browser.await_text("#waiting", "s left")

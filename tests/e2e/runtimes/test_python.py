@@ -1,0 +1,271 @@
+"""Python's frames, small objects and GIL, in each interpreter."""
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
+from support.known import (MIB, assert_sampled, matching, recording, sampling_error,
+                           shim_mebibytes, top)
+from support.runtimes import PYTHONS, Scenes, interpreted
+from support.shop import busy_shop
+
+SCRIPT = HOSTS / "runtimes/scenes.py"
+EVERY = pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
+WITH_GIL = pytest.mark.parametrize("python", [
+    pytest.param(path, id=name) for name, path in PYTHONS.items() if not name.endswith("t")])
+SHORT_LIVED_FUNCTIONS = int(os.environ.get("SHORT_LIVED_FUNCTIONS", 150000))
+NOISE = r"^_?Py(Eval|Object)_|^python3|^\["
+DEBIAN = PYTHONS["debian"]
+
+
+def ask(python, expression):
+    return subprocess.check_output(
+        [python, "-c", f"import sys, sysconfig; print({expression})"], text=True).strip()
+
+
+def planted_sample(profile, size):
+    [sample] = profile.where(bytes=int(size)).samples
+    return sample
+
+
+def assert_as_planted(host):
+    planted = host.play("points")
+    profile = host.profile("heap?frames=all")
+    assert len(planted) == 10
+    for size, expected in planted.items():
+        # Functions that share a name are told apart by a file and line after it.
+        seen = [[re.sub(r" \(.*:\d+\)$", "", frame.function), frame.file, frame.line]
+                for frame in interpreted(planted_sample(profile, size))]
+        assert seen == expected
+    return profile
+
+
+@EVERY
+def test_names_and_lines_are_the_interpreters_own(python):
+    with Scenes(python, SCRIPT) as host:
+        profile = assert_as_planted(host)
+    assert not matching(profile.where("plant"), NOISE)
+
+
+@EVERY
+def test_a_library_that_is_loaded_late_is_read_as_well(python):
+    library = ask(python, "sysconfig.get_config_var('LIBDIR')") + "/" + ask(
+        python, "f'libpython3.{sys.version_info[1]}{sys.abiflags}.so.1.0'")
+    with Scenes(build_host("runtimes/embedder.c"), library, SCRIPT,
+                env={"PYTHONHOME": ask(python, "sys.prefix")}) as host:
+        assert assert_as_planted(host).where("recurse").where("run_embedded").samples
+        size = host.play("leak_small")
+        assert_sampled(host.profile("heap").flat()["leak_small"], 1000000, size + -size % 16)
+
+
+@EVERY
+def test_frames_are_in_their_true_order_through_a_callback(python):
+    with Scenes(python, SCRIPT) as host:
+        [size] = host.play("sort_in_c")
+        names = planted_sample(host.profile("heap?frames=all"), size).functions
+    order = [next(place for place, name in enumerate(names) if re.search(pattern, name))
+             for pattern in ("^ffi_call", "^plant$", "compare$", "qsort", "^sort_in_c$", "^<mod")]
+    assert order == sorted(order), names
+
+
+@EVERY
+def test_cpu_time_is_shared_out_as_it_was_spent(python):
+    with Scenes(python, SCRIPT) as host:
+        with recording(host, "profile?hz=250") as profiles:
+            host.play("shares")
+    [profile] = profiles
+    for name, spent in (("heavy", 0.9e9), ("light", 0.3e9)):
+        assert abs(profile.cumulative()[name] - spent) < 0.15e9
+    assert top(profile).endswith("<genexpr>")
+    assert matching(profile, NOISE) < 0.03 * profile.total()
+    # A generator keeps its callers even as it yields.
+    alone = [sample for sample in profile.samples
+             if "spin" not in sample.functions and "<genexpr>" in " ".join(sample.functions)]
+    assert sum(sample.values["cpu"] for sample in alone) < 0.01 * profile.total()
+
+
+@EVERY
+def test_each_object_is_counted_once_however_small(python):
+    with Scenes(python, SCRIPT, env={"PPROF_HEAP_RATE": "16k"}) as host:
+        size = host.play("leak_small")
+        total = host.play("leak_around_the_threshold")
+        host.play("churn")
+        host.play("leak_arrays")
+        host.play("map_memory")
+        heap, mappings = host.profile("heap"), host.profile("mmap")
+    assert_sampled(heap.flat()["leak_small"], 1000000, size, 16 << 10)
+    seen = heap.cumulative()["leak_around_the_threshold"]
+    assert abs(seen - total) < sampling_error(total, 17 << 10) + MIB
+    assert heap.flat()["churn"] < MIB and heap.flat("alloc_space")["churn"] > 100e6
+    assert top(heap) == "leak_arrays" and 800 * MIB <= heap.flat()["leak_arrays"] < 830 * MIB
+    assert mappings.cumulative()["map_memory"] == 64 * MIB
+    assert mappings.cumulative()["leak_small"] == 0
+
+
+@pytest.mark.parametrize("allocator", ["malloc", "debug", "malloc_debug"])
+def test_another_allocator_is_counted_once_too(allocator):
+    with Scenes(DEBIAN, SCRIPT, env={"PYTHONMALLOC": allocator}) as host:
+        total = host.play("leak_around_the_threshold")
+        seen = host.profile("heap").cumulative()["leak_around_the_threshold"]
+    assert 0.5 * total < seen < 1.6 * total
+
+
+@EVERY
+def test_what_is_freed_under_the_debug_hooks_leaves_the_heap(python):
+    with Scenes(python, "-X", "dev", SCRIPT) as host:
+        host.play("churn")
+        heap = host.profile("heap")
+    assert heap.flat()["churn"] < MIB and heap.flat("alloc_space")["churn"] > 100e6
+
+
+@EVERY
+@pytest.mark.parametrize("allocator", ["default", "debug", "mimalloc", "mimalloc_debug"])
+def test_the_interpreter_still_knows_its_allocator(python, allocator, launch):
+    """An interpreter that lacks the allocator refuses to start, with or without the shim."""
+    script = """if True:
+        import ctypes, os, sys
+        if "debug" in os.environ["PYTHONMALLOC"]:
+            ctypes.pythonapi.PyMem_SetupDebugHooks()
+        before = sys.getallocatedblocks()
+        kept = [str(number) for number in range(100000)]
+        print(round(sys.getallocatedblocks() - before, -4))"""
+    bare, shimmed = (launch(python, "-c", script, env={"PYTHONMALLOC": allocator}, shim=shim,
+                            wait=False) for shim in (False, True))
+    assert (shimmed.finish(), shimmed.lines) == (bare.finish(), bare.lines)
+    assert "mimalloc" in allocator or bare.lines == ["100000"]
+
+
+@WITH_GIL
+def test_the_holder_of_the_gil_and_its_waiter_are_found(python):
+    with Scenes(python, SCRIPT) as host:
+        host.play("start_rivals")
+        with recording(host, "block?seconds=2", "mutex?seconds=2") as profiles:
+            pass
+        wait_until(lambda: re.search(r"GIL wait \(the victim of the test\) on .* held by \d+",
+                                     host.get("goroutine?debug=2").text))
+    block, mutex = profiles
+    waited = block.where(wait="gil").flat()["victim"]
+    assert 1.4e9 < waited < 2.1e9
+    assert top(mutex) == "hog" and abs(mutex.flat()["hog"] - waited) < 0.15 * waited
+
+
+@EVERY
+def test_threads_have_their_python_names_and_frames_in_every_view(python, tmp_path):
+    with Scenes(python, SCRIPT) as host:
+        host.play("start_rivals")
+        with recording(host, "profile?seconds=1", "wall?seconds=1") as profiles:
+            pass
+        threads, dump = host.profile("goroutine"), host.get("goroutine?debug=2").text
+        (tmp_path / "trace").write_bytes(host.get("trace?seconds=0.3").body)
+        assert host.profile("threadcreate").cumulative()["start_rivals"] == 2
+    cpu, wall = profiles
+    assert top(cpu.where(thread="the hog of the test")) == "hog"
+    for name in ("hog", "victim"):
+        assert wall.where(name, thread=f"the {name} of the test").total() > 0.4e9
+        assert threads.where(name, thread=f"the {name} of the test").total() == 1
+        assert re.search(rf"\n{name}\(\.\.\.\)\n\t{SCRIPT}:\d+", dump)
+    assert "victim" in trace.parse(tmp_path / "trace").stdout
+
+
+@EVERY
+def test_a_crash_file_has_python_frames_and_the_interpreters_own(python, tmp_path):
+    with Scenes(python, SCRIPT, env={"PPROF_DIR": tmp_path}) as host:
+        host.send("crash")
+        assert host.finish() == -signal.SIGSEGV
+    [report] = tmp_path.glob("crash-*.txt")
+    assert re.search(r"(?s)\nstring_at\(.*\ncrash\(.*\nPy_(Run|Bytes)Main\(", report.read_text())
+
+
+@EVERY
+def test_forks_subinterpreters_and_shutdown_come_to_no_harm(python, tmp_path):
+    with Scenes(python, SCRIPT, env={"PPROF_HEAP_RATE": "8k", "PPROF_CPU_HZ": 1000,
+                                     "PPROF_DIR": tmp_path}) as host:
+        for scene in ("subinterpreters", "forks"):
+            host.send(scene)
+            for route in ("wall?seconds=0.5&hz=1000", "goroutine?debug=2", "trace?seconds=0.2"):
+                host.get(route)
+            assert host.read_line() == "null"
+        host.play("leave_daemons")
+        wait_until(lambda: host.profile("allocs").where("allocate_without_the_gil").samples,
+                   "a daemon's sample")
+        assert host.finish() == 0
+
+
+def test_workers_of_multiprocessing_are_one_group():
+    with Scenes(DEBIAN, SCRIPT) as host:
+        pids = host.play("start_workers")
+        wait_until(lambda: all(
+            host.profile("heap").where(pid=pid).flat()["worker"] >= 40 * MIB for pid in pids))
+
+
+def test_a_web_application_shows_its_slow_view_first():
+    with busy_shop() as host:
+        wait_until(lambda: host.profile("allocs").cumulative()["slow_report"], "the first requests")
+        assert len(host.get("processes").json()) == 3
+        report = pprof("-top", "-nodecount=1", host.url("profile?seconds=2"))
+    assert report.split()[-1] == "slow_report"
+
+
+@pytest.mark.time_limit(900)
+def test_short_lived_functions_keep_their_names_and_leave_nothing():
+    with Scenes(DEBIAN, SCRIPT, env={"PPROF_HEAP_RATE": "64k", "PPROF_HISTORY": 0}) as host:
+        sizes = []
+        for _ in range(SHORT_LIVED_FUNCTIONS // 50000):
+            host.play("short_lived")
+            time.sleep(0.2)
+            sizes.append(host.status("RssAnon"))
+        samples = [sample for sample in host.profile("allocs").samples
+                   if sample.labels.get("bytes", 0) >= 600000 and "short_lived" in sample.functions]
+    assert len(samples) > 1000
+    for sample in samples:
+        assert int(sample.functions[0][1:]) % 1000 == sample.labels["bytes"] - 600033
+    assert max(sizes[1:]) < min(sizes[1:]) + 4096, sizes
+
+
+def test_threads_that_come_and_go_leave_few_names_behind():
+    """Over 10,000 names are met between the readings that are compared, which is 1.3 MiB."""
+    with Scenes(DEBIAN, SCRIPT) as host:
+        sizes = []
+        for round_ in range(1, 36):
+            host.play("replace_threads")
+            assert f"Thread-{400 * round_}" in host.get("goroutine?debug=2").text
+            time.sleep(0.1)
+            sizes.append(shim_mebibytes(host))
+    assert min(sizes[-4:]) < sizes[5] + 0.6, sizes
+
+
+def test_the_setting_gives_native_frames_only():
+    with Scenes(DEBIAN, SCRIPT, env={"PPROF_RUNTIMES": " Off"}) as host:
+        host.play("points")
+        profile = host.profile("heap?frames=all")
+    assert not any(map(interpreted, profile.samples))
+    assert profile.cumulative()["_PyEval_EvalFrameDefault"] > 300 * MIB
+
+
+@pytest.mark.parametrize("flag, reason", [
+    ("-DPYTHON=0x036300f0", "not a release of CPython"),
+    ("-DPYTHON=0x030d00a1", "not a release of CPython"),
+    ("-DPYTHON=0x030c00f0", "not laid out"),
+    ('-DV8="99.1"', "not a release of node"),
+    ('-DV8="13.6"', "does not describe its heap"),
+])
+def test_a_runtime_that_can_not_be_read_is_explained(flag, reason):
+    with Scenes(build_host("runtimes/impostor.c", flag), env={"PPROF_HEAP_RATE": 1}) as host:
+        profile = host.profile("heap")
+    assert profile.cumulative()["main"] and any(reason in text for text in profile.comments)
+
+
+@EVERY
+def test_the_layout_table_has_the_row_that_the_headers_give(python):
+    row = subprocess.check_output([ROOT / "scripts/python-layouts", python], text=True)
+    assert row.partition("\n")[2] in (ROOT / "shim/runtimes/python/layouts.inc").read_text()
+
+
+def test_the_allocators_statistics_are_still_printed_if_asked_for():
+    with Scenes(DEBIAN, SCRIPT, env={"PYTHONMALLOCSTATS": "1"}) as host:
+        assert "PYTHONMALLOCSTATS" in " ".join(host.profile("heap").comments)
+        assert "arenas allocated total" in host.stderr
