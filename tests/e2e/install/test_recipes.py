@@ -36,6 +36,6 @@ def test_is_it_leaking():
 
 
 def test_it_died(launch, tmp_path):
-    launch(build_host("hazards/death.c", "-O1"), "fault", env={"PPROF_DIR": "out"}, cwd=tmp_path,
-           wait=False).finish()
+    launch(build_host("hazards/process/death.c", "-O1"), "fault", env={"PPROF_DIR": "out"},
+           cwd=tmp_path, wait=False).finish()
     assert_recipe_works("It died", directory=tmp_path)

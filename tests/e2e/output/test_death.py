@@ -53,7 +53,7 @@ def assert_usual_files(directory):
     ("blocked", "at_fault"), ("reporter", "at_fault"), ("aborting_reporter", "at_fault"),
 ])
 def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
-    command = build_host("hazards/death.c", "-O1"), how
+    command = build_host("hazards/process/death.c", "-O1"), how
     bare = run(tmp_path / "bare", *command, shim=False)
     assert bare.status < 0 and run(tmp_path / "shim", *command) == bare
     assert_usual_files(tmp_path / "shim")
@@ -69,7 +69,7 @@ def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
 
 @pytest.mark.parametrize("how", ["fault", "abort_handled", int(signal.SIGTERM), "_exit"])
 def test_the_other_threads_stop_before_the_files_are_written(tmp_path, how):
-    command = build_host("hazards/death.c", "-O1"), how, "outlived"
+    command = build_host("hazards/process/death.c", "-O1"), how, "outlived"
     bare = run(tmp_path / "bare", *command, shim=False)
     assert bare.status != 0 and run(tmp_path / "shim", *command) == bare
     assert_usual_files(tmp_path / "shim")
@@ -82,20 +82,21 @@ def test_the_shim_s_own_signal_kills_however_long_it_takes_to_be_sent_again(tmp_
     number = signal.SIGRTMAX - 5
     outcome = run(tmp_path / "shim", "strace", "--output=/dev/null", "--trace=rt_tgsigqueueinfo",
                   "--inject=rt_tgsigqueueinfo:delay_enter=1s", f"--env=LD_PRELOAD={LIBRARY}",
-                  build_host("hazards/death.c", "-O1"), number, shim=False)
+                  build_host("hazards/process/death.c", "-O1"), number, shim=False)
     assert outcome.status == -number
     assert_usual_files(tmp_path / "shim")
 
 
 def test_quick_exit_leaves_files(tmp_path):
-    assert run(tmp_path / "shim", build_host("hazards/death.c", "-O1"), "quick_exit").status == 3
+    program = build_host("hazards/process/death.c", "-O1")
+    assert run(tmp_path / "shim", program, "quick_exit").status == 3
     assert_usual_files(tmp_path / "shim")
 
 
 @pytest.mark.parametrize("how", ["fault", "bus", "overflow", "one_shot_fault", "blocked",
                                  "reporter", int(signal.SIGSEGV)])
 def test_a_fault_is_as_it_is_bare_with_no_files_asked_for(tmp_path, how):
-    command = build_host("hazards/death.c", "-O1"), how
+    command = build_host("hazards/process/death.c", "-O1"), how
     bare = run(tmp_path / "bare", *command, shim=False)
     assert bare.status < 0 and run(tmp_path / "shim", *command, files=None) == bare
 
@@ -110,7 +111,7 @@ def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path, files):
                   "p $_siginfo._sifields._sigfault.si_addr", "info proc status"]
         output = subprocess.run(
             ["gdb", "-batch", "-nx", *(f"-ex={line}" for line in script), "--args",
-             build_host("hazards/death.c", "-O1"), "fault"],
+             build_host("hazards/process/death.c", "-O1"), "fault"],
             input="", text=True, capture_output=True, timeout=60, cwd=tmp_path).stdout
         caught = int(re.search(r"SigCgt:\s*(\w+)", output)[1], 16)
         assert not caught >> (signal.SIGSEGV - 1) & 1, "this is not the signal that kills"
@@ -125,14 +126,14 @@ def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path, files):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGSEGV])
 def test_process_1_stays_immune(tmp_path, number):
     outcome = run(tmp_path / "shim", *unshare("--pid", "--fork", "--kill-child"),
-                  build_host("hazards/death.c", "-O1"), int(number))
+                  build_host("hazards/process/death.c", "-O1"), int(number))
     assert outcome.status == 0 and outcome.stdout[-1] == "done"
     assert not list(tmp_path.glob("shim/out/crash-*"))
 
 
 def test_no_handler_runs_in_process_1_after_its_fault(tmp_path):
-    command = (*unshare("--pid", "--fork", "--kill-child"), build_host("hazards/death.c", "-O1"),
-               "beside_alarm")
+    command = (*unshare("--pid", "--fork", "--kill-child"),
+               build_host("hazards/process/death.c", "-O1"), "beside_alarm")
     bare = run(tmp_path / "bare", *command, shim=False)
     assert bare.status != 0 and run(tmp_path / "shim", *command) == bare
     assert list(tmp_path.glob("shim/out/crash-1-*"))

@@ -28,7 +28,7 @@ def lowest_mebibytes_during(host, *scenes):
 
 
 def test_after_a_million_stacks_and_20000_libraries_a_new_leak_is_named_and_sized(tmp_path):
-    env = EXACT | {"PLUGIN": build_plugin("hazards/plugin.c")}
+    env = EXACT | {"PLUGIN": build_plugin("hazards/loader/plugin.c")}
     with Known("ages.c", env=env, cwd=tmp_path) as host:
         floors = [lowest_mebibytes_during(host, "churn", "load") for _ in range(10)]
         host.play("leak", "load_last")

@@ -7,8 +7,8 @@ import pytest
 
 from support import LIBRARY, Profile, build_host
 
-WAITS = ["short_sleeps.c", "interruptible.c", "suspends.c", "waits.c undisturbed",
-         "waits.c interrupt"]
+WAITS = ["waits/short_sleeps.c", "waits/interruptible.c", "signals/suspends.c",
+         "waits/waits.c undisturbed", "waits/waits.c interrupt"]
 
 
 def run_in_user_mode_linux(directory, script):

@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
@@ -21,25 +22,25 @@ EVERY_ALLOCATION = {"PPROF_HEAP_RATE": 1}
 ALWAYS_SAMPLING = {"PPROF_DIR": "."}
 
 
-def plugin(*flags, source="plugin.c"):
+def plugin(*flags, source="loader/plugin.c"):
     return functools.partial(build_plugin, f"hazards/{source}", *flags)
 
 
 PLUGIN = plugin()
 OTHER_PLUGIN = plugin("-DSIZE=7777")
-CXX_PLUGIN = plugin(source="cxx_plugin.cc")
-EARLY_OPENER = plugin("-DLINKED_LIBRARY", source="early_plugin.c")
+CXX_PLUGIN = plugin(source="loader/cxx_plugin.cc")
+EARLY_OPENER = plugin("-DLINKED_LIBRARY", source="loader/early_plugin.c")
 JEMALLOC = ["-Wl,--no-as-needed", "-l:libjemalloc.so.2"]
 TCMALLOC = ["-Wl,--no-as-needed", "-l:libtcmalloc_minimal.so.4"]
 MIMALLOC = ["-Wl,--no-as-needed", "-l:libmimalloc.so.2"]
-CONFINED = [functools.partial(build_host, "hazards/confine.c")]
+CONFINED = [functools.partial(build_host, "hazards/sandbox/confine.c")]
 
 
 def row(source, *arguments, name=None, flags=(), launcher=(), **options):
     """Words that are functions, such as plugins, are built when the row runs."""
     variant = name or next((word for word in arguments if isinstance(word, str)), None)
     return pytest.param(source, arguments, flags, launcher, options,
-                        id="-".join(filter(None, [source.split(".")[0], variant])))
+                        id="-".join(filter(None, [Path(source).stem, variant])))
 
 
 def rows(source, variants, *arguments, **options):
@@ -125,135 +126,144 @@ def no_name_is_wrong(scraper):
 
 
 DEADLOCKS = [
-    *rows("loader_lock.c", "dlopen iterate held_by_callback held_by_constructor", PLUGIN),
-    *rows("own_unwinder.cc", "throw backtrace register_frame", env=EVERY_ALLOCATION),
-    row("tls_growth.c", PLUGIN, env=EVERY_ALLOCATION),
-    row("bootstrap.c", name="preinit", flags=["-DIN_PREINIT"], env=EVERY_ALLOCATION),
-    row("bootstrap.c", name="constructor",
+    *rows("loader/loader_lock.c", "dlopen iterate held_by_callback held_by_constructor", PLUGIN),
+    *rows("stack/own_unwinder.cc", "throw backtrace register_frame", env=EVERY_ALLOCATION),
+    row("loader/tls_growth.c", PLUGIN, env=EVERY_ALLOCATION),
+    row("loader/bootstrap.c", name="preinit", flags=["-DIN_PREINIT"], env=EVERY_ALLOCATION),
+    row("loader/bootstrap.c", name="constructor",
         flags=["-DIN_CONSTRUCTOR", "-Wl,--no-as-needed", PLUGIN]),
-    row("bootstrap.c", name="dlsym", flags=["-DIN_DLSYM"]),
-    row("allocators.cc", "many_threads", flags=JEMALLOC, env=EVERY_ALLOCATION),
-    row("libc_inside_hook.c", env=EVERY_ALLOCATION),
-    *rows("fork.c", "beside_allocation from_two_threads without_handlers in_signal_handler", PLUGIN,
-          env=EVERY_ALLOCATION),
-    *rows("built_in_malloc.c", "fork late_key", heap=False),
-    row("tls_growth.c", PLUGIN, "fork", flags=TCMALLOC),
-    row("fork.c", "gigabytes"),
-    row("handler_forks.c"),
-    row("handler_allocates.c"),
-    *rows("mock_clock.c", "frozen locked no_counter"),
-    row("first_process.c"),
-    row("slow_samples.c"),
+    row("loader/bootstrap.c", name="dlsym", flags=["-DIN_DLSYM"]),
+    row("memory/allocators.cc", "many_threads", flags=JEMALLOC, env=EVERY_ALLOCATION),
+    row("memory/libc_inside_hook.c", env=EVERY_ALLOCATION),
+    *rows("process/fork.c", "beside_allocation from_two_threads without_handlers in_signal_handler",
+          PLUGIN, env=EVERY_ALLOCATION),
+    *rows("memory/built_in_malloc.c", "fork late_key", heap=False),
+    row("loader/tls_growth.c", PLUGIN, "fork", flags=TCMALLOC),
+    row("process/fork.c", "gigabytes"),
+    row("process/handler_forks.c"),
+    row("memory/handler_allocates.c"),
+    *rows("loader/mock_clock.c", "frozen locked no_counter"),
+    row("process/first_process.c"),
+    row("stack/slow_samples.c"),
 ]
 
 CRASHES = [
-    row("c_with_plugin.c", "destructors", CXX_PLUGIN),
-    *rows("wrong_unwind_data.c", "missing false endless generated"),
-    row("wrong_unwind_data.c", "false", name="confined", launcher=CONFINED),
-    row("reused_address.c", PLUGIN, OTHER_PLUGIN, env=EVERY_ALLOCATION, verify=no_name_is_wrong),
-    *rows("own_faults.c", "chain masked bad_pointers", env=ALWAYS_SAMPLING),
-    row("fibers.c", verify=cpu_shows("fiber_main")),
-    row("fibers.c", "from_handler", env=EVERY_ALLOCATION),
-    *rows("small_stacks.c", "threads nearly_full alternate nested deep_handler tiny overflow"),
-    *rows("small_stacks.c", "waiting_handler unblocking_handler inner_jump snug"),
-    row("small_stacks.c", "jumping_handler", verify=the_jump_is_sampled_truly),
-    row("small_stacks.c", "jumping_handler", name="fortified", flags=("-D_FORTIFY_SOURCE=2",),
+    row("loader/c_with_plugin.c", "destructors", CXX_PLUGIN),
+    *rows("stack/wrong_unwind_data.c", "missing false endless generated"),
+    row("stack/wrong_unwind_data.c", "false", name="confined", launcher=CONFINED),
+    row("loader/reused_address.c", PLUGIN, OTHER_PLUGIN, env=EVERY_ALLOCATION,
+        verify=no_name_is_wrong),
+    *rows("signals/own_faults.c", "chain masked bad_pointers", env=ALWAYS_SAMPLING),
+    row("stack/fibers.c", verify=cpu_shows("fiber_main")),
+    row("stack/fibers.c", "from_handler", env=EVERY_ALLOCATION),
+    *rows("stack/small_stacks.c", "threads nearly_full alternate nested deep_handler tiny"),
+    *rows("stack/small_stacks.c", "overflow waiting_handler unblocking_handler inner_jump snug"),
+    row("stack/small_stacks.c", "jumping_handler", verify=the_jump_is_sampled_truly),
+    row("stack/small_stacks.c", "jumping_handler", name="fortified", flags=("-D_FORTIFY_SOURCE=2",),
         verify=the_jump_is_sampled_truly),
-    row("exec.c", "empty_environment", server=Server.LEAVES),
-    row("exec.c", "in_children", env=ALWAYS_SAMPLING),
-    *rows("exec.c", "over_and_over failing", server=Server.RETURNS),
+    row("process/exec.c", "empty_environment", server=Server.LEAVES),
+    row("process/exec.c", "in_children", env=ALWAYS_SAMPLING),
+    *rows("process/exec.c", "over_and_over failing", server=Server.RETURNS),
     row("steady.c", name="late_signal", before=profile_briefly_many_times),
-    row("exit.cc", "from_main", status=7, env=EVERY_ALLOCATION),
-    row("exit.cc", "from_a_thread", status=7, env=ALWAYS_SAMPLING),
-    row("exit.cc", "abort", status=-signal.SIGABRT),
-    row("exit.cc", "fault", status=-signal.SIGSEGV),
-    *rows("waits.c", "cancel jump interrupt"),
-    row("waits.c", "cancel", name="cancel_fortified",
+    row("process/exit.cc", "from_main", status=7, env=EVERY_ALLOCATION),
+    row("process/exit.cc", "from_a_thread", status=7, env=ALWAYS_SAMPLING),
+    row("process/exit.cc", "abort", status=-signal.SIGABRT),
+    row("process/exit.cc", "fault", status=-signal.SIGSEGV),
+    *rows("waits/waits.c", "cancel jump interrupt"),
+    row("waits/waits.c", "cancel", name="cancel_fortified",
         flags=["-D_FORTIFY_SOURCE=2", "-fexceptions"]),
-    *rows("cancellation.c", "pending asynchronous destructor jump"),
-    row("conditions.c"),
-    row("conditions.c", name="old_version", flags=["-DOLD_VERSION"]),
-    row("c_with_plugin.c", "deepbind", PLUGIN, env=EVERY_ALLOCATION),
-    row("allocators.cc", "jemalloc", flags=JEMALLOC, env=EVERY_ALLOCATION,
+    *rows("waits/cancellation.c", "pending asynchronous destructor jump"),
+    row("waits/conditions.c"),
+    row("waits/conditions.c", name="old_version", flags=["-DOLD_VERSION"]),
+    row("loader/c_with_plugin.c", "deepbind", PLUGIN, env=EVERY_ALLOCATION),
+    row("memory/allocators.cc", "jemalloc", flags=JEMALLOC, env=EVERY_ALLOCATION,
         verify=extensions_are_counted_once),
-    row("allocators.cc", "tcmalloc", flags=TCMALLOC),
-    row("allocators.cc", "mimalloc", flags=MIMALLOC),
-    *rows("c_with_plugin.c", "plugin_use_new weak_sdallocx", CXX_PLUGIN),
-    row("c_with_plugin.c", "plugin_use_own_new", plugin("-DOWN_NEW", source="cxx_plugin.cc")),
-    row("replaced_new.cc"),
+    row("memory/allocators.cc", "tcmalloc", flags=TCMALLOC),
+    row("memory/allocators.cc", "mimalloc", flags=MIMALLOC),
+    *rows("loader/c_with_plugin.c", "plugin_use_new weak_sdallocx", CXX_PLUGIN),
+    row("loader/c_with_plugin.c", "plugin_use_own_new",
+        plugin("-DOWN_NEW", source="loader/cxx_plugin.cc")),
+    row("memory/replaced_new.cc"),
     row("steady.c", name="sanitized", flags=["-fsanitize=address"]),
-    *rows("privileges.c", "keeping_capabilities capabilities_only back_and_forth for_good raw"),
-    *(row("privileges.c", variant, name=f"{variant}_confined", launcher=CONFINED,
+    *rows("sandbox/privileges.c",
+          "keeping_capabilities capabilities_only back_and_forth for_good raw"),
+    *(row("sandbox/privileges.c", variant, name=f"{variant}_confined", launcher=CONFINED,
           server=Server.RETURNS) for variant in ("unhooked", "thread_limit")),
-    *rows("seccomp.c", "prctl raw_prctl all_threads crowd strict", server=Server.LEAVES,
+    *rows("sandbox/seccomp.c", "prctl raw_prctl all_threads crowd strict", server=Server.LEAVES,
           env=ALWAYS_SAMPLING),
-    *rows("seccomp.c", "harmless just_enough", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
-    *rows("seccomp_timing.c", "refused exec ignore_and_exec clone constructor during_load",
+    *rows("sandbox/seccomp.c", "harmless just_enough", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
+    *rows("sandbox/seccomp_timing.c", "refused exec ignore_and_exec clone constructor during_load",
           env=EVERY_ALLOCATION),
-    *rows("seccomp_timing.c", "failing twice libc_thread descriptors no_proc during_clone "
+    *rows("sandbox/seccomp_timing.c", "failing twice libc_thread descriptors no_proc during_clone "
           "during_fork", server=Server.LEAVES),
-    *rows("seccomp_timing.c", "quit ignored_quit", server=Server.LEAVES, env={"PPROF_SIGQUIT": 1}),
+    *rows("sandbox/seccomp_timing.c", "quit ignored_quit", server=Server.LEAVES,
+          env={"PPROF_SIGQUIT": 1}),
 ]
 
 CHANGES = [
-    *rows("descriptors.c", "expects_3 end_of_file listens uses_all"),
+    *rows("process/descriptors.c", "expects_3 end_of_file listens uses_all"),
     *(row(source, variant, *arguments, name=f"{variant}_confined", launcher=CONFINED)
       for source, variant, *arguments in [
-          ("descriptors.c", "expects_3"), ("descriptors.c", "listens"),
-          ("descriptors.c", "uses_all"), ("privileges.c", "for_good"), ("last_thread.c", "worker"),
-          ("fork.c", "beside_allocation", PLUGIN)]),
-    row("waits.c", "undisturbed"),
-    row("short_sleeps.c"),
-    row("interruptible.c"),
-    row("ring.c", flags=["-luring"]),
-    row("ring.c", "linked_in", flags=["-l:liburing.a"]),
-    row("early_plugin.c", "ring", plugin("-luring", source="ring.c"),
+          ("process/descriptors.c", "expects_3"), ("process/descriptors.c", "listens"),
+          ("process/descriptors.c", "uses_all"), ("sandbox/privileges.c", "for_good"),
+          ("process/last_thread.c", "worker"), ("process/fork.c", "beside_allocation", PLUGIN)]),
+    row("waits/waits.c", "undisturbed"),
+    row("waits/short_sleeps.c"),
+    row("waits/interruptible.c"),
+    row("waits/ring.c", flags=["-luring"]),
+    row("waits/ring.c", "linked_in", flags=["-l:liburing.a"]),
+    row("loader/early_plugin.c", "ring", plugin("-luring", source="waits/ring.c"),
         flags=[EARLY_OPENER]),
-    row("early_plugin.c", "own_ring", plugin("-l:liburing.a", source="ring.c"),
+    row("loader/early_plugin.c", "own_ring", plugin("-l:liburing.a", source="waits/ring.c"),
         flags=[EARLY_OPENER]),
-    row("suspends.c"),
-    *rows("suspends.c", "in_handler on_signal_stack handles_all is_sent_all is_sent_in_handler"),
-    row("errno.c", env=EVERY_ALLOCATION),
-    *rows("owns_signals.c", "sigprof reset raw_reset handlers default_action"),
-    row("owns_signals.c", "sigprof", name="sigprof_shared", env={"PPROF_SIGNAL": "SIGPROF"}),
-    *rows("waits_for_signals.c", "sigwait signalfd"),
-    *rows("namespaces.c", "user setns network"),
+    row("signals/suspends.c"),
+    *rows("signals/suspends.c",
+          "in_handler on_signal_stack handles_all is_sent_all is_sent_in_handler"),
+    row("process/errno.c", env=EVERY_ALLOCATION),
+    *rows("signals/owns_signals.c", "sigprof reset raw_reset handlers default_action"),
+    row("signals/owns_signals.c", "sigprof", name="sigprof_shared",
+        env={"PPROF_SIGNAL": "SIGPROF"}),
+    *rows("signals/waits_for_signals.c", "sigwait signalfd"),
+    *rows("sandbox/namespaces.c", "user setns network"),
     # The kernel lets this process start no thread again, so the server can't come back.
-    row("namespaces.c", "pid", server=Server.LEAVES),
-    *rows("last_thread.c", "worker c11_worker main", verify=cpu_shows("outlive_main")),
-    *rows("last_thread.c", "signalled cancelled timer_child early_thread"),
-    row("last_thread.c", "early_key", verify=change_the_heap_rate),
-    row("last_thread.c", "system_call", status=7),
-    row("origin.c", plugin("-Wl,-rpath,$ORIGIN")),
-    *rows("vfork.c", "vfork posix_spawn raw_clone"),
-    *rows("locks.c", "mutex_kinds other_locks destroyed_at_once"),
-    row("mappings.c"),
-    row("mappings.c", "fork"),
-    row("landlock.c"),
-    *rows("daemon.c", "reused_stderr closed_stderr chroot", server=Server.RETURNS,
+    row("sandbox/namespaces.c", "pid", server=Server.LEAVES),
+    *rows("process/last_thread.c", "worker c11_worker main", verify=cpu_shows("outlive_main")),
+    *rows("process/last_thread.c", "signalled cancelled timer_child early_thread"),
+    row("process/last_thread.c", "early_key", verify=change_the_heap_rate),
+    row("process/last_thread.c", "system_call", status=7),
+    row("loader/origin.c", plugin("-Wl,-rpath,$ORIGIN")),
+    *rows("process/vfork.c", "vfork posix_spawn raw_clone"),
+    *rows("waits/locks.c", "mutex_kinds other_locks destroyed_at_once"),
+    row("memory/mappings.c"),
+    row("memory/mappings.c", "fork"),
+    row("sandbox/landlock.c"),
+    *rows("process/daemon.c", "reused_stderr closed_stderr chroot", server=Server.RETURNS,
           env={"PPROF_LOG": "info"}),
-    row("limits.c", "pending_signals", verify=unsampled_threads_are_admitted),
-    *rows("limits.c", "address_space threads", server=Server.DEGRADES),
-    *(row("tight_limits.c", "memory", name=limit, launcher=["prlimit", f"--{limit}={128 << 20}"],
-          server=Server.DEGRADES) for limit in ("as", "data")),
-    *rows("tight_limits.c", "locked_memory pending_signals processes"),
-    row("tight_limits.c", "threads", server=Server.LEAVES),
-    row("tight_limits.c", "descriptors", launcher=["prlimit", "--nofile=32"]),
-    row("limits.c", "file_size", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
+    row("sandbox/limits.c", "pending_signals", verify=unsampled_threads_are_admitted),
+    *rows("sandbox/limits.c", "address_space threads", server=Server.DEGRADES),
+    *(row("sandbox/tight_limits.c", "memory", name=limit,
+          launcher=["prlimit", f"--{limit}={128 << 20}"], server=Server.DEGRADES)
+      for limit in ("as", "data")),
+    *rows("sandbox/tight_limits.c", "locked_memory pending_signals processes"),
+    row("sandbox/tight_limits.c", "threads", server=Server.LEAVES),
+    row("sandbox/tight_limits.c", "descriptors", launcher=["prlimit", "--nofile=32"]),
+    row("sandbox/limits.c", "file_size", env=ALWAYS_SAMPLING | {"PPROF_LOG": "info"}),
 ]
 
 WRONG_NUMBERS = [
-    row("elusive_threads.c", "blocks_signals", verify=cpu_shows("elusive_work")),
-    *rows("elusive_threads.c", "started_by_libc before_us",
+    row("process/elusive_threads.c", "blocks_signals", verify=cpu_shows("elusive_work")),
+    *rows("process/elusive_threads.c", "started_by_libc before_us",
           verify=cpu_shows_or_admits("elusive_work")),
-    row("elusive_threads.c", "short", verify=short_threads_are_credited),
-    row("built_in_malloc.c", heap=False, verify=bypassed_heap_is_admitted),
-    row("heap_patterns.c", "realloc_storm", env=EVERY_ALLOCATION, verify=storm_leaves_nothing),
-    row("heap_patterns.c", "periodic", env={"PPROF_HEAP_RATE": None}, verify=sizes_get_their_share),
-    *rows("changed_on_disk.c", "deleted replaced truncated corrupt", PLUGIN, OTHER_PLUGIN,
+    row("process/elusive_threads.c", "short", verify=short_threads_are_credited),
+    row("memory/built_in_malloc.c", heap=False, verify=bypassed_heap_is_admitted),
+    row("memory/heap_patterns.c", "realloc_storm", env=EVERY_ALLOCATION,
+        verify=storm_leaves_nothing),
+    row("memory/heap_patterns.c", "periodic", env={"PPROF_HEAP_RATE": None},
+        verify=sizes_get_their_share),
+    *rows("loader/changed_on_disk.c", "deleted replaced truncated corrupt", PLUGIN, OTHER_PLUGIN,
           verify=no_name_is_wrong),
-    row("changed_on_disk.c", "stripped", plugin("-s"), verify=no_name_is_wrong),
-    row("changed_on_disk.c", "lld", plugin("-fuse-ld=lld"), flags=["-fuse-ld=lld"],
+    row("loader/changed_on_disk.c", "stripped", plugin("-s"), verify=no_name_is_wrong),
+    row("loader/changed_on_disk.c", "lld", plugin("-fuse-ld=lld"), flags=["-fuse-ld=lld"],
         verify=cpu_shows("plugin_allocates_1111")),
 ]
 
@@ -278,9 +288,10 @@ def test_host_behaves_as_it_does_bare(source, arguments, flags, launcher, option
     assert_same_behaviour(*built(launcher), program, *built(arguments), cwd=tmp_path, **options)
 
 
-@pytest.mark.parametrize("source, argument", [("origin.c", plugin("-Wl,-rpath,$ORIGIN")),
-                                              ("vfork.c", "raw_clone"), ("vfork.c", "vfork"),
-                                              ("small_stacks.c", "nearly_full")],
+@pytest.mark.parametrize("source, argument", [("loader/origin.c", plugin("-Wl,-rpath,$ORIGIN")),
+                                              ("process/vfork.c", "raw_clone"),
+                                              ("process/vfork.c", "vfork"),
+                                              ("stack/small_stacks.c", "nearly_full")],
                          ids=["origin", "raw_clone", "vfork", "nearly_full"])
 def test_no_hook_relies_on_the_optimizer(source, argument, tmp_path):
     assert_same_behaviour(build_host(f"hazards/{source}"), *built([argument]), cwd=tmp_path,

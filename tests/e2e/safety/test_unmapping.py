@@ -38,8 +38,8 @@ def test_native_stacks(signals, by_default, tmp_path):
     verify = reads_both_work_and_fail(
         lambda stack: stack.count("trusts_frame_pointer") == 4,
         lambda stack: stack.count("trusts_frame_pointer") in (1, 2, 3))
-    assert_same_behaviour(build_host("hazards/unmapping.c"), signals,
-                          build_plugin("hazards/plugin.c"), cwd=tmp_path, verify=verify,
+    assert_same_behaviour(build_host("hazards/stack/unmapping.c"), signals,
+                          build_plugin("hazards/loader/plugin.c"), cwd=tmp_path, verify=verify,
                           by_default=by_default)
 
 
@@ -49,8 +49,8 @@ def test_python_frames(python, by_default, tmp_path):
         lambda stack: "exposed_0" in stack and "short_lived" in stack,
         lambda stack: "[callers unknown]" in stack and "short_lived" not in stack)
     assert_same_behaviour(python, HOSTS / "runtimes/unmapping.py",
-                          build_plugin("hazards/vandal_plugin.c"), cwd=tmp_path, verify=verify,
-                          by_default=by_default)
+                          build_plugin("hazards/stack/vandal_plugin.c"), cwd=tmp_path,
+                          verify=verify, by_default=by_default)
 
 
 @pytest.mark.parametrize("node", NODES.values(), ids=NODES)
@@ -62,5 +62,5 @@ def test_javascript_frames(node, by_default, tmp_path):
         names_exposed, lambda stack: "main" in stack and "allocUnsafeSlow" in stack
         and "release" not in stack and not names_exposed(stack))
     assert_same_behaviour(node, "--no-concurrent-recompilation", HOSTS / "runtimes/unmapping.js",
-                          build_plugin("hazards/vandal_plugin.c"), cwd=tmp_path, verify=verify,
-                          by_default=by_default)
+                          build_plugin("hazards/stack/vandal_plugin.c"), cwd=tmp_path,
+                          verify=verify, by_default=by_default)

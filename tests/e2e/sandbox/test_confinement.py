@@ -71,7 +71,7 @@ def test_profiles_without_privileges_or_a_writable_directory(launch, cleanup, st
 
 
 def test_profiles_where_seccomp_refuses_what_containers_refuse(launch, steady):
-    confine = build_host("hazards/confine.c")
+    confine = build_host("hazards/sandbox/confine.c")
     assert_profiles_the_work(launch(confine, steady))
     assert_same_behaviour(confine, steady)
 

@@ -30,7 +30,7 @@ CLONE_THREAD = 0x10000
 
 @pytest.fixture(scope="module")
 def program():
-    return build_host("hazards/few_calls.c")
+    return build_host("hazards/sandbox/few_calls.c")
 
 
 def calls_for(use):
@@ -250,7 +250,7 @@ def test_without_sockets_the_files_lack_nothing(launch, program, tmp_path):
 
 
 def test_a_profile_says_if_a_filter_and_a_replaced_fault_handler_cut_its_stacks(launch):
-    host = launch(build_host("hazards/own_faults.c"), "chain",
+    host = launch(build_host("hazards/signals/own_faults.c"), "chain",
                   **starting_under(forbid(["process_vm_readv"])))
     host.expect("ready")
     host.send()

@@ -8,7 +8,8 @@ from support.client import is_listening
 
 
 def test_under_a_tight_limit_on_memory_the_profile_says_that_threads_are_not_sampled(launch):
-    host = launch("prlimit", f"--as={128 << 20}", build_host("hazards/tight_limits.c"), "memory")
+    host = launch("prlimit", f"--as={128 << 20}",
+                  build_host("hazards/sandbox/tight_limits.c"), "memory")
     host.expect("ready")
     host.send()
     assert "ulimit -v" in " ".join(host.profile("profile?seconds=1").comments)
@@ -16,7 +17,7 @@ def test_under_a_tight_limit_on_memory_the_profile_says_that_threads_are_not_sam
 
 def test_address_space_is_given_back_when_threads_end(launch):
     def sizes(**options):
-        host = launch(build_host("hazards/tight_limits.c"), "memory", **options)
+        host = launch(build_host("hazards/sandbox/tight_limits.c"), "memory", **options)
         host.expect("ready")
         before = host.status("VmSize")
         host.send()
@@ -27,7 +28,7 @@ def test_address_space_is_given_back_when_threads_end(launch):
 
 
 def test_a_server_thread_that_gave_way_returns_when_there_is_room(launch):
-    host = launch(build_host("hazards/tight_limits.c"), "threads")
+    host = launch(build_host("hazards/sandbox/tight_limits.c"), "threads")
     host.expect("ready")
     host.send()
     wait_until(lambda: not is_listening(host.port), "the thread to give way")

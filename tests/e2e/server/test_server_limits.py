@@ -277,7 +277,7 @@ def main_thread_seconds(host):
 
 @pytest.mark.parametrize("setting, depth", [(None, 256), ("16", 16), (" 300 ", 300)])
 def test_stack_is_cut_at_the_depth_that_is_set(launch, setting, depth):
-    host = launch(build_host("hazards/slow_samples.c"),
+    host = launch(build_host("hazards/stack/slow_samples.c"),
                   env={"PPROF_HEAP_RATE": 1, "PPROF_STACK_DEPTH": setting})
     host.expect("ready")
     host.send()

@@ -33,7 +33,7 @@ def group(*names):
 @functools.cache
 def published_calls():
     """What each call in shim/process/calls.h is used for, by its name."""
-    printer = build_host("hazards/published_calls.c", compiler="cc")
+    printer = build_host("hazards/sandbox/published_calls.c", compiler="cc")
     return dict(map(str.split, subprocess.check_output([printer], text=True).splitlines()))
 
 

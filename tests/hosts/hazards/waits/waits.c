@@ -2,7 +2,7 @@
 
 #include <setjmp.h>
 
-#include "tests/hosts/hazards/waits.h"
+#include "tests/hosts/hazards/waits/waits.h"
 
 struct waiter {
     const struct wait *wait;

@@ -1,7 +1,7 @@
 // Installs a filter that kills, and then allocates, locks and computes.
 
 #include "shim/process/calls.h"
-#include "tests/hosts/hazards/filter.h"
+#include "tests/hosts/hazards/sandbox/filter.h"
 
 // Just what this program needs: not even a return from a signal handler.
 static const int needed[] = {

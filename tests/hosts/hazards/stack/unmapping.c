@@ -5,8 +5,8 @@
 #include <setjmp.h>
 #include <spawn.h>
 
-#include "tests/hosts/hazards/trampolines.h"
-#include "tests/hosts/hazards/vandal.h"
+#include "tests/hosts/hazards/stack/trampolines.h"
+#include "tests/hosts/hazards/stack/vandal.h"
 
 enum { CHAIN = 3, SIGNAL_STACK = 256 << 10 };
 #define REMOTE ((char *)(UINT64_C(1) << 37))

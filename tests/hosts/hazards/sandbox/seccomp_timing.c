@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-#include "tests/hosts/hazards/filter.h"
+#include "tests/hosts/hazards/sandbox/filter.h"
 
 enum { ALL_THREADS = SECCOMP_FILTER_FLAG_TSYNC, SLEEPERS = 100 };
 

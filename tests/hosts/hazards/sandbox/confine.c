@@ -1,7 +1,7 @@
 // Runs a command as a strict container runtime would. It is static, so the shim starts after it.
 // build: -static -Wl,--gc-sections -ffunction-sections
 
-#include "tests/hosts/hazards/filter.h"
+#include "tests/hosts/hazards/sandbox/filter.h"
 
 int main(int count, char **arguments) {
     CHECK(count > 1);

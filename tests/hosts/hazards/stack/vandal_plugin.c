@@ -1,7 +1,7 @@
 // The vandal, for an interpreter to load. Its victims are the pages that hold nothing but a marker.
 // build: -Wl,-z,nodelete
 
-#include "tests/hosts/hazards/vandal.h"
+#include "tests/hosts/hazards/stack/vandal.h"
 
 enum { MARKER = '~' };
 

@@ -1,7 +1,7 @@
 // Works underneath assembly whose unwind data is missing or false, and whose frame pointer holds
 // whatever it likes.
 
-#include "tests/hosts/hazards/trampolines.h"
+#include "tests/hosts/hazards/stack/trampolines.h"
 
 DEFINE_WITH(forgot_the_push, "");
 DEFINE_WITH(beyond_the_stack, ".cfi_def_cfa_offset 0x7000000; .cfi_offset " RA ", -8");
