@@ -1,12 +1,12 @@
 #include "shim/output/files.h"
 
-#include "encoder/callers.h"
 #include "encoder/pprof.h"
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
 #include "shim/output/dir_limit.h"
 #include "shim/output/disk.h"
 #include "shim/output/threshold.h"
+#include "shim/report/callers.h"
 #include "shim/report/fold.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "shim/report/distinct.h"
 
-#include "encoder/library_frames.h"
 #include "shim/base/io/task.h"
 #include "shim/base/memory/arena.h"
+#include "shim/report/library_frames.h"
 #include "shim/support/sort.h"
 #include "shim/symbols/demangle.h"
 

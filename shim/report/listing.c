@@ -1,9 +1,9 @@
 #include "shim/report/listing.h"
 
-#include "encoder/callers.h"
 #include "encoder/folded.h"
 #include "shim/base/io/task.h"
 #include "shim/report/builder.h"
+#include "shim/report/callers.h"
 #include "shim/report/distinct.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"

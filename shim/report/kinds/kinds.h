@@ -43,7 +43,7 @@ struct report_kind {
     bool has_past;       // it takes `at`
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT
-    bool charges_caller; // past library frames; see encoder/callers.h
+    bool charges_caller; // past library frames; see shim/report/callers.h
     enum text_form form;
 
     // It has one of these two.

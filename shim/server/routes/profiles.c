@@ -1,10 +1,10 @@
 #include "shim/server/routes/profiles.h"
 
-#include "encoder/callers.h"
 #include "encoder/folded.h"
 #include "encoder/pprof.h"
 #include "encoder/trim.h"
 #include "shim/process/self.h"
+#include "shim/report/callers.h"
 #include "shim/report/listing.h"
 #include "shim/server/group/combine.h"
 #include "shim/server/pages/flame.h"

@@ -1,4 +1,4 @@
-#include "encoder/library_frames.h"
+#include "shim/report/library_frames.h"
 
 #include <string.h>
 #include <strings.h>

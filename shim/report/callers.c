@@ -1,6 +1,6 @@
-#include "encoder/callers.h"
+#include "shim/report/callers.h"
 
-#include "encoder/library_frames.h"
+#include "shim/report/library_frames.h"
 #include "shim/support/buffer.h"
 #include "shim/support/hash.h"
 #include "shim/support/table.h"
