@@ -1,12 +1,14 @@
 #include "shim/report/library_frames.h"
 
+#include "shim/runtimes/runtimes.h"
+
 #include <string.h>
 #include <strings.h>
 
 // Each list is of words with a space after each.
 static const char libraries[] = "libc.so libc-2. libc.musl ld-musl ld-linux ld-2. libpthread "
                                 "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
-                                "libmimalloc libnode. libpython3 ";
+                                "libmimalloc ";
 static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
                                "hashbrown:: __rust __rdl_ __rg_ ";
 
@@ -58,25 +60,13 @@ static bool has_standard_file(const char *file) {
            (strstr(file, "/rustc") && strstr(file, "/library/"));
 }
 
-// Python's and node's standard libraries, and numpy, whose arrays are as good as standard.
-static bool is_bundled_script(const char *file) {
-    if (strstr(file, "-packages/"))
-        return strstr(file, "-packages/numpy/");
-    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
-           skip_word(file, "node: <frozen ", false);
-}
-
-static bool is_node(const char *name) {
-    return strcmp(name, "node") == 0 || strcmp(name, "nodejs") == 0;
-}
-
 bool library_frames_has(const struct profile *profile, const struct profile_location *location,
                         const struct profile_line *line) {
     if (!location->mapping)
-        return is_bundled_script(line->file);
+        return runtimes_is_library(line->file, NULL);
     const char *path = profile->mappings[location->mapping - 1].path, *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
-    return is_node(name) || is_bundled_script(path) || has_standard_name(line->name) ||
+    return runtimes_is_library(path, name) || has_standard_name(line->name) ||
            skip_word(name, libraries, false) || has_standard_file(line->file);
 }
 

@@ -5,7 +5,7 @@
 #include "shim/process/self.h"
 #include "shim/profiles/memory/blind_spots.h"
 #include "shim/report/kinds/kinds.h"
-#include "shim/runtimes/python/python.h"
+#include "shim/runtimes/runtimes.h"
 
 #include <unistd.h>
 
@@ -20,8 +20,7 @@ static const char UNTESTED_FILTER[] =
 
 size_t shortfalls_of_every_profile(const char *sentences[SHORTFALLS_MAX]) {
     size_t count = warnings_list(sentences);
-    if ((sentences[count] = python_shortfall()))
-        count++;
+    count += runtimes_list_caveats(sentences + count);
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         sentences[count++] = preflight_is_complete() ? NO_TIMERS : UNTESTED_FILTER;
     return count;

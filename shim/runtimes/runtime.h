@@ -42,7 +42,7 @@ struct runtime_walk {
 // The end of the function at an address, by its unwind entry, with its start in `start`.
 typedef uintptr_t runtime_extent(const struct module *module, uintptr_t address, uintptr_t *start);
 
-struct runtime {
+struct runtime_reader {
     // True if the module has this runtime, in a version that we can read. If it has another, this
     // adds a warning that says so.
     bool (*detect)(const struct exports *exports, runtime_extent *extent_of);
@@ -60,4 +60,11 @@ struct runtime {
     void (*finish)(struct runtime_walk *walk);
 };
 
-extern const struct runtime python_runtime, node_runtime;
+struct runtime {
+    // A sentence on what the runtime's support is failing to show just now, or NULL.
+    const char *(*caveat)(void);
+
+    // True if a script or a module is part of the runtime or of its standard library. `module_name`
+    // is the last part of a module's path, and NULL for a script.
+    bool (*is_library)(const char *path, const char *module_name);
+};

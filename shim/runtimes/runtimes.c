@@ -2,9 +2,6 @@
 
 #include "shim/process/loader.h"
 
-enum { RUNTIME_COUNT = 2 };
-static const struct runtime *const all[RUNTIME_COUNT] = {&python_runtime, &node_runtime};
-
 SPARSE _Atomic uint8_t runtimes_roles[MODULE_MAX + 1];
 
 static _Atomic uint64_t examined[(MODULE_MAX + 1) / 64];
@@ -19,10 +16,10 @@ void runtimes_examine(const struct module *module, runtime_extent *extent_of) {
         return;
     struct exports exports = exports_of(module);
     for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
-        if (!all[i]->detect(&exports, extent_of))
+        if (!list_of_readers[i]->detect(&exports, extent_of))
             continue;
         runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + i);
-        if (all[i]->generates_code)
+        if (list_of_readers[i]->generates_code)
             runtimes_roles[0] = (uint8_t)(RUNTIMES_FIRST + i);
         permanent |= (unsigned)module->is_permanent << i;
         return;
@@ -31,18 +28,18 @@ void runtimes_examine(const struct module *module, runtime_extent *extent_of) {
 
 bool runtimes_has_generated_code(unsigned module_id) {
     unsigned role = runtimes_role_of(module_id);
-    return role >= RUNTIMES_FIRST && all[role - RUNTIMES_FIRST]->generates_code;
+    return role >= RUNTIMES_FIRST && list_of_readers[role - RUNTIMES_FIRST]->generates_code;
 }
 
-static const struct runtime *meet(struct runtime_walk *walk, unsigned place) {
+static const struct runtime_reader *meet(struct runtime_walk *walk, unsigned place) {
     peek_open(&walk->peek);
     walk->peek.has_failed = false;
     if (unlikely(!(walk->begun >> place & 1))) {
         walk->begun |= 1U << place;
-        if (all[place]->begin)
-            all[place]->begin(walk);
+        if (list_of_readers[place]->begin)
+            list_of_readers[place]->begin(walk);
     }
-    return all[place];
+    return list_of_readers[place];
 }
 
 bool runtimes_add_frames(struct runtime_walk *walk, unsigned role,
@@ -53,7 +50,7 @@ bool runtimes_add_frames(struct runtime_walk *walk, unsigned role,
 void runtimes_finish(struct runtime_walk *walk, bool is_cut) {
     unsigned wanted = walk->begun | (is_cut && !loader_doubts_permanence ? permanent : 0);
     for (unsigned i = 0; i < RUNTIME_COUNT; i++)
-        if (wanted >> i & 1 && all[i]->finish)
+        if (wanted >> i & 1 && list_of_readers[i]->finish)
             meet(walk, i)->finish(walk);
 }
 
@@ -64,4 +61,19 @@ void runtimes_forget(bool (*is_gone)(unsigned module_id)) {
             examined[id / 64] &= ~(UINT64_C(1) << id % 64);
         }
     }
+}
+
+size_t runtimes_list_caveats(const char *sentences[RUNTIME_COUNT]) {
+    size_t count = 0;
+    for (size_t i = 0; i < RUNTIME_COUNT; i++)
+        if (list_of_runtimes[i]->caveat && (sentences[count] = list_of_runtimes[i]->caveat()))
+            count++;
+    return count;
+}
+
+bool runtimes_is_library(const char *path, const char *module_name) {
+    for (size_t i = 0; i < RUNTIME_COUNT; i++)
+        if (list_of_runtimes[i]->is_library(path, module_name))
+            return true;
+    return false;
 }

@@ -2,7 +2,7 @@
 // runtime.h is a language's.
 #pragma once
 
-#include "shim/runtimes/runtime.h"
+#include "shim/runtimes/list.h"
 
 // What a module is to the unwinder. A runtime's role is RUNTIMES_FIRST plus its place in the list.
 enum { RUNTIMES_NATIVE, RUNTIMES_OURSELVES, RUNTIMES_FIRST };
@@ -30,3 +30,9 @@ SIGNAL_SAFE void runtimes_finish(struct runtime_walk *walk, bool is_cut);
 
 // Drops what is known of the modules for which `is_gone` is true.
 SERVER_ONLY void runtimes_forget(bool (*is_gone)(unsigned module_id));
+
+// Fills in the sentences that the runtimes have on what they are failing to show. Returns how many.
+SERVER_ONLY size_t runtimes_list_caveats(const char *sentences[RUNTIME_COUNT]);
+
+// True if any runtime's `is_library` is. The runtime need not be loaded in this process.
+SERVER_ONLY bool runtimes_is_library(const char *path, const char *module_name);

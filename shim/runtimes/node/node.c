@@ -131,4 +131,13 @@ static bool add_frames(struct runtime_walk *walk, const struct native_frame *nat
     return shared && v8_add_function(walk, shared);
 }
 
-const struct runtime node_runtime = {detect, true, NULL, add_frames, NULL};
+const struct runtime_reader node_reader = {detect, true, NULL, add_frames, NULL};
+
+static bool is_library(const char *path, const char *module_name) {
+    if (!module_name)
+        return strncmp(path, "node:", strlen("node:")) == 0;
+    return strcmp(module_name, "node") == 0 || strcmp(module_name, "nodejs") == 0 ||
+           strncmp(module_name, "libnode.", strlen("libnode.")) == 0;
+}
+
+const struct runtime node_runtime = {.is_library = is_library};

@@ -131,5 +131,17 @@ static bool detect(const struct exports *exports, runtime_extent *extent_of) {
     return true;
 }
 
-const struct runtime python_runtime = {detect, false, python_begin_frames, python_add_frames,
-                                       python_finish_frames};
+const struct runtime_reader python_reader = {detect, false, python_begin_frames, python_add_frames,
+                                             python_finish_frames};
+
+// numpy counts as standard: its callers choose the sizes of its arrays.
+static bool is_library(const char *path, const char *module_name) {
+    if (module_name && strncmp(module_name, "libpython3", strlen("libpython3")) == 0)
+        return true;
+    if (strstr(path, "-packages/"))
+        return strstr(path, "-packages/numpy/");
+    return strstr(path, "/lib/python3") || strstr(path, "/lib64/python3") ||
+           strncmp(path, "<frozen", strlen("<frozen")) == 0;
+}
+
+const struct runtime python_runtime = {.caveat = python_shortfall, .is_library = is_library};
