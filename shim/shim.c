@@ -96,14 +96,14 @@ static void finish_at_exit(void) {
 static void unload(void);
 
 static void before_fork(void) {
-    forks_with_signal_open = self_is_active() && signal_shut_out();
+    forks_with_signal_open = self_is_active() && signal_mask_block_ticks();
     gate_close(GATE_FORK);
 }
 
 static void after_fork_in_parent(void) {
     gate_open(GATE_FORK);
     if (forks_with_signal_open && self_is_active())
-        signal_let_in();
+        signal_mask_unblock_ticks();
 }
 
 static void after_fork_in_child(void) {
@@ -130,7 +130,7 @@ static void after_fork_in_child(void) {
     wait_apply_settings();
     fatal_signals_after_fork();
     if (forks_with_signal_open)
-        signal_let_in();
+        signal_mask_unblock_ticks();
 }
 
 static void start_server_thread(void) {

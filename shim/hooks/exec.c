@@ -77,7 +77,7 @@ void exec_begin(int directory, const char *path, int flags) {
             signal_before_exec();                                                                  \
             error = REAL(name)(child, path, actions, attributes, words, variables);                \
             signal_after_exec();                                                                   \
-        } while (error == EAGAIN && thread_limit_make_room(&attempt));                             \
+        } while (error == EAGAIN && thread_limit_should_retry(&attempt));                          \
         return error;                                                                              \
     }
 

@@ -36,7 +36,7 @@ HOOK(pid_t, fork, (void)) {
     struct thread_limit_attempt attempt = {0};
     int host_errno = errno;
     pid_t child;
-    while ((child = REAL(fork)()) < 0 && errno == EAGAIN && thread_limit_make_room(&attempt))
+    while ((child = REAL(fork)()) < 0 && errno == EAGAIN && thread_limit_should_retry(&attempt))
         errno = host_errno;
     if (child == 0)
         resume_in_child();

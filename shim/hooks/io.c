@@ -38,15 +38,15 @@ typedef const sigset_t *signals;
 #define MASKED_POLL(name, parameters, arguments)                                                   \
     HOOK(int, name, parameters) {                                                                  \
         struct wait wait;                                                                          \
-        struct signal_masked_call call = {0};                                                      \
+        struct signal_mask_wait call = {0};                                                        \
         sigset_t copy;                                                                             \
         if (mask)                                                                                  \
-            call = signal_before_masked_call(mask = signal_keep_tick_out(mask, &copy));            \
+            call = signal_mask_before_wait(mask = signal_mask_for_wait(mask, &copy));              \
         wait_begin(&wait, WAIT_POLL, 0, (const void *)REAL(name));                                 \
         int result = REAL_AT_HAND(name) arguments;                                                 \
         wait_end(&wait, true);                                                                     \
         if (mask)                                                                                  \
-            signal_after_masked_call(call, result);                                                \
+            signal_mask_after_wait(call, result);                                                  \
         return result;                                                                             \
     }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -61,8 +61,8 @@ SLEEP(int, clock_nanosleep, (clockid_t clock, int flags, duration time, struct t
 SLEEP(int, pause, (void), ())
 
 POLL_LIST(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
-POLL_LIST(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t room),
-     (files, count, limit, room))
+POLL_LIST(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t capacity),
+     (files, count, limit, capacity))
 POLL(select, (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
      (count, in, out, other, limit))
 POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
@@ -71,8 +71,8 @@ POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
 MASKED_POLL(ppoll, (struct pollfd *files, nfds_t count, duration limit, signals mask),
             (files, count, limit, mask))
 MASKED_POLL(__ppoll_chk,
-            (struct pollfd *files, nfds_t count, duration limit, signals mask, size_t room),
-            (files, count, limit, mask, room))
+            (struct pollfd *files, nfds_t count, duration limit, signals mask, size_t capacity),
+            (files, count, limit, mask, capacity))
 MASKED_POLL(pselect,
             (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, signals mask),
             (count, in, out, other, limit, mask))
@@ -86,14 +86,14 @@ NETWORK(int, accept, (int file, peer from, socklen_t *size), (file, from, size))
 NETWORK(int, accept4, (int file, peer from, socklen_t *size, int flags), (file, from, size, flags))
 NETWORK(int, connect, (int file, const struct sockaddr *to, socklen_t size), (file, to, size))
 NETWORK(ssize_t, recv, (int file, void *bytes, size_t size, int flags), (file, bytes, size, flags))
-NETWORK(ssize_t, __recv_chk, (int file, void *bytes, size_t size, size_t room, int flags),
-        (file, bytes, size, room, flags))
+NETWORK(ssize_t, __recv_chk, (int file, void *bytes, size_t size, size_t capacity, int flags),
+        (file, bytes, size, capacity, flags))
 NETWORK(ssize_t, recvfrom,
         (int file, void *bytes, size_t size, int flags, peer from, socklen_t *from_size),
         (file, bytes, size, flags, from, from_size))
 NETWORK(ssize_t, __recvfrom_chk,
-        (int file, void *bytes, size_t size, size_t room, int flags, peer from, socklen_t *length),
-        (file, bytes, size, room, flags, from, length))
+        (int file, void *bytes, size_t size, size_t capacity, int flags, peer from, socklen_t *length),
+        (file, bytes, size, capacity, flags, from, length))
 NETWORK(ssize_t, recvmsg, (int file, struct msghdr *message, int flags), (file, message, flags))
 NETWORK(ssize_t, send, (int file, const void *bytes, size_t size, int flags),
         (file, bytes, size, flags))
@@ -105,7 +105,7 @@ NETWORK(ssize_t, sendmsg, (int file, const struct msghdr *message, int flags),
         (file, message, flags))
 
 TRANSFER(read, (int file, void *bytes, size_t size), (file, bytes, size))
-TRANSFER(__read_chk, (int file, void *bytes, size_t size, size_t room), (file, bytes, size, room))
+TRANSFER(__read_chk, (int file, void *bytes, size_t size, size_t capacity), (file, bytes, size, capacity))
 TRANSFER(write, (int file, const void *bytes, size_t size), (file, bytes, size))
 TRANSFER(readv, (int file, const struct iovec *parts, int count), (file, parts, count))
 TRANSFER(writev, (int file, const struct iovec *parts, int count), (file, parts, count))

@@ -56,11 +56,11 @@ SET_HANDLER(sysv_signal, SA_RESETHAND | SA_NODEFER)
 SET_HANDLER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 
 HOOK(int, sigprocmask, (int how, const sigset_t *set, sigset_t *old)) {
-    return signal_change_mask(REAL(sigprocmask), how, set, old);
+    return signal_mask_change(REAL(sigprocmask), how, set, old);
 }
 
 HOOK(int, pthread_sigmask, (int how, const sigset_t *set, sigset_t *old)) {
-    return signal_change_mask(REAL(pthread_sigmask), how, set, old);
+    return signal_mask_change(REAL(pthread_sigmask), how, set, old);
 }
 
 // These three are obsolete, and are written here in terms of the hooks above.
@@ -92,15 +92,15 @@ HOOK(int, sigsuspend, (const sigset_t *mask)) {
     struct wait wait;
     sigset_t widened = {0};
     memcpy(&widened, mask, sizeof(uint64_t));
-    struct signal_masked_call call = {0};
+    struct signal_mask_wait call = {0};
     if (signal_host_uses_it())
-        call = signal_before_masked_call(mask);
+        call = signal_mask_before_wait(mask);
     else if (signal_sampling)
         sigaddset(&widened, signal_sampling);
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigsuspend));
     int result = REAL_AT_HAND(sigsuspend)(&widened);
     wait_end(&wait, true);
-    signal_after_masked_call(call, result);
+    signal_mask_after_wait(call, result);
     return result;
 }
 
@@ -117,7 +117,7 @@ HOOK(int, sigtimedwait,
     if (number > 0 && information)
         *information = taken;
     if (unlikely(local.signal_held))
-        signal_open();
+        signal_mask_adopt();
     return number;
 }
 
@@ -137,10 +137,10 @@ EXPORT int sigwait(const sigset_t *set, int *number) {
 }
 
 HOOK(int, signalfd, (int descriptor, const sigset_t *wanted, int flags)) {
-    sigset_t mask = signal_descriptor_mask(wanted);
+    sigset_t mask = signal_mask_for_signalfd(wanted);
     descriptor = REAL(signalfd)(descriptor, &mask, flags);
     if (descriptor >= 0)
-        signal_note_descriptor(descriptor, wanted);
+        signal_mask_note_signalfd(descriptor, wanted);
     return descriptor;
 }
 
@@ -149,13 +149,13 @@ HOOK(int, sigaltstack, (const stack_t *stack, stack_t *old)) {
 }
 
 HOOK(void, siglongjmp, (sigjmp_buf target, int value)) {
-    signal_stack_jump_if_cramped(REAL(siglongjmp), target, value);
+    signal_stack_jump_if_nearly_full(REAL(siglongjmp), target, value);
     REAL_AT_HAND(siglongjmp)(target, value);
     __builtin_unreachable();
 }
 
 // Every jump in a program built with _FORTIFY_SOURCE. Its check would refuse the spare stack.
 HOOK(void, __longjmp_chk, (sigjmp_buf target, int value)) {
-    signal_stack_jump_if_cramped(REAL(siglongjmp), target, value);
+    signal_stack_jump_if_nearly_full(REAL(siglongjmp), target, value);
     REAL(__longjmp_chk)(target, value);
 }

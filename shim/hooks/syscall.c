@@ -134,7 +134,7 @@ HOOK_SAFE static COLD long swap_action(PARAMETERS) {
 HOOK_SAFE static COLD long change_mask_if_readable(PARAMETERS) {
     if (d != sizeof(uint64_t) || (b && !argument_is_readable((const void *)b, sizeof(uint64_t))))
         return NEXT(ARGUMENTS);
-    return signal_change_mask(change_mask, (int)a, (const sigset_t *)b, (sigset_t *)c);
+    return signal_mask_change(change_mask, (int)a, (const sigset_t *)b, (sigset_t *)c);
 }
 
 __attribute__((used)) system_call *choose_call(long number, long a, long b, long c);

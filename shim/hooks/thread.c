@@ -19,7 +19,7 @@ HOOK(int, pthread_create,
     do {
         errno = 0;
         error = REAL(pthread_create)(handle, attributes, lifecycle_run, thread);
-    } while (error == EAGAIN && errno != ENOMEM && thread_limit_make_room(&attempt));
+    } while (error == EAGAIN && errno != ENOMEM && thread_limit_should_retry(&attempt));
     if (!error || !errno)
         errno = host_errno;
     lifecycle_created(thread, stack, error == 0);

@@ -51,14 +51,14 @@ void loader_start(void) {
 }
 
 // A library's first segment is at 0 in its own addresses, so its header is at its bias.
-static struct loader_object describe(const struct link_map *place, const struct link_map *map) {
-    bool is_executable = place == first_map;
+static struct loader_object describe(const struct link_map *entry, const struct link_map *map) {
+    bool is_executable = entry == first_map;
     return (struct loader_object){.header = is_executable ? executable_header : map->l_addr,
                                   .bias = map->l_addr,
                                   .dynamic = (uintptr_t)map->l_ld,
                                   .name = (uintptr_t)(map->l_name ? map->l_name : ""),
                                   .is_executable = is_executable,
-                                  .entry = place};
+                                  .entry = entry};
 }
 
 // Another library's constructor may need this before loader_start has run.

@@ -51,21 +51,21 @@ static struct record *record_of(unsigned id) {
 
 static void read_build_id(const ElfW(Phdr) * segment, struct module *module) {
     size_t alignment = segment->p_align == 8 ? 8 : 4;
-    uintptr_t place = module->bias + segment->p_vaddr, end = place + segment->p_memsz;
+    uintptr_t at = module->bias + segment->p_vaddr, end = at + segment->p_memsz;
     struct {
         ElfW(Nhdr) header;
         char name[sizeof "GNU"];
     } note;
-    while (place + sizeof note <= end && peek_copy(place, &note, sizeof note)) {
+    while (at + sizeof note <= end && peek_copy(at, &note, sizeof note)) {
         uintptr_t body =
-            (place + sizeof note.header + note.header.n_namesz + alignment - 1) & -alignment;
+            (at + sizeof note.header + note.header.n_namesz + alignment - 1) & -alignment;
         size_t size = note.header.n_descsz;
         if (note.header.n_type == NT_GNU_BUILD_ID && memcmp(note.name, "GNU", sizeof "GNU") == 0 &&
             size <= MODULE_BUILD_ID_MAX && peek_copy(body, module->build_id, size)) {
             module->build_id_size = size;
-            module->build_id_place = body;
+            module->build_id_address = body;
         }
-        place = (body + size + alignment - 1) & -alignment;
+        at = (body + size + alignment - 1) & -alignment;
     }
 }
 
@@ -157,37 +157,37 @@ static const char *find_executable(char path[PATH_MAX]) {
     return path;
 }
 
-// `room` has space for two paths.
-static const char *find_path(const struct module *module, const char *name, char *room) {
+// `buffer` has space for two paths.
+static const char *find_path(const struct module *module, const char *name, char *buffer) {
     if (module->is_executable)
-        return find_executable(room);
-    long length = KERNEL(getcwd, room, PATH_MAX - 1);
+        return find_executable(buffer);
+    long length = KERNEL(getcwd, buffer, PATH_MAX - 1);
     if (length <= 0)
         return name;
     name += strncmp(name, "./", 2) == 0 ? 2 : 0;
-    room[length - 1] = '/';
-    memcpy(room + length, name, strlen(name) + 1);
-    return room;
+    buffer[length - 1] = '/';
+    memcpy(buffer + length, name, strlen(name) + 1);
+    return buffer;
 }
 
 // Sets the module's name and path. False if there is no memory, or the name can't be read.
 static bool keep_texts(struct record *record, uintptr_t loaders_name) {
     struct module *module = &record->module;
     size_t name_size = peek_string_size(loaders_name, PATH_MAX);
-    size_t room = RECORD_SIZE - offsetof(struct record, text);
+    size_t capacity = RECORD_SIZE - offsetof(struct record, text);
     bool needs_path =
         !module->is_vdso && (module->is_executable || !peek_equals(loaders_name, "/", 1));
     // A buffer this large does not belong on a stack that may be small.
     char *pages = NULL;
-    if (!name_size ||
-        ((needs_path || name_size > room) && !(pages = pages_map(LONG_TEXT_SIZE, PAGES_INHERITED))))
+    if (!name_size || ((needs_path || name_size > capacity) &&
+                       !(pages = pages_map(LONG_TEXT_SIZE, PAGES_INHERITED))))
         return false;
     char *name = pages ? pages : record->text;
     bool is_read = peek_copy(loaders_name, name, name_size - 1);
     name[name_size - 1] = '\0';
     const char *path = needs_path ? find_path(module, name, pages + name_size) : "";
     size_t path_size = needs_path ? strlen(path) + 1 : 0;
-    char *text = name_size + path_size <= room || !pages ? record->text : pages;
+    char *text = name_size + path_size <= capacity || !pages ? record->text : pages;
     module->name = memmove(text, name, name_size);
     module->path = needs_path        ? memmove(text + name_size, path, path_size)
                    : module->is_vdso ? "[vdso]"
@@ -243,7 +243,7 @@ static bool is_same(const struct module *module, const struct loader_object *obj
         }
         return true;
     }
-    return peek_equals(module->build_id_place, module->build_id, module->build_id_size);
+    return peek_equals(module->build_id_address, module->build_id, module->build_id_size);
 }
 
 // A record that passes is marked as used, which keeps it until its frames are in the store.

@@ -39,11 +39,11 @@ struct module {
     uintptr_t unwind_index; // where .eh_frame_hdr is loaded, or 0
 
     uint8_t build_id[MODULE_BUILD_ID_MAX];
-    size_t build_id_size;     // 0 if it has none
-    uintptr_t build_id_place; // where that is loaded
-    struct module_file file;  // only without a build id: what `path` was when we first met it
-    const char *name;         // as the loader has it
-    const char *path;         // absolute, with links not followed; "[vdso]" for that
+    size_t build_id_size;       // 0 if it has none
+    uintptr_t build_id_address; // where that is loaded
+    struct module_file file;    // only without a build id: what `path` was when we first met it
+    const char *name;           // as the loader has it
+    const char *path;           // absolute, with links not followed; "[vdso]" for that
 };
 
 // The module whose segments hold `address` now, or NULL. The caller knows that it stays loaded

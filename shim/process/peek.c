@@ -158,14 +158,14 @@ size_t peek_string_size(uintptr_t address, size_t limit) {
     return byte == 0 && !peek.has_failed ? bytes.at - address : 0;
 }
 
-struct call {
+struct stack_call {
     void (*function)(void *);
     void *argument;
 };
 
 // The kernel refuses if this is still the signal stack, and then a fault's frame goes below ours.
 static void call_without_signal_stack(void *argument) {
-    const struct call *call = argument;
+    const struct stack_call *call = argument;
     stack_t old = {0};
     bool was_on = KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, &old) == 0 && old.ss_size;
     call->function(call->argument);
@@ -174,7 +174,7 @@ static void call_without_signal_stack(void *argument) {
 }
 
 void peek_call_on_stack(void *argument, void (*function)(void *), void *top) {
-    arch_call_on_stack(&(struct call){function, argument}, call_without_signal_stack, top);
+    arch_call_on_stack(&(struct stack_call){function, argument}, call_without_signal_stack, top);
 }
 
 void peek_start(signal_handler *handler) {

@@ -40,14 +40,14 @@ struct walk {
     size_t length;
 };
 
-static unsigned state_at(const struct walk *walk, size_t place) {
-    return walk->states[place / 4] >> place % 4 * 2 & 3;
+static unsigned state_at(const struct walk *walk, size_t index) {
+    return walk->states[index / 4] >> index % 4 * 2 & 3;
 }
 
 // Two different states, joined, are unknown.
-static void reach(struct walk *walk, size_t place, unsigned state) {
-    if (place < walk->length)
-        walk->states[place / 4] |= (uint8_t)(state << place % 4 * 2);
+static void reach(struct walk *walk, size_t index, unsigned state) {
+    if (index < walk->length)
+        walk->states[index / 4] |= (uint8_t)(state << index % 4 * 2);
 }
 
 static bool is_taken(const struct instruction *jump, uint32_t value) {
@@ -63,27 +63,27 @@ static bool is_taken(const struct instruction *jump, uint32_t value) {
     }
 }
 
-static void follow_jump(struct walk *walk, size_t place, const struct instruction *jump,
+static void follow_jump(struct walk *walk, size_t index, const struct instruction *jump,
                         uint32_t number) {
-    unsigned state = state_at(walk, place);
+    unsigned state = state_at(walk, index);
     bool is_known =
         state != HOLDS_UNKNOWN && (jump->code == JUMP_IF_EQUAL || jump->code == JUMP_IF_ABOVE ||
                                    jump->code == JUMP_IF_AT_LEAST || jump->code == JUMP_IF_SET);
     bool taken = is_taken(jump, state == HOLDS_NUMBER ? number : ARCH_AUDIT);
     if (!is_known || taken)
-        reach(walk, place + 1 + jump->if_true, state);
+        reach(walk, index + 1 + jump->if_true, state);
     if (!is_known || !taken)
-        reach(walk, place + 1 + jump->if_false, state);
+        reach(walk, index + 1 + jump->if_false, state);
 }
 
 // Follows every path that the call could take, whatever its arguments. Jumps only go forward.
 static bool spares(const struct program *program, uint32_t number, bool may_fail) {
     struct walk walk = {.length = program->length};
     reach(&walk, 0, HOLDS_UNKNOWN);
-    for (size_t place = 0; place < walk.length; place++) {
-        const struct instruction *next = &program->instructions[place];
+    for (size_t index = 0; index < walk.length; index++) {
+        const struct instruction *next = &program->instructions[index];
         uint32_t verdict = next->constant >> VERDICT_SHIFT;
-        if (state_at(&walk, place) == UNREACHED)
+        if (state_at(&walk, index) == UNREACHED)
             continue;
         if ((next->code & CLASS_MASK) == RETURN) {
             bool is_error = verdict == VERDICT_ERRNO && (uint16_t)next->constant != 0;
@@ -91,13 +91,13 @@ static bool spares(const struct program *program, uint32_t number, bool may_fail
                 !(verdict == VERDICT_ALLOW || verdict == VERDICT_LOG || (may_fail && is_error)))
                 return false;
         } else if (next->code == JUMP) {
-            reach(&walk, place + 1 + next->constant, state_at(&walk, place));
+            reach(&walk, index + 1 + next->constant, state_at(&walk, index));
         } else if ((next->code & CLASS_MASK) == JUMP) {
-            follow_jump(&walk, place, next, number);
+            follow_jump(&walk, index, next, number);
         } else if (next->code == LOAD_FIELD && next->constant <= ARCH_FIELD) {
-            reach(&walk, place + 1, next->constant == NUMBER_FIELD ? HOLDS_NUMBER : HOLDS_ARCH);
+            reach(&walk, index + 1, next->constant == NUMBER_FIELD ? HOLDS_NUMBER : HOLDS_ARCH);
         } else {
-            reach(&walk, place + 1, HOLDS_UNKNOWN);
+            reach(&walk, index + 1, HOLDS_UNKNOWN);
         }
     }
     return true;

@@ -28,7 +28,7 @@ static void note_ambiguity(uint64_t hosts_mask) {
 void fault_mask_start(uint64_t faults) {
     hidden = faults;
     witnesses = bit_of(SIGSYS) | bit_of(signal_sampling == SIGPWR ? SIGSTKFLT : SIGPWR);
-    fault_mask_open(change_real_mask(SIG_BLOCK, 0));
+    fault_mask_adopt(change_real_mask(SIG_BLOCK, 0));
 }
 
 int fault_mask_change(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
@@ -59,7 +59,7 @@ int fault_mask_change(signal_mask_changer *change, int how, const sigset_t *set,
     return 0;
 }
 
-void fault_mask_open(uint64_t real) {
+void fault_mask_adopt(uint64_t real) {
     peek_note_mask(real);
     if (!local.hides_faults)
         note_ambiguity(real);

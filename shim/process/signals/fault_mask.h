@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-// Names the signals to keep unblocked, and calls fault_mask_open.
+// Names the signals to keep unblocked, and calls fault_mask_adopt.
 HOOK_SAFE void fault_mask_start(uint64_t faults);
 
 // Makes the change through `change`, as far as the host can tell.
@@ -16,7 +16,7 @@ SIGNAL_SAFE int fault_mask_change(signal_mask_changer *change, int how, const si
                                   sigset_t *old);
 
 // For a mask that was set past the hooks, as a new thread's is; and the reverse, for an exec.
-SIGNAL_SAFE void fault_mask_open(uint64_t real);
+SIGNAL_SAFE void fault_mask_adopt(uint64_t real);
 SIGNAL_SAFE void fault_mask_make_real(uint64_t real);
 
 // True if the interrupted code believes that this signal is blocked.

@@ -63,7 +63,7 @@ void signal_set_real_action(int number, const struct sigaction *action, struct s
 
 static void on_signal(int number, siginfo_t *information, void *context) {
     if (*arch_register_in(context, ARCH_DWARF_RESULT) == (uintptr_t)-EINTR)
-        signal_note_interruption(true);
+        signal_mask_note_interruption(true);
     claim_of(number)->handler(number, information, context);
 }
 
@@ -124,7 +124,7 @@ void signal_give_back(void) {
         if (real.sa_sigaction == on_signal)
             signal_set_real_action(claim->number, action_of(claim), NULL);
     }
-    signal_block_if_shown_so();
+    signal_mask_make_real();
 }
 
 bool signal_swap_action(int number, const struct sigaction *action, struct sigaction *old) {
@@ -152,7 +152,7 @@ bool signal_swap_action(int number, const struct sigaction *action, struct sigac
 void signal_before_exec(void) {
     if (!self_is_active())
         return;
-    signal_block_if_shown_so();
+    signal_mask_make_real();
     fatal_signals_before_exec();
     for (const struct claim *claim = claims; claim < claims + COUNT_OF(claims); claim++)
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
@@ -166,7 +166,7 @@ void signal_after_exec(void) {
         if (claim->handler && action_of(claim)->sa_handler == SIG_IGN)
             install(claim, NULL);
     fatal_signals_after_exec();
-    signal_open();
+    signal_mask_adopt();
 }
 
 union sigval signal_mark(void *owner) {
@@ -199,13 +199,13 @@ static void call_handler(struct claim *claim, siginfo_t *information, ucontext_t
         action.sa_sigaction(claim->number, information, context);
     else
         action.sa_handler(claim->number);
-    signal_note_interruption(false);
+    signal_mask_note_interruption(false);
 }
 
 void signal_pass_on(int number, siginfo_t *information, void *context) {
     struct claim *claim = claim_of(number);
     void (*handler)(int) = action_of(claim)->sa_handler;
-    if (number == signal_sampling && signal_hold_if_blocked(information, context))
+    if (number == signal_sampling && signal_mask_hold_if_blocked(information, context))
         return;
     if (has_handler(action_of(claim)))
         call_handler(claim, information, context);

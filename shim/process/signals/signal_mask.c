@@ -49,17 +49,17 @@ void signal_mask_start(void) {
     self.has_slow_waits |= signal_ticks_interrupt;
 }
 
-void signal_note_interruption(bool by_our_handler) {
+void signal_mask_note_interruption(bool by_our_handler) {
     took_interruption = by_our_handler;
 }
 
-void signal_block_if_shown_so(void) {
+void signal_mask_make_real(void) {
     if (!signal_sampling)
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
     fault_mask_make_real(real);
     if (shown(real) & sampling_bit)
-        signal_shut_out();
+        signal_mask_block_ticks();
 }
 
 static bool is_pending(void) {
@@ -71,7 +71,7 @@ static bool is_pending(void) {
 static void stop_holding(void) {
     local.signal_held = false;
     if (local.thread)
-        local.thread->is_deaf = false;
+        local.thread->holds_host_signal = false;
     change_real_mask(SIG_UNBLOCK, sampling_bit);
 }
 
@@ -88,7 +88,7 @@ static void note_difference(signal_mask_changer *change, int how, uint64_t given
         local.signal_differs = now_differs;
 }
 
-int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
+int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
     // Signals are blocked already. libc would reopen its own, to cancel this thread or to kill
     // ours.
     if (local.in_shim) {
@@ -126,11 +126,11 @@ int signal_change_mask(signal_mask_changer *change, int how, const sigset_t *set
     return result;
 }
 
-void signal_open(void) {
+void signal_mask_adopt(void) {
     if (!signal_sampling || !self_may_record())
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
-    fault_mask_open(real);
+    fault_mask_adopt(real);
     if (!(real & sampling_bit))
         return;
     if (!local.signal_held && self_may_change_state())
@@ -143,15 +143,15 @@ bool signal_host_uses_it(void) {
     return host_is_sent_it || signal_host_has_handler(signal_sampling);
 }
 
-bool signal_shut_out(void) {
+bool signal_mask_block_ticks(void) {
     return !(change_real_mask(SIG_BLOCK, sampling_bit) & sampling_bit);
 }
 
-void signal_let_in(void) {
+void signal_mask_unblock_ticks(void) {
     change_real_mask(SIG_UNBLOCK, sampling_bit);
 }
 
-const sigset_t *signal_keep_tick_out(const sigset_t *mask, sigset_t *copy) {
+const sigset_t *signal_mask_for_wait(const sigset_t *mask, sigset_t *copy) {
     if (!signal_ticks_interrupt || !self_is_active() || signal_host_uses_it() ||
         !argument_is_readable(mask, sizeof(uint64_t)))
         return mask;
@@ -166,21 +166,21 @@ static bool lets_it_in(const sigset_t *mask) {
 // A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick
 // now, while one of the host's own is held for the call to find. Only a signal that is shown as
 // blocked gets held, so otherwise a host that uses it keeps it shut: it must not miss its own.
-struct signal_masked_call signal_before_masked_call(const sigset_t *mask) {
+struct signal_mask_wait signal_mask_before_wait(const sigset_t *mask) {
     if (!signal_sampling || !self_is_active())
-        return (struct signal_masked_call){0};
+        return (struct signal_mask_wait){0};
     uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
     bool may_open = (shown(real) & sampling_bit) || !signal_host_uses_it();
-    bool is_shut_out = (real & sampling_bit) && may_open && lets_it_in(mask);
-    if (is_shut_out)
-        signal_let_in();
+    bool is_blocked = (real & sampling_bit) && may_open && lets_it_in(mask);
+    if (is_blocked)
+        signal_mask_unblock_ticks();
     took_interruption = false;
-    return (struct signal_masked_call){mask, is_shut_out};
+    return (struct signal_mask_wait){mask, is_blocked};
 }
 
 // The call's mask lasts only until the first handler returns. If that was ours, the host's signal
 // is still pending: a tick overtook it, or we held it. The same mask for an instant delivers it.
-void signal_after_masked_call(struct signal_masked_call call, int result) {
+void signal_mask_after_wait(struct signal_mask_wait call, int result) {
     if (!call.mask || !self_is_active())
         return;
     int host_errno = errno;
@@ -189,14 +189,14 @@ void signal_after_masked_call(struct signal_masked_call call, int result) {
         KERNEL(ppoll, NULL, 0, &(struct timespec){0}, call.mask, sizeof(uint64_t));
     }
     if (unlikely(local.signal_held))
-        signal_open();
-    if (call.was_shut_out)
-        signal_shut_out();
+        signal_mask_adopt();
+    if (call.must_block_again)
+        signal_mask_block_ticks();
     errno = host_errno;
 }
 
 // If it is really blocked and came anyway, a call such as sigsuspend let it in.
-bool signal_hold_if_blocked(const siginfo_t *information, ucontext_t *context) {
+bool signal_mask_hold_if_blocked(const siginfo_t *information, ucontext_t *context) {
     uint64_t real = bits_of(&context->uc_sigmask);
     if ((real & sampling_bit) || !(shown(real) & sampling_bit))
         return false;
@@ -211,22 +211,22 @@ bool signal_hold_if_blocked(const siginfo_t *information, ucontext_t *context) {
     return true;
 }
 
-sigset_t signal_descriptor_mask(const sigset_t *wanted) {
+sigset_t signal_mask_for_signalfd(const sigset_t *wanted) {
     sigset_t mask = {0};
     set_bits(&mask, host_is_sent_it ? bits_of(wanted) : bits_of(wanted) & ~sampling_bit);
     return mask;
 }
 
-void signal_note_descriptor(int descriptor, const sigset_t *wanted) {
-    size_t place = 0;
+void signal_mask_note_signalfd(int descriptor, const sigset_t *wanted) {
+    size_t unused = 0;
     for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
         if (descriptors[i].number == descriptor + 1)
             descriptors[i].number = 0;
         if (descriptors[i].number == 0)
-            place = i;
+            unused = i;
     }
     if (bits_of(wanted) & sampling_bit) {
-        descriptors[place].mask = bits_of(wanted);
-        descriptors[place].number = descriptor + 1;
+        descriptors[unused].mask = bits_of(wanted);
+        descriptors[unused].number = descriptor + 1;
     }
 }

@@ -14,7 +14,7 @@
 // until it has moved to the spare stack.
 enum { KERNEL_FRAME_SIZE_KEY = 51 };
 #define USUAL_KERNEL_FRAME (3584UL)
-#define HANDLER_ROOM (2 * KIB)
+#define HANDLER_STACK (2 * KIB)
 
 static size_t kernel_frame = USUAL_KERNEL_FRAME;
 
@@ -26,8 +26,8 @@ void signal_stack_start(void) {
     kernel_frame = told > kernel_frame ? told : kernel_frame;
 }
 
-static bool fits_a_tick(size_t room) {
-    return room >= kernel_frame + HANDLER_ROOM;
+static bool fits_a_tick(size_t free_space) {
+    return free_space >= kernel_frame + HANDLER_STACK;
 }
 
 int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *stack, stack_t *old) {
@@ -49,23 +49,23 @@ int signal_stack_swap(int (*swap)(const stack_t *, stack_t *), const stack_t *st
     if (is_too_small)
         KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
     if (is_too_small || is_none)
-        spare_stack_lend(thread);
+        spare_stack_install(thread);
     return 0;
 }
 
-size_t signal_stack_room(void) {
+size_t signal_stack_free_space(void) {
     const struct thread *thread = local.thread;
     if (!thread)
         return 0;
-    size_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)thread->host_stack.ss_sp;
-    return room < thread->host_stack.ss_size ? room : 0;
+    size_t free_space = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)thread->host_stack.ss_sp;
+    return free_space < thread->host_stack.ss_size ? free_space : 0;
 }
 
 bool signal_stack_lets_ticks_in(void) {
-    size_t room = signal_stack_room();
-    if (likely(!room))
+    size_t free_space = signal_stack_free_space();
+    if (likely(!free_space))
         return true;
-    if (!fits_a_tick(room) && self_is_active() && !signal_host_uses_it())
+    if (!fits_a_tick(free_space) && self_is_active() && !signal_host_uses_it())
         return false;
     local.thread->host_stack_was_open = true;
     return true;
@@ -89,9 +89,9 @@ static void jump_now(void *argument) {
 // A signal that arrives meanwhile gets the whole of the host's stack, so the jump must be one that
 // abandons it. It is, if it unblocks a signal that was never unblocked there. A tick's sample takes
 // the spare stack's far end, so the jump takes the near one.
-void signal_stack_jump_if_cramped(signal_stack_jumper *jumper, sigjmp_buf target, int value) {
-    size_t room = signal_stack_room();
-    if (likely(!room) || fits_a_tick(room) || !signal_sampling ||
+void signal_stack_jump_if_nearly_full(signal_stack_jumper *jumper, sigjmp_buf target, int value) {
+    size_t free_space = signal_stack_free_space();
+    if (likely(!free_space) || fits_a_tick(free_space) || !signal_sampling ||
         !libc_jump_unblocks(target, signal_sampling) || local.thread->host_stack_was_open)
         return;
     stack_t hosts = local.thread->host_stack, spare = local.thread->spare_stack;

@@ -21,7 +21,7 @@ signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigacti
                         const struct sigaction *action, struct sigaction *old);
 
 // The bytes left of the host's signal stack, or 0 if this thread is not on it.
-SIGNAL_SAFE size_t signal_stack_room(void);
+SIGNAL_SAFE size_t signal_stack_free_space(void);
 
 // Asked before a change of mask would unblock the sampling signal. False on a signal stack of the
 // host's that is cramped, which means that it has no room left for a tick.
@@ -30,5 +30,5 @@ SIGNAL_SAFE bool signal_stack_lets_ticks_in(void);
 // glibc's siglongjmp restores the mask before it leaves the stack. Where that would let a tick onto
 // a cramped one, this makes the jump from the spare stack. Otherwise it returns.
 typedef void signal_stack_jumper(sigjmp_buf target, int value);
-SIGNAL_SAFE void signal_stack_jump_if_cramped(signal_stack_jumper *jumper, sigjmp_buf target,
-                                              int value);
+SIGNAL_SAFE void signal_stack_jump_if_nearly_full(signal_stack_jumper *jumper, sigjmp_buf target,
+                                                  int value);

@@ -14,7 +14,7 @@
 #define LARGEST (440 * KIB)
 
 // Enough to take a stack, and for the kernel's largest frame if a read then faults.
-#define ROOM (18 * KIB)
+#define CAPTURE_STACK (18 * KIB)
 
 // A guard costs two of the 65,530 mappings that a process may have; unguarded neighbours merge.
 enum { MAX_GUARDED = 2048 };
@@ -69,7 +69,7 @@ void spare_stack_begin(struct thread *thread) {
     size_t size = choose_size(thread);
     void *base = obtain(size);
     thread->spare_stack = (stack_t){.ss_sp = base, .ss_size = base ? size : 0};
-    spare_stack_lend(thread);
+    spare_stack_install(thread);
 }
 
 // A thread that ends in a handler is still on the stack, which is then left where it is.
@@ -86,7 +86,7 @@ void spare_stack_expect_handlers(void) {
     expects_handlers = true;
 }
 
-void spare_stack_lend(const struct thread *thread) {
+void spare_stack_install(const struct thread *thread) {
     stack_t old = {0};
     if (thread->spare_stack.ss_size && KERNEL(sigaltstack, &thread->spare_stack, &old) == 0 &&
         !(old.ss_flags & SS_DISABLE))
@@ -95,10 +95,10 @@ void spare_stack_lend(const struct thread *thread) {
 
 // Nothing says how much is left of a fiber, and the host's signal stack was sized without us. A
 // child that shares our memory must keep off the spare stack, which is its parent's.
-static bool lacks_room(const struct thread *thread, uintptr_t here) {
+static bool lacks_space(const struct thread *thread, uintptr_t here) {
     uintptr_t bottom = thread->stack.low - THREAD_STACK_MARGIN;
     if (likely(here >= bottom && here < thread->stack.high))
-        return here - bottom <= THREAD_STACK_MARGIN + ROOM && self_is_active();
+        return here - bottom <= THREAD_STACK_MARGIN + CAPTURE_STACK && self_is_active();
     return here - (uintptr_t)thread->spare_stack.ss_sp >= thread->spare_stack.ss_size &&
            self_is_ours();
 }
@@ -107,14 +107,14 @@ static bool lacks_room(const struct thread *thread, uintptr_t here) {
 // Signals stay out because a collector's handler would take our stack pointer for the thread's.
 void spare_stack_call(void (*function)(void *), void *argument) {
     struct thread *thread = local.thread;
-    if (likely(!thread || !lacks_room(thread, (uintptr_t)__builtin_frame_address(0))))
+    if (likely(!thread || !lacks_space(thread, (uintptr_t)__builtin_frame_address(0))))
         return function(argument);
     if (!thread->spare_stack.ss_size) {
-        if (signal_stack_room() > ROOM)
+        if (signal_stack_free_space() > CAPTURE_STACK)
             function(argument);
         return;
     }
     struct local_outside outside = local_enter();
-    peek_call_on_stack(argument, function, (char *)thread->spare_stack.ss_sp + ROOM);
+    peek_call_on_stack(argument, function, (char *)thread->spare_stack.ss_sp + CAPTURE_STACK);
     local_leave(outside);
 }

@@ -15,7 +15,7 @@ HOOK_SAFE void spare_stack_free(struct thread *thread);
 SIGNAL_SAFE void spare_stack_expect_handlers(void);
 
 // Makes it this thread's signal stack, unless the host has given the thread one.
-SIGNAL_SAFE void spare_stack_lend(const struct thread *thread);
+SIGNAL_SAFE void spare_stack_install(const struct thread *thread);
 
 SIGNAL_SAFE static inline bool spare_stack_is_at(const struct thread *thread, const void *base) {
     return base && base == thread->spare_stack.ss_sp;

@@ -67,7 +67,7 @@ static bool runs_host_code(pid_t id) {
 static void consider(const char *name, void *seen) {
     pid_t id = (pid_t)strtol(name, NULL, 10);
     // Where /proc belongs to another PID namespace, its numbers are not ours.
-    if (id <= 0 || id == server_thread_lender() || !note_id(seen, id) ||
+    if (id <= 0 || id == server_thread_parked_id() || !note_id(seen, id) ||
         clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
         return;
     struct thread *thread = threads_take();
@@ -91,8 +91,9 @@ static void drop_stale(struct table *seen, void (*before_dropping)(struct thread
 bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {
     // The directory has a link for each thread, and the usual two.
     struct stat directory = {0};
-    bool has_others = stat(TASKS, &directory) != 0 ||
-                      directory.st_nlink != threads_expect(0) + 3 + (server_thread_lender() != 0);
+    bool has_others =
+        stat(TASKS, &directory) != 0 ||
+        directory.st_nlink != threads_expect(0) + 3 + (server_thread_parked_id() != 0);
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         has_others |= thread->state == THREAD_FOUND;
     if (!has_others)

@@ -42,7 +42,7 @@ static bool parent_shared_table;
 static SERVER_STATE bool stays_in_host_table;
 
 // A forked child keeps this, since it is in the same sandbox.
-static _Atomic bool needs_twin;
+static _Atomic bool needs_clone;
 
 // Host threads change these under `lock`, with signals blocked. The server thread never takes it.
 static struct mutex lock;
@@ -52,11 +52,11 @@ static struct {
     pthread_t thread;
     bool has_thread;
     long secure_bits;
-    _Atomic int id;     // 0 until the thread has its own descriptor table
-    _Atomic int lender; // the thread that libc knows of, if `id` is its twin
+    _Atomic int id;        // 0 until the thread has its own descriptor table
+    _Atomic int parked_id; // the thread that libc knows of, if `id` is its twin
     _Atomic bool must_leave;
-    _Atomic bool has_rung;    // since the thread last looked for jobs
-    _Atomic bool is_outdated; // libc has changed the lender's user, and not the twin's
+    _Atomic bool has_rung;           // since the thread last looked for jobs
+    _Atomic bool clone_has_old_user; // libc has changed the parked_id's user, and not the twin's
     _Atomic bool leaves_when_alone;
     _Atomic int64_t returns_at; // 0 unless it has given way, or found no room
     _Atomic uintptr_t stack_top;
@@ -67,7 +67,7 @@ static struct {
 // The directory has a link for each thread, and the usual two.
 static bool lists_one_host_thread(void) {
     struct stat tasks;
-    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 4U + (server.lender != 0);
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 4U + (server.parked_id != 0);
 }
 
 // The main thread stays listed after its end.
@@ -82,7 +82,7 @@ static bool is_alone(void) {
 static void work(void) {
     uint64_t bell = BELL;
     struct descriptor doorbell = {0};
-    for (server.has_rung = false; !server.must_leave && !server.is_outdated;
+    for (server.has_rung = false; !server.must_leave && !server.clone_has_old_user;
          server.has_rung = false) {
         if (descriptor_number(&doorbell) < 0) {
             descriptor_close(&doorbell);
@@ -113,8 +113,8 @@ static uint64_t block_signals(void) {
     return old;
 }
 
-static int serve(void *is_twin) {
-    descriptor_note_copied_table(is_twin);
+static int serve(void *is_clone) {
+    descriptor_note_copied_table(is_clone);
     uselocale(newlocale(LC_ALL_MASK, "C", NULL));
 
     fd_handoff_take();
@@ -140,23 +140,23 @@ void server_thread_wake(void) {
 // Sharing the host's table is never quite safe: each new descriptor has the lowest number for a
 // moment. So this thread sleeps, and lends its TLS and stack to a twin that has a copy of the
 // table.
-static __attribute__((noinline)) bool serve_through_twin(void) {
+static __attribute__((noinline)) bool serve_in_clone(void) {
     _Alignas(16) char stack[STACK_SIZE / 2];
-    volatile pid_t twin = 0;
-    needs_twin = true;
-    server.lender = (int)KERNEL(gettid);
+    volatile pid_t clone_id = 0;
+    needs_clone = true;
+    server.parked_id = (int)KERNEL(gettid);
     if (clone(serve, stack + sizeof stack,
               CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
                   CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
-              stack, &twin, NULL, &twin) < 0) {
-        server.lender = 0;
+              stack, &clone_id, NULL, &clone_id) < 0) {
+        server.parked_id = 0;
         return false;
     }
     // Only libc's signal for a change of user gets in, and a wait with a limit is not restarted.
     struct timespec limit = {.tv_sec = INT_MAX};
-    for (pid_t id; (id = twin);) {
-        if (KERNEL(futex, &twin, FUTEX_OPERATION_WAIT, id, &limit) == -EINTR) {
-            server.is_outdated = true;
+    for (pid_t id; (id = clone_id);) {
+        if (KERNEL(futex, &clone_id, FUTEX_OPERATION_WAIT, id, &limit) == -EINTR) {
+            server.clone_has_old_user = true;
             server_thread_wake();
         }
     }
@@ -170,19 +170,19 @@ static void *run(void *unused) {
     server.stack_top = (uintptr_t)__builtin_frame_address(0);
     // A successor that stays in the host's table would never empty a twin's copy of it.
     do {
-        server.is_outdated = false;
-        if (stays_in_host_table || descriptor_may_leave_host_table() || !serve_through_twin())
+        server.clone_has_old_user = false;
+        if (stays_in_host_table || descriptor_may_leave_host_table() || !serve_in_clone())
             serve(NULL);
     } while (!server.must_leave);
     return unused;
 }
 
 unsigned server_thread_count(void) {
-    return server_thread_is_running() + (server.lender != 0);
+    return server_thread_is_running() + (server.parked_id != 0);
 }
 
-pid_t server_thread_lender(void) {
-    return server.lender;
+pid_t server_thread_parked_id(void) {
+    return server.parked_id;
 }
 
 static void plan_return(void) {
@@ -225,11 +225,11 @@ static void end_thread(bool briefly) {
     // The join returns while the kernel still counts the thread. A tracer can make that last.
     for (int64_t deadline = clock_now() + SECOND;
          (KERNEL(tgkill, self.id, server.id, 0) == 0 ||
-          KERNEL(tgkill, self.id, server.lender, 0) == 0) &&
+          KERNEL(tgkill, self.id, server.parked_id, 0) == 0) &&
          clock_now() < deadline;)
         futex_nap(10 * MICROSECOND);
     server.has_thread = false;
-    server.id = server.lender = 0;
+    server.id = server.parked_id = 0;
 }
 
 struct hold {
@@ -274,7 +274,7 @@ void server_thread_resume_in_child(void) {
     // In a table shared with the host, our first sockets must not race with the child's dup2.
     if (parent_shared_table)
         server_jobs_ask(SERVER_JOB_BEGIN, clock_now() + LONGEST_SLEEP);
-    else if (needs_twin) // whose copy must not keep open what the child goes on to close
+    else if (needs_clone) // whose copy must not keep open what the child goes on to close
         futex_wait_while(&server.id, 0, clock_now() + LONGEST_SLEEP);
 }
 
@@ -371,13 +371,13 @@ bool server_thread_has_other_privileges(void) {
     if (local.in_shim || !self_is_ours())
         return false;
     // libc can't make a twin follow, and another thread may be about to start one.
-    if (needs_twin || !server.has_thread)
-        return needs_twin;
+    if (needs_clone || !server.has_thread)
+        return needs_clone;
     futex_wait_while(&server.id, 0, clock_now() + SECOND);
     uint32_t ours[CAPABILITY_WORDS] = {0}, its[CAPABILITY_WORDS] = {0};
     read_capabilities(0, ours);
     read_capabilities(server.id, its);
-    return needs_twin || memcmp(ours, its, sizeof ours) != 0 ||
+    return needs_clone || memcmp(ours, its, sizeof ours) != 0 ||
            KERNEL(prctl, PR_GET_SECUREBITS) != server.secure_bits;
 }
 

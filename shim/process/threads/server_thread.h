@@ -55,7 +55,7 @@ HOOK_SAFE bool server_thread_has_other_privileges(void);
 SIGNAL_SAFE unsigned server_thread_count(void);
 
 // The id of a second thread of ours that only sleeps, or 0. Some sandboxes make one necessary.
-SERVER_ONLY pid_t server_thread_lender(void);
+SERVER_ONLY pid_t server_thread_parked_id(void);
 
 // The CPU time of all its threads so far.
 SERVER_ONLY int64_t server_thread_cpu_time(void);

@@ -105,11 +105,11 @@ struct thread {
     int64_t kernel_time; // as of its last tick while it had the clock's event, or 0
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
-    _Atomic int64_t timer_period; // what the timer was last set for
-    _Atomic int64_t counted;      // CPU time that has been accounted for
-    _Atomic int timer;            // the kernel's id plus 1, or 0
-    _Atomic bool is_deaf;         // the host has taken our signal from this thread
-    _Atomic bool waits_in_ring;   // see sampler_may_change_timer
+    _Atomic int64_t timer_period;   // what the timer was last set for
+    _Atomic int64_t counted;        // CPU time that has been accounted for
+    _Atomic int timer;              // the kernel's id plus 1, or 0
+    _Atomic bool holds_host_signal; // the host has taken our signal from this thread
+    _Atomic bool waits_in_ring;     // see sampler_may_change_timer
     bool is_young;
     uint64_t phase;
     int64_t rests_until;

@@ -25,7 +25,7 @@ static bool ask_group(void) {
     return times_asked != before;
 }
 
-bool thread_limit_make_room(struct thread_limit_attempt *attempt) {
+bool thread_limit_should_retry(struct thread_limit_attempt *attempt) {
     if (attempt->is_last || local.in_shim || !self_is_ours())
         return false;
     unsigned tries = attempt->tries++;

@@ -170,7 +170,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         signal_pass_on(number, information, context);
         // Our own signals would queue up behind the host's, for it to find.
         if (local.signal_held && local.thread && self_is_ours()) {
-            local.thread->is_deaf = true;
+            local.thread->holds_host_signal = true;
             timer_remove(local.thread);
         }
         return;
@@ -238,7 +238,7 @@ void sampler_charge_remainder(struct thread *thread, int64_t now) {
 
 void sampler_start(void) {
     signal_claim((int)settings.signal, sampler_on_signal, true);
-    signal_open();
+    signal_mask_adopt();
 }
 
 // The thread is already listed, so either the server sees it or it sees the period.

@@ -43,7 +43,7 @@ static int create(struct thread *thread) {
 bool timer_set(struct thread *thread, int64_t first, int64_t period) {
     // A signal could overflow the stack of a thread that we could not give a spare one.
     bool lacks_stack = thread->state == THREAD_STARTED && !thread->spare_stack.ss_size;
-    if (!self_is_active() || thread->is_deaf || lacks_stack)
+    if (!self_is_active() || thread->holds_host_signal || lacks_stack)
         return false;
     int timer = thread->timer;
     struct itimerspec times = {clock_timespec(period), clock_timespec(first)};

@@ -66,7 +66,7 @@ static void begin(struct thread *thread) {
     pthread_setspecific(exit_key, (void *)1);
     local.signal_differs = thread->signal_differs;
     local.hides_faults = thread->hides_faults;
-    signal_open();
+    signal_mask_adopt();
     sampler_thread_started(thread);
     if (trace_is_on())
         trace_thread_started(thread);

@@ -13,7 +13,7 @@ bool ring_wait_shut_out_ticks(void) {
     if (local.thread && !local.thread->waits_in_ring)
         local.thread->waits_in_ring = true;
     return local.thread && local.thread->timer && !local.in_shim && self_is_active() &&
-           !signal_host_uses_it() && signal_shut_out();
+           !signal_host_uses_it() && signal_mask_block_ticks();
 }
 
 #ifdef __x86_64__

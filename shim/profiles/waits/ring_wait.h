@@ -17,7 +17,7 @@ enum { RING_WAIT_CALL = 426 };
     __auto_type result = REAL_AT_HAND(name) arguments;                                             \
     wait_end(&wait, true);                                                                         \
     if (is_shut_out && self_is_active())                                                           \
-        signal_let_in();                                                                           \
+        signal_mask_unblock_ticks();                                                               \
     return result;
 // NOLINTEND(bugprone-macro-parentheses)
 

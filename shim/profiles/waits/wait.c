@@ -173,7 +173,7 @@ void wait_enter(struct wait *wait) {
     }
     wait->keeps_tick_out = unlikely(signal_ticks_interrupt) &&
                            is_never_restarted(wait->note.kind) && !signal_host_uses_it() &&
-                           signal_shut_out();
+                           signal_mask_block_ticks();
     if (wait_is_for_thread(wait->note.kind) &&
         (settings.block_rate || (settings.mutex_fraction && has_holder(&wait->note))))
         start_timing(wait);
@@ -196,7 +196,7 @@ void wait_leave(struct wait *wait, bool acquired) {
     struct thread *thread = local.thread;
     bool was_leaving = mark_leaving(thread, true);
     if (!wait->is_plain && unlikely(wait->keeps_tick_out) && self_is_active())
-        signal_let_in();
+        signal_mask_unblock_ticks();
     bool is_timed = !wait->is_plain && wait->began && self_is_active(), is_traced = trace_is_on();
     int64_t now = is_timed || is_traced ? clock_now() : 0;
     // The note stays until the trace has the wait, so the server always finds one or the other.
