@@ -32,7 +32,7 @@ static __attribute__((noinline)) void *malloc_slowly(size_t size) {
     if (early)
         return early;
     struct heap_draw draw = heap_draw(size);
-    return heap_settle(draw, REAL_AT_HAND(malloc)(size), size);
+    return heap_allocated(draw, REAL_AT_HAND(malloc)(size), size);
 }
 
 EXPORT HOT void *malloc(size_t size) {
@@ -69,7 +69,7 @@ FAST_HOOK(REAL_LIBC, void *, calloc, (size_t count, size_t size), (count, size),
         return early;
     __auto_type next = REAL(calloc);
     struct heap_draw draw = heap_draw(total);
-    return heap_settle(draw, next(count, size), total);
+    return heap_allocated(draw, next(count, size), total);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -77,7 +77,7 @@ FAST_HOOK(REAL_LIBC, void *, calloc, (size_t count, size_t size), (count, size),
     FAST_HOOK(REAL_LIBC, void *, name, parameters, arguments, !heap_passes(size)) {                \
         __auto_type next = REAL(name);                                                             \
         struct heap_draw draw = heap_draw(size);                                                   \
-        return heap_settle(draw, next arguments, size);                                            \
+        return heap_allocated(draw, next arguments, size);                                         \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -94,7 +94,7 @@ FAST_HOOK(REAL_LIBC, int, posix_memalign, (void **address, size_t alignment, siz
     struct heap_draw draw = heap_draw(size);
     int error = next(address, alignment, size);
     if (error == 0)
-        heap_settle(draw, *address, size);
+        heap_allocated(draw, *address, size);
     return error;
 }
 
@@ -115,7 +115,7 @@ FAST_HOOK(REAL_LIBC, void *, realloc, (void *old, size_t size), (old, size),
     void *address = next(old, size);
     if (unlikely(detached.row))
         heap_end_resize(old, &detached, address || size == 0);
-    return heap_settle(draw, address, size);
+    return heap_allocated(draw, address, size);
 }
 
 FAST_HOOK(REAL_LIBC, size_t, malloc_usable_size, (void *address), (address),

@@ -31,7 +31,7 @@ FAST_HOOK(REAL_MALLOCX, void *, mallocx, (size_t size, int flags), (size, flags)
     if (!REAL(mallocx))
         return allocate_plainly(size, flags);
     struct heap_draw draw = heap_draw(size);
-    return heap_settle(draw, REAL_AT_HAND(mallocx)(size, flags), size);
+    return heap_allocated(draw, REAL_AT_HAND(mallocx)(size, flags), size);
 }
 
 HOOK_IN(REAL_MALLOCX, void *, rallocx, (void *old, size_t size, int flags)) {
@@ -42,7 +42,7 @@ HOOK_IN(REAL_MALLOCX, void *, rallocx, (void *old, size_t size, int flags)) {
     void *address = REAL_AT_HAND(rallocx)(old, size, flags);
     if (unlikely(detached.row))
         heap_end_resize(old, &detached, address);
-    return heap_settle(draw, address, size);
+    return heap_allocated(draw, address, size);
 }
 
 HOOK_IN(REAL_MALLOCX, size_t, sallocx, (const void *address, int flags)) {
@@ -58,7 +58,7 @@ HOOK_IN(REAL_MALLOCX, size_t, xallocx, (void *address, size_t size, size_t extra
         if (live_may_hold(address))
             heap_forget(address);
         size_t asked = after < size + extra ? after : size + extra;
-        heap_settle(heap_draw(asked), address, asked);
+        heap_allocated(heap_draw(asked), address, asked);
     }
     return after;
 }

@@ -27,7 +27,7 @@ static COLD void *find_in_runtime(const char *name) {
                 return address;                                                                    \
         }                                                                                          \
         struct heap_draw draw = heap_draw(size);                                                   \
-        return heap_settle(draw, next arguments, size);                                            \
+        return heap_allocated(draw, next arguments, size);                                         \
     }
 
 #define DELETE(name, parameters, arguments)                                                        \

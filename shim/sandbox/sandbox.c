@@ -13,8 +13,8 @@
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/trace/trace.h"
+#include "shim/sandbox/grace_period.h"
 #include "shim/sandbox/seccomp.h"
-#include "shim/sandbox/stragglers.h"
 
 #include <errno.h>
 
@@ -69,7 +69,7 @@ static void stop_every_thread(void) {
     bool are_all_known = task_is_this_thread() && sampling_scan_threads();
     go_passive();
     sampler_stop();
-    stragglers_await(installer, are_all_known);
+    grace_period_wait(installer, are_all_known);
     fatal_signals_give_back(); // only now, since a straggler's peek may fault
     sampler_stop();
 }

@@ -72,12 +72,12 @@ struct thread {
 
     // The thread's place among a lock's waiters. It is kept here, not in the hook's frame, so that
     // it can be given up after a longjmp or a cancellation.
-    struct thread_place {
-        _Atomic(struct contention_account *) account; // NULL if it has none
+    struct thread_lock_wait {
+        _Atomic(struct contention_entry *) entry; // NULL if it has none
         int64_t began;
         struct thread_wait note;
         void (*give_up)(struct thread *); // for threads_end
-    } place;
+    } lock_wait;
 
     // What a language's runtime keeps about the thread: see runtimes/runtime.h.
     _Atomic frame runtime_name; // a text among runtimes/functions.h's, or 0
@@ -89,7 +89,7 @@ struct thread {
         int64_t since;            // 0 unless the thread is in such a wait
     } stall;
 
-    // For stragglers_await.
+    // For grace_period_wait.
     struct thread_straggle {
         _Atomic bool is_leaving_wait;  // it is awake and in our code, though it still has its note
         int64_t until;                 // on its CPU clock; 0 once it has left our code

@@ -104,8 +104,8 @@ void threads_begin(struct thread *thread) {
 
 size_t threads_end(struct thread *thread) {
     local.thread = NULL;
-    if (thread->place.account)
-        thread->place.give_up(thread);
+    if (thread->lock_wait.entry)
+        thread->lock_wait.give_up(thread);
     // The mirror of threads_pin: one of the two sees the other's store.
     thread->state = THREAD_CHANGING;
     while (thread->is_pinned)
@@ -143,7 +143,7 @@ void threads_after_fork(void) {
         thread->next = NULL;
         thread->forks = forks;
         thread->is_pinned = false;
-        thread->place.account = NULL;
+        thread->lock_wait.entry = NULL;
         thread->id = (pid_t)KERNEL(gettid);
     }
 }

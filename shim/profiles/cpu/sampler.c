@@ -44,12 +44,12 @@ void sampler_give_phase(struct thread *thread) {
 }
 
 // The time since the thread was last charged. Whoever takes it charges it.
-static struct cpu_stretch take_stretch(struct thread *thread, int64_t now) {
+static struct stretch take_stretch(struct thread *thread, int64_t now) {
     int64_t counted = thread->counted;
     while (counted < now && !atomic_compare_exchange_weak(&thread->counted, &counted, now))
         ;
     int64_t phase = (int64_t)thread->phase;
-    return (struct cpu_stretch){(counted < now ? counted : now) + phase, now + phase};
+    return (struct stretch){(counted < now ? counted : now) + phase, now + phase};
 }
 
 bool sampler_may_change_timer(const struct thread *thread) {
@@ -73,7 +73,7 @@ bool sampler_set_timer(struct thread *thread, int64_t now) {
            timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
 }
 
-// See cpu_charge.
+// See recordings_charge.
 static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
     name[0] = 0;
     return (name[1] = thread->runtime_name) != 0;
@@ -144,15 +144,15 @@ static void take_sample(void *argument) {
     seqlock_end_write(&thread->sample_serial, serial);
     stacks_release(last);
 
-    struct cpu_stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
+    struct stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
     if (thread->is_young) {
-        cpu_charge(short_threads_withdraw(thread), sample->name, stack);
+        recordings_charge(short_threads_withdraw(thread), sample->name, stack);
         thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
     }
     if (thread->is_young)
         short_threads_deposit(thread, stretch);
     else
-        cpu_charge(stretch, sample->name, stack);
+        recordings_charge(stretch, sample->name, stack);
     if (trace_is_on())
         trace_cpu_sample(thread);
 }
@@ -222,7 +222,7 @@ CHECKS_ITS_CONTEXT static void read_name(const struct thread *thread, uint64_t n
 // Charges what a thread has used since its last sample: to that sample if it is recent, and
 // otherwise to a frame that admits to having no stack.
 void sampler_charge_remainder(struct thread *thread, int64_t now) {
-    struct cpu_stretch stretch = take_stretch(thread, now);
+    struct stretch stretch = take_stretch(thread, now);
     struct thread_sample sample;
     if (stretch.from == stretch.to)
         return;
@@ -232,7 +232,7 @@ void sampler_charge_remainder(struct thread *thread, int64_t now) {
     } else {
         stacks_hold(sample.stack);
     }
-    cpu_charge(stretch, sample.name, sample.stack);
+    recordings_charge(stretch, sample.name, sample.stack);
     stacks_release(sample.stack);
 }
 
@@ -272,7 +272,7 @@ void sampler_stop(void) {
 // Its timers are not inherited, and its clock starts again.
 void sampler_after_fork(void) {
     sampler_period = 0;
-    cpu_after_fork();
+    recordings_after_fork();
     timer_after_fork();
     short_threads_after_fork();
     struct thread *thread = local.thread;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "shim/process/threads/threads.h"
-#include "shim/profiles/cpu/cpu.h"
+#include "shim/profiles/cpu/recordings.h"
 
 // Shorter than any kernel's tick, so a timer with this period fires at each one.
 #define SAMPLER_EVERY_TICK (500 * MICROSECOND)

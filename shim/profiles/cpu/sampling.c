@@ -60,8 +60,8 @@ static void set_timers(bool only_untimed) {
 
 // A timer fires at a tick at most. The recordings that only keep samples coming need no more.
 static void follow_recordings(void) {
-    int64_t counted = cpu_shortest_period(true);
-    sampler_period = cpu_shortest_period(false);
+    int64_t counted = recordings_shortest_period(true);
+    sampler_period = recordings_shortest_period(false);
     set_timers(false);
     perf_set(PERF_CLOCK, counted && counted < clock_tick() ? counted : 0);
 }
@@ -75,8 +75,8 @@ bool sampling_scan_threads(void) {
     return proc_tasks_scan(forget_thread);
 }
 
-struct cpu_recording *sampling_begin(struct counters *table, int64_t wanted, int64_t deadline,
-                                     bool since_start) {
+struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted, int64_t deadline,
+                                         bool since_start) {
     signal_reclaim();
     sampling_scan_threads();
     if (sampler_period == 0)
@@ -85,7 +85,7 @@ struct cpu_recording *sampling_begin(struct counters *table, int64_t wanted, int
         each_thread(start_counting, false);
     else if (table && !since_start)
         each_thread(sampler_charge_remainder, true);
-    struct cpu_recording *recording = cpu_open(wanted, deadline, table);
+    struct sampler_recording *recording = recordings_open(wanted, deadline, table);
     follow_recordings();
     last_tended = clock_now();
     return recording;
@@ -106,7 +106,7 @@ void sampling_sleep(int64_t deadline) {
         sampling_tend();
 }
 
-void sampling_end(struct cpu_recording *recording) {
+void sampling_end(struct sampler_recording *recording) {
     if (!recording)
         return;
     // If the server is late, the rest belongs to a time after this recording.
@@ -115,7 +115,7 @@ void sampling_end(struct cpu_recording *recording) {
         each_thread(sampler_charge_remainder, false);
         short_threads_empty();
     }
-    cpu_close(recording);
+    recordings_close(recording);
     follow_recordings();
 }
 

@@ -6,8 +6,8 @@
 // Opens a recording and sets the timers; NULL if too many are open. `since_start` also counts the
 // time that no earlier recording has. Without a table it only keeps samples coming, for a caller
 // that takes them from the threads' records or the trace.
-SERVER_ONLY struct cpu_recording *sampling_begin(struct counters *table, int64_t period,
-                                                 int64_t deadline, bool since_start);
+SERVER_ONLY struct sampler_recording *sampling_begin(struct counters *table, int64_t period,
+                                                     int64_t deadline, bool since_start);
 
 // Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
 SERVER_ONLY void sampling_sleep(int64_t deadline);
@@ -16,7 +16,7 @@ SERVER_ONLY void sampling_sleep(int64_t deadline);
 SERVER_ONLY void sampling_tend(void);
 
 // Closes the recording, which may be NULL.
-SERVER_ONLY void sampling_end(struct cpu_recording *recording);
+SERVER_ONLY void sampling_end(struct sampler_recording *recording);
 
 // Makes records for threads that we did not see start.
 SERVER_ONLY bool sampling_scan_threads(void);

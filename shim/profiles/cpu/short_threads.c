@@ -5,54 +5,54 @@
 #include <sys/prctl.h>
 
 // Start routines past this many share the last account that they try.
-enum { ACCOUNTS = 128 };
+enum { POOLS = 128 };
 
 // Each is a clock of its own, which runs as time is paid in.
-static struct account {
+static struct time_pool {
     _Atomic uintptr_t routine;
     _Atomic int64_t deposited, withdrawn;
     _Atomic uint64_t name[2];
-} accounts[ACCOUNTS];
+} pools[POOLS];
 
-static struct account *account_of(const struct thread *thread) {
+static struct time_pool *pool_of(const struct thread *thread) {
     uintptr_t routine = (uintptr_t)thread->routine;
-    struct account *account = NULL;
-    for (size_t step = 0; step < ACCOUNTS; step++) {
-        account = &accounts[(hash_word(0, routine) + step) % ACCOUNTS];
+    struct time_pool *pool = NULL;
+    for (size_t step = 0; step < POOLS; step++) {
+        pool = &pools[(hash_word(0, routine) + step) % POOLS];
         uintptr_t owner = 0;
-        if (atomic_compare_exchange_strong(&account->routine, &owner, routine) || owner == routine)
+        if (atomic_compare_exchange_strong(&pool->routine, &owner, routine) || owner == routine)
             break;
     }
-    return account;
+    return pool;
 }
 
-static struct cpu_stretch withdraw(struct account *account) {
-    int64_t from = account->withdrawn, to;
+static struct stretch withdraw(struct time_pool *pool) {
+    int64_t from = pool->withdrawn, to;
     do
-        to = account->deposited;
-    while (!atomic_compare_exchange_weak(&account->withdrawn, &from, to));
-    return (struct cpu_stretch){from, to};
+        to = pool->deposited;
+    while (!atomic_compare_exchange_weak(&pool->withdrawn, &from, to));
+    return (struct stretch){from, to};
 }
 
-void short_threads_deposit(const struct thread *thread, struct cpu_stretch stretch) {
-    struct account *account = account_of(thread);
+void short_threads_deposit(const struct thread *thread, struct stretch stretch) {
+    struct time_pool *pool = pool_of(thread);
     uint64_t name[2] = {0};
     KERNEL(prctl, PR_GET_NAME, name);
-    account->name[0] = name[0];
-    account->name[1] = name[1];
-    account->deposited += stretch.to - stretch.from;
+    pool->name[0] = name[0];
+    pool->name[1] = name[1];
+    pool->deposited += stretch.to - stretch.from;
 }
 
-struct cpu_stretch short_threads_withdraw(const struct thread *thread) {
-    return withdraw(account_of(thread));
+struct stretch short_threads_withdraw(const struct thread *thread) {
+    return withdraw(pool_of(thread));
 }
 
 void short_threads_empty(void) {
-    for (struct account *account = accounts; account < accounts + ACCOUNTS; account++) {
-        if (account->withdrawn == account->deposited)
+    for (struct time_pool *pool = pools; pool < pools + POOLS; pool++) {
+        if (pool->withdrawn == pool->deposited)
             continue;
-        stack_id stack = short_threads_unsampled_stack(account->routine);
-        cpu_charge(withdraw(account), (uint64_t[]){account->name[0], account->name[1]}, stack);
+        stack_id stack = short_threads_unsampled_stack(pool->routine);
+        recordings_charge(withdraw(pool), (uint64_t[]){pool->name[0], pool->name[1]}, stack);
         stacks_release(stack);
     }
 }
@@ -70,7 +70,7 @@ stack_id short_threads_unsampled_stack(uintptr_t routine) {
 }
 
 void short_threads_after_fork(void) {
-    for (struct account *account = accounts; account < accounts + ACCOUNTS; account++)
-        if (account->withdrawn != account->deposited)
-            account->withdrawn = account->deposited;
+    for (struct time_pool *pool = pools; pool < pools + POOLS; pool++)
+        if (pool->withdrawn != pool->deposited)
+            pool->withdrawn = pool->deposited;
 }

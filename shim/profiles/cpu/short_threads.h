@@ -8,13 +8,13 @@
 
 #include "shim/base/clock.h"
 #include "shim/process/threads/threads.h"
-#include "shim/profiles/cpu/cpu.h"
+#include "shim/profiles/cpu/recordings.h"
 
 // The CPU time for which a thread is young.
 #define SHORT_THREADS_YOUTH (20 * MILLISECOND)
 
-SIGNAL_SAFE void short_threads_deposit(const struct thread *thread, struct cpu_stretch stretch);
-SIGNAL_SAFE struct cpu_stretch short_threads_withdraw(const struct thread *thread);
+SIGNAL_SAFE void short_threads_deposit(const struct thread *thread, struct stretch stretch);
+SIGNAL_SAFE struct stretch short_threads_withdraw(const struct thread *thread);
 
 // Charges what no sample has taken.
 SERVER_ONLY void short_threads_empty(void);

@@ -45,7 +45,7 @@ HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *a
 
 HOOK_SAFE void heap_sample(const void *address, size_t size, int64_t rate);
 
-HOOK_SAFE static inline void *heap_settle(struct heap_draw draw, void *address, size_t size) {
+HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *address, size_t size) {
     if (heap_is_sample(draw, address))
         heap_sample(address, size, draw.rate);
     return address;

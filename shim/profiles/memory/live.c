@@ -56,7 +56,7 @@ static _Atomic uint8_t *counter_of(unsigned level, uintptr_t address) {
     uintptr_t mask = filter_size(level) - 1;
     if (__atomic_load_n(&filters[level]->mask, __ATOMIC_RELAXED) != mask)
         __atomic_store_n(&filters[level]->mask, mask, __ATOMIC_SEQ_CST);
-    return &filters[level]->counters[live_place(address, mask)];
+    return &filters[level]->counters[live_filter_index(address, mask)];
 }
 
 static void count(unsigned level, uintptr_t address, int change) {

@@ -31,7 +31,7 @@ struct live_filter {
 
 extern struct live_filter *live_filter __attribute__((visibility("hidden")));
 
-HOOK_SAFE static ALWAYS_INLINE size_t live_place(uintptr_t address, uintptr_t mask) {
+HOOK_SAFE static ALWAYS_INLINE size_t live_filter_index(uintptr_t address, uintptr_t mask) {
     // Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the
     // filter, and the excess spreads out blocks that are all aligned alike.
     return address * 4139 >> 16 & mask;
@@ -42,7 +42,8 @@ HOOK_SAFE static ALWAYS_INLINE size_t live_place(uintptr_t address, uintptr_t ma
 HOOK_SAFE __attribute__((no_sanitize("thread"))) static inline bool
 live_may_hold(const void *address) {
     struct live_filter *filter = live_filter;
-    return ((const uint8_t *)filter->counters)[live_place((uintptr_t)address, filter->mask)] != 0;
+    return ((const uint8_t *)
+                filter->counters)[live_filter_index((uintptr_t)address, filter->mask)] != 0;
 }
 
 // Makes live_may_hold true of `address` for good. All such addresses are in one small array.

@@ -9,7 +9,7 @@
 
 #include <stdalign.h>
 
-enum { ACCOUNTS = 1024, WINDOW = 8 };
+enum { ENTRIES = 1024, WINDOW = 8 };
 
 // Both words of an account have a count of waiters in their low bits.
 enum { COUNT_BITS = 16, COUNT_MASK = (1 << COUNT_BITS) - 1 };
@@ -26,7 +26,7 @@ enum { HOT_WAITS = 256 };
 #define HOT_WINDOW (25 * MILLISECOND)
 #define HOT_TIME (250 * MILLISECOND)
 
-struct contention_account {
+struct contention_entry {
     // The lock's address. Another lock may take the account when the count is 0.
     alignas(64) _Atomic uint64_t claim;
     // Minus the time from which each waiter is unpaid for, so the debt is this plus count x now.
@@ -41,7 +41,7 @@ struct contention_account {
 
 struct counters contention_counters = COUNTERS_TABLE();
 
-static SPARSE struct contention_account accounts[ACCOUNTS];
+static SPARSE struct contention_entry entries[ENTRIES];
 static _Atomic bool any_claimed, any_was_hot;
 static _Atomic uint64_t dropped;
 
@@ -49,36 +49,36 @@ static uint64_t in_ledger(int64_t time) {
     return (uint64_t)time >> UNIT_BITS << COUNT_BITS;
 }
 
-static struct contention_account *account_at(const void *lock, size_t step) {
-    return &accounts[(((uintptr_t)lock * HASH_GOLDEN >> 40) + step) % ACCOUNTS];
+static struct contention_entry *entry_at(const void *lock, size_t step) {
+    return &entries[(((uintptr_t)lock * HASH_GOLDEN >> 40) + step) % ENTRIES];
 }
 
 static bool is_for(uint64_t claim, const void *lock) {
     return (claim ^ (uintptr_t)lock << COUNT_BITS) <= COUNT_MASK;
 }
 
-static struct contention_account *find(const void *lock) {
+static struct contention_entry *find(const void *lock) {
     for (size_t step = 0; step < WINDOW; step++) {
-        uint64_t claim = account_at(lock, step)->claim;
+        uint64_t claim = entry_at(lock, step)->claim;
         if (is_for(claim, lock))
-            return account_at(lock, step);
+            return entry_at(lock, step);
         if (claim == 0)
             break;
     }
     return NULL;
 }
 
-static bool join(struct contention_account *account, const void *lock) {
-    uint64_t claim = account->claim;
+static bool join(struct contention_entry *entry, const void *lock) {
+    uint64_t claim = entry->claim;
     while (is_for(claim, lock) ? (claim & COUNT_MASK) < COUNT_MASK : (claim & COUNT_MASK) == 0) {
         bool is_new = !is_for(claim, lock);
-        uint64_t left_over = account->ledger;
-        if (!atomic_compare_exchange_weak(&account->claim, &claim,
+        uint64_t left_over = entry->ledger;
+        if (!atomic_compare_exchange_weak(&entry->claim, &claim,
                                           is_new ? (uintptr_t)lock << COUNT_BITS | 1 : claim + 1))
             continue;
         if (is_new) {
-            account->ledger -= left_over & ~(uint64_t)COUNT_MASK;
-            account->hot_until = 0;
+            entry->ledger -= left_over & ~(uint64_t)COUNT_MASK;
+            entry->hot_until = 0;
             any_claimed = true;
         }
         return true;
@@ -87,58 +87,57 @@ static bool join(struct contention_account *account, const void *lock) {
 }
 
 bool contention_is_hot(const void *lock, int64_t now) {
-    const struct contention_account *account = find(lock);
-    return account && now < atomic_load_explicit(&account->hot_until, memory_order_relaxed);
+    const struct contention_entry *entry = find(lock);
+    return entry && now < atomic_load_explicit(&entry->hot_until, memory_order_relaxed);
 }
 
-static void count_wait(struct contention_account *account, int64_t now) {
-    if (now - account->window_start > HOT_WINDOW) {
-        account->window_start = now;
-        account->window_waits = 0;
-    } else if (++account->window_waits == HOT_WAITS) {
-        if (!account->hot_until)
-            account->charged_tick = clock_coarse();
-        account->hot_until = now + HOT_TIME;
+static void count_wait(struct contention_entry *entry, int64_t now) {
+    if (now - entry->window_start > HOT_WINDOW) {
+        entry->window_start = now;
+        entry->window_waits = 0;
+    } else if (++entry->window_waits == HOT_WAITS) {
+        if (!entry->hot_until)
+            entry->charged_tick = clock_coarse();
+        entry->hot_until = now + HOT_TIME;
         any_was_hot = true;
     }
 }
 
-struct contention_account *contention_arrive(const void *lock, int64_t now, bool may_be_hot) {
-    struct contention_account *account = find(lock);
-    for (size_t step = 0; !account || !join(account, lock); step++) {
+struct contention_entry *contention_arrive(const void *lock, int64_t now, bool may_be_hot) {
+    struct contention_entry *entry = find(lock);
+    for (size_t step = 0; !entry || !join(entry, lock); step++) {
         if (step == WINDOW) {
             dropped += settings.mutex_fraction != 0;
             return NULL;
         }
-        account = account_at(lock, step);
+        entry = entry_at(lock, step);
     }
-    account->ledger += 1 - in_ledger(now);
+    entry->ledger += 1 - in_ledger(now);
     if (may_be_hot)
-        count_wait(account, now);
-    return account;
+        count_wait(entry, now);
+    return entry;
 }
 
 // The time from the last release until a waiter gets going is no holder's fault, so it is waived.
 // One that gave up is owed for until now.
-void contention_depart(struct contention_account *account, int64_t began, int64_t now,
-                       bool acquired) {
-    if (!account)
+void contention_depart(struct contention_entry *entry, int64_t began, int64_t now, bool acquired) {
+    if (!entry)
         return;
-    int64_t released = account->released;
-    account->ledger += in_ledger(!acquired ? now : released > began ? released : began) - 1;
-    account->claim--;
+    int64_t released = entry->released;
+    entry->ledger += in_ledger(!acquired ? now : released > began ? released : began) - 1;
+    entry->claim--;
 }
 
 bool contention_may_know(const void *lock) {
-    const struct contention_account *account = find(lock);
-    return account && account->ledger != 0;
+    const struct contention_entry *entry = find(lock);
+    return entry && entry->ledger != 0;
 }
 
 // The notes are read as they change. A torn one costs a tick at most.
-__attribute__((no_sanitize("thread"))) static int64_t
-collect_ticks(struct contention_account *account, const void *lock) {
-    int64_t now = clock_coarse(), last = account->charged_tick, debt = 0;
-    if (likely(now <= last) || !atomic_compare_exchange_strong(&account->charged_tick, &last, now))
+__attribute__((no_sanitize("thread"))) static int64_t collect_ticks(struct contention_entry *entry,
+                                                                    const void *lock) {
+    int64_t now = clock_coarse(), last = entry->charged_tick, debt = 0;
+    if (likely(now <= last) || !atomic_compare_exchange_strong(&entry->charged_tick, &last, now))
         return 0;
     bool has_waiters = false;
     for (const struct thread *thread = threads_first(); thread; thread = thread->next) {
@@ -150,34 +149,34 @@ collect_ticks(struct contention_account *account, const void *lock) {
         debt += since < now ? now - (since > last ? since : last) : 0;
         has_waiters = true;
     }
-    int64_t until = account->hot_until;
+    int64_t until = entry->hot_until;
     if (!has_waiters && until < now)
-        atomic_compare_exchange_strong(&account->hot_until, &until, 0);
+        atomic_compare_exchange_strong(&entry->hot_until, &until, 0);
     return debt;
 }
 
-static int64_t collect_timed(struct contention_account *account) {
-    uint64_t ledger = account->ledger;
+static int64_t collect_timed(struct contention_entry *entry) {
+    uint64_t ledger = entry->ledger;
     if (ledger == 0)
         return 0;
     int64_t now = clock_now(), debt;
     do
         debt = (int64_t)((ledger & ~(uint64_t)COUNT_MASK) + (ledger & COUNT_MASK) * in_ledger(now));
     while ((debt > 0 || (ledger & COUNT_MASK) == 0) &&
-           !atomic_compare_exchange_weak(&account->ledger, &ledger, ledger - (uint64_t)debt));
+           !atomic_compare_exchange_weak(&entry->ledger, &ledger, ledger - (uint64_t)debt));
     if (debt <= 0)
         return 0;
-    account->released = now;
+    entry->released = now;
     return debt >> COUNT_BITS << UNIT_BITS;
 }
 
 int64_t contention_collect(const void *lock) {
-    struct contention_account *account = find(lock);
-    if (!account || !self_is_active())
+    struct contention_entry *entry = find(lock);
+    if (!entry || !self_is_active())
         return 0;
-    int64_t timed = collect_timed(account);
-    int64_t ticked = account->hot_until ? collect_ticks(account, lock) : 0;
-    local.untimed_releases += account->hot_until && !timed && !ticked;
+    int64_t timed = collect_timed(entry);
+    int64_t ticked = entry->hot_until ? collect_ticks(entry, lock) : 0;
+    local.untimed_releases += entry->hot_until && !timed && !ticked;
     return timed + ticked;
 }
 
@@ -200,10 +199,10 @@ bool contention_has_been_hot(void) {
 
 // The parent's waiters are not here. Only accounts in use are written, to keep the pages shared.
 void contention_after_fork(void) {
-    for (size_t i = 0; any_claimed && i < ACCOUNTS; i++) {
-        if (accounts[i].ledger != 0 || (accounts[i].claim & COUNT_MASK) != 0) {
-            accounts[i].claim &= ~(uint64_t)COUNT_MASK;
-            accounts[i].ledger = 0;
+    for (size_t i = 0; any_claimed && i < ENTRIES; i++) {
+        if (entries[i].ledger != 0 || (entries[i].claim & COUNT_MASK) != 0) {
+            entries[i].claim &= ~(uint64_t)COUNT_MASK;
+            entries[i].ledger = 0;
         }
     }
 }

@@ -18,9 +18,9 @@ extern struct counters contention_counters;
 SIGNAL_SAFE bool contention_is_hot(const void *lock, int64_t now);
 
 // A waiter's side. The account may be NULL. A wait that must be timed does not make a lock hot.
-SIGNAL_SAFE struct contention_account *contention_arrive(const void *lock, int64_t now,
-                                                         bool may_be_hot);
-SIGNAL_SAFE void contention_depart(struct contention_account *account, int64_t began, int64_t now,
+SIGNAL_SAFE struct contention_entry *contention_arrive(const void *lock, int64_t now,
+                                                       bool may_be_hot);
+SIGNAL_SAFE void contention_depart(struct contention_entry *entry, int64_t began, int64_t now,
                                    bool acquired);
 
 // False if no timed wait for the lock is unpaid for.

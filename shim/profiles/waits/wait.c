@@ -67,32 +67,32 @@ static bool is_abandoned(const struct thread *thread, const struct thread_wait *
 }
 
 // Whoever takes the account departs from it, so that happens once even if we have guessed wrong.
-static void leave_place(struct thread *thread, int64_t now, bool acquired) {
-    int64_t began = thread->place.began;
-    contention_depart(atomic_exchange(&thread->place.account, NULL), began, now, acquired);
+static void end_lock_wait(struct thread *thread, int64_t now, bool acquired) {
+    int64_t began = thread->lock_wait.began;
+    contention_depart(atomic_exchange(&thread->lock_wait.entry, NULL), began, now, acquired);
 }
 
 // Nobody knows when the wait ended, so the time since the lock's last release is waived.
-static void give_up_place(struct thread *thread) {
-    leave_place(thread, 0, true);
+static void abandon_lock_wait(struct thread *thread) {
+    end_lock_wait(thread, 0, true);
 }
 
-static void check_place(struct thread *thread, uintptr_t sp) {
-    if (unlikely(thread->place.account) && is_abandoned(thread, &thread->place.note, sp))
-        give_up_place(thread);
+static void end_abandoned_lock_wait(struct thread *thread, uintptr_t sp) {
+    if (unlikely(thread->lock_wait.entry) && is_abandoned(thread, &thread->lock_wait.note, sp))
+        abandon_lock_wait(thread);
 }
 
 // The record has room for one. A handler that waits for a second lock keeps that account itself.
-static void take_place(struct wait *wait) {
+static void begin_lock_wait(struct wait *wait) {
     struct thread *thread = local.thread;
     bool may_be_hot = !self.has_slow_waits && !trace_is_on() && wait->note.kind != WAIT_GIL;
-    wait->account = contention_arrive((const void *)wait->note.object, wait->began, may_be_hot);
-    if (!wait->account || !thread || thread->place.account)
+    wait->entry = contention_arrive((const void *)wait->note.object, wait->began, may_be_hot);
+    if (!wait->entry || !thread || thread->lock_wait.entry)
         return;
-    thread->place.began = wait->began;
-    thread->place.note = wait->note;
-    thread->place.give_up = give_up_place;
-    atomic_store_explicit(&thread->place.account, wait->account, memory_order_release);
+    thread->lock_wait.began = wait->began;
+    thread->lock_wait.note = wait->note;
+    thread->lock_wait.give_up = abandon_lock_wait;
+    atomic_store_explicit(&thread->lock_wait.entry, wait->entry, memory_order_release);
     wait->keeper = thread;
 }
 
@@ -104,18 +104,18 @@ static bool has_holder(const struct thread_wait *note) {
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
     wait->keeper = NULL;
-    wait->account = NULL;
+    wait->entry = NULL;
     if (has_holder(&wait->note))
-        take_place(wait);
+        begin_lock_wait(wait);
 }
 
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64_t now,
                                                   bool acquired) {
     int64_t rate = settings.block_rate;
     if (wait->keeper)
-        leave_place(wait->keeper, now, acquired);
+        end_lock_wait(wait->keeper, now, acquired);
     else
-        contention_depart(wait->account, wait->began, now, acquired);
+        contention_depart(wait->entry, wait->began, now, acquired);
     if (rate > 0)
         delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1, 0);
 }
@@ -134,11 +134,11 @@ void wait_charge_ticks(const struct thread_wait *note) {
 // waits off the fast path, where nobody would check the place.
 static void find_outer(struct thread *thread, struct wait *wait) {
     uintptr_t sp = wait->note.registers.sp;
-    check_place(thread, sp);
+    end_abandoned_lock_wait(thread, sp);
     if (unlikely(thread->wait.kind != WAIT_NONE) && !is_abandoned(thread, &thread->wait, sp))
         wait->outer = thread->wait;
-    else if (unlikely(thread->place.account))
-        wait->outer = thread->place.note;
+    else if (unlikely(thread->lock_wait.entry))
+        wait->outer = thread->lock_wait.note;
 }
 
 static _Atomic bool has_socket_timeouts;
@@ -220,7 +220,7 @@ int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
     if (local.in_shim)
         return 0;
     if (likely(local.thread))
-        check_place(local.thread, (uintptr_t)__builtin_frame_address(0));
+        end_abandoned_lock_wait(local.thread, (uintptr_t)__builtin_frame_address(0));
     wait_wake((uintptr_t)lock, wakes);
     return contention_collect(lock);
 }

@@ -61,7 +61,7 @@ struct wait {
     int64_t began;            // 0 unless it is being timed
     // A wait for a lock has its place in a thread's record, or else holds the account itself.
     struct thread *keeper;
-    struct contention_account *account;
+    struct contention_entry *entry;
 };
 
 // Says that the host has given a socket a time limit. A signal ends a call on such a socket.

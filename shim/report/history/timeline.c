@@ -18,7 +18,7 @@ enum { COST_FACTOR = 1000 };
 #define LONGEST_INTERVAL (5 * SECOND)
 
 static SERVER_STATE struct task *task;
-static SERVER_STATE struct cpu_recording *recording;
+static SERVER_STATE struct sampler_recording *recording;
 static SERVER_STATE int64_t period;
 
 static int64_t last_time(void) {

@@ -79,7 +79,7 @@ void cpu_report_record(struct profile *profile, const struct report_request *req
     int64_t used_before = request->since_start ? 0 : host_cpu_time();
     if (request->since_start && request->cpu_mark)
         used_before = *request->cpu_mark;
-    struct cpu_recording *recording = NULL;
+    struct sampler_recording *recording = NULL;
     if (cpu_report_choose_hz(profile, request) &&
         !(recording = sampling_begin(table, profile->period, deadline, request->since_start)))
         profile_add_comment(profile, "Too many profiles are being recorded at once.");

@@ -148,7 +148,7 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
     if (!session.trace || !trace_feed_join(&session.feed))
         return "There is no memory for a trace";
 
-    struct cpu_recording *samples =
+    struct sampler_recording *samples =
         hz > 0 ? sampling_begin(NULL, SECOND / hz, session.feed.end, false) : NULL;
     session.note_count = shortfalls_of_process(session.notes);
     if (!samples)

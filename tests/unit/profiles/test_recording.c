@@ -114,7 +114,7 @@ static int64_t allocated_bytes(void) {
 }
 
 static void allocate(uintptr_t address, size_t size) {
-    heap_settle(heap_draw(size), (void *)address, size);
+    heap_allocated(heap_draw(size), (void *)address, size);
 }
 
 TEST(test_without_memory_samples_are_still_counted) {
@@ -142,7 +142,7 @@ TEST(test_a_site_that_asks_for_every_size_takes_few_rows) {
 static void allocate_through_two_hooks(uintptr_t address, size_t size) {
     struct heap_draw outer = heap_draw(size);
     allocate(address, size);
-    heap_settle(outer, (void *)address, size);
+    heap_allocated(outer, (void *)address, size);
 }
 
 // 4,000 samples are expected at each size, so 8% is five standard deviations.
@@ -173,7 +173,7 @@ TEST(test_an_allocation_that_outlasts_the_coming_of_a_filter_is_not_sampled) {
     struct heap_draw draw = heap_draw(1 << 30);
     assert_true(draw.rate > 0);
     self.mode = SELF_PASSIVE;
-    heap_settle(draw, (void *)0x1000, 1 << 30);
+    heap_allocated(draw, (void *)0x1000, 1 << 30);
     self.mode = SELF_ACTIVE;
     assert_int_equal(allocated_bytes(), before);
 }

@@ -162,9 +162,9 @@ static int lock;
 
 static void *give_up_waiting(void *unused) {
     for (int64_t round = 0; round < ROUNDS; round++) {
-        struct contention_account *account = contention_arrive(&lock, round * 1024, true);
-        faults += !account;
-        contention_depart(account, round * 1024, round * 1024 + 160, false);
+        struct contention_entry *entry = contention_arrive(&lock, round * 1024, true);
+        faults += !entry;
+        contention_depart(entry, round * 1024, round * 1024 + 160, false);
     }
     return unused;
 }

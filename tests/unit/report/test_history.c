@@ -57,7 +57,7 @@ static bool passes_in_child(bool (*run)(void), uint64_t seed) {
 static __attribute__((noinline)) void *allocate(size_t size) {
     static uintptr_t address = 1 << 20;
     address += 16;
-    heap_settle(heap_draw(size), (void *)address, size);
+    heap_allocated(heap_draw(size), (void *)address, size);
     return (void *)address;
 }
 

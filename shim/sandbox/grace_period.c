@@ -1,6 +1,6 @@
 // Hooks don't count themselves in and out, which would cost every call. And elapsed time proves
 // nothing of a thread that is waiting for a processor. So we watch each thread's own clock.
-#include "shim/sandbox/stragglers.h"
+#include "shim/sandbox/grace_period.h"
 
 #include "shim/base/futex.h"
 #include "shim/process/threads/proc_tasks.h"
@@ -62,7 +62,7 @@ static bool has_company(pid_t id) {
     return false;
 }
 
-void stragglers_await(pid_t except, bool are_all_known) {
+void grace_period_wait(pid_t except, bool are_all_known) {
     if (are_all_known && !has_company(except))
         return;
     // For threads that have no record, or have yet to fill it in.

@@ -9,4 +9,4 @@
 // Once we are passive, waits until there can be none but `except`, or a few seconds have gone by.
 // `are_all_known` says that this is the server thread, and that it has just scanned /proc for
 // threads.
-HOOK_SAFE void stragglers_await(pid_t except, bool are_all_known);
+HOOK_SAFE void grace_period_wait(pid_t except, bool are_all_known);

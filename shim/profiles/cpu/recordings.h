@@ -7,7 +7,7 @@
 #include "shim/profiles/store/counters.h"
 
 // A row counts periods, its amount is their time, and its label is the thread's name.
-struct cpu_recording {
+struct sampler_recording {
     _Atomic int64_t period; // 0 while the handler is to keep out
     int64_t deadline;
     _Atomic int users;
@@ -17,22 +17,22 @@ struct cpu_recording {
 
 // A stretch of a CPU clock. A recording counts the multiples of its period that lie in it, so
 // stretches of any length add up without rounding.
-struct cpu_stretch {
+struct stretch {
     int64_t from, to;
 };
 
 // NULL if too many are open. One without a table only makes the sampler run.
-SERVER_ONLY struct cpu_recording *cpu_open(int64_t period, int64_t deadline,
-                                           struct counters *table);
+SERVER_ONLY struct sampler_recording *recordings_open(int64_t period, int64_t deadline,
+                                                      struct counters *table);
 
 // Ends the recording. No handler touches its table afterwards.
-SERVER_ONLY void cpu_close(struct cpu_recording *recording);
+SERVER_ONLY void recordings_close(struct sampler_recording *recording);
 
 // The shortest period of those open, or 0.
-SERVER_ONLY int64_t cpu_shortest_period(bool only_with_table);
+SERVER_ONLY int64_t recordings_shortest_period(bool only_with_table);
 
 // Charges a stretch to a stack, in every recording that is open. A name is the kernel's 16 bytes,
 // or else 0 and the thread's `runtime_name`.
-SIGNAL_SAFE void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], stack_id stack);
+SIGNAL_SAFE void recordings_charge(struct stretch stretch, const uint64_t name[2], stack_id stack);
 
-HOOK_SAFE void cpu_after_fork(void);
+HOOK_SAFE void recordings_after_fork(void);

@@ -1,4 +1,4 @@
-#include "shim/profiles/cpu/cpu.h"
+#include "shim/profiles/cpu/recordings.h"
 
 #include "shim/base/io/task.h"
 
@@ -9,12 +9,13 @@ enum { MAX_RECORDINGS = 32 };
 
 #define USER_RETRY (100 * MICROSECOND)
 
-static struct cpu_recording recordings[MAX_RECORDINGS];
+static struct sampler_recording recordings[MAX_RECORDINGS];
 static _Atomic size_t used;
 
-struct cpu_recording *cpu_open(int64_t period, int64_t deadline, struct counters *table) {
+struct sampler_recording *recordings_open(int64_t period, int64_t deadline,
+                                          struct counters *table) {
     for (size_t i = 0; i < MAX_RECORDINGS; i++) {
-        struct cpu_recording *recording = &recordings[i];
+        struct sampler_recording *recording = &recordings[i];
         if (recording->is_taken)
             continue;
         recording->is_taken = true;
@@ -29,14 +30,14 @@ struct cpu_recording *cpu_open(int64_t period, int64_t deadline, struct counters
 }
 
 // A user counts itself in and then reads the period, so one of the two sides sees the other.
-void cpu_close(struct cpu_recording *recording) {
+void recordings_close(struct sampler_recording *recording) {
     recording->period = 0;
     while (recording->users > 0)
         task_pause(clock_now() + USER_RETRY);
     recording->is_taken = false;
 }
 
-int64_t cpu_shortest_period(bool only_with_table) {
+int64_t recordings_shortest_period(bool only_with_table) {
     int64_t shortest = 0;
     for (size_t i = 0; i < used; i++) {
         int64_t period = recordings[i].period;
@@ -46,9 +47,10 @@ int64_t cpu_shortest_period(bool only_with_table) {
     return shortest;
 }
 
-void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], stack_id stack) {
+void recordings_charge(struct stretch stretch, const uint64_t name[2], stack_id stack) {
     int64_t now = clock_coarse();
-    for (struct cpu_recording *recording = recordings; recording < recordings + used; recording++) {
+    for (struct sampler_recording *recording = recordings; recording < recordings + used;
+         recording++) {
         if (recording->period == 0)
             continue;
         recording->users++;
@@ -61,7 +63,7 @@ void cpu_charge(struct cpu_stretch stretch, const uint64_t name[2], stack_id sta
     }
 }
 
-void cpu_after_fork(void) {
+void recordings_after_fork(void) {
     memset(recordings, 0, used * sizeof *recordings);
     used = 0;
 }
