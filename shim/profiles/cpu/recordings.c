@@ -4,32 +4,32 @@
 
 #include <string.h>
 
-// Room for every timed request, the files' own profile and the thread dumps.
+// Of each kind: enough for every timed request, the files' own profile and the thread dumps.
 enum { MAX_RECORDINGS = 32 };
 
 #define USER_RETRY (100 * MICROSECOND)
 
-static struct sampler_recording recordings[MAX_RECORDINGS];
-static _Atomic size_t used;
+static struct sampler_recording recordings[RECORDINGS_KINDS][MAX_RECORDINGS];
+static _Atomic size_t used[RECORDINGS_KINDS]; // those from this index on have never been open
 
-struct sampler_recording *recordings_open(int64_t period, int64_t deadline,
-                                          struct counters *table) {
+struct sampler_recording *recordings_open(enum recordings_kind kind, int64_t period,
+                                          int64_t deadline, struct counters *table) {
     for (size_t i = 0; i < MAX_RECORDINGS; i++) {
-        struct sampler_recording *recording = &recordings[i];
+        struct sampler_recording *recording = &recordings[kind][i];
         if (recording->is_taken)
             continue;
         recording->is_taken = true;
         recording->table = table;
         recording->deadline = deadline;
         recording->period = period;
-        if (used <= i)
-            used = i + 1;
+        if (used[kind] <= i)
+            used[kind] = i + 1;
         return recording;
     }
     return NULL;
 }
 
-// A user counts itself in and then reads the period, so one of the two sides sees the other.
+// A handler raises `users` and then reads the period. So either it sees 0, or we wait for it.
 void recordings_close(struct sampler_recording *recording) {
     recording->period = 0;
     while (recording->users > 0)
@@ -37,20 +37,22 @@ void recordings_close(struct sampler_recording *recording) {
     recording->is_taken = false;
 }
 
-int64_t recordings_shortest_period(bool only_with_table) {
+int64_t recordings_shortest_period(enum recordings_kind kind, bool only_with_table) {
     int64_t shortest = 0;
-    for (size_t i = 0; i < used; i++) {
-        int64_t period = recordings[i].period;
-        if (period && (recordings[i].table || !only_with_table) && (!shortest || period < shortest))
+    for (size_t i = 0; i < used[kind]; i++) {
+        const struct sampler_recording *recording = &recordings[kind][i];
+        int64_t period = recording->period;
+        if (period && (recording->table || !only_with_table) && (!shortest || period < shortest))
             shortest = period;
     }
     return shortest;
 }
 
-void recordings_charge(struct stretch stretch, const uint64_t name[2], stack_id stack) {
+void recordings_charge(enum recordings_kind kind, struct stretch stretch, const uint64_t name[2],
+                       stack_id stack) {
     int64_t now = clock_coarse();
-    for (struct sampler_recording *recording = recordings; recording < recordings + used;
-         recording++) {
+    for (size_t i = 0; i < used[kind]; i++) {
+        struct sampler_recording *recording = &recordings[kind][i];
         if (recording->period == 0)
             continue;
         recording->users++;
@@ -64,6 +66,8 @@ void recordings_charge(struct stretch stretch, const uint64_t name[2], stack_id 
 }
 
 void recordings_after_fork(void) {
-    memset(recordings, 0, used * sizeof *recordings);
-    used = 0;
+    for (enum recordings_kind kind = 0; kind < RECORDINGS_KINDS; kind++) {
+        memset(recordings[kind], 0, used[kind] * sizeof **recordings);
+        used[kind] = 0;
+    }
 }

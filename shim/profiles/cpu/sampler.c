@@ -8,7 +8,6 @@
 #include "shim/process/signals/signal.h"
 #include "shim/process/signals/spare_stack.h"
 #include "shim/process/threads/proc_tasks.h"
-#include "shim/profiles/cpu/faults.h"
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/short_threads.h"
 #include "shim/profiles/cpu/timer.h"
@@ -124,7 +123,7 @@ static void take_fault(void *argument) {
     stack_id stack = capture_context(tick->context, false);
     if (!read_runtime_name(tick->thread, name))
         KERNEL(prctl, PR_GET_NAME, name);
-    faults_charge(name, stack);
+    recordings_charge(RECORDINGS_FAULTS, (struct stretch){0, SAMPLER_FAULTS_PERIOD}, name, stack);
     stacks_release(stack);
     local.in_shim = was_in_shim;
 }
@@ -146,13 +145,13 @@ static void take_sample(void *argument) {
 
     struct stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
     if (thread->is_young) {
-        recordings_charge(short_threads_withdraw(thread), sample->name, stack);
+        recordings_charge(RECORDINGS_CPU, short_threads_withdraw(thread), sample->name, stack);
         thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
     }
     if (thread->is_young)
         short_threads_deposit(thread, stretch);
     else
-        recordings_charge(stretch, sample->name, stack);
+        recordings_charge(RECORDINGS_CPU, stretch, sample->name, stack);
     if (trace_is_on())
         trace_cpu_sample(thread);
 }
@@ -232,7 +231,7 @@ void sampler_charge_remainder(struct thread *thread, int64_t now) {
     } else {
         stacks_hold(sample.stack);
     }
-    recordings_charge(stretch, sample.name, sample.stack);
+    recordings_charge(RECORDINGS_CPU, stretch, sample.name, sample.stack);
     stacks_release(sample.stack);
 }
 

@@ -10,6 +10,10 @@
 // Shorter than any kernel's tick, so a timer with this period fires at each one.
 #define SAMPLER_EVERY_TICK (500 * MICROSECOND)
 
+// A thread signals after this many page faults. It is a prime, so that samples don't fall into step
+// with a loop over pages.
+enum { SAMPLER_FAULTS_PERIOD = 61 };
+
 // At load: claims the signal.
 HOOK_SAFE void sampler_start(void);
 

@@ -60,8 +60,8 @@ static void set_timers(bool only_untimed) {
 
 // A timer fires at a tick at most. The recordings that only keep samples coming need no more.
 static void follow_recordings(void) {
-    int64_t counted = recordings_shortest_period(true);
-    sampler_period = recordings_shortest_period(false);
+    int64_t counted = recordings_shortest_period(RECORDINGS_CPU, true);
+    sampler_period = recordings_shortest_period(RECORDINGS_CPU, false);
     set_timers(false);
     perf_set(PERF_CLOCK, counted && counted < clock_tick() ? counted : 0);
 }
@@ -85,7 +85,7 @@ struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted,
         each_thread(start_counting, false);
     else if (table && !since_start)
         each_thread(sampler_charge_remainder, true);
-    struct sampler_recording *recording = recordings_open(wanted, deadline, table);
+    struct sampler_recording *recording = recordings_open(RECORDINGS_CPU, wanted, deadline, table);
     follow_recordings();
     last_tended = clock_now();
     return recording;
@@ -117,6 +117,18 @@ void sampling_end(struct sampler_recording *recording) {
     }
     recordings_close(recording);
     follow_recordings();
+}
+
+struct sampler_recording *sampling_begin_faults(struct counters *table) {
+    struct sampler_recording *recording =
+        recordings_open(RECORDINGS_FAULTS, SAMPLER_FAULTS_PERIOD, NEVER, table);
+    perf_set(PERF_FAULTS, SAMPLER_FAULTS_PERIOD);
+    return recording;
+}
+
+void sampling_end_faults(struct sampler_recording *recording) {
+    recordings_close(recording);
+    perf_set(PERF_FAULTS, recordings_shortest_period(RECORDINGS_FAULTS, true));
 }
 
 bool sampling_ask(struct thread *thread) {

@@ -18,6 +18,10 @@ SERVER_ONLY void sampling_tend(void);
 // Closes the recording, which may be NULL.
 SERVER_ONLY void sampling_end(struct sampler_recording *recording);
 
+// The same pair for page faults, which need perf events and no timers. Don't end a NULL recording.
+SERVER_ONLY struct sampler_recording *sampling_begin_faults(struct counters *table);
+SERVER_ONLY void sampling_end_faults(struct sampler_recording *recording);
+
 // Makes records for threads that we did not see start.
 SERVER_ONLY bool sampling_scan_threads(void);
 

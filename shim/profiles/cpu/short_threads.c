@@ -52,7 +52,8 @@ void short_threads_empty(void) {
         if (pool->withdrawn == pool->deposited)
             continue;
         stack_id stack = short_threads_unsampled_stack(pool->routine);
-        recordings_charge(withdraw(pool), (uint64_t[]){pool->name[0], pool->name[1]}, stack);
+        recordings_charge(RECORDINGS_CPU, withdraw(pool),
+                          (uint64_t[]){pool->name[0], pool->name[1]}, stack);
         stacks_release(stack);
     }
 }

@@ -1,10 +1,9 @@
 // The profile of page faults.
-#include "shim/profiles/cpu/faults.h"
-
 #include "shim/base/clock.h"
 #include "shim/base/io/file.h"
 #include "shim/base/io/task.h"
 #include "shim/profiles/cpu/perf.h"
+#include "shim/profiles/cpu/sampling.h"
 #include "shim/report/kinds/kinds.h"
 
 #include <inttypes.h>
@@ -33,13 +32,14 @@ void faults_report_record(struct profile *profile, const struct report_request *
                           struct counters *table) {
     int64_t began = clock_now(), deadline = began + request->duration, before = host_faults();
     const char *obstacle = perf_obstacle();
-    profile->period = FAULTS_PERIOD;
-    if (obstacle || !faults_begin(table))
+    profile->period = SAMPLER_FAULTS_PERIOD;
+    struct sampler_recording *recording = obstacle ? NULL : sampling_begin_faults(table);
+    if (!recording)
         return profile_add_comment(profile, "Page faults can't be sampled: %s.",
                                    obstacle ? obstacle : "too many profiles are being recorded");
     task_sleep(deadline);
     size_t unserved = perf_unserved(PERF_FAULTS);
-    faults_end(table);
+    sampling_end_faults(recording);
     int64_t ended = clock_now(), taken = host_faults() - before, missing = taken;
     profile->duration_nanos = (ended < deadline ? ended : deadline) - began;
     for (uint32_t id = 0; (id = counters_next(table, id));)
@@ -49,7 +49,7 @@ void faults_report_record(struct profile *profile, const struct report_request *
                             "%zu threads are not sampled: there are too many, or the limit on "
                             "queued signals (ulimit -i) or on files (ulimit -n) is too low.",
                             unserved);
-    if (missing > taken / NOTABLE_SHARE && missing > (int64_t)NOTABLE_PERIODS * FAULTS_PERIOD)
+    if (missing > taken / NOTABLE_SHARE && missing > NOTABLE_PERIODS * profile->period)
         profile_add_comment(profile,
                             "%" PRId64 " of the process's %" PRId64 " faults are missing: they "
                             "were taken inside system calls, or by threads that are not sampled.",
