@@ -64,13 +64,13 @@ static void go_passive(void) {
     signal_give_back();
 }
 
-// A straggler may set its timer again.
+// A thread that is still in our code may set its timer again, so timers are removed twice.
 static void stop_every_thread(void) {
     bool are_all_known = task_is_this_thread() && sampling_scan_threads();
     go_passive();
     sampler_stop();
     grace_period_wait(installer, are_all_known);
-    fatal_signals_give_back(); // only now, since a straggler's peek may fault
+    fatal_signals_give_back(); // only now, since a peek that was under way may fault
     sampler_stop();
 }
 

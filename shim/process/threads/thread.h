@@ -69,6 +69,7 @@ struct thread {
     // Written by the thread's hooks. The serial number is odd during a change.
     _Atomic unsigned wait_serial;
     struct thread_wait wait;
+    _Atomic bool is_leaving_wait; // it is awake and in our code, though `wait` is still set
 
     // The thread's place among a lock's waiters. It is kept here, not in the hook's frame, so that
     // it can be given up after a longjmp or a cancellation.
@@ -83,18 +84,20 @@ struct thread {
     _Atomic frame runtime_name; // a text among runtimes/functions.h's, or 0
     uintptr_t runtime_state;    // where the server last found it
 
-    // The server's, while it traces: for finding waits that no hook sees.
-    struct thread_stall {
-        int64_t looked, cpu_time; // when it last looked, and what the thread's clock read
-        int64_t since;            // 0 unless the thread is in such a wait
-    } stall;
+    // The latest look of profiles/threads/observer.h.
+    struct thread_activity {
+        int64_t cpu_time;    // -1 if the thread is gone
+        int64_t still_since; // when a look first read that time, on the monotonic clock
+    } activity;
 
-    // For grace_period_wait.
-    struct thread_straggle {
-        _Atomic bool is_leaving_wait;  // it is awake and in our code, though it still has its note
-        int64_t until;                 // on its CPU clock; 0 once it has left our code
-        int64_t still_at, still_since; // what that clock last read, and from when
-    } straggle;
+    // For report/trace/trace_feed.c: a wait that passed no hook, and that the trace shows as open.
+    struct thread_unhooked_wait {
+        int64_t since; // 0 if there is none
+        int64_t last_seen;
+    } unhooked_wait;
+
+    // For sandbox/grace_period.c: the CPU time by which it will have left our code; 0 once it has.
+    int64_t grace_until;
 
     // For profiles/cpu/perf.h, by the kind of event.
     struct thread_event {

@@ -2,6 +2,7 @@
 
 #include "shim/base/io/task.h"
 #include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/threads/observer.h"
 #include "shim/stack/capture.h"
 #include "shim/support/sort.h"
 
@@ -95,10 +96,9 @@ static void find_deadlocks(const struct all_threads *all) {
 
 static void list_threads(struct arena *arena, struct all_threads *all) {
     size_t capacity = 0;
-    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+    for (struct thread *thread = NULL; (thread = observer_next(thread));) {
         if (!allocator_reserve(&arena->allocator, &all->entries, &capacity, all->count + 1,
-                               sizeof *all->entries) ||
-            !threads_pin(thread))
+                               sizeof *all->entries))
             continue;
         struct all_threads_entry *entry = &all->entries[all->count++];
         entry->thread = thread;
@@ -107,7 +107,6 @@ static void list_threads(struct arena *arena, struct all_threads *all) {
         entry->creator = thread->creator;
         entry->creator_stack = thread->creator_stack;
         stacks_hold(entry->creator_stack);
-        threads_unpin(thread);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "shim/base/io/task.h"
 #include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/threads/observer.h"
 #include "shim/profiles/threads/open_files.h"
 #include "shim/profiles/threads/thread_snapshot.h"
 #include "shim/stack/capture.h"
@@ -15,7 +16,7 @@ enum { BUSY_SHARE = 4 };
 struct watch {
     const struct thread *thread;
     unsigned generation, first_serial;
-    int64_t cpu_time;
+    struct thread_activity seen;  // at the last look
     struct counters_row *waiting; // held; where its time goes until its clock moves
     int64_t unplaced;             // time seen running before it gave a sample
     const char *name;
@@ -83,7 +84,8 @@ static void give_up_on(struct recorder *recorder, struct watch *watch) {
     stacks_release(stack);
 }
 
-static struct watch *watch_of(struct recorder *recorder, const struct thread *thread) {
+static struct watch *watch_of(struct recorder *recorder, const struct thread *thread,
+                              struct thread_activity seen) {
     uint32_t *number = table_put(&recorder->numbers, (uintptr_t)thread);
     if (number && !*number &&
         allocator_reserve(recorder->numbers.allocator, &recorder->watches, &recorder->capacity,
@@ -95,23 +97,22 @@ static struct watch *watch_of(struct recorder *recorder, const struct thread *th
     if (watch->thread != thread || watch->generation != thread->generation) {
         give_up_on(recorder, watch);
         *watch = (struct watch){thread, thread->generation, .first_serial = thread->sample_serial,
-                                .cpu_time = clock_cpu(clock_of_thread(thread->id)),
-                                .run_delay = proc_tasks_run_delay(thread->id)};
+                                .seen = seen, .run_delay = proc_tasks_run_delay(thread->id)};
     }
     return watch;
 }
 
 // A running thread's latest sample is a fair draw from where it runs.
 static void look_at(struct recorder *recorder, struct thread *thread, int64_t time) {
-    struct watch *watch = watch_of(recorder, thread);
-    int64_t cpu_time = clock_cpu(clock_of_thread(thread->id));
-    if (!watch || cpu_time < 0)
+    struct thread_activity seen = observer_look(thread);
+    struct watch *watch = seen.cpu_time < 0 ? NULL : watch_of(recorder, thread, seen);
+    if (!watch)
         return;
-    if (!watch->waiting || cpu_time != watch->cpu_time) {
+    if (!watch->waiting || seen.still_since != watch->seen.still_since) {
         struct thread_snapshot snapshot;
         thread_snapshot_take(thread, &snapshot);
-        watch->spare_cpu_time += cpu_time - watch->cpu_time;
-        watch->cpu_time = cpu_time;
+        watch->spare_cpu_time += seen.cpu_time - watch->seen.cpu_time;
+        watch->seen = seen;
         watch->name = intern_keep(&recorder->names, snapshot.name);
         const struct open_file *file = open_files_find(&recorder->files, thread->id, snapshot.file);
         stop_waiting(watch);
@@ -148,13 +149,8 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
         int64_t time = (now < deadline ? now : deadline) - last;
         last = now;
         sampling_tend();
-        for (struct thread *thread = threads_first(); thread; thread = thread->next) {
-            if (!threads_pin(thread))
-                continue;
+        for (struct thread *thread = NULL; (thread = observer_next(thread));)
             look_at(&recorder, thread, time);
-            threads_unpin(thread);
-            task_pace();
-        }
         int64_t cost = BUSY_SHARE * (clock_cpu(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
         gap = cost > period ? cost : period;
     }

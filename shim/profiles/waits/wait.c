@@ -183,9 +183,9 @@ void wait_enter(struct wait *wait) {
 static bool mark_leaving(struct thread *thread, bool is_leaving) {
     if (!thread)
         return false;
-    bool was_leaving = thread->straggle.is_leaving_wait;
+    bool was_leaving = thread->is_leaving_wait;
     atomic_signal_fence(memory_order_seq_cst);
-    atomic_store_explicit(&thread->straggle.is_leaving_wait, is_leaving, memory_order_relaxed);
+    atomic_store_explicit(&thread->is_leaving_wait, is_leaving, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
     return was_leaving;
 }

@@ -3,6 +3,7 @@
 #include "shim/base/io/task.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/profiles/threads/observer.h"
 #include "shim/profiles/threads/thread_snapshot.h"
 #include "shim/profiles/trace/trace_buffers.h"
 #include "shim/support/table.h"
@@ -16,7 +17,7 @@
 static SERVER_STATE struct {
     struct task *task;
     struct trace_subscriber *subscribers;
-    int64_t started, heap_bytes;
+    int64_t heap_bytes;
 
     struct arena arena;
     struct table stacks; // those that the feed holds
@@ -81,44 +82,32 @@ static void publish_entry(const struct trace_entry *entry) {
     publish(record.kind == TRACE_RESUME ? &wait : NULL, record);
 }
 
-// A thread whose clock has stood still since the last look, and which is not ready to run, has been
-// waiting all that time.
-static void look_for_stall(struct thread *thread) {
-    struct thread_stall last = thread->stall;
-    if (last.looked < feed.started)
-        last = (struct thread_stall){.cpu_time = -1};
+// Finds waits inside libc, and others that pass no hook. A thread whose clock has stood still, and
+// which is not ready to run, has been waiting all that time.
+static void look_for_unhooked_wait(struct thread *thread) {
+    struct thread_unhooked_wait *wait = &thread->unhooked_wait;
     struct thread_wait note;
-    struct thread_stall *stall = &thread->stall;
-    stall->looked = clock_now();
-    stall->cpu_time = wait_read_note(thread, &note) ? -1 : clock_cpu(clock_of_thread(thread->id));
-    bool is_still = stall->cpu_time >= 0 && stall->cpu_time == last.cpu_time;
-    stall->since = is_still ? last.since : 0;
-
+    int64_t now = clock_now();
+    int64_t since = wait_read_note(thread, &note) ? now : observer_look(thread).still_since;
     struct trace_record record = {
-        .time = last.looked, .thread = (uint32_t)thread->id, .kind = TRACE_RESUME};
-    if (last.since && !is_still)
+        .time = wait->last_seen, .thread = (uint32_t)thread->id, .kind = TRACE_RESUME};
+    if (wait->since && since > wait->since) {
         publish(NULL, record);
-    if (last.since || !is_still)
+        wait->since = 0;
+    }
+    wait->last_seen = now;
+    if (wait->since || since >= now)
         return;
     struct thread_snapshot snapshot;
     thread_snapshot_take(thread, &snapshot);
     if (snapshot.is_running)
         return;
-    stall->since = last.looked;
+    // The observer may have seen it still before our last look, but no record may be that late.
+    record.time = wait->since = since > record.time ? since : record.time;
     record.kind = TRACE_WAIT;
     record.reason = snapshot.kind;
     record.stack = keep(snapshot.stack);
     publish(NULL, record);
-}
-
-static void look_for_stalls(void) {
-    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
-        if (threads_pin(thread)) {
-            look_for_stall(thread);
-            threads_unpin(thread);
-        }
-        task_pace();
-    }
 }
 
 static void drain(void) {
@@ -146,7 +135,8 @@ static void run(void *unused) {
         if (clock_now() - looked >= LOOK_INTERVAL) {
             looked = clock_now();
             sampling_tend();
-            look_for_stalls();
+            for (struct thread *thread = NULL; (thread = observer_next(thread));)
+                look_for_unhooked_wait(thread);
         }
         task_pause(clock_now() + DRAIN_INTERVAL);
     }
@@ -167,9 +157,9 @@ static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread 
     memcpy(record.name, snapshot.name, sizeof record.name);
     append(subscriber, records, record);
 
-    int64_t since = is_noted ? note.since : thread->stall.since;
+    int64_t since = is_noted ? note.since : thread->unhooked_wait.since;
     record = (struct trace_record){.time = time, .thread = record.thread, .kind = TRACE_RESUME};
-    if (!is_noted && (!since || thread->stall.looked < feed.started)) {
+    if (!is_noted && !since) {
         append(subscriber, records, record);
         return 0;
     }
@@ -192,15 +182,11 @@ static int64_t survey(struct trace_subscriber *subscriber, bool is_first) {
     int64_t earliest = INT64_MAX, too_old = subscriber->surveyed - TRACE_FEED_DELAY;
     subscriber->surveyed = clock_now();
     sampling_scan_threads();
-    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
-        if (threads_pin(thread)) {
-            int64_t since =
-                survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
-            threads_unpin(thread);
-            if (since > too_old && since < earliest)
-                earliest = since;
-        }
-        task_pace();
+    for (struct thread *thread = NULL; (thread = observer_next(thread));) {
+        int64_t since =
+            survey_thread(subscriber, thread, is_first ? subscriber->start : clock_now());
+        if (since > too_old && since < earliest)
+            earliest = since;
     }
     return earliest;
 }
@@ -225,7 +211,8 @@ bool trace_feed_join(struct trace_subscriber *subscriber) {
         wait_apply_settings();
         arena_start(&feed.arena);
         feed.stacks.allocator = &feed.arena.allocator;
-        feed.started = subscriber->start;
+        for (struct thread *thread = threads_first(); thread; thread = thread->next)
+            thread->unhooked_wait.since = 0;
         if (!(feed.task = task_start(run, NULL))) {
             close_feed();
             return false;
