@@ -111,6 +111,13 @@ void *pages_map(size_t size, enum pages_heritage heritage) {
     return (void *)pages;
 }
 
+void *pages_map_once(_Atomic(void *) *pages, size_t size, enum pages_heritage heritage) {
+    void *made = *pages ? NULL : pages_map(size, heritage), *none = NULL;
+    if (made && !atomic_compare_exchange_strong(pages, &none, made))
+        pages_unmap(made, size);
+    return *pages;
+}
+
 void *pages_map_stack(size_t size, enum pages_heritage heritage) {
     void *pages = pages_map(size, heritage);
     if (pages)

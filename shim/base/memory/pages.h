@@ -12,6 +12,9 @@ enum pages_heritage { PAGES_INHERITED, PAGES_NOT_INHERITED };
 // NULL if the kernel has none, or if it does not fit our budget.
 SIGNAL_SAFE void *pages_map(size_t size, enum pages_heritage heritage);
 
+// Returns `*pages`, which it first sets to a new mapping if it is NULL. Threads may race to do so.
+SIGNAL_SAFE void *pages_map_once(_Atomic(void *) *pages, size_t size, enum pages_heritage heritage);
+
 // As pages_map, with the lowest page made a guard, so that a stack there can't overflow unseen.
 SIGNAL_SAFE void *pages_map_stack(size_t size, enum pages_heritage heritage);
 

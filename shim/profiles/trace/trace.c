@@ -8,11 +8,14 @@
 
 #include <sys/prctl.h>
 
-// A quicker call on a descriptor only did its work. A busy server makes little else.
+// A shorter call on a descriptor did not block, and is left out: a busy server makes millions.
 #define SHORTEST_CALL (20 * MICROSECOND)
 
-static pid_t own_id(void) {
-    return local.thread ? local.thread->id : (pid_t)KERNEL(gettid);
+// A record about the calling thread.
+static struct trace_record record_of(enum trace_kind kind, int64_t time, uintptr_t object,
+                                     stack_id stack) {
+    uint32_t id = (uint32_t)(local.thread ? local.thread->id : KERNEL(gettid));
+    return (struct trace_record){time, id, kind, .object = object, .stack = stack};
 }
 
 struct ended_wait {
@@ -25,14 +28,10 @@ static void add_wait(void *argument) {
     const struct ended_wait *ended = argument;
     const struct thread_wait *wait = ended->wait;
     frame leaf = wait->function ? frame_in(modules_find(wait->function), wait->function) : 0;
-    trace_buffers_add(
-        (struct trace_entry){.time = ended->time,
-                             .stack = capture_here(leaf),
-                             .thread = own_id(),
-                             .kind = TRACE_ENTRY_WAIT,
-                             .reason = (uint8_t)wait->kind,
-                             .object = wait_is_for_thread(wait->kind) ? wait->object : 0,
-                             .wait_start = wait->since});
+    uintptr_t object = wait_is_for_thread(wait->kind) ? wait->object : 0;
+    struct trace_record record = record_of(TRACE_RESUME, ended->time, object, capture_here(leaf));
+    record.reason = (uint8_t)wait->kind;
+    trace_buffers_add((struct trace_entry){record, wait->since});
 }
 
 void trace_wait_ended(const struct thread_wait *wait, int64_t now) {
@@ -40,41 +39,40 @@ void trace_wait_ended(const struct thread_wait *wait, int64_t now) {
         spare_stack_call(add_wait, &(struct ended_wait){wait, now});
 }
 
-static void add(enum trace_entry_kind kind, uintptr_t object, stack_id stack) {
-    trace_buffers_add((struct trace_entry){
-        .time = clock_now(), .stack = stack, .thread = own_id(), .kind = kind, .object = object});
+static void add(enum trace_kind kind, uintptr_t object, stack_id stack) {
+    trace_buffers_add((struct trace_entry){.record = record_of(kind, clock_now(), object, stack)});
 }
 
 void trace_wake(uintptr_t object) {
-    add(TRACE_ENTRY_WAKE_ONE, object, capture_here(0));
+    add(TRACE_WAKE_ONE, object, capture_here(0));
 }
 
 void trace_wake_all(uintptr_t object) {
-    add(TRACE_ENTRY_WAKE_ALL, object, capture_here(0));
+    add(TRACE_WAKE_ALL, object, capture_here(0));
 }
 
 void trace_thread_creating(const struct thread *child) {
     stacks_hold(child->creator_stack);
-    add(TRACE_ENTRY_CREATE, (uintptr_t)child, child->creator_stack);
+    add(TRACE_CREATE, (uintptr_t)child, child->creator_stack);
 }
 
 void trace_thread_started(struct thread *thread) {
-    add(TRACE_ENTRY_START, (uintptr_t)thread, 0);
+    add(TRACE_START, (uintptr_t)thread, 0);
 }
 
-// The server may never have seen this thread, so it gives its name. Its end wakes a joiner.
+// The server may never have seen this thread, so the thread records its own name. Its end wakes
+// whoever is joining it.
 void trace_thread_exiting(struct thread *thread) {
-    struct trace_entry naming = {
-        .time = clock_now(), .thread = thread->id, .kind = TRACE_ENTRY_NAME};
-    KERNEL(prctl, PR_GET_NAME, naming.name);
+    struct trace_entry naming = {.record = record_of(TRACE_NAME, clock_now(), 0, 0)};
+    KERNEL(prctl, PR_GET_NAME, naming.record.name);
     trace_buffers_add(naming);
     trace_wake((uintptr_t)thread->handle);
-    add(TRACE_ENTRY_EXIT, 0, 0);
+    add(TRACE_EXIT, 0, 0);
 }
 
 void trace_cpu_sample(struct thread *thread) {
     stacks_hold(thread->sample.stack);
-    add(TRACE_ENTRY_SAMPLE, 0, thread->sample.stack);
+    add(TRACE_SAMPLE, 0, thread->sample.stack);
 }
 
 void trace_stop_for_good(void) {

@@ -9,7 +9,7 @@
 // A buffer holds what a thread that does nothing but wait can write between several drains.
 enum { BUFFERS = 64, CELLS = 8192, CACHE_LINE = 64 };
 
-// A cell that stays unfinished this long has lost its writer, to a longjmp out of a handler.
+// A cell that stays unfinished this long is skipped: a handler has jumped out of its writer.
 #define TIMEOUT SECOND
 
 struct cell {
@@ -17,14 +17,14 @@ struct cell {
     struct trace_entry entry;
 };
 
-// Positions only rise. A writer takes one by moving `taken` on, and fills its cell at leisure.
+// Positions only rise. A writer reserves one by raising `taken`, and then fills its cell.
 struct ring {
     alignas(CACHE_LINE) _Atomic uint64_t taken;
     _Atomic uint64_t dropped;
     _Atomic unsigned writers;
-    _Atomic pid_t last_loser;
+    _Atomic uint32_t last_loser; // the thread whose entry was dropped last
 
-    _Atomic(struct cell *) cells; // mapped by the first writer
+    _Atomic(void *) cells; // mapped by the first writer
     _Atomic uint64_t read;
     int64_t stuck_since;
 };
@@ -35,23 +35,22 @@ static struct ring rings[BUFFERS];
 
 #define CELLS_SIZE (CELLS * sizeof(struct cell))
 
-static bool has_cells(struct ring *ring) {
-    struct cell *made = ring->cells ? NULL : pages_map(CELLS_SIZE, PAGES_INHERITED), *none = NULL;
-    if (made && !atomic_compare_exchange_strong(&ring->cells, &none, made))
-        pages_unmap(made, CELLS_SIZE);
-    return ring->cells;
+static void release_stack(const struct trace_entry *entry) {
+    if (entry->record.kind != TRACE_NAME)
+        stacks_release(entry->record.stack);
 }
 
 static struct cell *cell_at(struct ring *ring, uint64_t position) {
-    return atomic_load(&ring->cells) + position % CELLS;
+    return (struct cell *)ring->cells + position % CELLS;
 }
 
 static bool write_entry(size_t number, const struct trace_entry *entry) {
     struct ring *ring = &rings[number];
     uint64_t position = ring->taken;
     do {
-        if ((int64_t)(position - ring->read) >= CELLS || !has_cells(ring)) {
-            ring->last_loser = entry->thread;
+        if ((int64_t)(position - ring->read) >= CELLS ||
+            (!ring->cells && !pages_map_once(&ring->cells, CELLS_SIZE, PAGES_INHERITED))) {
+            ring->last_loser = entry->record.thread;
             ring->dropped++;
             return false;
         }
@@ -63,30 +62,20 @@ static bool write_entry(size_t number, const struct trace_entry *entry) {
 }
 
 void trace_buffers_add(struct trace_entry entry) {
-    size_t number = (size_t)entry.thread % BUFFERS;
-    // The mirror of trace_buffers_close: one of the two sees the other's store.
+    size_t number = entry.record.thread % BUFFERS;
+    // Either this sees that the trace is off, or trace_buffers_close sees this writer.
     rings[number].writers++;
     if (!trace_on || !write_entry(number, &entry))
-        stacks_release(entry.stack);
+        release_stack(&entry);
     rings[number].writers--;
 }
 
-static void drop_unread(void) {
-    for (size_t number = 0; number < BUFFERS; number++) {
-        struct ring *ring = &rings[number];
-        for (uint64_t end = ring->taken; ring->read < end; ring->read++) {
-            const struct cell *cell = cell_at(ring, ring->read);
-            if (cell->finished != ring->read + 1)
-                break; // its writer is still at work, so it is left for the next drain
-            stacks_release(cell->entry.stack);
-        }
-        ring->dropped = 0;
-        ring->stuck_since = 0;
-    }
+static void ignore(const struct trace_entry *entry) {
+    (void)entry;
 }
 
 void trace_buffers_open(void) {
-    drop_unread();
+    trace_buffers_drain(ignore);
     trace_on = true;
 }
 
@@ -95,7 +84,7 @@ void trace_buffers_close(void) {
     for (const struct ring *ring = rings; ring < rings + BUFFERS; ring++)
         if (ring->writers)
             return;
-    drop_unread();
+    trace_buffers_drain(ignore);
     for (struct ring *ring = rings; ring < rings + BUFFERS; ring++)
         if (ring->cells)
             pages_unmap(atomic_exchange(&ring->cells, NULL), CELLS_SIZE);
@@ -114,7 +103,7 @@ static void drain(size_t number, void (*take)(const struct trace_entry *), int64
         const struct cell *cell = cell_at(ring, position);
         if (cell->finished == position + 1) {
             take(&cell->entry);
-            stacks_release(cell->entry.stack);
+            release_stack(&cell->entry);
         } else if (is_abandoned(ring, now)) {
             ring->dropped++;
         } else {
@@ -124,10 +113,10 @@ static void drain(size_t number, void (*take)(const struct trace_entry *), int64
     }
     ring->read = position;
     if (ring->dropped)
-        take(&(struct trace_entry){.time = now,
-                                   .thread = atomic_exchange(&ring->last_loser, 0),
-                                   .kind = TRACE_ENTRY_LOST,
-                                   .object = atomic_exchange(&ring->dropped, 0)});
+        take(&(struct trace_entry){.record = {.time = now,
+                                              .thread = atomic_exchange(&ring->last_loser, 0),
+                                              .kind = TRACE_LOST,
+                                              .object = atomic_exchange(&ring->dropped, 0)}});
 }
 
 void trace_buffers_drain(void (*take)(const struct trace_entry *entry)) {

@@ -63,19 +63,9 @@ static void publish(const struct trace_record *wait, struct trace_record record)
 }
 
 static void publish_entry(const struct trace_entry *entry) {
-    static const uint8_t kinds[] = {
-        [TRACE_ENTRY_NAME] = TRACE_NAME,         [TRACE_ENTRY_CREATE] = TRACE_CREATE,
-        [TRACE_ENTRY_START] = TRACE_START,       [TRACE_ENTRY_EXIT] = TRACE_EXIT,
-        [TRACE_ENTRY_WAIT] = TRACE_RESUME,       [TRACE_ENTRY_WAKE_ONE] = TRACE_WAKE_ONE,
-        [TRACE_ENTRY_WAKE_ALL] = TRACE_WAKE_ALL, [TRACE_ENTRY_SAMPLE] = TRACE_SAMPLE,
-        [TRACE_ENTRY_LOST] = TRACE_LOST,
-    };
-    struct trace_record record = {entry->time, (uint32_t)entry->thread, kinds[entry->kind],
-                                  entry->reason, .object = entry->object};
-    if (record.kind == TRACE_NAME)
-        memcpy(record.name, entry->name, sizeof record.name);
-    else
-        record.stack = keep(entry->stack);
+    struct trace_record record = entry->record;
+    if (record.kind != TRACE_NAME)
+        record.stack = keep(record.stack);
     struct trace_record wait = record;
     wait.kind = TRACE_WAIT;
     wait.time = entry->wait_start;

@@ -13,23 +13,26 @@ static uint64_t received, lost, last_of[WRITERS];
 static _Atomic int writers_left;
 
 static void take(const struct trace_entry *entry) {
-    if (entry->kind == TRACE_ENTRY_LOST) {
-        lost += entry->object;
+    const struct trace_record *record = &entry->record;
+    if (record->kind == TRACE_LOST) {
+        lost += record->object;
         return;
     }
-    uint64_t *last = &last_of[entry->thread / SAME_BUFFER];
-    assert_true(entry->object > *last);
-    assert_int_equal(stacks_leaf(entry->stack), entry->object % 7);
-    *last = entry->object;
+    uint64_t *last = &last_of[record->thread / SAME_BUFFER];
+    assert_true(record->object > *last);
+    assert_int_equal(stacks_leaf(record->stack), record->object % 7);
+    *last = record->object;
     received++;
 }
 
 static void *write_entries(void *writer) {
-    for (uint64_t i = 1; i <= ENTRIES; i++)
-        trace_buffers_add((struct trace_entry){.thread = 1 + (pid_t)(uintptr_t)writer * SAME_BUFFER,
-                                               .kind = TRACE_ENTRY_SAMPLE,
-                                               .stack = stacks_intern(&(frame){i % 7}, 1),
-                                               .object = i});
+    for (uint64_t i = 1; i <= ENTRIES; i++) {
+        struct trace_record record = {.thread = 1 + (uint32_t)(uintptr_t)writer * SAME_BUFFER,
+                                      .kind = TRACE_SAMPLE,
+                                      .stack = stacks_intern(&(frame){i % 7}, 1),
+                                      .object = i};
+        trace_buffers_add((struct trace_entry){.record = record});
+    }
     writers_left--;
     return NULL;
 }
