@@ -2,6 +2,7 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/memory/budget.h"
+#include "shim/base/memory/level_hash.h"
 #include "shim/support/hash.h"
 
 #include <stdatomic.h>
@@ -9,14 +10,15 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-// The ranges are listed so that ours can be told from the host's. Each is one
-// word: its first 4 KiB block, its length in blocks, and its heritage in the lowest bit. The list
-// is several hash tables, each four times the last, so a small process touches only the first.
-enum { BLOCK_BITS = 12, LENGTH_BITS = 26, FIRST_TABLE = 512, TABLES = 4, WINDOW = 8 };
-enum { LISTED = FIRST_TABLE * ((1 << 2 * TABLES) - 1) / 3 };
+// Our ranges are listed, so that they can be told from the host's. Each is one word: its first
+// 4 KiB block, its length in blocks, and its heritage in the lowest bit. 0 is a free entry.
+enum { BLOCK_BITS = 12, LENGTH_BITS = 26, BUCKET_ENTRIES = 8 };
 
-static SPARSE _Atomic uint64_t ranges[LISTED];
-static _Atomic size_t ranges_used;
+// The list can't map its own levels, so they lie one after another in static memory.
+enum { LEVELS = 4 };
+static SPARSE _Atomic uint64_t
+    storage[(1 + 4 + 16 + 64) * LEVEL_HASH_FIRST_BUCKETS * BUCKET_ENTRIES];
+static struct level_hash ranges;
 static _Atomic size_t unlisted;
 static _Atomic bool avoids_locking;
 static _Atomic long successes_left = -1;
@@ -29,24 +31,30 @@ static size_t range_size(uint64_t range) {
     return (range >> 1 & ((1U << LENGTH_BITS) - 1)) << BLOCK_BITS;
 }
 
-// Puts `replacement` in the first of `pages`' places that starts at `start`; returns what was
-// there, or UINT64_MAX if there is no such place.
+// Finds an entry for `pages` whose range starts at `start`, or a free one if that is 0. Puts
+// `replacement` there and returns what it held, or UINT64_MAX if there is no such entry.
 static uint64_t replace(const void *pages, uintptr_t start, uint64_t replacement) {
     uint64_t hash = hash_word(0, (uintptr_t)pages);
-    for (size_t first = 0, size = FIRST_TABLE; first < LISTED; first += size, size *= 4) {
-        size_t used = ranges_used;
-        while (used < first + size &&
-               !atomic_compare_exchange_weak(&ranges_used, &used, first + size))
-            ;
-        for (size_t step = 0; step < WINDOW; step++) {
-            _Atomic uint64_t *place = &ranges[first + (hash + step) % size];
-            uint64_t range = *place;
+    for (size_t level = 0, first = 0; level < LEVELS; first += level_hash_bucket_count(level++)) {
+        if (!ranges.levels[level])
+            ranges.levels[level] = (void *)&storage[first * BUCKET_ENTRIES];
+        _Atomic uint64_t *entries =
+            level_hash_bucket(&ranges, BUCKET_ENTRIES * sizeof *storage, level, hash);
+        for (size_t i = 0; i < BUCKET_ENTRIES; i++) {
+            uint64_t range = entries[i];
             if (range_start(range) == start &&
-                atomic_compare_exchange_strong(place, &range, replacement))
+                atomic_compare_exchange_strong(&entries[i], &range, replacement))
                 return range;
         }
     }
     return UINT64_MAX;
+}
+
+static size_t entries_used(void) {
+    size_t count = 0;
+    for (size_t level = 0; ranges.levels[level]; level++)
+        count += level_hash_bucket_count(level) * BUCKET_ENTRIES;
+    return count;
 }
 
 static void list(const void *pages, size_t size, enum pages_heritage heritage) {
@@ -74,8 +82,8 @@ static size_t whole_blocks(size_t size) {
     return (size + (1U << BLOCK_BITS) - 1) >> BLOCK_BITS << BLOCK_BITS;
 }
 
-// After mlockall the kernel fills each new mapping, and counts it as locked. Neither happens to
-// what an unlocked mapping gains by growing.
+// After mlockall the kernel fills each new mapping, and counts it as locked. It does neither when
+// an unlocked mapping grows, so we map one page, unlock it, and grow that.
 static long map_unlocked(size_t size) {
     size_t first = avoids_locking ? pages_size() : size;
     long pages = KERNEL(mmap, NULL, first, PROT_READ | PROT_WRITE,
@@ -101,8 +109,8 @@ void *pages_map(size_t size, enum pages_heritage heritage) {
         budget_give_back(whole_blocks(size));
         return NULL;
     }
-    // In user-mode Linux a child would still reach such pages, in its parent. It unmaps them
-    // instead.
+    // In user-mode Linux, a child that touches MADV_DONTFORK pages gets at its parent's. So there
+    // the child inherits them, and pages_after_fork unmaps them.
     if (heritage == PAGES_NOT_INHERITED && arch_kernel_is_recent)
         KERNEL(madvise, pages, size, MADV_DONTFORK);
     // Most of what we map is touched sparsely, and neighbours merge: a huge page would be waste.
@@ -160,8 +168,8 @@ size_t pages_size(void) {
 }
 
 size_t pages_each(pages_visitor *visit, void *context) {
-    for (size_t i = 0; i < ranges_used; i++) {
-        uint64_t range = ranges[i];
+    for (size_t i = 0, used = entries_used(); i < used; i++) {
+        uint64_t range = storage[i];
         if (range)
             visit(range_start(range), range_size(range), context);
     }
@@ -169,11 +177,11 @@ size_t pages_each(pages_visitor *visit, void *context) {
 }
 
 void pages_after_fork(void) {
-    for (size_t i = 0; i < ranges_used; i++) {
-        uint64_t range = ranges[i];
+    for (size_t i = 0, used = entries_used(); i < used; i++) {
+        uint64_t range = storage[i];
         if (!range || (range & 1) == PAGES_INHERITED)
             continue;
-        ranges[i] = 0;
+        storage[i] = 0;
         budget_give_back(range_size(range));
         if (!arch_kernel_is_recent)
             KERNEL(munmap, range_start(range), range_size(range));

@@ -1,24 +1,12 @@
 #include "shim/base/memory/slot_index.h"
 
-enum { FIRST_BUCKETS = 64, BUCKET_SIZE = 16, ID_MASK = (1 << SLOTS_ID_BITS) - 1 };
-
-// One cache line. An entry is an id, under the top bits of its hash; 0 is an empty place.
-struct slot_index_bucket {
-    _Atomic uint32_t entries[BUCKET_SIZE];
-};
-
-static size_t bucket_count(size_t level) {
-    return (size_t)FIRST_BUCKETS << 2 * level;
-}
+// A bucket is one cache line. An entry is an id, under the top bits of its hash, or 0 if it is
+// free.
+enum { BUCKET_ENTRIES = 16, BUCKET_SIZE = BUCKET_ENTRIES * sizeof(uint32_t) };
+enum { ID_MASK = (1 << SLOTS_ID_BITS) - 1 };
 
 static size_t level_size(size_t level) {
-    return bucket_count(level) * sizeof(struct slot_index_bucket);
-}
-
-// NULL if the level is not mapped.
-static _Atomic uint32_t *entries_for(const struct slot_index *index, size_t level, uint32_t hash) {
-    struct slot_index_bucket *buckets = index->levels[level];
-    return buckets ? buckets[hash & (bucket_count(level) - 1)].entries : NULL;
+    return level_hash_bucket_count(level) * BUCKET_SIZE;
 }
 
 static uint32_t entry_for(uint32_t hash, uint32_t id) {
@@ -29,9 +17,9 @@ uint32_t slot_index_find(const struct slot_index *index, const struct slots *slo
                          const struct slot_index_query *query) {
     uint32_t hash = query->hash;
     _Atomic uint32_t *entries;
-    for (size_t level = 0; level < SLOT_INDEX_LEVELS && (entries = entries_for(index, level, hash));
+    for (size_t level = 0; (entries = level_hash_bucket(&index->buckets, BUCKET_SIZE, level, hash));
          level++) {
-        for (size_t i = 0; i < BUCKET_SIZE; i++) {
+        for (size_t i = 0; i < BUCKET_ENTRIES; i++) {
             uint32_t entry = atomic_load_explicit(&entries[i], memory_order_acquire);
             if (likely((entry ^ hash) > ID_MASK) || entry == 0)
                 continue;
@@ -46,20 +34,13 @@ uint32_t slot_index_find(const struct slot_index *index, const struct slots *slo
     return 0;
 }
 
-static bool map_level(struct slot_index *index, size_t level, enum pages_heritage heritage) {
-    struct slot_index_bucket *made = pages_map(level_size(level), heritage), *none = NULL;
-    if (made && !atomic_compare_exchange_strong(&index->levels[level], &none, made))
-        pages_unmap(made, level_size(level));
-    return made != NULL;
-}
-
 static void add_entry(struct slot_index *index, const struct slots *slots, uint32_t hash,
                       uint32_t id) {
-    for (size_t level = 0; level < SLOT_INDEX_LEVELS; level++) {
-        if (!index->levels[level] && !map_level(index, level, slots->heritage))
-            return;
-        _Atomic uint32_t *entries = entries_for(index, level, hash);
-        for (size_t i = 0; i < BUCKET_SIZE; i++) {
+    _Atomic uint32_t *entries;
+    for (size_t level = 0; (entries = level_hash_make_bucket(&index->buckets, BUCKET_SIZE, level,
+                                                             hash, slots->heritage));
+         level++) {
+        for (size_t i = 0; i < BUCKET_ENTRIES; i++) {
             uint32_t empty = 0;
             if (entries[i] == 0 &&
                 atomic_compare_exchange_strong(&entries[i], &empty, entry_for(hash, id))) {
@@ -80,26 +61,26 @@ uint32_t slot_index_add(struct slot_index *index, const struct slots *slots,
 }
 
 // The small levels are kept even when they are empty, since they soon fill again. An entry that is
-// added while its level is being discarded is lost, which is only a miss.
+// added while its level is being discarded is lost, so its key may get a second slot.
 void slot_index_remove(struct slot_index *index, uint32_t hash, uint32_t id) {
     enum { FIRST_DISCARDED = 3 };
     _Atomic uint32_t *entries;
-    for (size_t level = 0; level < SLOT_INDEX_LEVELS && (entries = entries_for(index, level, hash));
+    for (size_t level = 0; (entries = level_hash_bucket(&index->buckets, BUCKET_SIZE, level, hash));
          level++) {
-        for (size_t i = 0; i < BUCKET_SIZE; i++) {
+        for (size_t i = 0; i < BUCKET_ENTRIES; i++) {
             if (entries[i] != entry_for(hash, id))
                 continue;
             entries[i] = 0;
             if (--index->counts[level] == 0 && level >= FIRST_DISCARDED)
-                pages_discard(index->levels[level], level_size(level));
+                pages_discard(index->buckets.levels[level], level_size(level));
             return;
         }
     }
 }
 
 void slot_index_destroy(struct slot_index *index) {
-    for (size_t level = 0; level < SLOT_INDEX_LEVELS && index->levels[level]; level++) {
-        pages_unmap(atomic_exchange(&index->levels[level], NULL), level_size(level));
+    for (size_t level = 0; index->buckets.levels[level]; level++) {
+        pages_unmap(atomic_exchange(&index->buckets.levels[level], NULL), level_size(level));
         index->counts[level] = 0;
     }
 }

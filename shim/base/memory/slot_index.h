@@ -4,16 +4,13 @@
 // removes. When the index is full, or has no memory, a key may get a second slot.
 #pragma once
 
+#include "shim/base/memory/level_hash.h"
 #include "shim/base/memory/slots.h"
-
-// A hash has one bucket in each level, and each level is four times the last. Looking at whole
-// buckets needs no tombstones, and adding a level needs no rehashing.
-enum { SLOT_INDEX_LEVELS = 7 };
 
 // Zero is an empty index.
 struct slot_index {
-    _Atomic(struct slot_index_bucket *) levels[SLOT_INDEX_LEVELS];
-    _Atomic uint32_t counts[SLOT_INDEX_LEVELS];
+    struct level_hash buckets;
+    _Atomic uint32_t counts[LEVEL_HASH_LEVELS]; // of entries
 };
 
 struct slot_index_query {
