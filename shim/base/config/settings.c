@@ -3,7 +3,6 @@
 #include "shim/base/clock.h"
 #include "shim/base/config/value.h"
 #include "shim/base/io/log.h"
-#include "shim/base/memory/pool.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -14,8 +13,6 @@
 enum { LONGEST_VALUE = 4096, WHOLE = 100 * 100 };
 
 struct settings settings;
-
-static struct pool copies = {.limit = MIB};
 
 static bool parse_within(bool parsed, const int64_t *value, int64_t most, int64_t *number) {
     if (parsed && *value <= most)
@@ -132,15 +129,29 @@ const struct setting settings_table[] = {
     {0},
 };
 
+// The host may overwrite its environment, so we keep copies: one of each value, and another of each
+// path that expand_home has changed.
+enum { HOME_PATHS = 4 };
+static SPARSE char copies[(COUNT_OF(settings_table) + HOME_PATHS) * (LONGEST_VALUE + 1)];
+static size_t copies_used;
+
+// NULL if it is too long.
+static char *copy_text(const char *text) {
+    size_t size = strlen(text) + 1;
+    if (size > LONGEST_VALUE + 1 || size > sizeof copies - copies_used)
+        return NULL;
+    copies_used += size;
+    return memcpy(copies + copies_used - size, text, size);
+}
+
 // The trimmed value, or NULL if it is unset or unusable. Empty is unset, except for a token.
 static const char *copy_value(const struct setting *setting) {
     const char *given = getenv(setting->variable);
     if (!given)
         return NULL;
-    char *copy = strlen(given) <= LONGEST_VALUE ? pool_copy_text(&copies, given) : NULL;
+    char *copy = copy_text(given);
     if (!copy) {
-        log_error("%s is not used: it is over %d bytes, or there is no memory for it",
-                  setting->variable, LONGEST_VALUE);
+        log_error("%s is not used: it is over %d bytes", setting->variable, LONGEST_VALUE);
         settings.has_bad_guard |= !setting->key || setting->text == &settings.address_text;
         return NULL;
     }
@@ -167,7 +178,7 @@ static void expand_home(const char **path) {
         return;
     char whole[LONGEST_VALUE + 1];
     bool fits = (size_t)snprintf(whole, sizeof whole, "%s%s", home, *path + 1) < sizeof whole;
-    const char *copy = fits ? pool_copy_text(&copies, whole) : NULL;
+    const char *copy = fits ? copy_text(whole) : NULL;
     if (copy)
         *path = copy;
 }

@@ -12,8 +12,6 @@
 
 // Longer than a holder is kept from running by a cgroup's CPU quota.
 #define TIMEOUT (250 * MILLISECOND)
-// Over a million ranges.
-#define RANGES_LIMIT (64 * MIB)
 // The server copies this many ranges at a time, which keeps the lock for a few microseconds.
 enum { BATCH = 32 };
 
@@ -36,7 +34,7 @@ static void charge(const struct range *range, int sign) {
 }
 
 static struct mutex lock;
-static struct range_tree tree = {.pool.limit = RANGES_LIMIT, .observe = charge};
+static struct range_tree tree = RANGE_TREE(charge);
 static _Atomic uint64_t last_serial;
 
 // Set when a wait has run out, so that a lock that is never released costs only one. That happens

@@ -3,11 +3,13 @@
 #include "shim/support/hash.h"
 
 struct range_tree_node {
+    struct slot slot;
     struct range range;
     struct range_tree_node *left, *right;
 };
+_Static_assert(sizeof(struct range_tree_node) <= RANGE_TREE_NODE_SIZE, "a node fits its slot");
 
-// A node's own address is as good as a random number, and takes no room.
+// A node's own address is as good as a random number, and takes no memory.
 static uint64_t priority(const struct range_tree_node *node) {
     return hash_word(0, hash_word(0, (uintptr_t)node));
 }
@@ -29,9 +31,12 @@ static struct range_tree_node **link_toward(struct range_tree_node *node, uintpt
 // The range must overlap no other.
 static bool insert(struct range_tree *tree, struct range range) {
     struct range_tree_node *node = tree->unused;
+    uint32_t id = node ? 0 : slots_take(&tree->nodes);
     if (node)
         tree->unused = node->left;
-    else if (!(node = pool_take(&tree->pool, sizeof *node)))
+    else if (id)
+        node = slots_get(&tree->nodes, id);
+    else
         return false;
     node->range = range;
 

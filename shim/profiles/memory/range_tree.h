@@ -3,9 +3,7 @@
 // It is a treap, and nothing in it recurses: a hook may be on a small stack.
 #pragma once
 
-#include "shim/base/memory/pool.h"
-
-#include <stdbool.h>
+#include "shim/base/memory/slots.h"
 
 struct range {
     uintptr_t start, end;
@@ -14,11 +12,15 @@ struct range {
     struct counters_row *row; // what it is charged to; NULL while it is only reserved
 };
 
-// Zero, with a limit on the pool and an observer, is an empty tree.
+// An empty tree, which can hold about a million ranges.
+#define RANGE_TREE(observer)                                                                       \
+    { {.size = RANGE_TREE_NODE_SIZE, .limit = 1 << SLOTS_ID_BITS}, .observe = (observer) }
+enum { RANGE_TREE_NODE_SIZE = 64 };
+
 struct range_tree {
-    struct pool pool;
-    // Told of each range as it comes (1) and goes (-1). One that is cut goes after its pieces have
-    // come, so that its row is never left without a range.
+    struct slots nodes; // never freed: those not in the tree wait in `unused`
+    // Called as each range is added (1) or removed (-1). When a range is cut, its pieces are added
+    // before it is removed, so that its row is held throughout.
     void (*observe)(const struct range *range, int sign);
     struct range_tree_node *root, *unused;
 };

@@ -29,7 +29,7 @@ static void observe(const struct range *range, int sign) {
 
 static int start(void **state) {
     (void)state;
-    tree = (struct range_tree){.pool.limit = 64 * MIB, .observe = observe};
+    tree = (struct range_tree)RANGE_TREE(observe);
     memset(cells, 0, sizeof cells);
     observed_count = observed_size = 0;
     return 0;
@@ -38,7 +38,7 @@ static int start(void **state) {
 static int end(void **state) {
     (void)state;
     pages_fail_after(-1);
-    pool_empty(&tree.pool);
+    slots_destroy(&tree.nodes);
     return 0;
 }
 
@@ -107,16 +107,14 @@ static void test_an_empty_range_cuts_nothing(void **state) {
 static void test_many_spans_in_order_are_kept_and_their_memory_is_reused(void **state) {
     (void)state;
     enum { MANY = 200000 };
-    const struct pool_chunk *chunk = NULL;
     for (int round = 0; round < 2; round++) {
-        chunk = tree.pool.newest;
         for (uintptr_t i = MANY; i > 0; i--)
             assert_true(range_tree_put(&tree, (struct range){i, i + 1, .serial = i}));
         assert_int_equal(observed_count, MANY);
         assert_true(range_tree_remove(&tree, 0, UINTPTR_MAX, UINT64_MAX));
         assert_int_equal(observed_size, 0);
     }
-    assert_ptr_equal(tree.pool.newest, chunk);
+    assert_int_equal(tree.nodes.count, MANY);
 }
 
 static void test_without_memory_a_span_is_lost_and_none_is_wrong(void **state) {
