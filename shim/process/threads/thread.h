@@ -71,13 +71,12 @@ struct thread {
     struct thread_wait wait;
     _Atomic bool is_leaving_wait; // it is awake and in our code, though `wait` is still set
 
-    // The thread's place among a lock's waiters. It is kept here, not in the hook's frame, so that
-    // it can be given up after a longjmp or a cancellation.
+    // The timed wait for a lock that the thread is counted in. It is kept here, not in the hook's
+    // frame, so that it can still be ended after a longjmp or a cancellation.
     struct thread_lock_wait {
         _Atomic(struct contention_entry *) entry; // NULL if it has none
         int64_t began;
         struct thread_wait note;
-        void (*give_up)(struct thread *); // for threads_end
     } lock_wait;
 
     // What a language's runtime keeps about the thread: see runtimes/runtime.h.

@@ -104,8 +104,6 @@ void threads_begin(struct thread *thread) {
 
 size_t threads_end(struct thread *thread) {
     local.thread = NULL;
-    if (thread->lock_wait.entry)
-        thread->lock_wait.give_up(thread);
     // The mirror of threads_pin: one of the two sees the other's store.
     thread->state = THREAD_CHANGING;
     while (thread->is_pinned)

@@ -8,6 +8,7 @@
 #include "shim/profiles/cpu/sampler.h"
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/trace/trace.h"
+#include "shim/profiles/waits/wait.h"
 #include "shim/stack/capture.h"
 
 #include <errno.h>
@@ -30,6 +31,7 @@ void lifecycle_end(void) {
         trace_thread_exiting(thread);
     bool is_main = thread->id == self.id;
     size_t left = threads_end(thread);
+    wait_abandon_lock(thread);
     sampler_thread_exiting(thread);
     stacks_release(thread->sample.stack);
     stacks_release(thread->creator_stack);

@@ -73,13 +73,13 @@ static void end_lock_wait(struct thread *thread, int64_t now, bool acquired) {
 }
 
 // Nobody knows when the wait ended, so the time since the lock's last release is waived.
-static void abandon_lock_wait(struct thread *thread) {
+void wait_abandon_lock(struct thread *thread) {
     end_lock_wait(thread, 0, true);
 }
 
 static void end_abandoned_lock_wait(struct thread *thread, uintptr_t sp) {
     if (unlikely(thread->lock_wait.entry) && is_abandoned(thread, &thread->lock_wait.note, sp))
-        abandon_lock_wait(thread);
+        wait_abandon_lock(thread);
 }
 
 // The record has room for one. A handler that waits for a second lock keeps that account itself.
@@ -91,7 +91,6 @@ static void begin_lock_wait(struct wait *wait) {
         return;
     thread->lock_wait.began = wait->began;
     thread->lock_wait.note = wait->note;
-    thread->lock_wait.give_up = abandon_lock_wait;
     atomic_store_explicit(&thread->lock_wait.entry, wait->entry, memory_order_release);
     wait->keeper = thread;
 }

@@ -159,5 +159,8 @@ SIGNAL_SAFE static inline void wait_wake(uintptr_t object, enum wait_wakes wakes
 // Before releasing a lock that may have waiters. Give contention_charge what it returns.
 HOOK_SAFE int64_t wait_hand_over(const void *lock, enum wait_wakes wakes);
 
+// Ends the calling thread's wait for a lock, if a longjmp or a cancellation has left one open.
+SIGNAL_SAFE void wait_abandon_lock(struct thread *thread);
+
 // What a pinned thread is waiting in. False if nothing, or if its hook's frame is gone.
 SERVER_ONLY bool wait_read_note(const struct thread *thread, struct thread_wait *note);
