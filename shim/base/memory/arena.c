@@ -54,12 +54,12 @@ static void *take(struct arena *arena, size_t size) {
         return add_block(arena, size);
     size = (size + alignof(max_align_t) - 1) & -alignof(max_align_t);
     if (!arena->next || size > (size_t)(arena->end - arena->next)) {
-        size_t room = (arena->next ? SHARED_BLOCK : FIRST_BLOCK) - sizeof(struct arena_block);
-        char *bytes = add_block(arena, room);
+        size_t capacity = (arena->next ? SHARED_BLOCK : FIRST_BLOCK) - sizeof(struct arena_block);
+        char *bytes = add_block(arena, capacity);
         if (!bytes)
             return NULL;
         arena->next = bytes;
-        arena->end = bytes + room;
+        arena->end = bytes + capacity;
     }
     arena->next += size;
     return arena->next - size;

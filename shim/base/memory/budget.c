@@ -12,7 +12,7 @@
 
 #define TIGHT GIB
 
-static const char SHORT_OF_ROOM[] =
+static const char OVER_BUDGET[] =
     "The limit on address space or data (ulimit -v, ulimit -d) has left little room, so some "
     "threads may not be sampled, and some stacks and names may be missing.";
 
@@ -21,9 +21,9 @@ static const struct { int resource, column; } limits[] = {{RLIMIT_AS, 0}, {RLIMI
 
 static _Atomic size_t held, host_use[COUNT_OF(limits)];
 
-static size_t read_limit(size_t place) {
+static size_t read_limit(size_t index) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    KERNEL(prlimit64, 0, limits[place].resource, NULL, &limit);
+    KERNEL(prlimit64, 0, limits[index].resource, NULL, &limit);
     // The kernel reads a soft data limit of 0 as "use the hard one".
     return limit.rlim_cur ? limit.rlim_cur : limit.rlim_max;
 }
@@ -43,7 +43,7 @@ static size_t read_budget(void) {
 static bool fits(size_t size, size_t budget) {
     if (held + size <= budget)
         return true;
-    warnings_add(SHORT_OF_ROOM);
+    warnings_add(OVER_BUDGET);
     return false;
 }
 
@@ -58,7 +58,7 @@ void budget_give_back(size_t size) {
     held -= size;
 }
 
-bool budget_has_room_for_thread(size_t size) {
+bool budget_allows_thread(size_t size) {
     return fits(size, read_budget() / 2);
 }
 

@@ -13,7 +13,7 @@ SIGNAL_SAFE bool budget_take(size_t size);
 SIGNAL_SAFE void budget_give_back(size_t size);
 
 // Threads may use only half of the budget, which leaves the rest for samples and reports.
-SIGNAL_SAFE bool budget_has_room_for_thread(size_t size);
+SIGNAL_SAFE bool budget_allows_thread(size_t size);
 
 // True if the budget is small enough for a few hundred threads' stacks to matter.
 SIGNAL_SAFE bool budget_is_tight(void);

@@ -40,7 +40,7 @@ static void *obtain(size_t size) {
             return (void *)(word & ~(uintptr_t)SIZE_MASK);
     }
     size_t whole = pages_size() + size;
-    if (!budget_has_room_for_thread(whole))
+    if (!budget_allows_thread(whole))
         return NULL;
     char *pages =
         (mapped_count < MAX_GUARDED ? pages_map_stack : pages_map)(whole, PAGES_INHERITED);

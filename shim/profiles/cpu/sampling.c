@@ -80,7 +80,7 @@ struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted,
     signal_reclaim();
     sampling_scan_threads();
     if (sampler_period == 0)
-        short_threads_empty();
+        short_threads_flush();
     if (sampler_period == 0 && !since_start)
         each_thread(start_counting, false);
     else if (table && !since_start)
@@ -113,7 +113,7 @@ void sampling_end(struct sampler_recording *recording) {
     if (recording->table && clock_now() - TEND_INTERVAL < recording->deadline) {
         recording->deadline = NEVER;
         each_thread(sampler_charge_remainder, false);
-        short_threads_empty();
+        short_threads_flush();
     }
     recordings_close(recording);
     follow_recordings();

@@ -47,7 +47,7 @@ struct stretch short_threads_withdraw(const struct thread *thread) {
     return withdraw(pool_of(thread));
 }
 
-void short_threads_empty(void) {
+void short_threads_flush(void) {
     for (struct time_pool *pool = pools; pool < pools + POOLS; pool++) {
         if (pool->withdrawn == pool->deposited)
             continue;

@@ -17,7 +17,7 @@ SIGNAL_SAFE void short_threads_deposit(const struct thread *thread, struct stret
 SIGNAL_SAFE struct stretch short_threads_withdraw(const struct thread *thread);
 
 // Charges what no sample has taken.
-SERVER_ONLY void short_threads_empty(void);
+SERVER_ONLY void short_threads_flush(void);
 
 // The stack for time that has no sample: a made-up frame, under the start routine if it is known.
 HOOK_SAFE stack_id short_threads_unsampled_stack(uintptr_t routine);

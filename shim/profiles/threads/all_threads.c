@@ -16,13 +16,13 @@ static int by_id(const void *left, const void *right, void *unused) {
                       ((const struct all_threads_entry *)right)->id);
 }
 
-static uint64_t id_at(const void *entries, size_t place) {
-    return (uint64_t)((const struct all_threads_entry *)entries)[place].id;
+static uint64_t id_at(const void *entries, size_t index) {
+    return (uint64_t)((const struct all_threads_entry *)entries)[index].id;
 }
 
 static struct all_threads_entry *find(const struct all_threads *all, pid_t id) {
-    size_t place = sort_first_from(all->entries, all->count, (uint64_t)id, id_at);
-    return place < all->count && all->entries[place].id == id ? &all->entries[place] : NULL;
+    size_t index = sort_first_from(all->entries, all->count, (uint64_t)id, id_at);
+    return index < all->count && all->entries[index].id == id ? &all->entries[index] : NULL;
 }
 
 static void ask(struct all_threads_entry *entry, bool may_sample) {

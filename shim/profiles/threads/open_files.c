@@ -31,8 +31,8 @@ const struct open_file *open_files_find(struct open_files *files, pid_t thread, 
     return number ? &files->files[*number - 1] : &others;
 }
 
-static const char *field_of(const char *line, int place) {
-    for (line += strspn(line, " "); place-- > 0; line += strspn(line, " "))
+static const char *field_of(const char *line, int index) {
+    for (line += strspn(line, " "); index-- > 0; line += strspn(line, " "))
         line += strcspn(line, " ");
     return line;
 }

@@ -18,7 +18,7 @@ struct watch {
     unsigned generation, first_serial;
     struct thread_activity seen;  // at the last look
     struct counters_row *waiting; // held; where its time goes until its clock moves
-    int64_t unplaced;             // time seen running before it gave a sample
+    int64_t uncharged;            // time seen running before it gave a sample
     const char *name;
     // CPU time, and time spent waiting for a processor, that no look has been charged with yet.
     int64_t spare_cpu_time, spare_delay;
@@ -52,8 +52,8 @@ struct wall_label wall_read_label(struct counters_label label) {
 
 // A thread that is ready to run is running for as long as its clock shows, and runnable for the
 // rest, as far as the scheduler confirms it.
-static void place(struct recorder *recorder, struct watch *watch, stack_id stack) {
-    int64_t time = watch->unplaced, runnable = time - watch->spare_cpu_time;
+static void charge_running(struct recorder *recorder, struct watch *watch, stack_id stack) {
+    int64_t time = watch->uncharged, runnable = time - watch->spare_cpu_time;
     if (runnable > 0) {
         int64_t delay = proc_tasks_run_delay(watch->thread->id);
         watch->spare_delay = delay < 0 ? runnable : watch->spare_delay + delay - watch->run_delay;
@@ -63,7 +63,7 @@ static void place(struct recorder *recorder, struct watch *watch, stack_id stack
     runnable = runnable > 0 ? runnable : 0;
     watch->spare_delay -= runnable;
     watch->spare_cpu_time -= time - runnable;
-    watch->unplaced = 0;
+    watch->uncharged = 0;
     if (runnable)
         counters_record(recorder->table, stack, make_label(watch, RUNNABLE, NULL), 0, runnable);
     counters_record(recorder->table, stack, make_label(watch, WAIT_NONE, NULL), 0, time - runnable);
@@ -75,12 +75,12 @@ static void stop_waiting(struct watch *watch) {
     watch->waiting = NULL;
 }
 
-static void give_up_on(struct recorder *recorder, struct watch *watch) {
+static void finish_watch(struct recorder *recorder, struct watch *watch) {
     stop_waiting(watch);
-    if (!watch->unplaced)
+    if (!watch->uncharged)
         return;
     stack_id stack = capture_made_up(FRAME_NOT_SAMPLED);
-    place(recorder, watch, stack);
+    charge_running(recorder, watch, stack);
     stacks_release(stack);
 }
 
@@ -95,7 +95,7 @@ static struct watch *watch_of(struct recorder *recorder, const struct thread *th
         return NULL;
     struct watch *watch = &recorder->watches[*number - 1];
     if (watch->thread != thread || watch->generation != thread->generation) {
-        give_up_on(recorder, watch);
+        finish_watch(recorder, watch);
         *watch = (struct watch){thread, thread->generation, .first_serial = thread->sample_serial,
                                 .seen = seen, .run_delay = proc_tasks_run_delay(thread->id)};
     }
@@ -126,10 +126,10 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
     }
     struct thread_sample sample;
     unsigned serial = sampler_read(thread, &sample);
-    watch->unplaced += time;
+    watch->uncharged += time;
     if (serial && serial != watch->first_serial) {
-        place(recorder, watch, sample.stack);
-    } else if (watch->unplaced == time) {
+        charge_running(recorder, watch, sample.stack);
+    } else if (watch->uncharged == time) {
         sampling_ask(thread);
     }
 }
@@ -155,7 +155,7 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
         gap = cost > period ? cost : period;
     }
     for (size_t i = 0; i < recorder.count; i++)
-        give_up_on(&recorder, &recorder.watches[i]);
+        finish_watch(&recorder, &recorder.watches[i]);
     sampling_end(samples);
     open_files_describe_sockets(&recorder.files);
 }

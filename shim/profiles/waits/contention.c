@@ -31,7 +31,7 @@ struct contention_entry {
     alignas(64) _Atomic uint64_t claim;
     // Minus the time from which each waiter is unpaid for, so the debt is this plus count x now.
     // Being one word, it changes at one stroke.
-    _Atomic uint64_t ledger;
+    _Atomic uint64_t delay_sum;
     _Atomic int64_t released;
 
     _Atomic int64_t window_start, hot_until; // the second is 0 once no untimed waiter is left
@@ -45,7 +45,7 @@ static SPARSE struct contention_entry entries[ENTRIES];
 static _Atomic bool any_claimed, any_was_hot;
 static _Atomic uint64_t dropped;
 
-static uint64_t in_ledger(int64_t time) {
+static uint64_t packed_time(int64_t time) {
     return (uint64_t)time >> UNIT_BITS << COUNT_BITS;
 }
 
@@ -72,12 +72,12 @@ static bool join(struct contention_entry *entry, const void *lock) {
     uint64_t claim = entry->claim;
     while (is_for(claim, lock) ? (claim & COUNT_MASK) < COUNT_MASK : (claim & COUNT_MASK) == 0) {
         bool is_new = !is_for(claim, lock);
-        uint64_t left_over = entry->ledger;
+        uint64_t left_over = entry->delay_sum;
         if (!atomic_compare_exchange_weak(&entry->claim, &claim,
                                           is_new ? (uintptr_t)lock << COUNT_BITS | 1 : claim + 1))
             continue;
         if (is_new) {
-            entry->ledger -= left_over & ~(uint64_t)COUNT_MASK;
+            entry->delay_sum -= left_over & ~(uint64_t)COUNT_MASK;
             entry->hot_until = 0;
             any_claimed = true;
         }
@@ -103,7 +103,7 @@ static void count_wait(struct contention_entry *entry, int64_t now) {
     }
 }
 
-struct contention_entry *contention_arrive(const void *lock, int64_t now, bool may_be_hot) {
+struct contention_entry *contention_begin_wait(const void *lock, int64_t now, bool may_be_hot) {
     struct contention_entry *entry = find(lock);
     for (size_t step = 0; !entry || !join(entry, lock); step++) {
         if (step == WINDOW) {
@@ -112,7 +112,7 @@ struct contention_entry *contention_arrive(const void *lock, int64_t now, bool m
         }
         entry = entry_at(lock, step);
     }
-    entry->ledger += 1 - in_ledger(now);
+    entry->delay_sum += 1 - packed_time(now);
     if (may_be_hot)
         count_wait(entry, now);
     return entry;
@@ -120,23 +120,24 @@ struct contention_entry *contention_arrive(const void *lock, int64_t now, bool m
 
 // The time from the last release until a waiter gets going is no holder's fault, so it is waived.
 // One that gave up is owed for until now.
-void contention_depart(struct contention_entry *entry, int64_t began, int64_t now, bool acquired) {
+void contention_end_wait(struct contention_entry *entry, int64_t began, int64_t now,
+                         bool acquired) {
     if (!entry)
         return;
     int64_t released = entry->released;
-    entry->ledger += in_ledger(!acquired ? now : released > began ? released : began) - 1;
+    entry->delay_sum += packed_time(!acquired ? now : released > began ? released : began) - 1;
     entry->claim--;
 }
 
 bool contention_may_know(const void *lock) {
     const struct contention_entry *entry = find(lock);
-    return entry && entry->ledger != 0;
+    return entry && entry->delay_sum != 0;
 }
 
 // The notes are read as they change. A torn one costs a tick at most.
 __attribute__((no_sanitize("thread"))) static int64_t collect_ticks(struct contention_entry *entry,
                                                                     const void *lock) {
-    int64_t now = clock_coarse(), last = entry->charged_tick, debt = 0;
+    int64_t now = clock_coarse(), last = entry->charged_tick, delay = 0;
     if (likely(now <= last) || !atomic_compare_exchange_strong(&entry->charged_tick, &last, now))
         return 0;
     bool has_waiters = false;
@@ -146,28 +147,30 @@ __attribute__((no_sanitize("thread"))) static int64_t collect_ticks(struct conte
             thread->state != THREAD_STARTED)
             continue;
         int64_t since = note->since;
-        debt += since < now ? now - (since > last ? since : last) : 0;
+        delay += since < now ? now - (since > last ? since : last) : 0;
         has_waiters = true;
     }
     int64_t until = entry->hot_until;
     if (!has_waiters && until < now)
         atomic_compare_exchange_strong(&entry->hot_until, &until, 0);
-    return debt;
+    return delay;
 }
 
 static int64_t collect_timed(struct contention_entry *entry) {
-    uint64_t ledger = entry->ledger;
-    if (ledger == 0)
+    uint64_t delay_sum = entry->delay_sum;
+    if (delay_sum == 0)
         return 0;
-    int64_t now = clock_now(), debt;
+    int64_t now = clock_now(), delay;
     do
-        debt = (int64_t)((ledger & ~(uint64_t)COUNT_MASK) + (ledger & COUNT_MASK) * in_ledger(now));
-    while ((debt > 0 || (ledger & COUNT_MASK) == 0) &&
-           !atomic_compare_exchange_weak(&entry->ledger, &ledger, ledger - (uint64_t)debt));
-    if (debt <= 0)
+        delay = (int64_t)((delay_sum & ~(uint64_t)COUNT_MASK) +
+                          (delay_sum & COUNT_MASK) * packed_time(now));
+    while (
+        (delay > 0 || (delay_sum & COUNT_MASK) == 0) &&
+        !atomic_compare_exchange_weak(&entry->delay_sum, &delay_sum, delay_sum - (uint64_t)delay));
+    if (delay <= 0)
         return 0;
     entry->released = now;
-    return debt >> COUNT_BITS << UNIT_BITS;
+    return delay >> COUNT_BITS << UNIT_BITS;
 }
 
 int64_t contention_collect(const void *lock) {
@@ -200,9 +203,9 @@ bool contention_has_been_hot(void) {
 // The parent's waiters are not here. Only accounts in use are written, to keep the pages shared.
 void contention_after_fork(void) {
     for (size_t i = 0; any_claimed && i < ENTRIES; i++) {
-        if (entries[i].ledger != 0 || (entries[i].claim & COUNT_MASK) != 0) {
+        if (entries[i].delay_sum != 0 || (entries[i].claim & COUNT_MASK) != 0) {
             entries[i].claim &= ~(uint64_t)COUNT_MASK;
-            entries[i].ledger = 0;
+            entries[i].delay_sum = 0;
         }
     }
 }

@@ -18,10 +18,10 @@ extern struct counters contention_counters;
 SIGNAL_SAFE bool contention_is_hot(const void *lock, int64_t now);
 
 // A waiter's side. The account may be NULL. A wait that must be timed does not make a lock hot.
-SIGNAL_SAFE struct contention_entry *contention_arrive(const void *lock, int64_t now,
-                                                       bool may_be_hot);
-SIGNAL_SAFE void contention_depart(struct contention_entry *entry, int64_t began, int64_t now,
-                                   bool acquired);
+SIGNAL_SAFE struct contention_entry *contention_begin_wait(const void *lock, int64_t now,
+                                                           bool may_be_hot);
+SIGNAL_SAFE void contention_end_wait(struct contention_entry *entry, int64_t began, int64_t now,
+                                     bool acquired);
 
 // False if no timed wait for the lock is unpaid for.
 SIGNAL_SAFE bool contention_may_know(const void *lock);

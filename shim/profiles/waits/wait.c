@@ -69,7 +69,7 @@ static bool is_abandoned(const struct thread *thread, const struct thread_wait *
 // Whoever takes the account departs from it, so that happens once even if we have guessed wrong.
 static void end_lock_wait(struct thread *thread, int64_t now, bool acquired) {
     int64_t began = thread->lock_wait.began;
-    contention_depart(atomic_exchange(&thread->lock_wait.entry, NULL), began, now, acquired);
+    contention_end_wait(atomic_exchange(&thread->lock_wait.entry, NULL), began, now, acquired);
 }
 
 // Nobody knows when the wait ended, so the time since the lock's last release is waived.
@@ -86,13 +86,13 @@ static void end_abandoned_lock_wait(struct thread *thread, uintptr_t sp) {
 static void begin_lock_wait(struct wait *wait) {
     struct thread *thread = local.thread;
     bool may_be_hot = !self.has_slow_waits && !trace_is_on() && wait->note.kind != WAIT_GIL;
-    wait->entry = contention_arrive((const void *)wait->note.object, wait->began, may_be_hot);
+    wait->entry = contention_begin_wait((const void *)wait->note.object, wait->began, may_be_hot);
     if (!wait->entry || !thread || thread->lock_wait.entry)
         return;
     thread->lock_wait.began = wait->began;
     thread->lock_wait.note = wait->note;
     atomic_store_explicit(&thread->lock_wait.entry, wait->entry, memory_order_release);
-    wait->keeper = thread;
+    wait->stored_in = thread;
 }
 
 static bool has_holder(const struct thread_wait *note) {
@@ -102,7 +102,7 @@ static bool has_holder(const struct thread_wait *note) {
 
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
-    wait->keeper = NULL;
+    wait->stored_in = NULL;
     wait->entry = NULL;
     if (has_holder(&wait->note))
         begin_lock_wait(wait);
@@ -111,10 +111,10 @@ static __attribute__((noinline)) void start_timing(struct wait *wait) {
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64_t now,
                                                   bool acquired) {
     int64_t rate = settings.block_rate;
-    if (wait->keeper)
-        end_lock_wait(wait->keeper, now, acquired);
+    if (wait->stored_in)
+        end_lock_wait(wait->stored_in, now, acquired);
     else
-        contention_depart(wait->entry, wait->began, now, acquired);
+        contention_end_wait(wait->entry, wait->began, now, acquired);
     if (rate > 0)
         delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1, 0);
 }

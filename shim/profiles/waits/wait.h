@@ -60,7 +60,7 @@ struct wait {
     bool keeps_tick_out;      // our signal is blocked until the wait ends
     int64_t began;            // 0 unless it is being timed
     // A wait for a lock has its place in a thread's record, or else holds the account itself.
-    struct thread *keeper;
+    struct thread *stored_in;
     struct contention_entry *entry;
 };
 

@@ -12,7 +12,7 @@
 #define LOOK_INTERVAL (50 * MILLISECOND)
 
 // A younger wait may yet turn out too short to be recorded, and then nothing would end it.
-#define SETTLED MILLISECOND
+#define YOUNGEST_OPEN_WAIT MILLISECOND
 
 static SERVER_STATE struct {
     struct task *task;
@@ -153,7 +153,7 @@ static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread 
         append(subscriber, records, record);
         return 0;
     }
-    if (clock_now() - since < SETTLED || (snapshot.since && snapshot.since != since))
+    if (clock_now() - since < YOUNGEST_OPEN_WAIT || (snapshot.since && snapshot.since != since))
         return 0;
     // It has no stack that we can read: it is woken and awaits a processor, or is in a handler.
     if (snapshot.is_running)

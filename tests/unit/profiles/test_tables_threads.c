@@ -162,9 +162,9 @@ static int lock;
 
 static void *give_up_waiting(void *unused) {
     for (int64_t round = 0; round < ROUNDS; round++) {
-        struct contention_entry *entry = contention_arrive(&lock, round * 1024, true);
+        struct contention_entry *entry = contention_begin_wait(&lock, round * 1024, true);
         faults += !entry;
-        contention_depart(entry, round * 1024, round * 1024 + 160, false);
+        contention_end_wait(entry, round * 1024, round * 1024 + 160, false);
     }
     return unused;
 }
