@@ -16,7 +16,7 @@ static const char OVER_BUDGET[] =
     "The limit on address space or data (ulimit -v, ulimit -d) has left little room, so some "
     "threads may not be sampled, and some stacks and names may be missing.";
 
-// With the column of /proc/PID/statm that each limit is compared with.
+// Each limit, and the column of /proc/PID/statm that the kernel compares it with.
 static const struct { int resource, column; } limits[] = {{RLIMIT_AS, 0}, {RLIMIT_DATA, 5}};
 
 static _Atomic size_t held, host_use[COUNT_OF(limits)];

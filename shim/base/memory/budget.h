@@ -12,13 +12,14 @@
 SIGNAL_SAFE bool budget_take(size_t size);
 SIGNAL_SAFE void budget_give_back(size_t size);
 
-// Threads may use only half of the budget, which leaves the rest for samples and reports.
+// Whether a thread's spare stack fits. Those may use only half of the budget, which leaves the rest
+// for samples and reports.
 SIGNAL_SAFE bool budget_allows_thread(size_t size);
 
 // True if the budget is small enough for a few hundred threads' stacks to matter.
 SIGNAL_SAFE bool budget_is_tight(void);
 
-// Notes what the host is using, at most once a second, and only under a limit.
+// Notes what the host is using, at most twice a second, and only under a limit.
 SERVER_ONLY void budget_watch_host(void);
 
 // Of the two limits, the one that the process has used most of. Zeros if it has neither.

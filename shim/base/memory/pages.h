@@ -29,7 +29,7 @@ SIGNAL_SAFE void pages_discard(void *start, size_t size);
 
 SIGNAL_SAFE size_t pages_size(void);
 
-// Calls `visit` for each range that is mapped now, and returns how many more were not listed.
+// Calls `visit` for each range that we have mapped, and returns how many more did not fit the list.
 typedef void pages_visitor(uintptr_t start, size_t size, void *context);
 SIGNAL_SAFE size_t pages_each(pages_visitor *visit, void *context);
 

@@ -90,7 +90,8 @@ static bool claim_word(struct slots *slots, uint32_t number) {
     return atomic_compare_exchange_strong(word_at(slots, number), &none, UINT64_MAX);
 }
 
-// A run of empty words never leaves its chunk, since the next chunk's first word is never empty.
+// Claims each run of empty words, so that nobody takes a slot there while its pages are discarded.
+// A run never leaves its chunk, since the next chunk's first word marks its own bitmap as taken.
 void slots_trim(struct slots *slots) {
     for (uint32_t first = 0, used = slots->words_used; first < used; first++) {
         uint32_t count = 0;

@@ -35,7 +35,8 @@ enum { MAX_EVENTS = 256 };
 // A clock's period changes after this many signals, each time to within this share of its mean.
 enum { STEADY_SIGNALS = 64, VARIATION_PERCENT = 40 };
 
-// The kernel's struct perf_event_attr in its first size, and its numbers. musl has no such header.
+// The first version of the kernel's struct perf_event_attr, and its constants. musl has no such
+// header.
 struct attributes {
     uint32_t type, size;
     uint64_t event, period, sample_type, read_format, flags, rest[2];
@@ -47,10 +48,10 @@ enum { STARTS_DISABLED = 1, EXCLUDES_KERNEL = 1 << 5, EXCLUDES_HYPERVISOR = 1 <<
 
 struct event {
     struct descriptor file;
-    struct thread *thread; // NULL if the place is free
+    struct thread *thread; // NULL if this entry is free
     unsigned generation;
     int64_t period;    // the mean
-    uint32_t replaced; // how many of the thread's signals have been made up for
+    uint32_t replaced; // received signals that have been added back to its allowance
     uint32_t varied;   // how many it had received when the period last changed
 };
 
@@ -130,7 +131,7 @@ static bool open_event(enum perf_kind kind, struct thread *thread) {
     thread->events[kind].period = event->period;
     event->replaced = event->varied = thread->events[kind].received;
     engine->count++;
-    // The number may be one that the thread's other event had before.
+    // The thread's other event may have been closed, and have had this descriptor's number.
     atomic_compare_exchange_strong(&thread->events[!kind].file, &(int){number + 1}, 0);
     thread->events[kind].file = number + 1;
     if (KERNEL(fcntl, number, F_SETSIG, signal_sampling) == 0 &&
@@ -300,7 +301,7 @@ void perf_make_way(struct thread *thread) {
     thread->events[PERF_CLOCK].file = thread->events[PERF_FAULTS].file = 0;
 }
 
-// If the server thread does not come, no other thread waits until it has run again.
+// After one thread has waited in vain, no other waits until perf_job has run again.
 void perf_thread_started(void) {
     if (new_threads_wait && !server_jobs_ask(SERVER_JOB_PERF, clock_now() + START_TIMEOUT))
         new_threads_wait = false;

@@ -17,7 +17,7 @@ SERVER_ONLY const char *perf_obstacle(void);
 // From now on each thread signals after every `period` nanoseconds or faults; 0 is never.
 SERVER_ONLY void perf_set(enum perf_kind kind, int64_t period);
 
-// How many threads that have been running had no event when that was last looked at.
+// How many threads needed an event and had none, when perf_job last ran.
 SERVER_ONLY size_t perf_unserved(enum perf_kind kind);
 
 // The kind of event that sent a signal to this thread, or PERF_NONE.
@@ -26,17 +26,20 @@ SIGNAL_SAFE enum perf_kind perf_take_signal(struct thread *thread, const siginfo
 // True of a signal that may be from an event which its thread no longer knows.
 SIGNAL_SAFE bool perf_may_have_sent(const siginfo_t *information);
 
-// True if a sampling signal that this thread has waited for is an event's or a timer's of ours.
+// For a sampling signal that this thread has taken by waiting for it: true if it came from one of
+// our events or timers, and so is not the host's.
 SIGNAL_SAFE bool perf_discards(const siginfo_t *information);
 
 // The host has been sent a sampling signal of its own. Events stop before this returns, so that
 // none of their signals can queue up beside it.
 SIGNAL_SAFE void perf_make_way(struct thread *thread);
 
-// A thread's first faults are many, so a new one waits a moment for its event.
+// A thread takes many faults as it starts, so during a fault profile a new one waits for its event.
 HOOK_SAFE void perf_thread_started(void);
+
+// Opens and closes events as threads and limits require, and tops up their allowances.
 SERVER_ONLY void perf_job(void);
 
-// The next program would be killed by a signal that was left pending, so events stop for an exec,
-// and the thread then takes those that they have already sent.
+// A signal that was left pending would kill the next program. So this stops the events, and
+// discards the signals that they have already sent to this thread.
 SIGNAL_SAFE void perf_before_exec(void);

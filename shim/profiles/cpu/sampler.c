@@ -28,21 +28,23 @@ enum { REST_FACTOR = 4 };
 // With a perf event, this much of a thread's time may wait for a tick that finds it in the kernel.
 #define BACKLOG (16 * MILLISECOND)
 
-// A thread that only changes its timer itself hears of a new request within this much CPU time.
+// The server can't change the timer of a thread that waits in io_uring. So that timer fires at
+// least this often, and the handler adjusts it for any new request.
 #define LONGEST_UNTENDED_PERIOD (10 * MILLISECOND)
 
 enum cause { EVENT, TICK, TICK_IN_KERNEL };
 
 _Atomic int64_t sampler_period;
 static _Atomic uint64_t phases_given;
-// Threads' clocks all start at zero. Shifted by amounts that spread evenly, a thread that uses a
-// tenth of a period is counted one time in ten.
+
+// Threads' clocks all start at zero, so a thread that uses a tenth of a period would never be
+// counted. With offsets that spread evenly, it is counted one time in ten.
 void sampler_give_phase(struct thread *thread) {
     if (thread->phase == 0)
         thread->phase = (++phases_given * HASH_GOLDEN >> 32) * (uint64_t)SECOND / UINT32_MAX + 1;
 }
 
-// The time since the thread was last charged. Whoever takes it charges it.
+// Takes the CPU time since the thread was last charged. The caller must charge it.
 static struct stretch take_stretch(struct thread *thread, int64_t now) {
     int64_t counted = thread->counted;
     while (counted < now && !atomic_compare_exchange_weak(&thread->counted, &counted, now))
@@ -72,7 +74,7 @@ bool sampler_set_timer(struct thread *thread, int64_t now) {
            timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
 }
 
-// See recordings_charge.
+// Fills in a name as recordings_charge wants it. False if the thread's runtime has given it none.
 static bool read_runtime_name(const struct thread *thread, uint64_t name[2]) {
     name[0] = 0;
     return (name[1] = thread->runtime_name) != 0;
@@ -86,9 +88,10 @@ static bool tick_was_in_kernel(struct thread *thread) {
     return before && thread->kernel_time > before;
 }
 
-// How far a sample's charge reaches on the thread's clock. A perf event never fires in the kernel,
-// so its sample stands for one period, and those of any signals that were passed over. The time
-// that they leave is the kernel's, and goes to the next tick that finds the thread there.
+// The reading of the thread's clock up to which a sample is charged. A perf event never fires in
+// the kernel, so its sample stands for one period, plus one for each signal that came during a
+// rest. The time that is left over was spent in the kernel, and goes to the next tick that finds
+// the thread there.
 static int64_t end_of_charge(struct thread *thread, enum cause cause, int64_t now) {
     int64_t period = thread->events[PERF_CLOCK].period, end = thread->counted;
     uint32_t received = thread->events[PERF_CLOCK].received;
@@ -105,7 +108,7 @@ static int64_t end_of_charge(struct thread *thread, enum cause cause, int64_t no
     return end > now ? now : end < now - BACKLOG ? now - BACKLOG : end;
 }
 
-// What a handler passes to the stack that has room for its work.
+// What the handler passes to its work, which runs on the spare stack.
 struct tick {
     struct thread *thread;
     const ucontext_t *context;
@@ -180,8 +183,9 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
                       : thread->state != THREAD_FOUND || thread->id != KERNEL(gettid)))
         return;
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
-    // A tick that falls while a sample is delivered finds the kernel at our work, which the event's
-    // period covers. It arrives during the rest, and must not make the next tick look like it.
+    // A tick that falls while an event's signal is being delivered finds the thread in the kernel,
+    // on our behalf. It is skipped, since the thread is resting. Its kernel time is still read
+    // here, or else the next tick would be taken for one in the kernel.
     enum cause cause = event == PERF_CLOCK          ? EVENT
                        : tick_was_in_kernel(thread) ? TICK_IN_KERNEL
                                                     : TICK;
@@ -218,8 +222,8 @@ CHECKS_ITS_CONTEXT static void read_name(const struct thread *thread, uint64_t n
         proc_tasks_describe(thread->id, (char *)name, &state);
 }
 
-// Charges what a thread has used since its last sample: to that sample if it is recent, and
-// otherwise to a frame that admits to having no stack.
+// Charges what a thread has used since its last sample: to that sample's stack if it is recent, and
+// otherwise to FRAME_NOT_SAMPLED.
 void sampler_charge_remainder(struct thread *thread, int64_t now) {
     struct stretch stretch = take_stretch(thread, now);
     struct thread_sample sample;
@@ -268,7 +272,7 @@ void sampler_stop(void) {
         timer_remove(thread);
 }
 
-// Its timers are not inherited, and its clock starts again.
+// A child inherits no timers, and its CPU clock starts again from zero.
 void sampler_after_fork(void) {
     sampler_period = 0;
     recordings_after_fork();

@@ -1,4 +1,4 @@
-// Takes stacks of running threads, on a signal, and accounts for all of their CPU time.
+// Takes stacks of running threads, on a signal, and charges all of their CPU time to some stack.
 //
 // A sample is charged with whatever the thread's clock has gained since the last, so a late or
 // missed signal loses nothing. What is left when a thread or a recording ends is charged then.
@@ -22,7 +22,8 @@ extern _Atomic int64_t sampler_period;
 
 // Below, `now` is the reading of the thread's CPU clock.
 
-// Shifts the thread's clock, once, so that threads don't all reach a period's end together.
+// Gives the thread an offset to add to its clock, once, so that threads don't all reach a period's
+// end together.
 SIGNAL_SAFE void sampler_give_phase(struct thread *thread);
 
 // From Linux 6.13, changing a timer discards a tick that is on its way. If that tick has ended a

@@ -29,7 +29,7 @@ static void start_counting(struct thread *thread, int64_t now) {
     thread->is_young = false;
 }
 
-// A thread that was found just now may have run for long before anyone asked.
+// A thread that we have just found may have run for long before the recording, which doesn't count.
 static void time_thread(struct thread *thread, int64_t now) {
     if (thread->phase == 0 && thread->state == THREAD_FOUND)
         start_counting(thread, now);
@@ -58,7 +58,8 @@ static void set_timers(bool only_untimed) {
     }
 }
 
-// A timer fires at a tick at most. The recordings that only keep samples coming need no more.
+// A timer fires once a tick at most, so a shorter period needs perf events. Recordings without a
+// table make do with the timer.
 static void follow_recordings(void) {
     int64_t counted = recordings_shortest_period(RECORDINGS_CPU, true);
     sampler_period = recordings_shortest_period(RECORDINGS_CPU, false);
@@ -109,7 +110,8 @@ void sampling_sleep(int64_t deadline) {
 void sampling_end(struct sampler_recording *recording) {
     if (!recording)
         return;
-    // If the server is late, the rest belongs to a time after this recording.
+    // Charges the time since each thread's last sample, unless we are so late that most of it may
+    // lie after the deadline.
     if (recording->table && clock_now() - TEND_INTERVAL < recording->deadline) {
         recording->deadline = NEVER;
         each_thread(sampler_charge_remainder, false);

@@ -12,7 +12,7 @@ SERVER_ONLY struct sampler_recording *sampling_begin(struct counters *table, int
 // Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
 SERVER_ONLY void sampling_sleep(int64_t deadline);
 
-// Gives timers to threads that have turned up. It does nothing if it was called very lately.
+// Gives timers to threads that have turned up. It may be called often: most calls do nothing.
 SERVER_ONLY void sampling_tend(void);
 
 // Closes the recording, which may be NULL.
@@ -22,10 +22,11 @@ SERVER_ONLY void sampling_end(struct sampler_recording *recording);
 SERVER_ONLY struct sampler_recording *sampling_begin_faults(struct counters *table);
 SERVER_ONLY void sampling_end_faults(struct sampler_recording *recording);
 
-// Makes records for threads that we did not see start.
+// Makes records for threads that we did not see start. False if /proc can't be read.
 SERVER_ONLY bool sampling_scan_threads(void);
 
-// While a recording is open: asks a pinned thread for a sample at its next tick.
+// While a recording is open: asks a pinned thread for a sample at its next tick. False if it can't
+// have a timer.
 SERVER_ONLY bool sampling_ask(struct thread *thread);
 
 // How many threads could not be given a timer when that was last tried.

@@ -4,10 +4,10 @@
 
 #include <sys/prctl.h>
 
-// Start routines past this many share the last account that they try.
+// Once every pool is taken, a new start routine shares another's.
 enum { POOLS = 128 };
 
-// Each is a clock of its own, which runs as time is paid in.
+// Both totals only rise, so the time between them is a stretch like that of a thread's clock.
 static struct time_pool {
     _Atomic uintptr_t routine;
     _Atomic int64_t deposited, withdrawn;

@@ -16,7 +16,8 @@ struct notification {
     int padding[11];
 };
 
-// Other processes may be taking from the same room, so each look allows this part of it.
+// The user's other processes draw on the same limit, so a review allows only 1/STEPS of what is
+// free.
 enum { STEPS = 8 };
 
 static _Atomic uint64_t timer_count, most_timers;

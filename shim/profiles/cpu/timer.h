@@ -13,14 +13,14 @@ SIGNAL_SAFE bool timer_set(struct thread *thread, int64_t first, int64_t period)
 SIGNAL_SAFE void timer_remove(struct thread *thread);
 
 // Each timer counts against a limit on queued signals that all of the user's processes share, so we
-// make none once half of that is in use. This allows some more timers, and returns how far the
-// user is below that line, which is negative if we should remove some.
+// make none once half of that is in use. This allows some more timers, and returns how far the user
+// is below that half. If that is negative, we should remove so many.
 SERVER_ONLY int64_t timer_review_limit(void);
 
 // True if no more timers may be made until the next review.
 SERVER_ONLY bool timer_is_at_limit(void);
 
-// What a review allowed must not outlast the sampling: by the next time, the room may be gone.
+// Call it when sampling ends. By the next time, others may have used what the last review allowed.
 HOOK_SAFE void timer_allow_none(void);
 
 HOOK_SAFE void timer_after_fork(void);

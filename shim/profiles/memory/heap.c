@@ -7,7 +7,7 @@
 #include "shim/stack/capture.h"
 #include "shim/support/poisson.h"
 
-// Before our constructor has read the settings.
+// The rate until our constructor has read the settings.
 #define EARLY_RATE (512 * KIB)
 
 // With sampling off, the bytes until a thread looks at the rate again.
@@ -17,7 +17,8 @@
 // call site that asks for every size there is can't fill the table.
 enum { MAX_EXACT_SIZES = 16, SIZE_CLASS_BITS = 2 };
 
-// One step of slow_path_count. It is above any countdown, so that a mark always changes with it.
+// What each slow path adds to slow_path_count. It is larger than any countdown, so the two can't
+// cancel out in heap_mark.
 #define SLOW_PATH_STEP (UINT64_C(1) << 48)
 
 // Objects are in units of 1/COUNTERS_ONE. A row's peak columns hold what was live in it at the peak
@@ -32,6 +33,7 @@ static int64_t at_peak(const struct counters_row *row, int unit) {
     return row->values[(row->values[PEAK_NUMBER] == peak_number ? AT_PEAK : LIVE) + unit];
 }
 
+// Before a row's first change since the latest peak, saves what was live in it then.
 static void keep_peak(struct counters_row *row) {
     int64_t latest = peak_number;
     if (row->values[PEAK_NUMBER] == latest)
@@ -68,7 +70,7 @@ static uint32_t live_time(void) {
     return self_may_record() ? (uint32_t)(clock_coarse() / LIVE_TIME_UNIT) : 0;
 }
 
-// A life is kept as the top half of a float, whose bits are in the same order as its value.
+// A lifetime is kept in 16 bits, as the top half of a float. Those bits sort as the value does.
 union life {
     float units;
     uint32_t bits;
@@ -84,7 +86,7 @@ int64_t heap_longest_life(const struct counters_row *row) {
     return (int64_t)(union life){.bits = (uint32_t)row->longest_life << 16}.units * LIVE_TIME_UNIT;
 }
 
-// A record holds its row until this.
+// Ends the record's hold on its row.
 static void count_freed(const struct live_record *record) {
     note_life(record);
     keep_peak(record->row);
@@ -180,7 +182,8 @@ void heap_end_resize(const void *address, const struct live_record *detached, bo
         follow(address, detached);
 }
 
-// A thread that is in the middle of counting down undoes this, and notices at its next sample.
+// A thread that is counting down just now may overwrite this. It then sees the new rate at its next
+// sample.
 void heap_apply_rate(void) {
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (!threads_pin(thread))

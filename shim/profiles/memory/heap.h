@@ -1,11 +1,11 @@
 // The heap profile: a random sample of allocated bytes, by stack and size.
 //
-// Each thread counts bytes down to its next sample, over exponential gaps. A sample is weighed by
-// the inverse of its chance, at the rate that its gap was drawn for.
+// Each thread counts bytes down to its next sample, over exponential gaps. A sample's weight is the
+// inverse of its chance, at the rate that its gap was drawn for.
 //
 // One allocator function may call another, as libstdc++'s operator new calls malloc. Each hook
-// counts down, but only the innermost may take the sample. Gaps have no memory, so the bytes that
-// an outer hook has counted do not change the inner one's chance.
+// counts down, but only the innermost may take the sample. Exponential gaps are memoryless, so the
+// bytes that an outer hook has counted do not change the inner one's chance.
 #pragma once
 
 #include "shim/base/local.h"
@@ -15,11 +15,12 @@
 // The first word of a row's label is its size.
 extern struct counters heap_counters;
 
-// True if this allocation needs no more of us. Otherwise give it to heap_draw.
+// Counts the allocation, and gives true if it is not to be sampled. Otherwise give it to heap_draw.
 HOOK_SAFE static inline bool heap_passes(size_t size) {
     if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
         return true;
-    // The compiler must not keep the old value for this: the subtraction is then one instruction.
+    // Stops the compiler from keeping the old value, so that the subtraction above is one
+    // instruction.
     __asm__ volatile("" : : : "memory");
     local.heap_countdown += size;
     return false;
@@ -45,6 +46,7 @@ HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *a
 
 HOOK_SAFE void heap_sample(const void *address, size_t size, int64_t rate);
 
+// After an allocation: records it if heap_is_sample says so. Returns `address`.
 HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *address, size_t size) {
     if (heap_is_sample(draw, address))
         heap_sample(address, size, draw.rate);
@@ -54,7 +56,8 @@ HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *addres
 // Before a block is freed, after which another thread may be given its address.
 HOOK_SAFE void heap_forget(const void *address);
 
-// For a call that frees a block only if it succeeds: detach before, and settle after.
+// For a call that frees a block only if it succeeds: heap_detach before it, and heap_end_resize
+// after it if the record has a row.
 HOOK_SAFE static inline struct live_record heap_detach(const void *address) {
     struct live_record record = {0};
     if (unlikely(live_may_hold(address)))
@@ -76,7 +79,7 @@ SERVER_ONLY snapshot_reader heap_read_peak;
 // How long the longest-lived of a row's freed samples lived; 0 if none has been freed.
 SERVER_ONLY int64_t heap_longest_life(const struct counters_row *row);
 
-// Estimates, like all of these figures.
+// An estimate, like all of these figures.
 SIGNAL_SAFE int64_t heap_live_bytes(void);
 
 // The calendar time at which the live heap was highest, or 0.

@@ -22,8 +22,9 @@ struct live_record {
     uint32_t born; // on the monotonic clock, in units of LIVE_TIME_UNIT
 };
 
-// How many records there are with each hash of the address. A full counter sticks. As the heap
-// grows, the server replaces the filter with a larger one, so that few frees look any further.
+// A counting filter: how many records there are with each hash of the address. A counter that
+// reaches its maximum stays there. As the heap grows, the server replaces the filter with a larger
+// one, so that few frees have to search the table.
 struct live_filter {
     uintptr_t mask;
     _Atomic uint8_t counters[];
@@ -46,7 +47,8 @@ live_may_hold(const void *address) {
                 filter->counters)[live_filter_index((uintptr_t)address, filter->mask)] != 0;
 }
 
-// Makes live_may_hold true of `address` for good. All such addresses are in one small array.
+// Makes live_may_hold true of `address` for good. It is for blocks from real_early_allocate, which
+// all lie in one small array.
 HOOK_SAFE void live_flag(const void *address);
 
 // False if the table is full.

@@ -15,7 +15,8 @@
 // The server copies this many ranges at a time, which keeps the lock for a few microseconds.
 enum { BATCH = 32 };
 
-// A row's owner is worked out later from these: an allocator starts before we know its module.
+// A row's label. Its owner is worked out from this later, since an allocator may map memory before
+// we know which module it is in.
 enum { LABEL_CALLER, LABEL_IN_SHIM };
 
 struct counters mappings_counters = COUNTERS_TABLE();
@@ -37,8 +38,8 @@ static struct mutex lock;
 static struct range_tree tree = RANGE_TREE(charge);
 static _Atomic uint64_t last_serial;
 
-// Set when a wait has run out, so that a lock that is never released costs only one. That happens
-// in the child of a fork that ran no handlers.
+// Set when a wait has timed out, after which nobody waits until the lock is next released. It never
+// is in the child of a fork that ran no handlers, if another thread held it.
 static _Atomic bool is_stuck;
 
 static bool take_lock(void) {
@@ -105,7 +106,8 @@ static bool is_allocator(uintptr_t caller) {
     return allocator && caller >= allocator->header && caller < allocator->end;
 }
 
-// The allocator may map an arena on our account, and then fill it for the host.
+// Our own calls are left out, but not an allocator's: it may map an arena while serving us, and
+// then fill it for the host.
 bool mappings_records(uintptr_t caller) {
     return self_may_record() && (!local.in_shim || !self_is_active() || is_allocator(caller));
 }
@@ -172,7 +174,8 @@ void mappings_unmap(uintptr_t start, size_t size, uint64_t serial) {
     leave(entry);
 }
 
-// The first part of a range that is recorded and not yet as it should be, or a range of no size.
+// The first recorded part of these addresses whose accessibility is to change, or a range of no
+// size.
 static struct range find_change(uintptr_t start, uintptr_t end, bool is_accessible) {
     for (const struct range *range;
          start < end && (range = range_tree_next(&tree, start)) && range->start < end;

@@ -1,11 +1,13 @@
 // Live anonymous mappings, by the stack that made them.
 //
 // Host threads change one tree of ranges, under a lock that is held with signals blocked and never
-// across the host's call. A thread that can't get it in time drops its event and counts that. A
-// forked child keeps its copy, unless the fork caught another thread in the middle of a change.
+// across the host's call. So a host thread can wait here, for another or for mappings_each. One
+// that has waited 250 ms drops its event and counts that. A forked child keeps its copy, unless the
+// fork caught another thread in the middle of a change.
 //
-// Every call is recorded after it has succeeded. By then the addresses that it freed may be another
-// thread's, so it takes a serial number first, and removes nothing that is newer.
+// Every call is recorded after it has succeeded. By then another thread may have mapped the
+// addresses that it freed. So it reads the serial number before the call, and removes no range that
+// is newer.
 #pragma once
 
 #include "shim/profiles/memory/range_tree.h"
@@ -28,7 +30,8 @@ HOOK_SAFE void mappings_map(uintptr_t start, size_t size, int protection, int fl
 HOOK_SAFE uint64_t mappings_serial(void);
 HOOK_SAFE void mappings_unmap(uintptr_t start, size_t size, uint64_t serial);
 
-// After mprotect. Inaccessible pages count for nothing, and are charged to whoever opens them.
+// After mprotect. Inaccessible pages count for nothing, and are charged to whoever makes them
+// accessible.
 HOOK_SAFE void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller);
 
 // Before mremap: what lies at its address, or a range of no size.
@@ -42,10 +45,11 @@ HOOK_SAFE void mappings_after_fork(void);
 // The library that has the next malloc; NULL if that is libc, whose own calls pass no hook.
 HOOK_SAFE const struct module *mappings_allocator(void);
 
-// Says that what is mapped from this return address, before or after, is an allocator's too.
+// Counts the mappings made from this return address, past and future, as an allocator's.
 HOOK_SAFE void mappings_add_allocator_call(uintptr_t caller);
 
-// What the allocator maps is the heap profile's to show. Ours are those of libraries that we load.
+// The mmap profile shows only the host's mappings, since the heap profile shows what is in the
+// allocator's. The shim's are those made by libraries that we load.
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
 HOOK_SAFE enum mappings_owner mappings_range_owner(const struct range *range);
 HOOK_SAFE enum mappings_owner mappings_row_owner(const struct counters_row *row);

@@ -108,6 +108,7 @@ bool range_tree_remove(struct range_tree *tree, uintptr_t start, uintptr_t end, 
     return is_whole;
 }
 
+// If the range at `address` has the same serial and row, removes it and extends `range` over it.
 static void absorb(struct range_tree *tree, struct range *range, uintptr_t address) {
     struct range_tree_node *node = find(tree, address);
     if (!node || node->range.start > address || node->range.serial != range->serial ||

@@ -1,4 +1,4 @@
-// Address ranges that never overlap, in order. The owner keeps other threads out.
+// Address ranges that never overlap, in order. The caller does the locking.
 //
 // It is a treap, and nothing in it recurses: a hook may be on a small stack.
 #pragma once
@@ -35,5 +35,6 @@ HOOK_SAFE const struct range *range_tree_next(const struct range_tree *tree, uin
 HOOK_SAFE bool range_tree_remove(struct range_tree *tree, uintptr_t start, uintptr_t end,
                                  uint64_t newest);
 
-// Adds a range in place of whatever was there. It joins any neighbour with its serial and its row.
+// Adds a range, replacing whatever was there. It merges with any neighbour that has its serial and
+// row.
 HOOK_SAFE bool range_tree_put(struct range_tree *tree, struct range range);

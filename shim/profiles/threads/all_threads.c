@@ -38,7 +38,7 @@ static void ask(struct all_threads_entry *entry, bool may_sample) {
         thread_snapshot_take(thread, &entry->snapshot);
         entry->is_answered = !entry->snapshot.is_running || (may_sample && !sampling_ask(thread));
     }
-    // A thread is asked again only if it has no stack yet.
+    // This leaks no earlier hold: a thread is asked again only if it had no stack.
     stacks_hold(entry->snapshot.stack);
 }
 
@@ -77,7 +77,8 @@ static bool is_unmoved(const struct all_threads_entry *entry) {
            again.since == entry->snapshot.since;
 }
 
-// Each thread waits for one other at most, so a walk that meets its own trail has found a cycle.
+// Each thread waits for one other at most, so a walk that comes back to a thread it has visited has
+// found a cycle.
 static void find_deadlocks(const struct all_threads *all) {
     for (size_t visit = 1; visit <= all->count; visit++) {
         struct all_threads_entry *entry = &all->entries[visit - 1];

@@ -6,11 +6,12 @@
 
 struct all_threads_entry {
     struct thread *thread; // may have been reused since
-    unsigned generation, serial;
+    unsigned generation;
+    unsigned serial; // of its latest CPU sample when it was last seen running
     pid_t id, creator;
     stack_id creator_stack;
     bool is_gone, is_answered, is_deadlocked;
-    size_t visit;
+    size_t visit;                    // which walk in search of a deadlock reached it, from 1
     struct thread_snapshot snapshot; // with a stack, even if it is running
 };
 

@@ -46,7 +46,8 @@ void lifecycle_end(void) {
     }
 }
 
-// The host's own destructors may do much, so ours puts itself off until the last round but one.
+// The host's own destructors may do work worth sampling, so ours sets its key again to run after
+// them, in the last round but one.
 static void on_thread_exit(void *round) {
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
@@ -133,7 +134,7 @@ void lifecycle_created(struct thread *thread, stack_id creator_stack, bool succe
     stacks_release(creator_stack);
 }
 
-// Both end in a jump, so the thread's stack has no frame of ours.
+// This and the next end in a tail call, so the thread's stack has no frame of ours.
 void *lifecycle_run(void *record) {
     struct thread *thread = record;
     if (self_may_record())

@@ -10,7 +10,7 @@
 // The most stack that libc uses between a hook and the kernel.
 #define LIBC_FRAMES (2 * KIB)
 
-// What a thread waits for in a contended mutex's word.
+// The value in a contended mutex's word, which its waiters pass to futex.
 enum { MUTEX_CONTENDED = 2 };
 
 static const struct {

@@ -17,9 +17,9 @@ struct thread_snapshot {
     stack_id stack;   // not held, so it is good only until the server yields
 };
 
-// Gives the snapshot the name that the thread has in its runtime, if a stack has shown one by now.
+// Gives the snapshot the thread's name in its language's runtime, if that is known by now.
 SERVER_ONLY void thread_snapshot_rename(const struct thread *thread,
                                         struct thread_snapshot *snapshot);
 
-// Of a pinned thread.
+// The thread must be pinned.
 SERVER_ONLY void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot);

@@ -17,8 +17,8 @@ struct watch {
     const struct thread *thread;
     unsigned generation, first_serial;
     struct thread_activity seen;  // at the last look
-    struct counters_row *waiting; // held; where its time goes until its clock moves
-    int64_t uncharged;            // time seen running before it gave a sample
+    struct counters_row *waiting; // held; charged with its time until it runs again
+    int64_t uncharged;            // time seen running, which awaits a sample's stack
     const char *name;
     // CPU time, and time spent waiting for a processor, that no look has been charged with yet.
     int64_t spare_cpu_time, spare_delay;
@@ -50,8 +50,8 @@ struct wall_label wall_read_label(struct counters_label label) {
                                file ? file->name : NULL};
 }
 
-// A thread that is ready to run is running for as long as its clock shows, and runnable for the
-// rest, as far as the scheduler confirms it.
+// Charges the time in which the thread was seen ready to run. As much of it as its CPU clock has
+// gained is running. The rest is runnable, up to the delay that the scheduler reports for it.
 static void charge_running(struct recorder *recorder, struct watch *watch, stack_id stack) {
     int64_t time = watch->uncharged, runnable = time - watch->spare_cpu_time;
     if (runnable > 0) {
@@ -102,7 +102,8 @@ static struct watch *watch_of(struct recorder *recorder, const struct thread *th
     return watch;
 }
 
-// A running thread's latest sample is a fair draw from where it runs.
+// Charges `time` to what the thread is doing. For a running thread that is its latest CPU sample,
+// which is an unbiased pick of where it runs.
 static void look_at(struct recorder *recorder, struct thread *thread, int64_t time) {
     struct thread_activity seen = observer_look(thread);
     struct watch *watch = seen.cpu_time < 0 ? NULL : watch_of(recorder, thread, seen);
@@ -142,7 +143,7 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
     struct sampler_recording *samples = sampling_begin(NULL, period, deadline, false);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {
-        // An uneven beat can't fall into step with the host's.
+        // Random gaps can't fall into step with the host's own cycles.
         int64_t next = last + gap / 2 + (int64_t)(local_random() % (uint64_t)gap);
         goes_on = task_sleep(next < deadline ? next : deadline);
         int64_t now = clock_now(), cpu_before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);

@@ -13,7 +13,7 @@ SIGNAL_SAFE static inline bool trace_is_on(void) {
     return unlikely(atomic_load_explicit(&trace_on, memory_order_relaxed));
 }
 
-// A wait may begin and never end: its thread may be cancelled, or jump out of it.
+// Not every wait gets here: its thread may be cancelled, or jump out of it.
 SIGNAL_SAFE void trace_wait_ended(const struct thread_wait *wait, int64_t now);
 
 // Before a call that may end one other thread's wait for `object`, or any number of them.

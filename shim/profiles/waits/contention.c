@@ -11,14 +11,14 @@
 
 enum { ENTRIES = 1024, WINDOW = 8 };
 
-// Both words of an account have a count of waiters in their low bits.
+// An entry's `claim` and `delay_sum` each have a count of waiters in their low bits.
 enum { COUNT_BITS = 16, COUNT_MASK = (1 << COUNT_BITS) - 1 };
 
 // Times are kept in units of 16 ns, so that 48 bits hold 26 days of waiting.
 enum { UNIT_BITS = 4 };
 
-// A release that cost its waiters less than this is kept in proportion, so that a lock which
-// changes hands a million times a second is not unwound as often.
+// A release that delayed its waiters by less than this is sampled in proportion to the delay, so
+// that a lock which changes hands a million times a second is not unwound as often.
 #define ALWAYS_KEPT (10 * MICROSECOND)
 
 // A lock that has this many waits in a short time is hot for a while, and is then timed again.
@@ -27,12 +27,13 @@ enum { HOT_WAITS = 256 };
 #define HOT_TIME (250 * MILLISECOND)
 
 struct contention_entry {
-    // The lock's address. Another lock may take the account when the count is 0.
+    // The lock's address. Another lock may take the entry when the count is 0.
     alignas(64) _Atomic uint64_t claim;
-    // Minus the time from which each waiter is unpaid for, so the debt is this plus count x now.
-    // Being one word, it changes at one stroke.
+    // Minus the sum, over the waiters, of the time up to which each has been charged for. So the
+    // delay still to be charged is this plus count x now. It is one word, so that both change
+    // atomically.
     _Atomic uint64_t delay_sum;
-    _Atomic int64_t released;
+    _Atomic int64_t released; // when a holder was last charged
 
     _Atomic int64_t window_start, hot_until; // the second is 0 once no untimed waiter is left
     _Atomic int64_t charged_tick;            // the last that a holder has been charged for
@@ -118,8 +119,8 @@ struct contention_entry *contention_begin_wait(const void *lock, int64_t now, bo
     return entry;
 }
 
-// The time from the last release until a waiter gets going is no holder's fault, so it is waived.
-// One that gave up is owed for until now.
+// A waiter that got the lock adds no delay after the last release: the time that it took to wake is
+// no holder's fault. One that gave up adds its delay until now.
 void contention_end_wait(struct contention_entry *entry, int64_t began, int64_t now,
                          bool acquired) {
     if (!entry)
@@ -134,7 +135,7 @@ bool contention_may_know(const void *lock) {
     return entry && entry->delay_sum != 0;
 }
 
-// The notes are read as they change. A torn one costs a tick at most.
+// Notes are read without their seqlock. A torn one makes the result wrong by a tick at most.
 __attribute__((no_sanitize("thread"))) static int64_t collect_ticks(struct contention_entry *entry,
                                                                     const void *lock) {
     int64_t now = clock_coarse(), last = entry->charged_tick, delay = 0;
@@ -200,7 +201,8 @@ bool contention_has_been_hot(void) {
     return any_was_hot;
 }
 
-// The parent's waiters are not here. Only accounts in use are written, to keep the pages shared.
+// The parent's waiters don't exist in the child. Only entries in use are written, to keep the other
+// pages shared.
 void contention_after_fork(void) {
     for (size_t i = 0; any_claimed && i < ENTRIES; i++) {
         if (entries[i].delay_sum != 0 || (entries[i].claim & COUNT_MASK) != 0) {

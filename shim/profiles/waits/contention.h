@@ -1,35 +1,37 @@
 // The mutex profile: whoever releases a lock is charged with all the time that others have waited
 // for it since the last release.
 //
-// Waiters and holders meet in a small table, by the lock's address. Nobody waits: if there is no
-// room for a lock, that wait is dropped and counted. The lock itself is never touched.
+// Waiters and holders share an entry in a small table, found by the lock's address. Nobody waits:
+// if no entry is free, that wait is dropped and counted. The lock itself is never touched.
 //
-// Timing every wait would slow a hot lock, and so change what is being measured. There the kernel's
-// tick picks the sample. A waiter only leaves its note, and is charged with the ticks that it lasts
-// through. The first thread to release the lock after a tick is charged for those who wait then.
+// Timing every wait would slow a hot lock, and so change what is being measured. So a hot lock's
+// waits are sampled by the kernel's tick. A waiter only leaves its note, and is charged with the
+// ticks that pass while it waits. The first thread to release the lock after a tick is charged for
+// the threads that are waiting then.
 #pragma once
 
 #include "shim/profiles/store/counters.h"
 
-// Its columns are those of enum delay_column.
+// Its columns are as delay.h says.
 extern struct counters contention_counters;
 
 // True if waits for the lock are not to be timed. `now` is by the coarse clock.
 SIGNAL_SAFE bool contention_is_hot(const void *lock, int64_t now);
 
-// A waiter's side. The account may be NULL. A wait that must be timed does not make a lock hot.
+// Around a wait that is timed. The entry is NULL if the wait was dropped, which contention_end_wait
+// accepts. Only waits that pass `may_be_hot` count toward making the lock hot.
 SIGNAL_SAFE struct contention_entry *contention_begin_wait(const void *lock, int64_t now,
                                                            bool may_be_hot);
 SIGNAL_SAFE void contention_end_wait(struct contention_entry *entry, int64_t began, int64_t now,
                                      bool acquired);
 
-// False if no timed wait for the lock is unpaid for.
+// False if the lock has no timed waiter, and no delay that has yet to be charged.
 SIGNAL_SAFE bool contention_may_know(const void *lock);
 
-// The holder's side. Before the release, this returns the delay that it has caused, if any...
+// Before a release: returns the delay that the holder has caused, if any.
 SIGNAL_SAFE int64_t contention_collect(const void *lock);
 
-// ...and after it, when nobody is kept waiting, this records it.
+// After the release, so that the unwinding keeps nobody waiting: records that delay.
 SIGNAL_SAFE void contention_charge(int64_t delay);
 
 SERVER_ONLY uint64_t contention_dropped(void);

@@ -6,9 +6,9 @@
 #include "shim/profiles/store/counters.h"
 #include "shim/stack/capture.h"
 
-// Records the calling thread's stack, perhaps. The event stands for `events` like it, and also
-// counts `untimed` others that took no time. A row's count is in units of 1/COUNTERS_ONE, and its
-// amount is in nanoseconds.
+// Records the calling thread's stack, if the delay is sampled. The event stands for `events` like
+// it, and also counts `untimed` others that took no time. A row's count is in units of
+// 1/COUNTERS_ONE, and its amount is in nanoseconds.
 SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t label, int64_t delay,
                                             int64_t always_kept, int64_t events, int64_t untimed) {
     int64_t count = COUNTERS_ONE;

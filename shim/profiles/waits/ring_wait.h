@@ -5,7 +5,7 @@
 #include "shim/process/signals/signal_mask.h"
 #include "shim/profiles/waits/wait.h"
 
-// The same on every processor.
+// The number of io_uring_enter, which is the same on every processor.
 enum { RING_WAIT_CALL = 426 };
 
 // The body of a hook for such a wait. It keeps ticks out, if the thread has a timer.
@@ -23,7 +23,7 @@ enum { RING_WAIT_CALL = 426 };
 
 SIGNAL_SAFE bool ring_wait_shut_out_ticks(void);
 
-// From a tick's handler: if the tick alone has made such a wait fail with EINTR, it goes on, and
-// this gives true. That is for a wait that passes no hook, as when liburing is linked in, or that
-// began before the timer.
+// From a tick's handler: if the tick alone has made such a wait fail with EINTR, resumes the wait
+// and gives true. That is needed where the wait passes no hook, as when liburing is linked in, or
+// began before the thread had a timer.
 SIGNAL_SAFE bool ring_wait_resume(ucontext_t *context);

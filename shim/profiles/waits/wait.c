@@ -41,11 +41,11 @@ static void publish(struct thread *thread, const struct thread_wait *note) {
     seqlock_end_write(&thread->wait_serial, serial);
 }
 
-// A handler's frames lie at least this far below those that it interrupted: the kernel's is
-// between.
+// The kernel's signal frame puts at least this much between a handler and the code it interrupted.
 #define SMALLEST_SIGNAL_FRAME (1 * KIB)
 
-// False once a hook's frame has been written over.
+// Compares a note with its original in the hook's frame. They differ once that frame is
+// overwritten.
 static bool is_copy_of(const struct thread_wait *note, const struct thread_wait *original) {
     return original->since == note->since && original->kind == note->kind &&
            original->function == note->function && original->original == note->original;
@@ -56,7 +56,8 @@ static bool is_on_stack(const struct thread *thread, uintptr_t address) {
 }
 
 // True if this thread, now at `sp`, has left the noted wait by longjmp, and is not just in a
-// handler that interrupted it. From a fiber or a signal stack there is little to go by.
+// handler that interrupted it. On a fiber or a signal stack, the only evidence is that `sp` is too
+// close to the old frame for a signal frame to fit between.
 static bool is_abandoned(const struct thread *thread, const struct thread_wait *note,
                          uintptr_t sp) {
     uintptr_t frame_then = (uintptr_t)note->original;
@@ -66,13 +67,14 @@ static bool is_abandoned(const struct thread *thread, const struct thread_wait *
            !is_copy_of(note, note->original);
 }
 
-// Whoever takes the account departs from it, so that happens once even if we have guessed wrong.
+// Swaps the entry out first, so that the wait is ended only once, even if it was wrongly judged
+// abandoned.
 static void end_lock_wait(struct thread *thread, int64_t now, bool acquired) {
     int64_t began = thread->lock_wait.began;
     contention_end_wait(atomic_exchange(&thread->lock_wait.entry, NULL), began, now, acquired);
 }
 
-// Nobody knows when the wait ended, so the time since the lock's last release is waived.
+// We don't know when the wait ended, so no holder is charged for the time since the last release.
 void wait_abandon_lock(struct thread *thread) {
     end_lock_wait(thread, 0, true);
 }
@@ -82,7 +84,8 @@ static void end_abandoned_lock_wait(struct thread *thread, uintptr_t sp) {
         wait_abandon_lock(thread);
 }
 
-// The record has room for one. A handler that waits for a second lock keeps that account itself.
+// The thread's record holds one such wait. If a signal handler waits for a second lock, that wait
+// stays in its hook's frame.
 static void begin_lock_wait(struct wait *wait) {
     struct thread *thread = local.thread;
     bool may_be_hot = !self.has_slow_waits && !trace_is_on() && wait->note.kind != WAIT_GIL;
@@ -129,8 +132,9 @@ void wait_charge_ticks(const struct thread_wait *note) {
     local.untimed_waits = 0;
 }
 
-// The note to put back afterwards. While the thread has a place it has a note too, which keeps its
-// waits off the fast path, where nobody would check the place.
+// Finds the note to restore when this wait ends. A thread with an open `lock_wait` always keeps a
+// note: that sends its next wait down the slow path, which checks whether `lock_wait` was
+// abandoned.
 static void find_outer(struct thread *thread, struct wait *wait) {
     uintptr_t sp = wait->note.registers.sp;
     end_abandoned_lock_wait(thread, sp);
@@ -178,7 +182,8 @@ void wait_enter(struct wait *wait) {
         start_timing(wait);
 }
 
-// Returns what it was, for a handler to put back.
+// Tells sandbox/grace_period.c that the thread is awake, though it still has its note. Returns the
+// old value, since this may be a signal handler that interrupted another wait_leave.
 static bool mark_leaving(struct thread *thread, bool is_leaving) {
     if (!thread)
         return false;
@@ -208,7 +213,8 @@ void wait_leave(struct wait *wait, bool acquired) {
     mark_leaving(thread, was_leaving);
     if (is_timed)
         stop_timing(wait, now, acquired);
-    // These are waits that no allocator makes while it is locked, so a thread may be created here.
+    // No allocator makes these waits with its lock held, so it is safe to create the server thread
+    // here.
     int kind = wait->note.kind;
     if (unlikely(self.has_slow_waits) && self_is_active() &&
         (kind == WAIT_POLL || kind == WAIT_JOIN || kind == WAIT_OTHER || kind == WAIT_NETWORK))

@@ -13,9 +13,10 @@
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/contention.h"
 
-// The object of those up to WAIT_FUTEX is an address (of a join, the thread's handle). That of
-// WAIT_NETWORK and WAIT_DESCRIPTOR is a descriptor, and that of WAIT_OTHER is one plus 1, or 0.
-// That of WAIT_POLL points to the one descriptor that is polled, or is 0.
+// A wait's `object` depends on its kind. Up to WAIT_FUTEX, it is the address that is waited on (for
+// a join, the thread's handle). For WAIT_POLL it points to the descriptor if only one is polled,
+// and is otherwise 0. For WAIT_NETWORK and WAIT_DESCRIPTOR it is the descriptor. For WAIT_OTHER it
+// is the descriptor plus 1, or 0 if there is none.
 enum wait_kind {
     WAIT_NONE,
     WAIT_MUTEX,
@@ -37,10 +38,10 @@ enum wait_kind {
 
 extern const struct wait_names {
     const char *label; // in the block profile
-    const char *state; // Go's nearest
+    const char *state; // the nearest of Go's goroutine states
 } wait_names[WAIT_KINDS];
 
-// The block profile. Its columns are those of enum delay_column, and its label is the kind.
+// The block profile. Its columns are as delay.h says, and its label is the kind of wait.
 extern struct counters wait_counters;
 
 SIGNAL_SAFE static inline bool wait_is_for_lock(int kind) {
@@ -51,20 +52,22 @@ SIGNAL_SAFE static inline bool wait_is_for_thread(int kind) {
     return kind >= WAIT_MUTEX && kind <= WAIT_FUTEX;
 }
 
-// It lies in the hook's frame. If that is left by longjmp or cancellation, the thread's record is
-// put right when the thread next waits or hands over a lock, or when it ends.
+// A wait in progress, in the hook's frame. If a longjmp or a cancellation leaves that frame, the
+// thread's record is corrected when the thread next waits, releases a contended lock, or ends.
 struct wait {
     struct thread_wait note;
-    bool is_plain;            // only the note was left, and the fields below are not set
+    bool is_plain;            // it took the fast path, and the fields below are not set
     struct thread_wait outer; // the wait that a signal handler interrupted to make this one
     bool keeps_tick_out;      // our signal is blocked until the wait ends
-    int64_t began;            // 0 unless it is being timed
-    // A wait for a lock has its place in a thread's record, or else holds the account itself.
+    int64_t began;            // 0 unless its length is being measured
+    // A wait for a lock is counted in `entry`. If `stored_in` is set, that thread's
+    // `lock_wait` has taken the entry over, so that the wait can be ended without this frame.
     struct thread *stored_in;
     struct contention_entry *entry;
 };
 
-// Says that the host has given a socket a time limit. A signal ends a call on such a socket.
+// Says that the host has given a socket a timeout. A call on such a socket is not restarted after a
+// signal.
 SIGNAL_SAFE void wait_expect_socket_timeouts(void);
 
 // False while nothing records waits for locks. Their hooks then only forward.
@@ -86,7 +89,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_withdraw_note(struct thread *thread) 
     seqlock_end_write(&thread->wait_serial, serial);
 }
 
-// Word by word: a copy of the whole would go through the stack, and stall on reading it back.
+// Word by word: the compiler would copy the whole struct through the stack, which stalls the load.
 SIGNAL_SAFE static ALWAYS_INLINE void wait_note_registers(volatile struct registers *noted) {
     struct registers here = arch_registers_here();
     noted->ip = here.ip;
@@ -95,7 +98,8 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_note_registers(volatile struct regist
     noted->link = here.link;
 }
 
-// `function` is the one that the hook is about to call.
+// `function` is the one that the hook is about to call. `is_timed` says that the call has a
+// timeout.
 SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait_kind kind,
                                                     uintptr_t object, const void *function,
                                                     bool is_timed) {
@@ -126,7 +130,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     seqlock_end_write(&thread->wait_serial, serial);
 }
 
-// The same, for a wait that could be no part of a deadlock.
+// The same, for a wait that can't be part of a deadlock.
 SIGNAL_SAFE static ALWAYS_INLINE void wait_begin(struct wait *wait, enum wait_kind kind,
                                                  uintptr_t object, const void *function) {
     wait_begin_as(wait, kind, object, function, true);
@@ -162,5 +166,5 @@ HOOK_SAFE int64_t wait_hand_over(const void *lock, enum wait_wakes wakes);
 // Ends the calling thread's wait for a lock, if a longjmp or a cancellation has left one open.
 SIGNAL_SAFE void wait_abandon_lock(struct thread *thread);
 
-// What a pinned thread is waiting in. False if nothing, or if its hook's frame is gone.
+// Reads a pinned thread's note. False if it is not waiting, or if its hook's frame is gone.
 SERVER_ONLY bool wait_read_note(const struct thread *thread, struct thread_wait *note);

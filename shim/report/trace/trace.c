@@ -11,10 +11,11 @@
 #define GENERATION SECOND
 #define BACKLOG_CHECK (20 * MILLISECOND)
 
-// The viewer takes about 400 MB for this many. A long trace may have more, to be of any use.
+// The viewer needs about 400 MB for MAX_WAITS. A trace so long that this would leave it fewer than
+// LEAST_WAITS_A_SECOND may have more.
 enum { MAX_WAITS = 200000, LEAST_WAITS_A_SECOND = 2000 };
 
-// NULL is a system call.
+// Go's reason for each kind of wait. The kinds that have none are shown as system calls.
 static const char *const reasons[WAIT_KINDS] = {
     [WAIT_MUTEX] = "sync.Mutex.Lock",
     [WAIT_READ_LOCK] = "sync.RWMutex.RLock",
@@ -39,7 +40,8 @@ struct session {
     size_t note_count;
 };
 
-// Go's format has room for fewer frames than we keep. Both ends stay, as in any other stack.
+// Go's format takes fewer frames than we keep. We cut out the middle, as in any stack that is too
+// deep.
 static void describe_stack(struct arena *arena, struct builder *builder,
                            struct trace_stack *stack) {
     static const struct profile_line cut_line = {"[truncated at 128 frames]", "", "", 0, 0};

@@ -11,7 +11,8 @@
 #define DRAIN_INTERVAL (10 * MILLISECOND)
 #define LOOK_INTERVAL (50 * MILLISECOND)
 
-// A younger wait may yet turn out too short to be recorded, and then nothing would end it.
+// An open wait is reported only from this age. A younger one may yet turn out too short for its
+// hook to record, and then nothing would end it.
 #define YOUNGEST_OPEN_WAIT MILLISECOND
 
 static SERVER_STATE struct {
@@ -26,7 +27,7 @@ static SERVER_STATE struct {
 // A long trace of a program with no end of stacks must not fill the store.
 enum { MAX_STACKS = 100000 };
 
-// Holds the stack until the feed closes. Returns it, or 0 if there is no room.
+// Holds the stack until the feed closes. Returns it, or 0 if the feed can hold no more.
 static stack_id keep(stack_id stack) {
     if (!stack || table_find(&feed.stacks, stack))
         return stack;
@@ -36,7 +37,8 @@ static stack_id keep(stack_id stack) {
     return stack;
 }
 
-// What began before the trace begins with it. A name is of use whenever it is learned.
+// A record from before the trace is moved to its start. One from after its end is dropped, unless
+// it names a thread.
 static void append(struct trace_subscriber *subscriber, struct trace_records *records,
                    struct trace_record record) {
     if (record.time < subscriber->start)
@@ -133,8 +135,9 @@ static void run(void *unused) {
     close_feed();
 }
 
-// Says what is so at `time`, which also mends whatever a lost event or a longjmp has left wrong.
-// Returns when the thread's wait began, if that wait is still to be reported, or else 0.
+// Records the thread's name and state as of `time`. That also corrects what a lost event or a
+// longjmp has left wrong. If the thread is waking from a wait that its hook has yet to report,
+// returns when that began, and otherwise 0.
 static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread *thread,
                              int64_t time) {
     struct trace_records *records = &subscriber->collected;
@@ -166,8 +169,9 @@ static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread 
     return 0;
 }
 
-// Returns the start of the earliest wait that is still to be reported, or INT64_MAX. One that the
-// last survey could have reported does not count, so no thread holds a trace back for long.
+// Surveys every thread. Returns the start of the earliest wait that is still to be reported, or
+// INT64_MAX. A wait that is older than the last survey is ignored, so that no thread can hold a
+// trace back for long.
 static int64_t survey(struct trace_subscriber *subscriber, bool is_first) {
     int64_t earliest = INT64_MAX, too_old = subscriber->surveyed - TRACE_FEED_DELAY;
     subscriber->surveyed = clock_now();
