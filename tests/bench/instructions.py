@@ -55,8 +55,8 @@ def count_thread(text):
         elif key in ("ob", "fl"):
             names[key] = value
         elif key == "fn":
-            place = f"{names.get('ob')}:{names.get('fl')}"
-            cause = next(name for name, pattern in CAUSES.items() if re.search(pattern, place))
+            source = f"{names.get('ob')}:{names.get('fl')}"
+            cause = next(name for name, pattern in CAUSES.items() if re.search(pattern, source))
         is_call = key == "calls"
     return {SHIM_THREAD: counts.total()} if "fn=task_turn" in text else counts
 

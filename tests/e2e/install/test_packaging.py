@@ -67,15 +67,15 @@ def test_the_library_check_names_wrong_exports_and_needs(tmp_path):
     assert {"stray_export", "malloc", "libz.so.1"} <= set(result.stderr.split())
 
 
-@pytest.mark.parametrize("room, header", [
+@pytest.mark.parametrize("folder, header", [
     ("shim/base", "shim/process/modules.h"), ("shim/hooks", "encoder/profile.h"),
     ("encoder", "shim/base/memory/arena.h"), ("shim/support", "encoder/profile.h")])
-def test_the_include_check_names_an_include_against_the_arrows(tmp_path, room, header):
+def test_the_include_check_names_an_include_against_the_arrows(tmp_path, folder, header):
     for top in "shim", "encoder":
         shutil.copytree(ROOT / top, tmp_path / top)
-    (tmp_path / room / "wrong.c").write_text(f'#include "{header}"\n')
+    (tmp_path / folder / "wrong.c").write_text(f'#include "{header}"\n')
     result = run(ROOT / "scripts/check-includes", cwd=tmp_path)
-    assert result.returncode == 1 and f"{room}/wrong.c:1:" in result.stdout
+    assert result.returncode == 1 and f"{folder}/wrong.c:1:" in result.stdout
 
 
 def test_the_handler_check_names_only_what_the_handler_reaches(tmp_path):

@@ -15,7 +15,7 @@ from support.packaged import VERSION, WRAPPER, assert_main_job, unshare
 ENVIRONMENT = {"PATH": os.environ["PATH"], "PPROF_ADDR": "off"}
 
 
-def place(directory):
+def install_in(directory):
     directory.mkdir(parents=True, exist_ok=True)
     shutil.copy(LIBRARY, directory)
     return Path(shutil.copy(WRAPPER, directory))
@@ -23,7 +23,7 @@ def place(directory):
 
 @pytest.fixture
 def wrapper(public_path):
-    return place(public_path / "shim")
+    return install_in(public_path / "shim")
 
 
 def run(*command, env=None, **options):
@@ -125,7 +125,8 @@ def test_the_library_is_found_through_a_link_a_relative_path_and_the_search_path
 
 
 def test_a_directory_with_a_space_in_its_name_works(tmp_path, launch):
-    assert_main_job(launch(place(tmp_path / "my tools"), build_host("packaged.c"), shim=False))
+    wrapper = install_in(tmp_path / "my tools")
+    assert_main_job(launch(wrapper, build_host("packaged.c"), shim=False))
 
 
 def test_a_missing_library_is_named_and_the_program_runs(wrapper):

@@ -110,21 +110,21 @@ def test_an_interval_keeps_20_rounds_and_touches_no_other_file(tmp_path):
 
 
 def test_memory_profiles_are_written_once_each_time_use_crosses_the_line(tmp_path):
-    def count_settles_at(count):
+    def await_exactly(count):
         wait_until(lambda: len(written(tmp_path, "heap")) == count, f"dump {count}")
         time.sleep(1.2)
         assert len(written(tmp_path, "heap")) == count
 
     with Known("memory.c", env={"PPROF_DIR": tmp_path, "PPROF_DUMP_AT": "80MiB"}) as host:
         host.play("leak")
-        count_settles_at(0)
+        await_exactly(0)
         host.play("leak", "leak")
-        count_settles_at(1)
+        await_exactly(1)
         host.play("release")
         assert host.status("VmRSS") < 40 << 10
-        count_settles_at(1)
+        await_exactly(1)
         host.play("leak", "leak", "leak")
-        count_settles_at(2)
+        await_exactly(2)
 
 
 def test_a_host_that_grows_until_it_is_killed_leaves_a_profile_that_names_the_leak(tmp_path):

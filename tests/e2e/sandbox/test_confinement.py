@@ -60,7 +60,7 @@ def test_program_behind_a_launcher_is_profiled(name, launch, steady):
 
 def test_profiles_without_privileges_or_a_writable_directory(launch, cleanup, steady):
     sealed = cleanup.enter_context(public_directory(0o555))
-    # With no room in any file, the world-writable directories are of no use either.
+    # With a limit of 0 on file size, the world-writable directories are of no use either.
     host = launch("setpriv", "--no-new-privs", "prlimit", "--fsize=0", steady, cwd=sealed,
                   env={"HOME": sealed, "TMPDIR": sealed}, library=public_library(), wait=False,
                   **unprivileged())
@@ -76,7 +76,7 @@ def test_profiles_where_seccomp_refuses_what_containers_refuse(launch, steady):
     assert_same_behaviour(confine, steady)
 
 
-def test_host_without_room_for_a_thread_runs_and_is_told(launch, steady):
+def test_host_at_its_limit_of_threads_runs_and_is_told(launch, steady):
     host = launch("prlimit", "--nproc=1", steady, library=public_library(), wait=False,
                   env={"PPROF_EXCLUDE": "prlimit"}, **unprivileged())
     assert Outcome.of(host) == Outcome(0, ["ready", "done"], [])

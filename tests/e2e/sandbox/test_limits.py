@@ -1,4 +1,4 @@
-"""What the user is told under tight limits, and what happens when there is room again."""
+"""What the user is told under tight limits, and what happens when the pressure ends."""
 
 import shutil
 import subprocess
@@ -27,7 +27,7 @@ def test_address_space_is_given_back_when_threads_end(launch):
     assert sizes() - sizes(shim=False) < 2048
 
 
-def test_a_server_thread_that_gave_way_returns_when_there_is_room(launch):
+def test_a_server_thread_that_gave_way_returns_when_a_thread_can_be_started(launch):
     host = launch(build_host("hazards/sandbox/tight_limits.c"), "threads")
     host.expect("ready")
     host.send()

@@ -17,9 +17,9 @@ TEXT = "text/plain; charset=utf-8"
 
 @pytest.fixture(scope="module")
 def host():
-    """48 MiB live in `leak` and 32 MiB in `settle`."""
+    """48 MiB live in `leak` and 32 MiB in `cache`."""
     with Known("heap.c") as process:
-        process.play("leak", "leak", "leak", "settle")
+        process.play("leak", "leak", "leak", "cache")
         yield process
 
 
@@ -60,7 +60,7 @@ def test_text_profiles_have_go_s_first_lines_and_pprof_reads_them(host):
 def test_pprof_scales_and_names_the_text_heap_as_it_does_the_binary_one(host):
     top = pprof("-top", "-unit=B", "-symbolize=remote", host.url("heap?debug=1"))
     assert re.search(rf"^ *{48 * MIB}B .* leak$", top, re.M), top
-    assert re.search(rf"^ *{32 * MIB}B .* settle$", top, re.M), top
+    assert re.search(rf"^ *{32 * MIB}B .* cache$", top, re.M), top
     assert host.profile("heap?debug=1").total("alloc_space") >= 80 * MIB
 
 
@@ -127,8 +127,8 @@ def test_cmdline_joins_the_arguments_with_nul(launch):
 
 def test_symbol_names_known_addresses_from_a_query_or_a_body(host):
     addresses = host.play("address")
-    query = f"{addresses['leak']:#x}+0x2000+{addresses['settle'] + 1}"
-    expected = f"num_symbols: 1\n{addresses['leak']:#x} leak\n{addresses['settle'] + 1:#x} settle\n"
+    query = f"{addresses['leak']:#x}+0x2000+{addresses['cache'] + 1}"
+    expected = f"num_symbols: 1\n{addresses['leak']:#x} leak\n{addresses['cache'] + 1:#x} cache\n"
     assert host.get("symbol?" + query).text == expected
     assert host.get("symbol", method="POST", body=query).text == expected
     assert host.get("symbol").text == "num_symbols: 1\n"
@@ -153,16 +153,16 @@ def test_curl_and_wget_fetch_profiles_under_their_names(host, tmp_path):
 
 def test_a_delta_is_the_change_in_every_column():
     with Known("heap.c") as host:
-        host.play("produce", "settle")
+        host.play("produce", "cache")
         with recording(host, "heap?seconds=1", "allocs?seconds=1") as profiles:
             host.play("release", "leak")
     for profile in profiles:
         rows = {sample.functions[0]: list(sample.values.values()) for sample in profile.samples}
-        assert rows == {"leak": [1, 16 * MIB, 1, 16 * MIB], "settle": [0, 0, -1, -32 * MIB]}
+        assert rows == {"leak": [1, 16 * MIB, 1, 16 * MIB], "cache": [0, 0, -1, -32 * MIB]}
         assert 1e9 <= profile.duration_nanos < 2e9
 
 
-def test_timed_requests_are_limited_to_16_and_a_hang_up_frees_its_place():
+def test_timed_requests_are_limited_to_16_and_a_hang_up_frees_its_slot():
     with Known("heap.c") as host:
         clients = [socket.create_connection(("127.0.0.1", host.port)) for _ in range(16)]
         # Without a usable `seconds`, a CPU profile lasts 30 s.
@@ -206,7 +206,7 @@ def test_every_report_of_pprof_works(host, with_binary):
 
 def test_pprof_subtracts_a_saved_base(tmp_path):
     with Known("heap.c") as host:
-        host.play("settle", "leak")
+        host.play("cache", "leak")
         pprof("-proto", f"-output={tmp_path / 'base'}", host.url("heap"))
         host.play("leak", "leak")
         change = host.profile("heap", f"-base={tmp_path / 'base'}")
@@ -222,5 +222,5 @@ def test_pprof_s_web_interface_shows_the_profile(host, launch, tmp_path):
     viewer = launch("go", "tool", "pprof", "-no_browser", f"-http=127.0.0.1:{port}",
                     host.url("heap"), shim=False, env={"PPROF_TMPDIR": tmp_path})
     viewer.wait_for_port(port)
-    for page in ("top", "flamegraph", "peek?f=settle"):
-        assert "settle" in fetch(f"http://127.0.0.1:{port}/ui/{page}").text
+    for page in ("top", "flamegraph", "peek?f=cache"):
+        assert "cache" in fetch(f"http://127.0.0.1:{port}/ui/{page}").text

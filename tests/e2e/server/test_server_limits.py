@@ -107,7 +107,7 @@ def test_seconds_are_limited(route, limit, start):
         assert_refused(host.fetch(f"{route}?seconds={seconds}", timeout=QUICK), str(limit))
 
 
-def test_timed_requests_are_limited_to_16_and_a_hang_up_frees_its_place(start, connect):
+def test_timed_requests_are_limited_to_16_and_a_hang_up_frees_its_slot(start, connect):
     host = start()
     routes = ["profile", "wall", "heap", "mutex"] * 4 + ["profile"]
     clients = [connect(host, request(f"{route}?seconds=600")) for route in routes]
@@ -116,7 +116,7 @@ def test_timed_requests_are_limited_to_16_and_a_hang_up_frees_its_place(start, c
     host.get("heap", timeout=QUICK)
     assert has_spoken(set(clients) - {refused}) == []
     next(client for client in clients if client is not refused).close()
-    wait_until(lambda: host.fetch("profile?seconds=1").status == 200, "the place", QUICK)
+    wait_until(lambda: host.fetch("profile?seconds=1").status == 200, "a free slot", QUICK)
 
 
 def test_oldest_idle_connections_make_way_beyond_256(start, connect):
@@ -222,8 +222,8 @@ def test_vanishing_clients_raise_no_sigpipe_and_leave_nothing_behind(start, conn
         assert host.get("profile?seconds=1").body
         return host.status("VmRSS")
 
-    settled = memory_after(3)
-    assert memory_after(20) < settled + 2 * KIB
+    warmed_up = memory_after(3)
+    assert memory_after(20) < warmed_up + 2 * KIB
 
 
 @pytest.mark.parametrize("data", [

@@ -102,8 +102,8 @@ class Browser:
 
     def choose(self, name, start):
         menu = Select(self.find("#" + name))
-        [place] = [i for i, option in enumerate(menu.options) if option.text.startswith(start)]
-        menu.select_by_index(place)
+        [index] = [i for i, option in enumerate(menu.options) if option.text.startswith(start)]
+        menu.select_by_index(index)
 
     def complaints(self):
         """Errors in scripts, and whatever the content security policy refused."""
@@ -123,7 +123,7 @@ class Browser:
         return {name: row[:2] for name, row in self.table().items()}
 
     def point(self, across, row):
-        """Moves to a place in the graph: a fraction of its width, and a row from 0."""
+        """Moves to a point in the graph: a fraction of its width, and a row from 0."""
         canvas = self.find("#canvas").rect
         actions = ActionChains(self.driver, duration=0)
         actions.w3c_actions.pointer_action.move_to_location(

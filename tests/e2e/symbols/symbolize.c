@@ -1,6 +1,6 @@
 // symbolize FILE [BUILD-ID] < hex addresses
 //
-// The symbols room by itself, to set beside addr2line. It prints a line for each frame, innermost
+// shim/symbols/ by itself, to set beside addr2line. It prints a line for each frame, innermost
 // first, and `peak KIB MILLISECONDS` on stderr. It asks again for as long as the time runs out, as
 // a user would, unless ASK_ONCE is set.
 #include "shim/symbols/symbols.h"

@@ -16,7 +16,7 @@ import pytest
 from support import BUILD, HOSTS, build_host, build_plugin
 
 Line = collections.namedtuple("Line", "name system_name file line start_line shortfall")
-Place = collections.namedtuple("Place", "file line start_line")
+Source = collections.namedtuple("Source", "file line start_line")
 LIBC = subprocess.getoutput("cc -print-file-name=libc.so.6")
 
 
@@ -46,16 +46,16 @@ def symbolize(path, addresses):
     return answers, int(result.stderr.split()[1])
 
 
-def place(file, line, start_line):
+def source_of(file, line, start_line):
     # Under a relative compilation directory, llvm-symbolizer writes that directory twice.
     file = os.path.normpath(file) if file.startswith("/") else os.path.basename(file)
-    return Place(file if int(line) else "", int(line), int(start_line))
+    return Source(file if int(line) else "", int(line), int(start_line))
 
 
-def without_self_calls(places):
+def without_self_calls(sources):
     """gcc writes a function that it split as called from its own first line. We show it once."""
-    return places[:1] + [caller for callee, caller in zip(places, places[1:])
-                         if not caller.line == caller.start_line == callee.start_line]
+    return sources[:1] + [caller for callee, caller in zip(sources, sources[1:])
+                          if not caller.line == caller.start_line == callee.start_line]
 
 
 def assert_agrees(path, reference=None):
@@ -66,8 +66,9 @@ def assert_agrees(path, reference=None):
     inlined = 0
     for address, row in zip(addresses, theirs, strict=True):
         lines, frames = ours[address], json.loads(row)["Symbol"]
-        found = [place(line.file, line.line, line.start_line) for line in lines]
-        wanted = [place(frame["FileName"], frame["Line"], frame["StartLine"]) for frame in frames]
+        found = [source_of(line.file, line.line, line.start_line) for line in lines]
+        wanted = [source_of(frame["FileName"], frame["Line"], frame["StartLine"])
+                  for frame in frames]
         # gcc gives a lambda no first line, so we take its closure's.
         found = [entry._replace(start_line=0) if "{unnamed type}::" in line.name
                  and not other.start_line else entry
@@ -204,7 +205,7 @@ def test_a_lambda_that_gcc_gave_no_symbol_is_qualified():
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_discarded_code_lends_no_lines_to_what_lies_near_address_zero(compiler):
+def test_discarded_code_gives_no_lines_to_what_lies_near_address_zero(compiler):
     program = build_host("symbols/containers.cc", "-ffunction-sections", "-Wl,--gc-sections",
                          "-Wl,-z,noseparate-code", compiler=compiler)
     source = (HOSTS / "symbols/containers.cc").read_text()

@@ -85,10 +85,10 @@ def test_stripped_code_is_named_after_where_its_function_starts(leaking, tmp_pat
 
 
 @BUILD_IDS
-@pytest.mark.parametrize("place", ["plugin.debug", ".debug/plugin.debug"])
-def test_a_debuglink_is_followed(leaking, tmp_path, link, place):
+@pytest.mark.parametrize("debug_file", ["plugin.debug", ".debug/plugin.debug"])
+def test_a_debuglink_is_followed(leaking, tmp_path, link, debug_file):
     library = plugin(tmp_path, link)
-    split(library, tmp_path / place)
+    split(library, tmp_path / debug_file)
     assert leaks(leaking(library))[0] == [WHOLE]
 
 
@@ -119,14 +119,14 @@ def test_damaged_debug_information_leaves_the_symbols(leaking, tmp_path):
 
 
 @BUILD_IDS
-def test_a_replaced_library_never_lends_its_names(leaking, tmp_path, link):
+def test_a_replaced_library_gets_no_names_from_the_new_file(leaking, tmp_path, link):
     library = plugin(tmp_path, link)
     host = leaking(library)
     replace(library, link)
     assert_only_exports_are_named(host, "was deleted, replaced")
 
 
-def test_a_library_replaced_before_it_was_first_seen_never_lends_its_names(launch, tmp_path):
+def test_a_library_replaced_before_it_was_seen_gets_no_names_from_the_new_file(launch, tmp_path):
     library = plugin(tmp_path, "-Wl,--build-id=none")
     host = launch(build_host("symbols/loader.c"))
     obey(host, f"load {library}")

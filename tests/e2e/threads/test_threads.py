@@ -45,7 +45,7 @@ def tasks(host):
             for task in Path(f"/proc/{host.pid}/task").iterdir()}
 
 
-def settle(host, names):
+def await_asleep(host, names):
     """Waits until the named threads are asleep, and returns their ids."""
     def asleep():
         found = tasks(host)
@@ -71,7 +71,7 @@ def line_in(thread, function):
 def waiting():
     with Known("threads.c") as host:
         host.figures = host.play("waiters")
-        host.ids = settle(host, STATES)
+        host.ids = await_asleep(host, STATES)
         yield host
 
 
@@ -137,7 +137,7 @@ def test_no_sleeping_thread_is_woken_by_a_dump_or_a_wall_profile(waiting):
 def test_a_long_wait_shows_its_minutes():
     with Known("threads.c") as host:
         host.play("waiters")
-        ids = settle(host, STATES)
+        ids = await_asleep(host, STATES)
         assert "minutes" not in host.get("goroutine?debug=2").text
         time.sleep(61)
         text = host.get("goroutine?debug=2").text
@@ -161,7 +161,7 @@ def test_a_running_thread_has_its_stack():
 def test_a_deadlock_is_named_with_its_threads_and_lines(scene, cycle):
     with Known("threads.c") as host:
         host.play(scene)
-        ids = settle(host, [*cycle, "bystander"])
+        ids = await_asleep(host, [*cycle, "bystander"])
         wait_until(lambda: {dump(host)[each].state for each in ids.values()} == STATES["mutex"])
         threads = dump(host)
     for name, holder in zip(cycle, cycle[1:] + cycle[:1]):
@@ -175,7 +175,7 @@ def test_a_deadlock_is_named_with_its_threads_and_lines(scene, cycle):
 def test_every_profile_is_served_while_all_threads_are_stuck_in_malloc():
     with Known("threads.c") as host:
         host.play("jam")
-        stuck = settle(host, ["malloc"])["malloc"]
+        stuck = await_asleep(host, ["malloc"])["malloc"]
         wait_until(lambda: any("malloc" in name for name in functions(dump(host)[stuck])
                                if name != "in_malloc"), "the thread to be seen inside malloc")
         threads = dump(host)
@@ -188,7 +188,7 @@ def test_every_profile_is_served_while_all_threads_are_stuck_in_malloc():
 def test_stacks_are_whole_in_a_process_that_is_not_dumpable():
     with Known("threads.c") as host:
         host.play("undumpable", "waiters")
-        ids = settle(host, STATES)
+        ids = await_asleep(host, STATES)
         threads = dump(host)
     for name, states in STATES.items():
         assert threads[ids[name]].state in states
@@ -225,7 +225,7 @@ def test_deltas_have_only_the_new_threads():
         host.play("join")
         with recording(host, "goroutine", "threadcreate") as profiles:
             host.play("waiters")
-            settle(host, STATES)
+            await_asleep(host, STATES)
     assert matching(profiles[0], "^in_") == profiles[0].total() == len(STATES)
     assert profiles[1].cumulative()["start_waiters"] == profiles[1].total() == len(STATES)
 
@@ -247,7 +247,7 @@ def test_wall_has_elapsed_time_whether_running_or_waiting():
 def test_sigquit_prints_the_dump_and_then_kills(address):
     with Known("threads.c", env={"PPROF_SIGQUIT": "on"} | address) as host:
         host.play("two")
-        settle(host, ["apples_pears", "pears_apples", "bystander"])
+        await_asleep(host, ["apples_pears", "pears_apples", "bystander"])
         host.popen.send_signal(signal.SIGQUIT)
         assert host.popen.wait(30) == -signal.SIGQUIT
         threads = parse(host.stderr[host.stderr.index("goroutine "):])

@@ -71,7 +71,7 @@ SITE void leak(void) {
     hold(malloc(16 * MIB)); // here: leak
 }
 
-SITE void settle(void) {
+SITE void cache(void) {
     hold(malloc(32 * MIB));
 }
 
@@ -85,7 +85,7 @@ static void release(void) {
 
 static void address(void) {
     known_report("leak", (int64_t)(uintptr_t)leak);
-    known_report("settle", (int64_t)(uintptr_t)settle);
+    known_report("cache", (int64_t)(uintptr_t)cache);
 }
 
 // NOLINTEND(bugprone-macro-parentheses)
@@ -95,7 +95,7 @@ int main(void) {
                                           {"produce", produce_on_a_thread},
                                           {"consume", consume_on_a_thread},
                                           {"leak", leak},
-                                          {"settle", settle},
+                                          {"cache", cache},
                                           {"release", release},
                                           {"address", address}};
     return known_serve(scenes, COUNT(scenes));

@@ -76,8 +76,8 @@ static void assert_matches_model(void) {
 static void test_random_changes_leave_what_a_plain_array_would(void **state) {
     (void)state;
     for (uint64_t step = 0, serial = 1; step < STEPS; step++) {
-        uintptr_t first = below(ADDRESSES), room = ADDRESSES - first;
-        uintptr_t last = first + 1 + below(below(20) == 0 || room < 8 ? room : 8);
+        uintptr_t first = below(ADDRESSES), left = ADDRESSES - first;
+        uintptr_t last = first + 1 + below(below(20) == 0 || left < 8 ? left : 8);
         if (below(3) == 0) {
             uint64_t newest = below(2) ? serial : serial - below(serial < 40 ? serial : 40);
             assert_true(range_tree_remove(&tree, first, last, newest));

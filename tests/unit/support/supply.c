@@ -16,11 +16,11 @@ static void *grow(struct allocator *self, void *block, size_t old_size, size_t n
     supply->requests++;
     if (supply->requests >= supply->first_failure && supply->requests <= supply->last_failure)
         return NULL;
-    size_t place = supply->count;
+    size_t index = supply->count;
     if (block) {
-        while (supply->blocks[--place] != block)
+        while (supply->blocks[--index] != block)
             continue;
-    } else if ((supply->count++ & (place - 1)) == 0) {
+    } else if ((supply->count++ & (index - 1)) == 0) {
         void **blocks = realloc(supply->blocks, 2 * supply->count * sizeof *blocks);
         if (!blocks)
             abort();
@@ -33,7 +33,7 @@ static void *grow(struct allocator *self, void *block, size_t old_size, size_t n
         memcpy(larger, block, old_size);
     free(block);
     supply->bytes += new_size - old_size;
-    return supply->blocks[place] = larger;
+    return supply->blocks[index] = larger;
 }
 
 void supply_start(struct supply *supply) {

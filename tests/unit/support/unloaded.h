@@ -1,5 +1,5 @@
-// For programs that test symbols without the process room: any file as a module that is no longer
-// loaded. Include it once. A program that links that room gets its real functions, which say the
+// For programs that test symbols without shim/process/: any file as a module that is no longer
+// loaded. Include it once. A program that links that folder gets its real functions, which say the
 // same of such a module.
 #pragma once
 

@@ -26,8 +26,8 @@ FRAME static void at_fault(void) {
 }
 
 FRAME static long recurse(long depth) {
-    volatile char room[200] = {1};
-    return depth < 0 ? 0 : recurse(depth + 1) + room[0];
+    volatile char padding[200] = {1};
+    return depth < 0 ? 0 : recurse(depth + 1) + padding[0];
 }
 
 static void *overflow(void *unused) {

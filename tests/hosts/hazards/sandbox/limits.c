@@ -58,8 +58,8 @@ static void forbid_new_threads(void) {
 }
 
 FRAME static void grow_stack(void) {
-    char room[1 << 17];
-    KEEP(memset(room, 0, sizeof room));
+    char padding[1 << 17];
+    KEEP(memset(padding, 0, sizeof padding));
 }
 
 int main(int count, char **arguments) {

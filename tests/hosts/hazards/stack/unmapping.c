@@ -116,8 +116,8 @@ static void work_until_stopped(void) {
 // Beneath a part of its own stack, and beneath generated code, which it needs again only at the
 // end.
 static void *work(void *code) {
-    char room[(CHAIN + 1) * VANDAL_PAGE];
-    own_chain = (char *)(((uintptr_t)room + VANDAL_PAGE - 1) & -VANDAL_PAGE);
+    char pages[(CHAIN + 1) * VANDAL_PAGE];
+    own_chain = (char *)(((uintptr_t)pages + VANDAL_PAGE - 1) & -VANDAL_PAGE);
     chain(own_chain, false);
     stack_t stack = {.ss_sp = hazard_map_stack(SIGNAL_STACK), .ss_size = SIGNAL_STACK};
     if (hazard_is("blocked"))
