@@ -5,7 +5,6 @@ import os
 import re
 import resource
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -15,14 +14,26 @@ from support.filters import forbid, starting_under
 from support.known import Known, recording
 
 
-def test_a_burst_of_50_ms_gives_150_samples_at_4_khz():
+def caveats(profile):
+    """Its comments, but for the version and the one about the test's hanging up."""
+    return [comment for comment in profile.comments if not comment.startswith(("#", "ended after"))]
+
+
+def admits_to_a_hot_lock(profile):
+    return "looked free" in " ".join(profile.comments)
+
+
+def test_steps_of_half_a_millisecond_are_told_apart_at_4_khz():
     with Known("fine.c") as host:
         descriptors = os.listdir(f"/proc/{host.pid}/fd")
-        with recording(host, "profile?seconds=1.5&hz=4000") as profiles:
-            host.play("burst")
+        with recording(host, "profile?hz=4000") as profiles:
+            known = host.play("burst")
             assert os.listdir(f"/proc/{host.pid}/fd") == descriptors
-    assert 150 <= profiles[0].where("burst").total("samples") <= 215
-    assert not [comment for comment in profiles[0].comments if comment[0] != "#"]
+    burst = profiles[0].where("burst")
+    assert burst.total("samples") == pytest.approx(known["burst"] * 4000 / 1e9, 0.07)
+    # A timer gives the same total, but even a tick of 1 kHz would find only 50 of the 100 steps.
+    assert len({sample.functions.count("burst_step") for sample in burst.samples}) > 75
+    assert not caveats(profiles[0])
 
 
 def test_shares_and_the_total_are_true_with_the_kernels_time():
@@ -70,8 +81,9 @@ def test_a_thread_that_blocks_the_signal_queues_few_and_a_full_queue_kills_nobod
     with Known("fine.c", prefix=["unshare", "--user", "--map-root-user"]) as host:
         with recording(host, "profile?hz=4000"):
             host.send("block_and_spin")
-            time.sleep(0.7)
-            assert 0 < queued_signals(host) < 300
+            assert os.WIFSTOPPED(os.waitpid(host.pid, os.WUNTRACED)[1])
+            assert 0 < queued_signals(host) < 300  # of the 1,200 that were due
+            os.kill(host.pid, signal.SIGCONT)
             host.read_line()
             resource.prlimit(host.pid, resource.RLIMIT_SIGPENDING, (1, 1))
             host.play("burst")
@@ -81,10 +93,10 @@ def test_a_thread_that_blocks_the_signal_queues_few_and_a_full_queue_kills_nobod
 
 def test_signals_that_queued_in_a_handler_reach_neither_sigwait_nor_the_next_program():
     with Known("fine.c") as host:
-        with recording(host, "profile?seconds=2&hz=4000"):
+        with recording(host, "profile?hz=4000", host_ends=True):
             assert host.play("wait_in_handler") == {"taken": -1}
             host.send("exec_in_handler")
-        assert host.finish() == 0
+            assert host.finish() == 0
 
 
 def test_the_programs_own_action_for_sigio_keeps_its_flags_and_its_stack():
@@ -105,12 +117,12 @@ def test_the_programs_own_action_for_sigio_keeps_its_flags_and_its_stack():
 def test_without_perf_events_the_timer_serves_and_says_why(setting, forbidden, action, reason):
     options = starting_under(forbid([forbidden], action)) if forbidden else {}
     with Known("fine.c", env={"PPROF_PERF": setting}, **options) as host:
-        with recording(host, "profile?seconds=1.5&hz=4000") as profiles:
-            host.play("burst")
+        with recording(host, "profile?hz=4000") as profiles:
+            known = host.play("burst")
         profiles.append(host.profile("faults?seconds=0.1"))
-    assert profiles[0].total() == pytest.approx(51e6, 0.1)
+    assert profiles[0].total() == pytest.approx(known["burst"], 0.1)
     for profile in profiles:
-        comments = [comment for comment in profile.comments if comment[0] != "#"]
+        comments = caveats(profile)
         assert [reason in comment for comment in comments] == [True] if reason else not comments
 
 
@@ -121,6 +133,7 @@ def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged(is_traced):
         known = host.play("hot_lock")
         assert all(each.result().body for each in traces)
         block, mutex = host.profile("block").where("hammer"), host.profile("mutex")
+    assert admits_to_a_hot_lock(block) or is_traced
     # The program's own figure includes the calls that did not have to wait.
     assert 0.95 * known["waited_for_stalls"] < block.total() < 1.05 * known["waited"]
     assert mutex.cumulative()["stall"] == pytest.approx(known["waited_for_stalls"], 0.1)
@@ -128,18 +141,18 @@ def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged(is_traced):
 
 def test_the_lock_profiles_say_what_they_miss_once_a_lock_has_been_hot():
     def said():
-        return ["looked free" in " ".join(host.profile(name).comments)
-                for name in ("block", "mutex")]
+        return [admits_to_a_hot_lock(host.profile(name)) for name in ("block", "mutex")]
 
     with Known("fine.c") as host:
+        host.play("few_waits")
         assert said() == [False, False]
-        # A lock gets hot only while its threads have two processors.
-        assert any(host.play("hot_lock") and said() == [True, True] for _ in range(10))
+        host.play("many_waits")
+        assert said() == [True, True]
 
 
 def test_a_hot_locks_releases_count_only_if_someone_waits():
     with Known("fine.c") as host:
-        host.play("hot_rwlock")
+        known = host.play("hot_rwlock")
         waits = host.profile("block").where(wait="rwlock").total("contentions")
-        assert 100 < waits < 11000
+        assert known["waits"] > 100 and waits == pytest.approx(known["waits"], rel=0.1)
         assert host.profile("mutex").total("contentions") == pytest.approx(waits, rel=0.2)

@@ -50,10 +50,11 @@ def shim_mebibytes(host):
 
 
 @contextlib.contextmanager
-def recording(host, *routes):
+def recording(host, *routes, host_ends=False):
     """Timed requests that span the whole body. Yields a list, which then gets their profiles.
 
-    A route without `seconds` ends with the body, however long a busy machine makes that.
+    A route without `seconds` ends with the body, however long a busy machine makes that. With
+    `host_ends`, the body waits for the host to exit or exec, which is what ends the requests.
     """
     with contextlib.ExitStack() as stack:
         connections, open_ended = [], []
@@ -71,12 +72,12 @@ def recording(host, *routes):
         profiles = []
         yield profiles
         early, _, _ = select.select([connection.sock for connection in connections], [], [], 0)
-        for connection in open_ended:
+        for connection in [] if host_ends else open_ended:
             connection.sock.shutdown(socket.SHUT_WR)
         replies = [connection.getresponse() for connection in connections]
         bodies = [reply.read() for reply in replies]
         assert [reply.status for reply in replies] == [200] * len(routes), bodies
-        assert not early, "the profile ended before the work did"
+        assert host_ends or not early, "the profile ended before the work did"
         profiles.extend(map(Profile.read, bodies))
 
 

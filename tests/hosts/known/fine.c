@@ -1,6 +1,7 @@
 // Work that is too brief for the tick, page faults, and a lock that is too hot to time.
 #include "tests/hosts/known/known.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <semaphore.h>
@@ -14,6 +15,10 @@
 #include <sys/wait.h>
 
 enum { PAGE = 4096, TURNS_A_MICROSECOND = 500, THREADS = 4, CUES = 10000 };
+
+// A lock is hot after 256 waits in 25 ms. The many hold such a run even if they are preempted
+// often.
+enum { FEW_WAITS = 250, MANY_WAITS = 2000 };
 
 // Unlike known_burn, it makes no system call.
 static inline __attribute__((always_inline)) void count_to(long turns) {
@@ -41,10 +46,19 @@ SITE int64_t in_kernel(int zero) {
     return known_cpu() - began;
 }
 
+// Each step of the burst has a stack of its own depth, so a profile shows which ones were sampled.
+SITE void burst_step(int steps_left, int64_t end) {
+    while (known_cpu() < end)
+        count_to(100L * TURNS_A_MICROSECOND);
+    if (steps_left > 1)
+        burst_step(steps_left - 1, end + MILLISECOND / 2);
+    KEEP(0);
+}
+
 SITE void burst(void) {
     int64_t began = known_cpu();
-    while (known_cpu() - began < 50 * MILLISECOND)
-        count_to(1000L * TURNS_A_MICROSECOND);
+    burst_step(100, began + MILLISECOND / 2);
+    known_report("burst", known_cpu() - began);
 }
 
 SITE void mixture(void) {
@@ -130,6 +144,28 @@ SITE void *hammer(void *unused) {
     return unused;
 }
 
+// Waits for the lock, which the caller holds, and gives up at once each time. Threads that race for
+// a lock wait this often only while two of them are on processors, which a busy machine may deny.
+static void wait_in_vain(int times) {
+    while (times-- > 0)
+        if (pthread_mutex_timedlock(&hot, &(struct timespec){0}) != ETIMEDOUT)
+            errx(1, "the lock was free");
+}
+
+static void wait_on_own_lock(int times) {
+    pthread_mutex_lock(&hot);
+    wait_in_vain(times);
+    pthread_mutex_unlock(&hot);
+}
+
+SITE void few_waits(void) {
+    wait_on_own_lock(FEW_WAITS);
+}
+
+SITE void many_waits(void) {
+    wait_on_own_lock(MANY_WAITS);
+}
+
 // The others pause while it takes the lock: no hook would see the wait of one that lost a race.
 SITE void stall(int number) {
     paused = 0;
@@ -137,6 +173,7 @@ SITE void stall(int number) {
     while (paused < THREADS)
         known_sleep(MILLISECOND / 10);
     pthread_mutex_lock(&hot);
+    wait_in_vain(MANY_WAITS);
     stall_began = known_now();
     pause_number = 0;
     known_sleep(100 * MILLISECOND);
@@ -169,9 +206,11 @@ static void raise_with_full_mask(void (*handler)(int)) {
     raise(SIGUSR1);
 }
 
+// It then stops, so that the queue can be read at its longest.
 static void spin_in_handler(int number) {
     (void)number;
-    known_burn(CLOCK_MONOTONIC, known_now() + SECOND);
+    known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + 300 * MILLISECOND);
+    raise(SIGSTOP);
 }
 
 SITE void block_and_spin(void) {
@@ -236,11 +275,15 @@ SITE void use_sigio(void) {
 
 static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
 static sem_t may_start, has_finished;
+static int64_t found_taken;
 
 SITE void *contend_on_cue(void *unused) {
     for (int round = 0; round < CUES; round++) {
         sem_wait(&may_start);
-        pthread_rwlock_wrlock(&table);
+        if (pthread_rwlock_trywrlock(&table) != 0) {
+            found_taken++;
+            pthread_rwlock_wrlock(&table);
+        }
         pthread_rwlock_unlock(&table);
         sem_post(&has_finished);
     }
@@ -266,6 +309,7 @@ SITE void hot_rwlock(void) {
         }
     }
     pthread_join(thread, NULL);
+    known_report("waits", found_taken);
 }
 
 int main(int count, char **words) {
@@ -280,6 +324,8 @@ int main(int count, char **words) {
                                           {"touch_pages", touch_pages},
                                           {"poll_often", poll_often},
                                           {"hot_lock", hot_lock},
+                                          {"few_waits", few_waits},
+                                          {"many_waits", many_waits},
                                           {"block_and_spin", block_and_spin},
                                           {"wait_in_handler", wait_in_handler},
                                           {"exec_in_handler", exec_in_handler},
