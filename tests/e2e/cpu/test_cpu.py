@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 from support import Profile
@@ -15,9 +16,13 @@ TICK = 10e6
 @pytest.fixture(scope="module")
 def mixed():
     """One piece of work, seen by four overlapping requests."""
-    routes = ["profile?seconds=4", *(f"profile?seconds=4&hz={hz}" for hz in RATES[1:])]
-    with Known("cpu.c") as host, recording(host, *routes) as profiles:
-        truth = host.play("mixed")
+    routes = ["profile", *(f"profile?hz={hz}" for hz in RATES[1:])]
+    with Known("cpu.c") as host:
+        began = time.monotonic_ns()
+        with recording(host, *routes) as profiles:
+            truth = host.play("mixed")
+        elapsed = time.monotonic_ns() - began
+    assert all(3e9 <= profile.duration_nanos <= elapsed for profile in profiles)
     return truth, dict(zip(RATES, profiles))
 
 
@@ -37,7 +42,6 @@ def test_each_request_has_its_own_period_and_counts_to_match(mixed):
         assert profile.sample_types == [("samples", "count"), ("cpu", "nanoseconds")]
         assert (profile.period_type, profile.period) == (("cpu", "nanoseconds"), 10**9 // hz)
         assert profile.total("samples") * profile.period == pytest.approx(profile.total("cpu"), 0.1)
-        assert 4e9 <= profile.duration_nanos < 5e9
 
 
 def test_samples_carry_their_thread_s_name_and_sleepers_have_none(mixed):
@@ -51,6 +55,7 @@ def test_samples_carry_their_thread_s_name_and_sleepers_have_none(mixed):
 
 def test_stacks_are_whole_and_hold_no_frame_of_the_shim(mixed):
     profile = mixed[1][250]
+    assert profile.where("last_two_thirds").samples and profile.where("started_late").samples
     for sample in profile.where("last_two_thirds").samples:
         assert {"steady", "known_serve", "main", "_start"} <= set(sample.functions)
     for sample in profile.where("started_late").samples:
@@ -112,6 +117,7 @@ def test_an_idle_host_gives_a_valid_empty_profile():
     with Known("cpu.c") as host:
         profile = Profile.read(host.get("profile?seconds=1").body)
     assert profile.samples == []
+    assert 1e9 <= profile.duration_nanos < 2e9
     assert profile.period_type == ("cpu", "nanoseconds")
 
 

@@ -9,7 +9,7 @@ from support.known import Known, members, recording
 
 
 def test_a_thread_with_a_quarter_of_a_processor_is_runnable_for_the_rest():
-    with Known("scheduling.c") as host, recording(host, "wall?seconds=2.5") as profiles:
+    with Known("scheduling.c") as host, recording(host, "wall") as profiles:
         used = host.play("crowd")["cpu"]
     states = profiles[0].where("compete").by_label("state")
     assert states["runnable"] / states.total() == pytest.approx(1 - used / 6e9, abs=0.1)

@@ -54,5 +54,6 @@ def test_functions_that_share_a_name_have_a_row_each():
 
 def test_a_rust_condition_is_not_taken_for_a_mutex():
     with Known("library_users.rs") as host:
-        host.play("notify")
-        assert host.profile("block").total() > 100e6 and host.profile("mutex").total() < 20e6
+        waited = host.play("notify")["waited"]
+        assert host.profile("block").where(wait="futex").total() == pytest.approx(waited, 0.1)
+        assert host.profile("mutex").total() < min(20e6, waited / 5)

@@ -39,8 +39,8 @@ def test_a_short_job_leaves_true_profiles_of_its_whole_run(tmp_path, address):
     assert profiles["cpu"].cumulative("cpu")["crunch"] == pytest.approx(truth["crunch"], 0.05, 2e7)
     assert (profiles["heap"].flat()["leak"], profiles["heap"].flat()["spike"]) == (16 * MIB, 0)
     assert profiles["peak"].flat()["spike"] == 64 * MIB
-    assert profiles["mutex"].cumulative()["hold_up"] > 0.1e9
-    assert profiles["block"].cumulative()["queue_up"] > 0.1e9
+    assert profiles["mutex"].cumulative()["hold_up"] == pytest.approx(truth["hold_up"], 0.1)
+    assert profiles["block"].cumulative()["queue_up"] == pytest.approx(truth["queue_up"], 0.1)
 
 
 def test_each_process_writes_its_own_time_even_after_a_chdir(tmp_path):
@@ -194,7 +194,7 @@ def test_recording_goes_on_after_a_failed_exec_and_a_real_one_loses_nothing(laun
     host = launch(PYTHON, "-c", """if True:
         import os, time
         for program, until in ("./not_a_program", 0.3), ("/bin/true", 0.6):
-            while time.process_time() < until:
+            while time.thread_time() < until:
                 pass
             try:
                 os.execv(program, [program])
@@ -202,7 +202,7 @@ def test_recording_goes_on_after_a_failed_exec_and_a_real_one_loses_nothing(laun
                 pass""", env={"PPROF_DIR": tmp_path, "PPROF_ADDR": "off"}, cwd=tmp_path)
     assert host.finish() == 0
     before, between, after = (Profile.read(path).total("cpu") for path in written(tmp_path, "cpu"))
-    assert before > 0.2e9 and between > 0.1e9 and after < 0.1e9
+    assert (before, between, after) == pytest.approx((0.3e9, 0.3e9, 0), abs=0.05e9)
 
 
 def test_a_leader_outlives_many_children_that_ask_it_for_names(tmp_path):

@@ -24,11 +24,14 @@ def test_a_span_of_a_chart_opens_its_profile(gallery, browser):
     wait_until(lambda: not browser.text("#cpu-history"))
     assert host.get("config").json()["history_hz"] == 19
     time.sleep(1.2)
+    began = time.monotonic()
     assert host.ask("burst") == host.ask("change") == "done"
+    elapsed = time.monotonic() - began
     time.sleep(1.2)
 
     browser.open(host.url())
-    assert 0.2 < highest(browser, "#cpu") < 1.3
+    # The burst is 2 s of one thread's time. The chart's steps spread it by a second at each end.
+    assert 2 / (elapsed + 2) < highest(browser, "#cpu") < 1.3
     assert re.search(r"16(\.0\d)? MiB heap", browser.text("#memory output"))
     plot = browser.find("#cpu svg")
     reach = plot.rect["width"] / 2 - 2

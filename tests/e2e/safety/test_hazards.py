@@ -3,6 +3,7 @@
 Each runs twice: at high rates and traced, and then by default. HAZARD_RUNS=50 does that 25 times.
 """
 
+import contextlib
 import functools
 import os
 import signal
@@ -14,6 +15,7 @@ import pytest
 
 from support import BUILD, build_host, build_plugin, wait_until
 from support.differential import Server, assert_same_behaviour
+from support.known import recording
 from support.scraper import CPU
 
 RUNS = int(os.environ.get("HAZARD_RUNS", 2))
@@ -73,11 +75,20 @@ def cpu_shows_or_admits(function):
 
 
 def short_threads_are_credited(scraper):
-    before, start = scraper.host.cpu_seconds(), time.monotonic()
-    profile = scraper.host.profile(CPU)
-    share = (scraper.host.cpu_seconds() - before) / (time.monotonic() - start)
-    # The process's time includes the server's, which is answering the scraper and is not shown.
-    assert profile.total("cpu") > 0.3 * share * profile.duration_nanos
+    host = scraper.host
+
+    def used():
+        """Less the server thread's time, which goes on answering the scraper and is not shown."""
+        for task in Path(f"/proc/{host.pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                if (task / "comm").read_text() == "pprofshim\n":
+                    nanoseconds = int((task / "schedstat").read_text().split()[0])
+                    return host.cpu_seconds() - nanoseconds / 1e9
+
+    with recording(host, "profile?hz=1000") as profiles:
+        before = used()
+        wait_until(lambda: used() > before + 0.5, "the work")
+    assert profiles[0].total("cpu") / 1e9 == pytest.approx(used() - before, rel=0.2)
 
 
 def unsampled_threads_are_admitted(scraper):

@@ -16,15 +16,16 @@ def test_under_a_tight_limit_on_memory_the_profile_says_that_threads_are_not_sam
 
 
 def test_address_space_is_given_back_when_threads_end(launch):
-    def sizes(**options):
-        host = launch(build_host("hazards/sandbox/tight_limits.c"), "memory", **options)
+    def start(**options):
+        """Runs 500 threads to their end. Gives a function for the KiB that the host has gained."""
+        host = launch(build_host("hazards/sandbox/tight_limits.c"), "memory_once", **options)
         host.expect("ready")
         before = host.status("VmSize")
-        host.send()
-        wait_until(lambda: host.status("Threads") > 400, "the threads to start")
-        wait_until(lambda: host.status("Threads") < 5, "the threads to end")
-        return min(host.status("VmSize") for _ in range(2000)) - before
-    assert sizes() - sizes(shim=False) < 2048
+        assert host.ask("") == "finished"
+        return lambda: host.status("VmSize") - before
+
+    bare, shimmed = start(shim=False), start()
+    wait_until(lambda: shimmed() - bare() < 2048, "the address space to be given back", 10)
 
 
 def test_a_server_thread_that_gave_way_returns_when_a_thread_can_be_started(launch):

@@ -192,8 +192,8 @@ def test_a_profile_that_is_off_says_so_and_can_be_switched_on():
         assert profiles[0].period == 5e6
         assert profiles[0].cumulative("cpu")["crunch"] == pytest.approx(truth["crunch"], 0.05)
         assert host.profile("heap").flat()["leak"] == 16 * MIB
-        assert host.profile("mutex").cumulative()["hold_up"] > 0.1e9
-        assert host.profile("block").cumulative()["queue_up"] > 0.1e9
+        for route, function in ("mutex", "hold_up"), ("block", "queue_up"):
+            assert host.profile(route).cumulative()[function] == pytest.approx(truth[function], 0.1)
 
 
 def test_config_takes_a_form_from_curl_and_answers_with_what_is_in_force():

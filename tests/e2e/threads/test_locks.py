@@ -93,9 +93,8 @@ def test_a_fraction_of_events_is_scaled_back_up_and_earlier_ones_keep_their_weig
         assert host.profile("mutex").total("delay") == first.total("delay")
         truth = host.play("busy")
         second = host.profile("mutex")
-    # Half of a total that is made of some 1,800 similar events is over ten standard errors, and a
-    # missing or doubled scale would be a factor of 3.
-    assert second.total("delay") - first.total("delay") == pytest.approx(truth["caused"], 0.5)
+    # Of a total that is made of some 1,800 similar events, 30% is over six standard errors.
+    assert second.total("delay") - first.total("delay") == pytest.approx(truth["caused"], 0.3)
     assert second.total("contentions") == pytest.approx(2 * first.total("contentions"), 0.25)
 
 

@@ -6,6 +6,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *kept;
+static _Atomic int64_t arrived;
 
 SITE void crunch(void) {
     known_report("crunch", known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + 400 * MILLISECOND));
@@ -26,22 +27,25 @@ SITE void spike(void) {
     free(block);
 }
 
-SITE void *queue_up(void *arrived) {
-    *(_Atomic int *)arrived = 1;
+SITE void *queue_up(void *unused) {
+    arrived = known_now();
     pthread_mutex_lock(&lock);
+    known_report("queue_up", known_now() - arrived);
     pthread_mutex_unlock(&lock);
-    return NULL;
+    return unused;
 }
 
 SITE void hold_up(void) {
-    _Atomic int arrived = 0;
+    arrived = 0;
     pthread_mutex_lock(&lock);
-    pthread_t thread = known_start(queue_up, (void *)&arrived);
+    pthread_t thread = known_start(queue_up, NULL);
     while (!arrived)
         known_sleep(MILLISECOND);
     known_sleep(200 * MILLISECOND);
+    int64_t released = known_now();
     pthread_mutex_unlock(&lock);
     pthread_join(thread, NULL);
+    known_report("hold_up", released - arrived);
 }
 
 SITE void job(void) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hint::black_box;
 use std::sync::{Condvar, Mutex};
-use std::{io, mem, thread, time::Duration};
+use std::{io, mem, thread, time::{Duration, Instant}};
 
 static LOCK: Mutex<u32> = Mutex::new(0);
 static IDLE: (Mutex<u32>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -35,15 +35,19 @@ fn hold_lock() -> thread::JoinHandle<()> {
 // The condition's counter passes the value that a contended mutex has.
 #[inline(never)]
 fn notify_idlers() {
+    let mut waited = Duration::ZERO;
     for round in 0..5 {
         let idler = thread::spawn(move || {
+            let began = Instant::now();
             drop(IDLE.1.wait_while(IDLE.0.lock().unwrap(), |count| *count == round));
+            began.elapsed()
         });
         thread::sleep(Duration::from_millis(30));
         *IDLE.0.lock().unwrap() += 1;
         IDLE.1.notify_one();
-        idler.join().unwrap();
+        waited += idler.join().unwrap();
     }
+    print!("waited={}", waited.as_nanos());
 }
 
 fn main() {

@@ -98,6 +98,9 @@ int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     if (hazard_is("memory")) {
         hazard_repeat(use_memory);
+    } else if (hazard_is("memory_once")) {
+        use_memory();
+        hazard_say("finished");
     } else if (hazard_is("locked_memory")) {
         lock_memory();
     } else if (hazard_is("pending_signals")) {
