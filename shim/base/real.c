@@ -103,12 +103,12 @@ void real_find_all(void) {
 
 void *real_early_allocate(size_t size) {
     size_t units = 2 + size / sizeof *real_early;
-    size_t place =
+    size_t first =
         size < sizeof real_early ? atomic_fetch_add(&early_used, units) : REAL_EARLY_UNITS;
-    if (place + units > REAL_EARLY_UNITS)
+    if (first + units > REAL_EARLY_UNITS)
         return NULL;
-    real_early[place].size = size;
-    return &real_early[place + 1];
+    real_early[first].size = size;
+    return &real_early[first + 1];
 }
 
 size_t real_early_size(const void *address) {

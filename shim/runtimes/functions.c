@@ -14,7 +14,7 @@ enum { LINE_MASK = (1 << LINE_BITS) - 1 };
 // The table asks to be reclaimed each time that it has grown by 128 KiB, and ends at 32 MiB.
 enum { RECLAIM_STEP = 1 << 10, RECORD_LIMIT = 1 << 18 };
 
-// Until a sample's stack is stored, only `is_met` keeps its functions, and that lasts for one
+// Until a sample's stack is stored, only `is_sampled` keeps its functions, and that lasts for one
 // sweep. So sweeps are further apart than a thread's wait for a processor.
 #define SWEEP_GAP (200 * MILLISECOND)
 
@@ -27,7 +27,7 @@ struct record {
     uint32_t next;
     uint64_t hash;
     uint32_t first_line;
-    _Atomic bool is_met; // by a sample, since the last sweep
+    _Atomic bool is_sampled; // by a sample, since the last sweep
     bool is_kept;
     char text[RECORD_TEXT_SIZE];
 };
@@ -127,8 +127,8 @@ frame functions_intern(struct peek *peek, const struct function *function) {
     if (unlikely(!id) && !(id = add(peek, function, &query)))
         return peek->has_failed ? 0 : FRAME_TABLE_FULL;
     struct record *record = record_of(id);
-    if (!record->is_met)
-        record->is_met = true;
+    if (!record->is_sampled)
+        record->is_sampled = true;
     frame found = functions_at_line(frame_of(id), record->first_line);
     slots_release(&record->slot);
     return found;
@@ -184,11 +184,11 @@ void functions_keep(frame of) {
 static void sweep(void) {
     for (uint32_t id = 0; (id = slots_next(&records, id));) {
         struct record *record = record_of(id);
-        bool is_needed = atomic_exchange(&record->is_met, false) || record->is_kept;
+        bool is_needed = atomic_exchange(&record->is_sampled, false) || record->is_kept;
         record->is_kept = false;
         if (is_needed || !slots_retire(&record->slot))
             continue;
-        if (record->is_met) {
+        if (record->is_sampled) {
             slots_revive(&record->slot);
             continue;
         }

@@ -56,29 +56,30 @@ static uintptr_t find_frame(const struct thread *thread, uintptr_t sp, frame fun
     struct peek peek = {0};
     peek_open(&peek);
     uintptr_t found = 0;
-    for (uintptr_t place = sp & -sizeof sp; !found && place - sp + sizeof sp < LONGEST_SEARCH &&
-                                            place + sizeof sp < thread->stack.high;
-         place += sizeof sp) {
-        uintptr_t address = arch_code_address(peek_word(&peek, place));
+    for (uintptr_t slot = sp & -sizeof sp;
+         !found && slot - sp + sizeof sp < LONGEST_SEARCH && slot + sizeof sp < thread->stack.high;
+         slot += sizeof sp) {
+        uintptr_t address = arch_code_address(peek_word(&peek, slot));
         if (address >= module->code_start && address < module->code_limit &&
             called_before(&peek, address) == start)
-            found = place - sizeof sp;
+            found = slot - sizeof sp;
     }
     peek_close(&peek);
     return found;
 }
 
-size_t blocked_unwind(struct thread *thread, struct registers registers, struct unwind_room room) {
+size_t blocked_unwind(struct thread *thread, struct registers registers,
+                      struct unwind_output output) {
     registers.fp = UNKNOWN_POINTER;
-    size_t depth = unwind_other(thread, registers, room);
-    if (ARCH_HAS_LINK_REGISTER && depth >= 2 && room.frames[1] == FRAME_LOST &&
-        (registers.link = find_link(registers.sp, room.frames[0])))
-        depth = unwind_other(thread, registers, room);
+    size_t depth = unwind_other(thread, registers, output);
+    if (ARCH_HAS_LINK_REGISTER && depth >= 2 && output.frames[1] == FRAME_LOST &&
+        (registers.link = find_link(registers.sp, output.frames[0])))
+        depth = unwind_other(thread, registers, output);
     size_t end = depth;
-    while (end > 0 && room.frames[end - 1] & FRAME_INTERPRETED)
+    while (end > 0 && output.frames[end - 1] & FRAME_INTERPRETED)
         end--;
-    if (end < 2 || room.frames[end - 1] != FRAME_LOST)
+    if (end < 2 || output.frames[end - 1] != FRAME_LOST)
         return depth;
-    registers.fp = find_frame(thread, registers.sp, room.frames[end - 2]);
-    return registers.fp ? unwind_other(thread, registers, room) : depth;
+    registers.fp = find_frame(thread, registers.sp, output.frames[end - 2]);
+    return registers.fp ? unwind_other(thread, registers, output) : depth;
 }

@@ -9,4 +9,4 @@
 
 // As unwind_other, given only `ip` and `sp`.
 SERVER_ONLY size_t blocked_unwind(struct thread *thread, struct registers registers,
-                                  struct unwind_room room);
+                                  struct unwind_output output);

@@ -40,23 +40,23 @@ static void give_back_buffer(frame *buffer) {
     pages_unmap(buffer, BUFFER_SIZE);
 }
 
-typedef size_t walker(const struct capture *capture, struct unwind_room room);
+typedef size_t walker(const struct capture *capture, struct unwind_output output);
 
-static size_t walk_here(const struct capture *capture, struct unwind_room room) {
+static size_t walk_here(const struct capture *capture, struct unwind_output output) {
     (void)capture;
-    return unwind_here(room);
+    return unwind_here(output);
 }
 
-static size_t walk_context(const struct capture *capture, struct unwind_room room) {
-    return unwind_context(capture->context, room);
+static size_t walk_context(const struct capture *capture, struct unwind_output output) {
+    return unwind_context(capture->context, output);
 }
 
-static size_t walk_waiting(const struct capture *capture, struct unwind_room room) {
-    return unwind_other(capture->thread, capture->registers, room);
+static size_t walk_waiting(const struct capture *capture, struct unwind_output output) {
+    return unwind_other(capture->thread, capture->registers, output);
 }
 
-static size_t walk_blocked(const struct capture *capture, struct unwind_room room) {
-    return blocked_unwind(capture->thread, capture->registers, room);
+static size_t walk_blocked(const struct capture *capture, struct unwind_output output) {
+    return blocked_unwind(capture->thread, capture->registers, output);
 }
 
 // Inlined into each caller, where `walk` is a constant.
@@ -70,8 +70,8 @@ static ALWAYS_INLINE void take(struct capture *capture, walker *walk) {
 
     frames[0] = capture->leaf;
     size_t depth = capture->leaf != 0;
-    struct unwind_room room = {frames + depth, capacity - depth, capture->is_crash};
-    depth += walk(capture, room);
+    struct unwind_output output = {frames + depth, capacity - depth, capture->is_crash};
+    depth += walk(capture, output);
     capture->stack = stacks_intern(frames, depth);
     if (buffer)
         give_back_buffer(buffer);

@@ -36,7 +36,7 @@ enum { ENCODING_UNSIGNED_4 = 0x03, ENCODING_SIGNED_4 = 0x0b, ENCODING_FROM_INDEX
 static unw_addr_space_t address_space;
 
 // One step, and what the accessors need during it.
-struct job {
+struct cfi_call {
     const struct module *module;
     struct registers registers; // before, and after
     uintptr_t context;
@@ -58,55 +58,55 @@ static bool is_tag(uintptr_t value) {
     return value >> TAG_MARK_SHIFT == TAG_BASE >> TAG_MARK_SHIFT;
 }
 
-static bool read_word(struct job *job, uintptr_t address, unw_word_t *value) {
-    job->peek.has_failed = false;
-    *value = peek_word(&job->peek, address);
-    if (job->peek.has_failed && address >= job->module->header && address < job->module->end)
-        job->lacks_tables = true;
-    return !job->peek.has_failed;
+static bool read_word(struct cfi_call *call, uintptr_t address, unw_word_t *value) {
+    call->peek.has_failed = false;
+    *value = peek_word(&call->peek, address);
+    if (call->peek.has_failed && address >= call->module->header && address < call->module->end)
+        call->lacks_tables = true;
+    return !call->peek.has_failed;
 }
 
 // The table that the linker made; empty if it made none.
-static struct cfi_table find_index(struct job *job) {
-    uintptr_t place = job->module->unwind_index;
+static struct cfi_table find_index(struct cfi_call *call) {
+    uintptr_t header = call->module->unwind_index;
     struct unwind_index index;
-    bool is_read = peek_copy(place, &index, sizeof index);
-    job->lacks_tables |= place && !is_read;
+    bool is_read = peek_copy(header, &index, sizeof index);
+    call->lacks_tables |= header && !is_read;
     if (!is_read || index.version != 1 || index.count_encoding != ENCODING_UNSIGNED_4 ||
         index.table_encoding != (ENCODING_FROM_INDEX | ENCODING_SIGNED_4))
         return (struct cfi_table){0};
-    return (struct cfi_table){place, (const void *)(place + sizeof index), index.count};
+    return (struct cfi_table){header, (const void *)(header + sizeof index), index.count};
 }
 
-static bool search(struct job *job, struct cfi_table table, int format, uintptr_t address,
+static bool search(struct cfi_call *call, struct cfi_table table, int format, uintptr_t address,
                    unw_proc_info_t *entry, int wants_rules) {
     unw_dyn_info_t described = {
-        .start_ip = job->module->code_start,
-        .end_ip = job->module->code_limit,
+        .start_ip = call->module->code_start,
+        .end_ip = call->module->code_limit,
         .format = format,
         .u.rti = {.segbase = table.entries,
                   .table_data = (uintptr_t)table.rows,
                   .table_len = table.count},
     };
     return table.count && dwarf_search_unwind_table(address_space, address, &described, entry,
-                                                    wants_rules, job) >= 0;
+                                                    wants_rules, call) >= 0;
 }
 
 static int find_entry(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *entry,
                       int wants_rules, void *argument) {
     (void)space;
-    struct job *job = argument;
-    if (address < job->module->code_start || address >= job->module->code_limit)
+    struct cfi_call *call = argument;
+    if (address < call->module->code_start || address >= call->module->code_limit)
         return -UNW_EINVAL;
     bool is_found =
-        search(job, find_index(job), UNW_INFO_FORMAT_REMOTE_TABLE, address, entry, wants_rules);
-    const struct cfi_tables *others = is_found ? NULL : cfi_tables_of(job->module);
+        search(call, find_index(call), UNW_INFO_FORMAT_REMOTE_TABLE, address, entry, wants_rules);
+    const struct cfi_tables *others = is_found ? NULL : cfi_tables_of(call->module);
     for (size_t i = 0; others && !is_found && i < COUNT_OF(others->tables); i++)
         is_found =
-            search(job, others->tables[i], UNW_INFO_FORMAT_IP_OFFSET, address, entry, wants_rules);
+            search(call, others->tables[i], UNW_INFO_FORMAT_IP_OFFSET, address, entry, wants_rules);
     if (!is_found)
         return -UNW_EINVAL;
-    job->function = (struct cfi_extent){entry->start_ip, entry->end_ip};
+    call->function = (struct cfi_extent){entry->start_ip, entry->end_ip};
     return 0;
 }
 
@@ -123,67 +123,67 @@ static int find_registered(unw_addr_space_t space, unw_word_t *list, void *argum
 static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
                        void *argument) {
     (void)space;
-    struct job *job = argument;
-    if (writes || ++job->reads > MAX_READS)
+    struct cfi_call *call = argument;
+    if (writes || ++call->reads > MAX_READS)
         return -UNW_EINVAL;
-    if (!job->is_tagged || !is_tag(address))
-        return read_word(job, address, value) ? 0 : -UNW_EINVAL;
-    job->loads_twice |= (address & TAG_LOADED) != 0;
+    if (!call->is_tagged || !is_tag(address))
+        return read_word(call, address, value) ? 0 : -UNW_EINVAL;
+    call->loads_twice |= (address & TAG_LOADED) != 0;
     *value = address | TAG_LOADED;
     return 0;
 }
 
 static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int writes,
                          void *argument) {
-    const struct job *job = argument;
+    const struct cfi_call *call = argument;
     if (writes)
         return -UNW_EREADONLYREG;
     if (number == ARCH_DWARF_IP)
-        *value = job->registers.ip;
-    else if (job->is_tagged)
+        *value = call->registers.ip;
+    else if (call->is_tagged)
         *value = tag_of(number);
     else if (number == ARCH_DWARF_SP)
-        *value = job->registers.sp;
+        *value = call->registers.sp;
     else if (number == ARCH_DWARF_FP)
-        *value = job->registers.fp;
-    else if (job->context && number >= 0 && number < ARCH_DWARF_COUNT)
-        return read_memory(space, job->context + arch_register_offset(number), value, 0, argument);
+        *value = call->registers.fp;
+    else if (call->context && number >= 0 && number < ARCH_DWARF_COUNT)
+        return read_memory(space, call->context + arch_register_offset(number), value, 0, argument);
     else
         return -UNW_EBADREG;
     return 0;
 }
 
 static void step(void *argument) {
-    struct job *job = argument;
+    struct cfi_call *call = argument;
     unw_cursor_t cursor;
-    job->result = unw_init_remote(&cursor, address_space, job);
-    if (job->result >= 0)
-        job->result = dwarf_step(&cursor);
-    if (job->result <= 0)
+    call->result = unw_init_remote(&cursor, address_space, call);
+    if (call->result >= 0)
+        call->result = dwarf_step(&cursor);
+    if (call->result <= 0)
         return;
     struct registers caller = {0};
     unw_get_reg(&cursor, UNW_REG_IP, &caller.ip);
     unw_get_reg(&cursor, ARCH_DWARF_SP, &caller.sp);
     unw_get_reg(&cursor, ARCH_DWARF_FP, &caller.fp);
-    job->registers = caller;
+    call->registers = caller;
 }
 
-static bool run(struct job *job) {
-    peek_open(&job->peek);
-    bool has_run = address_space && work_stack_call(step, job);
-    peek_close(&job->peek);
+static bool run(struct cfi_call *call) {
+    peek_open(&call->peek);
+    bool has_run = address_space && work_stack_call(step, call);
+    peek_close(&call->peek);
     return has_run;
 }
 
 // Fills in where `value` was saved, counted from `origin`. False if that doesn't fit a rule.
-static bool find_place(uintptr_t value, int own_register, uintptr_t origin, bool upward,
-                       uint8_t *place) {
+static bool find_slot(uintptr_t value, int own_register, uintptr_t origin, bool upward,
+                      uint8_t *slot) {
     if (own_register >= 0 && value == tag_of(own_register))
         return true;
     uintptr_t address = value ^ TAG_LOADED;
     uintptr_t distance = upward ? address - origin + sizeof value : origin - address;
-    *place = (uint8_t)(distance / sizeof value);
-    return *place != 0 && *place * sizeof value == distance;
+    *slot = (uint8_t)(distance / sizeof value);
+    return *slot != 0 && *slot * sizeof value == distance;
 }
 
 static union rule decode(const struct registers *caller) {
@@ -193,37 +193,37 @@ static union rule decode(const struct registers *caller) {
         uintptr_t size = caller->sp - base, origin = upward ? base : caller->sp;
         union rule rule = {.frame_size = (uint32_t)size | flags, .kind = RULE_OFFSETS};
         if (!(flags & RULE_MAY_UNLOAD) && size <= INT32_MAX && !(size & RULE_FLAGS) &&
-            find_place(caller->ip, ARCH_DWARF_LINK, origin, upward, &rule.return_place) &&
-            find_place(caller->fp, ARCH_DWARF_FP, origin, upward, &rule.pointer_place))
+            find_slot(caller->ip, ARCH_DWARF_LINK, origin, upward, &rule.return_slot) &&
+            find_slot(caller->fp, ARCH_DWARF_FP, origin, upward, &rule.fp_slot))
             return rule;
     }
     return (union rule){.kind = RULE_INTRICATE};
 }
 
 union rule cfi_learn(const struct module *module, uintptr_t address) {
-    struct job job = {module, {.ip = address}, .is_tagged = true};
-    if (!run(&job) || job.lacks_tables)
+    struct cfi_call call = {module, {.ip = address}, .is_tagged = true};
+    if (!run(&call) || call.lacks_tables)
         return (union rule){.kind = RULE_UNKNOWN};
-    if (!job.function.start || job.reads > MAX_READS)
+    if (!call.function.start || call.reads > MAX_READS)
         return (union rule){.kind = RULE_FRAME_POINTER};
-    if (job.result == 0)
+    if (call.result == 0)
         return (union rule){.kind = RULE_OUTERMOST};
-    return job.result < 0 || job.loads_twice ? (union rule){.kind = RULE_INTRICATE}
-                                             : decode(&job.registers);
+    return call.result < 0 || call.loads_twice ? (union rule){.kind = RULE_INTRICATE}
+                                               : decode(&call.registers);
 }
 
 struct cfi_extent cfi_function_at(const struct module *module, uintptr_t address) {
-    struct job job = {module, {.ip = address}, .is_tagged = true};
-    return run(&job) ? job.function : (struct cfi_extent){0};
+    struct cfi_call call = {module, {.ip = address}, .is_tagged = true};
+    return run(&call) ? call.function : (struct cfi_extent){0};
 }
 
 bool cfi_step(const struct module *module, uintptr_t address, struct registers *registers,
               uintptr_t context) {
-    struct job job = {module, *registers, .context = context};
-    job.registers.ip = address;
-    if (!run(&job) || job.result <= 0)
+    struct cfi_call call = {module, *registers, .context = context};
+    call.registers.ip = address;
+    if (!run(&call) || call.result <= 0)
         return false;
-    *registers = job.registers;
+    *registers = call.registers;
     return true;
 }
 

@@ -9,17 +9,17 @@
 enum { MAX_INSTRUCTIONS = 6000, MAX_TARGETS = 256, WORD = sizeof(uintptr_t) };
 
 // An address, as an offset from what a register held where the search began.
-struct place {
+struct location {
     enum { NOWHERE, FROM_SP, FROM_FP } base;
     int64_t offset;
 };
 
 struct path {
     uintptr_t ip;
-    struct place sp, fp;
-    struct place stored;   // where this path has put the frame pointer
-    struct place restored; // where it got one that was put there before the search began
-    struct place called;   // the stack pointer at its latest call
+    struct location sp, fp;
+    struct location stored;   // where this path has put the frame pointer
+    struct location restored; // where it got one that was put there before the search began
+    struct location called;   // the stack pointer at its latest call
 };
 
 struct search {
@@ -36,8 +36,8 @@ struct targets {
     size_t count, next;
 };
 
-static struct place shifted(struct place place, int64_t amount) {
-    return (struct place){place.base, place.offset + amount};
+static struct location shifted(struct location from, int64_t amount) {
+    return (struct location){from.base, from.offset + amount};
 }
 
 static void add_target(struct targets *targets, struct path path, int32_t distance) {
@@ -49,7 +49,7 @@ static void add_target(struct targets *targets, struct path path, int32_t distan
         targets->paths[targets->count++] = path;
 }
 
-static void load_fp(struct path *path, struct place from) {
+static void load_fp(struct path *path, struct location from) {
     if (from.base != path->stored.base || from.offset != path->stored.offset)
         path->restored = from;
     path->fp.base = NOWHERE;
@@ -91,12 +91,12 @@ static bool is_own_return(const struct path *path) {
 static union rule rule_at_return(const struct path *path) {
     if (ARCH_HAS_LINK_REGISTER)
         return (union rule){.kind = RULE_FOLLOWED};
-    int64_t size = path->sp.offset + WORD, place = (size - path->restored.offset) / WORD;
-    bool is_saved = path->restored.base == path->sp.base && place > 1 && place <= UINT8_MAX;
+    int64_t size = path->sp.offset + WORD, slot = (size - path->restored.offset) / WORD;
+    bool is_saved = path->restored.base == path->sp.base && slot > 1 && slot <= UINT8_MAX;
     return (union rule){.frame_size = (uint32_t)size |
                                       (path->sp.base == FROM_FP ? RULE_FROM_FRAME_POINTER : 0),
-                        .return_place = 1,
-                        .pointer_place = is_saved ? (uint8_t)place : 0,
+                        .return_slot = 1,
+                        .fp_slot = is_saved ? (uint8_t)slot : 0,
                         .kind = RULE_FOLLOWED};
 }
 

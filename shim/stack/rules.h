@@ -24,8 +24,8 @@ enum rule_kind {
 union rule {
     struct {
         uint32_t frame_size;
-        uint8_t return_place;
-        uint8_t pointer_place;
+        uint8_t return_slot;
+        uint8_t fp_slot;
         uint16_t module : 13;
         uint16_t kind : 3;
     };

@@ -107,12 +107,12 @@ static ALWAYS_INLINE bool step_by_offsets(struct peek *peek, union rule rule,
         origin = base - sizeof sp;
         stride = sizeof sp;
     }
-    bool is_in_link = ARCH_HAS_LINK_REGISTER && rule.return_place == 0;
+    bool is_in_link = ARCH_HAS_LINK_REGISTER && rule.return_slot == 0;
     peek->has_failed = false;
     registers->ip =
-        is_in_link ? registers->link : peek_word(peek, origin + rule.return_place * stride);
-    if (rule.pointer_place)
-        registers->fp = peek_word(peek, origin + rule.pointer_place * stride);
+        is_in_link ? registers->link : peek_word(peek, origin + rule.return_slot * stride);
+    if (rule.fp_slot)
+        registers->fp = peek_word(peek, origin + rule.fp_slot * stride);
     if (unlikely(peek->has_failed || (is_in_link && !registers->ip)))
         return false;
     registers->sp = sp;
@@ -281,10 +281,9 @@ static __attribute__((noinline)) frame add_and_step(struct walk *walk, union rul
 // a lower bound of the caller's stack pointer. The caller's rule says how far above that pointer
 // its own record is, and the frame pointer is that record's address.
 static uintptr_t recover_stack_pointer(union rule rule, struct registers registers) {
-    if (rule.kind != RULE_OFFSETS || !rule.pointer_place ||
-        (rule.frame_size & RULE_FROM_FRAME_POINTER))
+    if (rule.kind != RULE_OFFSETS || !rule.fp_slot || (rule.frame_size & RULE_FROM_FRAME_POINTER))
         return registers.sp;
-    uintptr_t distance = rule.pointer_place * sizeof distance;
+    uintptr_t distance = rule.fp_slot * sizeof distance;
     uintptr_t sp = registers.fp - (rule.frame_size & RULE_FROM_BOTTOM
                                        ? distance - sizeof distance
                                        : (rule.frame_size & ~(uint32_t)RULE_FLAGS) - distance);
@@ -293,14 +292,14 @@ static uintptr_t recover_stack_pointer(union rule rule, struct registers registe
 
 // The common step keeps the registers and the ring in locals; `walk` has them only around the slow
 // functions.
-static size_t walk_up(struct walk *walk, struct unwind_room room) {
+static size_t walk_up(struct walk *walk, struct unwind_output output) {
     struct registers registers = walk->registers;
     uintptr_t address = registers.ip;
     bool came_by_frame_pointer = false;
     uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
-    struct frame_ring ring = {room.frames, .capacity = room.capacity};
-    walk->slow_steps_left = room.capacity + SPARE_SLOW_STEPS;
-    walk->keeps_runtime_frames = room.keeps_runtime_frames;
+    struct frame_ring ring = {output.frames, .capacity = output.capacity};
+    walk->slow_steps_left = output.capacity + SPARE_SLOW_STEPS;
+    walk->keeps_runtime_frames = output.keeps_runtime_frames;
     for (size_t steps = 0; steps < MAX_STEPS; steps++) {
         union rule rule = rules_find(address);
         if (unlikely(rule.kind == RULE_UNKNOWN ||
@@ -363,9 +362,9 @@ void unwind_start(void) {
     is_started = true;
 }
 
-__attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
+__attribute__((noinline)) size_t unwind_here(struct unwind_output output) {
     if (unlikely(!is_started)) {
-        room.frames[0] = FRAME_BEFORE_LOAD;
+        output.frames[0] = FRAME_BEFORE_LOAD;
         return 1;
     }
     struct thread *thread = local.thread;
@@ -375,26 +374,27 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_room room) {
         peek_begin_in_own_frames(&walk.runtimes.peek, sp, thread->stack.high);
     else
         peek_open(&walk.runtimes.peek);
-    size_t depth = walk_up(&walk, room);
+    size_t depth = walk_up(&walk, output);
     // This frame must outlive the walk, so the call above may not become a jump.
     __asm__ volatile("" : : : "memory");
     return depth;
 }
 
-size_t unwind_context(const ucontext_t *context, struct unwind_room room) {
+size_t unwind_context(const ucontext_t *context, struct unwind_output output) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
     walk.context = (uintptr_t)context;
     walk.runtimes.needs_name = true;
     peek_open(&walk.runtimes.peek);
-    return walk_up(&walk, room);
+    return walk_up(&walk, output);
 }
 
-size_t unwind_other(struct thread *thread, struct registers registers, struct unwind_room room) {
+size_t unwind_other(struct thread *thread, struct registers registers,
+                    struct unwind_output output) {
     struct walk walk = begin(thread, registers);
     walk.is_certain = false;
     walk.runtimes.is_other_thread = walk.runtimes.needs_name = true;
     peek_open(&walk.runtimes.peek);
-    return walk_up(&walk, room);
+    return walk_up(&walk, output);
 }
 
 void unwind_forget(bool (*is_gone)(unsigned module_id)) {

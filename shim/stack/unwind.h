@@ -8,7 +8,7 @@
 
 #include "shim/process/threads/threads.h"
 
-struct unwind_room {
+struct unwind_output {
     frame *frames;
     size_t capacity;           // at least 2
     bool keeps_runtime_frames; // the native ones of an interpreter, beside those that it runs
@@ -18,15 +18,15 @@ struct unwind_room {
 HOOK_SAFE void unwind_start(void);
 
 // The calling thread, from the first frame that is not ours.
-SIGNAL_SAFE size_t unwind_here(struct unwind_room room);
+SIGNAL_SAFE size_t unwind_here(struct unwind_output output);
 
 // The calling thread, from where a signal interrupted it.
-SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, struct unwind_room room);
+SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, struct unwind_output output);
 
 // A thread that is pinned and, as far as is known, blocked with these registers. If it moves
 // meanwhile, the frames are nonsense and no harm is done.
 SERVER_ONLY size_t unwind_other(struct thread *thread, struct registers registers,
-                                struct unwind_room room);
+                                struct unwind_output output);
 
 // Drops all that has been learned of the modules for which `is_gone` is true.
 SERVER_ONLY void unwind_forget(bool (*is_gone)(unsigned module_id));

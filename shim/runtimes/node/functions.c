@@ -25,15 +25,15 @@ static uint32_t count_lines(struct peek *peek, const struct function *function) 
 // Its start in the source is before the variables in newer versions, and follows all this in older.
 static void read_scope(struct peek *peek, uintptr_t scope, struct function *function) {
     uintptr_t words = scope + WORD;
-    uintptr_t count_place = words + (uintptr_t)v8.scope_local_count * WORD;
-    uintptr_t count = (uint32_t)v8_integer(peek_word(peek, count_place));
+    uintptr_t count_field = words + (uintptr_t)v8.scope_local_count * WORD;
+    uintptr_t count = (uint32_t)v8_integer(peek_word(peek, count_field));
     uintptr_t name = words + WORD * ((uintptr_t)v8.scope_first_variable + count +
                                      (count < FEWEST_TABLED_NAMES ? count : 1));
     uintptr_t inferred = name + 2 * (uintptr_t)WORD;
     function->name = v8_string_at(peek, name);
     if (!function->name.length)
         function->name = v8_string_at(peek, inferred);
-    uintptr_t start = v8.scope_first_variable > v8.scope_local_count + 1 ? count_place + WORD
+    uintptr_t start = v8.scope_first_variable > v8.scope_local_count + 1 ? count_field + WORD
                       : v8_is_object(peek_word(peek, inferred))          ? inferred + WORD
                                                                          : inferred;
     function->position = (uint32_t)v8_integer(peek_word(peek, start));
@@ -47,7 +47,7 @@ static uintptr_t script_of(struct peek *peek, uintptr_t shared) {
     return script.type == v8.script_type ? script.address : 0;
 }
 
-bool v8_add_function(struct runtime_walk *walk, uintptr_t shared) {
+bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared) {
     struct peek *peek = &walk->peek;
     peek->has_failed = false;
     struct function function = {.first_line = count_lines, .source = script_of(peek, shared)};

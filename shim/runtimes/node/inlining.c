@@ -12,7 +12,7 @@ enum { V8_PAGE_SIZE = 256 << 10 };
 enum { MAX_INLINED = 64, LONGEST_TABLE = 1 << 20 };
 
 // A place of inlining is the position of the call, and then the callee's index among the literals.
-enum { PLACE_SIZE = 16, PLACE_CALLEE = 8 };
+enum { SITE_SIZE = 16, SITE_CALLEE = 8 };
 
 struct code {
     uintptr_t object, start;
@@ -64,17 +64,17 @@ static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offs
 }
 
 // The number of the place that a position was inlined at, or -1.
-static int64_t place_of(uint64_t position) {
+static int64_t site_of(uint64_t position) {
     return (int64_t)(position >> 31 & UINT16_MAX) - 1;
 }
 
 // The item before the places is the outermost function, or in later versions a wrapper of it.
 static bool is_code_of(struct peek *peek, uintptr_t data, uintptr_t shared) {
-    uintptr_t owner = v8_object_at(peek, v8_item(peek, data, v8.inlined_places - 1)).address;
+    uintptr_t owner = v8_object_at(peek, v8_item(peek, data, v8.inlining_sites - 1)).address;
     return owner && (owner == shared || v8_object_at(peek, owner + WORD).address == shared);
 }
 
-void v8_add_inlined(struct runtime_walk *walk, uintptr_t shared, uintptr_t address) {
+void v8_inlining_add(struct runtime_walk *walk, uintptr_t shared, uintptr_t address) {
     struct peek *peek = &walk->peek;
     struct code code = find_code(peek, shared, address);
     struct v8_object data =
@@ -82,20 +82,20 @@ void v8_add_inlined(struct runtime_walk *walk, uintptr_t shared, uintptr_t addre
     if (!data.address || data.type == v8.bytecode_type || !is_code_of(peek, data.address, shared))
         return;
     uintptr_t literals = v8_object_at(peek, v8_item(peek, data.address, v8.literals)).address;
-    uintptr_t places = v8_object_at(peek, v8_item(peek, data.address, v8.inlined_places)).address;
+    uintptr_t sites = v8_object_at(peek, v8_item(peek, data.address, v8.inlining_sites)).address;
     uintptr_t table = v8_object_at(peek, code.object + v8.code_positions).address;
-    int64_t count = places ? v8_integer(peek_word(peek, places + v8.array_length)) / PLACE_SIZE : 0;
+    int64_t count = sites ? v8_integer(peek_word(peek, sites + v8.array_length)) / SITE_SIZE : 0;
     if (!table || count <= 0)
         return;
-    int64_t number = place_of(find_position(peek, table, address - code.start));
+    int64_t number = site_of(find_position(peek, table, address - code.start));
     for (int depth = 0; depth < MAX_INLINED && number >= 0 && number < count; depth++) {
-        uintptr_t place = places + v8.array_items + (uintptr_t)number * PLACE_SIZE;
-        int32_t index = PEEK(int32_t, peek, place + PLACE_CALLEE); // -1 for a recursive call
+        uintptr_t site = sites + v8.array_items + (uintptr_t)number * SITE_SIZE;
+        int32_t index = PEEK(int32_t, peek, site + SITE_CALLEE); // -1 for a recursive call
         uintptr_t callee = index == -1
                                ? shared
                                : v8_typed_at(peek, v8_item(peek, literals, index), v8.shared_type);
-        if (!callee || !v8_add_function(walk, callee))
+        if (!callee || !v8_functions_add(walk, callee))
             return frame_ring_put(&walk->ring, FRAME_SKIPPED);
-        number = place_of(peek_word(peek, place));
+        number = site_of(peek_word(peek, site));
     }
 }

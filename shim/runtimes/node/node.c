@@ -59,7 +59,7 @@ static const struct constant {
     {"class_InstructionStream__instruction_start__*", &v8.stream_start, true},
     {"class_Code__instruction_start__*", &v8.code_start, true},
     {"class_Code__wrapper__*", &v8.code_wrapper, true},
-    {"DeoptimizationDataInliningPositionsIndex", &v8.inlined_places, true},
+    {"DeoptimizationDataInliningPositionsIndex", &v8.inlining_sites, true},
     {"DeoptimizationDataLiteralArrayIndex", &v8.literals, true},
 };
 
@@ -77,7 +77,7 @@ static void read_constant(const char *name, uintptr_t address) {
 // The indexes that node 18 does not publish are as in node 20. No version says where a Code has its
 // two tables: they are its first fields since it has had a wrapper, and came one later before.
 static bool read_constants(const struct exports *exports, int major) {
-    v8 = (struct v8){major, .inlined_places = 7, .literals = 2};
+    v8 = (struct v8){major, .inlining_sites = 7, .literals = 2};
     exports_each(exports, "v8dbg_", read_constant);
     v8.code_deoptimization = (v8.code_wrapper ? 1 : 2) * v8.word_size;
     v8.code_positions = v8.code_deoptimization + v8.word_size;
@@ -127,8 +127,8 @@ static bool add_frames(struct runtime_walk *walk, const struct native_frame *nat
             ? v8_typed_at(peek, function.address + v8.function_shared, v8.shared_type)
             : 0;
     if (shared && !native->has_module)
-        v8_add_inlined(walk, shared, native->address);
-    return shared && v8_add_function(walk, shared);
+        v8_inlining_add(walk, shared, native->address);
+    return shared && v8_functions_add(walk, shared);
 }
 
 const struct runtime_reader node_reader = {detect, true, NULL, add_frames, NULL};

@@ -8,9 +8,9 @@ enum { IS_ONE_BYTE = 8, IS_UNCACHED = 16 };
 enum { MAX_STRING_LINKS = 4, WORD = sizeof(uintptr_t) };
 
 // Memory that can't be read is here only a sign that the word was not a pointer.
-struct v8_object v8_object_at(struct peek *peek, uintptr_t place) {
+struct v8_object v8_object_at(struct peek *peek, uintptr_t field) {
     bool had_failed = peek->has_failed;
-    uintptr_t word = place ? peek_word(peek, place) : 0;
+    uintptr_t word = field ? peek_word(peek, field) : 0;
     if (!v8_is_object(word) || word >> FRAME_ADDRESS_BITS)
         return (struct v8_object){0, -1};
     // A weak pointer has its second bit set too. An object that has moved starts with its address.
@@ -32,10 +32,10 @@ uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index) {
                : 0;
 }
 
-struct host_text v8_string_at(struct peek *peek, uintptr_t place) {
+struct host_text v8_string_at(struct peek *peek, uintptr_t field) {
     uint32_t length = UINT32_MAX, skipped = 0;
     for (int link = 0; link < MAX_STRING_LINKS; link++) {
-        struct v8_object string = v8_object_at(peek, place);
+        struct v8_object string = v8_object_at(peek, field);
         if (!string.address || string.type >= v8.first_non_string)
             break;
         uint32_t own_length = PEEK(uint32_t, peek, string.address + v8.string_length);
@@ -45,13 +45,13 @@ struct host_text v8_string_at(struct peek *peek, uintptr_t place) {
         uint32_t width = string.type & IS_ONE_BYTE ? 1 : 2;
         uintptr_t start = 0;
         int form = string.type & FORM_MASK;
-        place = string.address + v8.string_inner;
+        field = string.address + v8.string_inner;
         if (form == SEQUENTIAL)
             start = string.address + v8.string_characters;
         else if (form == SLICED)
             skipped += (uint32_t)v8_integer(peek_word(peek, string.address + v8.slice_offset));
         else if (form == EXTERNAL && !(string.type & IS_UNCACHED))
-            start = peek_word(peek, place + WORD);
+            start = peek_word(peek, field + WORD);
         else if (form != CONCATENATED && form != THIN)
             break;
         if (start)

@@ -17,7 +17,7 @@ extern struct v8 {
     int scope_type, scope_local_count, scope_first_variable;
     int script_type, script_name, script_source;
     int code_type, stream_type, stream_start, code_start, code_wrapper, bytecode_type;
-    int code_deoptimization, code_positions, inlined_places, literals;
+    int code_deoptimization, code_positions, inlining_sites, literals;
 } v8 __attribute__((visibility("hidden")));
 
 // A word is a small integer in its top half, or else a pointer plus 1.
@@ -34,23 +34,23 @@ struct v8_object {
     int type;
 };
 
-// The object that `place` points to, wherever it is now.
-SIGNAL_SAFE struct v8_object v8_object_at(struct peek *peek, uintptr_t place);
+// The object that `field` points to, wherever it is now.
+SIGNAL_SAFE struct v8_object v8_object_at(struct peek *peek, uintptr_t field);
 
 // Its address, if it has this type.
-SIGNAL_SAFE static inline uintptr_t v8_typed_at(struct peek *peek, uintptr_t place, int type) {
-    struct v8_object object = v8_object_at(peek, place);
+SIGNAL_SAFE static inline uintptr_t v8_typed_at(struct peek *peek, uintptr_t field, int type) {
+    struct v8_object object = v8_object_at(peek, field);
     return object.type == type ? object.address : 0;
 }
 
 // The place of an array's item, or 0.
 SIGNAL_SAFE uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index);
 
-// Empty unless `place` points to a string that is in one piece.
-SIGNAL_SAFE struct host_text v8_string_at(struct peek *peek, uintptr_t place);
+// Empty unless `field` points to a string that is in one piece.
+SIGNAL_SAFE struct host_text v8_string_at(struct peek *peek, uintptr_t field);
 
 // Adds the frame of a SharedFunctionInfo, unless it is built in. False if it can't be read.
-SIGNAL_SAFE bool v8_add_function(struct runtime_walk *walk, uintptr_t shared);
+SIGNAL_SAFE bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared);
 
 // Adds the functions that the compiler has inlined into `shared` at this address, innermost first.
-SIGNAL_SAFE void v8_add_inlined(struct runtime_walk *walk, uintptr_t shared, uintptr_t address);
+SIGNAL_SAFE void v8_inlining_add(struct runtime_walk *walk, uintptr_t shared, uintptr_t address);

@@ -47,11 +47,11 @@ static uintptr_t find_anchor(struct peek *peek, const struct python_cursor *curs
 static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
     const struct python_layout *layout = python.layout;
     struct peek *peek = &walk->peek;
-    uintptr_t code = objects_reference(peek, record + layout->frame_code);
-    if (objects_type_of(peek, code) != python.code_type)
+    uintptr_t code = python_objects_reference(peek, record + layout->frame_code);
+    if (python_objects_type_of(peek, code) != python.code_type)
         return false;
-    struct function function = {.name = objects_string_at(peek, code + layout->code_name),
-                                .file = objects_string_at(peek, code + layout->code_file),
+    struct function function = {.name = python_objects_string_at(peek, code + layout->code_name),
+                                .file = python_objects_string_at(peek, code + layout->code_file),
                                 .position = PEEK(uint32_t, peek, code + layout->code_first_line)};
     // The interpreter's own trampoline into __init__.
     if (function.position == 0 && host_text_is(peek, function.name, "__init__"))
@@ -59,7 +59,7 @@ static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
     frame of = functions_intern(peek, &function);
     if (!of)
         return false;
-    frame_ring_put(&walk->ring, functions_at_line(of, python_find_in_lines(peek, record, code)));
+    frame_ring_put(&walk->ring, functions_at_line(of, python_lines_find(peek, record, code)));
     walk->python.last_added = record;
     return true;
 }
@@ -99,13 +99,13 @@ static uintptr_t skip_unlinked(struct peek *peek, uintptr_t state, uintptr_t rec
     return peek_word(peek, c_frame + layout->c_frame_frame);
 }
 
-void python_begin_frames(struct runtime_walk *walk) {
+void python_frames_begin(struct runtime_walk *walk) {
     const struct python_layout *layout = python.layout;
     struct python_cursor *cursor = &walk->python;
-    uintptr_t state = python_find_in_threads(walk);
+    uintptr_t state = python_threads_find_state(walk);
     if (!state)
         return;
-    uintptr_t innermost = python_innermost_of_threads(&walk->peek, state);
+    uintptr_t innermost = python_threads_innermost_frame(&walk->peek, state);
     cursor->frame = skip_unlinked(&walk->peek, state, innermost);
     if (layout->state_c_frame && !layout->frame_owner)
         cursor->c_frame = peek_word(&walk->peek, state + layout->state_c_frame);
@@ -115,7 +115,7 @@ void python_begin_frames(struct runtime_walk *walk) {
     atomic_fetch_add_explicit(&walks, 1, memory_order_relaxed);
 }
 
-bool python_add_frames(struct runtime_walk *walk, const struct native_frame *native) {
+bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native) {
     struct python_cursor *cursor = &walk->python;
     bool is_evaluator = python_is_in(python.evaluator[0], native->address) ||
                         python_is_in(python.evaluator[1], native->address);
@@ -136,14 +136,14 @@ bool python_add_frames(struct runtime_walk *walk, const struct native_frame *nat
     return has_added || (cursor->has_frames && !python.shares_module);
 }
 
-void python_finish_frames(struct runtime_walk *walk) {
+void python_frames_finish(struct runtime_walk *walk) {
     while (walk->python.frame)
         add_group(walk);
     if (walk->python.last_added && walk->thread && walk->needs_name)
-        python_name_in_threads(walk, walk->python.last_added);
+        python_threads_copy_name(walk, walk->python.last_added);
 }
 
-const char *python_shortfall(void) {
+const char *python_frames_caveat(void) {
     return failures >= NOTABLE_COUNT && failures > walks / NOTABLE_SHARE
                ? "Many stacks lack Python frames, and have [callers unknown] instead: this "
                  "interpreter's frames are not laid out as those of its version usually are."

@@ -47,7 +47,7 @@ static bool uses_mimalloc;
 // it go, so that the far more numerous frees need no wrapper.
 static bool wraps_frees;
 
-static void *settle(struct heap_draw draw, void *address, size_t size, int domain) {
+static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, int domain) {
     const struct python_allocator *allocator = &wrapped[domain];
     if (!heap_is_sample(draw, address))
         return address;
@@ -68,14 +68,14 @@ static void *settle(struct heap_draw draw, void *address, size_t size, int domai
 
 static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
     struct heap_draw draw = heap_draw(size);
-    return settle(draw, wrapped[domain].allocate(context, size), size, domain);
+    return sample_if_drawn(draw, wrapped[domain].allocate(context, size), size, domain);
 }
 
 static __attribute__((noinline)) void *allocate_zeroed_slowly(void *context, size_t count,
                                                               size_t size, int domain) {
     struct heap_draw draw = heap_draw(count * size);
-    return settle(draw, wrapped[domain].allocate_zeroed(context, count, size), count * size,
-                  domain);
+    return sample_if_drawn(draw, wrapped[domain].allocate_zeroed(context, count, size),
+                           count * size, domain);
 }
 
 static __attribute__((noinline)) void *resize_slowly(void *context, void *old, size_t size,
@@ -85,7 +85,7 @@ static __attribute__((noinline)) void *resize_slowly(void *context, void *old, s
     void *address = wrapped[domain].resize(context, old, size);
     if (unlikely(detached.row))
         heap_end_resize(old, &detached, address != NULL);
-    return settle(draw, address, size, domain);
+    return sample_if_drawn(draw, address, size, domain);
 }
 
 // They keep the context that they wrap, so the fast paths end in a jump.

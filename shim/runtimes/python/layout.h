@@ -35,6 +35,6 @@ struct python_layout {
 
     // From 3.13 the runtime publishes some offsets itself: where each is, and what it must be.
     struct python_check {
-        int place, value;
+        int offset, value;
     } checks[5];
 };

@@ -68,7 +68,7 @@ static int64_t find_offset(struct peek *peek, uintptr_t record, uintptr_t code) 
     return (int32_t)(peek_word(peek, record + layout->frame_instruction) - first);
 }
 
-int64_t python_find_in_lines(struct peek *peek, uintptr_t record, uintptr_t code) {
+int64_t python_lines_find(struct peek *peek, uintptr_t record, uintptr_t code) {
     const struct python_layout *layout = python.layout;
     int64_t offset = find_offset(peek, record, code);
     int64_t line = PEEK(int32_t, peek, code + layout->code_first_line);

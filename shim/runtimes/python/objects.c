@@ -8,9 +8,9 @@ enum { IS_KIND_OF_STRING = 1 << 28 };
 // No thread has more. Before 3.11, a dictionary of up to this size has indexes of one byte.
 enum { MAX_ATTRIBUTES = 128 };
 
-struct host_text objects_string_at(struct peek *peek, uintptr_t place) {
+struct host_text python_objects_string_at(struct peek *peek, uintptr_t field) {
     const struct python_layout *layout = python.layout;
-    uintptr_t string = peek_word(peek, place), type = objects_type_of(peek, string);
+    uintptr_t string = peek_word(peek, field), type = python_objects_type_of(peek, string);
     uint32_t state = PEEK(uint32_t, peek, string + layout->string_state);
     struct host_text text = {string + layout->string_ascii_data,
                              (uint32_t)peek_word(peek, string + layout->string_length),
@@ -35,7 +35,7 @@ struct attributes {
 
 static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
     const struct python_layout *layout = python.layout;
-    uintptr_t type = objects_type_of(peek, object), values = 0;
+    uintptr_t type = python_objects_type_of(peek, object), values = 0;
     uintptr_t dict = peek_word(
         peek, object + (layout->object_dict ? (uintptr_t)layout->object_dict
                                             : peek_word(peek, type + layout->type_dict_offset)));
@@ -52,7 +52,7 @@ static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
                                values};
 }
 
-uintptr_t objects_find_attribute(struct peek *peek, uintptr_t object, const char *name) {
+uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object, const char *name) {
     const struct python_layout *layout = python.layout;
     struct attributes attributes = find_attributes(peek, object);
     uintptr_t keys = attributes.keys, count = peek_word(peek, keys + layout->keys_count);
@@ -65,7 +65,7 @@ uintptr_t objects_find_attribute(struct peek *peek, uintptr_t object, const char
     uintptr_t key = keys + layout->keys_indexes + index_bytes + (has_hashes ? WORD : 0);
     for (uintptr_t i = 0; i < count && i < MAX_ATTRIBUTES && !peek->has_failed;
          i++, key += has_hashes ? 3 * WORD : 2 * WORD)
-        if (peek_word(peek, key) && host_text_is(peek, objects_string_at(peek, key), name))
+        if (peek_word(peek, key) && host_text_is(peek, python_objects_string_at(peek, key), name))
             return attributes.values ? attributes.values + layout->values_items + i * WORD
                                      : key + WORD;
     return 0;

@@ -4,16 +4,17 @@
 #include "shim/runtimes/python/python.h"
 
 // From 3.14 a frame's references have flags in their lowest bits.
-SIGNAL_SAFE static inline uintptr_t objects_reference(struct peek *peek, uintptr_t place) {
-    return peek_word(peek, place) & -sizeof place;
+SIGNAL_SAFE static inline uintptr_t python_objects_reference(struct peek *peek, uintptr_t field) {
+    return peek_word(peek, field) & -sizeof field;
 }
 
-SIGNAL_SAFE static inline uintptr_t objects_type_of(struct peek *peek, uintptr_t object) {
+SIGNAL_SAFE static inline uintptr_t python_objects_type_of(struct peek *peek, uintptr_t object) {
     return peek_word(peek, object + python.layout->object_type);
 }
 
-// The string that `place` points to.
-SIGNAL_SAFE struct host_text objects_string_at(struct peek *peek, uintptr_t place);
+// The string that `field` points to.
+SIGNAL_SAFE struct host_text python_objects_string_at(struct peek *peek, uintptr_t field);
 
 // Where an instance keeps an attribute's value, or 0.
-SIGNAL_SAFE uintptr_t objects_find_attribute(struct peek *peek, uintptr_t object, const char *name);
+SIGNAL_SAFE uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object,
+                                                    const char *name);

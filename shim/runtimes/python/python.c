@@ -55,8 +55,8 @@ static const struct python_layout *find_layout(const struct exports *exports) {
 
 static bool passes_checks(struct peek *peek, const struct python *found) {
     const struct python_layout *layout = found->layout;
-    for (size_t i = 0; i < COUNT_OF(layout->checks) && layout->checks[i].place; i++)
-        if (peek_word(peek, found->runtime.start + layout->checks[i].place) !=
+    for (size_t i = 0; i < COUNT_OF(layout->checks) && layout->checks[i].offset; i++)
+        if (peek_word(peek, found->runtime.start + layout->checks[i].offset) !=
             (uintptr_t)layout->checks[i].value)
             return false;
     return found->this_thread_state && found->is_finalizing && found->runtime.start &&
@@ -131,8 +131,8 @@ static bool detect(const struct exports *exports, runtime_extent *extent_of) {
     return true;
 }
 
-const struct runtime_reader python_reader = {detect, false, python_begin_frames, python_add_frames,
-                                             python_finish_frames};
+const struct runtime_reader python_reader = {detect, false, python_frames_begin, python_frames_add,
+                                             python_frames_finish};
 
 // numpy counts as standard: its callers choose the sizes of its arrays.
 static bool is_library(const char *path, const char *module_name) {
@@ -144,4 +144,4 @@ static bool is_library(const char *path, const char *module_name) {
            strncmp(path, "<frozen", strlen("<frozen")) == 0;
 }
 
-const struct runtime python_runtime = {.caveat = python_shortfall, .is_library = is_library};
+const struct runtime python_runtime = {.caveat = python_frames_caveat, .is_library = is_library};

@@ -36,22 +36,22 @@ SIGNAL_SAFE static inline bool python_is_gil(const void *condition) {
 SERVER_ONLY uintptr_t python_gil_holder(uintptr_t condition);
 
 // A sentence if many stacks have lost their Python frames to a failed check; otherwise NULL.
-SERVER_ONLY const char *python_shortfall(void);
+SERVER_ONLY const char *python_frames_caveat(void);
 
 // The rest are for this folder. Each is in the file that ends its name.
 
-SIGNAL_SAFE void python_begin_frames(struct runtime_walk *walk);
-SIGNAL_SAFE bool python_add_frames(struct runtime_walk *walk, const struct native_frame *native);
-SIGNAL_SAFE void python_finish_frames(struct runtime_walk *walk);
+SIGNAL_SAFE void python_frames_begin(struct runtime_walk *walk);
+SIGNAL_SAFE bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native);
+SIGNAL_SAFE void python_frames_finish(struct runtime_walk *walk);
 
 // The line that a frame has reached, or 0.
-SIGNAL_SAFE int64_t python_find_in_lines(struct peek *peek, uintptr_t record, uintptr_t code);
+SIGNAL_SAFE int64_t python_lines_find(struct peek *peek, uintptr_t record, uintptr_t code);
 
 // The innermost frame of a thread's state, or 0.
-SIGNAL_SAFE uintptr_t python_innermost_of_threads(struct peek *peek, uintptr_t state);
+SIGNAL_SAFE uintptr_t python_threads_innermost_frame(struct peek *peek, uintptr_t state);
 
 // The state of the thread that is being walked, or 0.
-SIGNAL_SAFE uintptr_t python_find_in_threads(struct runtime_walk *walk);
+SIGNAL_SAFE uintptr_t python_threads_find_state(struct runtime_walk *walk);
 
 // Gives the thread the name of its threading.Thread, if its outermost frame has one.
-SIGNAL_SAFE void python_name_in_threads(struct runtime_walk *walk, uintptr_t outermost);
+SIGNAL_SAFE void python_threads_copy_name(struct runtime_walk *walk, uintptr_t outermost);

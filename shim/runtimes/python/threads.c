@@ -4,7 +4,7 @@
 // The lists may change while they are read, so a search must end somewhere.
 enum { MAX_STATES = 1 << 14 };
 
-uintptr_t python_innermost_of_threads(struct peek *peek, uintptr_t state) {
+uintptr_t python_threads_innermost_frame(struct peek *peek, uintptr_t state) {
     const struct python_layout *layout = python.layout;
     if (layout->state_frame)
         return peek_word(peek, state + layout->state_frame);
@@ -15,7 +15,7 @@ uintptr_t python_innermost_of_threads(struct peek *peek, uintptr_t state) {
 static bool is_state_of(struct peek *peek, uintptr_t state, const struct thread *thread) {
     return state &&
            peek_word(peek, state + python.layout->state_thread) == (uintptr_t)thread->handle &&
-           python_innermost_of_threads(peek, state);
+           python_threads_innermost_frame(peek, state);
 }
 
 static uintptr_t search(struct peek *peek, const struct thread *thread) {
@@ -32,7 +32,7 @@ static uintptr_t search(struct peek *peek, const struct thread *thread) {
     return 0;
 }
 
-uintptr_t python_find_in_threads(struct runtime_walk *walk) {
+uintptr_t python_threads_find_state(struct runtime_walk *walk) {
     struct thread *thread = walk->thread;
     // At shutdown the interpreter frees the states and code of threads that are still running.
     if (!walk->is_other_thread)
@@ -43,16 +43,16 @@ uintptr_t python_find_in_threads(struct runtime_walk *walk) {
     return thread->runtime_state;
 }
 
-void python_name_in_threads(struct runtime_walk *walk, uintptr_t outermost) {
+void python_threads_copy_name(struct runtime_walk *walk, uintptr_t outermost) {
     const struct python_layout *layout = python.layout;
     struct peek *peek = &walk->peek;
-    uintptr_t code = objects_reference(peek, outermost + layout->frame_code);
-    if (!host_text_is(peek, objects_string_at(peek, code + layout->code_name),
+    uintptr_t code = python_objects_reference(peek, outermost + layout->frame_code);
+    if (!host_text_is(peek, python_objects_string_at(peek, code + layout->code_name),
                       layout->minor >= 11 ? "Thread._bootstrap" : "_bootstrap"))
         return;
-    uintptr_t self = objects_reference(peek, outermost + layout->frame_locals);
+    uintptr_t self = python_objects_reference(peek, outermost + layout->frame_locals);
     struct function named = {
-        .name = objects_string_at(peek, objects_find_attribute(peek, self, "_name"))};
+        .name = python_objects_string_at(peek, python_objects_find_attribute(peek, self, "_name"))};
     frame name = named.name.length ? functions_intern(peek, &named) : 0;
     if (name & FRAME_INTERPRETED)
         walk->thread->runtime_name = name;

@@ -18,7 +18,7 @@ def line_of(text):
     return 1 + SCRIPT.read_text().partition(text)[0].count("\n")
 
 
-def places(profile, name):
+def definitions(profile, name):
     return {(frame.file, frame.line) for sample in profile.samples for frame in sample.stack
             if frame.function == name}
 
@@ -48,7 +48,7 @@ def test_cpu_shares_agree_with_nodes_own_profiler(node, flags, tmp_path):
     share = times["heavy"] / (times["heavy"] + times["light"])
     assert abs(share - shares_by_cpu_prof(node, flags, tmp_path)) < 0.1
     for name, text in (("heavy", "function heavy"), ("light", "static light")):
-        assert places(profile, name) == {(str(SCRIPT), line_of(text))}
+        assert definitions(profile, name) == {(str(SCRIPT), line_of(text))}
         assert matching(profile.where(name).where("both"), "^uv_run$") > 0.95 * times[name]
     assert matching(profile, r"^\[|^Builtins_") < 0.03 * profile.total()
 
@@ -60,7 +60,7 @@ def test_a_leak_of_buffers_is_charged_to_its_function(node):
     assert top(profile) == "leakBuffers"
     assert 320 * MIB <= profile.flat()["leakBuffers"] < 325 * MIB
     assert profile.where("leakBuffers").flat()["größe関数"] >= 8 * MIB
-    assert places(profile, "größe関数") == {(str(SCRIPT), line_of("const größe"))}
+    assert definitions(profile, "größe関数") == {(str(SCRIPT), line_of("const größe"))}
 
 
 def test_a_worker_is_seen_running_and_waiting(node):

@@ -67,7 +67,7 @@ def test_frames_are_in_their_true_order_through_a_callback(python):
     with Scenes(python, SCRIPT) as host:
         [size] = host.play("sort_in_c")
         names = planted_sample(host.profile("heap?frames=all"), size).functions
-    order = [next(place for place, name in enumerate(names) if re.search(pattern, name))
+    order = [next(index for index, name in enumerate(names) if re.search(pattern, name))
              for pattern in ("^ffi_call", "^plant$", "compare$", "qsort", "^sort_in_c$", "^<mod")]
     assert order == sorted(order), names
 
