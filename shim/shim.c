@@ -28,6 +28,7 @@
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
 #include "shim/report/unwind_tables.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/sandbox/sandbox.h"
 #include "shim/server/group/room.h"
 #include "shim/server/server.h"
@@ -140,6 +141,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
     server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? room_ask_group : NULL, NULL);
     server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
+    server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_attach_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
     server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);

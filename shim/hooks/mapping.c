@@ -1,10 +1,10 @@
 // The calls that change a process's mappings.
 #include "shim/base/real.h"
 #include "shim/hooks/hook.h"
-#include "shim/hooks/python_heap.h"
 #include "shim/process/memory_lock.h"
+#include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
-#include "shim/runtimes/python/python.h"
+#include "shim/runtimes/runtimes.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -19,13 +19,25 @@ REAL_FUNCTION(munmap, REAL_LIBC, NULL);
 REAL_FUNCTION(mremap, REAL_LIBC, NULL);
 REAL_FUNCTION(mprotect, REAL_LIBC, NULL);
 
+static void *resize_block(runtime_resizer *resize, void *context, void *old, size_t size) {
+    struct live_record detached = heap_detach(old);
+    void *address = resize(context, old, size);
+    if (detached.row)
+        heap_end_resize(old, &detached, address != NULL);
+    return address;
+}
+
+// A runtime wraps its allocator when that first maps memory, and reports to these from then on.
+static const struct runtime_heap_recorder heap_recorder = {heap_draw, heap_sample, heap_forget,
+                                                           resize_block};
+
 EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
     void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);
     if (start == MAP_FAILED || !mappings_records(CALLER))
         return start;
     mappings_map((uintptr_t)start, size, protection, flags, CALLER);
-    if (unlikely(python_is_in(python.code, CALLER)))
-        python_heap_note_mapping(CALLER, flags);
+    if (runtimes_note_mapping(CALLER, flags, &heap_recorder))
+        mappings_add_allocator_call(CALLER);
     return start;
 }
 

@@ -2,7 +2,7 @@
 #include "shim/base/libc.h"
 #include "shim/hooks/hook.h"
 #include "shim/profiles/waits/contention.h"
-#include "shim/runtimes/python/python.h"
+#include "shim/runtimes/runtimes.h"
 
 typedef pthread_cond_t *condition;
 typedef const struct timespec *time_limit;
@@ -16,8 +16,8 @@ typedef const struct timespec *time_limit;
         WAIT_IN(name, arguments, kind, object, true, result == 0)                                  \
     }
 
-// A thread waits for Python's GIL with a time limit. One without has just handed it over.
-#define TIMED (unlikely(python_is_gil(object)) ? WAIT_GIL : WAIT_CONDITION)
+// A thread waits for a GIL with a time limit. One without has just handed it over.
+#define TIMED (unlikely(runtimes_is_gil(object)) ? WAIT_GIL : WAIT_CONDITION)
 
 #define SEMAPHORE_WAIT(name, parameters, arguments)                                                \
     HOOK(int, name, parameters) {                                                                  \
@@ -66,7 +66,7 @@ HOOK(int, pthread_barrier_wait, (pthread_barrier_t *object)) {
 static __attribute__((noinline)) int hand_over_gil(condition object);
 
 HOOK(int, pthread_cond_signal, (condition object)) {
-    if (unlikely(python_is_gil(object)))
+    if (unlikely(runtimes_is_gil(object)))
         return hand_over_gil(object);
     wait_wake((uintptr_t)object, WAIT_WAKES_ONE);
     return REAL(pthread_cond_signal)(object);

@@ -1,25 +1,41 @@
-// The shape of a language's support: find its runtime in a module, and add its frames to a stack.
+// What a language's folder provides: a `runtime_reader`, which adds its frames to stacks, and a
+// `runtime` for the rest. They are two structures so that the build can check that a signal handler
+// reaches only the first. A function that is called optional may be NULL.
 //
-// Everything here may run in a signal handler. It reads the runtime only through `peek`, and takes
-// none of its locks.
+// Follow a runtime's pointers only through process/peek.h, and take none of its locks.
 #pragma once
 
+#include "shim/base/heap_fast_path.h"
 #include "shim/process/frame_ring.h"
 #include "shim/process/threads/thread.h"
 #include "shim/runtimes/exports.h"
 #include "shim/runtimes/functions.h"
 
-// A native frame in the runtime's code.
+struct runtime_range {
+    uintptr_t start;
+    size_t size;
+};
+
+SIGNAL_SAFE static inline bool runtime_range_has(struct runtime_range range, uintptr_t address) {
+    return address - range.start < range.size;
+}
+
+// A native frame in the runtime's module, or in code that it has generated.
 struct native_frame {
     uintptr_t address;
     uintptr_t fp;
-    uintptr_t end;       // of its part of the stack
-    bool is_interrupted; // at any instruction, and not in a call
+    uintptr_t caller_sp; // where this frame's part of the stack ends; not yet known in `step`
+    bool is_interrupted; // a signal stopped it at `address`, so it is not in a call
     bool is_generated;   // it has no unwind rule
     bool has_module;
 };
 
-// One walk up one stack. The unwinder fills in the first three, and leaves the rest as zeros.
+// Space for what one runtime remembers during one walk.
+struct runtime_state {
+    uintptr_t words[5];
+};
+
+// One walk up one stack.
 struct runtime_walk {
     struct thread *thread; // or NULL
     bool is_other_thread;  // the server is walking it
@@ -27,44 +43,76 @@ struct runtime_walk {
 
     struct frame_ring ring;
     struct peek peek; // open whenever a runtime is called
-    unsigned begun;   // a bit for each runtime that the walk has met
+    void *state;      // the called runtime's own runtime_state, which starts as zeros
 
-    // The Python frames that have not been added yet.
-    struct python_cursor {
-        uintptr_t frame, last_added;
-        uintptr_t c_frame; // before 3.12: the record that the evaluator keeps on the stack
-        uintptr_t anchor;  // an address in the native frame of the evaluator that runs `frame`
-        uint32_t left;     // how many more may be read
-        bool has_frames;
-    } python;
+    // For runtimes.c: a state for each runtime, and a bit for each whose state is in use.
+    struct runtime_state *states;
+    unsigned begun;
 };
 
-// The end of the function at an address, by its unwind entry, with its start in `start`.
-typedef uintptr_t runtime_extent(const struct module *module, uintptr_t address, uintptr_t *start);
+// Finds the function at an address by its unwind entry. All zeros if there is none.
+typedef struct runtime_range runtime_function_finder(const struct module *module,
+                                                     uintptr_t address);
 
+// All of this is SIGNAL_SAFE.
 struct runtime_reader {
-    // True if the module has this runtime, in a version that we can read. If it has another, this
-    // adds a warning that says so.
-    bool (*detect)(const struct exports *exports, runtime_extent *extent_of);
+    // A module that exports this symbol has the runtime.
+    const char *marker;
 
-    // Its code without unwind rules keeps a frame pointer, and so does the code in no module.
-    bool generates_code;
+    // Learns how that module lays out its data. If it can't be read, adds a warning that says why
+    // and returns false. Several threads may run this at once for one module. Leave it NULL, and
+    // give `attach_slowly`, unless it is quick and the first stack must not be missed.
+    bool (*attach)(const struct exports *exports, runtime_function_finder *find_function);
 
-    // Before a walk's first add_frames. It may be NULL.
+    // True if it generated the code at this address, which is in no module. Code in its module that
+    // has no unwind rule then counts as generated too. Optional, if it generates none.
+    bool (*owns)(uintptr_t address);
+
+    // Optional: called once in a walk, before any of those below.
     void (*begin)(struct runtime_walk *walk);
+
+    // Optional: changes the registers of a generated frame to those of its caller. If it returns
+    // false, it has left them alone, and the unwinder follows the frame pointer.
+    bool (*step)(struct runtime_walk *walk, const struct native_frame *native,
+                 struct registers *registers);
 
     // Adds the frames that a native one is running. True if the native one is to be left out.
     bool (*add_frames)(struct runtime_walk *walk, const struct native_frame *native);
 
-    // For a runtime that keeps its own list of frames: adds those that are left. Otherwise NULL.
+    // Optional, for a runtime that keeps its own list of frames: adds those that are left over.
     void (*finish)(struct runtime_walk *walk);
 };
 
+// The heap recorder, for a runtime that wraps its own allocator. See profiles/memory/heap.h.
+typedef void *runtime_resizer(void *context, void *old, size_t size);
+struct runtime_heap_recorder {
+    struct heap_draw (*draw)(size_t size);
+    void (*sample)(const void *address, size_t size, int64_t rate);
+    void (*forget)(const void *address);
+    // Calls `resize`, and forgets `old` unless that fails.
+    void *(*resize)(runtime_resizer *resize, void *context, void *old, size_t size);
+};
+
+// A runtime with a global interpreter lock sets this, as it attaches, to memory that holds that
+// lock's condition variables and no others.
+extern struct runtime_range runtime_gil_conditions __attribute__((visibility("hidden")));
+
 struct runtime {
-    // A sentence on what the runtime's support is failing to show just now, or NULL.
+    // SERVER_ONLY, without yielding: stands in for a reader's `attach`. Until it has run, a stack
+    // ends at the runtime's first frame that has no unwind rule.
+    bool (*attach_slowly)(const struct exports *exports);
+
+    // HOOK_SAFE and optional: called after each mmap, with its return address. True if the memory
+    // is for an allocator of the runtime's whose blocks it reports to `recorder`.
+    bool (*note_mapping)(uintptr_t caller, int flags, const struct runtime_heap_recorder *recorder);
+
+    // SERVER_ONLY and optional: the pthread_t that last took the lock behind a condition, or 0.
+    uintptr_t (*gil_holder)(uintptr_t condition);
+
+    // SERVER_ONLY and optional: a sentence on what we are failing to show just now, or NULL.
     const char *(*caveat)(void);
 
-    // True if a script or a module is part of the runtime or of its standard library. `module_name`
-    // is the last part of a module's path, and NULL for a script.
+    // SERVER_ONLY: true if a script or a module is part of the runtime or of its standard library.
+    // `module_name` is the last part of a module's path, and NULL for a script.
     bool (*is_library)(const char *path, const char *module_name);
 };

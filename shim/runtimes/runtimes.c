@@ -1,66 +1,136 @@
 #include "shim/runtimes/runtimes.h"
 
+#include "shim/process/gate.h"
 #include "shim/process/loader.h"
+#include "shim/process/threads/server_jobs.h"
 
 SPARSE _Atomic uint8_t runtimes_roles[MODULE_MAX + 1];
+struct runtime_range runtime_gil_conditions;
 
-static _Atomic uint64_t examined[(MODULE_MAX + 1) / 64];
+// A bit for each runtime that we have attached to, and for each of those that can't be unloaded.
+static _Atomic unsigned attached, permanent;
 
-// A bit for each runtime that was loaded with the program, and so is there for any walk.
-static _Atomic unsigned permanent;
+// For each runtime, the id of a module that waits for `attach_slowly`, or 0.
+static _Atomic unsigned waiting[RUNTIME_COUNT];
 
-void runtimes_examine(const struct module *module, runtime_extent *extent_of) {
-    _Atomic uint64_t *word = &examined[module->id / 64];
-    uint64_t bit = UINT64_C(1) << module->id % 64;
-    if (likely(*word & bit) || !settings.runtimes || atomic_fetch_or(word, bit) & bit)
-        return;
+static unsigned assign_role(const struct module *module, unsigned index) {
+    attached |= 1U << index;
+    permanent |= (unsigned)module->is_permanent << index;
+    return runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + index);
+}
+
+// The role is written last, and each thread that finds none works it out for itself. So none has to
+// wait for another, or acts on a module that is half examined.
+unsigned runtimes_examine(const struct module *module, runtime_function_finder *find_function) {
+    unsigned role = runtimes_role_of(module->id);
+    if (likely(role != RUNTIMES_UNEXAMINED))
+        return role;
+    if (!settings.runtimes)
+        return RUNTIMES_NATIVE;
     struct exports exports = exports_of(module);
     for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
-        if (!list_of_readers[i]->detect(&exports, extent_of))
+        const struct runtime_reader *reader = list_of_readers[i];
+        if (!exports_find(&exports, reader->marker).address)
             continue;
-        runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + i);
-        if (list_of_readers[i]->generates_code)
-            runtimes_roles[0] = (uint8_t)(RUNTIMES_FIRST + i);
-        permanent |= (unsigned)module->is_permanent << i;
-        return;
+        if (!reader->attach) {
+            waiting[i] = module->id;
+            server_jobs_post(SERVER_JOB_RUNTIMES);
+            return RUNTIMES_UNEXAMINED;
+        }
+        if (reader->attach(&exports, find_function))
+            return assign_role(module, i);
     }
+    return runtimes_roles[module->id] = RUNTIMES_NATIVE;
+}
+
+// A module that is passed over here asks again when a stack next meets it.
+void runtimes_attach_job(void) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
+        const struct module *module = modules_get(atomic_exchange(&waiting[i], 0));
+        struct local_outside outside;
+        if (!module || !gate_enter(GATE_UNLOAD, &outside))
+            continue;
+        if (runtimes_role_of(module->id) == RUNTIMES_UNEXAMINED && modules_is_loaded(module)) {
+            struct exports exports = exports_of(module);
+            if (list_of_runtimes[i]->attach_slowly(&exports))
+                assign_role(module, i);
+            else
+                runtimes_roles[module->id] = RUNTIMES_NATIVE;
+        }
+        gate_leave(GATE_UNLOAD, outside);
+    }
+}
+
+void runtimes_forget(bool (*is_gone)(unsigned module_id)) {
+    for (unsigned id = 1; id <= MODULE_MAX; id++)
+        if (is_gone(id))
+            runtimes_roles[id] = RUNTIMES_UNEXAMINED;
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (is_gone(waiting[i]))
+            waiting[i] = 0;
+}
+
+unsigned runtimes_owner_of(uintptr_t address) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_readers[i]->owns && list_of_readers[i]->owns(address))
+            return RUNTIMES_FIRST + i;
+    return RUNTIMES_NATIVE;
 }
 
 bool runtimes_has_generated_code(unsigned module_id) {
     unsigned role = runtimes_role_of(module_id);
-    return role >= RUNTIMES_FIRST && list_of_readers[role - RUNTIMES_FIRST]->generates_code;
+    return role >= RUNTIMES_FIRST && list_of_readers[role - RUNTIMES_FIRST]->owns;
 }
 
-static const struct runtime_reader *meet(struct runtime_walk *walk, unsigned place) {
+// Makes the walk ready for a call of this runtime's reader.
+static const struct runtime_reader *enter(struct runtime_walk *walk, unsigned index) {
+    const struct runtime_reader *reader = list_of_readers[index];
     peek_open(&walk->peek);
     walk->peek.has_failed = false;
-    if (unlikely(!(walk->begun >> place & 1))) {
-        walk->begun |= 1U << place;
-        if (list_of_readers[place]->begin)
-            list_of_readers[place]->begin(walk);
+    walk->state = &walk->states[index];
+    if (unlikely(!(walk->begun >> index & 1))) {
+        walk->begun |= 1U << index;
+        walk->states[index] = (struct runtime_state){0};
+        if (reader->begin)
+            reader->begin(walk);
     }
-    return list_of_readers[place];
+    return reader;
+}
+
+bool runtimes_step(struct runtime_walk *walk, unsigned role, const struct native_frame *native,
+                   struct registers *registers) {
+    unsigned index = role - RUNTIMES_FIRST;
+    return list_of_readers[index]->step && enter(walk, index)->step(walk, native, registers);
 }
 
 bool runtimes_add_frames(struct runtime_walk *walk, unsigned role,
                          const struct native_frame *native) {
-    return meet(walk, role - RUNTIMES_FIRST)->add_frames(walk, native);
+    return enter(walk, role - RUNTIMES_FIRST)->add_frames(walk, native);
 }
 
+// A walk that was cut may have ended before it met a runtime that has frames on this thread.
 void runtimes_finish(struct runtime_walk *walk, bool is_cut) {
     unsigned wanted = walk->begun | (is_cut && !loader_doubts_permanence ? permanent : 0);
     for (unsigned i = 0; i < RUNTIME_COUNT; i++)
         if (wanted >> i & 1 && list_of_readers[i]->finish)
-            meet(walk, i)->finish(walk);
+            enter(walk, i)->finish(walk);
 }
 
-void runtimes_forget(bool (*is_gone)(unsigned module_id)) {
-    for (unsigned id = 1; id <= MODULE_MAX; id++) {
-        if (is_gone(id)) {
-            runtimes_roles[id] = RUNTIMES_NATIVE;
-            examined[id / 64] &= ~(UINT64_C(1) << id % 64);
-        }
-    }
+bool runtimes_note_mapping(uintptr_t caller, int flags,
+                           const struct runtime_heap_recorder *recorder) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->note_mapping &&
+            list_of_runtimes[i]->note_mapping(caller, flags, recorder))
+            return true;
+    return false;
+}
+
+uintptr_t runtimes_gil_holder(uintptr_t condition) {
+    uintptr_t holder = 0;
+    for (unsigned i = 0; i < RUNTIME_COUNT && !holder; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->gil_holder)
+            holder = list_of_runtimes[i]->gil_holder(condition);
+    return holder;
 }
 
 size_t runtimes_list_caveats(const char *sentences[RUNTIME_COUNT]) {

@@ -1,35 +1,57 @@
-// Python's and JavaScript's frames, among the native ones. This is the unwinder's side of them, and
-// runtime.h is a language's.
+// How the rest of the shim reaches the languages' runtimes, without knowing which there are.
+// runtime.h describes each operation from a runtime's side.
 #pragma once
 
 #include "shim/runtimes/list.h"
 
-// What a module is to the unwinder. A runtime's role is RUNTIMES_FIRST plus its place in the list.
-enum { RUNTIMES_NATIVE, RUNTIMES_OURSELVES, RUNTIMES_FIRST };
+// What a module is to the unwinder. A runtime's role is RUNTIMES_FIRST plus its index in the list.
+enum { RUNTIMES_UNEXAMINED, RUNTIMES_NATIVE, RUNTIMES_OURSELVES, RUNTIMES_FIRST };
 
-// By module id. That of 0 is for code in no module.
+// By module id.
 extern _Atomic uint8_t runtimes_roles[MODULE_MAX + 1] __attribute__((visibility("hidden")));
 
 SIGNAL_SAFE static ALWAYS_INLINE unsigned runtimes_role_of(unsigned module_id) {
     return atomic_load_explicit(&runtimes_roles[module_id], memory_order_acquire);
 }
 
-// Looks for a runtime in a module, if that has not been done. The module stays loaded meanwhile.
-SIGNAL_SAFE void runtimes_examine(const struct module *module, runtime_extent *extent_of);
+// The role of code that is in no module.
+SIGNAL_SAFE unsigned runtimes_owner_of(uintptr_t address);
 
-// See `generates_code`.
+// Returns a module's role, and finds it out if need be. The module must stay loaded meanwhile. It
+// is RUNTIMES_UNEXAMINED while the server thread has yet to attach to a runtime there.
+SIGNAL_SAFE unsigned runtimes_examine(const struct module *module,
+                                      runtime_function_finder *find_function);
+
+// SERVER_JOB_RUNTIMES.
+SERVER_ONLY void runtimes_attach_job(void);
+
+// Drops the roles of the modules for which `is_gone` is true.
+SERVER_ONLY void runtimes_forget(bool (*is_gone)(unsigned module_id));
+
+// True if code in this module that has no unwind rule is a runtime's generated code.
 SIGNAL_SAFE bool runtimes_has_generated_code(unsigned module_id);
 
-// Adds the frames that a native one is running. True if the native one is to be left out.
+// A reader's `step` and `add_frames`. `role` is a runtime's.
+SIGNAL_SAFE bool runtimes_step(struct runtime_walk *walk, unsigned role,
+                               const struct native_frame *native, struct registers *registers);
 SIGNAL_SAFE bool runtimes_add_frames(struct runtime_walk *walk, unsigned role,
                                      const struct native_frame *native);
 
-// At the end of a walk, which `is_cut` if it did not reach the outermost frame: adds the frames
-// that the native ones did not lead to.
+// At the end of a walk: adds the frames that no native frame led to. `is_cut` says that the walk
+// did not reach the outermost native frame.
 SIGNAL_SAFE void runtimes_finish(struct runtime_walk *walk, bool is_cut);
 
-// Drops what is known of the modules for which `is_gone` is true.
-SERVER_ONLY void runtimes_forget(bool (*is_gone)(unsigned module_id));
+// After an mmap. True if a runtime's allocator made it, and so the heap profile covers it.
+HOOK_SAFE bool runtimes_note_mapping(uintptr_t caller, int flags,
+                                     const struct runtime_heap_recorder *recorder);
+
+// True of a condition variable that is part of a global interpreter lock.
+HOOK_SAFE static inline bool runtimes_is_gil(const void *condition) {
+    return runtime_range_has(runtime_gil_conditions, (uintptr_t)condition);
+}
+
+// The pthread_t that last took that lock, or 0.
+SERVER_ONLY uintptr_t runtimes_gil_holder(uintptr_t condition);
 
 // Fills in the sentences that the runtimes have on what they are failing to show. Returns how many.
 SERVER_ONLY size_t runtimes_list_caveats(const char *sentences[RUNTIME_COUNT]);

@@ -38,6 +38,7 @@ struct walk {
     int64_t learning_deadline;
     size_t slow_steps_left;
     bool has_signal_frame, keeps_runtime_frames;
+    bool sp_is_lower_bound;       // see recover_stack_pointer
     struct runtime_walk runtimes; // whose peek is the whole walk's
 };
 
@@ -56,10 +57,9 @@ static bool has_time_to_learn(struct walk *walk) {
     return now <= walk->learning_deadline;
 }
 
-static uintptr_t extent_of(const struct module *module, uintptr_t address, uintptr_t *start) {
+static struct runtime_range find_function(const struct module *module, uintptr_t address) {
     struct cfi_extent extent = cfi_function_at(module, address);
-    *start = extent.start;
-    return extent.end;
+    return (struct runtime_range){extent.start, extent.end - extent.start};
 }
 
 static union rule learn(struct walk *walk, uintptr_t address) {
@@ -68,10 +68,14 @@ static union rule learn(struct walk *walk, uintptr_t address) {
     // Code in no module is a JIT's, and may be replaced at any time, so its rule is not kept.
     if (!module)
         return (union rule){.kind = returns_to_kernel ? RULE_SIGNAL : RULE_FRAME_POINTER};
-    runtimes_examine(module, extent_of);
+    unsigned role = runtimes_examine(module, find_function);
     union rule rule = {.kind = RULE_SIGNAL};
     if (!returns_to_kernel)
         rule = has_time_to_learn(walk) ? cfi_learn(module, address) : (union rule){.word = 0};
+    // How to step without an unwind entry depends on the role, so no rule is kept until that is
+    // known.
+    if (rule.kind == RULE_FRAME_POINTER && role == RUNTIMES_UNEXAMINED)
+        rule.kind = RULE_UNKNOWN;
     if (rule.kind == RULE_FRAME_POINTER && !runtimes_has_generated_code(module->id))
         rule = follow_to_return(module, walk->registers.ip, address != walk->registers.ip);
     rule.module = module->id;
@@ -168,6 +172,7 @@ static bool step_by_frame_pointer(struct walk *walk, const struct module *module
         !peek_copy(fp, saved, sizeof saved))
         return false;
     *registers = (struct registers){.ip = saved[1], .sp = fp + sizeof saved, .fp = saved[0]};
+    walk->sp_is_lower_bound = true;
     if (registers->ip == 0)
         return may_be_outermost(module, was_exact);
     if (was_exact && module && !runtimes_has_generated_code(module->id))
@@ -247,14 +252,19 @@ static frame step(struct walk *walk, union rule rule, uintptr_t address) {
     return step_slowly(walk, rule, address) ? 0 : FRAME_LOST;
 }
 
-// A runtime tells its frames by their places on the stack, so the step comes first.
-static frame step_in_runtime(struct walk *walk, union rule rule, uintptr_t address) {
+// The step comes first, because a runtime may need to know where the native frame ends.
+static frame step_in_runtime(struct walk *walk, unsigned role, union rule rule, uintptr_t address) {
     struct native_frame native = {address, walk->registers.fp, .is_interrupted = walk->is_exact,
                                   .is_generated = rule.kind == RULE_FRAME_POINTER,
                                   .has_module = rule.module != 0};
-    frame reason = step(walk, rule, address);
-    native.end = walk->registers.sp;
-    unsigned role = runtimes_role_of(rule.module);
+    frame reason = 0;
+    if (native.is_generated && runtimes_step(&walk->runtimes, role, &native, &walk->registers)) {
+        walk->context = 0;
+        walk->is_exact = walk->is_certain = false;
+    } else {
+        reason = step(walk, rule, address);
+    }
+    native.caller_sp = walk->registers.sp;
     if (!runtimes_add_frames(&walk->runtimes, role, &native) || walk->keeps_runtime_frames ||
         (reason && native.has_module && !native.is_generated))
         frame_ring_put(&walk->runtimes.ring, frame_make(rule.module, address));
@@ -265,13 +275,13 @@ static frame step_in_runtime(struct walk *walk, union rule rule, uintptr_t addre
 static __attribute__((noinline)) frame add_and_step(struct walk *walk, union rule rule,
                                                     uintptr_t address) {
     struct frame_ring *ring = &walk->runtimes.ring;
-    unsigned role = runtimes_role_of(rule.module);
+    unsigned role = rule.module ? runtimes_role_of(rule.module) : runtimes_owner_of(address);
     if (rule.kind == RULE_SIGNAL) {
         walk->has_signal_frame = true;
         frame_ring_put(ring, frame_make(rule.module, walk->registers.ip));
     } else if (role >= RUNTIMES_FIRST) {
-        return step_in_runtime(walk, rule, address);
-    } else if (role == RUNTIMES_NATIVE) {
+        return step_in_runtime(walk, role, rule, address);
+    } else if (role != RUNTIMES_OURSELVES) {
         frame_ring_put(ring, frame_make(rule.module, address));
     }
     return step(walk, rule, address);
@@ -295,7 +305,8 @@ static uintptr_t recover_stack_pointer(union rule rule, struct registers registe
 static size_t walk_up(struct walk *walk, struct unwind_output output) {
     struct registers registers = walk->registers;
     uintptr_t address = registers.ip;
-    bool came_by_frame_pointer = false;
+    struct runtime_state states[RUNTIME_COUNT]; // each is cleared only if its runtime is met
+    walk->runtimes.states = states;
     uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
     struct frame_ring ring = {output.frames, .capacity = output.capacity};
     walk->slow_steps_left = output.capacity + SPARE_SLOW_STEPS;
@@ -311,14 +322,15 @@ static size_t walk_up(struct walk *walk, struct unwind_output output) {
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
                 return finish(walk, ring, FRAME_SKIPPED);
         }
-        if (unlikely(came_by_frame_pointer))
+        if (ARCH_HAS_LINK_REGISTER && unlikely(walk->sp_is_lower_bound)) {
             registers.sp = recover_stack_pointer(rule, registers);
-        came_by_frame_pointer = ARCH_HAS_LINK_REGISTER && rule.kind == RULE_FRAME_POINTER;
+            walk->sp_is_lower_bound = false;
+        }
         unsigned role = runtimes_role_of(rule.module);
         if (unlikely(role == RUNTIMES_OURSELVES) && is_own_work(address) && !walk->has_signal_frame)
             ring.next = 0;
         if (likely(rule.kind == RULE_OFFSETS && role < RUNTIMES_FIRST)) {
-            if (likely(role == RUNTIMES_NATIVE))
+            if (likely(role != RUNTIMES_OURSELVES))
                 frame_ring_put(&ring, frame_make(rule.module, address));
             if (unlikely(!step_by_offsets(&walk->runtimes.peek, rule, &registers)))
                 return finish(walk, ring, FRAME_LOST);

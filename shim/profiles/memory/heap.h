@@ -8,41 +8,15 @@
 // bytes that an outer hook has counted do not change the inner one's chance.
 #pragma once
 
-#include "shim/base/local.h"
+#include "shim/base/heap_fast_path.h"
 #include "shim/profiles/memory/live.h"
 #include "shim/profiles/store/snapshot.h"
 
 // The first word of a row's label is its size.
 extern struct counters heap_counters;
 
-// Counts the allocation, and gives true if it is not to be sampled. Otherwise give it to heap_draw.
-HOOK_SAFE static inline bool heap_passes(size_t size) {
-    if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
-        return true;
-    // Stops the compiler from keeping the old value, so that the subtraction above is one
-    // instruction.
-    __asm__ volatile("" : : : "memory");
-    local.heap_countdown += size;
-    return false;
-}
-
-// It changes whenever a hook counts an allocation.
-HOOK_SAFE static inline size_t heap_mark(void) {
-    return local.heap_countdown ^ local.slow_path_count;
-}
-
-struct heap_draw {
-    int64_t rate; // 0 if the allocation was not drawn
-    size_t mark;
-};
-
 // Before an allocation that heap_passes has refused, or has not been asked about.
 HOOK_SAFE struct heap_draw heap_draw(size_t size);
-
-// After it: true if it was drawn, and no inner hook has counted it. `address` is NULL if it failed.
-HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *address) {
-    return draw.rate && draw.mark == heap_mark() && address;
-}
 
 HOOK_SAFE void heap_sample(const void *address, size_t size, int64_t rate);
 

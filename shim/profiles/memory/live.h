@@ -6,7 +6,7 @@
 #pragma once
 
 #include "shim/base/clock.h"
-#include "shim/base/context.h"
+#include "shim/base/heap_fast_path.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -21,31 +21,6 @@ struct live_record {
     float weight;  // how many allocations it stands for
     uint32_t born; // on the monotonic clock, in units of LIVE_TIME_UNIT
 };
-
-// A counting filter: how many records there are with each hash of the address. A counter that
-// reaches its maximum stays there. As the heap grows, the server replaces the filter with a larger
-// one, so that few frees have to search the table.
-struct live_filter {
-    uintptr_t mask;
-    _Atomic uint8_t counters[];
-};
-
-extern struct live_filter *live_filter __attribute__((visibility("hidden")));
-
-HOOK_SAFE static ALWAYS_INLINE size_t live_filter_index(uintptr_t address, uintptr_t mask) {
-    // Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the
-    // filter, and the excess spreads out blocks that are all aligned alike.
-    return address * 4139 >> 16 & mask;
-}
-
-// True if `address` may be in the table. Never false for one that is. The reads are plain ones, so
-// that they fold into the comparison: whoever hands over a block has ordered them after the add.
-HOOK_SAFE __attribute__((no_sanitize("thread"))) static inline bool
-live_may_hold(const void *address) {
-    struct live_filter *filter = live_filter;
-    return ((const uint8_t *)
-                filter->counters)[live_filter_index((uintptr_t)address, filter->mask)] != 0;
-}
 
 // Makes live_may_hold true of `address` for good. It is for blocks from real_early_allocate, which
 // all lie in one small array.

@@ -4,7 +4,7 @@
 #include "shim/base/libc.h"
 #include "shim/process/gate.h"
 #include "shim/process/peek.h"
-#include "shim/runtimes/python/python.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/stack/capture.h"
 
 // The most stack that libc uses between a hook and the kernel.
@@ -50,7 +50,7 @@ static pid_t holder_of(enum wait_kind kind, uintptr_t object) {
     if (wait_is_for_lock(kind))
         return peek_copy(object, &lock, sizeof lock) ? libc_rwlock_owner(&lock) : 0;
     if (kind == WAIT_GIL)
-        return find_thread(0, python_gil_holder(object));
+        return find_thread(0, runtimes_gil_holder(object));
     return kind == WAIT_JOIN ? find_thread(0, object) : 0;
 }
 

@@ -23,7 +23,7 @@ enum wait_kind {
     WAIT_READ_LOCK,
     WAIT_WRITE_LOCK,
     WAIT_CONDITION,
-    WAIT_GIL, // on one of the conditions behind CPython's lock
+    WAIT_GIL, // on one of the conditions behind a global interpreter lock
     WAIT_SEMAPHORE,
     WAIT_BARRIER,
     WAIT_JOIN,

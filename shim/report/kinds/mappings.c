@@ -29,7 +29,8 @@ void mappings_report_annotate(struct profile *profile) {
         profile_add_comment(profile,
                             "Left out: %.1f MiB mapped by the allocator, %s. The heap profile "
                             "shows what is in use there.",
-                            (double)allocators / MIB, allocator ? allocator->path : "Python's");
+                            (double)allocators / MIB,
+                            allocator ? allocator->path : "the interpreter's own");
     if (mappings_losses.calls > 0)
         profile_add_comment(profile,
                             "%" PRIu64 " calls could not be recorded, so mappings may be missing, "

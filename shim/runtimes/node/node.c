@@ -14,13 +14,13 @@ enum { FUNCTION_TYPES = 32 };
 // No kind of frame has a larger number.
 enum { MAX_MARKER = 64 };
 
+static const char GET_VERSION[] = "_ZN2v82V810GetVersionEv";
+
 static const char UNKNOWN_VERSION[] = "Stacks have no JavaScript frames: this is not a release of "
                                       "node from 18 to 26.";
 static const char UNKNOWN_LAYOUT[] =
     "Stacks have no JavaScript frames: this build of V8 compresses "
     "its pointers, or does not describe its heap for debuggers.";
-
-struct v8 v8;
 
 // A name ends in its field's type, which varies, so a `*` stands for the rest.
 static const struct constant {
@@ -87,21 +87,30 @@ static bool read_constants(const struct exports *exports, int major) {
     return v8.word_size == sizeof(uintptr_t);
 }
 
-static bool detect(const struct exports *exports, runtime_extent *extent_of) {
-    (void)extent_of;
-    // It returns a constant.
-    const char *(*get_version)(void) =
-        (const char *(*)(void))exports_find(exports, "_ZN2v82V810GetVersionEv").address;
-    if (!get_version || v8.major)
-        return false;
+// It reads every export of the module, of which node has tens of thousands.
+SERVER_ONLY static bool attach_slowly(const struct exports *exports) {
+    // We read only the first V8 that is met, whose module may have more than one record.
+    static uintptr_t attached;
+    uintptr_t marker = exports_find(exports, GET_VERSION).address;
+    if (attached || !marker)
+        return attached && attached == marker;
+    const char *(*get_version)(void) = (const char *(*)(void))marker; // it returns a constant
     int major = 0;
     for (const char *digit = get_version(); *digit >= '0' && *digit <= '9'; digit++)
         major = major * 10 + *digit - '0';
     bool is_known = major >= OLDEST_V8 && major <= NEWEST_V8;
     if (is_known && read_constants(exports, major))
-        return true;
-    warnings_add(is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
-    return false;
+        attached = marker;
+    else
+        warnings_add(is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
+    return attached;
+}
+
+// V8 does not publish where its code lies. So it takes all that no other runtime has claimed, and
+// add_frames leaves alone a frame that is not laid out as V8's are.
+static bool owns(uintptr_t address) {
+    (void)address;
+    return true;
 }
 
 // V8's stubs between frames say nothing. WebAssembly and regular expressions keep their addresses,
@@ -131,7 +140,8 @@ static bool add_frames(struct runtime_walk *walk, const struct native_frame *nat
     return shared && v8_functions_add(walk, shared);
 }
 
-const struct runtime_reader node_reader = {detect, true, NULL, add_frames, NULL};
+const struct runtime_reader node_reader = {
+    .marker = GET_VERSION, .owns = owns, .add_frames = add_frames};
 
 static bool is_library(const char *path, const char *module_name) {
     if (!module_name)
@@ -140,4 +150,4 @@ static bool is_library(const char *path, const char *module_name) {
            strncmp(module_name, "libnode.", strlen("libnode.")) == 0;
 }
 
-const struct runtime node_runtime = {.is_library = is_library};
+const struct runtime node_runtime = {.attach_slowly = attach_slowly, .is_library = is_library};

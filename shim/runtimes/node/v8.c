@@ -7,6 +7,8 @@ enum { IS_ONE_BYTE = 8, IS_UNCACHED = 16 };
 
 enum { MAX_STRING_LINKS = 4, WORD = sizeof(uintptr_t) };
 
+struct v8 v8;
+
 // Memory that can't be read is here only a sign that the word was not a pointer.
 struct v8_object v8_object_at(struct peek *peek, uintptr_t field) {
     bool had_failed = peek->has_failed;

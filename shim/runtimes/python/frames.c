@@ -12,6 +12,17 @@ enum { NOTABLE_SHARE = 20, NOTABLE_COUNT = 10 };
 
 static _Atomic uint64_t walks, failures;
 
+// How far a walk has come through the thread's Python frames.
+struct cursor {
+    uintptr_t frame; // the next to add, or 0
+    uintptr_t last_added;
+    uintptr_t c_frame; // 3.10 and 3.11: the _PyCFrame of the evaluator that runs `frame`
+    uintptr_t anchor;  // an address in that evaluator's native frame
+    uint32_t left;     // how many more frames may be read
+    bool has_frames;   // the thread had some as the walk began
+};
+_Static_assert(sizeof(struct cursor) <= sizeof(struct runtime_state), "it must fit a walk");
+
 static uintptr_t previous_of(struct peek *peek, uintptr_t record) {
     return peek_word(peek, record + python.layout->frame_previous);
 }
@@ -31,7 +42,7 @@ static bool ends_group(struct peek *peek, uintptr_t record) {
 }
 
 // 0 if the frames that are left belong to no evaluator, and so go wherever the walk is.
-static uintptr_t find_anchor(struct peek *peek, const struct python_cursor *cursor) {
+static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor) {
     const struct python_layout *layout = python.layout;
     if (!layout->frame_owner) // the last record is in the thread's state, not on the stack
         return cursor->c_frame && peek_word(peek, cursor->c_frame + layout->c_frame_previous)
@@ -45,6 +56,7 @@ static uintptr_t find_anchor(struct peek *peek, const struct python_cursor *curs
 
 // False if the frame fails a check.
 static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
+    struct cursor *cursor = walk->state;
     const struct python_layout *layout = python.layout;
     struct peek *peek = &walk->peek;
     uintptr_t code = python_objects_reference(peek, record + layout->frame_code);
@@ -60,18 +72,18 @@ static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
     if (!of)
         return false;
     frame_ring_put(&walk->ring, functions_at_line(of, python_lines_find(peek, record, code)));
-    walk->python.last_added = record;
+    cursor->last_added = record;
     return true;
 }
 
 static void give_up(struct runtime_walk *walk, frame reason) {
     frame_ring_put(&walk->ring, reason);
-    walk->python = (struct python_cursor){.has_frames = true};
+    *(struct cursor *)walk->state = (struct cursor){.has_frames = true};
     failures += reason == FRAME_LOST;
 }
 
 static void add_group(struct runtime_walk *walk) {
-    struct python_cursor *cursor = &walk->python;
+    struct cursor *cursor = walk->state;
     struct peek *peek = &walk->peek;
     for (bool is_last = false; cursor->frame && !is_last;) {
         uintptr_t record = cursor->frame;
@@ -101,7 +113,7 @@ static uintptr_t skip_unlinked(struct peek *peek, uintptr_t state, uintptr_t rec
 
 void python_frames_begin(struct runtime_walk *walk) {
     const struct python_layout *layout = python.layout;
-    struct python_cursor *cursor = &walk->python;
+    struct cursor *cursor = walk->state;
     uintptr_t state = python_threads_find_state(walk);
     if (!state)
         return;
@@ -116,9 +128,9 @@ void python_frames_begin(struct runtime_walk *walk) {
 }
 
 bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native) {
-    struct python_cursor *cursor = &walk->python;
-    bool is_evaluator = python_is_in(python.evaluator[0], native->address) ||
-                        python_is_in(python.evaluator[1], native->address);
+    struct cursor *cursor = walk->state;
+    bool is_evaluator = runtime_range_has(python.evaluator[0], native->address) ||
+                        runtime_range_has(python.evaluator[1], native->address);
     bool has_added = false;
     if (python.layout->minor == 9) {
         // An evaluator that is just starting takes its caller's frame, and leaves the last with
@@ -127,7 +139,7 @@ bool python_frames_add(struct runtime_walk *walk, const struct native_frame *nat
         if (is_evaluator)
             add_group(walk);
     } else {
-        for (; cursor->frame && cursor->anchor < native->end; has_added = true)
+        for (; cursor->frame && cursor->anchor < native->caller_sp; has_added = true)
             add_group(walk);
     }
     // An evaluator with no frames of ours is starting or ending, or is another interpreter's.
@@ -137,10 +149,11 @@ bool python_frames_add(struct runtime_walk *walk, const struct native_frame *nat
 }
 
 void python_frames_finish(struct runtime_walk *walk) {
-    while (walk->python.frame)
+    const struct cursor *cursor = walk->state;
+    while (cursor->frame)
         add_group(walk);
-    if (walk->python.last_added && walk->thread && walk->needs_name)
-        python_threads_copy_name(walk, walk->python.last_added);
+    if (cursor->last_added && walk->thread && walk->needs_name)
+        python_threads_copy_name(walk, cursor->last_added);
 }
 
 const char *python_frames_caveat(void) {

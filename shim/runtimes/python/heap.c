@@ -1,11 +1,10 @@
-// Wraps the interpreter's allocators through its public API, as tracemalloc does. That is done as
-// it maps its first arena: by then it has chosen them, and is starting up on one thread.
-#include "shim/hooks/python_heap.h"
-
+// Reports Python's small objects to the heap recorder. They come from the interpreter's own arenas,
+// so the hook of malloc never sees them.
+//
+// We wrap its allocators through its public API, as tracemalloc does. That is done as it maps its
+// first arena: by then it has chosen its allocators, and is still starting up on one thread.
 #include "shim/base/warnings.h"
 #include "shim/process/loader.h"
-#include "shim/profiles/memory/heap.h"
-#include "shim/profiles/memory/mappings.h"
 #include "shim/runtimes/python/python.h"
 
 #include <stdlib.h>
@@ -33,18 +32,20 @@ struct python_arenas {
 
 enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECTS, DOMAINS };
 
-// pymalloc passes a request of this size to malloc.
+// The smallest request that pymalloc passes to malloc.
 enum { ALWAYS_PASSED_ON = 513 };
 
 // The function that maps an arena is shorter than this.
 enum { ARENA_FUNCTION_SIZE = 192 };
 
+static const struct runtime_heap_recorder *recorder;
 static struct python_allocator wrapped[DOMAINS];
 static uintptr_t maps_arena;
 static bool uses_mimalloc;
 
-// False with plain pymalloc. There a sample is moved into a block from malloc, whose hooks then see
-// it go, so that the far more numerous frees need no wrapper.
+// False with plain pymalloc. There we make it move each sampled object to a block from malloc, by
+// growing the object and shrinking it again. The hook of free then sees the object die, and all the
+// other frees need no wrapper.
 static bool wraps_frees;
 
 static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, int domain) {
@@ -62,33 +63,32 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
             return address;
         address = shrunk ? shrunk : moved;
     }
-    heap_sample(address, size, draw.rate);
+    recorder->sample(address, size, draw.rate);
     return address;
 }
 
 static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
-    struct heap_draw draw = heap_draw(size);
+    struct heap_draw draw = recorder->draw(size);
     return sample_if_drawn(draw, wrapped[domain].allocate(context, size), size, domain);
 }
 
 static __attribute__((noinline)) void *allocate_zeroed_slowly(void *context, size_t count,
                                                               size_t size, int domain) {
-    struct heap_draw draw = heap_draw(count * size);
+    struct heap_draw draw = recorder->draw(count * size);
     return sample_if_drawn(draw, wrapped[domain].allocate_zeroed(context, count, size),
                            count * size, domain);
 }
 
 static __attribute__((noinline)) void *resize_slowly(void *context, void *old, size_t size,
                                                      int domain) {
-    struct live_record detached = wraps_frees ? heap_detach(old) : (struct live_record){0};
-    struct heap_draw draw = heap_draw(size);
-    void *address = wrapped[domain].resize(context, old, size);
-    if (unlikely(detached.row))
-        heap_end_resize(old, &detached, address != NULL);
+    struct heap_draw draw = recorder->draw(size);
+    void *address = wraps_frees ? recorder->resize(wrapped[domain].resize, context, old, size)
+                                : wrapped[domain].resize(context, old, size);
     return sample_if_drawn(draw, address, size, domain);
 }
 
-// They keep the context that they wrap, so the fast paths end in a jump.
+// Each is installed with the context of the allocator that it wraps, so its fast path ends in a
+// jump.
 #define WRAPPERS(name, domain)                                                                     \
     static HOT void *allocate_##name(void *context, size_t size) {                                 \
         return heap_passes(size) ? wrapped[domain].allocate(context, size)                         \
@@ -99,13 +99,13 @@ static __attribute__((noinline)) void *resize_slowly(void *context, void *old, s
                                          : allocate_zeroed_slowly(context, count, size, domain);   \
     }                                                                                              \
     static HOT void *resize_##name(void *context, void *old, size_t size) {                        \
-        return likely(!wraps_frees && heap_passes(size))                                           \
+        return likely(!(wraps_frees && live_may_hold(old)) && heap_passes(size))                   \
                    ? wrapped[domain].resize(context, old, size)                                    \
                    : resize_slowly(context, old, size, domain);                                    \
     }                                                                                              \
     static HOT void release_##name(void *context, void *address) {                                 \
         if (unlikely(live_may_hold(address)))                                                      \
-            heap_forget(address);                                                                  \
+            recorder->forget(address);                                                             \
         wrapped[domain].release(context, address);                                                 \
     }
 
@@ -119,7 +119,8 @@ static const struct python_allocator wrappers[DOMAINS] = {
                         release_object},
 };
 
-// The allocators have no name once anyone has wrapped them, and plain malloc needs no wrapping.
+// Does nothing if they are plain malloc, which our hooks see already, or if the program has
+// replaced them, in which case the interpreter gives no name for them.
 static void wrap(const struct exports *exports) {
     typedef void access(int domain, struct python_allocator *allocator);
     access *get = (access *)exports_find(exports, "PyMem_GetAllocator").address;
@@ -132,8 +133,8 @@ static void wrap(const struct exports *exports) {
     const char *name = get && set && get_name && get_arenas ? get_name() : NULL;
     if (!name || !(strstr(name, "pymalloc") || strstr(name, "mimalloc")))
         return;
-    // The interpreter knows its allocator by the address of a function, and so does not know one
-    // that has been wrapped.
+    // The interpreter recognizes its allocator by the addresses of its functions. Once we have
+    // wrapped them it does not, and in these two cases the program would notice.
     const char *statistics = getenv("PYTHONMALLOCSTATS");
     if (statistics && *statistics)
         return warnings_add("Python's small objects are missing from heap profiles, because "
@@ -167,7 +168,10 @@ static void wrap(const struct exports *exports) {
     }
 }
 
-void python_heap_note_mapping(uintptr_t caller, int flags) {
+bool python_heap_note_mapping(uintptr_t caller, int flags,
+                              const struct runtime_heap_recorder *heap) {
+    if (!runtime_range_has(python.code, caller))
+        return false;
     // After a dlclose, the same library may be a fresh copy.
     static _Atomic uint64_t tried_after;
     uint64_t unloads = loader_unloads() + 1;
@@ -175,8 +179,8 @@ void python_heap_note_mapping(uintptr_t caller, int flags) {
     if (module && module->serial == python.module_serial &&
         atomic_exchange(&tried_after, unloads) != unloads) {
         struct exports exports = exports_of(module);
+        recorder = heap;
         wrap(&exports);
     }
-    if (caller - maps_arena < ARENA_FUNCTION_SIZE || (uses_mimalloc && flags & MAP_NORESERVE))
-        mappings_add_allocator_call(caller);
+    return caller - maps_arena < ARENA_FUNCTION_SIZE || (uses_mimalloc && flags & MAP_NORESERVE);
 }

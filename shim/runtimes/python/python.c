@@ -11,6 +11,8 @@ static const struct python_layout layouts[] = {
 #include "shim/runtimes/python/layouts.inc"
 };
 
+static const char EVALUATOR[] = "_PyEval_EvalFrameDefault";
+
 static const char UNKNOWN_VERSION[] = "Stacks have no Python frames: this Python is not a release "
                                       "of CPython from 3.9 to 3.14.";
 static const char UNKNOWN_LAYOUT[] = "Stacks have no Python frames: this build of Python is not "
@@ -20,13 +22,13 @@ static const char SECOND_PYTHON[] = "This process has loaded a second Python, wh
 
 struct python python;
 
-// A program that uses a library's variable may have the only live copy of it.
+// A program that refers to a library's variable may hold the live copy of it, by a copy relocation.
 static struct export find_variable(const struct exports *exports, const char *name) {
     const struct module *program = modules_find(loader_executable_header());
     struct export own = exports_find(exports, name), copy = {0};
     if (program && program != exports->module) {
         struct exports programs = exports_of(program);
-        if (!exports_find(&programs, "_PyEval_EvalFrameDefault").address)
+        if (!exports_find(&programs, EVALUATOR).address)
             copy = exports_find(&programs, name);
     }
     return copy.address ? copy : own;
@@ -65,25 +67,29 @@ static bool passes_checks(struct peek *peek, const struct python *found) {
                (uintptr_t)layout->code_size;
 }
 
-// No symbol names it, but the evaluator's conditional branches lead nowhere else outside.
-static struct python_range find_cold_part(const struct module *module, struct python_range hot,
-                                          runtime_extent *extent_of) {
+// The compiler moves the evaluator's unlikely paths into a function that no export names. It is the
+// only code outside the evaluator that its conditional branches lead to.
+static struct runtime_range find_cold_part(const struct module *module, struct runtime_range hot,
+                                           runtime_function_finder *find_function) {
     uint8_t code[2 * INSTRUCTION_LONGEST];
     for (uintptr_t at = hot.start;
-         python_is_in(hot, at + sizeof code) && peek_copy(at, code, sizeof code);) {
+         runtime_range_has(hot, at + sizeof code) && peek_copy(at, code, sizeof code);) {
         struct instruction instruction = instruction_decode(code);
         at += instruction.length ? instruction.length : ARCH_INSTRUCTION_ALIGNMENT;
-        uintptr_t target = at + (uintptr_t)(intptr_t)instruction.amount, start = 0, end;
-        if (instruction.effect == INSTRUCTION_BRANCH && !python_is_in(hot, target) &&
+        uintptr_t target = at + (uintptr_t)(intptr_t)instruction.amount;
+        struct runtime_range cold;
+        if (instruction.effect == INSTRUCTION_BRANCH && !runtime_range_has(hot, target) &&
             target - module->code_start < module->code_limit - module->code_start &&
-            (end = extent_of(module, target, &start)))
-            return (struct python_range){start, end - start};
+            (cold = find_function(module, target)).size)
+            return cold;
     }
-    return (struct python_range){0};
+    return (struct runtime_range){0};
 }
 
-static bool has_other_python(void) {
-    return python.layout && modules_confirm(python.module_id, python.code.start) &&
+// Another thread may have attached to this same module a moment ago.
+static bool has_other_python(const struct module *module) {
+    return python.module_id && python.code.start && python.code.start != module->code_start &&
+           modules_confirm(python.module_id, python.code.start) &&
            modules_get(python.module_id)->serial == python.module_serial;
 }
 
@@ -92,12 +98,11 @@ static bool refuse(const char *warning) {
     return false;
 }
 
-static bool detect(const struct exports *exports, runtime_extent *extent_of) {
+SIGNAL_SAFE static bool attach(const struct exports *exports,
+                               runtime_function_finder *find_function) {
     const struct module *module = exports->module;
-    struct export evaluator = exports_find(exports, "_PyEval_EvalFrameDefault");
-    if (!evaluator.address)
-        return false;
-    if (has_other_python())
+    struct export evaluator = exports_find(exports, EVALUATOR);
+    if (has_other_python(module))
         return refuse(SECOND_PYTHON);
     struct export runtime = find_variable(exports, "_PyRuntime");
     uintptr_t is_finalizing = exports_find(exports, "Py_IsFinalizing").address;
@@ -126,13 +131,20 @@ static bool detect(const struct exports *exports, runtime_extent *extent_of) {
     found.interpreter_threads = published ? (int)peek_word(&peek, runtime.address + published)
                                           : found.layout->interpreter_threads;
     if (found.layout->minor == 9)
-        found.evaluator[1] = find_cold_part(module, found.evaluator[0], extent_of);
+        found.evaluator[1] = find_cold_part(module, found.evaluator[0], find_function);
     python = found;
+    // The only condition variables in _PyRuntime are the GIL's.
+    runtime_gil_conditions = found.runtime;
     return true;
 }
 
-const struct runtime_reader python_reader = {detect, false, python_frames_begin, python_frames_add,
-                                             python_frames_finish};
+const struct runtime_reader python_reader = {
+    .marker = EVALUATOR,
+    .attach = attach,
+    .begin = python_frames_begin,
+    .add_frames = python_frames_add,
+    .finish = python_frames_finish,
+};
 
 // numpy counts as standard: its callers choose the sizes of its arrays.
 static bool is_library(const char *path, const char *module_name) {
@@ -144,4 +156,9 @@ static bool is_library(const char *path, const char *module_name) {
            strncmp(path, "<frozen", strlen("<frozen")) == 0;
 }
 
-const struct runtime python_runtime = {.caveat = python_frames_caveat, .is_library = is_library};
+const struct runtime python_runtime = {
+    .note_mapping = python_heap_note_mapping,
+    .gil_holder = python_threads_gil_holder,
+    .caveat = python_frames_caveat,
+    .is_library = is_library,
+};

@@ -58,7 +58,9 @@ void python_threads_copy_name(struct runtime_walk *walk, uintptr_t outermost) {
         walk->thread->runtime_name = name;
 }
 
-uintptr_t python_gil_holder(uintptr_t condition) {
+uintptr_t python_threads_gil_holder(uintptr_t condition) {
+    if (!runtime_range_has(python.runtime, condition))
+        return 0;
     struct peek peek = {0};
     uintptr_t state = peek_word(&peek, condition + python.layout->gil_holder);
     return peek_word(&peek, state + python.layout->state_thread);

@@ -1,0 +1,59 @@
+// The tests that an allocator's hook makes inline, on every call. They belong to heap.h and live.h
+// in profiles/memory/, and are here so that a runtime can make them for its own allocator too.
+#pragma once
+
+#include "shim/base/local.h"
+
+#include <stdatomic.h>
+
+// Counts the allocation, and gives true if it is not to be sampled. Otherwise give it to heap_draw.
+HOOK_SAFE static inline bool heap_passes(size_t size) {
+    if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
+        return true;
+    // Stops the compiler from keeping the old value, so that the subtraction above is one
+    // instruction.
+    __asm__ volatile("" : : : "memory");
+    local.heap_countdown += size;
+    return false;
+}
+
+// It changes whenever a hook counts an allocation.
+HOOK_SAFE static inline size_t heap_mark(void) {
+    return local.heap_countdown ^ local.slow_path_count;
+}
+
+struct heap_draw {
+    int64_t rate; // 0 if the allocation was not drawn
+    size_t mark;
+};
+
+// After the allocation: true if it was drawn, and no inner hook has counted it. `address` is NULL
+// if it failed.
+HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *address) {
+    return draw.rate && draw.mark == heap_mark() && address;
+}
+
+// A counting filter: how many records there are with each hash of the address. A counter that
+// reaches its maximum stays there. As the heap grows, the server replaces the filter with a larger
+// one, so that few frees have to search the table.
+struct live_filter {
+    uintptr_t mask;
+    _Atomic uint8_t counters[];
+};
+
+extern struct live_filter *live_filter __attribute__((visibility("hidden")));
+
+HOOK_SAFE static ALWAYS_INLINE size_t live_filter_index(uintptr_t address, uintptr_t mask) {
+    // Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the
+    // filter, and the excess spreads out blocks that are all aligned alike.
+    return address * 4139 >> 16 & mask;
+}
+
+// True if `address` may be in the table. Never false for one that is. The reads are plain ones, so
+// that they fold into the comparison: whoever hands over a block has ordered them after the add.
+HOOK_SAFE __attribute__((no_sanitize("thread"))) static inline bool
+live_may_hold(const void *address) {
+    struct live_filter *filter = live_filter;
+    return ((const uint8_t *)
+                filter->counters)[live_filter_index((uintptr_t)address, filter->mask)] != 0;
+}
