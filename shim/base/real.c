@@ -1,6 +1,7 @@
 #include "shim/base/real.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/dynamic.h"
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/memory/pages.h"
@@ -65,13 +66,9 @@ void *real_find(struct real_function *function) {
 
 // The loader passes over a symbol whose value is zero. Ours are in a segment without code.
 static void withdraw_exports(void) {
-    uintptr_t base = (uintptr_t)&__ehdr_start, symbols = 0, names = 0;
-    for (const ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++) {
-        // glibc has made these absolute, and musl has not.
-        uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0);
-        symbols = entry->d_tag == DT_SYMTAB ? address : symbols;
-        names = entry->d_tag == DT_STRTAB ? address : names;
-    }
+    uintptr_t base = (uintptr_t)&__ehdr_start;
+    struct dynamic tables = dynamic_read((uintptr_t)_DYNAMIC, base, base, NULL);
+    uintptr_t symbols = tables.symbols, names = tables.names;
     uintptr_t first_page = symbols & -pages_size();
     if (!symbols || names < symbols ||
         KERNEL(mprotect, first_page, names - first_page, PROT_READ | PROT_WRITE))

@@ -13,24 +13,9 @@ enum { SYMBOL_COUNT = 1 };
 
 enum { LONGEST_VISITED_NAME = 127 };
 
-// glibc has made these addresses absolute, except in the vDSO, and musl has not.
-static uintptr_t locate(const struct module *module, uintptr_t address) {
-    address += address < module->header ? module->bias : 0;
-    return address >= module->header && address < module->end ? address : 0;
-}
-
 struct exports exports_of(const struct module *module) {
-    struct exports exports = {.module = module};
-    ElfW(Dyn) entry;
-    for (uintptr_t place = module->dynamic;
-         peek_copy(place, &entry, sizeof entry) && entry.d_tag != DT_NULL; place += sizeof entry) {
-        uintptr_t table = locate(module, entry.d_un.d_ptr);
-        exports.symbols = entry.d_tag == DT_SYMTAB ? table : exports.symbols;
-        exports.names = entry.d_tag == DT_STRTAB ? table : exports.names;
-        exports.gnu_hash = entry.d_tag == DT_GNU_HASH ? table : exports.gnu_hash;
-        exports.hash = entry.d_tag == DT_HASH ? table : exports.hash;
-    }
-    return exports.symbols && exports.names ? exports : (struct exports){.module = module};
+    struct dynamic tables = dynamic_read(module->dynamic, module->header, module->bias, peek_copy);
+    return (struct exports){module, tables.symbols && tables.names ? tables : (struct dynamic){0}};
 }
 
 static uint32_t word_of(struct peek *peek, uintptr_t table, size_t index) {
@@ -52,9 +37,9 @@ static uint32_t end_of_chain(struct peek *peek, uintptr_t table, uint32_t first)
 }
 
 static uint32_t count_symbols(struct peek *peek, const struct exports *exports) {
-    uintptr_t table = exports->gnu_hash;
+    uintptr_t table = exports->tables.gnu_hash;
     if (!table)
-        return word_of(peek, exports->hash, SYMBOL_COUNT);
+        return word_of(peek, exports->tables.hash, SYMBOL_COUNT);
     uint32_t last_chain = 0;
     for (size_t i = word_of(peek, table, BUCKET_COUNT); i-- > 0 && !peek->has_failed;)
         if (bucket_of(peek, table, i) > last_chain)
@@ -63,7 +48,7 @@ static uint32_t count_symbols(struct peek *peek, const struct exports *exports) 
 }
 
 static bool read_symbol(const struct exports *exports, uint32_t number, ElfW(Sym) * symbol) {
-    return peek_copy(exports->symbols + number * sizeof *symbol, symbol, sizeof *symbol);
+    return peek_copy(exports->tables.symbols + number * sizeof *symbol, symbol, sizeof *symbol);
 }
 
 // A program may give an address to a function that it only imports.
@@ -80,7 +65,7 @@ static bool skip(struct peek *peek, struct peek_bytes *name, const char *start, 
 }
 
 static struct peek_bytes name_of(const struct exports *exports, const ElfW(Sym) * symbol) {
-    return (struct peek_bytes){exports->names + symbol->st_name, exports->module->end};
+    return (struct peek_bytes){exports->tables.names + symbol->st_name, exports->module->end};
 }
 
 struct export exports_find(const struct exports *exports, const char *name) {
@@ -89,7 +74,7 @@ struct export exports_find(const struct exports *exports, const char *name) {
         hash = hash * 33 + (uint8_t)*next;
     struct peek peek = {0};
     peek_open(&peek);
-    uintptr_t table = exports->gnu_hash;
+    uintptr_t table = exports->tables.gnu_hash;
     uint32_t buckets = table ? word_of(&peek, table, BUCKET_COUNT) : 0;
     uint32_t number = buckets ? bucket_of(&peek, table, hash % buckets) : 0;
     uint32_t end = table ? end_of_chain(&peek, table, number) : count_symbols(&peek, exports);

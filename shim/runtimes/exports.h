@@ -1,12 +1,12 @@
 // What a loaded module exports, read from its own tables. Unlike dlsym, this takes no lock.
 #pragma once
 
+#include "shim/base/dynamic.h"
 #include "shim/process/modules.h"
 
-// Where its tables are. Either of the last two may be 0.
 struct exports {
     const struct module *module;
-    uintptr_t symbols, names, gnu_hash, hash;
+    struct dynamic tables;
 };
 
 struct export {

@@ -1,5 +1,6 @@
 #include "shim/profiles/memory/blind_spots.h"
 
+#include "shim/base/dynamic.h"
 #include "shim/process/self.h"
 
 #include <link.h>
@@ -49,17 +50,12 @@ static bool names_api(const char *names, size_t size) {
 
 static int find_caller(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)size, (void)unused;
-    uintptr_t names = 0, names_size = 0;
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Dyn) *entry = (const void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
-        for (; object->dlpi_phdr[i].p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
-            names = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : names;
-            names_size = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : names_size;
-        }
-    }
-    // glibc relocates this in place, except in the vDSO; musl never does.
-    names += names < object->dlpi_addr ? object->dlpi_addr : 0;
-    return !is_allocator(object) && names_api((const char *)names, names_size);
+    uintptr_t bias = object->dlpi_addr;
+    struct dynamic tables = {0};
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            tables = dynamic_read(bias + object->dlpi_phdr[i].p_vaddr, bias, bias, NULL);
+    return !is_allocator(object) && names_api((const char *)tables.names, tables.names_size);
 }
 
 void blind_spots_start(void) {
