@@ -25,6 +25,8 @@ test-build: test-exports $(call objects,graph,$(GRAPHED))
 	@echo scripts/check_contexts.py
 	@/usr/bin/python3 scripts/check_contexts.py $(GRAPHED:%=$(BUILD)/graph/%.ci)
 	scripts/check-includes
+	@echo scripts/check-runtimes
+	@scripts/check-runtimes $(call objects,release,$(SOURCES))
 	@echo scripts/check-handler
 	@scripts/check-handler $(call objects,release,$(filter-out shim/shim.c shim/hooks/%,$(SOURCES)))
 

@@ -78,6 +78,26 @@ def test_the_include_check_names_an_include_against_the_arrows(tmp_path, folder,
     assert result.returncode == 1 and f"{folder}/wrong.c:1:" in result.stdout
 
 
+@pytest.mark.parametrize("outsider, source, named", [
+    ("shim/hooks/wrong.c", '#include "shim/runtimes/lua/lua.h"', "shim/hooks/wrong.c:1:"),
+    ("shim/hooks/wrong.c", "int lua_f(void); int f(void) { return lua_f(); }", "wrong.c.o: lua_f"),
+    ("shim/runtimes/tcl/tcl.c", "int lua_f(void); void *f = lua_f;", "tcl.c.o: lua_f"),
+    ("shim/runtimes/list.c", "int lua_f(void); void *f = lua_f;", None)])
+def test_the_runtime_check_lets_only_the_list_name_a_runtime(tmp_path, outsider, source, named):
+    files = {"shim/runtimes/lua/lua.h": "int lua_f(void);", "encoder/empty.h": "",
+             "shim/runtimes/lua/lua.c":
+                 '#include "shim/runtimes/lua/lua.h"\nint lua_f(void) { return 0; }',
+             outsider: source}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+        if name.endswith(".c"):
+            output_of("cc", "-I.", "-c", name, "-o", name + ".o", cwd=tmp_path)
+    result = run(ROOT / "scripts/check-runtimes", *tmp_path.rglob("*.o"), cwd=tmp_path)
+    assert result.returncode == bool(named), result.stderr
+    assert named in result.stderr if named else result.stderr == ""
+
+
 def test_the_handler_check_names_only_what_the_handler_reaches(tmp_path):
     (tmp_path / "wrong.c").write_text("""
         #include <stdio.h>
