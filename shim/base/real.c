@@ -64,7 +64,8 @@ void *real_find(struct real_function *function) {
     return function->address = address || function->family != REAL_LIBC ? address : (void *)missing;
 }
 
-// The loader passes over a symbol whose value is zero. Ours are in a segment without code.
+// The loader passes over a symbol whose value is zero. Our symbol table is in a segment without
+// code, so it can be made writable for a moment.
 static void withdraw_exports(void) {
     uintptr_t base = (uintptr_t)&__ehdr_start;
     struct dynamic tables = dynamic_read((uintptr_t)_DYNAMIC, base, base, NULL);
@@ -84,7 +85,8 @@ static void withdraw_exports(void) {
     KERNEL(mprotect, first_page, names - first_page, PROT_READ);
 }
 
-// libc's family is first, so a failure for another can put its message in the real heap.
+// A failed dlsym allocates its message. libc's family comes first, so malloc has been found by the
+// time that the look-up of another family fails.
 void real_find_all(void) {
     for (size_t family = 0; family < REAL_FAMILIES; family++) {
         if (family != REAL_LIBC && !next_definition(first_members[family]))

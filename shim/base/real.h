@@ -1,4 +1,4 @@
-// The functions that our exports hide.
+// The real functions behind our hooks: for each, the next definition in the loader's search order.
 //
 // All are looked up at load, because dlsym takes the loader's lock. One that is called sooner, from
 // another library's constructor, is looked up then.
@@ -21,7 +21,7 @@ struct real_function {
     const void *hook;
 };
 
-// Puts `name` in the table. `first` stands in until it has been looked up.
+// Puts `name` in the table. `first`, or NULL, is its address until it has been looked up.
 #define REAL_FUNCTION(name, family, first) REAL_FUNCTION_AS(name, #name, family, first)
 #define REAL_FUNCTION_AS(hook, symbol, family, first)                                              \
     static struct real_function real_##hook                                                        \
@@ -31,7 +31,7 @@ struct real_function {
 // The next definition. One of libc's that is missing here fails with ENOSYS; others are NULL.
 #define REAL(name) ((__typeof__(&(name)))real_get(&real_##name))
 
-// The same, where it is known to have been looked up, or has a stand-in.
+// The same without the test, where it is known to have been looked up or to have a `first`.
 #define REAL_AT_HAND(name) ((__typeof__(&(name)))real_##name.address)
 
 HOOK_SAFE void *real_find(struct real_function *function);
@@ -40,8 +40,8 @@ HOOK_SAFE static inline void *real_get(struct real_function *function) {
     return likely(function->address) ? function->address : real_find(function);
 }
 
-// Looks up the whole table, and withdraws each export that hides nothing: what is loaded or looked
-// up from now on finds what it would without us.
+// Looks up the whole table, and withdraws each export of ours that has no real function behind it.
+// What is loaded or looked up from now on then finds what it would without us.
 HOOK_SAFE void real_find_all(void);
 
 // Memory for whatever libc allocates while the host's allocator must not be called. It is zeroed,
@@ -51,7 +51,7 @@ extern struct real_early_header {
     alignas(max_align_t) size_t size;
 } real_early[REAL_EARLY_UNITS] __attribute__((visibility("hidden")));
 
-// Sends this thread's allocations there, while there is room. Returns the setting as it was.
+// Sends this thread's allocations there, until it is full. Returns the previous setting.
 HOOK_SAFE bool real_use_early_memory(bool uses);
 
 HOOK_SAFE void *real_early_allocate(size_t size);

@@ -12,8 +12,9 @@ static const char libraries[] = "libc.so libc-2. libc.musl ld-musl ld-linux ld-2
 static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
                                "hashbrown:: __rust __rdl_ __rg_ ";
 
-// A wrapper's name has one of the first words, and nothing else but those and the second. So
-// `ztrymalloc_usable` is one, and `malloc_a_page` or `grow_by_realloc` is the program's own.
+// A wrapper's name has at least one of allocator_words, and otherwise only wrapper_words. So
+// `ztrymalloc_usable` is a wrapper, and `malloc_a_page` and `grow_by_realloc` are the program's
+// own.
 static const char allocator_words[] =
     "allocsetalloclarge allocset malloc calloc realloc memalign strndup strdup alloc ";
 static const char wrapper_words[] =

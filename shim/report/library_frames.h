@@ -1,5 +1,5 @@
-// Tells a library's frames from the program's own: those of the C, C++ and Rust standard libraries,
-// of allocators, and of thin wrappers around malloc.
+// Tells a library's frames from the program's own. A library here is a language's runtime or
+// standard library, an allocator, or a thin wrapper around malloc.
 #pragma once
 
 #include "encoder/profile.h"

@@ -7,7 +7,7 @@
 #include <link.h>
 #include <string.h>
 
-// The words that start a GNU hash table, and the one that counts the symbols in the older kind.
+// Indexes of 32-bit words: in the header of a GNU hash table, and then in that of a System V one.
 enum { BUCKET_COUNT, FIRST_HASHED, FILTER_WORDS, HEADER_WORDS = 4 };
 enum { SYMBOL_COUNT = 1 };
 
@@ -22,7 +22,7 @@ static uint32_t word_of(struct peek *peek, uintptr_t table, size_t index) {
     return PEEK(uint32_t, peek, table + index * sizeof(uint32_t));
 }
 
-// The hashes of the symbols follow the last bucket.
+// An index past the last bucket reads the symbols' hashes, which come next.
 static uint32_t bucket_of(struct peek *peek, uintptr_t table, size_t index) {
     return word_of(peek, table,
                    HEADER_WORDS + 2 * (size_t)word_of(peek, table, FILTER_WORDS) + index);
@@ -51,12 +51,12 @@ static bool read_symbol(const struct exports *exports, uint32_t number, ElfW(Sym
     return peek_copy(exports->tables.symbols + number * sizeof *symbol, symbol, sizeof *symbol);
 }
 
-// A program may give an address to a function that it only imports.
+// 0 for an import, even if the program has given it the address of a PLT entry.
 static uintptr_t address_of(const struct exports *exports, const ElfW(Sym) * symbol) {
     return symbol->st_shndx == SHN_UNDEF ? 0 : exports->module->bias + symbol->st_value;
 }
 
-// The rest of a symbol's name is left in `name`. False if it does not start with these bytes.
+// Advances `name` past these bytes. False if it does not start with them.
 static bool skip(struct peek *peek, struct peek_bytes *name, const char *start, size_t size) {
     for (size_t i = 0; i < size; i++)
         if (peek_next(peek, name) != (uint8_t)start[i])

@@ -6,16 +6,17 @@
 
 #include <string.h>
 
-// A frame has a line, a record's id, and some bits of that record's hash. Those catch the frame of
-// a thread that was held up for so long that its record went to another function.
+// A frame holds a line, a record's id, and some bits of that record's hash. If a thread is held up
+// for so long that its record is reused for another function, those bits no longer match, so the
+// frame gets no name rather than a wrong one.
 enum { LINE_BITS = 20, CHECK_SHIFT = LINE_BITS + SLOTS_ID_BITS, CHECK_BITS = 22 };
 enum { LINE_MASK = (1 << LINE_BITS) - 1 };
 
 // The table asks to be reclaimed each time that it has grown by 128 KiB, and ends at 32 MiB.
 enum { RECLAIM_STEP = 1 << 10, RECORD_LIMIT = 1 << 18 };
 
-// Until a sample's stack is stored, only `is_sampled` keeps its functions, and that lasts for one
-// sweep. So sweeps are further apart than a thread's wait for a processor.
+// Between functions_intern and the storing of the stack, only `is_sampled` keeps a function, and
+// one sweep clears that. So sweeps are further apart than a thread usually waits for a processor.
 #define SWEEP_GAP (200 * MILLISECOND)
 
 enum { RECORD_TEXT_SIZE = 106 };
@@ -27,8 +28,8 @@ struct record {
     uint32_t next;
     uint64_t hash;
     uint32_t first_line;
-    _Atomic bool is_sampled; // by a sample, since the last sweep
-    bool is_kept;
+    _Atomic bool is_sampled; // since the last sweep
+    bool is_kept;            // by functions_keep, since the last sweep
     char text[RECORD_TEXT_SIZE];
 };
 
@@ -180,7 +181,8 @@ void functions_keep(frame of) {
         record->is_kept = true;
 }
 
-// A thread marks a record while it holds it, so either it can't be retired or the mark is seen.
+// A thread sets `is_sampled` while it holds the record. So either slots_retire fails, or the mark
+// is seen after it.
 static void sweep(void) {
     for (uint32_t id = 0; (id = slots_next(&records, id));) {
         struct record *record = record_of(id);

@@ -13,7 +13,8 @@ struct function {
     struct host_text name, file;
     uint32_t position; // with those two, it tells the function from others
 
-    // Asked only of a function that is new. If it is NULL, `position` is the first line.
+    // Called only when the function is first seen, as it may be slow. If it is NULL, `position` is
+    // the first line.
     uint32_t (*first_line)(struct peek *peek, const struct function *function);
     uintptr_t source; // for `first_line`
 };
@@ -36,8 +37,9 @@ SERVER_ONLY bool functions_describe(frame of, struct function_description *descr
 // Copies as much of a function's name as fits, or returns false as functions_describe does.
 SERVER_ONLY bool functions_copy_name(frame of, char *name, size_t size);
 
-// Reclaiming: keep each frame that is in use, and then free the rest. Any word may be given.
-// The table may then take `slack` more records than usual before it asks again.
+// To reclaim, call functions_keep with each frame that is in use (a native one is ignored), and
+// then functions_reclaim. The table may then grow by `slack` more records than usual before it asks
+// to be reclaimed again. All this can be skipped unless functions_exist.
 SERVER_ONLY bool functions_exist(void);
 SERVER_ONLY void functions_keep(frame of);
 SERVER_ONLY void functions_reclaim(uint32_t slack);

@@ -58,6 +58,7 @@ size_t host_text_take(struct peek *peek, struct host_text *text, char utf8[4]) {
     return size;
 }
 
+// How many of the eight bytes are line feeds.
 static uint32_t count_feeds_in(uint64_t word) {
     const uint64_t ones = UINT64_MAX / UINT8_MAX, low_bits = ones * 0x7f;
     word ^= ones * '\n';

@@ -4,7 +4,8 @@
 #include "shim/process/peek.h"
 #include "shim/stack/cfi.h"
 
-// Nothing can be read through it, and unlike 0 it does not mean that there is no caller.
+// Stands for the frame pointer that the kernel does not show. A read through it fails, whereas 0
+// would mean that there is no caller.
 enum { UNKNOWN_POINTER = 1 };
 
 #define LONGEST_SEARCH (32 * KIB)
@@ -46,8 +47,8 @@ static uintptr_t find_link(uintptr_t sp, frame leaf) {
     return link;
 }
 
-// A stack is full of old return addresses, so only one that follows a direct call to this very
-// function is believed. The saved frame pointer lies just below it.
+// The frame pointer of `function`, or 0. A stack is full of old return addresses, so only one that
+// follows a direct call to this very function is believed. The frame's record starts just below it.
 static uintptr_t find_frame(const struct thread *thread, uintptr_t sp, frame function) {
     uintptr_t start = extent_of(frame_module(function), frame_address(function)).start;
     if (!start || sp < thread->stack.low || sp >= thread->stack.high)

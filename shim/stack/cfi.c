@@ -15,12 +15,13 @@ int dwarf_step(unw_cursor_t *cursor);
 int dwarf_search_unwind_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
                               unw_proc_info_t *entry, int wants_rules, void *argument);
 
-// An entry is a program, and may never end. The longest real ones take a tenth of this.
+// An unwind entry is a program that may loop for ever. The longest real ones need a tenth as many
+// reads.
 enum { MAX_READS = 200000 };
 
-// To learn a rule we step with a tag in place of each register, and see where the tags end up. A
-// tag is no possible address. It names the register, and has room for an offset either way; loading
-// through it sets a bit.
+// To learn a rule we step once with a tag in place of each register, and see where the tags end up.
+// A tag can't be mistaken for an address. Its upper bits name the register, and its lower bits can
+// take an offset either way. A load from a tag gives that tag with TAG_LOADED set.
 #define TAG_BASE UINT64_C(0x7a00000080000000)
 #define TAG_LOADED (UINT64_C(1) << 40)
 enum { TAG_REGISTER_SHIFT = 48, TAG_MARK_SHIFT = 56 };
@@ -35,7 +36,7 @@ enum { ENCODING_UNSIGNED_4 = 0x03, ENCODING_SIGNED_4 = 0x0b, ENCODING_FROM_INDEX
 
 static unw_addr_space_t address_space;
 
-// One step, and what the accessors need during it.
+// One call of libunwind, and what our accessors need during it.
 struct cfi_call {
     const struct module *module;
     struct registers registers; // before, and after
@@ -44,8 +45,8 @@ struct cfi_call {
 
     struct peek peek;
     struct cfi_extent function; // 0 if there is no entry
-    bool loads_twice;
-    bool lacks_tables; // a part of the module could not be read, so nothing is learned
+    bool loads_twice;           // a loaded value was used as an address, which a rule can't express
+    bool lacks_tables;          // a part of the module could not be read, so nothing is learned
     unsigned reads;
     int result;
 };

@@ -17,7 +17,7 @@ struct cfi_table {
     size_t count;
 };
 
-// At the start of the pages that hold what it points to.
+// This lies at the start of a run of pages, which also holds the rows and any copied entries.
 struct cfi_tables {
     size_t size; // of those pages
     struct cfi_table tables[2];

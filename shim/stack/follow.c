@@ -17,8 +17,8 @@ struct location {
 struct path {
     uintptr_t ip;
     struct location sp, fp;
-    struct location stored;   // where this path has put the frame pointer
-    struct location restored; // where it got one that was put there before the search began
+    struct location stored;   // where this path has saved the frame pointer
+    struct location restored; // where it has loaded one that was saved before the search began
     struct location called;   // the stack pointer at its latest call
 };
 
@@ -30,7 +30,7 @@ struct search {
     bool is_done;
 };
 
-// Each target of a jump starts one path. Those from `next` on have not been taken yet.
+// Each target of a jump starts one path. Those from `next` on have not been followed yet.
 struct targets {
     struct path paths[MAX_TARGETS];
     size_t count, next;

@@ -12,7 +12,7 @@ struct search {
     bool is_found;
 };
 
-// Such a frame holds the return address itself, and its rule is kept under the byte before.
+// A signal's frame holds the return address itself, but its rule is kept under the byte before.
 static bool is_signal_frame(frame of) {
     return rules_find(frame_address(of) - 1).kind == RULE_SIGNAL;
 }

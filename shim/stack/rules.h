@@ -14,13 +14,14 @@ enum rule_kind {
     RULE_OFFSETS,       // the fields below say how
     RULE_OUTERMOST,     // there is no caller
     RULE_SIGNAL,        // a handler returns here: the kernel saved the registers
-    RULE_FRAME_POINTER, // no unwind data, and the code did not tell
+    RULE_FRAME_POINTER, // no unwind data, and follow.h found no return
     RULE_FOLLOWED,      // as RULE_OFFSETS, but read from the code, so the result is checked
-    RULE_INTRICATE,     // ask libunwind each time
+    RULE_INTRICATE,     // too complex for these fields: ask libunwind each time
 };
 
 // The caller's stack pointer is a base register plus `frame_size`. Its return address and frame
-// pointer are saved that many words below it, or are still in their registers if the count is 0.
+// pointer are saved `return_slot` and `fp_slot` words below that. A slot of 0 means that the value
+// is still in its register.
 union rule {
     struct {
         uint32_t frame_size;
@@ -36,7 +37,7 @@ union rule {
 enum {
     RULE_FROM_FRAME_POINTER = 1, // the base is the frame pointer, not the stack pointer
     RULE_MAY_UNLOAD = 2,         // the module must be checked before the rule is trusted
-    RULE_FROM_BOTTOM = 4,        // the places count up from the base instead, starting at 1
+    RULE_FROM_BOTTOM = 4,        // the slots count up from the base instead, starting at 1
     RULE_FLAGS = 7,
 };
 

@@ -75,7 +75,7 @@ static bool is_child(const void *record, const void *wanted) {
            has_frames(node, key->frames, own_count(key->depth));
 }
 
-// The caller's hold on the parent is used up, and it holds the result.
+// Takes over the caller's reference to the parent. The caller holds the result.
 static stack_id find_or_add_child(const struct key *key, uint32_t hash) {
     struct slot_index_query query = {hash, is_child, key};
     stack_id id = slot_index_find(&by_hash, &nodes, &query);

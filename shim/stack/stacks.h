@@ -26,13 +26,14 @@ SIGNAL_SAFE static inline frame stacks_leaf(stack_id stack) {
     return leaf;
 }
 
-// A counter that the store keeps for its user: how many rows have this stack, which is not 0.
+// How many rows have this stack, which must not be 0. The store only provides the space for this
+// count.
 SIGNAL_SAFE _Atomic uint16_t *stacks_row_count(stack_id stack);
 
 // True if one of the stack's frames is in a module for which `test` is true.
 SERVER_ONLY bool stacks_has_module(stack_id stack, bool (*test)(unsigned module_id));
 
-// Calls `visit` with every frame in the store, many times over.
+// Calls `visit` with every frame in the store. It may be given one many times, and also 0.
 SERVER_ONLY void stacks_each_frame(void (*visit)(frame of));
 
 // Frees the stacks that nobody holds.

@@ -17,9 +17,9 @@
 // No frame found by its frame pointer is believed to be larger.
 #define LARGEST_GUESSED_FRAME (16 * MIB)
 
-// A walk to the outer end of a deep stack gives up after this many steps, which take about 5 ns
-// each. Steps without a cached rule take microseconds, so only a few more of those are allowed than
-// there is room for.
+// A walk to the outer end of a deep stack gives up after MAX_STEPS, which take about 5 ns each. A
+// step that needs more than a rule's offsets takes microseconds, so those are limited to the
+// output's capacity plus SPARE_SLOW_STEPS.
 enum { MAX_STEPS = 1 << 16, SPARE_SLOW_STEPS = 1024 };
 
 static bool is_started;
@@ -30,11 +30,11 @@ extern const char __stop_own_work[] __attribute__((visibility("hidden")));
 
 struct walk {
     struct registers registers;
-    uintptr_t context; // if the current frame was interrupted, where its ucontext_t is
-    bool is_exact;     // ip is the instruction itself, not a return address
-    bool is_certain;   // ip is really on this thread's stack, so its module stays loaded
-    unsigned checked_module;
-    unsigned learned;
+    uintptr_t context;       // if the current frame was interrupted, where its ucontext_t is
+    bool is_exact;           // ip is the instruction itself, not a return address
+    bool is_certain;         // ip is really on this thread's stack, so its module stays loaded
+    unsigned checked_module; // the last that this walk has found to be still loaded
+    unsigned learned;        // how many times this walk has needed libunwind
     int64_t learning_deadline;
     size_t slow_steps_left;
     bool has_signal_frame, keeps_runtime_frames;
@@ -140,14 +140,15 @@ static bool step_as_followed(struct walk *walk, union rule rule) {
     return true;
 }
 
-// A libc without unwind data starts each thread with no frame pointer. Elsewhere, a zero in that
-// register may be just a number.
+// Whether a frame pointer of 0 marks the end of the stack. A libc without unwind data starts each
+// thread that way. In other code, a zero in that register may be just a number.
 static bool may_be_outermost(const struct module *module, bool was_exact) {
     return module && !was_exact &&
            (uintptr_t)getauxval - module->header < module->end - module->header;
 }
 
-// A function that was interrupted may have no frame, and the frame pointer would skip its caller.
+// True if the interrupted function had set up its frame. If it had not, the step by the frame
+// pointer has skipped its caller.
 static bool owns_frame(struct walk *walk, const struct module *module, uintptr_t address) {
     uintptr_t caller = arch_code_address(walk->registers.ip);
     uintptr_t start = arch_call_target(caller, code_before(walk, caller));

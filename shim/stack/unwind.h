@@ -1,9 +1,9 @@
 // Walks a stack, with or without frame pointers, and without trusting anything on it.
 //
 // Each function fills in frames, leaf first, and returns how many: at least one. Our own frames are
-// left out, and an interpreter's give way to the ones that it runs. A stack that is too deep for
-// the room keeps both ends, with FRAME_TOO_DEEP between them. One whose callers can't be found ends
-// in a made-up frame that says why.
+// left out, and an interpreter's are replaced by those that it runs. A stack that is too deep for
+// the output keeps both ends, with FRAME_TOO_DEEP between them. One whose callers can't be found
+// ends in a made-up frame that says why.
 #pragma once
 
 #include "shim/process/threads/threads.h"

@@ -1,4 +1,4 @@
-// Stacks for work that needs more room than a host's thread may have to spare.
+// Stacks for work that needs more space than a host's thread may have left on its own.
 #pragma once
 
 #include "shim/base/context.h"

@@ -1,9 +1,10 @@
-// The functions that V8's compilers have inlined, from the tables that it keeps to undo that.
+// The functions that V8's compilers have inlined, read from its deoptimization data.
 #include "shim/runtimes/node/v8.h"
 
 enum { WORD = sizeof(uintptr_t) };
 
-// Instructions start at a multiple of this, and optimized ones are seldom longer than that.
+// A function's instructions start at a multiple of CODE_ALIGNMENT, and are seldom longer than
+// LONGEST_CODE.
 enum { CODE_ALIGNMENT = 32, LONGEST_CODE = 256 << 10 };
 
 // The maps of V8's own types share one page of its read-only heap.
@@ -11,15 +12,17 @@ enum { V8_PAGE_SIZE = 256 << 10 };
 
 enum { MAX_INLINED = 64, LONGEST_TABLE = 1 << 20 };
 
-// A place of inlining is the position of the call, and then the callee's index among the literals.
+// An inlining site holds the source position of the call, and then the callee's index among the
+// literals.
 enum { SITE_SIZE = 16, SITE_CALLEE = 8 };
 
 struct code {
     uintptr_t object, start;
 };
 
-// The object that holds the instructions is the nearest before them. A frame does not point to it.
-// The words on the way are instructions, so only one that lies among V8's own maps is followed.
+// A frame does not point to the object that holds its instructions, so we search backward for that
+// object's header. Most words on the way are machine code, so one is followed as a map only if it
+// points near a map that we know.
 static struct code find_code(struct peek *peek, uintptr_t shared, uintptr_t address) {
     uintptr_t known_map = peek_word(peek, shared);
     bool is_split = v8.stream_type != 0; // from its Code, which it points to
@@ -47,8 +50,8 @@ static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
     return value;
 }
 
-// The table is of pairs: a step in the code with some flags below it, and a signed step in the
-// position.
+// The source position of the instruction at `offset`. The table is of pairs: a step in the code,
+// with flags in its lowest bits, and a zigzag-encoded step in the position.
 static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offset) {
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
@@ -63,12 +66,12 @@ static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offs
     return position;
 }
 
-// The number of the place that a position was inlined at, or -1.
+// The number of the inlining site that a source position belongs to, or -1.
 static int64_t site_of(uint64_t position) {
     return (int64_t)(position >> 31 & UINT16_MAX) - 1;
 }
 
-// The item before the places is the outermost function, or in later versions a wrapper of it.
+// The item before the sites is the outermost function, or in later versions a wrapper of it.
 static bool is_code_of(struct peek *peek, uintptr_t data, uintptr_t shared) {
     uintptr_t owner = v8_object_at(peek, v8_item(peek, data, v8.inlining_sites - 1)).address;
     return owner && (owner == shared || v8_object_at(peek, owner + WORD).address == shared);

@@ -22,7 +22,8 @@ static const char UNKNOWN_LAYOUT[] =
     "Stacks have no JavaScript frames: this build of V8 compresses "
     "its pointers, or does not describe its heap for debuggers.";
 
-// A name ends in its field's type, which varies, so a `*` stands for the rest.
+// The constants' names, after `v8dbg_`. Some end in a type that varies between versions, for which
+// `*` stands.
 static const struct constant {
     const char *name;
     int *value;
@@ -74,8 +75,9 @@ static void read_constant(const char *name, uintptr_t address) {
     }
 }
 
-// The indexes that node 18 does not publish are as in node 20. No version says where a Code has its
-// two tables: they are its first fields since it has had a wrapper, and came one later before.
+// node 18 does not publish two of the indexes, and has those of node 20. No version publishes where
+// a Code has its deoptimization data and its table of positions. They are its first two fields if
+// it has a `wrapper`, and otherwise its second and third.
 static bool read_constants(const struct exports *exports, int major) {
     v8 = (struct v8){major, .inlining_sites = 7, .literals = 2};
     exports_each(exports, "v8dbg_", read_constant);
@@ -113,15 +115,15 @@ static bool owns(uintptr_t address) {
     return true;
 }
 
-// V8's stubs between frames say nothing. WebAssembly and regular expressions keep their addresses,
-// which a perf map may name.
+// Stubs, such as those for entry and exit, tell the reader nothing and are left out. WebAssembly
+// and regular expressions keep their addresses, which a perf map may name.
 static bool is_stub(const struct native_frame *native, uintptr_t marker) {
     return native->has_module ||
            (marker > 0 && marker / 2 < MAX_MARKER && marker / 2 != (uintptr_t)v8.wasm_marker &&
             marker / 2 != (uintptr_t)v8.regexp_marker);
 }
 
-// A stub that has no frame of its own leaves the frame pointer at its caller's, so that is named.
+// In a stub that has no frame, the frame pointer is still its caller's, so the caller is named.
 static bool add_frames(struct runtime_walk *walk, const struct native_frame *native) {
     struct peek *peek = &walk->peek;
     if (!native->is_generated)

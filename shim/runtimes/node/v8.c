@@ -9,7 +9,7 @@ enum { MAX_STRING_LINKS = 4, WORD = sizeof(uintptr_t) };
 
 struct v8 v8;
 
-// Memory that can't be read is here only a sign that the word was not a pointer.
+// A failed read only shows that the word was not a pointer, so it does not fail the caller's peek.
 struct v8_object v8_object_at(struct peek *peek, uintptr_t field) {
     bool had_failed = peek->has_failed;
     uintptr_t word = field ? peek_word(peek, field) : 0;

@@ -6,7 +6,7 @@
 
 #include "shim/runtimes/runtime.h"
 
-// Offsets in bytes, indexes of arrays, and the numbers of types. Set before node gets its role.
+// Offsets in bytes, indexes of arrays, and the numbers of types. All zeros until we have attached.
 extern struct v8 {
     int major;
     int word_size, frame_function, frame_marker, wasm_marker, regexp_marker;
@@ -43,7 +43,7 @@ SIGNAL_SAFE static inline uintptr_t v8_typed_at(struct peek *peek, uintptr_t fie
     return object.type == type ? object.address : 0;
 }
 
-// The place of an array's item, or 0.
+// The address of an array's item, or 0 if the index is out of bounds.
 SIGNAL_SAFE uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index);
 
 // Empty unless `field` points to a string that is in one piece.

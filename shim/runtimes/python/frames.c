@@ -1,4 +1,4 @@
-// Puts a thread's Python frames in the places of the native frames that are running them.
+// Replaces each native frame of the evaluator with the Python frames that it is running.
 //
 // Each call of the evaluator runs a group of frames: one before 3.11, and any number since. From
 // 3.10 it also keeps a record on the native stack, whose address says which native frame is its.
@@ -7,7 +7,8 @@
 // A walk reads this many frames at most, in about 2 ms.
 enum { MAX_FRAMES = 1 << 15 };
 
-// Now and then a signal catches a frame half made. More than this share is worth a comment.
+// Now and then a signal catches a frame that is half made, so a few walks fail anyway. Profiles get
+// a caveat once more than one in NOTABLE_SHARE has, and at least NOTABLE_COUNT.
 enum { NOTABLE_SHARE = 20, NOTABLE_COUNT = 10 };
 
 static _Atomic uint64_t walks, failures;
@@ -27,7 +28,8 @@ static uintptr_t previous_of(struct peek *peek, uintptr_t record) {
     return peek_word(peek, record + python.layout->frame_previous);
 }
 
-// From 3.12, a frame without code on the native stack comes before each group.
+// From 3.12, each call of the evaluator keeps a dummy frame on the native stack, as the caller of
+// its group.
 static bool is_entry_frame(struct peek *peek, uintptr_t record) {
     const struct python_layout *layout = python.layout;
     return layout->frame_owner &&
@@ -41,7 +43,8 @@ static bool ends_group(struct peek *peek, uintptr_t record) {
                : !layout->frame_is_entry || PEEK(uint8_t, peek, record + layout->frame_is_entry);
 }
 
-// 0 if the frames that are left belong to no evaluator, and so go wherever the walk is.
+// An address on the native stack, in the frame of the evaluator that runs the cursor's group. 0 if
+// no evaluator does, so that the group is added at once.
 static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor) {
     const struct python_layout *layout = python.layout;
     if (!layout->frame_owner) // the last record is in the thread's state, not on the stack
@@ -65,7 +68,7 @@ static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
     struct function function = {.name = python_objects_string_at(peek, code + layout->code_name),
                                 .file = python_objects_string_at(peek, code + layout->code_file),
                                 .position = PEEK(uint32_t, peek, code + layout->code_first_line)};
-    // The interpreter's own trampoline into __init__.
+    // From 3.13 the interpreter calls __init__ through a frame of its own, which tracebacks omit.
     if (function.position == 0 && host_text_is(peek, function.name, "__init__"))
         return true;
     frame of = functions_intern(peek, &function);
@@ -133,8 +136,8 @@ bool python_frames_add(struct runtime_walk *walk, const struct native_frame *nat
                         runtime_range_has(python.evaluator[1], native->address);
     bool has_added = false;
     if (python.layout->minor == 9) {
-        // An evaluator that is just starting takes its caller's frame, and leaves the last with
-        // none.
+        // 3.9 has no anchors, so each evaluator takes the next Python frame. One that is just
+        // starting has none yet and takes its caller's, which leaves the outermost with none.
         has_added = is_evaluator && cursor->has_frames;
         if (is_evaluator)
             add_group(walk);
@@ -142,7 +145,8 @@ bool python_frames_add(struct runtime_walk *walk, const struct native_frame *nat
         for (; cursor->frame && cursor->anchor < native->caller_sp; has_added = true)
             add_group(walk);
     }
-    // An evaluator with no frames of ours is starting or ending, or is another interpreter's.
+    // An evaluator that got no frames is starting or ending, if a signal has interrupted it.
+    // Otherwise it is another interpreter's, and its native frame stays.
     if (is_evaluator)
         return has_added || (native->is_interrupted && cursor->has_frames);
     return has_added || (cursor->has_frames && !python.shares_module);

@@ -5,7 +5,8 @@ enum { WORD = sizeof(uintptr_t) };
 // Py_TPFLAGS_UNICODE_SUBCLASS, which is part of the stable ABI.
 enum { IS_KIND_OF_STRING = 1 << 28 };
 
-// No thread has more. Before 3.11, a dictionary of up to this size has indexes of one byte.
+// No threading.Thread has more. Before 3.11, a dictionary of up to this size has indexes of one
+// byte.
 enum { MAX_ATTRIBUTES = 128 };
 
 struct host_text python_objects_string_at(struct peek *peek, uintptr_t field) {

@@ -3,7 +3,7 @@
 
 #include "shim/runtimes/python/python.h"
 
-// From 3.14 a frame's references have flags in their lowest bits.
+// The object that a frame's field refers to. From 3.14 the field's lowest bits are flags.
 SIGNAL_SAFE static inline uintptr_t python_objects_reference(struct peek *peek, uintptr_t field) {
     return peek_word(peek, field) & -sizeof field;
 }

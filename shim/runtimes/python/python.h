@@ -35,7 +35,7 @@ SIGNAL_SAFE int64_t python_lines_find(struct peek *peek, uintptr_t record, uintp
 // The innermost frame of a thread's state, or 0.
 SIGNAL_SAFE uintptr_t python_threads_innermost_frame(struct peek *peek, uintptr_t state);
 
-// The state of the thread that is being walked, or 0.
+// The PyThreadState of the thread that is being walked, or 0.
 SIGNAL_SAFE uintptr_t python_threads_find_state(struct runtime_walk *walk);
 
 // Gives the thread the name of its threading.Thread, if its outermost frame has one.
