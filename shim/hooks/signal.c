@@ -3,8 +3,6 @@
 
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
-#include "shim/process/signals/fatal_signals.h"
-#include "shim/process/signals/signal_bits.h"
 #include "shim/process/signals/signal_stack.h"
 #include "shim/profiles/cpu/perf.h"
 
@@ -13,34 +11,31 @@
 
 typedef void (*plain_handler)(int);
 
-static int set_action(int number, const struct sigaction *action, struct sigaction *old);
-
-HOOK(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old)) {
-    if (signal_swap_action(number, action, old))
-        return 0;
-    return signal_stack_set_action(local.in_shim ? REAL(sigaction) : set_action, number, action,
-                                   old);
-}
+REAL_FUNCTION(sigaction, REAL_LIBC, NULL);
 
 static int set_action(int number, const struct sigaction *action, struct sigaction *old) {
-    if (fatal_signals_swap_action(number, action, old))
+    if (signal_action_intercept(number, action, old))
         return 0;
     int result = REAL(sigaction)(number, action, old);
     if (result == 0)
-        fatal_signals_show(number, old);
+        signal_action_show(number, old);
     return result;
+}
+
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+    return local.in_shim ? REAL(sigaction)(number, action, old)
+                         : signal_stack_set_action(set_action, number, action, old);
 }
 
 static plain_handler set_handler(plain_handler (*set)(int, plain_handler), int flags, int number,
                                  plain_handler handler) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old = {0};
-    if (handler == SIG_ERR || number < 1 || number > SIGRTMAX)
+    if (handler == SIG_ERR || local.in_shim || !signal_is_valid(number))
         return set(number, handler);
     set_bits(&action.sa_mask, flags & SA_NODEFER ? 0 : bit_of(number));
-    if (!signal_swap_action(number, &action, &old) &&
-        !fatal_signals_swap_action(number, &action, &old)) {
+    if (!signal_action_intercept(number, &action, &old)) {
         old.sa_handler = set(number, handler);
-        fatal_signals_show(number, &old);
+        signal_action_show(number, &old);
     }
     return old.sa_handler;
 }

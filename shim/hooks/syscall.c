@@ -6,9 +6,7 @@
 #include "shim/hooks/exec.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/privilege.h"
-#include "shim/process/signals/fatal_signals.h"
 #include "shim/process/signals/signal.h"
-#include "shim/process/signals/signal_bits.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/threads/lifecycle.h"
 #include "shim/profiles/waits/contention.h"
@@ -98,32 +96,27 @@ static int change_mask(int how, const sigset_t *set, sigset_t *old) {
     return (int)NEXT(SYS_rt_sigprocmask, how, (long)set, (long)old, sizeof(uint64_t), 0, 0);
 }
 
-static struct sigaction as_libc_has_it(const struct signal_kernel_action *given) {
-    struct sigaction action = {.sa_sigaction = (signal_handler *)given->handler,
-                               .sa_flags = (int)given->flags,
-                               .sa_restorer = given->restorer};
-    set_bits(&action.sa_mask, given->mask);
-    return action;
+// Programs pass bad pointers to rt_sigaction and rt_sigprocmask on purpose, to see whether memory
+// can be read. While passive we can't check, but then only the sampling signal has a stand-in.
+static bool may_read_actions(int number, const struct signal_kernel_action *given,
+                             const struct signal_kernel_action *shown) {
+    if (!self_may_record())
+        return signal_sampling && number == signal_sampling;
+    return argument_is_readable(given, sizeof *given) &&
+           (!shown || argument_is_readable(shown, sizeof *shown));
 }
 
-// Programs pass bad pointers to these two on purpose, to see whether memory can be read.
 HOOK_SAFE static COLD long swap_action(PARAMETERS) {
     struct signal_kernel_action *given = (void *)b, *shown = (void *)c;
-    struct sigaction action, old;
-    if (d != sizeof given->mask ||
-        (given && self_may_record() && !argument_is_readable(given, sizeof *given)))
+    if (d != sizeof given->mask || (given && !may_read_actions((int)a, given, shown)))
         return NEXT(ARGUMENTS);
-    if (given)
-        action = as_libc_has_it(given);
-    if (given && shown && self_may_record() && !argument_is_readable(shown, sizeof *shown))
-        return NEXT(ARGUMENTS);
-    if (!signal_swap_action((int)a, given ? &action : NULL, &old) &&
-        !fatal_signals_swap_action((int)a, given ? &action : NULL, &old)) {
+    struct sigaction action = given ? signal_libc_action(given) : (struct sigaction){0}, old;
+    if (!given || !signal_action_intercept((int)a, &action, &old)) {
         long result = NEXT(ARGUMENTS);
         if (result != 0 || !shown)
             return result;
-        old = as_libc_has_it(shown);
-        fatal_signals_show((int)a, &old);
+        old = signal_libc_action(shown);
+        signal_action_show((int)a, &old);
     }
     if (shown)
         *shown = (struct signal_kernel_action){(void *)old.sa_sigaction, (unsigned)old.sa_flags,

@@ -40,5 +40,5 @@ static void on_quit(int number, siginfo_t *information, void *context) {
 
 void quit_start(void) {
     server_jobs_assign(SERVER_JOB_DUMP_THREADS, write_dump, NULL);
-    signal_claim(SIGQUIT, on_quit, false);
+    signal_action_claim(SIGQUIT, on_quit);
 }

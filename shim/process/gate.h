@@ -1,6 +1,6 @@
 // Keeps three events apart from the short stretches in which we can't bear them. A fork must not
 // find a thread inside libunwind, which has locks. A dlclose must not unload a module that is being
-// read. A spawn that takes our fault handler away (see fatal_signals_before_exec) must not do so
+// read. A spawn that takes our fault handler away (see signal_action_before_exec) must not do so
 // during a peek.
 //
 // Whoever finds the gate closed goes without, so only the events ever wait, and only for

@@ -12,7 +12,7 @@
 #define SPAN ((UINT64_C(1) << 48) - LOWEST)
 
 // Every other signal is blocked while a peek is open. No mask that is set through libc is the same.
-#define OPEN_MASK (~(bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGKILL) | bit_of(SIGSTOP)))
+#define OPEN_MASK (~(SIGNAL_BAD_ADDRESS | bit_of(SIGKILL) | bit_of(SIGSTOP)))
 
 static const char CANNOT_READ[] =
     "Many stacks are cut short, because the program's memory can't be read safely. It is under a "
@@ -90,7 +90,7 @@ void peek_close(struct peek *peek) {
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         if (unlikely(is_postponed[i])) {
             is_postponed[i] = false;
-            signal_send_again(faults[i], &postponed[i], postponed[i].si_code == SI_TKILL);
+            signal_send_again(faults[i], &postponed[i]);
         }
     }
 }

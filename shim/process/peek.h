@@ -47,7 +47,7 @@ SIGNAL_SAFE static inline void peek_begin_in_own_frames(struct peek *peek, uintp
 
 // For each mask that a thread or a handler of the host's is given.
 SIGNAL_SAFE static inline void peek_note_mask(uint64_t blocked) {
-    if (unlikely(blocked & (bit_of(SIGSEGV) | bit_of(SIGBUS))) && !peek_must_always_open)
+    if (unlikely(blocked & SIGNAL_BAD_ADDRESS) && !peek_must_always_open)
         peek_must_always_open = true;
 }
 
@@ -87,7 +87,7 @@ SIGNAL_SAFE size_t peek_string_size(uintptr_t address, size_t limit);
 SIGNAL_SAFE void peek_call_on_stack(void *argument, void (*function)(void *), void *top);
 
 // The rest is for the handler. This names it, once it is in place.
-HOOK_SAFE void peek_start(void (*handler)(int, siginfo_t *, void *));
+HOOK_SAFE void peek_start(signal_handler *handler);
 
 // True if a SIGSEGV or SIGBUS needs nothing more: it is a fault in a peek, which `context` now
 // resumes after, or it was sent while a peek is open, and will be sent again when that closes.

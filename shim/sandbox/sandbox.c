@@ -7,7 +7,6 @@
 #include "shim/base/real.h"
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
-#include "shim/process/signals/fatal_signals.h"
 #include "shim/process/signals/signal.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/perf.h"
@@ -61,7 +60,7 @@ void sandbox_end_turn(void) {
 static void go_passive(void) {
     self.mode = SELF_PASSIVE;
     trace_stop_for_good();
-    signal_give_back();
+    signal_action_restore(~SIGNAL_BAD_ADDRESS);
 }
 
 // A thread that is still in our code may set its timer again, so timers are removed twice.
@@ -70,7 +69,7 @@ static void stop_every_thread(void) {
     go_passive();
     sampler_stop();
     grace_period_wait(installer, are_all_known);
-    fatal_signals_give_back(); // only now, since a peek that was under way may fault
+    signal_action_restore(UINT64_MAX); // until now, a peek could still fault
     sampler_stop();
 }
 
@@ -81,7 +80,7 @@ static void retire(void) {
     perf_before_exec();
     installer = (pid_t)KERNEL(gettid);
     server_thread_retire(stop_every_thread);
-    signal_give_back(); // again, for this thread's mask
+    signal_mask_make_real();
 }
 
 // Our constructor will do nothing, so the part that even a passive hook needs is done here.
@@ -106,7 +105,8 @@ void sandbox_before_filter(uintptr_t program) {
         never_start();
     } else if (self_is_unnoticed_copy()) {
         go_passive(); // there is no server thread and no timer
-        fatal_signals_give_back();
+        signal_action_restore(SIGNAL_BAD_ADDRESS);
+        signal_mask_make_real();
     }
 }
 

@@ -1,39 +1,27 @@
-// Our stand-in for the host's action on a signal that can kill it. The host sees no difference.
+// The stand-in for signals that can kill the host: see signal_action.h.
 //
-// It always stands in for SIGSEGV and SIGBUS, to recover the faults of process/peek.h. Once deaths
-// are watched, it also stands in wherever the process can die: for a default action, for the
-// handler of a fault, and for a handler that resets itself or that abort calls. It has the host's
-// own mask and flags, and jumps to the host's handler, so that runs as it would have.
+// SIGSEGV and SIGBUS are always watched, to recover the faults of process/peek.h. The other fatal
+// signals are watched only if something has to be done before the process dies. Where the host has
+// a handler, the stand-in has that handler's mask and flags and jumps to it, leaving no frame.
 #pragma once
 
-#include "shim/process/signals/signal.h"
+#include "shim/process/signals/signal_bits.h"
 
-// At load, before anything is peeked at.
+__attribute__((visibility("hidden"))) signal_handler fatal_signals_stand_in;
+
+// At load, before the first peek.
 HOOK_SAFE void fatal_signals_start(void);
 
-// At load. `before_death` may be called on several threads at once, and the process dies when any
-// of those calls returns.
+// At load: has `before_death` called when a signal is about to kill the process. It may be called
+// on several threads at once, and the process dies when any of those calls returns.
 HOOK_SAFE void fatal_signals_watch(signal_handler *before_death, bool (*is_in_abort)(void));
 
-// If the user's queue of signals is full, the kernel sends SIGIO in place of a perf event's signal.
+// If the user's queue of signals is full, the kernel sends SIGIO instead of a perf event's signal.
 // From now on that does not kill the process.
 SERVER_ONLY void fatal_signals_expect_overflow(void);
 
-// What sigaction does for an action that needs the stand-in. False for any other, which the caller
-// is to set itself, and then give what it got back to fatal_signals_show.
-SIGNAL_SAFE bool fatal_signals_swap_action(int number, const struct sigaction *action,
-                                           struct sigaction *old);
-SIGNAL_SAFE void fatal_signals_show(int number, struct sigaction *old);
-
-// From a handler: the default action of a signal that kills. It takes effect as that returns.
+// From a handler: carries out a fatal default action. The process dies when the handler returns.
 SIGNAL_SAFE void fatal_signals_die(int number, siginfo_t *information, void *context);
-
-// Around a call that starts another program, which inherits the signals that the host ignores.
-SIGNAL_SAFE void fatal_signals_before_exec(void);
-SIGNAL_SAFE void fatal_signals_after_exec(void);
-
-// Makes the host's actions real again, for good.
-HOOK_SAFE void fatal_signals_give_back(void);
 
 HOOK_SAFE void fatal_signals_after_fork(void);
 

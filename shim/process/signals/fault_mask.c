@@ -82,5 +82,5 @@ void fault_mask_hold(int number, siginfo_t *information, void *context) {
     sigset_t *mask = &((ucontext_t *)context)->uc_sigmask;
     set_bits(mask, bits_of(mask) | hidden);
     change_real_mask(SIG_BLOCK, hidden);
-    signal_send_again(number, information, information->si_code == SI_TKILL);
+    signal_send_again(number, information);
 }

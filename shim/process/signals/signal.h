@@ -1,51 +1,31 @@
-// Signals that are ours in the kernel, and still the host's as far as it can tell.
+// The sampling signal, which we share with the host. A tick is one that our timers or events sent.
 //
-// The hooks keep what the host asks for and show it back. Our handlers pass on what is not theirs.
+// Many hosts handle, reset or block every signal, so there is no spare one to move to. Instead
+// signal_action.h and signal_mask.h keep the signal ours in the kernel and show the host its own
+// settings, and our handler passes on each one that is not a tick.
 #pragma once
 
+#include "shim/process/signals/signal_action.h"
 #include "shim/process/signals/signal_mask.h"
 
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-typedef void signal_handler(int number, siginfo_t *information, void *context);
-
-// The sampling signal, or 0.
+// Its number, and its bit in a mask. Both are 0 until signal_start.
 extern int signal_sampling;
+extern uint64_t signal_sampling_bit;
 
-// There is room for one besides the sampling signal. The handler is never removed, since a signal
-// may still be on its way.
-HOOK_SAFE void signal_claim(int number, signal_handler *handler, bool is_sampling);
+// At load.
+HOOK_SAFE void signal_start(int number, signal_handler *handler);
 
-// Puts our handlers back if the host went around libc to replace them.
-SERVER_ONLY void signal_reclaim(void);
-
-// As we go passive: makes the host's actions real, and this thread's mask. The sampling signal's
-// action stays ours unless the host ignores it, since a tick may be on its way.
-HOOK_SAFE void signal_give_back(void);
-
-// What sigaction does for a signal that we have claimed. False for any other.
-SIGNAL_SAFE bool signal_swap_action(int number, const struct sigaction *action,
-                                    struct sigaction *old);
-
-// Before and after a call that starts another program, which must inherit what the host has set.
+// Around a call that starts another program, which must inherit the host's mask and actions.
 SIGNAL_SAFE void signal_before_exec(void);
 SIGNAL_SAFE void signal_after_exec(void);
 
-// The value that marks a signal as from our timer for `owner`, and the owner back, or NULL.
+// The value that a timer of ours sends with each tick; and its owner back, or NULL if the signal is
+// from anywhere else.
 SIGNAL_SAFE union sigval signal_mark(void *owner);
 SIGNAL_SAFE void *signal_owner(const siginfo_t *information);
 
-// From one of our handlers: does what the signal would have done without us.
+// From the handler of a claimed signal: does what the signal would have done without us.
 SIGNAL_SAFE void signal_pass_on(int number, siginfo_t *information, void *context);
 
-// Queues a signal again, with its sender, for this thread or for the process.
-SIGNAL_SAFE void signal_send_again(int number, const siginfo_t *information, bool to_this_thread);
-
-// True if the host has set a handler for a signal that we have claimed.
-SIGNAL_SAFE bool signal_host_has_handler(int number);
-
-// sigaction, past our hook. Keeps errno.
-SIGNAL_SAFE void signal_set_real_action(int number, const struct sigaction *action,
-                                        struct sigaction *old);
+// Queues a signal again, with its sender: for this thread if tgkill sent it, else for the process.
+SIGNAL_SAFE void signal_send_again(int number, const siginfo_t *information);

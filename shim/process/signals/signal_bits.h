@@ -6,6 +6,10 @@
 #include <signal.h>
 #include <string.h>
 
+enum { SIGNAL_LAST = 64 };
+
+typedef void signal_handler(int number, siginfo_t *information, void *context);
+
 // SA_RESTORER, which libc adds to each action where the processor needs it.
 enum { SIGNAL_HAS_RESTORER = 0x04000000 };
 
@@ -16,6 +20,10 @@ struct signal_kernel_action {
     uint64_t mask;
 };
 
+SIGNAL_SAFE static inline bool signal_is_valid(int number) {
+    return number >= 1 && number <= SIGNAL_LAST;
+}
+
 SIGNAL_SAFE static inline bool has_handler(const struct sigaction *action) {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
@@ -24,10 +32,10 @@ SIGNAL_SAFE static inline uint64_t bit_of(int number) {
     return UINT64_C(1) << (number - 1);
 }
 
-// The signals that an instruction can raise.
+// The signals that a read of memory can raise, and those that any instruction can.
+#define SIGNAL_BAD_ADDRESS (bit_of(SIGSEGV) | bit_of(SIGBUS))
 #define SIGNAL_FAULTS                                                                              \
-    (bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP) |        \
-     bit_of(SIGSYS))
+    (SIGNAL_BAD_ADDRESS | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP) | bit_of(SIGSYS))
 
 // True if an instruction did raise it, and nobody sent it.
 SIGNAL_SAFE static inline bool signal_is_fault(int number, const siginfo_t *information) {
@@ -48,6 +56,16 @@ SIGNAL_SAFE static inline void set_bits(sigset_t *set, uint64_t bits) {
     memcpy(set, &bits, sizeof bits);
 }
 
+SIGNAL_SAFE static inline struct sigaction
+signal_libc_action(const struct signal_kernel_action *given) {
+    struct sigaction action = {.sa_sigaction = (signal_handler *)given->handler,
+                               .sa_flags = (int)given->flags,
+                               .sa_restorer = given->restorer};
+    set_bits(&action.sa_mask, given->mask);
+    return action;
+}
+
+// sigprocmask, bypassing libc and our hook. Returns the mask as it was.
 SIGNAL_SAFE static inline uint64_t change_real_mask(int how, uint64_t bits) {
     uint64_t old = 0;
     KERNEL(rt_sigprocmask, how, &bits, &old, sizeof bits);

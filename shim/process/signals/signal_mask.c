@@ -15,7 +15,7 @@
 // all the signals that they don't use alike, so it is read from the real state of a neighbouring
 // signal, and only a difference between the two is kept. That way it follows siglongjmp, the return
 // from a handler, vfork and new threads, none of which tell us.
-static uint64_t sampling_bit, neighbour_bit;
+static uint64_t neighbour_bit;
 
 // A signalfd gets the sampling signal only once the host has been sent one of its own.
 static _Atomic bool host_is_sent_it;
@@ -30,23 +30,22 @@ static THREAD_LOCAL volatile bool took_interruption;
 bool signal_ticks_interrupt;
 
 static bool differs(uint64_t mask) {
-    return !(mask & sampling_bit) != !(mask & neighbour_bit);
+    return !(mask & signal_sampling_bit) != !(mask & neighbour_bit);
 }
 
 // The mask as the host believes it to be.
 static uint64_t shown(uint64_t real) {
     bool blocked = !!(real & neighbour_bit) != local.signal_differs;
-    return blocked ? real | sampling_bit : real & ~sampling_bit;
+    return blocked ? real | signal_sampling_bit : real & ~signal_sampling_bit;
 }
 
 // A kernel with CONFIG_POSIX_CPU_TIMERS_TASK_WORK fires CPU timers only on the way out of a system
 // call. Every recent one has that option.
 void signal_mask_start(void) {
-    int number = signal_sampling;
-    sampling_bit = bit_of(number);
-    neighbour_bit = bit_of(number == SIGRTMAX - 6 ? SIGRTMAX - 7 : SIGRTMAX - 6);
+    neighbour_bit = bit_of(signal_sampling == SIGRTMAX - 6 ? SIGRTMAX - 7 : SIGRTMAX - 6);
     signal_ticks_interrupt = !arch_kernel_is_recent;
     self.has_slow_waits |= signal_ticks_interrupt;
+    signal_mask_adopt();
 }
 
 void signal_mask_note_interruption(bool by_our_handler) {
@@ -58,27 +57,27 @@ void signal_mask_make_real(void) {
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
     fault_mask_make_real(real);
-    if (shown(real) & sampling_bit)
+    if (shown(real) & signal_sampling_bit)
         signal_mask_block_ticks();
 }
 
 static bool is_pending(void) {
     uint64_t pending = 0;
     KERNEL(rt_sigpending, &pending, sizeof pending);
-    return pending & sampling_bit;
+    return pending & signal_sampling_bit;
 }
 
 static void stop_holding(void) {
     local.signal_held = false;
     if (local.thread)
         local.thread->holds_host_signal = false;
-    change_real_mask(SIG_UNBLOCK, sampling_bit);
+    change_real_mask(SIG_UNBLOCK, signal_sampling_bit);
 }
 
 // Singling out one of the two signals is rare, so it may take a second call. The difference is
 // noted before the change, since unblocking delivers a pending signal at once.
 static void note_difference(signal_mask_changer *change, int how, uint64_t given) {
-    bool touches = how == SIG_SETMASK || (given & (sampling_bit | neighbour_bit));
+    bool touches = how == SIG_SETMASK || (given & (signal_sampling_bit | neighbour_bit));
     if (!touches || (!differs(given) && !local.signal_differs))
         return;
     sigset_t real = {0};
@@ -108,18 +107,18 @@ int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set
         bool keeps_holding = local.signal_held && how == SIG_SETMASK;
         bool is_as_given = how == SIG_UNBLOCK || keeps_holding || !self_may_record();
         if (!is_as_given)
-            bits &= ~sampling_bit;
+            bits &= ~signal_sampling_bit;
         // The handler's return, or a jump out of it, lets the signal in again.
-        bool opens = how == SIG_SETMASK || (how == SIG_UNBLOCK && (bits & sampling_bit));
+        bool opens = how == SIG_SETMASK || (how == SIG_UNBLOCK && (bits & signal_sampling_bit));
         if (opens && !signal_stack_lets_ticks_in())
-            bits = how == SIG_UNBLOCK ? bits & ~sampling_bit : bits | sampling_bit;
+            bits = how == SIG_UNBLOCK ? bits & ~signal_sampling_bit : bits | signal_sampling_bit;
         set_bits(&given, bits);
     }
     int result = fault_mask_change(change, how, set ? &given : NULL, old);
     if (result == 0 && old) {
         // If it is really blocked and we are not holding it, one of the host's handlers is running.
-        uint64_t real = local.signal_held ? bits_of(old) & ~sampling_bit : bits_of(old);
-        set_bits(old, !!(real & neighbour_bit) != differed ? real | sampling_bit : real);
+        uint64_t real = local.signal_held ? bits_of(old) & ~signal_sampling_bit : bits_of(old);
+        set_bits(old, !!(real & neighbour_bit) != differed ? real | signal_sampling_bit : real);
     }
     if (unlikely(local.signal_held) && self_is_ours() && !is_pending())
         stop_holding();
@@ -131,7 +130,7 @@ void signal_mask_adopt(void) {
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
     fault_mask_adopt(real);
-    if (!(real & sampling_bit))
+    if (!(real & signal_sampling_bit))
         return;
     if (!local.signal_held && self_may_change_state())
         local.signal_differs = differs(real);
@@ -140,27 +139,27 @@ void signal_mask_adopt(void) {
 }
 
 bool signal_host_uses_it(void) {
-    return host_is_sent_it || signal_host_has_handler(signal_sampling);
+    return host_is_sent_it || signal_action_has_handler(signal_sampling);
 }
 
 bool signal_mask_block_ticks(void) {
-    return !(change_real_mask(SIG_BLOCK, sampling_bit) & sampling_bit);
+    return !(change_real_mask(SIG_BLOCK, signal_sampling_bit) & signal_sampling_bit);
 }
 
 void signal_mask_unblock_ticks(void) {
-    change_real_mask(SIG_UNBLOCK, sampling_bit);
+    change_real_mask(SIG_UNBLOCK, signal_sampling_bit);
 }
 
 const sigset_t *signal_mask_for_wait(const sigset_t *mask, sigset_t *copy) {
     if (!signal_ticks_interrupt || !self_is_active() || signal_host_uses_it() ||
         !argument_is_readable(mask, sizeof(uint64_t)))
         return mask;
-    set_bits(copy, bits_of(mask) | sampling_bit);
+    set_bits(copy, bits_of(mask) | signal_sampling_bit);
     return copy;
 }
 
 static bool lets_it_in(const sigset_t *mask) {
-    return argument_is_readable(mask, sizeof(uint64_t)) && !(bits_of(mask) & sampling_bit);
+    return argument_is_readable(mask, sizeof(uint64_t)) && !(bits_of(mask) & signal_sampling_bit);
 }
 
 // A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick
@@ -170,8 +169,8 @@ struct signal_mask_wait signal_mask_before_wait(const sigset_t *mask) {
     if (!signal_sampling || !self_is_active())
         return (struct signal_mask_wait){0};
     uint64_t real = local.signal_held ? 0 : change_real_mask(SIG_BLOCK, 0);
-    bool may_open = (shown(real) & sampling_bit) || !signal_host_uses_it();
-    bool is_blocked = (real & sampling_bit) && may_open && lets_it_in(mask);
+    bool may_open = (shown(real) & signal_sampling_bit) || !signal_host_uses_it();
+    bool is_blocked = (real & signal_sampling_bit) && may_open && lets_it_in(mask);
     if (is_blocked)
         signal_mask_unblock_ticks();
     took_interruption = false;
@@ -198,22 +197,22 @@ void signal_mask_after_wait(struct signal_mask_wait call, int result) {
 // If it is really blocked and came anyway, a call such as sigsuspend let it in.
 bool signal_mask_hold_if_blocked(const siginfo_t *information, ucontext_t *context) {
     uint64_t real = bits_of(&context->uc_sigmask);
-    if ((real & sampling_bit) || !(shown(real) & sampling_bit))
+    if ((real & signal_sampling_bit) || !(shown(real) & signal_sampling_bit))
         return false;
-    set_bits(&context->uc_sigmask, bits_of(&context->uc_sigmask) | sampling_bit);
+    set_bits(&context->uc_sigmask, bits_of(&context->uc_sigmask) | signal_sampling_bit);
     local.signal_held = true;
     if (!atomic_exchange(&host_is_sent_it, true))
         for (size_t i = 0; i < COUNT_OF(descriptors); i++)
             if (descriptors[i].number)
                 KERNEL(signalfd4, descriptors[i].number - 1, &descriptors[i].mask, sizeof(uint64_t),
                        0);
-    signal_send_again(signal_sampling, information, information->si_code == SI_TKILL);
+    signal_send_again(signal_sampling, information);
     return true;
 }
 
 sigset_t signal_mask_for_signalfd(const sigset_t *wanted) {
     sigset_t mask = {0};
-    set_bits(&mask, host_is_sent_it ? bits_of(wanted) : bits_of(wanted) & ~sampling_bit);
+    set_bits(&mask, host_is_sent_it ? bits_of(wanted) : bits_of(wanted) & ~signal_sampling_bit);
     return mask;
 }
 
@@ -225,7 +224,7 @@ void signal_mask_note_signalfd(int descriptor, const sigset_t *wanted) {
         if (descriptors[i].number == 0)
             unused = i;
     }
-    if (bits_of(wanted) & sampling_bit) {
+    if (bits_of(wanted) & signal_sampling_bit) {
         descriptors[unused].mask = bits_of(wanted);
         descriptors[unused].number = descriptor + 1;
     }

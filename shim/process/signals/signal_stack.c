@@ -105,11 +105,11 @@ void signal_stack_jump_if_nearly_full(signal_stack_jumper *jumper, sigjmp_buf ta
 
 int signal_stack_set_action(int (*set)(int, const struct sigaction *, struct sigaction *),
                             int number, const struct sigaction *action, struct sigaction *old) {
-    if (action && (action->sa_flags & SA_ONSTACK) && !local.in_shim)
+    if (action && (action->sa_flags & SA_ONSTACK))
         spare_stack_expect_handlers();
-    if (!signal_sampling || local.in_shim || number < 1 || number > 64)
+    if (!signal_sampling || number == signal_sampling || !signal_is_valid(number))
         return set(number, action, old);
-    uint64_t bit = UINT64_C(1) << (number - 1);
+    uint64_t bit = bit_of(number);
     bool was_masked = masked & bit;
     bool masks = action && (action->sa_flags & SA_ONSTACK) &&
                  !sigismember(&action->sa_mask, signal_sampling);

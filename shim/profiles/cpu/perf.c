@@ -274,7 +274,7 @@ static void discard_pending(void) {
     siginfo_t taken = {0};
     while (KERNEL(rt_sigtimedwait, &ours, &taken, &(struct timespec){0}, sizeof ours) > 0)
         if (!perf_discards(&taken))
-            return signal_send_again(signal_sampling, &taken, taken.si_code == SI_TKILL);
+            return signal_send_again(signal_sampling, &taken);
 }
 
 static void pause_events(void) {

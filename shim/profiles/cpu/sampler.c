@@ -240,8 +240,7 @@ void sampler_charge_remainder(struct thread *thread, int64_t now) {
 }
 
 void sampler_start(void) {
-    signal_claim((int)settings.signal, sampler_on_signal, true);
-    signal_mask_adopt();
+    signal_start((int)settings.signal, sampler_on_signal);
 }
 
 // The thread is already listed, so either the server sees it or it sees the period.

@@ -78,7 +78,7 @@ bool sampling_scan_threads(void) {
 
 struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted, int64_t deadline,
                                          bool since_start) {
-    signal_reclaim();
+    signal_action_reclaim();
     sampling_scan_threads();
     if (sampler_period == 0)
         short_threads_flush();
@@ -96,7 +96,7 @@ void sampling_tend(void) {
     if (clock_now() - last_tended < TEND_INTERVAL / 2)
         return;
     last_tended = clock_now();
-    signal_reclaim();
+    signal_action_reclaim();
     sampling_scan_threads();
     set_timers(true);
 }
