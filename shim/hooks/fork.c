@@ -4,6 +4,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
+#include "shim/process/signals/signal_bits.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/process/threads/thread_limit.h"
 #include "shim/profiles/threads/lifecycle.h"
@@ -18,9 +19,7 @@ pid_t _Fork(void) __attribute__((weak)); // NOLINT(readability-redundant-declara
 // With one thread glibc takes no lock in malloc, so a handler that interrupts it may fork, as crash
 // reporters do. With ours as a second, that fork would wait for its own thread for ever.
 static bool would_deadlock(void) {
-    uint64_t blocked = 0;
-    return _Fork && self_is_active() &&
-           KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked) == 0 && blocked != 0 &&
+    return _Fork && self_is_active() && change_real_mask(SIG_BLOCK, 0) != 0 &&
            interrupted_in(malloc_is_entry);
 }
 

@@ -2,7 +2,7 @@
 
 #include "shim/base/futex.h"
 #include "shim/process/peek.h"
-#include "shim/process/threads/threads.h"
+#include "shim/process/threads/proc_tasks.h"
 
 #include <sys/auxv.h>
 
@@ -35,13 +35,14 @@ static uintptr_t find_awaited_lock(void) {
 }
 
 // Most processes end before the first look.
-void heap_lock_end_deadlock(bool (*host_has_one_thread)(void)) {
+void heap_lock_end_deadlock(void) {
     static SERVER_STATE int64_t next_look;
     if (threads_expect(0) != 1 || clock_coarse() < next_look)
         return;
     bool is_first_turn = next_look == 0;
     next_look = clock_coarse() + INTERVAL;
     _Atomic int *lock = is_first_turn ? NULL : (_Atomic int *)find_awaited_lock();
-    if (lock && host_has_one_thread() && atomic_compare_exchange_strong(lock, &(int){CONTENDED}, 0))
+    if (lock && proc_tasks_count() == 1 &&
+        atomic_compare_exchange_strong(lock, &(int){CONTENDED}, 0))
         futex_wake_all(lock);
 }

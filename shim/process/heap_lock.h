@@ -5,7 +5,5 @@
 
 #include "shim/base/context.h"
 
-#include <stdbool.h>
-
 // If the host's only thread is asleep on one of libc's own locks, releases that lock.
-SERVER_ONLY void heap_lock_end_deadlock(bool (*host_has_one_thread)(void));
+SERVER_ONLY void heap_lock_end_deadlock(void);

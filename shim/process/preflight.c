@@ -1,9 +1,10 @@
 #include "shim/process/preflight.h"
+
 #include "shim/base/config/settings.h"
+#include "shim/process/signals/signal_bits.h"
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -105,10 +106,9 @@ static bool test_filter(void) {
     if (next < 0)
         return false;
     // No handler of the host's may run in the child.
-    uint64_t all = UINT64_MAX, mask = 0;
-    KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof all);
+    uint64_t mask = change_real_mask(SIG_BLOCK, UINT64_MAX);
     bool is_tested = test_every_call((volatile size_t *)next);
-    KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    change_real_mask(SIG_SETMASK, mask);
     KERNEL(munmap, next, sizeof(size_t));
     return is_tested;
 }

@@ -88,12 +88,15 @@ static void drop_stale(struct table *seen, void (*before_dropping)(struct thread
     }
 }
 
+// The directory has a link for each thread, and the usual two. The caller is one of the threads.
+size_t proc_tasks_count(void) {
+    struct stat directory;
+    size_t others = 2 + 1 + (server_thread_parked_id() != 0);
+    return stat(TASKS, &directory) == 0 ? directory.st_nlink - others : SIZE_MAX;
+}
+
 bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {
-    // The directory has a link for each thread, and the usual two.
-    struct stat directory = {0};
-    bool has_others =
-        stat(TASKS, &directory) != 0 ||
-        directory.st_nlink != threads_expect(0) + 3 + (server_thread_parked_id() != 0);
+    bool has_others = proc_tasks_count() != threads_expect(0);
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         has_others |= thread->state == THREAD_FOUND;
     if (!has_others)

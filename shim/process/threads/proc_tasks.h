@@ -5,6 +5,9 @@
 
 enum { PROC_TASKS_NAME_SIZE = 16 };
 
+// How many threads the host has, counting a main thread that has ended. SIZE_MAX without /proc.
+SERVER_ONLY size_t proc_tasks_count(void);
+
 // Makes records for threads that we did not see start, and drops those of any that are gone, after
 // giving each to `before_dropping`. False if /proc can't be read.
 SERVER_ONLY bool proc_tasks_scan(void (*before_dropping)(struct thread *));

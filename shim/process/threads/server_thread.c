@@ -11,7 +11,8 @@
 #include "shim/process/heap_lock.h"
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
-#include "shim/process/threads/server_jobs.h"
+#include "shim/process/signals/signal_bits.h"
+#include "shim/process/threads/proc_tasks.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -19,7 +20,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 // After giving way, the thread stays away this long, so that it does not compete for every place.
@@ -31,7 +31,7 @@
 
 // Host threads can't reach our descriptors, so they ring with a signal that no application uses.
 // If the kernel won't queue it, this is how long until we look anyway.
-#define BELL (UINT64_C(1) << (LIBC_PRIVATE_SIGNAL - 1))
+#define BELL bit_of(LIBC_PRIVATE_SIGNAL)
 #define LONGEST_SLEEP SECOND
 
 enum { CAPABILITIES_VERSION = 0x20080522, CAPABILITY_WORDS = 6 };
@@ -64,19 +64,13 @@ static struct {
     _Atomic(void (*)(void)) last_act;
 } server;
 
-// The directory has a link for each thread, and the usual two.
-static bool lists_one_host_thread(void) {
-    struct stat tasks;
-    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 4U + (server.parked_id != 0);
-}
-
 // The main thread stays listed after its end.
 static bool is_alone(void) {
     static SERVER_STATE int64_t next_look;
     if (!server.leaves_when_alone || clock_coarse() < next_look)
         return false;
     next_look = clock_coarse() + LONGEST_SLEEP / 2;
-    return lists_one_host_thread();
+    return proc_tasks_count() == 1;
 }
 
 static void work(void) {
@@ -91,7 +85,7 @@ static void work(void) {
         }
         server_jobs_start_due();
         budget_watch_host();
-        heap_lock_end_deadlock(lists_one_host_thread);
+        heap_lock_end_deadlock();
         if (task_turn(&doorbell, clock_now() + LONGEST_SLEEP))
             while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
                 ;
@@ -105,12 +99,8 @@ static void work(void) {
 // Returns the mask as it was.
 static uint64_t block_signals(void) {
     sigset_t all;
-    uint64_t mask, old = 0;
     sigfillset(&all);
-    memcpy(&mask, &all, sizeof mask);
-    mask |= BELL;
-    KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
-    return old;
+    return change_real_mask(SIG_SETMASK, bits_of(&all) | BELL);
 }
 
 static int serve(void *is_clone) {
@@ -248,7 +238,7 @@ static struct hold take_lock(void) {
 }
 
 static void end_hold(struct hold hold) {
-    KERNEL(rt_sigprocmask, SIG_SETMASK, &hold.mask, NULL, sizeof hold.mask);
+    change_real_mask(SIG_SETMASK, hold.mask);
     local_leave(hold.outside);
     errno = hold.host_errno;
 }
@@ -326,9 +316,7 @@ bool server_thread_give_way(void) {
 // A thread that has a signal blocked may be in a handler, where no thread may be created.
 void server_thread_return_if_due(void) {
     int64_t due = server.returns_at;
-    uint64_t blocked = 0;
-    if (likely(!due) || clock_coarse() < due ||
-        KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked) != 0 || blocked ||
+    if (likely(!due) || clock_coarse() < due || change_real_mask(SIG_BLOCK, 0) ||
         !atomic_compare_exchange_strong(&server.returns_at, &due, due + RETURN_DELAY))
         return;
     server_thread_step_aside(false);
