@@ -1,4 +1,4 @@
-// Load, fork and exit: the only file that knows every room.
+// Load, fork and exit: the only file that knows every folder.
 #include "shim/base/clock.h"
 #include "shim/base/config/settings.h"
 #include "shim/base/io/descriptor.h"
@@ -53,18 +53,19 @@ extern char __stop_server_state[] __attribute__((visibility("hidden")));
 static bool serves, writes_files;
 static SERVER_STATE _Atomic int64_t cpu_time_at_exec;
 
-// The sampling signal is kept out during a fork, which the kernel starts again if one arrives.
-static THREAD_LOCAL bool forks_with_signal_open;
+// Ticks are blocked during a fork. The kernel restarts a fork when a signal arrives, so a large one
+// might never finish.
+static THREAD_LOCAL bool fork_blocked_ticks;
 
 static void begin(void) {
-    // The group's leader has the same settings, and has already said what is wrong with them.
+    // A member drops its warnings: the leader has the same settings, and has printed them already.
     if (serves && server_begin())
         log_discard();
     if (writes_files)
         files_begin();
 }
 
-// An exec can still fail, and then be tried again, so each counts from the last.
+// An exec can fail and be tried again, so CPU time is counted from the previous attempt.
 static bool has_files_before_exec(void) {
     return writes_files &&
            clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - cpu_time_at_exec >= NOTICEABLE_CPU_TIME;
@@ -97,13 +98,13 @@ static void finish_at_exit(void) {
 static void unload(void);
 
 static void before_fork(void) {
-    forks_with_signal_open = self_is_active() && signal_mask_block_ticks();
+    fork_blocked_ticks = self_is_active() && signal_mask_block_ticks();
     gate_close(GATE_FORK);
 }
 
 static void after_fork_in_parent(void) {
     gate_open(GATE_FORK);
-    if (forks_with_signal_open && self_is_active())
+    if (fork_blocked_ticks && self_is_active())
         signal_mask_unblock_ticks();
 }
 
@@ -130,7 +131,7 @@ static void after_fork_in_child(void) {
     trace_after_fork();
     wait_apply_settings();
     fatal_signals_after_fork();
-    if (forks_with_signal_open)
+    if (fork_blocked_ticks)
         signal_mask_unblock_ticks();
 }
 

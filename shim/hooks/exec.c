@@ -46,8 +46,8 @@ static bool is_on_path(const char *name) {
     return true;
 }
 
-// Programs search for a file by trying to run each candidate, so most failures can be foreseen,
-// and those cost nothing.
+// Programs search for a file by trying to execute each candidate. So we finish replies and write
+// files only if the file is there and executable.
 void exec_begin(int directory, const char *path, int flags) {
     if (self_is_ours() &&
         (flags == EXEC_SEARCHES && !strchr(path, '/') ? is_on_path(path)

@@ -1,5 +1,5 @@
-// What every way of replacing the program does first. If the call returns, signal_after_exec is
-// next.
+// What each hook that replaces the program does first. If the real call returns, the hook must call
+// signal_after_exec.
 #pragma once
 
 #include "shim/base/context.h"

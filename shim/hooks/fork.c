@@ -1,5 +1,5 @@
-// Making child processes. A child's threads are set up here rather than in a fork handler: that may
-// allocate, and the allocator's own handler may not have run by then.
+// Making child processes. A child's server thread is started here and not in a fork handler,
+// because that may allocate, and the allocator's own fork handler may not have run yet.
 #include "shim/base/io/log.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/malloc.h"
@@ -16,8 +16,9 @@
 // It came with glibc 2.34.
 pid_t _Fork(void) __attribute__((weak)); // NOLINT(readability-redundant-declaration)
 
-// With one thread glibc takes no lock in malloc, so a handler that interrupts it may fork, as crash
-// reporters do. With ours as a second, that fork would wait for its own thread for ever.
+// With one thread glibc takes no lock in malloc, so a handler that interrupts malloc may fork, as
+// crash reporters do. Our thread makes glibc lock, and that fork would wait for a lock that its own
+// thread holds. A thread that blocks no signal is taken not to be in a handler.
 static bool would_deadlock(void) {
     return _Fork && self_is_active() && change_real_mask(SIG_BLOCK, 0) != 0 &&
            interrupted_in(malloc_is_entry);

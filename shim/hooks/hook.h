@@ -1,5 +1,5 @@
-// Macros for hooks. A hook calls the function that it hides, and leaves any other work to the room
-// that it belongs to.
+// Macros for hooks. A hook calls the function that it hides, and leaves any other work to the
+// folder that it belongs to.
 #pragma once
 
 #include "shim/base/real.h"
@@ -30,8 +30,8 @@
 #define WAIT_HOOK(kind, object, type, name, parameters, arguments)                                 \
     HOOK(type, name, parameters) WAIT_IN(name, arguments, kind, object, true, true)
 
-// A whole hook that jumps to the real function, unless `is_slow`, which must hold while that is
-// unknown. It begins the definition of the function that is called in that case.
+// A whole hook that jumps to the real function, unless `is_slow`. That must be true until the real
+// function has been looked up. The macro ends by beginning the slow path's definition.
 #define JUMP_HOOK(family, type, name, parameters, arguments, is_slow)                              \
     static type slow_##name parameters;                                                            \
     HOT HOOK_IN(family, type, name, parameters) {                                                  \
@@ -41,7 +41,7 @@
     }                                                                                              \
     static __attribute__((noinline)) type slow_##name parameters
 
-// The usual kind, which tests for the real function first.
+// A JUMP_HOOK that itself tests whether the real function has been looked up.
 #define FAST_HOOK(family, type, name, parameters, arguments, needs_us)                             \
     JUMP_HOOK(family, type, name, parameters, arguments,                                           \
               unlikely(!REAL_AT_HAND(name) || (needs_us)))

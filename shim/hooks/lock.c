@@ -23,7 +23,7 @@ static bool is_recursion(const pthread_mutex_t *mutex) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 
-// Locks are watched only once the real functions are known, which saves a test.
+// wait_watches_locks is set only after the real functions have been looked up, which saves a test.
 #define LOCK_HOOK(name, parameters, arguments, needs_us)                                           \
     JUMP_HOOK(REAL_LIBC, int, name, parameters, arguments,                                         \
               WATCHES ? unlikely(needs_us) : unlikely(!REAL_AT_HAND(name)))

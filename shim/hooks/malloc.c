@@ -15,7 +15,7 @@ static void first_free(void *address);
 REAL_FUNCTION(malloc, REAL_LIBC, (void *)first_malloc);
 REAL_FUNCTION(free, REAL_LIBC, (void *)first_free);
 
-// NULL if the host's allocator is to be used.
+// See real_use_early_memory. NULL if the host's allocator is to be used.
 static void *allocate_early(size_t size) {
     void *address = unlikely(local.uses_early_memory) ? real_early_allocate(size) : NULL;
     if (address)
@@ -58,7 +58,7 @@ EXPORT HOT void free(void *address) {
     REAL_AT_HAND(free)(address);
 }
 
-// A product that wraps around is of a call that fails.
+// The product may overflow here, but then the call fails anyway.
 FAST_HOOK(REAL_LIBC, void *, calloc, (size_t count, size_t size), (count, size),
           !heap_passes(count * size)) {
     size_t total;
@@ -123,7 +123,8 @@ FAST_HOOK(REAL_LIBC, size_t, malloc_usable_size, (void *address), (address),
     return real_early_holds(address) ? real_early_size(address) : REAL(malloc_usable_size)(address);
 }
 
-// An allocator that lacks its own would get glibc's, which is just this.
+// There is no real function to call: glibc's, which serves any allocator that lacks one, is just
+// this.
 // NOLINTNEXTLINE(readability-redundant-declaration): older headers lack it.
 EXPORT void *reallocarray(void *old, size_t count, size_t size);
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {

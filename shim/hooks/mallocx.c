@@ -1,7 +1,8 @@
 // jemalloc's own interface.
 //
-// Without jemalloc these exports are withdrawn at load. A weak reference that the loader bound
-// before that now believes in them, so they fall back on the plain allocator.
+// Without jemalloc these exports are withdrawn at load. But the loader may have bound a weak
+// reference to one before that, and the program then calls it. So they fall back on the plain
+// allocator.
 #include "shim/hooks/hook.h"
 #include "shim/profiles/memory/heap.h"
 

@@ -46,8 +46,9 @@ ALONE_IF(true, capset, (void *header, const void *sets), (header, sets))
 ALONE_IF(privilege_moves_process(0), setns, (int file, int kind), (file, kind))
 ALONE_IF(flags && privilege_moves_process(flags), unshare, (int flags), (flags))
 
-// One thread of several moves only itself, and the server thread must not follow it and keep its namespace
-// alive. After CLONE_NEWPID no thread can be started, so the server thread stays if it can.
+// If the host has several threads, the call moves only one of them, and the server thread must not
+// follow it and keep its namespace alive. After CLONE_NEWPID no thread can be started, so the
+// server thread does not step aside for that flag alone.
 bool privilege_moves_process(long flags) {
     // clang-format on
     return threads_expect(0) <= 1 &&

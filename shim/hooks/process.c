@@ -30,7 +30,8 @@ HOOK(int, dlclose, (void *handle)) {
     return result;
 }
 
-// The loader goes by the return address, for $ORIGIN and the like. So these two leave it in place.
+// The loader finds the calling library by the return address, for $ORIGIN and the like. So these
+// two hooks jump to the real function, and leave that address as it is.
 REAL_FUNCTION(dlopen, REAL_LIBC, NULL);
 ARCH_DISPATCH(dlopen, choose_dlopen);
 __attribute__((used)) void *choose_dlopen(const char *path, int flags);

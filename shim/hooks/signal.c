@@ -1,4 +1,4 @@
-// Whatever could take our signal or its stack away, or show them to the host.
+// The calls that could take our signals or our signal stack away, or show them to the host.
 #include "shim/process/signals/signal.h"
 
 #include "shim/base/local.h"
@@ -149,7 +149,8 @@ HOOK(void, siglongjmp, (sigjmp_buf target, int value)) {
     __builtin_unreachable();
 }
 
-// Every jump in a program built with _FORTIFY_SOURCE. Its check would refuse the spare stack.
+// In a program built with _FORTIFY_SOURCE, every jump calls this. Its check would refuse a jump
+// from the spare stack, so that one is made by siglongjmp.
 HOOK(void, __longjmp_chk, (sigjmp_buf target, int value)) {
     signal_stack_jump_if_nearly_full(REAL(siglongjmp), target, value);
     REAL(__longjmp_chk)(target, value);

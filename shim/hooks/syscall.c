@@ -24,8 +24,8 @@ enum { LANDLOCK_RESTRICT_SELF = 446 };
 #define PARAMETERS long number, long a, long b, long c, long d, long e, long f
 #define ARGUMENTS number, a, b, c, d, e, f
 
-// Some calls return on another stack, or twice on one, so we must have no frame during them. All
-// six arguments are passed on, which on both processors go where a variadic call's do.
+// clone returns on another stack and vfork twice on the same one, so we must have no frame during
+// them. All six arguments are passed on: both processors put them where a variadic call has them.
 typedef long system_call(PARAMETERS);
 ARCH_DISPATCH(syscall, choose_call);
 REAL_FUNCTION(syscall, REAL_LIBC, NULL);
@@ -35,8 +35,8 @@ REAL_FUNCTION(syscall, REAL_LIBC, NULL);
 // them has just released it.
 enum { CONTENDED = 2 };
 
-// A condition's counter passes 2 as well, and is then 3 at the wake. The kernel does the comparing,
-// since a lock may be freed as soon as it is released.
+// A condition variable's counter also has the value 2 at some point, but is then 3 when it wakes a
+// waiter. We have the kernel compare the word, since a lock may be freed as soon as it is released.
 static bool is_condition(long word, long operation) {
     return KERNEL(futex, word, FUTEX_OPERATION_CMP_REQUEUE | (operation & FUTEX_OPERATION_PRIVATE),
                   0, 0, word, CONTENDED + 1) == 0;

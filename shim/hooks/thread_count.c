@@ -20,7 +20,8 @@ static int hide_our_threads(int result, const char *path, void *found) {
     return result;
 }
 
-// Each has a name of its own here, since libc's headers give them various types, or inline them.
+// Each hook gets a C name other than its symbol's, since libc's headers declare these functions
+// with various types, or define them inline.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define STAT_AT(name, parameters, arguments)                                                       \
     EXPORT int hooked_##name parameters __asm__(#name);                                            \

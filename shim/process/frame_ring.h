@@ -1,5 +1,5 @@
-// The frames of a stack as a walk finds them, leaf first. Once the room is full, its second half is
-// a ring that keeps the outermost frames so far.
+// The frames of a stack as a walk finds them, leaf first. Once the array is full, its second half
+// becomes a ring that keeps the outermost frames so far.
 #pragma once
 
 #include "shim/process/frame.h"

@@ -3,7 +3,7 @@
 #include "shim/base/futex.h"
 #include "shim/process/self.h"
 
-// Those inside need microseconds. This bounds the wait for one that a debugger has stopped.
+// A thread stays inside for microseconds. This bounds the wait for one that a debugger has stopped.
 #define TIMEOUT SECOND
 #define NAP (20 * MICROSECOND)
 
@@ -15,7 +15,7 @@ struct lane {
 
 static struct lane lanes[GATE_EVENTS];
 
-// Patience ran out before a fork, so in the child libunwind's locks may be held for ever.
+// A fork went ahead after the timeout, so in its child libunwind's locks may be held for ever.
 static bool fork_overran, is_abandoned;
 
 bool gate_enter(enum gate_event event, struct local_outside *outside) {
@@ -48,7 +48,7 @@ void gate_close(enum gate_event event) {
     }
 }
 
-// A library's destructor may fork, and the child then opens a gate that it found open.
+// The count may be 0 already: if a destructor forks during dlclose, the child's gates are reset.
 void gate_open(enum gate_event event) {
     _Atomic int *closed = &lanes[event].closed;
     for (int count = *closed;

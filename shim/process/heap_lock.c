@@ -13,7 +13,7 @@
 // What a lock holds while a thread waits for it.
 enum { CONTENDED = 2 };
 
-// Moving a sleeper from a word to the same word counts it, and does not wake it.
+// Requeueing from a futex to itself counts the threads asleep on it, and wakes none.
 static bool has_sleeper(uintptr_t word) {
     return KERNEL(futex, word, FUTEX_OPERATION_CMP_REQUEUE | FUTEX_OPERATION_PRIVATE, 0, 1, word,
                   CONTENDED) > 0;
@@ -34,7 +34,7 @@ static uintptr_t find_awaited_lock(void) {
     return found;
 }
 
-// Most processes end before the first look.
+// The first call only starts the interval, so that short-lived processes never pay for a search.
 void heap_lock_end_deadlock(void) {
     static SERVER_STATE int64_t next_look;
     if (threads_expect(0) != 1 || clock_coarse() < next_look)

@@ -93,7 +93,8 @@ bool loader_find(uintptr_t address, struct loader_object *object) {
         !peek_copy((uintptr_t)found.map, &map, sizeof map))
         return false;
     *object = describe(found.map, &map);
-    // Linked to start elsewhere than 0, unless this is a later piece of an object with gaps.
+    // A library that was linked at an address other than 0 has its header at the start of its
+    // mapping. But for a library with gaps, the loader may give the start of a later piece.
     if (!object->is_executable && (uintptr_t)found.start != object->bias &&
         peek_equals((uintptr_t)found.start, ELFMAG, SELFMAG))
         object->header = (uintptr_t)found.start;

@@ -34,7 +34,8 @@ SIGNAL_SAFE uintptr_t loader_executable_header(void);
 // True of the objects that were there at load.
 SIGNAL_SAFE bool loader_is_permanent(const struct loader_object *object);
 
-// Set once the host closes one of those: an earlier constructor may have opened it, so it may go.
+// Set once the host calls dlclose on one of those. An earlier constructor may have opened it with
+// dlopen, in which case it can be unloaded after all.
 extern _Atomic bool loader_doubts_permanence;
 
 // Calls `visit` with an address in each object that was there at load, and was found by a relative

@@ -224,8 +224,8 @@ static const struct module *add(const struct module *found, uintptr_t name) {
     return module;
 }
 
-// True if what the loader has at `module`'s place is `module`. Without a build id, only the file
-// can tell a rebuilt library from the one that was there before.
+// True if the loader's object is this module. Without a build id, only the file can tell a rebuilt
+// library from the one that was loaded there before.
 static bool is_same(const struct module *module, const struct loader_object *object) {
     if (module->header != object->header)
         return false;
@@ -246,7 +246,8 @@ static bool is_same(const struct module *module, const struct loader_object *obj
     return peek_equals(module->build_id_address, module->build_id, module->build_id_size);
 }
 
-// A record that passes is marked as used, which keeps it until its frames are in the store.
+// True if the record is for this object. It is then marked as used, so that it is not reclaimed
+// before the caller has stored its stack.
 static bool check_and_use(unsigned id, const struct loader_object *object) {
     struct record *record = record_of(id);
     if (!slots_try_hold(&record->slot))
@@ -360,9 +361,9 @@ uint64_t modules_dropped(void) {
     return dropped;
 }
 
-// A library that a sample has met since the last look counts as loaded. Of the rest, one that the
-// loader no longer has is gone. If a dlclose is under way, the loader can't be asked, and a module
-// that was not used is taken for gone: it will be added again if it is still there.
+// A library that a sample has met since the last call counts as loaded. For the others we ask the
+// loader. During a dlclose we can't, and take them for unloaded: one that is not will be added
+// again.
 void modules_expire(void) {
     high_water_reset(&mark, records.count);
     any_expired = false;

@@ -46,8 +46,8 @@ struct module {
     const char *path;           // absolute, with links not followed; "[vdso]" for that
 };
 
-// The module whose segments hold `address` now, or NULL. The caller knows that it stays loaded
-// meanwhile: the address is on its own stack, or it is inside the gate.
+// The module whose segments hold `address` now, or NULL. The module must not be unloaded meanwhile:
+// either the address is from the caller's own stack, or the caller has entered GATE_UNLOAD.
 SIGNAL_SAFE const struct module *modules_find(uintptr_t address);
 
 // As modules_find, for any address at all. The record lasts at least as long as the arena.
@@ -63,7 +63,7 @@ SIGNAL_SAFE const struct module *modules_get(unsigned id);
 // NULL only if there is no memory.
 HOOK_SAFE const struct module *modules_executable(void);
 
-// True if `module` is still where it was. The caller knows what modules_find's does.
+// True if `module` is still where it was. As for modules_find, it must not be unloaded meanwhile.
 SIGNAL_SAFE bool modules_is_loaded(const struct module *module);
 
 // As modules_is_loaded, for an id that may have been reclaimed since; the module must also hold

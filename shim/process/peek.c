@@ -11,7 +11,8 @@
 #define LOWEST (64 * KIB)
 #define SPAN ((UINT64_C(1) << 48) - LOWEST)
 
-// Every other signal is blocked while a peek is open. No mask that is set through libc is the same.
+// The mask while a peek is open. It includes libc's private signals, so no mask of the host's
+// equals it, and a handler can tell from it that it has interrupted a peek.
 #define OPEN_MASK (~(SIGNAL_BAD_ADDRESS | bit_of(SIGKILL) | bit_of(SIGSTOP)))
 
 static const char CANNOT_READ[] =
@@ -33,7 +34,7 @@ _Atomic bool peek_must_always_open;
 // How this thread's open peeks read.
 static THREAD_LOCAL enum { CLOSED, BY_LOADS, BY_KERNEL, NOT_AT_ALL } way;
 
-// The signals that were sent while it had one open, and who sent them.
+// SIGSEGV or SIGBUS, if sent to this thread while it had a peek open, and who sent it.
 static const int faults[] = {SIGSEGV, SIGBUS};
 static THREAD_LOCAL volatile bool is_postponed[COUNT_OF(faults)];
 static siginfo_t postponed[COUNT_OF(faults)];
@@ -44,7 +45,7 @@ static bool is_recovered(int number) {
     return recoverer && action.handler == (void *)recoverer;
 }
 
-// A filter may kill for process_vm_readv.
+// A seccomp filter may kill for process_vm_readv, so under one the kernel is not asked to copy.
 static int choose_way(void) {
     struct local_outside inside;
     bool has_entered = gate_enter(GATE_SPAWN, &inside);
@@ -95,7 +96,7 @@ void peek_close(struct peek *peek) {
     }
 }
 
-// By the thread's id, since the process's means nothing here once its main thread has ended.
+// This names the thread, since the call fails for a process whose main thread has ended.
 static bool kernel_copies(uintptr_t address, void *bytes, size_t size) {
     struct iovec to = {bytes, size}, from = {(void *)address, size};
     long id = way == BY_KERNEL ? KERNEL(gettid) : 0;
@@ -163,7 +164,8 @@ struct stack_call {
     void *argument;
 };
 
-// The kernel refuses if this is still the signal stack, and then a fault's frame goes below ours.
+// The kernel refuses to disable a signal stack that we are still on. That does no harm: a fault's
+// frame then goes below ours.
 static void call_without_signal_stack(void *argument) {
     const struct stack_call *call = argument;
     stack_t old = {0};

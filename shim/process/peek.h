@@ -5,8 +5,8 @@
 // sees nothing. A read that fails gives 0 and sets `has_failed`, so a caller may check once, after
 // many.
 //
-// That needs both signals to be unblocked, and the handler to be in place. Opening a peek sees to
-// the first and checks the second, in four system calls. If the host has replaced the handler
+// That needs both signals to be unblocked, and the handler to be installed. Opening a peek unblocks
+// them and checks the handler, in four system calls. If the host has replaced the handler
 // where we can't see it, the kernel makes each copy instead.
 #pragma once
 
@@ -25,9 +25,9 @@ struct peek {
     struct local_outside outside;
 };
 
-// While a peek is open, the thread is inside as by local_enter, and it must not yield. Peeks nest
-// with each other and with local_enter, and only the outermost costs anything. Opening an open
-// peek does nothing, and so does closing a closed one.
+// While a peek is open, other signals are blocked and local.in_shim is set, and a task must not
+// yield. Peeks nest with each other and with local_enter, and only the outermost costs anything.
+// Opening an open peek does nothing, and so does closing a closed one.
 SIGNAL_SAFE void peek_open(struct peek *peek);
 SIGNAL_SAFE void peek_close(struct peek *peek);
 
@@ -35,8 +35,8 @@ SIGNAL_SAFE void peek_close(struct peek *peek);
 // found replaced.
 extern _Atomic bool peek_must_always_open __attribute__((visibility("hidden")));
 
-// Until then a closed peek may load from the calling thread's own frames, between `sp` and `high`,
-// which is all that most stacks need. These loads are recovered too.
+// Prepares for reading the calling thread's own frames, between `sp` and `high`, which is all that
+// most stacks need. Unless peek_must_always_open is set, that saves the system calls of opening.
 SIGNAL_SAFE static inline void peek_begin_in_own_frames(struct peek *peek, uintptr_t sp,
                                                         uintptr_t high) {
     if (unlikely(peek_must_always_open || local.in_shim))
@@ -45,7 +45,7 @@ SIGNAL_SAFE static inline void peek_begin_in_own_frames(struct peek *peek, uintp
     peek->span = high - sizeof sp - sp;
 }
 
-// For each mask that a thread or a handler of the host's is given.
+// Call it for each mask that a thread or a handler of the host's is given.
 SIGNAL_SAFE static inline void peek_note_mask(uint64_t blocked) {
     if (unlikely(blocked & SIGNAL_BAD_ADDRESS) && !peek_must_always_open)
         peek_must_always_open = true;
@@ -86,7 +86,7 @@ SIGNAL_SAFE size_t peek_string_size(uintptr_t address, size_t limit);
 // have just left it, the kernel would put a fault's frame on top of those that are still in use.
 SIGNAL_SAFE void peek_call_on_stack(void *argument, void (*function)(void *), void *top);
 
-// The rest is for the handler. This names it, once it is in place.
+// Tells peeks which handler recovers their faults, once it is installed.
 HOOK_SAFE void peek_start(signal_handler *handler);
 
 // True if a SIGSEGV or SIGBUS needs nothing more: it is a fault in a peek, which `context` now

@@ -43,7 +43,7 @@ static bool is_refusal(long result) {
     return result == -EPERM || result == -EACCES || result == -ENOSYS;
 }
 
-// Half of a feature is of no use: we must not create a timer that we can't delete.
+// Forbids the other calls of the same feature too: we must not create a timer that we can't delete.
 static void forbid(const struct call *call) {
     forbidden_calls[call->use] = call->name;
     arch_is_forbidden[call->number] = true;

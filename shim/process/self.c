@@ -12,8 +12,8 @@
 
 struct self self = {.name = ""};
 
-// A first argument with more in it than a name is a title, which may hold a secret that the program
-// goes on to wipe. The name is then that of the file that was run.
+// If argv[0] has a space or an equals sign, it is a title. That may hold a secret which the program
+// goes on to wipe, so we take the name of the executed file instead.
 static void keep_name(void) {
     static char name[NAME_MAX + 1];
     const char *path = program_invocation_name;

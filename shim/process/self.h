@@ -44,13 +44,14 @@ SIGNAL_SAFE static inline bool self_may_record(void) {
     return self.mode <= SELF_ACTIVE;
 }
 
-// In a child that has memory of its own, and was made without the fork handlers.
+// True in a child that was forked without the fork handlers, as by _Fork or a raw clone.
 SIGNAL_SAFE static inline bool self_is_unnoticed_copy(void) {
     return self.is_original && !*self.is_original;
 }
 
-// Active, and not in such a child or one of vfork, where our state belongs to the parent. The id
-// alone would not tell: process 1 can have a child that is also process 1.
+// True if we are active, and this is neither such a child nor one of vfork. In both, our state
+// describes the parent. The process id alone would not tell: process 1 can have a child that is
+// process 1 of a new namespace.
 SIGNAL_SAFE static inline bool self_is_ours(void) {
     return self_is_active() && !self_is_unnoticed_copy() && KERNEL(getpid) == self.id;
 }

@@ -17,7 +17,7 @@
 
 #include <errno.h>
 
-// Longer than a turn can take. One may never end, if a handler has jumped out of it.
+// Longer than any thread holds the lock, unless a signal handler has jumped out and left it held.
 #define TURN_TIMEOUT (12 * SECOND)
 
 static _Atomic bool is_turn_taken;
@@ -73,7 +73,8 @@ static void stop_every_thread(void) {
     sampler_stop();
 }
 
-// There is no way back, even if the call then fails: threads come and go uncounted from here on.
+// We stay passive even if the host's call then fails, since from here on we don't see threads start
+// or end.
 static void retire(void) {
     log_info("no longer profiling: the program's seccomp filter forbids calls that we need");
     server_jobs_finish(SERVER_JOB_BEFORE_EXEC);
@@ -83,7 +84,8 @@ static void retire(void) {
     signal_mask_make_real();
 }
 
-// Our constructor will do nothing, so the part that even a passive hook needs is done here.
+// For a filter that is installed before our constructor has run. That will now do nothing, so we
+// set up here the little that a passive hook needs.
 static void never_start(void) {
     int host_errno = errno;
     self_identity();

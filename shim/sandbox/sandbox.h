@@ -1,9 +1,9 @@
 // What we do about seccomp filters.
 //
-// Under one that is in force at load, we give up each feature that it forbids. One that the host
-// installs later, and that spares us, goes in with the server thread away, so that its successor is
-// under it too. Before any other we stop for good, and make no system call from then on. Threads
-// take turns at this.
+// If a filter is in force at load, we give up each feature that it forbids. If the host installs
+// one that allows what we need, the server thread steps aside for the call, so that the next one
+// inherits the filter. Before any other filter we go passive: we stop for good, and make no system
+// call from then on. Only one thread at a time may install a filter or run our constructor.
 #pragma once
 
 #include "shim/base/context.h"
@@ -21,6 +21,7 @@ HOOK_SAFE struct sandbox_allowance sandbox_start(void);
 HOOK_SAFE void sandbox_before_filter(uintptr_t program);
 HOOK_SAFE void sandbox_after_filter(void);
 
-// Keeps filters out meanwhile. Neither makes a system call. A forked child ends its parent's turn.
+// A spin lock that keeps other threads from installing a filter. Neither function makes a system
+// call. A forked child must release it, in case another thread of its parent held it.
 HOOK_SAFE void sandbox_take_turn(void);
 HOOK_SAFE void sandbox_end_turn(void);

@@ -44,7 +44,8 @@ static unsigned state_at(const struct walk *walk, size_t index) {
     return walk->states[index / 4] >> index % 4 * 2 & 3;
 }
 
-// Two different states, joined, are unknown.
+// States are joined by OR, so an instruction that is reached with two different ones has
+// HOLDS_UNKNOWN.
 static void reach(struct walk *walk, size_t index, unsigned state) {
     if (index < walk->length)
         walk->states[index / 4] |= (uint8_t)(state << index % 4 * 2);

@@ -6,8 +6,9 @@
 #include "shim/process/signals/signal.h"
 #include "shim/process/signals/signal_bits.h"
 
-// The signals that are kept unblocked, and two that show that a mask was meant to block them all.
-// The kernel restores masks without telling us, so local.hides_faults counts only beside these two.
+// `hidden` are the faults that we keep unblocked. `witnesses` are two signals that a host blocks
+// only when it blocks everything. local.hides_faults goes stale when siglongjmp or a handler's
+// return restores an earlier mask, so it counts only while the witnesses are really blocked.
 static uint64_t hidden, witnesses;
 static _Atomic bool is_ambiguous;
 
@@ -19,7 +20,8 @@ static bool is_hiding(uint64_t real) {
     return local.hides_faults && (real & (hidden | witnesses)) == witnesses;
 }
 
-// A mask of the host's own that looks like one that hides would make that flag unsafe to believe.
+// If the host itself blocks the witnesses and no fault, we could mistake that mask for one of ours,
+// and let a fault kill that it wants to handle. So from then on we hide no more.
 static void note_ambiguity(uint64_t hosts_mask) {
     if (hidden && (hosts_mask & (hidden | witnesses)) == witnesses)
         is_ambiguous = true;
@@ -45,7 +47,7 @@ int fault_mask_change(signal_mask_changer *change, int how, const sigset_t *set,
     if (set) {
         uint64_t wanted = mask_after(how, before, given);
         note_ambiguity(wanted);
-        // A child of vfork shares its parent's flag.
+        // A child of vfork must not change the flag, which is its parent's.
         bool owns_flag = self_may_change_state();
         bool hides = blocks_all(wanted) && owns_flag && self_is_active();
         local.hides_faults |= hides;

@@ -37,7 +37,7 @@ SIGNAL_SAFE static inline uint64_t bit_of(int number) {
 #define SIGNAL_FAULTS                                                                              \
     (SIGNAL_BAD_ADDRESS | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP) | bit_of(SIGSYS))
 
-// True if an instruction did raise it, and nobody sent it.
+// True if an instruction raised this signal, and false if it was sent.
 SIGNAL_SAFE static inline bool signal_is_fault(int number, const siginfo_t *information) {
     return (bit_of(number) & SIGNAL_FAULTS) && information->si_code > 0;
 }

@@ -11,16 +11,17 @@
 
 #include <errno.h>
 
-// Whether the host thinks the sampling signal blocked is not stored. Programs nearly always treat
-// all the signals that they don't use alike, so it is read from the real state of a neighbouring
-// signal, and only a difference between the two is kept. That way it follows siglongjmp, the return
-// from a handler, vfork and new threads, none of which tell us.
+// Whether the host believes the sampling signal blocked can't be kept in a variable: siglongjmp and
+// the return from a handler both change the mask where no hook sees it. But programs nearly always
+// treat alike all the signals that they don't use. So we read it from the real bit of a
+// neighbouring signal, and local.signal_differs only says that the host has set the two
+// differently.
 static uint64_t neighbour_bit;
 
-// A signalfd gets the sampling signal only once the host has been sent one of its own.
+// Once the host has been sent the signal, it is added to each signalfd that asked for it.
 static _Atomic bool host_is_sent_it;
 static struct {
-    _Atomic int number; // plus 1
+    _Atomic int number; // the descriptor plus 1, or 0
     uint64_t mask;
 } descriptors[8];
 
@@ -74,8 +75,9 @@ static void stop_holding(void) {
     change_real_mask(SIG_UNBLOCK, signal_sampling_bit);
 }
 
-// Singling out one of the two signals is rare, so it may take a second call. The difference is
-// noted before the change, since unblocking delivers a pending signal at once.
+// Updates local.signal_differs. A host rarely sets the two signals differently, so only then does
+// this make a system call. It runs before the change, since unblocking delivers a pending signal at
+// once.
 static void note_difference(signal_mask_changer *change, int how, uint64_t given) {
     bool touches = how == SIG_SETMASK || (given & (signal_sampling_bit | neighbour_bit));
     if (!touches || (!differs(given) && !local.signal_differs))
@@ -88,8 +90,8 @@ static void note_difference(signal_mask_changer *change, int how, uint64_t given
 }
 
 int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
-    // Signals are blocked already. libc would reopen its own, to cancel this thread or to kill
-    // ours.
+    // Our own code has every signal blocked. libc would unblock its private ones, one of which
+    // cancels a thread, and also wakes the server thread, which it would kill.
     if (local.in_shim) {
         if (old)
             set_bits(old, UINT64_MAX);
@@ -108,7 +110,7 @@ int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set
         bool is_as_given = how == SIG_UNBLOCK || keeps_holding || !self_may_record();
         if (!is_as_given)
             bits &= ~signal_sampling_bit;
-        // The handler's return, or a jump out of it, lets the signal in again.
+        // On a nearly full signal stack, ticks stay blocked until the handler returns or jumps out.
         bool opens = how == SIG_SETMASK || (how == SIG_UNBLOCK && (bits & signal_sampling_bit));
         if (opens && !signal_stack_lets_ticks_in())
             bits = how == SIG_UNBLOCK ? bits & ~signal_sampling_bit : bits | signal_sampling_bit;
@@ -116,7 +118,7 @@ int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set
     }
     int result = fault_mask_change(change, how, set ? &given : NULL, old);
     if (result == 0 && old) {
-        // If it is really blocked and we are not holding it, one of the host's handlers is running.
+        // If it is really blocked and not held, a handler's mask did that, so it shows as blocked.
         uint64_t real = local.signal_held ? bits_of(old) & ~signal_sampling_bit : bits_of(old);
         set_bits(old, !!(real & neighbour_bit) != differed ? real | signal_sampling_bit : real);
     }
@@ -162,9 +164,10 @@ static bool lets_it_in(const sigset_t *mask) {
     return argument_is_readable(mask, sizeof(uint64_t)) && !(bits_of(mask) & signal_sampling_bit);
 }
 
-// A handler's mask really blocks the signal, so a tick may be pending. Opening it takes that tick
-// now, while one of the host's own is held for the call to find. Only a signal that is shown as
-// blocked gets held, so otherwise a host that uses it keeps it shut: it must not miss its own.
+// In a handler of the host's the signal may be really blocked, with a tick pending that would end
+// the wait at once. So we unblock it first, which delivers that tick. It stays blocked if the host
+// uses the signal and believes it unblocked: one of the host's own would not be held then, and its
+// handler would run before the wait instead of ending it.
 struct signal_mask_wait signal_mask_before_wait(const sigset_t *mask) {
     if (!signal_sampling || !self_is_active())
         return (struct signal_mask_wait){0};
@@ -177,8 +180,8 @@ struct signal_mask_wait signal_mask_before_wait(const sigset_t *mask) {
     return (struct signal_mask_wait){mask, is_blocked};
 }
 
-// The call's mask lasts only until the first handler returns. If that was ours, the host's signal
-// is still pending: a tick overtook it, or we held it. The same mask for an instant delivers it.
+// The wait's mask lasts only until the first handler returns. If that handler was ours, the host's
+// signal is still pending and now blocked. Waiting for no time under the same mask delivers it.
 void signal_mask_after_wait(struct signal_mask_wait call, int result) {
     if (!call.mask || !self_is_active())
         return;
@@ -194,7 +197,8 @@ void signal_mask_after_wait(struct signal_mask_wait call, int result) {
     errno = host_errno;
 }
 
-// If it is really blocked and came anyway, a call such as sigsuspend let it in.
+// A signal that the real mask blocks can only have come through the mask of a call such as
+// sigsuspend. The host is waiting for it there, so it is not held.
 bool signal_mask_hold_if_blocked(const siginfo_t *information, ucontext_t *context) {
     uint64_t real = bits_of(&context->uc_sigmask);
     if ((real & signal_sampling_bit) || !(shown(real) & signal_sampling_bit))

@@ -10,8 +10,8 @@
 #include <stdalign.h>
 #include <sys/auxv.h>
 
-// The kernel's frame for a signal, which it tells of from Linux 5.14, and what our handler needs
-// until it has moved to the spare stack.
+// A tick needs stack for the kernel's signal frame, and for our handler until that has moved to the
+// spare stack. From Linux 5.14 the auxiliary vector has the frame's size.
 enum { KERNEL_FRAME_SIZE_KEY = 51 };
 #define USUAL_KERNEL_FRAME (3584UL)
 #define HANDLER_STACK (2 * KIB)
@@ -71,14 +71,14 @@ bool signal_stack_lets_ticks_in(void) {
     return true;
 }
 
-// It lies at the top of the stack that the jump runs on, which must be aligned.
+// This is put at the top of the spare stack, and its address becomes the stack pointer.
 struct jump {
     alignas(16) signal_stack_jumper *jumper;
     void *target;
     int value;
 };
 
-// The frames that called this are about to be overwritten.
+// The callers' frames are about to be overwritten, so a walk of the stack must end here.
 static void jump_now(void *argument) {
     const struct jump *jump = argument;
     ARCH_OUTERMOST_FRAME();
@@ -86,9 +86,10 @@ static void jump_now(void *argument) {
     __builtin_trap();
 }
 
-// A signal that arrives meanwhile gets the whole of the host's stack, so the jump must be one that
-// abandons it. It is, if it unblocks a signal that was never unblocked there. A tick's sample takes
-// the spare stack's far end, so the jump takes the near one.
+// Once we have left the host's signal stack, the kernel reuses it from the top. So we move only for
+// a jump that abandons that stack. A jump that unblocks ticks does so, unless a handler has
+// unblocked them there before. The jump uses the top of the spare stack, and a tick's sample the
+// bottom.
 void signal_stack_jump_if_nearly_full(signal_stack_jumper *jumper, sigjmp_buf target, int value) {
     size_t free_space = signal_stack_free_space();
     if (likely(!free_space) || fits_a_tick(free_space) || !signal_sampling ||

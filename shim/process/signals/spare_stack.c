@@ -13,10 +13,11 @@
 // ours is as large as that, up to this.
 #define LARGEST (440 * KIB)
 
-// Enough to take a stack, and for the kernel's largest frame if a read then faults.
+// Enough to capture a stack, and for the kernel's largest signal frame if a peek then faults.
 #define CAPTURE_STACK (18 * KIB)
 
-// A guard costs two of the 65,530 mappings that a process may have; unguarded neighbours merge.
+// A stack with a guard page takes two of the 65,530 mappings that a process may have. Stacks
+// without one merge into a single mapping.
 enum { MAX_GUARDED = 2048 };
 
 // Stacks kept for the next threads. Each word is an address plus the size in KiB.
@@ -93,8 +94,8 @@ void spare_stack_install(const struct thread *thread) {
         KERNEL(sigaltstack, &old, NULL);
 }
 
-// Nothing says how much is left of a fiber, and the host's signal stack was sized without us. A
-// child that shares our memory must keep off the spare stack, which is its parent's.
+// We can't tell how much is left of a fiber, and the host's signal stack was sized without us, so
+// both count as full. A child of vfork must keep off the spare stack, which is its parent's.
 static bool lacks_space(const struct thread *thread, uintptr_t here) {
     uintptr_t bottom = thread->stack.low - THREAD_STACK_MARGIN;
     if (likely(here >= bottom && here < thread->stack.high))
@@ -103,8 +104,9 @@ static bool lacks_space(const struct thread *thread, uintptr_t here) {
            self_is_ours();
 }
 
-// Only the far end is used: the near end may hold the frame of a handler that has moved to a fiber.
-// Signals stay out because a collector's handler would take our stack pointer for the thread's.
+// Only the bottom of the spare stack is used, since the top may hold the frame of a handler that
+// has switched to a fiber. Signals are blocked because a garbage collector's handler would take our
+// stack pointer for the thread's.
 void spare_stack_call(void (*function)(void *), void *argument) {
     struct thread *thread = local.thread;
     if (likely(!thread || !lacks_space(thread, (uintptr_t)__builtin_frame_address(0))))

@@ -21,7 +21,7 @@ SIGNAL_SAFE static inline bool spare_stack_is_at(const struct thread *thread, co
     return base && base == thread->spare_stack.ss_sp;
 }
 
-// Calls `function`, which may use a few KiB of stack. Unless this thread is known to have that
-// left, it runs on the spare stack, as between local_enter and local_leave. A thread without one
-// calls it only on a roomy signal stack of the host's.
+// Calls `function`, which may use a few KiB of stack. Unless this thread is known to have that much
+// left, it runs on the spare stack, with signals blocked. If there is no spare stack either, the
+// call is skipped, except on a signal stack of the host's that has enough space.
 SIGNAL_SAFE void spare_stack_call(void (*function)(void *), void *argument);

@@ -9,7 +9,7 @@
 #include "shim/process/threads/proc_tasks.h"
 #include "shim/process/threads/threads.h"
 
-// No program can block libc's own signal, and libc has no more use for it.
+// No program can block libc's private signal, and a process that is ending no longer needs it.
 enum { STOP_SIGNAL = LIBC_PRIVATE_SIGNAL };
 
 // The thread that is ending the process, or 0.
@@ -23,7 +23,7 @@ static bool is_to_stop(void) {
     return ender && !local.runs_tasks && self_is_ours() && ender != KERNEL(gettid);
 }
 
-// Without a context, the signal may still come and give one.
+// Without a context, the stop signal stays unblocked: if it still comes, its handler records one.
 __attribute__((noreturn)) static void stop(const ucontext_t *context) {
     change_real_mask(SIG_SETMASK, context ? UINT64_MAX : ~bit_of(STOP_SIGNAL));
     pid_t id = (pid_t)KERNEL(gettid);
@@ -63,8 +63,9 @@ void stop_unlisted_threads(void) {
         stop_listed_threads();
 }
 
-// libc refuses to set this action, so the code that returns from a handler is borrowed from one
-// that it has set. A debugger needs it, to find the stopped threads' callers in a core dump.
+// libc refuses to set an action for the stop signal, so we use the system call, and copy libc's
+// sa_restorer from another action. A debugger needs it to unwind the stopped threads in a core
+// dump.
 void stop_other_threads(const ucontext_t *context) {
     pid_t id = (pid_t)KERNEL(gettid), first = 0;
     if (!atomic_compare_exchange_strong(&ender, &first, id) && first != id)

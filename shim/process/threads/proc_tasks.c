@@ -16,7 +16,7 @@ static const char TASKS[] = "/proc/self/task";
 // The kernel's own workers, for io_uring and vhost, which never run the host's code.
 enum { KERNEL_WORKER_FLAGS = 0x10 | 0x4000, FIELDS_FROM_STATE_TO_FLAGS = 6 };
 
-// False if it was there already, or there is no memory.
+// Adds an id to the set. False if it was there already, or there is no memory.
 static bool note_id(struct table *seen, pid_t id) {
     uint32_t *times = table_put(seen, (uint32_t)id);
     return times && (*times)++ == 0;

@@ -23,8 +23,7 @@ enum server_job {
     SERVER_JOBS
 };
 
-// At load: names the function that a job runs, as a task, and for server_jobs_finish the one that
-// says whether there is any need.
+// At load: sets the function that a job runs. `is_needed` is only for server_jobs_finish.
 HOOK_SAFE void server_jobs_assign(enum server_job job, void (*function)(void),
                                   bool (*is_needed)(void));
 

@@ -22,15 +22,16 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-// After giving way, the thread stays away this long, so that it does not compete for every place.
+// After giving way under a limit on threads, we stay away this long, so as not to take each thread
+// that the host frees.
 #define RETURN_DELAY (10 * SECOND)
 
-// Tasks have stacks of their own. This one also holds a copy of the host's thread-local data.
-// No host is likely to pick the same size, and so to share a place in libc's cache of stacks.
+// Tasks have stacks of their own, so this is small. The size is odd so that libc, which caches
+// stacks by size, does not hand ours to a thread of the host's.
 #define STACK_SIZE (268 * KIB)
 
-// Host threads can't reach our descriptors, so they ring with a signal that no application uses.
-// If the kernel won't queue it, this is how long until we look anyway.
+// Host threads can't reach our descriptors, so they wake us with libc's private signal, which we
+// read from a signalfd. In case the kernel refuses to queue it, we never sleep for long.
 #define BELL bit_of(LIBC_PRIVATE_SIGNAL)
 #define LONGEST_SLEEP SECOND
 
@@ -41,30 +42,30 @@ static SERVER_STATE int64_t earlier_cpu_time;
 static bool parent_shared_table;
 static SERVER_STATE bool stays_in_host_table;
 
-// A forked child keeps this, since it is in the same sandbox.
+// See serve_in_clone. A forked child keeps this, since it is in the same sandbox.
 static _Atomic bool needs_clone;
 
 // Host threads change these under `lock`, with signals blocked. The server thread never takes it.
 static struct mutex lock;
 static struct {
     bool is_wanted;
-    int absences;
+    int absences; // calls of step_aside that no come_back has yet matched
     pthread_t thread;
     bool has_thread;
     long secure_bits;
     _Atomic int id;        // 0 until the thread has its own descriptor table
-    _Atomic int parked_id; // the thread that libc knows of, if `id` is its twin
+    _Atomic int parked_id; // see serve_in_clone; 0 unless `id` is a clone
     _Atomic bool must_leave;
     _Atomic bool has_rung;           // since the thread last looked for jobs
-    _Atomic bool clone_has_old_user; // libc has changed the parked_id's user, and not the twin's
+    _Atomic bool clone_has_old_user; // libc has changed only the parked thread's user
     _Atomic bool leaves_when_alone;
-    _Atomic int64_t returns_at; // 0 unless it has given way, or found no room
+    _Atomic int64_t returns_at; // 0 unless it has given way, or could not be started
     _Atomic uintptr_t stack_top;
     bool keeps_sockets;
     _Atomic(void (*)(void)) last_act;
 } server;
 
-// The main thread stays listed after its end.
+// True if the only thread that /proc lists is the main one, which has ended.
 static bool is_alone(void) {
     static SERVER_STATE int64_t next_look;
     if (!server.leaves_when_alone || clock_coarse() < next_look)
@@ -95,8 +96,8 @@ static void work(void) {
     descriptor_close(&doorbell);
 }
 
-// Leaves open only the signal with which libc changes every thread's user, which sigfillset omits.
-// Returns the mask as it was.
+// Blocks every signal but the one with which libc makes all threads change user, which sigfillset
+// omits. Returns the mask as it was.
 static uint64_t block_signals(void) {
     sigset_t all;
     sigfillset(&all);
@@ -120,16 +121,17 @@ static int serve(void *is_clone) {
     return 0;
 }
 
-// Each ring is queued, and counts against the user's limit on pending signals. So one must do for
-// all.
+// Each signal is queued, and counts against the user's limit on pending signals. So we send no
+// second one until the thread has looked for jobs.
 void server_thread_wake(void) {
     if (server.id && !atomic_exchange(&server.has_rung, true))
         KERNEL(tgkill, self.id, server.id, LIBC_PRIVATE_SIGNAL);
 }
 
-// Sharing the host's table is never quite safe: each new descriptor has the lowest number for a
-// moment. So this thread sleeps, and lends its TLS and stack to a twin that has a copy of the
-// table.
+// For a sandbox that refuses both close_range and unshare. Sharing the host's descriptor table is
+// never quite safe, since each descriptor that we open takes the lowest free number for a moment.
+// But a thread made by clone can start with a copy of the table. So this thread parks, and such a
+// clone serves, using this one's stack and thread-local storage. libc does not know of the clone.
 static __attribute__((noinline)) bool serve_in_clone(void) {
     _Alignas(16) char stack[STACK_SIZE / 2];
     volatile pid_t clone_id = 0;
@@ -142,7 +144,8 @@ static __attribute__((noinline)) bool serve_in_clone(void) {
         server.parked_id = 0;
         return false;
     }
-    // Only libc's signal for a change of user gets in, and a wait with a limit is not restarted.
+    // EINTR means that libc has changed this thread's user, since no other signal is unblocked. The
+    // clone must then be replaced. Without a time limit, the kernel would restart the wait.
     struct timespec limit = {.tv_sec = INT_MAX};
     for (pid_t id; (id = clone_id);) {
         if (KERNEL(futex, &clone_id, FUTEX_OPERATION_WAIT, id, &limit) == -EINTR) {
@@ -158,7 +161,8 @@ static void *run(void *unused) {
     block_signals();
     KERNEL(prctl, PR_SET_NAME, "pprofshim");
     server.stack_top = (uintptr_t)__builtin_frame_address(0);
-    // A successor that stays in the host's table would never empty a twin's copy of it.
+    // Once we have had to share the host's descriptor table, we make no clone: nothing would close
+    // its copies of the host's descriptors, and they would keep the host's files open.
     do {
         server.clone_has_old_user = false;
         if (stays_in_host_table || descriptor_may_leave_host_table() || !serve_in_clone())
@@ -180,9 +184,10 @@ static void plan_return(void) {
     self.has_slow_waits = true;
 }
 
-// The stack is libc's, because glibc then reuses the last server thread's, thread-local storage and
-// all, even in a forked child. What it does allocate comes from early memory, since an allocator
-// without fork handlers, such as tcmalloc, may be locked for ever in that child.
+// We let libc allocate the stack, because glibc then reuses the last server thread's, with its
+// thread-local storage, even in a forked child. Whatever else it allocates comes from early memory
+// (base/real.h): an allocator without fork handlers, such as tcmalloc, may be locked for ever in
+// that child.
 static bool create_thread(void) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -224,12 +229,12 @@ static void end_thread(bool briefly) {
 
 struct hold {
     struct local_outside outside;
-    uint64_t mask; // at load we are inside already, so local_leave restores nothing
+    uint64_t mask; // local_leave restores none at load, where in_shim is already set
     int host_errno;
 };
 
-// The holder may create a thread or join one, which can wait on a thread that is changing user,
-// which waits for every thread to take libc's signal. So that signal stays open.
+// Whoever holds the lock may create or join a thread. That can wait for a thread that is in setuid,
+// which in turn waits for every thread to take libc's signal. So that signal stays unblocked.
 static struct hold take_lock(void) {
     struct hold hold = {.host_errno = errno, .outside = local_enter()};
     hold.mask = block_signals();
@@ -261,10 +266,11 @@ bool server_thread_start(void) {
 void server_thread_resume_in_child(void) {
     if (server.is_wanted || !self_is_ours() || !server_thread_start())
         return;
-    // In a table shared with the host, our first sockets must not race with the child's dup2.
+    // If we share the host's descriptor table, our first sockets must not race with the child's
+    // dup2. If a clone copies the table, it must empty the copy before the child closes a pipe.
     if (parent_shared_table)
         server_jobs_ask(SERVER_JOB_BEGIN, clock_now() + LONGEST_SLEEP);
-    else if (needs_clone) // whose copy must not keep open what the child goes on to close
+    else if (needs_clone)
         futex_wait_while(&server.id, 0, clock_now() + LONGEST_SLEEP);
 }
 
@@ -333,8 +339,9 @@ void server_thread_leave_when_alone(void) {
     server.leaves_when_alone = true;
 }
 
-// The lock is given up early, so that no thread is left waiting for it while the last act waits for
-// them all. They find no thread, and an absence that never ends.
+// The lock is released before the thread ends, because `last_act` waits for every host thread to
+// leave our code, and one may be waiting for the lock. Whoever takes it next finds no thread, and
+// too many absences to start one.
 void server_thread_retire(void (*last_act)(void)) {
     struct hold hold = take_lock();
     bool had_thread = server.has_thread;
@@ -345,7 +352,7 @@ void server_thread_retire(void (*last_act)(void)) {
     mutex_unlock(&lock);
     if (had_thread)
         end_thread(false);
-    // A twin that was leaving anyway may have missed it.
+    // There was no thread, or it was already leaving and missed `last_act`.
     if (atomic_exchange(&server.last_act, NULL))
         last_act();
     end_hold(hold);
@@ -358,7 +365,8 @@ static void read_capabilities(pid_t id, uint32_t words[CAPABILITY_WORDS]) {
 bool server_thread_has_other_privileges(void) {
     if (local.in_shim || !self_is_ours())
         return false;
-    // libc can't make a twin follow, and another thread may be about to start one.
+    // libc can't change a clone's user. There may be none now, but another thread may be starting
+    // one.
     if (needs_clone || !server.has_thread)
         return needs_clone;
     futex_wait_while(&server.id, 0, clock_now() + SECOND);

@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-// At load. False if there is no room for a thread.
+// At load. False if the thread could not be started.
 HOOK_SAFE bool server_thread_start(void);
 
 // Starts a forked child's own server thread, if it has none yet.
@@ -28,19 +28,19 @@ SIGNAL_SAFE bool server_thread_is_running(void);
 // Makes it look for jobs now.
 SIGNAL_SAFE void server_thread_wake(void);
 
-// Ends the thread, so that the host can have its place under a limit on threads. False if there was
-// none. The second form is for the thread itself, which ends after this turn.
+// Ends the thread, so that the host can start one under a limit on threads. False if there was
+// none. The second form is for the server thread itself, which ends when its tasks next yield.
 HOOK_SAFE bool server_thread_give_way(void);
 HOOK_SAFE void server_thread_leave_for_host(void);
 
-// Starts the thread again, if it gave way some time ago and there is room now.
+// Starts the thread again, if it gave way some time ago and the limit now allows it.
 CHECKS_ITS_CONTEXT void server_thread_return_if_due(void);
 
 HOOK_SAFE void server_thread_visit_stack(pages_visitor *visit, void *context);
 
-// From now on the server thread looks each second for the host's threads, and ends if there is
-// none. It is for a thread that dies unseen, as by pthread_exit in a handler that runs before its
-// first line.
+// For when the main thread has ended. From now on the server thread checks each second whether the
+// host has any thread left, and ends if not. That covers a last thread whose end we miss, as when a
+// handler calls pthread_exit before the thread's first line.
 HOOK_SAFE void server_thread_leave_when_alone(void);
 
 // Ends the server thread for good. It closes its sockets, and calls `last_act` while it still has
@@ -54,10 +54,10 @@ HOOK_SAFE bool server_thread_has_other_privileges(void);
 // How many threads of ours the kernel has now.
 SIGNAL_SAFE unsigned server_thread_count(void);
 
-// The id of a second thread of ours that only sleeps, or 0. Some sandboxes make one necessary.
+// The id of our second, parked thread, or 0. Some sandboxes make one necessary.
 SERVER_ONLY pid_t server_thread_parked_id(void);
 
-// The CPU time of all its threads so far.
+// The CPU time of this server thread and all earlier ones.
 SERVER_ONLY int64_t server_thread_cpu_time(void);
 
 HOOK_SAFE void server_thread_after_fork(void);

@@ -27,7 +27,8 @@ struct thread_wait {
     const struct thread_wait *original; // in the hook's frame
 };
 
-// What libc keeps at the top of a thread's stack above the handle, and may round away below.
+// A thread's stack may end this much higher than its size suggests: libc keeps data above the
+// pthread_t, and rounds the size.
 #define THREAD_STACK_MARGIN (8 * KIB)
 
 struct thread_stack {
@@ -48,7 +49,7 @@ struct thread {
     // Set before the thread starts.
     void *(*routine)(void *);
     void *argument;
-    bool signal_differs, hides_faults;
+    bool signal_differs, hides_faults; // the creator's: see base/local.h
     pid_t creator;
     stack_id creator_stack; // which the record holds
     size_t stack_size;
@@ -60,7 +61,7 @@ struct thread {
     struct thread_stack stack;
 
     stack_t spare_stack;      // see process/signals/spare_stack.h; its size is 0 if there is none
-    stack_t host_stack;       // the host's signal stack, likewise; ours may be serving in its place
+    stack_t host_stack;       // the signal stack that the host has set; its size is 0 if none
     bool host_stack_was_open; // a handler has unblocked the sampling signal on it
 
     _Atomic(const ucontext_t *)
@@ -110,7 +111,7 @@ struct thread {
     _Atomic int64_t timer_period;   // what the timer was last set for
     _Atomic int64_t counted;        // CPU time that has been accounted for
     _Atomic int timer;              // the kernel's id plus 1, or 0
-    _Atomic bool holds_host_signal; // the host has taken our signal from this thread
+    _Atomic bool holds_host_signal; // see signal_mask_hold_if_blocked; it gets no timer meanwhile
     _Atomic bool waits_in_ring;     // see sampler_may_change_timer
     bool is_young;
     uint64_t phase;
@@ -119,11 +120,11 @@ struct thread {
     _Atomic unsigned sample_serial;
     struct thread_sample sample;
 
-    // The list's own. These outlast reuse.
+    // These belong to threads.c, and are kept when the record is reused.
     _Atomic enum thread_state state;
     _Atomic bool is_pinned;
     _Atomic unsigned generation; // rises with each use
-    unsigned forks;              // how many had led to the process that made this record
+    unsigned forks;              // differs from the process's count if the record was inherited
     struct thread *next;
     _Atomic(struct thread *) next_unused;
 };

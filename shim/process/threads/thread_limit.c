@@ -5,8 +5,8 @@
 #include "shim/process/self.h"
 #include "shim/process/threads/server_thread.h"
 
-// Nobody tells us when another process's thread has gone, so the call is tried for a while. A third
-// process may take the place first, so we ask more than once.
+// Nobody tells us when another process's thread has ended, so the call is retried for a while. A
+// third process may start a thread first, so we ask the group more than once.
 enum { TRIES_PER_ROUND = 20, ROUNDS = 3 };
 #define RETRY_PAUSE MILLISECOND
 

@@ -1,5 +1,6 @@
-// RLIMIT_NPROC and a cgroup's pids.max count our threads too. When a call of the host's fails for
-// want of a place, one of ours gives way: first another process's in the group, then this one's.
+// RLIMIT_NPROC and a cgroup's pids.max count our threads too. When the host fails to start a thread
+// or a process because of them, a server thread ends: that of another process in the group if
+// possible, or else our own.
 #pragma once
 
 #include "shim/base/context.h"

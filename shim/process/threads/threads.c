@@ -16,6 +16,7 @@ _Static_assert(sizeof(struct thread) <= 1 << RECORD_BITS, "a record fits its slo
 
 // The kernel keeps other mappings at least twice this far below the main stack's top.
 #define MAIN_STACK_TRUSTED (64 * MIB)
+
 // The unused records are a stack. Its top is an address with a count of changes above it, so
 // that a record taken and given back meanwhile does not pass for no change.
 enum { NUMBER_BITS = 48 - RECORD_BITS };
@@ -72,7 +73,8 @@ void threads_give_back(struct thread *thread) {
     while (!replace_top(word, thread));
 }
 
-// Asking libc would allocate, and give the thread a malloc arena that it might never have had.
+// pthread_getattr_np would allocate, and so give the thread a malloc arena that it might never have
+// had. A pthread_t is the address of libc's record, at the top of the thread's stack.
 static struct thread_stack find_stack(const struct thread *thread) {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     uintptr_t high = (uintptr_t)thread->handle;
@@ -104,7 +106,8 @@ void threads_begin(struct thread *thread) {
 
 size_t threads_end(struct thread *thread) {
     local.thread = NULL;
-    // The mirror of threads_pin: one of the two sees the other's store.
+    // threads_pin stores is_pinned and then reads the state. This does the reverse, so at least one
+    // of the two sees the other's store.
     thread->state = THREAD_CHANGING;
     while (thread->is_pinned)
         futex_nap(20 * MICROSECOND);

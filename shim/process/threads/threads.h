@@ -18,7 +18,8 @@ HOOK_SAFE void threads_give_back(struct thread *thread);
 HOOK_SAFE void threads_begin(struct thread *thread);
 HOOK_SAFE size_t threads_end(struct thread *thread);
 
-// Counts a thread from before it is created, so that its creator is never taken for the last.
+// Adds `change` to the number of live threads, and returns the new number. A thread is counted
+// before it is created, so that a creator that exits at once is not taken for the last thread.
 HOOK_SAFE size_t threads_expect(int change);
 
 // Every record, used or not, through `next`.
