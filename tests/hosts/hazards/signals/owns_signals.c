@@ -1,5 +1,6 @@
 // Takes charge of every signal, so whichever one the sampler chose is among them.
 
+#include <spawn.h>
 #include <sys/time.h>
 
 #include "tests/hosts/hazards/hazard.h"
@@ -95,7 +96,49 @@ static void die_of_each(void) {
     hazard_work_a_while();
 }
 
+// A process that ignores SIGCHLD can't wait for its children.
+static bool may_ignore(int number) {
+    return hazard_can_catch(number) && number != SIGCHLD;
+}
+
+static bool all_show(void (*expected)(int)) {
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++)
+        if (may_ignore(number) &&
+            (sigaction(number, NULL, &action) || action.sa_handler != expected))
+            return false;
+    return true;
+}
+
+static void set_all(void (*handler)(int)) {
+    for (int number = 1; number < NSIG; number++)
+        if (may_ignore(number))
+            hazard_handle(number, handler, 0);
+}
+
+FRAME static int reset_all_after_vfork(void) {
+    pid_t child = vfork();
+    if (child == 0) {
+        set_all(SIG_DFL);
+        _exit(!all_show(SIG_DFL));
+    }
+    return hazard_wait(child);
+}
+
+static void ignore_all_and_start_children(void) {
+    char *words[] = {hazard_arguments[0], "heir", NULL};
+    pid_t child;
+    set_all(SIG_IGN);
+    CHECK(posix_spawn(&child, words[0], NULL, NULL, words, environ) == 0);
+    CHECK(hazard_wait(child) == 0);
+    CHECK(reset_all_after_vfork() == 0);
+    CHECK(all_show(SIG_IGN) && raise(SIGSEGV) == 0);
+    hazard_work_a_while();
+}
+
 int main(int count, char **arguments) {
+    if (count > 1 && strcmp(arguments[1], "heir") == 0)
+        return !all_show(SIG_IGN);
     check_all_are(SIG_DFL);
     hazard_begin(count, arguments);
     if (hazard_is("sigprof")) {
@@ -105,6 +148,7 @@ int main(int count, char **arguments) {
         CHECK(setitimer(ITIMER_PROF, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL) == 0);
     }
     hazard_repeat(hazard_is("sigprof")     ? await_own_profiling
+                  : hazard_is("inherited") ? ignore_all_and_start_children
                   : hazard_is("reset")     ? reset_all
                   : hazard_is("raw_reset") ? reset_all_by_system_call
                   : hazard_is("handlers")  ? send_each_twice
