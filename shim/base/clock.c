@@ -2,11 +2,8 @@
 
 #include "shim/base/libc.h"
 
-#include <string.h>
-
 // The low bits of a CPU clock's number: one thread's, as the scheduler counts it.
 enum { THREAD_SCHEDULER_CLOCK = 6, CLOCK_KIND_BITS = 3 };
-enum { DAY_SECONDS = 86400, FIRST_YEAR = 1970 };
 
 static int ask_kernel(clockid_t clock, struct timespec *time) {
     return (int)KERNEL(clock_gettime, clock, time);
@@ -65,28 +62,4 @@ int64_t clock_kernel_time(void) {
     unsigned own = ~0U << CLOCK_KIND_BITS;
     return clock_cpu((clockid_t)(own | THREAD_SAMPLED_CLOCK)) -
            clock_cpu((clockid_t)(own | THREAD_USER_CLOCK));
-}
-
-static int month_days(int year, int month) {
-    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    return days[month] + (month == 1 && leap);
-}
-
-static void put_digits(char *place, int width, int64_t value) {
-    for (; width-- > 0; value /= 10)
-        place[width] = (char)('0' + value % 10);
-}
-
-void clock_stamp(int64_t calendar, char stamp[CLOCK_STAMP_SIZE]) {
-    int64_t day = calendar / SECOND / DAY_SECONDS, second = calendar / SECOND % DAY_SECONDS;
-    int year = FIRST_YEAR, month = 0;
-    while (day >= month_days(year, month)) {
-        day -= month_days(year, month);
-        month = (month + 1) % 12;
-        year += month == 0;
-    }
-    memcpy(stamp, "YYYYMMDDThhmmssZ", CLOCK_STAMP_SIZE);
-    put_digits(stamp, 8, (year * INT64_C(100) + month + 1) * 100 + day + 1);
-    put_digits(stamp + 9, 6, (second / 3600 * 100 + second / 60 % 60) * 100 + second % 60);
 }

@@ -51,8 +51,3 @@ SIGNAL_SAFE int64_t clock_kernel_time(void);
 
 // The reading of a CPU clock, or -1 if its thread is gone.
 SIGNAL_SAFE int64_t clock_cpu(clockid_t clock);
-
-enum { CLOCK_STAMP_SIZE = sizeof "20060102T150405Z" };
-
-// A calendar time as 20060102T150405Z. libc's gmtime takes a lock and may allocate.
-SIGNAL_SAFE void clock_stamp(int64_t calendar, char stamp[CLOCK_STAMP_SIZE]);

@@ -1,6 +1,7 @@
 #include "shim/output/disk.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/config/moment.h"
 #include "shim/base/io/descriptor.h"
 #include "shim/base/io/log.h"
 #include "shim/process/self.h"
@@ -114,11 +115,9 @@ int64_t disk_new_time(void) {
 }
 
 static void name_file(char path[PATH_MAX], const char *type, int64_t time) {
-    char stamp[CLOCK_STAMP_SIZE];
-    clock_stamp(time, stamp);
-    *strchrnul(stamp, 'Z') = '\0';
-    snprintf(path, PATH_MAX, "%s/%.32s-%d-%s.%03dZ.%s", directory, type, (int)self.id, stamp,
-             (int)(time % SECOND / MILLISECOND), strcmp(type, DISK_CRASH) == 0 ? "txt" : "pb.gz");
+    snprintf(path, PATH_MAX, "%s/%.32s-%d-%s.%03dZ.%s", directory, type, (int)self.id,
+             moment_format_as(time, "%Y%m%dT%H%M%S").text, (int)(time % SECOND / MILLISECOND),
+             strcmp(type, DISK_CRASH) == 0 ? "txt" : "pb.gz");
 }
 
 void disk_write(const char *type, int64_t time, const void *bytes, size_t size) {

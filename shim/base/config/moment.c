@@ -2,175 +2,147 @@
 
 #include "shim/base/clock.h"
 
-#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define DAY (MINUTE * 60 * 24)
 
-enum { FIRST_YEAR = 1970, LAST_YEAR = 2200 };
+// Years as struct tm counts them, from 1900.
+enum { FIRST_YEAR = 70, LAST_YEAR = 300 };
 
 // A little before the last year, so that every time which is read can be written as a date.
-#define LATEST (MINUTE * 60 * 24 * 365 * (LAST_YEAR - FIRST_YEAR))
+#define LATEST (DAY * 365 * (LAST_YEAR - FIRST_YEAR))
 
-// Each is -1 until it has been read.
-struct fields {
-    int year, month, day, hour, minute, second;
-    int64_t fraction, offset;
-    bool has_zone, has_offset;
-};
+// For strptime. The first that fits is taken. A date without a year has it after the zone.
+static const char *const date_forms[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y%m%d",    "%d/%b/%Y",
+                                         "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y",
+                                         "%d %b",    "%b %d",    NULL};
+static const char *const time_forms[] = {"%I:%M:%S %p", "%I:%M %p", "%H:%M:%S", "%H:%M",
+                                         "%H%M%S",      "%H%M",     NULL};
 
-// Reads exactly `count` digits, or gives -1.
-static int read_digits(const char **text, size_t count) {
-    if (strspn(*text, DIGITS) < count)
-        return -1;
-    int value = 0;
-    for (; count > 0; count--)
-        value = value * 10 + (*(*text)++ - '0');
-    return value;
-}
-
-static bool skip_one(const char **text, const char *choices) {
-    bool is_there = **text && strchr(choices, **text);
-    *text += is_there;
-    return is_there;
+// Days from 1970 to the start of a month, from 0 to 12. libc's timegm and gmtime would take the
+// host's time zone lock, and may allocate.
+static int64_t days_before(int year, int month) {
+    static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+    enum { LEAP_DAYS_BEFORE_1970 = 477 };
+    int last_february = 1900 + year - (month < 2);
+    return 365 * (year - FIRST_YEAR) + before[month] + last_february / 4 - last_february / 100 +
+           last_february / 400 - LEAP_DAYS_BEFORE_1970;
 }
 
 static int64_t read_fraction(const char **text) {
-    int64_t fraction = 0;
-    if (!**text || !strchr(".,", **text) || !strspn(*text + 1, DIGITS))
-        return 0;
-    ++*text;
-    for (int64_t unit = SECOND / 10; strspn(*text, DIGITS); unit /= 10)
-        fraction += unit * read_digits(text, 1);
+    int64_t fraction = 0, unit = SECOND;
+    if ((**text == '.' || **text == ',') && strspn(*text + 1, DIGITS))
+        while (strspn(++*text, DIGITS))
+            fraction += (unit /= 10) * (**text - '0');
     return fraction;
 }
 
 // A number of 13 digits is in milliseconds, and so on.
 static bool read_unix_time(const char *text, int64_t *time) {
-    skip_one(&text, "@");
+    text += *text == '@';
     size_t digits = strspn(text, DIGITS);
-    if (digits == 0 || digits > 19 || (digits > 10 && (digits - 10) % 3 != 0))
-        return false;
-    uint64_t value = 0, unit = SECOND;
-    for (size_t i = 0; i < digits; i++) {
-        value = value * 10 + (uint64_t)read_digits(&text, 1);
-        unit /= i >= 10 ? 10 : 1;
-    }
-    int64_t fraction = digits <= 10 ? read_fraction(&text) : 0;
-    if (*text || value >= LATEST / unit)
+    uint64_t value = strtoull(text, NULL, 10);
+    uint64_t unit = digits == 19   ? 1
+                    : digits == 16 ? MICROSECOND
+                    : digits == 13 ? MILLISECOND
+                                   : SECOND;
+    text += digits;
+    int64_t fraction = unit == SECOND ? read_fraction(&text) : 0;
+    if (digits == 0 || *text || value >= LATEST / unit)
         return false;
     *time = (int64_t)(value * unit) + fraction;
     return true;
 }
 
-static void read_time_of_day(const char **text, struct fields *fields) {
-    fields->hour = read_digits(text, strspn(*text, DIGITS) == 1 ? 1 : 2);
-    skip_one(text, ":");
-    fields->minute = read_digits(text, 2);
-    fields->second = skip_one(text, ":") || strspn(*text, DIGITS) ? read_digits(text, 2) : 0;
-    fields->fraction = read_fraction(text);
-}
-
-static bool read_offset(const char **text, struct fields *fields) {
-    int sign = **text == '-' ? -1 : 1;
-    skip_one(text, "+-");
-    int hours = read_digits(text, strspn(*text, DIGITS) == 1 ? 1 : 2);
-    int minutes = skip_one(text, ":") || strspn(*text, DIGITS) ? read_digits(text, 2) : 0;
-    fields->offset = MINUTE * sign * (hours * 60 + minutes);
-    fields->has_zone = fields->has_offset = true;
-    return hours >= 0 && hours <= 14 && minutes >= 0 && minutes < 60;
-}
-
-// The name of a day, or of a zone that we don't know, is passed over.
-static void read_word(const char **text, struct fields *fields) {
-    static const char months[] = "janfebmaraprmayjunjulaugsepoctnovdec";
-    const char *word = *text;
-    size_t length = strspn(word, LETTERS);
-    *text += length;
-    for (size_t month = 0; length >= 3 && month < 12; month++)
-        if (strncasecmp(word, months + 3 * month, 3) == 0)
-            fields->month = (int)month + 1;
-    fields->has_zone |=
-        (length == 1 && strchr("Zz", *word)) ||
-        (length == 3 && (!strncasecmp(word, "utc", 3) || !strncasecmp(word, "gmt", 3)));
-    if (length == 2 && fields->hour >= 0 && strchr("AaPp", *word) && strchr("Mm", word[1]))
-        fields->hour = fields->hour % 12 + (strchr("Pp", *word) ? 12 : 0);
-}
-
-// In a query a plus arrives as a space, so a number that follows the whole time is an offset.
-static bool read_number(const char **text, struct fields *fields) {
-    size_t digits = strspn(*text, DIGITS);
-    bool is_year = digits == 4 && fields->year < 0 && strncmp(*text, "1970", 4) >= 0;
-    if (fields->year < 0 && fields->month < 0 && fields->day < 0 && digits >= 4) {
-        fields->year = read_digits(text, 4);
-        skip_one(text, "-/");
-        fields->month = read_digits(text, 2);
-        skip_one(text, "-/");
-        fields->day = read_digits(text, 2);
-    } else if (is_year) {
-        fields->year = read_digits(text, 4);
-    } else if (fields->hour >= 0) {
-        return !fields->has_offset && read_offset(text, fields);
-    } else if (fields->day < 0 && digits <= 2 && (*text)[digits] != ':') {
-        fields->day = read_digits(text, digits);
-    } else {
-        read_time_of_day(text, fields);
+// Returns what follows the first of `forms` that `text` starts with, or NULL.
+static const char *read_form(const char *text, const char *const *forms, struct tm *fields) {
+    for (; *forms; forms++) {
+        struct tm read = *fields;
+        const char *rest = strptime(text, *forms, &read);
+        if (rest && !strspn(rest, DIGITS) && (read.tm_year >= FIRST_YEAR || !strchr(*forms, 'Y'))) {
+            *fields = read;
+            return rest;
+        }
     }
-    return true;
+    return NULL;
 }
 
-static bool is_leap(int year) {
-    return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-}
-
-static bool to_time(const struct fields *fields, int64_t *time) {
-    static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-    int month = fields->month, leap = is_leap(fields->year);
-    if (fields->year < FIRST_YEAR || fields->year > LAST_YEAR || month < 1 || month > 12 ||
-        fields->day < 1 || fields->day > before[month] - before[month - 1] + (month == 2 && leap) ||
-        fields->hour < 0 || fields->hour > 23 || fields->minute < 0 || fields->minute > 59 ||
-        fields->second < 0 || fields->second > 60)
-        return false;
-    int64_t days = before[month - 1] + (month > 2 && leap) + fields->day - 1;
-    for (int year = FIRST_YEAR; year < fields->year; year++)
-        days += 365 + is_leap(year);
-    *time = ((days * 24 + fields->hour) * 60 + fields->minute) * MINUTE + fields->second * SECOND +
-            fields->fraction - fields->offset;
-    return *time < LATEST;
+// Reads what follows the time of day: a zone's name, an offset from UTC and a year, in any order.
+// In a query the offset's plus arrives as a space.
+static enum moment_result read_zone(const char *text, struct tm *fields, int64_t *offset) {
+    bool is_utc = false, has_offset = false;
+    while (*(text += strspn(text, " \t,[]()"))) {
+        size_t letters = strspn(text, LETTERS);
+        struct tm shift = {0};
+        if (letters) {
+            is_utc |=
+                (letters == 1 && strchr("Zz", *text)) ||
+                (letters == 3 && (!strncasecmp(text, "utc", 3) || !strncasecmp(text, "gmt", 3)));
+            text += letters;
+        } else if (!fields->tm_year && strspn(text, DIGITS) == 4 && strncmp(text, "1970", 4) >= 0) {
+            text = strptime(text, "%Y", fields);
+        } else {
+            int sign = *text == '-' ? -1 : 1;
+            text += *text == '+' || *text == '-';
+            const char *forms[] = {"%H:%M", strspn(text, DIGITS) == 4 ? "%H%M" : "%H", NULL};
+            text = read_form(text, forms, &shift);
+            if (!text || has_offset || shift.tm_hour > 14)
+                return MOMENT_UNKNOWN;
+            *offset = MINUTE * sign * (shift.tm_hour * 60 + shift.tm_min);
+            has_offset = true;
+        }
+    }
+    return is_utc || has_offset ? MOMENT_READ : MOMENT_LACKS_ZONE;
 }
 
 enum moment_result moment_read(const char *text, int64_t *time) {
     if (read_unix_time(text, time))
         return MOMENT_READ;
-    struct fields fields = {.year = -1, .month = -1, .day = -1, .hour = -1};
-    while (*text) {
-        bool is_sound = true;
-        if (strspn(text, LETTERS))
-            read_word(&text, &fields);
-        else if (strspn(text, DIGITS))
-            is_sound = read_number(&text, &fields);
-        else if (fields.hour >= 0 && strchr("+-", *text))
-            is_sound = !fields.has_offset && read_offset(&text, &fields);
-        else
-            is_sound = skip_one(&text, " \t,/:-_[]()");
-        if (!is_sound)
-            return MOMENT_UNKNOWN;
-    }
-    if (!to_time(&fields, time))
+    struct tm fields = {0};
+    text += strspn(text, " [");
+    const char *after_weekday = strptime(text, "%a", &fields);
+    text = after_weekday ? after_weekday + strspn(after_weekday, ", ") : text;
+    if (!(text = read_form(text, date_forms, &fields)) ||
+        !(text = read_form(text + strspn(text, "Tt ,:_"), time_forms, &fields)))
         return MOMENT_UNKNOWN;
-    return fields.has_zone ? MOMENT_READ : MOMENT_LACKS_ZONE;
+    int64_t fraction = read_fraction(&text), offset = 0;
+    enum moment_result result = read_zone(text, &fields, &offset);
+    int64_t day = days_before(fields.tm_year, fields.tm_mon) + fields.tm_mday - 1;
+    if (fields.tm_year < FIRST_YEAR || fields.tm_year > LAST_YEAR ||
+        day >= days_before(fields.tm_year, fields.tm_mon + 1))
+        return MOMENT_UNKNOWN;
+    *time = day * DAY + MINUTE * (fields.tm_hour * 60 + fields.tm_min) + SECOND * fields.tm_sec +
+            fraction - offset;
+    return *time < LATEST ? result : MOMENT_UNKNOWN;
+}
+
+// The compiler checks `form` at each call instead.
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+struct moment_text moment_format_as(int64_t time, const char *form) {
+    enum { THURSDAY = 4 }; // 1 January 1970
+    int day = (int)(time / DAY), second = (int)(time % DAY / SECOND);
+    struct tm fields = {.tm_year = FIRST_YEAR,
+                        .tm_wday = (THURSDAY + day) % 7,
+                        .tm_hour = second / 3600,
+                        .tm_min = second / 60 % 60,
+                        .tm_sec = second % 60};
+    while (days_before(fields.tm_year + 1, 0) <= day)
+        fields.tm_year++;
+    while (days_before(fields.tm_year, fields.tm_mon + 1) <= day)
+        fields.tm_mon++;
+    fields.tm_mday = day - (int)days_before(fields.tm_year, fields.tm_mon) + 1;
+    struct moment_text result = {""};
+    strftime(result.text, sizeof result.text, form, &fields);
+    return result;
 }
 
 struct moment_text moment_format(int64_t time) {
-    char stamp[CLOCK_STAMP_SIZE];
-    struct moment_text result;
-    clock_stamp(time, stamp);
-    snprintf(result.text, sizeof result.text, "%.4s-%.2s-%.2sT%.2s:%.2s:%.2sZ", stamp, stamp + 4,
-             stamp + 6, stamp + 9, stamp + 11, stamp + 13);
-    return result;
+    return moment_format_as(time, "%Y-%m-%dT%H:%M:%SZ");
 }
 
 struct moment_text moment_format_span(int64_t span) {

@@ -1,9 +1,9 @@
 #include "shim/server/http/exchange.h"
 
 #include "encoder/escape.h"
+#include "shim/base/config/moment.h"
 #include "shim/server/access.h"
 #include "shim/server/http/canned.h"
-#include "shim/server/http/date.h"
 #include "shim/server/pages/page.h"
 
 #include <stdio.h>
@@ -65,7 +65,7 @@ static bool send_head(struct exchange *exchange, bool is_streamed) {
                   "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nX-Content-Type-Options: nosniff\r\n"
                   "Cache-Control: no-store\r\nConnection: close\r\n",
                   exchange->status, phrase_of(exchange->status), content_types[exchange->content]);
-    buffer_format(&head, "Date: %s\r\n", date_format(clock_calendar()).text);
+    buffer_format(&head, "Date: %s\r\n", moment_format_as(clock_calendar(), MOMENT_HTTP_FORM).text);
     if (exchange->status >= 400)
         buffer_append_text(&head, "X-Go-Pprof: 1\r\n");
     if (exchange->content == CONTENT_FILE)

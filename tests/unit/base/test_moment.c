@@ -31,6 +31,17 @@ TEST(test_times_as_people_paste_them_mean_one_moment) {
         "14/Mar/2026:10:30:05  0100",
         "March 14, 2026 9:30:05 AM UTC",
         "2026-03-14 10:30:05 +0100 CET",
+        "Sat Mar 14 09:30:05 AM UTC 2026",
+        "Sat 14 Mar 2026 09:30:05 AM UTC",
+        "Sat 14 Mar 09:30:05 UTC 2026",
+        "Sat Mar 14 12:30:05 +03 2026",
+        "Sat Mar 14 03:15:05 PM  0545 2026",
+        "Fri Mar 13 23:30:05 -10 2026",
+        "Sat, 14 Mar 2026 10:30:05 +0100",
+        "Sat Mar 14 2026 10:30:05 GMT+0100 (Central European Standard Time)",
+        "2026-03-14T10:30:05,000000000+01:00",
+        "2026-03-14T10:30:05+1",
+        "14-Mar-2026 09:30:05.000 UTC",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         int64_t time = 0;
@@ -57,6 +68,10 @@ TEST(test_what_is_no_time_is_refused) {
                                         "2026-03-14",
                                         "99999999999999999999999",
                                         "2026-03-14T09:30:05+99",
+                                        "2026-03-45T09:30:05Z",
+                                        "2026-03-14T09:75Z",
+                                        "2026-03-14T09:30:75Z",
+                                        "2026-03-14T09:30:05+0175",
                                         "5m"};
     int64_t time;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -64,11 +79,23 @@ TEST(test_what_is_no_time_is_refused) {
             fail_msg("%s", texts[i]);
 }
 
+TEST(test_dates_are_written_and_read_as_libc_s_calendar_has_them) {
+    for (time_t second = 0; second < 7200000000; second += 765432) {
+        struct moment_text libcs;
+        int64_t time = -1;
+        strftime(libcs.text, sizeof libcs.text, MOMENT_HTTP_FORM, gmtime(&second));
+        assert_string_equal(moment_format_as(second * SECOND, MOMENT_HTTP_FORM).text, libcs.text);
+        assert_int_equal(moment_read(libcs.text, &time), MOMENT_READ);
+        assert_int_equal(time, second * SECOND);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_times_as_people_paste_them_mean_one_moment),
         cmocka_unit_test(test_a_time_without_a_zone_is_not_guessed),
         cmocka_unit_test(test_what_is_no_time_is_refused),
+        cmocka_unit_test(test_dates_are_written_and_read_as_libc_s_calendar_has_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

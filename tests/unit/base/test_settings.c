@@ -127,15 +127,6 @@ TEST(test_a_path_may_start_at_home) {
     assert_string_equal(settings.token_file, "~token");
 }
 
-TEST(test_stamps_follow_the_calendar) {
-    for (time_t second = 0; second < 4200000000; second += 7654321) {
-        char ours[CLOCK_STAMP_SIZE], libcs[CLOCK_STAMP_SIZE];
-        clock_stamp(second * SECOND, ours);
-        strftime(libcs, sizeof libcs, "%Y%m%dT%H%M%SZ", gmtime(&second));
-        assert_string_equal(ours, libcs);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sizes_are_read_as_people_write_them),
@@ -148,7 +139,6 @@ int main(void) {
         cmocka_unit_test(test_a_bad_value_leaves_the_default_and_the_other_settings),
         cmocka_unit_test(test_a_list_of_programs_is_read_as_people_write_it),
         cmocka_unit_test(test_a_path_may_start_at_home),
-        cmocka_unit_test(test_stamps_follow_the_calendar),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,3 @@
-#include "shim/base/clock.h"
-#include "shim/server/http/date.h"
 #include "shim/server/http/query.h"
 #include "shim/server/http/request.h"
 #include "tests/unit/support/supply_test.h"
@@ -52,12 +50,6 @@ TEST(test_a_path_s_escapes_are_decoded_unless_they_would_change_its_meaning) {
     assert_string_equal(parse("GET /%68%65a%70%2e?%68 HTTP/1.0\n\n").path, "/heap.");
     assert_string_equal(parse("GET /%2F%0d%0A%00%2568%6%zz% HTTP/1.0\n\n").path,
                         "/%2F%0d%0A%00%2568%6%zz%");
-}
-
-TEST(test_dates_are_written_as_http_has_them) {
-    assert_string_equal(date_format(0).text, "Thu, 01 Jan 1970 00:00:00 GMT");
-    assert_string_equal(date_format(1709251199 * SECOND).text, "Thu, 29 Feb 2024 23:59:59 GMT");
-    assert_string_equal(date_format(1798351596 * SECOND).text, "Sun, 27 Dec 2026 06:06:36 GMT");
 }
 
 TEST(test_each_fault_has_its_status) {
@@ -177,7 +169,6 @@ int main(void) {
         SUPPLY_TEST(test_a_body_ends_at_its_length),
         SUPPLY_TEST(test_a_proxy_may_send_the_whole_url),
         SUPPLY_TEST(test_a_path_s_escapes_are_decoded_unless_they_would_change_its_meaning),
-        SUPPLY_TEST(test_dates_are_written_as_http_has_them),
         SUPPLY_TEST(test_each_fault_has_its_status),
         SUPPLY_TEST(test_a_head_may_fill_its_limit_exactly),
         SUPPLY_TEST(test_paths_are_cleaned_as_go_cleans_them),
