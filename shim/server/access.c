@@ -6,13 +6,13 @@
 #include "shim/server/socket_owner.h"
 #include "shim/server/token.h"
 
-static void check_token(struct exchange *exchange) {
+static bool check_token(struct exchange *exchange) {
     if (token_admits(exchange->request.headers[HEADER_AUTHORIZATION]))
-        return;
+        return true;
     exchange->header = "WWW-Authenticate: " TOKEN_CHALLENGE;
-    request_refuse(&exchange->request, 401,
-                   "The token is missing or wrong: give it as the password, as in "
-                   "user:TOKEN@host, or as a Bearer token");
+    return request_refuse(&exchange->request, 401,
+                          "The token is missing or wrong: give it as the password, as in "
+                          "user:TOKEN@host, or as a Bearer token");
 }
 
 // One such process is enough, so that it is never exposed by whichever holds the port.
@@ -28,35 +28,39 @@ static bool is_own_user_or_root(uid_t user) {
     return user == 0 || user == (uid_t)KERNEL(geteuid) || user == socket_owner_outer_root();
 }
 
-static void check_user(struct exchange *exchange) {
+static bool check_user(struct exchange *exchange) {
     struct request *request = &exchange->request;
     uid_t user;
     enum socket_owner owner = socket_owner_of_peer(exchange->connection, &user);
     if (owner == SOCKET_OWNER_RETRY)
-        request_refuse(request, 503, "There is no descriptor or memory to check the client's user");
-    else if (owner == SOCKET_OWNER_GONE)
-        request_refuse(request, 403, "The client closed its socket before its user was checked");
-    else if (owner == SOCKET_OWNER_SHOWN && !is_own_user_or_root(user))
-        request_refuse(request, 403,
-                       arena_format(&exchange->arena,
-                                    "With PPROF_ADDR unset, only the program's user (uid %u) and "
-                                    "root may ask, and you are uid %u. Ask as one of them, or "
-                                    "start the program with PPROF_TOKEN, or with PPROF_ADDR=%s to "
-                                    "let in every local user",
-                                    (uid_t)KERNEL(geteuid), user, settings.address.text));
+        return request_refuse(request, 503,
+                              "There is no descriptor or memory to check the client's user");
+    if (owner == SOCKET_OWNER_GONE)
+        return request_refuse(request, 403,
+                              "The client closed its socket before its user was checked");
+    if (owner == SOCKET_OWNER_SHOWN && !is_own_user_or_root(user))
+        return request_refuse(
+            request, 403,
+            arena_format(&exchange->arena,
+                         "With PPROF_ADDR unset, only the program's user (uid %u) and "
+                         "root may ask, and you are uid %u. Ask as one of them, or "
+                         "start the program with PPROF_TOKEN, or with PPROF_ADDR=%s to "
+                         "let in every local user",
+                         (uid_t)KERNEL(geteuid), user, settings.address.text));
+    return true;
 }
 
-void access_check(struct exchange *exchange) {
+bool access_check(struct exchange *exchange) {
     const char *host = exchange->request.headers[HEADER_HOST];
     if (token_is_required())
-        check_token(exchange);
-    else if (address_is_loopback(&settings.address) && !hosts_admit(settings.hosts, host))
-        request_refuse(&exchange->request, 403,
-                       arena_format(&exchange->arena,
-                                    "The host name \"%.100s\" is not allowed: ask for localhost or "
-                                    "an IP address, or start the program with that name in "
-                                    "PPROF_HOSTS",
-                                    host));
-    else if (has_process_with_default_address())
-        check_user(exchange);
+        return check_token(exchange);
+    if (address_is_loopback(&settings.address) && !hosts_admit(settings.hosts, host))
+        return request_refuse(
+            &exchange->request, 403,
+            arena_format(&exchange->arena,
+                         "The host name \"%.100s\" is not allowed: ask for localhost or "
+                         "an IP address, or start the program with that name in "
+                         "PPROF_HOSTS",
+                         host));
+    return !has_process_with_default_address() || check_user(exchange);
 }

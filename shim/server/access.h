@@ -4,5 +4,5 @@
 
 #include "shim/server/http/exchange.h"
 
-// Once a request's head is in: refuses the request, unless it may be answered.
-SERVER_ONLY void access_check(struct exchange *exchange);
+// Call it once a request's head is in. False if it has refused the request.
+SERVER_ONLY bool access_check(struct exchange *exchange);

@@ -1,31 +1,24 @@
 #include "shim/server/tls.h"
 
-#include "shim/base/io/task.h"
-#include "shim/server/http/canned.h"
-#include "shim/server/http/connection.h"
 #include "shim/server/openssl.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
-enum { RECORD_SIZE = 16 * KIB, HANDSHAKE_RECORD = 0x16 };
+enum { RECORD_SIZE = 16 * KIB };
 
 // OpenSSL sees only two pipes in memory. We carry the bytes, since the socket may change its
 // number.
 struct tls {
-    struct descriptor *socket;
+    struct connection *connection;
     struct openssl_session *session;
     struct openssl_pipe *incoming, *outgoing;
-    bool has_heard;
     bool is_broken;
 };
 
-enum operation { ACCEPT, READ, WRITE, SHUT_DOWN };
+enum operation { ACCEPT, READ, WRITE };
 
 static bool is_required;
 static bool password_was_asked;
@@ -95,13 +88,12 @@ static bool load_pair(struct openssl_context *made, const char *certificate_path
 
 bool tls_set_up(const char *certificate_path, const char *key_path, char *reason,
                 size_t reason_size) {
-    bool has_certificate = certificate_path && *certificate_path, has_key = key_path && *key_path;
-    is_required = has_certificate || has_key;
+    is_required = certificate_path || key_path;
     if (!is_required)
         return true;
-    if (!has_certificate || !has_key) {
+    if (!certificate_path || !key_path) {
         snprintf(reason, reason_size, "https needs both PPROF_TLS_CERT and PPROF_TLS_KEY; %s",
-                 has_key ? "the certificate is not set" : "the key is not set");
+                 key_path ? "the certificate is not set" : "the key is not set");
         return false;
     }
     if (!is_readable("PPROF_TLS_CERT", certificate_path, reason, reason_size) ||
@@ -126,95 +118,53 @@ bool tls_is_required(void) {
     return is_required;
 }
 
-static bool send_all(struct tls *tls, const char *bytes, size_t size, int64_t deadline) {
-    while (size > 0) {
-        long sent = KERNEL(sendto, descriptor_number(tls->socket), bytes, size,
-                           MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0);
-        if (sent > 0) {
-            bytes += sent;
-            size -= (size_t)sent;
-        } else if (sent == -EAGAIN && clock_now() < deadline) {
-            connection_wait_for_room(tls->socket, deadline);
-        } else {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool send_outgoing(struct tls *tls, int64_t deadline) {
+static bool send_outgoing(struct tls *tls) {
     char bytes[2 * RECORD_SIZE];
     while (!tls->is_broken && openssl_enter()) {
         int size = openssl.BIO_read(tls->outgoing, bytes, sizeof bytes);
         openssl_leave();
         if (size <= 0)
             return true;
-        tls->is_broken = !send_all(tls, bytes, (size_t)size, deadline);
+        tls->is_broken = !connection_send(tls->connection, bytes, (size_t)size);
     }
     return false;
 }
 
-static bool receive_incoming(struct tls *tls, int64_t deadline) {
-    char bytes[RECORD_SIZE] = "";
-    long size;
-    do {
-        if (!task_wait(tls->socket, POLLIN, deadline) || clock_now() >= deadline)
-            return false;
-        size = KERNEL(recvfrom, descriptor_number(tls->socket), bytes, sizeof bytes, MSG_DONTWAIT,
-                      NULL, NULL);
-    } while (size == -EAGAIN);
-    if (size <= 0)
+static bool receive_incoming(struct tls *tls) {
+    char bytes[RECORD_SIZE];
+    int size = (int)connection_receive(tls->connection, bytes, sizeof bytes);
+    if (size == 0 || !openssl_enter())
         return false;
-    if (!tls->has_heard && bytes[0] != HANDSHAKE_RECORD) {
-        struct canned refusal = canned_refusal(
-            "HTTP/1.0 400 Bad Request", "This port serves https, and the request was plain http");
-        send_all(tls, refusal.text, strlen(refusal.text), deadline);
-        return false;
-    }
-    tls->has_heard = true;
-    if (!openssl_enter())
-        return false;
-    int taken = openssl.BIO_write(tls->incoming, bytes, (int)size);
+    int taken = openssl.BIO_write(tls->incoming, bytes, size);
     openssl_leave();
     return taken == size;
 }
 
-static int attempt(struct tls *tls, enum operation operation, void *bytes, int size) {
-    switch (operation) {
-    case ACCEPT:
-        return openssl.SSL_accept(tls->session);
-    case READ:
-        return openssl.SSL_read(tls->session, bytes, size);
-    case WRITE:
-        return openssl.SSL_write(tls->session, bytes, size);
-    default:
-        return openssl.SSL_shutdown(tls->session) >= 0;
-    }
-}
-
 // Carries bytes both ways until the operation is done. Gives its count, or 0.
-static size_t perform(struct tls *tls, enum operation operation, void *bytes, size_t size,
-                      int64_t deadline) {
+static size_t perform(struct tls *tls, enum operation operation, void *bytes, size_t size) {
     while (openssl_enter()) {
-        int count = attempt(tls, operation, bytes, size < RECORD_SIZE ? (int)size : RECORD_SIZE);
+        int most = size < RECORD_SIZE ? (int)size : RECORD_SIZE;
+        int count = operation == ACCEPT ? openssl.SSL_accept(tls->session)
+                    : operation == READ ? openssl.SSL_read(tls->session, bytes, most)
+                                        : openssl.SSL_write(tls->session, bytes, most);
         bool wants_more = openssl.SSL_get_error(tls->session, count) == OPENSSL_ERROR_WANT_READ;
         openssl_leave();
-        if (!send_outgoing(tls, deadline))
+        if (!send_outgoing(tls))
             break;
         if (count > 0)
             return (size_t)count;
-        if (!wants_more || !receive_incoming(tls, deadline))
+        if (!wants_more || !receive_incoming(tls))
             break;
     }
     return 0;
 }
 
-static struct tls *create(struct descriptor *socket) {
+static struct tls *create(struct connection *connection) {
     if (!openssl_enter())
         return NULL;
     struct tls *tls = openssl.CRYPTO_zalloc(sizeof *tls, NULL, 0);
     if (tls && (tls->session = openssl.SSL_new(context))) {
-        tls->socket = socket;
+        tls->connection = connection;
         tls->incoming = openssl.BIO_new(openssl.BIO_s_mem());
         tls->outgoing = openssl.BIO_new(openssl.BIO_s_mem());
         openssl.SSL_set_bio(tls->session, tls->incoming, tls->outgoing);
@@ -233,31 +183,32 @@ static void destroy(struct tls *tls) {
     openssl_leave();
 }
 
-struct tls *tls_accept(struct descriptor *socket, int64_t deadline) {
-    // Until a client speaks, it costs no session.
-    struct tls *tls = context && task_wait(socket, POLLIN, deadline) ? create(socket) : NULL;
-    if (!tls || (tls->incoming && tls->outgoing && perform(tls, ACCEPT, NULL, 0, deadline)))
+struct tls *tls_accept(struct connection *connection) {
+    struct tls *tls = context ? create(connection) : NULL;
+    if (!tls || (tls->incoming && tls->outgoing && perform(tls, ACCEPT, NULL, 0)))
         return tls;
     destroy(tls);
     return NULL;
 }
 
-size_t tls_read(struct tls *tls, void *bytes, size_t size, int64_t deadline) {
-    return perform(tls, READ, bytes, size, deadline);
+size_t tls_read(struct tls *tls, void *bytes, size_t size) {
+    return perform(tls, READ, bytes, size);
 }
 
-bool tls_write(struct tls *tls, const void *bytes, size_t size, int64_t deadline) {
+bool tls_write(struct tls *tls, const void *bytes, size_t size) {
     for (size_t done = 0, count; done < size; done += count) {
         task_pace();
-        if (!(count = perform(tls, WRITE, (char *)bytes + done, size - done, deadline)))
+        if (!(count = perform(tls, WRITE, (char *)bytes + done, size - done)))
             return false;
     }
     return true;
 }
 
 void tls_close(struct tls *tls) {
-    if (!tls)
+    if (!tls || !openssl_enter())
         return;
-    perform(tls, SHUT_DOWN, NULL, 0, 0);
+    openssl.SSL_shutdown(tls->session);
+    openssl_leave();
+    send_outgoing(tls);
     destroy(tls);
 }

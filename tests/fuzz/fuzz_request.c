@@ -1,5 +1,5 @@
 // A client's bytes, which must mean the same whether they come at once or one by one.
-#include "shim/server/http/request.h"
+#include "tests/unit/support/request_text.h"
 #include "tests/unit/support/supply.h"
 
 #include <stdint.h>
@@ -9,21 +9,19 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static bool are_alike(const struct request *left, const struct request *right) {
-    return left->state == right->state && left->status == right->status &&
-           strcmp(left->path, right->path) == 0 && left->body.size == right->body.size &&
+    return left->status == right->status && strcmp(left->path, right->path) == 0 &&
+           left->body.size == right->body.size &&
            memcmp(buffer_text(&left->body), buffer_text(&right->body), left->body.size) == 0 &&
            request_is_cross_site(left) == request_is_cross_site(right);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     struct supply supply;
-    struct request whole, dripped;
     supply_start(&supply);
-    request_start(&whole, &supply.allocator);
-    request_start(&dripped, &supply.allocator);
-    request_feed(&whole, (const char *)bytes, size);
-    for (size_t i = 0; i < size; i++)
-        request_feed(&dripped, (const char *)bytes + i, 1);
+    struct request whole = request_text_read(
+        &supply.allocator, (struct request_text){(const char *)bytes, size, size});
+    struct request dripped =
+        request_text_read(&supply.allocator, (struct request_text){(const char *)bytes, size, 1});
 
     // These two go back out in a Location header.
     const char *clean = request_clean_path(&supply.allocator, whole.path);

@@ -1,11 +1,12 @@
 #include "shim/server/http/connection.h"
 
+#include "shim/base/config/moment.h"
 #include "shim/base/memory/pages.h"
-#include "shim/server/http/canned.h"
 #include "shim/server/tls.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -84,9 +85,11 @@ static void keep_to_budget(const struct connection *spared) {
     }
 }
 
-static size_t receive(struct connection *connection, void *bytes, size_t size, int64_t deadline) {
+static size_t receive(struct connection *connection, void *bytes, size_t size, int flags,
+                      int64_t deadline) {
     for (task_pace(); clock_now() < deadline; task_wait(&connection->socket, POLLIN, deadline)) {
-        ssize_t count = recv(descriptor_number(&connection->socket), bytes, size, MSG_DONTWAIT);
+        ssize_t count =
+            recv(descriptor_number(&connection->socket), bytes, size, flags | MSG_DONTWAIT);
         if (count >= 0 || errno != EAGAIN)
             return count > 0 ? (size_t)count : 0;
     }
@@ -101,13 +104,13 @@ int64_t connection_deadline(const struct connection *connection) {
     return connection->accepted + ARRIVAL_TIME;
 }
 
+size_t connection_receive(struct connection *connection, void *bytes, size_t size) {
+    return receive(connection, bytes, size, 0, connection_deadline(connection));
+}
+
 size_t connection_read(struct connection *connection, void *bytes, size_t size) {
-    int64_t deadline = connection_deadline(connection);
-    size_t count = connection->tls ? tls_read(connection->tls, bytes, size, deadline)
-                                   : receive(connection, bytes, size, deadline);
-    // A client that tries https here would wait for the rest of our "handshake".
-    if (count > 0 && connection->holding == 0 && *(char *)bytes == TLS_FIRST_BYTE)
-        return 0;
+    size_t count = connection->tls ? tls_read(connection->tls, bytes, size)
+                                   : connection_receive(connection, bytes, size);
     connection->holding += count;
     if (connection->holding > SMALL_HOLDING)
         keep_to_budget(connection);
@@ -140,39 +143,47 @@ static void end_turn(struct connection *connection) {
         deal_turns(subject);
 }
 
-static int64_t slice_deadline(const struct connection *connection) {
-    return connection->idle_since + (task_is_hurried() ? HURRIED_SLICE_TIME : SLICE_TIME);
-}
-
-// poll reports room only once a good part of the send buffer is free, while send takes any room at
-// all. If we tried again only at the deadline, room that was there all along would pass for
-// progress, and a stalled client would get its whole time again.
-void connection_wait_for_room(struct descriptor *socket, int64_t deadline) {
-    struct connection *connection =
-        (struct connection *)((char *)socket - offsetof(struct connection, socket));
-    if (clock_now() - connection->idle_since >= TURN_STALL_TIME)
+// False if the client has had its time. poll reports POLLOUT only once much of the send buffer is
+// free, while send takes any free byte. So we try again often: otherwise a send at the deadline
+// would succeed, and a stalled client would get its whole time again.
+static bool wait_to_send(struct connection *connection) {
+    int64_t now = clock_now(), waited = now - connection->idle_since;
+    int64_t left = (task_is_hurried() ? HURRIED_SLICE_TIME : SLICE_TIME) - waited;
+    if (!connection->idle_since || left <= 0)
+        return false;
+    if (waited >= TURN_STALL_TIME)
         end_turn(connection);
-    bool has_turn = connection->has_turn;
-    int64_t retry = clock_now() + (has_turn ? TURN_STALL_TIME : SEND_RETRY_TIME);
-    task_wait(socket, POLLOUT, retry < deadline ? retry : deadline);
+    int64_t retry = connection->has_turn ? TURN_STALL_TIME : SEND_RETRY_TIME;
+    task_wait(&connection->socket, POLLOUT, now + (retry < left ? retry : left));
+    return true;
 }
 
-static bool write_slice(struct connection *connection, const char *bytes, size_t size) {
-    if (connection->tls)
-        return tls_write(connection->tls, bytes, size, slice_deadline(connection));
+bool connection_send(struct connection *connection, const char *bytes, size_t size) {
     while (size > 0) {
         ssize_t count =
             send(descriptor_number(&connection->socket), bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
         if (count > 0) {
             bytes += count;
             size -= (size_t)count;
-        } else if (errno == EAGAIN && clock_now() < slice_deadline(connection)) {
-            connection_wait_for_room(&connection->socket, slice_deadline(connection));
-        } else {
+        } else if (errno != EAGAIN || !wait_to_send(connection)) {
             return false;
         }
     }
     return true;
+}
+
+static bool write_slice(struct connection *connection, const char *bytes, size_t size) {
+    return connection->tls ? tls_write(connection->tls, bytes, size)
+                           : connection_send(connection, bytes, size);
+}
+
+void connection_refuse(struct connection *connection, const char *status, const char *line) {
+    char reply[512];
+    snprintf(reply, sizeof reply,
+             "HTTP/1.1 %s\r\nDate: %s\r\nContent-Type: text/plain; charset=utf-8\r\n"
+             "X-Content-Type-Options: nosniff\r\nX-Go-Pprof: 1\r\nConnection: close\r\n\r\n%s\n",
+             status, moment_format_as(clock_calendar(), MOMENT_HTTP_FORM).text, line);
+    write_slice(connection, reply, strlen(reply));
 }
 
 bool connection_write(struct connection *connection, const void *bytes, size_t size) {
@@ -257,7 +268,7 @@ static void linger(struct connection *connection) {
     connection->idle_since = connection->accepted;
     for (int64_t end = clock_now() + ARRIVAL_TIME;
          clock_now() < end &&
-         receive(connection, unwanted, sizeof unwanted, clock_now() + LINGER_TIME);)
+         receive(connection, unwanted, sizeof unwanted, 0, clock_now() + LINGER_TIME);)
         ;
 }
 
@@ -266,10 +277,24 @@ static void discard(struct connection *connection) {
     pages_unmap(connection, sizeof *connection);
 }
 
+// True if the client speaks what the port does. One that tries https on a plain port is sent
+// nothing, since it would take a reply for the start of a handshake.
+static bool greet(struct connection *connection) {
+    char first;
+    if (!receive(connection, &first, 1, MSG_PEEK, connection_deadline(connection)))
+        return false;
+    if (!tls_is_required())
+        return first != TLS_FIRST_BYTE;
+    if (first == TLS_FIRST_BYTE)
+        return (connection->tls = tls_accept(connection));
+    connection_refuse(connection, "400 Bad Request",
+                      "This port serves https, and the request was plain http");
+    return false;
+}
+
 static void run(void *argument) {
     struct connection *connection = argument;
-    if (!tls_is_required() ||
-        (connection->tls = tls_accept(&connection->socket, connection_deadline(connection))))
+    if (greet(connection))
         connection->serve(connection);
     tls_close(connection->tls);
     connection_end_work(connection);
@@ -285,14 +310,11 @@ static void run(void *argument) {
 }
 
 static void turn_away(struct connection *connection) {
-    struct canned refusal =
-        canned_refusal("HTTP/1.1 503 Service Unavailable",
-                       "All 256 connections are busy, or there is no memory for one");
     char unwanted[16 * KIB];
-    int number = descriptor_number(&connection->socket);
-    recv(number, unwanted, sizeof unwanted, MSG_DONTWAIT);
+    recv(descriptor_number(&connection->socket), unwanted, sizeof unwanted, MSG_DONTWAIT);
     if (!tls_is_required())
-        send(number, refusal.text, strlen(refusal.text), MSG_NOSIGNAL | MSG_DONTWAIT);
+        connection_refuse(connection, "503 Service Unavailable",
+                          "All 256 connections are busy, or there is no memory for one");
     discard(connection);
 }
 

@@ -30,9 +30,13 @@ SERVER_ONLY bool connection_write(struct connection *connection, const void *byt
 // Says how much memory is kept for the rest of the reply, besides the bytes being written.
 SERVER_ONLY void connection_set_backlog(struct connection *connection, size_t size);
 
-// Waits until a send that found a connection's `socket` full is worth trying again, but not past
-// `deadline`.
-SERVER_ONLY void connection_wait_for_room(struct descriptor *socket, int64_t deadline);
+// The socket's side of connection_read and connection_write, for tls.c to carry its records with.
+SERVER_ONLY size_t connection_receive(struct connection *connection, void *bytes, size_t size);
+SERVER_ONLY bool connection_send(struct connection *connection, const char *bytes, size_t size);
+
+// Sends an error with Go's headers, and needs no memory. `status` is as in "400 Bad Request".
+SERVER_ONLY void connection_refuse(struct connection *connection, const char *status,
+                                   const char *line);
 
 // Says that the request is in, and being worked on.
 SERVER_ONLY void connection_begin_work(struct connection *connection);

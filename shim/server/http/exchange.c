@@ -3,7 +3,6 @@
 #include "encoder/escape.h"
 #include "shim/base/config/moment.h"
 #include "shim/server/access.h"
-#include "shim/server/http/canned.h"
 #include "shim/server/pages/page.h"
 
 #include <stdio.h>
@@ -85,9 +84,8 @@ static bool send_head(struct exchange *exchange, bool is_streamed) {
 
     exchange->has_sent_head = true;
     if (is_short_of_memory(exchange)) {
-        struct canned refusal = canned_refusal("HTTP/1.1 503 Service Unavailable",
-                                               "There is no memory for this request");
-        write_text(exchange, refusal.text);
+        connection_refuse(exchange->connection, "503 Service Unavailable",
+                          "There is no memory for this request");
         return false;
     }
     return write_text(exchange, head.bytes) && !exchange_is_method(exchange, "HEAD");
@@ -141,30 +139,23 @@ bool exchange_begin_turn(struct exchange *exchange, const char *subject) {
            exchange_refuse(exchange, 503, "The request was given up while it waited for others");
 }
 
-static void read_while(struct exchange *exchange, enum request_state state) {
-    struct request *request = &exchange->request;
-    char bytes[16 * KIB];
-    while (request->state == state) {
-        size_t size = connection_read(exchange->connection, bytes, sizeof bytes);
-        if (size > 0)
-            request_feed(request, bytes, size);
-        else if (clock_now() >= connection_deadline(exchange->connection))
-            request_refuse(request, 408, "A request must arrive within 10 s");
-        else
-            request_refuse(request, 400, "The request was cut short");
-    }
+static size_t read_bytes(void *context, void *bytes, size_t size) {
+    struct exchange *exchange = context;
+    size_t count = connection_read(exchange->connection, bytes, size);
+    if (count == 0 && clock_now() >= connection_deadline(exchange->connection))
+        request_refuse(&exchange->request, 408, "A request must arrive within 10 s");
+    return count;
 }
 
-static void read_request(struct exchange *exchange) {
+static bool read_request(struct exchange *exchange) {
     struct request *request = &exchange->request;
-    read_while(exchange, REQUEST_IN_HEAD);
-    if (request->state != REQUEST_REFUSED)
-        access_check(exchange);
+    request_start(request, &exchange->arena.allocator, read_bytes, exchange);
+    if (!request_read_head(request) || !access_check(exchange))
+        return false;
     const char *expectation = request->headers[HEADER_EXPECT];
-    if (request->state == REQUEST_IN_BODY && !request->is_http_1_0 && expectation &&
-        strcasecmp(expectation, "100-continue") == 0)
+    if (!request->is_http_1_0 && expectation && strcasecmp(expectation, "100-continue") == 0)
         write_text(exchange, "HTTP/1.1 100 Continue\r\n\r\n");
-    read_while(exchange, REQUEST_IN_BODY);
+    return request_read_body(request);
 }
 
 // A stream that is refused lacks its last chunk, so the client knows that it is not whole.
@@ -188,10 +179,8 @@ void exchange_run(struct connection *connection, void (*route)(struct exchange *
     exchange.body.sink = stream_body;
     exchange.body.context = &exchange;
     exchange.body.allocator = exchange.query.allocator = &exchange.arena.allocator;
-    request_start(&exchange.request, &exchange.arena.allocator);
 
-    read_request(&exchange);
-    if (exchange.request.state == REQUEST_WHOLE) {
+    if (read_request(&exchange)) {
         connection_begin_work(connection);
         route(&exchange);
         connection_end_work(connection);
@@ -200,8 +189,8 @@ void exchange_run(struct connection *connection, void (*route)(struct exchange *
     }
     exchange.arena.allocator.failed = is_short_of_memory(&exchange);
     arena_release(&exchange.work);
-    // A client that never spoke is owed nothing.
-    if (exchange.request.head.size > 0 || is_short_of_memory(&exchange))
+    // A browser opens connections in advance. One that it never used gets no reply.
+    if (exchange.request.line_bytes > 0 || is_short_of_memory(&exchange))
         send_reply(&exchange);
     arena_release(&exchange.arena);
 }

@@ -11,20 +11,21 @@
 #define TOO_MANY "A request may have 64 parameters at most"
 #define BAD_JSON "The body is not a JSON object of numbers and plain strings"
 
+int query_escaped_byte(const char *text) {
+    bool is_escape =
+        *text == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2]);
+    return is_escape ? (int)strtol((char[]){text[1], text[2], '\0'}, NULL, 16) : -1;
+}
+
 // A '%' that begins no escape stands for itself, as people type it.
 static const char *decode(struct allocator *allocator, const char *text, size_t length) {
     char *decoded = allocator_array(allocator, length + 1, 1), *next = decoded;
     if (!decoded)
         return "";
     for (size_t i = 0; i < length; i++) {
-        if (text[i] == '%' && i + 2 < length && isxdigit((unsigned char)text[i + 1]) &&
-            isxdigit((unsigned char)text[i + 2])) {
-            long byte = strtol((char[]){text[i + 1], text[i + 2], '\0'}, NULL, 16);
-            *next++ = (char)(byte ? byte : '?');
-            i += 2;
-        } else {
-            *next++ = (char)(text[i] == '+' ? ' ' : text[i]);
-        }
+        int byte = query_escaped_byte(text + i);
+        *next++ = (char)(byte > 0 ? byte : byte == 0 ? '?' : text[i] == '+' ? ' ' : text[i]);
+        i += byte < 0 ? 0 : 2;
     }
     return value_trim(decoded);
 }

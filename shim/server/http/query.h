@@ -19,5 +19,8 @@ struct query {
 SERVER_ONLY const char *query_add_form(struct query *query, const char *text);
 SERVER_ONLY const char *query_add_json(struct query *query, const char *text);
 
+// The byte that `text` starts with an escape for, such as %20, or -1.
+SERVER_ONLY int query_escaped_byte(const char *text);
+
 // The first value under `name`. NULL if there is none or it is empty, which is the same to Go.
 SERVER_ONLY const char *query_get(const struct query *query, const char *name);

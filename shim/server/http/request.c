@@ -1,15 +1,15 @@
 #include "shim/server/http/request.h"
 
-#include <ctype.h>
+#include "shim/server/http/query.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #define BLANKS " \t"
 #define MALFORMED "This is not an HTTP/1 request"
+#define BAD_CHUNKS "The body's chunks are malformed"
 #define BODY_TOO_LARGE "A request's body may be 8 MiB at most"
-
-enum { LONGEST_CHUNK_LINE = 4 * KIB };
 
 static const char *const header_names[HEADER_COUNT] = {
     [HEADER_ACCEPT] = "Accept",
@@ -22,24 +22,65 @@ static const char *const header_names[HEADER_COUNT] = {
     [HEADER_TRANSFER_ENCODING] = "Transfer-Encoding",
 };
 
-void request_start(struct request *request, struct allocator *allocator) {
-    const struct buffer empty = {.allocator = allocator};
+void request_start(struct request *request, struct allocator *allocator, request_source *source,
+                   void *context) {
     *request = (struct request){
-        .method = "", .path = "", .query = "", .body = empty, .head = empty, .chunk_line = empty};
+        .method = "", .path = "", .query = "", .source = source, .context = context};
+    request->body.allocator = request->line.allocator = allocator;
 }
 
-void request_refuse(struct request *request, int status, const char *line) {
-    request->state = REQUEST_REFUSED;
-    request->status = status;
-    request->refusal = line;
+bool request_refuse(struct request *request, int status, const char *line) {
+    if (!request->status) {
+        request->status = status;
+        request->refusal = line;
+    }
+    return false;
 }
 
-static char *cut_line(char **rest) {
-    char *line = strsep(rest, "\n");
-    size_t length = strlen(line);
-    while (length > 0 && strchr(BLANKS "\r", line[length - 1]))
-        line[--length] = '\0';
-    return line;
+static bool check_memory(struct request *request) {
+    return !request->line.allocator->failed ||
+           request_refuse(request, 503, "There is no memory for this request");
+}
+
+// Moves some input to `out`: at most `most` bytes, and if `is_line`, none past a newline. Returns
+// how many, or 0 if it has refused the request.
+static size_t take(struct request *request, struct buffer *out, size_t most, bool is_line) {
+    if (request->input_used == request->input_size) {
+        request->input_used = 0;
+        request->input_size =
+            request->source(request->context, request->input, sizeof request->input);
+    }
+    const char *next = request->input + request->input_used;
+    size_t size = request->input_size - request->input_used;
+    if (size == 0)
+        return request_refuse(request, 400, "The request was cut short");
+    size = size < most ? size : most;
+    const char *end = is_line ? memchr(next, '\n', size) : NULL;
+    size = end ? (size_t)(end - next) + 1 : size;
+    buffer_append(out, next, size);
+    request->input_used += size;
+    return check_memory(request) ? size : 0;
+}
+
+// The next line without the blanks at its end, good until the next call. NULL if it has refused the
+// request.
+static char *read_line(struct request *request, bool is_head) {
+    struct buffer *line = &request->line;
+    size_t limit = is_head ? REQUEST_LARGEST_HEAD : REQUEST_LARGEST_BODY;
+    buffer_resize(line, 0);
+    while (!request->status && !(line->size && line->bytes[line->size - 1] == '\n')) {
+        if (request->line_bytes < limit)
+            request->line_bytes += take(request, line, limit - request->line_bytes, true);
+        else if (is_head)
+            request_refuse(request, 431, "A request's head may be 64 KiB at most");
+        else
+            request_refuse(request, 413, BODY_TOO_LARGE);
+    }
+    if (strlen(buffer_text(line)) != line->size)
+        request_refuse(request, 400, MALFORMED);
+    while (line->size > 0 && strchr(BLANKS "\r\n", line->bytes[line->size - 1]))
+        buffer_resize(line, line->size - 1);
+    return request->status ? NULL : line->bytes;
 }
 
 static bool is_printable(const char *text) {
@@ -56,14 +97,10 @@ static void decode_path(char *path) {
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
     char *next = path;
     for (; *path; path++, next++) {
-        *next = *path;
-        if (*path != '%' || !isxdigit((unsigned char)path[1]) || !isxdigit((unsigned char)path[2]))
-            continue;
-        char byte = (char)strtol((char[]){path[1], path[2], '\0'}, NULL, 16);
-        if (byte && strchr(unreserved, byte)) {
-            *next = byte;
-            path += 2;
-        }
+        int byte = query_escaped_byte(path);
+        bool is_decoded = byte > 0 && strchr(unreserved, byte);
+        *next = (char)(is_decoded ? byte : *path);
+        path += is_decoded ? 2 : 0;
     }
     *next = '\0';
 }
@@ -96,116 +133,62 @@ static bool parse_header(struct request *request, char *line) {
     for (size_t i = 0; i < HEADER_COUNT; i++) {
         if (strcasecmp(name, header_names[i]) != 0)
             continue;
-        if (request->headers[i] && strcmp(request->headers[i], line) != 0)
-            return false;
-        request->headers[i] = line;
+        if (request->headers[i])
+            return strcmp(request->headers[i], line) == 0;
+        request->headers[i] = allocator_text(request->line.allocator, line, strlen(line));
     }
     return true;
 }
 
-static void expect_body(struct request *request) {
+static bool check_framing(struct request *request) {
     const char *length = request->headers[HEADER_CONTENT_LENGTH];
     const char *encoding = request->headers[HEADER_TRANSFER_ENCODING];
-    request->state = REQUEST_IN_BODY;
-    if (encoding && strcasecmp(encoding, "chunked") != 0)
-        request_refuse(request, 501, "The only Transfer-Encoding understood is chunked");
-    else if (encoding)
-        request->chunks = CHUNKS_SIZE;
-    else if (length && (!*length || length[strspn(length, "0123456789")]))
-        request_refuse(request, 400, "Content-Length is not a number");
-    else if (length && (request->remaining = strtoul(length, NULL, 10)) > REQUEST_LARGEST_BODY)
-        request_refuse(request, 413, BODY_TOO_LARGE);
-    else if (request->remaining == 0)
-        request->state = REQUEST_WHOLE;
+    if (encoding)
+        return strcasecmp(encoding, "chunked") == 0 ||
+               request_refuse(request, 501, "The only Transfer-Encoding understood is chunked");
+    if (length && (!*length || length[strspn(length, "0123456789")]))
+        return request_refuse(request, 400, "Content-Length is not a number");
+    return !length || strtoul(length, NULL, 10) <= REQUEST_LARGEST_BODY ||
+           request_refuse(request, 413, BODY_TOO_LARGE);
 }
 
-static void parse_head(struct request *request) {
-    char *rest = request->head.bytes;
-    bool is_sound =
-        strlen(rest) == request->head.size && parse_first_line(request, cut_line(&rest));
-    for (char *line; is_sound && rest && *(line = cut_line(&rest));)
+bool request_read_head(struct request *request) {
+    char *line;
+    while ((line = read_line(request, true)) && !*line)
+        ;
+    // The method, path and query point into this line, so the next one needs other memory.
+    request->line = (struct buffer){.allocator = request->line.allocator};
+    bool is_sound = line && parse_first_line(request, line);
+    while (is_sound && (line = read_line(request, true)) && *line)
         is_sound = parse_header(request, line);
-    if (is_sound)
-        expect_body(request);
-    else
-        request_refuse(request, 400, MALFORMED);
+    return is_sound && line ? check_memory(request) && check_framing(request)
+                            : request_refuse(request, 400, MALFORMED);
 }
 
-static bool ends_with(const struct buffer *buffer, const char *end) {
-    size_t size = strlen(end);
-    return buffer->size >= size && memcmp(buffer->bytes + buffer->size - size, end, size) == 0;
+static bool read_data(struct request *request, size_t size) {
+    if (size > REQUEST_LARGEST_BODY - request->body.size)
+        return request_refuse(request, 413, BODY_TOO_LARGE);
+    while (size > 0 && !request->status)
+        size -= take(request, &request->body, size, false);
+    return !request->status;
 }
 
-// Each of these takes some of the bytes, and returns how many.
-static size_t take_line(struct buffer *line, const char *bytes, size_t size) {
-    const char *end = memchr(bytes, '\n', size);
-    size_t taken = end ? (size_t)(end - bytes) + 1 : size;
-    buffer_append(line, bytes, taken);
-    return taken;
-}
-
-static size_t take_head(struct request *request, const char *bytes, size_t size) {
-    struct buffer *head = &request->head;
-    if (head->size == 0 && (*bytes == '\r' || *bytes == '\n'))
-        return 1;
-    size_t taken = take_line(head, bytes, size);
-    if (head->size > REQUEST_LARGEST_HEAD)
-        request_refuse(request, 431, "A request's head may be 64 KiB at most");
-    else if (ends_with(head, "\n\r\n") || ends_with(head, "\n\n"))
-        parse_head(request);
-    return taken;
-}
-
-static size_t take_data(struct request *request, const char *bytes, size_t size) {
-    size_t taken = size < request->remaining ? size : request->remaining;
-    buffer_append(&request->body, bytes, taken);
-    request->remaining -= taken;
-    if (request->remaining == 0 && request->chunks == CHUNKS_NONE)
-        request->state = REQUEST_WHOLE;
-    return taken;
-}
-
-static void parse_chunk_line(struct request *request, char *rest) {
-    const char *line = cut_line(&rest);
-    size_t digits = strspn(line, "0123456789abcdefABCDEF");
-    if (request->chunks == CHUNKS_TRAILER) {
-        request->state = *line ? REQUEST_IN_BODY : REQUEST_WHOLE;
-    } else if (request->chunks == CHUNKS_DATA && !*line) {
-        request->chunks = CHUNKS_SIZE;
-    } else if (request->chunks == CHUNKS_DATA || !digits || !strchr(BLANKS ";", line[digits])) {
-        request_refuse(request, 400, "The body's chunks are malformed");
-    } else {
-        request->remaining = strtoul(line, NULL, 16);
-        request->chunks = request->remaining ? CHUNKS_DATA : CHUNKS_TRAILER;
-        if (request->remaining > REQUEST_LARGEST_BODY - request->body.size)
-            request_refuse(request, 413, BODY_TOO_LARGE);
+bool request_read_body(struct request *request) {
+    const char *length = request->headers[HEADER_CONTENT_LENGTH], *line;
+    if (!request->headers[HEADER_TRANSFER_ENCODING])
+        return !length || read_data(request, strtoul(length, NULL, 10));
+    while ((line = read_line(request, false))) {
+        size_t digits = strspn(line, "0123456789abcdefABCDEF"), size = strtoul(line, NULL, 16);
+        if (!digits || !strchr(BLANKS ";", line[digits]))
+            return request_refuse(request, 400, BAD_CHUNKS);
+        if (size == 0)
+            break;
+        if (!read_data(request, size) || !(line = read_line(request, false)) || *line)
+            return request_refuse(request, 400, BAD_CHUNKS);
     }
-}
-
-static size_t take_chunk_line(struct request *request, const char *bytes, size_t size) {
-    struct buffer *line = &request->chunk_line;
-    size_t taken = take_line(line, bytes, size);
-    request->framing += taken;
-    if (line->size > LONGEST_CHUNK_LINE || request->framing > REQUEST_LARGEST_BODY) {
-        request_refuse(request, 413, BODY_TOO_LARGE);
-    } else if (ends_with(line, "\n")) {
-        parse_chunk_line(request, line->bytes);
-        buffer_resize(line, 0);
-    }
-    return taken;
-}
-
-void request_feed(struct request *request, const char *bytes, size_t size) {
-    for (size_t taken; size > 0 && request->state < REQUEST_WHOLE; bytes += taken, size -= taken) {
-        if (request->state == REQUEST_IN_HEAD)
-            taken = take_head(request, bytes, size);
-        else if (request->remaining > 0)
-            taken = take_data(request, bytes, size);
-        else
-            taken = take_chunk_line(request, bytes, size);
-        if (request->head.allocator->failed)
-            request_refuse(request, 503, "There is no memory for this request");
-    }
+    while (line && *line) // the trailers, which we have no use for
+        line = read_line(request, false);
+    return line;
 }
 
 const char *request_clean_path(struct allocator *allocator, const char *path) {

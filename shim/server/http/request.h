@@ -1,4 +1,4 @@
-// An HTTP/1 request, parsed as its bytes arrive. It does no input or output, and trusts nothing.
+// An HTTP/1 request, parsed from the bytes that a callback supplies. None of them is trusted.
 #pragma once
 
 #include "shim/base/context.h"
@@ -6,8 +6,6 @@
 
 #define REQUEST_LARGEST_HEAD (64 * KIB)
 #define REQUEST_LARGEST_BODY (8 * MIB)
-
-enum request_state { REQUEST_IN_HEAD, REQUEST_IN_BODY, REQUEST_WHOLE, REQUEST_REFUSED };
 
 // The headers that we have a use for.
 enum request_header {
@@ -22,9 +20,11 @@ enum request_header {
     HEADER_COUNT,
 };
 
+// Waits for up to `size` bytes. 0 if no more will come.
+typedef size_t request_source(void *context, void *bytes, size_t size);
+
 struct request {
-    enum request_state state;
-    int status; // once refused
+    int status; // 0 unless it has been refused
     const char *refusal;
 
     // Once the head is in. Path and query are free of control characters. The query is as it was
@@ -34,18 +34,23 @@ struct request {
     bool is_http_1_0;
     struct buffer body;
 
-    struct buffer head, chunk_line;
-    size_t remaining; // of the body, or of its present chunk
-    enum { CHUNKS_NONE, CHUNKS_SIZE, CHUNKS_DATA, CHUNKS_TRAILER } chunks;
-    size_t framing; // bytes of the body that were not data
+    request_source *source;
+    void *context;
+    char input[4 * KIB];
+    size_t input_used, input_size;
+    struct buffer line;
+    size_t line_bytes; // of all lines so far: the head's, then those around the body's chunks
 };
 
-SERVER_ONLY void request_start(struct request *request, struct allocator *allocator);
+SERVER_ONLY void request_start(struct request *request, struct allocator *allocator,
+                               request_source *source, void *context);
 
-// Takes the next bytes. Any that follow the request are ignored.
-SERVER_ONLY void request_feed(struct request *request, const char *bytes, size_t size);
+// Call these in turn. Each is false if it has refused the request.
+SERVER_ONLY bool request_read_head(struct request *request);
+SERVER_ONLY bool request_read_body(struct request *request);
 
-SERVER_ONLY void request_refuse(struct request *request, int status, const char *line);
+// Sets `status` and `refusal`, unless they are set. Always false.
+SERVER_ONLY bool request_refuse(struct request *request, int status, const char *line);
 
 // `path` without doubled slashes, "." or "..".
 SERVER_ONLY const char *request_clean_path(struct allocator *allocator, const char *path);

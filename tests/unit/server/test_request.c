@@ -1,16 +1,12 @@
 #include "shim/server/http/query.h"
-#include "shim/server/http/request.h"
+#include "tests/unit/support/request_text.h"
 #include "tests/unit/support/supply_test.h"
 
 #define POST "POST /symbol HTTP/1.1\r\n"
 #define CHUNKED POST "Transfer-Encoding: Chunked\r\n\r\n"
 
 static struct request feed(const char *text, size_t step) {
-    struct request request;
-    request_start(&request, &supply.allocator);
-    for (size_t size = strlen(text), done = 0; done < size; done += step)
-        request_feed(&request, text + done, size - done < step ? size - done : step);
-    return request;
+    return request_text_read(&supply.allocator, (struct request_text){text, strlen(text), step});
 }
 
 static struct request parse(const char *text) {
@@ -23,7 +19,7 @@ TEST(test_a_request_is_the_same_however_it_is_cut_up) {
                        "3;note\r\n0x1\r\nA\r\n+123456789\r\n0\r\nTrailer: y\r\n\r\nGET / HTTP/1.1";
     for (size_t step = 1; step <= strlen(text); step++) {
         struct request request = feed(text, step);
-        assert_int_equal(request.state, REQUEST_WHOLE);
+        assert_int_equal(request.status, 0);
         assert_string_equal(request.method, "POST");
         assert_string_equal(request.path, "/a/b");
         assert_string_equal(request.query, "c=d?e");
@@ -34,9 +30,10 @@ TEST(test_a_request_is_the_same_however_it_is_cut_up) {
 }
 
 TEST(test_a_body_ends_at_its_length) {
-    assert_int_equal(parse(POST "Content-Length: 4\r\n\r\nabc").state, REQUEST_IN_BODY);
+    assert_string_equal(parse(POST "Content-Length: 4\r\n\r\nabc").refusal,
+                        "The request was cut short");
     struct request request = parse(POST "Content-Length: 2\r\n\r\nabc");
-    assert_int_equal(request.state, REQUEST_WHOLE);
+    assert_int_equal(request.status, 0);
     assert_string_equal(buffer_text(&request.body), "ab");
 }
 
@@ -74,7 +71,7 @@ TEST(test_each_fault_has_its_status) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct request request = parse(cases[i].text);
-        assert_int_equal(request.state, REQUEST_REFUSED);
+        assert_string_not_equal(request.refusal, "The request was cut short");
         assert_int_equal(request.status, cases[i].status);
     }
 }
@@ -148,10 +145,9 @@ TEST(test_json_is_a_flat_object) {
 
 static void parse_everything(struct allocator *allocator) {
     static const char text[] = CHUNKED "7\r\n{\"a\":1}\r\n0\r\n\r\n";
-    struct request request;
     struct query query = {.allocator = allocator};
-    request_start(&request, allocator);
-    request_feed(&request, text, sizeof text - 1);
+    struct request request =
+        request_text_read(allocator, (struct request_text){text, sizeof text - 1, SIZE_MAX});
     assert_int_equal(request.status, allocator->failed ? 503 : 0);
     request_clean_path(allocator, "/a/../b/");
     query_add_form(&query, "b=2");
