@@ -11,41 +11,24 @@
 
 #define BLANKS " \t\r\n"
 
-// Room for the longest token and what may surround it: a file's blanks, or a user's name.
-enum { ROOM = TOKEN_LONGEST + 1024 };
-
-struct text {
-    const char *bytes;
-    size_t size;
-};
+// The longest token with what may surround it: a file's blanks, or a user's name.
+enum { LONGEST_TEXT = TOKEN_LONGEST + 1024 };
 
 static bool is_required;
 static char secret[TOKEN_LONGEST];
 static size_t secret_size; // 0 if set-up failed
 
-static bool is_blank(char byte) {
-    return memchr(BLANKS, byte, sizeof BLANKS - 1);
-}
-
-static struct text trim(const char *bytes, size_t size) {
-    for (; size > 0 && is_blank(*bytes); size--)
-        bytes++;
-    while (size > 0 && is_blank(bytes[size - 1]))
-        size--;
-    return (struct text){bytes, size};
-}
-
 // These two give what is wrong, or NULL.
-static const char *keep(struct text token) {
-    if (token.size == 0)
+static const char *keep(const char *token, size_t size) {
+    if (size == 0)
         return "the token is empty";
-    if (token.size > TOKEN_LONGEST)
+    if (size > TOKEN_LONGEST)
         return "the token is longer than 4096 bytes";
-    for (size_t i = 0; i < token.size; i++)
-        if ((unsigned char)token.bytes[i] < ' ')
-            return "the token must be one line of text";
-    memcpy(secret, token.bytes, token.size);
-    secret_size = token.size;
+    for (size_t i = 0; i < size; i++)
+        if ((unsigned char)token[i] < ' ')
+            return "the token must be one line of text, in UTF-8 and not UTF-16";
+    memcpy(secret, token, size);
+    secret_size = size;
     return NULL;
 }
 
@@ -57,15 +40,16 @@ static const char *keep_file(const char *path) {
                "too";
     if (file < 0)
         return strerror((int)-file);
-    char contents[ROOM + 1] = "";
-    long size = KERNEL(read, file, contents, ROOM);
+    char contents[LONGEST_TEXT + 1] = "";
+    long size = KERNEL(read, file, contents, LONGEST_TEXT);
     KERNEL(close, file);
     if (size < 0)
         return strerror((int)-size);
-    if (memchr(contents, '\0', (size_t)size))
-        return "the file is UTF-16 or binary: save the token as UTF-8 text";
-    size_t start = value_mark_size(contents);
-    return keep(trim(contents + start, (size_t)size - start));
+    const char *start = value_skip_byte_order_mark(contents), *end = contents + size;
+    start += strspn(start, BLANKS);
+    while (end > start && end[-1] && strchr(BLANKS, end[-1]))
+        end--;
+    return keep(start, (size_t)(end - start));
 }
 
 bool token_set_up(const char *token, const char *path, char *reason, size_t reason_size) {
@@ -77,7 +61,7 @@ bool token_set_up(const char *token, const char *path, char *reason, size_t reas
                  token && !*token ? "PPROF_TOKEN" : "PPROF_TOKEN_FILE");
     else if (token && path)
         snprintf(reason, reason_size, "PPROF_TOKEN and PPROF_TOKEN_FILE are both set; choose one");
-    else if (token && (fault = keep(trim(token, strlen(token)))))
+    else if (token && (fault = keep(token, strlen(token))))
         snprintf(reason, reason_size, "PPROF_TOKEN: %s", fault);
     else if (path && (fault = keep_file(path)))
         snprintf(reason, reason_size, "PPROF_TOKEN_FILE=%s: %s", path, fault);
@@ -93,35 +77,31 @@ const char *token_secret(size_t *size) {
     return secret;
 }
 
-// The work depends only on the size of what was offered.
-static bool is_secret(struct text offered) {
-    if (offered.size == 0 || offered.size > TOKEN_LONGEST)
+// The time taken depends only on `size`.
+static bool is_secret(const char *offered, size_t size) {
+    if (size == 0 || size > TOKEN_LONGEST)
         return false;
-    volatile size_t difference = offered.size ^ secret_size;
-    for (size_t i = 0; i < offered.size; i++)
-        difference |= (unsigned char)(offered.bytes[i] ^ secret[i]);
+    volatile size_t difference = size ^ secret_size;
+    for (size_t i = 0; i < size; i++)
+        difference |= (unsigned char)(offered[i] ^ secret[i]);
     return difference == 0;
 }
 
-// What follows `scheme` and a blank; empty if `authorization` is of another scheme.
-static struct text credentials(const char *authorization, const char *scheme) {
+// What follows `scheme` and some blanks; "" if `authorization` is of another scheme.
+static const char *credentials(const char *authorization, const char *scheme) {
     size_t size = strlen(scheme);
-    if (strncasecmp(authorization, scheme, size) != 0 || !is_blank(authorization[size]))
-        return (struct text){0};
-    return trim(authorization + size, strlen(authorization + size));
+    size_t blanks =
+        strncasecmp(authorization, scheme, size) ? 0 : strspn(authorization + size, BLANKS);
+    return blanks ? authorization + size + blanks : "";
 }
 
 // The size of what was decoded; 0 if it is not base64, or does not fit.
-static size_t decode_base64(struct text encoded, char decoded[ROOM]) {
+static size_t decode_base64(const char *encoded, char decoded[LONGEST_TEXT]) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    while (encoded.size > 0 && encoded.bytes[encoded.size - 1] == '=')
-        encoded.size--;
     size_t size = 0;
     unsigned bits = 0, bit_count = 0;
-    for (size_t i = 0; i < encoded.size; i++) {
-        const char *digit = strchr(digits, encoded.bytes[i]);
-        if (!digit || size == ROOM)
-            return 0;
+    for (const char *digit; *encoded && size < LONGEST_TEXT && (digit = strchr(digits, *encoded));
+         encoded++) {
         bits = bits << 6 | (unsigned)(digit - digits);
         bit_count += 6;
         if (bit_count >= 8) {
@@ -129,22 +109,16 @@ static size_t decode_base64(struct text encoded, char decoded[ROOM]) {
             decoded[size++] = (char)(bits >> bit_count);
         }
     }
-    return size;
-}
-
-static bool has_secret_password(struct text encoded) {
-    char pair[ROOM];
-    size_t size = decode_base64(encoded, pair);
-    const char *colon = size ? memchr(pair, ':', size) : NULL;
-    return colon && is_secret((struct text){colon + 1, (size_t)(pair + size - colon - 1)});
+    return encoded[strspn(encoded, "=")] ? 0 : size;
 }
 
 bool token_admits(const char *authorization) {
-    if (!is_required)
-        return true;
     if (!authorization)
         return false;
-    authorization += strspn(authorization, BLANKS);
-    return is_secret(credentials(authorization, "Bearer")) ||
-           has_secret_password(credentials(authorization, "Basic"));
+    char pair[LONGEST_TEXT];
+    size_t size = decode_base64(credentials(authorization, "Basic"), pair);
+    const char *bearer = credentials(authorization, "Bearer");
+    const char *colon = size ? memchr(pair, ':', size) : NULL;
+    return colon ? is_secret(colon + 1, (size_t)(pair + size - colon - 1))
+                 : is_secret(bearer, strlen(bearer));
 }

@@ -20,6 +20,6 @@ SERVER_ONLY bool token_is_required(void);
 // For the processes of a group to prove that they share it; never to be sent. Empty if none.
 SERVER_ONLY const char *token_secret(size_t *size);
 
-// True if no token is required, or if this value of Authorization (or NULL) carries it, as a Bearer
-// token or as the Basic password. The time taken tells nothing about the token.
+// True if this value of Authorization, trimmed or NULL, carries the token as a Bearer token or as
+// the Basic password. The time taken tells nothing about the token.
 SERVER_ONLY bool token_admits(const char *authorization);

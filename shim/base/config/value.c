@@ -137,13 +137,12 @@ static bool read_amount(const char *text, const struct unit *units, int64_t bare
     return true;
 }
 
-size_t value_mark_size(const char *text) {
-    static const char mark[] = "\xef\xbb\xbf";
-    return strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+const char *value_skip_byte_order_mark(const char *text) {
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
 }
 
 char *value_trim(char *text) {
-    for (text += value_mark_size(text);; text++) {
+    for (text = (char *)value_skip_byte_order_mark(text);; text++) {
         text += count_spaces(text);
         size_t length = 0;
         while (text[length + count_spaces(text + length)])

@@ -8,8 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The size of the byte order mark that an editor has put before `text`, or 0.
-HOOK_SAFE size_t value_mark_size(const char *text);
+// Some editors start a UTF-8 file with one.
+HOOK_SAFE const char *value_skip_byte_order_mark(const char *text);
 
 // Cuts spaces, line ends and matching quotes from both ends, in place.
 HOOK_SAFE char *value_trim(char *text);

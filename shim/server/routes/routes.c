@@ -90,8 +90,7 @@ static bool check_method(struct exchange *exchange, const struct route *route) {
 static bool read_parameters(struct exchange *exchange, const struct route *route) {
     const char *fault = query_add_form(&exchange->query, exchange->request.query);
     if (!fault && !route->has_raw_query && exchange_is_method(exchange, "POST")) {
-        const char *body = buffer_text(&exchange->request.body);
-        body += value_mark_size(body);
+        const char *body = value_skip_byte_order_mark(buffer_text(&exchange->request.body));
         fault = body[strspn(body, " \t\r\n")] == '{' ? query_add_json(&exchange->query, body)
                                                      : query_add_form(&exchange->query, body);
     }
