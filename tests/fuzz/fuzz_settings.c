@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     const char *text = value_trim(copy);
     for (const struct setting *setting = settings_table; setting->variable; setting++) {
         int64_t number = 0;
-        if (setting->parse && !setting->parse(text, &number) && number != 0)
+        if (setting->parse && !settings_parse(setting, text, &number) && number != 0)
             abort();
         if (number < 0 && setting->number != &settings.dump_at)
             abort();

@@ -14,37 +14,16 @@ enum { LONGEST_VALUE = 4096, WHOLE = 100 * 100 };
 
 struct settings settings;
 
-static bool parse_within(bool parsed, const int64_t *value, int64_t most, int64_t *number) {
-    if (parsed && *value <= most)
-        *number = *value;
-    return parsed && *value <= most;
-}
-
-static bool parse_hz(const char *text, int64_t *number) {
-    int64_t value = 0;
-    return parse_within(value_count(text, &value), &value, SETTINGS_MAX_HZ, number);
-}
-
-static bool parse_heap_rate(const char *text, int64_t *number) {
-    int64_t value = 0;
-    return parse_within(value_size(text, &value), &value, 64 * GIB, number);
-}
-
 static bool parse_fraction(const char *text, int64_t *number) {
-    int64_t value = 0;
-    bool parsed = value_switch(text, &value) || value_count(text, &value);
-    return parse_within(parsed, &value, 1000000000, number);
+    return value_switch(text, number) || value_count(text, number);
 }
 
 static bool parse_block_rate(const char *text, int64_t *number) {
-    int64_t value = 0;
-    return parse_within(value_duration(text, 1, &value), &value, 60 * MINUTE, number);
+    return value_duration(text, 1, number);
 }
 
 static bool parse_interval(const char *text, int64_t *number) {
-    int64_t value = 0;
-    bool parsed = value_duration(text, SECOND, &value) && (value == 0 || value >= SECOND);
-    return parse_within(parsed, &value, 1440 * MINUTE, number);
+    return value_duration(text, SECOND, number) && (*number == 0 || *number >= SECOND);
 }
 
 static bool parse_dump_at(const char *text, int64_t *number) {
@@ -54,77 +33,69 @@ static bool parse_dump_at(const char *text, int64_t *number) {
         return false;
     if (!value_percentage(text, &share))
         return value_size(text, number);
-    if (share <= WHOLE)
-        *number = -share;
+    *number = -share;
     return share <= WHOLE;
 }
 
 static bool parse_stack_depth(const char *text, int64_t *number) {
-    int64_t value = 0;
-    bool parsed = value_count(text, &value) && value > 0;
-    if (value < SETTINGS_MIN_STACK_DEPTH)
-        value = SETTINGS_MIN_STACK_DEPTH;
-    return parse_within(parsed, &value, SETTINGS_MAX_STACK_DEPTH, number);
+    if (!value_count(text, number) || *number == 0)
+        return false;
+    *number = *number < SETTINGS_MIN_STACK_DEPTH ? SETTINGS_MIN_STACK_DEPTH : *number;
+    return true;
 }
 
 static bool parse_log(const char *text, int64_t *number) {
-    static const char *const levels[] = {
-        [LOG_LEVEL_OFF] = "off", [LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_INFO] = "info"};
-    for (size_t level = 0; level < COUNT_OF(levels); level++) {
-        if (strcasecmp(text, levels[level]) == 0) {
-            *number = (int64_t)level;
-            return true;
-        }
-    }
-    int64_t on;
-    if (!value_switch(text, &on))
-        return false;
-    *number = on ? LOG_LEVEL_INFO : LOG_LEVEL_OFF;
-    return true;
+    int64_t is_on = true;
+    bool is_error = strcasecmp(text, "error") == 0;
+    bool is_known = is_error || strcasecmp(text, "info") == 0 || value_switch(text, &is_on);
+    *number = is_error ? LOG_LEVEL_ERROR : is_on ? LOG_LEVEL_INFO : LOG_LEVEL_OFF;
+    return is_known;
 }
 
 static bool parse_perf(const char *text, int64_t *number) {
-    if (strcasecmp(text, "auto") != 0)
-        return value_switch(text, number);
     *number = SETTINGS_PERF_AUTO;
-    return true;
+    return strcasecmp(text, "auto") == 0 || value_switch(text, number);
 }
 
 const struct setting settings_table[] = {
     {"PPROF_ADDR", "addr", "127.0.0.1:6060", .text = &settings.address_text},
-    {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, parse_hz,
+    {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, value_count, SETTINGS_MAX_HZ,
      "samples a second, from 1 to 10000, or 0 for off", true},
-    {"PPROF_HEAP_RATE", "heap_rate", "512KiB", NULL, &settings.heap_rate, parse_heap_rate,
+    {"PPROF_HEAP_RATE", "heap_rate", "512KiB", NULL, &settings.heap_rate, value_size, 64 * GIB,
      "a size up to 64GiB, such as 4096, 512k or 1MiB, or 0 for off", true},
     {"PPROF_MUTEX_FRACTION", "mutex_fraction", "1", NULL, &settings.mutex_fraction, parse_fraction,
-     "a whole number N to keep one event in N, or 0 for off", true},
+     1000000000, "a whole number N to keep one event in N, or 0 for off", true},
     {"PPROF_BLOCK_RATE", "block_rate", "10us", NULL, &settings.block_rate, parse_block_rate,
-     "a time up to 1h, such as 10us or 1ms, a number of nanoseconds, or 0 for off", true},
-    {"PPROF_SIGNAL", "signal", "SIGRTMAX-5", NULL, &settings.signal, value_signal,
+     60 * MINUTE, "a time up to 1h, such as 10us or 1ms, a number of nanoseconds, or 0 for off",
+     true},
+    {"PPROF_SIGNAL", "signal", "SIGRTMAX-5", NULL, &settings.signal, value_signal, INT64_MAX,
      "a spare signal's name or number, such as SIGPROF, SIGUSR2, SIGRTMIN+3 or 40", false},
-    {"PPROF_SIGQUIT", "sigquit", "off", NULL, &settings.sigquit, value_switch, "on or off", false},
+    {"PPROF_SIGQUIT", "sigquit", "off", NULL, &settings.sigquit, value_switch, INT64_MAX,
+     "on or off", false},
     {"PPROF_EXCLUDE", "exclude", .text = &settings.exclude},
     {"PPROF_DIR", "dir", .text = &settings.directory},
-    {"PPROF_INTERVAL", "interval", "off", NULL, &settings.interval, parse_interval,
+    {"PPROF_INTERVAL", "interval", "off", NULL, &settings.interval, parse_interval, 1440 * MINUTE,
      "a time from 1s to 24h, such as 30s or 2m", false},
-    {"PPROF_DUMP_AT", "dump_at", "off", NULL, &settings.dump_at, parse_dump_at,
+    {"PPROF_DUMP_AT", "dump_at", "off", NULL, &settings.dump_at, parse_dump_at, INT64_MAX,
      "a size such as 512MiB, or a share of the memory limit such as 80%", false},
     {"PPROF_TOKEN", NULL, .text = &settings.token},
     {"PPROF_TOKEN_FILE", NULL, .text = &settings.token_file},
     {"PPROF_TLS_CERT", NULL, .text = &settings.tls_cert},
     {"PPROF_TLS_KEY", NULL, .text = &settings.tls_key},
-    {"PPROF_LOG", "log", "error", NULL, &settings.log, parse_log, "off, error or info", false},
-    {"PPROF_STACK_DEPTH", "stack_depth", "256", NULL, &settings.stack_depth, parse_stack_depth,
-     "a number of frames from 1 to 4096", false},
-    {"PPROF_HISTORY", "history", "15m", NULL, &settings.history, parse_interval,
-     "a time from 1s to 24h, such as 30m, or 0 for off", false},
-    {"PPROF_HISTORY_HZ", "history_hz", "0", NULL, &settings.history_hz, parse_hz,
-     "samples a second, such as 19, or 0 for off", true},
-    {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size,
-     "a size such as 500MiB", false},
-    {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, "on or off",
+    {"PPROF_LOG", "log", "error", NULL, &settings.log, parse_log, INT64_MAX, "off, error or info",
      false},
-    {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, "auto, on or off", false},
+    {"PPROF_STACK_DEPTH", "stack_depth", "256", NULL, &settings.stack_depth, parse_stack_depth,
+     SETTINGS_MAX_STACK_DEPTH, "a number of frames from 1 to 4096", false},
+    {"PPROF_HISTORY", "history", "15m", NULL, &settings.history, parse_interval, 1440 * MINUTE,
+     "a time from 1s to 24h, such as 30m, or 0 for off", false},
+    {"PPROF_HISTORY_HZ", "history_hz", "0", NULL, &settings.history_hz, value_count,
+     SETTINGS_MAX_HZ, "samples a second, such as 19, or 0 for off", true},
+    {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size, INT64_MAX,
+     "a size such as 500MiB", false},
+    {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, INT64_MAX,
+     "on or off", false},
+    {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, INT64_MAX, "auto, on or off",
+     false},
     {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
     {0},
 };
@@ -142,6 +113,14 @@ static char *copy_text(const char *text) {
         return NULL;
     copies_used += size;
     return memcpy(copies + copies_used - size, text, size);
+}
+
+bool settings_parse(const struct setting *setting, const char *text, int64_t *number) {
+    int64_t value = 0;
+    if (!setting->parse(text, &value) || value > setting->most)
+        return false;
+    *number = value;
+    return true;
 }
 
 // The trimmed value, or NULL if it is unset or unusable. Empty is unset, except for a token.
@@ -162,7 +141,7 @@ static const char *copy_value(const struct setting *setting) {
 
 static void load_number(const struct setting *setting, const char *value) {
     int64_t number = 0;
-    if (!value || !setting->parse(value, &number)) {
+    if (!value || !settings_parse(setting, value, &number)) {
         if (value)
             log_error("%s=\"%.100s\" is not understood: give %s; using %s", setting->variable,
                       value, setting->accepted, setting->standard);

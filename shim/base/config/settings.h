@@ -57,12 +57,16 @@ struct setting {
     // ...or a number.
     _Atomic int64_t *number;
     bool (*parse)(const char *text, int64_t *number);
-    const char *accepted;
-    bool is_live; // the config route may change it
+    int64_t most;
+    const char *accepted; // in words, for a refusal
+    bool is_live;         // the config route may change it
 };
 
 // Ends with a row of zeros.
 extern const struct setting settings_table[];
+
+// Reads a number as `setting` takes it. If it does not, gives false and leaves `number` alone.
+HOOK_SAFE bool settings_parse(const struct setting *setting, const char *text, int64_t *number);
 
 // Reads the environment, and logs one line for each value that can't be understood.
 HOOK_SAFE void settings_load(void);

@@ -96,7 +96,7 @@ static bool read_change(struct exchange *exchange, const struct query_pair *pair
             strcasecmp(pair->name, setting->variable) != 0)
             continue;
         rates->rows[i].time = clock_now();
-        return setting->parse(pair->value, &rates->rows[i].value) ||
+        return settings_parse(setting, pair->value, &rates->rows[i].value) ||
                exchange_refuse(exchange, 400, "%s=\"%.100s\" is not understood: give %s",
                                setting->key, pair->value, setting->accepted);
     }
