@@ -18,24 +18,6 @@ static bool is_in_file(const struct image *image, uint64_t offset, uint64_t size
     return offset <= file_size && size <= file_size - offset;
 }
 
-static bool read_header(struct image *image, uint64_t offset, void *bytes, size_t size) {
-    if (image->module)
-        return modules_read(image->module, image->module->header + offset, bytes, size);
-    if (!is_in_file(image, offset, size))
-        return false;
-    if (image->bytes)
-        return memcpy(bytes, image->bytes + offset, size);
-    if (file_read_at(&image->file, bytes, size, offset))
-        return true;
-    image->work->is_disturbed = true;
-    return false;
-}
-
-static void *read_table(struct image *image, uint64_t offset, size_t count, size_t item_size) {
-    void *table = allocator_array(&image->work->allocator, count, item_size);
-    return table && read_header(image, offset, table, count * item_size) ? table : NULL;
-}
-
 static struct section file_range(struct image *image, uint64_t offset, uint64_t size,
                                  enum section_access access) {
     return (struct section){.work = image->work,
@@ -44,6 +26,18 @@ static struct section file_range(struct image *image, uint64_t offset, uint64_t 
                             .origin = offset,
                             .size = is_in_file(image, offset, size) ? size : 0,
                             .access = access};
+}
+
+static bool read_header(struct image *image, uint64_t offset, void *bytes, size_t size) {
+    if (image->module)
+        return modules_read(image->module, image->module->header + offset, bytes, size);
+    struct section range = file_range(image, offset, size, SECTION_IN_ORDER);
+    return is_in_file(image, offset, size) && section_read_stored(&range, 0, bytes, size);
+}
+
+static void *read_table(struct image *image, uint64_t offset, size_t count, size_t item_size) {
+    void *table = allocator_array(&image->work->allocator, count, item_size);
+    return table && read_header(image, offset, table, count * item_size) ? table : NULL;
 }
 
 static bool read_segments(struct image *image) {

@@ -1,8 +1,7 @@
 #include "shim/symbols/section.h"
 
 #include "shim/base/io/file.h"
-#include "shim/symbols/inflater.h"
-#include "shim/symbols/zstd_reader.h"
+#include "shim/symbols/decompressor.h"
 
 #include <string.h>
 
@@ -29,7 +28,7 @@ static size_t block_size(const struct section *section, uint64_t start) {
     return section->size - start < SECTION_BLOCK ? section->size - start : SECTION_BLOCK;
 }
 
-static bool read_plain(struct section *section, uint64_t start, void *bytes, size_t size) {
+bool section_read_stored(const struct section *section, uint64_t start, void *bytes, size_t size) {
     if (section->bytes)
         return memcpy(bytes, section->bytes + section->origin + start, size);
     if (section->file ? file_read_at(section->file, bytes, size, section->origin + start)
@@ -47,24 +46,18 @@ static bool fill(struct section *section, uint64_t start) {
         return false;
     if (!slot->bytes && !(slot->bytes = WORK_NEW(section->work, uint8_t, SECTION_BLOCK)))
         return false;
-    if (section->inflater      ? !inflater_read(section->inflater, slot->bytes, size)
-        : section->zstd_reader ? !zstd_reader_read(section->zstd_reader, slot->bytes, size)
-                               : !read_plain(section, start, slot->bytes, size))
+    if (section->decompressor ? !decompressor_read(section->decompressor, slot->bytes, size)
+                              : !section_read_stored(section, start, slot->bytes, size))
         return false;
     slot->end = start + size;
     return true;
 }
 
-static bool inflate_up_to(struct section *section, uint64_t start) {
-    if (section->is_zstd && !section->zstd_reader)
-        section->zstd_reader = zstd_reader_create(section);
-    else if (!section->is_zstd && !section->inflater)
-        section->inflater = inflater_create(section);
-    if (!section->inflater && !section->zstd_reader)
+static bool decompress_up_to(struct section *section, uint64_t start) {
+    if (!section->decompressor && !(section->decompressor = decompressor_create(section)))
         return false;
-    for (uint64_t next = section->is_zstd ? zstd_reader_seek(section->zstd_reader, start)
-                                          : inflater_seek(section->inflater, start);
-         next <= start; next += SECTION_BLOCK)
+    for (uint64_t next = decompressor_seek(section->decompressor, start); next <= start;
+         next += SECTION_BLOCK)
         if (!fill(section, next))
             return false;
     return true;
@@ -80,7 +73,7 @@ bool section_show(struct section *section, uint64_t offset) {
     uint64_t start = offset - offset % SECTION_BLOCK, size = block_size(section, start);
     const struct section_slot *slot = slot_of(section, start);
     if (slot->end != start + size &&
-        !(section->compressed_size ? inflate_up_to(section, start) : fill(section, start)))
+        !(section->compressed_size ? decompress_up_to(section, start) : fill(section, start)))
         return false;
     section->window = slot->bytes;
     section->window_start = start;
@@ -91,8 +84,7 @@ bool section_show(struct section *section, uint64_t offset) {
 void section_replace(struct section *section, struct section other) {
     other.slots = section->slots;
     other.window_size = 0;
-    other.inflater = NULL;
-    other.zstd_reader = NULL;
+    other.decompressor = NULL;
     for (size_t i = 0; other.slots && i < count_slots(section); i++)
         other.slots[i].end = 0;
     if (other.work)

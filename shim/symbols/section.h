@@ -31,12 +31,15 @@ struct section {
     uint64_t window_start, window_size;
 
     struct section_slot *slots;
-    struct inflater *inflater;
-    struct zstd_reader *zstd_reader;
+    struct decompressor *decompressor;
 };
 
 // Moves the window over `offset`. False if that is outside the section or can't be read.
 SERVER_ONLY bool section_show(struct section *section, uint64_t offset);
+
+// Copies bytes as they are stored, even if compressed. The caller checks that they are in bounds.
+SERVER_ONLY bool section_read_stored(const struct section *section, uint64_t start, void *bytes,
+                                     size_t size);
 
 // Makes `section` read what `other` does, in the memory that it already has. Each use of one
 // section must be for the same kind of access.
