@@ -9,12 +9,6 @@ const SHADES = {
   dark: {warm: 19, saturation: 62, library: 38, lightness: 37, plain: "#34373e", faint: "#26282d"},
 };
 
-function scatter(text) {
-  let hash = 0;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x9e3779b1);
-  return (hash >>> 8) / 2 ** 24 - 0.5;
-}
-
 class Palette {
   constructor(profile, libraries) {
     const style = getComputedStyle(document.documentElement);
@@ -51,7 +45,7 @@ class Palette {
     // Even a small change gets some colour, if it is a true one.
     const balance = isWithinError(node) ? 0 : Math.sign(value) * (0.3 + 0.7 * Math.abs(value / weight));
     if (this.profile.isDelta) return this.ofChange(balance);
-    return (this.known[routine.id] ??= this.ofModule(routine.module, scatter(routine.name)));
+    return (this.known[routine.id] ??= this.ofModule(routine.module, hashOf(routine) / 2 ** 32 - 0.5));
   }
 
   legend() {

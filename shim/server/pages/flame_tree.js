@@ -6,14 +6,15 @@
 // A path is the keys of the routines from the root to a node.
 "use strict";
 
-// Short, and the same for a name in any profile.
-function keyOf({name}) {
+function hashOf({name}) {
   let hash = 0;
   for (let at = 0; at < name.length; at++)
     hash = Math.imul((hash << 5 | hash >>> 27) ^ name.charCodeAt(at), 0x9e3779b1);
-  return (hash >>> 0).toString(36);
+  return hash >>> 0;
 }
 
+// Short, and the same for a name in any profile.
+const keyOf = routine => hashOf(routine).toString(36);
 const pathOf = node => (node.parent ? [...pathOf(node.parent), keyOf(node.routine)] : []);
 
 class Tree {

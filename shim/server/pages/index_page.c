@@ -81,12 +81,6 @@ static const char *route_rows(const struct writer *writer, enum index_kind kind)
     return buffer_text(&out);
 }
 
-// `value` in `unit`s, to one decimal place.
-static const char *tenths(const struct writer *writer, int64_t value, int64_t unit) {
-    int64_t count = (value + unit / 20) / (unit / 10);
-    return format(writer, "%" PRId64 ".%" PRId64, count / 10, count % 10);
-}
-
 static const char *process_rows(const struct writer *writer) {
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->process_count; i++) {
@@ -98,8 +92,8 @@ static const char *process_rows(const struct writer *writer) {
                   {"pid", .text = format(writer, "%" PRId64, process->pid)},
                   {"name", .text = process->name}, {"title", .text = process->title},
                   {"threads", .text = format(writer, "%" PRId64, process->threads)},
-                  {"cpu", .text = tenths(writer, process->cpu_nanos, SECOND)},
-                  {"memory", .text = tenths(writer, process->rss_bytes, MIB)});
+                  {"cpu", .text = format(writer, "%.1f", (double)process->cpu_nanos / SECOND)},
+                  {"memory", .text = format(writer, "%.1f", (double)process->rss_bytes / MIB)});
         writer->allocator->pace();
     }
     return buffer_text(&out);

@@ -2,24 +2,13 @@
 
 #include "encoder/escape.h"
 
-#include <page_hashes.h>
+#include <page_files.h>
 #include <string.h>
 
 const char page_policy[] =
     "default-src 'none'; img-src data:; base-uri 'none'; connect-src 'self'; "
     "form-action 'none'; require-trusted-types-for 'script'; "
     "script-src" PAGE_SCRIPT_HASHES "; style-src" PAGE_STYLE_HASHES;
-
-// clang-format off
-#define FILES(X) \
-    X(page, html) X(page, css) X(page, js) X(page_figures, js) X(page_server, js) \
-    X(index, html) X(index, css) X(index, js) \
-    X(index_series, js) X(index_chart, js) X(index_state, js) X(index_settings, js) \
-    X(flame, html) X(flame, css) X(flame, js) \
-    X(flame_profile, js) X(flame_pprof, js) X(flame_compare, js) X(flame_tree, js) \
-    X(flame_address, js) X(flame_palette, js) X(flame_graph, js) X(flame_table, js) \
-    X(flame_summary, js) X(flame_base, js) X(flame_keys, js) X(flame_viewer, js)
-// clang-format on
 
 #define EMBED(stem, suffix)                                                                        \
     extern const char page_##stem##_##suffix[] __attribute__((visibility("hidden")));              \
@@ -28,13 +17,13 @@ const char page_policy[] =
             ".incbin \"shim/server/pages/" #stem "." #suffix "\"\n"                                \
             ".byte 0\n"                                                                            \
             ".popsection");
-FILES(EMBED)
+PAGE_FILES(EMBED)
 
 #define FILE_FIELD(stem, suffix) {#stem "." #suffix, .markup = page_##stem##_##suffix},
 static const struct page_field built_in[] = {
     {"policy", .markup = page_policy},
     {"version", .text = PPROFSHIM_VERSION},
-    FILES(FILE_FIELD){0},
+    PAGE_FILES(FILE_FIELD){0},
 };
 
 static const struct page_field *find(const struct page_field *fields, const char *name,
