@@ -4,7 +4,6 @@
 
 #include "shim/base/config/settings.h"
 #include "shim/base/io/log.h"
-#include "shim/base/warnings.h"
 #include "shim/process/self.h"
 #include "shim/report/history/timeline.h"
 #include "shim/server/group/admission.h"
@@ -42,9 +41,6 @@
 #define VISIT_TIME (5 * SECOND)
 
 enum { ATTEMPTS_AT_LOAD = 4 };
-
-static const char OLDER_RELEASE[] = "Some processes with this PPROF_ADDR run an older release of "
-                                    "pprofshim, and are left out. Restart them.";
 
 static SERVER_STATE struct descriptor port, rendezvous;
 static SERVER_STATE struct channel to_leader;
@@ -87,20 +83,6 @@ static void complain(const char *reason) {
     has_complained = true;
 }
 
-static void complain_of_port(int error) {
-    pid_t holder;
-    char reason[160];
-    if (error != EADDRINUSE || has_complained || !rendezvous_find_older(&holder)) {
-        complain(strerror(error));
-        return;
-    }
-    snprintf(reason, sizeof reason,
-             "it is in use by process %d, which runs an older release of pprofshim; restart that "
-             "process to profile both",
-             holder);
-    complain(reason);
-}
-
 static void back_off(int64_t *pause) {
     task_pause(clock_now() + *pause);
     *pause = *pause < LONGEST_PAUSE / 2 ? *pause * 2 : LONGEST_PAUSE;
@@ -120,23 +102,8 @@ static int open_port(void) {
     return 0;
 }
 
-// An older release knows nothing of this one, and can only say that the address is in use. So it
-// falls to this side to tell the user which processes the answers leave out.
-static void check_for_older_release(void) {
-    pid_t unused;
-    if (rendezvous_find_older(&unused))
-        warnings_add(OLDER_RELEASE);
-    else
-        warnings_remove(OLDER_RELEASE);
-}
-
-static void answer_request(struct exchange *exchange) {
-    check_for_older_release();
-    routes_answer(exchange);
-}
-
 static void serve_client(struct connection *connection) {
-    exchange_run(connection, answer_request);
+    exchange_run(connection, routes_answer);
 }
 
 static void accept_clients(void) {
@@ -181,7 +148,7 @@ static void lead(void) {
             continue;
         }
         if (pause == LONGEST_PAUSE)
-            complain_of_port(error);
+            complain(strerror(error));
         back_off(&pause);
     }
     descriptor_close(&port);
@@ -199,7 +166,7 @@ static void serve_alone(const char *obstacle, bool is_quiet) {
     if (error == EADDRINUSE && obstacle)
         complain(obstacle);
     else if (error)
-        complain_of_port(error);
+        complain(strerror(error));
     while (descriptor_number(&port) >= 0)
         accept_clients();
     descriptor_close(&port);
@@ -272,7 +239,7 @@ static void open_port_at_load(void) {
         error = open_port();
     }
     if (error)
-        complain_of_port(error);
+        complain(strerror(error));
 }
 
 // A line about a refusal is best printed by the host's thread at load: the server thread may have
@@ -290,7 +257,6 @@ bool server_begin(void) {
     bool is_at_load = !has_begun;
     has_begun = true;
     timeline_begin();
-    warnings_remove(OLDER_RELEASE); // a forked child would have its parent's for good
     role = rendezvous_try(&to_leader, &rendezvous);
     if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
         open_port_at_load();

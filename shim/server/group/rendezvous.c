@@ -1,7 +1,6 @@
 #include "shim/server/group/rendezvous.h"
 
 #include "shim/base/config/settings.h"
-#include "shim/server/group/peer.h"
 #include "shim/support/hash.h"
 
 #include <errno.h>
@@ -17,24 +16,24 @@ enum { VERSION = 3 };
 
 enum { BACKLOG = 4096, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 
-static socklen_t make_name(struct sockaddr_un *name, int version) {
+static socklen_t make_name(struct sockaddr_un *name) {
     // One path can be different files to processes in different mount namespaces.
     char address[ADDRESS_LONGEST + 32];
-    uint64_t directory = version > 1 ? settings.address.directory : 0;
+    uint64_t directory = settings.address.directory;
     snprintf(address, sizeof address, directory ? "%s/%" PRIx64 : "%s", settings.address.text,
              directory);
     char *text = name->sun_path + 1;
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
     size_t room = sizeof name->sun_path - 1;
-    if ((size_t)snprintf(text, room, "pprofshim/%d/%s", version, address) >= room)
-        snprintf(text, room, "pprofshim/%d/%" PRIx64, version,
+    if ((size_t)snprintf(text, room, "pprofshim/%d/%s", VERSION, address) >= room)
+        snprintf(text, room, "pprofshim/%d/%" PRIx64, VERSION,
                  hash_bytes(0, address, strlen(address)));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
 }
 
 enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor *listener) {
     struct sockaddr_un name;
-    socklen_t size = make_name(&name, VERSION);
+    socklen_t size = make_name(&name);
     const struct sockaddr *place = (const struct sockaddr *)&name;
     if (channel_open(to_leader, socket(AF_UNIX, STREAM, 0)) &&
         connect(descriptor_number(&to_leader->socket), place, size) == 0)
@@ -49,19 +48,4 @@ enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor
     bool is_held = errno == EADDRINUSE;
     descriptor_close(listener);
     return is_held ? RENDEZVOUS_RETRY : RENDEZVOUS_ALONE;
-}
-
-bool rendezvous_find_older(pid_t *leader) {
-    bool is_found = false;
-    for (int version = 1; version < VERSION && !is_found; version++) {
-        struct sockaddr_un name;
-        socklen_t size = make_name(&name, version);
-        struct descriptor probe;
-        if (!descriptor_adopt(&probe, socket(AF_UNIX, STREAM, 0)))
-            return false;
-        is_found = connect(descriptor_number(&probe), (const struct sockaddr *)&name, size) == 0;
-        *leader = peer_credentials(&probe).pid;
-        descriptor_close(&probe);
-    }
-    return is_found;
 }

@@ -14,7 +14,3 @@ enum rendezvous_role {
 // Never waits. Without a `listener` it does not try to lead.
 SERVER_ONLY enum rendezvous_role rendezvous_try(struct channel *to_leader,
                                                 struct descriptor *listener);
-
-// True if processes with this address run a release whose messages are of an older version. They
-// have a group of their own. `leader` gets its leader's pid, or 0 if that is not visible from here.
-SERVER_ONLY bool rendezvous_find_older(pid_t *leader);
