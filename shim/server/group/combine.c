@@ -2,7 +2,6 @@
 
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
-#include "shim/server/group/short_lives.h"
 
 // A member's profile is read into `scratch` so that only one at a time takes more room than its
 // bytes.
@@ -35,15 +34,6 @@ static void add_answer(struct gathering *gathering, struct profile *whole, struc
         answer->failure = "sent a profile of another kind";
 }
 
-static void share_among_newborn(const struct gathering *gathering, struct profile *whole) {
-    struct table pids = {.allocator = &gathering->arena->allocator};
-    for (size_t i = 0; i < gathering->count; i++)
-        if (gathering->answers[i].info.started > gathering->began)
-            table_put(&pids, (uint64_t)gathering->answers[i].info.pid);
-    if (pids.count > 1)
-        short_lives_share_stacks(gathering->arena, whole, &pids);
-}
-
 struct profile *combine(struct gathering *gathering, const struct profile_shape *shape,
                         enum combine_labels labels) {
     struct allocator *allocator = &gathering->arena->allocator;
@@ -63,8 +53,6 @@ struct profile *combine(struct gathering *gathering, const struct profile_shape 
             profile_add_comment(whole, "%s", gather_describe_failure(gathering->arena, answer));
     }
     arena_release(&scratch);
-    if (whole && shape == kinds_find("profile")->shape && !gathering->question.at)
-        share_among_newborn(gathering, whole);
     if (whole && gathering->unasked > 0)
         profile_add_comment(whole, "%zu processes are left out: there was no room for more",
                             gathering->unasked);

@@ -26,12 +26,16 @@ def test_a_wait_on_one_descriptor_names_it():
     assert pipe.startswith("pipe:")
 
 
-def test_children_that_live_3_ms_have_stacks():
+def test_children_that_live_3_ms_are_all_counted_and_those_that_a_tick_hit_have_stacks():
     with Known("scheduling.c") as host, recording(host, "profile") as profiles:
         host.play("forks")
-    children = profiles[0].total() - profiles[0].where(pid=host.pid).total()
-    assert profiles[0].cumulative()["serve_one"] > 0.6 * children > 0
-    assert profiles[0].flat()["[not sampled]"] <= 0.2 * children
+    [profile] = profiles
+    children = profile.total("cpu") - profile.where(pid=host.pid).total("cpu")
+    sampled = children - profile.flat("cpu")["[not sampled]"]
+    assert children > 0.7 * 200 * 3e6
+    # The slowest kernel ticks every 10 ms.
+    assert sampled > 0.15 * children
+    assert profile.cumulative("cpu")["serve_one"] > 0.6 * sampled
 
 
 def test_process_matches_a_title_when_it_matches_no_name(postgres):
