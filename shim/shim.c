@@ -6,6 +6,7 @@
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/real.h"
+#include "shim/group/give_way.h"
 #include "shim/output/death.h"
 #include "shim/output/files.h"
 #include "shim/output/quit.h"
@@ -30,7 +31,6 @@
 #include "shim/report/unwind_tables.h"
 #include "shim/runtimes/runtimes.h"
 #include "shim/sandbox/sandbox.h"
-#include "shim/server/group/room.h"
 #include "shim/server/server.h"
 #include "shim/stack/unwind.h"
 #include "shim/stack/work_stack.h"
@@ -140,7 +140,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_FINISH, finish_at_exit, has_work_at_exit);
     server_jobs_assign(SERVER_JOB_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
     server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
-    server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? room_ask_group : NULL, NULL);
+    server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? give_way_ask_group : NULL, NULL);
     server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
     server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_attach_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);

@@ -1,7 +1,7 @@
 #include "shim/server/access.h"
 
 #include "shim/base/config/settings.h"
-#include "shim/server/group/roster.h"
+#include "shim/group/roster.h"
 #include "shim/server/hosts.h"
 #include "shim/server/socket_owner.h"
 #include "shim/server/token.h"

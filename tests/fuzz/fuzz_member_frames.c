@@ -2,9 +2,9 @@
 //
 // The first byte picks the route. Each frame is then a byte for its kind, two for its size, and its
 // bytes. A kind of RAW sends the bytes with no frame around them.
+#include "shim/group/admission.h"
+#include "shim/group/leader.h"
 #include "shim/process/self.h"
-#include "shim/server/group/admission.h"
-#include "shim/server/group/leader.h"
 #include "shim/server/routes/routes.h"
 
 #include <poll.h>

@@ -3,8 +3,8 @@
 #include "shim/base/io/task.h"
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/memory/live.h"
-#include "shim/profiles/store/history.h"
 #include "shim/profiles/store/snapshot.h"
+#include "shim/report/history/history.h"
 #include "shim/runtimes/functions.h"
 #include "shim/stack/unwind.h"
 

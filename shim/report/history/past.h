@@ -1,7 +1,7 @@
 // Reports of earlier moments, from the history.
 #pragma once
 
-#include "shim/profiles/store/history.h"
+#include "shim/report/history/history.h"
 #include "shim/report/report.h"
 
 // The span of `points` that answers a request for the calendar time `at` and the `duration` after

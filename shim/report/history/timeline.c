@@ -6,7 +6,7 @@
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/memory/heap.h"
-#include "shim/profiles/store/history.h"
+#include "shim/report/history/history.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
 

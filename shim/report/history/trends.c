@@ -3,7 +3,7 @@
 
 #include "shim/base/config/settings.h"
 #include "shim/profiles/memory/mappings.h"
-#include "shim/profiles/store/history.h"
+#include "shim/report/history/history.h"
 #include "shim/support/poisson.h"
 #include "shim/support/sort.h"
 #include "shim/support/table.h"

@@ -2,7 +2,7 @@
 
 #include "encoder/escape.h"
 #include "shim/base/io/log.h"
-#include "shim/server/group/rates.h"
+#include "shim/group/rates.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,8 +4,8 @@
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/base/config/value.h"
-#include "shim/profiles/store/history.h"
-#include "shim/server/group/departed.h"
+#include "shim/group/departed.h"
+#include "shim/report/history/history.h"
 
 #include <inttypes.h>
 #include <stdio.h>

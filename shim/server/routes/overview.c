@@ -1,8 +1,8 @@
 #include "shim/server/routes/overview.h"
 
 #include "encoder/escape.h"
+#include "shim/group/shut_out.h"
 #include "shim/report/shortfalls.h"
-#include "shim/server/group/shut_out.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/token.h"
 

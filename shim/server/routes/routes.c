@@ -1,8 +1,8 @@
 #include "shim/server/routes/routes.h"
 
 #include "shim/base/config/value.h"
+#include "shim/group/departed.h"
 #include "shim/process/self.h"
-#include "shim/server/group/departed.h"
 #include "shim/server/pages/flame.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/routes/history.h"

@@ -1,7 +1,7 @@
 // Every route, in one table. docs/routes.md says what each gives.
 #pragma once
 
-#include "shim/server/group/gather.h"
+#include "shim/group/gather.h"
 #include "shim/server/http/exchange.h"
 #include "shim/server/pages/index_page.h"
 

@@ -1,0 +1,59 @@
+// Puts one question to several processes, this one among them, and waits for their answers.
+//
+// A process that joins during a timed question is asked for the time that is left. One that shows
+// no sign of life is given up after two seconds, and none can make us hold more than a set amount.
+#pragma once
+
+#include "shim/group/question.h"
+#include "shim/group/roster.h"
+
+struct answer {
+    struct process_info info;
+    const char *failure; // why there is no answer, to follow the process's name; or NULL
+    bool has_exited;     // the answer is from the history that it left
+    struct buffer bytes;
+    struct profile *profile; // this process's own; a member's is in `bytes`
+
+    // The gathering's own.
+    struct member *member; // while it is awaited
+    int64_t asked;
+    struct shares_claim *claim; // once it has said how many rows it has
+    bool is_granted;
+};
+
+// The caller sets the first group.
+struct gathering {
+    struct arena *arena;
+    struct selection selection;
+    struct question question;
+    const void *details;
+    size_t details_size;
+    // If set, takes the bytes of the one selected process as they come. False hurries it.
+    bool (*stream)(void *context, const void *bytes, size_t size);
+    void *context;
+
+    // The main application's first. A process that exited with nothing to say has none.
+    struct answer *answers;
+    size_t count;
+    size_t unasked; // processes that came when there was no more room
+
+    struct gathering *next;
+    struct task *task, *own_task;
+    char *message; // room for the question, followed by its details
+    uint64_t call;
+    int64_t began, ends;
+    size_t capacity, held;
+    struct buffer streamed;
+    bool is_hurried;
+};
+
+// task_hurry hurries every process.
+SERVER_ONLY void gather(struct gathering *gathering);
+
+// "process 12 (nginx) did not answer", for an answer that has a failure.
+SERVER_ONLY const char *gather_describe_failure(struct arena *arena, const struct answer *answer);
+
+// What the leader tells the gatherings in progress.
+SERVER_ONLY void gather_on_join(struct member *member);
+SERVER_ONLY void gather_on_frame(struct member *member, const struct channel_frame *message);
+SERVER_ONLY void gather_on_leave(struct member *member);

@@ -1,0 +1,33 @@
+// Reads each build's symbols once in a group, not once in each process.
+//
+// A member sends the addresses that it can't name to the leader, which passes them to one process
+// that has the same build loaded from the same path. That process reads only its own files, so
+// nobody opens a path that another gave. If no answer comes, the member reads the files itself.
+#pragma once
+
+#include "shim/group/channel.h"
+#include "shim/process/modules.h"
+#include "shim/symbols/lookup.h"
+
+enum { NAMES_MAX_ADDRESSES = 2000 };
+
+// The details of QUESTION_NAMES. Only `count` of the offsets are sent.
+struct names_request {
+    struct names_build {
+        uint8_t id[MODULE_BUILD_ID_MAX];
+        uint64_t path_hash, variant;
+    } build;
+    uint64_t address_hint; // where the asker has it, as its relatives do
+    uint64_t count;
+    uint64_t offsets[NAMES_MAX_ADDRESSES];
+};
+
+// In a member, for lookup_set_delegate.
+SERVER_ONLY lookup_delegate names_ask_leader;
+
+// In a member: takes a part of the leader's reply, or NULL when the leader has gone.
+SERVER_ONLY void names_on_reply(const struct channel_frame *message);
+
+// Appends the answer to a request, which is not trusted; nothing if this process lacks that build.
+SERVER_ONLY void names_answer(struct arena *arena, const void *request, size_t size,
+                              struct buffer *out);

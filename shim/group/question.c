@@ -1,0 +1,223 @@
+#include "shim/group/question.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/config/value.h"
+#include "shim/base/io/file.h"
+#include "shim/group/names.h"
+#include "shim/group/rates.h"
+#include "shim/process/self.h"
+#include "shim/report/findings.h"
+#include "shim/report/history/history.h"
+#include "shim/report/history/timeline.h"
+#include "shim/report/memory/memory.h"
+#include "shim/report/memory/usage.h"
+#include "shim/report/shortfalls.h"
+#include "shim/report/thread_dump.h"
+#include "shim/report/trace/trace.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NOT_UNDERSTOOD "the question was not understood"
+#define LONGEST_DURATION (1440 * MINUTE)
+
+enum { LONGEST_TITLE = 1024, LONGEST_ARGUMENTS = 256 * KIB };
+
+struct asked {
+    const struct question *question;
+    const void *details;
+    size_t details_size;
+};
+
+void question_add_text(struct buffer *out, const char *text) {
+    buffer_append(out, text, strlen(text) + 1);
+}
+
+void question_add_number(struct buffer *out, int64_t number) {
+    buffer_format(out, "%" PRId64 "%c", number, '\0');
+}
+
+const char *question_next_text(struct question_fields *fields) {
+    if (fields->place >= fields->bytes->size)
+        return "";
+    const char *text = fields->bytes->bytes + fields->place;
+    fields->place += strlen(text) + 1;
+    return text;
+}
+
+int64_t question_next_number(struct question_fields *fields) {
+    return strtoll(question_next_text(fields), NULL, 10);
+}
+
+static uint64_t bounded(uint64_t value, uint64_t limit) {
+    return value < limit ? value : limit;
+}
+
+static struct profile *fold_to_share(struct question_work *work, const struct question *question,
+                                     struct report *report) {
+    // Our own code moves with the other libraries, so its address tells forks from other processes.
+    struct shares_demand demand = {(uintptr_t)fold_to_share, inherited_summarize(report->snapshot)};
+    struct shares_grant grant = work->demand(work->context, &demand);
+    struct fold_options options = {
+        .limits = grant.limits,
+        .is_scrape = question->is_scrape,
+        .is_merged = grant.is_merged,
+        .inherited = question->for_group ? &demand.rows : NULL,
+        .owned = grant.owned,
+    };
+    options.limits.rows = bounded(options.limits.rows, FOLD_LARGE_ROWS);
+    options.limits.bytes = bounded(options.limits.bytes, FOLD_LARGE_BYTES);
+    return fold_report(report, &options);
+}
+
+const struct report_kind *question_kind(const struct question *question) {
+    const struct report_kind *kind = report_kinds;
+    for (size_t i = 0; i < question->kind && kind->name; i++)
+        kind++;
+    bool is_sound =
+        (!question->is_scrape || (kind->is_cumulative && !question->duration && !question->at)) &&
+        (!question->at || (kind->has_past && question->at > 0 && question->at < INT64_MAX / 2));
+    return kind->name && is_sound ? kind : NULL;
+}
+
+static void answer_profile(struct question_work *work, const struct asked *asked) {
+    const struct question *question = asked->question;
+    const struct report_kind *kind = question_kind(question);
+    if (!kind) {
+        work->refusal = NOT_UNDERSTOOD;
+        return;
+    }
+    struct report *report = report_take(
+        kind, &(struct report_request){work->arena, question->duration, question->hz, question->at,
+                                       .since_start = question->since_start});
+    if (report && report->refusal)
+        work->refusal = report->refusal;
+    else if (!report || !(work->profile = fold_to_share(work, question, report)))
+        work->refusal = QUESTION_NO_MEMORY;
+}
+
+static void answer_history(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    timeline_catch_up();
+    const struct history *history = history_get();
+    buffer_append(&work->bytes, history->points, history->count * sizeof *history->points);
+}
+
+static void answer_trace(struct question_work *work, const struct asked *asked) {
+    work->refusal = trace_report(work->arena, asked->question->duration, work->send, work->context);
+}
+
+static void answer_threads(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    work->bytes.sink = work->send;
+    work->bytes.context = work->context;
+    thread_dump_write(work->arena, &work->bytes, NULL);
+}
+
+static void answer_memory(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    memory_report_write(work->arena, &work->bytes);
+}
+
+static void answer_heap_stats(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    memory_report_stats(work->arena, &work->bytes);
+}
+
+// The kernel is asked each time, and no copy is kept, because programs wipe passwords from their
+// arguments. Without /proc there is only the program's name. Returns the size, less a final NUL.
+static size_t read_arguments(char *arguments, size_t room) {
+    struct descriptor file;
+    struct stat status;
+    if (!file_open(&file, file_of_thread("cmdline").path, 0, &status))
+        return (size_t)(stpncpy(arguments, self.name, room) - arguments);
+    long size = KERNEL(read, descriptor_number(&file), arguments, room);
+    descriptor_close(&file);
+    return size > 0 ? (size_t)size - !arguments[size - 1] : 0;
+}
+
+static void answer_arguments(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    char *arguments = buffer_reserve(&work->bytes, LONGEST_ARGUMENTS);
+    if (arguments)
+        buffer_resize(&work->bytes, read_arguments(arguments, LONGEST_ARGUMENTS));
+}
+
+static void answer_symbols(struct question_work *work, const struct asked *asked) {
+    size_t count = asked->details_size / sizeof(uintptr_t);
+    const char **names = ARENA_NEW(work->arena, const char *, count + 1);
+    if (!names)
+        return;
+    report_name_addresses(work->arena, asked->details, names, count);
+    for (size_t i = 0; i < count; i++)
+        question_add_text(&work->bytes, names[i] ? names[i] : "");
+}
+
+static void answer_names(struct question_work *work, const struct asked *asked) {
+    names_answer(work->arena, asked->details, asked->details_size, &work->bytes);
+}
+
+static void answer_settings(struct question_work *work, const struct asked *asked) {
+    if (asked->details_size == sizeof(struct rates)) {
+        rates_apply(asked->details);
+        if (asked->question->for_group)
+            rates_remember(asked->details);
+    }
+    for (const struct setting *setting = settings_table; setting->variable; setting++) {
+        if (setting->key && setting->text)
+            question_add_text(&work->bytes, *setting->text ? *setting->text : "");
+        else if (setting->key)
+            question_add_number(&work->bytes, *setting->number);
+    }
+}
+
+// As ps shows it: servers write their roles over their arguments.
+static void add_title(struct question_work *work) {
+    char title[LONGEST_TITLE] = "";
+    for (size_t i = 0, size = read_arguments(title, sizeof title - 1); i < size; i++)
+        if (!title[i])
+            title[i] = ' ';
+    question_add_text(&work->bytes, value_trim(title));
+}
+
+static void answer_status(struct question_work *work, const struct asked *asked) {
+    (void)asked;
+    question_add_number(&work->bytes, KERNEL(getppid));
+    question_add_number(&work->bytes, threads_report_count());
+    question_add_number(&work->bytes, usage_resident());
+    question_add_number(&work->bytes, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
+    add_title(work);
+}
+
+static void answer_overview(struct question_work *work, const struct asked *asked) {
+    answer_status(work, asked);
+    for (const struct report_kind *kind = report_kinds; kind->name; kind++)
+        question_add_number(&work->bytes, kinds_count(kind));
+    for (enum finding finding = 0; finding < FINDINGS; finding++)
+        question_add_text(&work->bytes, findings_describe(work->arena, finding));
+    const char *shortfalls[SHORTFALLS_MAX];
+    for (size_t i = 0, count = shortfalls_of_process(shortfalls); i < count; i++)
+        question_add_text(&work->bytes, shortfalls[i]);
+}
+
+static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const struct asked *) = {
+    [QUESTION_PROFILE] = answer_profile, [QUESTION_TRACE] = answer_trace,
+    [QUESTION_THREADS] = answer_threads, [QUESTION_ARGUMENTS] = answer_arguments,
+    [QUESTION_SYMBOLS] = answer_symbols, [QUESTION_SETTINGS] = answer_settings,
+    [QUESTION_STATUS] = answer_status,   [QUESTION_OVERVIEW] = answer_overview,
+    [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
+    [QUESTION_NAMES] = answer_names,     [QUESTION_HISTORY] = answer_history,
+};
+
+void question_answer(struct question_work *work, const struct question *question,
+                     const void *details, size_t details_size) {
+    work->bytes = (struct buffer){.allocator = &work->arena->allocator};
+    if (question->topic >= QUESTION_TOPICS || question->duration < 0 ||
+        question->duration > LONGEST_DURATION || question->hz < 0 || question->hz > SETTINGS_MAX_HZ)
+        work->refusal = NOT_UNDERSTOOD;
+    else
+        answerers[question->topic](work, &(struct asked){question, details, details_size});
+    if (work->arena->allocator.failed)
+        work->refusal = QUESTION_NO_MEMORY;
+}

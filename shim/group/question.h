@@ -1,0 +1,76 @@
+// What one process can be asked, and how it answers. The leader asks itself as it asks the others.
+#pragma once
+
+#include "shim/group/shares.h"
+
+#define QUESTION_NO_MEMORY "there is no memory for the answer"
+
+// Where an answer is a list of fields, each is text that ends in a NUL.
+enum question_topic {
+    QUESTION_PROFILE,
+    QUESTION_TRACE,
+    QUESTION_THREADS,    // the debug=2 dump
+    QUESTION_MEMORY,     // the text of that route
+    QUESTION_HEAP_STATS, // the text that ends heap?debug=1
+    QUESTION_ARGUMENTS,  // as they are now, joined by NUL
+    QUESTION_SYMBOLS,    // details: addresses; a field each, with its name or empty
+    QUESTION_SETTINGS,   // details: a `struct rates` or none; a field for each row that is shown
+    QUESTION_STATUS,     // fields: ppid, threads, resident bytes, CPU time, title
+    QUESTION_OVERVIEW,   // fields: as the last, a count for each of report_kinds, the shortfalls
+    QUESTION_HISTORY,    // an array of struct history_point
+    QUESTION_NAMES,      // see group/names.h
+    QUESTION_TOPICS,
+};
+
+enum { QUESTION_FIELDS_BEFORE_TITLE = 4 };
+
+struct question {
+    uint32_t topic;
+    uint32_t kind; // the row of report_kinds
+    int64_t duration, hz;
+    uint32_t since_start, for_group;
+
+    // For a profile.
+    struct fold_limits limits; // of the whole reply
+    uint64_t is_scrape;
+    int64_t at; // as in a report's request
+};
+
+// How long the answer takes to record.
+SERVER_ONLY static inline int64_t question_wait(const struct question *question) {
+    return question->at ? 0 : question->duration;
+}
+
+// The profile that it asks for, or NULL.
+SERVER_ONLY const struct report_kind *question_kind(const struct question *question);
+
+// The caller sets the first group.
+struct question_work {
+    struct arena *arena;
+    // Takes the part of a trace or a thread dump that is ready. False ends it.
+    bool (*send)(void *context, const void *bytes, size_t size);
+    // Waits for this process's share of a profile.
+    struct shares_grant (*demand)(void *context, const struct shares_demand *demand);
+    void *context;
+
+    // The answer is one of these.
+    struct buffer bytes;
+    struct profile *profile;
+    const char *refusal;
+};
+
+// Neither the question nor its details, which must be aligned, are trusted.
+SERVER_ONLY void question_answer(struct question_work *work, const struct question *question,
+                                 const void *details, size_t details_size);
+
+// Append a field to an answer.
+SERVER_ONLY void question_add_text(struct buffer *out, const char *text);
+SERVER_ONLY void question_add_number(struct buffer *out, int64_t number);
+
+// Reads an answer's fields in order. Past the end they are empty, or 0.
+struct question_fields {
+    const struct buffer *bytes;
+    size_t place;
+};
+SERVER_ONLY const char *question_next_text(struct question_fields *fields);
+SERVER_ONLY int64_t question_next_number(struct question_fields *fields);

@@ -1,0 +1,51 @@
+#include "shim/group/rendezvous.h"
+
+#include "shim/base/config/settings.h"
+#include "shim/support/hash.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+// The version of the messages. Raise it in any release that changes a frame, a structure that is
+// sent, or the order of settings_table or report_kinds. It is part of the socket's name, so
+// processes of different versions never exchange a message.
+enum { VERSION = 3 };
+
+enum { BACKLOG = 4096, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
+
+static socklen_t make_name(struct sockaddr_un *name) {
+    // One path can be different files to processes in different mount namespaces.
+    char address[ADDRESS_LONGEST + 32];
+    uint64_t directory = settings.address.directory;
+    snprintf(address, sizeof address, directory ? "%s/%" PRIx64 : "%s", settings.address.text,
+             directory);
+    char *text = name->sun_path + 1;
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    size_t room = sizeof name->sun_path - 1;
+    if ((size_t)snprintf(text, room, "pprofshim/%d/%s", VERSION, address) >= room)
+        snprintf(text, room, "pprofshim/%d/%" PRIx64, VERSION,
+                 hash_bytes(0, address, strlen(address)));
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
+}
+
+enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor *listener) {
+    struct sockaddr_un name;
+    socklen_t size = make_name(&name);
+    const struct sockaddr *place = (const struct sockaddr *)&name;
+    if (channel_open(to_leader, socket(AF_UNIX, STREAM, 0)) &&
+        connect(descriptor_number(&to_leader->socket), place, size) == 0)
+        return RENDEZVOUS_MEMBER;
+    channel_close(to_leader);
+    if (!listener)
+        return RENDEZVOUS_RETRY;
+    if (descriptor_adopt(listener, socket(AF_UNIX, STREAM, 0)) &&
+        bind(descriptor_number(listener), place, size) == 0 &&
+        listen(descriptor_number(listener), BACKLOG) == 0)
+        return RENDEZVOUS_LEADER;
+    bool is_held = errno == EADDRINUSE;
+    descriptor_close(listener);
+    return is_held ? RENDEZVOUS_RETRY : RENDEZVOUS_ALONE;
+}
