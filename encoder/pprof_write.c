@@ -1,16 +1,27 @@
 // Messages concatenate, so the profile is packed as many small ones, each with a single item. A
-// sample brings along whatever it is the first to use, so the same code can measure a profile as it
-// grows.
+// sample brings along whatever it is the first to use, so the file can be ended after any sample.
 #include "encoder/pprof.h"
 
 #include "encoder/gzip.h"
 #include "shim/support/hash.h"
 #include "shim/support/intern.h"
-#include "shim/support/varint.h"
+#include "shim/support/table.h"
 
 #include <profile.pb-c.h>
 
 enum { BYTES_BEFORE_COMPRESSING = 16 << 10 };
+
+// The most that each item takes, besides the text of its strings.
+enum {
+    SAMPLE_BYTES = 256, // with its values and labels
+    FRAME_BYTES = 4,
+    LOCATION_BYTES = 32,
+    LINE_BYTES = 80, // with its function
+    MAPPING_BYTES = 72,
+    ENDING_BYTES = 512, // the sample types, and the location and the comment of `[other stacks]`
+    // A sample of `[other stacks]`, with a process's name.
+    OTHER_STACKS_BYTES = 160,
+};
 
 struct function {
     uint32_t name, system_name, file, unused;
@@ -25,16 +36,14 @@ struct mapping_use {
 struct writer {
     const struct profile *profile;
     struct allocator *allocator;
-    struct buffer *packed; // NULL if it is only measuring
-    struct gzip *gzip;     // takes what is packed; NULL for a member
+    struct buffer *packed;
+    struct gzip *gzip; // takes what is packed; NULL for a member
     bool is_for_member;
-    struct pprof_size size;
+    size_t size; // of all that has been packed
 
     struct intern strings;
-    size_t comment_count;
     struct mapping_use *mappings; // by the profile's number
     uint32_t *location_ids;       // likewise
-    size_t mapping_capacity, location_capacity;
     uint32_t mapping_count, location_count;
     struct function *functions;
     size_t function_count, function_capacity;
@@ -53,16 +62,16 @@ static void flush(struct writer *writer) {
 
 static void pack(struct writer *writer, const Wire__Profile *piece) {
     size_t size = wire__profile__get_packed_size(piece);
-    *(piece->n_samples ? &writer->size.samples : &writer->size.names) += size;
+    writer->size += size;
     struct buffer *packed = writer->packed;
-    uint8_t *end = packed ? (uint8_t *)buffer_reserve(packed, size) : NULL;
+    uint8_t *end = (uint8_t *)buffer_reserve(packed, size);
     if (end)
         buffer_resize(packed, packed->size + wire__profile__pack(piece, end));
-    if (packed && writer->gzip && packed->size >= BYTES_BEFORE_COMPRESSING)
+    if (writer->gzip && packed->size >= BYTES_BEFORE_COMPRESSING)
         flush(writer);
 }
 
-// Room that lasts until the next call.
+// Memory that lasts until the next call.
 static void *scratch(struct writer *writer, size_t count, size_t item_size) {
     return buffer_reserve(&writer->scratch, count * item_size);
 }
@@ -112,9 +121,9 @@ static void write_drop_frames(struct writer *writer) {
     pack(writer, PIECE(.drop_frames = (int64_t)writer->strings.count + 1));
 }
 
-static void write_new_comments(struct writer *writer) {
-    for (; writer->comment_count < writer->profile->comment_count; writer->comment_count++) {
-        int64_t comment = string(writer, writer->profile->comments[writer->comment_count]);
+static void write_comments(struct writer *writer, const struct profile *profile) {
+    for (size_t i = 0; i < profile->comment_count; i++) {
+        int64_t comment = string(writer, profile->comments[i]);
         pack(writer, PIECE(.n_comments = 1, .comments = &comment));
     }
 }
@@ -135,14 +144,13 @@ static void write_mapping(struct writer *writer, const struct profile_mapping *m
     pack(writer, PIECE(.n_mappings = 1, .mappings = &item));
 }
 
-// A mapping is written last, when its flags are known. It is measured now, with all of them set.
+// A mapping is written last, when its flags are known. Its strings are written now.
 static struct mapping_use *use_mapping(struct writer *writer, uint32_t number) {
     struct mapping_use *use = &writer->mappings[number];
     if (number && !use->id) {
         use->id = ++writer->mapping_count;
-        if (!writer->packed)
-            write_mapping(writer, &writer->profile->mappings[number - 1],
-                          &(struct mapping_use){use->id, false, true, true});
+        string(writer, writer->profile->mappings[number - 1].path);
+        string(writer, writer->profile->mappings[number - 1].build_id);
     }
     return use;
 }
@@ -242,35 +250,111 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
     pack(writer, PIECE(.n_samples = 1, .samples = &item));
 }
 
-// Makes room for what the profile has now. Its first mapping is always number 1.
-static bool catch_up(struct writer *writer) {
-    const struct profile *profile = writer->profile;
-    if (!allocator_reserve(writer->allocator, &writer->mappings, &writer->mapping_capacity,
-                           profile->mapping_count + 1, sizeof *writer->mappings) ||
-        !allocator_reserve(writer->allocator, &writer->location_ids, &writer->location_capacity,
-                           profile->location_count + 1, sizeof *writer->location_ids))
-        return false;
-    use_mapping(writer, profile->mapping_count > 0);
-    write_new_comments(writer);
-    return true;
+// The most that writing this sample can add to the file.
+static size_t most_bytes_of(const struct writer *writer, const struct profile_sample *sample) {
+    size_t bytes = SAMPLE_BYTES + sample->depth * FRAME_BYTES;
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct profile_label *label = &sample->labels[i];
+        bytes += strlen(label->key) + strlen(label->text ? label->text : "") +
+                 strlen(label->unit ? label->unit : "");
+    }
+    for (size_t i = 0; i < sample->depth; i++) {
+        if (writer->location_ids[sample->locations[i]])
+            continue;
+        const struct profile_location *location =
+            &writer->profile->locations[sample->locations[i] - 1];
+        bytes += LOCATION_BYTES;
+        if (location->mapping && !writer->mappings[location->mapping].id) {
+            const struct profile_mapping *mapping =
+                &writer->profile->mappings[location->mapping - 1];
+            bytes += MAPPING_BYTES + strlen(mapping->path) + strlen(mapping->build_id);
+        }
+        for (const struct profile_line *line = location->lines;
+             line < location->lines + location->line_count; line++)
+            bytes +=
+                LINE_BYTES + strlen(line->name) + strlen(line->system_name) + strlen(line->file);
+    }
+    return bytes;
 }
 
-static void begin(struct writer *writer, struct allocator *allocator) {
-    writer->allocator = writer->scratch.allocator = allocator;
-    writer->strings = (struct intern){.allocator = allocator, .longest = PROFILE_LONGEST_TEXT};
-    write_string(writer, "");
-    write_head(writer);
+static size_t count_processes(const struct writer *writer) {
+    struct table pids = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->profile->sample_count; i++) {
+        const struct profile_label *pid = profile_find_label(&writer->profile->samples[i], "pid");
+        table_put(&pids, pid ? (uint64_t)pid->number : 0);
+    }
+    return pids.count;
 }
 
-static void write_profile(struct writer *writer) {
+// Returns how many samples fitted.
+static size_t write_samples(struct writer *writer, size_t most_samples, size_t most_bytes) {
     const struct profile *profile = writer->profile;
-    begin(writer, writer->packed->allocator);
-    if (!catch_up(writer))
-        return;
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        write_sample(writer, &profile->samples[i]);
+    size_t count = profile->sample_count, processes = count_processes(writer);
+    if (count > most_samples)
+        count = most_samples > processes ? most_samples - processes : 0;
+    size_t reserved = ENDING_BYTES + processes * OTHER_STACKS_BYTES +
+                      strlen(profile->drop_frames ? profile->drop_frames : "");
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_sample *sample = &profile->samples[i];
+        size_t committed = writer->size + reserved + (size_t)writer->mapping_count * MAPPING_BYTES;
+        if (committed + most_bytes_of(writer, sample) > most_bytes)
+            return i;
+        write_sample(writer, sample);
         writer->allocator->pace();
     }
+    return count;
+}
+
+// Adds up the samples from `first` on. The sums keep the labels that say whose they are, so that
+// each process keeps its totals.
+static void write_other_stacks(struct writer *writer, size_t first) {
+    const struct profile *profile = writer->profile;
+    struct profile *sums = profile_create(writer->allocator, &profile->shape);
+    if (!sums)
+        return;
+    for (size_t i = first; i < profile->sample_count; i++) {
+        struct profile_label labels[PROFILE_MAX_LABELS];
+        struct profile_sample sum = {.labels = labels};
+        const struct profile_sample *sample = &profile->samples[i];
+        memcpy(sum.values, sample->values, sizeof sum.values);
+        for (const struct profile_label *label = sample->labels;
+             label < sample->labels + sample->label_count; label++)
+            if (strcmp(label->key, "pid") == 0 || strcmp(label->key, "process") == 0)
+                labels[sum.label_count++] = *label;
+        profile_add_sample(sums, &sum);
+        allocator_pace_at(writer->allocator, i);
+    }
+    // No location of the profile's has the number 0.
+    write_location(writer, &profile_other_stacks,
+                   writer->location_ids[0] = ++writer->location_count);
+    for (size_t i = 0; i < sums->sample_count; i++) {
+        struct profile_sample sum = sums->samples[i];
+        sum.locations = &(uint32_t){0};
+        sum.depth = 1;
+        write_sample(writer, &sum);
+    }
+    profile_admit_folding(sums, profile->sample_count - first, profile->sample_count);
+    write_comments(writer, sums);
+}
+
+static void write_profile(struct writer *writer, size_t most_samples, size_t most_bytes) {
+    const struct profile *profile = writer->profile;
+    struct allocator *allocator = writer->packed->allocator;
+    writer->allocator = writer->scratch.allocator = allocator;
+    writer->strings = (struct intern){.allocator = allocator, .longest = PROFILE_LONGEST_TEXT};
+    writer->mappings =
+        allocator_array(allocator, profile->mapping_count + 1, sizeof *writer->mappings);
+    writer->location_ids =
+        allocator_array(allocator, profile->location_count + 1, sizeof *writer->location_ids);
+    if (!writer->mappings || !writer->location_ids)
+        return;
+    write_string(writer, "");
+    write_head(writer);
+    use_mapping(writer, profile->mapping_count > 0);
+    write_comments(writer, profile);
+    size_t written = write_samples(writer, most_samples, most_bytes);
+    if (written < profile->sample_count)
+        write_other_stacks(writer, written);
     uint32_t *numbers = scratch(writer, writer->mapping_count + 1, sizeof *numbers);
     for (uint32_t number = 1; numbers && number <= profile->mapping_count; number++)
         numbers[writer->mappings[number].id] = number;
@@ -281,38 +365,18 @@ static void write_profile(struct writer *writer) {
     write_sample_types(writer);
 }
 
-void pprof_write(struct buffer *out, const struct profile *profile) {
+void pprof_write(struct buffer *out, const struct profile *profile, size_t most_samples,
+                 size_t most_bytes) {
     struct buffer packed = {.allocator = out->allocator};
     struct writer writer = {.profile = profile, .packed = &packed, .gzip = gzip_start(out)};
     if (!writer.gzip)
         return;
-    write_profile(&writer);
+    write_profile(&writer, most_samples, most_bytes);
     flush(&writer);
     gzip_finish(writer.gzip);
 }
 
 void pprof_write_member(struct buffer *out, const struct profile *profile) {
-    write_profile(&(struct writer){.profile = profile, .packed = out, .is_for_member = true});
-}
-
-struct pprof_meter {
-    struct writer writer;
-};
-
-struct pprof_meter *pprof_meter_start(struct allocator *allocator, const struct profile *profile) {
-    struct pprof_meter *meter = allocator_array(allocator, 1, sizeof *meter);
-    if (meter) {
-        meter->writer.profile = profile;
-        begin(&meter->writer, allocator);
-        write_sample_types(&meter->writer);
-        write_drop_frames(&meter->writer);
-        meter->writer.size.names += VARINT_LARGEST * (size_t)(profile->drop_frames != NULL);
-    }
-    return meter;
-}
-
-struct pprof_size pprof_meter_add(struct pprof_meter *meter, const struct profile_sample *sample) {
-    if (catch_up(&meter->writer) && sample)
-        write_sample(&meter->writer, sample);
-    return meter->writer.size;
+    write_profile(&(struct writer){.profile = profile, .packed = out, .is_for_member = true},
+                  SIZE_MAX, SIZE_MAX);
 }

@@ -7,15 +7,15 @@
 
 enum { LONGEST_COMMENT = 2048 };
 
-// What goes with one of the profile's arrays.
-struct shelf {
+// The hash index and the capacity of one of the profile's arrays.
+struct array_index {
     struct index index;
     size_t capacity;
 };
 
 struct profile_tables {
     struct intern strings;
-    struct shelf mappings, locations, samples;
+    struct array_index mappings, locations, samples;
     size_t comment_capacity;
     struct profile_line *lines; // of the location being added
     size_t line_capacity;
@@ -52,11 +52,11 @@ static bool same_bytes(const void *left, const void *right, size_t size) {
     return size == 0 || memcmp(left, right, size) == 0;
 }
 
-// Makes room for item number `count + 1`, which the caller then stores.
-static bool extend(struct profile *profile, struct shelf *shelf, void *array, size_t count,
+// Makes space for item number `count + 1`, which the caller then stores.
+static bool extend(struct profile *profile, struct array_index *indexed, void *array, size_t count,
                    size_t item_size, uint64_t hash) {
-    return allocator_reserve(profile->allocator, array, &shelf->capacity, count + 1, item_size) &&
-           index_add(&shelf->index, profile->allocator, hash, (uint32_t)count + 1);
+    return allocator_reserve(profile->allocator, array, &indexed->capacity, count + 1, item_size) &&
+           index_add(&indexed->index, profile->allocator, hash, (uint32_t)count + 1);
 }
 
 struct profile *profile_create(struct allocator *allocator, const struct profile_shape *shape) {
@@ -82,14 +82,15 @@ static bool mapping_matches(uint32_t id, const void *context) {
 }
 
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping) {
-    struct shelf *shelf = &profile->tables->mappings;
+    struct array_index *indexed = &profile->tables->mappings;
     struct profile_mapping kept = *mapping;
     kept.path = profile_keep_text(profile, mapping->path);
     kept.build_id = profile_keep_text(profile, mapping->build_id);
     uint64_t hash = hash_bytes(0, &kept, sizeof kept);
-    uint32_t id = index_find(&shelf->index, hash, mapping_matches, &(struct query){profile, &kept});
+    uint32_t id =
+        index_find(&indexed->index, hash, mapping_matches, &(struct query){profile, &kept});
     if (id ||
-        !extend(profile, shelf, &profile->mappings, profile->mapping_count, sizeof kept, hash))
+        !extend(profile, indexed, &profile->mappings, profile->mapping_count, sizeof kept, hash))
         return id;
     profile->mappings[profile->mapping_count++] = kept;
     return (uint32_t)profile->mapping_count;
@@ -163,7 +164,7 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
     for (size_t i = 0; i < sample->depth; i++)
         if (sample->locations[i] == 0 || sample->locations[i] > profile->location_count)
             return;
-    struct shelf *shelf = &profile->tables->samples;
+    struct array_index *indexed = &profile->tables->samples;
     struct profile_label labels[PROFILE_MAX_LABELS];
     struct profile_sample kept = {.locations = sample->locations,
                                   .depth = sample->depth,
@@ -171,12 +172,12 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
                                   .label_count = keep_labels(profile, sample, labels)};
     uint64_t hash = hash_bytes(hash_bytes(0, kept.locations, kept.depth * sizeof *kept.locations),
                                labels, kept.label_count * sizeof *labels);
-    size_t id = index_find(&shelf->index, hash, sample_matches, &(struct query){profile, &kept});
+    size_t id = index_find(&indexed->index, hash, sample_matches, &(struct query){profile, &kept});
     if (!id) {
         kept.locations = keep_array(profile, kept.locations, kept.depth, sizeof *kept.locations);
         kept.labels = keep_array(profile, labels, kept.label_count, sizeof *labels);
         if ((kept.depth && !kept.locations) || (kept.label_count && !kept.labels) ||
-            !extend(profile, shelf, &profile->samples, profile->sample_count, sizeof kept, hash))
+            !extend(profile, indexed, &profile->samples, profile->sample_count, sizeof kept, hash))
             return;
         profile->samples[profile->sample_count++] = kept;
         id = profile->sample_count;
@@ -204,6 +205,19 @@ void profile_add_comment(struct profile *profile, const char *format, ...) {
                                    &profile->tables->comment_capacity, profile->comment_count + 1,
                                    sizeof *profile->comments))
         profile->comments[profile->comment_count++] = kept;
+}
+
+const struct profile_location profile_other_stacks = {
+    .address = 0xfff,
+    .lines = &(const struct profile_line){"[other stacks]", "", "", 0, 0},
+    .line_count = 1,
+};
+
+void profile_admit_folding(struct profile *profile, size_t folded, size_t total) {
+    profile_add_comment(profile,
+                        "%zu of %zu stacks are counted under %s, to keep the profile within its "
+                        "size limit. Totals are exact.",
+                        folded, total, profile_other_stacks.lines->name);
 }
 
 int profile_find_column(const struct profile *profile, const char *name) {

@@ -102,6 +102,10 @@ const char *profile_keep_text(struct profile *profile, const char *text);
 void profile_add_comment(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+// The made-up frame of the stacks that have no sample of their own, and the comment on them.
+extern const struct profile_location profile_other_stacks;
+void profile_admit_folding(struct profile *profile, size_t folded, size_t total);
+
 // The column that `name` means, as pprof's -sample_index: a sample type or a number. NULL or "" is
 // the default type, or else the last. -1 if there is no such column.
 int profile_find_column(const struct profile *profile, const char *name);

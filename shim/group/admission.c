@@ -6,7 +6,6 @@
 #include "shim/group/shut_out.h"
 #include "shim/group/siphash.h"
 #include "shim/process/self.h"
-#include "shim/server/token.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -46,6 +45,7 @@ struct meeting {
 };
 
 static struct siphash_key secret;
+static struct siphash_key guard; // a hash of the token and the https settings
 
 // The kernel gives each program 16 random bytes. libc has uses for them, so we only use them as a
 // key.
@@ -58,10 +58,6 @@ static struct siphash_key draw(void) {
         drawn.words[i] = siphash(seed, input, sizeof input);
     }
     return drawn;
-}
-
-void admission_prepare(void) {
-    secret = draw();
 }
 
 static uint64_t prove(struct siphash_key key, enum side side, const struct meeting *meeting) {
@@ -78,11 +74,11 @@ static struct siphash_key stir_in(struct siphash_key key, const char *bytes, siz
     return (struct siphash_key){{siphash(key, bytes, size), siphash(other, bytes, size)}};
 }
 
-static struct siphash_key guard_key(void) {
-    size_t size;
-    const char *token = token_secret(&size);
+void admission_prepare(const char *token, size_t token_size) {
     const char *certificate = settings.tls_cert ? settings.tls_cert : "";
-    return stir_in(stir_in((struct siphash_key){0}, token, size), certificate, strlen(certificate));
+    secret = draw();
+    guard = stir_in(stir_in((struct siphash_key){0}, token, token_size), certificate,
+                    strlen(certificate));
 }
 
 static int64_t deadline_for(bool is_trusted) {
@@ -94,9 +90,9 @@ static struct verdict judge(const struct meeting *meeting, const struct response
     if (response->declines ||
         (!is_trusted && !proves_secret(response->secret_proof, MEMBER, meeting)))
         return (struct verdict){.outcome = ADMISSION_STRANGER};
-    if (response->guard_proof != prove(guard_key(), MEMBER, meeting))
+    if (response->guard_proof != prove(guard, MEMBER, meeting))
         return (struct verdict){.outcome = ADMISSION_OTHER_GUARD};
-    return (struct verdict){ADMISSION_GRANTED, prove(guard_key(), LEADER, meeting), secret,
+    return (struct verdict){ADMISSION_GRANTED, prove(guard, LEADER, meeting), secret,
                             *rates_of_group(), 0};
 }
 
@@ -146,8 +142,8 @@ enum admission admission_seek(struct channel *channel) {
         return ADMISSION_STRANGER;
     }
 
-    struct response response = {prove(secret, MEMBER, &meeting),
-                                prove(guard_key(), MEMBER, &meeting), false};
+    struct response response = {prove(secret, MEMBER, &meeting), prove(guard, MEMBER, &meeting),
+                                false};
     struct verdict verdict;
     channel_send(channel, CHANNEL_RESPONSE, 0, &response, sizeof response);
     if (!channel_expect(channel, CHANNEL_VERDICT, &verdict, sizeof verdict, NEVER))
@@ -155,7 +151,7 @@ enum admission admission_seek(struct channel *channel) {
     if (verdict.outcome == ADMISSION_STRANGER)
         return ADMISSION_STRANGER;
     if (verdict.outcome != ADMISSION_GRANTED ||
-        verdict.guard_proof != prove(guard_key(), LEADER, &meeting))
+        verdict.guard_proof != prove(guard, LEADER, &meeting))
         return ADMISSION_OTHER_GUARD;
     secret = verdict.secret;
     process_info_keep_pid(verdict.pid);

@@ -15,8 +15,9 @@ enum admission {
     ADMISSION_OTHER_GUARD,
 };
 
-// At load: makes the secret that this process and its forks have until they join another's group.
-HOOK_SAFE void admission_prepare(void);
+// At load, with the port's token, which may be empty. Makes the secret that this process and its
+// forks have until they join another's group.
+HOOK_SAFE void admission_prepare(const char *token, size_t token_size);
 
 // The leader's side, which fills in the member's info.
 SERVER_ONLY bool admission_grant(struct member *member, bool is_trusted);

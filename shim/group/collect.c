@@ -2,62 +2,112 @@
 
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
+#include "shim/base/io/task.h"
+#include "shim/group/gather.h"
+#include "shim/process/self.h"
 
-// A member's profile is read into `scratch` so that only one at a time takes more room than its
-// bytes.
-static const struct profile *read_answer(struct answer *answer, struct arena *scratch) {
-    arena_release(scratch);
-    task_pace();
-    if (answer->failure)
-        return NULL;
-    if (answer->profile)
-        return answer->profile;
-    const struct profile *profile =
-        pprof_read(&scratch->allocator, answer->bytes.bytes, answer->bytes.size);
-    if (!profile)
-        answer->failure = scratch->allocator.failed ? "sent a profile that there is no memory for"
-                                                    : "sent a malformed profile";
-    return profile;
-}
+#include <inttypes.h>
 
-static void add_answer(struct gathering *gathering, struct profile *whole, struct answer *answer,
-                       const struct profile *profile, enum combine_labels labelling) {
-    const struct process_info *info = &answer->info;
-    struct profile_label labels[PROCESS_INFO_MAX_LABELS];
-    // Without the pid, so that what a hundred workers say alike is said once.
-    const char *prefix = arena_format(gathering->arena, "%s: ", info->name);
-    const struct merge_options options = {
-        .labels = labels,
-        .label_count = labelling == COMBINE_UNLABELLED ? 0 : process_info_labels(info, labels),
-        .comment_prefix = labelling == COMBINE_GROUP ? prefix : NULL};
-    if (!merge_add(whole, profile, &options))
-        answer->failure = "sent a profile of another kind";
-}
+// One process's samples in the merged profile.
+struct run {
+    size_t next, end;
+};
 
-struct profile *combine(struct gathering *gathering, const struct profile_shape *shape,
-                        enum combine_labels labels) {
-    struct allocator *allocator = &gathering->arena->allocator;
-    if (gathering->count == 1 && gathering->answers[0].profile && !gathering->answers[0].failure &&
-        labels == COMBINE_UNLABELLED)
-        return gathering->answers[0].profile;
-
+// A member's profile is read into an arena of its own, so that only one at a time is unpacked.
+static void merge_answer(struct profile *whole, struct answer *answer) {
     struct arena scratch;
     arena_start(&scratch);
-    struct profile *whole = profile_create(allocator, shape);
-    for (size_t i = 0; whole && i < gathering->count; i++) {
+    const struct profile *profile =
+        answer->profile ? answer->profile
+                        : pprof_read(&scratch.allocator, answer->bytes.bytes, answer->bytes.size);
+    struct profile_label labels[PROCESS_INFO_MAX_LABELS];
+    // The prefix has no pid, so that what a hundred workers say alike is said once.
+    const struct merge_options options = {labels, process_info_labels(&answer->info, labels),
+                                          arena_format(&scratch, "%s: ", answer->info.name)};
+    if (!profile)
+        answer->failure = scratch.allocator.failed ? "sent a profile that there is no memory for"
+                                                   : "sent a malformed profile";
+    else if (!merge_add(whole, profile, &options))
+        answer->failure = "sent a profile of another kind";
+    arena_release(&scratch);
+}
+
+// Each run is in order of rank. Once they take turns, cutting the end off the profile takes the
+// least important samples of the processes that have most.
+static void interleave(struct profile *whole, struct run *runs, size_t count) {
+    struct profile_sample *samples =
+        allocator_array(whole->allocator, whole->sample_count + 1, sizeof *samples);
+    if (!samples)
+        return;
+    for (size_t taken = 0, turn = 0; count > 0; turn = turn < count ? turn : 0) {
+        if (runs[turn].next < runs[turn].end)
+            samples[taken++] = whole->samples[runs[turn++].next++];
+        else
+            runs[turn] = runs[--count];
+    }
+    whole->samples = samples;
+}
+
+static struct profile *merge_answers(struct gathering *gathering,
+                                     const struct profile_shape *shape) {
+    struct profile *whole = profile_create(&gathering->arena->allocator, shape);
+    struct run *runs = ARENA_NEW(gathering->arena, struct run, gathering->count);
+    if (!whole || !runs)
+        return NULL;
+    for (size_t i = 0; i < gathering->count; i++, task_pace()) {
         struct answer *answer = &gathering->answers[i];
-        const struct profile *profile = read_answer(answer, &scratch);
-        if (profile)
-            add_answer(gathering, whole, answer, profile, labels);
+        runs[i].next = whole->sample_count;
+        if (!answer->failure)
+            merge_answer(whole, answer);
+        runs[i].end = whole->sample_count;
         if (answer->failure)
             profile_add_comment(whole, "%s", gather_describe_failure(gathering->arena, answer));
     }
-    arena_release(&scratch);
-    if (whole && gathering->unasked > 0)
-        profile_add_comment(whole, "%zu processes are left out: there was no room for more",
+    interleave(whole, runs, gathering->count);
+    return whole;
+}
+
+static void admit_what_is_missing(const struct gathering *gathering, struct profile *profile) {
+    if (gathering->unasked > 0)
+        profile_add_comment(profile, "%zu processes are left out: too many answered at once",
                             gathering->unasked);
-    if (whole && roster_is_full)
-        profile_add_comment(whole, "some processes could not join: the one that holds the port is "
-                                   "short of descriptors (ulimit -n) or memory");
-    return allocator->failed ? NULL : whole;
+    if (roster_is_full)
+        profile_add_comment(profile,
+                            "some processes could not join: the one that holds the port is "
+                            "short of descriptors (ulimit -n) or memory");
+    if (gathering->ends < gathering->began + question_wait(&gathering->question))
+        profile_add_comment(profile,
+                            "ended after %" PRId64 " ms: the client hung up, or process %d, which "
+                            "holds the port, is exiting",
+                            (gathering->ends - gathering->began) / MILLISECOND, self.id);
+}
+
+struct profile *collect(struct arena *arena, const struct collect_request *request,
+                        const char **failure) {
+    const struct report_kind *kind = request->kind;
+    struct gathering gathering = {arena, request->selection,
+                                  .question = {
+                                      .topic = QUESTION_PROFILE,
+                                      .kind = (uint32_t)(kind - report_kinds),
+                                      .duration = request->duration,
+                                      .hz = request->hz,
+                                      .at = request->at,
+                                      .for_group = !request->selection.pid && !kind->is_timed,
+                                      .limits = request->limits,
+                                      .is_scrape = request->is_scrape,
+                                      .is_labelled = request->is_labelled || roster_count() > 0,
+                                  }};
+    gather(&gathering);
+    const struct answer *first = gather_first_answer(&gathering);
+    if (!first) {
+        *failure = gather_describe_silence(&gathering);
+        return NULL;
+    }
+    // This process has labelled its own samples only if it expected no merge.
+    bool is_alone = gathering.count == 1 && first->claim && first->profile &&
+                    first->claim->grant.limits.sharers == 0;
+    struct profile *profile = is_alone ? first->profile : merge_answers(&gathering, kind->shape);
+    if (profile)
+        admit_what_is_missing(&gathering, profile);
+    return arena->allocator.failed ? NULL : profile;
 }

@@ -370,3 +370,15 @@ const char *gather_describe_failure(struct arena *arena, const struct answer *an
     return arena_format(arena, "process %" PRId64 " (%s) %s", answer->info.pid, answer->info.name,
                         answer->failure);
 }
+
+const struct answer *gather_first_answer(const struct gathering *gathering) {
+    for (size_t i = 0; i < gathering->count; i++)
+        if (!gathering->answers[i].failure)
+            return &gathering->answers[i];
+    return NULL;
+}
+
+const char *gather_describe_silence(const struct gathering *gathering) {
+    return gathering->count ? gather_describe_failure(gathering->arena, gathering->answers)
+                            : "the process has gone";
+}

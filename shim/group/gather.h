@@ -35,11 +35,11 @@ struct gathering {
     // The main application's first. A process that exited with nothing to say has none.
     struct answer *answers;
     size_t count;
-    size_t unasked; // processes that came when there was no more room
+    size_t unasked; // processes that came after the limit on answers
 
     struct gathering *next;
     struct task *task, *own_task;
-    char *message; // room for the question, followed by its details
+    char *message; // the question, followed by its details
     uint64_t call;
     int64_t began, ends;
     size_t capacity, held;
@@ -52,6 +52,10 @@ SERVER_ONLY void gather(struct gathering *gathering);
 
 // "process 12 (nginx) did not answer", for an answer that has a failure.
 SERVER_ONLY const char *gather_describe_failure(struct arena *arena, const struct answer *answer);
+
+// The first answer that has no failure, or NULL. In that case the second function says why.
+SERVER_ONLY const struct answer *gather_first_answer(const struct gathering *gathering);
+SERVER_ONLY const char *gather_describe_silence(const struct gathering *gathering);
 
 // What the leader tells the gatherings in progress.
 SERVER_ONLY void gather_on_join(struct member *member);

@@ -4,6 +4,7 @@
 #include "shim/base/config/value.h"
 #include "shim/base/io/file.h"
 #include "shim/group/names.h"
+#include "shim/group/process_info.h"
 #include "shim/group/rates.h"
 #include "shim/process/self.h"
 #include "shim/report/findings.h"
@@ -59,16 +60,17 @@ static struct profile *fold_to_share(struct question_work *work, const struct qu
     // Our own code moves with the other libraries, so its address tells forks from other processes.
     struct shares_demand demand = {(uintptr_t)fold_to_share, inherited_summarize(report->snapshot)};
     struct shares_grant grant = work->demand(work->context, &demand);
-    struct fold_options options = {
-        .limits = grant.limits,
-        .is_scrape = question->is_scrape,
-        .is_merged = grant.is_merged,
-        .inherited = question->for_group ? &demand.rows : NULL,
-        .owned = grant.owned,
-    };
-    options.limits.rows = bounded(options.limits.rows, FOLD_LARGE_ROWS);
-    options.limits.bytes = bounded(options.limits.bytes, FOLD_LARGE_BYTES);
-    return fold_report(report, &options);
+    grant.limits.rows = bounded(grant.limits.rows, FOLD_LARGE_LIMITS.rows);
+    grant.limits.bytes = bounded(grant.limits.bytes, FOLD_LARGE_LIMITS.bytes);
+    if (question->for_group)
+        inherited_keep(report, &demand.rows, (uint32_t)grant.owned);
+    struct process_info own = process_info_own();
+    struct profile_label labels[PROCESS_INFO_MAX_LABELS];
+    // The leader labels whatever it merges.
+    bool is_labelled = question->is_labelled && grant.limits.sharers == 0;
+    return fold_report(report,
+                       (struct fold_options){grant.limits, question->is_scrape, labels,
+                                             is_labelled ? process_info_labels(&own, labels) : 0});
 }
 
 const struct report_kind *question_kind(const struct question *question) {

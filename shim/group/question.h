@@ -32,8 +32,9 @@ struct question {
 
     // For a profile.
     struct fold_limits limits; // of the whole reply
-    uint64_t is_scrape;
-    int64_t at; // as in a report's request
+    uint32_t is_scrape;
+    uint32_t is_labelled; // each sample says which process it is from
+    int64_t at;           // as in a report's request
 };
 
 // How long the answer takes to record.

@@ -1,5 +1,6 @@
 #include "shim/group/shares.h"
 
+#include "shim/process/self.h"
 #include "shim/support/table.h"
 
 // Forked siblings have mostly the same names, which the merged profile has once. They are not
@@ -8,9 +9,6 @@ enum { MAX_SHARERS = 5 };
 
 // A process's names take about as many bytes as this many rows, however few rows it has.
 enum { ROWS_FOR_NAMES = 300 };
-
-// What is known of the merged size is an estimate, so a group leaves a tenth of the room unused.
-#define GROUP_FILL 0.9
 
 // An exiting process may use this part of the whole.
 enum { UNASKED_PART = 4 };
@@ -26,7 +24,7 @@ static int64_t bytes_of(const struct shares_claim *claim, uint64_t ancestor) {
     return 0;
 }
 
-// Gives, by identity, the place of the claim that is to show that process's rows, plus 1.
+// Gives, by identity, the index of the claim that is to show that process's rows, plus 1.
 static void choose_owners(struct table *owners, struct shares_claim *const *claims, size_t count) {
     for (uint32_t i = 0; i < count; i++) {
         uint32_t *owner = table_put(owners, claims[i]->identity);
@@ -45,13 +43,13 @@ static void choose_owners(struct table *owners, struct shares_claim *const *clai
     }
 }
 
-static void count_rows(const struct table *owners, struct shares_claim *claim, size_t place) {
+static void count_rows(const struct table *owners, struct shares_claim *claim, size_t index) {
     const struct inherited_summary *rows = &claim->demand.rows;
     claim->grant = (struct shares_grant){0};
     claim->row_count = smaller(rows->own_count, COUNTERS_END) + 1;
     for (size_t i = 0; i < INHERITED_MAX_ANCESTORS && rows->ancestors[i].ancestor; i++) {
         const uint32_t *owner = table_find(owners, rows->ancestors[i].ancestor);
-        if (owner && *owner == place + 1) {
+        if (owner && *owner == index + 1) {
             claim->grant.owned |= 1U << i;
             claim->row_count += smaller(rows->ancestors[i].count, COUNTERS_END);
         }
@@ -66,11 +64,11 @@ static uint64_t rows_under(struct shares_claim *const *claims, size_t count, uin
 }
 
 // The most rows that any process may have, if those with fewer are to keep them all.
-static uint64_t find_level(struct shares_claim *const *claims, size_t count, uint64_t room) {
-    uint64_t low = 1, high = room;
+static uint64_t find_level(struct shares_claim *const *claims, size_t count, uint64_t most) {
+    uint64_t low = 1, high = most;
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
-        if (rows_under(claims, count, middle) <= room)
+        if (rows_under(claims, count, middle) <= most)
             low = middle;
         else
             high = middle - 1;
@@ -90,25 +88,20 @@ void shares_grant_all(struct allocator *allocator, struct shares_claim *const *c
     }
     uint64_t level = find_level(claims, count, whole.rows);
     uint64_t used = rows_under(claims, count, level);
-    // A table may gain rows before it is read again, so what is left over is shared out too.
-    uint64_t spare = count && used < whole.rows ? (whole.rows - used) / count : 0;
-    double bytes_per_weight = (double)whole.bytes * (count > 1 ? GROUP_FILL : 1) /
-                              (double)(used + count * ROWS_FOR_NAMES);
+    double bytes_per_weight = (double)whole.bytes / (double)(used + count * ROWS_FOR_NAMES);
+    bool is_merged = count != 1 || claims[0]->identity != self.identity;
     for (size_t i = 0; i < count; i++) {
         const uint32_t *sharers = table_find(&layouts, claims[i]->demand.layout);
         uint64_t rows = smaller(claims[i]->row_count, level);
         claims[i]->grant.limits = (struct fold_limits){
-            .rows = rows + spare,
+            .rows = rows,
             .bytes = (uint64_t)(bytes_per_weight * (double)(rows + ROWS_FOR_NAMES)),
-            .sharers = sharers ? (uint32_t)smaller(*sharers, MAX_SHARERS) : 1,
-            .row_bytes = whole.row_bytes,
+            .sharers = is_merged && sharers ? smaller(*sharers, MAX_SHARERS) : 0,
         };
-        claims[i]->grant.is_merged = count > 1;
     }
 }
 
 struct shares_grant shares_grant_unasked(struct fold_limits whole) {
-    whole.rows /= UNASKED_PART;
-    whole.bytes /= UNASKED_PART;
-    return (struct shares_grant){whole, .is_merged = true};
+    return (struct shares_grant){
+        .limits = {whole.rows / UNASKED_PART, whole.bytes / UNASKED_PART, 1}};
 }

@@ -1,4 +1,4 @@
-// Shares out the room in one profile among the processes of a group.
+// Shares out the rows and bytes of one profile among the processes of a group.
 //
 // Once a process has its numbers it says how many rows it has. When all have, the leader grants
 // each its limits, and says which of them is to show the rows that several have inherited. Each
@@ -6,6 +6,7 @@
 #pragma once
 
 #include "shim/report/fold.h"
+#include "shim/report/inherited.h"
 
 struct shares_demand {
     uint64_t layout; // the same in processes that have their code at the same addresses
@@ -14,8 +15,7 @@ struct shares_demand {
 
 struct shares_grant {
     struct fold_limits limits;
-    uint32_t owned; // a bit for each ancestor in the demand whose rows it is to show
-    uint32_t is_merged;
+    uint64_t owned; // a bit for each ancestor in the demand whose rows it is to show
 };
 
 struct shares_claim {

@@ -44,14 +44,13 @@ static const char *type_of(const struct report_kind *kind) {
 
 static void save(struct arena *arena, const struct report_kind *kind, struct report *report,
                  int64_t time) {
-    static const struct fold_options options = {
-        .limits = {.rows = FOLD_LARGE_ROWS, .bytes = FOLD_LARGE_BYTES}};
-    struct profile *profile = report ? fold_report(report, &options) : NULL;
+    struct profile *profile =
+        report ? fold_report(report, (struct fold_options){.limits = FOLD_LARGE_LIMITS}) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
     if (profile && kind->charges_caller)
         callers_mark(profile);
     if (profile)
-        pprof_write(&out, profile);
+        pprof_write(&out, profile, FOLD_LARGE_LIMITS.rows, FOLD_LARGE_LIMITS.bytes);
     if (profile && !arena->allocator.failed)
         disk_write(type_of(kind), time, out.bytes, out.size);
     else

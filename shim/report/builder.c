@@ -28,7 +28,7 @@ static uint32_t find_mapping(struct builder *builder, const struct module *modul
 bool builder_start(struct builder *builder, struct arena *arena, struct profile *profile) {
     *builder = (struct builder){
         .profile = profile,
-        .places.allocator = &arena->allocator,
+        .noted.allocator = &arena->allocator,
         .mappings.allocator = &arena->allocator,
         .frames = ARENA_NEW(arena, frame, frame_max_depth()),
         .locations = ARENA_NEW(arena, uint32_t, frame_max_depth()),
@@ -42,28 +42,23 @@ bool builder_start(struct builder *builder, struct arena *arena, struct profile 
 void builder_note(struct builder *builder, stack_id stack, size_t max_depth) {
     size_t depth = stacks_read(stack, builder->frames, max_depth);
     for (size_t i = 0; i < depth; i++)
-        table_put(&builder->places, builder->frames[i]);
+        table_put(&builder->noted, builder->frames[i]);
     task_pace();
 }
 
 bool builder_is_full(const struct builder *builder) {
-    return builder->places.count - builder->named_count >= MAX_FRAMES_AT_ONCE;
+    return builder->noted.count - builder->named_count >= MAX_FRAMES_AT_ONCE;
 }
 
-uint32_t builder_locate_made_up(struct builder *builder, frame made_up) {
-    struct profile_line line = {frame_made_up_name(made_up), "", "", 0, 0};
-    return profile_add_location(
-        builder->profile,
-        &(struct profile_location){.address = made_up, .lines = &line, .line_count = 1});
-}
-
-// With no system name, pprof does not take a name such as `<module>` for C++, and cut it.
-static uint32_t locate_interpreted(struct builder *builder, frame of) {
+// For a made-up frame, or an interpreter's. With no system name, pprof does not take a name such as
+// `<module>` for C++, and cut it.
+static uint32_t locate_without_module(struct builder *builder, frame of) {
     struct function_description function;
-    struct profile_line line = {"[unknown]", "", "", 0, 0};
-    if (functions_describe(of, &function))
+    struct profile_line line = {frame_made_up_name(of), "", "", 0, 0};
+    if (!line.name && functions_describe(of, &function))
         line = (struct profile_line){function.name, "", function.file, function.line,
                                      function.first_line};
+    line.name = line.name ? line.name : "[unknown]";
     return profile_add_location(
         builder->profile,
         &(struct profile_location){.address = of, .lines = &line, .line_count = 1});
@@ -78,26 +73,24 @@ static bool is_allocator(const struct symbols_query *query) {
 static void add_answer(struct builder *builder, const struct symbols_query *query) {
     struct profile_location location = {find_mapping(builder, query->module), query->address,
                                         query->function_offset, query->lines, query->line_count};
-    *table_find(&builder->places, frame_in(query->module, query->address)) =
+    *table_find(&builder->noted, frame_in(query->module, query->address)) =
         profile_add_location(builder->profile, &location) * 2 + is_allocator(query);
     if (query->shortfall)
         profile_add_comment(builder->profile, "%s", query->shortfall);
 }
 
 void builder_name(struct builder *builder) {
-    if (builder->named_count == builder->places.count)
+    if (builder->named_count == builder->noted.count)
         return;
     struct arena scratch;
     arena_start(&scratch);
     struct symbols_query *queries =
-        ARENA_NEW(&scratch, struct symbols_query, builder->places.count - builder->named_count);
+        ARENA_NEW(&scratch, struct symbols_query, builder->noted.count - builder->named_count);
     size_t count = 0;
-    for (; queries && builder->named_count < builder->places.count; builder->named_count++) {
-        frame of = table_key_at(&builder->places, builder->named_count);
-        if (frame_made_up_name(of))
-            *table_find(&builder->places, of) = builder_locate_made_up(builder, of) * 2;
-        else if (of & FRAME_INTERPRETED)
-            *table_find(&builder->places, of) = locate_interpreted(builder, of) * 2;
+    for (; queries && builder->named_count < builder->noted.count; builder->named_count++) {
+        frame of = table_key_at(&builder->noted, builder->named_count);
+        if (frame_made_up_name(of) || of & FRAME_INTERPRETED)
+            *table_find(&builder->noted, of) = locate_without_module(builder, of) * 2;
         else
             queries[count++] =
                 (struct symbols_query){.module = frame_module(of), .address = frame_address(of)};
@@ -112,19 +105,11 @@ void builder_name(struct builder *builder) {
 size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth) {
     size_t depth = stacks_read(stack, builder->frames, max_depth), count = 0;
     for (size_t i = 0; i < depth; i++) {
-        const uint32_t *place = table_find(&builder->places, builder->frames[i]);
-        if (!place || *place / 2 == 0)
+        const uint32_t *entry = table_find(&builder->noted, builder->frames[i]);
+        if (!entry || *entry / 2 == 0)
             return 0;
-        if (count > 0 || !builder->cuts_allocator_frames || *place % 2 == 0 || i + 1 == depth)
-            builder->locations[count++] = *place / 2;
+        if (count > 0 || !builder->cuts_allocator_frames || *entry % 2 == 0 || i + 1 == depth)
+            builder->locations[count++] = *entry / 2;
     }
     return count;
-}
-
-size_t builder_locate_row(struct builder *builder, const struct snapshot *snapshot,
-                          const struct snapshot_row *row) {
-    if (row->id <= COUNTERS_OVERFLOW)
-        return builder_locate(builder, snapshot_source(snapshot, row)->stack, frame_max_depth());
-    builder->locations[0] = builder_locate_made_up(builder, FRAME_OTHER_STACKS);
-    return builder->locations[0] != 0;
 }

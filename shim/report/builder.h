@@ -6,7 +6,6 @@
 
 #include "encoder/profile.h"
 #include "shim/base/memory/arena.h"
-#include "shim/profiles/store/snapshot.h"
 #include "shim/stack/stacks.h"
 #include "shim/support/table.h"
 #include "shim/symbols/symbols.h"
@@ -15,11 +14,11 @@ struct builder {
     struct profile *profile;
     bool cuts_allocator_frames; // operator new and its like are not call sites
 
-    struct table places;   // by frame: its location, times 2, plus 1 if it is the allocator's
-    size_t named_count;    // of the places, which are in the order in which they were noted
+    struct table noted;    // by frame: its location, times 2, plus 1 if it is the allocator's
+    size_t named_count;    // of those, which are in the order in which they were noted
     struct table mappings; // by a module's serial number
     struct symbols_budget budget;
-    frame *frames;       // room for one stack
+    frame *frames;       // space for one stack
     uint32_t *locations; // likewise
 };
 
@@ -40,15 +39,8 @@ SERVER_ONLY void builder_name(struct builder *builder);
 // 0 if there was no memory.
 SERVER_ONLY size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth);
 
-// As builder_locate, for the whole stack of a row. A catch-all row gets `[other stacks]`.
-SERVER_ONLY size_t builder_locate_row(struct builder *builder, const struct snapshot *snapshot,
-                                      const struct snapshot_row *row);
-
-// The location of a made-up frame; 0 if there is no memory.
-SERVER_ONLY uint32_t builder_locate_made_up(struct builder *builder, frame made_up);
-
-// The location at this place in `builder->locations`. It may move at the next builder_name.
+// The location at this index of `builder->locations`. It may move at the next builder_name.
 SERVER_ONLY static inline const struct profile_location *
-builder_location_at(const struct builder *builder, size_t place) {
-    return &builder->profile->locations[builder->locations[place] - 1];
+builder_location_at(const struct builder *builder, size_t index) {
+    return &builder->profile->locations[builder->locations[index] - 1];
 }

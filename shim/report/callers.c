@@ -11,6 +11,8 @@
 // has it above the program's own code. Any other gets a space before it where it is to be cut.
 #define ANY_MARKED " .*"
 
+enum { LONGEST_PATTERN = 32 << 10 };
+
 // The first line of a stack that is kept.
 struct cut {
     size_t place, line;
@@ -99,7 +101,7 @@ static bool list(struct marking *marking, const char *name) {
     size_t length = matched_length(name);
     uint32_t *use = use_of(marking, name);
     if (use && *use == UNSEEN && *name != '.' &&
-        marking->pattern.size + 2 * length < CALLERS_MARK_BYTES * 2 / 3) {
+        marking->pattern.size + 2 * length < LONGEST_PATTERN) {
         buffer_append_text(&marking->pattern, "|");
         for (size_t i = 0; i < length; i++) {
             buffer_append(&marking->pattern, "\\", strchr("\\.+*?()|[]{}^$", name[i]) != NULL);

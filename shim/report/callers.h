@@ -11,6 +11,5 @@ size_t callers_cut_stack(struct profile *profile, uint32_t *locations, size_t de
 void callers_cut(struct profile *profile);
 
 // Leaves the stacks whole, and sets `drop_frames` so that pprof makes the same cuts. Add no sample
-// afterwards. It adds about CALLERS_MARK_BYTES to the file at most.
-enum { CALLERS_MARK_BYTES = 48 << 10 };
+// afterwards.
 void callers_mark(struct profile *profile);

@@ -1,109 +1,176 @@
 #include "shim/report/fold.h"
 
-#include "encoder/pprof.h"
-#include "encoder/trim.h"
 #include "shim/base/io/task.h"
-#include "shim/report/builder.h"
+#include "shim/profiles/store/rank.h"
 #include "shim/report/distinct.h"
-#include "shim/report/rank.h"
+#include "shim/report/scrape.h"
+#include "shim/support/sort.h"
+#include "shim/support/varint.h"
 
 #include <string.h>
 
-// Kept back for the catch-all row and the last comments.
-enum { LAST_ROW_BYTES = 100, LAST_NAMES_BYTES = 1024 };
+// About what each item takes in a pprof file, besides its numbers and the text of its strings.
+enum { SAMPLE_BYTES = 7, LABEL_BYTES = 11, LOCATION_BYTES = 16, LINE_BYTES = 9, STRING_BYTES = 12 };
+
+// The rest is for comments, for names that distinct_names lengthens, and for the estimate's error.
+#define FILL 0.9
+
+// The overflow row comes first, since it says that something is missing.
+#define TOP_SCORE 100.0F
 
 struct fold {
-    struct report *report;
-    const struct fold_options *options;
-    struct series *series;
-    struct builder builder;
-    struct pprof_meter *meter;
-    size_t added_bytes; // by the leader, to the rows so far
+    struct producer *producer;
+    struct fold_options options;
+    struct scrape *scrape; // or NULL
+
+    struct table counted; // the locations and the strings that the samples so far use
+    size_t location_count, sample_bytes, name_bytes;
 };
 
-static stack_id stack_of(const struct fold *fold, const struct snapshot_row *row) {
-    return snapshot_source(fold->report->snapshot, row)->stack;
+// A timed profile, a delta, the past and the peak are about one time, so no row is more recent.
+static struct rank_row measure(const struct fold *fold, const struct snapshot_row *row) {
+    const struct report *report = fold->producer->report;
+    const struct counters *table = report->kind->table;
+    int64_t age = RANK_AGELESS;
+    if (table && report->kind->has_delta && !report->is_delta && !report->is_past)
+        age = (uint32_t)(table->births - snapshot_source(report->snapshot, row)->last_used);
+    return rank_row(row->values, fold->scrape ? scrape_growth(fold->scrape, row) : 0, age);
 }
 
-// False if it does not fit.
-static bool add_row(struct fold *fold, const struct snapshot_row *row) {
-    const struct fold_limits *limits = &fold->options->limits;
-    struct report_sample described;
-    report_describe_row(fold->report, row, &described);
-    if (fold->series)
-        series_adjust(fold->series, row, &described);
-    struct profile_sample *sample = &described.sample;
-    sample->depth = builder_locate(&fold->builder, stack_of(fold, row), frame_max_depth());
-    sample->locations = fold->builder.locations;
-
-    struct pprof_size size = pprof_meter_add(fold->meter, sample);
-    fold->added_bytes += limits->row_bytes + (fold->options->is_merged ? sample->depth : 0);
-    size_t names = (size.names + LAST_NAMES_BYTES) / (limits->sharers ? limits->sharers : 1);
-    if (sample->depth == 0 ||
-        size.samples + fold->added_bytes + LAST_ROW_BYTES + names > limits->bytes)
-        return false;
-    profile_add_sample(fold->report->profile, sample);
-    return true;
+static int higher_first(const void *left, const void *right, void *unused) {
+    (void)unused;
+    const struct snapshot_row *first = left, *second = right;
+    int order = SORT_ORDER(second->score, first->score);
+    return order ? order : SORT_ORDER(first->id, second->id);
 }
 
-// Names the rows a batch at a time, since it is not known beforehand how many will fit. Returns how
-// many did.
-static size_t add_rows(struct fold *fold, size_t count) {
-    const struct snapshot_row *rows = fold->report->snapshot->rows;
-    for (size_t added = 0, noted = 0; added < count;) {
-        for (; noted < count && !builder_is_full(&fold->builder); noted++)
-            builder_note(&fold->builder, stack_of(fold, &rows[noted]), frame_max_depth());
-        builder_name(&fold->builder);
-        for (; added < noted; added++, task_pace())
-            if (!add_row(fold, &rows[added]))
-                return added;
+// Sorts the rows, and returns how many could have a sample of their own. The others score below 0.
+static size_t rank_rows(const struct fold *fold, struct snapshot *snapshot) {
+    struct snapshot_row *first = snapshot->rows, *end = first + snapshot->count;
+    struct rank rank = {0};
+    size_t candidates = 0;
+    for (const struct snapshot_row *row = first; row < end; row++)
+        rank_add_up(&rank, measure(fold, row));
+    for (struct snapshot_row *row = first; row < end; row++) {
+        row->score = rank_score(&rank, measure(fold, row));
+        if (fold->scrape)
+            row->score = scrape_favour(fold->scrape, row);
+        if (row->id >= COUNTERS_OVERFLOW)
+            row->score = row->id == COUNTERS_OVERFLOW ? TOP_SCORE : -1;
+        candidates += row->score >= 0;
+    }
+    sort(&fold->producer->report->arena->allocator, first, snapshot->count, sizeof *first,
+         higher_first, NULL);
+    return candidates;
+}
+
+// Locations are known by their numbers and strings by their addresses, which are far larger.
+static bool is_first_use(struct fold *fold, uint64_t key) {
+    uint32_t *uses = table_put(&fold->counted, key);
+    return uses && (*uses)++ == 0;
+}
+
+static size_t bytes_of_string(struct fold *fold, const char *text) {
+    return is_first_use(fold, (uintptr_t)text) ? STRING_BYTES + strlen(text) : 0;
+}
+
+// Adds the sample to the estimate of the profile's size, and says whether that is within the limit.
+static bool fits(struct fold *fold, const struct profile_sample *sample) {
+    const struct profile *profile = fold->producer->builder.profile;
+    for (size_t i = 0; i < sample->depth; i++) {
+        const struct profile_location *location = &profile->locations[sample->locations[i] - 1];
+        if (!is_first_use(fold, sample->locations[i]))
+            continue;
+        fold->location_count++;
+        fold->name_bytes += LOCATION_BYTES;
+        for (const struct profile_line *line = location->lines;
+             line < location->lines + location->line_count; line++)
+            fold->name_bytes += LINE_BYTES + bytes_of_string(fold, line->name) +
+                                bytes_of_string(fold, line->system_name) +
+                                bytes_of_string(fold, line->file);
+    }
+    // Merging makes the locations' numbers longer, and adds the labels `pid` and `process`.
+    size_t sharers = fold->options.limits.sharers;
+    size_t frame_bytes = varint_size(fold->location_count) + (sharers > 0);
+    size_t labels = sample->label_count + (sharers > 0 ? 2 : fold->options.label_count);
+    fold->sample_bytes += SAMPLE_BYTES + labels * LABEL_BYTES + sample->depth * frame_bytes;
+    for (size_t column = 0; column < profile->shape.value_count; column++)
+        fold->sample_bytes += varint_size((uint64_t)sample->values[column]);
+    size_t bytes = fold->sample_bytes + fold->name_bytes / (sharers ? sharers : 1);
+    return (double)bytes <= FILL * (double)fold->options.limits.bytes;
+}
+
+// Adds the producer's latest sample, which stands for these rows.
+static void add_sample(struct fold *fold, const struct snapshot_row *rows, size_t count) {
+    const struct profile_sample *sample = &fold->producer->sample;
+    if (fold->scrape)
+        scrape_subtract(fold->scrape, fold->producer, rows, count);
+    for (size_t i = 0; i < fold->options.label_count; i++)
+        producer_add_label(fold->producer, fold->options.labels[i]);
+    if (sample->values[0] | sample->values[1] | sample->values[2] | sample->values[3])
+        profile_add_sample(fold->producer->builder.profile, sample);
+}
+
+// Returns how many of the rows fitted.
+static size_t add_rows(struct fold *fold, const struct snapshot_row *rows, size_t count) {
+    for (size_t i = 0, named = 0; i < count; i++, task_pace()) {
+        if (i == named)
+            named += producer_name(fold->producer, rows + i, count - i);
+        const struct profile_sample *sample = producer_sample(fold->producer, &rows[i]);
+        if (sample->depth == 0 || !fits(fold, sample))
+            return i;
+        add_sample(fold, &rows[i], 1);
     }
     return count;
 }
 
-static void add_others(struct fold *fold, size_t shown_count) {
-    const struct snapshot *snapshot = fold->report->snapshot;
-    struct snapshot_row others = {0};
-    size_t folded_count = 0;
-    for (size_t i = shown_count; i < snapshot->count; i++) {
+static void add_others(struct fold *fold, const struct snapshot *snapshot, size_t kept) {
+    struct snapshot_row others = {.id = COUNTERS_RECLAIMED};
+    size_t folded = 0;
+    for (size_t i = kept; i < snapshot->count; i++) {
         for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
             others.values[column] += snapshot->rows[i].values[column];
-        folded_count +=
-            snapshot->rows[i].id < COUNTERS_LIMIT && !snapshot_is_empty(&snapshot->rows[i]);
+        folded += snapshot->rows[i].id < COUNTERS_LIMIT;
     }
-    if (folded_count > 0)
-        trim_add_comment(fold->report->profile, folded_count, shown_count + folded_count);
-    if (fold->series)
-        series_end(fold->series, shown_count, &others);
-    if (snapshot_is_empty(&others))
-        return;
-    uint32_t location = builder_locate_made_up(&fold->builder, FRAME_OTHER_STACKS);
-    struct profile_sample sample = {.locations = &location, .depth = 1};
-    memcpy(sample.values, others.values, sizeof others.values);
-    profile_add_sample(fold->report->profile, &sample);
+    if (folded > 0)
+        profile_admit_folding(fold->producer->builder.profile, folded, kept + folded);
+    producer_sample(fold->producer, &others);
+    add_sample(fold, snapshot->rows + kept, snapshot->count - kept);
 }
 
-struct profile *fold_report(struct report *report, const struct fold_options *options) {
+// Returns how many rows have a sample of their own.
+static size_t fold_all(struct producer *producer, struct fold_options options,
+                       struct scrape *scrape) {
+    struct snapshot *snapshot = producer->report->snapshot;
+    struct fold fold = {producer, options, scrape,
+                        .counted.allocator = producer->builder.noted.allocator};
+    size_t candidates = rank_rows(&fold, snapshot),
+           most = options.limits.rows > 0 ? options.limits.rows - 1 : 0;
+    size_t kept = add_rows(&fold, snapshot->rows, candidates < most ? candidates : most);
+    add_others(&fold, snapshot, kept);
+    return kept;
+}
+
+void fold_rows(struct producer *producer, struct fold_limits limits) {
+    fold_all(producer, (struct fold_options){.limits = limits}, NULL);
+}
+
+struct profile *fold_report(struct report *report, struct fold_options options) {
+    struct allocator *allocator = &report->arena->allocator;
     struct arena scratch;
     arena_start(&scratch);
-    struct fold fold = {report, options,
-                        .meter = pprof_meter_start(&scratch.allocator, report->profile)};
-    if (fold.meter && builder_start(&fold.builder, &scratch, report->profile) &&
-        (!options->is_scrape || (fold.series = series_begin(report)))) {
-        fold.builder.cuts_allocator_frames = report->kind->charges_caller;
-        bool has_all = !options->inherited ||
-                       inherited_keep(report->snapshot, options->inherited, options->owned);
-        if (fold.series)
-            series_take_inherited(fold.series, has_all);
-        size_t count = rank_rows(report, fold.series);
-        size_t room = options->limits.rows > 0 ? options->limits.rows - 1 : 0;
-        count = add_rows(&fold, count < room ? count : room);
-        report->arena->allocator.failed |= scratch.allocator.failed;
-        add_others(&fold, count);
+    struct producer producer = {0};
+    struct scrape *scrape = NULL;
+    if (producer_start(&producer, report, report->profile, &scratch) &&
+        (!options.is_scrape || (scrape = scrape_begin(report)))) {
+        size_t kept = fold_all(&producer, options, scrape);
         distinct_names(report->profile);
+        allocator->failed |= scratch.allocator.failed;
+        if (scrape)
+            scrape_end(scrape, kept);
     } else {
-        report->arena->allocator.failed = true;
+        allocator->failed = true;
     }
     arena_release(&scratch);
-    return report->arena->allocator.failed ? NULL : report->profile;
+    return allocator->failed ? NULL : report->profile;
 }

@@ -1,34 +1,37 @@
-// Makes a report into a profile of limited size. The rows that matter most are named and kept, and
-// the rest are folded into one row, `[other stacks]`, so every column keeps its total.
+// Makes a report into a profile of limited size. Its rows are ranked, those that matter most are
+// named and kept, and the rest are folded into one row, `[other stacks]`. So every column keeps its
+// total.
 #pragma once
 
-#include "shim/report/inherited.h"
-#include "shim/report/report.h"
+#include "shim/report/producer.h"
 
 // A default Pyroscope refuses a profile with more samples, or more bytes before compression.
-#define FOLD_PPROF_ROWS 16000
-#define FOLD_PPROF_BYTES (2 * MIB)
+#define FOLD_PPROF_LIMITS ((struct fold_limits){.rows = 16000, .bytes = 2 * MIB})
 
 // For files, flame graphs and folded stacks, where only our own memory sets the limit.
-#define FOLD_LARGE_ROWS 70000
-#define FOLD_LARGE_BYTES (6 * MIB)
+#define FOLD_LARGE_LIMITS ((struct fold_limits){.rows = 70000, .bytes = 6 * MIB})
 
 struct fold_limits {
     uint64_t rows;
-    uint64_t bytes;   // as pprof, before compression
-    uint32_t sharers; // how many processes of one profile are taken to have the same names; 0 is 1
-    uint32_t row_bytes; // what the leader's labels will add to each row
+    uint64_t bytes; // as pprof, before compression; they are estimated
+
+    // 0 unless the leader is to merge the profile. Then, how many of those processes are taken
+    // to have the same names, which the merged profile has only once.
+    uint64_t sharers;
 };
 
 struct fold_options {
     struct fold_limits limits;
-    bool is_scrape; // see report/series.h
-    bool is_merged; // it joins other processes' rows, which makes its locations' numbers longer
+    bool is_scrape; // see report/scrape.h
 
-    // If set, only the ancestors whose bit is in `owned` have their rows shown.
-    const struct inherited_summary *inherited;
-    uint32_t owned;
+    // For every sample, to say which process it is from.
+    const struct profile_label *labels;
+    size_t label_count;
 };
 
-// The report's own profile, now with samples; NULL if there is no memory. Call it once.
-SERVER_ONLY struct profile *fold_report(struct report *report, const struct fold_options *options);
+// Adds the samples to the report's own profile, highest rank first, and returns it; NULL if there
+// is no memory. Call it once.
+SERVER_ONLY struct profile *fold_report(struct report *report, struct fold_options options);
+
+// The same for a caller that has more samples to add, and so calls distinct_names itself.
+SERVER_ONLY void fold_rows(struct producer *producer, struct fold_limits limits);

@@ -2,9 +2,9 @@
 // must count once, so the leader says which process is to show them.
 #pragma once
 
-#include "shim/profiles/store/snapshot.h"
+#include "shim/report/report.h"
 
-// Ancestors past this many share the fate of the last.
+// Any further ancestors are counted with the last.
 enum { INHERITED_MAX_ANCESTORS = 8 };
 
 struct inherited_rows {
@@ -21,6 +21,6 @@ struct inherited_summary {
 
 SERVER_ONLY struct inherited_summary inherited_summarize(const struct snapshot *snapshot);
 
-// Drops the rows of the ancestors whose bit is clear in `owned`. Returns false if there were any.
-SERVER_ONLY bool inherited_keep(struct snapshot *snapshot, const struct inherited_summary *summary,
+// Drops the rows of the ancestors whose bit is clear in `owned`.
+SERVER_ONLY void inherited_keep(struct report *report, const struct inherited_summary *summary,
                                 uint32_t owned);

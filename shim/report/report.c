@@ -9,8 +9,6 @@
 #include "shim/runtimes/functions.h"
 #include "shim/symbols/symbols.h"
 
-#include <string.h>
-
 struct profile *report_start_profile(const struct report_kind *kind, struct arena *arena) {
     struct profile *profile = profile_create(&arena->allocator, kind->shape);
     if (!profile)
@@ -99,15 +97,6 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         kind->annotate_delta(report->profile, report->snapshot);
     admit_shortfalls(report);
     return arena->allocator.failed ? NULL : report;
-}
-
-void report_describe_row(const struct report *report, const struct snapshot_row *row,
-                         struct report_sample *described) {
-    described->sample = (struct profile_sample){.labels = described->labels};
-    memcpy(described->sample.values, row->values, sizeof row->values);
-    if (report->kind->label && row->id < COUNTERS_LIMIT)
-        described->sample.label_count = report->kind->label(
-            snapshot_source(report->snapshot, row)->label, described->labels, described->text);
 }
 
 void report_name_addresses(struct arena *arena, const uintptr_t *addresses, const char **names,

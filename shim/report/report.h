@@ -1,5 +1,5 @@
 // A report is a profile while it is still numbers: a snapshot, and the comments that go with it.
-// report/fold.h and report/listing.h give it names.
+// report/producer.h gives it names.
 #pragma once
 
 #include "shim/report/kinds/kinds.h"
@@ -10,8 +10,8 @@ struct report {
     struct profile *profile; // with its period, times and comments, and no samples yet
     struct snapshot *snapshot;
     bool is_delta, is_past;
-    bool keeps_all_frames; // in a listing; the caller may set it
-    const char *refusal;   // if set, why the history has no answer; there is then no snapshot
+    bool lacks_inherited_rows; // another process is to show them: see report/inherited.h
+    const char *refusal;       // if set, why the history has no answer; there is then no snapshot
 };
 
 // An empty profile of this kind, or NULL.
@@ -22,16 +22,6 @@ SERVER_ONLY struct profile *report_start_profile(const struct report_kind *kind,
 // memory.
 SERVER_ONLY struct report *report_take(const struct report_kind *kind,
                                        const struct report_request *request);
-
-// The values and labels of one of its rows, with the room that they point into.
-struct report_sample {
-    struct profile_sample sample;
-    struct profile_label labels[PROFILE_MAX_LABELS];
-    char text[KINDS_LABEL_TEXT_SIZE];
-};
-
-SERVER_ONLY void report_describe_row(const struct report *report, const struct snapshot_row *row,
-                                     struct report_sample *described);
 
 // Sets each name, in the arena, to that of the function at its address, or to NULL.
 SERVER_ONLY void report_name_addresses(struct arena *arena, const uintptr_t *addresses,

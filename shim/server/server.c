@@ -58,7 +58,6 @@ bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
         return false;
     process_info_prepare();
-    admission_prepare();
     const char *first_process = getenv("SYSTEMD_EXEC_PID"); // since systemd 248
     is_in_unit = getenv("INVOCATION_ID");
     is_started_by_systemd =
@@ -70,11 +69,15 @@ bool server_prepare(void) {
         return false;
     }
     char reason[400];
-    if (token_set_up(settings.token, settings.token_file, reason, sizeof reason) &&
-        tls_set_up(settings.tls_cert, settings.tls_key, reason, sizeof reason))
-        return true;
-    log_error("%s; not serving", reason);
-    return false;
+    if (!token_set_up(settings.token, settings.token_file, reason, sizeof reason) ||
+        !tls_set_up(settings.tls_cert, settings.tls_key, reason, sizeof reason)) {
+        log_error("%s; not serving", reason);
+        return false;
+    }
+    size_t token_size;
+    const char *token = token_secret(&token_size);
+    admission_prepare(token, token_size);
+    return true;
 }
 
 static void complain(const char *reason) {

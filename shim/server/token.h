@@ -18,7 +18,7 @@ bool token_set_up(const char *token, const char *path, char *reason, size_t reas
 SERVER_ONLY bool token_is_required(void);
 
 // For the processes of a group to prove that they share it; never to be sent. Empty if none.
-SERVER_ONLY const char *token_secret(size_t *size);
+HOOK_SAFE const char *token_secret(size_t *size);
 
 // True if this value of Authorization, trimmed or NULL, carries the token as a Bearer token or as
 // the Basic password. The time taken tells nothing about the token.

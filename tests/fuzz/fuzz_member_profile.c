@@ -3,7 +3,6 @@
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
 #include "encoder/text.h"
-#include "encoder/trim.h"
 #include "tests/unit/support/supply.h"
 
 #include <stdlib.h>
@@ -17,8 +16,9 @@ static void use(const struct profile *member) {
     struct profile_label pid = {"pid", NULL, 1, NULL};
     if (!merge_add(group, member, &(struct merge_options){.labels = &pid, .label_count = 1}))
         abort();
-    trim_profile(group, (struct trim_limits){SIZE_MAX, 1000});
-    pprof_write_member(&out, trim_profile(member, (struct trim_limits){4, SIZE_MAX}));
+    pprof_write(&out, group, SIZE_MAX, 1500);
+    pprof_write(&out, member, 4, SIZE_MAX);
+    pprof_write_member(&out, member);
     for (enum text_form form = TEXT_COUNTS; form <= TEXT_MUTEX; form++)
         text_write(&out, group, form);
     folded_write(&out, group, 0);

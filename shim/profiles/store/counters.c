@@ -3,12 +3,12 @@
 #include "shim/process/self.h"
 #include "shim/support/hash.h"
 
-_Static_assert(sizeof(struct counters_row) == 128, "a row is two cache lines");
+_Static_assert(sizeof(struct counters_row) <= COUNTERS_ROW_SIZE, "a row fits its slot");
 
 // A table asks to be reclaimed each time that it has grown by 1 MiB.
 enum { RECLAIM_STEP = 8 << 10 };
 
-// A request's table has no older rows to make room for, so it keeps more.
+// A request's table is short-lived, so it may keep more.
 enum { REQUEST_IDLE_LIMIT = COUNTERS_LIMIT / 4 };
 
 // A lasting table joins its list when it is first used.
@@ -115,11 +115,8 @@ uint32_t counters_reclaim(struct counters *table, uint32_t id) {
         counters_get(table, is_own ? COUNTERS_RECLAIMED : COUNTERS_INHERITED);
     if (table->merge_peak)
         table->merge_peak(into, row);
-    for (size_t column = 0; column < COUNTERS_RISING; column++) {
+    for (size_t column = 0; column < COUNTERS_RISING; column++)
         into->values[column] += row->values[column];
-        into->seen[column] += row->seen[column];
-        table->withdrawn[column] += is_own ? row->shown[column] : 0;
-    }
     slot_index_remove(&table->by_key, hash_of(&(struct key){row->stack, row->label, row->origin}),
                       id);
     release_stack(row);
@@ -161,14 +158,10 @@ void counters_after_fork(uint64_t parent) {
     for (struct counters *table = lasting_tables; table; table = table->next) {
         struct counters_row *inherited = counters_get(table, COUNTERS_INHERITED);
         inherited->origin = parent;
-        for (size_t column = 0; column < COUNTERS_RISING; column++) {
-            for (uint32_t id = COUNTERS_OVERFLOW; id < COUNTERS_INHERITED; id++) {
-                struct counters_row *row = counters_get(table, id);
-                inherited->values[column] += atomic_exchange(&row->values[column], 0);
-                row->seen[column] = row->shown[column] = 0;
-            }
-            table->withdrawn[column] = 0;
-        }
+        for (uint32_t id = COUNTERS_OVERFLOW; id < COUNTERS_INHERITED; id++)
+            for (size_t column = 0; column < COUNTERS_RISING; column++)
+                inherited->values[column] +=
+                    atomic_exchange(&counters_get(table, id)->values[column], 0);
         table->mark.is_passed = false;
     }
 }

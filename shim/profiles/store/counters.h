@@ -26,19 +26,18 @@ struct counters_row {
     stack_id stack;
     _Atomic uint32_t last_used;    // the table's `births` at the time
     _Atomic uint16_t longest_life; // for the heap: see heap_longest_life
-    uint16_t generation;           // for report/series
     struct counters_label label;
     uint64_t origin; // the identity of the process that made it
     _Atomic int64_t values[COUNTERS_COLUMNS];
-
-    // For report/series: the rising columns at the last scrape, and what that scrape showed.
-    int64_t seen[COUNTERS_RISING], shown[COUNTERS_RISING];
 };
+
+// Slots have a size that is a power of two.
+enum { COUNTERS_ROW_SIZE = 128 };
 
 // Rows have ids below the limit. The three that have no stack come after it.
 enum {
     COUNTERS_LIMIT = 1 << 18,
-    COUNTERS_OVERFLOW = COUNTERS_LIMIT, // what found no room
+    COUNTERS_OVERFLOW = COUNTERS_LIMIT, // the stacks that came when the table was full
     COUNTERS_RECLAIMED,                 // what is left of the rows that were reclaimed
     COUNTERS_INHERITED,                 // in a forked child, its ancestors' share of those two
     COUNTERS_END,
@@ -51,7 +50,6 @@ struct counters {
     _Atomic uint32_t births; // rows made so far: the clock that says which are recent
     uint32_t idle_limit;     // up to this many idle rows are all kept
     struct counters_row stackless[COUNTERS_END - COUNTERS_OVERFLOW];
-    int64_t withdrawn[COUNTERS_RISING]; // what scrapes showed of rows that they no longer show
 
     // For a table with a peak, or else NULL: a row's share of it, and how that joins another row's.
     int64_t (*peak_of)(const struct counters_row *row);
@@ -61,13 +59,13 @@ struct counters {
     struct counters *next;
 };
 
-// Somewhat more than a reply has room for.
+// Somewhat more than a reply can hold.
 enum { COUNTERS_IDLE_LIMIT = 20000 };
 
 // Initializes a table that lasts as long as the process.
 #define COUNTERS_TABLE(...)                                                                        \
     {                                                                                              \
-        .rows = {.size = sizeof(struct counters_row), .limit = COUNTERS_LIMIT},                    \
+        .rows = {.size = COUNTERS_ROW_SIZE, .limit = COUNTERS_LIMIT},                              \
         .idle_limit = COUNTERS_IDLE_LIMIT, __VA_ARGS__                                             \
     }
 

@@ -3,96 +3,58 @@
 #include "shim/base/io/task.h"
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/memory/live.h"
-#include "shim/profiles/store/snapshot.h"
-#include "shim/report/history/history.h"
+#include "shim/profiles/store/cursor.h"
+#include "shim/profiles/store/rank.h"
 #include "shim/runtimes/functions.h"
 #include "shim/stack/unwind.h"
-
-// A table with too many idle rows keeps about this many by each of three measures.
-enum measure { BY_AMOUNT, BY_RECENCY, BY_PEAK, MEASURES };
-static const uint32_t kept_by[MEASURES] = {8 << 10, 4 << 10, 8 << 10};
-
-// Rows are compared by grade, which needs no sorting: there are eight for each power of two.
-enum { GRADE_BITS = 3, GRADES = 64 << GRADE_BITS };
 
 // A pass over the largest tables takes about 20 ms.
 #define REPEAT_INTERVAL (10 * SECOND)
 
 static SERVER_STATE bool is_repeating, has_large_table;
 
-static unsigned grade_of(uint64_t value) {
-    if (value < 1U << GRADE_BITS)
-        return (unsigned)value;
-    unsigned shift = 63 - GRADE_BITS - (unsigned)__builtin_clzll(value);
-    return (shift << GRADE_BITS) + (unsigned)(value >> shift);
+static struct rank_row measure(const struct counters *table, const struct counters_row *row) {
+    int64_t values[SNAPSHOT_VALUES] = {0};
+    snapshot_read_plainly(row, values);
+    return rank_row(values, table->peak_of ? table->peak_of(row) : 0,
+                    (uint32_t)(table->births - row->last_used));
 }
 
-// Higher is more worth keeping, and 0 is no reason to keep it.
-static void grade_row(const struct counters *table, const struct counters_row *row,
-                      unsigned grades[MEASURES]) {
-    int64_t amount = row->values[COUNTERS_AMOUNT];
-    grades[BY_AMOUNT] = grade_of((uint64_t)(amount ? amount : row->values[COUNTERS_COUNT]));
-    grades[BY_RECENCY] = GRADES - 1 - grade_of((uint32_t)(table->births - row->last_used));
-    grades[BY_PEAK] = table->peak_of ? grade_of((uint64_t)table->peak_of(row)) : 0;
+// The idle row after `id`, or 0.
+static uint32_t next_idle(struct counters *table, uint32_t id) {
+    while ((id = slots_next(&table->rows, id)) && !slots_is_idle(&counters_get(table, id)->slot))
+        ;
+    return id;
 }
 
-// Rows above `grade` are kept, and so are the first `room` rows that have just that grade.
-struct cutoff {
-    unsigned grade;
-    uint32_t room;
-};
-
-// Returns how many rows are idle.
-static uint32_t find_cutoffs(struct counters *table, struct cutoff cutoffs[MEASURES]) {
-    uint32_t counts[MEASURES][GRADES] = {0}, idle = 0;
-    for (uint32_t id = 0; (id = slots_next(&table->rows, id));) {
-        const struct counters_row *row = counters_get(table, id);
-        if (!slots_is_idle(&row->slot))
-            continue;
-        unsigned grades[MEASURES];
-        grade_row(table, row, grades);
-        for (size_t measure = 0; measure < MEASURES; measure++)
-            counts[measure][grades[measure]]++;
-        idle++;
-    }
-    for (size_t measure = 0; measure < MEASURES; measure++) {
-        struct cutoff cutoff = {GRADES - 1, kept_by[measure]};
-        while (cutoff.grade > 0 && counts[measure][cutoff.grade] <= cutoff.room)
-            cutoff.room -= counts[measure][cutoff.grade--];
-        cutoffs[measure] = cutoff.grade ? cutoff : (struct cutoff){0};
-    }
-    return idle;
-}
-
-static bool makes_a_cutoff(const struct counters *table, const struct counters_row *row,
-                           struct cutoff cutoffs[MEASURES]) {
-    unsigned grades[MEASURES];
-    grade_row(table, row, grades);
-    bool is_kept = false;
-    for (size_t measure = 0; measure < MEASURES; measure++) {
-        struct cutoff *cutoff = &cutoffs[measure];
-        bool takes_room = grades[measure] == cutoff->grade && cutoff->room > 0;
-        cutoff->room -= takes_room;
-        is_kept |= takes_room || grades[measure] > cutoff->grade;
-    }
-    return is_kept;
+// False if the table may keep all of its idle rows. Otherwise it keeps four fifths of its limit.
+static bool rank_idle_rows(struct counters *table, struct rank *rank, struct rank_cutoff *cutoff) {
+    uint32_t idle = 0;
+    for (uint32_t id = 0; (id = next_idle(table, id)); idle++)
+        rank_add_up(rank, measure(table, counters_get(table, id)));
+    if (idle <= table->idle_limit)
+        return false;
+    for (uint32_t id = 0; (id = next_idle(table, id));)
+        rank_count(cutoff, rank_score(rank, measure(table, counters_get(table, id))));
+    rank_set_limit(cutoff, (size_t)table->idle_limit / 5 * 4);
+    return true;
 }
 
 static void reclaim_rows(struct counters *table) {
-    struct cutoff cutoffs[MEASURES];
-    bool is_crowded =
-        table->rows.count > table->idle_limit && find_cutoffs(table, cutoffs) > table->idle_limit;
-    bool has_expired_modules = modules_any_expired();
+    struct rank rank = {0};
+    struct rank_cutoff cutoff = {0};
     uint32_t before = table->rows.count;
-    for (uint32_t id = 0; (id = slots_next(&table->rows, id));) {
+    bool is_crowded = before > table->idle_limit && rank_idle_rows(table, &rank, &cutoff);
+    bool has_expired_modules = modules_any_expired();
+    for (uint32_t id = 0, into; (id = next_idle(table, id));) {
         const struct counters_row *row = counters_get(table, id);
-        if (!slots_is_idle(&row->slot))
-            continue;
         bool is_empty = row->values[COUNTERS_COUNT] == 0 && row->values[COUNTERS_AMOUNT] == 0;
-        bool is_scraped = row->shown[COUNTERS_COUNT] != 0 && counters_is_own(row);
-        if (is_empty || (is_crowded && !makes_a_cutoff(table, row, cutoffs) && !is_scraped) ||
-            (has_expired_modules && stacks_has_module(row->stack, modules_is_expired)))
-            history_note_reclaimed(table, id, counters_reclaim(table, id));
+        bool is_minor = is_empty || (is_crowded &&
+                                     !rank_keeps(&cutoff, rank_score(&rank, measure(table, row))));
+        if (((is_minor && !cursor_any_wants(table, id)) ||
+             (has_expired_modules && stacks_has_module(row->stack, modules_is_expired))) &&
+            (into = counters_reclaim(table, id)))
+            cursor_note_reclaimed(table, id, into);
     }
     if (table->rows.count != before)
         slots_trim(&table->rows);
@@ -126,10 +88,7 @@ void reclaim_once(void) {
 
     has_large_table = false;
     snapshot_each_open_row(counters_hold);
-    history_each_notable_row(counters_hold);
     counters_each_table(reclaim_rows);
-    history_each_notable_row(counters_release);
-    history_after_reclaiming();
     snapshot_each_open_row(counters_release);
     stacks_reclaim();
     if (functions_exist())

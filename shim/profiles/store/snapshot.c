@@ -11,7 +11,7 @@ static void close_snapshot(void *snapshot) {
     *link = (*link)->next;
 }
 
-static struct snapshot *open_snapshot(struct arena *arena, struct counters *table) {
+struct snapshot *snapshot_open(struct arena *arena, struct counters *table) {
     struct snapshot *snapshot = ARENA_NEW(arena, struct snapshot, 1);
     if (!snapshot || !arena_on_release(arena, close_snapshot, snapshot))
         return NULL;
@@ -19,7 +19,8 @@ static struct snapshot *open_snapshot(struct arena *arena, struct counters *tabl
     return open_snapshots = snapshot;
 }
 
-static bool append(struct arena *arena, struct snapshot *snapshot, const struct snapshot_row *row) {
+bool snapshot_append(struct arena *arena, struct snapshot *snapshot,
+                     const struct snapshot_row *row) {
     if (snapshot_is_empty(row))
         return true;
     if (!allocator_reserve(&arena->allocator, &snapshot->rows, &snapshot->capacity,
@@ -30,33 +31,26 @@ static bool append(struct arena *arena, struct snapshot *snapshot, const struct 
 }
 
 // Nothing here yields, so no row is reclaimed half way and counted twice.
-static bool fill(struct arena *arena, struct snapshot *snapshot, snapshot_reader *read,
-                 const struct snapshot *earlier) {
+struct snapshot *snapshot_take_since(struct arena *arena, const struct snapshot *earlier,
+                                     snapshot_reader *read) {
+    struct snapshot *snapshot = snapshot_open(arena, earlier->table);
     size_t passed = 0;
-    snapshot->count = 0;
-    for (uint32_t id = 0; (id = counters_next(snapshot->table, id));) {
+    for (uint32_t id = 0; snapshot && (id = counters_next(snapshot->table, id));) {
         struct snapshot_row row = {.id = id};
         read(counters_get(snapshot->table, id), row.values);
-        if (earlier && passed < earlier->count && earlier->rows[passed].id == id) {
+        if (passed < earlier->count && earlier->rows[passed].id == id) {
             for (size_t i = 0; i < SNAPSHOT_VALUES; i++)
                 row.values[i] -= earlier->rows[passed].values[i];
             passed++;
         }
-        if (!append(arena, snapshot, &row))
-            return false;
+        if (!snapshot_append(arena, snapshot, &row))
+            return NULL;
     }
-    return true;
+    return snapshot;
 }
 
 struct snapshot *snapshot_take(struct arena *arena, struct counters *table, snapshot_reader *read) {
-    struct snapshot *snapshot = open_snapshot(arena, table);
-    return snapshot && fill(arena, snapshot, read, NULL) ? snapshot : NULL;
-}
-
-struct snapshot *snapshot_take_since(struct arena *arena, const struct snapshot *earlier,
-                                     snapshot_reader *read) {
-    struct snapshot *snapshot = open_snapshot(arena, earlier->table);
-    return snapshot && fill(arena, snapshot, read, earlier) ? snapshot : NULL;
+    return snapshot_take_since(arena, &(struct snapshot){.table = table}, read);
 }
 
 void snapshot_read_as_if(const struct counters_row *row, snapshot_reader *read,
@@ -70,20 +64,16 @@ void snapshot_read_as_if(const struct counters_row *row, snapshot_reader *read,
 struct snapshot *snapshot_take_as_if(struct arena *arena, struct counters *table,
                                      snapshot_reader *read, snapshot_substitute *substitute,
                                      void *context) {
-    struct snapshot *snapshot = open_snapshot(arena, table);
+    struct snapshot *snapshot = snapshot_open(arena, table);
     for (uint32_t id = 0; snapshot && (id = counters_next(table, id));) {
         struct snapshot_row row = {.id = id};
         int64_t columns[SNAPSHOT_VALUES] = {0};
         substitute(id, columns, context);
         snapshot_read_as_if(counters_get(table, id), read, columns, row.values);
-        if (!append(arena, snapshot, &row))
+        if (!snapshot_append(arena, snapshot, &row))
             return NULL;
     }
     return snapshot;
-}
-
-bool snapshot_refresh(struct arena *arena, struct snapshot *snapshot, snapshot_reader *read) {
-    return fill(arena, snapshot, read, NULL);
 }
 
 void snapshot_read_plainly(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {

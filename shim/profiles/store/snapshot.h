@@ -9,7 +9,10 @@ enum { SNAPSHOT_VALUES = 4 };
 
 struct snapshot_row {
     uint32_t id; // in the table
-    float score; // for report/rank
+    union {
+        float score;    // once it is ranked
+        uint32_t point; // in an archive of the history
+    };
     int64_t values[SNAPSHOT_VALUES];
 };
 
@@ -29,6 +32,12 @@ SERVER_ONLY static inline struct counters_row *snapshot_source(const struct snap
 SERVER_ONLY static inline bool snapshot_is_empty(const struct snapshot_row *row) {
     return (row->values[0] | row->values[1] | row->values[2] | row->values[3]) == 0;
 }
+
+// An empty snapshot, or NULL. Appending leaves out a row of zeros, and is false if there is no
+// memory.
+SERVER_ONLY struct snapshot *snapshot_open(struct arena *arena, struct counters *table);
+SERVER_ONLY bool snapshot_append(struct arena *arena, struct snapshot *snapshot,
+                                 const struct snapshot_row *row);
 
 // Gives a row's values as its profile shows them. `values` starts as zeros.
 typedef void snapshot_reader(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]);
@@ -51,10 +60,6 @@ SERVER_ONLY struct snapshot *snapshot_take_as_if(struct arena *arena, struct cou
 SERVER_ONLY void snapshot_read_as_if(const struct counters_row *row, snapshot_reader *read,
                                      const int64_t columns[SNAPSHOT_VALUES],
                                      int64_t values[SNAPSHOT_VALUES]);
-
-// Takes the numbers again, in the same memory. False if there is no memory for new rows.
-SERVER_ONLY bool snapshot_refresh(struct arena *arena, struct snapshot *snapshot,
-                                  snapshot_reader *read);
 
 // The rising columns as they are.
 SERVER_ONLY snapshot_reader snapshot_read_plainly;

@@ -3,9 +3,9 @@
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
 #include "shim/base/io/task.h"
-#include "shim/report/builder.h"
+#include "shim/report/fold.h"
 #include "shim/report/history/timeline.h"
-#include "shim/report/rank.h"
+#include "shim/report/inherited.h"
 #include "shim/symbols/lookup.h"
 
 #include <string.h>
@@ -21,16 +21,10 @@ struct head {
     uint64_t point_count, sizes[CHANGES_TABLES];
 };
 
-// A row of a report, and the point that it belongs to.
-struct entry {
-    struct snapshot_row row;
-    int64_t point;
-};
-
+// One table's history. The report has its state at the first point.
 struct part {
     struct report report;
-    struct entry *entries;
-    size_t count, capacity;
+    struct snapshot *changes;
 };
 
 static const struct report_kind *kind_of(enum history_table table) {
@@ -40,14 +34,8 @@ static const struct report_kind *kind_of(enum history_table table) {
     return kind;
 }
 
-static void add_entry(struct part *part, struct snapshot_row row, size_t point) {
-    if (counters_is_own(snapshot_source(part->report.snapshot, &row)) && !snapshot_is_empty(&row) &&
-        allocator_reserve(&part->report.arena->allocator, &part->entries, &part->capacity,
-                          part->count + 1, sizeof *part->entries))
-        part->entries[part->count++] = (struct entry){row, (int64_t)point};
-}
-
-// Readers drop what is negative, so a change is read on top of a large number.
+// A kind's `read` takes a negative level for 0, but a change may be negative. So it is read as the
+// difference between two large levels.
 static struct snapshot_row read_change(const struct report *report, const struct change *change) {
     const int64_t large = INT64_C(1) << 50;
     int64_t before[SNAPSHOT_VALUES], after[SNAPSHOT_VALUES], base[SNAPSHOT_VALUES] = {0};
@@ -62,62 +50,45 @@ static struct snapshot_row read_change(const struct report *report, const struct
     return row;
 }
 
-static void read_anything(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
-    (void)row;
-    values[0] = 1;
-}
-
-// Does not yield, so every part is of the same history. A snapshot of every row keeps them all.
+// Does not yield, so every part is of the same history.
 static bool collect(struct arena *arena, enum history_table table, struct part *part) {
     const struct history *history = history_get();
     const struct report_kind *kind = kind_of(table);
-    part->report = (struct report){
-        kind, arena, report_start_profile(kind, arena),
-        history_snapshot(arena, table, kind->read, (struct history_span){0}), .is_past = true};
-    if (!part->report.profile || !part->report.snapshot ||
-        !snapshot_take(arena, history_tables[table], read_anything))
+    struct report *report = &part->report;
+    *report = (struct report){kind, arena, report_start_profile(kind, arena),
+                              history_snapshot(arena, table, kind->read, (struct history_span){0}),
+                              .is_past = true};
+    part->changes = snapshot_open(arena, history_tables[table]);
+    if (!report->profile || !report->snapshot || !part->changes)
         return false;
-    for (size_t point = 1; point < history->count; point++)
-        for (size_t i = history->points[point - 1].end; i < history->points[point].end; i++)
-            if (history->changes[i].table == table)
-                add_entry(part, read_change(&part->report, &history->changes[i]), point);
+    inherited_keep(report, &(struct inherited_summary){0}, 0);
+    for (uint32_t point = 1; point < history->count; point++) {
+        for (size_t i = history->points[point - 1].end; i < history->points[point].end; i++) {
+            const struct change *change = &history->changes[i];
+            if (change->table != table ||
+                !counters_is_own(counters_get(history_tables[table], change->id)))
+                continue;
+            struct snapshot_row row = read_change(report, change);
+            row.point = point;
+            snapshot_append(arena, part->changes, &row);
+        }
+    }
     return true;
 }
 
-static void add_first_state(struct part *part) {
-    const struct snapshot *first = part->report.snapshot;
-    rank_rows(&part->report, NULL);
-    struct snapshot_row others = {.id = COUNTERS_RECLAIMED};
-    for (size_t i = 0; i < first->count; i++) {
-        if (i < MAX_FIRST_ROWS)
-            add_entry(part, first->rows[i], 0);
-        else if (counters_is_own(snapshot_source(first, &first->rows[i])))
-            for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-                others.values[column] += first->rows[i].values[column];
-    }
-    add_entry(part, others, 0);
-}
-
-static void name_part(struct part *part, struct symbols_budget *budget) {
+static void name_part(struct part *part, struct producer *producer) {
     struct report *report = &part->report;
-    struct builder builder;
-    if (!builder_start(&builder, report->arena, report->profile))
+    const struct snapshot *changes = part->changes;
+    if (!producer_start(producer, report, report->profile, report->arena))
         return;
-    builder.cuts_allocator_frames = report->kind->charges_caller;
-    builder.budget = *budget;
-    for (size_t i = 0; i < part->count; i++)
-        builder_note(&builder, snapshot_source(report->snapshot, &part->entries[i].row)->stack,
-                     frame_max_depth());
-    builder_name(&builder);
-    *budget = builder.budget;
-    for (const struct entry *entry = part->entries; entry < part->entries + part->count; entry++) {
-        struct report_sample described;
-        report_describe_row(report, &entry->row, &described);
-        described.labels[described.sample.label_count++] =
-            (struct profile_label){POINT_LABEL, .number = entry->point + 1};
-        described.sample.depth = builder_locate_row(&builder, report->snapshot, &entry->row);
-        described.sample.locations = builder.locations;
-        profile_add_sample(report->profile, &described.sample);
+    fold_rows(producer, (struct fold_limits){.rows = MAX_FIRST_ROWS, .bytes = ARCHIVE_LARGEST});
+    for (size_t i = 0, named = 0; i < changes->count; i++) {
+        if (i == named)
+            named += producer_name(producer, changes->rows + i, changes->count - i);
+        producer_sample(producer, &changes->rows[i]);
+        producer_add_label(producer,
+                           (struct profile_label){POINT_LABEL, .number = changes->rows[i].point});
+        profile_add_sample(report->profile, &producer->sample);
     }
     if (report->kind->annotate)
         report->kind->annotate(report->profile);
@@ -150,11 +121,10 @@ void archive_write(struct arena *arena, struct buffer *out) {
     if (!draft.is_collected)
         return buffer_resize(out, 0);
 
-    struct symbols_budget budget = {.spent = LOOKUP_DEBUG_TIME - DEBUG_TIME};
+    struct producer producer = {.builder.budget.spent = LOOKUP_DEBUG_TIME - DEBUG_TIME};
     for (size_t table = 0; table < CHANGES_TABLES; table++) {
         size_t before = out->size;
-        add_first_state(&draft.parts[table]);
-        name_part(&draft.parts[table], &budget);
+        name_part(&draft.parts[table], &producer);
         pprof_write_member(out, draft.parts[table].report.profile);
         draft.head.sizes[table] = out->size - before;
     }
@@ -184,9 +154,9 @@ static void select_samples(struct profile *whole, struct history_span span) {
     whole->sample_count = 0;
     for (size_t i = 0; i < count; i++) {
         struct profile_sample sample = whole->samples[i];
-        if (sample.label_count == 0)
-            continue;
-        size_t point = (size_t)sample.labels[--sample.label_count].number - 1;
+        const struct profile_label *label = profile_find_label(&sample, POINT_LABEL);
+        size_t point = label ? (size_t)label->number : 0;
+        sample.label_count -= label != NULL; // it is the last
         if (point <= span.last && (point > span.first || span.first == span.last))
             whole->samples[whole->sample_count++] = sample;
     }

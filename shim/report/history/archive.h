@@ -1,8 +1,7 @@
 // A process's history with names, for another process to answer from after this one has exited.
 //
-// It is a head, the points, and a profile for each table in the form that members send. Each sample
-// has a label that gives its point, from 1. At the first it is the state then, and at any other a
-// change.
+// It is a head, the points, and a profile for each table in the form that members send. A sample
+// with the label `point` is the change at that point. The others are the state at the first.
 #pragma once
 
 #include "shim/report/history/past.h"
@@ -10,7 +9,7 @@
 
 #define ARCHIVE_LARGEST MIB
 
-// Appends this process's archive, after making its history small enough.
+// Appends this process's archive, from a copy of its history that is made small enough.
 SERVER_ONLY void archive_write(struct arena *arena, struct buffer *out);
 
 // In these two the archive is aligned, and is not trusted. Its points, or NULL.

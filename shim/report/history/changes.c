@@ -2,8 +2,6 @@
 
 #include "shim/support/sort.h"
 
-enum { AMOUNT = COUNTERS_AMOUNT, LEVEL = COUNTERS_RISING + COUNTERS_AMOUNT, GRADES = 48 };
-
 static void never_pace(void) {}
 
 static int by_row(const void *left, const void *right, void *unused) {
@@ -27,45 +25,25 @@ size_t changes_combine(struct change *changes, size_t count) {
     return kept;
 }
 
-static double magnitude(int64_t value) {
-    return value < 0 ? -(double)value : (double)value;
+struct changes_ranks changes_add_up(const struct change *changes, size_t count) {
+    struct changes_ranks ranks = {0};
+    for (const struct change *change = changes; change < changes + count; change++)
+        rank_add_up(&ranks.tables[change->table], rank_row(change->values, 0, RANK_AGELESS));
+    return ranks;
 }
 
-struct changes_totals changes_add_up(const struct change *changes, size_t count) {
-    struct changes_totals totals = {0};
-    for (const struct change *change = changes; change < changes + count; change++) {
-        totals.amounts[change->table] += magnitude(change->values[AMOUNT]);
-        totals.levels[change->table] += magnitude(change->values[LEVEL]);
-    }
-    return totals;
-}
-
-double changes_share(const struct changes_totals *totals, const struct change *change) {
-    double amount = magnitude(change->values[AMOUNT]) / (totals->amounts[change->table] + 1);
-    double level = magnitude(change->values[LEVEL]) / (totals->levels[change->table] + 1);
-    return amount > level ? amount : level;
-}
-
-// Each grade has half the share of the one before.
-static size_t grade_of(const struct changes_totals *totals, const struct change *change) {
-    uint64_t scaled =
-        (uint64_t)(changes_share(totals, change) * (double)(UINT64_C(1) << (GRADES - 1)));
-    return (size_t)__builtin_clzll(scaled | 1) - (64 - GRADES);
+float changes_score(const struct changes_ranks *ranks, const struct change *change) {
+    return rank_score(&ranks->tables[change->table], rank_row(change->values, 0, RANK_AGELESS));
 }
 
 size_t changes_fold(struct change *changes, size_t count, size_t kept) {
-    struct changes_totals totals = changes_add_up(changes, count);
-    size_t counts[GRADES] = {0}, cutoff = 0;
+    struct changes_ranks ranks = changes_add_up(changes, count);
+    struct rank_cutoff cutoff = {0};
     for (size_t i = 0; i < count; i++)
-        counts[grade_of(&totals, &changes[i])]++;
-    for (; cutoff < GRADES && counts[cutoff] <= kept; cutoff++)
-        kept -= counts[cutoff];
-    for (size_t i = 0; i < count; i++) {
-        size_t grade = grade_of(&totals, &changes[i]);
-        if (grade == cutoff && kept > 0)
-            kept--;
-        else if (grade >= cutoff)
+        rank_count(&cutoff, changes_score(&ranks, &changes[i]));
+    rank_set_limit(&cutoff, kept);
+    for (size_t i = 0; i < count; i++)
+        if (!rank_keeps(&cutoff, changes_score(&ranks, &changes[i])))
             changes[i].id = COUNTERS_RECLAIMED;
-    }
     return changes_combine(changes, count);
 }

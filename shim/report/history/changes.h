@@ -3,7 +3,7 @@
 // A list is in order of table and id, with each row once.
 #pragma once
 
-#include "shim/profiles/store/snapshot.h"
+#include "shim/profiles/store/rank.h"
 
 enum { CHANGES_TABLES = 5 };
 
@@ -19,11 +19,9 @@ SERVER_ONLY size_t changes_combine(struct change *changes, size_t count);
 // Adds the smallest changes to each table's COUNTERS_RECLAIMED, leaving about `kept` at most.
 SERVER_ONLY size_t changes_fold(struct change *changes, size_t count, size_t kept);
 
-// The sums of the bytes or time in a list, by table.
-struct changes_totals {
-    double amounts[CHANGES_TABLES], levels[CHANGES_TABLES];
+// Ranks each change among those to the same table. Add up a list, and then score its changes.
+struct changes_ranks {
+    struct rank tables[CHANGES_TABLES];
 };
-SERVER_ONLY struct changes_totals changes_add_up(const struct change *changes, size_t count);
-
-// The larger of a change's two shares of those sums.
-SERVER_ONLY double changes_share(const struct changes_totals *totals, const struct change *change);
+SERVER_ONLY struct changes_ranks changes_add_up(const struct change *changes, size_t count);
+SERVER_ONLY float changes_score(const struct changes_ranks *ranks, const struct change *change);

@@ -3,6 +3,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/store/cursor.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
 
@@ -23,6 +24,7 @@ enum { INTERVAL_PART = 8 };
 enum { EVENT_WEIGHT = 64 };
 #define SMALL_HEAP (16.0 * MIB)
 
+// A row with this share of an interval is not reclaimed while the history has that interval.
 #define NOTABLE_SHARE (1.0 / 256)
 
 struct counters history_cpu_counters = COUNTERS_TABLE();
@@ -33,34 +35,11 @@ struct counters *const history_tables[CHANGES_TABLES] = {
     [HISTORY_CPU] = &history_cpu_counters,
 };
 
-// A row's columns at the last point. The rows without a stack come first.
-struct recorded {
-    int64_t values[SNAPSHOT_VALUES];
-    uint32_t reclaimed_into; // until history_after_reclaiming
-};
-enum { STACKLESS = COUNTERS_END - COUNTERS_OVERFLOW };
-
 static SERVER_STATE struct history history;
 static SERVER_STATE struct arena arena;
 static SERVER_STATE size_t point_capacity, change_capacity;
-static SERVER_STATE struct {
-    struct recorded *rows;
-    size_t capacity;
-} last[CHANGES_TABLES];
-static SERVER_STATE bool has_scanned, has_reclaimed;
-
-const struct history *history_get(void) {
-    return &history;
-}
-
-static size_t place_of(uint32_t id) {
-    return id < COUNTERS_LIMIT ? id + STACKLESS : id - COUNTERS_OVERFLOW;
-}
-
-// NULL for a row that is newer than the last point.
-static struct recorded *recorded_of(size_t table, uint32_t id) {
-    return place_of(id) < last[table].capacity ? &last[table].rows[place_of(id)] : NULL;
-}
+static SERVER_STATE struct cursor cursors[CHANGES_TABLES]; // each row's columns at the last point
+static SERVER_STATE bool has_scanned;
 
 static size_t start_of(size_t point) {
     return point ? history.points[point - 1].end : 0;
@@ -68,6 +47,52 @@ static size_t start_of(size_t point) {
 
 static size_t size_of(size_t point) {
     return history.points[point].end - start_of(point);
+}
+
+static void want_notable_rows(size_t point) {
+    const struct change *first = history.changes + start_of(point), *end = first + size_of(point);
+    struct changes_ranks ranks = changes_add_up(first, size_of(point));
+    for (const struct change *change = first; change < end; change++) {
+        struct cursor_row *row = changes_score(&ranks, change) >= NOTABLE_SHARE
+                                     ? cursor_put(&cursors[change->table], change->id)
+                                     : NULL;
+        if (row)
+            row->is_wanted = true;
+    }
+}
+
+// The past of a row that has been reclaimed follows its counts into the catch-all row.
+static void follow_reclaiming(void) {
+    bool has_reclaimed = false;
+    for (size_t table = 0; table < CHANGES_TABLES; table++)
+        has_reclaimed |= cursors[table].has_reclaimed;
+    if (!has_reclaimed)
+        return;
+    size_t first = 0, kept = 0;
+    for (struct history_point *point = history.points; point < history.points + history.count;
+         point++) {
+        size_t count = point->end - first;
+        bool is_touched = false;
+        for (size_t i = 0; i < count; i++) {
+            struct change *change = &history.changes[kept + i];
+            *change = history.changes[first + i];
+            uint32_t into = cursor_get(&cursors[change->table], change->id)->reclaimed_into;
+            change->id = into ? into : change->id;
+            is_touched |= into != 0;
+        }
+        first = point->end;
+        kept += is_touched ? changes_combine(history.changes + kept, count) : count;
+        point->end = (uint32_t)kept;
+    }
+    for (size_t table = 0; table < CHANGES_TABLES; table++)
+        cursor_clear_marks(&cursors[table]);
+    for (size_t point = 1; point < history.count; point++)
+        want_notable_rows(point);
+}
+
+const struct history *history_get(void) {
+    follow_reclaiming();
+    return &history;
 }
 
 // Closes the gap after an interval whose list has become shorter.
@@ -92,22 +117,18 @@ static void fold_interval(size_t point, size_t kept) {
     history.points[point].is_folded = true;
 }
 
-static double distance(double left, double right) {
-    return left > right ? left - right : right - left;
-}
-
 // What is lost if this point goes: how long the merged interval is for its age, and more at an
 // event.
-static double cost_of_merging(size_t place) {
-    const struct history_point *point = &history.points[place], *before = point - 1,
+static double cost_of_merging(size_t index) {
+    const struct history_point *point = &history.points[index], *before = point - 1,
                                *after = point + 1;
     double left = (double)(point->time - before->time), right = (double)(after->time - point->time);
     double age = (double)(history.points[history.count - 1].time - point->time);
     double expected = ((double)before->heap * right + (double)after->heap * left) / (left + right);
-    double heap_turn = distance((double)point->heap, expected) /
-                       (((double)point->heap + expected) / 2 + SMALL_HEAP);
-    double cpu_turn = distance((double)(point->cpu_time - before->cpu_time) / left,
-                               (double)(after->cpu_time - point->cpu_time) / right);
+    double heap_turn =
+        fabs((double)point->heap - expected) / (((double)point->heap + expected) / 2 + SMALL_HEAP);
+    double cpu_turn = fabs((double)(point->cpu_time - before->cpu_time) / left -
+                           (double)(after->cpu_time - point->cpu_time) / right);
     cpu_turn = cpu_turn > 1 || !point->cpu_period != !after->cpu_period ? 1 : cpu_turn;
     return (left + right) / age *
            (1 + EVENT_WEIGHT * (heap_turn * heap_turn + cpu_turn * cpu_turn));
@@ -154,7 +175,7 @@ static void *copy_of(struct arena *into, const void *items, size_t size) {
 
 void history_visit_coarse(struct arena *into, size_t max_changes, void (*visit)(void *context),
                           void *context) {
-    struct history whole = history;
+    struct history whole = *history_get();
     history.changes = copy_of(into, whole.changes, start_of(whole.count) * sizeof *whole.changes);
     history.points = copy_of(into, whole.points, whole.count * sizeof *whole.points);
     if (history.changes && history.points) {
@@ -168,19 +189,17 @@ void history_visit_coarse(struct arena *into, size_t max_changes, void (*visit)(
 static void scan_row(size_t table, uint32_t id, size_t limit) {
     const struct counters_row *row = counters_get(history_tables[table], id);
     struct history_point *point = &history.points[history.count - 1];
-    const struct recorded *known = recorded_of(table, id);
+    const struct cursor_row *known = cursor_get(&cursors[table], id);
     struct change change = {(uint32_t)table, id, {0}};
     int64_t any = 0;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-        any |= change.values[column] = row->values[column] - (known ? known->values[column] : 0);
-    if (!any ||
-        !allocator_reserve(&arena.allocator, &last[table].rows, &last[table].capacity,
-                           place_of(id) + 1, sizeof *known) ||
-        !allocator_reserve(&arena.allocator, &history.changes, &change_capacity, point->end + 1,
-                           sizeof change))
+        any |= change.values[column] = row->values[column] - known->values[column];
+    struct cursor_row *moved = any ? cursor_put(&cursors[table], id) : NULL;
+    if (!moved || !allocator_reserve(&arena.allocator, &history.changes, &change_capacity,
+                                     point->end + 1, sizeof change))
         return;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-        recorded_of(table, id)->values[column] += change.values[column];
+        moved->values[column] += change.values[column];
     if (!has_scanned && !counters_is_own(row))
         return;
     point->lock_delay += table == HISTORY_MUTEX ? change.values[COUNTERS_AMOUNT] : 0;
@@ -190,8 +209,12 @@ static void scan_row(size_t table, uint32_t id, size_t limit) {
 }
 
 void history_add(struct history_point point) {
-    if (!arena.allocator.grow)
+    if (!arena.allocator.grow) {
         arena_start(&arena);
+        for (size_t table = 0; table < CHANGES_TABLES; table++)
+            cursor_open(&cursors[table], history_tables[table], &arena.allocator);
+    }
+    follow_reclaiming();
     if (!allocator_reserve(&arena.allocator, &history.points, &point_capacity, history.count + 1,
                            sizeof point))
         return;
@@ -208,6 +231,7 @@ void history_add(struct history_point point) {
         for (uint32_t id = 0; (id = counters_next(history_tables[table], id));)
             scan_row(table, id, budget / INTERVAL_PART);
     has_scanned = true;
+    want_notable_rows(history.count - 1);
 
     while (history.count > 2 && history.points[1].time <= point.time - settings.history) {
         resize_interval(1, 0);
@@ -240,11 +264,11 @@ struct replay {
 
 static void replay_row(uint32_t id, int64_t columns[SNAPSHOT_VALUES], void *argument) {
     struct replay *replay = argument;
-    const struct recorded *known = replay->is_backward ? recorded_of(replay->table, id) : NULL;
+    const struct cursor_row *known = cursor_get(&cursors[replay->table], id);
     bool has_change = replay->next < replay->end && replay->next->id == id;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
         int64_t change = has_change ? replay->next->values[column] : 0;
-        int64_t before = (known ? known->values[column] : 0) - change;
+        int64_t before = known->values[column] - change;
         columns[column] = !replay->is_backward ? change : before > 0 ? before : 0;
     }
     replay->next += has_change;
@@ -252,6 +276,7 @@ static void replay_row(uint32_t id, int64_t columns[SNAPSHOT_VALUES], void *argu
 
 struct snapshot *history_snapshot(struct arena *into, enum history_table table,
                                   snapshot_reader *read, struct history_span span) {
+    follow_reclaiming();
     bool is_backward = span.first == span.last;
     size_t first = history.points[span.first].end, count = 0;
     size_t end = history.points[is_backward ? history.count - 1 : span.last].end;
@@ -268,53 +293,4 @@ struct snapshot *history_snapshot(struct arena *into, enum history_table table,
             : NULL;
     arena_release(&scratch);
     return snapshot;
-}
-
-void history_each_notable_row(void (*visit)(struct counters_row *row)) {
-    for (size_t point = 1; point < history.count; point++) {
-        const struct change *first = history.changes + start_of(point),
-                            *end = first + size_of(point);
-        struct changes_totals totals = changes_add_up(first, size_of(point));
-        for (const struct change *change = first; change < end; change++)
-            if (changes_share(&totals, change) >= NOTABLE_SHARE)
-                visit(counters_get(history_tables[change->table], change->id));
-    }
-}
-
-void history_note_reclaimed(const struct counters *counters, uint32_t id, uint32_t into) {
-    for (size_t table = 0; into && table < CHANGES_TABLES; table++) {
-        struct recorded *gone = history_tables[table] == counters ? recorded_of(table, id) : NULL;
-        if (!gone)
-            continue;
-        for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-            recorded_of(table, into)->values[column] += gone->values[column];
-        *gone = (struct recorded){.reclaimed_into = into};
-        has_reclaimed = true;
-    }
-}
-
-void history_after_reclaiming(void) {
-    if (!has_reclaimed)
-        return;
-    size_t first = 0, kept = 0;
-    for (struct history_point *point = history.points; point < history.points + history.count;
-         point++) {
-        size_t count = point->end - first;
-        bool is_touched = false;
-        for (size_t i = 0; i < count; i++) {
-            struct change *change = &history.changes[kept + i];
-            *change = history.changes[first + i];
-            uint32_t into = recorded_of(change->table, change->id)->reclaimed_into;
-            change->id = into ? into : change->id;
-            is_touched |= into != 0;
-        }
-        first = point->end;
-        kept += is_touched ? changes_combine(history.changes + kept, count) : count;
-        point->end = (uint32_t)kept;
-    }
-    for (size_t table = 0; table < CHANGES_TABLES; table++)
-        for (size_t place = 0; place < last[table].capacity; place++)
-            if (last[table].rows[place].reclaimed_into)
-                last[table].rows[place].reclaimed_into = 0;
-    has_reclaimed = false;
 }

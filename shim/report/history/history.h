@@ -41,7 +41,7 @@ SERVER_ONLY void history_add(struct history_point point);
 SERVER_ONLY void history_visit_coarse(struct arena *arena, size_t max_changes,
                                       void (*visit)(void *context), void *context);
 
-// Two points, by their places.
+// Two points, by their indexes.
 struct history_span {
     size_t first, last;
 };
@@ -55,9 +55,3 @@ SERVER_ONLY struct history_span history_find(const struct history_point *points,
 // no memory.
 SERVER_ONLY struct snapshot *history_snapshot(struct arena *arena, enum history_table table,
                                               snapshot_reader *read, struct history_span span);
-
-// For reclaiming. Rows that made a notable part of some interval are to be kept. The past of any
-// other row follows its counts into the row `into`, unless that is 0.
-SERVER_ONLY void history_each_notable_row(void (*visit)(struct counters_row *row));
-SERVER_ONLY void history_note_reclaimed(const struct counters *table, uint32_t id, uint32_t into);
-SERVER_ONLY void history_after_reclaiming(void);

@@ -2,7 +2,6 @@
 
 #include "encoder/folded.h"
 #include "encoder/pprof.h"
-#include "encoder/trim.h"
 #include "shim/group/collect.h"
 #include "shim/process/self.h"
 #include "shim/report/callers.h"
@@ -13,9 +12,6 @@
 #include "shim/server/routes/relay.h"
 
 #include <inttypes.h>
-
-// The most that the labels of a process add to a row.
-enum { PROCESS_LABEL_BYTES = 32 };
 
 enum { DUMP_DEBUG = 2 };
 
@@ -42,50 +38,30 @@ static void refuse_for_memory(struct route_context *context) {
     exchange_refuse(context->exchange, 503, "There is no memory for this profile");
 }
 
-// Scrapers subtract rows by their labels, so the profiles that they subtract have the same labels
-// whether or not there is a group just now.
-static enum combine_labels choose_labels(const struct route_context *context,
-                                         const struct profile_params *params, bool is_group) {
-    if (is_group)
-        return COMBINE_GROUP;
-    return context->kind->is_cumulative && params->format == FORMAT_PPROF ? COMBINE_LABELLED
-                                                                          : COMBINE_UNLABELLED;
-}
-
-static struct fold_limits choose_limits(const struct profile_params *params, bool is_group) {
-    if (params->format != FORMAT_PPROF && !is_group)
-        return (struct fold_limits){.rows = FOLD_LARGE_ROWS, .bytes = FOLD_LARGE_BYTES};
-    return (struct fold_limits){FOLD_PPROF_ROWS, FOLD_PPROF_BYTES - CALLERS_MARK_BYTES,
-                                .row_bytes = PROCESS_LABEL_BYTES};
-}
-
 // NULL if the request has been refused.
-static struct profile *gather_profile(struct route_context *context,
-                                      const struct profile_params *params) {
-    const struct report_kind *kind = context->kind;
-    bool is_group = roster_count() > 0;
-    struct gathering gathering = routes_ask_all(context, QUESTION_PROFILE);
-    gathering.question.kind = (uint32_t)(kind - report_kinds);
-    gathering.question.duration = params->duration;
-    gathering.question.at = params->at;
-    gathering.question.hz = params->hz;
-    gathering.question.for_group = !context->selection.pid && !kind->is_timed;
-    gathering.question.limits = choose_limits(params, is_group);
-    gathering.question.is_scrape = kind->is_cumulative && params->format == FORMAT_PPROF &&
-                                   !params->duration && !params->at && !context->selection.pid &&
-                                   !context->selection.glob;
-    if (!routes_gather(context, &gathering))
-        return NULL;
-    is_group |= gathering.count > 1;
-    struct profile *profile =
-        combine(&gathering, kind->shape, choose_labels(context, params, is_group));
-    if (!profile)
+static struct profile *collect_profile(struct route_context *context,
+                                       const struct profile_params *params) {
+    const struct selection *selection = &context->selection;
+    bool is_pprof = params->format == FORMAT_PPROF;
+    // Scrapers subtract samples by their labels, so these are the same with or without a group.
+    bool may_be_subtracted = context->kind->is_cumulative && is_pprof;
+    struct collect_request request = {
+        context->kind,
+        *selection,
+        params->duration,
+        params->hz,
+        params->at,
+        is_pprof || roster_count() > 0 ? FOLD_PPROF_LIMITS : FOLD_LARGE_LIMITS,
+        .is_scrape = may_be_subtracted && !params->duration && !params->at && !selection->pid &&
+                     !selection->glob,
+        .is_labelled = may_be_subtracted,
+    };
+    const char *failure = NULL;
+    struct profile *profile = collect(&context->exchange->work, &request, &failure);
+    if (failure)
+        exchange_refuse(context->exchange, params->at ? 400 : 503, "No answer: %s", failure);
+    else if (!profile)
         refuse_for_memory(context);
-    else if (gathering.ends < gathering.began + params->wait)
-        profile_add_comment(profile,
-                            "ended after %" PRId64 " ms: the client hung up, or process %d, which "
-                            "holds the port, is exiting",
-                            (gathering.ends - gathering.began) / MILLISECOND, self.id);
     return profile;
 }
 
@@ -95,24 +71,18 @@ static struct profile *find_kept(struct route_context *context, const char *id) 
     if (!profile)
         exchange_refuse(context->exchange, 410,
                         "This recording has expired. One is kept for an hour after it was last "
-                        "opened, unless newer ones need the room or the program restarts.");
+                        "opened, unless newer ones need the space or the program restarts.");
     return profile;
 }
 
 // The writer takes its working memory from the buffer's allocator, which a slow client must not
 // hold.
-static void write_pprof(struct route_context *context, const struct profile_params *params,
+static void write_pprof(struct exchange *exchange, const struct profile_params *params,
                         struct profile *profile) {
-    struct exchange *exchange = context->exchange;
     if (params->has_column)
         profile->shape.default_type = profile->shape.values[params->column].type;
-    const struct profile *trimmed =
-        trim_profile(profile, (struct trim_limits){FOLD_PPROF_ROWS, FOLD_PPROF_BYTES});
     struct buffer out = {.allocator = &exchange->work.allocator};
-    if (trimmed)
-        pprof_write(&out, trimmed);
-    else
-        refuse_for_memory(context);
+    pprof_write(&out, profile, FOLD_PPROF_LIMITS.rows, FOLD_PPROF_LIMITS.bytes);
     buffer_append(&exchange->body, out.bytes, out.size);
 }
 
@@ -135,7 +105,7 @@ static void write_profile(struct route_context *context, const struct profile_pa
     if (context->kind->charges_caller && !params->keeps_all_frames)
         (params->format == FORMAT_PPROF ? callers_mark : callers_cut)(profile);
     if (params->format == FORMAT_PPROF)
-        write_pprof(context, params, profile);
+        write_pprof(context->exchange, params, profile);
     else if (params->format == FORMAT_FOLDED)
         folded_write(body, profile, params->column);
     else if (params->format == FORMAT_FLAME)
@@ -161,11 +131,11 @@ static void write_listing(struct route_context *context, const struct profile_pa
         report_take(context->kind, &(struct report_request){.arena = &exchange->work});
     if (!report)
         return refuse_for_memory(context);
-    report->keeps_all_frames = params->keeps_all_frames;
     if (params->format == FORMAT_FOLDED)
-        listing_write_folded(report, params->column, &exchange->batch, &exchange->body);
+        listing_write_folded(report, params->keeps_all_frames, params->column, &exchange->batch,
+                             &exchange->body);
     else
-        listing_write_text(report, &exchange->batch, &exchange->body);
+        listing_write_text(report, params->keeps_all_frames, &exchange->batch, &exchange->body);
 }
 
 // A page that is under way shows the refusal itself.
@@ -191,14 +161,16 @@ void profiles_answer(struct route_context *context) {
                       : exchange_begin_turn(exchange, kind->name)) ||
         !begin_reply(context, &params))
         return;
-    struct profile *profile = NULL;
-    if (is_own_listing(context, &params))
+    if (is_own_listing(context, &params)) {
         write_listing(context, &params);
-    else if ((profile =
-                  params.kept ? find_kept(context, params.kept) : gather_profile(context, &params)))
-        write_profile(context, &params, profile);
-    else if (exchange->has_sent_head)
-        move_refusal_into_page(exchange);
+    } else {
+        struct profile *profile =
+            params.kept ? find_kept(context, params.kept) : collect_profile(context, &params);
+        if (profile)
+            write_profile(context, &params, profile);
+        else if (exchange->has_sent_head)
+            move_refusal_into_page(exchange);
+    }
     if (params.format == FORMAT_TEXT && exchange->status == 200 && !exchange->body.is_closed)
         append_heap_stats(context);
 }

@@ -206,13 +206,11 @@ const struct answer *routes_gather(struct route_context *context, struct gatheri
         gathering->selection.pid = context->main.pid;
         gather(gathering);
     }
-    for (size_t i = 0; i < gathering->count; i++)
-        if (!gathering->answers[i].failure)
-            return &gathering->answers[i];
-    exchange_refuse(context->exchange, gathering->question.at ? 400 : 503, "No answer: %s",
-                    gathering->count ? gather_describe_failure(gathering->arena, gathering->answers)
-                                     : "the process has gone");
-    return NULL;
+    const struct answer *first = gather_first_answer(gathering);
+    if (!first)
+        exchange_refuse(context->exchange, 503, "No answer: %s",
+                        gather_describe_silence(gathering));
+    return first;
 }
 
 bool routes_read_seconds(struct route_context *context, int64_t most_seconds, int64_t *duration) {

@@ -22,7 +22,7 @@ static struct buffer gunzip(const struct buffer *file) {
 }
 
 static Wire__Profile *as_client_sees(const struct profile *profile) {
-    pprof_write(&out, profile);
+    pprof_write(&out, profile, SIZE_MAX, SIZE_MAX);
     struct buffer plain = gunzip(&out);
     Wire__Profile *wire = wire__profile__unpack(NULL, plain.size, (uint8_t *)plain.bytes);
     assert_non_null(wire);
@@ -167,7 +167,7 @@ static void write_read_and_write(struct allocator *allocator) {
         return;
     pprof_write_member(&member, profile);
     struct profile *read = pprof_read(allocator, member.bytes, member.size);
-    pprof_write(&file, read ? read : profile);
+    pprof_write(&file, read ? read : profile, 1, SIZE_MAX);
 }
 
 TEST(test_any_allocation_may_fail) {

@@ -189,9 +189,8 @@ static void take_report(void *argument) {
     arena_start(&arena);
     struct report_request request = {&arena, .duration = attempt->kind->is_timed};
     struct report *report = report_take(attempt->kind, &request);
-    struct fold_options options = {{FOLD_PPROF_ROWS, .bytes = FOLD_PPROF_BYTES},
-                                   .is_scrape = attempt->kind->is_cumulative};
-    attempt->has_profile = report && fold_report(report, &options);
+    struct fold_options options = {FOLD_PPROF_LIMITS, .is_scrape = attempt->kind->is_cumulative};
+    attempt->has_profile = report && fold_report(report, options);
     arena_release(&arena);
     attempt->is_done = true;
 }

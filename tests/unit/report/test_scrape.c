@@ -1,13 +1,14 @@
 // Scrapes of a table that outgrows its replies, read as a scraper reads them.
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
+#include "shim/profiles/store/cursor.h"
 #include "shim/report/fold.h"
 #include "shim/support/hash.h"
 #include "tests/unit/support/plain_test.h"
 
 #include <stdlib.h>
 
-enum { STACKS = 3000, ROOM = 200, FIRST_ADDRESS = 0x10000, OTHERS = STACKS };
+enum { STACKS = 3000, MOST_ROWS = 200, FIRST_ADDRESS = 0x10000, OTHERS = STACKS };
 
 static struct counters table = COUNTERS_TABLE();
 static const struct profile_shape shape = {
@@ -20,7 +21,7 @@ static int64_t gained[STACKS], lifetime;
 
 // Scrapers differ: one remembers only the last scrape, and another every row that it has seen.
 static struct known_row { int64_t generation, value, scrape; } known[STACKS + 1];
-static int64_t scrapes;
+static int64_t scrapes, withdrawn;
 
 static void add(size_t number, int64_t amount) {
     stack_id stack = stacks_intern(&(frame){FIRST_ADDRESS + number}, 1);
@@ -45,9 +46,9 @@ static void scrape(bool is_shown[STACKS]) {
     arena_start(&arena);
     struct report *report = report_take(&kind, &(struct report_request){.arena = &arena});
     const struct profile *profile = fold_report(
-        report, &(struct fold_options){{ROOM, .bytes = FOLD_PPROF_BYTES}, .is_scrape = true});
-    assert_in_range(profile->sample_count, 0, ROOM);
-    int64_t unplaced = 0, total = withdrawn_in(profile);
+        report, (struct fold_options){{MOST_ROWS, .bytes = 2 * MIB}, .is_scrape = true});
+    assert_in_range(profile->sample_count, 0, MOST_ROWS);
+    int64_t unplaced = 0, total = withdrawn = withdrawn_in(profile);
     for (size_t number = 0; number < STACKS; number++)
         unplaced += gained[number];
     memset(is_shown, 0, STACKS);
@@ -87,14 +88,13 @@ TEST(test_a_scraper_sees_just_the_growth_through_folding_and_reclaiming) {
         }
         // Real reclaiming spares the rows that are shown, except those of a library that is gone.
         for (uint32_t id = 0; round % 7 == 0 && (id = slots_next(&table.rows, id));) {
-            const struct counters_row *row = counters_get(&table, id);
-            if (row->shown[COUNTERS_COUNT] == 0)
-                counters_reclaim(&table, id);
+            if (!cursor_any_wants(&table, id))
+                cursor_note_reclaimed(&table, id, counters_reclaim(&table, id));
         }
         scrape(is_shown);
     }
     assert_true(known[OTHERS].value > 0);
-    assert_true(table.withdrawn[COUNTERS_AMOUNT] > 0);
+    assert_true(withdrawn > 0);
 }
 
 TEST(test_a_stack_that_grows_now_gets_a_row_however_large_the_old_ones_are) {
