@@ -20,7 +20,7 @@
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampler.h"
-#include "shim/profiles/memory/blind_spots.h"
+#include "shim/profiles/memory/bypass.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/store/counters.h"
 #include "shim/profiles/store/reclaim.h"

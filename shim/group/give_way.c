@@ -1,7 +1,7 @@
 #include "shim/group/give_way.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/warnings.h"
+#include "shim/base/caveats.h"
 #include "shim/group/member.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/process/threads/thread_limit.h"

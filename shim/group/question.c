@@ -7,7 +7,7 @@
 #include "shim/group/process_info.h"
 #include "shim/group/rates.h"
 #include "shim/process/self.h"
-#include "shim/report/findings.h"
+#include "shim/report/caveat_list.h"
 #include "shim/report/history/history.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/memory/memory.h"

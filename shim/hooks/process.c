@@ -4,7 +4,7 @@
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/process/threads/server_thread.h"
-#include "shim/profiles/memory/blind_spots.h"
+#include "shim/profiles/memory/bypass.h"
 
 #include <dlfcn.h>
 #include <errno.h>

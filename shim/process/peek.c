@@ -1,6 +1,6 @@
 #include "shim/process/peek.h"
 
-#include "shim/base/warnings.h"
+#include "shim/base/caveats.h"
 #include "shim/process/gate.h"
 #include "shim/process/signals/signal.h"
 

@@ -3,7 +3,7 @@
 #include "shim/base/io/file.h"
 #include "shim/process/preflight.h"
 #include "shim/process/self.h"
-#include "shim/profiles/memory/blind_spots.h"
+#include "shim/profiles/memory/bypass.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/runtimes/runtimes.h"
 

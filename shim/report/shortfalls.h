@@ -1,7 +1,7 @@
 // A sentence on each thing that we can't see in this process. Both functions return how many.
 #pragma once
 
-#include "shim/base/warnings.h"
+#include "shim/base/caveats.h"
 
 enum { SHORTFALLS_MAX = WARNINGS_MAX + 12 };
 

@@ -1,10 +1,10 @@
 #include "shim/base/memory/budget.h"
 
 #include "shim/base/arch.h"
+#include "shim/base/caveats.h"
 #include "shim/base/clock.h"
 #include "shim/base/io/file.h"
 #include "shim/base/memory/pages.h"
-#include "shim/base/warnings.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

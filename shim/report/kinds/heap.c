@@ -5,7 +5,7 @@
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
-#include "shim/profiles/memory/blind_spots.h"
+#include "shim/profiles/memory/bypass.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/report.h"
 #include "shim/support/poisson.h"

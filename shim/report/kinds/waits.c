@@ -2,7 +2,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
-#include "shim/report/findings.h"
+#include "shim/report/caveat_list.h"
 #include "shim/report/kinds/kinds.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 // Finds node's V8 in a module, and names its frames. Each has a frame pointer, and below that
 // either a marker of its kind or a context and a function.
-#include "shim/base/warnings.h"
+#include "shim/base/caveats.h"
 #include "shim/runtimes/node/v8.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 //
 // We wrap its allocators through its public API, as tracemalloc does. That is done as it maps its
 // first arena: by then it has chosen its allocators, and is still starting up on one thread.
-#include "shim/base/warnings.h"
+#include "shim/base/caveats.h"
 #include "shim/process/loader.h"
 #include "shim/runtimes/python/python.h"
 

@@ -1,8 +1,8 @@
 // Finds CPython in a module, and checks that it is laid out as we expect.
 #include "shim/runtimes/python/python.h"
 
+#include "shim/base/caveats.h"
 #include "shim/base/instruction.h"
-#include "shim/base/warnings.h"
 #include "shim/process/loader.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shim/base/context.h"
-#include "shim/report/findings.h"
+#include "shim/report/caveat_list.h"
 #include "shim/server/pages/page.h"
 #include "shim/support/buffer.h"
 

@@ -1,4 +1,4 @@
-#include "shim/base/warnings.h"
+#include "shim/base/caveats.h"
 
 #include <stdatomic.h>
 

@@ -1,4 +1,4 @@
-#include "shim/profiles/memory/blind_spots.h"
+#include "shim/profiles/memory/bypass.h"
 
 #include "shim/base/dynamic.h"
 #include "shim/process/self.h"

@@ -1,4 +1,4 @@
-#include "shim/report/findings.h"
+#include "shim/report/caveat_list.h"
 
 #include "shim/base/memory/budget.h"
 #include "shim/process/threads/threads.h"
