@@ -166,7 +166,7 @@ static void start(void) {
     }
     fatal_signals_start();
     loader_start();
-    blind_spots_start();
+    bypass_check();
     unwind_start();
     lifecycle_start();
     signal_stack_start();

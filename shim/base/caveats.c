@@ -2,29 +2,17 @@
 
 #include <stdatomic.h>
 
-static _Atomic(const char *) warnings[WARNINGS_MAX];
+static _Atomic(const char *) sentences[CAVEAT_TOPICS][CAVEATS_PER_TOPIC];
 
-void warnings_add(const char *sentence) {
-    for (size_t i = 0; i < WARNINGS_MAX; i++)
-        if (warnings[i] == sentence)
-            return;
-    for (size_t i = 0; i < WARNINGS_MAX; i++) {
-        const char *found = NULL;
-        if (atomic_compare_exchange_strong(&warnings[i], &found, sentence) || found == sentence)
+void caveats_add(enum caveat_topic topic, const char *sentence) {
+    for (size_t i = 0; i < CAVEATS_PER_TOPIC; i++) {
+        const char *found = sentences[topic][i];
+        if ((!found && atomic_compare_exchange_strong(&sentences[topic][i], &found, sentence)) ||
+            found == sentence)
             return;
     }
 }
 
-void warnings_remove(const char *sentence) {
-    for (size_t i = 0; i < WARNINGS_MAX; i++) {
-        const char *expected = sentence;
-        atomic_compare_exchange_strong(&warnings[i], &expected, NULL);
-    }
-}
-
-size_t warnings_list(const char *sentences[WARNINGS_MAX]) {
-    size_t count = 0;
-    for (size_t i = 0; i < WARNINGS_MAX; i++)
-        count += (sentences[count] = warnings[i]) != NULL;
-    return count;
+const char *caveats_get(enum caveat_topic topic, size_t index) {
+    return index < CAVEATS_PER_TOPIC ? sentences[topic][index] : NULL;
 }

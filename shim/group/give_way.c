@@ -22,7 +22,7 @@ static bool dismiss_member(const struct member *asker, uid_t user) {
         return false;
     chosen->is_dismissed = true;
     channel_send(&chosen->channel, CHANNEL_GIVE_WAY, 0, NULL, 0);
-    warnings_add(GAVE_WAY);
+    caveats_add(CAVEAT_EVERY_PROFILE, GAVE_WAY);
     return true;
 }
 

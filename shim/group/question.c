@@ -12,7 +12,6 @@
 #include "shim/report/history/timeline.h"
 #include "shim/report/memory/memory.h"
 #include "shim/report/memory/usage.h"
-#include "shim/report/shortfalls.h"
 #include "shim/report/thread_dump.h"
 #include "shim/report/trace/trace.h"
 
@@ -196,11 +195,13 @@ static void answer_overview(struct question_work *work, const struct asked *aske
     answer_status(work, asked);
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         question_add_number(&work->bytes, kinds_count(kind));
-    for (enum finding finding = 0; finding < FINDINGS; finding++)
-        question_add_text(&work->bytes, findings_describe(work->arena, finding));
-    const char *shortfalls[SHORTFALLS_MAX];
-    for (size_t i = 0, count = shortfalls_of_process(shortfalls); i < count; i++)
-        question_add_text(&work->bytes, shortfalls[i]);
+    struct caveat_list caveats = {.arena = work->arena};
+    for (enum caveat_topic topic = 0; topic < CAVEAT_TOPICS; topic++)
+        caveat_list_find(&caveats, topic);
+    for (size_t i = 0; i < caveats.count; i++) {
+        question_add_number(&work->bytes, caveats.items[i].remedy);
+        question_add_text(&work->bytes, caveats.items[i].text);
+    }
 }
 
 static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const struct asked *) = {

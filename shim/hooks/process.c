@@ -1,10 +1,10 @@
 // Ending the process, and loading code.
+#include "shim/base/caveats.h"
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/process/threads/server_thread.h"
-#include "shim/profiles/memory/bypass.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,7 +38,9 @@ __attribute__((used)) void *choose_dlopen(const char *path, int flags);
 void *choose_dlopen(const char *path, int flags) {
     enum { DEEPBIND = 8 }; // which only glibc has
     if (path && flags & DEEPBIND)
-        blind_spots_note(BLIND_TO_DEEPBIND);
+        caveats_add(CAVEAT_HEAP, "The program has loaded a library with RTLD_DEEPBIND, which calls "
+                                 "the allocator directly. The heap profile does not see its "
+                                 "allocations, and what it frees may look like a leak.");
     return real_get(&real_dlopen);
 }
 
@@ -49,7 +51,9 @@ ARCH_DISPATCH(dlmopen, choose_dlmopen);
 __attribute__((used)) void *choose_dlmopen(long space);
 void *choose_dlmopen(long space) {
     if (space != 0 && !local.in_shim)
-        blind_spots_note(BLIND_TO_NAMESPACE);
+        caveats_add(CAVEAT_HEAP,
+                    "The program has called dlmopen. Libraries in another namespace have an "
+                    "allocator of their own, so the heap profile does not see their allocations.");
     return real_get(&real_dlmopen);
 }
 

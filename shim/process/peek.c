@@ -58,7 +58,7 @@ static int choose_way(void) {
     if (KERNEL(prctl, PR_GET_SECCOMP) == 0)
         return BY_KERNEL;
     if (has_entered)
-        warnings_add(CANNOT_READ);
+        caveats_add(CAVEAT_EVERY_PROFILE, CANNOT_READ);
     return NOT_AT_ALL;
 }
 

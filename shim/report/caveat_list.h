@@ -1,9 +1,39 @@
-// What is wrong with this process, as far as a quick look can tell. The index opens with these.
+// The one list of this process's caveats: those that base/caveats.h has kept, and those that a
+// quick look finds now.
 #pragma once
 
+#include "encoder/profile.h"
+#include "shim/base/caveats.h"
 #include "shim/base/memory/arena.h"
 
-enum finding { FINDING_DEADLOCK, FINDING_MEMORY, FINDING_LOSSES, FINDINGS };
+// What a user can do about a caveat. The index opens with those that have a remedy, each with a
+// link.
+enum caveat_remedy {
+    REMEDY_NONE,
+    REMEDY_THREAD_DUMP,
+    REMEDY_MEMORY_REPORT,
+    REMEDY_LOWER_RATE,
+    REMEDIES,
+};
 
-// A sentence in the arena, or "" if there is nothing of this kind.
-SERVER_ONLY const char *findings_describe(struct arena *arena, enum finding finding);
+struct caveat {
+    const char *text;
+    enum caveat_remedy remedy;
+};
+
+// Start one as `{.arena = arena}`.
+struct caveat_list {
+    struct arena *arena;
+    struct caveat *items;
+    size_t count, capacity;
+};
+
+// Does nothing if `text` is NULL.
+SERVER_ONLY void caveat_list_add(struct caveat_list *list, enum caveat_remedy remedy,
+                                 const char *text);
+
+// Appends the caveats of one topic.
+SERVER_ONLY void caveat_list_find(struct caveat_list *list, enum caveat_topic topic);
+
+// Adds to a profile's comments the caveats of its topic, and those of every profile.
+SERVER_ONLY void caveat_list_comment(struct profile *profile, enum caveat_topic topic);

@@ -3,9 +3,9 @@
 #include "shim/base/io/task.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/waits/wait.h"
+#include "shim/report/caveat_list.h"
 #include "shim/report/history/past.h"
 #include "shim/report/history/timeline.h"
-#include "shim/report/shortfalls.h"
 #include "shim/runtimes/functions.h"
 #include "shim/symbols/symbols.h"
 
@@ -31,7 +31,7 @@ static struct profile *prepare(const struct report_kind *kind, const struct repo
     return profile;
 }
 
-static void admit_shortfalls(const struct report *report) {
+static void admit_what_is_missing(const struct report *report) {
     const struct snapshot *snapshot = report->snapshot;
     for (size_t i = snapshot->count; i-- > 0 && snapshot->rows[i].id >= COUNTERS_OVERFLOW;) {
         if (snapshot->rows[i].id == COUNTERS_OVERFLOW)
@@ -44,12 +44,7 @@ static void admit_shortfalls(const struct report *report) {
                                 "Small stacks that have been idle for long are counted under %s.",
                                 frame_made_up_name(FRAME_OTHER_STACKS));
     }
-    const char *warnings[SHORTFALLS_MAX];
-    for (size_t i = 0, count = shortfalls_of_every_profile(warnings); i < count; i++)
-        profile_add_comment(report->profile, "%s", warnings[i]);
-    if (modules_dropped())
-        profile_add_comment(report->profile, "Some libraries have no names: too many were in use "
-                                             "at once, or there was no memory to record them.");
+    caveat_list_comment(report->profile, report->kind->topic);
 }
 
 // The first snapshot has an arena of its own, so that it is gone before any frame is named.
@@ -95,7 +90,7 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         return report->refusal ? report : NULL;
     if (report->is_delta && kind->annotate_delta)
         kind->annotate_delta(report->profile, report->snapshot);
-    admit_shortfalls(report);
+    admit_what_is_missing(report);
     return arena->allocator.failed ? NULL : report;
 }
 

@@ -59,7 +59,7 @@ struct runtime_reader {
     // A module that exports this symbol has the runtime.
     const char *marker;
 
-    // Learns how that module lays out its data. If it can't be read, adds a warning that says why
+    // Learns how that module lays out its data. If it can't be read, adds a caveat that says why
     // and returns false. Several threads may run this at once for one module. Leave it NULL, and
     // give `attach_slowly`, unless it is quick and the first stack must not be missed.
     bool (*attach)(const struct exports *exports, runtime_function_finder *find_function);

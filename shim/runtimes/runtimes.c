@@ -133,12 +133,8 @@ uintptr_t runtimes_gil_holder(uintptr_t condition) {
     return holder;
 }
 
-size_t runtimes_list_caveats(const char *sentences[RUNTIME_COUNT]) {
-    size_t count = 0;
-    for (size_t i = 0; i < RUNTIME_COUNT; i++)
-        if (list_of_runtimes[i]->caveat && (sentences[count] = list_of_runtimes[i]->caveat()))
-            count++;
-    return count;
+const char *runtimes_caveat(size_t runtime) {
+    return list_of_runtimes[runtime]->caveat ? list_of_runtimes[runtime]->caveat() : NULL;
 }
 
 bool runtimes_is_library(const char *path, const char *module_name) {

@@ -53,8 +53,8 @@ HOOK_SAFE static inline bool runtimes_is_gil(const void *condition) {
 // The pthread_t that last took that lock, or 0.
 SERVER_ONLY uintptr_t runtimes_gil_holder(uintptr_t condition);
 
-// Fills in the sentences that the runtimes have on what they are failing to show. Returns how many.
-SERVER_ONLY size_t runtimes_list_caveats(const char *sentences[RUNTIME_COUNT]);
+// A sentence on what a runtime, by its index in the list, is failing to show just now; or NULL.
+SERVER_ONLY const char *runtimes_caveat(size_t runtime);
 
 // True if any runtime's `is_library` is. The runtime need not be loaded in this process.
 SERVER_ONLY bool runtimes_is_library(const char *path, const char *module_name);

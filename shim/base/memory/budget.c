@@ -43,7 +43,7 @@ static size_t read_budget(void) {
 static bool fits(size_t size, size_t budget) {
     if (held + size <= budget)
         return true;
-    warnings_add(OVER_BUDGET);
+    caveats_add(CAVEAT_EVERY_PROFILE, OVER_BUDGET);
     return false;
 }
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-// Counts bytes that are about to be mapped. False, with a warning in every profile, if they don't
+// Counts bytes that are about to be mapped. False, with a caveat in every profile, if they don't
 // fit.
 SIGNAL_SAFE bool budget_take(size_t size);
 SIGNAL_SAFE void budget_give_back(size_t size);

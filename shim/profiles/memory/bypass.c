@@ -1,31 +1,11 @@
 #include "shim/profiles/memory/bypass.h"
 
+#include "shim/base/caveats.h"
 #include "shim/base/dynamic.h"
 #include "shim/process/self.h"
 
 #include <link.h>
 #include <string.h>
-
-static const char *const all[BLIND_SPOTS] = {
-    [BLIND_TO_BUILT_IN] =
-        "The program has an allocator built in, which bypasses the hooks, so the heap profile does "
-        "not see its allocations. The mmap profile may show what it takes from the kernel.",
-    [BLIND_TO_NAMESPACE] =
-        "The program has called dlmopen. Libraries in another namespace have an allocator of their "
-        "own, so the heap profile does not see their allocations.",
-    [BLIND_TO_DEEPBIND] =
-        "The program has loaded a library with RTLD_DEEPBIND, which calls the allocator directly. "
-        "The heap profile does not see its allocations, and what it frees may look like a leak.",
-    [BLIND_TO_API] =
-        "The program calls its allocator's own functions, such as mi_malloc or tc_malloc. The heap "
-        "profile does not see those, and what they free may look like a leak.",
-};
-
-static _Atomic unsigned noted;
-
-void blind_spots_note(enum blind_spot spot) {
-    noted |= 1U << spot;
-}
 
 static bool is_allocator(const struct dl_phdr_info *object) {
     return strstr(object->dlpi_name, "mimalloc") || strstr(object->dlpi_name, "tcmalloc") ||
@@ -58,17 +38,14 @@ static int find_caller(struct dl_phdr_info *object, size_t size, void *unused) {
     return !is_allocator(object) && names_api((const char *)tables.names, tables.names_size);
 }
 
-void blind_spots_start(void) {
+void bypass_check(void) {
     if (self.bypasses_allocator_hooks)
-        blind_spots_note(BLIND_TO_BUILT_IN);
+        caveats_add(CAVEAT_HEAP, "The program has an allocator built in, which bypasses the hooks, "
+                                 "so the heap profile does not see its allocations. The mmap "
+                                 "profile may show what it takes from the kernel.");
     if (dl_iterate_phdr(find_allocator, NULL) && dl_iterate_phdr(find_caller, NULL))
-        blind_spots_note(BLIND_TO_API);
-}
-
-size_t blind_spots_list(const char *sentences[BLIND_SPOTS]) {
-    size_t count = 0;
-    for (size_t spot = 0; spot < BLIND_SPOTS; spot++)
-        if (noted >> spot & 1)
-            sentences[count++] = all[spot];
-    return count;
+        caveats_add(
+            CAVEAT_HEAP,
+            "The program calls its allocator's own functions, such as mi_malloc or tc_malloc. The "
+            "heap profile does not see those, and what they free may look like a leak.");
 }

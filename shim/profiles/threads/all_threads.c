@@ -126,7 +126,8 @@ struct all_threads all_threads_take(struct arena *arena) {
     struct all_threads *held = ARENA_NEW(arena, struct all_threads, 1);
     if (!held || !arena_on_release(arena, release_entries, held))
         return (struct all_threads){0};
-    struct all_threads all = {.is_complete = sampling_scan_threads()};
+    struct all_threads all = {0};
+    sampling_scan_threads();
     list_threads(arena, &all);
     if (ask_all(&all, false) > 0) {
         int64_t deadline = clock_now() + TIMEOUT;

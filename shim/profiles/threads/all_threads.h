@@ -18,7 +18,6 @@ struct all_threads_entry {
 struct all_threads {
     struct all_threads_entry *entries; // by thread id
     size_t count;
-    bool is_complete; // false if /proc could not tell of threads that we did not see start
 };
 
 // The stacks are held until the arena is released.

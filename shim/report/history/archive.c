@@ -3,6 +3,7 @@
 #include "encoder/merge.h"
 #include "encoder/pprof.h"
 #include "shim/base/io/task.h"
+#include "shim/report/caveat_list.h"
 #include "shim/report/fold.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/inherited.h"
@@ -92,6 +93,7 @@ static void name_part(struct part *part, struct producer *producer) {
     }
     if (report->kind->annotate)
         report->kind->annotate(report->profile);
+    caveat_list_comment(report->profile, report->kind->topic);
 }
 
 struct draft {

@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-// A shortfall is mentioned from this share of the process's CPU time, and this many periods.
+// What is missing is mentioned from this share of the process's CPU time, and this many periods.
 enum { NOTABLE_SHARE = 20, NOTABLE_PERIODS = 10 };
 
 static int64_t host_cpu_time(void) {
@@ -19,8 +19,8 @@ static bool is_notable(int64_t time, int64_t used, int64_t period) {
     return time > used / NOTABLE_SHARE && time > NOTABLE_PERIODS * period;
 }
 
-static void admit_shortfalls(struct profile *profile, struct counters *table, int64_t used,
-                             size_t untimed) {
+static void admit_missing_time(struct profile *profile, struct counters *table, int64_t used,
+                               size_t untimed) {
     int64_t period = profile->period, counted = 0, unsampled = 0;
     for (uint32_t id = 0; (id = counters_next(table, id));) {
         const struct counters_row *row = counters_get(table, id);
@@ -96,6 +96,6 @@ void cpu_report_record(struct profile *profile, const struct report_request *req
         size_t untimed = sampling_untimed();
         admit_low_rate(profile);
         sampling_end(recording);
-        admit_shortfalls(profile, table, used, untimed);
+        admit_missing_time(profile, table, used, untimed);
     }
 }

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A shortfall is mentioned from this share of the process's faults, and this many periods.
+// What is missing is mentioned from this share of the process's faults, and this many periods.
 enum { NOTABLE_SHARE = 20, NOTABLE_PERIODS = 10 };
 
 // The minor and major faults in a stat file, or 0.

@@ -5,7 +5,6 @@
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
-#include "shim/profiles/memory/bypass.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/report.h"
 #include "shim/support/poisson.h"
@@ -23,14 +22,6 @@ void heap_report_annotate(struct profile *profile) {
     profile->period = settings.heap_rate;
     if (settings.heap_rate == 0)
         profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");
-    const char *unseen[BLIND_SPOTS];
-    for (size_t i = 0, count = blind_spots_list(unseen); i < count; i++)
-        profile_add_comment(profile, "%s", unseen[i]);
-    if (heap_unfollowed())
-        profile_add_comment(profile,
-                            "%" PRIu64 " samples were dropped from the live figures: their table "
-                            "is full, or got no memory.",
-                            heap_unfollowed());
 }
 
 void heap_report_annotate_peak(struct profile *profile) {

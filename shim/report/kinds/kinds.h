@@ -5,6 +5,7 @@
 
 #include "encoder/profile.h"
 #include "encoder/text.h"
+#include "shim/base/caveats.h"
 #include "shim/profiles/store/snapshot.h"
 
 struct report_request {
@@ -24,7 +25,7 @@ struct report_request {
 typedef void kinds_record(struct profile *profile, const struct report_request *request,
                           struct counters *table);
 
-// Sets a profile's period or time, and says what is missing from a lasting table.
+// Sets the period or the time of a lasting table's profile, and says what it leaves out by design.
 typedef void kinds_annotate(struct profile *profile);
 
 // Turns a row's label into at most four of the profile's, and returns how many. Any text that they
@@ -44,6 +45,7 @@ struct report_kind {
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT
     bool charges_caller; // past library frames; see shim/report/callers.h
+    enum caveat_topic topic;
     enum text_form form;
 
     // It has one of these two.

@@ -3,8 +3,6 @@
 
 #include "shim/report/kinds/kinds.h"
 
-#include <inttypes.h>
-
 void mappings_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
     int64_t objects = row->values[MAPPINGS_OBJECTS], bytes = row->values[MAPPINGS_BYTES];
     if (bytes > 0 && mappings_row_owner(row) == MAPPINGS_OF_HOST) {
@@ -31,14 +29,6 @@ void mappings_report_annotate(struct profile *profile) {
                             "shows what is in use there.",
                             (double)allocators / MIB,
                             allocator ? allocator->path : "the interpreter's own");
-    if (mappings_losses.calls > 0)
-        profile_add_comment(profile,
-                            "%" PRIu64 " calls could not be recorded, so mappings may be missing, "
-                            "or shown after they have gone.",
-                            (uint64_t)mappings_losses.calls);
-    if (mappings_losses.inheritance)
-        profile_add_comment(profile, "Mappings from before a fork are missing: it came while "
-                                     "another thread was recording one.");
 }
 
 int64_t mappings_report_count(void) {

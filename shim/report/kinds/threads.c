@@ -29,8 +29,6 @@ void threads_report_record(struct profile *profile, const struct report_request 
         stackless += stacks_leaf(entry->snapshot.stack) == FRAME_NO_STACK;
         deadlocked += entry->is_deadlocked;
     }
-    if (!all.is_complete)
-        profile_add_comment(profile, "/proc can't be read: threads that libc started are missing.");
     if (stackless)
         profile_add_comment(profile,
                             "%zu threads have no stack: they did not answer in time, or wait where "

@@ -5,7 +5,7 @@
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/waits/wait.h"
 #include "shim/report/builder.h"
-#include "shim/report/shortfalls.h"
+#include "shim/report/caveat_list.h"
 #include "shim/report/trace/trace_feed.h"
 
 #define GENERATION SECOND
@@ -36,8 +36,7 @@ struct session {
     struct trace *trace;
     struct arena scratch; // of one generation
     size_t waits_shown;
-    const char *notes[SHORTFALLS_MAX + 1];
-    size_t note_count;
+    struct caveat_list caveats; // logged once, at the start
 };
 
 // Go's format takes fewer frames than we keep. We cut out the middle, as in any stack that is too
@@ -99,6 +98,9 @@ static bool write_generation(struct buffer *out, struct session *session, bool i
         end = session->feed.end;
     if (!records->items)
         return false;
+    const char **notes = ARENA_NEW(&session->scratch, const char *, session->caveats.count + 1);
+    for (size_t i = 0; notes && i < session->caveats.count; i++)
+        notes[i] = session->caveats.items[i].text;
     struct trace_generation generation = {
         .records = records->items,
         .count = records->count,
@@ -106,11 +108,11 @@ static bool write_generation(struct buffer *out, struct session *session, bool i
         .is_last = is_last,
         .lists_all_threads = true,
         .most_waits = waits_allowed(session, end),
-        .notes = session->notes,
-        .note_count = session->note_count,
+        .notes = notes,
+        .note_count = notes ? session->caveats.count : 0,
     };
     trace_write(out, session->trace, &generation);
-    session->note_count = 0;
+    session->caveats.count = 0;
     session->waits_shown += generation.waits;
     records->count -= generation.used;
     memmove(records->items, records->items + generation.used,
@@ -152,11 +154,14 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
 
     struct sampler_recording *samples =
         hz > 0 ? sampling_begin(NULL, SECOND / hz, session.feed.end, false) : NULL;
-    session.note_count = shortfalls_of_process(session.notes);
+    session.caveats.arena = arena;
+    caveat_list_find(&session.caveats, CAVEAT_EVERY_PROFILE);
+    caveat_list_find(&session.caveats, CAVEAT_THREADS);
     if (!samples)
-        session.notes[session.note_count++] =
-            hz > 0 ? "No CPU samples were asked for: too many profiles are being recorded."
-                   : "CPU sampling is off (PPROF_CPU_HZ is 0).";
+        caveat_list_add(&session.caveats, REMEDY_NONE,
+                        hz > 0
+                            ? "No CPU samples were asked for: too many profiles are being recorded."
+                            : "CPU sampling is off (PPROF_CPU_HZ is 0).");
     stream(&session, send, context);
     sampling_end(samples);
     trace_feed_leave(&session.feed);

@@ -104,7 +104,7 @@ SERVER_ONLY static bool attach_slowly(const struct exports *exports) {
     if (is_known && read_constants(exports, major))
         attached = marker;
     else
-        warnings_add(is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
+        caveats_add(CAVEAT_EVERY_PROFILE, is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
     return attached;
 }
 

@@ -137,10 +137,12 @@ static void wrap(const struct exports *exports) {
     // wrapped them it does not, and in these two cases the program would notice.
     const char *statistics = getenv("PYTHONMALLOCSTATS");
     if (statistics && *statistics)
-        return warnings_add("Python's small objects are missing from heap profiles, because "
-                            "PYTHONMALLOCSTATS is set.");
+        return caveats_add(CAVEAT_HEAP,
+                           "Python's small objects are missing from heap profiles, because "
+                           "PYTHONMALLOCSTATS is set.");
     if (strstr(name, "mimalloc") && !python.layout->is_free_threaded)
-        return warnings_add(
+        return caveats_add(
+            CAVEAT_HEAP,
             "Python's objects are missing from heap profiles, because PYTHONMALLOC "
             "is mimalloc, and sys.getallocatedblocks would give 0 if we counted them.");
     struct python_arenas arenas;
@@ -156,8 +158,9 @@ static void wrap(const struct exports *exports) {
         // themselves.
         struct python_debug_hooks *hooks = has_debug_hooks ? outer.context : NULL;
         if (hooks && hooks->domain_letter != (domain == DOMAIN_MEMORY ? 'm' : 'o'))
-            return warnings_add("Python's small objects are missing from heap profiles, because "
-                                "its debug hooks have a layout that we don't know.");
+            return caveats_add(CAVEAT_HEAP,
+                               "Python's small objects are missing from heap profiles, because "
+                               "its debug hooks have a layout that we don't know.");
         wrapped[domain] = hooks ? hooks->inner : outer;
         wrapper.context = wrapped[domain].context;
         wrapper.release = wraps_frees ? wrapper.release : wrapped[domain].release;

@@ -93,8 +93,8 @@ static bool has_other_python(const struct module *module) {
            modules_get(python.module_id)->serial == python.module_serial;
 }
 
-static bool refuse(const char *warning) {
-    warnings_add(warning);
+static bool refuse(const char *caveat) {
+    caveats_add(CAVEAT_EVERY_PROFILE, caveat);
     return false;
 }
 

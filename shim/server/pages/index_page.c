@@ -109,26 +109,31 @@ static const char *setting_rows(const struct writer *writer) {
     return buffer_text(&out);
 }
 
-static const char *shortfall_items(const struct writer *writer) {
+static const char *unseen_items(const struct writer *writer) {
     struct buffer out = {.allocator = writer->allocator};
-    for (size_t i = 0; i < writer->index->shortfall_count; i++)
-        PAGE_FILL(&out, "<li>{{text}}</li>\n", {"text", .text = writer->index->shortfalls[i]});
+    for (size_t i = 0; i < writer->index->caveat_count; i++)
+        if (writer->index->caveats[i].remedy == REMEDY_NONE)
+            PAGE_FILL(&out, "<li>{{text}}</li>\n",
+                      {"text", .text = writer->index->caveats[i].text});
     return buffer_text(&out);
 }
 
+// The caveats that have a remedy.
 static const char *finding_items(const struct writer *writer) {
     static const struct {
         const char *route, *query, *label;
-    } links[FINDINGS] = {
-        [FINDING_DEADLOCK] = {"goroutine", "debug=2", "See their stacks"},
-        [FINDING_MEMORY] = {"memory", "debug=1", "See where it is"},
-        [FINDING_LOSSES] = {"", "", "Lower a rate"},
+    } links[REMEDIES] = {
+        [REMEDY_THREAD_DUMP] = {"goroutine", "debug=2", "See their stacks"},
+        [REMEDY_MEMORY_REPORT] = {"memory", "debug=1", "See where it is"},
+        [REMEDY_LOWER_RATE] = {"", "", "Lower a rate"},
     };
     struct buffer out = {.allocator = writer->allocator};
-    for (size_t i = 0; i < writer->index->finding_count; i++) {
-        const struct index_finding *finding = &writer->index->findings[i];
-        const struct index_process *process = finding->process;
-        const char *route = links[finding->kind].route, *query = links[finding->kind].query;
+    for (size_t i = 0; i < writer->index->caveat_count; i++) {
+        const struct index_caveat *caveat = &writer->index->caveats[i];
+        if (caveat->remedy == REMEDY_NONE)
+            continue;
+        const struct index_process *process = caveat->process;
+        const char *route = links[caveat->remedy].route, *query = links[caveat->remedy].query;
         const char *link = !*query ? "#settings"
                            : process
                                ? format(writer, "%s?%s&pid=%" PRId64, route, query, process->pid)
@@ -137,8 +142,8 @@ static const char *finding_items(const struct writer *writer) {
                   {"process",
                    .text = process ? format(writer, "%s %" PRId64 ": ", process->name, process->pid)
                                    : ""},
-                  {"text", .text = finding->text}, {"link", .text = link},
-                  {"label", .text = links[finding->kind].label});
+                  {"text", .text = caveat->text}, {"link", .text = link},
+                  {"label", .text = links[caveat->remedy].label});
     }
     return buffer_text(&out);
 }
@@ -151,6 +156,7 @@ static const char *filter_words(const struct writer *writer) {
 
 void index_page_write(struct buffer *page, const struct index_page *index) {
     struct writer writer = {page->allocator, index, {.allocator = page->allocator}};
+    const char *unseen = unseen_items(&writer);
     add_filter(&writer, "pid", index->pid);
     add_filter(&writer, "process", index->process);
     PAGE_FILL(page, "{{index.html}}", {"name", .text = "/debug/pprof/"},
@@ -158,8 +164,7 @@ void index_page_write(struct buffer *page, const struct index_page *index) {
               {"needs-token", .text = index->needs_token ? "yes" : "no"},
               {"filter", .text = filter_words(&writer)},
               {"filter-hidden", .text = writer.filter.size ? "" : "hidden"},
-              {"shortfalls", .markup = shortfall_items(&writer)},
-              {"shortfalls-hidden", .text = index->shortfall_count ? "" : "hidden"},
+              {"unseen", .markup = unseen}, {"unseen-hidden", .text = *unseen ? "" : "hidden"},
               {"findings", .markup = finding_items(&writer)},
               {"timed", .markup = route_rows(&writer, INDEX_TIMED)},
               {"traces", .markup = route_rows(&writer, INDEX_TRACE)},

@@ -40,10 +40,10 @@ struct index_setting {
     bool is_live;      // the config route can change it
 };
 
-struct index_finding {
+struct index_caveat {
     const char *text;
-    enum finding kind;
-    const struct index_process *process; // NULL if there is only one
+    enum caveat_remedy remedy;
+    const struct index_process *process; // or NULL: the one that the remedy is for
 };
 
 struct index_page {
@@ -54,10 +54,8 @@ struct index_page {
     size_t process_count;
     const struct index_setting *settings;
     size_t setting_count;
-    const char *const *shortfalls; // a sentence on each thing that the shim can't see
-    size_t shortfall_count;
-    const struct index_finding *findings;
-    size_t finding_count;
+    const struct index_caveat *caveats;
+    size_t caveat_count;
     bool needs_token;
 
     // The request's filters, decoded, or NULL. Every link carries them on.

@@ -2,7 +2,6 @@
 
 #include "encoder/escape.h"
 #include "shim/group/shut_out.h"
-#include "shim/report/shortfalls.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/token.h"
 
@@ -12,15 +11,12 @@
 // No true figure comes near this, and sums of such can't overflow.
 #define LARGEST_FIGURE (INT64_MAX / 4)
 
-enum { MAX_ROUTES = 32, MAX_SHORTFALLS = 32, MAX_FINDINGS = 12 };
-
-_Static_assert((int)SHUT_OUT_MAX < MAX_SHORTFALLS, "they come first in that list");
+enum { MAX_ROUTES = 32, MAX_CAVEATS = 48 };
 
 struct overview {
     struct index_page page;
     struct index_route routes[MAX_ROUTES];
-    const char *shortfalls[MAX_SHORTFALLS];
-    struct index_finding findings[MAX_FINDINGS];
+    struct index_caveat caveats[MAX_CAVEATS];
 };
 
 static int64_t next_figure(struct question_fields *fields) {
@@ -77,7 +73,7 @@ void overview_processes(struct route_context *context) {
     buffer_append_text(out, "\n]\n");
 }
 
-// The profiles come first, at their places in report_kinds.
+// The profiles come first, in the order of report_kinds.
 static void list_routes(struct overview *overview) {
     size_t *count = &overview->page.route_count;
     for (const struct report_kind *kind = report_kinds; kind->name && *count < MAX_ROUTES; kind++)
@@ -90,13 +86,14 @@ static void list_routes(struct overview *overview) {
                 (struct index_route){route->name, route->purpose, .kind = route->index_kind};
 }
 
-static void add_shortfall(struct overview *overview, const char *sentence) {
-    size_t *count = &overview->page.shortfall_count;
+static void add_caveat(struct overview *overview, struct index_caveat caveat) {
+    size_t *count = &overview->page.caveat_count;
     for (size_t i = 0; i < *count; i++)
-        if (strcmp(overview->shortfalls[i], sentence) == 0)
+        if (overview->caveats[i].process == caveat.process &&
+            strcmp(overview->caveats[i].text, caveat.text) == 0)
             return;
-    if (*count < MAX_SHORTFALLS)
-        overview->shortfalls[(*count)++] = sentence;
+    if (*count < MAX_CAVEATS)
+        overview->caveats[(*count)++] = caveat;
 }
 
 static void add_process(struct overview *overview, const struct gathering *gathering,
@@ -105,20 +102,21 @@ static void add_process(struct overview *overview, const struct gathering *gathe
     struct question_fields fields = read_status(answer, process, &parent);
     for (size_t i = 0; i < MAX_ROUTES && report_kinds[i].name; i++)
         overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
-    for (enum finding finding = 0; finding < FINDINGS; finding++) {
-        const char *text = question_next_text(&fields);
-        if (*text && overview->page.finding_count < MAX_FINDINGS)
-            overview->findings[overview->page.finding_count++] =
-                (struct index_finding){text, finding, gathering->count > 1 ? process : NULL};
-    }
     if (answer->failure)
-        add_shortfall(overview, gather_describe_failure(gathering->arena, answer));
-    for (size_t i = 0; i < SHORTFALLS_MAX; i++) {
-        const char *sentence = question_next_text(&fields);
-        if (*sentence && gathering->count > 1)
-            sentence = arena_format(gathering->arena, "%s: %s", process->name, sentence);
-        if (*sentence)
-            add_shortfall(overview, sentence);
+        add_caveat(overview, (struct index_caveat){
+                                 .text = gather_describe_failure(gathering->arena, answer)});
+    for (size_t i = 0; i < MAX_CAVEATS; i++) {
+        int64_t remedy = next_figure(&fields);
+        struct index_caveat caveat = {question_next_text(&fields),
+                                      remedy < REMEDIES ? remedy : REMEDY_NONE, NULL};
+        if (!*caveat.text)
+            break;
+        // A remedy is for one process. What many workers say alike, with none, is said once.
+        if (gathering->count > 1 && caveat.remedy)
+            caveat.process = process;
+        else if (gathering->count > 1)
+            caveat.text = arena_format(gathering->arena, "%s: %s", process->name, caveat.text);
+        add_caveat(overview, caveat);
     }
 }
 
@@ -134,13 +132,14 @@ void overview_index(struct route_context *context) {
                                          .routes = overview.routes,
                                          .processes = processes,
                                          .process_count = gathering.count,
-                                         .shortfalls = overview.shortfalls,
-                                         .findings = overview.findings,
+                                         .caveats = overview.caveats,
                                          .needs_token = token_is_required(),
                                          .pid = query_get(&exchange->query, "pid"),
                                          .process = context->selection.glob}};
     list_routes(&overview);
-    overview.page.shortfall_count = shut_out_list(&exchange->work, overview.shortfalls);
+    const char *shut_out[SHUT_OUT_MAX];
+    for (size_t i = 0, count = shut_out_list(&exchange->work, shut_out); i < count; i++)
+        add_caveat(&overview, (struct index_caveat){.text = shut_out[i]});
     for (size_t i = 0; i < gathering.count; i++)
         add_process(&overview, &gathering, &gathering.answers[i], &processes[i]);
 

@@ -20,11 +20,9 @@ static void write_index(struct buffer *page, const char *text) {
         .processes = &(struct index_process){12, text, text, 3, 1960000000, 3 * MIB / 2},
         .process_count = 1,
         .settings = &(struct index_setting){text, text, true},
-        .findings = &(struct index_finding){text, FINDING_MEMORY, NULL},
-        .finding_count = 1,
         .setting_count = 1,
-        .shortfalls = &text,
-        .shortfall_count = 1,
+        .caveats = (struct index_caveat[]){{text, REMEDY_MEMORY_REPORT, NULL}, {.text = text}},
+        .caveat_count = 2,
         .pid = text,
         .process = text,
     };
