@@ -16,7 +16,8 @@ static _Atomic unsigned waiting[RUNTIME_COUNT];
 static unsigned assign_role(const struct module *module, unsigned index) {
     attached |= 1U << index;
     permanent |= (unsigned)module->is_permanent << index;
-    return runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + index);
+    runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + index);
+    return RUNTIMES_FIRST + index;
 }
 
 // The role is written last, and each thread that finds none works it out for itself. So none has to
@@ -40,7 +41,8 @@ unsigned runtimes_examine(const struct module *module, runtime_function_finder *
         if (reader->attach(&exports, find_function))
             return assign_role(module, i);
     }
-    return runtimes_roles[module->id] = RUNTIMES_NATIVE;
+    runtimes_roles[module->id] = RUNTIMES_NATIVE;
+    return RUNTIMES_NATIVE;
 }
 
 // A module that is passed over here asks again when a stack next meets it.
