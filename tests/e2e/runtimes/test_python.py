@@ -76,10 +76,11 @@ def test_frames_are_in_their_true_order_through_a_callback(python):
 def test_cpu_time_is_shared_out_as_it_was_spent(python):
     with Scenes(python, SCRIPT) as host:
         with recording(host, "profile?hz=250") as profiles:
-            host.play("shares")
+            spent = host.play("shares")
     [profile] = profiles
-    for name, spent in (("heavy", 0.9e9), ("light", 0.3e9)):
-        assert abs(profile.cumulative()[name] - spent) < 0.15e9
+    # Each of a function's three calls may gain or lose a tick of the kernel's, of up to 10 ms.
+    for name in ("heavy", "light"):
+        assert abs(profile.cumulative()[name] - spent[name]) < 0.04e9
     assert top(profile).endswith("<genexpr>")
     assert matching(profile, NOISE) < 0.03 * profile.total()
     # A generator keeps its callers even as it yields.
@@ -92,26 +93,47 @@ def test_cpu_time_is_shared_out_as_it_was_spent(python):
 def test_each_object_is_counted_once_however_small(python):
     with Scenes(python, SCRIPT, env={"PPROF_HEAP_RATE": "16k"}) as host:
         size = host.play("leak_small")
-        total = host.play("leak_around_the_threshold")
         host.play("churn")
         host.play("leak_arrays")
         host.play("map_memory")
         heap, mappings = host.profile("heap"), host.profile("mmap")
     assert_sampled(heap.flat()["leak_small"], 1000000, size, 16 << 10)
-    seen = heap.cumulative()["leak_around_the_threshold"]
-    assert abs(seen - total) < sampling_error(total, 17 << 10) + MIB
     assert heap.flat()["churn"] < MIB and heap.flat("alloc_space")["churn"] > 100e6
     assert top(heap) == "leak_arrays" and 800 * MIB <= heap.flat()["leak_arrays"] < 830 * MIB
     assert mappings.cumulative()["map_memory"] == 64 * MIB
     assert mappings.cumulative()["leak_small"] == 0
 
 
-@pytest.mark.parametrize("allocator", ["malloc", "debug", "malloc_debug"])
-def test_another_allocator_is_counted_once_too(allocator):
-    with Scenes(DEBIAN, SCRIPT, env={"PYTHONMALLOC": allocator}) as host:
-        total = host.play("leak_around_the_threshold")
-        seen = host.profile("heap").cumulative()["leak_around_the_threshold"]
-    assert 0.5 * total < seen < 1.6 * total
+def assert_near(seen, truth, rate):
+    """No block here is over 5 KiB, so no sample weighs more than that plus the rate."""
+    assert abs(seen - truth) < sampling_error(truth, rate + (5 << 10)), (seen, truth)
+
+
+@pytest.mark.parametrize("python, allocator", [
+    *(pytest.param(path, allocator, id=f"{name}-{allocator}")
+      for name, path in PYTHONS.items() for allocator in ("default", "debug")),
+    *(pytest.param(DEBIAN, allocator, id=allocator) for allocator in ("malloc", "malloc_debug"))])
+def test_an_object_is_counted_once_and_until_it_is_freed_by_any_allocator(python, allocator):
+    rate, padding = 1024, 24 if "debug" in allocator else 0
+    with Scenes(python, SCRIPT, env={"PYTHONMALLOC": allocator, "PPROF_HEAP_RATE": rate}) as host:
+        def live(function):
+            return host.profile("heap").cumulative()[function]
+
+        def truth(sizes):
+            """A list takes 8 bytes an item. pymalloc's large blocks are padded a second time."""
+            pads_twice = allocator == "debug" and not ask(python, "sys.abiflags")
+            return 500 * sum(8 + size + padding * (1 + (pads_twice and size + padding > 512))
+                             for size in sizes)
+
+        sizes = host.play("leak_around_the_threshold")
+        assert_near(live("leak_around_the_threshold"), truth(sizes), rate)
+        host.play("free_every_other_list")
+        assert_near(live("leak_around_the_threshold"), truth(sizes[1::2]), rate)
+        host.play("free_all_lists")
+        # The interpreter keeps up to 80 empty lists for reuse.
+        assert live("leak_around_the_threshold") < 64 << 10
+        host.play("grow")
+        assert_near(live("grow"), 5000 * (5001 + 56 + 8 + 3 * padding), rate)
 
 
 @EVERY

@@ -12,6 +12,7 @@ import time
 
 MIB = 1 << 20
 kept = []
+around_the_threshold = []
 planted = {}
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
@@ -105,17 +106,21 @@ def spin(seconds):
 
 
 def heavy():
-    spin(0.03)
+    spin(0.3)
 
 
 def light():
-    spin(0.01)
+    spin(0.1)
 
 
 def shares():
-    for _ in range(30):
-        heavy()
-        light()
+    """Returns the nanoseconds of CPU time that each function took."""
+    spent = {"heavy": 0, "light": 0}
+    for work in (heavy, light) * 3:
+        start = time.thread_time_ns()
+        work()
+        spent[work.__name__] += time.thread_time_ns() - start
+    return spent
 
 
 def leak_small():
@@ -127,9 +132,27 @@ def leak_small():
 
 
 def leak_around_the_threshold():
+    """Returns the size of an object in each list. Those over 512 bytes go to malloc."""
     for size in range(400, 600):
-        kept.append([bytes(size) for _ in range(500)])
-    return sum(sys.getsizeof(item) for items in kept[-200:] for item in items)
+        around_the_threshold.append([bytes(size) for _ in range(500)])
+    return [sys.getsizeof(items[0]) for items in around_the_threshold]
+
+
+def free_every_other_list():
+    del around_the_threshold[::2]
+
+
+def free_all_lists():
+    around_the_threshold.clear()
+
+
+def grow():
+    """Each block is resized twice, and ends with 5,001 bytes."""
+    blocks = [bytearray(1000) for _ in range(5000)]
+    for size in (2000, 5000):
+        for block in blocks:
+            block += bytes(size - len(block))
+    kept.append(blocks)
 
 
 def churn():
