@@ -6,7 +6,6 @@
 #include "shim/process/self.h"
 #include "shim/stack/capture.h"
 
-#include <errno.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -60,21 +59,6 @@ static void finish_change(bool is_whole) {
     release_lock();
     if (!is_whole)
         mappings_losses.calls++;
-}
-
-struct entry {
-    int host_errno;
-    struct local_outside outside;
-};
-
-static struct entry enter(void) {
-    int host_errno = errno;
-    return (struct entry){host_errno, local_enter()};
-}
-
-static void leave(struct entry entry) {
-    local_leave(entry.outside);
-    errno = entry.host_errno;
 }
 
 const struct module *mappings_allocator(void) {
@@ -145,13 +129,13 @@ static uintptr_t end_of(uintptr_t start, size_t size) {
 }
 
 static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
-    struct entry entry = enter();
-    struct counters_row *row = is_accessible ? row_of(caller, entry.outside.in_shim) : NULL;
+    struct local_outside outside = local_enter();
+    struct counters_row *row = is_accessible ? row_of(caller, outside.in_shim) : NULL;
     struct range range = {start, end_of(start, size), ++last_serial, caller, row};
     if (take_lock())
         finish_change(range_tree_put(&tree, range));
     release_row(row);
-    leave(entry);
+    local_leave(outside);
 }
 
 void mappings_map(uintptr_t start, size_t size, int protection, int flags, uintptr_t caller) {
@@ -168,10 +152,10 @@ uint64_t mappings_serial(void) {
 void mappings_unmap(uintptr_t start, size_t size, uint64_t serial) {
     if (serial == 0)
         return;
-    struct entry entry = enter();
+    struct local_outside outside = local_enter();
     if (take_lock())
         finish_change(range_tree_remove(&tree, start, end_of(start, size), serial));
-    leave(entry);
+    local_leave(outside);
 }
 
 // The first recorded part of these addresses whose accessibility is to change, or a range of no
@@ -217,21 +201,21 @@ static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_
 void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller) {
     if (last_serial == 0)
         return;
-    struct entry entry = enter();
-    protect(start, end_of(start, size), protection != PROT_NONE, caller, entry.outside.in_shim);
-    leave(entry);
+    struct local_outside outside = local_enter();
+    protect(start, end_of(start, size), protection != PROT_NONE, caller, outside.in_shim);
+    local_leave(outside);
 }
 
 struct range mappings_find(uintptr_t address) {
     struct range found = {0};
-    struct entry entry = enter();
+    struct local_outside outside = local_enter();
     if (take_lock()) {
         const struct range *range = range_tree_next(&tree, address);
         if (range && range->start <= address)
             found = *range;
         release_lock();
     }
-    leave(entry);
+    local_leave(outside);
     return found;
 }
 
