@@ -128,7 +128,7 @@ static void after_fork_in_child(void) {
     sampler_after_fork();
     contention_after_fork();
     mappings_after_fork();
-    trace_after_fork();
+    trace_stop();
     wait_apply_settings();
     fatal_signals_after_fork();
     if (fork_blocked_ticks)

@@ -59,7 +59,7 @@ void sandbox_end_turn(void) {
 
 static void go_passive(void) {
     self.mode = SELF_PASSIVE;
-    trace_stop_for_good();
+    trace_stop();
     signal_action_restore(~SIGNAL_BAD_ADDRESS);
 }
 

@@ -43,12 +43,8 @@ static void add(enum trace_kind kind, uintptr_t object, stack_id stack) {
     trace_buffers_add((struct trace_entry){.record = record_of(kind, clock_now(), object, stack)});
 }
 
-void trace_wake(uintptr_t object) {
-    add(TRACE_WAKE_ONE, object, capture_here(0));
-}
-
-void trace_wake_all(uintptr_t object) {
-    add(TRACE_WAKE_ALL, object, capture_here(0));
+void trace_wake(uintptr_t object, bool wakes_all) {
+    add(wakes_all ? TRACE_WAKE_ALL : TRACE_WAKE_ONE, object, capture_here(0));
 }
 
 void trace_thread_creating(const struct thread *child) {
@@ -66,7 +62,7 @@ void trace_thread_exiting(struct thread *thread) {
     struct trace_entry naming = {.record = record_of(TRACE_NAME, clock_now(), 0, 0)};
     KERNEL(prctl, PR_GET_NAME, naming.record.name);
     trace_buffers_add(naming);
-    trace_wake((uintptr_t)thread->handle);
+    trace_wake((uintptr_t)thread->handle, false);
     add(TRACE_EXIT, 0, 0);
 }
 
@@ -75,11 +71,6 @@ void trace_cpu_sample(struct thread *thread) {
     add(TRACE_SAMPLE, 0, thread->sample.stack);
 }
 
-void trace_stop_for_good(void) {
-    trace_on = false;
-}
-
-// The buffers stay: the fork may have come from a handler that interrupted a write.
-void trace_after_fork(void) {
+void trace_stop(void) {
     trace_on = false;
 }

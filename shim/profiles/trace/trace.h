@@ -17,8 +17,7 @@ SIGNAL_SAFE static inline bool trace_is_on(void) {
 SIGNAL_SAFE void trace_wait_ended(const struct thread_wait *wait, int64_t now);
 
 // Before a call that may end one other thread's wait for `object`, or any number of them.
-SIGNAL_SAFE void trace_wake(uintptr_t object);
-SIGNAL_SAFE void trace_wake_all(uintptr_t object);
+SIGNAL_SAFE void trace_wake(uintptr_t object, bool wakes_all);
 
 HOOK_SAFE void trace_thread_creating(const struct thread *child);
 HOOK_SAFE void trace_thread_started(struct thread *thread);
@@ -27,6 +26,6 @@ HOOK_SAFE void trace_thread_exiting(struct thread *thread);
 // From the sampler's handler, once the thread's latest sample is in its record.
 SIGNAL_SAFE void trace_cpu_sample(struct thread *thread);
 
-// Called whether or not a trace is on.
-HOOK_SAFE void trace_stop_for_good(void);
-HOOK_SAFE void trace_after_fork(void);
+// For a forked child or a process that goes passive, whether or not a trace is on. The buffers stay
+// mapped, since a write may be under way, or may have been interrupted by the fork.
+HOOK_SAFE void trace_stop(void);

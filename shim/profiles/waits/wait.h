@@ -157,7 +157,7 @@ enum wait_wakes { WAIT_WAKES_ONE, WAIT_WAKES_ALL };
 // Before a call that may end other threads' waits for `object`.
 SIGNAL_SAFE static inline void wait_wake(uintptr_t object, enum wait_wakes wakes) {
     if (trace_is_on() && !local.in_shim)
-        (wakes == WAIT_WAKES_ALL ? trace_wake_all : trace_wake)(object);
+        trace_wake(object, wakes == WAIT_WAKES_ALL);
 }
 
 // Before releasing a lock that may have waiters. Give contention_charge what it returns.
