@@ -14,17 +14,17 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-enum { ROOM = 128 };
+enum { CAPACITY = 128 };
 
-static frame frames[ROOM];
+static frame frames[CAPACITY];
 static size_t depth;
-static void *expected[8 * ROOM];
+static void *expected[8 * CAPACITY];
 static int expected_depth;
 
 static void compare_here(int unused) {
     (void)unused;
     // NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): the signal is raised by the test itself.
-    depth = unwind_here((struct unwind_output){frames, ROOM, false});
+    depth = unwind_here((struct unwind_output){frames, CAPACITY, false});
     expected_depth = backtrace(expected, COUNT_OF(expected));
     // NOLINTEND(bugprone-signal-handler,cert-sig30-c)
 }
@@ -66,12 +66,12 @@ TEST(test_a_stack_goes_through_a_signal_frame) {
 TEST(test_a_stack_that_is_too_deep_keeps_both_ends) {
     descend(20, false);
     frame leaf = frames[0];
-    for (int levels = ROOM - 30; levels < 3 * ROOM; levels++) {
+    for (int levels = CAPACITY - 30; levels < 3 * CAPACITY; levels++) {
         descend(levels, false);
         assert_int_equal(frames[0], leaf);
-        assert_same_as_libgcc(ROOM / 2 - 1);
-        if (levels >= ROOM)
-            assert_true(depth == ROOM && frames[ROOM / 2] == FRAME_TOO_DEEP);
+        assert_same_as_libgcc(CAPACITY / 2 - 1);
+        if (levels >= CAPACITY)
+            assert_true(depth == CAPACITY && frames[CAPACITY / 2] == FRAME_TOO_DEEP);
     }
 }
 
@@ -91,8 +91,8 @@ TEST(test_a_stack_of_garbage_between_holes_is_borne) {
         }
         struct registers registers = {(uintptr_t)expected[3], (uintptr_t)&page[round], page[0], 0};
         assert_in_range(
-            unwind_other(local.thread, registers, (struct unwind_output){frames, ROOM, false}), 1,
-            ROOM);
+            unwind_other(local.thread, registers, (struct unwind_output){frames, CAPACITY, false}),
+            1, CAPACITY);
     }
 }
 
