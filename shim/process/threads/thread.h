@@ -69,8 +69,8 @@ struct thread {
 
     // Written by the thread's hooks. The serial number is odd during a change.
     _Atomic unsigned wait_serial;
-    struct thread_wait wait;
     _Atomic bool is_leaving_wait; // it is awake and in our code, though `wait` is still set
+    struct thread_wait wait;
 
     // The timed wait for a lock that the thread is counted in. It is kept here, not in the hook's
     // frame, so that it can still be ended after a longjmp or a cancellation.
