@@ -31,7 +31,7 @@ struct record {
     struct slot slot;
     _Atomic bool is_used; // it has been found loaded since the server last looked
     bool is_expired;
-    _Atomic uint64_t confirmed_at; // loader_unloads, when it was last seen in place
+    _Atomic uint64_t confirmed_at; // loader_unloads, when it was last seen loaded
     uint64_t gone_since;           // 0, or the number of the unloading that the server noticed
     struct module module;
     char *long_text; // pages for a name and a path that don't fit below, or NULL
