@@ -56,11 +56,11 @@ static int remove_if_stale(const struct sockaddr_un *address, socklen_t size) {
 
 int listener_open(struct descriptor *listener) {
     const struct address *address = &settings.address;
-    const void *place = &address->socket;
-    int error = listen_at(listener, place, address->socket_size);
+    const void *bound = &address->socket;
+    int error = listen_at(listener, bound, address->socket_size);
     if (error == EADDRINUSE && address->kind == ADDRESS_UNIX) {
-        error = remove_if_stale(place, address->socket_size);
-        return error ? error : listen_at(listener, place, address->socket_size);
+        error = remove_if_stale(bound, address->socket_size);
+        return error ? error : listen_at(listener, bound, address->socket_size);
     }
     if (error && error != EADDRINUSE && !address->host[0]) {
         struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(address->port)};

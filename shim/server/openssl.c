@@ -13,7 +13,7 @@
 #endif
 
 // OpenSSL 3.0 takes six of pthread's keys, and a provider may take more.
-enum { KEYS_LENT = 12 };
+enum { KEYS_RESERVED = 12 };
 enum { MALLOPT_ARENA_MAX = -8 };
 // Forking a host of many gigabytes takes a second or two.
 #define FORK_TIMEOUT (10 * SECOND)
@@ -47,11 +47,11 @@ static const char *find_functions(void *library) {
 
 // Each libc hands out pthread keys from 0, yet both keep the values in the same slots of a thread.
 // So the other libc is left only keys that the host's has set aside, and will never give out.
-static const char *lend_keys(void) {
+static const char *reserve_keys(void) {
     pthread_key_t key;
     for (int i = 0; i < PTHREAD_KEYS_MAX; i++)
         openssl.pthread_key_create(&key, NULL);
-    for (int i = 0; i < KEYS_LENT; i++) {
+    for (int i = 0; i < KEYS_RESERVED; i++) {
         // Past this the slots lie on the heap, and one libc would free what the other allocated.
         enum { KEYS_IN_THREAD = 32 };
         if (pthread_key_create(&key, NULL) != 0 || key >= KEYS_IN_THREAD)
@@ -63,49 +63,49 @@ static const char *lend_keys(void) {
 
 // Its libc never hears of a thread's end, so the small blocks that it caches for a thread would be
 // lost whenever the server steps aside. They are kept here instead, in a list for each size.
-enum { SPARE_STEP = 16, SPARE_SIZES = 66, UNSPARED = SPARE_SIZES * SPARE_STEP };
-static void *spares[SPARE_SIZES];
+enum { CLASS_STEP = 16, CLASSES = 66, SMALLEST_UNCACHED = CLASSES * CLASS_STEP };
+static void *free_lists[CLASSES];
 
-static void *take(size_t size, const char *file, int line) {
+static void *allocate(size_t size, const char *file, int line) {
     (void)file, (void)line;
-    size_t steps = size / SPARE_STEP + 1;
-    if (steps >= SPARE_SIZES)
-        return openssl.malloc(size > UNSPARED ? size : UNSPARED);
-    void **block = spares[steps];
+    size_t steps = size / CLASS_STEP + 1;
+    if (steps >= CLASSES)
+        return openssl.malloc(size > SMALLEST_UNCACHED ? size : SMALLEST_UNCACHED);
+    void **block = free_lists[steps];
     if (!block)
-        return openssl.malloc(steps * SPARE_STEP);
-    spares[steps] = *block;
+        return openssl.malloc(steps * CLASS_STEP);
+    free_lists[steps] = *block;
     return block;
 }
 
-static void give(void *block, const char *file, int line) {
+static void release(void *block, const char *file, int line) {
     (void)file, (void)line;
-    size_t steps = block ? openssl.malloc_usable_size(block) / SPARE_STEP : SPARE_SIZES;
-    if (steps >= SPARE_SIZES)
+    size_t steps = block ? openssl.malloc_usable_size(block) / CLASS_STEP : CLASSES;
+    if (steps >= CLASSES)
         return openssl.free(block);
-    *(void **)block = spares[steps];
-    spares[steps] = block;
+    *(void **)block = free_lists[steps];
+    free_lists[steps] = block;
 }
 
-static void *retake(void *block, size_t size, const char *file, int line) {
-    size_t room = openssl.malloc_usable_size(block);
-    if (block && size > 0 && size <= room)
+static void *reallocate(void *block, size_t size, const char *file, int line) {
+    size_t capacity = openssl.malloc_usable_size(block);
+    if (block && size > 0 && size <= capacity)
         return block;
-    void *larger = size ? take(size, file, line) : NULL;
+    void *larger = size ? allocate(size, file, line) : NULL;
     if (larger && block)
-        memcpy(larger, block, room);
+        memcpy(larger, block, capacity);
     if (larger || size == 0)
-        give(block, file, line);
+        release(block, file, line);
     return larger;
 }
 
 const char *openssl_load(void) {
     void *library;
-    const char *fault;
-    if ((fault = open_library(&library)) || (fault = find_functions(library)) ||
-        (fault = lend_keys()))
-        return fault;
-    openssl.CRYPTO_set_mem_functions(take, retake, give);
+    const char *error;
+    if ((error = open_library(&library)) || (error = find_functions(library)) ||
+        (error = reserve_keys()))
+        return error;
+    openssl.CRYPTO_set_mem_functions(allocate, reallocate, release);
     // Or each new server thread would get an arena of its own.
     openssl.mallopt(MALLOPT_ARENA_MAX, 1);
     // The server may still be answering while the host exits.

@@ -14,11 +14,11 @@
 // All of this is fixed by the ABI of libssl.so.3, so building needs none of its headers.
 struct openssl_context;
 struct openssl_session;
-struct openssl_pipe;
+struct openssl_bio;
 typedef int openssl_password_callback(char *password, int size, int is_writing, void *context);
-typedef void *openssl_take(size_t size, const char *file, int line);
-typedef void *openssl_retake(void *block, size_t size, const char *file, int line);
-typedef void openssl_give(void *block, const char *file, int line);
+typedef void *openssl_malloc(size_t size, const char *file, int line);
+typedef void *openssl_realloc(void *block, size_t size, const char *file, int line);
+typedef void openssl_free(void *block, const char *file, int line);
 
 enum {
     OPENSSL_FILETYPE_PEM = 1,
@@ -35,7 +35,7 @@ enum {
 // clang-format off
 #define OPENSSL_FUNCTIONS(X) \
     X(int, OPENSSL_init_ssl, (uint64_t, const void *)) \
-    X(int, CRYPTO_set_mem_functions, (openssl_take *, openssl_retake *, openssl_give *)) \
+    X(int, CRYPTO_set_mem_functions, (openssl_malloc *, openssl_realloc *, openssl_free *)) \
     X(void *, CRYPTO_zalloc, (size_t, const char *, int)) \
     X(void, CRYPTO_free, (void *, const char *, int)) \
     X(void, OPENSSL_thread_stop, (void)) \
@@ -43,9 +43,9 @@ enum {
     X(unsigned long, ERR_peek_error, (void)) \
     X(const char *, ERR_reason_error_string, (unsigned long)) \
     X(const void *, BIO_s_mem, (void)) \
-    X(struct openssl_pipe *, BIO_new, (const void *)) \
-    X(int, BIO_read, (struct openssl_pipe *, void *, int)) \
-    X(int, BIO_write, (struct openssl_pipe *, const void *, int)) \
+    X(struct openssl_bio *, BIO_new, (const void *)) \
+    X(int, BIO_read, (struct openssl_bio *, void *, int)) \
+    X(int, BIO_write, (struct openssl_bio *, const void *, int)) \
     X(const void *, TLS_server_method, (void)) \
     X(struct openssl_context *, SSL_CTX_new, (const void *)) \
     X(long, SSL_CTX_ctrl, (struct openssl_context *, int, long, void *)) \
@@ -56,7 +56,7 @@ enum {
     X(int, SSL_CTX_use_PrivateKey_file, (struct openssl_context *, const char *, int)) \
     X(int, SSL_CTX_check_private_key, (const struct openssl_context *)) \
     X(struct openssl_session *, SSL_new, (struct openssl_context *)) \
-    X(void, SSL_set_bio, (struct openssl_session *, struct openssl_pipe *, struct openssl_pipe *)) \
+    X(void, SSL_set_bio, (struct openssl_session *, struct openssl_bio *, struct openssl_bio *)) \
     X(int, SSL_accept, (struct openssl_session *)) \
     X(int, SSL_read, (struct openssl_session *, void *, int)) \
     X(int, SSL_write, (struct openssl_session *, const void *, int)) \

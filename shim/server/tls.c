@@ -14,7 +14,7 @@ enum { RECORD_SIZE = 16 * KIB };
 struct tls {
     struct connection *connection;
     struct openssl_session *session;
-    struct openssl_pipe *incoming, *outgoing;
+    struct openssl_bio *incoming, *outgoing;
     bool is_broken;
 };
 
@@ -100,11 +100,11 @@ bool tls_set_up(const char *certificate_path, const char *key_path, char *reason
         !is_readable("PPROF_TLS_KEY", key_path, reason, reason_size))
         return false;
 
-    const char *fault = openssl_load();
-    struct openssl_context *made = fault ? NULL : make_context();
+    const char *error = openssl_load();
+    struct openssl_context *made = error ? NULL : make_context();
     if (!made) {
         snprintf(reason, reason_size, "PPROF_TLS_CERT needs OpenSSL 3: %s",
-                 fault ? fault : first_error());
+                 error ? error : first_error());
         return false;
     }
     if (load_pair(made, certificate_path, key_path, reason, reason_size))

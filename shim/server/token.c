@@ -53,7 +53,7 @@ static const char *keep_file(const char *path) {
 }
 
 bool token_set_up(const char *token, const char *path, char *reason, size_t reason_size) {
-    const char *fault;
+    const char *error;
     is_required = token || path;
     secret_size = 0;
     if ((token && !*token) || (path && !*path))
@@ -61,10 +61,10 @@ bool token_set_up(const char *token, const char *path, char *reason, size_t reas
                  token && !*token ? "PPROF_TOKEN" : "PPROF_TOKEN_FILE");
     else if (token && path)
         snprintf(reason, reason_size, "PPROF_TOKEN and PPROF_TOKEN_FILE are both set; choose one");
-    else if (token && (fault = keep(token, strlen(token))))
-        snprintf(reason, reason_size, "PPROF_TOKEN: %s", fault);
-    else if (path && (fault = keep_file(path)))
-        snprintf(reason, reason_size, "PPROF_TOKEN_FILE=%s: %s", path, fault);
+    else if (token && (error = keep(token, strlen(token))))
+        snprintf(reason, reason_size, "PPROF_TOKEN: %s", error);
+    else if (path && (error = keep_file(path)))
+        snprintf(reason, reason_size, "PPROF_TOKEN_FILE=%s: %s", path, error);
     return !is_required || secret_size > 0;
 }
 

@@ -41,19 +41,19 @@ void buffer_append_text(struct buffer *buffer, const char *text) {
 }
 
 void buffer_format_list(struct buffer *buffer, const char *format, va_list arguments) {
-    size_t room = USUAL_PIECE;
-    for (char *end; (end = buffer_reserve(buffer, room));) {
+    size_t reserved = USUAL_PIECE;
+    for (char *end; (end = buffer_reserve(buffer, reserved));) {
         va_list copy;
         va_copy(copy, arguments);
-        int length = vsnprintf(end, room + 1, format, copy);
+        int length = vsnprintf(end, reserved + 1, format, copy);
         va_end(copy);
         if (length < 0)
             break;
-        if ((size_t)length <= room) {
+        if ((size_t)length <= reserved) {
             buffer->size += (size_t)length;
             break;
         }
-        room = (size_t)length;
+        reserved = (size_t)length;
     }
     buffer_resize(buffer, buffer->size);
 }

@@ -11,18 +11,18 @@ uint32_t index_find(const struct index *index, uint64_t hash, index_matches *mat
                     const void *context) {
     if (index->count == 0)
         return 0;
-    for (size_t place = (uint32_t)hash;; place++) {
-        struct index_slot slot = index->slots[place & (index->capacity - 1)];
+    for (size_t probe = (uint32_t)hash;; probe++) {
+        struct index_slot slot = index->slots[probe & (index->capacity - 1)];
         if (slot.id == 0 || (slot.hash == (uint32_t)hash && matches(slot.id, context)))
             return slot.id;
     }
 }
 
 static void put(struct index *index, struct index_slot slot) {
-    size_t place = slot.hash;
-    while (index->slots[place & (index->capacity - 1)].id)
-        place++;
-    index->slots[place & (index->capacity - 1)] = slot;
+    size_t probe = slot.hash;
+    while (index->slots[probe & (index->capacity - 1)].id)
+        probe++;
+    index->slots[probe & (index->capacity - 1)] = slot;
     index->count++;
 }
 

@@ -18,7 +18,7 @@ void sort(struct allocator *allocator, void *items, size_t count, size_t item_si
 // Of `count` items in order of their keys, the place of the first whose key is at least `key`, or
 // `count`. It is inline so that `key_at` is too.
 static inline size_t sort_first_from(const void *items, size_t count, uint64_t key,
-                                     uint64_t (*key_at)(const void *items, size_t place)) {
+                                     uint64_t (*key_at)(const void *items, size_t index)) {
     size_t low = 0, high = count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;

@@ -40,6 +40,6 @@ void table_clear(struct table *table) {
     index_clear(&table->index);
 }
 
-uint64_t table_key_at(const struct table *table, size_t place) {
-    return table->entries[place].key;
+uint64_t table_key_at(const struct table *table, size_t index) {
+    return table->entries[index].key;
 }

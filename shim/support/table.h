@@ -21,4 +21,4 @@ uint32_t *table_put(struct table *table, uint64_t key);
 void table_clear(struct table *table);
 
 // The key that was added at this place, from 0 to `count` - 1.
-uint64_t table_key_at(const struct table *table, size_t place);
+uint64_t table_key_at(const struct table *table, size_t index);

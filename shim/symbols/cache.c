@@ -83,7 +83,7 @@ bool cache_find(struct symbols_query *query, unsigned variant, struct intern *te
 }
 
 // An array that doubled would make a full generation's size swing by a third.
-static bool make_room(struct generation *generation) {
+static bool reserve_entry(struct generation *generation) {
     enum { STEP = 512 };
     struct allocator *allocator = &generation->arena.allocator;
     size_t size = generation->capacity * sizeof(struct entry);
@@ -107,7 +107,7 @@ static void add(const struct entry *source, bool is_used) {
     entry.is_used = is_used;
     size_t count = generation->index.count;
     if (allocator->failed || !copy_answer(&entry.answer, &source->answer, &generation->texts) ||
-        !make_room(generation))
+        !reserve_entry(generation))
         return;
     generation->entries[count] = entry;
     index_add(&generation->index, allocator, hash_of(&entry), (uint32_t)count + 1);
@@ -121,7 +121,7 @@ static bool is_stale(const struct entry *entry) {
     return !module || module->serial != entry->serial;
 }
 
-static void hand_on(const struct generation *old, bool is_used) {
+static void carry_over(const struct generation *old, bool is_used) {
     const struct index *kept = &generations[current].index;
     size_t count = old->index.count, most = count * (DROPPED_ONE_IN - 1) / DROPPED_ONE_IN;
     for (size_t i = 0; i < count && kept->count < most; i++)
@@ -136,8 +136,8 @@ static void start_generation(void) {
     struct generation *generation = &generations[current];
     *generation = (struct generation){.texts = text_table(&generation->arena.allocator)};
     arena_start(&generation->arena);
-    hand_on(old, true);
-    hand_on(old, false);
+    carry_over(old, true);
+    carry_over(old, false);
     arena_release(&old->arena);
 }
 

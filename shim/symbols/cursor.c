@@ -11,10 +11,10 @@ struct cursor cursor_take(struct cursor *cursor, uint64_t size) {
 
 bool cursor_read(struct cursor *cursor, void *bytes, size_t size) {
     const struct section *section = cursor->section;
-    uint64_t place = cursor->at - section->window_start;
-    if (place < section->window_size && size <= section->window_size - place &&
+    uint64_t offset = cursor->at - section->window_start;
+    if (offset < section->window_size && size <= section->window_size - offset &&
         size <= cursor->end - cursor->at) {
-        memcpy(bytes, section->window + place, size);
+        memcpy(bytes, section->window + offset, size);
         cursor->at += size;
     } else {
         for (size_t i = 0; i < size; i++)

@@ -18,15 +18,15 @@ enum { LONGEST_ON_TASK_STACK = 200, STACK_FOR_EACH = 2048, STACK_FOR_EACH_SQUARE
 // Back references let a short symbol spell gigabytes. It is abandoned after this much.
 #define MAX_OUTPUT (256 * KIB)
 
-// From here on a Rust back reference may hold a `u` before a digit: see spell_rust.
+// From here on a Rust back reference may hold a `u` before a digit: see demangle_rust.
 enum { LONGEST_RUST = 30 * 62 };
 
 static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",      ".constprop.",
                                              ".lto_priv", ".llvm.", ".localalias", ".__uniq."};
 
-struct spelling {
+struct demangler {
     const char *symbol;
-    char disguise[LONGEST_RUST]; // what Rust's demangler is given in place of `symbol`
+    char masked[LONGEST_RUST]; // what Rust's demangler is given in place of `symbol`
     size_t symbol_length;
     char *name;
     size_t length, seen;
@@ -39,66 +39,66 @@ struct spelling {
     char recent[sizeof "operator<<" - 1];
 };
 
-static void put(struct spelling *spelling, char letter) {
-    if (spelling->length < TEXT_SIZE - 1)
-        spelling->name[spelling->length++] = letter;
+static void put(struct demangler *demangler, char letter) {
+    if (demangler->length < TEXT_SIZE - 1)
+        demangler->name[demangler->length++] = letter;
 }
 
-static void count_output(struct spelling *spelling, size_t size) {
-    spelling->seen += size + 1;
-    if (spelling->seen > MAX_OUTPUT)
-        longjmp(spelling->escape, 1);
+static void count_output(struct demangler *demangler, size_t size) {
+    demangler->seen += size + 1;
+    if (demangler->seen > MAX_OUTPUT)
+        longjmp(demangler->escape, 1);
 }
 
-static bool follows(const struct spelling *spelling, const char *text) {
+static bool follows(const struct demangler *demangler, const char *text) {
     size_t length = strlen(text);
-    return memcmp(spelling->recent + sizeof spelling->recent - length, text, length) == 0;
+    return memcmp(demangler->recent + sizeof demangler->recent - length, text, length) == 0;
 }
 
-static bool is_in_operator(const struct spelling *spelling, char letter) {
+static bool is_in_operator(const struct demangler *demangler, char letter) {
     if (letter == '<')
-        return follows(spelling, "operator") || follows(spelling, "operator<") ||
-               (spelling->angles && !follows(spelling, "operator()") &&
-                (follows(spelling, ")") || follows(spelling, ")<")));
-    return follows(spelling, "operator") || follows(spelling, "operator>") ||
-           follows(spelling, "operator<=") || follows(spelling, "-");
+        return follows(demangler, "operator") || follows(demangler, "operator<") ||
+               (demangler->angles && !follows(demangler, "operator()") &&
+                (follows(demangler, ")") || follows(demangler, ")<")));
+    return follows(demangler, "operator") || follows(demangler, "operator>") ||
+           follows(demangler, "operator<=") || follows(demangler, "-");
 }
 
 // Inside template arguments, only the angles outside all parentheses are counted: the rest may be
 // comparisons.
-static void filter(struct spelling *spelling, char letter) {
-    bool is_angle = (letter == '<' || letter == '>') && !spelling->brackets &&
-                    !is_in_operator(spelling, letter);
+static void filter(struct demangler *demangler, char letter) {
+    bool is_angle = (letter == '<' || letter == '>') && !demangler->brackets &&
+                    !is_in_operator(demangler, letter);
     if (is_angle && letter == '<') {
-        if (spelling->angles++ == 0 && spelling->length && follows(spelling, " "))
-            spelling->length--;
-    } else if (!spelling->angles) {
-        put(spelling, letter);
+        if (demangler->angles++ == 0 && demangler->length && follows(demangler, " "))
+            demangler->length--;
+    } else if (!demangler->angles) {
+        put(demangler, letter);
     } else if (is_angle) {
-        spelling->angles--;
+        demangler->angles--;
     } else if (letter == '(') {
-        spelling->brackets++;
-    } else if (letter == ')' && spelling->brackets) {
-        spelling->brackets--;
+        demangler->brackets++;
+    } else if (letter == ')' && demangler->brackets) {
+        demangler->brackets--;
     }
-    memmove(spelling->recent, spelling->recent + 1, sizeof spelling->recent - 1);
-    spelling->recent[sizeof spelling->recent - 1] = letter;
+    memmove(demangler->recent, demangler->recent + 1, sizeof demangler->recent - 1);
+    demangler->recent[sizeof demangler->recent - 1] = letter;
 }
 
 static void take_cpp(const char *text, size_t size, void *context) {
     count_output(context, size);
     for (size_t i = 0; i < size; i++)
-        (((struct spelling *)context)->detail ? put : filter)(context, text[i]);
+        (((struct demangler *)context)->detail ? put : filter)(context, text[i]);
 }
 
 static void take_rust(const char *text, size_t size, void *context) {
-    struct spelling *spelling = context;
-    count_output(spelling, size);
-    size_t place = (uintptr_t)text - (uintptr_t)spelling->disguise;
-    if (place < spelling->symbol_length)
-        text = spelling->symbol + place;
+    struct demangler *demangler = context;
+    count_output(demangler, size);
+    size_t offset = (uintptr_t)text - (uintptr_t)demangler->masked;
+    if (offset < demangler->symbol_length)
+        text = demangler->symbol + offset;
     for (size_t i = 0; i < size; i++)
-        put(spelling, text[i]);
+        put(demangler, text[i]);
 }
 
 // Two things in the v0 scheme must not reach libiberty. It calls malloc for an identifier that is
@@ -111,17 +111,17 @@ static bool is_harmful(const char *mark) {
 }
 
 // With those marks disguised, such symbols fail to parse. The others are spelled from the original.
-static bool spell_rust(struct spelling *spelling) {
-    char *disguise = spelling->disguise;
-    if (spelling->symbol_length >= sizeof spelling->disguise)
+static bool demangle_rust(struct demangler *demangler) {
+    char *masked = demangler->masked;
+    if (demangler->symbol_length >= sizeof demangler->masked)
         return false;
-    memcpy(disguise, spelling->symbol, spelling->symbol_length + 1);
-    for (size_t i = strlen("_R"); disguise[1] == 'R' && i < spelling->symbol_length; i++)
-        if (is_harmful(spelling->symbol + i))
-            disguise[i] = disguise[i] == 'u' ? 'U' : 'H';
+    memcpy(masked, demangler->symbol, demangler->symbol_length + 1);
+    for (size_t i = strlen("_R"); masked[1] == 'R' && i < demangler->symbol_length; i++)
+        if (is_harmful(demangler->symbol + i))
+            masked[i] = masked[i] == 'u' ? 'U' : 'H';
     return rust_demangle_callback(
-        disguise, spelling->detail && disguise[1] == 'Z' ? DMGL_VERBOSE : DMGL_NO_OPTS, take_rust,
-        spelling);
+        masked, demangler->detail && masked[1] == 'Z' ? DMGL_VERBOSE : DMGL_NO_OPTS, take_rust,
+        demangler);
 }
 
 // `outer(int)::{lambda(int)#1}` becomes `outer()::{lambda(int)#1}`, and a thunk loses its list too.
@@ -146,38 +146,38 @@ static void drop_parameters(char *name) {
     *kept = '\0';
 }
 
-static void spell(void *context) {
-    struct spelling *spelling = context;
-    if (setjmp(spelling->escape))
+static void run(void *context) {
+    struct demangler *demangler = context;
+    if (setjmp(demangler->escape))
         return;
     // Rust's older scheme is also valid C++, so it goes first.
-    if (spell_rust(spelling)) {
-        spelling->name[spelling->length] = '\0';
-        spelling->is_done = true;
+    if (demangle_rust(demangler)) {
+        demangler->name[demangler->length] = '\0';
+        demangler->is_done = true;
         return;
     }
-    spelling->length = 0;
-    int options = spelling->detail == DEMANGLE_PARAMETERS ? DMGL_PARAMS : 0;
-    if (cplus_demangle_v3_callback(spelling->symbol,
+    demangler->length = 0;
+    int options = demangler->detail == DEMANGLE_PARAMETERS ? DMGL_PARAMS : 0;
+    if (cplus_demangle_v3_callback(demangler->symbol,
                                    options | DMGL_NO_RECURSE_LIMIT | DMGL_RET_DROP, take_cpp,
-                                   spelling) &&
-        !spelling->angles) {
-        spelling->name[spelling->length] = '\0';
-        if (!spelling->detail)
-            drop_parameters(spelling->name);
-        spelling->is_done = true;
+                                   demangler) &&
+        !demangler->angles) {
+        demangler->name[demangler->length] = '\0';
+        if (!demangler->detail)
+            drop_parameters(demangler->name);
+        demangler->is_done = true;
     }
 }
 
-static void spell_on_enough_stack(struct spelling *spelling) {
-    size_t length = spelling->symbol_length;
+static void run_on_enough_stack(struct demangler *demangler) {
+    size_t length = demangler->symbol_length;
     if (length <= LONGEST_ON_TASK_STACK)
-        return spell(spelling);
+        return run(demangler);
     size_t size = (length * (STACK_FOR_EACH + STACK_FOR_EACH_SQUARED * length) / MIB + 2) * MIB;
     char *stack = pages_map_stack(size, PAGES_NOT_INHERITED);
     if (!stack)
         return;
-    arch_call_on_stack(spelling, spell, stack + size);
+    arch_call_on_stack(demangler, run, stack + size);
     pages_unmap(stack, size);
 }
 
@@ -187,7 +187,7 @@ bool demangle_is_mangled(const char *symbol) {
 
 // libiberty's reader of D's names calls malloc. This takes the qualified name, as far as its first
 // template's: `_D3app4workFZv` is `app.work`.
-static bool spell_d(const char *symbol, struct spelling *spelling) {
+static bool demangle_d(const char *symbol, struct demangler *demangler) {
     for (const char *next = symbol + strlen("_D");;) {
         bool is_template = strncmp(next, "__T", 3) == 0;
         const char *part = next += is_template ? 3 : 0;
@@ -205,24 +205,24 @@ static bool spell_d(const char *symbol, struct spelling *spelling) {
         if (*part < '1' || *part > '9' || length > strlen(text))
             break;
         next = part == next ? text + length : next;
-        if (spelling->length)
-            put(spelling, '.');
+        if (demangler->length)
+            put(demangler, '.');
         for (size_t i = 0; i < length; i++)
-            put(spelling, text[i]);
+            put(demangler, text[i]);
         if (is_template)
             break;
     }
-    spelling->name[spelling->length] = '\0';
-    return strchr(spelling->name, '.');
+    demangler->name[demangler->length] = '\0';
+    return strchr(demangler->name, '.');
 }
 
 // gcc describes a local instance of a template by its readable name. An angle that is never closed
 // starts no arguments, unless the name was cut short.
-static bool spell_readable(const char *symbol, struct spelling *spelling) {
+static bool strip_arguments(const char *symbol, struct demangler *demangler) {
     size_t length = strlen(symbol);
-    take_cpp(symbol, length, spelling);
-    spelling->name[spelling->length] = '\0';
-    return spelling->length && (!spelling->angles || length == TEXT_SIZE - 1);
+    take_cpp(symbol, length, demangler);
+    demangler->name[demangler->length] = '\0';
+    return demangler->length && (!demangler->angles || length == TEXT_SIZE - 1);
 }
 
 void demangle(const char *symbol, char name[TEXT_SIZE]) {
@@ -240,20 +240,20 @@ void demangle_in_detail(const char *symbol, char name[TEXT_SIZE], enum demangle_
              strchr(".", suffix[strlen(clone_suffixes[i])])))
             *suffix = '\0';
     }
-    struct spelling spelling = {.symbol = plain, .name = name, .detail = detail};
+    struct demangler demangler = {.symbol = plain, .name = name, .detail = detail};
     if (demangle_is_mangled(plain)) {
         const char *stub = symbol + strcspn(symbol, "@");
         plain[strcspn(plain, "@")] = '\0';
-        spelling.symbol_length = strlen(plain);
-        spell_on_enough_stack(&spelling);
-        if (spelling.is_done && *name)
+        demangler.symbol_length = strlen(plain);
+        run_on_enough_stack(&demangler);
+        if (demangler.is_done && *name)
             snprintf(name + strlen(name), TEXT_SIZE - strlen(name), "%s", stub);
         else
             snprintf(name, TEXT_SIZE, "%s", symbol);
         return;
     }
     bool is_readable = !detail && *plain != '<' && strchr(plain, '<') && !strpbrk(plain, "/[");
-    if (is_readable ? !spell_readable(plain, &spelling)
-                    : strncmp(plain, "_D", 2) != 0 || !spell_d(plain, &spelling))
+    if (is_readable ? !strip_arguments(plain, &demangler)
+                    : strncmp(plain, "_D", 2) != 0 || !demangle_d(plain, &demangler))
         memcpy(name, plain, strlen(plain) + 1);
 }

@@ -44,9 +44,9 @@ static void find_extent(struct image *image, uint64_t index, uint32_t count,
     }
     // An entry in any other encoding would not agree with its row.
     struct entry entry;
-    uint64_t start = index + last.code, place = index + last.entry;
-    if (!last.entry || !read_at(image, place, &entry, sizeof entry) ||
-        place + offsetof(struct entry, code) + entry.code != start)
+    uint64_t start = index + last.code, entry_address = index + last.entry;
+    if (!last.entry || !read_at(image, entry_address, &entry, sizeof entry) ||
+        entry_address + offsetof(struct entry, code) + entry.code != start)
         return;
     if (address - start < entry.code_size)
         target->unwind_start = start;

@@ -22,7 +22,7 @@ enum { CHUNK = 16 * KIB, FINGERPRINTED = 256, RECORDS_BETWEEN_PACES = 256 };
 struct record {
     uint64_t start;
     uint32_t size;
-    uint32_t place; // of its line in the file
+    uint32_t offset; // of its line in the file
 };
 
 // Tasks share this, and it is whole at every yield. Records are numbered for ever, so one that a
@@ -55,7 +55,7 @@ static int64_t process_start(void) {
 }
 
 // Anyone can write to /tmp, and process ids come round again.
-static const char *find_objection(const struct stat *status) {
+static const char *check_origin(const struct stat *status) {
     if (status->st_uid != geteuid())
         return "belongs to another user";
     if (clock_nanoseconds(status->st_mtim) < process_start() - CLOCK_SLACK)
@@ -80,11 +80,11 @@ static void forget_if_rewritten(struct descriptor *file, const struct stat *stat
     map.fingerprint = take_fingerprint(file);
 }
 
-static void add_record(const char *line, uint64_t place) {
+static void add_record(const char *line, uint64_t offset) {
     struct jit_line parsed;
     if (!jit_line_parse(line, &parsed))
         return;
-    map.ring[map.end++ % MAX_RECORDS] = (struct record){parsed.start, parsed.size, place};
+    map.ring[map.end++ % MAX_RECORDS] = (struct record){parsed.start, parsed.size, offset};
     if (map.end - map.first > MAX_RECORDS) {
         map.first++;
         map.has_dropped = true;
@@ -130,7 +130,7 @@ static bool catch_up(struct descriptor *file, const struct stat *status, int64_t
 static const struct profile_line *read_line(struct descriptor *file, struct record record,
                                             struct intern *texts) {
     char text[TEXT_SIZE];
-    ssize_t size = pread(descriptor_number(file), text, sizeof text - 1, record.place);
+    ssize_t size = pread(descriptor_number(file), text, sizeof text - 1, record.offset);
     text[size > 0 ? size : 0] = '\0';
     text[strcspn(text, "\r\n")] = '\0';
     struct jit_line parsed;
@@ -143,8 +143,8 @@ static const struct profile_line *read_line(struct descriptor *file, struct reco
     return line;
 }
 
-static uint64_t address_at(const void *queries, size_t place) {
-    return ((struct symbols_query *const *)queries)[place]->address;
+static uint64_t address_at(const void *queries, size_t index) {
+    return ((struct symbols_query *const *)queries)[index]->address;
 }
 
 // Newest first, so that the first record to hold an address is the one in force.
@@ -175,15 +175,15 @@ static bool name_queries(struct descriptor *file, struct symbols_query **queries
 }
 
 // Returns what is wrong with the map, or NULL.
-static const char *consult(const char *path, struct symbols_query **queries, size_t count,
-                           struct intern *texts, int64_t deadline) {
+static const char *read_map(const char *path, struct symbols_query **queries, size_t count,
+                            struct intern *texts, int64_t deadline) {
     struct descriptor file;
     struct stat status;
     if (!file_open(&file, path, O_NOFOLLOW, &status))
         return errno == ENOENT ? "does not exist (node writes it with --perf-basic-prof, a JVM "
                                  "with jcmd PID Compiler.perfmap, and Python with -X perf)"
                                : "is not a regular file that this process can read";
-    const char *problem = find_objection(&status);
+    const char *problem = check_origin(&status);
     if (!problem && !(catch_up(&file, &status, deadline) &&
                       name_queries(&file, queries, count, texts, deadline)))
         problem = "could not be read to its end this time";
@@ -196,7 +196,7 @@ void jit_resolve(const char *path, struct symbols_query **queries, size_t count,
     for (size_t i = 0; i < count; i++)
         *queries[i] = (struct symbols_query){
             .address = queries[i]->address, .lines = &unknown, .line_count = 1};
-    const char *problem = consult(path, queries, count, texts, deadline);
+    const char *problem = read_map(path, queries, count, texts, deadline);
     if (!problem)
         return;
     struct buffer shortfall = {.allocator = texts->allocator};

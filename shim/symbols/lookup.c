@@ -122,14 +122,15 @@ static struct profile_line describe(struct batch *batch, const char *symbol,
 }
 
 // A constructor has two symbols and one name, and glibc has old names for many functions.
-static bool name_twin(struct batch *batch, const struct target *target, struct profile_line *line) {
-    char twin[TEXT_SIZE], both[2 * TEXT_SIZE];
-    if (!target->twin || strncmp(lookup_module_name(batch->lookup->module), "libc.", 5) == 0)
+static bool name_folded(struct batch *batch, const struct target *target,
+                        struct profile_line *line) {
+    char folded_with[TEXT_SIZE], both[2 * TEXT_SIZE];
+    if (!target->folded_with || strncmp(lookup_module_name(batch->lookup->module), "libc.", 5) == 0)
         return false;
-    demangle(target->twin, twin);
-    if (strcmp(twin, line->name) == 0)
+    demangle(target->folded_with, folded_with);
+    if (strcmp(folded_with, line->name) == 0)
         return false;
-    snprintf(both, sizeof both, "%.2000s (shared with %s)", line->name, twin);
+    snprintf(both, sizeof both, "%.2000s (shared with %s)", line->name, folded_with);
     line->name = intern_keep(batch->lookup->texts, both);
     return true;
 }
@@ -164,7 +165,7 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     *lines = describe(batch, query->is_named ? name : text, frame);
 
     const char *shortfall = find_shortfall(batch, target, query->is_named);
-    if (name_twin(batch, target, lines) && !shortfall)
+    if (name_folded(batch, target, lines) && !shortfall)
         shortfall = "has identical functions that the linker folded into one. A row that says "
                     "\"shared with\" may be the work of either.";
     query->shortfall = NULL;

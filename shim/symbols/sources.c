@@ -19,7 +19,7 @@ enum { COMPARED_PIECES = 64, PIECE = 4096 };
 // Where gdb looks for the file that a debuglink names: before and after the program's directory.
 static const struct {
     const char *before, *after;
-} linked_places[] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
+} debuglink_directories[] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
 
 static void format_package_path(char path[PATH_MAX], const uint8_t *id, size_t size) {
     char *end = stpcpy(path, DEBUG_ROOT "/.build-id/");
@@ -52,7 +52,7 @@ static bool open_package(struct image *image, struct work *work, const uint8_t *
     return size && open_by_id(image, work, path, id, size);
 }
 
-static bool is_file_first_met(const struct stat *status, const struct module_file *file) {
+static bool is_file_first_seen(const struct stat *status, const struct module_file *file) {
     return status->st_dev == file->device && status->st_ino == file->inode &&
            status->st_size == file->size && clock_nanoseconds(status->st_mtim) == file->modified;
 }
@@ -131,7 +131,7 @@ static bool open_program(struct image *image, struct work *work, const struct mo
         keep_if(image, code_is_as_loaded(image, module)))
         return true;
     return image_open_file(image, work, module->path) &&
-           keep_if(image, is_file_first_met(&image->status, &module->file) &&
+           keep_if(image, is_file_first_seen(&image->status, &module->file) &&
                               (code_is_as_loaded(image, module) || !is_loaded(module)));
 }
 
@@ -168,10 +168,10 @@ static bool has_checksum(struct image *image, uint32_t expected) {
 
 static bool open_linked_in(struct image *image, struct work *work, const struct module *module,
                            const char *directory, const char *name, uint32_t checksum) {
-    for (size_t i = 0; i < COUNT_OF(linked_places); i++) {
+    for (size_t i = 0; i < COUNT_OF(debuglink_directories); i++) {
         char path[PATH_MAX];
-        if (snprintf(path, sizeof path, "%s%s%s%s", linked_places[i].before, directory,
-                     linked_places[i].after, name) >= (int)sizeof path ||
+        if (snprintf(path, sizeof path, "%s%s%s%s", debuglink_directories[i].before, directory,
+                     debuglink_directories[i].after, name) >= (int)sizeof path ||
             strcmp(path, module->path) == 0 || !image_open_file(image, work, path))
             continue;
         if (keep_if(image, module->build_id_size
@@ -216,23 +216,23 @@ static bool open_shared(struct sources *sources, struct work *work, const Elf64_
            open_package(&sources->shared, work, id, size);
 }
 
-bool sources_open_named(struct image *image, struct image *namer, const char *directory,
+bool sources_open_named(struct image *image, struct image *referrer, const char *directory,
                         const char *name) {
     char beside[PATH_MAX], path[2 * PATH_MAX];
-    find_directory(namer, beside);
+    find_directory(referrer, beside);
     snprintf(path, sizeof path, "%s/%s", *name == '/' ? "" : directory ? directory : beside, name);
-    if (image_open_file(image, namer->work, path))
+    if (image_open_file(image, referrer->work, path))
         return true;
     snprintf(path, sizeof path, "%s/%s", beside,
              strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
-    return image_open_file(image, namer->work, path);
+    return image_open_file(image, referrer->work, path);
 }
 
-bool sources_open_split_package(struct image *image, struct image *namer) {
+bool sources_open_split_package(struct image *image, struct image *referrer) {
     char path[PATH_MAX + sizeof ".dwp"];
-    find_path(namer, path);
+    find_path(referrer, path);
     memcpy(path + strlen(path), ".dwp", sizeof ".dwp");
-    return image_open_file(image, namer->work, path);
+    return image_open_file(image, referrer->work, path);
 }
 
 // DWARF 5's form of the link. Both files have this section, with the same checksum.

@@ -23,11 +23,11 @@ SERVER_ONLY void sources_close(struct sources *sources);
 SERVER_ONLY void sources_keep_executable(void);
 
 // Opens a file that debug information names: in `directory`, or beside the file that names it.
-SERVER_ONLY bool sources_open_named(struct image *image, struct image *namer, const char *directory,
-                                    const char *name);
+SERVER_ONLY bool sources_open_named(struct image *image, struct image *referrer,
+                                    const char *directory, const char *name);
 
 // Opens the package of split debug information that lies beside a file.
-SERVER_ONLY bool sources_open_split_package(struct image *image, struct image *namer);
+SERVER_ONLY bool sources_open_split_package(struct image *image, struct image *referrer);
 
 // True if a debug package has put a file where this module's would be. Opens nothing.
 SERVER_ONLY bool sources_has_debug_package(const struct module *module);

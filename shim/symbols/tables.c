@@ -69,13 +69,13 @@ static bool may_be_folded(const Elf64_Sym *symbol, const char *name) {
 
 static void take(const Elf64_Sym *symbol, const char *name, struct target *target) {
     bool is_best = is_better(symbol, name, target), is_plain = may_be_folded(symbol, name);
-    bool is_beside = target->symbol && symbol->st_value == target->symbol_start;
-    if (is_beside && is_plain && target->symbol_may_be_folded && !strstr(name, target->symbol) &&
+    bool is_alias = target->symbol && symbol->st_value == target->symbol_start;
+    if (is_alias && is_plain && target->symbol_may_be_folded && !strstr(name, target->symbol) &&
         !strstr(target->symbol, name))
-        target->twin = is_best ? target->symbol : name;
+        target->folded_with = is_best ? target->symbol : name;
     if (!is_best)
         return;
-    target->twin = is_beside ? target->twin : NULL;
+    target->folded_with = is_alias ? target->folded_with : NULL;
     target->symbol = name;
     target->symbol_start = symbol->st_value;
     target->symbol_is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
@@ -86,11 +86,11 @@ static void take(const Elf64_Sym *symbol, const char *name, struct target *targe
 static void note_for_gaps(const struct search *search, const Elf64_Sym *symbol) {
     const struct image *image = search->image;
     uint64_t end = symbol->st_value + symbol->st_size;
-    size_t place = targets_from(search->targets, end);
-    if (place == search->targets->count || symbol->st_shndx >= image->section_count)
+    size_t index = targets_from(search->targets, end);
+    if (index == search->targets->count || symbol->st_shndx >= image->section_count)
         return;
     const Elf64_Shdr *section = &image->sections[symbol->st_shndx];
-    struct target *target = &search->targets->items[place];
+    struct target *target = &search->targets->items[index];
     if (!(section->sh_flags & SHF_EXECINSTR))
         return;
     if (symbol->st_size) {
@@ -105,7 +105,7 @@ static void note_for_gaps(const struct search *search, const Elf64_Sym *symbol) 
     }
 }
 
-static void offer(const struct search *search, const Elf64_Sym *symbol) {
+static void apply_symbol(const struct search *search, const Elf64_Sym *symbol) {
     const struct targets *targets = search->targets;
     const char *name = NULL;
     for (size_t i = targets_from(targets, symbol->st_value);
@@ -118,10 +118,10 @@ static void offer(const struct search *search, const Elf64_Sym *symbol) {
     }
 }
 
-static void offer_all(const struct search *search, struct cursor symbols) {
+static void apply_symbols(const struct search *search, struct cursor symbols) {
     for (Elf64_Sym symbol; cursor_read(&symbols, &symbol, sizeof symbol);) {
         if (is_of_kind(&symbol, search->kind))
-            offer(search, &symbol);
+            apply_symbol(search, &symbol);
         if (search->kind == TABLES_CODE)
             note_for_gaps(search, &symbol);
     }
@@ -158,7 +158,7 @@ void tables_name(struct image *image, const struct targets *targets, enum tables
     struct search search = {image->work, targets, kind, image_dynamic_table(image, DT_STRTAB),
                             image};
     struct cursor dynamic = image_dynamic_table(image, DT_SYMTAB);
-    offer_all(&search, cursor_take(&dynamic, count_dynamic_symbols(image) * sizeof(Elf64_Sym)));
+    apply_symbols(&search, cursor_take(&dynamic, count_dynamic_symbols(image) * sizeof(Elf64_Sym)));
 
     const Elf64_Shdr *header = image_find_section(image, ".symtab");
     if (!header || header->sh_link >= image->section_count)
@@ -167,5 +167,5 @@ void tables_name(struct image *image, const struct targets *targets, enum tables
     struct section names =
         image_section(image, &image->sections[header->sh_link], SECTION_IN_ORDER);
     search.names = cursor_at(&names, 0);
-    offer_all(&search, cursor_at(&symbols, 0));
+    apply_symbols(&search, cursor_at(&symbols, 0));
 }

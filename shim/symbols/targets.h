@@ -26,7 +26,7 @@ struct target {
     const char *symbol;    // or NULL
     uint64_t symbol_start;
     bool symbol_is_local, symbol_may_be_folded;
-    const char *twin; // or NULL: another function that the linker folded into the same code
+    const char *folded_with; // or NULL: another function that the linker folded into the same code
     // For code that no symbol's size and no unwind entry covers.
     uint64_t floor; // where the nearest code that is covered ends, or the nearest function starts
     const char *label; // or NULL: the nearest symbol without a size
@@ -42,8 +42,8 @@ struct targets {
     size_t count;
 };
 
-SERVER_ONLY static inline uint64_t targets_address_at(const void *items, size_t place) {
-    return ((const struct target *)items)[place].address;
+SERVER_ONLY static inline uint64_t targets_address_at(const void *items, size_t index) {
+    return ((const struct target *)items)[index].address;
 }
 
 // The index of the first target at or after `address`.

@@ -70,11 +70,11 @@ SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *c
 }
 
 SIGNAL_SAFE static inline size_t arch_register_offset(int number) {
-    static const unsigned char places[ARCH_DWARF_COUNT] = {
+    static const unsigned char indexes[ARCH_DWARF_COUNT] = {
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
     };
-    return offsetof(ucontext_t, uc_mcontext.gregs) + places[number] * sizeof(greg_t);
+    return offsetof(ucontext_t, uc_mcontext.gregs) + indexes[number] * sizeof(greg_t);
 }
 
 // The processor sets the resume flag for a fault, and for no system call.

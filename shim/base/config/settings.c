@@ -144,8 +144,8 @@ static void load_number(const struct setting *setting, const char *value) {
     if (!value || !settings_parse(setting, value, &number)) {
         if (value)
             log_error("%s=\"%.100s\" is not understood: give %s; using %s", setting->variable,
-                      value, setting->accepted, setting->standard);
-        setting->parse(setting->standard, &number);
+                      value, setting->accepted, setting->default_text);
+        setting->parse(setting->default_text, &number);
     }
     *setting->number = number;
 }
@@ -168,7 +168,7 @@ void settings_load(void) {
         if (setting->text == &settings.address_text)
             settings.has_default_address = !value;
         if (setting->text)
-            *setting->text = value ? value : setting->standard;
+            *setting->text = value ? value : setting->default_text;
         else
             load_number(setting, value);
     }

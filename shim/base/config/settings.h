@@ -49,7 +49,7 @@ extern struct settings settings;
 struct setting {
     const char *variable;
     const char *key; // in the config route; NULL if it is never shown
-    const char *standard;
+    const char *default_text;
 
     // A setting is either text...
     const char **text;

@@ -62,11 +62,11 @@ bool file_list(const char *path, void (*visit)(const char *name, void *context),
     long size;
     while ((size = KERNEL(getdents64, descriptor_number(&directory), entries, sizeof entries)) >
            0) {
-        for (long place = 0; place < size;) {
-            const struct directory_entry *entry = (const void *)(entries + place);
+        for (long offset = 0; offset < size;) {
+            const struct directory_entry *entry = (const void *)(entries + offset);
             if (strcmp(entry->name, ".") != 0 && strcmp(entry->name, "..") != 0)
                 visit(entry->name, context);
-            place += entry->size;
+            offset += entry->size;
         }
     }
     descriptor_close(&directory);

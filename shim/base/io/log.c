@@ -72,10 +72,10 @@ SERVER_ONLY static bool write_from_server(const char *text) {
 }
 
 static void hold(enum log_level level, const char *text) {
-    size_t place = atomic_fetch_add(&held_count, 1);
-    if (place < MAX_HELD) {
-        memcpy(held[place].text, text, strlen(text) + 1);
-        held[place].level = level;
+    size_t slot = atomic_fetch_add(&held_count, 1);
+    if (slot < MAX_HELD) {
+        memcpy(held[slot].text, text, strlen(text) + 1);
+        held[slot].level = level;
     }
 }
 

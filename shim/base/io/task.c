@@ -11,7 +11,7 @@
 #define STACK_SIZE (512 * KIB)
 #define SMALL_STACK_SIZE (64 * KIB)
 // How long a task may compute while others wait.
-#define SHARE (2 * MILLISECOND)
+#define TIME_SLICE (2 * MILLISECOND)
 // The pause after a failed poll, so that a lasting failure does not spin.
 #define FAILURE_PAUSE (10 * MILLISECOND)
 
@@ -135,7 +135,7 @@ void task_watch(struct descriptor *socket) {
 }
 
 void task_pace(void) {
-    if (current && clock_coarse() - step_began >= SHARE)
+    if (current && clock_coarse() - step_began >= TIME_SLICE)
         suspend(NULL, 0, 0);
 }
 

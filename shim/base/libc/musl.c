@@ -4,26 +4,26 @@
 
 #ifndef __GLIBC__
 
-#define PRINTS(place) __attribute__((format(printf, place, place + 1)))
+#define PRINTS(position) __attribute__((format(printf, position, position + 1)))
 
-PRINTS(4) int __sprintf_chk(char *text, int level, size_t room, const char *format, ...);
+PRINTS(4) int __sprintf_chk(char *text, int level, size_t capacity, const char *format, ...);
 PRINTS(5)
-int __snprintf_chk(char *text, size_t size, int level, size_t room, const char *format, ...);
+int __snprintf_chk(char *text, size_t size, int level, size_t capacity, const char *format, ...);
 
-int __sprintf_chk(char *text, int level, size_t room, const char *format, ...) {
+int __sprintf_chk(char *text, int level, size_t capacity, const char *format, ...) {
     (void)level;
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(text, room, format, arguments);
+    int length = vsnprintf(text, capacity, format, arguments);
     va_end(arguments);
     return length;
 }
 
-int __snprintf_chk(char *text, size_t size, int level, size_t room, const char *format, ...) {
+int __snprintf_chk(char *text, size_t size, int level, size_t capacity, const char *format, ...) {
     (void)level;
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(text, size < room ? size : room, format, arguments);
+    int length = vsnprintf(text, size < capacity ? size : capacity, format, arguments);
     va_end(arguments);
     return length;
 }

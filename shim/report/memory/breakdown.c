@@ -28,7 +28,7 @@ struct allocation {
     double weight;
 };
 
-struct work {
+struct tally {
     struct arena *arena;
     struct allocator *allocator;
     struct breakdown *breakdown;
@@ -46,68 +46,68 @@ static int64_t smaller(int64_t left, int64_t right) {
     return left < right ? left : right;
 }
 
-static void claim(struct work *work, uintptr_t start, uintptr_t end, enum breakdown_use use) {
+static void claim(struct tally *tally, uintptr_t start, uintptr_t end, enum breakdown_use use) {
     size_t page = pages_size();
-    if (start < end && allocator_reserve(work->allocator, &work->edges, &work->edge_capacity,
-                                         work->edge_count + 2, sizeof *work->edges)) {
-        work->edges[work->edge_count++] = (struct edge){start & -page, use, 1};
-        work->edges[work->edge_count++] = (struct edge){(end + page - 1) & -page, use, -1};
+    if (start < end && allocator_reserve(tally->allocator, &tally->edges, &tally->edge_capacity,
+                                         tally->edge_count + 2, sizeof *tally->edges)) {
+        tally->edges[tally->edge_count++] = (struct edge){start & -page, use, 1};
+        tally->edges[tally->edge_count++] = (struct edge){(end + page - 1) & -page, use, -1};
     }
 }
 
-static void claim_ours(uintptr_t start, size_t size, void *work) {
-    claim(work, start, start + size, BREAKDOWN_SHIM);
+static void claim_ours(uintptr_t start, size_t size, void *tally) {
+    claim(tally, start, start + size, BREAKDOWN_SHIM);
 }
 
-static void claim_range(const struct range *range, void *work) {
+static void claim_range(const struct range *range, void *tally) {
     static const enum breakdown_use uses[] = {[MAPPINGS_OF_HOST] = BREAKDOWN_MAPPINGS,
                                               [MAPPINGS_OF_ALLOCATOR] = BREAKDOWN_ALLOCATOR,
                                               [MAPPINGS_OF_SHIM] = BREAKDOWN_SHIM};
-    claim(work, range->start, range->end, uses[mappings_range_owner(range)]);
+    claim(tally, range->start, range->end, uses[mappings_range_owner(range)]);
 }
 
-static void claim_stacks(struct work *work) {
+static void claim_stacks(struct tally *tally) {
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         if (!threads_pin(thread))
             continue;
         struct thread_stack stack = thread->routine ? thread->stack : (struct thread_stack){0};
         threads_unpin(thread);
         if (stack.high)
-            claim(work, stack.low, stack.high + THREAD_CONTROL_BLOCK, BREAKDOWN_STACKS);
+            claim(tally, stack.low, stack.high + THREAD_CONTROL_BLOCK, BREAKDOWN_STACKS);
     }
 }
 
 // Known by their shape. Full ones merge with the next, and the last ends in what is still closed.
-static void claim_thread_heaps(struct work *work, const struct smaps_region *region,
+static void claim_thread_heaps(struct tally *tally, const struct smaps_region *region,
                                const struct smaps_region *next) {
     uintptr_t last = (region->end - 1) & -THREAD_HEAP;
     bool is_filling = next && next->start == region->end && next->kind == SMAPS_ANONYMOUS &&
                       !next->is_accessible && next->end >= last + THREAD_HEAP;
     bool is_full = region->is_unreserved && region->end == last + THREAD_HEAP;
     if (region->start % THREAD_HEAP == 0 && (is_filling || is_full))
-        claim(work, region->start, region->end, BREAKDOWN_ALLOCATOR);
+        claim(tally, region->start, region->end, BREAKDOWN_ALLOCATOR);
     else if (is_filling && region->is_unreserved && last > region->start)
-        claim(work, last, region->end, BREAKDOWN_ALLOCATOR);
+        claim(tally, last, region->end, BREAKDOWN_ALLOCATOR);
 }
 
-static void claim_regions(struct work *work) {
-    const struct smaps_region *first = work->smaps.regions, *end = first + work->smaps.count;
+static void claim_regions(struct tally *tally) {
+    const struct smaps_region *first = tally->smaps.regions, *end = first + tally->smaps.count;
     for (const struct smaps_region *region = first; region < end; region++, task_pace()) {
         if (region->kind == SMAPS_BREAK)
-            claim(work, region->start, region->end, BREAKDOWN_ALLOCATOR);
+            claim(tally, region->start, region->end, BREAKDOWN_ALLOCATOR);
         if (region->kind == SMAPS_MAIN_STACK)
-            claim(work, region->start, region->end, BREAKDOWN_STACKS);
+            claim(tally, region->start, region->end, BREAKDOWN_STACKS);
         if (region->resident == 0 || region->kind != SMAPS_ANONYMOUS)
             continue;
         if (!mappings_allocator())
-            claim_thread_heaps(work, region, region + 1 < end ? region + 1 : NULL);
+            claim_thread_heaps(tally, region, region + 1 < end ? region + 1 : NULL);
         // A module's zeroed data follows its file.
         const struct module *module =
             region > first && region[-1].kind == SMAPS_FILE && region[-1].end == region->start
-                ? modules_look_up(work->arena, region->start - 1)
+                ? modules_look_up(tally->arena, region->start - 1)
                 : NULL;
         if (module)
-            claim(work, region->start, module->end, BREAKDOWN_STATIC_DATA);
+            claim(tally, region->start, module->end, BREAKDOWN_STATIC_DATA);
     }
 }
 
@@ -117,14 +117,14 @@ static int lower_first(const void *left, const void *right, void *unused) {
 }
 
 // Leaves only the edges at which the use changes.
-static void merge_claims(struct work *work) {
-    struct edge *edges = work->edges;
-    sort(work->allocator, edges, work->edge_count, sizeof *edges, lower_first, NULL);
+static void merge_claims(struct tally *tally) {
+    struct edge *edges = tally->edges;
+    sort(tally->allocator, edges, tally->edge_count, sizeof *edges, lower_first, NULL);
     int claims[BREAKDOWN_USES] = {0};
     size_t kept = 0;
-    for (size_t i = 0; i < work->edge_count; i++) {
+    for (size_t i = 0; i < tally->edge_count; i++) {
         claims[edges[i].use] += edges[i].change;
-        if (i + 1 < work->edge_count && edges[i + 1].address == edges[i].address)
+        if (i + 1 < tally->edge_count && edges[i + 1].address == edges[i].address)
             continue;
         enum breakdown_use use = 0;
         while (use < BREAKDOWN_UNEXPLAINED && claims[use] == 0)
@@ -132,7 +132,7 @@ static void merge_claims(struct work *work) {
         if (kept == 0 || edges[kept - 1].use != use)
             edges[kept++] = (struct edge){.address = edges[i].address, .use = use};
     }
-    work->edge_count = kept;
+    tally->edge_count = kept;
 }
 
 struct piece {
@@ -140,54 +140,54 @@ struct piece {
     enum breakdown_use use;
 };
 
-static uint64_t address_at(const void *edges, size_t place) {
-    return ((const struct edge *)edges)[place].address;
+static uint64_t address_at(const void *edges, size_t index) {
+    return ((const struct edge *)edges)[index].address;
 }
 
 // From `start`, as far toward `limit` as the use stays the same.
-static struct piece piece_at(const struct work *work, uintptr_t start, uintptr_t limit) {
-    size_t next = sort_first_from(work->edges, work->edge_count, start + 1, address_at);
-    if (next < work->edge_count && work->edges[next].address < limit)
-        limit = work->edges[next].address;
-    return (struct piece){start, limit, next ? work->edges[next - 1].use : BREAKDOWN_UNEXPLAINED};
+static struct piece piece_at(const struct tally *tally, uintptr_t start, uintptr_t limit) {
+    size_t next = sort_first_from(tally->edges, tally->edge_count, start + 1, address_at);
+    if (next < tally->edge_count && tally->edges[next].address < limit)
+        limit = tally->edges[next].address;
+    return (struct piece){start, limit, next ? tally->edges[next - 1].use : BREAKDOWN_UNEXPLAINED};
 }
 
 // `share` of the range is taken to be resident if its pages can't be looked at.
-static int64_t resident_in(struct work *work, uintptr_t start, uintptr_t end, double share) {
-    int64_t resident = smaps_resident(&work->pages, start, end);
-    work->breakdown->is_rough |= resident < 0;
-    return resident < 0 ? (int64_t)(share * (double)(end - start)) : resident;
+static int64_t resident_in(struct tally *tally, uintptr_t start, uintptr_t end, double density) {
+    int64_t resident = smaps_resident(&tally->pages, start, end);
+    tally->breakdown->is_rough |= resident < 0;
+    return resident < 0 ? (int64_t)(density * (double)(end - start)) : resident;
 }
 
 // The kernel merges neighbours that are alike, whoever made them. The largest piece gets what the
 // others leave, which spares a look at each page of what may be terabytes.
-static void share_anonymous(struct work *work, const struct smaps_region *region) {
-    struct piece largest = piece_at(work, region->start, region->end);
+static void divide_anonymous(struct tally *tally, const struct smaps_region *region) {
+    struct piece largest = piece_at(tally, region->start, region->end);
     int64_t left = region->resident;
     double density = (double)left / (double)(region->end - region->start);
     for (uintptr_t next = largest.end; next < region->end && left > 0;) {
-        struct piece piece = piece_at(work, next, region->end);
+        struct piece piece = piece_at(tally, next, region->end);
         next = piece.end;
         if (piece.end - piece.start > largest.end - largest.start) {
             struct piece larger = piece;
             piece = largest;
             largest = larger;
         }
-        int64_t resident = smaller(resident_in(work, piece.start, piece.end, density), left);
-        work->breakdown->uses[piece.use] += resident;
+        int64_t resident = smaller(resident_in(tally, piece.start, piece.end, density), left);
+        tally->breakdown->uses[piece.use] += resident;
         left -= resident;
     }
-    work->breakdown->uses[largest.use] += left;
+    tally->breakdown->uses[largest.use] += left;
 }
 
-static void share(struct work *work, const struct smaps_region *region) {
-    int64_t *uses = work->breakdown->uses;
-    enum breakdown_use claimed = piece_at(work, region->start, region->end).use;
-    work->breakdown->total += region->resident;
+static void divide(struct tally *tally, const struct smaps_region *region) {
+    int64_t *uses = tally->breakdown->uses;
+    enum breakdown_use claimed = piece_at(tally, region->start, region->end).use;
+    tally->breakdown->total += region->resident;
     if (region->kind == SMAPS_SHARED) {
         uses[BREAKDOWN_SHARED] += region->resident;
     } else if (region->kind != SMAPS_FILE) {
-        share_anonymous(work, region);
+        divide_anonymous(tally, region);
     } else if (claimed == BREAKDOWN_SHIM) {
         uses[claimed] += region->resident;
     } else {
@@ -196,61 +196,61 @@ static void share(struct work *work, const struct smaps_region *region) {
     }
 }
 
-static void count_live(struct work *work, uintptr_t address, double bytes, double weight) {
-    work->live[piece_at(work, address, address).use] += weight * bytes;
-    work->variance += weight * (weight - 1) * bytes * bytes;
+static void count_live(struct tally *tally, uintptr_t address, double bytes, double weight) {
+    tally->live[piece_at(tally, address, address).use] += weight * bytes;
+    tally->variance += weight * (weight - 1) * bytes * bytes;
 }
 
 // Large ones are put off, since looking at their pages yields.
 static void visit_live(uintptr_t address, const struct live_record *record, void *context) {
-    struct work *work = context;
+    struct tally *tally = context;
     if (record->size < LARGE_ALLOCATION)
-        count_live(work, address, (double)record->size, record->weight);
-    else if (allocator_reserve(work->allocator, &work->large, &work->large_capacity,
-                               work->large_count + 1, sizeof *work->large))
-        work->large[work->large_count++] =
+        count_live(tally, address, (double)record->size, record->weight);
+    else if (allocator_reserve(tally->allocator, &tally->large, &tally->large_capacity,
+                               tally->large_count + 1, sizeof *tally->large))
+        tally->large[tally->large_count++] =
             (struct allocation){address, address + record->size, record->weight};
 }
 
 // libc maps a large block by itself, unseen, so only the samples say that such memory is heap.
-static void share_live_heap(struct work *work) {
-    struct breakdown *breakdown = work->breakdown;
-    live_each(visit_live, work);
-    for (size_t i = 0; i < work->large_count; i++) {
-        const struct allocation *large = &work->large[i];
-        double resident = (double)resident_in(work, large->start, large->end, 1);
-        count_live(work, large->start, resident, large->weight);
+static void count_live_heap(struct tally *tally) {
+    struct breakdown *breakdown = tally->breakdown;
+    live_each(visit_live, tally);
+    for (size_t i = 0; i < tally->large_count; i++) {
+        const struct allocation *large = &tally->large[i];
+        double resident = (double)resident_in(tally, large->start, large->end, 1);
+        count_live(tally, large->start, resident, large->weight);
         breakdown->untouched +=
             (int64_t)(large->weight * ((double)(large->end - large->start) - resident));
     }
-    static const enum breakdown_use places[] = {BREAKDOWN_ALLOCATOR, BREAKDOWN_UNEXPLAINED};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        int64_t live = smaller((int64_t)work->live[places[i]], breakdown->uses[places[i]]);
-        breakdown->uses[places[i]] -= live;
+    static const enum breakdown_use heap_uses[] = {BREAKDOWN_ALLOCATOR, BREAKDOWN_UNEXPLAINED};
+    for (size_t i = 0; i < COUNT_OF(heap_uses); i++) {
+        int64_t live = smaller((int64_t)tally->live[heap_uses[i]], breakdown->uses[heap_uses[i]]);
+        breakdown->uses[heap_uses[i]] -= live;
         breakdown->uses[BREAKDOWN_LIVE_HEAP] += live;
     }
-    breakdown->live_margin = (int64_t)(2 * poisson_square_root(work->variance));
+    breakdown->live_margin = (int64_t)(2 * poisson_square_root(tally->variance));
 }
 
 bool breakdown_take(struct arena *arena, struct breakdown *breakdown) {
     *breakdown = (struct breakdown){0};
-    struct work work = {.arena = arena, .allocator = &arena->allocator, .breakdown = breakdown};
+    struct tally tally = {.arena = arena, .allocator = &arena->allocator, .breakdown = breakdown};
     // Other tasks map and unmap while the list is read, so ours are noted on both sides of that.
-    pages_each(claim_ours, &work);
-    if (!smaps_read(arena, &work.smaps))
+    pages_each(claim_ours, &tally);
+    if (!smaps_read(arena, &tally.smaps))
         return false;
-    pages_each(claim_ours, &work);
+    pages_each(claim_ours, &tally);
     const struct module *us = modules_look_up(arena, (uintptr_t)breakdown_take);
     if (us)
-        claim(&work, us->header, us->end, BREAKDOWN_SHIM);
-    breakdown->lacks_mappings = !mappings_each(claim_range, &work);
-    claim_stacks(&work);
-    claim_regions(&work);
-    merge_claims(&work);
-    smaps_open_pages(&work.pages);
-    for (size_t i = 0; i < work.smaps.count; i++, task_pace())
-        share(&work, &work.smaps.regions[i]);
-    share_live_heap(&work);
-    descriptor_close(&work.pages);
+        claim(&tally, us->header, us->end, BREAKDOWN_SHIM);
+    breakdown->lacks_mappings = !mappings_each(claim_range, &tally);
+    claim_stacks(&tally);
+    claim_regions(&tally);
+    merge_claims(&tally);
+    smaps_open_pages(&tally.pages);
+    for (size_t i = 0; i < tally.smaps.count; i++, task_pace())
+        divide(&tally, &tally.smaps.regions[i]);
+    count_live_heap(&tally);
+    descriptor_close(&tally.pages);
     return !arena->allocator.failed;
 }

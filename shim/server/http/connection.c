@@ -66,7 +66,7 @@ static bool drop_oldest_idle(void) {
     return oldest;
 }
 
-static void keep_to_budget(const struct connection *spared) {
+static void drop_while_over_budget(const struct connection *spared) {
     for (;;) {
         size_t total = 0;
         struct connection *oldest = NULL;
@@ -113,7 +113,7 @@ size_t connection_read(struct connection *connection, void *bytes, size_t size) 
                                    : connection_receive(connection, bytes, size);
     connection->holding += count;
     if (connection->holding > SMALL_HOLDING)
-        keep_to_budget(connection);
+        drop_while_over_budget(connection);
     return count;
 }
 
@@ -121,7 +121,7 @@ static bool is_about(const struct connection *connection, const char *subject) {
     return connection->subject && strcmp(connection->subject, subject) == 0;
 }
 
-static void deal_turns(const char *subject) {
+static void grant_turns(const char *subject) {
     size_t taken = 0;
     for (const struct connection *next = connections; next; next = next->next)
         taken += next->has_turn && is_about(next, subject);
@@ -140,7 +140,7 @@ static void end_turn(struct connection *connection) {
     connection->subject = NULL;
     connection->has_turn = false;
     if (subject)
-        deal_turns(subject);
+        grant_turns(subject);
 }
 
 // False if the client has had its time. poll reports POLLOUT only once much of the send buffer is
@@ -193,7 +193,7 @@ bool connection_write(struct connection *connection, const void *bytes, size_t s
     for (size_t done = 0; done < size && !connection->is_dropped; done += SLICE) {
         connection->idle_since = clock_now();
         if (done == 0 && connection->holding > SMALL_HOLDING)
-            keep_to_budget(connection);
+            drop_while_over_budget(connection);
         if (!write_slice(connection, (const char *)bytes + done,
                          size - done < SLICE ? size - done : SLICE))
             drop(connection);
@@ -231,7 +231,7 @@ bool connection_begin_timed(struct connection *connection) {
 
 bool connection_begin_turn(struct connection *connection, const char *subject) {
     connection->subject = subject;
-    deal_turns(subject);
+    grant_turns(subject);
     // While it queues, a large body is held for the client's sake.
     if (!connection->has_turn && connection->holding > SMALL_HOLDING)
         connection->idle_since = clock_now();
@@ -279,7 +279,7 @@ static void discard(struct connection *connection) {
 
 // True if the client speaks what the port does. One that tries https on a plain port is sent
 // nothing, since it would take a reply for the start of a handshake.
-static bool greet(struct connection *connection) {
+static bool start_protocol(struct connection *connection) {
     char first;
     if (!receive(connection, &first, 1, MSG_PEEK, connection_deadline(connection)))
         return false;
@@ -294,7 +294,7 @@ static bool greet(struct connection *connection) {
 
 static void run(void *argument) {
     struct connection *connection = argument;
-    if (greet(connection))
+    if (start_protocol(connection))
         connection->serve(connection);
     tls_close(connection->tls);
     connection_end_work(connection);

@@ -158,10 +158,10 @@ bool request_read_head(struct request *request) {
         ;
     // The method, path and query point into this line, so the next one needs other memory.
     request->line = (struct buffer){.allocator = request->line.allocator};
-    bool is_sound = line && parse_first_line(request, line);
-    while (is_sound && (line = read_line(request, true)) && *line)
-        is_sound = parse_header(request, line);
-    return is_sound && line ? check_memory(request) && check_framing(request)
+    bool is_valid = line && parse_first_line(request, line);
+    while (is_valid && (line = read_line(request, true)) && *line)
+        is_valid = parse_header(request, line);
+    return is_valid && line ? check_memory(request) && check_framing(request)
                             : request_refuse(request, 400, MALFORMED);
 }
 

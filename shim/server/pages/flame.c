@@ -50,10 +50,10 @@ static void write_number(struct writer *writer, char before, int64_t number) {
     buffer_append(writer->page, start, (size_t)(end - start));
 }
 
-static void start_item(struct writer *writer, size_t place) {
+static void start_item(struct writer *writer, size_t index) {
     writer->allocator->pace();
     buffer_flush(writer->page);
-    buffer_append_text(writer->page, place ? ",\n" : "\n");
+    buffer_append_text(writer->page, index ? ",\n" : "\n");
 }
 
 static void write_texts(struct writer *writer, const char *key, const char **texts, size_t count) {
@@ -111,10 +111,10 @@ static size_t shared_depth(const struct profile_sample *left, const struct profi
     return depth;
 }
 
-static int compare_stacks(const void *left_place, const void *right_place, void *context) {
+static int compare_stacks(const void *left_index, const void *right_index, void *context) {
     const struct profile_sample *samples = context;
-    const struct profile_sample *left = &samples[*(const uint32_t *)left_place];
-    const struct profile_sample *right = &samples[*(const uint32_t *)right_place];
+    const struct profile_sample *left = &samples[*(const uint32_t *)left_index];
+    const struct profile_sample *right = &samples[*(const uint32_t *)right_index];
     size_t depth = shared_depth(left, right);
     return SORT_ORDER(from_root(left, depth), from_root(right, depth));
 }

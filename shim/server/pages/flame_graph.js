@@ -135,12 +135,12 @@ class Graph {
   label(box, name, value, color) {
     if (box.width < NARROWEST_LABEL) return;
     const {context, letterWidth} = this;
-    const room = Math.floor((box.width - 8) / letterWidth);
+    const letters = Math.floor((box.width - 8) / letterWidth);
     const y = box.y + ROW_HEIGHT / 2;
     context.fillStyle = color;
-    context.fillText(shorten(name, room), box.x + 4, y, box.width - 6);
-    const amount = name.length < room ? this.tree.format(value) : "";
-    if (name.length + amount.length + 3 > room) return;
+    context.fillText(shorten(name, letters), box.x + 4, y, box.width - 6);
+    const amount = name.length < letters ? this.tree.format(value) : "";
+    if (name.length + amount.length + 3 > letters) return;
     context.globalAlpha = 0.7;
     context.fillText(amount, box.x + box.width - 5 - amount.length * letterWidth, y);
     context.globalAlpha = 1;
@@ -203,11 +203,11 @@ class Graph {
     if (isWithinError(node))
       figures.push(`within the sampling error of ±${plain(2 * Math.sqrt(node.variance))}`);
     if (node.repeats > 1) figures.push(`recursive, up to ${node.repeats} calls deep`);
-    const place = [formatSource(site), node.routine?.module].filter(Boolean);
+    const source = [formatSource(site), node.routine?.module].filter(Boolean);
     return [
       element("span", "name", node.routine?.name ?? "all"),
       element("span", "", figures.join(" · ")),
-      element("span", "muted", place.join(" · ")),
+      element("span", "muted", source.join(" · ")),
     ];
   }
 

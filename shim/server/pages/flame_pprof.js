@@ -60,8 +60,8 @@ function readPprof(bytes, keepsAllFrames) {
   const types = profile.messages(1).map(type => [type.number(1), type.number(2)]);
   if (!types.length || strings[0] !== "") throw new Error("malformed");
   const byNumber = (field, read) =>
-    new Map(profile.messages(field).map((entry, place) => [entry.number(1), read(entry, place)]));
-  const mappings = byNumber(3, (_, place) => place + 1);
+    new Map(profile.messages(field).map((entry, index) => [entry.number(1), read(entry, index)]));
+  const mappings = byNumber(3, (_, index) => index + 1);
   const functions = byNumber(5, entry => [entry.number(2), entry.number(4)]);
   const locations = [];
   const lines = byNumber(4, location => {

@@ -46,10 +46,10 @@ class Table {
     }
     byId("rows").replaceChildren();
     byId("top").scrollTop = 0;
-    const place = focused ? rows.findIndex(({routine}) => keyOf(routine) === focused) : 0;
+    const index = focused ? rows.findIndex(({routine}) => keyOf(routine) === focused) : 0;
     do this.extend();
-    while (place > 0 && byId("rows").rows.length <= place);
-    if (focused) (byId("rows").rows[Math.max(place, 0)] ?? byId("scroller")).focus();
+    while (index > 0 && byId("rows").rows.length <= index);
+    if (focused) (byId("rows").rows[Math.max(index, 0)] ?? byId("scroller")).focus();
   }
 
   showPick(view) {
@@ -61,7 +61,7 @@ class Table {
   extend() {
     const body = byId("rows");
     const next = this.rows.slice(body.rows.length, body.rows.length + ROWS_AT_A_TIME);
-    body.append(...next.map((row, place) => this.line(row, place === 0)));
+    body.append(...next.map((row, index) => this.line(row, index === 0)));
     const left = this.rows.length - body.rows.length;
     byId("more").hidden = !left;
     byId("more").textContent = `Show more (${formatAmount(left)} left)`;

@@ -89,8 +89,8 @@ class Tree {
       start += count;
       left += child.weight;
     }
-    order.slice(node.start, node.end).forEach((sample, place) => {
-      const id = scratch[node.start + place];
+    order.slice(node.start, node.end).forEach((sample, index) => {
+      const id = scratch[node.start + index];
       order[id < 0 ? start++ : found.get(id).end++] = sample;
     });
     return node.children;

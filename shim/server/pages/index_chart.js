@@ -31,16 +31,16 @@ class Chart {
 
   connect() {
     const {plot} = this;
-    const placeOf = ({clientX}) => {
+    const stepAt = ({clientX}) => {
       const {left, width} = plot.getBoundingClientRect();
       return Math.floor(((clientX - left) / width) * this.grid.count);
     };
     plot.onpointerdown = event => {
       if (event.button !== 0) return;
       plot.setPointerCapture(event.pointerId);
-      this.choose(placeOf(event), placeOf(event));
+      this.choose(stepAt(event), stepAt(event));
     };
-    plot.onpointermove = event => this.choose(placeOf(event), this.anchor);
+    plot.onpointermove = event => this.choose(stepAt(event), this.anchor);
     plot.addEventListener("pointerup", () => this.anchor !== null && this.open());
     plot.onpointerleave = plot.onpointercancel = plot.onblur = () => this.choose(null, null);
     plot.onkeydown = event => this.press(event);
@@ -86,16 +86,16 @@ class Chart {
   }
 
   choose(cursor, anchor) {
-    const within = place => place && Math.min(Math.max(place, 0), this.grid.count - 1);
+    const within = step => step && Math.min(Math.max(step, 0), this.grid.count - 1);
     [this.cursor, this.anchor] = [within(cursor), within(anchor)];
-    const place = this.cursor ?? this.grid.count - 1;
-    const other = this.anchor ?? place;
-    const {at, seconds} = this.grid.span(other, place);
-    this.band.setAttribute("x", Math.min(place, other));
-    this.band.setAttribute("width", cursor === null ? 0 : Math.abs(place - other) + 1);
-    const figures = this.series.map(([name, values]) => `${this.format(values[place])} ${name}`);
+    const step = this.cursor ?? this.grid.count - 1;
+    const other = this.anchor ?? step;
+    const {at, seconds} = this.grid.span(other, step);
+    this.band.setAttribute("x", Math.min(step, other));
+    this.band.setAttribute("width", cursor === null ? 0 : Math.abs(step - other) + 1);
+    const figures = this.series.map(([name, values]) => `${this.format(values[step])} ${name}`);
     const time = formatTime(1000 * at).slice(11);
-    this.reading.textContent = other !== place ? `${seconds} s from ${time}`
+    this.reading.textContent = other !== step ? `${seconds} s from ${time}`
       : figures.join(", ") + (cursor === null ? "" : ` at ${time}`);
   }
 }

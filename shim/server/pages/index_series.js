@@ -25,13 +25,13 @@ class Grid {
     this.step = (end - start) / this.count;
   }
 
-  timeAt(place) {
-    return this.start + place * this.step;
+  timeAt(index) {
+    return this.start + index * this.step;
   }
 
   sum(valueOf) {
-    return Array.from({length: this.count}, (_, place) => this.processes.reduce(
-      (sum, process) => sum + valueOf(process, this.timeAt(place), this.timeAt(place + 1)), 0));
+    return Array.from({length: this.count}, (_, index) => this.processes.reduce(
+      (sum, process) => sum + valueOf(process, this.timeAt(index), this.timeAt(index + 1)), 0));
   }
 
   // For a total that only rises: how fast it did in each step.

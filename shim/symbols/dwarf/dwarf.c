@@ -31,7 +31,7 @@ struct search {
     bool met_damage;
 
     const struct targets *all;
-    size_t unsettled;
+    size_t incomplete;
     // Copies of those that the present unit covers, so that a damaged unit leaves no trace.
     struct targets claimed;
 };
@@ -65,7 +65,7 @@ static void describe_claimed(struct search *search) {
         lines_open(&search->lines, &search->unit);
         if (unit)
             functions_find(unit, &search->lines, &search->names, claimed);
-        lines_place(&search->lines, claimed);
+        lines_find(&search->lines, claimed);
     }
     bool is_whole = !reader->is_damaged && !work_fell_short(reader->work);
     for (size_t i = 0; i < claimed->count; i++) {
@@ -74,15 +74,15 @@ static void describe_claimed(struct search *search) {
         target->frames = is_whole ? claimed->items[i].frames : NULL;
         target->is_complete = target->frames;
         target->lacks_split_unit = !unit;
-        search->unsettled -= target->is_complete;
+        search->incomplete -= target->is_complete;
     }
     claimed->count = 0;
     search->met_damage |= reader->is_damaged;
     reader->is_damaged = false;
 }
 
-static bool goes_on(const struct search *search, const struct cursor *cursor) {
-    return search->unsettled && cursor_has_more(cursor) && work_step(search->reader.work) &&
+static bool should_continue(const struct search *search, const struct cursor *cursor) {
+    return search->incomplete && cursor_has_more(cursor) && work_step(search->reader.work) &&
            !work_fell_short(search->reader.work);
 }
 
@@ -90,7 +90,7 @@ static bool goes_on(const struct search *search, const struct cursor *cursor) {
 static void search_by_index(struct search *search) {
     struct reader *reader = &search->reader;
     struct cursor index = cursor_at(&reader->own.sections[DEBUG_ARANGES], 0);
-    while (goes_on(search, &index)) {
+    while (should_continue(search, &index)) {
         struct {
             uint64_t start, size;
         } range;
@@ -116,7 +116,7 @@ static void search_by_index(struct search *search) {
 static void search_every_unit(struct search *search) {
     struct reader *reader = &search->reader;
     struct cursor units = cursor_at(&reader->own.sections[DEBUG_INFO], 0);
-    while (goes_on(search, &units)) {
+    while (should_continue(search, &units)) {
         if (!unit_open(&search->unit, reader, &reader->own, &units)) {
             search->met_damage = true;
             continue;
@@ -156,7 +156,7 @@ bool dwarf_describe(struct image *image, struct image *shared, const struct targ
     }
     search->image = image;
     search->all = targets;
-    search->unsettled = targets->count;
+    search->incomplete = targets->count;
     search_by_index(search);
     search_every_unit(search);
     split_close(&search->split);

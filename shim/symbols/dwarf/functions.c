@@ -9,7 +9,7 @@ struct walk {
     struct lines *lines;
     struct names *names;
     const struct targets *targets;
-    size_t homeless; // targets for which no function has been found
+    size_t unfound; // targets for which no function has been found
 };
 
 // gcc may split a function and inline one part back into the other. It describes that as a call
@@ -23,14 +23,14 @@ static bool is_part_of(const struct target_frame *caller, const struct target_fr
 // Adds a frame to the targets that the entry covers and whose innermost frame is `host`: the
 // function that it was inlined into, or 0. So of functions that share code, the first is taken.
 static void enter(struct walk *walk, const struct unit_entry *entry, uint64_t offset,
-                  uint64_t host) {
+                  uint64_t outer) {
     struct work *work = walk->unit->format.reader->work;
     struct target_frame function = {.file = "", .entry = offset};
     for (struct ranges ranges = ranges_of(walk->unit, entry); ranges_next(&ranges);) {
         struct targets covered = targets_within(walk->targets, ranges.start, ranges.end);
         for (size_t i = 0; i < covered.count && work_step(work); i++) {
             struct target_frame *caller = covered.items[i].frames, *frame;
-            if ((caller ? caller->entry : 0) != host)
+            if ((caller ? caller->entry : 0) != outer)
                 continue;
             if (!function.name)
                 names_find(walk->names, walk->unit, offset, &function);
@@ -47,7 +47,7 @@ static void enter(struct walk *walk, const struct unit_entry *entry, uint64_t of
                 caller->file = lines_file(walk->lines, entry->values[AT_CALL_FILE].number);
                 caller->line = (uint32_t)entry->values[AT_CALL_LINE].number;
             } else {
-                walk->homeless--;
+                walk->unfound--;
             }
         }
     }
@@ -58,11 +58,11 @@ void functions_find(struct unit *unit, struct lines *lines, struct names *names,
                     const struct targets *targets) {
     struct walk walk = {unit, lines, names, targets, targets->count};
     struct cursor cursor = unit->children;
-    uint64_t hosts[MAX_DEPTH]; // at each depth, the nearest function around it
+    uint64_t outers[MAX_DEPTH]; // at each depth, the nearest function around it
     size_t depth = 0;
-    hosts[0] = 0;
-    while (cursor_has_more(&cursor) && (walk.homeless || hosts[depth])) {
-        uint64_t offset = cursor.at, host = hosts[depth];
+    outers[0] = 0;
+    while (cursor_has_more(&cursor) && (walk.unfound || outers[depth])) {
+        uint64_t offset = cursor.at, outer = outers[depth];
         const struct unit_abbreviation *abbreviation = unit_begin_entry(unit, &cursor);
         if (!abbreviation) {
             depth -= depth > 0;
@@ -70,18 +70,18 @@ void functions_find(struct unit *unit, struct lines *lines, struct names *names,
         }
         bool has_children = abbreviation->has_children;
         bool is_inlined = abbreviation->tag == TAG_INLINED_SUBROUTINE;
-        if (abbreviation->tag == TAG_SUBPROGRAM || (is_inlined && host)) {
+        if (abbreviation->tag == TAG_SUBPROGRAM || (is_inlined && outer)) {
             struct unit_entry entry;
             unit_read_entry(unit, &cursor, abbreviation, &entry);
-            enter(&walk, &entry, offset, is_inlined ? host : 0);
-            host = offset;
+            enter(&walk, &entry, offset, is_inlined ? outer : 0);
+            outer = offset;
         } else {
             unit_skip_entry(unit, &cursor, abbreviation);
         }
         if (has_children && depth + 1 == MAX_DEPTH)
             cursor_fail(&cursor);
         else if (has_children)
-            hosts[++depth] = host;
+            outers[++depth] = outer;
     }
     unit->format.reader->is_damaged |= cursor.failed;
 }

@@ -79,15 +79,15 @@ static void read_paths(struct lines *lines, struct lines_paths *paths, struct cu
 void lines_open(struct lines *lines, const struct unit *unit) {
     struct reader_format *format = &lines->format;
     struct cursor *program = &lines->program;
-    struct value place = unit->root.values[AT_STMT_LIST];
+    struct value offset = unit->root.values[AT_STMT_LIST];
     lines->unit = unit;
     lines->directories.count = lines->files.count = 0;
     *format = unit->format;
     *program = (struct cursor){0};
-    if (!place.kind)
+    if (!offset.kind)
         return;
 
-    struct cursor table = cursor_at(&format->file->sections[DEBUG_LINE], place.number);
+    struct cursor table = cursor_at(&format->file->sections[DEBUG_LINE], offset.number);
     *program = reader_take_record(&table, &format->offset_size);
     format->version = (unsigned)cursor_number(program, 2);
     cursor_skip(program, format->version >= 5 ? 2 : 0); // the sizes of an address and a segment
@@ -156,7 +156,7 @@ const char *lines_file(struct lines *lines, uint64_t number) {
     return file->whole = intern_keep(&lines->format.reader->work->texts, path);
 }
 
-static void place(struct lines *lines, struct target *target, const struct row *row) {
+static void set_line(struct lines *lines, struct target *target, const struct row *row) {
     if (!target->frames) {
         if (!(target->frames = WORK_NEW(lines->format.reader->work, struct target_frame, 1)))
             return;
@@ -178,7 +178,7 @@ static void emit(struct lines *lines, struct machine *machine, const struct targ
     for (; !machine->is_discarded && machine->next < targets->count &&
            targets->items[machine->next].address < address && work_step(lines->format.reader->work);
          machine->next++)
-        place(lines, &targets->items[machine->next], &machine->previous);
+        set_line(lines, &targets->items[machine->next], &machine->previous);
     machine->previous = machine->row;
     machine->has_previous = true;
 }
@@ -225,7 +225,7 @@ static void run_standard(struct lines *lines, struct row *row, unsigned code) {
     }
 }
 
-void lines_place(struct lines *lines, const struct targets *targets) {
+void lines_find(struct lines *lines, const struct targets *targets) {
     struct machine machine = fresh;
     while (cursor_has_more(&lines->program) && work_step(lines->format.reader->work)) {
         unsigned code = cursor_byte(&lines->program);

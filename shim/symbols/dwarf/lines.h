@@ -28,4 +28,4 @@ SERVER_ONLY void lines_open(struct lines *lines, const struct unit *unit);
 SERVER_ONLY const char *lines_file(struct lines *lines, uint64_t number);
 
 // Gives each target's innermost frame its file and line, making a nameless frame if it has none.
-SERVER_ONLY void lines_place(struct lines *lines, const struct targets *targets);
+SERVER_ONLY void lines_find(struct lines *lines, const struct targets *targets);

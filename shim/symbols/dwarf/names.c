@@ -11,19 +11,19 @@ enum { MAX_LINKS = 8, MAX_SCOPES = 16 };
 
 static const uint8_t cpp_languages[] = {0x04, 0x19, 0x1a, 0x21, 0x2a, 0x2b};
 
-struct place {
+struct reference {
     struct reader_file *file; // NULL for none
     uint64_t offset;
 };
 
 struct search {
     struct names *names;
-    struct unit *home;
+    struct unit *unit;
 };
 
-static bool holds(const struct unit *unit, struct place place) {
-    return unit->format.file == place.file && !unit->children.failed &&
-           place.offset >= unit->children.at && place.offset < unit->children.end;
+static bool holds(const struct unit *unit, struct reference reference) {
+    return unit->format.file == reference.file && !unit->children.failed &&
+           reference.offset >= unit->children.at && reference.offset < unit->children.end;
 }
 
 static bool list_units_past(struct work *work, struct reader_file *file, uint64_t offset) {
@@ -40,65 +40,66 @@ static bool list_units_past(struct work *work, struct reader_file *file, uint64_
     return true;
 }
 
-static uint64_t start_at(const void *starts, size_t place) {
-    return ((const uint64_t *)starts)[place];
+static uint64_t start_at(const void *starts, size_t index) {
+    return ((const uint64_t *)starts)[index];
 }
 
 // Good until the next call.
-static struct unit *find_unit(const struct search *search, struct place place) {
+static struct unit *find_unit(const struct search *search, struct reference reference) {
     struct names *names = search->names;
-    struct reader *reader = search->home->format.reader;
-    if (holds(search->home, place))
-        return search->home;
-    if (place.file == &reader->split) // which has one unit at a time
+    struct reader *reader = search->unit->format.reader;
+    if (holds(search->unit, reference))
+        return search->unit;
+    if (reference.file == &reader->split) // which has one unit at a time
         return NULL;
     for (size_t i = 0; i < NAMES_UNITS; i++)
-        if (holds(&names->units[i], place))
+        if (holds(&names->units[i], reference))
             return &names->units[i];
-    if (!list_units_past(reader->work, place.file, place.offset))
+    if (!list_units_past(reader->work, reference.file, reference.offset))
         return NULL;
     // The first unit starts at 0, so there is one before the next.
-    const uint64_t *starts = place.file->unit_starts;
-    size_t next = sort_first_from(starts, place.file->unit_count, place.offset + 1, start_at);
+    const uint64_t *starts = reference.file->unit_starts;
+    size_t next =
+        sort_first_from(starts, reference.file->unit_count, reference.offset + 1, start_at);
     struct unit *unit = &names->units[names->opened++ % NAMES_UNITS];
-    struct cursor cursor = cursor_at(&place.file->sections[DEBUG_INFO], starts[next - 1]);
-    return unit_open(unit, reader, place.file, &cursor) && holds(unit, place) ? unit : NULL;
+    struct cursor cursor = cursor_at(&reference.file->sections[DEBUG_INFO], starts[next - 1]);
+    return unit_open(unit, reader, reference.file, &cursor) && holds(unit, reference) ? unit : NULL;
 }
 
-static struct unit *read_entry(const struct search *search, struct place place,
+static struct unit *read_entry(const struct search *search, struct reference reference,
                                struct unit_entry *entry) {
-    struct unit *unit = find_unit(search, place);
+    struct unit *unit = find_unit(search, reference);
     if (!unit)
         return NULL;
     struct cursor cursor = unit->children;
-    cursor.at = place.offset;
+    cursor.at = reference.offset;
     const struct unit_abbreviation *abbreviation = unit_begin_entry(unit, &cursor);
     if (abbreviation)
         unit_read_entry(unit, &cursor, abbreviation, entry);
     return abbreviation && !cursor.failed ? unit : NULL;
 }
 
-static struct place follow(struct reader *reader, const struct unit_entry *entry) {
+static struct reference follow(struct reader *reader, const struct unit_entry *entry) {
     struct value link = entry->values[entry->values[AT_ORIGIN].kind ? AT_ORIGIN : AT_SPECIFICATION];
     if (link.kind != VALUE_REFERENCE)
-        return (struct place){0};
+        return (struct reference){0};
     if (link.section == &reader->split.sections[DEBUG_INFO])
-        return (struct place){&reader->split, link.number};
+        return (struct reference){&reader->split, link.number};
     bool is_shared = link.section == &reader->shared.sections[DEBUG_INFO];
-    return (struct place){is_shared ? &reader->shared : &reader->own, link.number};
+    return (struct reference){is_shared ? &reader->shared : &reader->own, link.number};
 }
 
 // Prefers a mangled name, which is complete. Any other linkage name is an internal alias, such as
 // glibc's __GI_strlen. Returns the last entry of the chain: the declaration.
-static struct place read_name(const struct search *search, struct place place, char name[TEXT_SIZE],
-                              uint32_t *start_line) {
-    struct reader *reader = search->home->format.reader;
-    struct place last = place;
+static struct reference read_name(const struct search *search, struct reference reference,
+                                  char name[TEXT_SIZE], uint32_t *start_line) {
+    struct reader *reader = search->unit->format.reader;
+    struct reference last = reference;
     *name = '\0';
-    for (int link = 0; place.file && link < MAX_LINKS; link++) {
+    for (int link = 0; reference.file && link < MAX_LINKS; link++) {
         struct unit_entry entry;
         char linkage[TEXT_SIZE];
-        const struct unit *unit = read_entry(search, place, &entry);
+        const struct unit *unit = read_entry(search, reference, &entry);
         if (!unit) {
             reader->is_damaged = true;
             break;
@@ -112,8 +113,8 @@ static struct place read_name(const struct search *search, struct place place, c
             unit_text(unit, entry.values[AT_NAME], name);
         if (demangle_is_mangled(name) && *start_line)
             break;
-        last = place;
-        place = follow(reader, &entry);
+        last = reference;
+        reference = follow(reader, &entry);
     }
     return last;
 }
@@ -155,7 +156,7 @@ static void append(char whole[TEXT_SIZE], const char *part, const char *ending) 
 
 // gcc gives no mangled name to lambdas and other local functions, which would all be `operator()`.
 // A lambda's first line is that of its closure's type.
-static void qualify(const struct search *search, struct place declaration, char name[TEXT_SIZE],
+static void qualify(const struct search *search, struct reference declaration, char name[TEXT_SIZE],
                     uint32_t *start_line) {
     struct unit *unit = find_unit(search, declaration);
     struct scope scopes[MAX_SCOPES];
@@ -167,7 +168,7 @@ static void qualify(const struct search *search, struct place declaration, char 
         if (tag != TAG_NAMESPACE && tag != TAG_SUBPROGRAM && tag != TAG_CLASS &&
             tag != TAG_STRUCTURE && tag != TAG_UNION)
             continue;
-        read_name(search, (struct place){declaration.file, scopes[i].offset}, part, &line);
+        read_name(search, (struct reference){declaration.file, scopes[i].offset}, part, &line);
         if (!*start_line && i + 1 == count && tag != TAG_NAMESPACE && (!*part || *part == '<'))
             *start_line = line;
         if (tag == TAG_SUBPROGRAM && demangle_is_mangled(part)) {
@@ -187,8 +188,8 @@ void names_find(struct names *names, struct unit *unit, uint64_t offset,
                 struct target_frame *frame) {
     struct search search = {names, unit};
     char name[TEXT_SIZE];
-    struct place declaration =
-        read_name(&search, (struct place){unit->format.file, offset}, name, &frame->start_line);
+    struct reference declaration =
+        read_name(&search, (struct reference){unit->format.file, offset}, name, &frame->start_line);
     uint64_t language = unit->root.values[AT_LANGUAGE].number;
     if (*name && !demangle_is_mangled(name) && language <= UINT8_MAX &&
         memchr(cpp_languages, (int)language, sizeof cpp_languages))
