@@ -77,8 +77,8 @@ SIGNAL_SAFE static inline uintptr_t *arch_register_in(const ucontext_t *context,
     return (uintptr_t *)((uintptr_t)context + arch_register_offset(number));
 }
 
-// Loads 1, 2, 4 or 8 bytes. The load is listed in the section `recoveries`, beside code that gives
-// 0 and sets `has_failed` in its place. Only process/peek.h may use it.
+// Loads 1, 2, 4 or 8 bytes. The section `recoveries` lists the load with the code to resume at if
+// it faults, which gives 0 and sets `has_failed`. Only process/peek.h may use it.
 // NOLINTBEGIN(readability-non-const-parameter): the assembly writes through it.
 SIGNAL_SAFE static ALWAYS_INLINE uint64_t arch_load(uintptr_t address, size_t size,
                                                     bool *has_failed) {

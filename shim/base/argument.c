@@ -6,7 +6,8 @@
 #define BLOCK (4 * KIB)
 enum { NO_SUCH_OPERATION = -1 };
 
-// The kernel reads the new mask before it finds that the operation makes no sense.
+// rt_sigprocmask copies the new mask in before it checks the operation. So a call with an invalid
+// operation changes nothing, and gives EFAULT for bad memory and EINVAL for good.
 static bool kernel_can_read(uintptr_t block) {
     return KERNEL(rt_sigprocmask, NO_SUCH_OPERATION, block, NULL, sizeof(uint64_t)) == -EINVAL;
 }

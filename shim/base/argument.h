@@ -1,6 +1,6 @@
-// A pointer that the host has passed to a call, which the kernel would answer with EFAULT if it is
-// bad. Programs pass such pointers on purpose. The caller keeps good memory in place until its call
-// returns, so one check is enough. All other memory of the host's is read through process/peek.h.
+// Checks a pointer that the host has passed to a hook. Programs pass bad ones on purpose, and
+// expect EFAULT. Good memory stays mapped until the call returns, so one check is enough. All other
+// memory of the host's is read through process/peek.h.
 #pragma once
 
 #include "shim/base/context.h"

@@ -2,7 +2,7 @@
 
 #include "shim/base/libc.h"
 
-// The low bits of a CPU clock's number: one thread's, as the scheduler counts it.
+// The low bits of a CPU clock's id give its kind. This kind is one thread's exact time.
 enum { THREAD_SCHEDULER_CLOCK = 6, CLOCK_KIND_BITS = 3 };
 
 static int ask_kernel(clockid_t clock, struct timespec *time) {

@@ -24,8 +24,8 @@ SIGNAL_SAFE static inline struct timespec clock_timespec(int64_t nanoseconds) {
 // that name may be a mock, such as libfaketime, which can stand still or take a lock.
 HOOK_SAFE void clock_start(void);
 
-// libc's clock reads the processor's counter, which a thread can turn into a fault. From now on,
-// each reading is a system call.
+// libc's clock reads the processor's time-stamp counter, and prctl(PR_SET_TSC) can make that fault.
+// After this call, each reading is a system call.
 HOOK_SAFE void clock_avoid_counter(void);
 
 // The monotonic clock, on which every deadline lies.

@@ -1,4 +1,4 @@
-// The thread-local state that several rooms share. Keep it small: initial-exec TLS is scarce.
+// The thread-local state that several folders share. Keep it small: initial-exec TLS is scarce.
 #pragma once
 
 #include "shim/base/context.h"
@@ -9,7 +9,7 @@
 struct local {
     size_t heap_countdown;  // bytes to go until an allocation takes the slow path
     size_t slow_path_count; // how many have
-    int64_t heap_rate;      // that the countdown was drawn for; 0 if it leads only to another look
+    int64_t heap_rate;      // the rate that the countdown was drawn for; 0 if it ends in no sample
     struct thread *thread;  // NULL unless we saw this thread start
     uint64_t random;
     // Of hot locks, since the thread last recorded one: see profiles/waits/contention.h.

@@ -15,7 +15,7 @@ static bool check_token(struct exchange *exchange) {
                           "user:TOKEN@host, or as a Bearer token");
 }
 
-// One such process is enough, so that it is never exposed by whichever holds the port.
+// The client's user is checked if any process of the group needs that, whichever holds the port.
 static bool has_process_with_default_address(void) {
     for (const struct member *member = roster_first(); member; member = member->next)
         if (member->is_admitted && member->info.has_default_address)

@@ -75,7 +75,7 @@ void listener_announce(struct descriptor *listener) {
         log_info("serving /debug/pprof/ on %s", address->text);
         return;
     }
-    // The kernel chooses if the port is 0. Both families keep it in the same place.
+    // The kernel chooses the port if it is 0. IPv4's is at the same offset as IPv6's.
     struct sockaddr_in6 bound = {0};
     getsockname(descriptor_number(listener), (struct sockaddr *)&bound, &(socklen_t){sizeof bound});
     log_info("serving %s://%.*s:%u/debug/pprof/", tls_is_required() ? "https" : "http",

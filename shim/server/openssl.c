@@ -45,8 +45,9 @@ static const char *find_functions(void *library) {
     return NULL;
 }
 
-// Each libc hands out pthread keys from 0, yet both keep the values in the same slots of a thread.
-// So the other libc is left only keys that the host's has set aside, and will never give out.
+// Each libc numbers pthread keys from 0, yet both keep the values in the same slots of a thread. So
+// we use up all keys of OpenSSL's libc, and free there only those that we have reserved in the
+// host's.
 static const char *reserve_keys(void) {
     pthread_key_t key;
     for (int i = 0; i < PTHREAD_KEYS_MAX; i++)
@@ -61,8 +62,9 @@ static const char *reserve_keys(void) {
     return NULL;
 }
 
-// Its libc never hears of a thread's end, so the small blocks that it caches for a thread would be
-// lost whenever the server steps aside. They are kept here instead, in a list for each size.
+// OpenSSL's libc never hears of a thread's end, so the small blocks in its per-thread cache would
+// leak each time that the server thread restarts. So we keep freed small blocks ourselves, in a
+// list for each size class.
 enum { CLASS_STEP = 16, CLASSES = 66, SMALLEST_UNCACHED = CLASSES * CLASS_STEP };
 static void *free_lists[CLASSES];
 

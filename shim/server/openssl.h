@@ -83,8 +83,8 @@ extern struct openssl {
 // Fills in `openssl`, at load. Gives what went wrong, or NULL.
 const char *openssl_load(void);
 
-// After load, calls go between these two, without yielding. A fork waits meanwhile, so that the
-// child finds OpenSSL's locks free and its state whole. Entering waits in turn for a fork that is
-// under way, and is false if that does not end.
+// After load, call OpenSSL only between these two, and without yielding. A fork waits meanwhile, so
+// that the child finds OpenSSL's locks free and its state whole. openssl_enter waits for a fork
+// that is under way, and is false if that does not end.
 SERVER_ONLY bool openssl_enter(void);
 SERVER_ONLY void openssl_leave(void);

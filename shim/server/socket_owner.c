@@ -15,7 +15,7 @@
 
 enum { LOOPBACK_INTERFACE = 1, USUAL_OVERFLOW_ID = 65534 };
 
-// A list in /proc can skip a socket when another closes between two reads.
+// A read of /proc/net/tcp can miss a socket if another closes meanwhile, so we try again.
 enum { MAX_SCANS = 3 };
 
 struct search {
@@ -26,8 +26,8 @@ struct search {
     uid_t user;
 };
 
-// One look-up, however many sockets there are. Not under a seccomp filter, which may kill for the
-// sake of this family of sockets.
+// One look-up, however many sockets there are. It is not tried under a seccomp filter, which may
+// kill a process that opens a netlink socket.
 static void ask_netlink(struct search *search) {
     struct descriptor link;
     if (preflight_has_filter() ||

@@ -9,8 +9,8 @@
 
 enum { RECORD_SIZE = 16 * KIB };
 
-// OpenSSL sees only two pipes in memory. We carry the bytes, since the socket may change its
-// number.
+// OpenSSL reads and writes two memory BIOs, and we move the bytes between those and the socket,
+// whose number may change.
 struct tls {
     struct connection *connection;
     struct openssl_session *session;
@@ -24,7 +24,7 @@ static bool is_required;
 static bool password_was_asked;
 static struct openssl_context *context; // NULL if set-up failed
 
-// Without this, OpenSSL would ask for it on the host's terminal.
+// Without this callback, OpenSSL would ask for a key's passphrase on the host's terminal.
 // NOLINTNEXTLINE(readability-non-const-parameter)
 static int refuse_password(char *password, int size, int is_writing, void *unused) {
     (void)password, (void)size, (void)is_writing, (void)unused;
@@ -51,7 +51,8 @@ static const char *first_error(void) {
     return error ? error : "no reason given";
 }
 
-// OpenSSL would wait for ever on a FIFO, and has no words for a missing file.
+// Checked first, since OpenSSL would wait for ever on a FIFO, and does not say that a file is
+// missing.
 static bool is_readable(const char *variable, const char *path, char *reason, size_t reason_size) {
     struct stat status = {0};
     long file = KERNEL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -109,7 +110,7 @@ bool tls_set_up(const char *certificate_path, const char *key_path, char *reason
     }
     if (load_pair(made, certificate_path, key_path, reason, reason_size))
         context = made;
-    // It has read its settings, and the host may free or overwrite the environment.
+    // Its libc points at the host's environment, which the host may free or overwrite.
     openssl.clearenv();
     return context;
 }

@@ -1,4 +1,4 @@
-// Where an encoder gets its memory. The owner frees all of it at once, so nothing here does.
+// A source of memory. Its owner frees all of it at once, so there is no call to free a block.
 #pragma once
 
 #include <stdbool.h>
@@ -16,14 +16,14 @@ struct allocator {
 // `count` zeroed items, or NULL.
 void *allocator_array(struct allocator *allocator, size_t count, size_t item_size);
 
-// Makes room for `needed` items in the array whose pointer is at `array`, by doubling.
+// Grows the array whose pointer is at `array`, by doubling, until it can hold `needed` items.
 bool allocator_reserve(struct allocator *allocator, void *array, size_t *capacity, size_t needed,
                        size_t item_size);
 
 // A terminated copy of `length` bytes; "" if there is no memory.
 const char *allocator_text(struct allocator *allocator, const char *text, size_t length);
 
-// Paces at some of the steps of a loop whose steps take microseconds.
+// Calls `pace` at every 128th step, for a loop whose steps take microseconds.
 static inline void allocator_pace_at(const struct allocator *allocator, size_t step) {
     enum { STEPS_BETWEEN_PACES = 128 };
     if (step % STEPS_BETWEEN_PACES == STEPS_BETWEEN_PACES - 1)

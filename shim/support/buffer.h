@@ -24,7 +24,7 @@ struct buffer {
 enum { BUFFER_FLUSH_SIZE = 1 << 20 };
 bool buffer_flush(struct buffer *buffer);
 
-// Room for `size` more bytes at the end, or NULL. Follow it with buffer_resize.
+// A pointer to `size` free bytes at the end, or NULL. After filling them, call buffer_resize.
 char *buffer_reserve(struct buffer *buffer, size_t size);
 
 // Sets the size, to no more than has been reserved.

@@ -1,4 +1,4 @@
-// Hashes for tables. They spread well and keep no secrets.
+// Hashes for tables. They spread well, and are not cryptographic.
 #pragma once
 
 #include <stddef.h>

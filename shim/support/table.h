@@ -20,5 +20,5 @@ uint32_t *table_put(struct table *table, uint64_t key);
 // Forgets every key, and keeps the memory.
 void table_clear(struct table *table);
 
-// The key that was added at this place, from 0 to `count` - 1.
+// The keys in the order in which they were added, from 0 to `count` - 1.
 uint64_t table_key_at(const struct table *table, size_t index);

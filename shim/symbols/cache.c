@@ -5,7 +5,7 @@
 // About 15,000 addresses with their names.
 #define GENERATION_SIZE (4 * MIB)
 
-// A full generation hands on all but one in this many of its answers.
+// When a generation is full, one in this many of its answers is dropped.
 enum { DROPPED_ONE_IN = 8 };
 
 // Copying a generation takes milliseconds, so stale answers wait until they are one in this many.
@@ -82,7 +82,7 @@ bool cache_find(struct symbols_query *query, unsigned variant, struct intern *te
     return answer;
 }
 
-// An array that doubled would make a full generation's size swing by a third.
+// Grows by a fixed step: doubling would make a full generation's size swing by a third.
 static bool reserve_entry(struct generation *generation) {
     enum { STEP = 512 };
     struct allocator *allocator = &generation->arena.allocator;
@@ -113,7 +113,7 @@ static void add(const struct entry *source, bool is_used) {
     index_add(&generation->index, allocator, hash_of(&entry), (uint32_t)count + 1);
 }
 
-// True if nobody can ask for it again.
+// True if its module has left the module table, so that nobody can ask for it again.
 static bool is_stale(const struct entry *entry) {
     if (!entry->module_id)
         return false;
@@ -129,7 +129,8 @@ static void carry_over(const struct generation *old, bool is_used) {
             add(&old->entries[i], false);
 }
 
-// Those that were used go first, so the rest sink toward the end, where they are dropped.
+// Copies the answers that were used first and the others after them, so that over generations the
+// unused ones reach the end and are dropped.
 static void start_generation(void) {
     struct generation *old = &generations[current];
     current = !current;

@@ -18,7 +18,8 @@ enum { LONGEST_ON_TASK_STACK = 200, STACK_FOR_EACH = 2048, STACK_FOR_EACH_SQUARE
 // Back references let a short symbol spell gigabytes. It is abandoned after this much.
 #define MAX_OUTPUT (256 * KIB)
 
-// From here on a Rust back reference may hold a `u` before a digit: see demangle_rust.
+// In a longer Rust symbol a back reference may hold a `u` before a digit, which demangle_rust would
+// mask by mistake.
 enum { LONGEST_RUST = 30 * 62 };
 
 static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",      ".constprop.",
@@ -26,7 +27,7 @@ static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",   
 
 struct demangler {
     const char *symbol;
-    char masked[LONGEST_RUST]; // what Rust's demangler is given in place of `symbol`
+    char masked[LONGEST_RUST]; // a copy of `symbol` for Rust's demangler: see demangle_rust
     size_t symbol_length;
     char *name;
     size_t length, seen;
@@ -110,7 +111,8 @@ static bool is_harmful(const char *mark) {
     return *mark == 'G' && (mark[-1] == 'F' || mark[-1] == 'D') && strcspn(mark + 1, "_") > 1;
 }
 
-// With those marks disguised, such symbols fail to parse. The others are spelled from the original.
+// Changes those marks to other letters. Where one really was a mark, the symbol now fails to parse.
+// Where it was part of a name, take_rust copies that from the original.
 static bool demangle_rust(struct demangler *demangler) {
     char *masked = demangler->masked;
     if (demangler->symbol_length >= sizeof demangler->masked)
@@ -216,8 +218,8 @@ static bool demangle_d(const char *symbol, struct demangler *demangler) {
     return strchr(demangler->name, '.');
 }
 
-// gcc describes a local instance of a template by its readable name. An angle that is never closed
-// starts no arguments, unless the name was cut short.
+// gcc names a local instance of a template readably, with its arguments, which this cuts out. False
+// if a `<` is never closed, since then it starts no arguments, unless the name was cut short.
 static bool strip_arguments(const char *symbol, struct demangler *demangler) {
     size_t length = strlen(symbol);
     take_cpp(symbol, length, demangler);

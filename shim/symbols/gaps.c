@@ -9,7 +9,8 @@ static bool is_in_gap(const struct target *target) {
     return !target->symbol && !target->unwind_start;
 }
 
-// Whatever a direct call goes to is a function. So is the start of a segment, for want of better.
+// Scans the code for direct calls, since each leads to the start of a function, and raises the
+// `floor` of the next target to there. The start of the segment counts as one too.
 static void note_calls(struct image *image, const Elf64_Phdr *segment,
                        const struct targets *targets, uint64_t low, uint64_t high) {
     uint64_t address = low > segment->p_vaddr + REACH ? low - REACH : segment->p_vaddr, code = 0;

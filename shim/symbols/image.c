@@ -207,7 +207,8 @@ static bool notes_have_build_id(struct section *notes, const uint8_t *id, size_t
     return false;
 }
 
-// A debug file's segments may point nowhere, and a program may have lost its section headers.
+// Looks in the section first and then in the segments: a debug file's segments may point nowhere,
+// and a program may have lost its section headers.
 bool image_has_build_id(struct image *image, const uint8_t *id, size_t size) {
     struct section notes =
         image_section(image, image_find_section(image, ".note.gnu.build-id"), SECTION_IN_ORDER);

@@ -25,8 +25,9 @@ struct record {
     uint32_t offset; // of its line in the file
 };
 
-// Tasks share this, and it is whole at every yield. Records are numbered for ever, so one that a
-// task has not reached yet either is still there or has a number below `first`.
+// The index of the map's newest lines. Tasks share it, and it is consistent at every yield.
+// Records' numbers only rise, so a task that resumes can tell by `first` which have been
+// overwritten.
 static SERVER_STATE struct {
     struct record *ring;
     uint64_t first, end;
@@ -54,7 +55,7 @@ static int64_t process_start(void) {
            strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
 }
 
-// Anyone can write to /tmp, and process ids come round again.
+// Why the map is not to be trusted, or NULL. Anyone can write to /tmp, and process ids are reused.
 static const char *check_origin(const struct stat *status) {
     if (status->st_uid != geteuid())
         return "belongs to another user";
@@ -63,7 +64,8 @@ static const char *check_origin(const struct stat *status) {
     return NULL;
 }
 
-// Of the last bytes consumed. A JVM writes its whole map again, into the same file.
+// A hash of the last bytes that were read. It shows when a JVM has rewritten its map in the same
+// file.
 static uint64_t take_fingerprint(struct descriptor *file) {
     char bytes[FINGERPRINTED];
     size_t size = map.consumed < sizeof bytes ? map.consumed : sizeof bytes;

@@ -1,7 +1,7 @@
 // Names for generated code, from the perf map that a runtime writes: /tmp/perf-PID.map.
 //
 // Each line is `START SIZE NAME`, in hex, and a later line replaces an earlier one. Only what was
-// added since the last request is read. The places of the newest lines are kept; names stay in the
+// added since the last request is read. The offsets of the newest lines are kept; names stay in the
 // file until they are needed.
 #pragma once
 

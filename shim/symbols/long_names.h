@@ -1,5 +1,5 @@
-// C++ symbols that are too long to keep or to demangle. Their length is in template arguments and
-// parameters, which names leave out anyway.
+// Shortens C++ symbols that are too long to keep or to demangle, by cutting out their template
+// arguments and parameters. The names that we show leave those out anyway.
 #pragma once
 
 #include "shim/symbols/cursor.h"

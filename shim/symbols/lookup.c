@@ -121,7 +121,9 @@ static struct profile_line describe(struct batch *batch, const char *symbol,
                                  frame->line, frame->start_line};
 }
 
-// A constructor has two symbols and one name, and glibc has old names for many functions.
+// Adds "(shared with NAME)" if the linker folded another function into this one. Not if both have
+// one name, as a constructor's two symbols do, nor in glibc, which has old aliases for many
+// functions.
 static bool name_folded(struct batch *batch, const struct target *target,
                         struct profile_line *line) {
     char folded_with[TEXT_SIZE], both[2 * TEXT_SIZE];
@@ -175,6 +177,7 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     }
 }
 
+// Waits until the lane has space. False if the deadline came first.
 static bool take_turn(enum lane lane, int64_t deadline) {
     while (lane_users[lane] == lane_widths[lane]) {
         if (!task_current() || clock_now() >= deadline)
@@ -253,7 +256,7 @@ static size_t answer_batch(struct batch *batch, struct symbols_query **queries, 
     enum lane lane =
         debug_size > HEAVY_DEBUG_SIZE && asked > HEAVY_ADDRESSES ? LANE_HEAVY : LANE_LIGHT;
     bool has_turn = debug_size && take_turn(lane, lookup->debug_deadline);
-    // Whoever had the turn before may have been asked the same.
+    // A request that had the turn before us may have cached some of these meanwhile.
     size_t count = keep_unknown(batch, queries, asked);
 
     struct target *targets = WORK_NEW(&batch->work, struct target, count);

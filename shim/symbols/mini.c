@@ -2,7 +2,7 @@
 
 #include <lzma.h>
 
-// What is left of a reading's windows beside xz's usual dictionary.
+// The largest table that fits in the budget for windows (see work.c), beside xz's 8 MiB dictionary.
 #define LARGEST (5 * MIB)
 
 static void *allocate(void *work, size_t count, size_t size) {

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-// Going back to a plain block costs one read, so few are worth holding.
+// An uncompressed block can be had again for one read, so few are worth caching.
 enum { MAX_PLAIN_SLOTS = 64 };
 
 struct section_slot {

@@ -13,7 +13,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-// Comparing code makes it resident, so a large program is compared at this many places only.
+// Comparing code makes it resident, so of a large program only this many pieces are compared.
 enum { COMPARED_PIECES = 64, PIECE = 4096 };
 
 // Where gdb looks for the file that a debuglink names: before and after the program's directory.

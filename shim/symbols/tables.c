@@ -61,7 +61,8 @@ static const char *read_name(const struct search *search, const Elf64_Sym *symbo
     return intern_keep(&search->work->texts, name);
 }
 
-// Weak names, and those with an underscore in front, are how a library gives one function several.
+// False for a name that is probably an alias: a library gives one function several by making them
+// weak, or with an underscore in front.
 static bool may_be_folded(const Elf64_Sym *symbol, const char *name) {
     return symbol->st_size && (demangle_is_mangled(name) ||
                                (*name != '_' && ELF64_ST_BIND(symbol->st_info) != STB_WEAK));
@@ -82,7 +83,8 @@ static void take(const Elf64_Sym *symbol, const char *name, struct target *targe
     target->symbol_may_be_folded = is_plain;
 }
 
-// Tells the first target after a symbol of it. gaps_fill passes that on to the later ones.
+// Records a symbol in the first target after it: its end as a `floor` or, if it has no size, as a
+// `label`. gaps_fill copies those to later targets.
 static void note_for_gaps(const struct search *search, const Elf64_Sym *symbol) {
     const struct image *image = search->image;
     uint64_t end = symbol->st_value + symbol->st_size;

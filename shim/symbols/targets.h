@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// A function that holds the address, and the place in it.
+// A function that holds the address, with the file and line there.
 struct target_frame {
     const char *name; // perhaps mangled, or ""
     const char *file;

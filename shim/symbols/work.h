@@ -1,6 +1,6 @@
 // The time and memory that one reading of a module may spend.
 //
-// Files are not trusted, so every loop over their contents takes a step here: that lets other tasks
+// Files are not trusted, so every loop over their contents calls work_step: that lets other tasks
 // run, and ends the loop once the budget is gone.
 #pragma once
 
@@ -16,7 +16,7 @@ struct work {
     struct intern texts;
     int64_t deadline;
     unsigned steps;
-    unsigned halvings; // of the buffers that only save time, after a reading that did not fit
+    unsigned halvings; // how often the caches of blocks are halved, in a retry after running out
     bool is_late;
     bool is_over_budget; // of memory
     bool is_disturbed;   // a read failed that may succeed another time
@@ -36,7 +36,7 @@ SERVER_ONLY static inline bool work_fell_short(const struct work *work) {
     return work->is_late || work->is_disturbed || work->allocator.failed;
 }
 
-// Paces. False if time or memory has run out.
+// Lets other tasks run. False if time or memory has run out.
 SERVER_ONLY bool work_continues(struct work *work);
 
 // As work_continues, for the inside of a tight loop.

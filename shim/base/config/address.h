@@ -17,7 +17,7 @@ struct address {
     // Filled in by address_resolve.
     struct sockaddr_storage socket;
     socklen_t socket_size;
-    uint64_t directory; // a hash of the device and inode of the one that a Unix socket is in, or 0
+    uint64_t directory; // for a Unix socket, a hash of its directory's device and inode, or 0
     char text[ADDRESS_LONGEST]; // one spelling for all ways of writing the same address
 };
 

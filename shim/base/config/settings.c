@@ -28,7 +28,7 @@ static bool parse_interval(const char *text, int64_t *number) {
 
 static bool parse_dump_at(const char *text, int64_t *number) {
     int64_t share = 0;
-    // A bare "80" is a percentage that lost its sign, or else a size that every process is past.
+    // Refuse a bare "80": it is probably 80%, and as bytes it would be crossed at once.
     if (!text[strspn(text, "0123456789")] && value_count(text, &share) && share > 1 && share <= 100)
         return false;
     if (!value_percentage(text, &share))

@@ -9,7 +9,8 @@
 // The highest sampling frequency that can be asked for.
 enum { SETTINGS_MAX_HZ = 10000 };
 
-// Frames kept of a stack. A deeper one needs room for its leaf, the mark of the cut, and its root.
+// Frames kept of a stack. A stack that is cut needs three: its leaf, the mark of the cut, and its
+// root.
 enum {
     SETTINGS_MIN_STACK_DEPTH = 3,
     SETTINGS_DEFAULT_STACK_DEPTH = 256,
@@ -41,7 +42,7 @@ struct settings {
 
     struct address address; // off if the setting was bad
     bool has_default_address;
-    bool has_bad_guard; // a token or TLS setting could not be kept: there must be no server
+    bool has_bad_guard; // an address, token or TLS setting was too long: don't serve
 };
 
 extern struct settings settings;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-// A list of them ends with NULL. `names` are separated by spaces.
+// `names` are separated by spaces. A list of units ends with NULL.
 struct unit {
     const char *names;
     int64_t worth;
@@ -31,7 +31,7 @@ static const struct unit durations[] = {
 static const struct unit switches[] = {{"1 true on yes y enable enabled", 1},
                                        {"0 false off no n none disable disabled", 0},
                                        {NULL, 0}};
-// Those that a program can do without.
+// The signals that the sampler may use, besides the real-time ones.
 static const struct unit signals[] = {
     {"prof", SIGPROF},   {"vtalrm", SIGVTALRM}, {"alrm", SIGALRM},  {"usr1", SIGUSR1},
     {"usr2", SIGUSR2},   {"urg", SIGURG},       {"io poll", SIGIO}, {"pwr", SIGPWR},

@@ -14,14 +14,15 @@
 
 enum { CLOSE_RANGE_IN_A_COPY = 2 };
 
-// Where there is no /proc to ask.
+// How many descriptors to close if /proc can't say how large the table is.
 enum { GUESSED_TABLE_SIZE = 65536 };
 
 // In a shared table we keep to the upper half of the numbers that the host may use, but start no
 // higher than this, since the kernel's table grows to the highest number in it.
 enum { HIGHEST_FLOOR = 4096 };
 
-// Where a child finds what to close: the list itself lies in memory that it does not inherit.
+// Our descriptors in the host's table, for a forked child to close. It can't use the list at
+// `first`, which lies in memory that it does not inherit.
 struct shared {
     _Atomic int number; // 0 if unused
     dev_t device;
@@ -151,7 +152,7 @@ bool descriptor_leave_host_table(int also) {
     table_is_private = was_given_copy || KERNEL(unshare, CLONE_FILES) == 0;
     if (!table_is_private)
         return false;
-    KERNEL(close, also == 0); // room to read the size in
+    KERNEL(close, also == 0); // frees a number, for own_table_size to open /proc with
     for (long number = 0, size = own_table_size(); number < size; number++)
         if (number != also)
             KERNEL(close, number);

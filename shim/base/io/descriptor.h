@@ -27,7 +27,7 @@ SERVER_ONLY int descriptor_number(struct descriptor *descriptor);
 
 SERVER_ONLY void descriptor_close(struct descriptor *descriptor);
 
-// Closes the file, and leaves the descriptor for its owner to find lost.
+// Closes the file but keeps the record, so that its owner's next descriptor_number gives -1.
 SERVER_ONLY void descriptor_lose(struct descriptor *descriptor);
 
 // Every open descriptor, through `next`.
@@ -36,13 +36,13 @@ SERVER_ONLY struct descriptor *descriptor_first(void);
 // Gives this thread its own table, holding only `also` (or -1). False if the kernel refuses.
 SERVER_ONLY bool descriptor_leave_host_table(int also);
 
-// After descriptor_leave_host_table failed, or before it is tried.
+// True while the server thread uses the host's table: before it has left, or if it could not.
 SIGNAL_SAFE bool descriptor_table_is_shared(void);
 
 // In a forked child: closes what it inherited of ours from a shared table.
 HOOK_SAFE void descriptor_after_fork(void);
 
-// False where a sandbox refuses both ways to leave. A thread can still be born with a copy of the
-// table, and then says so before it leaves.
+// False if a sandbox refuses both close_range and unshare. A new thread can still be cloned with a
+// copy of the table; it calls descriptor_note_copied_table before descriptor_leave_host_table.
 SERVER_ONLY bool descriptor_may_leave_host_table(void);
 SERVER_ONLY void descriptor_note_copied_table(bool is_copy);

@@ -37,7 +37,7 @@ static bool is_first_stderr(int number) {
 }
 
 static void write_all(int number, const char *text, size_t size) {
-    // Not local_enter, which blocks nothing at load.
+    // Block signals here: local_enter would not at load, when `in_shim` is already set.
     uint64_t all = UINT64_MAX, mask = 0;
     KERNEL(rt_sigprocmask, SIG_BLOCK, &all, &mask, sizeof all);
     long count = 0;
@@ -45,7 +45,8 @@ static void write_all(int number, const char *text, size_t size) {
         text += count;
         size -= (size_t)count;
     }
-    // Our write must not be what kills the host.
+    // Take back the SIGPIPE or SIGXFSZ that a failed write has raised, since it could kill the
+    // host.
     uint64_t raised = UINT64_C(1) << ((count == -EPIPE ? SIGPIPE : SIGXFSZ) - 1);
     if (count == -EPIPE || count == -EFBIG)
         KERNEL(rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
@@ -148,7 +149,8 @@ void log_flush(void) {
     empty_held(allowed);
 }
 
-// A forked child that redirects its stderr is most likely about to run a command.
+// An inherited line is not printed here: a forked child that redirects its stderr is most likely
+// about to run a command.
 void log_before_losing_stderr(void) {
     log_flush();
     if (postponement == POSTPONED_OWN)

@@ -45,7 +45,7 @@ static void run_current(void) {
     arch_switch(&current->stack_pointer, loop_stack_pointer);
 }
 
-// Each task may have two entries, and the doorbell has one.
+// Makes `entries` large enough for poll: two for each of `count` tasks, and one for the doorbell.
 static bool reserve_entries(size_t count) {
     size_t size = (2 * count + 1) * sizeof *entries;
     if (size <= entries_size)

@@ -1,8 +1,8 @@
 // Coroutines on the server thread. Each has its own stack, and one poll loop runs them all.
 //
 // A request reads as straight code that waits. Only one task runs at a time, and others run only
-// while it is inside a function below, so tasks need no locks. Between two of its steps a task may
-// find itself on a new thread, since the server steps aside and comes back.
+// while it is inside a function below, so tasks need no locks. A task may resume on another thread,
+// since the server thread ends and restarts around some of the host's calls.
 #pragma once
 
 #include "shim/base/clock.h"
@@ -42,7 +42,7 @@ SERVER_ONLY bool task_is_hurried(void);
 // Hurries this task when the peer of `socket` hangs up. NULL stops watching.
 SERVER_ONLY void task_watch(struct descriptor *socket);
 
-// Lets other tasks run if this one has had its share. Long work calls it at least every few
+// Lets other tasks run if this one has used its time slice. Long work calls it at least every few
 // milliseconds. Outside a task it does nothing.
 SERVER_ONLY void task_pace(void);
 

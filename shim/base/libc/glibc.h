@@ -15,7 +15,8 @@ HOOK_SAFE static inline void *libc_next(const char *name) {
     return dlsym(RTLD_NEXT, name);
 }
 
-// A mock has no version. Not by dlopen, which would run libc's initialisers with no environment.
+// Asking for a version passes over mocks, which have none. dlopen of libc would also find it, but
+// would run libc's initialisers with no environment.
 HOOK_SAFE static inline void *libc_own_clock(void) {
     return dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
 }

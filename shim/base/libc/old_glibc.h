@@ -1,4 +1,4 @@
-// Mends glibc 2.17's headers. The portable build includes this ahead of every source.
+// Fills the gaps in glibc 2.17's headers. The portable build includes this ahead of every source.
 #pragma once
 #ifndef __ASSEMBLER__
 #include <elf.h>

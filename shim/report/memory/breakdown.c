@@ -15,8 +15,9 @@
 // What libc keeps in a thread's stack above its handle, at the least.
 #define THREAD_CONTROL_BLOCK KIB
 
-// Where a claim starts or ends. Once they are settled, `use` is that of the addresses up to the
-// next edge.
+// A claim says that a range of addresses has some use, and is kept as two edges: `change` is 1 at
+// its start and -1 at its end. After merge_claims, `use` is that of the addresses up to the next
+// edge.
 struct edge {
     uintptr_t address;
     enum breakdown_use use;
@@ -77,7 +78,8 @@ static void claim_stacks(struct tally *tally) {
     }
 }
 
-// Known by their shape. Full ones merge with the next, and the last ends in what is still closed.
+// glibc's thread heaps are recognised by size and alignment. The kernel merges a full one with the
+// next, and the one being filled is followed by its inaccessible remainder.
 static void claim_thread_heaps(struct tally *tally, const struct smaps_region *region,
                                const struct smaps_region *next) {
     uintptr_t last = (region->end - 1) & -THREAD_HEAP;
@@ -152,15 +154,15 @@ static struct piece piece_at(const struct tally *tally, uintptr_t start, uintptr
     return (struct piece){start, limit, next ? tally->edges[next - 1].use : BREAKDOWN_UNEXPLAINED};
 }
 
-// `share` of the range is taken to be resident if its pages can't be looked at.
+// If the range's pages can't be looked at, the fraction `density` is taken to be resident.
 static int64_t resident_in(struct tally *tally, uintptr_t start, uintptr_t end, double density) {
     int64_t resident = smaps_resident(&tally->pages, start, end);
     tally->breakdown->is_rough |= resident < 0;
     return resident < 0 ? (int64_t)(density * (double)(end - start)) : resident;
 }
 
-// The kernel merges neighbours that are alike, whoever made them. The largest piece gets what the
-// others leave, which spares a look at each page of what may be terabytes.
+// One region may have several uses, since the kernel merges adjacent mappings. We count the
+// resident pages of all pieces but the largest, which may be terabytes, and give that the rest.
 static void divide_anonymous(struct tally *tally, const struct smaps_region *region) {
     struct piece largest = piece_at(tally, region->start, region->end);
     int64_t left = region->resident;
@@ -201,7 +203,7 @@ static void count_live(struct tally *tally, uintptr_t address, double bytes, dou
     tally->variance += weight * (weight - 1) * bytes * bytes;
 }
 
-// Large ones are put off, since looking at their pages yields.
+// Large allocations are only listed here, and counted later, since looking at their pages yields.
 static void visit_live(uintptr_t address, const struct live_record *record, void *context) {
     struct tally *tally = context;
     if (record->size < LARGE_ALLOCATION)
@@ -235,7 +237,7 @@ static void count_live_heap(struct tally *tally) {
 bool breakdown_take(struct arena *arena, struct breakdown *breakdown) {
     *breakdown = (struct breakdown){0};
     struct tally tally = {.arena = arena, .allocator = &arena->allocator, .breakdown = breakdown};
-    // Other tasks map and unmap while the list is read, so ours are noted on both sides of that.
+    // Other tasks map and unmap while smaps is read, so our own pages are claimed before and after.
     pages_each(claim_ours, &tally);
     if (!smaps_read(arena, &tally.smaps))
         return false;

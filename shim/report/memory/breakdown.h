@@ -1,14 +1,14 @@
 // The resident memory, shared out among its uses: the figures of the memory route.
 //
-// The kernel says what is resident, and our records say whose each address is. Memory that nothing
-// accounts for stays unexplained: no use is given it by default.
+// The kernel says what is resident, and our records say what each address is used for. Memory that
+// no record covers is shown as unexplained.
 #pragma once
 
 #include "shim/base/memory/arena.h"
 
 #include <stdint.h>
 
-// Where two claim an address, the earlier one has it.
+// If two uses claim an address, the one listed first gets it.
 enum breakdown_use {
     BREAKDOWN_SHIM,
     BREAKDOWN_MAPPINGS,
@@ -29,7 +29,7 @@ struct breakdown {
     int64_t live_margin; // two standard errors of the live heap
     int64_t untouched;   // allocated and live, but not resident
     bool is_rough;       // some pages could not be looked at, so a region was divided by size
-    bool lacks_mappings; // a stuck thread kept us from the record of them
+    bool lacks_mappings; // a stuck thread holds the lock on the record of mappings
 };
 
 // False if /proc can't be read, or there is no memory.

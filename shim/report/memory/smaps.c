@@ -78,8 +78,8 @@ void smaps_open_pages(struct descriptor *pages) {
     file_open(pages, file_of_thread("pagemap").path, 0, &status);
 }
 
-// Sets the lowest bit of each byte. mincore is the second choice, and is never tried under a
-// filter: systemd's @system-service kills a process for it.
+// Sets the lowest bit of present[N] if page N is resident. It asks pagemap, and then mincore,
+// though never under a seccomp filter: systemd's @system-service kills a process for that call.
 static bool find_present(struct descriptor *pages, uintptr_t first, size_t count,
                          unsigned char *present) {
     size_t page = pages_size();

@@ -11,7 +11,7 @@ enum smaps_kind {
     SMAPS_BREAK, // [heap]
     SMAPS_MAIN_STACK,
     SMAPS_FILE,   // the kernel's own code too
-    SMAPS_SHARED, // memory that has only a file's form: anonymous, System V, memfd or in /dev/shm
+    SMAPS_SHARED, // listed as a file, but only memory: MAP_SHARED, System V, memfd or /dev/shm
 };
 
 struct smaps_region {

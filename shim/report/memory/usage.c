@@ -71,8 +71,8 @@ static const char *find_path(const char *line, const char *controller) {
     return NULL;
 }
 
-// A container may be told its path on the machine and have only its own cgroup mounted. Going up
-// from that path ends at the mount, which is then the right one.
+// Looks at the cgroup at `path` and each one above it. A container may be told its path on the
+// machine, yet have only its own cgroup mounted: then only the last step, the mount itself, exists.
 static void find_lowest(struct usage_cgroup *cgroup, const char *root, const char *path) {
     char directory[PATH_MAX];
     snprintf(directory, sizeof directory, "%s%s%.*s", root, cgroup->version->mount,

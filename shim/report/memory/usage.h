@@ -22,7 +22,7 @@ struct usage_cgroup {
 
 SERVER_ONLY void usage_find_cgroup(struct usage_cgroup *cgroup);
 
-// The same, from the text of /proc/PID/cgroup and the place where cgroups are mounted.
+// The same, from the text of /proc/PID/cgroup and the directory where cgroups are mounted.
 SERVER_ONLY void usage_find_cgroup_in(struct usage_cgroup *cgroup, const char *membership,
                                       const char *root);
 

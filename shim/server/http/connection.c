@@ -21,8 +21,8 @@
 // The pause when the process has no descriptor or memory to spare.
 #define SHORTAGE_PAUSE (20 * MILLISECOND)
 
-// What idle connections may hold between them, counting those that hold more than a head. Clients
-// that are reading their replies are left alone up to the higher figure.
+// Limits on the memory of all idle connections that hold more than SMALL_HOLDING each. Over the
+// budget, those that have stalled for STALL_TIME are dropped; over the limit, any.
 #define SMALL_HOLDING (128 * KIB)
 #define HOLDING_BUDGET (32 * MIB)
 #define HOLDING_LIMIT (64 * MIB)
@@ -121,6 +121,7 @@ static bool is_about(const struct connection *connection, const char *subject) {
     return connection->subject && strcmp(connection->subject, subject) == 0;
 }
 
+// Gives any free turns for `subject` to the connections that have waited longest.
 static void grant_turns(const char *subject) {
     size_t taken = 0;
     for (const struct connection *next = connections; next; next = next->next)
@@ -345,7 +346,8 @@ void connection_accept(struct descriptor *listener, void (*serve)(struct connect
         int error = connection ? errno : ENOMEM;
         if (connection)
             discard(connection);
-        // The kernel reports a full table even if nobody is waiting, which only the first knows.
+        // accept gives EMFILE even if no client is waiting, and only for the first try do we know
+        // that one is. So only then do we drop an idle connection, or pause.
         if (i == 0 && error != EAGAIN && !(error == EMFILE && drop_oldest_idle()))
             task_pause(clock_now() + SHORTAGE_PAUSE);
         return;

@@ -1,7 +1,7 @@
 // The clients' connections, a task each, and the limits that they share.
 //
-// A connection that waits for its client is idle, and may be dropped to make room: for another
-// connection, or when idle ones hold too much memory between them.
+// A connection that waits for its client is idle. It may be dropped to let another connection in,
+// or when idle ones hold too much memory between them.
 #pragma once
 
 #include "shim/base/io/task.h"
@@ -24,7 +24,7 @@ SERVER_ONLY int64_t connection_deadline(const struct connection *connection);
 // Waits for up to `size` bytes of the request. 0 at the end, on failure or at the deadline.
 SERVER_ONLY size_t connection_read(struct connection *connection, void *bytes, size_t size);
 
-// False if the client is gone, or has stopped reading. If it makes us wait, it gives up its turn.
+// False if the client is gone, or has stopped reading. A slow client loses its turn (see below).
 SERVER_ONLY bool connection_write(struct connection *connection, const void *bytes, size_t size);
 
 // Says how much memory is kept for the rest of the reply, besides the bytes being written.
@@ -41,18 +41,19 @@ SERVER_ONLY void connection_refuse(struct connection *connection, const char *st
 // Says that the request is in, and being worked on.
 SERVER_ONLY void connection_begin_work(struct connection *connection);
 
-// Takes a place for a timed request, which a hang-up hurries. False if there is none.
+// Counts this as one of the timed requests, and hurries it if the client hangs up. False if there
+// are too many.
 SERVER_ONLY bool connection_begin_timed(struct connection *connection);
 
 // Waits for a turn to build a report, since each takes memory. Each subject has its own queue, so a
 // heavy one holds up no other. False if the client left meanwhile.
 SERVER_ONLY bool connection_begin_turn(struct connection *connection, const char *subject);
 
-// Gives up that place or that turn, if it has one.
+// Undoes connection_begin_timed or connection_begin_turn, if either was called.
 SERVER_ONLY void connection_end_work(struct connection *connection);
 
 // How many requests are in and not yet answered.
 SIGNAL_SAFE int connection_busy_count(void);
 
-// Hurries those, and has no more patience with a client that is not reading.
+// Hurries those requests, which also cuts short the wait for a client that is not reading.
 SERVER_ONLY void connection_hurry_all(void);

@@ -11,12 +11,12 @@ enum content { CONTENT_TEXT, CONTENT_JSON, CONTENT_PAGE, CONTENT_FILE };
 struct exchange {
     struct connection *connection;
     struct arena arena; // for the request and the reply
-    struct arena work;  // for what lies between: freed before the reply is sent
+    struct arena work;  // for building the reply: freed before that is sent
     struct arena batch; // for one part of a streamed reply at a time
     struct request request;
     struct query query;
 
-    // The route's to set.
+    // The route sets these.
     enum content content;
     const char *file_name; // of a CONTENT_FILE
     const char *header;    // one more line, without its end, or NULL

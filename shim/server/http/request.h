@@ -58,5 +58,5 @@ SERVER_ONLY const char *request_clean_path(struct allocator *allocator, const ch
 // True if a browser sent this for a page that is not ours.
 SERVER_ONLY bool request_is_cross_site(const struct request *request);
 
-// True if a browser is to show the reply to a person.
+// True if a browser asked for this as a page, to show to a person.
 SERVER_ONLY bool request_is_for_reader(const struct request *request);

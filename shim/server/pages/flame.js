@@ -14,7 +14,7 @@ function showProgress(waitMillis, elapsed) {
   byId("progress").value = elapsed / waitMillis;
 }
 
-// Without its data's name, the page's address asks for the profile afresh.
+// Without `kept`, the page's address asks for a new profile.
 function takeAgain() {
   const address = new URL(location.href);
   address.searchParams.delete("kept");
@@ -61,7 +61,7 @@ function offerToSave(source, viewer) {
   };
 }
 
-// From now on the address names this very data, so a reload or Back takes no new recording.
+// Puts the kept profile's id in the address, so that a reload or Back takes no new recording.
 function offerToShare({kept}) {
   if (!server.isReachable) return;
   const address = new URL(document.URL);

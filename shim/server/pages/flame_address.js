@@ -2,7 +2,8 @@
 "use strict";
 
 // `zoom` is a path from the outermost caller, and `leaves` one from the innermost function. The
-// graph is zoomed to the one that goes its way, and has only the samples that pass the other.
+// top-down graph zooms to `zoom`, and keeps only the samples that pass through `leaves`. The
+// inverted graph does the reverse.
 const PLAIN_VIEW = {
   type: null, process: null, thread: null, inverted: false, search: "", zoom: [], leaves: [],
   sort: "self", reversed: false, picked: null, base: null, baseProcess: null,

@@ -2,7 +2,8 @@
 // weight is both sides together, its value is the change, and its variance says if that is noise.
 "use strict";
 
-// Namesakes are told apart by a line or an address after the name, which the next build changes.
+// Functions with the same name are told apart by a line or an address after it. That changes from
+// build to build, so it is cut off before comparing.
 const lastingName = name => name.replace(/(?::\d+|\+0x[\da-f]+)\)$/, ")");
 
 // True if chance alone would give so large a change more than one time in twenty.

@@ -1,7 +1,7 @@
 // The colours of frames.
 "use strict";
 
-// The program is warm and each library has a hue of its own. Violet is kept for what is sought.
+// The program is orange, and each library has a hue of its own. Violet is for search matches.
 const LIBRARY_HUES = [205, 150, 345, 75, 180, 232, 110];
 const [GROWTH_HUE, SHRINKAGE_HUE, MATCH_HUE] = [6, 212, 265];
 const SHADES = {

@@ -94,7 +94,8 @@ class Profile {
     return end;
   }
 
-  // Each sample's variance in a column: its size, times the weight of one draw in it.
+  // Each sample's variance in a column: its value, times the amount that one recorded event stands
+  // for.
   variances(column) {
     const {name, unit} = this.types[column];
     const find = wanted => this.values[this.types.findIndex(type => type.name === wanted)];

@@ -4,7 +4,7 @@
 const ROWS_AT_A_TIME = 50;
 const NAME_END_KEPT = 20;
 
-// What one line leaks must not be hidden by what another frees.
+// A function that grew at one line and shrank at another sorts by its growth, if that is larger.
 const sizeOf = (row, key) => Math.max(Math.abs(row[key].value), row.sides[0]?.value ?? 0);
 const bySize = key => (a, b) => sizeOf(b, key) - sizeOf(a, key);
 const byText = text => (a, b) => text(a).localeCompare(text(b));

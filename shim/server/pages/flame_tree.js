@@ -1,4 +1,4 @@
-// The call tree of the chosen samples, grown only where somebody looks.
+// The call tree of the chosen samples. A node's children are found only when they are needed.
 //
 // A node owns order[start] to order[end - 1]: the samples that pass through it. Finding its
 // children sorts that range among them. `weight` adds up the samples' sizes and gives the width;

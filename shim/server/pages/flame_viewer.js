@@ -38,7 +38,7 @@ class Viewer {
     addEventListener("hashchange", () => this.show(readView(location.hash)));
   }
 
-  // A step is one that Back undoes.
+  // If `isStep`, the change gets an entry in the browser's history, so that Back undoes it.
   change(parts, isStep = false) {
     const view = {...this.view, ...parts};
     const hash = writeView(view);

@@ -1,7 +1,7 @@
 // Controls for the settings that `config` can change.
 "use strict";
 
-// Another site could frame this page, and lure a click. Its own requests the server refuses.
+// Not inside a frame, where another site could lure the reader into a click.
 const mayChangeSettings = server.isReachable && top === self;
 
 const settingControls = new Map();

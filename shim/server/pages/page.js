@@ -24,7 +24,7 @@ const preferences = {
     try {
       localStorage.setItem("pprofshim-" + name, value);
     } catch {
-      // As above.
+      // The choice is not stored.
     }
   },
 };

@@ -1,4 +1,4 @@
-// Figures and names as words.
+// Formatting of amounts, times and names.
 "use strict";
 
 const UNITS = {

@@ -1,17 +1,17 @@
-// The way back to the process. Addresses are relative, so that a proxy's path prefix does no harm.
+// Requests to the process. Addresses are relative, so they work under a proxy's path prefix.
 "use strict";
 
 const server = {
   isReachable: location.protocol !== "file:",
   query: new URLSearchParams(location.search),
 
-  // Of the index, without the credentials that the page's address may have: fetch refuses those.
+  // The index's address, without any credentials that the page's has: fetch refuses those.
   get root() {
     const path = location.pathname.replace(/\/fgprof$/, "/pprof/").replace(/[^/]*$/, "");
     return location.origin + path;
   },
 
-  // The page's choice of processes goes with it, unless a parameter is null.
+  // The page's own `pid` and `process` are passed on. A parameter that is null is left out.
   url(route, parameters = {}) {
     const url = new URL(route, this.root);
     const filters = {pid: this.query.get("pid"), process: this.query.get("process")};

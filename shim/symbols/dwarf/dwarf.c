@@ -36,7 +36,8 @@ struct search {
     struct targets claimed;
 };
 
-// While a target is claimed it counts as settled, so that it is claimed once.
+// Copies the targets in a range to `claimed`. Each is marked complete for now, so that overlapping
+// ranges don't copy it twice.
 static void claim(struct search *search, uint64_t start, uint64_t end) {
     struct targets covered = targets_within(search->all, start, end);
     for (size_t i = 0; i < covered.count && work_step(search->reader.work); i++) {

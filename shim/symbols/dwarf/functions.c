@@ -20,8 +20,9 @@ static bool is_part_of(const struct target_frame *caller, const struct target_fr
            entry->values[AT_CALL_LINE].number == caller->start_line;
 }
 
-// Adds a frame to the targets that the entry covers and whose innermost frame is `host`: the
-// function that it was inlined into, or 0. So of functions that share code, the first is taken.
+// Adds a frame to each target that the entry covers, if that target's innermost frame is the entry
+// at `outer`: the function that this one was inlined into, or 0 for none. So if several functions
+// share code, the first is taken.
 static void enter(struct walk *walk, const struct unit_entry *entry, uint64_t offset,
                   uint64_t outer) {
     struct work *work = walk->unit->format.reader->work;

@@ -4,6 +4,7 @@
 #include "shim/symbols/dwarf/lines.h"
 #include "shim/symbols/dwarf/names.h"
 
-// Gives `targets` their frames, each with the place of its call; the innermost has no place yet.
+// Gives `targets` their frames. Each but the innermost gets the file and line of the call that it
+// makes.
 SERVER_ONLY void functions_find(struct unit *unit, struct lines *lines, struct names *names,
                                 const struct targets *targets);

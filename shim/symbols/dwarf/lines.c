@@ -168,7 +168,8 @@ static void set_line(struct lines *lines, struct target *target, const struct ro
     }
 }
 
-// A row holds until the next one, so each settles the addresses of the one before.
+// A row holds until the next one, so the targets before this row's address get the previous row's
+// line.
 static void emit(struct lines *lines, struct machine *machine, const struct targets *targets) {
     uint64_t address = machine->row.address;
     if (!machine->has_previous) {

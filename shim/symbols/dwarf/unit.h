@@ -12,7 +12,7 @@ enum unit_tag {
     TAG_NAMESPACE = 0x39,
 };
 
-// Those that we read.
+// The attributes that we read.
 enum unit_attribute {
     AT_IGNORED,
     AT_SIBLING,
