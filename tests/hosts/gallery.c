@@ -17,7 +17,8 @@
 enum { MIB = 1 << 20, FAN_LEVELS = 16 };
 
 static void *volatile cache, *volatile last;
-static sem_t start;
+static sem_t start, is_up;
+static pthread_barrier_t each_holds_one;
 static volatile long turns[2];
 
 KEPT void load_markup(void) __asm__("\"</script><img src=x onerror=alert(1)>\"");
@@ -102,7 +103,7 @@ static void *drip(void *unused) {
 static void *lock_both(void *is_reversed) {
     static pthread_mutex_t locks[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&locks[is_reversed != NULL]);
-    usleep(100000);
+    pthread_barrier_wait(&each_holds_one);
     pthread_mutex_lock(&locks[is_reversed == NULL]);
     return NULL;
 }
@@ -118,12 +119,14 @@ KEPT static void burst(void) {
 }
 
 static void *spin_first(void *unused) {
+    sem_post(&is_up);
     for (sem_wait(&start); turns[0] >= 0;)
         turns[0]++;
     return unused;
 }
 
 static void *spin_second(void *unused) {
+    sem_post(&is_up);
     for (sem_wait(&start); turns[1] >= 0;)
         turns[1]++;
     return unused;
@@ -138,9 +141,12 @@ static void start_thread(void *(*function)(void *), const char *name) {
 int main(void) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     sem_init(&start, 0, 0);
+    sem_init(&is_up, 0, 0);
     fill_store();
     start_thread(spin_first, "steady");
     start_thread(spin_second, "<img src=x>");
+    sem_wait(&is_up);
+    sem_wait(&is_up);
     puts("ready");
     for (char line[32]; fgets(line, sizeof line, stdin); puts("done")) {
         if (strcmp(line, "spin\n") == 0) {
@@ -162,6 +168,7 @@ int main(void) {
         } else if (strcmp(line, "drip\n") == 0) {
             start_thread(drip, "drip");
         } else if (strcmp(line, "deadlock\n") == 0) {
+            pthread_barrier_init(&each_holds_one, NULL, 2);
             start_thread(lock_both, "left");
             start_thread(lock_both_reversed, "<img src=x>");
         }

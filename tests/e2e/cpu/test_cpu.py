@@ -6,7 +6,7 @@ import time
 
 import pytest
 from support import Profile
-from support.known import Known, is_made_up, matching, recording, sampling_error
+from support.known import Known, await_idle, is_made_up, matching, recording, sampling_error
 
 RATES = (100, 250, 1000, 40)
 # A timer fires on the kernel's tick, which is 10 ms at its slowest.
@@ -115,6 +115,7 @@ def test_time_in_the_kernel_goes_to_the_caller(shapes):
 
 def test_an_idle_host_gives_a_valid_empty_profile():
     with Known("cpu.c") as host:
+        await_idle(host)
         profile = Profile.read(host.get("profile?seconds=1").body)
     assert profile.samples == []
     assert 1e9 <= profile.duration_nanos < 2e9

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import wait_until
-from support.known import Known, members, recording
+from support.known import Known, await_idle, members, recording
 
 
 def test_a_thread_with_a_quarter_of_a_processor_is_runnable_for_the_rest():
@@ -19,6 +19,7 @@ def test_a_thread_with_a_quarter_of_a_processor_is_runnable_for_the_rest():
 def test_a_wait_on_one_descriptor_names_it():
     with Known("scheduling.c") as host:
         port = host.play("listen")["port"]
+        await_idle(host)
         wall = host.profile("wall?seconds=1")
     [socket] = wall.where("await_client").by_label("file")
     assert re.fullmatch(rf"socket:\[\d+\] tcp 127.0.0.1:{port}->0.0.0.0:0", socket)

@@ -235,13 +235,12 @@ def test_links_and_commands_work_behind_a_prefix_and_a_token(gallery, browser, c
 
 def test_the_index_keeps_the_links_and_counts_of_go(gallery):
     host = gallery()
-    wait_until(lambda: "<td>3</td><td><a href='goroutine?" in host.get().text, "three threads")
     page = host.get().text
     rows = re.findall(r"<tr><td>(\d*)</td><td><a href='(\w+)\?debug=1'>\2</a>", page)
     counts = {name: count for count, name in rows}
     assert set(counts) >= {"allocs", "block", "cmdline", "goroutine", "heap", "mutex", "profile",
                            "threadcreate", "trace"}
-    assert int(counts["heap"]) >= 3
+    assert int(counts["heap"]) >= 3 and counts["goroutine"] == "3"
     assert "goroutine?debug=2" in page
     for name in counts.keys() - {"profile", "wall", "trace"}:
         assert fetch(host.url(name + "?debug=1")).status == 200, name

@@ -10,6 +10,7 @@ import re
 import select
 import socket
 import time
+from pathlib import Path
 
 from . import HOSTS, Process, Profile, build_host, wait_until
 
@@ -36,6 +37,13 @@ class Known(Process):
         """Plays each scene to its end, and returns the figures that they report."""
         words = " ".join(map(self.ask, scenes)).split()
         return {name: int(value) for name, value in (word.split("=") for word in words)}
+
+
+def await_idle(host):
+    """Waits until every thread is asleep. A host answers before its threads reach their waits."""
+    wait_until(lambda: all("State:\tS" in status.read_text()
+                           for status in Path(f"/proc/{host.pid}/task").glob("*/status")),
+               "the host to be idle")
 
 
 def line_of(source, marker):

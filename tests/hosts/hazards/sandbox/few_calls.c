@@ -6,6 +6,7 @@
 #include "tests/hosts/hazards/hazard.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, held = PTHREAD_MUTEX_INITIALIZER;
+static bool waiter_has_started;
 
 // Not poll or nanosleep, which we don't publish.
 static bool has_input_within(long milliseconds) {
@@ -26,6 +27,7 @@ static void contend_and_rest(void) {
 }
 
 static void *wait_for_the_end(void *unused) {
+    STORE(waiter_has_started, true);
     CHECK(pthread_mutex_lock(&held) == 0 && pthread_mutex_unlock(&held) == 0);
     return unused;
 }
@@ -74,6 +76,8 @@ int main(int count, char **arguments) {
     CHECK(pthread_mutex_lock(&held) == 0);
     pthread_t waiter = hazard_spawn(wait_for_the_end, NULL);
     pthread_t rival = hazard_spawn(hazard_loop, (void *)contend_and_rest);
+    while (!LOAD(waiter_has_started))
+        has_input_within(1);
     hazard_say("ready");
     do {
         char *memory = hazard_map(1 << 20, PROT_READ | PROT_WRITE);
