@@ -13,8 +13,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#define COMPLAINT "can't serve on %s (PPROF_ADDR): %s"
-
 enum { BACKLOG = 1024, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 
 static void set_option(int number, int level, int name, int value) {
@@ -81,13 +79,4 @@ void listener_announce(struct descriptor *listener) {
     log_info("serving %s://%.*s:%u/debug/pprof/", tls_is_required() ? "https" : "http",
              (int)(strrchr(address->text, ':') - address->text), address->text,
              ntohs(bound.sin6_port));
-}
-
-void listener_complain(const char *reason) {
-    if (!log_drop_postponed())
-        log_error(COMPLAINT, settings.address.text, reason);
-}
-
-void listener_postpone_complaint(const char *reason) {
-    log_postpone(COMPLAINT, settings.address.text, reason);
 }

@@ -40,6 +40,8 @@
 
 #define VISIT_TIME (5 * SECOND)
 
+#define COMPLAINT "can't serve on %s (PPROF_ADDR): %s"
+
 enum { ATTEMPTS_AT_LOAD = 4 };
 
 static SERVER_STATE struct descriptor port, rendezvous;
@@ -81,8 +83,8 @@ bool server_prepare(void) {
 }
 
 static void complain(const char *reason) {
-    if (!has_complained)
-        listener_complain(reason);
+    if (!has_complained && !log_drop_postponed())
+        log_error(COMPLAINT, settings.address.text, reason);
     has_complained = true;
 }
 
@@ -163,7 +165,7 @@ static void serve_alone(const char *obstacle, bool is_quiet) {
     int error = open_port();
     if (error == EADDRINUSE && is_quiet) {
         if (!process_info_is_wrapper() && !has_complained)
-            listener_postpone_complaint(obstacle);
+            log_postpone(COMPLAINT, settings.address.text, obstacle);
         return;
     }
     if (error == EADDRINUSE && obstacle)
