@@ -29,16 +29,16 @@
 #define FIRST_PAUSE MILLISECOND
 #define LONGEST_PAUSE SECOND
 // How long a poor choice of leader holds back, so that a better one wins.
-#define DEFERENCE (10 * MILLISECOND)
+#define ELECTION_DELAY (10 * MILLISECOND)
 #define REJOIN_PAUSE (2 * MILLISECOND)
 // A new leader lets its first clients wait until the old one's members have stopped arriving.
-#define SETTLING_QUIET (20 * MILLISECOND)
-#define LONGEST_SETTLING (500 * MILLISECOND)
-#define VERDICT_TIMEOUT (250 * MILLISECOND)
+#define REJOIN_QUIET_TIME (20 * MILLISECOND)
+#define LONGEST_REJOIN_WAIT (500 * MILLISECOND)
+#define ADMISSION_TIMEOUT (250 * MILLISECOND)
 // How often an exit looks whether the requests have been answered.
 #define FINISH_PAUSE (200 * MICROSECOND)
 
-#define VISIT_TIME (5 * SECOND)
+#define ONE_OFF_TIME (5 * SECOND)
 
 #define COMPLAINT "can't serve on %s (PPROF_ADDR): %s"
 
@@ -47,8 +47,8 @@ enum { ATTEMPTS_AT_LOAD = 4 };
 static SERVER_STATE struct descriptor port, rendezvous;
 static SERVER_STATE struct channel to_leader;
 static SERVER_STATE enum rendezvous_role role;
-static SERVER_STATE struct task *keeper; // runs keep_serving
-static SERVER_STATE int64_t defers_until;
+static SERVER_STATE struct task *serving_task; // runs keep_serving
+static SERVER_STATE int64_t may_lead_after;
 static SERVER_STATE bool is_leading, is_finishing, has_stood_down, has_met_leader;
 
 // A forked child does not repeat its parent's line.
@@ -122,15 +122,15 @@ static void take_in_members(void *unused) {
     (void)unused;
     leader_run(&rendezvous);
     is_leading = false;
-    task_wake(keeper);
+    task_wake(serving_task);
 }
 
 static void let_members_rejoin(void) {
-    int64_t end = clock_now() + LONGEST_SETTLING;
+    int64_t end = clock_now() + LONGEST_REJOIN_WAIT;
     size_t count;
     do {
         count = roster_count();
-        task_sleep(clock_now() + SETTLING_QUIET);
+        task_sleep(clock_now() + REJOIN_QUIET_TIME);
     } while (roster_count() > count && clock_now() < end);
 }
 
@@ -179,9 +179,10 @@ static void serve_alone(const char *obstacle, bool is_quiet) {
 
 // A command that root runs inside a container inherits the service's settings, and was never meant
 // to serve. So it says nothing unless it turns out to last, or to be a service.
-static bool may_be_visitor(void) {
+static bool may_be_one_off_command(void) {
     return KERNEL(geteuid) == 0 && !is_started_by_systemd &&
-           (process_info_is_wrapper() || (!is_in_unit && clock_now() - self.started < VISIT_TIME));
+           (process_info_is_wrapper() ||
+            (!is_in_unit && clock_now() - self.started < ONE_OFF_TIME));
 }
 
 static enum admission follow(void) {
@@ -194,8 +195,9 @@ static enum admission follow(void) {
     }
     channel_close(&to_leader);
     if (admission == ADMISSION_GRANTED) {
-        int64_t faults = process_info_is_wrapper() + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
-        defers_until = clock_now() + faults * DEFERENCE;
+        int64_t drawbacks =
+            process_info_is_wrapper() + 2 * (leader.uid == 0 && KERNEL(geteuid) != 0);
+        may_lead_after = clock_now() + drawbacks * ELECTION_DELAY;
     } else if (admission != ADMISSION_BROKEN) {
         char obstacle[160];
         snprintf(obstacle, sizeof obstacle,
@@ -203,13 +205,13 @@ static enum admission follow(void) {
                  leader.pid,
                  admission == ADMISSION_STRANGER ? "of another user"
                                                  : "which has other token or https settings");
-        serve_alone(obstacle, admission == ADMISSION_STRANGER && may_be_visitor());
+        serve_alone(obstacle, admission == ADMISSION_STRANGER && may_be_one_off_command());
     }
     return admission;
 }
 
 static enum rendezvous_role find_role(void) {
-    for (; clock_now() < defers_until; task_pause(clock_now() + REJOIN_PAUSE))
+    for (; clock_now() < may_lead_after; task_pause(clock_now() + REJOIN_PAUSE))
         if (rendezvous_try(&to_leader, NULL) == RENDEZVOUS_MEMBER)
             return RENDEZVOUS_MEMBER;
     return rendezvous_try(&to_leader, &rendezvous);
@@ -250,11 +252,11 @@ static void open_port_at_load(void) {
 // A line about a refusal is best printed by the host's thread at load: the server thread may have
 // no right to open its stderr, and the program may soon replace that. So a service's start waits
 // briefly to hear of one, as does any start where a refusal is likely.
-static void await_verdict_at_load(void) {
-    if ((may_be_visitor() && process_info_is_wrapper()) ||
+static void await_admission_at_load(void) {
+    if ((may_be_one_off_command() && process_info_is_wrapper()) ||
         (!is_started_by_systemd && peer_is_related(peer_credentials(&to_leader.socket))))
         return;
-    for (int64_t end = clock_now() + VERDICT_TIMEOUT; !has_met_leader && clock_now() < end;)
+    for (int64_t end = clock_now() + ADMISSION_TIMEOUT; !has_met_leader && clock_now() < end;)
         task_pause(clock_now() + FIRST_PAUSE);
 }
 
@@ -265,9 +267,9 @@ bool server_begin(void) {
     role = rendezvous_try(&to_leader, &rendezvous);
     if (is_at_load && (role == RENDEZVOUS_LEADER || role == RENDEZVOUS_ALONE))
         open_port_at_load();
-    if ((keeper = task_start_small(keep_serving, NULL))) {
+    if ((serving_task = task_start_small(keep_serving, NULL))) {
         if (is_at_load && role == RENDEZVOUS_MEMBER)
-            await_verdict_at_load();
+            await_admission_at_load();
         return role == RENDEZVOUS_MEMBER && !has_complained;
     }
     complain(strerror(ENOMEM));
