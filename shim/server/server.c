@@ -24,11 +24,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Pauses between attempts double from the one to the other. Until then, a failure is taken for a
-// moment in a handover, and nothing is said of it.
+// The pause between attempts doubles from the first of these to the second. A failure is logged
+// only once it has lasted that long, since a change of leader causes brief ones.
 #define FIRST_PAUSE MILLISECOND
 #define LONGEST_PAUSE SECOND
-// How long a poor choice of leader holds back, so that a better one wins.
+// When the leader goes, a poor successor waits this long for each drawback, so that a better one
+// wins. Being a wrapper counts as one, and being an unprivileged member of root's group as two.
 #define ELECTION_DELAY (10 * MILLISECOND)
 #define REJOIN_PAUSE (2 * MILLISECOND)
 // A new leader lets its first clients wait until the old one's members have stopped arriving.
@@ -51,7 +52,7 @@ static SERVER_STATE struct task *serving_task; // runs keep_serving
 static SERVER_STATE int64_t may_lead_after;
 static SERVER_STATE bool is_leading, is_finishing, has_stood_down, has_met_leader;
 
-// A forked child does not repeat its parent's line.
+// A forked child inherits these, so it does not log its parent's complaint again.
 static bool has_begun, has_complained;
 
 static bool is_in_unit, is_started_by_systemd;
@@ -136,7 +137,8 @@ static void let_members_rejoin(void) {
 
 static void lead(void) {
     int error = open_port();
-    // A worker may lack the right to this address, which another member has. It gives way once.
+    // A worker may lack the right to this address, which another member has. So it steps down,
+    // once.
     if (error == EACCES && !has_stood_down && !has_complained) {
         has_stood_down = true;
         descriptor_close(&rendezvous);
@@ -237,8 +239,8 @@ static void keep_serving(void *unused) {
     }
 }
 
-// So that the port is open, or the line printed, before the host's main begins. A leader that is
-// dying gives up the name and the port a moment apart.
+// Opens the port, or logs why not, before the host's main begins. It tries a few times, since a
+// dying leader closes the group's socket a moment before the port.
 static void open_port_at_load(void) {
     int error = open_port();
     for (int attempt = 1; error == EADDRINUSE && attempt < ATTEMPTS_AT_LOAD; attempt++) {
@@ -249,9 +251,9 @@ static void open_port_at_load(void) {
         complain(strerror(error));
 }
 
-// A line about a refusal is best printed by the host's thread at load: the server thread may have
-// no right to open its stderr, and the program may soon replace that. So a service's start waits
-// briefly to hear of one, as does any start where a refusal is likely.
+// If the leader refuses us, that is best logged by the host's thread at load: the server thread may
+// have no right to open stderr, and the program may soon replace it. So a service waits briefly at
+// load for the leader's answer, as does any process that is likely to be refused.
 static void await_admission_at_load(void) {
     if ((may_be_one_off_command() && process_info_is_wrapper()) ||
         (!is_started_by_systemd && peer_is_related(peer_credentials(&to_leader.socket))))
