@@ -70,7 +70,7 @@ def the_jump_is_sampled_truly(scraper):
 def cpu_shows_or_admits(function):
     def verify(scraper):
         profile = scraper.host.profile(CPU)
-        assert profile.where(function).total() or "thread" in " ".join(profile.comments)
+        assert profile.where(function).total() or "ms of CPU time is" in " ".join(profile.comments)
     return verify
 
 
@@ -93,7 +93,7 @@ def short_threads_are_credited(scraper):
 
 def unsampled_threads_are_admitted(scraper):
     scraper.host.expect("started")
-    assert "thread" in " ".join(scraper.host.profile(CPU).comments)
+    assert "without a timer" in " ".join(scraper.host.profile(CPU).comments)
 
 
 def bypassed_heap_is_admitted(scraper):
