@@ -70,20 +70,14 @@ static uint32_t live_time(void) {
     return self_may_record() ? (uint32_t)(clock_coarse() / LIVE_TIME_UNIT) : 0;
 }
 
-// A lifetime is kept in 16 bits, as the top half of a float. Those bits sort as the value does.
-union life {
-    float units;
-    uint32_t bits;
-};
-
 static void note_life(const struct live_record *record) {
-    union life life = {.units = (float)(live_time() - record->born + 1)};
-    if (record->row->longest_life < life.bits >> 16)
-        record->row->longest_life = (uint16_t)(life.bits >> 16);
+    uint32_t life = live_time() - record->born + 1;
+    if (record->row->longest_life < life)
+        record->row->longest_life = life;
 }
 
 int64_t heap_longest_life(const struct counters_row *row) {
-    return (int64_t)(union life){.bits = (uint32_t)row->longest_life << 16}.units * LIVE_TIME_UNIT;
+    return row->longest_life * LIVE_TIME_UNIT;
 }
 
 // Ends the record's hold on its row.
