@@ -47,15 +47,15 @@ void escape_html(struct buffer *out, const char *text) {
     static const char special[] = "&<>\"'\n\t";
     static const char *const instead[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;", "\n", "\t"};
     for (uint32_t code; (code = append_plain(out, &text, special));) {
-        const char *place = find(special, code);
-        buffer_append_text(out, place ? instead[place - special] : " ");
+        const char *found = find(special, code);
+        buffer_append_text(out, found ? instead[found - special] : " ");
     }
 }
 
 void escape_field(struct buffer *out, const char *text, const char *reserved, const char *instead) {
     for (uint32_t code; (code = append_plain(out, &text, reserved));) {
-        const char *place = find(reserved, code);
-        buffer_append(out, place ? &instead[place - reserved] : " ", 1);
+        const char *found = find(reserved, code);
+        buffer_append(out, found ? &instead[found - reserved] : " ", 1);
     }
 }
 

@@ -12,5 +12,6 @@ void escape_html(struct buffer *out, const char *text);
 // For one line of plain text: line breaks, tabs and other control characters become spaces.
 void escape_line(struct buffer *out, const char *text);
 
-// As escape_line, and each ASCII character in `reserved` becomes the one at its place in `instead`.
+// As escape_line, and each ASCII character in `reserved` becomes the one at the same index of
+// `instead`.
 void escape_field(struct buffer *out, const char *text, const char *reserved, const char *instead);

@@ -16,7 +16,7 @@ struct folding {
 struct cursor {
     const struct profile_sample *sample;
     size_t left; // locations after the one in hand
-    size_t place, end;
+    size_t offset, end;
 };
 
 // The outermost function first.
@@ -35,7 +35,7 @@ static bool advance(const struct folding *folding, struct cursor *cursor) {
         return false;
     uint32_t id = cursor->sample->depth ? cursor->sample->locations[cursor->left - 1] : 0;
     cursor->left--;
-    cursor->place = id ? folding->ends[id - 1] : 0;
+    cursor->offset = id ? folding->ends[id - 1] : 0;
     cursor->end = folding->ends[id] - (cursor->left == 0);
     return true;
 }
@@ -46,7 +46,7 @@ static struct cursor cursor_of(const struct folding *folding, const void *row) {
 }
 
 static bool has_more(const struct folding *folding, struct cursor *cursor) {
-    while (cursor->place == cursor->end)
+    while (cursor->offset == cursor->end)
         if (!advance(folding, cursor))
             return false;
     return true;
@@ -59,17 +59,17 @@ static int by_names(const void *left, const void *right, void *context) {
         bool first_goes_on = has_more(folding, &first), second_goes_on = has_more(folding, &second);
         if (!first_goes_on || !second_goes_on)
             return first_goes_on - second_goes_on;
-        size_t size = first.end - first.place;
-        if (size > second.end - second.place)
-            size = second.end - second.place;
+        size_t size = first.end - first.offset;
+        if (size > second.end - second.offset)
+            size = second.end - second.offset;
         const char *names = folding->names.bytes;
-        int order = first.place == second.place
+        int order = first.offset == second.offset
                         ? 0
-                        : memcmp(names + first.place, names + second.place, size);
+                        : memcmp(names + first.offset, names + second.offset, size);
         if (order)
             return order;
-        first.place += size;
-        second.place += size;
+        first.offset += size;
+        second.offset += size;
     }
 }
 
@@ -102,7 +102,7 @@ void folded_write(struct buffer *out, const struct profile *profile, size_t colu
         if (sum == 0 || (i + 1 < count && by_names(&rows[i], &rows[i + 1], &folding) == 0))
             continue;
         for (struct cursor cursor = cursor_of(&folding, &rows[i]); advance(&folding, &cursor);)
-            buffer_append(out, folding.names.bytes + cursor.place, cursor.end - cursor.place);
+            buffer_append(out, folding.names.bytes + cursor.offset, cursor.end - cursor.offset);
         buffer_format(out, " %" PRId64 "\n", sum);
         sum = 0;
         allocator_pace_at(allocator, i);

@@ -36,7 +36,7 @@ static uint32_t carry_location(struct merge *merge, uint32_t id) {
     return merge->locations[id];
 }
 
-// The added labels always have room: they say whose sample it is.
+// The added labels are never the ones left out, since they say whose sample it is.
 static void add_labels(const struct merge_options *options, struct profile_sample *sample,
                        struct profile_label labels[PROFILE_MAX_LABELS]) {
     const struct profile_sample added = {.labels = options->labels,

@@ -44,8 +44,8 @@ struct trace {
     struct thread ours; // on P 0, with a goroutine only while it writes a note
     struct thread *threads;
     size_t thread_count, thread_capacity;
-    struct table places; // by a thread's id: its place, from 1
-    struct proc *procs;  // P number N is at N - 1
+    struct table indexes; // by a thread's id: its index in `threads`, plus 1
+    struct proc *procs;   // P number N is at N - 1
     size_t proc_count, proc_capacity;
     size_t procs_taken_below; // where the search for a free one starts
 };
@@ -63,24 +63,24 @@ struct trace *trace_create(struct allocator *allocator, const struct trace_sourc
                                 .start = start,
                                 .wire.time = 1,
                                 .ours.id = OUR_ID,
-                                .places.allocator = allocator};
+                                .indexes.allocator = allocator};
     return trace;
 }
 
 static struct thread *find_thread(const struct trace *trace, uint32_t id) {
-    const uint32_t *place = table_find(&trace->places, id);
-    return place && *place ? &trace->threads[*place - 1] : NULL;
+    const uint32_t *index = table_find(&trace->indexes, id);
+    return index && *index ? &trace->threads[*index - 1] : NULL;
 }
 
 static struct thread *add_thread(struct trace *trace, uint32_t id) {
-    uint32_t *place = id && id != OUR_ID ? table_put(&trace->places, id) : NULL;
-    if (place && !*place &&
+    uint32_t *index = id && id != OUR_ID ? table_put(&trace->indexes, id) : NULL;
+    if (index && !*index &&
         allocator_reserve(trace->allocator, &trace->threads, &trace->thread_capacity,
                           trace->thread_count + 1, sizeof *trace->threads)) {
         trace->threads[trace->thread_count++] = (struct thread){.id = id};
-        *place = (uint32_t)trace->thread_count;
+        *index = (uint32_t)trace->thread_count;
     }
-    return place && *place ? &trace->threads[*place - 1] : NULL;
+    return index && *index ? &trace->threads[*index - 1] : NULL;
 }
 
 static bool is_alive(const struct thread *thread) {
@@ -118,18 +118,18 @@ static void declare(struct trace *trace, struct thread *thread) {
 
 // The viewer has a row for every P up to the highest, so the lowest free one is taken.
 static bool take_proc(struct trace *trace, struct thread *thread) {
-    size_t place = trace->procs_taken_below;
-    while (place < trace->proc_count && trace->procs[place].is_taken)
-        place++;
-    if (!allocator_reserve(trace->allocator, &trace->procs, &trace->proc_capacity, place + 1,
+    size_t index = trace->procs_taken_below;
+    while (index < trace->proc_count && trace->procs[index].is_taken)
+        index++;
+    if (!allocator_reserve(trace->allocator, &trace->procs, &trace->proc_capacity, index + 1,
                            sizeof *trace->procs))
         return false;
-    trace->proc_count += place == trace->proc_count;
-    trace->procs[place].is_taken = true;
-    trace->procs_taken_below = place + 1;
-    thread->proc = (uint32_t)place + 1;
+    trace->proc_count += index == trace->proc_count;
+    trace->procs[index].is_taken = true;
+    trace->procs_taken_below = index + 1;
+    thread->proc = (uint32_t)index + 1;
     declare_proc(trace, thread, PROC_IDLE);
-    EMIT(trace, thread, PROC_START, thread->proc, ++trace->procs[place].sequence);
+    EMIT(trace, thread, PROC_START, thread->proc, ++trace->procs[index].sequence);
     return true;
 }
 
@@ -233,9 +233,9 @@ __attribute__((format(printf, 2, 3))) static void note(struct trace *trace, cons
 
 // Writes what a wake or a create did to other threads.
 static void cause(struct trace *trace, struct thread *thread, const struct trace_record *records,
-                  const struct trace_link *links, size_t place) {
-    const struct trace_record *record = &records[place];
-    for (uint32_t number = links[place].next; number; number = links[number - 1].next) {
+                  const struct trace_link *links, size_t index) {
+    const struct trace_record *record = &records[index];
+    for (uint32_t number = links[index].next; number; number = links[number - 1].next) {
         struct thread *other = find_thread(trace, records[number - 1].thread);
         if (!other)
             continue;
@@ -267,8 +267,8 @@ static void lose(struct trace *trace, struct thread *thread, uint64_t count) {
 }
 
 static void write_record(struct trace *trace, const struct trace_record *records,
-                         const struct trace_link *links, size_t place) {
-    const struct trace_record *record = &records[place];
+                         const struct trace_link *links, size_t index) {
+    const struct trace_record *record = &records[index];
     struct thread *thread = find_thread(trace, record->thread);
     advance(trace, record->time);
     if (record->kind == TRACE_HEAP)
@@ -295,7 +295,7 @@ static void write_record(struct trace *trace, const struct trace_record *records
     case TRACE_WAIT:
         if (is_waiting(thread) && record->time <= thread->wait_start)
             break;
-        if (run(trace, thread) && !links[place].is_left_out)
+        if (run(trace, thread) && !links[index].is_left_out)
             start_wait(trace, thread, record);
         break;
     case TRACE_RESUME:
@@ -304,7 +304,7 @@ static void write_record(struct trace *trace, const struct trace_record *records
     case TRACE_CREATE:
     case TRACE_WAKE_ONE:
     case TRACE_WAKE_ALL:
-        cause(trace, thread, records, links, place);
+        cause(trace, thread, records, links, index);
         break;
     case TRACE_SAMPLE:
         if (appear(trace, thread))
@@ -332,17 +332,17 @@ static void meet_threads(struct trace *trace, const struct trace_generation *gen
 // Flushes every thread, and keeps the living for the next generation.
 static void retire_threads(struct trace *trace) {
     size_t kept = 0;
-    table_clear(&trace->places);
+    table_clear(&trace->indexes);
     for (size_t i = 0; i < trace->thread_count; i++) {
         struct thread old = trace->threads[i];
         trace_wire_flush(&trace->wire, &old.batch, old.id);
         old.has_records = old.has_status = false;
         old.sequence = 0;
         old.batch = (struct trace_batch){0};
-        uint32_t *place = is_alive(&old) ? table_put(&trace->places, old.id) : NULL;
-        if (place) {
+        uint32_t *index = is_alive(&old) ? table_put(&trace->indexes, old.id) : NULL;
+        if (index) {
             trace->threads[kept++] = old;
-            *place = (uint32_t)kept;
+            *index = (uint32_t)kept;
         }
     }
     trace->thread_count = kept;

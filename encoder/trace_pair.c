@@ -33,13 +33,13 @@ static bool sort_by_time(struct allocator *allocator, struct trace_record *recor
     }
     uint64_t span = count ? (uint64_t)latest - (uint64_t)earliest : 0;
     for (unsigned shift = 0; shift < 64 && span >> shift; shift += DIGIT_BITS) {
-        uint32_t places[DIGITS + 1] = {0};
+        uint32_t starts[DIGITS + 1] = {0};
         for (size_t i = 0; i < count; i++)
-            places[digit(&from[i], earliest, shift) + 1]++;
+            starts[digit(&from[i], earliest, shift) + 1]++;
         for (size_t i = 1; i < DIGITS; i++)
-            places[i] += places[i - 1];
+            starts[i] += starts[i - 1];
         for (size_t i = 0; i < count; i++)
-            to[places[digit(&from[i], earliest, shift)]++] = from[i];
+            to[starts[digit(&from[i], earliest, shift)]++] = from[i];
         struct trace_record *sorted = to;
         to = from;
         from = sorted;
@@ -98,10 +98,10 @@ static void link_record(struct pairing *pairing, uint32_t number) {
 }
 
 // A wait whose end is not in sight counts as the longest.
-static uint64_t wait_length(const struct pairing *pairing, size_t place) {
-    uint32_t resume = pairing->links[place].next;
+static uint64_t wait_length(const struct pairing *pairing, size_t index) {
+    uint32_t resume = pairing->links[index].next;
     return resume ? (uint64_t)pairing->records[resume - 1].time -
-                        (uint64_t)pairing->records[place].time
+                        (uint64_t)pairing->records[index].time
                   : UINT64_MAX;
 }
 
@@ -117,10 +117,10 @@ static void leave_out_shortest(struct pairing *pairing, struct trace_generation 
     for (size_t i = 0; i < generation->used; i++)
         if (pairing->records[i].kind == TRACE_WAIT)
             counts[length_class(wait_length(pairing, i))]++;
-    // Every wait above the class `edge` is shown, and `room` of those in it, evenly spread.
-    size_t edge = LENGTH_CLASSES - 1, room = generation->most_waits, credit = 0;
-    for (; edge > 0 && counts[edge] <= room; edge--)
-        room -= counts[edge];
+    // Every wait above the class `edge` is shown, and `allowed` of those in it, evenly spread.
+    size_t edge = LENGTH_CLASSES - 1, allowed = generation->most_waits, credit = 0;
+    for (; edge > 0 && counts[edge] <= allowed; edge--)
+        allowed -= counts[edge];
 
     generation->waits = 0;
     for (size_t i = 0; i < generation->used; i++) {
@@ -128,7 +128,7 @@ static void leave_out_shortest(struct pairing *pairing, struct trace_generation 
             continue;
         uint64_t length = wait_length(pairing, i);
         bool is_shown = length_class(length) > edge || length > INT64_MAX;
-        if (length_class(length) == edge && (credit += room) >= counts[edge]) {
+        if (length_class(length) == edge && (credit += allowed) >= counts[edge]) {
             credit -= counts[edge];
             is_shown = true;
         }

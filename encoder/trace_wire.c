@@ -49,7 +49,7 @@ void trace_wire_flush(struct trace_wire *wire, struct trace_batch *batch, uint64
     buffer_resize(payload, 0);
 }
 
-// Makes room for any one entry. True if the batch is then empty.
+// Reserves space for any one entry. True if the batch is then empty.
 static bool prepare(struct trace_wire *wire, struct trace_batch *batch, uint64_t thread) {
     if (batch->payload.size > LARGEST_PAYLOAD - LARGEST_ENTRY)
         trace_wire_flush(wire, batch, thread);

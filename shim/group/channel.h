@@ -29,7 +29,7 @@ enum channel_kind {
     CHANNEL_END,     // its last part
     CHANNEL_REFUSAL, // a line in place of it
     CHANNEL_PONG,
-    CHANNEL_NEED_ROOM,
+    CHANNEL_NEED_THREAD,
     CHANNEL_ARCHIVE,    // a part of one; an empty part ends it
     CHANNEL_NEED_NAMES, // a struct names_request
     CHANNEL_DEMAND,     // a struct shares_demand, before the parts of a profile

@@ -95,7 +95,8 @@ void gather_on_join(struct member *member) {
     for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
         struct question question = gathering->question;
         question.duration = gathering->ends - clock_now();
-        question.since_start = member->info.started > gathering->began && !member->info.has_past;
+        question.since_start =
+            member->info.started > gathering->began && !member->info.ran_before_exec;
         if (question.topic == QUESTION_PROFILE && question_wait(&question) > 0)
             ask(gathering, member, question);
     }

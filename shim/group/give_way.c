@@ -28,7 +28,7 @@ static bool dismiss_member(const struct member *asker, uid_t user) {
 
 void give_way_ask_group(void) {
     if (dismiss_member(NULL, (uid_t)KERNEL(geteuid)) ||
-        member_tell_leader(CHANNEL_NEED_ROOM, 0, NULL, 0))
+        member_tell_leader(CHANNEL_NEED_THREAD, 0, NULL, 0))
         thread_limit_note_asked();
 }
 

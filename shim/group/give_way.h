@@ -1,5 +1,5 @@
-// Frees a place under a limit on threads, by having another process of the group end its server
-// thread. That process is out of the group until its thread returns.
+// Lets the host start a thread under a limit on threads, by having another process of the group end
+// its server thread. That process is out of the group until its thread returns.
 #pragma once
 
 #include "shim/group/roster.h"

@@ -39,7 +39,7 @@ static void attend(void *argument) {
         for (struct channel_frame message;
              channel_receive(&member->channel, &message, NEVER) && message.kind >= CHANNEL_PART;
              task_pace()) {
-            if (message.kind == CHANNEL_NEED_ROOM)
+            if (message.kind == CHANNEL_NEED_THREAD)
                 give_way_for(member);
             else if (message.kind == CHANNEL_NEED_NAMES)
                 names_queue_add(member, &message);
@@ -57,7 +57,7 @@ static void attend(void *argument) {
 }
 
 // Descriptors must be left for clients and files, and in a shared table above all for the host.
-static bool has_room(void) {
+static bool may_accept(void) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     return member_count < MAX_MEMBERS &&
@@ -66,7 +66,7 @@ static bool has_room(void) {
 
 // False if there is something short.
 static bool accept_member(struct descriptor *rendezvous) {
-    struct member *member = has_room() ? pages_map(sizeof *member, PAGES_NOT_INHERITED) : NULL;
+    struct member *member = may_accept() ? pages_map(sizeof *member, PAGES_NOT_INHERITED) : NULL;
     if (!member)
         return false;
     bool is_open = channel_open(&member->channel, accept4(descriptor_number(rendezvous), NULL, NULL,

@@ -22,14 +22,14 @@ static const char wrappers[][12] = {
 
 static SERVER_STATE int64_t group_pid;
 static bool is_wrapper;
-static uint64_t identity_with_past; // the forks of that process have none
+static uint64_t identity_that_ran; // the forks of that process have none
 
 void process_info_prepare(void) {
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
         is_wrapper |= strcmp(wrappers[i], self.name + (self.name[0] == '-')) == 0;
     is_wrapper |= strncmp(self.name, "s6-", strlen("s6-")) == 0;
     if (clock_cpu(CLOCK_PROCESS_CPUTIME_ID) > LOADING_TIME)
-        identity_with_past = self.identity;
+        identity_that_ran = self.identity;
 }
 
 bool process_info_is_wrapper(void) {
@@ -58,7 +58,7 @@ struct process_info process_info_own(void) {
                                 .pid_namespace = find_pid_namespace(),
                                 .started = self.started,
                                 .is_wrapper = is_wrapper,
-                                .has_past = self.identity == identity_with_past,
+                                .ran_before_exec = self.identity == identity_that_ran,
                                 .has_default_address = settings.has_default_address};
     memcpy(info.name, self.name, strnlen(self.name, sizeof info.name - 1));
     return info;

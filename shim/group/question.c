@@ -39,10 +39,10 @@ void question_add_number(struct buffer *out, int64_t number) {
 }
 
 const char *question_next_text(struct question_fields *fields) {
-    if (fields->place >= fields->bytes->size)
+    if (fields->offset >= fields->bytes->size)
         return "";
-    const char *text = fields->bytes->bytes + fields->place;
-    fields->place += strlen(text) + 1;
+    const char *text = fields->bytes->bytes + fields->offset;
+    fields->offset += strlen(text) + 1;
     return text;
 }
 
@@ -61,7 +61,7 @@ static struct profile *fold_to_share(struct question_work *work, const struct qu
     struct shares_grant grant = work->demand(work->context, &demand);
     grant.limits.rows = bounded(grant.limits.rows, FOLD_LARGE_LIMITS.rows);
     grant.limits.bytes = bounded(grant.limits.bytes, FOLD_LARGE_LIMITS.bytes);
-    if (question->for_group)
+    if (question->is_for_group)
         inherited_keep(report, &demand.rows, (uint32_t)grant.owned);
     struct process_info own = process_info_own();
     struct profile_label labels[PROCESS_INFO_MAX_LABELS];
@@ -128,12 +128,12 @@ static void answer_heap_stats(struct question_work *work, const struct asked *as
 
 // The kernel is asked each time, and no copy is kept, because programs wipe passwords from their
 // arguments. Without /proc there is only the program's name. Returns the size, less a final NUL.
-static size_t read_arguments(char *arguments, size_t room) {
+static size_t read_arguments(char *arguments, size_t capacity) {
     struct descriptor file;
     struct stat status;
     if (!file_open(&file, file_of_thread("cmdline").path, 0, &status))
-        return (size_t)(stpncpy(arguments, self.name, room) - arguments);
-    long size = KERNEL(read, descriptor_number(&file), arguments, room);
+        return (size_t)(stpncpy(arguments, self.name, capacity) - arguments);
+    long size = KERNEL(read, descriptor_number(&file), arguments, capacity);
     descriptor_close(&file);
     return size > 0 ? (size_t)size - !arguments[size - 1] : 0;
 }
@@ -162,7 +162,7 @@ static void answer_names(struct question_work *work, const struct asked *asked) 
 static void answer_settings(struct question_work *work, const struct asked *asked) {
     if (asked->details_size == sizeof(struct rates)) {
         rates_apply(asked->details);
-        if (asked->question->for_group)
+        if (asked->question->is_for_group)
             rates_remember(asked->details);
     }
     for (const struct setting *setting = settings_table; setting->variable; setting++) {

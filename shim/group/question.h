@@ -28,7 +28,7 @@ struct question {
     uint32_t topic;
     uint32_t kind; // the row of report_kinds
     int64_t duration, hz;
-    uint32_t since_start, for_group;
+    uint32_t since_start, is_for_group;
 
     // For a profile.
     struct fold_limits limits; // of the whole reply
@@ -71,7 +71,7 @@ SERVER_ONLY void question_add_number(struct buffer *out, int64_t number);
 // Reads an answer's fields in order. Past the end they are empty, or 0.
 struct question_fields {
     const struct buffer *bytes;
-    size_t place;
+    size_t offset;
 };
 SERVER_ONLY const char *question_next_text(struct question_fields *fields);
 SERVER_ONLY int64_t question_next_number(struct question_fields *fields);

@@ -24,9 +24,9 @@ static socklen_t make_name(struct sockaddr_un *name) {
              directory);
     char *text = name->sun_path + 1;
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    size_t room = sizeof name->sun_path - 1;
-    if ((size_t)snprintf(text, room, "pprofshim/%d/%s", VERSION, address) >= room)
-        snprintf(text, room, "pprofshim/%d/%" PRIx64, VERSION,
+    size_t capacity = sizeof name->sun_path - 1;
+    if ((size_t)snprintf(text, capacity, "pprofshim/%d/%s", VERSION, address) >= capacity)
+        snprintf(text, capacity, "pprofshim/%d/%" PRIx64, VERSION,
                  hash_bytes(0, address, strlen(address)));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
 }
@@ -34,15 +34,15 @@ static socklen_t make_name(struct sockaddr_un *name) {
 enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor *listener) {
     struct sockaddr_un name;
     socklen_t size = make_name(&name);
-    const struct sockaddr *place = (const struct sockaddr *)&name;
+    const struct sockaddr *address = (const struct sockaddr *)&name;
     if (channel_open(to_leader, socket(AF_UNIX, STREAM, 0)) &&
-        connect(descriptor_number(&to_leader->socket), place, size) == 0)
+        connect(descriptor_number(&to_leader->socket), address, size) == 0)
         return RENDEZVOUS_MEMBER;
     channel_close(to_leader);
     if (!listener)
         return RENDEZVOUS_RETRY;
     if (descriptor_adopt(listener, socket(AF_UNIX, STREAM, 0)) &&
-        bind(descriptor_number(listener), place, size) == 0 &&
+        bind(descriptor_number(listener), address, size) == 0 &&
         listen(descriptor_number(listener), BACKLOG) == 0)
         return RENDEZVOUS_LEADER;
     bool is_held = errno == EADDRINUSE;

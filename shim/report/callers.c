@@ -15,7 +15,7 @@ enum { LONGEST_PATTERN = 32 << 10 };
 
 // The first line of a stack that is kept.
 struct cut {
-    size_t place, line;
+    size_t index, line;
 };
 
 static const struct profile_location *location_of(const struct profile *profile, uint32_t id) {
@@ -23,20 +23,20 @@ static const struct profile_location *location_of(const struct profile *profile,
 }
 
 static struct cut find_cut(const struct profile *profile, const uint32_t *locations, size_t depth) {
-    for (size_t place = 0; place < depth; place++) {
-        const struct profile_location *location = location_of(profile, locations[place]);
+    for (size_t index = 0; index < depth; index++) {
+        const struct profile_location *location = location_of(profile, locations[index]);
         size_t line = library_frames_count(profile, location);
         if (line < location->line_count)
             return location->lines[line].name[0] == '[' ? (struct cut){0}
-                                                        : (struct cut){place, line};
+                                                        : (struct cut){index, line};
     }
     return (struct cut){0};
 }
 
 size_t callers_cut_stack(struct profile *profile, uint32_t *locations, size_t depth) {
     struct cut cut = find_cut(profile, locations, depth);
-    if (cut.place)
-        memmove(locations, locations + cut.place, (depth - cut.place) * sizeof *locations);
+    if (cut.index)
+        memmove(locations, locations + cut.index, (depth - cut.index) * sizeof *locations);
     if (cut.line) {
         struct profile_location outer = *location_of(profile, locations[0]);
         outer.lines += cut.line;
@@ -44,7 +44,7 @@ size_t callers_cut_stack(struct profile *profile, uint32_t *locations, size_t de
         uint32_t id = profile_add_location(profile, &outer);
         locations[0] = id ? id : locations[0];
     }
-    return depth - cut.place;
+    return depth - cut.index;
 }
 
 void callers_cut(struct profile *profile) {
@@ -85,11 +85,11 @@ static void note_kept_names(struct marking *marking, const struct cut *cuts) {
     size_t *noted = allocator_array(profile->allocator, profile->location_count + 1, sizeof *noted);
     for (size_t i = 0; noted && i < profile->sample_count; i++) {
         const struct profile_sample *sample = &profile->samples[i];
-        for (size_t place = cuts[i].place; place < sample->depth; place++) {
-            uint32_t id = sample->locations[place], *use;
+        for (size_t index = cuts[i].index; index < sample->depth; index++) {
+            uint32_t id = sample->locations[index], *use;
             const struct profile_location *location = location_of(profile, id);
             size_t count = location->line_count;
-            while (noted[id] < count - (place == cuts[i].place ? cuts[i].line : 0))
+            while (noted[id] < count - (index == cuts[i].index ? cuts[i].line : 0))
                 if ((use = use_of(marking, location->lines[count - ++noted[id]].name)))
                     *use = KEPT;
         }
@@ -143,9 +143,9 @@ void callers_mark(struct profile *profile) {
     buffer_append_text(&marking.pattern, ANY_MARKED);
     for (size_t i = 0; i < profile->sample_count; i++) {
         struct cut cut = cuts[i];
-        if (cut.place == 0 && cut.line == 0)
+        if (cut.index == 0 && cut.line == 0)
             continue;
-        uint32_t *id = (uint32_t *)&profile->samples[i].locations[cut.place - (cut.line == 0)];
+        uint32_t *id = (uint32_t *)&profile->samples[i].locations[cut.index - (cut.line == 0)];
         size_t dropped = cut.line ? cut.line : location_of(profile, *id)->line_count;
         if (dropped)
             *id = mark(&marking, *id, dropped - 1);

@@ -61,7 +61,7 @@ static struct variant variant_of(const struct use *use) {
                                          : 0};
 }
 
-static bool is_same_place(const struct variant *left, const struct variant *right) {
+static bool is_same_definition(const struct variant *left, const struct variant *right) {
     if (left->start && left->start == right->start)
         return true;
     if (left->start_line && right->start_line)
@@ -73,7 +73,8 @@ static bool is_same_place(const struct variant *left, const struct variant *righ
 }
 
 static bool is_same(const struct variant *left, const struct variant *right) {
-    return strcmp(left->with_arguments, right->with_arguments) == 0 && is_same_place(left, right) &&
+    return strcmp(left->with_arguments, right->with_arguments) == 0 &&
+           is_same_definition(left, right) &&
            ((left->start_line && right->start_line) ||
             strcmp(left->with_parameters, right->with_parameters) == 0);
 }
@@ -108,17 +109,17 @@ static const char *choose_name(struct arena *arena, const struct profile *profil
                                const struct variant *variants, size_t count,
                                const struct use *use) {
     const struct variant *own = &variants[use->variant];
-    bool needs_parameters = false, needs_place = false, needs_path = false;
+    bool needs_parameters = false, needs_position = false, needs_path = false;
     for (const struct variant *other = variants; other < variants + count; other++) {
         if (other == own || strcmp(own->with_arguments, other->with_arguments) != 0)
             continue;
         needs_parameters = true;
         needs_path |= own->source && other->source && own->start_line == other->start_line &&
                       strcmp(base_name(own->source), base_name(other->source)) == 0;
-        needs_place |= strcmp(own->with_parameters, other->with_parameters) == 0 ||
-                       !demangle_is_mangled(own->symbol);
+        needs_position |= strcmp(own->with_parameters, other->with_parameters) == 0 ||
+                          !demangle_is_mangled(own->symbol);
     }
-    if (!needs_place)
+    if (!needs_position)
         return needs_parameters ? own->with_parameters : own->with_arguments;
     if (own->start_line)
         return arena_format(arena, "%s (%s:%" PRId64 ")", own->with_arguments,
@@ -134,7 +135,7 @@ static bool may_differ(const struct use *uses, size_t count) {
     struct variant first = variant_of(uses);
     for (size_t i = 1; i < count; i++) {
         struct variant other = variant_of(&uses[i]);
-        if (other.symbol != first.symbol || !is_same_place(&first, &other))
+        if (other.symbol != first.symbol || !is_same_definition(&first, &other))
             return true;
     }
     return false;

@@ -41,7 +41,7 @@ struct dump {
     struct arena *arena;
     struct builder builder;
     struct lock_name last_lock;
-    struct profile_location *frames; // room for one stack
+    struct profile_location *frames; // space for one stack
 };
 
 static void dump_thread(struct dump *dump, const struct all_threads_entry *entry,

@@ -36,9 +36,10 @@ static void admit_folding(const struct history_point *points, size_t first, size
                           struct profile *profile) {
     for (size_t i = first; i <= last; i++)
         if (points[i].is_folded)
-            profile_add_comment(profile, "The history had no room for the changes of some small "
-                                         "stacks, so those are under [other stacks], or are shown "
-                                         "as they were later.");
+            profile_add_comment(profile,
+                                "The history was too full to keep the changes of some small "
+                                "stacks, so those are under [other stacks], or are shown "
+                                "as they were later.");
 }
 
 const char *past_choose_span(const struct history_point *points, size_t count,

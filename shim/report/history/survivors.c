@@ -34,7 +34,7 @@ struct candidate {
 struct search {
     struct candidate *candidates;
     size_t count;
-    struct table places; // by stack, plus 1
+    struct table indexes; // by stack, plus 1
     int64_t now, life;
 };
 
@@ -48,10 +48,10 @@ static int64_t window_length(const struct search *search, const struct candidate
 static void count_sample(uintptr_t address, const struct live_record *record, void *argument) {
     (void)address;
     struct search *search = argument;
-    const uint32_t *place = record->row ? table_find(&search->places, record->row->stack) : NULL;
-    if (!place)
+    const uint32_t *index = record->row ? table_find(&search->indexes, record->row->stack) : NULL;
+    if (!index)
         return;
-    struct candidate *candidate = &search->candidates[*place - 1];
+    struct candidate *candidate = &search->candidates[*index - 1];
     uint32_t units = (uint32_t)(search->now / LIVE_TIME_UNIT) - record->born;
     int64_t age = (int32_t)units * LIVE_TIME_UNIT - candidate->min_age;
     double bytes = (double)record->weight * (double)record->size;
@@ -119,13 +119,13 @@ static void choose(struct search *search, const struct snapshot *snapshot) {
     for (const struct snapshot_row *row = snapshot->rows; row < snapshot->rows + snapshot->count;
          row++) {
         const struct counters_row *source = snapshot_source(snapshot, row);
-        uint32_t *place = table_find(&search->places, source->stack);
-        if (!place && source->stack && row->values[LIVE_BYTES] > 0 && search->count < MAX_STACKS &&
-            counters_is_own(source) && (place = table_put(&search->places, source->stack)))
-            *place = (uint32_t)++search->count;
-        if (!place)
+        uint32_t *index = table_find(&search->indexes, source->stack);
+        if (!index && source->stack && row->values[LIVE_BYTES] > 0 && search->count < MAX_STACKS &&
+            counters_is_own(source) && (index = table_put(&search->indexes, source->stack)))
+            *index = (uint32_t)++search->count;
+        if (!index)
             continue;
-        struct candidate *candidate = &search->candidates[*place - 1];
+        struct candidate *candidate = &search->candidates[*index - 1];
         int64_t min_age = OUTLIVES_BY * heap_longest_life(source);
         candidate->stack = source->stack;
         candidate->min_age = min_age > candidate->min_age ? min_age : candidate->min_age;
@@ -135,7 +135,7 @@ static void choose(struct search *search, const struct snapshot *snapshot) {
 void survivors_find(struct arena *arena, struct leaks *leaks) {
     struct snapshot *snapshot = snapshot_take(arena, &heap_counters, heap_read);
     struct search search = {ARENA_NEW(arena, struct candidate, MAX_STACKS),
-                            .places.allocator = &arena->allocator, .now = clock_coarse()};
+                            .indexes.allocator = &arena->allocator, .now = clock_coarse()};
     if (!snapshot || !search.candidates)
         return;
     search.life = search.now - self.started;

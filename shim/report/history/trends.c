@@ -33,7 +33,7 @@ struct search {
     enum history_table table;
     struct candidate *candidates;
     size_t count;
-    struct table places; // by stack, plus 1
+    struct table indexes; // by stack, plus 1
 };
 
 static void read_levels(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
@@ -52,9 +52,9 @@ static int larger_first(const void *left, const void *right, void *unused) {
 }
 
 static struct candidate *find(const struct search *search, uint32_t id) {
-    const uint32_t *place =
-        table_find(&search->places, counters_get(history_tables[search->table], id)->stack);
-    return place ? &search->candidates[*place - 1] : NULL;
+    const uint32_t *index =
+        table_find(&search->indexes, counters_get(history_tables[search->table], id)->stack);
+    return index ? &search->candidates[*index - 1] : NULL;
 }
 
 static void choose(struct arena *arena, struct search *search) {
@@ -68,11 +68,11 @@ static void choose(struct arena *arena, struct search *search) {
     sort(&arena->allocator, growth->rows, growth->count, sizeof *growth->rows, larger_first, NULL);
     for (size_t i = 0; i < growth->count && growth->rows[i].values[BYTES] > 0; i++) {
         stack_id stack = snapshot_source(growth, &growth->rows[i])->stack;
-        uint32_t *place =
-            stack && search->count < MAX_STACKS ? table_put(&search->places, stack) : NULL;
-        if (place && !*place) {
+        uint32_t *index =
+            stack && search->count < MAX_STACKS ? table_put(&search->indexes, stack) : NULL;
+        if (index && !*index) {
             search->candidates[search->count].stack = stack;
-            *place = (uint32_t)++search->count;
+            *index = (uint32_t)++search->count;
         }
     }
     for (uint32_t id = 0; (id = counters_next(growth->table, id));)
@@ -142,7 +142,7 @@ static double judge(const struct candidate *candidate, size_t cells, double samp
 void trends_find(struct arena *arena, struct leaks *leaks, bool in_mappings) {
     struct search search = {in_mappings ? HISTORY_MMAP : HISTORY_HEAP,
                             ARENA_NEW(arena, struct candidate, MAX_STACKS),
-                            .places.allocator = &arena->allocator};
+                            .indexes.allocator = &arena->allocator};
     if (!search.candidates || history_get()->count < 2)
         return;
     choose(arena, &search);

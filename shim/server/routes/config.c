@@ -124,11 +124,11 @@ void config_answer(struct route_context *context) {
         if (!read_changes(exchange, &rates))
             return;
         gathering = routes_ask_all(context, QUESTION_SETTINGS);
-        gathering.question.for_group = !context->selection.pid && !context->selection.glob;
+        gathering.question.is_for_group = !context->selection.pid && !context->selection.glob;
         gathering.details = &rates;
         gathering.details_size = sizeof rates;
         // Now, for a process that joins before this one has answered.
-        if (gathering.question.for_group)
+        if (gathering.question.is_for_group)
             rates_remember(&rates);
     }
     const struct answer *answer = routes_gather(context, &gathering);

@@ -13,8 +13,8 @@
 #include <strings.h>
 
 #define LIFETIME (60 * MINUTE)
-#define ROOM (8 * MIB)
-#define TIGHT_ROOM (512 * KIB)
+#define CAPACITY (8 * MIB)
+#define TIGHT_CAPACITY (512 * KIB)
 
 enum { MAX_KEPT = 64 };
 
@@ -22,7 +22,7 @@ struct kept {
     const char *route;
     char id[sizeof "0123456789abcdef"];
     int64_t used;
-    char *bytes; // NULL if the place is free
+    char *bytes; // NULL if this entry is free
     size_t size;
 };
 
@@ -57,10 +57,10 @@ static void expire(void *unused) {
 }
 
 static const char *store(const char *route, const struct buffer *encoded) {
-    size_t room = budget_is_tight() ? TIGHT_ROOM : ROOM;
-    if (encoded->allocator->failed || encoded->size > room)
+    size_t capacity = budget_is_tight() ? TIGHT_CAPACITY : CAPACITY;
+    if (encoded->allocator->failed || encoded->size > capacity)
         return "";
-    while (count == MAX_KEPT || total_size + encoded->size > room)
+    while (count == MAX_KEPT || total_size + encoded->size > capacity)
         drop(least_used());
     struct kept *kept = all;
     while (kept->bytes)

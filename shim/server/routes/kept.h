@@ -7,7 +7,7 @@
 #include "encoder/profile.h"
 #include "shim/base/memory/arena.h"
 
-// The profile's id, in `arena`; or "" if there is no room for it.
+// The profile's id, in `arena`; or "" if it is too large to keep.
 SERVER_ONLY const char *kept_add(struct arena *arena, const char *route,
                                  const struct profile *profile);
 
