@@ -269,10 +269,11 @@ static size_t most_bytes_of(const struct writer *writer, const struct profile_sa
                 &writer->profile->mappings[location->mapping - 1];
             bytes += MAPPING_BYTES + strlen(mapping->path) + strlen(mapping->build_id);
         }
-        for (const struct profile_line *line = location->lines;
-             line < location->lines + location->line_count; line++)
+        for (size_t j = 0; j < location->line_count; j++) {
+            const struct profile_line *line = &location->lines[j];
             bytes +=
                 LINE_BYTES + strlen(line->name) + strlen(line->system_name) + strlen(line->file);
+        }
     }
     return bytes;
 }
@@ -317,10 +318,10 @@ static void write_other_stacks(struct writer *writer, size_t first) {
         struct profile_sample sum = {.labels = labels};
         const struct profile_sample *sample = &profile->samples[i];
         memcpy(sum.values, sample->values, sizeof sum.values);
-        for (const struct profile_label *label = sample->labels;
-             label < sample->labels + sample->label_count; label++)
-            if (strcmp(label->key, "pid") == 0 || strcmp(label->key, "process") == 0)
-                labels[sum.label_count++] = *label;
+        for (size_t j = 0; j < sample->label_count; j++)
+            if (strcmp(sample->labels[j].key, "pid") == 0 ||
+                strcmp(sample->labels[j].key, "process") == 0)
+                labels[sum.label_count++] = sample->labels[j];
         profile_add_sample(sums, &sum);
         allocator_pace_at(writer->allocator, i);
     }

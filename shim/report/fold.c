@@ -83,11 +83,12 @@ static bool fits(struct fold *fold, const struct profile_sample *sample) {
             continue;
         fold->location_count++;
         fold->name_bytes += LOCATION_BYTES;
-        for (const struct profile_line *line = location->lines;
-             line < location->lines + location->line_count; line++)
+        for (size_t j = 0; j < location->line_count; j++) {
+            const struct profile_line *line = &location->lines[j];
             fold->name_bytes += LINE_BYTES + bytes_of_string(fold, line->name) +
                                 bytes_of_string(fold, line->system_name) +
                                 bytes_of_string(fold, line->file);
+        }
     }
     // Merging makes the locations' numbers longer, and adds the labels `pid` and `process`.
     size_t sharers = fold->options.limits.sharers;

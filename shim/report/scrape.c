@@ -196,7 +196,8 @@ static void commit(struct scrape *scrape, size_t kept) {
 
 void scrape_end(struct scrape *scrape, size_t kept) {
     struct report *report = scrape->report;
-    if (report->arena->allocator.failed |= scrape->present->arena.allocator.failed)
+    report->arena->allocator.failed |= scrape->present->arena.allocator.failed;
+    if (report->arena->allocator.failed)
         arena_release(&scrape->present->arena);
     else
         commit(scrape, kept);

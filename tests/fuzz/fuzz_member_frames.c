@@ -1,11 +1,11 @@
 // A real leader answers a real request about a member that replies with the fuzzer's bytes.
 //
-// The first byte picks the route. Each frame is then a byte for its kind, two for its size, and its
-// bytes. A kind of RAW sends the bytes with no frame around them.
+// The first byte picks the route. The rest are frames, as pair_send_frames reads them.
 #include "shim/group/admission.h"
 #include "shim/group/leader.h"
 #include "shim/process/self.h"
 #include "shim/server/routes/routes.h"
+#include "tests/unit/support/pair.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { RAW = 0xff, FRAME_HEAD = 3, STREAM = SOCK_STREAM | SOCK_NONBLOCK };
+enum { STREAM = SOCK_STREAM | SOCK_NONBLOCK };
 
 static const char *const routes[] = {
     "heap?",
@@ -27,6 +27,7 @@ static const char *const routes[] = {
     "config?",
     "cmdline?",
     "symbol?0x1+0x2&",
+    "history?",
 };
 
 static struct descriptor rendezvous, port;
@@ -81,20 +82,6 @@ static void play_client(void *unused) {
     running--;
 }
 
-static void send_input(struct channel *channel, uint64_t call) {
-    for (size_t place = 1, size; place + FRAME_HEAD <= input_size; place += size) {
-        const uint8_t *head = input + place;
-        place += FRAME_HEAD;
-        size = (size_t)(head[1] | head[2] << 8);
-        size = size < input_size - place ? size : input_size - place;
-        if (head[0] == RAW)
-            send(descriptor_number(&channel->socket), input + place, size, MSG_NOSIGNAL);
-        else
-            channel_send(channel, head[0], call, input + place, size);
-    }
-    channel_drain(channel);
-}
-
 static void play_member(void *unused) {
     (void)unused;
     struct channel channel;
@@ -107,7 +94,7 @@ static void play_member(void *unused) {
     task_start(play_client, NULL);
     if (!channel_receive(&channel, &question, NEVER))
         abort();
-    send_input(&channel, question.call);
+    pair_send_frames(&channel, question.call, input + 1, input_size - 1);
     channel_close(&channel);
     running--;
 }

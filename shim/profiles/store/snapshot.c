@@ -2,6 +2,8 @@
 // child still shares with its parent. Reclaiming holds them instead, for as long as it runs.
 #include "shim/profiles/store/snapshot.h"
 
+enum { FIRST_CAPACITY = 16 };
+
 static SERVER_STATE struct snapshot *open_snapshots;
 
 static void close_snapshot(void *snapshot) {
@@ -13,9 +15,10 @@ static void close_snapshot(void *snapshot) {
 
 struct snapshot *snapshot_open(struct arena *arena, struct counters *table) {
     struct snapshot *snapshot = ARENA_NEW(arena, struct snapshot, 1);
-    if (!snapshot || !arena_on_release(arena, close_snapshot, snapshot))
+    struct snapshot_row *rows = ARENA_NEW(arena, struct snapshot_row, FIRST_CAPACITY);
+    if (!snapshot || !rows || !arena_on_release(arena, close_snapshot, snapshot))
         return NULL;
-    *snapshot = (struct snapshot){.table = table, .next = open_snapshots};
+    *snapshot = (struct snapshot){table, rows, 0, FIRST_CAPACITY, open_snapshots};
     return open_snapshots = snapshot;
 }
 
