@@ -13,7 +13,7 @@
 // A trusted peer may take as long as it likes: it may have been stopped.
 #define STRANGER_TIME (3 * SECOND)
 
-// A proof by one side is of no use to the other.
+// Each proof names its side, so that the other can't send it back as its own.
 enum side { LEADER = 1, MEMBER };
 
 struct hello {

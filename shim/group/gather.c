@@ -8,15 +8,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-// Once answers are due, a member must show life this often, which it can while it works. Parca
-// allows 3 s beyond a profile's length.
+// Once answers are due, a member must send something this often. It answers pings even while it
+// works. Parca waits only 3 s beyond a profile's length.
 #define SILENCE_TIME (2 * SECOND)
 #define PING_TIME (250 * MILLISECOND)
 #define LONGEST_WAIT MINUTE
-// A process that goes this soon after a timed question has taken next to nothing with it.
+// A process that dies this soon after a timed question had almost no samples, so it gets no
+// comment.
 #define NEGLIGIBLE_TIME (100 * MILLISECOND)
-// What members may have sent and the client not yet taken. Their shares keep profiles well below
-// it.
+// The most bytes of answers that one gathering holds. Shares keep a group's profile well below it.
 #define MAX_HELD (16 * MIB)
 
 enum { MAX_ANSWERS = 20000, LONGEST_REFUSAL = 300 };
@@ -24,7 +24,7 @@ enum { MAX_ANSWERS = 20000, LONGEST_REFUSAL = 300 };
 static SERVER_STATE struct gathering *gatherings;
 static SERVER_STATE uint64_t last_call;
 
-// Answers move as others come and go, so no pointer to one outlasts a yield.
+// The array moves when an answer is added or removed, so keep no pointer to one across a yield.
 static struct answer *add_answer(struct gathering *gathering, const struct process_info *info) {
     struct allocator *allocator = &gathering->arena->allocator;
     if (gathering->count == MAX_ANSWERS ||
@@ -59,7 +59,7 @@ static void send_grant(const struct gathering *gathering, struct member *member,
 
 static void abandon(struct gathering *gathering, struct answer *answer, const char *failure) {
     channel_send(&answer->member->channel, CHANNEL_HURRY, gathering->call, NULL, 0);
-    // It may come back to life, and must not then wait for a share.
+    // A stopped member may continue later. This empty grant keeps it from waiting for one for ever.
     send_grant(gathering, answer->member, &(struct shares_grant){0});
     end_answer(gathering, answer, failure);
 }
@@ -216,7 +216,7 @@ static size_t chase(struct gathering *gathering) {
         if (!member)
             continue;
         int64_t silence = now - (member->heard > due ? member->heard : due);
-        // If no ping is out, it may be this process that was stopped.
+        // Only an unanswered ping counts against it: this process may be the one that was stopped.
         bool is_pinged = member->pinged > member->heard;
         if (silence > SILENCE_TIME && is_pinged && now - member->pinged > SILENCE_TIME / 2) {
             abandon(gathering, answer, "did not answer: it is stopped or stuck");
@@ -287,7 +287,7 @@ static void await_answers(struct gathering *gathering) {
         if (task_is_hurried())
             hurry(gathering);
         int64_t now = clock_now();
-        // Those that match a name may all exit, and others be born.
+        // Every process that matches the glob may have exited, but new ones may still start.
         bool expects_more = gathering->selection.glob && now < gathering->ends;
         if (chase(gathering) == 0 && !gathering->own_task && !expects_more)
             return pass_on(gathering, &spare);

@@ -1,7 +1,7 @@
 // Puts one question to several processes, this one among them, and waits for their answers.
 //
-// A process that joins during a timed question is asked for the time that is left. One that shows
-// no sign of life is given up after two seconds, and none can make us hold more than a set amount.
+// A process that joins during a timed question is asked for the time that is left. One that is
+// silent for two seconds is given up, and so is one whose answer would take too much memory.
 #pragma once
 
 #include "shim/group/question.h"
@@ -14,14 +14,14 @@ struct answer {
     struct buffer bytes;
     struct profile *profile; // this process's own; a member's is in `bytes`
 
-    // The gathering's own.
+    // Private to gather.c.
     struct member *member; // while it is awaited
     int64_t asked;
     struct shares_claim *claim; // once it has said how many rows it has
     bool is_granted;
 };
 
-// The caller sets the first group.
+// The caller sets the fields up to `context`.
 struct gathering {
     struct arena *arena;
     struct selection selection;
@@ -37,6 +37,7 @@ struct gathering {
     size_t count;
     size_t unasked; // processes that came after the limit on answers
 
+    // Private to gather.c.
     struct gathering *next;
     struct task *task, *own_task;
     char *message; // the question, followed by its details

@@ -10,8 +10,8 @@ static const char GAVE_WAY[] =
     "The limit on processes and threads (ulimit -u, or the cgroup's pids.max) has been reached, so "
     "some processes have ended pprofshim's thread, and may be missing.";
 
-// RLIMIT_NPROC counts by user, so a process of the asker's user is preferred. The youngest is
-// first.
+// RLIMIT_NPROC counts by user, so a process of the asker's user is preferred. The roster has
+// the youngest first.
 static bool dismiss_member(const struct member *asker, uid_t user) {
     struct member *chosen = NULL;
     for (struct member *member = roster_first(); member; member = member->next)

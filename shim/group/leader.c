@@ -56,7 +56,7 @@ static void attend(void *argument) {
     discard(member);
 }
 
-// Descriptors must be left for clients and files, and in a shared table above all for the host.
+// Members may take 3/4 of the descriptors, or 1/4 if our thread shares its table with the host.
 static bool may_accept(void) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -64,7 +64,7 @@ static bool may_accept(void) {
            member_count < limit.rlim_cur / 4 * (descriptor_table_is_shared() ? 1 : 3);
 }
 
-// False if there is something short.
+// False if descriptors or memory have run out.
 static bool accept_member(struct descriptor *rendezvous) {
     struct member *member = may_accept() ? pages_map(sizeof *member, PAGES_NOT_INHERITED) : NULL;
     if (!member)

@@ -85,7 +85,8 @@ void names_answer(struct arena *arena, const void *bytes, size_t size, struct bu
     if (size < request_size(1) || request->count > NAMES_MAX_ADDRESSES ||
         size != request_size(request->count))
         return;
-    // The table has only the modules that have been met, so the two likeliest are met now.
+    // Only modules that have been looked up are known by build id. So look up the two likeliest:
+    // the one at the asker's address, and libc.
     modules_look_up(arena, request->address_hint);
     modules_look_up(arena, (uintptr_t)getauxval);
     const struct module *module = modules_look_up_build(arena, request->build.id);

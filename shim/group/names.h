@@ -1,8 +1,10 @@
 // Reads each build's symbols once in a group, not once in each process.
 //
-// A member sends the addresses that it can't name to the leader, which passes them to one process
-// that has the same build loaded from the same path. That process reads only its own files, so
-// nobody opens a path that another gave. If no answer comes, the member reads the files itself.
+// A member sends the addresses that it can't name to the leader, which names them if it has the
+// same build loaded from the same path. Otherwise it passes them to the first member that asked
+// about that build: the leader is often a shell, and its 200 workers must not all read the same
+// debug information at once. Each process reads only its own files, so nobody opens a path that
+// another gave. If no answer comes, the member reads the files itself.
 #pragma once
 
 #include "shim/group/channel.h"

@@ -86,7 +86,7 @@ static bool maps_every_user(void) {
     return file_read_text("/proc/self/uid_map", map, sizeof map) && strstr(map, " 4294967295");
 }
 
-// Where the number could be anyone's, the right to send a signal shows that it is really ours.
+// UNMAPPED_USER could be any user. Being allowed to signal the peer then shows that it is ours.
 static bool is_own_user(struct ucred peer) {
     return peer.uid == (uid_t)KERNEL(geteuid) &&
            (peer.uid != UNMAPPED_USER || maps_every_user() ||

@@ -10,7 +10,7 @@
 // The CPU time that a fork, an exec and the loader may take between them.
 #define LOADING_TIME (10 * MILLISECOND)
 
-// With what entrypoint scripts commonly leave running beside the application.
+// Programs that start the application, and those that entrypoint scripts leave running beside it.
 static const char wrappers[][12] = {
     "sh",     "ash",      "ksh",       "zsh",         "bash",      "dash",        "mksh",
     "fish",   "busybox",  "tini",      "tini-static", "dumb-init", "docker-init", "catatonit",
@@ -22,7 +22,7 @@ static const char wrappers[][12] = {
 
 static SERVER_STATE int64_t group_pid;
 static bool is_wrapper;
-static uint64_t identity_that_ran; // the forks of that process have none
+static uint64_t identity_that_ran; // a fork has another identity, and its clock starts at zero
 
 void process_info_prepare(void) {
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
@@ -40,7 +40,7 @@ void process_info_keep_pid(int64_t pid) {
     group_pid = pid;
 }
 
-// After a chroot the parent's is kept, which is nearly always right.
+// A fork that can't read /proc, as after a chroot, is taken to be in its parent's namespace.
 static uint64_t find_pid_namespace(void) {
     static SERVER_STATE bool has_looked;
     static uint64_t inode;

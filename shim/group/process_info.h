@@ -14,7 +14,7 @@ struct process_info {
     uint64_t pid_namespace; // its inode, or 0 if /proc has never said
     int64_t started;        // or last replaced by exec, on the monotonic clock
     uint32_t is_wrapper; // a shell, or another program whose job is to start the one that matters
-    uint32_t ran_before_exec;     // it had used CPU time worth speaking of before that exec
+    uint32_t ran_before_exec;     // so its CPU clock has an earlier program's time on it
     uint64_t has_default_address; // PPROF_ADDR is unset
     char name[64];
 };

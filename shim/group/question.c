@@ -56,7 +56,7 @@ static uint64_t bounded(uint64_t value, uint64_t limit) {
 
 static struct profile *fold_to_share(struct question_work *work, const struct question *question,
                                      struct report *report) {
-    // Our own code moves with the other libraries, so its address tells forks from other processes.
+    // Forks have their libraries at the same addresses, ours among them, and other processes don't.
     struct shares_demand demand = {(uintptr_t)fold_to_share, inherited_summarize(report->snapshot)};
     struct shares_grant grant = work->demand(work->context, &demand);
     grant.limits.rows = bounded(grant.limits.rows, FOLD_LARGE_LIMITS.rows);

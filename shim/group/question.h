@@ -28,7 +28,8 @@ struct question {
     uint32_t topic;
     uint32_t kind; // the row of report_kinds
     int64_t duration, hz;
-    uint32_t since_start, is_for_group;
+    uint32_t since_start;  // as in a report's request
+    uint32_t is_for_group; // inherited rows are shown once; a change of rates reaches later joiners
 
     // For a profile.
     struct fold_limits limits; // of the whole reply
@@ -45,7 +46,7 @@ SERVER_ONLY static inline int64_t question_wait(const struct question *question)
 // The profile that it asks for, or NULL.
 SERVER_ONLY const struct report_kind *question_kind(const struct question *question);
 
-// The caller sets the first group.
+// The caller sets the fields up to `context`.
 struct question_work {
     struct arena *arena;
     // Takes the part of a trace or a thread dump that is ready. False ends it.

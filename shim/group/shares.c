@@ -3,8 +3,8 @@
 #include "shim/process/self.h"
 #include "shim/support/table.h"
 
-// Forked siblings have mostly the same names, which the merged profile has once. They are not
-// trusted to share more than this, which also bounds what the leader receives.
+// Forked siblings have mostly the same names, which the merged profile has once. We assume that
+// at most this many share a name, since the leader still receives every copy.
 enum { MAX_SHARERS = 5 };
 
 // A process's names take about as many bytes as this many rows, however few rows it has.
@@ -24,7 +24,7 @@ static int64_t bytes_of(const struct shares_claim *claim, uint64_t ancestor) {
     return 0;
 }
 
-// Gives, by identity, the index of the claim that is to show that process's rows, plus 1.
+// Maps each process's identity to 1 plus the index of the claim that is to show its rows.
 static void choose_owners(struct table *owners, struct shares_claim *const *claims, size_t count) {
     for (uint32_t i = 0; i < count; i++) {
         uint32_t *owner = table_put(owners, claims[i]->identity);

@@ -49,7 +49,8 @@ static struct {
     struct thread_dump_first thread;
 } death;
 
-// A reporter handles a fault and then raises a signal itself, with the fault still on its stack.
+// A crash reporter handles a fault and then raises a signal itself. The faulting instruction is
+// then still on the stack.
 static bool follows_handled_fault(void) {
     frame frames[SETTINGS_DEFAULT_STACK_DEPTH];
     size_t depth = stacks_read(death.thread.stack, frames, COUNT_OF(frames));

@@ -17,7 +17,8 @@
 
 enum { KEPT_ROUNDS = 20 };
 
-// A round is the files of one moment. These are the times of the latest of one sort.
+// A round is the set of files that are written at one moment. This keeps the times of the latest
+// rounds, either of intervals or of dumps, so that older ones can be removed.
 struct rounds {
     int64_t times[KEPT_ROUNDS];
     size_t count;
@@ -27,7 +28,7 @@ struct rounds {
 struct recording {
     struct task *task; // NULL once it has ended
     bool since_start;
-    bool is_sampling; // if not, the next one must not take in its time
+    bool is_sampling; // if not, the next stretch must not count the CPU time used meanwhile
     int64_t time;
 };
 
@@ -85,8 +86,8 @@ static void start_recording(bool since_start) {
         disk_complain(ENOMEM);
 }
 
-// The next stretch begins one turn after this one has ended, while its frames are being named, and
-// takes in the time between them. Were both open at once, a sample could be in both.
+// Starts the next stretch one turn of the loop after this one has ended, so that no sample is in
+// both. The next one counts the CPU time of that gap, and runs while this one is being named.
 static void write_recording(int64_t time) {
     struct recording *ending = latest;
     ending->time = time;

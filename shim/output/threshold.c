@@ -11,7 +11,8 @@
 #define LONGEST_POLL SECOND
 #define POLL_ABOVE_LINE (250 * MILLISECOND)
 
-// Use must fall this far below the line before it can cross again, so hovering writes nothing.
+// Use must fall to this share of the line before it can cross again, so that hovering around the
+// line writes one set of files.
 enum { REARMING_PERCENT = 90 };
 
 struct level {

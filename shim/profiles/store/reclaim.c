@@ -71,7 +71,7 @@ static void keep_thread_names(struct counters *table) {
         functions_keep(counters_get(table, id)->label.words[1]);
 }
 
-// The names that runtimes give to threads are kept among those of their functions.
+// Threads' names from a runtime are stored in the same table as its functions.
 static void reclaim_functions(void) {
     stacks_each_frame(functions_keep);
     counters_each_table(keep_thread_names);

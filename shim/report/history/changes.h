@@ -7,7 +7,7 @@
 
 enum { CHANGES_TABLES = 5 };
 
-// To a row's first four columns. Those from COUNTERS_RISING on are levels, which may fall.
+// What a row's first four columns gained. Those from COUNTERS_RISING on are levels, which may fall.
 struct change {
     uint32_t table, id;
     int64_t values[SNAPSHOT_VALUES];

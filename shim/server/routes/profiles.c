@@ -115,8 +115,8 @@ static void write_profile(struct route_context *context, const struct profile_pa
         text_write(body, profile, context->kind->form);
 }
 
-// This process's own rows need no limit as text, since they can be named while they are being sent.
-// A profile that takes time is never one of these: other processes may join it.
+// True if the reply is text about this process alone. It then needs no limit, since rows can be
+// named while they are sent. That rules out a timed profile, which other processes may join.
 static bool is_own_listing(const struct route_context *context,
                            const struct profile_params *params) {
     return (params->format == FORMAT_TEXT || params->format == FORMAT_FOLDED) &&
