@@ -140,7 +140,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_FINISH, finish_at_exit, has_work_at_exit);
     server_jobs_assign(SERVER_JOB_BEFORE_EXEC, finish_before_exec, has_work_before_exec);
     server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
-    server_jobs_assign(SERVER_JOB_MAKE_ROOM, serves ? give_way_ask_group : NULL, NULL);
+    server_jobs_assign(SERVER_JOB_GIVE_WAY, serves ? give_way_ask_group : NULL, NULL);
     server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
     server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_attach_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);

@@ -4,7 +4,7 @@
 
 #include "shim/group/roster.h"
 
-// SERVER_JOB_MAKE_ROOM: on behalf of this process.
+// SERVER_JOB_GIVE_WAY: on behalf of this process.
 SERVER_ONLY void give_way_ask_group(void);
 
 // In the leader, on behalf of a member.

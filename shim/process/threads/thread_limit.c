@@ -21,7 +21,7 @@ void thread_limit_note_asked(void) {
 
 static bool ask_group(void) {
     unsigned before = times_asked;
-    server_jobs_ask(SERVER_JOB_MAKE_ROOM, clock_now() + ASK_TIMEOUT);
+    server_jobs_ask(SERVER_JOB_GIVE_WAY, clock_now() + ASK_TIMEOUT);
     return times_asked != before;
 }
 

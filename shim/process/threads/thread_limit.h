@@ -16,5 +16,5 @@ struct thread_limit_attempt {
 // After the call has failed with EAGAIN. True if it is worth making again. Keeps errno.
 HOOK_SAFE bool thread_limit_should_retry(struct thread_limit_attempt *attempt);
 
-// For SERVER_JOB_MAKE_ROOM to call, if it has asked another process to give way.
+// For SERVER_JOB_GIVE_WAY to call, if it has asked another process to give way.
 SERVER_ONLY void thread_limit_note_asked(void);
