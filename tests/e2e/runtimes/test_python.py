@@ -105,8 +105,8 @@ def test_each_object_is_counted_once_however_small(python):
 
 
 def assert_near(seen, truth, rate):
-    """No block here is over 5 KiB, so no sample weighs more than that plus the rate."""
-    assert abs(seen - truth) < sampling_error(truth, rate + (5 << 10)), (seen, truth)
+    """A block adds at most its size times the rate to the variance. 128 KiB are for the lists."""
+    assert abs(seen - truth) < sampling_error(truth, rate) + (128 << 10), (seen, truth)
 
 
 @pytest.mark.parametrize("python, allocator", [
@@ -132,8 +132,9 @@ def test_an_object_is_counted_once_and_until_it_is_freed_by_any_allocator(python
         host.play("free_all_lists")
         # The interpreter keeps up to 80 empty lists for reuse.
         assert live("leak_around_the_threshold") < 64 << 10
-        host.play("grow")
-        assert_near(live("grow"), 5000 * (5001 + 56 + 8 + 3 * padding), rate)
+        total = host.play("grow")
+        # A bytearray is two blocks.
+        assert_near(live("grow"), total + 50000 * 2 * padding, rate)
 
 
 @EVERY

@@ -147,12 +147,13 @@ def free_all_lists():
 
 
 def grow():
-    """Each block is resized twice, and ends with 5,001 bytes."""
-    blocks = [bytearray(1000) for _ in range(5000)]
-    for size in (2000, 5000):
+    """Resizes small blocks twice. Returns the bytes that they and their list end up with."""
+    blocks = [bytearray(100) for _ in range(50000)]
+    for size in (200, 400):
         for block in blocks:
             block += bytes(size - len(block))
     kept.append(blocks)
+    return sys.getsizeof(blocks) + sum(map(sys.getsizeof, blocks))
 
 
 def churn():
