@@ -1,0 +1,112 @@
+// The readers of V8's objects, strings, functions and inlining.
+#include "tests/unit/support/fake_v8.h"
+#include "tests/unit/support/fake_walk.h"
+#include "tests/unit/support/plain_test.h"
+
+enum { CONCATENATED = 1, EXTERNAL = 2, SLICED = 3, THIN = 5, UNCACHED = 16 };
+
+static struct v8_object read_object(uintptr_t word) {
+    struct runtime_walk walk = fake_walk_start();
+    struct v8_object object = v8_object_at(&walk.peek, (uintptr_t)&word);
+    fake_walk_finish(&walk);
+    assert_false(walk.peek.has_failed);
+    return object;
+}
+
+TEST(test_an_object_is_found_through_a_weak_pointer_and_after_it_has_moved) {
+    fake_v8_start(11);
+    uintptr_t object = FAKE_V8_OBJECT(FAKE_V8_ARRAY, 0), old = FAKE_V8_OBJECT(FAKE_V8_ARRAY, 0);
+    fake_v8_words(old)[0] = object - 1;
+    const uintptr_t pointers[] = {object, object | 2, old};
+    for (size_t i = 0; i < COUNT_OF(pointers); i++) {
+        assert_int_equal(read_object(pointers[i]).address, object - 1);
+        assert_int_equal(read_object(pointers[i]).type, FAKE_V8_ARRAY);
+    }
+}
+
+TEST(test_a_word_that_leads_to_no_map_is_not_an_object) {
+    fake_v8_start(11);
+    uintptr_t object = FAKE_V8_OBJECT(FAKE_V8_ARRAY, 0);
+    fake_v8_words(object)[0] = fake_v8_string("not a map");
+    assert_int_equal(read_object(object).address, 0);
+    assert_int_equal(read_object(fake_v8_integer(7)).address, 0);
+    assert_int_equal(read_object(((uintptr_t)1 << 46) + 1).address, 0);
+}
+
+static const char *read_string(uintptr_t string) {
+    struct runtime_walk walk = fake_walk_start();
+    const char *text = fake_walk_name(&walk.peek, v8_string_at(&walk.peek, (uintptr_t)&string));
+    fake_walk_finish(&walk);
+    return text;
+}
+
+static uintptr_t indirect(int form, int length, uintptr_t first, uintptr_t second) {
+    return FAKE_V8_OBJECT(FAKE_V8_ONE_BYTE | form, fake_v8_integer(length), first, second);
+}
+
+TEST(test_a_string_in_one_piece_is_read_in_every_form) {
+    fake_v8_start(11);
+    uintptr_t flat = fake_v8_string("a handler");
+    assert_string_equal(read_string(flat), "a handler");
+    assert_string_equal(read_string(fake_v8_bytes(FAKE_V8_TWO_BYTE, 3, u"関𠮷", 6)), "関𠮷");
+    assert_string_equal(read_string(indirect(THIN, 9, flat, 0)), "a handler");
+    assert_string_equal(read_string(indirect(CONCATENATED, 9, flat, 0)), "a handler");
+    assert_string_equal(read_string(indirect(SLICED, 4, flat, fake_v8_integer(2))), "hand");
+    assert_string_equal(read_string(indirect(EXTERNAL, 3, 0, (uintptr_t) "outside")), "out");
+}
+
+TEST(test_any_other_string_is_empty) {
+    fake_v8_start(11);
+    uintptr_t flat = fake_v8_string("a handler"), loop = indirect(THIN, 1, 0, 0);
+    fake_v8_words(loop)[2] = loop;
+    assert_string_equal(read_string(loop), "");
+    assert_string_equal(read_string(indirect(CONCATENATED, 18, flat, flat)), "");
+    assert_string_equal(read_string(indirect(SLICED, 4, flat, fake_v8_integer(6))), "");
+    assert_string_equal(read_string(indirect(EXTERNAL | UNCACHED, 3, 0, (uintptr_t) "stale")), "");
+    assert_string_equal(read_string(fake_v8_bytes(FAKE_V8_ARRAY, 3, "abc", 3)), "");
+}
+
+TEST(test_a_function_has_its_own_name_or_the_inferred_one_and_its_first_line) {
+    for (int major = 11; major <= 14; major++) {
+        fake_v8_start(major);
+        struct runtime_walk walk = fake_walk_start();
+        v8_functions_add(&walk, fake_v8_function("own", "inferred", 0) - 1);
+        v8_functions_add(&walk, fake_v8_function("", "inferred", 8) - 1);
+        v8_functions_add(&walk, fake_v8_function("", "", 20) - 1);
+        assert_string_equal(fake_walk_finish(&walk),
+                            "own app.js:11, inferred app.js:13, (anonymous) app.js:15");
+    }
+}
+
+static const char *inlined_at(uintptr_t shared, uintptr_t address) {
+    struct runtime_walk walk = fake_walk_start();
+    v8_inlining_add(&walk, shared - 1, address);
+    return fake_walk_finish(&walk);
+}
+
+TEST(test_inlined_functions_are_found_by_address_but_only_in_the_function_s_own_code) {
+    for (int major = 11; major <= 14; major++) {
+        fake_v8_start(major);
+        uintptr_t outer = fake_v8_function("outer", "", 0);
+        uintptr_t middle = fake_v8_function("middle", "", 4);
+        uintptr_t start = fake_v8_code(outer, middle, fake_v8_function("inner", "", 8));
+        assert_string_equal(inlined_at(outer, start + 9), "");
+        assert_string_equal(inlined_at(outer, start + 10), "middle app.js:12");
+        assert_string_equal(inlined_at(outer, start + 29), "inner app.js:13, middle app.js:12");
+        assert_string_equal(inlined_at(outer, start + 40), "");
+        assert_string_equal(inlined_at(middle, start + 10), "");
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_an_object_is_found_through_a_weak_pointer_and_after_it_has_moved),
+        cmocka_unit_test(test_a_word_that_leads_to_no_map_is_not_an_object),
+        cmocka_unit_test(test_a_string_in_one_piece_is_read_in_every_form),
+        cmocka_unit_test(test_any_other_string_is_empty),
+        cmocka_unit_test(test_a_function_has_its_own_name_or_the_inferred_one_and_its_first_line),
+        cmocka_unit_test(
+            test_inlined_functions_are_found_by_address_but_only_in_the_function_s_own_code),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
