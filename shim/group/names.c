@@ -41,7 +41,7 @@ static void write_answer(struct buffer *out, const struct symbols_query *query, 
     question_add_number(out, cache_peek(query->module, query->address, variant) != NULL);
     question_add_number(out, query->is_named);
     question_add_number(out, (int64_t)query->function_offset);
-    question_add_text(out, query->shortfall ? query->shortfall : "");
+    question_add_text(out, query->caveat ? query->caveat : "");
     for (const struct profile_line *line = query->lines; line < query->lines + query->line_count;
          line++) {
         question_add_text(out, line->name);
@@ -64,8 +64,8 @@ static bool read_answer(struct question_fields *fields, struct intern *texts,
     bool is_final = question_next_number(fields);
     query->is_named = question_next_number(fields);
     query->function_offset = (uintptr_t)question_next_number(fields);
-    const char *shortfall = question_next_text(fields);
-    query->shortfall = *shortfall ? intern_keep(texts, shortfall) : NULL;
+    const char *caveat = question_next_text(fields);
+    query->caveat = *caveat ? intern_keep(texts, caveat) : NULL;
     for (struct profile_line *line = lines; line < lines + count; line++) {
         line->name = intern_keep(texts, question_next_text(fields));
         line->system_name = intern_keep(texts, question_next_text(fields));

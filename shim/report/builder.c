@@ -75,8 +75,8 @@ static void add_answer(struct builder *builder, const struct symbols_query *quer
                                         query->function_offset, query->lines, query->line_count};
     *table_find(&builder->noted, frame_in(query->module, query->address)) =
         profile_add_location(builder->profile, &location) * 2 + is_allocator(query);
-    if (query->shortfall)
-        profile_add_comment(builder->profile, "%s", query->shortfall);
+    if (query->caveat)
+        profile_add_comment(builder->profile, "%s", query->caveat);
 }
 
 void builder_name(struct builder *builder) {

@@ -55,7 +55,7 @@ static bool copy_answer(struct symbols_query *to, const struct symbols_query *fr
     to->line_count = from->line_count;
     to->function_offset = from->function_offset;
     to->is_named = from->is_named;
-    to->shortfall = from->shortfall ? intern_keep(texts, from->shortfall) : NULL;
+    to->caveat = from->caveat ? intern_keep(texts, from->caveat) : NULL;
     return !texts->allocator->failed;
 }
 

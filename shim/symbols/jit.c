@@ -201,9 +201,9 @@ void jit_resolve(const char *path, struct symbols_query **queries, size_t count,
     const char *problem = read_map(path, queries, count, texts, deadline);
     if (!problem)
         return;
-    struct buffer shortfall = {.allocator = texts->allocator};
-    buffer_format(&shortfall, "Code outside any library has no names: %s %s.", path, problem);
+    struct buffer caveat = {.allocator = texts->allocator};
+    buffer_format(&caveat, "Code outside any library has no names: %s %s.", path, problem);
     for (size_t i = 0; i < count; i++)
         if (!queries[i]->is_named)
-            queries[i]->shortfall = shortfall.bytes;
+            queries[i]->caveat = caveat.bytes;
 }

@@ -65,8 +65,8 @@ void lookup_name_by_offset(char name[TEXT_SIZE], const struct module *module, ui
 }
 
 // What follows the module's name in a sentence, or NULL.
-static const char *find_shortfall(const struct batch *batch, const struct target *target,
-                                  bool is_named) {
+static const char *find_caveat(const struct batch *batch, const struct target *target,
+                               bool is_named) {
     const struct sources *sources = &batch->sources;
     if (batch->tables_fell_short)
         return "could not be read this time, so names are missing.";
@@ -166,14 +166,14 @@ static void compose(struct batch *batch, const struct target *target, struct sym
         lookup_name_by_offset(text, batch->lookup->module, start);
     *lines = describe(batch, query->is_named ? name : text, frame);
 
-    const char *shortfall = find_shortfall(batch, target, query->is_named);
-    if (name_folded(batch, target, lines) && !shortfall)
-        shortfall = "has identical functions that the linker folded into one. A row that says "
-                    "\"shared with\" may be the work of either.";
-    query->shortfall = NULL;
-    if (shortfall) {
-        snprintf(text, sizeof text, "%s %s", module, shortfall);
-        query->shortfall = intern_keep(texts, text);
+    const char *caveat = find_caveat(batch, target, query->is_named);
+    if (name_folded(batch, target, lines) && !caveat)
+        caveat = "has identical functions that the linker folded into one. A row that says "
+                 "\"shared with\" may be the work of either.";
+    query->caveat = NULL;
+    if (caveat) {
+        snprintf(text, sizeof text, "%s %s", module, caveat);
+        query->caveat = intern_keep(texts, text);
     }
 }
 

@@ -29,7 +29,7 @@ SERVER_ONLY void lookup_answer(const struct lookup *lookup, struct symbols_query
 // effect without a restart.
 SERVER_ONLY unsigned lookup_variant(const struct module *module, enum tables_kind kind);
 
-// The module's file name. A shortfall starts with it and a space.
+// The module's file name. A caveat starts with it and a space.
 SERVER_ONLY const char *lookup_module_name(const struct module *module);
 
 // What a function without a name is called: `memcached+0x1a2b0`.

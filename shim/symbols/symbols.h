@@ -15,7 +15,7 @@ struct symbols_query {
     size_t line_count;
     uintptr_t function_offset;
     bool is_named;
-    const char *shortfall; // or NULL: a sentence on what this module's names lack, and why
+    const char *caveat; // or NULL: a sentence on what this module's names lack, and why
 };
 
 // Answers every query, in place and in any order.

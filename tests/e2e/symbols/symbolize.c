@@ -22,7 +22,7 @@ static long peak_kib(void) {
 
 static bool ran_out_of_time(const struct symbols_query *queries, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (queries[i].shortfall && strstr(queries[i].shortfall, "time to read"))
+        if (queries[i].caveat && strstr(queries[i].caveat, "time to read"))
             return true;
     return false;
 }
@@ -50,6 +50,6 @@ int main(int count, char **arguments) {
              line < query->lines + query->line_count; line++)
             printf("%" PRIxPTR "\t%s\t%s\t%s\t%" PRId64 "\t%" PRId64 "\t%s\n", query->address,
                    line->name, line->system_name, line->file, line->line, line->start_line,
-                   query->shortfall ? query->shortfall : "");
+                   query->caveat ? query->caveat : "");
     return arena.allocator.failed;
 }

@@ -15,7 +15,7 @@ import pytest
 
 from support import BUILD, HOSTS, build_host, build_plugin
 
-Line = collections.namedtuple("Line", "name system_name file line start_line shortfall")
+Line = collections.namedtuple("Line", "name system_name file line start_line caveat")
 Source = collections.namedtuple("Source", "file line start_line")
 LIBC = subprocess.getoutput("cc -print-file-name=libc.so.6")
 
@@ -73,7 +73,7 @@ def assert_agrees(path, reference=None):
         found = [entry._replace(start_line=0) if "{unnamed type}::" in line.name
                  and not other.start_line else entry
                  for entry, line, other in zip(found, lines, wanted + found[len(wanted):])]
-        assert not lines[0].shortfall or "(shared with " in lines[-1].name
+        assert not lines[0].caveat or "(shared with " in lines[-1].name
         assert without_self_calls(found) == without_self_calls(wanted), hex(address)
         for line, frame in zip(lines[:-1], frames if found == wanted else []):
             name = frame["FunctionName"].removeprefix("__GI_").partition("<")[0]
@@ -109,7 +109,7 @@ def test_split_dwarf_agrees_with_llvm_or_its_absence_is_told(tmp_path, compiler,
     assert_agrees(program)
     run("rm", *tmp_path.glob("*.dw?"))
     answers, _ = symbolize(program, some_addresses(program, 50))
-    assert any(".dwo or .dwp" in lines[0].shortfall and lines[0].file for lines in answers.values())
+    assert any(".dwo or .dwp" in lines[0].caveat and lines[0].file for lines in answers.values())
 
 
 def test_sections_that_zstd_compressed_agree_with_llvm(tmp_path):
@@ -179,11 +179,11 @@ def test_what_dwz_shared_is_found_and_its_absence_is_told(tmp_path, form):
 
     (tmp_path / "shared").unlink()
     [[line]] = symbolize(tmp_path / "one", some_addresses(original, 1))[0].values()
-    assert ".gnu_debugaltlink" in line.shortfall
+    assert ".gnu_debugaltlink" in line.caveat
 
     run("strip", "--strip-debug", tmp_path / "one")
     [[line]] = symbolize(tmp_path / "one", some_addresses(original, 1))[0].values()
-    assert not line.shortfall
+    assert not line.caveat
 
 
 @pytest.mark.parametrize("field, value", [(0, 9), (8, 1 << 30)], ids=["unknown", "1GiB"])
@@ -194,7 +194,7 @@ def test_compression_that_can_t_be_read_leaves_the_symbols_and_is_told(tmp_path,
         os.pwrite(file.fileno(), value.to_bytes(4, "little"), int(header[1], 16) + field)
     address = int(re.search(r"(\w+) t hidden_first", run("nm", library).stdout)[1], 16)
     [line] = symbolize(library, [address])[0][address]
-    assert line.name == "hidden_first" and "--decompress-debug-sections" in line.shortfall
+    assert line.name == "hidden_first" and "--decompress-debug-sections" in line.caveat
 
 
 def test_a_lambda_that_gcc_gave_no_symbol_is_qualified():
@@ -238,5 +238,5 @@ def test_500_mb_of_debug_information_is_read_in_64_mb(tmp_path, monkeypatch):
     assert peak < 64 << 10
     # On a slow machine the time runs out, and then the answer must say so.
     placed = sum(bool(lines[0].file) for lines in answers.values())
-    excused = sum("time to read" in lines[0].shortfall for lines in answers.values())
+    excused = sum("time to read" in lines[0].caveat for lines in answers.values())
     assert placed > 100 and placed + excused > 0.95 * len(answers)

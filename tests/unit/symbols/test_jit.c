@@ -106,7 +106,7 @@ static void test_an_endless_map_keeps_its_newest_lines_and_says_so(void **state)
     fclose(stream);
     assert_string_equal(name_of(16 * 300000UL), "f300000");
     assert_string_equal(name_of(16 * 50000UL), "f50000");
-    assert_non_null(strstr(ask(16).shortfall, "oldest lines were dropped"));
+    assert_non_null(strstr(ask(16).caveat, "oldest lines were dropped"));
 }
 
 static void test_a_map_from_before_this_process_is_refused(void **state) {
@@ -114,7 +114,7 @@ static void test_a_map_from_before_this_process_is_refused(void **state) {
     dprintf(file, "1000 100 stale\n");
     struct timespec yesterday = clock_timespec(clock_calendar() - MINUTE * 60 * 24);
     futimens(file, (struct timespec[]){yesterday, yesterday});
-    assert_non_null(strstr(ask(0x1000).shortfall, "earlier process"));
+    assert_non_null(strstr(ask(0x1000).caveat, "earlier process"));
 }
 
 static void test_a_link_or_a_pipe_is_refused(void **state) {
@@ -123,12 +123,12 @@ static void test_a_link_or_a_pipe_is_refused(void **state) {
     char target[64];
     snprintf(target, sizeof target, "/proc/self/fd/%d", file);
     unlink(path);
-    assert_non_null(strstr(ask(0x1000).shortfall, "does not exist"));
+    assert_non_null(strstr(ask(0x1000).caveat, "does not exist"));
     assert_int_equal(symlink(target, path), 0);
-    assert_non_null(strstr(ask(0x1000).shortfall, "not a regular file"));
+    assert_non_null(strstr(ask(0x1000).caveat, "not a regular file"));
     unlink(path);
     assert_int_equal(mkfifo(path, 0600), 0);
-    assert_non_null(strstr(ask(0x1000).shortfall, "not a regular file"));
+    assert_non_null(strstr(ask(0x1000).caveat, "not a regular file"));
 }
 
 // Only root can make a file that is another user's, and root's are such files to everyone else.
@@ -143,7 +143,7 @@ static void test_another_user_s_map_is_refused(void **state) {
         stpcpy(path, "/etc/passwd");
     struct symbols_query query = ask(0x1000);
     stpcpy(path, own);
-    assert_non_null(strstr(query.shortfall, "another user"));
+    assert_non_null(strstr(query.caveat, "another user"));
 }
 
 #define WITH_MAP(test) cmocka_unit_test_setup_teardown(test, make_map, remove_map)

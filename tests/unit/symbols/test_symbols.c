@@ -53,7 +53,7 @@ static struct symbols_query ask(const struct module *module) {
 }
 
 static void assert_whole(struct symbols_query query) {
-    assert_null(query.shortfall);
+    assert_null(query.caveat);
     assert_int_equal(query.line_count, 2);
     assert_string_equal(query.lines[0].name, "inner");
     assert_int_equal(query.lines[0].start_line, INNER_LINE);
@@ -111,7 +111,7 @@ static void test_a_file_that_changed_gives_no_names(void **state) {
     struct symbols_query query = ask(&module);
     assert_false(query.is_named);
     assert_non_null(strstr(query.lines->name, "+0x"));
-    assert_non_null(strstr(query.shortfall, "gone or replaced"));
+    assert_non_null(strstr(query.caveat, "gone or replaced"));
 }
 
 static void test_out_of_time_gives_symbols_and_is_not_remembered(void **state) {
@@ -122,7 +122,7 @@ static void test_out_of_time_gives_symbols_and_is_not_remembered(void **state) {
     lookup_answer(&(struct lookup){&module, TABLES_CODE, &texts, 0, NEVER, false}, queries, 1);
     assert_int_equal(query.line_count, 1);
     assert_string_equal(query.lines->name, "outer");
-    assert_non_null(strstr(query.shortfall, "time to read"));
+    assert_non_null(strstr(query.caveat, "time to read"));
     assert_whole(ask(&module));
 }
 
@@ -141,7 +141,7 @@ static void test_batches_share_one_time_limit(void **state) {
     query.module = &second;
     symbols_resolve_batch(&arena, &query, 1, &budget);
     assert_string_equal(query.lines->name, "outer");
-    assert_non_null(strstr(query.shortfall, "time to read"));
+    assert_non_null(strstr(query.caveat, "time to read"));
 }
 
 static void test_a_want_of_memory_is_told_and_not_remembered(void **state) {
@@ -151,7 +151,7 @@ static void test_a_want_of_memory_is_told_and_not_remembered(void **state) {
         pages_fail_after(successes);
         struct symbols_query query = ask(&module);
         pages_fail_after(-1);
-        if (!arena.allocator.failed && !query.shortfall) {
+        if (!arena.allocator.failed && !query.caveat) {
             assert_whole(query);
             whole++;
         }
@@ -169,7 +169,7 @@ static void test_a_want_of_descriptors_is_told_and_not_remembered(void **state) 
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max});
     struct symbols_query query = ask(&module);
     setrlimit(RLIMIT_NOFILE, &limit);
-    assert_non_null(strstr(query.shortfall, "could not be read this time"));
+    assert_non_null(strstr(query.caveat, "could not be read this time"));
     assert_whole(ask(&module));
 }
 
@@ -220,7 +220,7 @@ static void test_tasks_at_once_agree_and_leave_only_a_bounded_cache(void **state
             const struct symbols_query *one = &jobs[i].queries[j], *other = &jobs[0].queries[j];
             assert_string_equal(one->lines[one->line_count - 1].name,
                                 other->lines[other->line_count - 1].name);
-            assert_int_equal(!one->shortfall, !other->shortfall);
+            assert_int_equal(!one->caveat, !other->caveat);
             assert_int_equal(one->line_count, other->line_count);
             assert_int_equal(one->lines->line, other->lines->line);
             compared += i > 0;
@@ -249,7 +249,7 @@ static void test_a_file_cut_short_while_it_is_read_gives_no_wrong_name(void **st
         task_turn(&(struct descriptor){0}, NEVER);
     size_t short_answers = 0;
     for (size_t i = 0; i < job.count; i++)
-        short_answers += job.queries[i].shortfall != NULL;
+        short_answers += job.queries[i].caveat != NULL;
     assert_true(short_answers > 0);
     const struct symbols_query *known = &job.queries[job.count - 1];
     if (known->is_named)
