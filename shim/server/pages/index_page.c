@@ -125,7 +125,7 @@ static const char *finding_items(const struct writer *writer) {
     } links[REMEDIES] = {
         [REMEDY_THREAD_DUMP] = {"goroutine", "debug=2", "See their stacks"},
         [REMEDY_MEMORY_REPORT] = {"memory", "debug=1", "See where it is"},
-        [REMEDY_LOWER_RATE] = {"", "", "Lower a rate"},
+        [REMEDY_LOWER_RATE] = {.label = "Lower a rate"},
     };
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->caveat_count; i++) {
@@ -134,7 +134,7 @@ static const char *finding_items(const struct writer *writer) {
             continue;
         const struct index_process *process = caveat->process;
         const char *route = links[caveat->remedy].route, *query = links[caveat->remedy].query;
-        const char *link = !*query ? "#settings"
+        const char *link = !route ? "#settings"
                            : process
                                ? format(writer, "%s?%s&pid=%" PRId64, route, query, process->pid)
                                : link_to(writer, route, query);
