@@ -27,7 +27,7 @@ enum {
     FRAME_MADE_UP_LIMIT = 0x1000,
 };
 
-// Set in a frame of Python or JavaScript, whose other bits are runtimes/functions.h's to define.
+// Set in a frame of an interpreted function, whose other bits are runtimes/functions.h's to define.
 #define FRAME_INTERPRETED (UINT64_C(1) << 63)
 
 SIGNAL_SAFE static inline uintptr_t frame_address(frame of) {

@@ -1,7 +1,7 @@
 #include "shim/report/builder.h"
 
 #include "shim/base/io/task.h"
-#include "shim/runtimes/functions.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/symbols/symbols.h"
 
 #include <stdio.h>
@@ -73,6 +73,14 @@ static bool is_allocator(const struct symbols_query *query) {
 static void add_answer(struct builder *builder, const struct symbols_query *query) {
     struct profile_location location = {find_mapping(builder, query->module), query->address,
                                         query->function_offset, query->lines, query->line_count};
+    struct function_description function;
+    struct profile_line split;
+    if (!query->module && query->is_named &&
+        runtimes_split_perf_map_name(query->lines->name, &function)) {
+        split = (struct profile_line){function.name, query->lines->name, function.file,
+                                      function.line, function.first_line};
+        location.lines = &split;
+    }
     *table_find(&builder->noted, frame_in(query->module, query->address)) =
         profile_add_location(builder->profile, &location) * 2 + is_allocator(query);
     if (query->caveat)

@@ -6,7 +6,7 @@
 #include "shim/report/caveat_list.h"
 #include "shim/report/history/past.h"
 #include "shim/report/history/timeline.h"
-#include "shim/runtimes/functions.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/symbols/symbols.h"
 
 struct profile *report_start_profile(const struct report_kind *kind, struct arena *arena) {
@@ -112,9 +112,11 @@ void report_name_addresses(struct arena *arena, const uintptr_t *addresses, cons
         names[i] = query && query->line_count && (query->is_named || is_code)
                        ? query->lines[query->line_count - 1].name
                        : frame_made_up_name(addresses[i]);
-        char name[HOST_TEXT_LONGEST];
-        if (functions_copy_name(addresses[i], name, sizeof name))
-            names[i] = arena_format(arena, "%s", name);
+        struct function_description function;
+        if (functions_describe(addresses[i], &function) ||
+            (query && query->is_named && !query->module &&
+             runtimes_split_perf_map_name(names[i], &function)))
+            names[i] = arena_format(arena, "%s", function.name);
     }
 }
 

@@ -115,4 +115,8 @@ struct runtime {
     // SERVER_ONLY: true if a script or a module is part of the runtime or of its standard library.
     // `module_name` is the last part of a module's path, and NULL for a script.
     bool (*is_library)(const char *path, const char *module_name);
+
+    // SERVER_ONLY and optional: if the runtime writes such names in a perf map, fills in the
+    // function and its file. The name is in the first half of `text`, all of which may be changed.
+    bool (*split_perf_map_name)(struct function_description *function);
 };

@@ -4,6 +4,8 @@
 #include "shim/process/loader.h"
 #include "shim/process/threads/server_jobs.h"
 
+#include <string.h>
+
 SPARSE _Atomic uint8_t runtimes_roles[MODULE_MAX + 1];
 struct runtime_range runtime_gil_conditions;
 
@@ -143,5 +145,16 @@ bool runtimes_is_library(const char *path, const char *module_name) {
     for (size_t i = 0; i < RUNTIME_COUNT; i++)
         if (list_of_runtimes[i]->is_library(path, module_name))
             return true;
+    return false;
+}
+
+bool runtimes_split_perf_map_name(const char *name, struct function_description *function) {
+    for (size_t i = 0; i < RUNTIME_COUNT; i++) {
+        function->line = function->first_line = 0;
+        *stpncpy(function->text, name, sizeof function->text / 2 - 1) = '\0';
+        if (list_of_runtimes[i]->split_perf_map_name &&
+            list_of_runtimes[i]->split_perf_map_name(function))
+            return true;
+    }
     return false;
 }

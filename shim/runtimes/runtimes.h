@@ -58,3 +58,7 @@ SERVER_ONLY const char *runtimes_caveat(size_t runtime);
 
 // True if any runtime's `is_library` is. The runtime need not be loaded in this process.
 SERVER_ONLY bool runtimes_is_library(const char *path, const char *module_name);
+
+// Splits a name from a perf map into a function and its file. False if no runtime knows its form.
+SERVER_ONLY bool runtimes_split_perf_map_name(const char *name,
+                                              struct function_description *function);

@@ -6,11 +6,11 @@
 #include "shim/support/buffer.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"
-#include "shim/symbols/jit_line.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 // 4 MiB, touched as it fills.
@@ -82,9 +82,36 @@ static void forget_if_rewritten(struct descriptor *file, const struct stat *stat
     map.fingerprint = take_fingerprint(file);
 }
 
+struct line {
+    uint64_t start;
+    uint32_t size;
+    const char *name; // the rest of the line
+};
+
+static bool parse_hex(const char **text, uint64_t *number) {
+    const char *digits = *text + (strncmp(*text, "0x", 2) == 0 ? 2 : 0);
+    size_t count = strspn(digits, "0123456789abcdefABCDEF"), gap = strspn(digits + count, " \t");
+    if (count == 0 || count > 2 * sizeof *number || gap == 0)
+        return false;
+    *number = strtoull(digits, NULL, 16);
+    *text = digits + count + gap;
+    return true;
+}
+
+// False if `text` is not `START SIZE NAME`.
+static bool parse_line(const char *text, struct line *line) {
+    uint64_t size;
+    if (!parse_hex(&text, &line->start) || !parse_hex(&text, &size) || size == 0 ||
+        size > UINT32_MAX || *text == '\0' || *text == '\r')
+        return false;
+    line->size = (uint32_t)size;
+    line->name = text;
+    return true;
+}
+
 static void add_record(const char *line, uint64_t offset) {
-    struct jit_line parsed;
-    if (!jit_line_parse(line, &parsed))
+    struct line parsed;
+    if (!parse_line(line, &parsed))
         return;
     map.ring[map.end++ % MAX_RECORDS] = (struct record){parsed.start, parsed.size, offset};
     if (map.end - map.first > MAX_RECORDS) {
@@ -135,13 +162,13 @@ static const struct profile_line *read_line(struct descriptor *file, struct reco
     ssize_t size = pread(descriptor_number(file), text, sizeof text - 1, record.offset);
     text[size > 0 ? size : 0] = '\0';
     text[strcspn(text, "\r\n")] = '\0';
-    struct jit_line parsed;
-    if (!jit_line_parse(text, &parsed) || parsed.start != record.start ||
-        parsed.size != record.size)
+    struct line parsed;
+    if (!parse_line(text, &parsed) || parsed.start != record.start || parsed.size != record.size)
         return NULL;
     struct profile_line *line = allocator_array(texts->allocator, 1, sizeof *line);
+    const char *name = intern_keep(texts, parsed.name);
     if (line)
-        *line = jit_line_describe(parsed.name, texts);
+        *line = (struct profile_line){name, name, .file = ""};
     return line;
 }
 

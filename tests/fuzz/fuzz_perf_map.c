@@ -1,5 +1,6 @@
 // Any bytes as a perf map. Read as it grows, it must give the names that it gives when read whole.
 #include "shim/base/clock.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/symbols/jit.h"
 
 #include <assert.h>
@@ -45,8 +46,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     resolve(path, whole, &texts);
     append(file, bytes, size);
     resolve(path, whole, &texts);
-    for (size_t i = 0; i < QUERIES; i++)
+    for (size_t i = 0; i < QUERIES; i++) {
         assert(*whole[i].lines->name && strcmp(whole[i].lines->name, grown[i].lines->name) == 0);
+        struct function_description function;
+        assert(!runtimes_split_perf_map_name(whole[i].lines->name, &function) || *function.name);
+    }
 
     arena_release(&arena);
     close(file);

@@ -152,4 +152,8 @@ static bool is_library(const char *path, const char *module_name) {
            strncmp(module_name, "libnode.", strlen("libnode.")) == 0;
 }
 
-const struct runtime node_runtime = {.attach_slowly = attach_slowly, .is_library = is_library};
+const struct runtime node_runtime = {
+    .attach_slowly = attach_slowly,
+    .is_library = is_library,
+    .split_perf_map_name = v8_split_perf_map_name,
+};

@@ -54,3 +54,6 @@ SIGNAL_SAFE bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared);
 
 // Adds the functions that the compiler has inlined into `shared` at this address, innermost first.
 SIGNAL_SAFE void v8_inlining_add(struct runtime_walk *walk, uintptr_t shared, uintptr_t address);
+
+// See runtime.split_perf_map_name.
+SERVER_ONLY bool v8_split_perf_map_name(struct function_description *function);

@@ -156,9 +156,24 @@ static bool is_library(const char *path, const char *module_name) {
            strncmp(path, "<frozen", strlen("<frozen")) == 0;
 }
 
+// With -X perf: `py::work:/app/main.py`.
+static bool split_perf_map_name(struct function_description *function) {
+    static const char prefix[] = "py::";
+    char *text = function->text;
+    char *colon =
+        strncmp(text, prefix, strlen(prefix)) == 0 ? strchr(text + strlen(prefix), ':') : NULL;
+    if (!colon)
+        return false;
+    *colon = '\0';
+    function->name = text;
+    function->file = colon + 1;
+    return true;
+}
+
 const struct runtime python_runtime = {
     .note_mapping = python_heap_note_mapping,
     .gil_holder = python_threads_gil_holder,
     .caveat = python_frames_caveat,
     .is_library = is_library,
+    .split_perf_map_name = split_perf_map_name,
 };

@@ -45,20 +45,16 @@ static int remove_map(void **state) {
     return unlink(path);
 }
 
-static void test_each_runtime_s_names_are_understood(void **state) {
+static void test_each_runtime_s_lines_are_understood(void **state) {
     (void)state;
     dprintf(file, "1000 100 JS:*get size /my app/main.js:12:3\n"
-                  "2000 100 JS:~ file:///app/main.mjs:7:1\n"
                   "0x0000000000003000 0x0000000000000100 void Main.run(int)\r\n"
                   "4000 b py::Index.add:/app/main.py\n");
     struct symbols_query query = ask(0x10ff);
-    assert_string_equal(query.lines->name, "get size");
-    assert_string_equal(query.lines->file, "/my app/main.js");
-    assert_int_equal(query.lines->line, 12);
+    assert_string_equal(query.lines->name, "JS:*get size /my app/main.js:12:3");
     assert_int_equal(query.function_offset, 0xff);
-    assert_string_equal(name_of(0x2000), "(anonymous main.mjs:7)");
     assert_string_equal(name_of(0x3000), "void Main.run(int)");
-    assert_string_equal(name_of(0x4000), "py::Index.add");
+    assert_string_equal(name_of(0x4000), "py::Index.add:/app/main.py");
     assert_string_equal(name_of(0x1100), "[unknown]");
     assert_false(ask(0x1100).is_named);
 }
@@ -150,7 +146,7 @@ static void test_another_user_s_map_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        WITH_MAP(test_each_runtime_s_names_are_understood),
+        WITH_MAP(test_each_runtime_s_lines_are_understood),
         WITH_MAP(test_a_later_line_wins),
         WITH_MAP(test_a_half_written_line_waits_for_its_end),
         WITH_MAP(test_bad_lines_spoil_no_others),
