@@ -49,6 +49,9 @@ def test_after_a_million_stacks_and_20000_libraries_a_new_leak_is_named_and_size
 def hoarder():
     with Known("ages.c", env=EXACT) as host:
         host.play("hoard", "hoard")
+        # The history takes 4 MiB for the new rows at its next tick, up to 5 s from now. This has it
+        # catch up at once, and not during a reply that is being measured.
+        host.get("history")
         yield host
 
 
