@@ -21,8 +21,7 @@ enum { FIRST_YEAR = 70, LAST_YEAR = 300 };
 static const char *const date_forms[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y%m%d",    "%d/%b/%Y",
                                          "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y",
                                          "%d %b",    "%b %d",    NULL};
-static const char *const time_forms[] = {"%I:%M:%S %p", "%I:%M %p", "%H:%M:%S", "%H:%M",
-                                         "%H%M%S",      "%H%M",     NULL};
+static const char *const time_forms[] = {"%H:%M:%S", "%H:%M", "%H%M%S", "%H%M", NULL};
 
 // Days from 1970 to the start of a month, from 0 to 12. libc's timegm and gmtime would take the
 // host's time zone lock, and may allocate.
@@ -72,8 +71,8 @@ static const char *read_form(const char *text, const char *const *forms, struct 
     return NULL;
 }
 
-// Reads what follows the time of day: a zone's name, an offset from UTC and a year, in any order.
-// In a query the offset's plus arrives as a space.
+// Reads what follows the time of day: AM or PM, a zone's name, an offset from UTC and a year, in
+// any order. In a query the offset's plus arrives as a space.
 static enum moment_result read_zone(const char *text, struct tm *fields, int64_t *offset) {
     bool is_utc = false, has_offset = false;
     while (*(text += strspn(text, " \t,[]()"))) {
@@ -83,6 +82,8 @@ static enum moment_result read_zone(const char *text, struct tm *fields, int64_t
             is_utc |=
                 (letters == 1 && strchr("Zz", *text)) ||
                 (letters == 3 && (!strncasecmp(text, "utc", 3) || !strncasecmp(text, "gmt", 3)));
+            if (letters == 2 && strchr("AaPp", text[0]) && strchr("Mm", text[1]))
+                fields->tm_hour = fields->tm_hour % 12 + (strchr("Pp", text[0]) ? 12 : 0);
             text += letters;
         } else if (!fields->tm_year && strspn(text, DIGITS) == 4 && strncmp(text, "1970", 4) >= 0) {
             text = strptime(text, "%Y", fields);

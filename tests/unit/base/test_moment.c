@@ -37,6 +37,8 @@ TEST(test_times_as_people_paste_them_mean_one_moment) {
         "Sat Mar 14 12:30:05 +03 2026",
         "Sat Mar 14 03:15:05 PM  0545 2026",
         "Fri Mar 13 23:30:05 -10 2026",
+        "Mar 13, 2026, 11:30:05.000 pm -10",
+        "Mar 14, 2026, 12:30:05.000 AM -09",
         "Sat, 14 Mar 2026 10:30:05 +0100",
         "Sat Mar 14 2026 10:30:05 GMT+0100 (Central European Standard Time)",
         "2026-03-14T10:30:05,000000000+01:00",
