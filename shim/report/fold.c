@@ -23,8 +23,9 @@ struct fold {
     struct fold_options options;
     struct scrape *scrape; // or NULL
 
-    struct table counted; // the locations and the strings that the samples so far use
-    size_t location_count, sample_bytes, name_bytes;
+    // What the samples so far use. Locations have the numbers that the file will give them.
+    struct table locations, strings;
+    size_t sample_bytes, name_bytes;
 };
 
 // A timed profile, a delta, the past and the peak are about one time, so no row is more recent.
@@ -64,37 +65,37 @@ static size_t rank_rows(const struct fold *fold, struct snapshot *snapshot) {
     return candidates;
 }
 
-// Locations are known by their numbers and strings by their addresses, which are far larger.
-static bool is_first_use(struct fold *fold, uint64_t key) {
-    uint32_t *uses = table_put(&fold->counted, key);
-    return uses && (*uses)++ == 0;
+static size_t bytes_of_string(struct fold *fold, const char *text) {
+    uint32_t *uses = table_put(&fold->strings, (uintptr_t)text);
+    return uses && (*uses)++ == 0 ? STRING_BYTES + strlen(text) : 0;
 }
 
-static size_t bytes_of_string(struct fold *fold, const char *text) {
-    return is_first_use(fold, (uintptr_t)text) ? STRING_BYTES + strlen(text) : 0;
+// A file numbers its locations in order of first use. One that is new adds its names.
+static uint32_t number_location(struct fold *fold, uint32_t id) {
+    uint32_t *number = table_put(&fold->locations, id);
+    if (!number || *number)
+        return number ? *number : 0;
+    const struct profile_location *location = &fold->producer->builder.profile->locations[id - 1];
+    fold->name_bytes += LOCATION_BYTES;
+    for (size_t i = 0; i < location->line_count; i++) {
+        const struct profile_line *line = &location->lines[i];
+        fold->name_bytes += LINE_BYTES + bytes_of_string(fold, line->name) +
+                            bytes_of_string(fold, line->system_name) +
+                            bytes_of_string(fold, line->file);
+    }
+    return *number = (uint32_t)fold->locations.count;
 }
 
 // Adds the sample to the estimate of the profile's size, and says whether that is within the limit.
 static bool fits(struct fold *fold, const struct profile_sample *sample) {
     const struct profile *profile = fold->producer->builder.profile;
-    for (size_t i = 0; i < sample->depth; i++) {
-        const struct profile_location *location = &profile->locations[sample->locations[i] - 1];
-        if (!is_first_use(fold, sample->locations[i]))
-            continue;
-        fold->location_count++;
-        fold->name_bytes += LOCATION_BYTES;
-        for (size_t j = 0; j < location->line_count; j++) {
-            const struct profile_line *line = &location->lines[j];
-            fold->name_bytes += LINE_BYTES + bytes_of_string(fold, line->name) +
-                                bytes_of_string(fold, line->system_name) +
-                                bytes_of_string(fold, line->file);
-        }
-    }
     // Merging makes the locations' numbers longer, and adds the labels `pid` and `process`.
     size_t sharers = fold->options.limits.sharers;
-    size_t frame_bytes = varint_size(fold->location_count) + (sharers > 0);
+    for (size_t i = 0; i < sample->depth; i++)
+        fold->sample_bytes +=
+            varint_size(number_location(fold, sample->locations[i])) + (sharers > 0);
     size_t labels = sample->label_count + (sharers > 0 ? 2 : fold->options.label_count);
-    fold->sample_bytes += SAMPLE_BYTES + labels * LABEL_BYTES + sample->depth * frame_bytes;
+    fold->sample_bytes += SAMPLE_BYTES + labels * LABEL_BYTES;
     for (size_t column = 0; column < profile->shape.value_count; column++)
         fold->sample_bytes += varint_size((uint64_t)sample->values[column]);
     size_t bytes = fold->sample_bytes + fold->name_bytes / (sharers ? sharers : 1);
@@ -143,8 +144,9 @@ static void add_others(struct fold *fold, const struct snapshot *snapshot, size_
 static size_t fold_all(struct producer *producer, struct fold_options options,
                        struct scrape *scrape) {
     struct snapshot *snapshot = producer->report->snapshot;
-    struct fold fold = {producer, options, scrape,
-                        .counted.allocator = producer->builder.noted.allocator};
+    struct allocator *scratch = producer->builder.noted.allocator;
+    struct fold fold = {producer, options, scrape, .locations.allocator = scratch,
+                        .strings.allocator = scratch};
     size_t candidates = rank_rows(&fold, snapshot),
            most = options.limits.rows > 0 ? options.limits.rows - 1 : 0;
     size_t kept = add_rows(&fold, snapshot->rows, candidates < most ? candidates : most);
