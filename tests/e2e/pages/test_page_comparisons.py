@@ -1,6 +1,7 @@
 """Comparing one profile with another, in a browser."""
 import re
 import time
+from pathlib import Path
 
 import pytest
 from selenium.webdriver import Keys
@@ -87,6 +88,14 @@ def test_with_a_file_from_another_build(gallery, launch, browser, tmp_path):
     assert_shows_the_change(browser)
     assert any(MARKUP in name for name in browser.table())
     assert browser.run("return document.images.length") == 0
+
+
+def test_with_a_page_that_an_earlier_release_saved(gallery, browser):
+    host = gallery()
+    assert host.ask("change") == "done"
+    browser.open(host.url("heap?format=flame"))
+    compare_with_file(browser, Path(__file__).with_name("saved_by_0.1.0.html"))
+    assert_shows_the_change(browser)
 
 
 def test_a_change_within_sampling_error_is_shown_as_such(gallery, browser, tmp_path):
