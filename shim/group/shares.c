@@ -88,13 +88,15 @@ void shares_grant_all(struct allocator *allocator, struct shares_claim *const *c
     }
     uint64_t level = find_level(claims, count, whole.rows);
     uint64_t used = rows_under(claims, count, level);
+    // A scrape may gain rows while it waits for another, so what is left over is shared out too.
+    uint64_t spare = count && used < whole.rows ? (whole.rows - used) / count : 0;
     double bytes_per_weight = (double)whole.bytes / (double)(used + count * ROWS_FOR_NAMES);
     bool is_merged = count != 1 || claims[0]->identity != self.identity;
     for (size_t i = 0; i < count; i++) {
         const uint32_t *sharers = table_find(&layouts, claims[i]->demand.layout);
         uint64_t rows = smaller(claims[i]->row_count, level);
         claims[i]->grant.limits = (struct fold_limits){
-            .rows = rows,
+            .rows = rows + spare,
             .bytes = (uint64_t)(bytes_per_weight * (double)(rows + ROWS_FOR_NAMES)),
             .sharers = is_merged && sharers ? smaller(*sharers, MAX_SHARERS) : 0,
         };

@@ -80,16 +80,39 @@ static int64_t growth_in(const struct scrape *scrape, const struct snapshot_row 
     return growth > 0 && is_counted(scrape, row) ? growth : 0;
 }
 
+static bool is_live(const struct snapshot_row *row) {
+    return row->values[COUNTERS_RISING] || row->values[COUNTERS_RISING + 1];
+}
+
+// A later scrape that was folded first may have shown rows that are newer than this snapshot.
+// Without them, their samples would vanish.
+static bool add_newer_rows(const struct scrape *scrape, const struct report *report) {
+    struct snapshot *snapshot = report->snapshot;
+    size_t count = snapshot->count, passed = 0;
+    for (uint32_t id = 0; (id = counters_next(snapshot->table, id));) {
+        const struct counters_row *source = counters_get(snapshot->table, id);
+        if (passed < count && snapshot->rows[passed].id == id) {
+            passed++;
+        } else if (cursor_get(&scrape->cursor, id)->is_wanted && counters_is_own(source)) {
+            struct snapshot_row row = {.id = id};
+            report->kind->read(source, row.values);
+            if (!snapshot_append(report->arena, snapshot, &row))
+                return false;
+        }
+    }
+    return true;
+}
+
 struct scrape *scrape_begin(struct report *report) {
-    const struct snapshot *snapshot = report->snapshot;
+    struct snapshot *snapshot = report->snapshot;
     struct scrape *scrape = find_scrape(snapshot->table);
     while (scrape && scrape->report)
         task_pause(clock_now() + BUSY_RETRY);
-    for (size_t i = 0; scrape && i < snapshot->count; i++)
+    if (!scrape || !add_newer_rows(scrape, report))
+        return NULL;
+    for (size_t i = 0; i < snapshot->count; i++)
         if (!cursor_put(&scrape->cursor, snapshot->rows[i].id))
             return NULL;
-    if (!scrape)
-        return NULL;
     scrape->report = report;
     scrape->counts_inherited &= !report->lacks_inherited_rows;
     struct reply *present = scrape->present = &scrape->replies[scrape->last == scrape->replies];
@@ -98,10 +121,16 @@ struct scrape *scrape_begin(struct report *report) {
 
     bool hides_any = false;
     memset(scrape->growth, 0, sizeof scrape->growth);
-    for (size_t i = 0; i < snapshot->count; i++) {
-        hides_any |= !is_counted(scrape, &snapshot->rows[i]);
+    const struct snapshot_row *end = snapshot->rows + snapshot->count;
+    snapshot->count = 0;
+    for (const struct snapshot_row *row = snapshot->rows; row < end; row++) {
+        hides_any |= !is_counted(scrape, row);
         for (size_t column = 0; column < COUNTERS_RISING; column++)
-            scrape->growth[column] += growth_in(scrape, &snapshot->rows[i], column);
+            scrape->growth[column] += growth_in(scrape, row, column);
+        // An ancestor's row with nothing to show must not pass for one that did not fit.
+        if (is_counted(scrape, row) || is_live(row) ||
+            cursor_get(&scrape->cursor, row->id)->is_wanted)
+            snapshot->rows[snapshot->count++] = *row;
     }
     if (hides_any)
         profile_add_comment(report->profile,
@@ -116,12 +145,13 @@ int64_t scrape_growth(const struct scrape *scrape, const struct snapshot_row *ro
 
 float scrape_favour(const struct scrape *scrape, const struct snapshot_row *row) {
     float share = (float)scrape_growth(scrape, row) / (float)(scrape->growth[COUNTERS_AMOUNT] + 1);
-    bool is_live = row->values[COUNTERS_RISING] || row->values[COUNTERS_RISING + 1];
     if (cursor_get(&scrape->cursor, row->id)->is_wanted)
         return row->score * KNOWN_BONUS;
-    if (!is_live && share == 0)
+    if (is_live(row))
+        return row->score;
+    if (share == 0 && growth_in(scrape, row, COUNTERS_COUNT) == 0)
         return -1;
-    return is_live || share >= NOTABLE_GROWTH || !scrape->last ? row->score : share * MINOR_SCALE;
+    return share >= NOTABLE_GROWTH || !scrape->last ? row->score : share * MINOR_SCALE;
 }
 
 // A scraper knows a sample by its labels and its addresses, whatever module those are in.

@@ -1,6 +1,7 @@
 """What Grafana Alloy, Pyroscope and Parca need from a target that they scrape all day."""
 
 import collections
+import functools
 import gzip
 import os
 import signal
@@ -138,3 +139,26 @@ def test_a_scraper_s_sum_is_true_through_forks_exits_folding_reclaiming_and_a_ta
         scraper.scrape()
         scraper.scrape()
         assert abs(scraper.gained - allocated) < 64 << 10
+
+
+def test_scrapes_that_overtake_each_other_lose_no_row():
+    with Known("ages.c", env={"PPROF_HEAP_RATE": 1}) as host:
+        loops = [functools.partial(host.get, route) for route in ("heap", "allocs") * 2]
+        with services.repeating(*loops):
+            allocated = host.play("trickle")["bytes"]
+        profile = host.profile("allocs")
+    assert sum(sample.values["alloc_space"] for sample in profile.samples
+               if "trickle" in sample.functions) == allocated
+    assert not any("generation" in sample.labels for sample in profile.samples)
+
+
+def test_an_ancestor_s_rows_that_have_nothing_to_show_are_not_said_to_be_folded():
+    with Known("ages.c", env={"PPROF_HEAP_RATE": 1}) as host:
+        host.play("trickle")
+        host.get("allocs")
+        child = host.play("fork")["pid"]
+        await_members(host, [host.pid, child])
+        os.kill(host.pid, signal.SIGKILL)
+        wait_until(lambda: members(host).keys() == {child}, "the takeover")
+        comments = " ".join(host.profile("allocs").comments)
+    assert "before a fork" in comments and "size limit" not in comments

@@ -5,7 +5,7 @@
 
 #include "tests/hosts/known/known.h"
 
-enum { SIZE = 100, CHURNED = 100000, LOADED = 2000, LEAKED = 200 };
+enum { SIZE = 100, CHURNED = 100000, LOADED = 2000, LEAKED = 200, TRICKLED = 1500 };
 
 static long next_path = 1 << 22;
 static int keeps;
@@ -41,6 +41,15 @@ SITE void churn(void) {
             known_sleep(20 * MILLISECOND);
     }
     known_report("bytes", (int64_t)CHURNED * SIZE);
+}
+
+// Few enough stacks for one reply, made slowly enough for many scrapes to come between.
+SITE void trickle(void) {
+    for (int index = 0; index < TRICKLED; index++) {
+        follow(next_path++);
+        known_sleep(2 * MILLISECOND);
+    }
+    known_report("bytes", (int64_t)TRICKLED * SIZE);
 }
 
 SITE void repeat(void) {
@@ -111,6 +120,7 @@ int main(void) {
         {"hoard", hoard},      {"leak", leak},
         {"load", load},        {"load_last", load_last},
         {"fork", start_child}, {"crowd", start_200_children},
+        {"trickle", trickle},
     };
     return known_serve(scenes, COUNT(scenes));
 }

@@ -47,7 +47,8 @@ TEST(test_a_dead_parent_s_rows_go_to_the_one_child_that_has_most_of_them) {
     grant(claims, COUNT_OF(claims), 1000);
     assert_true(claims[0].grant.owned == 0 && claims[2].grant.owned == 0);
     assert_int_equal(claims[1].grant.owned, 1);
-    assert_int_equal(claims[1].grant.limits.rows, 11);
+    uint64_t spare = (1000 - (1 + 11 + 1)) / COUNT_OF(claims);
+    assert_int_equal(claims[1].grant.limits.rows, 11 + spare);
 }
 
 TEST(test_only_forks_are_taken_to_share_names_and_only_this_process_alone_is_not_merged) {

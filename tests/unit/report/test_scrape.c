@@ -40,13 +40,19 @@ static int64_t withdrawn_in(const struct profile *profile) {
     return 0;
 }
 
+static struct report *take(struct arena *arena) {
+    arena_start(arena);
+    return report_take(&kind, &(struct report_request){.arena = arena});
+}
+
+static const struct profile *fold(struct report *report) {
+    return fold_report(report,
+                       (struct fold_options){{MOST_ROWS, .bytes = 2 * MIB}, .is_scrape = true});
+}
+
 // Every row's difference must be just what its stack gained, and the rest must be in the catch-all.
-static void scrape(bool is_shown[STACKS]) {
-    struct arena arena;
-    arena_start(&arena);
-    struct report *report = report_take(&kind, &(struct report_request){.arena = &arena});
-    const struct profile *profile = fold_report(
-        report, (struct fold_options){{MOST_ROWS, .bytes = 2 * MIB}, .is_scrape = true});
+static void scrape_from(struct report *report, bool is_shown[STACKS]) {
+    const struct profile *profile = fold(report);
     assert_in_range(profile->sample_count, 0, MOST_ROWS);
     int64_t unplaced = 0, total = withdrawn = withdrawn_in(profile);
     for (size_t number = 0; number < STACKS; number++)
@@ -75,7 +81,31 @@ static void scrape(bool is_shown[STACKS]) {
     assert_int_equal(unplaced, 0);
     assert_int_equal(total, lifetime);
     memset(gained, 0, sizeof gained);
+}
+
+static void scrape(bool is_shown[STACKS]) {
+    struct arena arena;
+    scrape_from(take(&arena), is_shown);
     arena_release(&arena);
+}
+
+TEST(test_a_stack_with_a_count_and_no_amount_has_a_row) {
+    bool is_shown[STACKS];
+    add(1, 0);
+    scrape(is_shown);
+    assert_true(is_shown[1]);
+}
+
+TEST(test_a_scrape_that_a_later_one_overtakes_keeps_the_rows_of_that_one) {
+    bool is_shown[STACKS];
+    struct arena arena;
+    struct report *earlier = take(&arena);
+    add(2, 5);
+    scrape(is_shown);
+    scrape_from(earlier, is_shown);
+    arena_release(&arena);
+    assert_true(is_shown[2]);
+    assert_int_equal(withdrawn, 0);
 }
 
 TEST(test_a_scraper_sees_just_the_growth_through_folding_and_reclaiming) {
@@ -118,6 +148,8 @@ int main(void) {
     self_start();
     loader_start();
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_stack_with_a_count_and_no_amount_has_a_row),
+        cmocka_unit_test(test_a_scrape_that_a_later_one_overtakes_keeps_the_rows_of_that_one),
         cmocka_unit_test(test_a_scraper_sees_just_the_growth_through_folding_and_reclaiming),
         cmocka_unit_test(test_a_stack_that_grows_now_gets_a_row_however_large_the_old_ones_are),
         cmocka_unit_test(test_rows_stay_as_they_are_while_nothing_happens),
