@@ -7,6 +7,7 @@
 #include "shim/base/local.h"
 #include "shim/base/real.h"
 #include "shim/group/give_way.h"
+#include "shim/group/question.h"
 #include "shim/output/death.h"
 #include "shim/output/files.h"
 #include "shim/output/quit.h"
@@ -114,6 +115,7 @@ static void after_fork_in_child(void) {
     if (!self_is_active())
         return;
     descriptor_after_fork();
+    bool is_in_profile = question_awaits_children();
     memset(__start_server_state, 0, (size_t)(__stop_server_state - __start_server_state));
     counters_after_fork(self.identity);
     self_after_fork();
@@ -125,7 +127,8 @@ static void after_fork_in_child(void) {
     if (had_threads)
         server_jobs_post(SERVER_JOB_RECLAIM);
     work_stack_after_fork();
-    sampler_after_fork();
+    sampler_after_fork(is_in_profile);
+    server_after_fork(is_in_profile);
     contention_after_fork();
     mappings_after_fork();
     trace_stop();

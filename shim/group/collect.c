@@ -92,7 +92,7 @@ struct profile *collect(struct arena *arena, const struct collect_request *reque
                                       .duration = request->duration,
                                       .hz = request->hz,
                                       .at = request->at,
-                                      .is_for_group = !request->selection.pid && !kind->is_timed,
+                                      .is_for_group = !request->selection.pid,
                                       .limits = request->limits,
                                       .is_scrape = request->is_scrape,
                                       .is_labelled = request->is_labelled || roster_count() > 0,

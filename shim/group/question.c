@@ -82,6 +82,12 @@ const struct report_kind *question_kind(const struct question *question) {
     return kind->name && is_sound ? kind : NULL;
 }
 
+static SERVER_STATE _Atomic int group_recordings;
+
+bool question_awaits_children(void) {
+    return group_recordings > 0;
+}
+
 static void answer_profile(struct question_work *work, const struct asked *asked) {
     const struct question *question = asked->question;
     const struct report_kind *kind = question_kind(question);
@@ -89,9 +95,12 @@ static void answer_profile(struct question_work *work, const struct asked *asked
         work->refusal = NOT_UNDERSTOOD;
         return;
     }
+    bool awaits_children = kind->is_timed && question->is_for_group && question_wait(question);
+    group_recordings += awaits_children;
     struct report *report = report_take(
         kind, &(struct report_request){work->arena, question->duration, question->hz, question->at,
                                        .since_start = question->since_start});
+    group_recordings -= awaits_children;
     if (report && report->refusal)
         work->refusal = report->refusal;
     else if (!report || !(work->profile = fold_to_share(work, question, report)))

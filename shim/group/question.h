@@ -29,7 +29,7 @@ struct question {
     uint32_t kind; // the row of report_kinds
     int64_t duration, hz;
     uint32_t since_start;  // as in a report's request
-    uint32_t is_for_group; // inherited rows are shown once; a change of rates reaches later joiners
+    uint32_t is_for_group; // inherited rows are shown once, and later joiners are asked too
 
     // For a profile.
     struct fold_limits limits; // of the whole reply
@@ -64,6 +64,9 @@ struct question_work {
 // Neither the question nor its details, which must be aligned, are trusted.
 SERVER_ONLY void question_answer(struct question_work *work, const struct question *question,
                                  const void *details, size_t details_size);
+
+// True while this process records a timed profile of the group, which a new child would join.
+SIGNAL_SAFE bool question_awaits_children(void);
 
 // Append a field to an answer.
 SERVER_ONLY void question_add_text(struct buffer *out, const char *text);

@@ -36,6 +36,9 @@
 #define REJOIN_QUIET_TIME (20 * MILLISECOND)
 #define LONGEST_REJOIN_WAIT (500 * MILLISECOND)
 #define ADMISSION_TIMEOUT (250 * MILLISECOND)
+#define QUESTION_TIMEOUT (5 * MILLISECOND)
+// A child that has used less exits at once, even if it has not joined a profile in progress.
+#define LEAST_REPORTED_CPU_TIME MILLISECOND
 // How often an exit looks whether the requests have been answered.
 #define FINISH_PAUSE (200 * MICROSECOND)
 
@@ -50,7 +53,8 @@ static SERVER_STATE struct channel to_leader;
 static SERVER_STATE enum rendezvous_role role;
 static SERVER_STATE struct task *serving_task; // runs keep_serving
 static SERVER_STATE int64_t may_lead_after;
-static SERVER_STATE bool is_leading, is_finishing, has_stood_down, has_met_leader;
+static SERVER_STATE bool is_leading, is_finishing, has_stood_down;
+static SERVER_STATE _Atomic bool has_met_leader, is_born_in_profile;
 
 // A forked child inherits these, so it does not log its parent's complaint again.
 static bool has_begun, has_complained;
@@ -285,11 +289,34 @@ static bool has_open_requests(void) {
     return connection_busy_count() > 0 || member_timed_count() > 0;
 }
 
+void server_after_fork(bool is_in_profile) {
+    is_born_in_profile = is_in_profile;
+}
+
+// On a busy machine, a child can do all its work before its server thread has joined the group.
+static bool is_missing_from_profile(void) {
+    return is_born_in_profile && !has_met_leader &&
+           clock_cpu(CLOCK_PROCESS_CPUTIME_ID) >= LEAST_REPORTED_CPU_TIME;
+}
+
 bool server_has_unfinished_work(void) {
-    return has_open_requests() || departed_has_archive();
+    return has_open_requests() || departed_has_archive() || is_missing_from_profile();
+}
+
+// The leader's question follows its verdict at once, if the profile is still open.
+static void await_question(void) {
+    int64_t end = clock_now() + ADMISSION_TIMEOUT;
+    while (!has_met_leader && role == RENDEZVOUS_MEMBER && clock_now() < end)
+        task_pause(clock_now() + FINISH_PAUSE);
+    end = clock_now() + QUESTION_TIMEOUT;
+    while (member_timed_count() == 0 && clock_now() < end)
+        task_pause(clock_now() + FINISH_PAUSE);
 }
 
 void server_finish(void) {
+    if (is_born_in_profile)
+        await_question();
+    is_born_in_profile = false;
     is_finishing = true;
     while (has_open_requests()) {
         connection_hurry_all();

@@ -15,6 +15,9 @@ HOOK_SAFE bool server_prepare(void);
 // this process joined another's group.
 SERVER_ONLY bool server_begin(void);
 
+// In a forked child, which `is_in_profile` if the leader will ask it for a timed profile.
+HOOK_SAFE void server_after_fork(bool is_in_profile);
+
 // True if a request in progress would lose something if the process exited now.
 SIGNAL_SAFE bool server_has_unfinished_work(void);
 

@@ -70,7 +70,8 @@ bool sampler_set_timer(struct thread *thread, int64_t now) {
     int64_t present = thread->timer ? thread->timer_period : 0;
     if (thread->is_young)
         return present == SAMPLER_EVERY_TICK || timer_set(thread, 1, SAMPLER_EVERY_TICK);
-    return present == wanted ||
+    // A timer on every tick is left until it has given the thread's first sample.
+    return present == wanted || (present == SAMPLER_EVERY_TICK && !thread->sample.is_taken) ||
            timer_set(thread, wanted - (now + (int64_t)thread->phase) % wanted, wanted);
 }
 
@@ -145,6 +146,8 @@ static void take_sample(void *argument) {
     sample->is_taken = true;
     seqlock_end_write(&thread->sample_serial, serial);
     stacks_release(last);
+    if (sampler_period == 0)
+        return;
 
     struct stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
     if (thread->is_young) {
@@ -272,10 +275,10 @@ void sampler_stop(void) {
 }
 
 // A child inherits no timers, and its CPU clock starts again from zero.
-void sampler_after_fork(void) {
+void sampler_after_fork(bool is_in_profile) {
     sampler_period = 0;
     recordings_after_fork();
-    timer_after_fork();
+    timer_after_fork(is_in_profile);
     short_threads_after_fork();
     struct thread *thread = local.thread;
     if (thread) {
@@ -287,5 +290,7 @@ void sampler_after_fork(void) {
         thread->sample.is_taken = false;
         phases_given = self.identity;
         thread->phase = 0;
+        if (is_in_profile)
+            timer_set(thread, 1, SAMPLER_EVERY_TICK);
     }
 }

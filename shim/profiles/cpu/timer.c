@@ -93,7 +93,8 @@ void timer_allow_none(void) {
     most_timers = 0;
 }
 
-void timer_after_fork(void) {
+void timer_after_fork(bool allows_one) {
+    enum { AMPLE = 128 };
+    most_timers = allows_one && most_timers >= timer_count + AMPLE;
     timer_count = 0;
-    timer_allow_none();
 }

@@ -23,4 +23,6 @@ SERVER_ONLY bool timer_is_at_limit(void);
 // Call it when sampling ends. By the next time, others may have used what the last review allowed.
 HOOK_SAFE void timer_allow_none(void);
 
-HOOK_SAFE void timer_after_fork(void);
+// With `allows_one`, the child may have one timer before its own review, if its parent found the
+// user far from the limit.
+HOOK_SAFE void timer_after_fork(bool allows_one);

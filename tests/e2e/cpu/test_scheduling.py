@@ -27,16 +27,26 @@ def test_a_wait_on_one_descriptor_names_it():
     assert pipe.startswith("pipe:")
 
 
-def test_children_that_live_3_ms_are_all_counted_and_those_that_a_tick_hit_have_stacks():
-    with Known("scheduling.c") as host, recording(host, "profile") as profiles:
-        host.play("forks")
-    [profile] = profiles
-    children = profile.total("cpu") - profile.where(pid=host.pid).total("cpu")
-    sampled = children - profile.flat("cpu")["[not sampled]"]
-    assert children > 0.7 * 200 * 3e6
-    # The slowest kernel ticks every 10 ms.
-    assert sampled > 0.15 * children
-    assert profile.cumulative("cpu")["serve_one"] > 0.6 * sampled
+def time_of_children(scene):
+    """In all, in their function, and with no stack."""
+    with Known("scheduling.c") as host, recording(host, "profile?hz=250") as profiles:
+        host.play(scene)
+    whole, parent = profiles[0], profiles[0].where(pid=host.pid)
+    return (whole.total("cpu") - parent.total("cpu"), whole.cumulative("cpu")["serve_one"],
+            whole.flat("cpu")["[not sampled]"] - parent.flat("cpu")["[not sampled]"])
+
+
+def test_children_that_live_3_ms_are_all_counted_and_none_is_blamed_on_another_function():
+    # On a busy machine each child starts at a tick, so nearly all of them may end before the next.
+    total, served, unsampled = time_of_children("forks")
+    assert total == pytest.approx(200 * 3.2e6, rel=0.25)
+    assert served + unsampled > 0.8 * total
+
+
+def test_children_that_outlive_a_tick_have_stacks():
+    total, served, unsampled = time_of_children("longer_forks")
+    assert total == pytest.approx(50 * 12.2e6, rel=0.15)
+    assert served > 0.6 * total and unsampled <= 0.2 * total
 
 
 def test_process_matches_a_title_when_it_matches_no_name(postgres):

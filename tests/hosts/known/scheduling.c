@@ -41,18 +41,27 @@ static void listen_for_ever(void) {
     known_report("port", ntohs(address.sin_port));
 }
 
-SITE void serve_one(void) {
-    known_burn(CLOCK_THREAD_CPUTIME_ID, 3 * MILLISECOND);
+SITE void serve_one(int milliseconds) {
+    known_burn(CLOCK_THREAD_CPUTIME_ID, milliseconds * MILLISECOND);
 }
 
-static void fork_each(void) {
-    for (int i = 0; i < 200; i++) {
+static void fork_each(int count, int milliseconds) {
+    for (int i = 0; i < count; i++) {
         if (fork() == 0) {
-            serve_one();
+            serve_one(milliseconds);
             _exit(0);
         }
         wait(NULL);
     }
+}
+
+static void fork_briefly(void) {
+    fork_each(200, 3);
+}
+
+// The slowest kernel ticks every 10 ms.
+static void fork_for_longer(void) {
+    fork_each(50, 12);
 }
 
 static void share_memory(void) {
@@ -63,7 +72,8 @@ static void share_memory(void) {
 int main(void) {
     static const struct scene scenes[] = {{"crowd", crowd},
                                           {"listen", listen_for_ever},
-                                          {"forks", fork_each},
+                                          {"forks", fork_briefly},
+                                          {"longer_forks", fork_for_longer},
                                           {"share", share_memory}};
     return known_serve(scenes, COUNT(scenes));
 }

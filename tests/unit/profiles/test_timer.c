@@ -10,7 +10,7 @@ static void allow_timers(void) {
 
 TEST(test_a_child_makes_no_timer_on_what_its_parent_was_allowed) {
     allow_timers();
-    timer_after_fork();
+    timer_after_fork(false);
     assert_true(timer_is_at_limit());
 }
 
