@@ -1,6 +1,5 @@
 """The server can't be used against its host, and no client can starve another."""
 
-import concurrent.futures
 import contextlib
 import http.client
 import select
@@ -244,12 +243,15 @@ def test_malformed_request_is_refused_or_dropped_at_once(data, start, connect):
 def test_heavy_reports_delay_no_deadline(start, connect):
     host = start(stacks=100_000)
     host.get("profile?seconds=1")
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        timed = pool.submit(host.get, "profile?seconds=1")
-        time.sleep(0.7)
-        heavy = [connect(host, request("heap")) for _ in range(4)]
-        profile = Profile.unpack(timed.result().body)
-    assert len(has_spoken(heavy)) < len(heavy), "the profile waited for the reports"
+    timed = connect(host, request("profile?seconds=1"))
+    time.sleep(0.7)
+    # Enough to outlast the profile on a fast machine.
+    heavy = [connect(host, request("heap")) for _ in range(24)]
+    time.sleep(0.3)
+    at_deadline = len(has_spoken(heavy))
+    profile = Profile.unpack(reply_to(timed).body)
+    assert at_deadline + 4 < len(heavy)
+    assert len(has_spoken(heavy)) < at_deadline + 4, "the profile waited for the reports"
     assert profile.duration_nanos < 1.5e9
     assert all(reply_to(client).status == 200 for client in heavy)
 
