@@ -77,7 +77,8 @@ static void describe(struct trace_stack *stacks, size_t count, void *context) {
 static size_t waits_allowed(const struct session *session, int64_t until) {
     double elapsed = (double)(until - session->feed.start);
     double share = MAX_WAITS * elapsed / (double)(session->feed.end - session->feed.start + 1);
-    double least = LEAST_WAITS_A_SECOND * elapsed / SECOND;
+    // The first generation may be far shorter than a second, and still have a wait of each thread.
+    double least = LEAST_WAITS_A_SECOND * (elapsed > SECOND ? elapsed / SECOND : 1);
     double left = (share > least ? share : least) - (double)session->waits_shown;
     return left > 0 ? (size_t)left : 0;
 }

@@ -146,6 +146,12 @@ def test_a_flood_under_signals_leaves_a_valid_trace_that_says_what_is_missing(tr
     assert any(re.match("Too many waits|Lost ", note) for note in found[0].notes())
 
 
+def test_a_trace_of_a_few_milliseconds_has_all_of_its_300_waits(tracing):
+    with waits_host() as host, tracing(host) as found:
+        host.play("churn")
+    assert not [note for note in found[0].notes() if "Too many waits" in note]
+
+
 def test_short_threads_reuse_rows_and_a_forked_child_leaves_no_events(tracing):
     with waits_host() as host, tracing(host) as found:
         assert host.play("churn", "child") == {"status": 0}
