@@ -15,7 +15,9 @@ SOAK_JOBS ?= $(shell nproc)
 UNMAPPING_SECONDS ?= 600
 HAZARD_RUNS ?= 50
 HAZARD_JOBS ?= 2
-E2E := tests/e2e
+# The tests that sleep longest go first, so that no worker is left sleeping alone at the end.
+E2E_FIRST := tests/e2e/threads/ tests/e2e/server/
+E2E := $(E2E_FIRST) $(filter-out $(E2E_FIRST),$(wildcard tests/e2e/*/ tests/e2e/test_*.py))
 # Most tests spend their time waiting.
 E2E_JOBS ?= 4
 # A job in a script's background inherits an ignored SIGQUIT, which some hosts must die of.
