@@ -26,8 +26,11 @@ LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z
 	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
-SOURCES := $(sort $(shell find shim encoder -name '*.c' 2>/dev/null)) \
-	shim/base/arch/$(ARCH).S $(GENERATED)
+C_SOURCES := $(sort $(shell find shim encoder -name '*.c' 2>/dev/null))
+# Code that runs only for a request is linked last, so that an idle process maps fewer pages.
+ON_REQUEST := encoder/% shim/symbols/% shim/server/pages/% shim/server/routes/%
+SOURCES := $(filter-out $(ON_REQUEST),$(C_SOURCES)) shim/base/arch/$(ARCH).S \
+	$(filter $(ON_REQUEST),$(C_SOURCES)) $(GENERATED)
 ASSETS := $(wildcard shim/server/pages/*.html shim/server/pages/*.css shim/server/pages/*.js)
 
 # $(call objects,FLAVOUR,SOURCES)
