@@ -197,8 +197,16 @@ void signal_action_exclude(uint64_t signals) {
     excluded |= signals;
 }
 
+// An ignored signal is really ignored while the host starts a program, which must inherit that.
+static void reclaim(int number) {
+    struct sigaction real = {0};
+    signal_action_set_real(number, NULL, &real);
+    if (!is_stand_in(&real) && (real.sa_handler != SIG_IGN || hosts[number].handler != SIG_IGN))
+        take_over(number);
+}
+
 void signal_action_reclaim(void) {
-    each_signal(claimed & signal_sampling_bit, take_over);
+    each_signal(claimed & signal_sampling_bit, reclaim);
 }
 
 void signal_action_restore(uint64_t signals) {
