@@ -48,7 +48,7 @@ def test_shares_agree_with_py_spy(tmp_path):
     py_spy = Path(os.environ["RUNTIMES_HOME"], "py-spy/bin/py-spy")
     with busy_shop() as host:
         wait_until(lambda: host.profile("allocs").cumulative()["slow_report"], "the first requests")
-        with recording(host, "profile?seconds=12") as profiles:
+        with recording(host, "profile") as profiles:
             subprocess.run([py_spy, "record", "--pid", str(host.pid), "--subprocesses", "-d", "10",
                             "--format=raw", "-o", tmp_path / "raw"], check=True)
     theirs = collections.Counter()
