@@ -1,7 +1,7 @@
 #include "shim/report/caveat_list.h"
 
 #include "shim/base/io/file.h"
-#include "shim/base/memory/budget.h"
+#include "shim/base/memory/quota.h"
 #include "shim/process/preflight.h"
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/cpu/sampling.h"
@@ -70,7 +70,7 @@ static void add_memory_limit(struct caveat_list *list) {
     struct usage_cgroup cgroup;
     usage_find_cgroup(&cgroup);
     int64_t shared = usage_of_cgroup(&cgroup);
-    struct budget_level mapped = budget_nearest_limit();
+    struct quota_level mapped = quota_nearest_limit();
     const struct {
         int64_t used, limit;
         const char *name;

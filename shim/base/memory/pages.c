@@ -1,8 +1,8 @@
 #include "shim/base/memory/pages.h"
 
 #include "shim/base/arch.h"
-#include "shim/base/memory/budget.h"
 #include "shim/base/memory/level_hash.h"
+#include "shim/base/memory/quota.h"
 #include "shim/support/hash.h"
 
 #include <stdatomic.h>
@@ -102,11 +102,11 @@ void pages_avoid_locking(void) {
 }
 
 void *pages_map(size_t size, enum pages_heritage heritage) {
-    if (must_fail() || !budget_take(whole_blocks(size)))
+    if (must_fail() || !quota_take(whole_blocks(size)))
         return NULL;
     long pages = map_unlocked(size);
     if (pages < 0) {
-        budget_give_back(whole_blocks(size));
+        quota_give_back(whole_blocks(size));
         return NULL;
     }
     // In user-mode Linux, a child that touches MADV_DONTFORK pages gets at its parent's. So there
@@ -135,13 +135,13 @@ void *pages_map_stack(size_t size, enum pages_heritage heritage) {
 
 void *pages_grow(void *pages, size_t old_size, size_t new_size) {
     size_t growth = whole_blocks(new_size) - whole_blocks(old_size);
-    if (must_fail() || !budget_take(growth))
+    if (must_fail() || !quota_take(growth))
         return NULL;
     enum pages_heritage heritage = unlist(pages);
     long moved = KERNEL(mremap, pages, old_size, new_size, MREMAP_MAYMOVE);
     if (moved < 0) {
         list(pages, old_size, heritage);
-        budget_give_back(growth);
+        quota_give_back(growth);
         return NULL;
     }
     list((void *)moved, new_size, heritage);
@@ -151,7 +151,7 @@ void *pages_grow(void *pages, size_t old_size, size_t new_size) {
 void pages_unmap(void *pages, size_t size) {
     unlist(pages);
     KERNEL(munmap, pages, size);
-    budget_give_back(whole_blocks(size));
+    quota_give_back(whole_blocks(size));
 }
 
 void pages_discard(void *start, size_t size) {
@@ -182,7 +182,7 @@ void pages_after_fork(void) {
         if (!range || (range & 1) == PAGES_INHERITED)
             continue;
         storage[i] = 0;
-        budget_give_back(range_size(range));
+        quota_give_back(range_size(range));
         if (!arch_kernel_is_recent)
             KERNEL(munmap, range_start(range), range_size(range));
     }

@@ -9,7 +9,7 @@
 // Whether a forked child gets a copy.
 enum pages_heritage { PAGES_INHERITED, PAGES_NOT_INHERITED };
 
-// NULL if the kernel has none, or if it does not fit our budget.
+// NULL if the kernel has none, or if it does not fit our quota.
 SIGNAL_SAFE void *pages_map(size_t size, enum pages_heritage heritage);
 
 // Returns `*pages`, which it first sets to a new mapping if it is NULL. Threads may race to do so.

@@ -1,8 +1,8 @@
 #include "shim/process/signals/spare_stack.h"
 
 #include "shim/base/local.h"
-#include "shim/base/memory/budget.h"
 #include "shim/base/memory/pages.h"
+#include "shim/base/memory/quota.h"
 #include "shim/process/peek.h"
 #include "shim/process/self.h"
 #include "shim/process/signals/signal_stack.h"
@@ -29,7 +29,7 @@ static _Atomic bool expects_handlers;
 
 static size_t choose_size(const struct thread *thread) {
     size_t size = thread->routine && thread->stack_size < LARGEST ? thread->stack_size : LARGEST;
-    if (size < SMALLEST || (!expects_handlers && budget_is_tight()))
+    if (size < SMALLEST || (!expects_handlers && quota_is_tight()))
         size = SMALLEST;
     return (size + pages_size() - 1) & -pages_size();
 }
@@ -41,7 +41,7 @@ static void *obtain(size_t size) {
             return (void *)(word & ~(uintptr_t)SIZE_MASK);
     }
     size_t whole = pages_size() + size;
-    if (!budget_allows_thread(whole))
+    if (!quota_allows_thread(whole))
         return NULL;
     char *pages =
         (mapped_count < MAX_GUARDED ? pages_map_stack : pages_map)(whole, PAGES_INHERITED);

@@ -5,7 +5,7 @@
 #include "shim/base/io/task.h"
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
-#include "shim/base/memory/budget.h"
+#include "shim/base/memory/quota.h"
 #include "shim/base/mutex.h"
 #include "shim/base/real.h"
 #include "shim/process/heap_lock.h"
@@ -85,7 +85,7 @@ static void work(void) {
                              (int)KERNEL(signalfd4, -1, &bell, sizeof bell, SFD_CLOEXEC));
         }
         server_jobs_start_due();
-        budget_watch_host();
+        quota_watch_host();
         heap_lock_end_deadlock();
         if (task_turn(&doorbell, clock_now() + LONGEST_SLEEP))
             while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)

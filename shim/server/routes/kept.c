@@ -4,8 +4,8 @@
 #include "shim/base/clock.h"
 #include "shim/base/io/task.h"
 #include "shim/base/local.h"
-#include "shim/base/memory/budget.h"
 #include "shim/base/memory/pages.h"
+#include "shim/base/memory/quota.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -57,7 +57,7 @@ static void expire(void *unused) {
 }
 
 static const char *store(const char *route, const struct buffer *encoded) {
-    size_t capacity = budget_is_tight() ? TIGHT_CAPACITY : CAPACITY;
+    size_t capacity = quota_is_tight() ? TIGHT_CAPACITY : CAPACITY;
     if (encoded->allocator->failed || encoded->size > capacity)
         return "";
     while (count == MAX_KEPT || total_size + encoded->size > capacity)

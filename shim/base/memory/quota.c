@@ -1,4 +1,4 @@
-#include "shim/base/memory/budget.h"
+#include "shim/base/memory/quota.h"
 
 #include "shim/base/arch.h"
 #include "shim/base/caveats.h"
@@ -29,46 +29,46 @@ static size_t read_limit(size_t index) {
 }
 
 // The limits are read each time, since the host or another process may change them.
-static size_t read_budget(void) {
-    size_t budget = SIZE_MAX;
+static size_t read_quota(void) {
+    size_t quota = SIZE_MAX;
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         size_t most = read_limit(i), used = host_use[i];
         size_t share = used < most / 2 ? most / 4 : used < most ? (most - used) / 2 : 0;
-        if (most != RLIM_INFINITY && share < budget)
-            budget = share;
+        if (most != RLIM_INFINITY && share < quota)
+            quota = share;
     }
-    return budget;
+    return quota;
 }
 
-static bool fits(size_t size, size_t budget) {
-    if (held + size <= budget)
+static bool fits(size_t size, size_t quota) {
+    if (held + size <= quota)
         return true;
     caveats_add(CAVEAT_EVERY_PROFILE, OVER_BUDGET);
     return false;
 }
 
-bool budget_take(size_t size) {
-    if (!fits(size, read_budget()))
+bool quota_take(size_t size) {
+    if (!fits(size, read_quota()))
         return false;
     held += size;
     return true;
 }
 
-void budget_give_back(size_t size) {
+void quota_give_back(size_t size) {
     held -= size;
 }
 
-bool budget_allows_thread(size_t size) {
-    return fits(size, read_budget() / 2);
+bool quota_allows_thread(size_t size) {
+    return fits(size, read_quota() / 2);
 }
 
-bool budget_is_tight(void) {
-    return read_budget() < TIGHT;
+bool quota_is_tight(void) {
+    return read_quota() < TIGHT;
 }
 
 static void measure_host(void) {
     char text[256];
-    if (read_budget() == SIZE_MAX ||
+    if (read_quota() == SIZE_MAX ||
         !file_read_text(file_of_thread("statm").path, text, sizeof text))
         return;
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
@@ -80,7 +80,7 @@ static void measure_host(void) {
     }
 }
 
-void budget_watch_host(void) {
+void quota_watch_host(void) {
     static SERVER_STATE int64_t next_look;
     if (clock_coarse() < next_look)
         return;
@@ -88,11 +88,11 @@ void budget_watch_host(void) {
     measure_host();
 }
 
-struct budget_level budget_nearest_limit(void) {
-    struct budget_level nearest = {0};
+struct quota_level quota_nearest_limit(void) {
+    struct quota_level nearest = {0};
     measure_host();
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct budget_level level = {host_use[i] + held, read_limit(i)};
+        struct quota_level level = {host_use[i] + held, read_limit(i)};
         if (level.limit != RLIM_INFINITY && (double)level.used * (double)nearest.limit >=
                                                 (double)nearest.used * (double)level.limit)
             nearest = level;
