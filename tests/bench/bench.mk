@@ -1,6 +1,6 @@
 # make bench [ROWS="malloc lock"] [BENCH_FLAGS=--markdown]: see docs/performance.md
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,workload load tree unwind floor.so)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,workload worst load tree unwind floor.so)
 BENCH_COMPILE = mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -pthread
 
 $(BUILD)/bench/%: tests/bench/%.c tests/bench/timing.h

@@ -40,8 +40,8 @@ def flame(bench):
     from support import Process
     from support.browser import chromium
 
-    with Process(bench.build / "bench/tree", env={"PPROF_HEAP_RATE": "1"},
-                 library=bench.build / "libpprofshim.so") as host, chromium() as browser:
+    with Process(bench.build / "bench/tree", env={"PPROF_HEAP_RATE": "1", "PPROF_HISTORY_HZ": "19"},
+                 library=bench.library) as host, chromium() as browser:
         host.expect("ready")
         url = host.url("heap?format=flame&sample_index=inuse_objects")
         draws, zooms = zip(*[(draw(browser, url), zoom(browser)) for _ in range(bench.rounds(5))])

@@ -25,18 +25,16 @@ class Contender:
     launcher: object = None
 
 
-SHIM = "{build}/libpprofshim.so"
-ADDRESS = (("PPROF_ADDR", "127.0.0.1:{port}"),)
+SHIM = "{library}"
+SETTINGS = (("PPROF_ADDR", "127.0.0.1:{port}"), ("PPROF_HISTORY_HZ", "19"))
 
 BARE = Contender("bare")
-IDLE = Contender("shim idle", SHIM, ADDRESS, BARE)
-SCRAPED = Contender("shim scraped", SHIM, ADDRESS, BARE, "profile?seconds=14")
-TRACED = Contender("shim traced", SHIM, ADDRESS, BARE, "trace?seconds=5")
-FORGETFUL = Contender("shim, no history", SHIM, (*ADDRESS, ("PPROF_HISTORY", "0")))
-REMEMBERING = Contender("default history", SHIM, ADDRESS, FORGETFUL)
-SAMPLING = Contender("history at 19 Hz", SHIM, (*ADDRESS, ("PPROF_HISTORY_HZ", "19")), REMEMBERING)
+IDLE = Contender("shim idle", SHIM, SETTINGS, BARE)
+SCRAPED = Contender("shim scraped", SHIM, SETTINGS, BARE, "profile?seconds=14")
+TRACED = Contender("shim traced", SHIM, SETTINGS, BARE, "trace?seconds=5")
+FORGETFUL = Contender("shim, no history", SHIM, (*SETTINGS, ("PPROF_HISTORY", "0")))
 UNWATCHED = Contender("lock profiles off", SHIM,
-                      (*ADDRESS, ("PPROF_MUTEX_FRACTION", "0"), ("PPROF_BLOCK_RATE", "0")), BARE)
+                      (*SETTINGS, ("PPROF_MUTEX_FRACTION", "0"), ("PPROF_BLOCK_RATE", "0")), BARE)
 FLOOR = Contender("floor", "{build}/bench/floor.so", base=BARE)
 GPERFTOOLS = Contender("gperftools CPU", "libprofiler.so.0", (("CPUPROFILE", "{output}"),), BARE)
 TCMALLOC = Contender("tcmalloc sampling", "libtcmalloc.so.4",
@@ -46,6 +44,7 @@ JEMALLOC = Contender("jemalloc profiler", "libjemalloc.so.2", (("MALLOC_CONF", "
                      Contender("jemalloc", "libjemalloc.so.2"))
 HEAPTRACK = Contender("heaptrack", "/usr/lib/heaptrack/libheaptrack_preload.so",
                       (("DUMP_HEAPTRACK_OUTPUT", "{output}"),), BARE)
+PEERS = (GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK)
 PEERS_HOME = os.environ.get("RUNTIMES_HOME", "")
 ASYNC_PROFILER = Contender("async-profiler", os.environ.get("ASYNC_PROFILER", ""),
                            (("ASPROF_COMMAND", "start,event=cpu,file={output}.collapsed"),), BARE)
@@ -86,13 +85,16 @@ class Host:
     """A command under a contender, with everything that it starts. A context manager."""
 
     def __init__(self, bench, contender, command, preload_children_only=False):
+        if bench.is_control:
+            contender = BARE
         self.contender = contender
         self.port = free_port()
         self.output = f"{bench.scratch}/output-{self.port}"
         self.fetches = []
         self.closing = False
         self.failure = None
-        fields = {"build": bench.build, "port": self.port, "output": self.output}
+        fields = {"build": bench.build, "library": bench.library, "port": self.port,
+                  "output": self.output}
         environment = {name: value.format(**fields) for name, value in contender.settings}
         environment["PATH"] = os.environ["PATH"] + ":/usr/sbin"
         preload = contender.preload.format(**fields)

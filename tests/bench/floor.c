@@ -2,7 +2,10 @@
 // free and the mutex calls, and has a thread, which sleeps. It records nothing.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void *first_malloc(size_t size);
@@ -40,14 +43,22 @@ void free(void *address) {
 FORWARD(pthread_mutex_lock)
 FORWARD(pthread_mutex_unlock)
 
-static void *sleep_for_ever(void *unused) {
+// It shares the main thread's errno, but never sets it, since no signal ends its sleep.
+static int sleep_for_ever(void *unused) {
+    (void)unused;
     for (;;)
-        pause();
-    return unused;
+        syscall(SYS_ppoll, NULL, 0L, NULL, NULL, 0L);
+    return 0;
 }
 
+// glibc doesn't know of a thread that clone makes, and so keeps its single-thread paths.
 __attribute__((constructor)) static void load(void) {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, sleep_for_ever, NULL) != 0)
+    static _Alignas(16) char stack[16 << 10];
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    if (clone(sleep_for_ever, stack + sizeof stack,
+              CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD, NULL) < 0)
         abort();
+    sigprocmask(SIG_SETMASK, &before, NULL);
 }

@@ -1,4 +1,4 @@
-"""Rows for what a host pays as it works: its hot calls, its children, and whole jobs."""
+"""Rows for what a host pays as it works: its hot calls and its children."""
 
 import contextlib
 import dataclasses
@@ -6,12 +6,10 @@ import functools
 import os
 import subprocess
 
-from contenders import (BARE, FLOOR, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, OTHER_NATIVE,
-                        OTHER_PYTHON, PY_SPY, SCRAPED, TCMALLOC, UNWATCHED, Host, on_processor)
-from table import Target, across_lives, alternate, together
+from contenders import BARE, FLOOR, IDLE, PEERS, SCRAPED, UNWATCHED, Host
+from table import Target, across_lives, alternate
 
 OURS = (IDLE, SCRAPED, FLOOR)
-PEERS = (GPERFTOOLS, TCMALLOC, JEMALLOC, HEAPTRACK)
 
 
 def seconds_each(bench, contenders, work, *options, rounds=20, **keywords):
@@ -51,7 +49,7 @@ def for_the_shim(target):
 
 
 def malloc(bench):
-    for contenders, lives in [(OURS, 16), (PEERS, 2)]:
+    for contenders, lives in [(OURS, 16), (bench.peers(PEERS), 2)]:
         figures = seconds_in_turn(bench, contenders, "malloc", "-t1", "-l64", lives=lives)
         bench.table.ratios("malloc/free pair, 16 to 128 B", figures, "ns",
                            for_the_shim(Target(1.08)))
@@ -64,13 +62,13 @@ def malloc_large(bench):
 
 def lock(bench):
     figures = seconds_in_turn(bench, (IDLE, SCRAPED), "lock", "-t1")
-    bench.table.ratios("uncontended lock pair", figures, "ns", for_the_shim(Target(1.20)))
+    bench.table.ratios("uncontended lock pair", figures, "ns", for_the_shim(Target(1.15)))
 
 
 def lock_alone(bench):
-    """glibc skips the atomic instructions while a process has one thread, and the shim adds one."""
+    """glibc skips the atomic instructions while a process has one thread."""
     figures = seconds_in_turn(bench, (IDLE,), "lock", lives=3)
-    bench.table.ratios("lock pair in a single-threaded host", figures, "ns", {})
+    bench.table.ratios("lock pair in a single-threaded host", figures, "ns", {IDLE: Target(1.15)})
 
 
 def hot_lock_rates(bench, contenders, threads):
@@ -98,11 +96,11 @@ def unwind(bench):
 
 
 def start(bench):
-    figures = seconds_each(bench, (IDLE, FLOOR, *PEERS), "start", rounds=8,
+    figures = seconds_each(bench, (IDLE, FLOOR, *bench.peers(PEERS)), "start", rounds=8,
                            preload_children_only=True)
-    bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(1.9)})
+    bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(1.8)})
     figures = seconds_each(bench, (IDLE,), "start", rounds=10)
-    bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(1.9)})
+    bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(1.8)})
 
 
 def fork(bench):
@@ -112,37 +110,9 @@ def fork(bench):
                            figures[contender], "ms", Target(0.5))
 
 
-def job(bench, work, command, targets, peers):
-    """The runs of a round share one processor, and so whatever happens to its speed. A job is over
-    before a scraper's second visit, so it gets only the CPU profile."""
-    def cpu_seconds(contender):
-        with on_processor(0):
-            host = Host(bench, contender, command)
-        with host:
-            host.watch()
-            _, status, usage = os.wait4(host.process.pid, 0)
-            # py-spy may fail to reap a program that has ended, and has its profile all the same.
-            if status != 0 and not (contender is PY_SPY and os.path.getsize(host.output)):
-                raise RuntimeError(f"{command} failed under {contender.name}")
-            return usage.ru_utime + usage.ru_stime
-
-    bench.table.ratios(work, together(OURS, cpu_seconds, bench.rounds(10)), "ms",
-                       dict(zip((IDLE, SCRAPED), map(Target, targets))))
-    bench.table.ratios(work, together(peers, cpu_seconds, bench.rounds(3)), "ms", {})
-
-
-def compile_job(bench):
-    job(bench, "compiling C++ with g++ -O2", bench.jobs()["compile"], (1.015, 1.04),
-        (*PEERS, *OTHER_NATIVE))
-
-
-def python_job(bench):
-    job(bench, "a Python script", bench.jobs()["python"], (1.03, 1.05),
-        (*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
-
-
 def python_stack(bench):
-    """With every allocation sampled, the excess is one whole heap sample."""
+    """With every allocation sampled, the excess is one whole heap sample. The budget leaves a
+    rate that is set as it is."""
     sampling = dataclasses.replace(IDLE, settings=(*IDLE.settings, ("PPROF_HEAP_RATE", "1")))
 
     def run(contender):
@@ -156,5 +126,4 @@ def python_stack(bench):
 
 ROWS = {"malloc": malloc, "malloc-large": malloc_large,
         "lock": lock, "lock-alone": lock_alone, "contended": contended,
-        "unwind": unwind, "start": start, "fork": fork, "compile": compile_job,
-        "python": python_job, "python-stack": python_stack}
+        "unwind": unwind, "start": start, "fork": fork, "python-stack": python_stack}

@@ -14,7 +14,8 @@ import tempfile
 
 from bench import Bench
 from contenders import BARE, IDLE, SCRAPED, Host
-from servers import SERVERS, Server
+from jobs import commands
+from servers import Server
 
 # The first pattern that matches a function's "object:source" gives its cause.
 CAUSES = {
@@ -35,13 +36,16 @@ OPEN_FILES = 1024 + 12
 
 
 def under_callgrind(bench, contender):
-    preload = contender.preload.format(build=bench.build)
-    return dataclasses.replace(contender, preload="", launcher=lambda command, output: [
-        "prlimit", f"--nofile={OPEN_FILES}",
-        "valgrind", "--tool=callgrind", "--trace-children=yes", "--separate-threads=yes",
-        "--compress-strings=no", "--compress-pos=no", "--log-file=/dev/null",
-        f"--callgrind-out-file={output}.%p", "env", "PYTHONHASHSEED=0", f"LD_PRELOAD={preload}",
-        *command])
+    def launcher(command, output):
+        return ["prlimit", f"--nofile={OPEN_FILES}",
+                "valgrind", "--tool=callgrind", "--trace-children=yes", "--separate-threads=yes",
+                "--compress-strings=no", "--compress-pos=no", "--log-file=/dev/null",
+                f"--callgrind-out-file={output}.%p", "env", "PYTHONHASHSEED=0",
+                f"LD_PRELOAD={contender.preload.format(library=bench.library)}", *command]
+
+    # Even 1 Hz would give the history the samples of 50 Hz.
+    return dataclasses.replace(contender, preload="", launcher=launcher,
+                               settings=(*contender.settings, ("PPROF_HISTORY_HZ", "0")))
 
 
 def count_thread(text):
@@ -92,9 +96,9 @@ def count_request(bench, contender, name):
 
 def works(bench):
     yield "start", count_job, ["/bin/true"], (IDLE,)
-    for name, command in bench.jobs().items():
-        yield name, count_job, command, (IDLE, SLOWLY_SCRAPED)
-    for name in SERVERS:
+    for name in ("compile", "python"):
+        yield name, count_job, commands(bench)[name], (IDLE, SLOWLY_SCRAPED)
+    for name in ("redis", "memcached", "nginx"):
         # callgrind 3.19 fails one of its own assertions when memcached's workers are sampled.
         yield name, count_request, name, (IDLE,) if name == "memcached" else (IDLE, SLOWLY_SCRAPED)
 
@@ -114,12 +118,13 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW")
     parser.add_argument("--build", type=pathlib.Path, default="build")
     options = parser.parse_args()
+    build = options.build.resolve()
     causes = [*CAUSES, SHIM_THREAD]
     write("Row", "Under", "Bare", "Ratio", *causes)
     write(*["---"] * (4 + len(causes)))
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="pprofshim-bench-"))
-        bench = Bench(options.build.resolve(), pathlib.Path(scratch), 1, None)
+        bench = Bench(build, build / "libpprofshim.so", pathlib.Path(scratch))
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(os.cpu_count()))
         runs = {name: {contender: pool.submit(count, bench, under_callgrind(bench, contender), work)
                        for contender in (BARE, *contenders)}

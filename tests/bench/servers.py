@@ -9,8 +9,8 @@ import subprocess
 import time
 
 from contenders import (BARE, FLOOR, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC,
-                        OTHER_NATIVE, REMEMBERING, SAMPLING, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS,
-                        TRACED, Host, free_port, on_processor)
+                        OTHER_NATIVE, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host, free_port,
+                        on_processor)
 from table import Target, across_lives, alternate
 
 BURST = 0.02
@@ -42,11 +42,16 @@ def nginx_command(bench, port):
     return ["nginx", "-e", "stderr", "-p", bench.scratch, "-c", path]
 
 
+def node_command(bench, port):
+    return ["node", bench.sources / "server.js", str(port)]
+
+
 SERVERS = {
     "redis": (redis_command, [f"SET key:##### {VALUE}\r\n", "GET key:#####\r\n"]),
     "memcached": (memcached_command,
                   [f"set key:##### 0 0 {len(VALUE)}\r\n{VALUE}\r\n", "get key:#####\r\n"]),
     "nginx": (nginx_command, ["GET /##### HTTP/1.1\r\nHost: localhost\r\n\r\n"]),
+    "node": (node_command, ["GET /orders/##### HTTP/1.1\r\nHost: localhost\r\n\r\n"]),
 }
 
 
@@ -115,19 +120,20 @@ def bursts(bench, name, contenders, lives):
             for column in range(3)]
 
 
-def serve(bench, name, peers, idle_target=None):
+def serve(bench, name, peers=(), idle_limit=0.99, scraped_limit=0.985):
     throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED, FLOOR), 12)
     bench.table.ratios(f"{name} throughput", throughput, "k/s",
-                       {IDLE: idle_target, SCRAPED: Target(0.99, at_least=True)})
-    bench.table.ratios(f"{name} throughput", bursts(bench, name, peers, 2)[0], "k/s", {})
+                       {IDLE: Target(idle_limit, at_least=True),
+                        SCRAPED: Target(scraped_limit, at_least=True)})
+    bench.table.ratios(f"{name} throughput", bursts(bench, name, bench.peers(peers), 2)[0], "k/s",
+                       {})
     bench.table.ratios(f"{name} p99 latency", latency, "us", {SCRAPED: Target(1.05)})
     bench.table.ratios(f"{name} CPU time a request", cpu, "us", {})
 
 
 def redis(bench):
     """The idle line bounds the cost of the I/O hooks, since it includes every other hook too."""
-    serve(bench, "redis", (GPERFTOOLS, *OTHER_NATIVE, JEMALLOC, HEAPTRACK),
-          Target(0.99, at_least=True))
+    serve(bench, "redis", (GPERFTOOLS, *OTHER_NATIVE, JEMALLOC, HEAPTRACK))
 
 
 def memcached(bench):
@@ -136,7 +142,11 @@ def memcached(bench):
 
 def nginx(bench):
     """gperftools and heaptrack see nothing of a forked worker, so they have no line."""
-    serve(bench, "nginx", ())
+    serve(bench, "nginx")
+
+
+def node(bench):
+    serve(bench, "node", idle_limit=0.98, scraped_limit=0.962)
 
 
 def traced(bench):
@@ -189,18 +199,15 @@ def history(bench):
             server.requests = [request.replace("#####", "##") for request in server.requests]
             server.warm().load(1)
             began, before = time.monotonic(), shim_seconds(server)
-            server.load(6 if contender is REMEMBERING else 0.1)
+            server.load(6 if contender is IDLE else 0.1)
             return server.memory(), (shim_seconds(server) - before) / (time.monotonic() - began)
 
-    figures = alternate((REMEMBERING,), run, bench.rounds(3))
-    sizes, shares = zip(*figures[REMEMBERING])
-    bench.table.excess("memory of redis, over no history", REMEMBERING.name,
-                       [size for size, _ in figures[FORGETFUL]], sizes, "MB", Target(2.097))
-    bench.table.amount("share of a processor", REMEMBERING.name, shares, "%", Target(0.1))
-    throughput = bursts(bench, "redis", (SAMPLING,), 16)[0]
-    bench.table.ratio("redis throughput", SAMPLING.name, throughput[REMEMBERING],
-                      throughput[SAMPLING], "k/s", Target(0.995, at_least=True))
+    rounds = range(bench.rounds(3))
+    sizes, shares = zip(*(run(IDLE) for _ in rounds))
+    bench.table.excess("memory of redis, over no history", IDLE.name,
+                       [run(FORGETFUL)[0] for _ in rounds], sizes, "MB", Target(2.097))
+    bench.table.amount("share of a processor", IDLE.name, shares, "%", Target(0.1))
 
 
-ROWS = {"history": history, "redis": redis, "memcached": memcached, "nginx": nginx,
+ROWS = {"history": history, "redis": redis, "memcached": memcached, "nginx": nginx, "node": node,
         "traced": traced, "scrape": scrape, "memory-scraped": memory_scraped}

@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import math
+import os
 import statistics
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "KB": 1e3, "MB": 1e6, "k/s": 1e3, "M/s": 1e6,
@@ -46,10 +47,19 @@ def alternate(contenders, run, rounds):
 
 
 def together(contenders, run, rounds):
-    """Like alternate, but a round's runs are all at once."""
+    """Like alternate, but a round's runs are all at once on one processor, so that they see the
+    same speed. Each processor takes a share of the rounds."""
     order = with_bases(contenders)
-    with concurrent.futures.ThreadPoolExecutor(len(order)) as pool:
-        return dict(zip(order, zip(*(list(pool.map(run, order)) for _ in range(rounds)))))
+
+    def rounds_on(processor, count):
+        os.sched_setaffinity(0, [processor])
+        with concurrent.futures.ThreadPoolExecutor(len(order) or 1) as pool:
+            return [list(pool.map(run, order)) for _ in range(count)]
+
+    processors = sorted(os.sched_getaffinity(0))
+    counts = [len(range(n, rounds, len(processors))) for n in range(len(processors))]
+    with concurrent.futures.ThreadPoolExecutor(len(processors)) as pool:
+        return dict(zip(order, zip(*sum(pool.map(rounds_on, processors, counts), []))))
 
 
 def across_lives(lives):
@@ -72,7 +82,8 @@ def quantity(value, unit):
 
 
 class Table:
-    def __init__(self, markdown):
+    def __init__(self, markdown, is_control=False):
+        self.is_control = is_control
         self.markdown = markdown
         self.row = ""
         self.write(COLUMNS)
@@ -85,6 +96,8 @@ class Table:
             print("  ".join(map(str.ljust, cells, WIDTHS)).rstrip(), flush=True)
 
     def line(self, work, under, sides, value, spread, suffix, target):
+        if self.is_control:
+            under, target = "bare again", None
         verdict = (target.describe(suffix), target.judge(value, spread)) if target else ("", "")
         digits = 3 if abs(value) < 2 else 1
         self.write((self.row, work, under, *sides, f"{value:.{digits}f}{suffix}",

@@ -1,0 +1,73 @@
+"""Rows for the CPU time of whole jobs: ordinary ones, and the worst cases."""
+
+import os
+
+from contenders import FLOOR, IDLE, OTHER_NATIVE, OTHER_PYTHON, PEERS, PY_SPY, SCRAPED, Host
+from table import Target, together
+
+PYTHON = "/usr/bin/python3"
+TYPESCRIPT = "/usr/share/nodejs/typescript"
+
+
+def commands(bench):
+    return {"compile": ["g++", "-O2", "-S", bench.sources / "job.cc", "-o", "/dev/null"],
+            "python": [PYTHON, bench.sources / "job.py"],
+            "tsc": ["node", f"{TYPESCRIPT}/bin/tsc", "--noEmit", "--strict", "--lib", "es2020",
+                    f"{TYPESCRIPT}/lib/typescript.d.ts"]}
+
+
+def cpu_seconds(bench, contenders, command, rounds):
+    """A job is over before a scraper's second visit, so it gets only the CPU profile."""
+    def run(contender):
+        with Host(bench, contender, command) as host:
+            host.watch()
+            _, status, usage = os.wait4(host.process.pid, 0)
+            # py-spy may fail to reap a program that has ended, and has its profile all the same.
+            if status != 0 and not (contender is PY_SPY and os.path.getsize(host.output)):
+                raise RuntimeError(f"{command} failed under {contender.name}")
+            return usage.ru_utime + usage.ru_stime
+
+    return together(contenders, run, bench.rounds(rounds))
+
+
+def job(bench, name, work, idle_limit, rounds, peers=()):
+    command = commands(bench)[name]
+    bench.table.ratios(work, cpu_seconds(bench, (IDLE, SCRAPED, FLOOR), command, rounds), "ms",
+                       {IDLE: Target(idle_limit), SCRAPED: Target(1.04)})
+    bench.table.ratios(work, cpu_seconds(bench, bench.peers(peers), command, 2), "ms", {})
+
+
+def compile_job(bench):
+    job(bench, "compile", "compiling C++ with g++ -O2", 1.015, 16, (*PEERS, *OTHER_NATIVE))
+
+
+def python_job(bench):
+    job(bench, "python", "a Python script", 1.02, 20, (*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
+
+
+def tsc(bench):
+    job(bench, "tsc", "checking types with tsc", 1.02, 16)
+
+
+def worst(work, program, *arguments):
+    def row(bench):
+        command = {"c": [bench.build / "bench/worst"], "node": ["node", bench.sources / "worst.js"],
+                   "python": [PYTHON, bench.sources / "worst.py"]}[program]
+        bench.table.ratios(work, cpu_seconds(bench, (IDLE,), [*command, *arguments], 10), "ms",
+                           {IDLE: Target(1.05)})
+
+    return row
+
+
+ROWS = {
+    "compile": compile_job, "python": python_job, "tsc": tsc,
+    "worst/py-900": worst("Python allocating 900 frames deep", "python", "900", "200"),
+    "worst/py-20000": worst("Python allocating 20,000 frames deep", "python", "20000", "200"),
+    "worst/node": worst("node allocating 5,000 frames deep", "node"),
+    "worst/deep": worst("C allocating 20,000 frames deep", "c", "deep"),
+    "worst/small": worst("C allocating small blocks", "c", "small"),
+    "worst/large": worst("C allocating large, untouched blocks", "c", "large"),
+    "worst/py-fast": worst("Python allocating gigabytes a second", "python", "0", "400"),
+    "worst/waits": worst("two threads waking each other", "c", "waits"),
+    "worst/mappings": worst("mmap, touch and munmap", "c", "mappings"),
+    "worst/threads": worst("short threads that allocate", "c", "threads")}
