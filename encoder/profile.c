@@ -104,18 +104,20 @@ static bool location_matches(uint32_t id, const void *context) {
            same_bytes(old->lines, sought->lines, sought->line_count * sizeof *sought->lines);
 }
 
+static struct profile_line keep_line(struct profile *profile, const struct profile_line *line) {
+    return (struct profile_line){
+        profile_keep_text(profile, line->name), profile_keep_text(profile, line->system_name),
+        profile_keep_text(profile, line->file), line->line, line->start_line};
+}
+
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location) {
     struct profile_tables *tables = profile->tables;
     if (location->mapping > profile->mapping_count ||
         !allocator_reserve(profile->allocator, &tables->lines, &tables->line_capacity,
                            location->line_count, sizeof *tables->lines))
         return 0;
-    for (size_t i = 0; i < location->line_count; i++) {
-        const struct profile_line *line = &location->lines[i];
-        tables->lines[i] = (struct profile_line){
-            profile_keep_text(profile, line->name), profile_keep_text(profile, line->system_name),
-            profile_keep_text(profile, line->file), line->line, line->start_line};
-    }
+    for (size_t i = 0; i < location->line_count; i++)
+        tables->lines[i] = keep_line(profile, &location->lines[i]);
     struct profile_location kept = *location;
     kept.lines = tables->lines;
     uint64_t hash = hash_bytes(hash_word(hash_word(0, kept.mapping), kept.address), kept.lines,
@@ -131,6 +133,15 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
         return 0;
     profile->locations[profile->location_count++] = kept;
     return (uint32_t)profile->location_count;
+}
+
+void profile_set_lines(struct profile *profile, struct profile_location *location,
+                       const struct profile_line *lines, size_t count) {
+    struct profile_line *kept = allocator_array(profile->allocator, count, sizeof *kept);
+    for (size_t i = 0; kept && i < count; i++)
+        kept[i] = keep_line(profile, &lines[i]);
+    location->lines = kept;
+    location->line_count = kept ? count : 0;
 }
 
 static bool sample_matches(uint32_t id, const void *context) {

@@ -95,6 +95,9 @@ struct profile *profile_create(struct allocator *allocator, const struct profile
 // The first mapping added must be the executable's.
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location);
+// Names a location that was added without lines. It is not merged with an equal one.
+void profile_set_lines(struct profile *profile, struct profile_location *location,
+                       const struct profile_line *lines, size_t count);
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 // The profile's own copy of a text.
 const char *profile_keep_text(struct profile *profile, const char *text);

@@ -22,7 +22,7 @@ enum channel_kind {
     CHANNEL_HURRY, // answer now, with what there is
     CHANNEL_PING,
     CHANNEL_GRANT,    // a struct shares_grant
-    CHANNEL_NAMES,    // a part of the reply to CHANNEL_NEED_NAMES; an empty one ends it
+    CHANNEL_NAMES,    // a part of the reply to names_call; an empty one ends it
     CHANNEL_GIVE_WAY, // see group/give_way.h
     // From a member.
     CHANNEL_PART,    // of an answer
@@ -30,9 +30,10 @@ enum channel_kind {
     CHANNEL_REFUSAL, // a line in place of it
     CHANNEL_PONG,
     CHANNEL_NEED_THREAD,
-    CHANNEL_ARCHIVE,    // a part of one; an empty part ends it
-    CHANNEL_NEED_NAMES, // a struct names_request
-    CHANNEL_DEMAND,     // a struct shares_demand, before the parts of a profile
+    CHANNEL_ARCHIVE,     // a part of one; an empty part ends it
+    CHANNEL_NEED_NAMES,  // a struct names_request
+    CHANNEL_OFFER_BUILD, // a struct builds_offer
+    CHANNEL_DEMAND,      // a struct shares_demand, before the parts of a profile
 };
 
 struct channel_frame {

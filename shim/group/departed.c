@@ -3,12 +3,14 @@
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
 #include "shim/base/memory/pages.h"
+#include "shim/group/builds.h"
 #include "shim/group/member.h"
 #include "shim/process/self.h"
 #include "shim/report/history/archive.h"
 
 // A script's commands and a server's child for each request must exit without delay.
 #define SHORTEST_LIFE (2 * SECOND)
+#define OFFER_TIMEOUT (300 * MILLISECOND)
 #define SEND_TIMEOUT (500 * MILLISECOND)
 
 // Of all archives together.
@@ -30,7 +32,9 @@ void departed_send_archive(void) {
     struct arena arena;
     arena_start(&arena);
     struct buffer archive = {.allocator = &arena.allocator};
-    archive_write(&arena, &archive);
+    struct builder_deferral deferral = {builds_offer, clock_now() + OFFER_TIMEOUT,
+                                        .answers.allocator = &arena.allocator};
+    archive_write(&arena, &deferral, &archive);
     if (!arena.allocator.failed && archive.size <= ARCHIVE_LARGEST) {
         for (size_t sent = 0, part; sent < archive.size; sent += part) {
             part = archive.size - sent;
@@ -49,14 +53,25 @@ static void discard(struct departed *departed) {
     pages_unmap(departed, sizeof *departed);
 }
 
-// A member whose exec has failed sends another archive later.
-void departed_on_frame(struct member *member, const struct channel_frame *message) {
+// NULL if there is no memory.
+static struct departed *record_of(struct member *member) {
     struct departed *departed = member->departed;
     if (!departed &&
         (departed = member->departed = pages_map(sizeof *departed, PAGES_NOT_INHERITED))) {
         arena_start(&departed->arena);
-        departed->archive.allocator = &departed->arena.allocator;
+        departed->archive.allocator = departed->accepted.allocator = &departed->arena.allocator;
     }
+    return departed;
+}
+
+void departed_on_offer(struct member *member, const struct channel_frame *message) {
+    struct departed *departed = record_of(member);
+    builds_on_offer(&member->channel, message, departed ? &departed->accepted : NULL);
+}
+
+// A member whose exec has failed sends another archive later.
+void departed_on_frame(struct member *member, const struct channel_frame *message) {
+    struct departed *departed = record_of(member);
     if (!departed)
         return;
     if (departed->is_whole)

@@ -1,6 +1,7 @@
 #include "shim/group/gather.h"
 
 #include "encoder/pprof.h"
+#include "shim/group/builds.h"
 #include "shim/group/departed.h"
 #include "shim/report/history/archive.h"
 #include "shim/support/sort.h"
@@ -296,6 +297,25 @@ static void await_answers(struct gathering *gathering) {
     }
 }
 
+static void read_archives(struct gathering *gathering, struct answer *answers, size_t count) {
+    struct arena *arena = gathering->arena;
+    const struct question *question = &gathering->question;
+    const struct report_kind *kind = question_kind(question);
+    struct report_request request = {arena, question->duration, .at = question->at};
+    struct builds_profile *profiles = ARENA_NEW(arena, struct builds_profile, count);
+    for (size_t i = 0; i < count; i++) {
+        const char *refusal = "left a history that can't be read";
+        answers[i].profile = archive_answer(&answers[i].bytes, kind, &request, &refusal);
+        if (!answers[i].profile)
+            answers[i].failure =
+                arena_format(arena, "has exited: %s", refusal ? refusal : "no memory");
+        if (profiles)
+            profiles[i] = (struct builds_profile){answers[i].profile, answers[i].accepted};
+    }
+    if (profiles && !builds_name(profiles, count, kind->charges_caller))
+        arena->allocator.failed = true;
+}
+
 // Copies the archives first, since any may be dropped at a yield.
 static void answer_for_departed(struct gathering *gathering) {
     const struct question *question = &gathering->question;
@@ -310,21 +330,16 @@ static void answer_for_departed(struct gathering *gathering) {
             continue;
         const struct history_point *points = archive_points(&gone->archive, &count);
         answer->has_exited = true;
-        if (question->at)
+        if (question->at) {
+            answer->accepted.allocator = &gathering->arena->allocator;
+            buffer_append(&answer->accepted, gone->accepted.bytes, gone->accepted.size);
             buffer_append(&answer->bytes, gone->archive.bytes, gone->archive.size);
-        else
+        } else {
             buffer_append(&answer->bytes, points, count * sizeof *points);
+        }
     }
-    struct report_request request = {gathering->arena, question->duration, .at = question->at};
-    for (size_t i = first; question->at && i < gathering->count; i++) {
-        const char *refusal = "left a history that can't be read";
-        struct profile *profile = archive_answer(&gathering->answers[i].bytes,
-                                                 question_kind(question), &request, &refusal);
-        gathering->answers[i].profile = profile;
-        if (!profile)
-            gathering->answers[i].failure =
-                arena_format(gathering->arena, "has exited: %s", refusal ? refusal : "no memory");
-    }
+    if (question->at && gathering->count > first)
+        read_archives(gathering, gathering->answers + first, gathering->count - first);
 }
 
 static int compare_answers(const void *left, const void *right, void *unused) {

@@ -19,6 +19,7 @@ struct answer {
     int64_t asked;
     struct shares_claim *claim; // once it has said how many rows it has
     bool is_granted;
+    struct buffer accepted; // of one that has exited: see group/builds.h
 };
 
 // The caller sets the fields up to `context`.

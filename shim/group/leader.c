@@ -43,6 +43,8 @@ static void attend(void *argument) {
                 give_way_for(member);
             else if (message.kind == CHANNEL_NEED_NAMES)
                 names_queue_add(member, &message);
+            else if (message.kind == CHANNEL_OFFER_BUILD)
+                departed_on_offer(member, &message);
             else if (message.kind == CHANNEL_ARCHIVE)
                 departed_on_frame(member, &message);
             else

@@ -30,6 +30,7 @@ static SERVER_STATE struct call *calls;
 static SERVER_STATE struct channel *_Atomic to_leader;
 static SERVER_STATE size_t call_count;
 static SERVER_STATE _Atomic int timed_count;
+static SERVER_STATE _Atomic bool has_been_timed;
 
 static bool send_frame(struct call *call, enum channel_kind kind, const char *bytes, size_t size) {
     return call->channel && channel_send(call->channel, kind, call->id, bytes, size) &&
@@ -101,6 +102,7 @@ static bool start_call(struct channel *channel, const struct channel_frame *mess
     calls = call;
     call_count++;
     timed_count += question_wait(&call->question) > 0;
+    has_been_timed = has_been_timed || timed_count > 0;
     return true;
 }
 
@@ -160,6 +162,10 @@ void member_run(struct channel *channel) {
         task_hurry(call->task);
         task_wake(call->task);
     }
+}
+
+bool member_has_been_timed(void) {
+    return has_been_timed;
 }
 
 int member_timed_count(void) {

@@ -16,6 +16,9 @@ SIGNAL_SAFE bool member_has_leader(void);
 // Waits until the kernel has all that was sent to the leader.
 SERVER_ONLY void member_flush(int64_t deadline);
 
+// True once the leader has asked this process a timed question.
+SIGNAL_SAFE bool member_has_been_timed(void);
+
 // How many timed questions are still to be answered.
 SIGNAL_SAFE int member_timed_count(void);
 

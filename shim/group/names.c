@@ -18,7 +18,7 @@ struct awaited {
     struct awaited *next;
     struct task *task;
     uint64_t call;
-    struct buffer reply;
+    struct buffer *reply;
     bool is_whole, is_over;
 };
 
@@ -80,16 +80,21 @@ static bool read_answer(struct question_fields *fields, struct intern *texts,
     return true;
 }
 
+// Only modules that have been looked up are known by build id. So look up the two likeliest: the
+// one at the other process's address, and libc.
+const struct module *names_find_build(struct arena *arena, const uint8_t id[MODULE_BUILD_ID_MAX],
+                                      uintptr_t address_hint) {
+    modules_look_up(arena, address_hint);
+    modules_look_up(arena, (uintptr_t)getauxval);
+    return modules_look_up_build(arena, id);
+}
+
 void names_answer(struct arena *arena, const void *bytes, size_t size, struct buffer *out) {
     const struct names_request *request = bytes;
     if (size < request_size(1) || request->count > NAMES_MAX_ADDRESSES ||
         size != request_size(request->count))
         return;
-    // Only modules that have been looked up are known by build id. So look up the two likeliest:
-    // the one at the asker's address, and libc.
-    modules_look_up(arena, request->address_hint);
-    modules_look_up(arena, (uintptr_t)getauxval);
-    const struct module *module = modules_look_up_build(arena, request->build.id);
+    const struct module *module = names_find_build(arena, request->build.id, request->address_hint);
     struct symbols_query *queries = ARENA_NEW(arena, struct symbols_query, request->count);
     if (!module || !queries)
         return;
@@ -109,22 +114,26 @@ void names_on_reply(const struct channel_frame *message) {
         if (message && message->call != awaited->call)
             continue;
         if (message)
-            buffer_append(&awaited->reply, message->bytes, message->size);
+            buffer_append(awaited->reply, message->bytes, message->size);
         awaited->is_whole = message && message->size == 0;
         awaited->is_over = !message || awaited->is_whole;
         task_wake(awaited->task);
     }
 }
 
-static void await_reply(struct awaited *awaited, int64_t deadline) {
-    awaited->next = all_awaited;
-    all_awaited = awaited;
-    while (!awaited->is_over && clock_now() < deadline)
+bool names_call(enum channel_kind kind, const void *request, size_t size, struct buffer *reply,
+                int64_t deadline) {
+    struct awaited awaited = {all_awaited, task_current(), ++last_call, .reply = reply};
+    if (!member_tell_leader(kind, awaited.call, request, size))
+        return false;
+    all_awaited = &awaited;
+    while (!awaited.is_over && clock_now() < deadline)
         task_pause(deadline);
     struct awaited **link = &all_awaited;
-    while (*link != awaited)
+    while (*link != &awaited)
         link = &(*link)->next;
-    *link = awaited->next;
+    *link = awaited.next;
+    return awaited.is_whole;
 }
 
 void names_ask_leader(const struct lookup *lookup, struct symbols_query *const *queries,
@@ -139,13 +148,12 @@ void names_ask_leader(const struct lookup *lookup, struct symbols_query *const *
 
     struct arena arena;
     arena_start(&arena);
-    struct awaited awaited = {
-        .task = task_current(), .call = ++last_call, .reply.allocator = &arena.allocator};
-    if (member_tell_leader(CHANNEL_NEED_NAMES, awaited.call, &request, request_size(count)))
-        await_reply(&awaited, lookup->debug_deadline + EXTRA_TIME);
-    struct question_fields fields = {.bytes = &awaited.reply};
+    struct buffer reply = {.allocator = &arena.allocator};
+    bool is_whole = names_call(CHANNEL_NEED_NAMES, &request, request_size(count), &reply,
+                               lookup->debug_deadline + EXTRA_TIME);
+    struct question_fields fields = {.bytes = &reply};
     for (size_t i = 0;
-         awaited.is_whole && !arena.allocator.failed && i < count &&
+         is_whole && !arena.allocator.failed && i < count &&
          read_answer(&fields, lookup->texts, queries[i], (unsigned)request.build.variant);
          i++)
         task_pace();

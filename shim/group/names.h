@@ -3,8 +3,8 @@
 // A member sends the addresses that it can't name to the leader, which names them if it has the
 // same build loaded from the same path. Otherwise it passes them to the first member that asked
 // about that build: the leader is often a shell, and its 200 workers must not all read the same
-// debug information at once. Each process reads only its own files, so nobody opens a path that
-// another gave. If no answer comes, the member reads the files itself.
+// debug information at once. Each process reads only its own files for this. If no answer comes,
+// the member reads the files itself.
 #pragma once
 
 #include "shim/group/channel.h"
@@ -26,6 +26,16 @@ struct names_request {
 
 // In a member, for lookup_set_delegate.
 SERVER_ONLY lookup_delegate names_ask_leader;
+
+// In a member: sends the leader a request, and appends its reply. False if that is not whole by the
+// deadline.
+SERVER_ONLY bool names_call(enum channel_kind kind, const void *request, size_t size,
+                            struct buffer *reply, int64_t deadline);
+
+// This process's module with a build id, or NULL. Another process has that build at `address_hint`.
+SERVER_ONLY const struct module *names_find_build(struct arena *arena,
+                                                  const uint8_t id[MODULE_BUILD_ID_MAX],
+                                                  uintptr_t address_hint);
 
 // In a member: takes a part of the leader's reply, or NULL when the leader has gone.
 SERVER_ONLY void names_on_reply(const struct channel_frame *message);

@@ -93,6 +93,14 @@ static bool is_own_user(struct ucred peer) {
             (peer.pid > 0 && KERNEL(tgkill, peer.pid, peer.pid, 0) == 0));
 }
 
+bool peer_is_still_own_user(struct ucred peer) {
+    // /proc may be of another namespace.
+    if (peer.pid <= 0 || read_status(0).pid != self.id)
+        return false;
+    struct ucred now = {peer.pid, .uid = read_status(peer.pid).user};
+    return (peer.uid == 0 || peer.uid == now.uid) && is_own_user(now);
+}
+
 bool peer_is_related(struct ucred peer) {
     if (is_own_user(peer))
         return true;

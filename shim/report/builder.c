@@ -7,20 +7,22 @@
 #include <stdio.h>
 #include <string.h>
 
-// Each takes about 300 bytes while it is being named. Smaller batches would read a large program's
-// symbols more often.
-enum { MAX_FRAMES_AT_ONCE = 12 << 10 };
+struct builder_build_id builder_format_build_id(const uint8_t *id, size_t size) {
+    struct builder_build_id hex = {""};
+    for (size_t i = 0; i < size; i++)
+        snprintf(hex.text + 2 * i, 3, "%02x", id[i]);
+    return hex;
+}
 
 static uint32_t find_mapping(struct builder *builder, const struct module *module) {
     uint32_t *mapping = module ? table_put(&builder->mappings, module->serial) : NULL;
     if (mapping && !*mapping) {
-        char build_id[2 * MODULE_BUILD_ID_MAX + 1] = "";
-        for (size_t i = 0; i < module->build_id_size; i++)
-            snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
+        struct builder_build_id build_id =
+            builder_format_build_id(module->build_id, module->build_id_size);
         *mapping = profile_add_mapping(
             builder->profile,
             &(struct profile_mapping){module->code_start, module->code_limit, module->code_offset,
-                                      module->path, build_id});
+                                      module->path, build_id.text});
     }
     return mapping ? *mapping : 0;
 }
@@ -47,7 +49,7 @@ void builder_note(struct builder *builder, stack_id stack, size_t max_depth) {
 }
 
 bool builder_is_full(const struct builder *builder) {
-    return builder->noted.count - builder->named_count >= MAX_FRAMES_AT_ONCE;
+    return builder->noted.count - builder->named_count >= BUILDER_MAX_FRAMES_AT_ONCE;
 }
 
 // For a made-up frame, or an interpreter's. With no system name, pprof does not take a name such as
@@ -64,9 +66,25 @@ static uint32_t locate_without_module(struct builder *builder, frame of) {
         &(struct profile_location){.address = of, .lines = &line, .line_count = 1});
 }
 
-// Our own hooks are gone already. These are the C++ library's, on its way to malloc.
-static bool is_allocator(const struct symbols_query *query) {
-    const char *name = query->line_count ? query->lines[query->line_count - 1].system_name : "";
+static bool is_deferred(struct builder_deferral *deferral, const struct module *module) {
+    enum { UNASKED, NO, YES };
+    uint32_t *answer = deferral && module ? table_put(&deferral->answers, module->serial) : NULL;
+    if (answer && *answer == UNASKED)
+        *answer = deferral->may_defer(module, deferral->deadline) ? YES : NO;
+    return answer && *answer == YES;
+}
+
+static uint32_t locate_without_name(struct builder *builder, frame of) {
+    const struct module *module = frame_module(of);
+    return profile_add_location(
+        builder->profile,
+        &(struct profile_location){find_mapping(builder, module), frame_address(of),
+                                   .function_offset = frame_address(of) - module->bias});
+}
+
+bool builder_is_allocator(const struct profile_location *location) {
+    size_t count = location->line_count;
+    const char *name = count ? location->lines[count - 1].system_name : "";
     return name && (strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0);
 }
 
@@ -82,7 +100,7 @@ static void add_answer(struct builder *builder, const struct symbols_query *quer
         location.lines = &split;
     }
     *table_find(&builder->noted, frame_in(query->module, query->address)) =
-        profile_add_location(builder->profile, &location) * 2 + is_allocator(query);
+        profile_add_location(builder->profile, &location) * 2 + builder_is_allocator(&location);
     if (query->caveat)
         profile_add_comment(builder->profile, "%s", query->caveat);
 }
@@ -99,11 +117,14 @@ void builder_name(struct builder *builder) {
         frame of = table_key_at(&builder->noted, builder->named_count);
         if (frame_made_up_name(of) || of & FRAME_INTERPRETED)
             *table_find(&builder->noted, of) = locate_without_module(builder, of) * 2;
+        else if (is_deferred(builder->deferral, frame_module(of)))
+            *table_find(&builder->noted, of) = locate_without_name(builder, of) * 2;
         else
             queries[count++] =
                 (struct symbols_query){.module = frame_module(of), .address = frame_address(of)};
     }
-    symbols_resolve_batch(&scratch, queries, count, &builder->budget);
+    if (count > 0)
+        symbols_resolve_batch(&scratch, queries, count, &builder->budget);
     for (size_t i = 0; i < count; i++, task_pace())
         add_answer(builder, &queries[i]);
     builder->profile->allocator->failed |= scratch.allocator.failed;

@@ -10,6 +10,18 @@
 #include "shim/support/table.h"
 #include "shim/symbols/symbols.h"
 
+// Each takes about 300 bytes while it is being named. Smaller batches would read a large program's
+// symbols more often.
+enum { BUILDER_MAX_FRAMES_AT_ONCE = 12 << 10 };
+
+// Leaves the frames of some modules for another process to name. Such a location has no lines, and
+// its `function_offset` is its address in the module's file.
+struct builder_deferral {
+    bool (*may_defer)(const struct module *module, int64_t deadline); // asked once for each module
+    int64_t deadline;
+    struct table answers; // by a module's serial number
+};
+
 struct builder {
     struct profile *profile;
     bool cuts_allocator_frames; // operator new and its like are not call sites
@@ -18,8 +30,9 @@ struct builder {
     size_t named_count;    // of those, which are in the order in which they were noted
     struct table mappings; // by a module's serial number
     struct symbols_budget budget;
-    frame *frames;       // space for one stack
-    uint32_t *locations; // likewise
+    struct builder_deferral *deferral; // or NULL
+    frame *frames;                     // space for one stack
+    uint32_t *locations;               // likewise
 };
 
 // False if there is no memory, or `profile` is NULL.
@@ -38,6 +51,15 @@ SERVER_ONLY void builder_name(struct builder *builder);
 // Puts the locations of a stack that has been named in `builder->locations`, and returns how many.
 // 0 if there was no memory.
 SERVER_ONLY size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth);
+
+// True of the C++ library's frames on its way to malloc. Our own hooks are never in a stack.
+SERVER_ONLY bool builder_is_allocator(const struct profile_location *location);
+
+// As a profile's mapping has it.
+struct builder_build_id {
+    char text[2 * MODULE_BUILD_ID_MAX + 1];
+};
+SERVER_ONLY struct builder_build_id builder_format_build_id(const uint8_t *id, size_t size);
 
 // The location at this index of `builder->locations`. It may move at the next builder_name.
 SERVER_ONLY static inline const struct profile_location *

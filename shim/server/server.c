@@ -309,7 +309,7 @@ static void await_question(void) {
     while (!has_met_leader && role == RENDEZVOUS_MEMBER && clock_now() < end)
         task_pause(clock_now() + FINISH_PAUSE);
     end = clock_now() + QUESTION_TIMEOUT;
-    while (member_timed_count() == 0 && clock_now() < end)
+    while (!member_has_been_timed() && clock_now() < end)
         task_pause(clock_now() + FINISH_PAUSE);
 }
 

@@ -80,7 +80,7 @@ static const char *find_caveat(const struct batch *batch, const struct target *t
         return sources->program.is_open
                    ? "was deleted, replaced or put out of reach after it was loaded, so only its "
                      "exported functions have names."
-                   : "was unloaded and its file is gone or replaced, so it has no names.";
+                   : "is no longer loaded and its file is gone or replaced, so it has no names.";
     if (batch->obstacle)
         return batch->obstacle;
     if (target->lacks_split_unit)

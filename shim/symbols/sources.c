@@ -52,6 +52,17 @@ static bool open_package(struct image *image, struct work *work, const uint8_t *
     return size && open_by_id(image, work, path, id, size);
 }
 
+bool sources_has_file(const struct module *module) {
+    struct work work;
+    struct image image;
+    work_start(&work, clock_now() + SECOND, 0);
+    bool has_file =
+        open_by_id(&image, &work, module->path, module->build_id, module->build_id_size);
+    image_close(&image);
+    work_end(&work);
+    return has_file;
+}
+
 static bool is_file_first_seen(const struct stat *status, const struct module_file *file) {
     return status->st_dev == file->device && status->st_ino == file->inode &&
            status->st_size == file->size && clock_nanoseconds(status->st_mtim) == file->modified;

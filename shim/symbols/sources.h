@@ -19,6 +19,9 @@ SERVER_ONLY void sources_open(struct sources *sources, struct work *work,
 
 SERVER_ONLY void sources_close(struct sources *sources);
 
+// True if the module's path leads to a file with its build id.
+SERVER_ONLY bool sources_has_file(const struct module *module);
+
 // Keeps the executable open, since a chroot is about to put it out of reach.
 SERVER_ONLY void sources_keep_executable(void);
 

@@ -77,11 +77,13 @@ static bool collect(struct arena *arena, enum history_table table, struct part *
     return true;
 }
 
-static void name_part(struct part *part, struct producer *producer) {
+static void name_part(struct part *part, struct producer *producer,
+                      struct builder_deferral *deferral) {
     struct report *report = &part->report;
     const struct snapshot *changes = part->changes;
     if (!producer_start(producer, report, report->profile, report->arena))
         return;
+    producer->builder.deferral = deferral;
     fold_rows(producer, (struct fold_limits){.rows = MAX_FIRST_ROWS, .bytes = ARCHIVE_LARGEST});
     for (size_t i = 0, named = 0; i < changes->count; i++) {
         if (i == named)
@@ -116,7 +118,7 @@ static void collect_all(void *context) {
 }
 
 // The history itself stays as it is, since the process goes on if its exec fails.
-void archive_write(struct arena *arena, struct buffer *out) {
+void archive_write(struct arena *arena, struct builder_deferral *deferral, struct buffer *out) {
     timeline_catch_up();
     struct draft draft = {arena, .out = out};
     history_visit_coarse(arena, MAX_CHANGES, collect_all, &draft);
@@ -126,7 +128,7 @@ void archive_write(struct arena *arena, struct buffer *out) {
     struct producer producer = {.builder.budget.spent = LOOKUP_DEBUG_TIME - DEBUG_TIME};
     for (size_t table = 0; table < CHANGES_TABLES; table++) {
         size_t before = out->size;
-        name_part(&draft.parts[table], &producer);
+        name_part(&draft.parts[table], &producer, deferral);
         pprof_write_member(out, draft.parts[table].report.profile);
         draft.head.sizes[table] = out->size - before;
     }

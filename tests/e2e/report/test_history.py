@@ -2,12 +2,13 @@
 
 import datetime
 import os
+import shutil
 import time
 import urllib.parse
 
 import pytest
 
-from support import Profile, wait_until
+from support import Process, Profile, build_host, public_library, wait_until
 from support.known import MIB, Known, configure, members, top
 
 LATER = int(os.environ.get("LOOK_BACK_SECONDS", 2))
@@ -87,6 +88,30 @@ def test_a_worker_that_has_exited_still_has_a_history():
         exited = [entry["pid"] for entry in host.get("history").json()["processes"]
                   if entry["exited"]]
         assert exited == [truth["pid"]]
+
+
+def test_the_leader_names_what_has_exited_unless_only_that_process_could(public_path):
+    for name in ("kept", "gone_before", "gone_after", "other_user"):
+        shutil.copy(build_host("known/incident.c"), public_path / name)
+    script = """{ echo spike | ./kept &
+                  echo spike | ./gone_before | { read; rm gone_before; cat; } &
+                  echo spike | ./gone_after &
+                  echo spike | setpriv --reuid=nobody ./other_user &
+                  wait; } > /dev/null
+                rm gone_after other_user; echo over; read"""
+    began = time.time()
+    with Process("bash", "-c", script, cwd=public_path, library=public_library()) as shell:
+        shell.expect("over")
+        wait_until(lambda: len(members(shell)) == 1, "the programs to go")
+        profiles = {name: shell.profile(f"allocs?at={began}&seconds=60&process={name}")
+                    for name in ("kept", "gone_before", "gone_after", "other_user")}
+    nameless = profiles.pop("gone_after")
+    for profile in profiles.values():
+        assert profile.flat()["spike"] == pytest.approx(200 * MIB, rel=0.35)
+        assert not any("no names" in comment for comment in profile.comments)
+    assert top(nameless).startswith("gone_after+0x")
+    assert nameless.cumulative()["__libc_start_main"] == pytest.approx(200 * MIB, rel=0.35)
+    assert any("gone_after is no longer loaded" in comment for comment in nameless.comments)
 
 
 @pytest.mark.time_limit(240 + LATER)
