@@ -37,6 +37,7 @@ static struct slots records = {.size = sizeof(struct record), .limit = RECORD_LI
 static struct slot_index by_hash;
 static struct high_water mark;
 static int64_t next_sweep;
+static _Atomic uint32_t sweeps; // that have ended
 
 _Static_assert(sizeof(struct record) == 128, "a slot's size is a power of two");
 
@@ -50,9 +51,9 @@ static frame frame_of(uint32_t id) {
 }
 
 frame functions_at_line(frame of, int64_t line) {
-    if (!(of & FRAME_INTERPRETED) || line <= 0)
+    if (!(of & FRAME_INTERPRETED))
         return of;
-    return (of & ~(frame)LINE_MASK) | (line <= LINE_MASK ? (frame)line : 0);
+    return (of & ~(frame)LINE_MASK) | (line > 0 && line <= LINE_MASK ? (frame)line : 0);
 }
 
 static uint64_t hash_of(struct peek *peek, const struct function *function) {
@@ -135,6 +136,10 @@ frame functions_intern(struct peek *peek, const struct function *function) {
     return found;
 }
 
+uint32_t functions_sweeps(void) {
+    return sweeps;
+}
+
 static struct record *find(frame of) {
     uint32_t id = of >> LINE_BITS & ((1 << SLOTS_ID_BITS) - 1);
     if (!(of & FRAME_INTERPRETED) || id == 0 || slots_next(&records, id - 1) != id)
@@ -198,6 +203,7 @@ static void sweep(void) {
         free_chain(id);
     }
     slots_trim(&records);
+    sweeps++;
     next_sweep = clock_now() + SWEEP_GAP;
 }
 

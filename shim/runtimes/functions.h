@@ -22,7 +22,11 @@ struct function {
 // A frame at the function's first line, or 0 if its texts could not be read.
 SIGNAL_SAFE frame functions_intern(struct peek *peek, const struct function *function);
 
-// The same function's frame at another line.
+// A runtime may keep such a frame and use it again, for as long as this number stays what it was
+// before the call.
+SIGNAL_SAFE uint32_t functions_sweeps(void);
+
+// The same function's frame at another line, or at none if that is 0.
 SIGNAL_SAFE frame functions_at_line(frame of, int64_t line);
 
 struct function_description {

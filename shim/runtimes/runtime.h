@@ -32,13 +32,14 @@ struct native_frame {
 
 // Space for what one runtime remembers during one walk.
 struct runtime_state {
-    uintptr_t words[5];
+    uintptr_t words[6];
 };
 
 // One walk up one stack.
 struct runtime_walk {
     struct thread *thread; // or NULL
     bool is_other_thread;  // the server is walking it
+    bool is_in_hook;       // the thread has called us, and was not stopped at some instruction
     bool needs_name;       // the stack will be shown with its thread's name
 
     struct frame_ring ring;

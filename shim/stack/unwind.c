@@ -382,6 +382,7 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_output output) {
     }
     struct thread *thread = local.thread;
     struct walk walk = begin(thread, arch_registers_here());
+    walk.runtimes.is_in_hook = true;
     uintptr_t sp = walk.registers.sp;
     if (likely(thread && sp >= thread->stack.low && sp < thread->stack.high))
         peek_begin_in_own_frames(&walk.runtimes.peek, sp, thread->stack.high);

@@ -27,7 +27,7 @@ static void read_python(uint8_t choice, const uint8_t *bytes, size_t size) {
     uintptr_t record = fake_python_frame(code, (int)size * 2, 0);
     for (int pass = 0; pass < 2; pass++) {
         struct runtime_walk walk = fake_walk_start();
-        python_lines_find(&walk.peek, record, code);
+        fake_python_line(&walk.peek, record, code, LONGEST_INPUT);
         walk.peek.has_failed = false;
         struct host_text text =
             python_objects_string_at(&walk.peek, code + python.layout->code_name);

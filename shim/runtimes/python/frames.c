@@ -2,10 +2,12 @@
 //
 // Each call of the evaluator runs a group of frames: one before 3.11, and any number since. From
 // 3.10 it also keeps a record on the native stack, whose address says which native frame is its.
+#include "shim/runtimes/python/cache.h"
 #include "shim/runtimes/python/objects.h"
 
-// A walk reads this many frames at most, in about 2 ms.
-enum { MAX_FRAMES = 1 << 15 };
+// A walk passes this many frames at most, and reads this many bytes of line tables. Each of the two
+// takes about 0.1 ms.
+enum { MAX_FRAMES = 1 << 15, MAX_TABLE_BYTES = 1 << 16 };
 
 // Now and then a signal catches a frame that is half made, so a few walks fail anyway. Profiles get
 // a caveat once more than one in NOTABLE_SHARE has, and at least NOTABLE_COUNT.
@@ -20,7 +22,10 @@ struct cursor {
     uintptr_t c_frame; // 3.10 and 3.11: the _PyCFrame of the evaluator that runs `frame`
     uintptr_t anchor;  // an address in that evaluator's native frame
     uint32_t left;     // how many more frames may be read
-    bool has_frames;   // the thread had some as the walk began
+    int32_t table_bytes_left;
+    uint32_t skipped_groups; // before 3.12: the evaluators to pass before the one that runs `frame`
+    bool has_frames;         // the thread had some as the walk began
+    bool has_looked_ahead;
 };
 _Static_assert(sizeof(struct cursor) <= sizeof(struct runtime_state), "it must fit a walk");
 
@@ -57,26 +62,69 @@ static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor) {
     return record;
 }
 
-// False if the frame fails a check.
-static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
-    struct cursor *cursor = walk->state;
+// 0 if the function is to be left out, or `peek` has failed.
+static __attribute__((noinline)) frame find_function(struct runtime_walk *walk, uintptr_t code,
+                                                     uint64_t key) {
     const struct python_layout *layout = python.layout;
     struct peek *peek = &walk->peek;
-    uintptr_t code = python_objects_reference(peek, record + layout->frame_code);
-    if (python_objects_type_of(peek, code) != python.code_type)
-        return false;
     struct function function = {.name = python_objects_string_at(peek, code + layout->code_name),
                                 .file = python_objects_string_at(peek, code + layout->code_file),
                                 .position = PEEK(uint32_t, peek, code + layout->code_first_line)};
     // From 3.13 the interpreter calls __init__ through a frame of its own, which tracebacks omit.
-    if (function.position == 0 && host_text_is(peek, function.name, "__init__"))
-        return true;
-    frame of = functions_intern(peek, &function);
-    if (!of)
+    bool is_omitted = function.position == 0 && host_text_is(peek, function.name, "__init__");
+    frame of = is_omitted ? 0 : functions_intern(peek, &function);
+    // Any other walk may meet a frame that is half made, whose code is already dead. The next
+    // object at that address would then be given this name.
+    if (walk->is_in_hook && !peek->has_failed && of != FRAME_TABLE_FULL)
+        python_cache_keep(key, of);
+    return of;
+}
+
+// False if the frame fails a check.
+static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
+    struct cursor *cursor = walk->state;
+    struct peek *peek = &walk->peek;
+    uintptr_t code = python_objects_reference(peek, record + python.layout->frame_code);
+    if (python_objects_type_of(peek, code) != python.code_type)
         return false;
-    frame_ring_put(&walk->ring, functions_at_line(of, python_lines_find(peek, record, code)));
+    uint64_t identity = python_cache_identify(peek, code);
+    uint64_t key = python_cache_key(identity, PYTHON_FUNCTION, functions_sweeps());
+    frame of;
+    if (unlikely(!python_cache_find(key, &of)))
+        of = find_function(walk, code, key);
+    if (!of)
+        return !peek->has_failed;
+    struct python_lines_query query = {code, identity, &cursor->table_bytes_left};
+    frame_ring_put(&walk->ring, functions_at_line(of, python_lines_find(peek, record, query)));
     cursor->last_added = record;
     return true;
+}
+
+// Once the inner half of the ring is full, only the outermost frames will stay in it. This moves
+// the cursor to those, without naming the ones between, and returns how many groups it has left. It
+// keeps twice as many as fit, since every second one may be omitted.
+static __attribute__((noinline)) uint32_t skip_middle(struct runtime_walk *walk) {
+    struct cursor *cursor = walk->state;
+    struct peek *peek = &walk->peek;
+    struct position {
+        uintptr_t frame;
+        uint32_t left, groups;
+    } at = {cursor->frame, cursor->left, 0}, recent = at, chosen = at;
+    for (size_t since_recent = 0; at.frame && at.left; at.left--) {
+        if (!is_entry_frame(peek, at.frame) && since_recent++ == walk->ring.capacity) {
+            chosen = recent;
+            recent = at;
+            since_recent = 1;
+        }
+        at.groups += ends_group(peek, at.frame);
+        at.frame = previous_of(peek, at.frame);
+    }
+    if (chosen.left != cursor->left)
+        frame_ring_put(&walk->ring, FRAME_TOO_DEEP);
+    cursor->frame = chosen.frame;
+    cursor->left = chosen.left;
+    cursor->has_looked_ahead = true;
+    return chosen.groups;
 }
 
 static void give_up(struct runtime_walk *walk, frame reason) {
@@ -85,10 +133,24 @@ static void give_up(struct runtime_walk *walk, frame reason) {
     failures += reason == FRAME_LOST;
 }
 
+static void move_to_next_evaluator(struct peek *peek, struct cursor *cursor) {
+    if (cursor->c_frame)
+        cursor->c_frame = peek_word(peek, cursor->c_frame + python.layout->c_frame_previous);
+    cursor->anchor = find_anchor(peek, cursor);
+}
+
 static void add_group(struct runtime_walk *walk) {
     struct cursor *cursor = walk->state;
     struct peek *peek = &walk->peek;
-    for (bool is_last = false; cursor->frame && !is_last;) {
+    bool is_last = cursor->skipped_groups > 0;
+    cursor->skipped_groups -= is_last;
+    while (cursor->frame && !is_last) {
+        uint32_t groups;
+        if (unlikely(!cursor->has_looked_ahead && walk->ring.next >= walk->ring.capacity / 2) &&
+            (groups = skip_middle(walk))) {
+            cursor->skipped_groups = python.layout->frame_owner ? 0 : groups - 1;
+            break;
+        }
         uintptr_t record = cursor->frame;
         peek->has_failed = false;
         if (cursor->left-- == 0)
@@ -98,9 +160,7 @@ static void add_group(struct runtime_walk *walk) {
         is_last = ends_group(peek, record);
         cursor->frame = previous_of(peek, record);
     }
-    if (cursor->c_frame)
-        cursor->c_frame = peek_word(peek, cursor->c_frame + python.layout->c_frame_previous);
-    cursor->anchor = find_anchor(peek, cursor);
+    move_to_next_evaluator(peek, cursor);
 }
 
 // As a generator yields, 3.12 unlinks its frame while that is still the current one. The callers
@@ -125,6 +185,7 @@ void python_frames_begin(struct runtime_walk *walk) {
     if (layout->state_c_frame && !layout->frame_owner)
         cursor->c_frame = peek_word(&walk->peek, state + layout->state_c_frame);
     cursor->left = MAX_FRAMES;
+    cursor->table_bytes_left = MAX_TABLE_BYTES;
     cursor->anchor = find_anchor(&walk->peek, cursor);
     cursor->has_frames = cursor->frame != 0;
     atomic_fetch_add_explicit(&walks, 1, memory_order_relaxed);
@@ -153,9 +214,9 @@ bool python_frames_add(struct runtime_walk *walk, const struct native_frame *nat
 }
 
 void python_frames_finish(struct runtime_walk *walk) {
-    const struct cursor *cursor = walk->state;
-    while (cursor->frame)
-        add_group(walk);
+    struct cursor *cursor = walk->state;
+    for (; cursor->frame; add_group(walk))
+        cursor->skipped_groups = 0;
     if (cursor->last_added && walk->thread && walk->needs_name)
         python_threads_copy_name(walk, cursor->last_added);
 }

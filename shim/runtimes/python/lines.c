@@ -1,27 +1,26 @@
-// From a frame's instruction to its line. A code object's table has had three formats.
-#include "shim/runtimes/python/python.h"
+// From a frame's instruction to its line. A code object's table has had three formats, and each can
+// only be read from its start. So every answer is cached, and so are checkpoints in a long table.
+#include "shim/runtimes/python/cache.h"
 
 enum { INSTRUCTION_SIZE = 2, LONGEST_TABLE = 16 << 20 };
 
-// Each of these returns how far the line of the instruction at `offset` is from the first line.
+// No table covers more code than this for each of its own bytes.
+enum { MOST_CODE_PER_BYTE = 128 };
 
-// 3.9: pairs of a step in the code and a step in the line, which takes effect after it.
-static int64_t read_steps(struct peek *peek, struct peek_bytes table, int64_t offset) {
-    int64_t line = 0;
-    for (int step; (step = peek_next(peek, &table)) >= 0 && (offset -= step) >= 0;)
-        line += (int8_t)peek_next(peek, &table);
-    return line;
-}
+// In bytes of code.
+enum { CHECKPOINT_GAP = 4096 };
 
-// 3.10: pairs of a range's size and its step in the line.
-static int64_t read_ranges(struct peek *peek, struct peek_bytes table, int64_t offset) {
+// The size of a range of code, or -1 at the table's end; and how the line changes with it.
+struct entry {
+    int size;
+    int64_t step;
+};
+
+// Before 3.11: a byte for each.
+static ALWAYS_INLINE struct entry read_pair(struct peek *peek, struct peek_bytes *table) {
     enum { NO_LINE = 0x80 };
-    int64_t line = 0;
-    for (int size; offset >= 0 && (size = peek_next(peek, &table)) >= 0; offset -= size) {
-        int step = peek_next(peek, &table);
-        line += step == NO_LINE ? 0 : (int8_t)step;
-    }
-    return line;
+    int size = peek_next(peek, table), step = peek_next(peek, table);
+    return (struct entry){size, step == NO_LINE && python.layout->minor == 10 ? 0 : (int8_t)step};
 }
 
 static ALWAYS_INLINE int64_t read_signed(struct peek *peek, struct peek_bytes *table) {
@@ -34,24 +33,63 @@ static ALWAYS_INLINE int64_t read_signed(struct peek *peek, struct peek_bytes *t
 }
 
 // From 3.11: entries of several forms. Only an entry's first byte has its top bit set.
-static int64_t read_locations(struct peek *peek, struct peek_bytes table, int64_t offset) {
+static ALWAYS_INLINE struct entry read_location(struct peek *peek, struct peek_bytes *table) {
     enum { STARTS_ENTRY = 0x80, SAME_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14 };
-    int64_t line = 0;
-    while (offset >= 0) {
-        int byte;
-        while ((byte = peek_next(peek, &table)) < STARTS_ENTRY)
-            if (byte < 0)
-                return line;
-        offset -= (int64_t)((byte & 7) + 1) * INSTRUCTION_SIZE;
-        int form = (byte - STARTS_ENTRY) >> 3;
-        if (form <= SAME_LINE)
-            continue;
-        if (form < NO_COLUMNS)
-            line += form - SAME_LINE;
-        else if (form <= LONG_FORM)
-            line += read_signed(peek, &table);
+    int byte;
+    while ((byte = peek_next(peek, table)) < STARTS_ENTRY)
+        if (byte < 0)
+            return (struct entry){.size = -1};
+    int form = (byte - STARTS_ENTRY) >> 3;
+    return (struct entry){((byte & 7) + 1) * INSTRUCTION_SIZE,
+                          form <= SAME_LINE || form > LONG_FORM ? 0
+                          : form < NO_COLUMNS                   ? form - SAME_LINE
+                                                                : read_signed(peek, table)};
+}
+
+// Checkpoint N is the entry whose range has the offset N * CHECKPOINT_GAP.
+union checkpoint {
+    struct {
+        uint32_t index : 24;  // of the entry, in the table
+        uint32_t earlier : 8; // how far before that offset its range starts
+        int32_t line;         // before its step, and counted from the first line
+    };
+    uint64_t word;
+};
+
+// How far the line at `offset` is from the first line. False if the allowance ran out first.
+static bool read_table(struct peek *peek, struct peek_bytes table, int64_t offset,
+                       struct python_lines_query query, int64_t *distance) {
+    union checkpoint from;
+    int64_t number = offset / CHECKPOINT_GAP;
+    for (; number && !python_cache_find(python_cache_key(query.identity, PYTHON_CHECKPOINT, number),
+                                        &from.word);
+         number--)
+        if (--*query.allowance < 0)
+            return false;
+    from.word = number ? from.word : 0;
+    int minor = python.layout->minor;
+    int64_t start = number * CHECKPOINT_GAP - from.earlier, line = from.line;
+    uintptr_t first = table.at, limit = (table.at += from.index) + (uintptr_t)*query.allowance;
+    uintptr_t at;
+    while ((at = table.at) < limit) {
+        struct entry entry = minor >= 11 ? read_location(peek, &table) : read_pair(peek, &table);
+        if (entry.size < 0)
+            break;
+        if (unlikely(start + entry.size > (number + 1) * CHECKPOINT_GAP)) {
+            number++;
+            union checkpoint here = {{at - first, number * CHECKPOINT_GAP - start, (int32_t)line}};
+            python_cache_keep(python_cache_key(query.identity, PYTHON_CHECKPOINT, number),
+                              here.word);
+        }
+        start += entry.size;
+        // In 3.9 a step takes effect after its range.
+        line += start <= offset || minor > 9 ? entry.step : 0;
+        if (start > offset)
+            break;
     }
-    return line;
+    *query.allowance = (int32_t)(limit - at);
+    *distance = line;
+    return at < limit;
 }
 
 static int64_t find_offset(struct peek *peek, uintptr_t record, uintptr_t code) {
@@ -68,16 +106,29 @@ static int64_t find_offset(struct peek *peek, uintptr_t record, uintptr_t code) 
     return (int32_t)(peek_word(peek, record + layout->frame_instruction) - first);
 }
 
-int64_t python_lines_find(struct peek *peek, uintptr_t record, uintptr_t code) {
+static __attribute__((noinline)) int64_t find_slowly(struct peek *peek, int64_t offset,
+                                                     struct python_lines_query query) {
     const struct python_layout *layout = python.layout;
-    int64_t offset = find_offset(peek, record, code);
-    int64_t line = PEEK(int32_t, peek, code + layout->code_first_line);
-    uintptr_t bytes = peek_word(peek, code + layout->code_lines);
+    int64_t line = PEEK(int32_t, peek, query.code + layout->code_first_line), distance = 0;
+    uintptr_t bytes = peek_word(peek, query.code + layout->code_lines);
     uintptr_t size = peek_word(peek, bytes + layout->object_size);
-    if (size > LONGEST_TABLE)
-        return 0;
     struct peek_bytes table = {bytes + layout->bytes_data, bytes + layout->bytes_data + size};
-    return line + (layout->minor >= 11   ? read_locations(peek, table, offset)
-                   : layout->minor == 10 ? read_ranges(peek, table, offset)
-                                         : read_steps(peek, table, offset));
+    if (offset < 0) // the frame has yet to start
+        return line;
+    if (size >= LONGEST_TABLE || *query.allowance <= 0)
+        return 0;
+    int64_t end = (int64_t)size * MOST_CODE_PER_BYTE;
+    return read_table(peek, table, offset < end ? offset : end, query, &distance) ? line + distance
+                                                                                  : 0;
+}
+
+int64_t python_lines_find(struct peek *peek, uintptr_t record, struct python_lines_query query) {
+    int64_t offset = find_offset(peek, record, query.code);
+    uint64_t key = python_cache_key(query.identity, PYTHON_LINE, offset), known;
+    if (likely(python_cache_find(key, &known)))
+        return (int64_t)known;
+    int64_t line = find_slowly(peek, offset, query);
+    if (line && !peek->has_failed)
+        python_cache_keep(key, line);
+    return line;
 }

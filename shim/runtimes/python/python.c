@@ -4,6 +4,7 @@
 #include "shim/base/caveats.h"
 #include "shim/base/instruction.h"
 #include "shim/process/loader.h"
+#include "shim/runtimes/python/cache.h"
 
 #include <string.h>
 
@@ -133,6 +134,7 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
     if (found.layout->minor == 9)
         found.evaluator[1] = find_cold_part(module, found.evaluator[0], find_function);
     python = found;
+    python_cache_start();
     // The only condition variables in _PyRuntime are the GIL's.
     runtime_gil_conditions = found.runtime;
     return true;

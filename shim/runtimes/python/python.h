@@ -29,8 +29,17 @@ SERVER_ONLY uintptr_t python_threads_gil_holder(uintptr_t condition);
 HOOK_SAFE bool python_heap_note_mapping(uintptr_t caller, int flags,
                                         const struct runtime_heap_recorder *heap);
 
-// The line that a frame has reached, or 0. `record` is the interpreter's record of the frame.
-SIGNAL_SAFE int64_t python_lines_find(struct peek *peek, uintptr_t record, uintptr_t code);
+struct python_lines_query {
+    uintptr_t code;
+    uint64_t identity; // see python_cache_identify
+    int32_t
+        *allowance; // how many more bytes of tables may be read; it is lowered by those that are
+};
+
+// The line that a frame has reached, or 0. `record` is the interpreter's record of the frame. If
+// the allowance is too small, the next call goes on from where this one stopped.
+SIGNAL_SAFE int64_t python_lines_find(struct peek *peek, uintptr_t record,
+                                      struct python_lines_query query);
 
 // The innermost frame of a thread's state, or 0.
 SIGNAL_SAFE uintptr_t python_threads_innermost_frame(struct peek *peek, uintptr_t state);

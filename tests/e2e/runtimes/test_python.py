@@ -8,8 +8,8 @@ import time
 import pytest
 
 from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
-from support.known import (MIB, assert_sampled, matching, recording, sampling_error,
-                           shim_mebibytes, top)
+from support.known import (MIB, assert_sampled, is_made_up, matching, recording,
+                           sampling_error, shim_mebibytes, top)
 from support.runtimes import PYTHONS, Scenes, interpreted
 from support.shop import busy_shop
 
@@ -70,6 +70,30 @@ def test_frames_are_in_their_true_order_through_a_callback(python):
     order = [next(index for index, name in enumerate(names) if re.search(pattern, name))
              for pattern in ("^ffi_call", "^plant$", "compare$", "qsort", "^sort_in_c$", "^<mod")]
     assert order == sorted(order), names
+
+
+@EVERY
+def test_a_deep_stack_keeps_both_of_its_ends(python):
+    with Scenes(python, SCRIPT) as host:
+        [(size, expected)] = host.play("plant_deep").items()
+        sample = planted_sample(host.profile("heap?frames=all"), size)
+    seen = [frame.line for frame in interpreted(sample)]
+    [cut] = [index for index, name in enumerate(sample.functions) if is_made_up(name)]
+    inner = len([frame for frame in sample.stack[:cut] if frame in interpreted(sample)])
+    lines = [line for _, _, line in expected]
+    assert 100 < inner < len(seen) - 100
+    assert seen == lines[:inner] + lines[inner - len(seen):]
+    assert re.search(r"compare .*qsort.* plant_deep <module>", " ".join(sample.functions[cut:]))
+
+
+@EVERY
+def test_a_very_long_function_has_its_lines(python):
+    with Scenes(python, SCRIPT) as host:
+        least = host.play("run_long_function")
+        samples = host.profile("allocs").where("long").samples
+    lines = {sample.stack[0].line: sample.labels["bytes"] for sample in samples}
+    assert sorted(lines) == list(range(500, 30001, 500))
+    assert all(size == least + line for line, size in lines.items())
 
 
 @EVERY

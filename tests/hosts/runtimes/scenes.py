@@ -99,6 +99,42 @@ def sort_in_c():
     return planted
 
 
+def plant_deep():
+    """Under 3,000 frames that each differ from the next, with native callers at both ends."""
+    class Level:
+        def __init__(self, depth):
+            descend(depth - 1)
+
+    def descend(depth):
+        if depth == 0:
+            return plant()
+        if depth % 300 == 0:
+            return sorted([depth - 1], key=descend)
+        if depth % 3 == 0:
+            return Level(depth)
+        if depth % 3 == 1:
+            return descend(depth - 1)
+        return descend(depth - 1)
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    def compare(left, right):
+        descend(2250)
+        return 0
+    sys.setrecursionlimit(10000)
+    libc.qsort((ctypes.c_int * 2)(), 2, 4, compare)
+    return planted
+
+
+def run_long_function():
+    """Line N of 30,000 allocates a size that gives N away, if N is a multiple of 500."""
+    lines = (f" x = bytes({32 * MIB + n})" if n % 500 == 0 else " x = y" for n in range(2, 30001))
+    space = {}
+    exec("def long(y):\n" + "\n".join(lines), space)
+    for _ in range(2):
+        space["long"](0)
+    return sys.getsizeof(b"") + 32 * MIB
+
+
 def spin(seconds):
     end = time.thread_time() + seconds
     while time.thread_time() < end:

@@ -68,9 +68,32 @@ TEST(test_each_instruction_has_the_line_that_the_interpreter_gives) {
         for (int offset = 0, start = 0; start < 7; offset += 2) {
             start += offset == known->starts[start + 1].offset;
             struct peek peek = {.span = UINTPTR_MAX};
-            assert_int_equal(python_lines_find(&peek, fake_python_frame(code, offset, 0), code),
+            assert_int_equal(fake_python_line(&peek, fake_python_frame(code, offset, 0), code, 100),
                              known->starts[start].line);
         }
+    }
+}
+
+// Each line is six bytes of code. In 3.9 a step comes after its range, and later before it.
+TEST(test_a_long_table_is_read_a_part_at_a_time_and_then_from_checkpoints) {
+    enum { LINES = 100000, CODE_SIZE = 6, ALLOWANCE = 20000, ONE_GAP = 1500 };
+    static uint8_t table[LINES][2];
+    FOR_EACH_LAYOUT(layout) {
+        for (size_t i = 0; i < LINES; i++)
+            memcpy(table[i], layout->minor < 11 ? "\x06\x01" : "\xda\x00", 2);
+        uintptr_t code = fake_python_code(fake_python_ascii("f"), 1, table, sizeof table);
+        struct peek peek = {.span = UINTPTR_MAX};
+        uintptr_t last = fake_python_frame(code, (LINES - 1) * CODE_SIZE, 0);
+        int calls = 1;
+        while (!fake_python_line(&peek, last, code, ALLOWANCE) && calls < 100)
+            calls++;
+        assert_in_range(calls, sizeof table / ALLOWANCE, sizeof table / ALLOWANCE + 2);
+        for (int offset = 0; offset < LINES * CODE_SIZE; offset += 4094 + offset / 4096 % 3 * 2)
+            assert_int_equal(
+                fake_python_line(&peek, fake_python_frame(code, offset, 0), code, 4 * ONE_GAP),
+                offset / CODE_SIZE + 1 + (layout->minor > 9));
+        assert_int_equal(fake_python_line(&peek, last, code, 4 * ONE_GAP),
+                         LINES + (layout->minor > 9));
     }
 }
 
@@ -129,6 +152,7 @@ static uintptr_t make_thread(void) {
 // Puts a made-up frame after each native one.
 static const char *walk_through(uintptr_t evaluators) {
     struct runtime_walk walk = fake_walk_start();
+    walk.is_in_hook = true;
     python_frames_begin(&walk);
     for (uintptr_t i = 1; i <= evaluators; i++) {
         python_frames_add(&walk,
@@ -145,6 +169,26 @@ TEST(test_each_evaluator_gets_its_own_frames_and_a_cut_walk_gets_the_rest) {
         assert_string_equal(walk_through(2),
                             "inner app.py:2, [not sampled], outer app.py:1, [not sampled]");
         assert_string_equal(walk_through(0), "inner app.py:2, outer app.py:1");
+    }
+}
+
+TEST(test_a_name_is_read_once_and_again_when_other_code_takes_its_address) {
+    FOR_EACH_LAYOUT(layout) {
+        struct peek peek = {.span = UINTPTR_MAX};
+        uintptr_t code = peek_word(&peek, make_thread() + layout->frame_code);
+        assert_string_equal(walk_through(0), "inner app.py:2, outer app.py:1");
+        memcpy((char *)peek_word(&peek, code + layout->code_name) + layout->string_ascii_data,
+               "other", sizeof "other");
+        FAKE_PYTHON_SET(int32_t, code, code_first_line, 7);
+        assert_string_equal(walk_through(0), "inner app.py:2, outer app.py:1");
+        (*fake_python_deallocator_of_code())(code);
+        assert_int_equal(python_objects_type_of(&peek, code), 0);
+        FAKE_PYTHON_SET(uintptr_t, code, object_type, python.code_type);
+        assert_string_equal(walk_through(0), "inner app.py:2, other app.py:7");
+        // Another tool takes our deallocator out.
+        *fake_python_deallocator_of_code() = fake_python_deallocate;
+        FAKE_PYTHON_SET(int32_t, code, code_first_line, 8);
+        assert_string_equal(walk_through(0), "inner app.py:2, other app.py:8");
     }
 }
 
@@ -181,6 +225,8 @@ int main(void) {
         cmocka_unit_test(test_strings_of_each_width_become_utf8),
         cmocka_unit_test(test_only_a_string_or_a_subclass_is_read_as_one),
         cmocka_unit_test(test_each_instruction_has_the_line_that_the_interpreter_gives),
+        cmocka_unit_test(test_a_long_table_is_read_a_part_at_a_time_and_then_from_checkpoints),
+        cmocka_unit_test(test_a_name_is_read_once_and_again_when_other_code_takes_its_address),
         cmocka_unit_test(test_each_evaluator_gets_its_own_frames_and_a_cut_walk_gets_the_rest),
         cmocka_unit_test(test_a_frame_whose_code_is_not_code_ends_the_stack_and_many_give_a_caveat),
         cmocka_unit_test(test_a_loop_of_frames_ends),

@@ -1,6 +1,7 @@
 // Objects laid out as one version of CPython lays them out, for its readers to read.
 #pragma once
 
+#include "shim/runtimes/python/cache.h"
 #include "shim/runtimes/python/objects.h"
 
 #include <string.h>
@@ -9,7 +10,7 @@ static const struct python_layout fake_python_layouts[] = {
 #include "shim/runtimes/python/layouts.inc"
 };
 
-static char fake_python_heap[1 << 17] __attribute__((aligned(16)));
+static char fake_python_heap[1 << 19] __attribute__((aligned(16)));
 static size_t fake_python_used;
 
 static inline uintptr_t fake_python_allocate(size_t size) {
@@ -21,13 +22,27 @@ static inline uintptr_t fake_python_allocate(size_t size) {
 #define FAKE_PYTHON_SET(type, object, field, value)                                                \
     memcpy((char *)(object) + python.layout->field, &(type){(type)(value)}, sizeof(type))
 
+typedef void fake_python_deallocator(uintptr_t object);
+
+static inline void fake_python_deallocate(uintptr_t object) {
+    FAKE_PYTHON_SET(uintptr_t, object, object_type, 0);
+}
+
+static inline fake_python_deallocator **fake_python_deallocator_of_code(void) {
+    return (void *)(python.code_type + python.layout->type_basic_size + 2 * sizeof(size_t));
+}
+
 // Forgets all earlier objects.
 static inline void fake_python_start(const struct python_layout *layout) {
     enum { TYPE_SIZE = 1024 };
     fake_python_used = 0;
-    python = (struct python){.layout = layout};
+    python = (struct python){.layout = layout,
+                             .module_serial = python.module_serial + 1,
+                             .code = {(uintptr_t)fake_python_deallocate, 1}};
     python.code_type = fake_python_allocate(TYPE_SIZE);
     python.string_type = fake_python_allocate(TYPE_SIZE);
+    *fake_python_deallocator_of_code() = fake_python_deallocate;
+    python_cache_start();
 }
 
 static inline uintptr_t fake_python_string(const void *units, size_t length, unsigned width,
@@ -81,4 +96,11 @@ static inline uintptr_t fake_python_frame(uintptr_t code, int offset, uintptr_t 
         FAKE_PYTHON_SET(int32_t, record, frame_instruction,
                         layout->minor == 10 ? offset / 2 : offset);
     return record;
+}
+
+// The line of a frame of `code`, after reading at most `allowance` bytes of its table.
+static inline int64_t fake_python_line(struct peek *peek, uintptr_t record, uintptr_t code,
+                                       int32_t allowance) {
+    struct python_lines_query query = {code, python_cache_identify(peek, code), &allowance};
+    return python_lines_find(peek, record, query);
 }
