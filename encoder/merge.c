@@ -80,7 +80,7 @@ bool merge_add(struct profile *into, const struct profile *from,
     if (!merge.mappings || !merge.locations)
         return true;
 
-    if (!into->period)
+    if (into->period < from->period)
         into->period = from->period;
     if (!into->time_nanos)
         into->time_nanos = from->time_nanos;

@@ -11,6 +11,7 @@
 #include "shim/output/death.h"
 #include "shim/output/files.h"
 #include "shim/output/quit.h"
+#include "shim/process/budget.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/process/memory_lock.h"
@@ -22,6 +23,7 @@
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampler.h"
 #include "shim/profiles/memory/bypass.h"
+#include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/store/counters.h"
 #include "shim/profiles/store/reclaim.h"
@@ -119,6 +121,7 @@ static void after_fork_in_child(void) {
     memset(__start_server_state, 0, (size_t)(__stop_server_state - __start_server_state));
     counters_after_fork(self.identity);
     self_after_fork();
+    budget_after_fork();
     pages_after_fork();
     log_after_fork();
     bool had_threads = threads_expect(0) > 1;
@@ -149,6 +152,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
     server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
+    server_jobs_assign(SERVER_JOB_NARROW_GAPS, heap_narrow_gaps_job, NULL);
     if (!server_thread_start())
         log_error("not serving: there is no room for one more thread");
     else

@@ -23,14 +23,14 @@ HOOK_SAFE static inline size_t heap_mark(void) {
 }
 
 struct heap_draw {
-    int64_t rate; // 0 if the allocation was not drawn
+    double weight; // how many allocations this one stands for; 0 if it was not drawn
     size_t mark;
 };
 
 // After the allocation: true if it was drawn, and no inner hook has counted it. `address` is NULL
 // if it failed.
 HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *address) {
-    return draw.rate && draw.mark == heap_mark() && address;
+    return draw.weight > 0 && draw.mark == heap_mark() && address;
 }
 
 // A counting filter: how many records there are with each hash of the address. A counter that

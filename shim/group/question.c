@@ -6,6 +6,7 @@
 #include "shim/group/names.h"
 #include "shim/group/process_info.h"
 #include "shim/group/rates.h"
+#include "shim/process/budget.h"
 #include "shim/process/self.h"
 #include "shim/report/caveat_list.h"
 #include "shim/report/history/history.h"
@@ -197,6 +198,7 @@ static void answer_status(struct question_work *work, const struct asked *asked)
     question_add_number(&work->bytes, threads_report_count());
     question_add_number(&work->bytes, usage_resident());
     question_add_number(&work->bytes, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
+    question_add_number(&work->bytes, budget_spent() + server_thread_cpu_time());
     add_title(work);
 }
 

@@ -18,7 +18,7 @@ void rates_apply(const struct rates *rates) {
         struct rates_change change = rates->rows[i];
         if (change.time > applied.rows[i].time && is_valid(&settings_table[i], change.value)) {
             applied.rows[i] = change;
-            *settings_table[i].number = change.value;
+            settings_give(&settings_table[i], change.value);
             report_apply_settings();
         }
     }

@@ -4,7 +4,7 @@
 
 #include "shim/base/config/settings.h"
 
-enum { RATES_ROWS = 24 };
+enum { RATES_ROWS = 32 };
 
 // By row of settings_table.
 struct rates {

@@ -6,6 +6,7 @@
 #include "shim/report/caveat_list.h"
 #include "shim/report/history/past.h"
 #include "shim/report/history/timeline.h"
+#include "shim/report/thinning.h"
 #include "shim/runtimes/runtimes.h"
 #include "shim/symbols/symbols.h"
 
@@ -90,6 +91,8 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         return report->refusal ? report : NULL;
     if (report->is_delta && kind->annotate_delta)
         kind->annotate_delta(report->profile, report->snapshot);
+    if (kind->table)
+        thinning_annotate(report);
     admit_what_is_missing(report);
     return arena->allocator.failed ? NULL : report;
 }

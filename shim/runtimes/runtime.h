@@ -88,7 +88,7 @@ struct runtime_reader {
 typedef void *runtime_resizer(void *context, void *old, size_t size);
 struct runtime_heap_recorder {
     struct heap_draw (*draw)(size_t size);
-    void (*sample)(const void *address, size_t size, int64_t rate);
+    void (*sample)(const void *address, size_t size, double weight);
     void (*forget)(const void *address);
     // Calls `resize`, and forgets `old` unless that fails.
     void *(*resize)(runtime_resizer *resize, void *context, void *old, size_t size);

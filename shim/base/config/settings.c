@@ -10,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_VALUE = 4096, WHOLE = 100 * 100 };
+enum { LONGEST_VALUE = 4096 };
 
 struct settings settings;
 
@@ -34,7 +34,22 @@ static bool parse_dump_at(const char *text, int64_t *number) {
     if (!value_percentage(text, &share))
         return value_size(text, number);
     *number = -share;
-    return share <= WHOLE;
+    return share <= SETTINGS_WHOLE;
+}
+
+// A bare number is in percent. One such as 0.02 is refused, since it may well mean 2%, and so is
+// 0%, which would mean no limit.
+static bool parse_budget(const char *text, int64_t *number) {
+    enum { ONE_PERCENT = SETTINGS_WHOLE / 100 };
+    char with_sign[32];
+    if (value_switch(text, number)) {
+        *number *= ONE_PERCENT;
+        return true;
+    }
+    if (value_percentage(text, number))
+        return *number > 0;
+    return (size_t)snprintf(with_sign, sizeof with_sign, "%s%%", text) < sizeof with_sign &&
+           value_percentage(with_sign, number) && *number > ONE_PERCENT / 10;
 }
 
 static bool parse_stack_depth(const char *text, int64_t *number) {
@@ -60,42 +75,47 @@ static bool parse_perf(const char *text, int64_t *number) {
 const struct setting settings_table[] = {
     {"PPROF_ADDR", "addr", "127.0.0.1:6060", .text = &settings.address_text},
     {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, value_count, SETTINGS_MAX_HZ,
-     "samples a second, from 1 to 10000, or 0 for off", true},
+     "samples a second, from 1 to 10000, or 0 for off", .is_live = true},
     {"PPROF_HEAP_RATE", "heap_rate", "512KiB", NULL, &settings.heap_rate, value_size, 64 * GIB,
-     "a size up to 64GiB, such as 4096, 512k or 1MiB, or 0 for off", true},
+     "a size up to 64GiB, such as 4096, 512k or 1MiB, or 0 for off", true,
+     &settings.is_heap_rate_given},
     {"PPROF_MUTEX_FRACTION", "mutex_fraction", "1", NULL, &settings.mutex_fraction, parse_fraction,
-     1000000000, "a whole number N to keep one event in N, or 0 for off", true},
+     1000000000, "a whole number N to keep one event in N, or 0 for off", true,
+     &settings.is_mutex_fraction_given},
     {"PPROF_BLOCK_RATE", "block_rate", "10us", NULL, &settings.block_rate, parse_block_rate,
      60 * MINUTE, "a time up to 1h, such as 10us or 1ms, a number of nanoseconds, or 0 for off",
-     true},
+     true, &settings.is_block_rate_given},
+    {"PPROF_BUDGET", "budget", "1%", NULL, &settings.budget, parse_budget, SETTINGS_WHOLE,
+     "a share from 0.01% to 100%, such as 2%, or off", .is_live = false},
     {"PPROF_SIGNAL", "signal", "SIGRTMAX-5", NULL, &settings.signal, value_signal, INT64_MAX,
-     "a spare signal's name or number, such as SIGPROF, SIGUSR2, SIGRTMIN+3 or 40", false},
+     "a spare signal's name or number, such as SIGPROF, SIGUSR2, SIGRTMIN+3 or 40",
+     .is_live = false},
     {"PPROF_SIGQUIT", "sigquit", "off", NULL, &settings.sigquit, value_switch, INT64_MAX,
-     "on or off", false},
+     "on or off", .is_live = false},
     {"PPROF_EXCLUDE", "exclude", .text = &settings.exclude},
     {"PPROF_DIR", "dir", .text = &settings.directory},
     {"PPROF_INTERVAL", "interval", "off", NULL, &settings.interval, parse_interval, 1440 * MINUTE,
-     "a time from 1s to 24h, such as 30s or 2m", false},
+     "a time from 1s to 24h, such as 30s or 2m", .is_live = false},
     {"PPROF_DUMP_AT", "dump_at", "off", NULL, &settings.dump_at, parse_dump_at, INT64_MAX,
-     "a size such as 512MiB, or a share of the memory limit such as 80%", false},
+     "a size such as 512MiB, or a share of the memory limit such as 80%", .is_live = false},
     {"PPROF_TOKEN", NULL, .text = &settings.token},
     {"PPROF_TOKEN_FILE", NULL, .text = &settings.token_file},
     {"PPROF_TLS_CERT", NULL, .text = &settings.tls_cert},
     {"PPROF_TLS_KEY", NULL, .text = &settings.tls_key},
     {"PPROF_LOG", "log", "error", NULL, &settings.log, parse_log, INT64_MAX, "off, error or info",
-     false},
+     .is_live = false},
     {"PPROF_STACK_DEPTH", "stack_depth", "256", NULL, &settings.stack_depth, parse_stack_depth,
-     SETTINGS_MAX_STACK_DEPTH, "a number of frames from 1 to 4096", false},
+     SETTINGS_MAX_STACK_DEPTH, "a number of frames from 1 to 4096", .is_live = false},
     {"PPROF_HISTORY", "history", "15m", NULL, &settings.history, parse_interval, 1440 * MINUTE,
-     "a time from 1s to 24h, such as 30m, or 0 for off", false},
+     "a time from 1s to 24h, such as 30m, or 0 for off", .is_live = false},
     {"PPROF_HISTORY_HZ", "history_hz", "0", NULL, &settings.history_hz, value_count,
-     SETTINGS_MAX_HZ, "samples a second, such as 19, or 0 for off", true},
+     SETTINGS_MAX_HZ, "samples a second, such as 19, or 0 for off", .is_live = true},
     {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size, INT64_MAX,
-     "a size such as 500MiB", false},
+     "a size such as 500MiB", .is_live = false},
     {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, INT64_MAX,
-     "on or off", false},
+     "on or off", .is_live = false},
     {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, INT64_MAX, "auto, on or off",
-     false},
+     .is_live = false},
     {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
     {0},
 };
@@ -139,14 +159,20 @@ static const char *copy_value(const struct setting *setting) {
     return *copy || is_token ? copy : NULL;
 }
 
+void settings_give(const struct setting *setting, int64_t number) {
+    if (setting->is_given)
+        *setting->is_given = true;
+    *setting->number = number;
+}
+
 static void load_number(const struct setting *setting, const char *value) {
     int64_t number = 0;
-    if (!value || !settings_parse(setting, value, &number)) {
-        if (value)
-            log_error("%s=\"%.100s\" is not understood: give %s; using %s", setting->variable,
-                      value, setting->accepted, setting->default_text);
-        setting->parse(setting->default_text, &number);
-    }
+    if (value && settings_parse(setting, value, &number))
+        return settings_give(setting, number);
+    if (value)
+        log_error("%s=\"%.100s\" is not understood: give %s; using %s", setting->variable, value,
+                  setting->accepted, setting->default_text);
+    setting->parse(setting->default_text, &number);
     *setting->number = number;
 }
 

@@ -17,6 +17,11 @@ enum {
     SETTINGS_MAX_STACK_DEPTH = 4096,
 };
 
+// A share is kept in hundredths of a percent.
+enum { SETTINGS_WHOLE = 100 * 100 };
+
+#define SETTINGS_DEFAULT_HEAP_RATE ((int64_t)(512 * KIB))
+
 enum settings_perf { SETTINGS_PERF_OFF, SETTINGS_PERF_ON, SETTINGS_PERF_AUTO };
 
 struct settings {
@@ -24,10 +29,13 @@ struct settings {
     _Atomic int64_t heap_rate;
     _Atomic int64_t mutex_fraction;
     _Atomic int64_t block_rate;
+    // Whether the user has set those three, in a variable or through the config route.
+    _Atomic bool is_heap_rate_given, is_mutex_fraction_given, is_block_rate_given;
+    _Atomic int64_t budget; // a share, or 0 for none
     _Atomic int64_t signal;
     _Atomic int64_t sigquit;
     _Atomic int64_t interval;
-    _Atomic int64_t dump_at; // bytes; if negative, hundredths of a percent of the limit
+    _Atomic int64_t dump_at; // bytes; if negative, a share of the limit
     _Atomic int64_t history, history_hz;
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;
@@ -59,8 +67,9 @@ struct setting {
     _Atomic int64_t *number;
     bool (*parse)(const char *text, int64_t *number);
     int64_t most;
-    const char *accepted; // in words, for a refusal
-    bool is_live;         // the config route may change it
+    const char *accepted;   // in words, for a refusal
+    bool is_live;           // the config route may change it
+    _Atomic bool *is_given; // or NULL
 };
 
 // Ends with a row of zeros.
@@ -68,6 +77,9 @@ extern const struct setting settings_table[];
 
 // Reads a number as `setting` takes it. If it does not, gives false and leaves `number` alone.
 HOOK_SAFE bool settings_parse(const struct setting *setting, const char *text, int64_t *number);
+
+// Sets a number as the user has given it.
+HOOK_SAFE void settings_give(const struct setting *setting, int64_t number);
 
 // Reads the environment, and logs one line for each value that can't be understood.
 HOOK_SAFE void settings_load(void);

@@ -4,6 +4,7 @@
 #include "shim/base/io/task.h"
 #include "shim/base/local.h"
 #include "shim/base/seqlock.h"
+#include "shim/process/budget.h"
 #include "shim/process/self.h"
 #include "shim/process/signals/signal.h"
 #include "shim/process/signals/spare_stack.h"
@@ -203,6 +204,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         if (spent > SAMPLER_EVERY_TICK / REST_FACTOR)
             spent = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - now;
         thread->rests_until = now + spent * (REST_FACTOR + 1);
+        budget_spend(spent, false);
     }
     sampler_set_timer(thread, now);
     if (ring_wait_resume(context))

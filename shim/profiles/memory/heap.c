@@ -2,13 +2,21 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/config/settings.h"
+#include "shim/base/io/task.h"
+#include "shim/process/budget.h"
 #include "shim/process/self.h"
+#include "shim/process/threads/server_jobs.h"
 #include "shim/process/threads/threads.h"
 #include "shim/stack/capture.h"
 #include "shim/support/poisson.h"
 
-// The rate until our constructor has read the settings.
-#define EARLY_RATE (512 * KIB)
+// A draw takes some 60 ns, even if the budget then drops it. A thread doubles its gaps whenever
+// DRAWS of them take less than this share of its time, times the budget.
+enum { DRAWS = 256 };
+#define DRAWS_COST (DRAWS * 60)
+#define DRAWS_SHARE 0.2
+#define WIDEST_RATE ((int64_t)(64 * GIB))
+#define WIDE_TIME (250 * MILLISECOND)
 
 // With sampling off, the bytes until a thread looks at the rate again.
 #define IDLE_GAP (16 * MIB)
@@ -109,9 +117,9 @@ static void follow(const void *address, const struct live_record *record) {
     }
 }
 
-static struct counters_row *find_row(size_t size) {
+static struct counters_row *find_row(size_t size, uint64_t one_in) {
     stack_id stack = capture_here(0);
-    struct counters_label label = {{size}};
+    struct counters_label label = counters_thinned(size, one_in);
     struct counters_row *row = counters_find(&heap_counters, stack, label);
     if (!row && stack && *stacks_row_count(stack) >= MAX_EXACT_SIZES && size >> SIZE_CLASS_BITS) {
         size_t step = (size_t)1 << (64 - __builtin_clzll(size) - SIZE_CLASS_BITS);
@@ -123,30 +131,61 @@ static struct counters_row *find_row(size_t size) {
     return row;
 }
 
-void heap_sample(const void *address, size_t size, int64_t rate) {
+static double chance_of(size_t size, int64_t rate) {
+    return poisson_chance(size ? (double)size : 1, (double)rate);
+}
+
+// How much more than at the default rate a sample weighs, as a power of two that is not much less.
+static uint64_t thinning_of(size_t size, double weight) {
+    uint64_t times = (uint64_t)(weight * chance_of(size, SETTINGS_DEFAULT_HEAP_RATE) * 0.9);
+    return times ? UINT64_C(2) << (63 - __builtin_clzll(times)) : 1;
+}
+
+void heap_sample(const void *address, size_t size, double weight) {
     // A seccomp filter may have come while the allocator kept this thread waiting.
     if (!self_may_record())
         return;
+    struct budget_timer timer = budget_start();
+    bool is_governed = budget_governs(settings.is_heap_rate_given);
     // The address may have been freed where we could not see, as by an RTLD_DEEPBIND plugin.
     if (live_may_hold(address))
         heap_forget(address);
-    double chance = poisson_chance(size ? (double)size : 1, (double)rate);
-    struct live_record record = {find_row(size), size, (float)(1 / chance), live_time()};
+    struct live_record record = {find_row(size, is_governed ? thinning_of(size, weight) : 1), size,
+                                 (float)weight, live_time()};
     count_allocated(&record);
     follow(address, &record);
+    budget_stop(timer, is_governed);
 }
 
-static void draw_gap(void) {
-    int64_t rate = self.mode == SELF_LOADING ? (int64_t)EARLY_RATE
-                   : self_is_active()        ? settings.heap_rate
-                                             : 0;
+// The rate to go on with, after a draw at this one.
+static int64_t widen_if_busy(int64_t rate) {
+    static THREAD_LOCAL unsigned draws;
+    static THREAD_LOCAL int64_t began;
+    if (likely(++draws % DRAWS))
+        return rate;
+    int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID), took = now - began;
+    began = now;
+    if ((double)took * DRAWS_SHARE * (double)settings.budget >= DRAWS_COST * SETTINGS_WHOLE ||
+        rate >= WIDEST_RATE)
+        return rate;
+    server_jobs_post(SERVER_JOB_NARROW_GAPS);
+    return 2 * rate;
+}
+
+static int64_t rate_in_force(void) {
+    return self.mode == SELF_LOADING ? SETTINGS_DEFAULT_HEAP_RATE
+           : self_is_active()        ? settings.heap_rate
+                                     : 0;
+}
+
+static void draw_gap(int64_t rate) {
     local.heap_rate = rate;
     local.heap_countdown = rate == 0   ? IDLE_GAP
                            : rate == 1 ? 0
                                        : (size_t)poisson_gap((double)rate, local_random());
 }
 
-struct heap_draw heap_draw(size_t size) {
+struct heap_draw heap_draw_for(size_t size, uintptr_t caller) {
     if (heap_passes(size))
         return (struct heap_draw){0};
     local.slow_path_count += SLOW_PATH_STEP;
@@ -154,13 +193,20 @@ struct heap_draw heap_draw(size_t size) {
         return (struct heap_draw){0};
     int64_t rate = local.heap_rate;
     if (rate == 0 || !self_may_record()) {
-        draw_gap();
-        rate = local.heap_rate;
+        draw_gap(rate = rate_in_force());
         if (heap_passes(size) || rate == 0)
             return (struct heap_draw){0};
     }
-    draw_gap();
-    return (struct heap_draw){rate, heap_mark()};
+    uint64_t one_in = 1;
+    if (budget_governs(settings.is_heap_rate_given)) {
+        size_t bytes = size > (size_t)rate ? size : (size_t)rate;
+        one_in = budget_draw(caller + (uint64_t)__builtin_clzll(size | 1),
+                             bytes / SETTINGS_DEFAULT_HEAP_RATE);
+        draw_gap(widen_if_busy(rate));
+    } else {
+        draw_gap(rate_in_force());
+    }
+    return (struct heap_draw){one_in ? (double)one_in / chance_of(size, rate) : 0, heap_mark()};
 }
 
 void heap_forget(const void *address) {
@@ -190,6 +236,11 @@ void heap_apply_rate(void) {
         }
         threads_unpin(thread);
     }
+}
+
+void heap_narrow_gaps_job(void) {
+    task_sleep(clock_now() + WIDE_TIME);
+    heap_apply_rate();
 }
 
 // What is live is read first, so that it is never more than what was allocated.

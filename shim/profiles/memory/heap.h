@@ -1,7 +1,8 @@
 // The heap profile: a random sample of allocated bytes, by stack and size.
 //
 // Each thread counts bytes down to its next sample, over exponential gaps. A sample's weight is the
-// inverse of its chance, at the rate that its gap was drawn for.
+// inverse of its chance, at the rate that its gap was drawn for. The budget drops some samples, and
+// adds their weight to the rest. If even drawing them costs too much, the thread widens its gaps.
 //
 // One allocator function may call another, as libstdc++'s operator new calls malloc. Each hook
 // counts down, but only the innermost may take the sample. Exponential gaps are memoryless, so the
@@ -12,18 +13,21 @@
 #include "shim/profiles/memory/live.h"
 #include "shim/profiles/store/snapshot.h"
 
-// The first word of a row's label is its size.
+// The first word of a row's label is its size, and the second is as counters_one_in says.
 extern struct counters heap_counters;
 
 // Before an allocation that heap_passes has refused, or has not been asked about.
-HOOK_SAFE struct heap_draw heap_draw(size_t size);
+HOOK_SAFE struct heap_draw heap_draw_for(size_t size, uintptr_t caller);
+HOOK_SAFE static ALWAYS_INLINE struct heap_draw heap_draw(size_t size) {
+    return heap_draw_for(size, (uintptr_t)__builtin_return_address(0));
+}
 
-HOOK_SAFE void heap_sample(const void *address, size_t size, int64_t rate);
+HOOK_SAFE void heap_sample(const void *address, size_t size, double weight);
 
 // After an allocation: records it if heap_is_sample says so. Returns `address`.
 HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *address, size_t size) {
     if (heap_is_sample(draw, address))
-        heap_sample(address, size, draw.rate);
+        heap_sample(address, size, draw.weight);
     return address;
 }
 
@@ -43,6 +47,10 @@ HOOK_SAFE void heap_end_resize(const void *address, const struct live_record *de
 
 // Makes every thread draw its next gap afresh, at the rate now set.
 SERVER_ONLY void heap_apply_rate(void);
+
+// SERVER_JOB_NARROW_GAPS: the same a little later, so that gaps which were widened for a burst
+// don't outlast it.
+SERVER_ONLY void heap_narrow_gaps_job(void);
 
 // Objects and bytes allocated, then objects and bytes live.
 SERVER_ONLY snapshot_reader heap_read;

@@ -3,7 +3,9 @@
 #include "shim/base/io/task.h"
 #include "shim/base/local.h"
 #include "shim/base/mutex.h"
+#include "shim/process/budget.h"
 #include "shim/process/self.h"
+#include "shim/profiles/memory/mapping_queue.h"
 #include "shim/stack/capture.h"
 
 #include <sys/auxv.h>
@@ -14,52 +16,39 @@
 // The server copies this many ranges at a time, which keeps the lock for a few microseconds.
 enum { BATCH = 32 };
 
-// A row's label. Its owner is worked out from this later, since an allocator may map memory before
-// we know which module it is in.
-enum { LABEL_CALLER, LABEL_IN_SHIM };
+// A mapping is worth one sample more to the budget for each of these.
+#define WORTH_BYTES (64 * KIB)
+
+// A row's label has its caller, with this bit if the call was made for us. Its owner is worked out
+// from that later, since an allocator may map memory before we know which module it is in.
+#define LABEL_IN_SHIM (UINT64_C(1) << 63)
 
 struct counters mappings_counters = COUNTERS_TABLE();
 struct mappings_losses mappings_losses;
 
+// Stands for the row of a mapping whose stack the budget has dropped. Other rows weigh more for it.
+static struct counters_row unsampled;
+
 // Each range holds its row.
 static void charge(const struct range *range, int sign) {
-    if (!range->row)
+    if (!range->row || range->row == &unsampled)
         return;
+    int64_t weight = sign * (int64_t)counters_one_in(range->row->label);
     if (sign > 0)
         counters_hold(range->row);
-    counters_add(range->row, MAPPINGS_OBJECTS, sign);
-    counters_add(range->row, MAPPINGS_BYTES, sign * (int64_t)(range->end - range->start));
+    counters_add(range->row, MAPPINGS_OBJECTS, weight);
+    counters_add(range->row, MAPPINGS_BYTES, weight * (int64_t)(range->end - range->start));
     if (sign < 0)
         counters_release(range->row);
 }
 
 static struct mutex lock;
 static struct range_tree tree = RANGE_TREE(charge);
-static _Atomic uint64_t last_serial;
+static _Atomic uint64_t last_serial; // it rises with every change
 
 // Set when a wait has timed out, after which nobody waits until the lock is next released. It never
 // is in the child of a fork that ran no handlers, if another thread held it.
 static _Atomic bool is_stuck;
-
-static bool take_lock(void) {
-    if (mutex_try_lock(&lock) || (!is_stuck && mutex_lock(&lock, clock_now() + TIMEOUT)))
-        return true;
-    is_stuck = true;
-    mappings_losses.calls++;
-    return false;
-}
-
-static void release_lock(void) {
-    if (unlikely(is_stuck))
-        is_stuck = false;
-    mutex_unlock(&lock);
-}
-
-static void finish_change(bool is_whole) {
-    release_lock();
-    if (!is_whole)
-        mappings_losses.calls++;
-}
 
 const struct module *mappings_allocator(void) {
     static _Atomic(const struct module *) allocator;
@@ -97,9 +86,9 @@ bool mappings_records(uintptr_t caller) {
 }
 
 enum mappings_owner mappings_row_owner(const struct counters_row *row) {
-    if (is_allocator(row->label.words[LABEL_CALLER]))
+    if (is_allocator(row->label.words[0] & ~LABEL_IN_SHIM))
         return MAPPINGS_OF_ALLOCATOR;
-    return row->label.words[LABEL_IN_SHIM] ? MAPPINGS_OF_SHIM : MAPPINGS_OF_HOST;
+    return row->label.words[0] & LABEL_IN_SHIM ? MAPPINGS_OF_SHIM : MAPPINGS_OF_HOST;
 }
 
 enum mappings_owner mappings_range_owner(const struct range *range) {
@@ -109,11 +98,12 @@ enum mappings_owner mappings_range_owner(const struct range *range) {
 }
 
 // Only the host's own are shown, so only they need a stack. The caller holds the row.
-static struct counters_row *row_of(uintptr_t caller, bool was_in_shim) {
-    stack_id stack =
-        was_in_shim || is_allocator(caller) ? capture_made_up(FRAME_ALLOCATOR) : capture_here(0);
-    struct counters_label label = {{[LABEL_CALLER] = caller, [LABEL_IN_SHIM] = was_in_shim}};
-    struct counters_row *row = counters_row(&mappings_counters, stack, label);
+static struct counters_row *row_of(uintptr_t caller, bool was_in_shim, uint64_t one_in) {
+    bool is_hosts = !was_in_shim && !is_allocator(caller);
+    stack_id stack = is_hosts ? capture_here(0) : capture_made_up(FRAME_ALLOCATOR);
+    struct counters_row *row = counters_row(
+        &mappings_counters, stack,
+        counters_thinned(caller | (was_in_shim ? LABEL_IN_SHIM : 0), is_hosts ? one_in : 1));
     stacks_release(stack);
     return row;
 }
@@ -123,19 +113,107 @@ static void release_row(struct counters_row *row) {
         counters_release(row);
 }
 
-static uintptr_t end_of(uintptr_t start, size_t size) {
-    size_t page = pages_size();
-    return (start + size + page - 1) & -page;
+// An allocator's mappings need no stack, so they are all counted.
+static void put(struct range range, uintptr_t caller) {
+    struct counters_row *row = NULL;
+    if (range.row == &unsampled && (is_allocator(range.caller) || is_allocator(caller)))
+        range.row = row = row_of(is_allocator(caller) ? caller : range.caller, false, 1);
+    if (!range_tree_put(&tree, range))
+        mappings_losses.calls++;
+    release_row(row);
 }
 
-static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
+// The first recorded part of `range` whose accessibility is not yet as its row says, or a range of
+// no size.
+static struct range find_change(struct range range) {
+    for (const struct range *next;
+         range.start < range.end && (next = range_tree_next(&tree, range.start)) &&
+         next->start < range.end;
+         range.start = next->end) {
+        if (!next->row != !range.row)
+            return (struct range){next->start > range.start ? next->start : range.start,
+                                  next->end < range.end ? next->end : range.end, next->serial,
+                                  next->caller, range.row};
+    }
+    return (struct range){0};
+}
+
+static void apply(const struct mapping_change *change) {
+    struct range range = change->range;
+    if (change->kind == MAPPING_PUT)
+        put(range, range.caller);
+    else if (change->kind == MAPPING_PROTECT)
+        for (struct range part; (part = find_change(range)).end; range.start = part.end)
+            put(part, range.caller);
+    else if (!range_tree_remove(&tree, range.start, range.end, range.serial))
+        mappings_losses.calls++;
+}
+
+// The tree is up to date once this has returned true.
+static bool take_lock(void) {
+    if (!mutex_try_lock(&lock) && (is_stuck || !mutex_lock(&lock, clock_now() + TIMEOUT))) {
+        is_stuck = true;
+        mappings_losses.calls++;
+        return false;
+    }
+    mapping_queue_drain(apply);
+    return true;
+}
+
+static void release_lock(void) {
+    if (unlikely(is_stuck))
+        is_stuck = false;
+    mutex_unlock(&lock);
+}
+
+// Takes a stack if the change needs one, and makes the change. Most calls of mprotect need none: a
+// JIT's only flip pages between writable and executable.
+static void apply_now(struct mapping_change change, uint64_t one_in) {
+    struct budget_timer timer = budget_start();
     struct local_outside outside = local_enter();
-    struct counters_row *row = is_accessible ? row_of(caller, outside.in_shim) : NULL;
-    struct range range = {start, end_of(start, size), ++last_serial, caller, row};
-    if (take_lock())
-        finish_change(range_tree_put(&tree, range));
+    uintptr_t caller = change.range.caller;
+    bool needs_row = one_in && change.range.row;
+    if (needs_row && change.kind == MAPPING_PROTECT && take_lock()) {
+        struct range part = find_change(change.range);
+        release_lock();
+        needs_row = part.end;
+        caller = is_allocator(part.caller) ? part.caller : caller;
+    }
+    struct counters_row *row = NULL;
+    if (needs_row)
+        change.range.row = row = row_of(caller, outside.in_shim, one_in);
+    if (take_lock()) {
+        apply(&change);
+        release_lock();
+    }
     release_row(row);
     local_leave(outside);
+    budget_stop(timer, one_in && !outside.in_shim);
+}
+
+// A change that the budget drops is queued, with no stack. So the tree stays exact.
+static void submit(struct mapping_change change) {
+    const struct range *range = &change.range;
+    uint64_t one_in = 1;
+    if (budget_governs(false) && !local.in_shim)
+        one_in = !range->row && !mapping_queue_is_empty()
+                     ? 0
+                     : budget_draw(range->caller, (range->end - range->start) / WORTH_BYTES + 1);
+    if (one_in || !mapping_queue_add(&change))
+        apply_now(change, one_in);
+}
+
+static struct range range_of(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
+    size_t page = pages_size();
+    return (struct range){start, (start + size + page - 1) & -page, ++last_serial, caller,
+                          is_accessible ? &unsampled : NULL};
+}
+
+static THREAD_LOCAL struct range last_added;
+
+static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
+    struct range range = last_added = range_of(start, size, is_accessible, caller);
+    submit((struct mapping_change){MAPPING_PUT, range});
 }
 
 void mappings_map(uintptr_t start, size_t size, int protection, int flags, uintptr_t caller) {
@@ -152,62 +230,23 @@ uint64_t mappings_serial(void) {
 void mappings_unmap(uintptr_t start, size_t size, uint64_t serial) {
     if (serial == 0)
         return;
-    struct local_outside outside = local_enter();
-    if (take_lock())
-        finish_change(range_tree_remove(&tree, start, end_of(start, size), serial));
-    local_leave(outside);
-}
-
-// The first recorded part of these addresses whose accessibility is to change, or a range of no
-// size.
-static struct range find_change(uintptr_t start, uintptr_t end, bool is_accessible) {
-    for (const struct range *range;
-         start < end && (range = range_tree_next(&tree, start)) && range->start < end;
-         start = range->end) {
-        if ((range->row != NULL) != is_accessible) {
-            struct range part = *range;
-            part.start = part.start > start ? part.start : start;
-            part.end = part.end < end ? part.end : end;
-            return part;
-        }
-    }
-    return (struct range){0};
-}
-
-// The lock is let go for the unwinding, which most calls don't need: a JIT's only flip pages
-// between writable and executable.
-static void protect(uintptr_t start, uintptr_t end, bool is_accessible, uintptr_t caller,
-                    bool was_in_shim) {
-    if (!take_lock())
-        return;
-    struct range part = find_change(start, end, is_accessible);
-    struct counters_row *row = NULL;
-    if (part.end && is_accessible) {
-        release_lock();
-        row = row_of(is_allocator(part.caller) ? part.caller : caller, was_in_shim);
-        if (!take_lock())
-            return release_row(row);
-        part = find_change(start, end, is_accessible);
-    }
-    bool is_whole = true;
-    for (; part.end; part = find_change(part.end, end, is_accessible)) {
-        part.row = row;
-        is_whole &= range_tree_put(&tree, part);
-    }
-    finish_change(is_whole);
-    release_row(row);
+    struct range range = range_of(start, size, false, 0);
+    range.serial = serial;
+    submit((struct mapping_change){MAPPING_REMOVE, range});
 }
 
 void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller) {
-    if (last_serial == 0)
-        return;
-    struct local_outside outside = local_enter();
-    protect(start, end_of(start, size), protection != PROT_NONE, caller, outside.in_shim);
-    local_leave(outside);
+    if (last_serial != 0)
+        submit((struct mapping_change){MAPPING_PROTECT,
+                                       range_of(start, size, protection != PROT_NONE, caller)});
 }
 
+// A buffer that is grown over and over is found without the lock.
 struct range mappings_find(uintptr_t address) {
-    struct range found = {0};
+    struct range found = last_added;
+    if (found.start == address && found.serial == last_serial)
+        return found;
+    found = (struct range){0};
     struct local_outside outside = local_enter();
     if (take_lock()) {
         const struct range *range = range_tree_next(&tree, address);
@@ -229,6 +268,7 @@ void mappings_remap(struct range old, uintptr_t start, size_t size, uintptr_t ca
 void mappings_after_fork(void) {
     if (mutex_reset(&lock)) {
         tree.root = tree.unused = NULL;
+        mapping_queue_reset();
         for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
             struct counters_row *row = counters_get(&mappings_counters, id);
             row->values[MAPPINGS_OBJECTS] = row->values[MAPPINGS_BYTES] = 0;
@@ -238,9 +278,18 @@ void mappings_after_fork(void) {
     is_stuck = false;
 }
 
+// If a host thread has the lock, it has just done this itself.
+void mappings_catch_up(void) {
+    if (!mapping_queue_is_empty() && mutex_try_lock(&lock)) {
+        mapping_queue_drain(apply);
+        release_lock();
+    }
+}
+
 bool mappings_each(void (*visit)(const struct range *range, void *context), void *context) {
     struct range batch[BATCH];
     uintptr_t address = 0;
+    mappings_catch_up();
     for (size_t count = BATCH; count == BATCH; task_pace()) {
         for (int64_t deadline = clock_now() + TIMEOUT; !mutex_try_lock(&lock);) {
             if (clock_now() > deadline)

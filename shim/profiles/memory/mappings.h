@@ -5,6 +5,8 @@
 // that has waited 250 ms drops its event and counts that. A forked child keeps its copy, unless the
 // fork caught another thread in the middle of a change.
 //
+// Over the budget, most calls are only queued, and get no stack. The others weigh more for them.
+//
 // Every call is recorded after it has succeeded. By then another thread may have mapped the
 // addresses that it freed. So it reads the serial number before the call, and removes no range that
 // is newer.
@@ -53,6 +55,9 @@ HOOK_SAFE void mappings_add_allocator_call(uintptr_t caller);
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
 HOOK_SAFE enum mappings_owner mappings_range_owner(const struct range *range);
 HOOK_SAFE enum mappings_owner mappings_row_owner(const struct counters_row *row);
+
+// Makes the changes that are queued. Call it before reading the counters.
+SERVER_ONLY void mappings_catch_up(void);
 
 // Calls `visit` with each range in order, and not under the lock; `visit` must not yield. False if
 // a stuck thread has the lock.

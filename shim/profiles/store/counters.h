@@ -17,6 +17,16 @@ struct counters_label {
     uint64_t words[2];
 };
 
+// In a table whose samples the budget may thin, the second word is 0, or else says that the row's
+// samples were kept only one time in that many. So a row has one rate, in every view of it.
+SIGNAL_SAFE static inline struct counters_label counters_thinned(uint64_t first, uint64_t one_in) {
+    return (struct counters_label){{first, one_in > 1 ? one_in : 0}};
+}
+
+SIGNAL_SAFE static inline uint64_t counters_one_in(struct counters_label label) {
+    return label.words[1] ? label.words[1] : 1;
+}
+
 // A row's first two columns only ever rise: a count, and an amount such as bytes or time. They are
 // what is left of a row when it is reclaimed. The other columns are the recorder's to define.
 enum { COUNTERS_COUNT, COUNTERS_AMOUNT, COUNTERS_RISING, COUNTERS_COLUMNS = 7 };

@@ -1,6 +1,7 @@
 #include "shim/profiles/threads/lifecycle.h"
 
 #include "shim/base/local.h"
+#include "shim/process/budget.h"
 #include "shim/process/self.h"
 #include "shim/process/signals/signal.h"
 #include "shim/process/signals/stop.h"
@@ -33,6 +34,7 @@ void lifecycle_end(void) {
     size_t left = threads_end(thread);
     wait_abandon_lock(thread);
     sampler_thread_exiting(thread);
+    budget_thread_exiting();
     stacks_release(thread->sample.stack);
     stacks_release(thread->creator_stack);
     threads_give_back(thread);

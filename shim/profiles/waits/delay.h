@@ -2,9 +2,16 @@
 // their length, with a weight that makes up for the rest. So neither length is favoured.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/base/local.h"
+#include "shim/process/budget.h"
+#include "shim/process/self.h"
 #include "shim/profiles/store/counters.h"
+#include "shim/profiles/waits/contention.h"
 #include "shim/stack/capture.h"
+
+// By default, no sample stands for a shorter delay than this.
+#define DELAY_USUAL (10 * MICROSECOND)
 
 // Records the calling thread's stack, if the delay is sampled. The event stands for `events` like
 // it, and also counts `untimed` others that took no time. A row's count is in units of
@@ -18,8 +25,22 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
         count = COUNTERS_ONE * always_kept / delay;
         delay = always_kept;
     }
+    if (!self_is_active())
+        return;
+    bool is_governed =
+        budget_governs(table == &contention_counters ? settings.is_mutex_fraction_given
+                                                     : settings.is_block_rate_given);
+    int64_t one_in = 1;
+    if (is_governed) {
+        budget_note_delay(delay);
+        one_in = (int64_t)budget_draw((uintptr_t)table + label, (uint64_t)delay / DELAY_USUAL + 1);
+        if (!one_in)
+            return;
+    }
+    struct budget_timer timer = budget_start();
     stack_id stack = capture_here(0);
-    counters_record(table, stack, (struct counters_label){{label}},
-                    count * events + untimed * COUNTERS_ONE, delay * events);
+    counters_record(table, stack, counters_thinned(label, (uint64_t)one_in),
+                    (count * events + untimed * COUNTERS_ONE) * one_in, delay * events * one_in);
     stacks_release(stack);
+    budget_stop(timer, is_governed);
 }

@@ -21,7 +21,8 @@ enum { WINDOWS = 7, BINS = 8 };
 enum { LIVE_BYTES = 3, MIN_THIN_SAMPLES = 3 };
 
 struct window {
-    uint32_t counts[BINS]; // youngest first
+    // Youngest first. A sample that the budget has kept one time in N counts N times.
+    double counts[BINS], squares;
     double objects, bytes, variance;
 };
 
@@ -55,36 +56,41 @@ static void count_sample(uintptr_t address, const struct live_record *record, vo
     uint32_t units = (uint32_t)(search->now / LIVE_TIME_UNIT) - record->born;
     int64_t age = (int32_t)units * LIVE_TIME_UNIT - candidate->min_age;
     double bytes = (double)record->weight * (double)record->size;
+    double one_in = (double)counters_one_in(record->row->label);
     for (size_t i = 0; age >= 0 && i < WINDOWS; i++) {
         int64_t length = window_length(search, candidate, i);
         struct window *window = &candidate->windows[i];
         if (age >= length)
             continue;
-        window->counts[age / (length / BINS + 1)]++;
+        window->counts[age / (length / BINS + 1)] += one_in;
+        window->squares += one_in * one_in;
         window->objects += record->weight;
         window->bytes += bytes;
         window->variance += bytes * bytes;
     }
 }
 
-static uint32_t sum_of(const struct window *window, size_t first, size_t end) {
-    uint32_t sum = 0;
-    while (first < end)
-        sum += window->counts[first++];
-    return sum;
+// The samples in some bins, counted as so many of equal weight as would give the same error.
+static double sum_of(const struct window *window, size_t first, size_t end) {
+    double sum = 0, total = 0;
+    for (size_t bin = 0; bin < BINS; bin++) {
+        total += window->counts[bin];
+        sum += bin >= first && bin < end ? window->counts[bin] : 0;
+    }
+    return total > 0 ? sum * total / window->squares : 0;
 }
 
 // Every quarter must have a fair part, and so must the latest eighth. An oldest quarter that stands
 // out is a cache filling, which a shorter window leaves out.
 static bool is_steady(const struct window *window) {
-    uint32_t total = sum_of(window, 0, BINS);
+    double total = sum_of(window, 0, BINS);
     // A twelfth is fair, unless chance alone could leave a quarter with less.
     double by_chance = total * 0.25 - 1.5 * poisson_square_root(total);
     double fair = by_chance < total / 12.0 ? by_chance : total / 12.0;
     for (size_t first = 0; first < BINS; first += 2)
         if (sum_of(window, first, first + 2) <= (fair > 0 ? fair : 0))
             return false;
-    return total >= LEAKS_MIN_SAMPLES && window->counts[0] >= total / 40 &&
+    return total >= LEAKS_MIN_SAMPLES && sum_of(window, 0, 1) + 1 > total / 40 &&
            sum_of(window, BINS - 2, BINS) < total * 0.3 + 1.5 * poisson_square_root(total);
 }
 
@@ -94,7 +100,7 @@ static void judge(struct arena *arena, const struct search *search,
     for (size_t i = 0; i < WINDOWS; i++) {
         const struct window *window = &candidate->windows[i];
         int64_t length = window_length(search, candidate, i);
-        uint32_t total = sum_of(window, 0, BINS), young = sum_of(window, 0, BINS / 2);
+        double total = sum_of(window, 0, BINS), young = sum_of(window, 0, BINS / 2);
         if (is_steady(window))
             return leaks_add(arena, leaks,
                              (struct leak){candidate->stack, false, length, window->objects,
@@ -102,7 +108,7 @@ static void judge(struct arena *arena, const struct search *search,
                                            2 * poisson_square_root(window->variance)});
         if (!wait && total >= MIN_THIN_SAMPLES && total < 2 * LEAKS_MIN_SAMPLES &&
             young * 3 >= total && young < total)
-            wait = length / total * (2 * LEAKS_MIN_SAMPLES - total);
+            wait = (int64_t)((double)length / total * (2 * LEAKS_MIN_SAMPLES - total));
     }
     if (wait && (leaks->thin_count++ == 0 || wait < leaks->thin_wait))
         leaks->thin_wait = wait;

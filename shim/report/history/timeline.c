@@ -6,6 +6,7 @@
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
 #include "shim/report/history/history.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
@@ -27,6 +28,7 @@ static int64_t last_time(void) {
 }
 
 static void add_point(void) {
+    mappings_catch_up();
     history_add((struct history_point){
         .time = clock_now(),
         .cpu_time = clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - server_thread_cpu_time(),

@@ -24,6 +24,7 @@ enum { OBJECTS = COUNTERS_RISING, BYTES };
 struct candidate {
     stack_id stack;
     double held;
+    double variance;        // of `held`
     int64_t level, objects; // while the history is replayed
     int64_t levels[CELLS + 1], counts[CELLS + 1],
         peaks[CELLS + 1]; // at a cell's end; highest in it
@@ -57,6 +58,16 @@ static struct candidate *find(const struct search *search, uint32_t id) {
     return index ? &search->candidates[*index - 1] : NULL;
 }
 
+static void add_held(const struct search *search, struct candidate *candidate,
+                     const struct counters_row *row) {
+    double bytes = (double)row->values[BYTES], one_in = (double)counters_one_in(row->label);
+    candidate->held += bytes;
+    if (search->table == HISTORY_HEAP)
+        candidate->variance += bytes * one_in * (double)settings.heap_rate;
+    else if (row->values[OBJECTS] > 0)
+        candidate->variance += bytes * (one_in - 1) * bytes / (double)row->values[OBJECTS];
+}
+
 static void choose(struct arena *arena, struct search *search) {
     const struct history *history = history_get();
     int64_t first = history->points[0].time, last = history->points[history->count - 1].time;
@@ -77,7 +88,7 @@ static void choose(struct arena *arena, struct search *search) {
     }
     for (uint32_t id = 0; (id = counters_next(growth->table, id));)
         if (find(search, id))
-            find(search, id)->held += (double)counters_get(growth->table, id)->values[BYTES];
+            add_held(search, find(search, id), counters_get(growth->table, id));
 }
 
 static void undo_interval(const struct search *search, size_t point) {
@@ -120,7 +131,7 @@ static int64_t replay(const struct search *search) {
 }
 
 // Two standard errors of the rise over the latest `cells`, or -1 if that is no steady rise.
-static double judge(const struct candidate *candidate, size_t cells, double sample_bytes) {
+static double judge(const struct candidate *candidate, size_t cells) {
     const int64_t *levels = candidate->levels;
     size_t step = cells / STEPS;
     double rise = -(double)levels[cells], squares = 0;
@@ -129,6 +140,7 @@ static double judge(const struct candidate *candidate, size_t cells, double samp
         squares += deviation * deviation;
     }
     double error = poisson_square_root(squares * STEPS / (STEPS - 1));
+    double sample_bytes = candidate->held > 0 ? candidate->variance / candidate->held : 0;
     double noise = poisson_square_root(sample_bytes * (2 * candidate->held - rise));
     if (rise <= MIN_STEADINESS * error || rise <= MIN_SIGNIFICANCE * noise ||
         -(double)levels[2 * step] < rise / 32 || -(double)levels[4 * step] < rise / 12)
@@ -152,7 +164,7 @@ void trends_find(struct arena *arena, struct leaks *leaks, bool in_mappings) {
         for (size_t window = 0; window < WINDOWS && length >> window >= LEAKS_SHORTEST_WINDOW;
              window++) {
             size_t cells = CELLS >> window;
-            double margin = judge(candidate, cells, in_mappings ? 0 : (double)settings.heap_rate);
+            double margin = judge(candidate, cells);
             double objects = -(double)candidate->counts[cells] / (in_mappings ? 1 : COUNTERS_ONE);
             if (margin >= 0)
                 leaks_add(arena, leaks,

@@ -7,6 +7,7 @@
 #include "shim/process/self.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/report.h"
+#include "shim/report/thinning.h"
 #include "shim/support/poisson.h"
 
 #include <inttypes.h>
@@ -14,8 +15,9 @@
 // NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t heap_report_label(struct counters_label label, struct profile_label *labels, char *text) {
     (void)text;
+    size_t count = label.words[0] != 0;
     labels[0] = (struct profile_label){"bytes", NULL, (int64_t)label.words[0], "bytes"};
-    return label.words[0] != 0;
+    return count + thinning_label(label, labels + count);
 }
 
 void heap_report_annotate(struct profile *profile) {
@@ -41,10 +43,12 @@ void heap_report_annotate_delta(struct profile *profile, const struct snapshot *
     double turnover = 0;
     for (const struct snapshot_row *row = delta->rows; row < delta->rows + delta->count; row++) {
         int64_t now[SNAPSHOT_VALUES], allocated = row->values[ALLOCATED_BYTES];
-        heap_read(snapshot_source(delta, row), now);
+        const struct counters_row *source = snapshot_source(delta, row);
+        heap_read(source, now);
         int64_t came = allocated < now[LIVE_BYTES] ? allocated : now[LIVE_BYTES];
         int64_t went = came - row->values[LIVE_BYTES];
-        turnover += (double)came + (double)(went < 0 ? -went : went);
+        turnover += ((double)came + (double)(went < 0 ? -went : went)) *
+                    (double)counters_one_in(source->label);
     }
     double rate = (double)settings.heap_rate, margin = 2 * poisson_square_root(rate * turnover);
     if (rate > 1)

@@ -3,6 +3,7 @@
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
 #include "shim/report/kinds/kinds.h"
+#include "shim/report/thinning.h"
 
 void waits_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
     if (!counters_is_own(row))
@@ -15,7 +16,8 @@ void waits_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_V
 size_t waits_report_label(struct counters_label label, struct profile_label *labels, char *text) {
     (void)text;
     labels[0] = (struct profile_label){"wait", .text = wait_names[label.words[0]].label};
-    return labels[0].text != NULL;
+    size_t count = labels[0].text != NULL;
+    return count + thinning_label(label, labels + count);
 }
 
 void waits_report_annotate_block(struct profile *profile) {

@@ -63,7 +63,7 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
             return address;
         address = shrunk ? shrunk : moved;
     }
-    recorder->sample(address, size, draw.rate);
+    recorder->sample(address, size, draw.weight);
     return address;
 }
 

@@ -3,6 +3,7 @@
 //
 //   a location   [mapping, name, file, line, name, file, line, ...], outermost first
 //   a sample     [thread, process, pid, values..., shared, locations...], outermost first
+//   a thinned    [index of a sample, its label one_in]
 //
 // A stack starts with `shared` locations of the sample before it, which are not written again.
 #include "shim/server/pages/flame.h"
@@ -151,6 +152,12 @@ static void write_samples(struct writer *writer, const struct profile *profile) 
         start_item(writer, i);
         write_sample(writer, sample, profile->shape.value_count,
                      i ? shared_depth(sample, &profile->samples[order[i - 1]]) : 0);
+    }
+    buffer_append_text(writer->page, "],\n\"thinned\":[");
+    for (size_t i = 0, count = 0; i < profile->sample_count; i++) {
+        int64_t one_in = find_label(&profile->samples[order[i]], "one_in").number;
+        if (one_in)
+            buffer_format(writer->page, "%s[%zu,%" PRId64 "]", count++ ? "," : "", i, one_in);
     }
     buffer_append_text(writer->page, "]");
 }

@@ -3,6 +3,8 @@
 
 // The block and mutex profiles keep a shorter wait only by chance, as one of this length.
 const SAMPLED_DELAY_NANOS = 10000;
+// The budget thins only the default rate, and the period is then the mean of the rates it gave.
+const DEFAULT_HEAP_RATE = 512 * 1024;
 
 // Interpreted code is in no module, so its language stands for one.
 const languageOf = file =>
@@ -15,6 +17,7 @@ class Profile {
   constructor(data) {
     const strings = ["", ...data.strings];
     this.isDelta = data.isDelta;
+    this.thinned = new Map(data.thinned);
     this.period = data.period;
     this.durationNanos = data.durationNanos;
     this.types = data.types.map(([name, unit]) => ({name: strings[name], unit: strings[unit]}));
@@ -101,14 +104,19 @@ class Profile {
     const find = wanted => this.values[this.types.findIndex(type => type.name === wanted)];
     const [kind] = name.match(/^(alloc|inuse)(?=_)/) ?? [];
     const [bytes, objects] = [find(kind + "_space"), find(kind + "_objects")];
+    const rate = this.thinned.size ? Math.min(this.period, DEFAULT_HEAP_RATE) : this.period;
     const weightOf = sample => {
-      if (name === "delay") return SAMPLED_DELAY_NANOS;
+      const oneIn = this.thinned.get(sample) ?? 1;
+      if (name === "delay") {
+        const mean = Math.abs(this.values[column][sample] / find("contentions")?.[sample]);
+        return SAMPLED_DELAY_NANOS * oneIn + (Number.isFinite(mean) ? mean * (oneIn - 1) : 0);
+      }
       if (!bytes || !objects)
         return unit === "nanoseconds" || name === "faults" ? this.period : +(name === "samples");
-      if (this.period <= 1) return 0;
       const size = Math.abs(bytes[sample] / objects[sample]) || 1;
-      return Number.isFinite(size) ? (unit === "bytes" ? size : 1) / Math.expm1(size / this.period)
-        : this.period;
+      if (!Number.isFinite(size)) return rate <= 1 ? 0 : rate * oneIn;
+      const chance = rate <= 1 ? 1 : -Math.expm1(-size / rate);
+      return (unit === "bytes" ? size : 1) * (oneIn / chance - 1);
     };
     return this.values[column].map((value, sample) => Math.abs(value) * weightOf(sample));
   }

@@ -85,15 +85,18 @@ static const char *process_rows(const struct writer *writer) {
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->process_count; i++) {
         const struct index_process *process = &writer->index->processes[i];
-        PAGE_FILL(&out,
-                  "<tr><td><a href='./?pid={{pid}}'>{{pid}}</a></td><td>{{name}}</td>"
-                  "<td title='{{title}}'>{{title}}</td><td>{{threads}}</td><td>{{cpu}} s</td>"
-                  "<td>{{memory}} MiB</td></tr>\n",
-                  {"pid", .text = format(writer, "%" PRId64, process->pid)},
-                  {"name", .text = process->name}, {"title", .text = process->title},
-                  {"threads", .text = format(writer, "%" PRId64, process->threads)},
-                  {"cpu", .text = format(writer, "%.1f", (double)process->cpu_nanos / SECOND)},
-                  {"memory", .text = format(writer, "%.1f", (double)process->rss_bytes / MIB)});
+        PAGE_FILL(
+            &out,
+            "<tr><td><a href='./?pid={{pid}}'>{{pid}}</a></td><td>{{name}}</td>"
+            "<td title='{{title}}'>{{title}}</td><td>{{threads}}</td><td>{{cpu}} s</td>"
+            "<td>{{cost}}</td><td>{{memory}} MiB</td></tr>\n",
+            {"pid", .text = format(writer, "%" PRId64, process->pid)},
+            {"name", .text = process->name}, {"title", .text = process->title},
+            {"threads", .text = format(writer, "%" PRId64, process->threads)},
+            {"cpu", .text = format(writer, "%.1f", (double)process->cpu_nanos / SECOND)},
+            {"cost", .text = format(writer, "%.2f s, %.1f%%", (double)process->cost_nanos / SECOND,
+                                    index_page_cost_percent(process))},
+            {"memory", .text = format(writer, "%.1f", (double)process->rss_bytes / MIB)});
         writer->allocator->pace();
     }
     return buffer_text(&out);

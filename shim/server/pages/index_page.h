@@ -31,8 +31,13 @@ struct index_process {
     const char *title;
     int64_t threads;
     int64_t cpu_nanos;
+    int64_t cost_nanos; // our part of that
     int64_t rss_bytes;
 };
+
+SERVER_ONLY static inline double index_page_cost_percent(const struct index_process *process) {
+    return process->cpu_nanos ? 100 * (double)process->cost_nanos / (double)process->cpu_nanos : 0;
+}
 
 struct index_setting {
     const char *name;

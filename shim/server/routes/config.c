@@ -31,6 +31,8 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
         return "on";
     if (number == &settings.dump_at && value < 0)
         return arena_format(arena, "%g%%", -(double)value / 100);
+    if (number == &settings.budget)
+        return arena_format(arena, "%g%%", (double)value / 100);
     const struct unit *unit = counts;
     if (number == &settings.dir_limit || number == &settings.heap_rate ||
         number == &settings.dump_at)

@@ -33,6 +33,7 @@ static struct question_fields read_status(const struct answer *answer,
     process->threads = next_figure(&fields);
     process->rss_bytes = next_figure(&fields);
     process->cpu_nanos = next_figure(&fields);
+    process->cost_nanos = next_figure(&fields);
     process->title = question_next_text(&fields);
     return fields;
 }
@@ -51,6 +52,8 @@ static void write_process(struct buffer *out, const struct answer *answer) {
                   ", \"cpu_seconds\": %" PRId64 ".%03" PRId64,
                   process.threads, process.rss_bytes, process.cpu_nanos / SECOND,
                   process.cpu_nanos % SECOND / MILLISECOND);
+    buffer_format(out, ", \"cost_seconds\": %.6f, \"cost_percent\": %.2f",
+                  (double)process.cost_nanos / SECOND, index_page_cost_percent(&process));
     if (answer->info.local_pid != process.pid)
         buffer_format(out, ", \"local_pid\": %" PRId64, answer->info.local_pid);
     if (answer->failure) {

@@ -171,7 +171,7 @@ TEST(test_an_allocation_that_passes_through_two_hooks_is_counted_once) {
 TEST(test_an_allocation_that_outlasts_the_coming_of_a_filter_is_not_sampled) {
     int64_t before = allocated_bytes();
     struct heap_draw draw = heap_draw(1 << 30);
-    assert_true(draw.rate > 0);
+    assert_true(draw.weight > 0);
     self.mode = SELF_PASSIVE;
     heap_allocated(draw, (void *)0x1000, 1 << 30);
     self.mode = SELF_ACTIVE;

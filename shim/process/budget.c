@@ -1,0 +1,152 @@
+#include "shim/process/budget.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/local.h"
+#include "shim/support/hash.h"
+
+#include <stdatomic.h>
+
+// A sample costs more than is timed: the thread has to get its caches back, and to forget the
+// sample when the block is freed.
+#define UNTIMED_FACTOR 1.5
+#define UNTIMED_COST 300
+
+// A call site gives about 2^level samples a second. The level is EVEN_LEVEL with no debt, and falls
+// by one with each LEVEL_DEBT of the thread's time that is owed.
+enum { LOWEST_LEVEL = 1, EVEN_LEVEL = 14, HIGHEST_LEVEL = 22, LARGEST_SHIFT = 40 };
+#define LEVEL_DEBT (32 * MILLISECOND)
+#define LARGEST_DEBT (2 * SECOND)
+
+// The thread's CPU clock is a system call, so it is read only when the debt has grown by a quarter
+// of a level, or this long has passed.
+#define REVIEW_INTERVAL (64 * MILLISECOND)
+
+// Samples are timed by the monotonic clock, on which one that is preempted seems very long. So it
+// counts for LONGEST_TRUSTED at most. After a SLOW one, the next is timed by the CPU clock.
+#define SLOW (50 * MICROSECOND)
+#define LONGEST_TRUSTED (250 * MICROSECOND)
+
+// Delays that have paid for nothing are remembered for this long.
+#define DELAYS_KEPT (4 * SECOND)
+
+enum { SITE_BITS = 6, SITES = 1 << SITE_BITS };
+#define COLD_ENOUGH 0.01F
+
+struct ledger {
+    int64_t debt; // in the thread's own time; it is negative for what has been saved
+    // The worth of the last second's events. A call site counts in two cells, and the smaller is
+    // its own, unless it shares both with busier sites.
+    float heat[SITES];
+};
+
+static THREAD_LOCAL struct {
+    struct ledger ledger;
+    int64_t reviewed_at;    // by the coarse clock; 0 until the thread's first draw
+    int64_t cpu_time, debt; // at that review
+    int64_t delays;         // since then
+    bool is_slow;
+} own;
+
+// Written and read without a lock. A torn copy only thins too much or too little for a moment.
+static struct ledger inheritance;
+
+static _Atomic int64_t delays_used_until, spent;
+
+static int64_t smaller(int64_t left, int64_t right) {
+    return left < right ? left : right;
+}
+
+// How much of `wanted` the process has left to pay with.
+static int64_t use_delays(int64_t wanted, int64_t now) {
+    int64_t until = delays_used_until, from = until > now - DELAYS_KEPT ? until : now - DELAYS_KEPT;
+    int64_t used = smaller(wanted, now - from);
+    return used > 0 && atomic_compare_exchange_strong(&delays_used_until, &until, from + used)
+               ? used
+               : 0;
+}
+
+static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now) {
+    struct ledger *ledger = &own.ledger;
+    if (own.reviewed_at == 0)
+        *ledger = inheritance;
+    int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    int64_t earned = cpu_time > own.cpu_time ? cpu_time - own.cpu_time : 0;
+    int64_t cooling = earned + smaller(own.delays, now - own.reviewed_at);
+    ledger->debt -= earned;
+    ledger->debt -= use_delays(smaller(own.delays, ledger->debt), now);
+    if (ledger->debt < (EVEN_LEVEL - HIGHEST_LEVEL) * LEVEL_DEBT)
+        ledger->debt = (EVEN_LEVEL - HIGHEST_LEVEL) * LEVEL_DEBT;
+    ledger->debt = smaller(ledger->debt, LARGEST_DEBT);
+    float kept = (float)SECOND / (float)(SECOND + cooling);
+    for (size_t i = 0; i < SITES; i++)
+        ledger->heat[i] = ledger->heat[i] > COLD_ENOUGH ? ledger->heat[i] * kept : 0;
+    own.reviewed_at = now;
+    own.cpu_time = cpu_time;
+    own.debt = ledger->debt;
+    own.delays = 0;
+}
+
+uint64_t budget_draw(uint64_t site, uint64_t worth) {
+    struct ledger *ledger = &own.ledger;
+    int64_t now = clock_coarse();
+    if (unlikely(now - own.reviewed_at >= REVIEW_INTERVAL ||
+                 ledger->debt - own.debt >= LEVEL_DEBT / 4))
+        review(now);
+
+    // A thread's own variables lie at the top of its stack, so the depth is alike in all threads.
+    uint64_t hash = hash_word(site * HASH_GOLDEN, (uintptr_t)&own - (uintptr_t)&now);
+    float first = ledger->heat[hash % SITES] += (float)worth;
+    float second = ledger->heat[hash >> (64 - SITE_BITS)] += (float)worth;
+    uint64_t events = (uint64_t)((first < second ? first : second) / (float)worth);
+
+    int64_t level = EVEN_LEVEL - ledger->debt / LEVEL_DEBT;
+    int64_t shift =
+        63 - __builtin_clzll(events | 1) - (level > LOWEST_LEVEL ? level : LOWEST_LEVEL);
+    if (shift <= 0)
+        return 1;
+    uint64_t one_in = UINT64_C(1) << smaller(shift, LARGEST_SHIFT);
+    return local_random() & (one_in - 1) ? 0 : one_in;
+}
+
+void budget_note_delay(int64_t delay) {
+    own.delays += delay;
+}
+
+struct budget_timer budget_start(void) {
+    bool is_slow = own.is_slow;
+    return (struct budget_timer){is_slow ? clock_cpu(CLOCK_THREAD_CPUTIME_ID) : clock_now(),
+                                 is_slow};
+}
+
+void budget_stop(struct budget_timer timer, bool is_governed) {
+    int64_t cost = timer.is_cpu_time ? clock_cpu(CLOCK_THREAD_CPUTIME_ID) - timer.began
+                                     : smaller(clock_now() - timer.began, LONGEST_TRUSTED);
+    own.is_slow = cost > SLOW;
+    budget_spend(cost, is_governed);
+}
+
+void budget_spend(int64_t cost, bool is_governed) {
+    if (cost <= 0)
+        return;
+    atomic_fetch_add_explicit(&spent, cost, memory_order_relaxed);
+    if (is_governed && settings.budget)
+        own.ledger.debt += (int64_t)(((double)cost * UNTIMED_FACTOR + UNTIMED_COST) *
+                                     SETTINGS_WHOLE / (double)settings.budget);
+}
+
+int64_t budget_spent(void) {
+    return spent;
+}
+
+__attribute__((no_sanitize("thread"))) void budget_thread_exiting(void) {
+    if (own.reviewed_at == 0)
+        return;
+    review(clock_coarse());
+    inheritance = own.ledger;
+}
+
+// The child's CPU clock starts again from zero.
+void budget_after_fork(void) {
+    spent = 0;
+    own.cpu_time = 0;
+}

@@ -1,0 +1,46 @@
+// PPROF_BUDGET: keeps the samples that nobody has asked for within a share of each thread's time.
+//
+// A thread times its own samples, and pays for them with the CPU time that it uses. The deeper it
+// is in debt, the fewer it takes, and the more each one weighs. Busy call sites are thinned first,
+// so a rare or large event beside them is still certain to be kept. A sample's chance depends only
+// on what came before it, so totals stay unbiased.
+#pragma once
+
+#include "shim/base/config/settings.h"
+#include "shim/base/context.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// True if a recorder's samples are to be thinned. A rate that the user has given is kept.
+SIGNAL_SAFE static inline bool budget_governs(bool is_rate_given) {
+    return !is_rate_given && settings.budget;
+}
+
+// Before a sample: 0 if it is to be dropped, or else the power of two to multiply its weight by.
+// `site` and the depth of the calling thread's stack together stand for the call site. `worth` is
+// the event's size, in those of the smallest sample: at least 1.
+SIGNAL_SAFE uint64_t budget_draw(uint64_t site, uint64_t worth);
+
+// A thread that mostly waits uses too little CPU time to pay for recording its waits. So the
+// delays pay too, up to one second in each second for the whole process.
+SIGNAL_SAFE void budget_note_delay(int64_t delay);
+
+// Around a sample. `is_governed` says that the thread goes into debt for it.
+struct budget_timer {
+    int64_t began;
+    bool is_cpu_time;
+};
+SIGNAL_SAFE struct budget_timer budget_start(void);
+SIGNAL_SAFE void budget_stop(struct budget_timer timer, bool is_governed);
+
+// As budget_stop, for work that the caller has timed.
+SIGNAL_SAFE void budget_spend(int64_t cost, bool is_governed);
+
+// The time that this process's own threads have spent on our work, as far as it is measured.
+SIGNAL_SAFE int64_t budget_spent(void);
+
+// Leaves the calling thread's debt to the next that starts, so that short threads are thinned too.
+HOOK_SAFE void budget_thread_exiting(void);
+
+HOOK_SAFE void budget_after_fork(void);

@@ -1,0 +1,11 @@
+// Says in a profile how far the budget has thinned its samples: see process/budget.h.
+#pragma once
+
+#include "shim/report/report.h"
+
+// Adds the label `one_in`, if the row was thinned. Returns the number of labels added.
+SERVER_ONLY size_t thinning_label(struct counters_label label, struct profile_label *labels);
+
+// Comments on the rate that the samples really had, and on the margin of their total. A heap
+// profile's period becomes that rate.
+SERVER_ONLY void thinning_annotate(const struct report *report);

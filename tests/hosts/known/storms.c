@@ -1,0 +1,166 @@
+// Far more allocations, waits and mappings than the budget can record, in known shares.
+#include "tests/hosts/known/known.h"
+
+#include <semaphore.h>
+#include <sys/mman.h>
+
+enum { BLOCK = 1024, LEAKED_A_SECOND = 8000, MAPPING = 16 << 10 };
+
+static _Atomic int64_t bytes[4];
+
+#define CHURN(name, index, count)                                                                  \
+    SITE void name(void) {                                                                         \
+        for (int i = 0; i < (count); i++) {                                                        \
+            void *block = malloc(BLOCK);                                                           \
+            KEEP(memset(block, i, BLOCK));                                                         \
+            free(block);                                                                           \
+        }                                                                                          \
+        bytes[index] += (int64_t)(count)*BLOCK;                                                    \
+    }
+
+CHURN(six_tenths, 0, 600)
+CHURN(three_tenths, 1, 300)
+CHURN(one_tenth, 2, 100)
+
+SITE void churn_for(int64_t time) {
+    for (int64_t end = known_cpu() + time; known_cpu() < end;) {
+        six_tenths();
+        three_tenths();
+        one_tenth();
+    }
+}
+
+SITE void leak(int64_t began) {
+    for (int64_t due = (known_now() - began) * LEAKED_A_SECOND / SECOND * BLOCK; bytes[3] < due;
+         bytes[3] += BLOCK)
+        KEEP(malloc(BLOCK)); // NOLINT(clang-analyzer-unix.Malloc)
+}
+
+static void report_bytes(void) {
+    known_report("six_tenths", bytes[0]);
+    known_report("three_tenths", bytes[1]);
+    known_report("one_tenth", bytes[2]);
+    known_report("leak", bytes[3]);
+}
+
+// Long enough for `leaks` to judge. It churns for the first `busy` of every two seconds.
+SITE void leak_beside_churn(int64_t busy, int64_t pause) {
+    for (int64_t began = known_now(), age; (age = known_now() - began) < 20 * SECOND;) {
+        if (age % (2 * SECOND) < busy)
+            churn_for(MILLISECOND);
+        if (pause || age % (2 * SECOND) >= busy)
+            known_sleep(pause ? pause : MILLISECOND);
+        leak(began);
+    }
+    report_bytes();
+}
+
+SITE void steady(void) {
+    leak_beside_churn(2 * SECOND, 4 * MILLISECOND);
+}
+
+SITE void bursts(void) {
+    leak_beside_churn(300 * MILLISECOND, 0);
+}
+
+SITE void churn(void) {
+    churn_for(SECOND);
+    report_bytes();
+}
+
+SITE void rare_and_large(void) {
+    KEEP(malloc(256 * MIB)); // NOLINT(clang-analyzer-unix.Malloc)
+}
+
+SITE void *churn_briefly(void *unused) {
+    churn_for(2 * MILLISECOND);
+    return unused;
+}
+
+SITE void short_threads(void) {
+    for (int i = 0; i < 400; i++)
+        pthread_join(known_start(churn_briefly, NULL), NULL);
+    report_bytes();
+}
+
+__attribute__((always_inline)) static inline char *map(size_t size, int protection) {
+    char *start = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        err(1, "mmap");
+    return start;
+}
+
+// Of each eight mappings, one is kept.
+SITE void map_and_keep_some(void) {
+    int64_t kept = 0;
+    for (int i = 0; i < 80000; i++) {
+        char *start = map(MAPPING, PROT_READ | PROT_WRITE);
+        *start = 1;
+        if (i % 8)
+            munmap(start, MAPPING);
+        kept += i % 8 == 0;
+    }
+    known_report("map_and_keep_some", kept * MAPPING);
+    known_report("resident", kept * getpagesize());
+}
+
+SITE void map_and_unmap(void) {
+    for (int i = 0; i < 100001; i++)
+        munmap(map(MAPPING, PROT_READ | PROT_WRITE), MAPPING);
+}
+
+// As a JIT does. A page that was not sampled as it was opened must get no second chance.
+SITE void open_and_flip(void) {
+    enum { PAGES = 20000, FLIPS = 6 };
+    size_t page = (size_t)getpagesize();
+    char *start = map(PAGES * page, PROT_NONE);
+    for (size_t i = 0; i < (size_t)PAGES * FLIPS; i++)
+        mprotect(start + i % PAGES * page, page,
+                 i / PAGES % 2 ? PROT_READ : PROT_READ | PROT_WRITE);
+    known_report("open_and_flip", (int64_t)(PAGES * page));
+}
+
+static sem_t ping, pong;
+enum { ROUNDS = 60000 };
+
+SITE void *answer(void *unused) {
+    for (int i = 0; i < ROUNDS; i++) {
+        sem_wait(&ping);
+        sem_post(&pong);
+    }
+    return unused;
+}
+
+SITE void wait_long(void) {
+    struct timespec limit = known_timespec(known_clock(CLOCK_REALTIME) + 300 * MILLISECOND);
+    sem_timedwait(&pong, &limit);
+}
+
+SITE void ping_pong(void) {
+    sem_init(&ping, 0, 0);
+    sem_init(&pong, 0, 0);
+    pthread_t other = known_start(answer, NULL);
+    for (int i = 0; i < ROUNDS; i++) {
+        sem_post(&ping);
+        sem_wait(&pong);
+    }
+    int64_t began = known_now();
+    wait_long();
+    known_report("wait_long", known_now() - began);
+    pthread_join(other, NULL);
+}
+
+int main(void) {
+    static const struct scene scenes[] = {
+        {"steady", steady},
+        {"bursts", bursts},
+        {"churn", churn},
+        {"rare_and_large", rare_and_large},
+        {"short_threads", short_threads},
+        {"map_and_keep_some", map_and_keep_some},
+        {"map_and_unmap", map_and_unmap},
+        {"open_and_flip", open_and_flip},
+        {"ping_pong", ping_pong},
+    };
+    return known_serve(scenes, COUNT(scenes));
+}
