@@ -15,7 +15,7 @@ struct lane {
 
 static struct lane lanes[GATE_EVENTS];
 
-// A fork went ahead after the timeout, so in its child libunwind's locks may be held for ever.
+// A fork went ahead after the timeout, so in its child OpenSSL's locks may be held for ever.
 static bool fork_overran, is_abandoned;
 
 bool gate_enter(enum gate_event event, struct local_outside *outside) {

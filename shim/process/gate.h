@@ -1,5 +1,5 @@
 // Reader-writer locks that keep three of the host's calls away from short stretches of our code. A
-// fork must not find a thread inside libunwind, which has locks. A dlclose must not unload a module
+// fork must not find a thread inside OpenSSL, which has locks. A dlclose must not unload a module
 // that is being read. A spawn that removes our fault handler (see signal_action_before_exec) must
 // not do so during a peek.
 //

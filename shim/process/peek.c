@@ -3,6 +3,7 @@
 #include "shim/base/caveats.h"
 #include "shim/process/gate.h"
 #include "shim/process/signals/signal.h"
+#include "shim/process/threads/thread.h"
 
 #include <sys/prctl.h>
 #include <sys/uio.h>
@@ -175,7 +176,17 @@ static void call_without_signal_stack(void *argument) {
         KERNEL(sigaltstack, &old, NULL);
 }
 
+// A signal stack of the host's may be an array on the thread's own stack.
+static bool may_be_on_signal_stack(void) {
+    const struct thread *thread = local.thread;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    return !thread || thread->host_stack.ss_size || here < thread->stack.low ||
+           here >= thread->stack.high;
+}
+
 void peek_call_on_stack(void *argument, void (*function)(void *), void *top) {
+    if (!may_be_on_signal_stack())
+        return arch_call_on_stack(argument, function, top);
     arch_call_on_stack(&(struct stack_call){function, argument}, call_without_signal_stack, top);
 }
 

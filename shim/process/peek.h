@@ -82,8 +82,8 @@ SIGNAL_SAFE bool peek_equals(uintptr_t address, const void *bytes, size_t size);
 // The size of a string with its NUL, or 0 if that is over `limit`.
 SIGNAL_SAFE size_t peek_string_size(uintptr_t address, size_t limit);
 
-// As arch_call_on_stack, for a function that may peek. The signal stack is off meanwhile: if we
-// have just left it, the kernel would put a fault's frame on top of those that are still in use.
+// As arch_call_on_stack, for a function that may peek. If we may be leaving the signal stack, that
+// is off meanwhile: the kernel would put a fault's frame on top of those that are still in use.
 SIGNAL_SAFE void peek_call_on_stack(void *argument, void (*function)(void *), void *top);
 
 // Tells peeks which handler recovers their faults, once it is installed.

@@ -66,7 +66,8 @@ struct runtime_reader {
     bool (*attach)(const struct exports *exports, runtime_function_finder *find_function);
 
     // True if it generated the code at this address, which is in no module. Code in its module that
-    // has no unwind rule then counts as generated too. Optional, if it generates none.
+    // has no unwind rule then counts as generated too, and the functions below get no other frames.
+    // Optional, if it generates none.
     bool (*owns)(uintptr_t address);
 
     // Optional: called once in a walk, before any of those below.

@@ -15,6 +15,15 @@ int dwarf_step(unw_cursor_t *cursor);
 int dwarf_search_unwind_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
                               unw_proc_info_t *entry, int wants_rules, void *argument);
 
+// What libunwind calls for the records that it needs during one step.
+#define POOL_FUNCTION(name) UNW_PASTE(UNW_PASTE(_UI, UNW_TARGET), __mempool_##name)
+void POOL_FUNCTION(init)(size_t *pool, size_t record_size, size_t reserve);
+void *POOL_FUNCTION(alloc)(const size_t *pool);
+void POOL_FUNCTION(free)(const size_t *pool, void *record);
+
+// Enough for 16 nested DW_CFA_remember_state on arm64. Compilers use one.
+#define POOL_SIZE (16 * KIB)
+
 // An unwind entry is a program that may loop for ever. The longest real ones need a tenth as many
 // reads.
 enum { MAX_READS = 200000 };
@@ -35,6 +44,23 @@ struct unwind_index {
 enum { ENCODING_UNSIGNED_4 = 0x03, ENCODING_SIGNED_4 = 0x0b, ENCODING_FROM_INDEX = 0x30 };
 
 static unw_addr_space_t address_space;
+
+// Records are freed in reverse order, so they are taken from an array in the frame of `step`, from
+// its end. libunwind's own pool would cost a lock, which a fork could find held.
+static THREAD_LOCAL char *pool_start, *pool_top;
+
+void POOL_FUNCTION(init)(size_t *pool, size_t record_size, size_t reserve) {
+    (void)reserve;
+    *pool = (record_size + sizeof(max_align_t) - 1) / sizeof(max_align_t) * sizeof(max_align_t);
+}
+
+void *POOL_FUNCTION(alloc)(const size_t *pool) {
+    return (size_t)(pool_top - pool_start) >= *pool ? pool_top -= *pool : NULL;
+}
+
+void POOL_FUNCTION(free)(const size_t *pool, void *record) {
+    pool_top = (char *)record + *pool;
+}
 
 // One call of libunwind, and what our accessors need during it.
 struct cfi_call {
@@ -157,9 +183,13 @@ static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t
 static void step(void *argument) {
     struct cfi_call *call = argument;
     unw_cursor_t cursor;
+    _Alignas(max_align_t) char pool[POOL_SIZE];
+    pool_start = pool;
+    pool_top = pool + sizeof pool;
     call->result = unw_init_remote(&cursor, address_space, call);
     if (call->result >= 0)
         call->result = dwarf_step(&cursor);
+    pool_start = pool_top = NULL;
     if (call->result <= 0)
         return;
     struct registers caller = {0};
@@ -238,4 +268,7 @@ void cfi_load(void) {
     };
     // A new space caches nothing.
     address_space = unw_create_addr_space(&accessors, 0);
+    // The first call sets libunwind up, under its only lock.
+    if (address_space)
+        unw_get_accessors(address_space);
 }

@@ -11,7 +11,7 @@
 HOOK_SAFE void cfi_load(void);
 
 // The rule at `address`, less its module and RULE_MAY_UNLOAD. RULE_UNKNOWN if that can't be worked
-// out just now, as during a fork.
+// out just now.
 SIGNAL_SAFE union rule cfi_learn(const struct module *module, uintptr_t address);
 
 // Steps to the caller with real registers. `context` is where a ucontext_t has the rest of them, or

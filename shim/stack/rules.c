@@ -1,16 +1,22 @@
 #include "shim/stack/rules.h"
 
-SPARSE struct rules_entry rules_table[1 << RULES_SET_BITS][RULES_WAYS];
+SPARSE struct rules_entry rules_table[RULES_FIRST_SETS + RULES_SECOND_SETS][RULES_WAYS];
+
+static struct rules_entry *choose_entry(uintptr_t address) {
+    struct rules_entry *set = NULL;
+    for (int level = 0; level < RULES_LEVELS; level++) {
+        set = rules_set_of(address, level);
+        for (size_t way = 0; way < RULES_WAYS; way++)
+            if (set[way].rule == 0 || (set[way].check ^ set[way].rule) == address)
+                return &set[way];
+    }
+    return &set[local_random() % RULES_WAYS];
+}
 
 void rules_keep(uintptr_t address, union rule rule) {
-    struct rules_entry *set = rules_set_of(address);
-    size_t way = 0;
-    while (way < RULES_WAYS && set[way].rule != 0 && (set[way].check ^ set[way].rule) != address)
-        way++;
-    if (way == RULES_WAYS)
-        way = local_random() % RULES_WAYS;
-    set[way].rule = rule.word;
-    set[way].check = rule.word ^ address;
+    struct rules_entry *entry = choose_entry(address);
+    entry->rule = rule.word;
+    entry->check = rule.word ^ address;
 }
 
 void rules_forget(bool (*is_gone)(unsigned module_id)) {

@@ -2,7 +2,9 @@
 //
 // Any thread reads and writes, and nobody waits. An entry is the rule, and the rule XOR its
 // address: a reader that sees half of one write and half of another gets a miss, not a wrong rule.
-// When a set is full, a new rule replaces one at random.
+//
+// An address has a set in each of two levels. The first level is small, so most programs touch few
+// pages. A rule goes to the second if its first set is full, and there may replace one at random.
 #pragma once
 
 #include "shim/base/local.h"
@@ -41,23 +43,30 @@ enum {
     RULE_FLAGS = 7,
 };
 
-enum { RULES_SET_BITS = 13, RULES_WAYS = 4 };
+enum { RULES_LEVELS = 2, RULES_WAYS = 4 };
+enum { RULES_FIRST_SETS = 1 << 10, RULES_SECOND_SETS = 1 << 13 };
 
 extern struct rules_entry {
     _Atomic uint64_t check, rule;
-} rules_table[1 << RULES_SET_BITS][RULES_WAYS];
+} rules_table[RULES_FIRST_SETS + RULES_SECOND_SETS][RULES_WAYS]
+    __attribute__((visibility("hidden")));
 
-// Nearby addresses get nearby sets, so a small program touches few pages of the table.
-SIGNAL_SAFE static inline struct rules_entry *rules_set_of(uintptr_t address) {
-    return rules_table[(address >> 4 ^ address >> (4 + RULES_SET_BITS)) % (1 << RULES_SET_BITS)];
+SIGNAL_SAFE static inline struct rules_entry *rules_set_of(uintptr_t address, int level) {
+    uint64_t hash = address * HASH_GOLDEN >> 32;
+    return rules_table[level == 0 ? hash % RULES_FIRST_SETS
+                                  : RULES_FIRST_SETS + hash % RULES_SECOND_SETS];
 }
 
+// A free entry ends the search, so the second level is not touched until it is needed.
 SIGNAL_SAFE static inline union rule rules_find(uintptr_t address) {
-    const struct rules_entry *set = rules_set_of(address);
-    for (size_t way = 0; way < RULES_WAYS; way++) {
-        uint64_t rule = atomic_load_explicit(&set[way].rule, memory_order_acquire);
-        if (likely((atomic_load_explicit(&set[way].check, memory_order_relaxed) ^ rule) == address))
-            return (union rule){.word = rule};
+    for (int level = 0; level < RULES_LEVELS; level++) {
+        const struct rules_entry *set = rules_set_of(address, level);
+        for (size_t way = 0; way < RULES_WAYS; way++) {
+            uint64_t rule = atomic_load_explicit(&set[way].rule, memory_order_acquire);
+            uint64_t check = atomic_load_explicit(&set[way].check, memory_order_relaxed);
+            if (likely((check ^ rule) == address) || rule == 0)
+                return (union rule){.word = rule};
+        }
     }
     return (union rule){.word = 0};
 }

@@ -11,16 +11,20 @@
 
 #include <sys/auxv.h>
 
-// The CPU time that one stack may spend on addresses that are new. Each takes about 10 us.
-#define LEARNING_BUDGET (4 * MILLISECOND)
+// The CPU time that one stack may spend on addresses that are new. Each takes about 2 us, and is
+// learned only once.
+#define LEARNING_BUDGET (2 * MILLISECOND)
 
 // No frame found by its frame pointer is believed to be larger.
 #define LARGEST_GUESSED_FRAME (16 * MIB)
 
-// A walk to the outer end of a deep stack gives up after MAX_STEPS, which take about 5 ns each. A
-// step that needs more than a rule's offsets takes microseconds, so those are limited to the
-// output's capacity plus SPARE_SLOW_STEPS.
-enum { MAX_STEPS = 1 << 16, SPARE_SLOW_STEPS = 1024 };
+// A walk toward the outer end of a deep stack gives up after about 200 us. Its work is counted in
+// steps through a recursion, which take about 2 ns each.
+enum { MAX_WORK = 100000, LOOK_UP_WORK = 2, SLOW_PATH_WORK = 6 };
+
+// A step that needs more than a rule's offsets takes up to microseconds, so those are limited to
+// the output's capacity plus this.
+enum { SPARE_SLOW_STEPS = 1024 };
 
 static bool is_started;
 
@@ -36,6 +40,7 @@ struct walk {
     unsigned checked_module; // the last that this walk has found to be still loaded
     unsigned learned;        // how many times this walk has needed libunwind
     int64_t learning_deadline;
+    int work_left;
     size_t slow_steps_left;
     bool has_signal_frame, keeps_runtime_frames;
     bool sp_is_lower_bound;       // see recover_stack_pointer
@@ -219,19 +224,17 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
 }
 
 // `reason` is the made-up frame to end with, or 0. Returns the depth.
-static size_t finish(struct walk *walk, struct frame_ring ring, frame reason) {
+static size_t finish(struct walk *walk, frame reason) {
+    struct frame_ring *ring = &walk->runtimes.ring;
     if (reason)
-        frame_ring_put(&ring, reason);
-    if (unlikely(reason || walk->runtimes.begun)) {
-        walk->runtimes.ring = ring;
+        frame_ring_put(ring, reason);
+    if (unlikely(reason || walk->runtimes.begun))
         runtimes_finish(&walk->runtimes, reason != 0);
-        ring = walk->runtimes.ring;
-    }
     if (walk->runtimes.peek.is_open)
         peek_close(&walk->runtimes.peek);
-    if (ring.next == 0)
-        frame_ring_put(&ring, FRAME_LOST);
-    return frame_ring_finish(&ring);
+    if (ring->next == 0)
+        frame_ring_put(ring, FRAME_LOST);
+    return frame_ring_finish(ring);
 }
 
 static bool is_own_work(uintptr_t address) {
@@ -272,18 +275,25 @@ static frame step_in_runtime(struct walk *walk, unsigned role, union rule rule, 
     return reason;
 }
 
+// A runtime that generates code runs nothing of the program's in a frame that has an unwind rule.
+static ALWAYS_INLINE bool is_for_runtime(unsigned role, union rule rule) {
+    return role >= RUNTIMES_FIRST &&
+           (rule.kind == RULE_FRAME_POINTER || !runtimes_has_generated_code(rule.module));
+}
+
 // Adds the frame at `address` and steps past it, as `step` does.
-static __attribute__((noinline)) frame add_and_step(struct walk *walk, union rule rule,
-                                                    uintptr_t address) {
+static frame add_and_step(struct walk *walk, union rule rule, uintptr_t address) {
     struct frame_ring *ring = &walk->runtimes.ring;
     unsigned role = rule.module ? runtimes_role_of(rule.module) : runtimes_owner_of(address);
     if (rule.kind == RULE_SIGNAL) {
         walk->has_signal_frame = true;
         frame_ring_put(ring, frame_make(rule.module, walk->registers.ip));
-    } else if (role >= RUNTIMES_FIRST) {
+    } else if (is_for_runtime(role, rule)) {
         return step_in_runtime(walk, role, rule, address);
     } else if (role != RUNTIMES_OURSELVES) {
         frame_ring_put(ring, frame_make(rule.module, address));
+    } else if (is_own_work(address) && !walk->has_signal_frame) {
+        ring->next = 0;
     }
     return step(walk, rule, address);
 }
@@ -301,57 +311,86 @@ static uintptr_t recover_stack_pointer(union rule rule, struct registers registe
     return sp - registers.sp <= LARGEST_GUESSED_FRAME ? sp : registers.sp;
 }
 
-// The common step keeps the registers and the ring in locals; `walk` has them only around the slow
-// functions.
+static ALWAYS_INLINE bool needs_check(const struct walk *walk, union rule rule) {
+    return ((rule.frame_size & RULE_MAY_UNLOAD) || loader_doubts_permanence) &&
+           rule.module != walk->checked_module;
+}
+
+static ALWAYS_INLINE bool may_be_code(uintptr_t address) {
+    return address - FRAME_MADE_UP_LIMIT <= frame_address(UINT64_MAX);
+}
+
+// The fast path: adds and steps past the host's frames in one module, for as long as they need
+// only their rules' offsets. Returns the rule of the first frame that it leaves to walk_up.
+static __attribute__((noinline)) union rule walk_in_module(struct walk *walk, union rule rule) {
+    const uint64_t kind_and_module = (union rule){.kind = 7, .module = MODULE_MAX}.word;
+    const uint64_t wanted = rule.word & kind_and_module;
+    const frame module = frame_make(rule.module, 0);
+    struct frame_ring ring = walk->runtimes.ring;
+    uintptr_t ip = walk->registers.ip, sp = walk->registers.sp, fp = walk->registers.fp;
+    int work_left = walk->work_left;
+    for (; work_left > 0 && (rule.word & kind_and_module) == wanted; work_left--) {
+        struct registers caller = {.sp = sp, .fp = fp};
+        if (unlikely(!step_by_offsets(&walk->runtimes.peek, rule, &caller)))
+            break;
+        caller.ip = arch_code_address(caller.ip);
+        if (unlikely(!may_be_code(caller.ip)))
+            break;
+        frame_ring_put(&ring, module | (ip - 1));
+        // In a recursion, the next step need not wait for a look-up.
+        if (caller.ip != ip) {
+            rule = rules_find((ip = caller.ip) - 1);
+            work_left -= LOOK_UP_WORK;
+        }
+        sp = caller.sp;
+        fp = caller.fp;
+    }
+    walk->runtimes.ring = ring;
+    walk->registers.ip = ip;
+    walk->registers.sp = sp;
+    walk->registers.fp = fp;
+    walk->work_left = work_left;
+    return rule;
+}
+
+static ALWAYS_INLINE bool has_fast_path(const struct walk *walk, union rule rule) {
+    unsigned role = runtimes_role_of(rule.module);
+    return rule.kind == RULE_OFFSETS && role != RUNTIMES_OURSELVES && !walk->is_exact &&
+           !(ARCH_HAS_LINK_REGISTER && walk->sp_is_lower_bound) && !needs_check(walk, rule) &&
+           !is_for_runtime(role, rule);
+}
+
 static size_t walk_up(struct walk *walk, struct unwind_output output) {
-    struct registers registers = walk->registers;
-    uintptr_t address = registers.ip;
+    struct registers *registers = &walk->registers;
     struct runtime_state states[RUNTIME_COUNT]; // each is cleared only if its runtime is met
     walk->runtimes.states = states;
-    uint32_t doubted = loader_doubts_permanence ? RULE_MAY_UNLOAD : 0;
-    struct frame_ring ring = {output.frames, .capacity = output.capacity};
+    walk->runtimes.ring = (struct frame_ring){output.frames, .capacity = output.capacity};
     walk->slow_steps_left = output.capacity + SPARE_SLOW_STEPS;
     walk->keeps_runtime_frames = output.keeps_runtime_frames;
-    for (size_t steps = 0; steps < MAX_STEPS; steps++) {
-        union rule rule = rules_find(address);
-        if (unlikely(rule.kind == RULE_UNKNOWN ||
-                     (((rule.frame_size | doubted) & RULE_MAY_UNLOAD) &&
-                      rule.module != walk->checked_module))) {
-            walk->registers = registers;
+    for (walk->work_left = MAX_WORK;; walk->work_left -= SLOW_PATH_WORK) {
+        union rule rule = rules_find(registers->ip - !walk->is_exact);
+        if (has_fast_path(walk, rule))
+            rule = walk_in_module(walk, rule);
+        if (unlikely(walk->work_left <= 0))
+            return finish(walk, FRAME_SKIPPED);
+        uintptr_t address = registers->ip - !walk->is_exact;
+        if (unlikely(rule.kind == RULE_UNKNOWN || needs_check(walk, rule))) {
             rule = find_slowly(walk, address, rule);
             // With no module to its name, the address would pass for a JIT's.
             if (rule.kind == RULE_UNKNOWN && rule.module == 0)
-                return finish(walk, ring, FRAME_SKIPPED);
+                return finish(walk, FRAME_SKIPPED);
         }
         if (ARCH_HAS_LINK_REGISTER && unlikely(walk->sp_is_lower_bound)) {
-            registers.sp = recover_stack_pointer(rule, registers);
+            registers->sp = recover_stack_pointer(rule, *registers);
             walk->sp_is_lower_bound = false;
         }
-        unsigned role = runtimes_role_of(rule.module);
-        if (unlikely(role == RUNTIMES_OURSELVES) && is_own_work(address) && !walk->has_signal_frame)
-            ring.next = 0;
-        if (likely(rule.kind == RULE_OFFSETS && role < RUNTIMES_FIRST)) {
-            if (likely(role != RUNTIMES_OURSELVES))
-                frame_ring_put(&ring, frame_make(rule.module, address));
-            if (unlikely(!step_by_offsets(&walk->runtimes.peek, rule, &registers)))
-                return finish(walk, ring, FRAME_LOST);
-            walk->context = 0;
-            walk->is_exact = false;
-        } else {
-            walk->registers = registers;
-            walk->runtimes.ring = ring;
-            frame reason = add_and_step(walk, rule, address);
-            registers = walk->registers;
-            ring = walk->runtimes.ring;
-            if (reason)
-                return finish(walk, ring, reason);
-        }
-        registers.ip = arch_code_address(registers.ip);
-        if (unlikely(registers.ip - FRAME_MADE_UP_LIMIT > frame_address(UINT64_MAX)))
-            return finish(walk, ring, registers.ip == 0 ? 0 : FRAME_LOST);
-        address = registers.ip - !walk->is_exact;
+        frame reason = add_and_step(walk, rule, address);
+        if (reason)
+            return finish(walk, reason);
+        registers->ip = arch_code_address(registers->ip);
+        if (unlikely(!may_be_code(registers->ip)))
+            return finish(walk, registers->ip == 0 ? 0 : FRAME_LOST);
     }
-    return finish(walk, ring, FRAME_SKIPPED);
 }
 
 static ALWAYS_INLINE struct walk begin(struct thread *thread, struct registers registers) {

@@ -1,8 +1,8 @@
 #include "shim/stack/work_stack.h"
 
 #include "shim/base/memory/pages.h"
-#include "shim/process/gate.h"
 #include "shim/process/peek.h"
+#include "shim/process/self.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -31,13 +31,13 @@ static bool call_on_free_stack(void (*function)(void *), void *argument) {
 }
 
 bool work_stack_call(void (*function)(void *), void *argument) {
-    struct local_outside outside;
-    if (!gate_enter(GATE_FORK, &outside))
+    if (!self_is_active())
         return false;
+    struct local_outside outside = local_enter();
     int host_errno = errno;
     bool ran = call_on_free_stack(function, argument);
     errno = host_errno;
-    gate_leave(GATE_FORK, outside);
+    local_leave(outside);
     return ran;
 }
 

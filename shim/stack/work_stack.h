@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-// Calls `function(argument)` with signals blocked and forks held back. False if it can't just now.
+// Calls `function(argument)` with signals blocked. False if it can't just now.
 SIGNAL_SAFE bool work_stack_call(void (*function)(void *), void *argument);
 
 HOOK_SAFE void work_stack_after_fork(void);
