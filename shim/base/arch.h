@@ -70,6 +70,17 @@ SIGNAL_SAFE static ALWAYS_INLINE long arch_call_if_allowed(long number, long a, 
     return unlikely(arch_is_forbidden[number]) ? -EPERM : arch_syscall(number, a, b, c, d, e, f);
 }
 
+// As KERNEL, but a failure gives -1 and sets errno. The server thread uses it in place of each libc
+// function that we hook, since a hook may lead into another preloaded library.
+#define KERNEL_ERRNO(...) arch_set_errno(KERNEL_PADDED(SYS_##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0))
+
+SIGNAL_SAFE static inline long arch_set_errno(long result) {
+    if (result >= 0)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
 // On both processors, DWARF's register 0 has a system call's result.
 enum { ARCH_DWARF_RESULT = 0 };
 

@@ -3,6 +3,7 @@
 //   LIBC_FIRST_RT                 the first real-time signal that it leaves to the application
 //   libc_next                     the definition of a function that ours hides
 //   libc_own_clock                libc's clock_gettime, whoever else defines one
+//   libc_error_text               strerror, in English and without a lock
 //   libc_mutex_is_held            a look at a lock, without taking it; any of these may be stale
 //   libc_mutex_has_waiters
 //   libc_mutex_is_recursive
@@ -21,6 +22,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LIBC_PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)

@@ -14,7 +14,7 @@ bool channel_open(struct channel *channel, int number) {
     arena_start(&channel->arena);
     channel->incoming.allocator = channel->outgoing.allocator = &channel->arena.allocator;
     if (number >= 0)
-        setsockopt(number, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int)); // for peer_identify
+        KERNEL(setsockopt, number, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)); // for peer.c
     return descriptor_adopt(&channel->socket, number);
 }
 
@@ -41,7 +41,8 @@ static bool flush(struct channel *channel) {
     int number = descriptor_number(&channel->socket);
     if (outgoing->size == 0)
         return number >= 0;
-    ssize_t count = send(number, outgoing->bytes, outgoing->size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ssize_t count =
+        KERNEL_ERRNO(sendto, number, outgoing->bytes, outgoing->size, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN)
         return true;
     cut_front(outgoing, count < 0 ? outgoing->size : (size_t)count);
@@ -82,9 +83,9 @@ static bool read_more(struct channel *channel, size_t missing, int64_t deadline)
     channel->receiver = NULL;
 
     char *end = buffer_reserve(incoming, missing + LEAST_READ);
-    ssize_t count =
-        end ? recv(descriptor_number(&channel->socket), end, missing + LEAST_READ, MSG_DONTWAIT)
-            : 0;
+    ssize_t count = end ? KERNEL_ERRNO(recvfrom, descriptor_number(&channel->socket), end,
+                                       missing + LEAST_READ, MSG_DONTWAIT)
+                        : 0;
     if (count > 0)
         buffer_resize(incoming, incoming->size + (size_t)count);
     else if (count == 0 || errno != EAGAIN)

@@ -71,8 +71,9 @@ static bool accept_member(struct descriptor *rendezvous) {
     struct member *member = may_accept() ? pages_map(sizeof *member, PAGES_NOT_INHERITED) : NULL;
     if (!member)
         return false;
-    bool is_open = channel_open(&member->channel, accept4(descriptor_number(rendezvous), NULL, NULL,
-                                                          SOCK_CLOEXEC | SOCK_NONBLOCK));
+    bool is_open =
+        channel_open(&member->channel, (int)KERNEL_ERRNO(accept4, descriptor_number(rendezvous),
+                                                         NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (is_open && task_start_small(attend, member)) {
         roster_add(member);
         member_count++;

@@ -44,7 +44,8 @@ struct ucred peer_identify(struct channel *channel) {
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     task_wait(&channel->socket, POLLIN, clock_now() + FIRST_MESSAGE_TIMEOUT);
-    if (recvmsg(descriptor_number(&channel->socket), &message, MSG_PEEK | MSG_DONTWAIT) == 1) {
+    if (KERNEL_ERRNO(recvmsg, descriptor_number(&channel->socket), &message,
+                     MSG_PEEK | MSG_DONTWAIT) == 1) {
         const struct cmsghdr *found = CMSG_FIRSTHDR(&message);
         if (found && found->cmsg_type == SCM_CREDENTIALS)
             memcpy(&channel->peer, CMSG_DATA(found), sizeof channel->peer);

@@ -36,7 +36,7 @@ enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor
     socklen_t size = make_name(&name);
     const struct sockaddr *address = (const struct sockaddr *)&name;
     if (channel_open(to_leader, socket(AF_UNIX, STREAM, 0)) &&
-        connect(descriptor_number(&to_leader->socket), address, size) == 0)
+        KERNEL_ERRNO(connect, descriptor_number(&to_leader->socket), address, size) == 0)
         return RENDEZVOUS_MEMBER;
     channel_close(to_leader);
     if (!listener)

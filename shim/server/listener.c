@@ -16,7 +16,7 @@
 enum { BACKLOG = 1024, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 
 static void set_option(int number, int level, int name, int value) {
-    setsockopt(number, level, name, &value, sizeof value);
+    KERNEL(setsockopt, number, level, name, &value, sizeof value);
 }
 
 static int listen_at(struct descriptor *listener, const struct sockaddr *address, socklen_t size) {
@@ -46,8 +46,9 @@ static int remove_if_stale(const struct sockaddr_un *address, socklen_t size) {
         return EEXIST;
     if (!descriptor_adopt(&probe, socket(AF_UNIX, STREAM, 0)))
         return errno;
-    bool is_stale = connect(descriptor_number(&probe), (const struct sockaddr *)address, size) &&
-                    errno == ECONNREFUSED;
+    bool is_stale =
+        KERNEL_ERRNO(connect, descriptor_number(&probe), (const struct sockaddr *)address, size) &&
+        errno == ECONNREFUSED;
     descriptor_close(&probe);
     return is_stale ? (int)-KERNEL(unlinkat, AT_FDCWD, address->sun_path, 0) : EADDRINUSE;
 }

@@ -4,6 +4,7 @@
 
 #include "shim/base/config/settings.h"
 #include "shim/base/io/log.h"
+#include "shim/base/libc.h"
 #include "shim/group/admission.h"
 #include "shim/group/departed.h"
 #include "shim/group/leader.h"
@@ -159,7 +160,7 @@ static void lead(void) {
             continue;
         }
         if (pause == LONGEST_PAUSE)
-            complain(strerror(error));
+            complain(libc_error_text(error));
         back_off(&pause);
     }
     descriptor_close(&port);
@@ -177,7 +178,7 @@ static void serve_alone(const char *obstacle, bool is_quiet) {
     if (error == EADDRINUSE && obstacle)
         complain(obstacle);
     else if (error)
-        complain(strerror(error));
+        complain(libc_error_text(error));
     while (descriptor_number(&port) >= 0)
         accept_clients();
     descriptor_close(&port);
@@ -252,7 +253,7 @@ static void open_port_at_load(void) {
         error = open_port();
     }
     if (error)
-        complain(strerror(error));
+        complain(libc_error_text(error));
 }
 
 // If the leader refuses us, that is best logged by the host's thread at load: the server thread may
@@ -278,7 +279,7 @@ bool server_begin(void) {
             await_admission_at_load();
         return role == RENDEZVOUS_MEMBER && !has_complained;
     }
-    complain(strerror(ENOMEM));
+    complain(libc_error_text(ENOMEM));
     channel_close(&to_leader);
     descriptor_close(&port);
     descriptor_close(&rendezvous);

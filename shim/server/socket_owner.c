@@ -55,8 +55,8 @@ static void ask_netlink(struct search *search) {
     } answer = {0};
     int number = descriptor_number(&link);
     // Where there is no such connection, the kernel may answer with a listener on that port.
-    if (send(number, &question, sizeof question, MSG_DONTWAIT) == sizeof question &&
-        recv(number, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
+    if (KERNEL_ERRNO(sendto, number, &question, sizeof question, MSG_DONTWAIT) == sizeof question &&
+        KERNEL_ERRNO(recvfrom, number, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
         answer.head.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
         answer.body.id.idiag_dport == search->ours.sin_port) {
         search->is_found = true;

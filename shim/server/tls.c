@@ -1,5 +1,6 @@
 #include "shim/server/tls.h"
 
+#include "shim/base/libc.h"
 #include "shim/server/openssl.h"
 
 #include <fcntl.h>
@@ -66,7 +67,7 @@ static bool is_readable(const char *variable, const char *path, char *reason, si
         snprintf(reason, reason_size, "%s must be a file's path, not its contents", variable);
     else
         snprintf(reason, reason_size, "%s=%s: %s", variable, path,
-                 file < 0 ? strerror((int)-file) : "not a regular file");
+                 file < 0 ? libc_error_text((int)-file) : "not a regular file");
     return false;
 }
 

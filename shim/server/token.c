@@ -2,6 +2,7 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/config/value.h"
+#include "shim/base/libc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,12 +40,12 @@ static const char *keep_file(const char *path) {
         return "Permission denied; a program that starts as another user must be able to read it "
                "too";
     if (file < 0)
-        return strerror((int)-file);
+        return libc_error_text((int)-file);
     char contents[LONGEST_TEXT + 1] = "";
     long size = KERNEL(read, file, contents, LONGEST_TEXT);
     KERNEL(close, file);
     if (size < 0)
-        return strerror((int)-size);
+        return libc_error_text((int)-size);
     const char *start = value_skip_byte_order_mark(contents), *end = contents + size;
     start += strspn(start, BLANKS);
     while (end > start && end[-1] && strchr(BLANKS, end[-1]))

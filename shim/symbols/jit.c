@@ -123,7 +123,8 @@ static void add_record(const char *line, uint64_t offset) {
 // False when no whole line is left: one without its newline is still being written.
 static bool consume_chunk(struct descriptor *file) {
     char chunk[CHUNK];
-    ssize_t size = pread(descriptor_number(file), chunk, sizeof chunk, (off_t)map.consumed);
+    ssize_t size =
+        KERNEL_ERRNO(pread64, descriptor_number(file), chunk, sizeof chunk, (off_t)map.consumed);
     if (size <= 0)
         return false;
     char *line = chunk;
@@ -159,7 +160,8 @@ static bool catch_up(struct descriptor *file, const struct stat *status, int64_t
 static const struct profile_line *read_line(struct descriptor *file, struct record record,
                                             struct intern *texts) {
     char text[TEXT_SIZE];
-    ssize_t size = pread(descriptor_number(file), text, sizeof text - 1, record.offset);
+    ssize_t size =
+        KERNEL_ERRNO(pread64, descriptor_number(file), text, sizeof text - 1, record.offset);
     text[size > 0 ? size : 0] = '\0';
     text[strcspn(text, "\r\n")] = '\0';
     struct line parsed;

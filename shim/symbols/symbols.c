@@ -78,7 +78,7 @@ void symbols_resolve_batch(struct arena *arena, struct symbols_query *queries, s
             resolve_in_module(&lookup, order + first, end - first);
         } else {
             char path[sizeof "/tmp/perf--2147483648.map"];
-            snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+            snprintf(path, sizeof path, "/tmp/perf-%ld.map", KERNEL(getpid));
             jit_resolve(path, order + first, end - first, &texts, deadline);
         }
     }

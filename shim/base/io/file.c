@@ -35,8 +35,8 @@ bool file_open(struct descriptor *file, const char *path, int flags, struct stat
 
 bool file_read_at(struct descriptor *file, void *bytes, size_t size, uint64_t offset) {
     for (size_t done = 0; done < size;) {
-        ssize_t count = pread(descriptor_number(file), (char *)bytes + done, size - done,
-                              (off_t)(offset + done));
+        ssize_t count = KERNEL_ERRNO(pread64, descriptor_number(file), (char *)bytes + done,
+                                     size - done, (off_t)(offset + done));
         if (count <= 0)
             return false;
         done += (size_t)count;
@@ -48,7 +48,7 @@ bool file_read_text(const char *path, char *text, size_t size) {
     struct descriptor file;
     if (!open_for_reading(&file, path, 0))
         return false;
-    ssize_t count = read(descriptor_number(&file), text, size - 1);
+    ssize_t count = KERNEL_ERRNO(read, descriptor_number(&file), text, size - 1);
     descriptor_close(&file);
     text[count > 0 ? count : 0] = '\0';
     return count >= 0;
@@ -80,8 +80,8 @@ bool file_each_line(const char *path, void (*visit)(const char *line, void *cont
         return false;
     char window[32 * KIB]; // holds a path in which every byte is escaped
     ssize_t count;
-    for (size_t size = 0;
-         (count = read(descriptor_number(&file), window + size, sizeof window - size)) > 0;) {
+    for (size_t size = 0; (count = KERNEL_ERRNO(read, descriptor_number(&file), window + size,
+                                                sizeof window - size)) > 0;) {
         size += (size_t)count;
         char *line = window;
         for (char *end; (end = memchr(line, '\n', (size_t)(window + size - line)));

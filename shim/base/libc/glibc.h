@@ -21,6 +21,15 @@ HOOK_SAFE static inline void *libc_own_clock(void) {
     return dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
 }
 
+SIGNAL_SAFE static inline const char *libc_error_text(int error) {
+#if __GLIBC_PREREQ(2, 32)
+    const char *text = strerrordesc_np(error);
+#else
+    const char *text = error >= 0 && error < sys_nerr ? sys_errlist[error] : NULL;
+#endif
+    return text ? text : "Unknown error";
+}
+
 SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {
     return LIBC_PEEK(mutex->__data.__lock) != 0;
 }

@@ -18,6 +18,10 @@ HOOK_SAFE static inline void *libc_own_clock(void) {
     return dlsym(dlopen("libc.so", RTLD_LAZY | RTLD_NOLOAD), "clock_gettime");
 }
 
+SIGNAL_SAFE static inline const char *libc_error_text(int error) {
+    return strerror(error);
+}
+
 SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {
     return LIBC_WORD(mutex, 1) != 0;
 }

@@ -198,7 +198,12 @@ void signal_action_exclude(uint64_t signals) {
 }
 
 // An ignored signal is really ignored while the host starts a program, which must inherit that.
+// The kernel is asked first, to keep the server thread out of any library that wraps sigaction.
 static void reclaim(int number) {
+    struct signal_kernel_action kernels = {0};
+    KERNEL(rt_sigaction, number, NULL, &kernels, sizeof kernels.mask);
+    if (kernels.handler == (void *)on_claimed_signal)
+        return;
     struct sigaction real = {0};
     signal_action_set_real(number, NULL, &real);
     if (!is_stand_in(&real) && (real.sa_handler != SIG_IGN || hosts[number].handler != SIG_IGN))

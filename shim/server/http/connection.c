@@ -88,8 +88,8 @@ static void drop_while_over_budget(const struct connection *spared) {
 static size_t receive(struct connection *connection, void *bytes, size_t size, int flags,
                       int64_t deadline) {
     for (task_pace(); clock_now() < deadline; task_wait(&connection->socket, POLLIN, deadline)) {
-        ssize_t count =
-            recv(descriptor_number(&connection->socket), bytes, size, flags | MSG_DONTWAIT);
+        ssize_t count = KERNEL_ERRNO(recvfrom, descriptor_number(&connection->socket), bytes, size,
+                                     flags | MSG_DONTWAIT);
         if (count >= 0 || errno != EAGAIN)
             return count > 0 ? (size_t)count : 0;
     }
@@ -161,8 +161,8 @@ static bool wait_to_send(struct connection *connection) {
 
 bool connection_send(struct connection *connection, const char *bytes, size_t size) {
     while (size > 0) {
-        ssize_t count =
-            send(descriptor_number(&connection->socket), bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+        ssize_t count = KERNEL_ERRNO(sendto, descriptor_number(&connection->socket), bytes, size,
+                                     MSG_NOSIGNAL | MSG_DONTWAIT);
         if (count > 0) {
             bytes += count;
             size -= (size_t)count;
@@ -312,7 +312,8 @@ static void run(void *argument) {
 
 static void turn_away(struct connection *connection) {
     char unwanted[16 * KIB];
-    recv(descriptor_number(&connection->socket), unwanted, sizeof unwanted, MSG_DONTWAIT);
+    KERNEL_ERRNO(recvfrom, descriptor_number(&connection->socket), unwanted, sizeof unwanted,
+                 MSG_DONTWAIT);
     if (!tls_is_required())
         connection_refuse(connection, "503 Service Unavailable",
                           "All 256 connections are busy, or there is no memory for one");
@@ -337,8 +338,9 @@ void connection_accept(struct descriptor *listener, void (*serve)(struct connect
     for (size_t i = 0; i < ACCEPTS_AT_ONCE; i++) {
         struct connection *connection = pages_map(sizeof *connection, PAGES_NOT_INHERITED);
         if (connection &&
-            descriptor_adopt(&connection->socket, accept4(descriptor_number(listener), NULL, NULL,
-                                                          SOCK_CLOEXEC | SOCK_NONBLOCK))) {
+            descriptor_adopt(&connection->socket,
+                             (int)KERNEL_ERRNO(accept4, descriptor_number(listener), NULL, NULL,
+                                               SOCK_CLOEXEC | SOCK_NONBLOCK))) {
             connection->serve = serve;
             admit(connection);
             continue;

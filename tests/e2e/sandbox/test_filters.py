@@ -81,7 +81,7 @@ def test_the_docs_give_the_list():
 def test_every_call_in_the_source_is_listed():
     """This reaches the rare paths that no run does."""
     made = {call for source in (ROOT / "shim").rglob("*.[ch]")
-            for call in re.findall(r"\bKERNEL\(\s*(\w+)", source.read_text())}
+            for call in re.findall(r"\bKERNEL(?:_ERRNO)?\(\s*(\w+)", source.read_text())}
     # By default these are made only where there is no filter.
     assert made - published_calls().keys() == {"mincore", "perf_event_open", "ioctl",
                                                "process_vm_readv"}
