@@ -84,7 +84,7 @@ def on_processor(index):
 class Host:
     """A command under a contender, with everything that it starts. A context manager."""
 
-    def __init__(self, bench, contender, command, preload_children_only=False):
+    def __init__(self, bench, contender, command, preload_children_only=False, seed=0):
         if bench.is_control:
             contender = BARE
         self.contender = contender
@@ -97,6 +97,7 @@ class Host:
                   "output": self.output}
         environment = {name: value.format(**fields) for name, value in contender.settings}
         environment["PATH"] = os.environ["PATH"] + ":/usr/sbin"
+        environment["PYTHONHASHSEED"] = str(seed)
         preload = contender.preload.format(**fields)
         if preload_children_only:
             command = [*command, "-p", preload]
@@ -184,9 +185,9 @@ class Host:
                 if os.getsid(int(name)) == self.process.pid:
                     yield int(name)
 
-    def cpu_seconds(self):
+    def cpu_seconds(self, pids=()):
         # This is the clock that clock_getcpuclockid(pid) names.
-        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.members())
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids or self.members())
 
     def memory(self, field="VmRSS"):
         with open(f"/proc/{self.process.pid}/status") as status:

@@ -40,7 +40,7 @@ def under_callgrind(bench, contender):
         return ["prlimit", f"--nofile={OPEN_FILES}",
                 "valgrind", "--tool=callgrind", "--trace-children=yes", "--separate-threads=yes",
                 "--compress-strings=no", "--compress-pos=no", "--log-file=/dev/null",
-                f"--callgrind-out-file={output}.%p", "env", "PYTHONHASHSEED=0",
+                f"--callgrind-out-file={output}.%p", "env",
                 f"LD_PRELOAD={contender.preload.format(library=bench.library)}", *command]
 
     # Even 1 Hz would give the history the samples of 50 Hz.
@@ -89,7 +89,7 @@ def count_request(bench, contender, name):
     with Server(bench, contender, name) as server:
         server.warm().load(1)
         tell_callgrind("zero")
-        replies = server.burst(LOAD_SECONDS)[0]
+        replies = server.load(LOAD_SECONDS).replies
         tell_callgrind("dump")
         return count_dumps(server, replies)
 

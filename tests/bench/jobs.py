@@ -18,8 +18,8 @@ def commands(bench):
 
 def cpu_seconds(bench, contenders, command, rounds):
     """A job is over before a scraper's second visit, so it gets only the CPU profile."""
-    def run(contender):
-        with Host(bench, contender, command) as host:
+    def run(contender, number):
+        with Host(bench, contender, command, seed=number) as host:
             host.watch()
             _, status, usage = os.wait4(host.process.pid, 0)
             # py-spy may fail to reap a program that has ended, and has its profile all the same.
@@ -30,23 +30,26 @@ def cpu_seconds(bench, contenders, command, rounds):
     return together(contenders, run, bench.rounds(rounds))
 
 
-def job(bench, name, work, idle_limit, rounds, peers=()):
+def job(bench, name, work, idle_limit, rounds, ours=(IDLE, SCRAPED, FLOOR), peers=()):
     command = commands(bench)[name]
-    bench.table.ratios(work, cpu_seconds(bench, (IDLE, SCRAPED, FLOOR), command, rounds), "ms",
+    bench.table.ratios(work, cpu_seconds(bench, ours, command, rounds), "ms",
                        {IDLE: Target(idle_limit), SCRAPED: Target(1.04)})
     bench.table.ratios(work, cpu_seconds(bench, bench.peers(peers), command, 2), "ms", {})
 
 
 def compile_job(bench):
-    job(bench, "compile", "compiling C++ with g++ -O2", 1.015, 16, (*PEERS, *OTHER_NATIVE))
+    job(bench, "compile", "compiling C++ with g++ -O2", 1.015, 16, peers=(*PEERS, *OTHER_NATIVE))
 
 
 def python_job(bench):
-    job(bench, "python", "a Python script", 1.02, 20, (*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
+    job(bench, "python", "a Python script", 1.02, 20,
+        peers=(*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
 
 
 def tsc(bench):
-    job(bench, "tsc", "checking types with tsc", 1.02, 16)
+    """What V8's compilers and collectors do varies by 1% from run to run, so it takes more
+    rounds."""
+    job(bench, "tsc", "checking types with tsc", 1.02, 32, ours=(IDLE, SCRAPED))
 
 
 def worst(work, program, *arguments):

@@ -4,6 +4,8 @@
 // a random digit for each '#'. A reply must fit in one packet. Each line of input is how many
 // seconds to do that for, and is answered with the number of replies, the seconds they took, and
 // the 99th percentile of their latency in nanoseconds.
+//
+// It never sleeps during a burst. If it did, the server would pay to wake it, and wait for it.
 #include "tests/bench/timing.h"
 
 #include <err.h>
@@ -60,8 +62,8 @@ static void load_burst(int poller, double seconds) {
         load_send(&connections[i]);
     for (int busy = CONNECTIONS; busy > 0;) {
         struct epoll_event events[CONNECTIONS];
-        int ready = epoll_wait(poller, events, CONNECTIONS, 10000);
-        if (ready <= 0)
+        int ready = epoll_wait(poller, events, CONNECTIONS, 0);
+        if (ready <= 0 && timing_now(CLOCK_MONOTONIC) - now > 10e9)
             errx(1, "the server stopped answering");
         for (int i = 0; i < ready; i++) {
             connection *from = events[i].data.ptr;

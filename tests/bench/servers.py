@@ -1,20 +1,23 @@
 """Rows for the distribution's servers under load."""
 
+import collections
 import contextlib
-import functools
 import getpass
 import itertools
 import pathlib
+import random
+import statistics
 import subprocess
 import time
 
-from contenders import (BARE, FLOOR, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC,
+from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC,
                         OTHER_NATIVE, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host, free_port,
                         on_processor)
-from table import Target, across_lives, alternate
+from table import Target, across_lives, alternate, with_bases
 
 BURST = 0.02
-BURSTS_A_LIFE = 50
+BURSTS_A_LIFE = 38
+REPLIES_UNTIL_COMPILED = 20000
 VALUE = "v" * 100
 # The servers stay this user, because callgrind takes orders from no other.
 USER = getpass.getuser()
@@ -54,6 +57,8 @@ SERVERS = {
     "node": (node_command, ["GET /orders/##### HTTP/1.1\r\nHost: localhost\r\n\r\n"]),
 }
 
+Burst = collections.namedtuple("Burst", "replies seconds latency cpu_so_far")
+
 
 class Server(Host):
     """The server and the shim's thread have one processor, and the client another."""
@@ -63,6 +68,8 @@ class Server(Host):
         self.service_port = free_port()
         self.generator = [bench.build / "bench/load", str(self.service_port)]
         self.client = None
+        self.pids = []
+        self.warm_replies = REPLIES_UNTIL_COMPILED if name == "node" else 0
         with on_processor(0):
             super().__init__(bench, contender, command(bench, self.service_port))
 
@@ -71,16 +78,10 @@ class Server(Host):
             self.client.communicate()
         super().__exit__(*exception)
 
-    def burst(self, seconds):
-        """(replies, the seconds that they took, p99 latency in nanoseconds)"""
-        print(seconds, file=self.client.stdin, flush=True)
-        return tuple(map(float, self.client.stdout.readline().split()))
-
     def load(self, seconds):
-        """(requests a second, p99 latency, the server's CPU time a request)"""
-        before = self.cpu_seconds()
-        replies, elapsed, latency = self.burst(seconds)
-        return replies / elapsed, latency / 1e9, (self.cpu_seconds() - before) / replies
+        print(seconds, file=self.client.stdin, flush=True)
+        replies, elapsed, latency = map(float, self.client.stdout.readline().split())
+        return Burst(replies, elapsed, latency / 1e9, self.cpu_seconds(self.pids))
 
     def warm(self):
         self.await_port(self.service_port)
@@ -88,47 +89,66 @@ class Server(Host):
         with on_processor(-1):
             self.client = subprocess.Popen([*self.generator, *self.requests], text=True,
                                            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.load(0.3)
+        replies = self.load(0.3).replies
+        while replies < self.warm_replies:
+            replies += self.load(BURST).replies
+        self.pids = list(self.members())
         if self.contender is SCRAPED:
             for route in SNAPSHOTS:
                 self.get(route)
         return self
 
 
-def bursts(bench, name, contenders, lives):
-    """Throughput, latency and CPU figures, from servers that are all up and loaded in turn."""
+def throughput(bursts):
+    return statistics.geometric_mean(burst.replies / burst.seconds for burst in bursts)
+
+
+def latency(bursts):
+    return statistics.geometric_mean(burst.latency for burst in bursts)
+
+
+def cpu_a_request(bursts):
+    """This counts what the server does between its bursts too."""
+    return ((bursts[-1].cpu_so_far - bursts[0].cpu_so_far)
+            / sum(burst.replies for burst in bursts[1:]))
+
+
+def in_turn(bench, name, contenders, lives):
+    """[{contender: its bursts} a life], from servers that are all up and loaded in turn."""
     # Scrapes keep time by the scraped server's own load, and so fall in its own bursts.
-    is_scrape_due = itertools.cycle(n == 0 for n in range(round(SCRAPE_INTERVAL / BURST)))
+    period = round(SCRAPE_INTERVAL / BURST)
+    is_scrape_due = itertools.cycle(n == period // 2 for n in range(period))
 
     def life():
         with contextlib.ExitStack() as stack:
-            @functools.cache
-            def server_under(contender):
-                return stack.enter_context(Server(bench, contender, name)).warm()
+            everyone = with_bases(contenders)
+            servers = {contender: stack.enter_context(Server(bench, contender, name)).warm()
+                       for contender in random.sample(everyone, len(everyone))}
 
             def burst(contender):
-                server = server_under(contender)
                 if contender is SCRAPED and next(is_scrape_due):
-                    server.scrape()
-                return server.load(BURST)
+                    servers[contender].scrape()
+                return servers[contender].load(BURST)
 
             return alternate(contenders, burst, BURSTS_A_LIFE)
 
-    figures = [life() for _ in range(bench.rounds(lives))]
-    return [across_lives({contender: [burst[column] for burst in values]
-                          for contender, values in each.items()} for each in figures)
-            for column in range(3)]
+    return [life() for _ in range(bench.rounds(lives))]
 
 
-def serve(bench, name, peers=(), idle_limit=0.99, scraped_limit=0.985):
-    throughput, latency, cpu = bursts(bench, name, (IDLE, SCRAPED, FLOOR), 12)
-    bench.table.ratios(f"{name} throughput", throughput, "k/s",
-                       {IDLE: Target(idle_limit, at_least=True),
-                        SCRAPED: Target(scraped_limit, at_least=True)})
-    bench.table.ratios(f"{name} throughput", bursts(bench, name, bench.peers(peers), 2)[0], "k/s",
-                       {})
-    bench.table.ratios(f"{name} p99 latency", latency, "us", {SCRAPED: Target(1.05)})
-    bench.table.ratios(f"{name} CPU time a request", cpu, "us", {})
+def serve(bench, name, peers=(), limits=(1.01, 1.015), lives=20):
+    """`limits` are those of the CPU time a request, idle and scraped."""
+    ours = in_turn(bench, name, (IDLE, SCRAPED), lives)
+    limits = dict(zip((IDLE, SCRAPED), limits))
+    bench.table.ratios(f"{name} throughput", across_lives(ours, throughput), "k/s",
+                       {contender: Target(round(1 / limit, 3), at_least=True)
+                        for contender, limit in limits.items()})
+    bench.table.ratios(f"{name} throughput",
+                       across_lives(in_turn(bench, name, bench.peers(peers), 2), throughput),
+                       "k/s", {})
+    bench.table.ratios(f"{name} p99 latency", across_lives(ours, latency), "us",
+                       {SCRAPED: Target(1.05)})
+    bench.table.ratios(f"{name} CPU time a request", across_lives(ours, cpu_a_request), "us",
+                       {contender: Target(limit) for contender, limit in limits.items()})
 
 
 def redis(bench):
@@ -146,12 +166,12 @@ def nginx(bench):
 
 
 def node(bench):
-    serve(bench, "node", idle_limit=0.98, scraped_limit=0.962)
+    serve(bench, "node", limits=(1.02, 1.04), lives=16)
 
 
 def traced(bench):
-    throughput = bursts(bench, "memcached", (TRACED,), 4)[0]
-    bench.table.ratios("memcached throughput", throughput, "k/s",
+    lives = in_turn(bench, "memcached", (TRACED,), 4)
+    bench.table.ratios("memcached throughput", across_lives(lives, throughput), "k/s",
                        {TRACED: Target(0.9, at_least=True)})
 
 

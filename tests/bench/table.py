@@ -5,6 +5,7 @@ import concurrent.futures
 import dataclasses
 import math
 import os
+import random
 import statistics
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "KB": 1e3, "MB": 1e6, "k/s": 1e3, "M/s": 1e6,
@@ -36,38 +37,45 @@ def with_bases(contenders):
 
 
 def alternate(contenders, run, rounds):
-    """{contender: [figure a round]}. The order reverses each round, so that drift cancels."""
+    """{contender: [figure a round]}. A run's speed depends on what ran before it, so the order is
+    random, and no contender follows itself and finds the caches warm."""
     order = with_bases(contenders)
     figures = {contender: [] for contender in order}
-    for _ in range(rounds):
+    for _ in range(rounds if order else 0):
         for contender in order:
             figures[contender].append(run(contender))
-        order.reverse()
+        last = order.pop()
+        random.shuffle(order)
+        order.insert(random.randint(1, len(order)), last)
     return figures
 
 
 def together(contenders, run, rounds):
     """Like alternate, but a round's runs are all at once on one processor, so that they see the
-    same speed. Each processor takes a share of the rounds."""
-    order = with_bases(contenders)
+    same speed. Each processor takes a share of the rounds. `run` gets the round's number too."""
+    everyone = with_bases(contenders)
 
-    def rounds_on(processor, count):
+    def rounds_on(processor, numbers):
         os.sched_setaffinity(0, [processor])
-        with concurrent.futures.ThreadPoolExecutor(len(order) or 1) as pool:
-            return [list(pool.map(run, order)) for _ in range(count)]
+        for number in numbers:
+            with concurrent.futures.ThreadPoolExecutor(len(everyone) or 1) as pool:
+                runs[number] = {contender: pool.submit(run, contender, number)
+                                for contender in random.sample(everyone, len(everyone))}
 
+    runs = [None] * rounds
     processors = sorted(os.sched_getaffinity(0))
-    counts = [len(range(n, rounds, len(processors))) for n in range(len(processors))]
     with concurrent.futures.ThreadPoolExecutor(len(processors)) as pool:
-        return dict(zip(order, zip(*sum(pool.map(rounds_on, processors, counts), []))))
+        list(pool.map(rounds_on, processors,
+                      [range(n, rounds, len(processors)) for n in range(len(processors))]))
+    return {contender: [each[contender].result() for each in runs] for contender in everyone}
 
 
-def across_lives(lives):
+def across_lives(lives, combine=statistics.geometric_mean):
     """One figure for each life of the hosts, whose turns are alike in ways that lives are not."""
     figures = collections.defaultdict(list)
     for turns in lives:
         for contender, values in turns.items():
-            figures[contender].append(statistics.geometric_mean(values))
+            figures[contender].append(combine(values))
     return figures
 
 
