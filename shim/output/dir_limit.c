@@ -4,6 +4,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/base/io/file.h"
 #include "shim/base/io/task.h"
+#include "shim/output/dir_tally.h"
 #include "shim/output/disk.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/support/sort.h"
@@ -19,7 +20,7 @@
 struct file {
     const char *name;
     const char *stamp; // within the name
-    int64_t size;
+    int64_t space;
 };
 
 struct listing {
@@ -77,32 +78,36 @@ static void add_file(const char *name, void *argument) {
         return;
     const char *copy = allocator_text(allocator, name, strlen(name));
     listing->files[listing->count++] =
-        (struct file){copy, *copy ? copy + (stamp - name) : "", status.st_size};
-    listing->total += status.st_size;
+        (struct file){copy, *copy ? copy + (stamp - name) : "", disk_space_of(&status)};
+    listing->total += disk_space_of(&status);
     task_pace();
 }
 
 static int older_first(const void *left, const void *right, void *unused) {
     (void)unused;
-    return strcmp(((const struct file *)left)->stamp, ((const struct file *)right)->stamp);
+    const struct file *first = left, *second = right;
+    int order = strcmp(first->stamp, second->stamp);
+    return order ? order : strcmp(first->name, second->name);
 }
 
 // Processes that do this at once choose the same files, so together they remove no more than one
 // would.
 void dir_limit_enforce(void) {
-    if (settings.dir_limit == 0)
+    int64_t limit = settings.dir_limit;
+    if (limit == 0 || dir_tally_add(limit, disk_take_space_written()))
         return;
+    int64_t most = limit - dir_tally_headroom(limit);
     struct listing listing = {0};
     arena_start(&listing.arena);
     file_list(disk_directory(), add_file, &listing);
     sort(&listing.arena.allocator, listing.files, listing.count, sizeof *listing.files, older_first,
          NULL);
-    for (size_t i = 0; i < listing.count && listing.total > settings.dir_limit; i++) {
+    for (size_t i = 0; i < listing.count && listing.total > most; i++) {
         char path[PATH_MAX];
         struct stat status = {0};
         if (!examine(listing.files[i].name, path, &status) ||
             KERNEL(unlinkat, AT_FDCWD, path, 0) != -EPERM)
-            listing.total -= listing.files[i].size;
+            listing.total -= listing.files[i].space;
     }
     arena_release(&listing.arena);
 }

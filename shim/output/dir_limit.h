@@ -1,7 +1,8 @@
-// PPROF_DIR_LIMIT: bounds the files that all processes together have written to the directory.
+// PPROF_DIR_LIMIT: bounds the disk space of the files that all processes have written there.
 #pragma once
 
 #include "shim/base/context.h"
 
-// Removes the oldest of our files until the rest fit. Ours are known by their exact names.
+// After writing: removes the oldest of our files if the rest may not fit. Ours are known by their
+// exact names.
 SERVER_ONLY void dir_limit_enforce(void);

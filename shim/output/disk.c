@@ -19,7 +19,7 @@ enum { LONGEST_NAME = 96 };
 
 static char directory[PATH_MAX - LONGEST_NAME];
 static int last_error; // a child inherits it, so that a hundred workers don't each repeat the line
-static SERVER_STATE int64_t last_time;
+static SERVER_STATE int64_t last_time, space_written;
 
 // strerror may load a message catalogue, with the host's malloc.
 static const char *explain(int error) {
@@ -134,6 +134,8 @@ void disk_write(const char *type, int64_t time, const void *bytes, size_t size) 
         return;
     }
     int error = write_all(&file, bytes, size);
+    struct stat status = {0};
+    KERNEL(fstat, descriptor_number(&file), &status);
     descriptor_close(&file);
     if (!error)
         error = (int)-KERNEL(renameat, AT_FDCWD, draft, AT_FDCWD, path);
@@ -141,8 +143,21 @@ void disk_write(const char *type, int64_t time, const void *bytes, size_t size) 
         KERNEL(unlinkat, AT_FDCWD, draft, 0);
         disk_complain(error);
     } else {
+        space_written += disk_space_of(&status);
         log_info("wrote %s", path);
     }
+}
+
+int64_t disk_space_of(const struct stat *status) {
+    enum { BLOCK = 512 };
+    return status->st_blocks * BLOCK > status->st_size ? status->st_blocks * BLOCK
+                                                       : status->st_size;
+}
+
+int64_t disk_take_space_written(void) {
+    int64_t space = space_written;
+    space_written = 0;
+    return space;
 }
 
 void disk_remove(const char *type, int64_t time) {

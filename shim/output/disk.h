@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 // Makes the path absolute, and creates the directory with any missing parents. False, with a log
 // line, if files can't be written there.
@@ -18,6 +19,12 @@ SERVER_ONLY int64_t disk_new_time(void);
 
 // Writes TYPE-PID-UTCSTAMP.pb.gz, or .txt for a crash, without yielding.
 SERVER_ONLY void disk_write(const char *type, int64_t time, const void *bytes, size_t size);
+
+// A file's blocks, in bytes; or its size if that is more, as it is until some file systems sync.
+SERVER_ONLY int64_t disk_space_of(const struct stat *status);
+
+// The space of the files that this process has written since the last call.
+SERVER_ONLY int64_t disk_take_space_written(void);
 
 SERVER_ONLY void disk_remove(const char *type, int64_t time);
 

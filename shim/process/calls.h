@@ -133,6 +133,9 @@ static const struct call calls_table[] = {
 
     CALL(clock_getres, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),
+    CALL(flock, CALL_OPTIONAL, CALL_MAY_FAIL),
+    CALL(fgetxattr, CALL_OPTIONAL, CALL_MAY_FAIL),
+    CALL(fsetxattr, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL_WITH(unshare, CALL_OPTIONAL, CALL_MAY_FAIL, 0),
     CALL_WITH(mlock, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0),
     CALL_WITH(munlock, CALL_OPTIONAL, CALL_MAY_FAIL, 0, 0),

@@ -156,9 +156,9 @@ def test_the_limit_bounds_every_process_s_files_and_spares_others(tmp_path):
     others = [tmp_path / name for name in ("heap-1-notes.pb.gz", "cpu.pb.gz", "crash-1-x.txt")]
     for path in others:
         path.write_bytes(bytes(50000))
-    with Known("incident.c", env={"PPROF_DIR": tmp_path, "PPROF_DIR_LIMIT": "20k"}) as host:
+    with Known("incident.c", env={"PPROF_DIR": tmp_path, "PPROF_DIR_LIMIT": "200k"}) as host:
         host.play("forks")
         assert host.finish() == 0
     ours = set(tmp_path.iterdir()) - set(others)
-    assert 15 << 10 < sum(path.stat().st_size for path in ours) <= 20 << 10
+    assert 150 << 10 < sum(path.stat().st_blocks * 512 for path in ours) <= 200 << 10
     assert all(path.exists() for path in others) and list(tmp_path.glob(f"heap-{host.pid}-*"))
