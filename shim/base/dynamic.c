@@ -1,6 +1,6 @@
 #include "shim/base/dynamic.h"
 
-#include <link.h>
+#include <string.h>
 
 struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
                             bool (*copy)(uintptr_t address, void *bytes, size_t size)) {
@@ -14,8 +14,50 @@ struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
         uintptr_t table = entry.d_un.d_ptr + (entry.d_un.d_ptr < header ? bias : 0);
         found.symbols = entry.d_tag == DT_SYMTAB ? table : found.symbols;
         found.names = entry.d_tag == DT_STRTAB ? table : found.names;
+        found.versions = entry.d_tag == DT_VERSYM ? table : found.versions;
         found.gnu_hash = entry.d_tag == DT_GNU_HASH ? table : found.gnu_hash;
         found.hash = entry.d_tag == DT_HASH ? table : found.hash;
         found.names_size = entry.d_tag == DT_STRSZ ? entry.d_un.d_val : found.names_size;
     }
+}
+
+uint32_t dynamic_hash(const char *name) {
+    uint32_t hash = 5381;
+    for (; *name; name++)
+        hash = hash * 33 + (uint8_t)*name;
+    return hash;
+}
+
+bool dynamic_is_old(const struct dynamic *tables, const ElfW(Sym) * symbol) {
+    enum { HIDDEN = 0x8000 };
+    const ElfW(Versym) *versions = (const ElfW(Versym) *)tables->versions;
+    return versions && versions[symbol - (const ElfW(Sym) *)tables->symbols] & HIDDEN;
+}
+
+// The symbols of a bucket lie together. Each has its hash in `chains`, where the lowest bit marks
+// the last of them.
+const ElfW(Sym) * dynamic_find(const struct dynamic *tables, const char *name, uint32_t hash) {
+    const struct {
+        uint32_t bucket_count, first_hashed, filter_words, filter_shift;
+        uint64_t filter[];
+    } *table = (const void *)tables->gnu_hash;
+    if (!table->bucket_count ||
+        !(table->filter[hash / 64 & (table->filter_words - 1)] >> hash % 64 & 1))
+        return NULL;
+    const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+    const ElfW(Sym) *found = NULL;
+    for (uint32_t number = buckets[hash % table->bucket_count]; number; number++) {
+        const ElfW(Sym) *symbol = (const ElfW(Sym) *)tables->symbols + number;
+        uint32_t its_hash = chains[number - table->first_hashed];
+        if ((its_hash ^ hash) <= 1 && symbol->st_shndx != SHN_UNDEF &&
+            strcmp((const char *)tables->names + symbol->st_name, name) == 0) {
+            found = symbol;
+            if (!dynamic_is_old(tables, symbol))
+                break;
+        }
+        if (its_hash & 1)
+            break;
+    }
+    return found;
 }

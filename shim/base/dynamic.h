@@ -3,13 +3,14 @@
 
 #include "shim/base/context.h"
 
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 // Their addresses as loaded, or 0.
 struct dynamic {
-    uintptr_t symbols, names, gnu_hash, hash;
+    uintptr_t symbols, names, versions, gnu_hash, hash;
     size_t names_size;
 };
 
@@ -17,3 +18,14 @@ struct dynamic {
 // to stay mapped.
 SIGNAL_SAFE struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
                                         bool (*copy)(uintptr_t address, void *bytes, size_t size));
+
+// A name's key in a GNU hash table.
+SIGNAL_SAFE uint32_t dynamic_hash(const char *name);
+
+// The definition of `name`, in its default version if it has one; or NULL. The object must have a
+// GNU hash table, and be sure to stay mapped.
+SIGNAL_SAFE const ElfW(Sym) *
+    dynamic_find(const struct dynamic *tables, const char *name, uint32_t hash);
+
+// True if that definition is of a version that only old programs get.
+SIGNAL_SAFE bool dynamic_is_old(const struct dynamic *tables, const ElfW(Sym) * symbol);

@@ -22,6 +22,11 @@ static const char *const first_members[REAL_FAMILIES] = {
     [REAL_RING] = "__io_uring_get_cqe",
 };
 
+// A function that only libc has.
+static const char LIBC_MARK[] = "__libc_start_main";
+
+enum { MAX_SUCCESSORS = 64 };
+
 SPARSE struct real_early_header real_early[REAL_EARLY_UNITS];
 static _Atomic size_t early_used;
 static bool all_found;
@@ -29,14 +34,6 @@ static bool all_found;
 static long missing(void) {
     errno = ENOSYS;
     return -1;
-}
-
-static void *next_definition(const char *name) {
-    void *address = libc_next(name);
-    // The first call takes the message, which the host must not find, and the second frees it.
-    while (!address && dlerror())
-        ;
-    return address;
 }
 
 bool real_use_early_memory(bool uses) {
@@ -51,17 +48,70 @@ bool real_use_early_memory(bool uses) {
 static void *look_up(const char *name) {
     int host_errno = errno;
     bool was_early = real_use_early_memory(true);
-    void *address = next_definition(name);
+    void *address = libc_next(name);
+    // The first call takes the message, which the host must not find, and the second frees it.
+    while (!address && dlerror())
+        ;
     real_use_early_memory(was_early);
     errno = host_errno;
     return address;
 }
 
-void *real_find(struct real_function *function) {
-    if (all_found)
-        return function->address;
-    void *address = look_up(function->name);
+static void *keep(struct real_function *function, void *address) {
     return function->address = address || function->family != REAL_LIBC ? address : (void *)missing;
+}
+
+void *real_find(struct real_function *function) {
+    return all_found ? function->address : keep(function, look_up(function->name));
+}
+
+// The objects that were loaded after us, in order, up to the first whose tables we can't search.
+struct successors {
+    struct successor {
+        struct dynamic tables;
+        uintptr_t bias;
+    } objects[MAX_SUCCESSORS];
+    size_t count;
+    const struct successor *libc;
+    bool is_past_us, is_whole;
+};
+
+static int add_successor(struct dl_phdr_info *object, size_t size, void *argument) {
+    (void)size;
+    struct successors *successors = argument;
+    uintptr_t bias = object->dlpi_addr, section = 0;
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            section = bias + object->dlpi_phdr[i].p_vaddr;
+    if (!successors->is_past_us || !section) {
+        successors->is_past_us |= section == (uintptr_t)_DYNAMIC;
+        return 0;
+    }
+    struct dynamic tables = dynamic_read(section, bias, bias, NULL);
+    if (!tables.gnu_hash || successors->count == MAX_SUCCESSORS)
+        return 1;
+    struct successor *added = &successors->objects[successors->count++];
+    *added = (struct successor){tables, bias};
+    if (!successors->libc && dynamic_find(&tables, LIBC_MARK, dynamic_hash(LIBC_MARK)))
+        successors->libc = added;
+    return 0;
+}
+
+// dlsym is slow, and slower still when it fails. So the tables decide the two usual cases: nobody
+// has the name, or the first to have it is libc, as a plain function. Any other object may be
+// outside the global scope, which only dlsym knows.
+static void *search(const struct successors *successors, const char *name) {
+    uint32_t hash = dynamic_hash(name);
+    for (size_t i = 0; i < successors->count; i++) {
+        const struct successor *object = &successors->objects[i];
+        const ElfW(Sym) *symbol = dynamic_find(&object->tables, name, hash);
+        if (symbol && object == successors->libc && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            !dynamic_is_old(&object->tables, symbol))
+            return (void *)(object->bias + symbol->st_value);
+        if (symbol)
+            return look_up(name);
+    }
+    return successors->is_whole ? NULL : look_up(name);
 }
 
 // The loader passes over a symbol whose value is zero. Our symbol table is in a segment without
@@ -85,16 +135,21 @@ static void withdraw_exports(void) {
     KERNEL(mprotect, first_page, names - first_page, PROT_READ);
 }
 
-// A failed dlsym allocates its message. libc's family comes first, so malloc has been found by the
-// time that the look-up of another family fails.
 void real_find_all(void) {
+    if (all_found)
+        return;
+    struct successors successors;
+    successors.count = 0;
+    successors.libc = NULL;
+    successors.is_past_us = false;
+    successors.is_whole = dl_iterate_phdr(add_successor, &successors) == 0;
     for (size_t family = 0; family < REAL_FAMILIES; family++) {
-        if (family != REAL_LIBC && !next_definition(first_members[family]))
+        if (family != REAL_LIBC && !search(&successors, first_members[family]))
             continue;
         for (struct real_function *function = __start_real_functions;
              function < __stop_real_functions; function++)
             if (function->family == family)
-                real_find(function);
+                keep(function, search(&successors, function->name));
     }
     all_found = true;
     withdraw_exports();

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// A family is looked up only if its first member exists: a failed dlsym is slow.
+// A family is looked up only if its first member exists.
 enum real_family { REAL_LIBC, REAL_NEW, REAL_MALLOCX, REAL_RING, REAL_FAMILIES };
 
 struct real_function {

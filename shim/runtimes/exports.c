@@ -69,9 +69,7 @@ static struct peek_bytes name_of(const struct exports *exports, const ElfW(Sym) 
 }
 
 struct export exports_find(const struct exports *exports, const char *name) {
-    uint32_t hash = 5381;
-    for (const char *next = name; *next; next++)
-        hash = hash * 33 + (uint8_t)*next;
+    uint32_t hash = dynamic_hash(name);
     struct peek peek = {0};
     peek_open(&peek);
     uintptr_t table = exports->tables.gnu_hash;

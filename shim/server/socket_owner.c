@@ -15,6 +15,8 @@
 
 enum { LOOPBACK_INTERFACE = 1, USUAL_OVERFLOW_ID = 65534 };
 
+#define NO_USER ((uid_t)-1)
+
 // A read of /proc/net/tcp can miss a socket if another closes meanwhile, so we try again.
 enum { MAX_SCANS = 3 };
 
@@ -127,14 +129,18 @@ static void visit_range(const char *line, void *root) {
         *(uid_t *)root = (uid_t)strtoul(line, NULL, 10);
 }
 
+static uid_t overflow_id(void) {
+    char text[16];
+    return file_read_text("/proc/sys/kernel/overflowuid", text, sizeof text)
+               ? (uid_t)strtoul(text, NULL, 10)
+               : USUAL_OVERFLOW_ID;
+}
+
 uid_t socket_owner_outer_root(void) {
     static uid_t known = USUAL_OVERFLOW_ID;
-    uid_t root = USUAL_OVERFLOW_ID;
-    char text[16];
-    if (file_read_text("/proc/sys/kernel/overflowuid", text, sizeof text))
-        root = (uid_t)strtoul(text, NULL, 10);
+    uid_t root = NO_USER;
     if (file_each_line("/proc/self/uid_map", visit_range, &root))
-        known = root;
+        known = root == NO_USER ? overflow_id() : root;
     else if (errno == ENOENT && access("/proc/self/status", F_OK) == 0)
         known = 0; // this kernel has no user namespaces
     return known;

@@ -269,6 +269,5 @@ void cfi_load(void) {
     // A new space caches nothing.
     address_space = unw_create_addr_space(&accessors, 0);
     // The first call sets libunwind up, under its only lock.
-    if (address_space)
-        unw_get_accessors(address_space);
+    unw_get_accessors(address_space);
 }
