@@ -96,10 +96,11 @@ def unwind(bench):
 
 
 def start(bench):
-    figures = seconds_each(bench, (IDLE, FLOOR, *bench.peers(PEERS)), "start", rounds=8,
-                           preload_children_only=True)
-    bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(1.8)})
-    figures = seconds_each(bench, (IDLE,), "start", rounds=10)
+    for contenders, rounds in [((IDLE, FLOOR), 40), (bench.peers(PEERS), 4)]:
+        figures = seconds_each(bench, contenders, "start", rounds=rounds,
+                               preload_children_only=True)
+        bench.table.ratios("starting /bin/true", figures, "us", {IDLE: Target(1.8)})
+    figures = seconds_each(bench, (IDLE,), "start", rounds=40)
     bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(1.8)})
 
 

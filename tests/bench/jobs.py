@@ -1,9 +1,10 @@
 """Rows for the CPU time of whole jobs: ordinary ones, and the worst cases."""
 
 import os
+import threading
 
-from contenders import FLOOR, IDLE, OTHER_NATIVE, OTHER_PYTHON, PEERS, PY_SPY, SCRAPED, Host
-from table import Target, together
+from contenders import BARE, FLOOR, IDLE, OTHER_NATIVE, OTHER_PYTHON, PEERS, PY_SPY, SCRAPED, Host
+from table import Target, together, with_bases
 
 PYTHON = "/usr/bin/python3"
 TYPESCRIPT = "/usr/share/nodejs/typescript"
@@ -18,7 +19,7 @@ def commands(bench):
 
 def cpu_seconds(bench, contenders, command, rounds):
     """A job is over before a scraper's second visit, so it gets only the CPU profile."""
-    def run(contender, number):
+    def measure(contender, number):
         with Host(bench, contender, command, seed=number) as host:
             host.watch()
             _, status, usage = os.wait4(host.process.pid, 0)
@@ -27,14 +28,25 @@ def cpu_seconds(bench, contenders, command, rounds):
                 raise RuntimeError(f"{command} failed under {contender.name}")
             return usage.ru_utime + usage.ru_stime
 
-    return together(contenders, run, bench.rounds(rounds))
+    def run(contender, number):
+        try:
+            return measure(contender, number)
+        finally:
+            # A bare run takes its place until the round ends. Otherwise the slowest would have
+            # the caches to itself, and do its extra work faster.
+            with Host(bench, BARE, command):
+                ends[number].wait()
+
+    ends = [threading.Barrier(len(with_bases(contenders))) for _ in range(bench.rounds(rounds))]
+    return together(contenders, run, len(ends))
 
 
 def job(bench, name, work, idle_limit, rounds, ours=(IDLE, SCRAPED, FLOOR), peers=()):
     command = commands(bench)[name]
     bench.table.ratios(work, cpu_seconds(bench, ours, command, rounds), "ms",
                        {IDLE: Target(idle_limit), SCRAPED: Target(1.04)})
-    bench.table.ratios(work, cpu_seconds(bench, bench.peers(peers), command, 2), "ms", {})
+    if bench.peers(peers):
+        bench.table.ratios(work, cpu_seconds(bench, peers, command, 2), "ms", {})
 
 
 def compile_job(bench):

@@ -58,7 +58,7 @@ def together(contenders, run, rounds):
     def rounds_on(processor, numbers):
         os.sched_setaffinity(0, [processor])
         for number in numbers:
-            with concurrent.futures.ThreadPoolExecutor(len(everyone) or 1) as pool:
+            with concurrent.futures.ThreadPoolExecutor(len(everyone)) as pool:
                 runs[number] = {contender: pool.submit(run, contender, number)
                                 for contender in random.sample(everyone, len(everyone))}
 
