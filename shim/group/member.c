@@ -18,7 +18,7 @@ struct call {
     struct channel *channel; // NULL once the leader is gone
     struct task *task;
     uint64_t id;
-    bool is_exiting; // or about to exec: it must answer at once
+    struct task *finisher; // set if the process is about to exit or exec, so it must answer at once
     bool is_granted;
     struct shares_grant grant;
     struct question question;
@@ -53,8 +53,8 @@ static bool send_ahead(void *call, const void *bytes, size_t size) {
 // The leader answers when every process has asked, has left or has been given up.
 static struct shares_grant demand_share(void *argument, const struct shares_demand *demand) {
     struct call *call = argument;
-    if (!call->is_exiting && send_frame(call, CHANNEL_DEMAND, (const char *)demand, sizeof *demand))
-        while (!call->is_granted && call->channel && !call->is_exiting)
+    if (!call->finisher && send_frame(call, CHANNEL_DEMAND, (const char *)demand, sizeof *demand))
+        while (!call->is_granted && call->channel && !call->finisher)
             task_pause(NEVER);
     return call->is_granted ? call->grant : shares_grant_unasked(call->question.limits);
 }
@@ -66,7 +66,7 @@ static void answer_call(void *argument) {
     struct question_work work = {&arena, send_ahead, demand_share, .context = call};
     question_answer(&work, &call->question, call->details, call->details_size);
     // A script may run thousands of commands in one profile. Those with no samples say nothing.
-    if (!work.refusal && work.profile && !(call->is_exiting && work.profile->sample_count == 0))
+    if (!work.refusal && work.profile && !(call->finisher && work.profile->sample_count == 0))
         pprof_write_member(&work.bytes, work.profile);
     const char *refusal = arena.allocator.failed ? QUESTION_NO_MEMORY : work.refusal;
     if (refusal)
@@ -81,6 +81,8 @@ static void answer_call(void *argument) {
     *link = call->next;
     call_count--;
     timed_count -= question_wait(&call->question) > 0;
+    if (call->finisher)
+        task_wake(call->finisher);
     pages_unmap(call, sizeof *call + call->details_size);
 }
 
@@ -174,8 +176,8 @@ int member_timed_count(void) {
 
 void member_hurry_all(void) {
     for (struct call *call = calls; call; call = call->next) {
-        if (question_wait(&call->question) > 0 && !call->is_exiting) {
-            call->is_exiting = true;
+        if (question_wait(&call->question) > 0 && !call->finisher) {
+            call->finisher = task_current();
             task_hurry(call->task);
             task_wake(call->task);
         }

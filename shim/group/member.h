@@ -22,5 +22,6 @@ SIGNAL_SAFE bool member_has_been_timed(void);
 // How many timed questions are still to be answered.
 SIGNAL_SAFE int member_timed_count(void);
 
-// Has them answered now, since this process is leaving.
+// Has them answered now, since this process is leaving. Each wakes the calling task as it ends,
+// so that task must last until member_timed_count is 0.
 SERVER_ONLY void member_hurry_all(void);

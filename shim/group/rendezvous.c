@@ -4,6 +4,7 @@
 #include "shim/support/hash.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -35,17 +36,20 @@ enum rendezvous_role rendezvous_try(struct channel *to_leader, struct descriptor
     struct sockaddr_un name;
     socklen_t size = make_name(&name);
     const struct sockaddr *address = (const struct sockaddr *)&name;
-    if (channel_open(to_leader, socket(AF_UNIX, STREAM, 0)) &&
-        KERNEL_ERRNO(connect, descriptor_number(&to_leader->socket), address, size) == 0)
-        return RENDEZVOUS_MEMBER;
-    channel_close(to_leader);
-    if (!listener)
-        return RENDEZVOUS_RETRY;
-    if (descriptor_adopt(listener, socket(AF_UNIX, STREAM, 0)) &&
-        bind(descriptor_number(listener), address, size) == 0 &&
-        listen(descriptor_number(listener), BACKLOG) == 0)
+    // A socket that has failed to connect can still listen, so one does for either role.
+    struct descriptor temporary, *opened = listener ? listener : &temporary;
+    enum rendezvous_role role = listener ? RENDEZVOUS_ALONE : RENDEZVOUS_RETRY;
+    if (!descriptor_adopt(opened, socket(AF_UNIX, STREAM, 0)))
+        return role;
+    int number = descriptor_number(opened);
+    if (KERNEL(connect, number, address, size) == 0)
+        role = channel_open(to_leader, (int)KERNEL(fcntl, number, F_DUPFD_CLOEXEC, 0))
+                   ? RENDEZVOUS_MEMBER
+                   : RENDEZVOUS_RETRY;
+    else if (listener && bind(number, address, size) == 0 && listen(number, BACKLOG) == 0)
         return RENDEZVOUS_LEADER;
-    bool is_held = errno == EADDRINUSE;
-    descriptor_close(listener);
-    return is_held ? RENDEZVOUS_RETRY : RENDEZVOUS_ALONE;
+    else if (errno == EADDRINUSE)
+        role = RENDEZVOUS_RETRY;
+    descriptor_close(opened);
+    return role;
 }

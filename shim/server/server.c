@@ -322,7 +322,7 @@ void server_finish(void) {
     while (has_open_requests()) {
         connection_hurry_all();
         member_hurry_all();
-        task_pause(clock_now() + FINISH_PAUSE);
+        task_pause(clock_now() + (connection_busy_count() > 0 ? FINISH_PAUSE : QUESTION_TIMEOUT));
     }
     departed_send_archive();
     is_finishing = false;
