@@ -4,7 +4,7 @@ import os
 import threading
 
 from contenders import BARE, FLOOR, IDLE, OTHER_NATIVE, OTHER_PYTHON, PEERS, PY_SPY, SCRAPED, Host
-from table import Target, together, with_bases
+from table import Target, alternate, together, with_bases
 
 PYTHON = "/usr/bin/python3"
 TYPESCRIPT = "/usr/share/nodejs/typescript"
@@ -17,20 +17,22 @@ def commands(bench):
                     f"{TYPESCRIPT}/lib/typescript.d.ts"]}
 
 
-def cpu_seconds(bench, contenders, command, rounds):
-    """A job is over before a scraper's second visit, so it gets only the CPU profile."""
-    def measure(contender, number):
-        with Host(bench, contender, command, seed=number) as host:
-            host.watch()
-            _, status, usage = os.wait4(host.process.pid, 0)
-            # py-spy may fail to reap a program that has ended, and has its profile all the same.
-            if status != 0 and not (contender is PY_SPY and os.path.getsize(host.output)):
-                raise RuntimeError(f"{command} failed under {contender.name}")
-            return usage.ru_utime + usage.ru_stime
+def run_once(bench, contender, command, seed=0):
+    """The job's CPU time. It is over before a scraper's second visit, so it gets only the CPU
+    profile."""
+    with Host(bench, contender, command, seed=seed) as host:
+        host.watch()
+        _, status, usage = os.wait4(host.process.pid, 0)
+        # py-spy may fail to reap a program that has ended, and has its profile all the same.
+        if status != 0 and not (contender is PY_SPY and os.path.getsize(host.output)):
+            raise RuntimeError(f"{command} failed under {contender.name}")
+        return usage.ru_utime + usage.ru_stime
 
+
+def cpu_seconds(bench, contenders, command, rounds):
     def run(contender, number):
         try:
-            return measure(contender, number)
+            return run_once(bench, contender, command, seed=number)
         finally:
             # A bare run takes its place until the round ends. Otherwise the slowest would have
             # the caches to itself, and do its extra work faster.
@@ -54,8 +56,12 @@ def compile_job(bench):
 
 
 def python_job(bench):
-    job(bench, "python", "a Python script", 1.02, 20,
-        peers=(*PEERS, *OTHER_NATIVE, *OTHER_PYTHON))
+    work, command = "a Python script", commands(bench)["python"]
+    job(bench, "python", work, 1.02, 20, peers=(*PEERS, *OTHER_NATIVE))
+    # These work at intervals of the wall clock, so on a shared processor they would do more.
+    figures = alternate(bench.peers(OTHER_PYTHON), lambda peer: run_once(bench, peer, command),
+                        bench.rounds(3))
+    bench.table.ratios(work, figures, "ms", {})
 
 
 def tsc(bench):
@@ -68,7 +74,7 @@ def worst(work, program, *arguments):
     def row(bench):
         command = {"c": [bench.build / "bench/worst"], "node": ["node", bench.sources / "worst.js"],
                    "python": [PYTHON, bench.sources / "worst.py"]}[program]
-        bench.table.ratios(work, cpu_seconds(bench, (IDLE,), [*command, *arguments], 10), "ms",
+        bench.table.ratios(work, cpu_seconds(bench, (IDLE,), [*command, *arguments], 16), "ms",
                            {IDLE: Target(1.05)})
 
     return row
