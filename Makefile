@@ -23,7 +23,8 @@ CODE += $(shell $(CC) $(JUMPS) -c -xc /dev/null -o /dev/null 2>/dev/null && echo
 LIBUNWIND := $(BUILD)/libunwind/libunwind.a
 ARCHIVES := $(LIBUNWIND) -l:libprotobuf-c.a -l:libz.a -l:libiberty.a -l:libzstd.a -l:liblzma.a
 LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z,relro,-z,defs \
-	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id,--sort-section=alignment,--as-needed
+	-Wl,-z,nodelete,-z,noexecstack,-z,separate-code,-Bsymbolic-functions,--build-id \
+	-Wl,--hash-style=gnu,--sort-section=alignment,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
 C_SOURCES := $(sort $(shell find shim encoder -name '*.c' 2>/dev/null))

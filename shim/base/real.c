@@ -121,16 +121,17 @@ static void withdraw_exports(void) {
     struct dynamic tables = dynamic_read((uintptr_t)_DYNAMIC, base, base, NULL);
     uintptr_t symbols = tables.symbols, names = tables.names;
     uintptr_t first_page = symbols & -pages_size();
-    if (!symbols || names < symbols ||
+    if (!tables.gnu_hash || names < symbols ||
         KERNEL(mprotect, first_page, names - first_page, PROT_READ | PROT_WRITE))
         return;
     for (const struct real_function *function = __start_real_functions;
          function < __stop_real_functions; function++) {
         if (function->address && function->address != (void *)missing)
             continue;
-        for (ElfW(Sym) *symbol = (ElfW(Sym) *)symbols; (uintptr_t)(symbol + 1) <= names; symbol++)
-            if (base + symbol->st_value == (uintptr_t)function->hook)
-                symbol->st_value = 0;
+        const ElfW(Sym) *symbol =
+            dynamic_find(&tables, function->name, dynamic_hash(function->name));
+        if (symbol)
+            ((ElfW(Sym) *)symbol)->st_value = 0;
     }
     KERNEL(mprotect, first_page, names - first_page, PROT_READ);
 }
