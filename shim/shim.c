@@ -27,6 +27,7 @@
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/store/counters.h"
 #include "shim/profiles/store/reclaim.h"
+#include "shim/profiles/threads/io_watch.h"
 #include "shim/profiles/threads/lifecycle.h"
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/contention.h"
@@ -151,6 +152,8 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_attach_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
     server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
+    server_jobs_assign(SERVER_JOB_WATCH_IO, io_watch_job, NULL);
+    server_jobs_assign(SERVER_JOB_REMEMBER_IO, io_watch_remember, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
     server_jobs_assign(SERVER_JOB_NARROW_GAPS, heap_narrow_gaps_job, NULL);
     if (!server_thread_start())

@@ -2,6 +2,7 @@
 //
 //   arch_syscall          a system call that returns -errno, and is no cancellation point
 //   arch_registers_here   the registers of the function that it is written in
+//   arch_registers_at_entry  the same as of its first instruction, without `ip`
 //   arch_registers_of     the registers that a signal interrupted
 //   arch_register_offset  where a ucontext_t has a register, given its number in DWARF
 //   arch_will_fault_again true if returning from a handler retries an instruction that faulted

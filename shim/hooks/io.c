@@ -1,7 +1,8 @@
 // Calls that wait for time, for a descriptor or for a child. Each leaves a note, for thread dumps
-// and traces.
+// and traces, except that reads and writes mostly need not.
 #include "shim/hooks/hook.h"
 #include "shim/process/signals/signal.h"
+#include "shim/profiles/waits/fast_io.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -30,11 +31,26 @@ typedef const sigset_t *signals;
 #define POLL(...) WAIT_HOOK(WAIT_POLL, 0, int, __VA_ARGS__)
 #define POLL_LIST(...) WAIT_HOOK(WAIT_POLL, count == 1 ? files : NULL, int, __VA_ARGS__)
 #define SYNC(name) WAIT_HOOK(WAIT_OTHER, file + 1L, int, name, (int file), (file))
-#define NETWORK(...) WAIT_HOOK(WAIT_NETWORK, file, __VA_ARGS__)
-#define TRANSFER(...) WAIT_HOOK(WAIT_DESCRIPTOR, file, ssize_t, __VA_ARGS__)
+#define NETWORK(...) IO(WAIT_NETWORK, __VA_ARGS__)
+#define TRANSFER(direction, ...) IO(WAIT_DESCRIPTOR, direction, ssize_t, __VA_ARGS__)
 #define OTHER(...) WAIT_HOOK(WAIT_OTHER, 0, __VA_ARGS__)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#define SECOND_OF(first, second, ...) second
+#define IO(kind, direction, type, name, parameters, arguments)                                     \
+    static type slow_##name parameters;                                                            \
+    HOT HOOK(type, name, parameters) {                                                             \
+        if (!fast_io_is_allowed() || unlikely(!REAL_AT_HAND(name)))                                \
+            return slow_##name arguments;                                                          \
+        fast_io_begin(THREAD_IO_##direction, kind, (const void *)REAL_AT_HAND(name), file,         \
+                      (uintptr_t)SECOND_OF arguments);                                             \
+        return REAL_AT_HAND(name) arguments;                                                       \
+    }                                                                                              \
+    static __attribute__((noinline)) type slow_##name parameters {                                 \
+        fast_io_count_slow_call();                                                                 \
+        WAIT_IN(name, arguments, kind, file, true, true)                                           \
+    }
+
 #define MASKED_POLL(name, parameters, arguments)                                                   \
     HOOK(int, name, parameters) {                                                                  \
         struct wait wait;                                                                          \
@@ -82,39 +98,43 @@ MASKED_POLL(epoll_pwait2,
             (int file, struct epoll_event *events, int most, duration limit, signals mask),
             (file, events, most, limit, mask))
 
-NETWORK(int, accept, (int file, peer from, socklen_t *size), (file, from, size))
-NETWORK(int, accept4, (int file, peer from, socklen_t *size, int flags), (file, from, size, flags))
-NETWORK(int, connect, (int file, const struct sockaddr *to, socklen_t size), (file, to, size))
-NETWORK(ssize_t, recv, (int file, void *bytes, size_t size, int flags), (file, bytes, size, flags))
-NETWORK(ssize_t, __recv_chk, (int file, void *bytes, size_t size, size_t capacity, int flags),
+NETWORK(IN, int, accept, (int file, peer from, socklen_t *size), (file, from, size))
+NETWORK(IN, int, accept4, (int file, peer from, socklen_t *size, int flags),
+        (file, from, size, flags))
+NETWORK(OUT, int, connect, (int file, const struct sockaddr *to, socklen_t size), (file, to, size))
+NETWORK(IN, ssize_t, recv, (int file, void *bytes, size_t size, int flags),
+        (file, bytes, size, flags))
+NETWORK(IN, ssize_t, __recv_chk, (int file, void *bytes, size_t size, size_t capacity, int flags),
         (file, bytes, size, capacity, flags))
-NETWORK(ssize_t, recvfrom,
+NETWORK(IN, ssize_t, recvfrom,
         (int file, void *bytes, size_t size, int flags, peer from, socklen_t *from_size),
         (file, bytes, size, flags, from, from_size))
-NETWORK(ssize_t, __recvfrom_chk,
+NETWORK(IN, ssize_t, __recvfrom_chk,
         (int file, void *bytes, size_t size, size_t capacity, int flags, peer from, socklen_t *length),
         (file, bytes, size, capacity, flags, from, length))
-NETWORK(ssize_t, recvmsg, (int file, struct msghdr *message, int flags), (file, message, flags))
-NETWORK(ssize_t, send, (int file, const void *bytes, size_t size, int flags),
+NETWORK(IN, ssize_t, recvmsg, (int file, struct msghdr *message, int flags), (file, message, flags))
+NETWORK(OUT, ssize_t, send, (int file, const void *bytes, size_t size, int flags),
         (file, bytes, size, flags))
-NETWORK(ssize_t, sendto,
+NETWORK(OUT, ssize_t, sendto,
         (int file, const void *bytes, size_t size, int flags, const struct sockaddr *to,
          socklen_t to_size),
         (file, bytes, size, flags, to, to_size))
-NETWORK(ssize_t, sendmsg, (int file, const struct msghdr *message, int flags),
+NETWORK(OUT, ssize_t, sendmsg, (int file, const struct msghdr *message, int flags),
         (file, message, flags))
 
-TRANSFER(read, (int file, void *bytes, size_t size), (file, bytes, size))
-TRANSFER(__read_chk, (int file, void *bytes, size_t size, size_t capacity), (file, bytes, size, capacity))
-TRANSFER(write, (int file, const void *bytes, size_t size), (file, bytes, size))
-TRANSFER(readv, (int file, const struct iovec *parts, int count), (file, parts, count))
-TRANSFER(writev, (int file, const struct iovec *parts, int count), (file, parts, count))
-TRANSFER(pread, (int file, void *bytes, size_t size, off_t at), (file, bytes, size, at))
-TRANSFER(pread64, (int file, void *bytes, size_t size, off_t at), (file, bytes, size, at))
-TRANSFER(pwrite, (int file, const void *bytes, size_t size, off_t at), (file, bytes, size, at))
-TRANSFER(pwrite64, (int file, const void *bytes, size_t size, off_t at), (file, bytes, size, at))
-TRANSFER(sendfile, (int file, int from, off_t *at, size_t size), (file, from, at, size))
-TRANSFER(sendfile64, (int file, int from, off_t *at, size_t size), (file, from, at, size))
+TRANSFER(IN, read, (int file, void *bytes, size_t size), (file, bytes, size))
+TRANSFER(IN, __read_chk, (int file, void *bytes, size_t size, size_t capacity),
+         (file, bytes, size, capacity))
+TRANSFER(OUT, write, (int file, const void *bytes, size_t size), (file, bytes, size))
+TRANSFER(IN, readv, (int file, const struct iovec *parts, int count), (file, parts, count))
+TRANSFER(OUT, writev, (int file, const struct iovec *parts, int count), (file, parts, count))
+TRANSFER(IN, pread, (int file, void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(IN, pread64, (int file, void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(OUT, pwrite, (int file, const void *bytes, size_t size, off_t at), (file, bytes, size, at))
+TRANSFER(OUT, pwrite64, (int file, const void *bytes, size_t size, off_t at),
+         (file, bytes, size, at))
+TRANSFER(OUT, sendfile, (int file, int from, off_t *at, size_t size), (file, from, at, size))
+TRANSFER(OUT, sendfile64, (int file, int from, off_t *at, size_t size), (file, from, at, size))
 
 SYNC(fsync)
 SYNC(fdatasync)

@@ -7,6 +7,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/process/threads/server_jobs.h"
 #include "shim/process/threads/server_thread.h"
+#include "shim/profiles/waits/fast_io.h"
 #include "shim/sandbox/sandbox.h"
 
 #include <grp.h>
@@ -18,6 +19,7 @@
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ALONE_IF(condition, name, parameters, arguments)                                           \
     HOOK(int, name, parameters) {                                                                  \
+        fast_io_before_confinement();                                                              \
         if (!(condition))                                                                          \
             return REAL(name) arguments;                                                           \
         server_thread_step_aside(true);                                                            \
@@ -58,6 +60,8 @@ bool privilege_moves_process(long flags) {
 void privilege_note_prctl(int option, int mode) {
     if (option == PR_SET_TSC && mode == PR_TSC_SIGSEGV)
         clock_avoid_counter();
+    if (option == PR_SET_DUMPABLE && mode == 0)
+        fast_io_before_confinement();
 }
 
 // Without a program, the call only asks whether filters exist.
@@ -84,6 +88,7 @@ HOOK(int, prctl, (int option, ...)) {
 }
 
 HOOK(int, chroot, (const char *path)) {
+    fast_io_before_confinement();
     server_jobs_ask(SERVER_JOB_BEFORE_CHROOT, clock_now() + SECOND);
     return REAL(chroot)(path);
 }

@@ -10,6 +10,7 @@
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/threads/lifecycle.h"
 #include "shim/profiles/waits/contention.h"
+#include "shim/profiles/waits/fast_io.h"
 #include "shim/profiles/waits/ring_wait.h"
 #include "shim/sandbox/sandbox.h"
 
@@ -67,6 +68,7 @@ HOOK_SAFE static COLD long wait_in_kernel(PARAMETERS){
     WAIT_IN(syscall, (ARGUMENTS), WAIT_OTHER, 0, true, true)}
 
 HOOK_SAFE static COLD long call_alone(PARAMETERS) {
+    fast_io_before_confinement();
     server_thread_step_aside(true);
     long result = NEXT(ARGUMENTS);
     server_thread_come_back();

@@ -12,6 +12,7 @@
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/trace/trace.h"
+#include "shim/profiles/waits/fast_io.h"
 #include "shim/sandbox/grace_period.h"
 #include "shim/sandbox/seccomp.h"
 
@@ -100,6 +101,7 @@ void sandbox_before_filter(uintptr_t program) {
     if (!self_may_record())
         return;
     if (seccomp_spares_us(program) || seccomp_will_be_refused(program)) {
+        fast_io_before_confinement();
         server_thread_step_aside(true);
     } else if (self_is_ours()) {
         retire();

@@ -15,7 +15,7 @@ enum { ARCH_RECENT_KERNEL_ENTRY = 27 };
 #define ARCH_OUTERMOST_FRAME() __asm__ volatile(".cfi_undefined 30" ::: "memory")
 
 // DWARF's register numbers, which are also libunwind's.
-enum { ARCH_DWARF_IP = 32 };
+enum { ARCH_DWARF_IP = 32, ARCH_DWARF_SECOND_ARGUMENT = 1 };
 enum { ARCH_DWARF_FP = 29, ARCH_DWARF_SP = 31, ARCH_DWARF_LINK = 30, ARCH_DWARF_COUNT = 31 };
 
 // What arch_switch leaves on a stack, in words, and which of them it returns through.
@@ -66,6 +66,16 @@ SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_here(void) {
                      :
                      : "x30");
     return here;
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_at_entry(void) {
+    const uintptr_t *record = __builtin_frame_address(0);
+#ifdef __clang__
+    uintptr_t sp = (uintptr_t)__builtin_sponentry();
+#else
+    uintptr_t sp = (uintptr_t)__builtin_dwarf_cfa();
+#endif
+    return (struct registers){.sp = sp, .fp = record[0], .link = record[1]};
 }
 
 SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *context) {

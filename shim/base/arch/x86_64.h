@@ -15,7 +15,7 @@ enum { ARCH_RECENT_KERNEL_ENTRY = 51 };
 #define ARCH_OUTERMOST_FRAME() __asm__ volatile(".cfi_undefined 16" ::: "memory")
 
 // DWARF's register numbers, which are also libunwind's.
-enum { ARCH_DWARF_IP = 16 };
+enum { ARCH_DWARF_IP = 16, ARCH_DWARF_SECOND_ARGUMENT = 4 };
 enum { ARCH_DWARF_FP = 6, ARCH_DWARF_SP = 7, ARCH_DWARF_LINK = -1, ARCH_DWARF_COUNT = 17 };
 
 // What arch_switch leaves on a stack, in words, and which of them it returns through. One more word
@@ -58,6 +58,11 @@ SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_here(void) {
     __asm__ volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2"
                      : "=r"(here.fp), "=r"(here.sp), "=r"(here.ip));
     return here;
+}
+
+SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_at_entry(void) {
+    const uintptr_t *record = __builtin_frame_address(0);
+    return (struct registers){.sp = (uintptr_t)&record[1], .fp = record[0]};
 }
 
 SIGNAL_SAFE static inline struct registers arch_registers_of(const ucontext_t *context) {

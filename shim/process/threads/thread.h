@@ -27,6 +27,19 @@ struct thread_wait {
     const struct thread_wait *original; // in the hook's frame
 };
 
+// A call that profiles/waits/fast_io.h has let through. It may have returned long ago.
+struct thread_io {
+    int kind, file;
+    uintptr_t argument; // the one after the descriptor
+    uintptr_t function; // 0 if there has been no such call
+    uintptr_t sp, fp, link;
+    int64_t since; // when the server first saw it, or 0
+};
+
+// The latest call in each direction is kept, since many signal handlers write to a pipe while their
+// thread is blocked in a read.
+enum thread_io_direction { THREAD_IO_IN, THREAD_IO_OUT, THREAD_IO_DIRECTIONS };
+
 // A thread's stack may end this much higher than its size suggests: libc keeps data above the
 // pthread_t, and rounds the size.
 #define THREAD_STACK_MARGIN (8 * KIB)
@@ -71,6 +84,15 @@ struct thread {
     _Atomic unsigned wait_serial;
     _Atomic bool is_leaving_wait; // it is awake and in our code, though `wait` is still set
     struct thread_wait wait;
+    struct thread_io io[THREAD_IO_DIRECTIONS];
+
+    // For profiles/threads/thread_snapshot.c: the one of `io` that /proc last showed it blocked in.
+    struct thread_seen_io {
+        const struct thread_io *io; // NULL if there is none
+        uintptr_t sp;
+        uint64_t stack_hash;
+        int64_t cpu_time;
+    } seen_io;
 
     // The timed wait for a lock that the thread is counted in. It is kept here, not in the hook's
     // frame, so that it can still be ended after a longjmp or a cancellation.
@@ -95,6 +117,12 @@ struct thread {
         int64_t since; // 0 if there is none
         int64_t last_seen;
     } unhooked_wait;
+
+    // One of `io` that it was blocked in when the trace began: see trace_end_early_io.
+    struct thread_early_io {
+        _Atomic int64_t cpu_time; // the thread's, while it is blocked; 0 once the wait has ended
+        int64_t since;
+    } early_io;
 
     // For sandbox/grace_period.c: the CPU time by which it will have left our code; 0 once it has.
     int64_t grace_until;

@@ -14,7 +14,9 @@ struct thread_snapshot {
     pid_t holder;     // the thread that has the lock, or is being joined; or 0
     bool is_timed;    // it will give up by itself, so it is in no deadlock
     int64_t since;    // on the monotonic clock, or 0
-    stack_id stack;   // not held, so it is good only until the server yields
+    // The call, if its hook jumped and left no note. `since` may then be a second late.
+    const struct thread_io *fast_io;
+    stack_id stack; // not held, so it is good only until the server yields
 };
 
 // Gives the snapshot the thread's name in its language's runtime, if that is known by now.
@@ -23,3 +25,7 @@ SERVER_ONLY void thread_snapshot_rename(const struct thread *thread,
 
 // The thread must be pinned.
 SERVER_ONLY void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot);
+
+// If the pinned thread is blocked in a call whose hook jumped, lets later snapshots show that call
+// even if /proc no longer answers.
+SERVER_ONLY void thread_snapshot_remember_io(struct thread *thread);

@@ -39,7 +39,19 @@ void trace_wait_ended(const struct thread_wait *wait, int64_t now) {
         spare_stack_call(add_wait, &(struct ended_wait){wait, now});
 }
 
+// The thread is taken to have run without a break since it woke.
+void trace_end_early_io(void) {
+    struct thread *thread = local.thread;
+    int64_t blocked_at =
+        thread && thread->early_io.cpu_time ? atomic_exchange(&thread->early_io.cpu_time, 0) : 0;
+    if (!blocked_at)
+        return;
+    int64_t now = clock_now(), woke = now - (clock_cpu(CLOCK_THREAD_CPUTIME_ID) - blocked_at);
+    trace_buffers_add((struct trace_entry){.record = record_of(TRACE_RESUME, woke, 0, 0)});
+}
+
 static void add(enum trace_kind kind, uintptr_t object, stack_id stack) {
+    trace_end_early_io();
     trace_buffers_add((struct trace_entry){.record = record_of(kind, clock_now(), object, stack)});
 }
 

@@ -16,6 +16,10 @@ SIGNAL_SAFE static inline bool trace_is_on(void) {
 // Not every wait gets here: its thread may be cancelled, or jump out of it.
 SIGNAL_SAFE void trace_wait_ended(const struct thread_wait *wait, int64_t now);
 
+// A read or write that was blocked when the trace began has no hook to return through. Its thread
+// calls this before its next event, to end that wait.
+SIGNAL_SAFE void trace_end_early_io(void);
+
 // Before a call that may end one other thread's wait for `object`, or any number of them.
 SIGNAL_SAFE void trace_wake(uintptr_t object, bool wakes_all);
 

@@ -12,7 +12,7 @@
 // TRACE_RESUME stands for the whole wait, so that its two ends are kept or dropped together.
 struct trace_entry {
     struct trace_record record;
-    int64_t wait_start; // of a TRACE_RESUME
+    int64_t wait_start; // of a TRACE_RESUME; 0 if the server has recorded the start
 };
 
 // Adds the entry, which takes over the caller's hold on its stack.

@@ -166,6 +166,8 @@ void wait_enter(struct wait *wait) {
     }
     stop_if_ending();
     struct thread *thread = local.thread;
+    if (trace_is_on())
+        trace_end_early_io();
     wait->note.since = trace_is_on() ? clock_now() : clock_coarse();
     wait->note.original = &wait->note;
     wait->note.is_by_tick = false;

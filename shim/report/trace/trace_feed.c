@@ -71,7 +71,26 @@ static void publish_entry(const struct trace_entry *entry) {
     struct trace_record wait = record;
     wait.kind = TRACE_WAIT;
     wait.time = entry->wait_start;
-    publish(record.kind == TRACE_RESUME ? &wait : NULL, record);
+    publish(entry->wait_start ? &wait : NULL, record);
+}
+
+// True while the thread is in a read or write that was blocked when the trace began. If it has left
+// that, and has passed no hook since, ends the wait as trace_end_early_io would.
+static bool is_in_early_io(struct thread *thread) {
+    int64_t blocked_at = thread->early_io.cpu_time;
+    if (!blocked_at)
+        return false;
+    int64_t cpu_time = observer_look(thread).cpu_time, woke = clock_now() - (cpu_time - blocked_at);
+    if (cpu_time == blocked_at)
+        return true;
+    // It may only have run a signal handler.
+    struct thread_snapshot snapshot;
+    thread_snapshot_take(thread, &snapshot);
+    if (snapshot.fast_io)
+        return atomic_compare_exchange_strong(&thread->early_io.cpu_time, &blocked_at, cpu_time);
+    if (atomic_exchange(&thread->early_io.cpu_time, 0))
+        publish(NULL, (struct trace_record){woke, (uint32_t)thread->id, .kind = TRACE_RESUME});
+    return false;
 }
 
 // Finds waits inside libc, and others that pass no hook. A thread whose clock has stood still, and
@@ -80,7 +99,9 @@ static void look_for_unhooked_wait(struct thread *thread) {
     struct thread_unhooked_wait *wait = &thread->unhooked_wait;
     struct thread_wait note;
     int64_t now = clock_now();
-    int64_t since = wait_read_note(thread, &note) ? now : observer_look(thread).still_since;
+    int64_t since = is_in_early_io(thread) || wait_read_note(thread, &note)
+                        ? now
+                        : observer_look(thread).still_since;
     struct trace_record record = {
         .time = wait->last_seen, .thread = (uint32_t)thread->id, .kind = TRACE_RESUME};
     if (wait->since && since > wait->since) {
@@ -143,20 +164,34 @@ static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread 
     struct trace_records *records = &subscriber->collected;
     struct thread_wait note;
     bool is_noted = wait_read_note(thread, &note);
+    bool is_early = is_in_early_io(thread);
+    // The clock is stored before the snapshot, so that a thread that wakes just after will find it.
+    bool may_be_early =
+        time == subscriber->start && !is_early && !is_noted && !thread->unhooked_wait.since;
+    if (may_be_early) {
+        thread->early_io.since = time;
+        thread->early_io.cpu_time = observer_look(thread).cpu_time;
+    }
     struct thread_snapshot snapshot;
     thread_snapshot_take(thread, &snapshot);
+    is_early |= may_be_early && snapshot.fast_io;
+    if (!is_early)
+        thread->early_io.cpu_time = 0;
 
     struct trace_record record = {.time = time, .thread = (uint32_t)thread->id, .kind = TRACE_NAME};
     memcpy(record.name, snapshot.name, sizeof record.name);
     append(subscriber, records, record);
 
-    int64_t since = is_noted ? note.since : thread->unhooked_wait.since;
+    int64_t since = is_noted   ? note.since
+                    : is_early ? thread->early_io.since
+                               : thread->unhooked_wait.since;
     record = (struct trace_record){.time = time, .thread = record.thread, .kind = TRACE_RESUME};
     if (!is_noted && !since) {
         append(subscriber, records, record);
         return 0;
     }
-    if (clock_now() - since < YOUNGEST_OPEN_WAIT || (snapshot.since && snapshot.since != since))
+    if ((!is_early && clock_now() - since < YOUNGEST_OPEN_WAIT) ||
+        (snapshot.since && !snapshot.fast_io && snapshot.since != since))
         return 0;
     // It has no stack that we can read: it is woken and awaits a processor, or is in a handler.
     if (snapshot.is_running)
@@ -206,7 +241,7 @@ bool trace_feed_join(struct trace_subscriber *subscriber) {
         arena_start(&feed.arena);
         feed.stacks.allocator = &feed.arena.allocator;
         for (struct thread *thread = threads_first(); thread; thread = thread->next)
-            thread->unhooked_wait.since = 0;
+            thread->early_io.cpu_time = thread->unhooked_wait.since = 0;
         if (!(feed.task = task_start(run, NULL))) {
             close_feed();
             return false;

@@ -23,6 +23,8 @@ SHELL = ["bash", "-c", '"$@"; exit', "bash"]
 
 
 def command(source):
+    if isinstance(source, Path):
+        return [source]
     if source.endswith(".py"):
         return [PYTHON, HOSTS / "known" / source]
     return [build_host("known/" + source)]

@@ -1,13 +1,12 @@
 """goroutine, threadcreate and wall, against threads in known states."""
 
-import collections
 import re
 import signal
 import time
-from pathlib import Path
 
 import pytest
 from support import Profile, pprof, wait_until
+from support.dump import BlockedInIo, await_asleep, dump, functions, parse, tasks
 from support.known import Known, line_of, matching, recording
 
 STATES = {
@@ -15,52 +14,6 @@ STATES = {
     "wrlock": {"sync.RWMutex.Lock"}, "cond": {"sync.Cond.Wait"}, "semaphore": {"semacquire"},
     "sleep": {"sleep"}, "poll": {"IO wait", "select"}, "epoll": {"IO wait", "select"},
     "select": {"IO wait", "select"}, "read": {"IO wait", "syscall"}, "pause": {"sleep", "syscall"}}
-
-Thread = collections.namedtuple("Thread", "id state header frames creator")
-HEADER = re.compile(r"goroutine (\d+) \[(([^,\](]+?) \([^,\]]*)(?:, \d+ minutes)?\]:")
-FRAME = re.compile(r"([^()\n]+)\(\.\.\.\)\n\t(.+):(\d+) \+0x[0-9a-f]+\n")
-CREATOR = re.compile(r"created by (.+) in goroutine (\d+)\n\t(.+):(\d+) \+0x[0-9a-f]+\n")
-
-
-def parse(dump):
-    """The threads of a debug=2 dump by id, held to the grammar that Go's stack parsers expect."""
-    threads = {}
-    for block in dump.strip("\n").split("\n\n"):
-        first, _, rest = (block + "\n").partition("\n")
-        header = HEADER.fullmatch(first)
-        assert header, block
-        frames = []
-        while frame := FRAME.match(rest):
-            frames.append((frame[1], frame[2], int(frame[3])))
-            rest = rest[frame.end():]
-        creator = CREATOR.fullmatch(rest)
-        assert frames and (creator or not rest), block
-        threads[int(header[1])] = Thread(int(header[1]), header[3], header[2], frames, creator)
-    return threads
-
-
-def tasks(host):
-    """{name: /proc/PID/task/TID}"""
-    return {(task / "comm").read_text().strip(): task
-            for task in Path(f"/proc/{host.pid}/task").iterdir()}
-
-
-def await_asleep(host, names):
-    """Waits until the named threads are asleep, and returns their ids."""
-    def asleep():
-        found = tasks(host)
-        return all(name in found and "State:\tS" in (found[name] / "status").read_text()
-                   for name in names) and found
-    found = wait_until(asleep, f"{names} to wait")
-    return {name: int(found[name].name) for name in names}
-
-
-def dump(host):
-    return parse(host.get("goroutine?debug=2").text)
-
-
-def functions(thread):
-    return [frame[0] for frame in thread.frames]
 
 
 def line_in(thread, function):
@@ -135,14 +88,14 @@ def test_no_sleeping_thread_is_woken_by_a_dump_or_a_wall_profile(waiting):
 
 
 def test_a_long_wait_shows_its_minutes():
-    with Known("threads.c") as host:
+    with Known("threads.c") as host, BlockedInIo() as busy:
         host.play("waiters")
         ids = await_asleep(host, STATES)
         assert "minutes" not in host.get("goroutine?debug=2").text
-        time.sleep(61)
-        text = host.get("goroutine?debug=2").text
-    for name in ("mutex", "cond", "semaphore"):
-        assert re.search(rf"^goroutine {ids[name]} .*, 1 minutes\]:$", text, re.M), text
+        time.sleep(62)
+        text = host.get("goroutine?debug=2").text + busy.get("goroutine?debug=2").text
+    for thread in (ids["mutex"], ids["cond"], ids["semaphore"], ids["read"], *busy.ids.values()):
+        assert re.search(rf"^goroutine {thread} .*, 1 minutes\]:$", text, re.M), text
 
 
 def test_a_running_thread_has_its_stack():

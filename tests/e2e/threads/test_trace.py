@@ -11,6 +11,7 @@ import time
 import pytest
 
 from support import HOSTS, fetch, free_port, services, wait_until
+from support.dump import BlockedInIo
 from support.known import MIB, Known, matching, members
 from support.trace import Trace
 
@@ -117,6 +118,25 @@ def test_a_wait_counts_in_full_though_its_thread_is_awake_when_a_generation_ends
     with waits_host() as host, tracing(host) as found:
         figures = host.play("linger")
     assert waited(found[0], "lock") == pytest.approx(figures["lock"], rel=0.1)
+
+
+def test_a_read_that_was_blocked_before_the_trace_counts_until_it_ends(tracing):
+    with BlockedInIo() as host:
+        assert host.hooks_have_jumped()
+        with tracing(host, 1.5) as found:
+            host.play("interrupt")
+            time.sleep(0.3)
+            waking = host.play("wake")["waking"]
+    [trace] = found
+    delays = trace.profile("net").cumulative("delay") | trace.profile("syscall").cumulative("delay")
+    assert [delays["block_write"], delays["block_accept"]] == pytest.approx([1.5e9] * 2, rel=0.01)
+    assert 0.35e9 < delays["block_recv"] < 1.4e9
+    # Its thread's next act is to sleep, and the trace has the exact time of that.
+    [slept] = trace.events(f'GoID={host.ids["recv"]} Running->Waiting Reason="sleep"')
+    [blocked] = trace.events(f'GoID={host.ids["recv"]} Running->Waiting Reason="network"')
+    assert delays["block_recv"] == pytest.approx(slept.time - blocked.time, abs=waking + 5e6)
+    # That one had a signal, and then waited inside libc, so its end is found by looking.
+    assert delays["block_read"] == pytest.approx(delays["block_recv"], abs=2e8)
 
 
 def test_a_wait_inside_libc_is_found_by_looking(tracing):
