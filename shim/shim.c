@@ -149,7 +149,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_RECLAIM, reclaim_job, NULL);
     server_jobs_assign(SERVER_JOB_GIVE_WAY, serves ? give_way_ask_group : NULL, NULL);
     server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
-    server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_attach_job, NULL);
+    server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
     server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
     server_jobs_assign(SERVER_JOB_WATCH_IO, io_watch_job, NULL);

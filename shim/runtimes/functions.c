@@ -19,7 +19,7 @@ enum { RECLAIM_STEP = 1 << 10, RECORD_LIMIT = 1 << 18 };
 // one sweep clears that. So sweeps are further apart than a thread usually waits for a processor.
 #define SWEEP_GAP (200 * MILLISECOND)
 
-enum { RECORD_TEXT_SIZE = 106 };
+enum { RECORD_TEXT_SIZE = 105 };
 
 // The name and the file follow one another, each with its NUL, through a chain of records. Only the
 // first of a chain is published.
@@ -27,7 +27,8 @@ struct record {
     struct slot slot;
     uint32_t next;
     uint64_t hash;
-    uint32_t first_line;
+    _Atomic uint32_t first_line;
+    bool has_one_line;       // its frames have none of their own, and are all at the first
     _Atomic bool is_sampled; // since the last sweep
     bool is_kept;            // by functions_keep, since the last sweep
     char text[RECORD_TEXT_SIZE];
@@ -106,8 +107,8 @@ static uint32_t add(struct peek *peek, const struct function *function,
     write_text(&writer, peek, function->file);
     struct record *record = record_of(id);
     record->hash = hash;
-    record->first_line =
-        function->first_line ? function->first_line(peek, function) : function->position;
+    record->has_one_line = function->first_line != NULL;
+    record->first_line = record->has_one_line ? 0 : function->position;
     // Another thread's strings may have changed meanwhile.
     if (hash_of(peek, function) != hash)
         peek->has_failed = true;
@@ -118,6 +119,11 @@ static uint32_t add(struct peek *peek, const struct function *function,
     slots_publish(&record->slot);
     high_water_check(&mark, records.count, RECLAIM_STEP);
     return slot_index_add(&by_hash, &records, query, id);
+}
+
+static void set_first_line(struct record *record, uint32_t line) {
+    if (record && line)
+        record->first_line = line;
 }
 
 frame functions_intern(struct peek *peek, const struct function *function) {
@@ -131,7 +137,11 @@ frame functions_intern(struct peek *peek, const struct function *function) {
     struct record *record = record_of(id);
     if (!record->is_sampled)
         record->is_sampled = true;
-    frame found = functions_at_line(frame_of(id), record->first_line);
+    frame found = frame_of(id);
+    if (!function->first_line)
+        found = functions_at_line(found, record->first_line);
+    else if (unlikely(record->first_line == 0))
+        set_first_line(record, function->first_line(function, found));
     slots_release(&record->slot);
     return found;
 }
@@ -145,6 +155,10 @@ static struct record *find(frame of) {
     if (!(of & FRAME_INTERPRETED) || id == 0 || slots_next(&records, id - 1) != id)
         return NULL;
     return frame_of(id) == (of & ~(frame)LINE_MASK) ? record_of(id) : NULL;
+}
+
+void functions_set_first_line(frame of, uint32_t line) {
+    set_first_line(find(of), line);
 }
 
 static void read_text(const struct record *record, char *text, size_t size) {
@@ -164,8 +178,8 @@ bool functions_describe(frame of, struct function_description *description) {
     read_text(record, description->text, sizeof description->text);
     description->name = description->text;
     description->file = description->text + strlen(description->text) + 1;
-    description->line = of & LINE_MASK;
     description->first_line = record->first_line;
+    description->line = record->has_one_line ? description->first_line : of & LINE_MASK;
     return true;
 }
 

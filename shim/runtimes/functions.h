@@ -13,10 +13,9 @@ struct function {
     struct host_text name, file;
     uint32_t position; // with those two, it tells the function from others
 
-    // Called only when the function is first seen, as it may be slow. If it is NULL, `position` is
-    // the first line.
-    uint32_t (*first_line)(struct peek *peek, const struct function *function);
-    uintptr_t source; // for `first_line`
+    // NULL if `position` is the first line. Otherwise the function's frames are all at its first
+    // line, and this is called for that until it is known. It returns 0 if it can't tell yet.
+    uint32_t (*first_line)(const struct function *function, frame of);
 };
 
 // A frame at the function's first line, or 0 if its texts could not be read.
@@ -34,6 +33,9 @@ struct function_description {
     uint32_t line, first_line;
     char text[2 * (4 * HOST_TEXT_LONGEST + 1)];
 };
+
+// Supplies the line that a function's `first_line` could not, unless this is 0 too.
+SERVER_ONLY void functions_set_first_line(frame of, uint32_t line);
 
 // False if `of` is not the frame of a function that is still kept.
 SERVER_ONLY bool functions_describe(frame of, struct function_description *description);

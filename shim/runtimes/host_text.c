@@ -58,19 +58,18 @@ size_t host_text_take(struct peek *peek, struct host_text *text, char utf8[4]) {
     return size;
 }
 
-// How many of the eight bytes are line feeds.
-static uint32_t count_feeds_in(uint64_t word) {
-    const uint64_t ones = UINT64_MAX / UINT8_MAX, low_bits = ones * 0x7f;
-    word ^= ones * '\n';
-    uint64_t is_feed = ~(((word & low_bits) + low_bits) | word) >> 7 & ones;
-    return (uint32_t)(is_feed * ones >> 56);
-}
-
+// A word at a time: each unit that is a line feed becomes 0, and then only its top bit is set.
 uint32_t host_text_count_lines(struct peek *peek, struct host_text text) {
+    if (text.length == 0)
+        return 0;
+    const unsigned bits = text.width * 8, units = WORD / text.width;
+    const uint64_t ones = UINT64_MAX / ((UINT64_C(1) << bits) - 1);
+    const uint64_t low_bits = ~(ones << (bits - 1));
     uint32_t count = 0;
-    for (; text.width == 1 && text.length >= WORD && !peek->has_failed; text.length -= WORD) {
-        count += count_feeds_in(peek_word(peek, text.address));
-        text.address += WORD;
+    for (; text.length >= units && !peek->has_failed; text.length -= units, text.address += WORD) {
+        uint64_t word = peek_word(peek, text.address) ^ ones * '\n';
+        uint64_t feeds = ~(((word & low_bits) + low_bits) | word | low_bits);
+        count += (uint32_t)((feeds >> (bits - 1)) * ones >> (64 - bits));
     }
     while (text.length > 0 && !peek->has_failed)
         count += take_unit(peek, &text) == '\n';

@@ -104,6 +104,10 @@ struct runtime {
     // ends at the runtime's first frame that has no unwind rule.
     bool (*attach_slowly)(const struct exports *exports);
 
+    // SERVER_ONLY and optional: does the work that a reader has left, after it has posted
+    // SERVER_JOB_RUNTIMES.
+    void (*job)(void);
+
     // HOOK_SAFE and optional: called after each mmap, with its return address. True if the memory
     // is for an allocator of the runtime's whose blocks it reports to `recorder`.
     bool (*note_mapping)(uintptr_t caller, int flags, const struct runtime_heap_recorder *recorder);

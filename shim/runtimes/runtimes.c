@@ -48,8 +48,10 @@ unsigned runtimes_examine(const struct module *module, runtime_function_finder *
 }
 
 // A module that is passed over here asks again when a stack next meets it.
-void runtimes_attach_job(void) {
+void runtimes_job(void) {
     for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
+        if (list_of_runtimes[i]->job)
+            list_of_runtimes[i]->job();
         const struct module *module = modules_get(atomic_exchange(&waiting[i], 0));
         struct local_outside outside;
         if (!module || !gate_enter(GATE_UNLOAD, &outside))

@@ -23,7 +23,7 @@ SIGNAL_SAFE unsigned runtimes_examine(const struct module *module,
                                       runtime_function_finder *find_function);
 
 // SERVER_JOB_RUNTIMES.
-SERVER_ONLY void runtimes_attach_job(void);
+SERVER_ONLY void runtimes_job(void);
 
 // Drops the roles of the modules for which `is_gone` is true.
 SERVER_ONLY void runtimes_forget(bool (*is_gone)(unsigned module_id));

@@ -6,19 +6,23 @@ enum { WORD = sizeof(uintptr_t) };
 // A scope with this many variables has one table of their names, and not a word for each.
 enum { FEWEST_TABLED_NAMES = 75 };
 
-// Counting the lines of this much source takes some milliseconds. A later function gets no line.
-#define LONGEST_COUNTED (16 * MIB)
-
 static const char ANONYMOUS[] = "(anonymous)";
 
-static uint32_t count_lines(struct peek *peek, const struct function *function) {
-    struct host_text source = v8_string_at(peek, function->source + v8.script_source);
-    if (source.length < function->position || function->position > LONGEST_COUNTED)
-        return 0;
-    source.length = function->position;
+struct script_function {
+    struct function function;
+    struct runtime_walk *walk;
+    uintptr_t script;
+};
+
+static uint32_t find_first_line(const struct function *function, frame of) {
+    const struct script_function *whole = (const struct script_function *)function;
+    struct peek *peek = &whole->walk->peek;
     // The script's name is followed by the line that it starts at in its file.
-    int32_t offset = v8_integer(peek_word(peek, function->source + v8.script_name + WORD));
-    return host_text_count_lines(peek, source) + (uint32_t)offset + 1;
+    int32_t offset = v8_integer(peek_word(peek, whole->script + v8.script_name + WORD));
+    uint32_t line =
+        v8_lines_find(whole->walk, of, v8_string_at(peek, whole->script + v8.script_source),
+                      function->position, (uint32_t)offset + 1);
+    return peek->has_failed ? 0 : line;
 }
 
 // After its variables, a function's scope has its name, a number, and the name that V8 inferred.
@@ -50,18 +54,19 @@ static uintptr_t script_of(struct peek *peek, uintptr_t shared) {
 bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared) {
     struct peek *peek = &walk->peek;
     peek->has_failed = false;
-    struct function function = {.first_line = count_lines, .source = script_of(peek, shared)};
-    if (!function.source)
+    struct script_function whole = {{.first_line = find_first_line}, walk, script_of(peek, shared)};
+    struct function *function = &whole.function;
+    if (!whole.script)
         return true;
     // A function that has been compiled has a scope.
     uintptr_t scope = v8_typed_at(peek, shared + v8.shared_name, v8.scope_type);
     if (!scope)
         return false;
-    read_scope(peek, scope, &function);
-    if (!function.name.length)
-        function.name = (struct host_text){(uintptr_t)ANONYMOUS, sizeof ANONYMOUS - 1, 1};
-    function.file = v8_string_at(peek, function.source + v8.script_name);
-    frame of = functions_intern(peek, &function);
+    read_scope(peek, scope, function);
+    if (!function->name.length)
+        function->name = (struct host_text){(uintptr_t)ANONYMOUS, sizeof ANONYMOUS - 1, 1};
+    function->file = v8_string_at(peek, whole.script + v8.script_name);
+    frame of = functions_intern(peek, function);
     if (of)
         frame_ring_put(&walk->ring, of);
     return of != 0;

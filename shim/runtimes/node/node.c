@@ -154,6 +154,7 @@ static bool is_library(const char *path, const char *module_name) {
 
 const struct runtime node_runtime = {
     .attach_slowly = attach_slowly,
+    .job = v8_lines_job,
     .is_library = is_library,
     .split_perf_map_name = v8_split_perf_map_name,
 };

@@ -49,6 +49,12 @@ SIGNAL_SAFE uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index)
 // Empty unless `field` points to a string that is in one piece.
 SIGNAL_SAFE struct host_text v8_string_at(struct peek *peek, uintptr_t field);
 
+// The line at which a function starts, in a source that starts at `first_line`. If that is too far
+// to count now, it gives 0, and v8_lines_job gives the function its line soon afterwards.
+SIGNAL_SAFE uint32_t v8_lines_find(struct runtime_walk *walk, frame function,
+                                   struct host_text source, uint32_t position, uint32_t first_line);
+SERVER_ONLY void v8_lines_job(void);
+
 // Adds the frame of a SharedFunctionInfo, unless it is built in. False if it can't be read.
 SIGNAL_SAFE bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared);
 

@@ -82,7 +82,7 @@ TEST(test_no_rule_is_guessed_for_a_module_that_waits_for_the_server) {
     assert_int_equal(walk_from(module->header), 2);
     assert_int_equal(frames[1], FRAME_SKIPPED);
     assert_int_equal(rules_find(module->header).kind, RULE_UNKNOWN);
-    runtimes_attach_job();
+    runtimes_job();
     assert_int_equal(runtimes_role_of(module->id), RUNTIMES_FIRST + 1);
     walk_from(module->header);
     assert_int_equal(rules_find(module->header).kind, RULE_FRAME_POINTER);
