@@ -26,8 +26,10 @@
 #define EXPORT __attribute__((visibility("default")))
 // A fast path of a few instructions, kept within one cache line.
 #define HOT __attribute__((hot, aligned(64)))
-// A function whose callees work only for us. A sample inside them is charged to the hook's caller.
+// A function whose callees work only for us. A sample inside them is charged to FRAME_SHIM.
 #define OWN_WORK __attribute__((noinline, section("own_work")))
+// A function that lets in a tick that fell during a call of the host's. It is not charged to us.
+#define ENDS_HOSTS_WORK __attribute__((noinline, section("hosts_work")))
 #define COLD __attribute__((noinline, cold))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 

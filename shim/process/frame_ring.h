@@ -18,5 +18,12 @@ SIGNAL_SAFE static ALWAYS_INLINE void frame_ring_put(struct frame_ring *ring, fr
     ring->frames[ring->next++] = of;
 }
 
+// Says that some frames after the first half are left out. The second half starts again.
+SIGNAL_SAFE static inline void frame_ring_skip(struct frame_ring *ring) {
+    ring->next = ring->capacity / 2;
+    ring->has_wrapped = false;
+    frame_ring_put(ring, FRAME_TOO_DEEP);
+}
+
 // Puts the frames in order, marks the cut if there is one, and returns the depth.
 SIGNAL_SAFE size_t frame_ring_finish(const struct frame_ring *ring);

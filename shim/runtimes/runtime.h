@@ -42,6 +42,10 @@ struct runtime_walk {
     bool is_in_hook;       // the thread has called us, and was not stopped at some instruction
     bool needs_name;       // the stack will be shown with its thread's name
 
+    // In units of about 2 ns. A reader takes off any long work that it does. When none is left,
+    // the stack ends in FRAME_SKIPPED.
+    int work_left;
+
     struct frame_ring ring;
     struct peek peek; // open whenever a runtime is called
     void *state;      // the called runtime's own runtime_state, which starts as zeros

@@ -20,7 +20,8 @@ HOOK_SAFE void unwind_start(void);
 // The calling thread, from the first frame that is not ours.
 SIGNAL_SAFE size_t unwind_here(struct unwind_output output);
 
-// The calling thread, from where a signal interrupted it.
+// The calling thread, from where a signal interrupted it. If that was in our own work, the stack
+// starts with FRAME_SHIM.
 SIGNAL_SAFE size_t unwind_context(const ucontext_t *context, struct unwind_output output);
 
 // A thread that is pinned and, as far as is known, blocked with these registers. If it moves

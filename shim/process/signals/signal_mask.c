@@ -72,7 +72,7 @@ static void stop_holding(void) {
     local.signal_held = false;
     if (local.thread)
         local.thread->holds_host_signal = false;
-    change_real_mask(SIG_UNBLOCK, signal_sampling_bit);
+    signal_mask_unblock_ticks();
 }
 
 // Updates local.signal_differs. A host rarely sets the two signals differently, so only then does
@@ -148,7 +148,7 @@ bool signal_mask_block_ticks(void) {
     return !(change_real_mask(SIG_BLOCK, signal_sampling_bit) & signal_sampling_bit);
 }
 
-void signal_mask_unblock_ticks(void) {
+ENDS_HOSTS_WORK void signal_mask_unblock_ticks(void) {
     change_real_mask(SIG_UNBLOCK, signal_sampling_bit);
 }
 

@@ -1,5 +1,6 @@
 // The functions that V8's compilers have inlined, read from its deoptimization data.
 #include "shim/runtimes/node/v8.h"
+#include "shim/support/hash.h"
 
 enum { WORD = sizeof(uintptr_t) };
 
@@ -10,7 +11,7 @@ enum { CODE_ALIGNMENT = 32, LONGEST_CODE = 256 << 10 };
 // The maps of V8's own types share one page of its read-only heap.
 enum { V8_PAGE_SIZE = 256 << 10 };
 
-enum { MAX_INLINED = 64, LONGEST_TABLE = 1 << 20 };
+enum { MAX_INLINED = 64, LONGEST_TABLE = 128 << 10 };
 
 // An inlining site holds the source position of the call, and then the callee's index among the
 // literals.
@@ -18,27 +19,61 @@ enum { SITE_SIZE = 16, SITE_CALLEE = 8 };
 
 struct code {
     uintptr_t object, start;
+    uintptr_t data, positions; // 0 unless it is optimized code of the function that we expect
 };
 
+// What the two searches below have found for an address. V8 moves and frees code, so an entry
+// counts only while the same objects are found at that distance before the address.
+union found {
+    struct {
+        uint64_t distance : 18; // from the start of the code
+        uint64_t site : 16;     // its number plus 1
+        uint64_t check : 30;
+    };
+    uint64_t word;
+};
+static SPARSE _Atomic uint64_t found_lately[1 << 12];
+
+// Most words are machine code, so one is followed as a map only if it points near a map that we
+// know.
+static bool is_code_start(struct peek *peek, uintptr_t known_map, uintptr_t start) {
+    uintptr_t map = peek_word(peek, start - (v8.stream_type ? v8.stream_start : v8.code_start));
+    return (map ^ known_map) < V8_PAGE_SIZE && map % WORD == 1 &&
+           PEEK(uint16_t, peek, map - 1 + v8.map_type) ==
+               (v8.stream_type ? v8.stream_type : v8.code_type);
+}
+
 // A frame does not point to the object that holds its instructions, so we search backward for that
-// object's header. Most words on the way are machine code, so one is followed as a map only if it
-// points near a map that we know.
-static struct code find_code(struct peek *peek, uintptr_t shared, uintptr_t address) {
-    uintptr_t known_map = peek_word(peek, shared);
-    bool is_split = v8.stream_type != 0; // from its Code, which it points to
-    uintptr_t header_size = (uintptr_t)(is_split ? v8.stream_start : v8.code_start);
+// object's header. 0 if there is none.
+static uintptr_t find_start(struct runtime_walk *walk, uintptr_t known_map, uintptr_t address) {
     for (uintptr_t start = address & -(uintptr_t)CODE_ALIGNMENT;
-         address - start < LONGEST_CODE && !peek->has_failed; start -= CODE_ALIGNMENT) {
-        uintptr_t header = start - header_size;
-        uintptr_t map = peek_word(peek, header);
-        if ((map ^ known_map) >= V8_PAGE_SIZE || map % WORD != 1 ||
-            PEEK(uint16_t, peek, map - 1 + v8.map_type) !=
-                (is_split ? v8.stream_type : v8.code_type))
-            continue;
-        return (struct code){is_split ? v8_typed_at(peek, header + WORD, v8.code_type) : header,
-                             start};
+         address - start < LONGEST_CODE && !walk->peek.has_failed; start -= CODE_ALIGNMENT) {
+        walk->work_left--;
+        if (is_code_start(&walk->peek, known_map, start))
+            return start;
     }
-    return (struct code){0};
+    return 0;
+}
+
+// The item before the sites is the outermost function, or in later versions a wrapper of it.
+static bool is_code_of(struct peek *peek, uintptr_t data, uintptr_t shared) {
+    uintptr_t owner = v8_object_at(peek, v8_item(peek, data, v8.inlining_sites - 1)).address;
+    return owner && (owner == shared || v8_object_at(peek, owner + WORD).address == shared);
+}
+
+// Later versions keep the instructions in a stream, which points to its Code.
+static struct code code_at(struct peek *peek, uintptr_t shared, uintptr_t start) {
+    struct code code = {v8.stream_type
+                            ? v8_typed_at(peek, start - v8.stream_start + WORD, v8.code_type)
+                            : start - v8.code_start,
+                        .start = start};
+    struct v8_object data =
+        v8_object_at(peek, code.object ? code.object + v8.code_deoptimization : 0);
+    if (data.address && data.type != v8.bytecode_type && is_code_of(peek, data.address, shared)) {
+        code.data = data.address;
+        code.positions = v8_object_at(peek, code.object + v8.code_positions).address;
+    }
+    return code;
 }
 
 static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
@@ -52,7 +87,8 @@ static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
 
 // The source position of the instruction at `offset`. The table is of pairs: a step in the code,
 // with flags in its lowest bits, and a zigzag-encoded step in the position.
-static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offset) {
+static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintptr_t offset) {
+    struct peek *peek = &walk->peek;
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
     struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0)};
@@ -63,6 +99,7 @@ static uint64_t find_position(struct peek *peek, uintptr_t table, uintptr_t offs
         uint64_t step = read_number(peek, &bytes);
         position += step >> 1 ^ -(step & 1);
     }
+    walk->work_left -= (int)(bytes.at - first);
     return position;
 }
 
@@ -71,26 +108,44 @@ static int64_t site_of(uint64_t position) {
     return (int64_t)(position >> 31 & UINT16_MAX) - 1;
 }
 
-// The item before the sites is the outermost function, or in later versions a wrapper of it.
-static bool is_code_of(struct peek *peek, uintptr_t data, uintptr_t shared) {
-    uintptr_t owner = v8_object_at(peek, v8_item(peek, data, v8.inlining_sites - 1)).address;
-    return owner && (owner == shared || v8_object_at(peek, owner + WORD).address == shared);
+static uint64_t check_of(uintptr_t shared, uintptr_t address, const struct code *code) {
+    uint64_t hash = hash_word(hash_word(shared, address), code->object);
+    return hash_word(hash_word(hash, code->data), code->positions) >> 34;
+}
+
+// Fills in the code that holds `address`, and returns the site that the address is in, or -1.
+static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t address,
+                         struct code *code) {
+    struct peek *peek = &walk->peek;
+    uintptr_t known_map = peek_word(peek, shared);
+    _Atomic uint64_t *entry = &found_lately[hash_word(0, address) % COUNT_OF(found_lately)];
+    union found found = {.word = *entry};
+    if (found.word && is_code_start(peek, known_map, address - found.distance)) {
+        *code = code_at(peek, shared, address - found.distance);
+        if (found.check == check_of(shared, address, code))
+            return (int64_t)found.site - 1;
+    }
+    peek->has_failed = false;
+    uintptr_t start = find_start(walk, known_map, address);
+    if (!start)
+        return -1;
+    *code = code_at(peek, shared, start);
+    int64_t site =
+        code->positions ? site_of(find_position(walk, code->positions, address - start)) : -1;
+    if (!peek->has_failed)
+        *entry = (union found){{address - start, site + 1, check_of(shared, address, code)}}.word;
+    return site;
 }
 
 void v8_inlining_add(struct runtime_walk *walk, uintptr_t shared, uintptr_t address) {
     struct peek *peek = &walk->peek;
-    struct code code = find_code(peek, shared, address);
-    struct v8_object data =
-        v8_object_at(peek, code.object ? code.object + v8.code_deoptimization : 0);
-    if (!data.address || data.type == v8.bytecode_type || !is_code_of(peek, data.address, shared))
+    struct code code = {0};
+    int64_t number = find_site(walk, shared, address, &code);
+    if (number < 0)
         return;
-    uintptr_t literals = v8_object_at(peek, v8_item(peek, data.address, v8.literals)).address;
-    uintptr_t sites = v8_object_at(peek, v8_item(peek, data.address, v8.inlining_sites)).address;
-    uintptr_t table = v8_object_at(peek, code.object + v8.code_positions).address;
+    uintptr_t literals = v8_object_at(peek, v8_item(peek, code.data, v8.literals)).address;
+    uintptr_t sites = v8_object_at(peek, v8_item(peek, code.data, v8.inlining_sites)).address;
     int64_t count = sites ? v8_integer(peek_word(peek, sites + v8.array_length)) / SITE_SIZE : 0;
-    if (!table || count <= 0)
-        return;
-    int64_t number = site_of(find_position(peek, table, address - code.start));
     for (int depth = 0; depth < MAX_INLINED && number >= 0 && number < count; depth++) {
         uintptr_t site = sites + v8.array_items + (uintptr_t)number * SITE_SIZE;
         int32_t index = PEEK(int32_t, peek, site + SITE_CALLEE); // -1 for a recursive call

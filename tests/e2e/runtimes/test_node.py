@@ -86,3 +86,23 @@ def test_a_sample_keeps_its_name_when_code_moves_and_dies(node):
         number, frame = sample.labels["bytes"] - 8000000, interpreted(sample)[0]
         assert (frame.function, frame.file, frame.line) == (
             f"f{number}", f"made{number}.js", 1 + number % 7)
+
+
+def test_functions_far_into_a_large_script_have_their_lines(node):
+    with Scenes(node, SCRIPT, env={"PPROF_BUDGET": "off"}) as host:
+        host.play("bundle")
+        profile = host.profile("allocs")
+    for prefix in ("narrow", "関"):
+        for n in range(10):
+            assert definitions(profile, f"{prefix}{n}") == {(f"{prefix}.js", 100000 * n + 1)}
+
+
+def test_a_deep_stack_keeps_both_ends(node):
+    with Scenes(node, SCRIPT, env={"PPROF_BUDGET": "off"}) as host:
+        host.play("deep")
+        [sample] = [sample for sample in host.profile("allocs").samples
+                    if sample.labels.get("bytes") == 10000000]
+    names = sample.functions
+    cut = names.index("[truncated at 256 frames]")
+    assert names[cut - 1] == names[cut + 1] == "descend"
+    assert {"deep", "uv_run"} <= set(names[cut:])

@@ -65,10 +65,31 @@ function shortLived() {
   }
 }
 
+// Function N is at line 100,000 N + 1 of a script of 10 MB, and is called only once.
+function bundle() {
+  const filler = '//        \n'.repeat(99999);
+  for (const prefix of ['narrow', '関']) {
+    let source = '';
+    for (let number = 0; number < 10; number++) {
+      const name = prefix + number;
+      source += `function ${name}() { new ArrayBuffer(9000000); } ${name}();\n${filler}`;
+    }
+    vm.runInThisContext(source, { filename: `${prefix}.js` });
+  }
+}
+
+function descend(depth) {
+  return depth ? descend(depth - 1) + 1 : new ArrayBuffer(10000000).byteLength;
+}
+
+function deep() {
+  return descend(5000);
+}
+
 if (!isMainThread) {
   inWorker();
 } else {
-  const scenes = { shares, leakBuffers, startWorker, shortLived };
+  const scenes = { shares, leakBuffers, startWorker, shortLived, bundle, deep };
   readline.createInterface({ input: process.stdin }).on('line', (line) => {
     console.log(JSON.stringify(scenes[line]() ?? null));
   });

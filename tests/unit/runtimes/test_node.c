@@ -78,6 +78,26 @@ TEST(test_a_function_has_its_own_name_or_the_inferred_one_and_its_first_line) {
     }
 }
 
+TEST(test_a_line_that_is_too_far_to_count_comes_from_the_server_unless_the_source_is_gone) {
+    static char source[4 << 20];
+    for (int is_gone = 0; is_gone < 2; is_gone++) {
+        fake_v8_start(11);
+        for (size_t i = 0; i < sizeof source; i++)
+            source[i] = i % 100 == 99 ? '\n' : (char)('a' + is_gone);
+        uintptr_t shared = fake_v8_function(is_gone ? "gone" : "far", "", 4000050);
+        fake_v8_words(fake_v8_words(shared)[2])[1] =
+            indirect(EXTERNAL, sizeof source, 0, (uintptr_t)source);
+        struct runtime_walk walk = fake_walk_start();
+        v8_functions_add(&walk, shared - 1);
+        assert_string_equal(fake_walk_finish(&walk), is_gone ? "gone app.js:0" : "far app.js:0");
+        if (is_gone)
+            memset(source, '\n', 100);
+        v8_lines_job();
+        assert_string_equal(fake_walk_finish(&walk),
+                            is_gone ? "gone app.js:0" : "far app.js:40011");
+    }
+}
+
 static const char *inlined_at(uintptr_t shared, uintptr_t address) {
     struct runtime_walk walk = fake_walk_start();
     v8_inlining_add(&walk, shared - 1, address);
@@ -95,6 +115,11 @@ TEST(test_inlined_functions_are_found_by_address_but_only_in_the_function_s_own_
         assert_string_equal(inlined_at(outer, start + 29), "inner app.js:13, middle app.js:12");
         assert_string_equal(inlined_at(outer, start + 40), "");
         assert_string_equal(inlined_at(middle, start + 10), "");
+
+        struct runtime_walk again = fake_walk_start();
+        v8_inlining_add(&again, outer - 1, start + 29);
+        assert_string_equal(fake_walk_finish(&again), "inner app.js:13, middle app.js:12");
+        assert_int_equal(again.work_left, 0);
     }
 }
 
@@ -105,6 +130,8 @@ int main(void) {
         cmocka_unit_test(test_a_string_in_one_piece_is_read_in_every_form),
         cmocka_unit_test(test_any_other_string_is_empty),
         cmocka_unit_test(test_a_function_has_its_own_name_or_the_inferred_one_and_its_first_line),
+        cmocka_unit_test(
+            test_a_line_that_is_too_far_to_count_comes_from_the_server_unless_the_source_is_gone),
         cmocka_unit_test(
             test_inlined_functions_are_found_by_address_but_only_in_the_function_s_own_code),
     };
