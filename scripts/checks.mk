@@ -27,6 +27,8 @@ test-build: test-exports $(call objects,graph,$(GRAPHED))
 	scripts/check-includes
 	@echo scripts/check-runtimes
 	@scripts/check-runtimes $(call objects,release,$(SOURCES))
+	@echo scripts/check-imports
+	@scripts/check-imports $(LIBRARY) $(call objects,release,$(filter-out shim/hooks/%,$(SOURCES)))
 	@echo scripts/check-handler
 	@scripts/check-handler $(call objects,release,$(filter-out shim/shim.c shim/hooks/%,$(SOURCES)))
 

@@ -6,6 +6,8 @@
 //   arch_registers_of     the registers that a signal interrupted
 //   arch_register_offset  where a ucontext_t has a register, given its number in DWARF
 //   arch_will_fault_again true if returning from a handler retries an instruction that faulted
+//   arch_thread_pointer   the address from which this thread's thread-local storage is found
+//   arch_prepare_thread   writes what compiled code expects to find at a new thread pointer
 //   ARCH_LOAD_...         the instructions of arch_load
 //   ARCH_JUMP_THROUGH     the instructions of ARCH_DISPATCH
 //   ARCH_...              what the unwinder needs to know about frames
@@ -125,6 +127,11 @@ SIGNAL_SAFE static ALWAYS_INLINE uint64_t arch_load(uintptr_t address, size_t si
 
 // Calls `function(argument)` on the stack that ends at `top`, and comes back.
 SIGNAL_SAFE void arch_call_on_stack(void *argument, void (*function)(void *), void *top);
+
+// The system call clone, which gives the new thread's id or -errno. That thread calls `function` on
+// the stack that ends at `top`, and then exits. `id` is both the parent's word and the child's.
+SIGNAL_SAFE long arch_clone(unsigned long flags, void *top, _Atomic int *id, void *thread_pointer,
+                            void (*function)(void));
 
 // Suspends this line of execution, leaving its stack pointer in `from`, and resumes `to`.
 SERVER_ONLY void arch_switch(void **from, void *to);

@@ -20,7 +20,8 @@
 // such tables from coming between the small variables, which then share a few pages.
 #define SPARSE __attribute__((aligned(128)))
 
-// Reached without a call into the loader, which may allocate.
+// Reached without a call into the loader, which may allocate. It has no initializer: the server
+// thread's copy starts as zeros.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 #define EXPORT __attribute__((visibility("default")))

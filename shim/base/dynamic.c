@@ -18,6 +18,10 @@ struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
         found.gnu_hash = entry.d_tag == DT_GNU_HASH ? table : found.gnu_hash;
         found.hash = entry.d_tag == DT_HASH ? table : found.hash;
         found.names_size = entry.d_tag == DT_STRSZ ? entry.d_un.d_val : found.names_size;
+        if (entry.d_tag == DT_RELA || entry.d_tag == DT_JMPREL)
+            found.relocations[entry.d_tag == DT_JMPREL].start = table;
+        if (entry.d_tag == DT_RELASZ || entry.d_tag == DT_PLTRELSZ)
+            found.relocations[entry.d_tag == DT_PLTRELSZ].size = entry.d_un.d_val;
     }
 }
 

@@ -12,6 +12,11 @@
 struct dynamic {
     uintptr_t symbols, names, versions, gnu_hash, hash;
     size_t names_size;
+    // Those for data, and those for the procedure linkage table.
+    struct dynamic_relocations {
+        uintptr_t start;
+        size_t size;
+    } relocations[2];
 };
 
 // `header` and `bias` are as in a module. `copy` is peek_copy, or NULL for an object that is sure

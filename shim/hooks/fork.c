@@ -1,28 +1,14 @@
-// Making child processes. A child's server thread is started here and not in a fork handler,
-// because that may allocate, and the allocator's own fork handler may not have run yet.
+// Making child processes. A child's server thread is started here and not in a fork handler, so
+// that it inherits whatever the host's own handlers change.
 #include "shim/base/io/log.h"
 #include "shim/hooks/hook.h"
-#include "shim/hooks/malloc.h"
 #include "shim/process/self.h"
-#include "shim/process/signals/signal_bits.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/process/threads/thread_limit.h"
 #include "shim/profiles/threads/lifecycle.h"
-#include "shim/stack/interrupted.h"
 
 #include <errno.h>
 #include <unistd.h>
-
-// It came with glibc 2.34.
-pid_t _Fork(void) __attribute__((weak)); // NOLINT(readability-redundant-declaration)
-
-// With one thread glibc takes no lock in malloc, so a handler that interrupts malloc may fork, as
-// crash reporters do. Our thread makes glibc lock, and that fork would wait for a lock that its own
-// thread holds. A thread that blocks no signal is taken not to be in a handler.
-static bool would_deadlock(void) {
-    return _Fork && self_is_active() && change_real_mask(SIG_BLOCK, 0) != 0 &&
-           interrupted_in(malloc_is_entry);
-}
 
 static void resume_in_child(void) {
     if (self_is_ours())
@@ -31,8 +17,6 @@ static void resume_in_child(void) {
 }
 
 HOOK(pid_t, fork, (void)) {
-    if (would_deadlock())
-        return _Fork();
     struct thread_limit_attempt attempt = {0};
     int host_errno = errno;
     pid_t child;

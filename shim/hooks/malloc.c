@@ -1,6 +1,4 @@
 // The C allocator. Every call goes on unchanged, and no block gets a header.
-#include "shim/hooks/malloc.h"
-
 #include "shim/hooks/hook.h"
 #include "shim/profiles/memory/heap.h"
 
@@ -146,16 +144,4 @@ EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size);
 EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size) {
     (void)alignment, (void)size;
     free(address);
-}
-
-bool malloc_is_entry(uintptr_t address) {
-    const void *const entries[] = {
-        real_malloc.address,         real_free.address,     real_calloc.address,
-        real_realloc.address,        real_memalign.address, real_aligned_alloc.address,
-        real_posix_memalign.address,
-    };
-    for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (address == (uintptr_t)entries[i])
-            return true;
-    return false;
 }

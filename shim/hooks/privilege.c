@@ -1,6 +1,6 @@
 // Calls that one more thread would break, or that would leave it with privileges that the host has
-// given up. The server thread steps aside, and its successor inherits whatever the caller has
-// become.
+// given up. The server thread repeats a change of user or groups. For the rest it steps aside, and
+// its successor inherits whatever the caller has become.
 #include "shim/hooks/privilege.h"
 
 #include "shim/base/clock.h"
@@ -28,22 +28,34 @@
         return result;                                                                             \
     }
 
-// libc makes every thread repeat these calls, and aborts if their results differ.
-#define SET_IDS(...) ALONE_IF(server_thread_has_other_privileges(), __VA_ARGS__)
+// The last arguments are the system call that libc makes, and its own arguments.
+#define SET_IDS(name, parameters, arguments, system_call, ...)                                     \
+    HOOK(int, name, parameters) {                                                                  \
+        __auto_type next = REAL(name);                                                             \
+        if (!server_thread_before_new_ids())                                                       \
+            return next arguments;                                                                 \
+        int result = next arguments;                                                               \
+        struct server_thread_call call = {SYS_##system_call, {__VA_ARGS__}};                       \
+        server_thread_after_new_ids(result == 0 ? &call : NULL);                                   \
+        return result;                                                                             \
+    }
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
-SET_IDS(setuid, (uid_t id), (id))
-SET_IDS(setgid, (gid_t id), (id))
-SET_IDS(seteuid, (uid_t id), (id))
-SET_IDS(setegid, (gid_t id), (id))
-SET_IDS(setreuid, (uid_t real, uid_t effective), (real, effective))
-SET_IDS(setregid, (gid_t real, gid_t effective), (real, effective))
-SET_IDS(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved))
-SET_IDS(setresgid, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved))
-SET_IDS(setgroups, (size_t count, const gid_t *groups), (count, groups))
-SET_IDS(initgroups, (const char *user, gid_t group), (user, group))
+SET_IDS(setuid, (uid_t id), (id), setuid, id)
+SET_IDS(setgid, (gid_t id), (id), setgid, id)
+SET_IDS(seteuid, (uid_t id), (id), setresuid, -1, id, -1)
+SET_IDS(setegid, (gid_t id), (id), setresgid, -1, id, -1)
+SET_IDS(setreuid, (uid_t real, uid_t effective), (real, effective), setreuid, real, effective)
+SET_IDS(setregid, (gid_t real, gid_t effective), (real, effective), setregid, real, effective)
+SET_IDS(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved),
+        setresuid, real, effective, saved)
+SET_IDS(setresgid, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved),
+        setresgid, real, effective, saved)
+SET_IDS(setgroups, (size_t count, const gid_t *groups), (count, groups),
+        setgroups, (long)count, (long)groups)
 
+ALONE_IF(true, initgroups, (const char *user, gid_t group), (user, group))
 ALONE_IF(true, capset, (void *header, const void *sets), (header, sets))
 ALONE_IF(privilege_moves_process(0), setns, (int file, int kind), (file, kind))
 ALONE_IF(flags && privilege_moves_process(flags), unshare, (int flags), (flags))

@@ -9,14 +9,14 @@
 // Some versions of musl make the name a macro.
 #undef fstatat64
 
-static int hide_our_threads(int result, const char *path, void *found) {
+static int hide_our_thread(int result, const char *path, void *found) {
     struct stat *status = found;
     if (result != 0 || !path || status->st_size != 0 || !S_ISDIR(status->st_mode) || local.in_shim)
         return result;
     path += strncmp(path, "/proc/", strlen("/proc/")) == 0 ? strlen("/proc/") : 0;
     if ((strcmp(path, "self/task") == 0 || strcmp(path, "self/task/") == 0) && self_is_ours() &&
-        status->st_nlink >= 3U + server_thread_count())
-        status->st_nlink -= server_thread_count();
+        server_thread_is_running() && status->st_nlink > 3)
+        status->st_nlink--;
     return result;
 }
 
@@ -27,7 +27,7 @@ static int hide_our_threads(int result, const char *path, void *found) {
     EXPORT int hooked_##name parameters __asm__(#name);                                            \
     REAL_FUNCTION_AS(hooked_##name, #name, REAL_LIBC, NULL);                                       \
     int hooked_##name parameters {                                                                 \
-        return hide_our_threads(REAL(hooked_##name) arguments, path, status);                      \
+        return hide_our_thread(REAL(hooked_##name) arguments, path, status);                       \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 

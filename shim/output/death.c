@@ -115,7 +115,7 @@ SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *c
         spare_stack_call(capture_crash, context);
     struct wait wait;
     wait_begin(&wait, WAIT_SLEEP, 0, NULL);
-    server_jobs_ask(SERVER_JOB_DEATH, clock_now() + TIMEOUT);
+    server_jobs_insist(SERVER_JOB_DEATH, clock_now() + TIMEOUT);
     wait_end(&wait, true);
     log_flush();
 }

@@ -19,7 +19,6 @@ struct found_object {
 static int (*find_object)(void *address, struct found_object *result);
 static const struct link_map *first_map;
 static uintptr_t executable_header;
-static uintptr_t tls_size;
 
 static const struct link_map *permanent[MAX_PERMANENT];
 static size_t permanent_count;
@@ -30,8 +29,6 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)size, (void)unused;
     for (const ElfW(Phdr) *segment = object->dlpi_phdr;
          segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
-        if (segment->p_type == PT_TLS)
-            tls_size += segment->p_memsz + segment->p_align;
         if (segment->p_type == PT_LOAD && segment->p_offset == 0 && !executable_header)
             executable_header = object->dlpi_addr + segment->p_vaddr;
     }
@@ -127,8 +124,4 @@ uint64_t loader_unloads(void) {
 
 uintptr_t loader_executable_header(void) {
     return executable_header;
-}
-
-uintptr_t loader_tls_size(void) {
-    return tls_size;
 }

@@ -48,6 +48,3 @@ HOOK_SAFE void loader_note_unload(void *handle);
 
 // Changes whenever something may have been unloaded.
 SIGNAL_SAFE uint64_t loader_unloads(void);
-
-// The bytes of static TLS that each thread has.
-HOOK_SAFE uintptr_t loader_tls_size(void);

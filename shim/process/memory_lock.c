@@ -4,9 +4,10 @@
 #include "shim/base/clock.h"
 #include "shim/base/io/file.h"
 #include "shim/base/local.h"
+#include "shim/base/memory/pages.h"
 #include "shim/process/modules.h"
 #include "shim/process/self.h"
-#include "shim/process/threads/server_thread.h"
+#include "shim/process/threads/server_jobs.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,7 +23,6 @@ static void each_of_ours(pages_visitor *visit, void *context) {
     const struct module *us = modules_find((uintptr_t)each_of_ours);
     if (us)
         visit(us->header, (us->end - us->header) & -pages_size(), context);
-    server_thread_visit_stack(visit, context);
     pages_each(visit, context);
 }
 

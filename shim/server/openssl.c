@@ -2,6 +2,7 @@
 
 #include "shim/base/io/task.h"
 #include "shim/process/gate.h"
+#include "shim/process/threads/server_clone.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -62,53 +63,15 @@ static const char *reserve_keys(void) {
     return NULL;
 }
 
-// OpenSSL's libc never hears of a thread's end, so the small blocks in its per-thread cache would
-// leak each time that the server thread restarts. So we keep freed small blocks ourselves, in a
-// list for each size class.
-enum { CLASS_STEP = 16, CLASSES = 66, SMALLEST_UNCACHED = CLASSES * CLASS_STEP };
-static void *free_lists[CLASSES];
-
-static void *allocate(size_t size, const char *file, int line) {
-    (void)file, (void)line;
-    size_t steps = size / CLASS_STEP + 1;
-    if (steps >= CLASSES)
-        return openssl.malloc(size > SMALLEST_UNCACHED ? size : SMALLEST_UNCACHED);
-    void **block = free_lists[steps];
-    if (!block)
-        return openssl.malloc(steps * CLASS_STEP);
-    free_lists[steps] = *block;
-    return block;
-}
-
-static void release(void *block, const char *file, int line) {
-    (void)file, (void)line;
-    size_t steps = block ? openssl.malloc_usable_size(block) / CLASS_STEP : CLASSES;
-    if (steps >= CLASSES)
-        return openssl.free(block);
-    *(void **)block = free_lists[steps];
-    free_lists[steps] = block;
-}
-
-static void *reallocate(void *block, size_t size, const char *file, int line) {
-    size_t capacity = openssl.malloc_usable_size(block);
-    if (block && size > 0 && size <= capacity)
-        return block;
-    void *larger = size ? allocate(size, file, line) : NULL;
-    if (larger && block)
-        memcpy(larger, block, capacity);
-    if (larger || size == 0)
-        release(block, file, line);
-    return larger;
-}
-
 const char *openssl_load(void) {
     void *library;
     const char *error;
     if ((error = open_library(&library)) || (error = find_functions(library)) ||
         (error = reserve_keys()))
         return error;
-    openssl.CRYPTO_set_mem_functions(allocate, reallocate, release);
-    // Or each new server thread would get an arena of its own.
+    if (!server_clone_prepare_for_libraries())
+        return "this glibc can't set up a thread for it";
+    // Or the server thread of each forked child would get an arena of its own.
     openssl.mallopt(MALLOPT_ARENA_MAX, 1);
     // The server may still be answering while the host exits.
     return openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) ? NULL : "it did not start";

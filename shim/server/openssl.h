@@ -16,9 +16,6 @@ struct openssl_context;
 struct openssl_session;
 struct openssl_bio;
 typedef int openssl_password_callback(char *password, int size, int is_writing, void *context);
-typedef void *openssl_malloc(size_t size, const char *file, int line);
-typedef void *openssl_realloc(void *block, size_t size, const char *file, int line);
-typedef void openssl_free(void *block, const char *file, int line);
 
 enum {
     OPENSSL_FILETYPE_PEM = 1,
@@ -35,10 +32,8 @@ enum {
 // clang-format off
 #define OPENSSL_FUNCTIONS(X) \
     X(int, OPENSSL_init_ssl, (uint64_t, const void *)) \
-    X(int, CRYPTO_set_mem_functions, (openssl_malloc *, openssl_realloc *, openssl_free *)) \
     X(void *, CRYPTO_zalloc, (size_t, const char *, int)) \
     X(void, CRYPTO_free, (void *, const char *, int)) \
-    X(void, OPENSSL_thread_stop, (void)) \
     X(void, ERR_clear_error, (void)) \
     X(unsigned long, ERR_peek_error, (void)) \
     X(const char *, ERR_reason_error_string, (unsigned long)) \
@@ -64,9 +59,6 @@ enum {
     X(int, SSL_shutdown, (struct openssl_session *)) \
     X(void, SSL_free, (struct openssl_session *)) \
     /* and from its libc */ \
-    X(void *, malloc, (size_t)) \
-    X(size_t, malloc_usable_size, (void *)) \
-    X(void, free, (void *)) \
     X(int, mallopt, (int, int)) \
     X(int, clearenv, (void)) \
     X(locale_t, uselocale, (locale_t)) \

@@ -180,8 +180,6 @@ static void destroy(struct tls *tls) {
         return;
     openssl.SSL_free(tls->session);
     openssl.CRYPTO_free(tls, NULL, 0);
-    // The server thread may end at any time, and nothing would free what OpenSSL keeps for it.
-    openssl.OPENSSL_thread_stop();
     openssl_leave();
 }
 

@@ -1,3 +1,5 @@
+#include <sys/syscall.h>
+
     .text
 
     .globl arch_call_on_stack
@@ -19,6 +21,26 @@ arch_call_on_stack:
     ret
     .cfi_endproc
     .size arch_call_on_stack, . - arch_call_on_stack
+
+    .globl arch_clone
+    .hidden arch_clone
+    .type arch_clone, %function
+arch_clone:
+    .cfi_startproc
+    mov x5, x4
+    mov x4, x2
+    mov x8, #SYS_clone
+    svc #0
+    cbz x0, 1f
+    ret
+1:  .cfi_undefined x30
+    mov x29, #0
+    blr x5
+    mov x0, #0
+    mov x8, #SYS_exit
+    svc #0
+    .cfi_endproc
+    .size arch_clone, . - arch_clone
 
     .macro each_saved_pair instruction
     \instruction x29, x30, [sp, #0]

@@ -58,6 +58,17 @@ SIGNAL_SAFE static inline long arch_syscall(long number, long a, long b, long c,
     return x0;
 }
 
+SIGNAL_SAFE static inline char *arch_thread_pointer(void) {
+    char *pointer;
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+    return pointer;
+}
+
+// Nothing is needed: the guards of the stack protector and of setjmp are global variables.
+SIGNAL_SAFE static inline void arch_prepare_thread(void *thread_pointer) {
+    (void)thread_pointer;
+}
+
 SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_here(void) {
     struct registers here = {0};
     // Clobbering the link register makes the function save it, where its unwind entry will find it.

@@ -1,3 +1,5 @@
+#include <sys/syscall.h>
+
     .text
 
     .globl arch_call_on_stack
@@ -17,6 +19,28 @@ arch_call_on_stack:
     ret
     .cfi_endproc
     .size arch_call_on_stack, . - arch_call_on_stack
+
+    .globl arch_clone
+    .hidden arch_clone
+    .type arch_clone, @function
+arch_clone:
+    .cfi_startproc
+    mov %r8, %r9
+    mov %rcx, %r8
+    mov %rdx, %r10
+    mov $SYS_clone, %eax
+    syscall
+    test %rax, %rax
+    jz 1f
+    ret
+1:  .cfi_undefined %rip
+    xor %ebp, %ebp
+    call *%r9
+    xor %edi, %edi
+    mov $SYS_exit, %eax
+    syscall
+    .cfi_endproc
+    .size arch_clone, . - arch_clone
 
     .globl arch_switch
     .hidden arch_switch

@@ -52,6 +52,24 @@ SIGNAL_SAFE static inline long arch_syscall(long number, long a, long b, long c,
     return number;
 }
 
+SIGNAL_SAFE static inline char *arch_thread_pointer(void) {
+    char *pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+}
+
+// The guards are the stack protector's and setjmp's. A glibc before 2.36 locks with atomic
+// instructions only on a thread that is marked as one of several.
+SIGNAL_SAFE static inline void arch_prepare_thread(void *thread_pointer) {
+    enum { SELF = 0, SELF_AGAIN = 2, IS_ONE_OF_SEVERAL = 3, STACK_GUARD = 5, POINTER_GUARD = 6 };
+    uintptr_t *words = thread_pointer;
+    const uintptr_t *ours = (const uintptr_t *)arch_thread_pointer();
+    words[SELF] = words[SELF_AGAIN] = (uintptr_t)thread_pointer;
+    words[IS_ONE_OF_SEVERAL] = true;
+    words[STACK_GUARD] = ours[STACK_GUARD];
+    words[POINTER_GUARD] = ours[POINTER_GUARD];
+}
+
 SIGNAL_SAFE static ALWAYS_INLINE struct registers arch_registers_here(void) {
     struct registers here = {0};
     // The frame pointer is read first, since it may be chosen to hold one of the others.

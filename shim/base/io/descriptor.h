@@ -44,5 +44,5 @@ HOOK_SAFE void descriptor_after_fork(void);
 
 // False if a sandbox refuses both close_range and unshare. A new thread can still be cloned with a
 // copy of the table; it calls descriptor_note_copied_table before descriptor_leave_host_table.
-SERVER_ONLY bool descriptor_may_leave_host_table(void);
+HOOK_SAFE bool descriptor_may_leave_host_table(void);
 SERVER_ONLY void descriptor_note_copied_table(bool is_copy);

@@ -161,7 +161,8 @@ static void poll_entries(size_t count, int64_t deadline) {
     }
 }
 
-static bool await_events(struct descriptor *doorbell, int64_t deadline) {
+bool task_await_events(struct descriptor *doorbell, int64_t deadline) {
+    local.runs_tasks = true;
     size_t count = 0;
     const struct pollfd *bell =
         reserve_entries(task_count) ? add_entry(&count, doorbell, POLLIN) : NULL;
@@ -185,9 +186,7 @@ static bool await_events(struct descriptor *doorbell, int64_t deadline) {
     return bell && bell->revents;
 }
 
-bool task_turn(struct descriptor *doorbell, int64_t deadline) {
-    local.runs_tasks = true;
-    bool rang = await_events(doorbell, deadline);
+void task_run_ready(void) {
     int64_t now = clock_now();
     for (struct task **link = &tasks, *task; (task = *link);) {
         if (task->happened || task->woken || task->deadline <= now) {
@@ -204,5 +203,4 @@ bool task_turn(struct descriptor *doorbell, int64_t deadline) {
             link = &task->next;
         }
     }
-    return rang;
 }

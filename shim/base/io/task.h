@@ -46,6 +46,13 @@ SERVER_ONLY void task_watch(struct descriptor *socket);
 // milliseconds. Outside a task it does nothing.
 SERVER_ONLY void task_pace(void);
 
-// One turn of the loop: waits for something to do, but not past `deadline` nor once `doorbell` can
-// be read, then runs each ready task for one step. True if the doorbell rang.
-SERVER_ONLY bool task_turn(struct descriptor *doorbell, int64_t deadline);
+// The halves of one turn of the loop. The first waits for something to do, but not past `deadline`
+// nor once `doorbell` can be read, and is true if it can. The second runs each ready task one step.
+SERVER_ONLY bool task_await_events(struct descriptor *doorbell, int64_t deadline);
+SERVER_ONLY void task_run_ready(void);
+
+// A whole turn, for tests.
+SERVER_ONLY static inline void task_turn(struct descriptor *doorbell, int64_t deadline) {
+    task_await_events(doorbell, deadline);
+    task_run_ready();
+}

@@ -1,5 +1,7 @@
 #pragma once
 
+#define LIBC_FILE_NAME "libc.so.6"
+
 enum { LIBC_FIRST_RT = 34 };
 enum { LIBC_MUTEX_KIND_MASK = 3 };
 

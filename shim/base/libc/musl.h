@@ -2,11 +2,15 @@
 
 #include <link.h>
 
+// glibc's headers declare these, and musl's don't.
 extern ElfW(Dyn) _DYNAMIC[];
+const unsigned short **__ctype_b_loc(void);
 
 // A mutex is the words {type, lock, waiters}; a read-write lock and a semaphore {value, waiters}.
 #define LIBC_WORD(object, index) LIBC_PEEK(((const int *)(object))[index])
 enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK = 0x7fffffff };
+
+#define LIBC_FILE_NAME "libc.so"
 
 enum { LIBC_FIRST_RT = 35 };
 
@@ -15,7 +19,7 @@ HOOK_SAFE static inline void *libc_next(const char *name) {
 }
 
 HOOK_SAFE static inline void *libc_own_clock(void) {
-    return dlsym(dlopen("libc.so", RTLD_LAZY | RTLD_NOLOAD), "clock_gettime");
+    return dlsym(dlopen(LIBC_FILE_NAME, RTLD_LAZY | RTLD_NOLOAD), "clock_gettime");
 }
 
 SIGNAL_SAFE static inline const char *libc_error_text(int error) {

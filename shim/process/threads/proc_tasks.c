@@ -4,7 +4,6 @@
 #include "shim/base/io/file.h"
 #include "shim/base/memory/arena.h"
 #include "shim/process/self.h"
-#include "shim/process/threads/server_thread.h"
 #include "shim/support/table.h"
 
 #include <stdio.h>
@@ -67,8 +66,7 @@ static bool runs_host_code(pid_t id) {
 static void consider(const char *name, void *seen) {
     pid_t id = (pid_t)strtol(name, NULL, 10);
     // Where /proc belongs to another PID namespace, its numbers are not ours.
-    if (id <= 0 || id == server_thread_parked_id() || !note_id(seen, id) ||
-        clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
+    if (id <= 0 || !note_id(seen, id) || clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
         return;
     struct thread *thread = threads_take();
     if (thread) {
@@ -91,8 +89,7 @@ static void drop_stale(struct table *seen, void (*before_dropping)(struct thread
 // The directory has a link for each thread, and the usual two. The caller is one of the threads.
 size_t proc_tasks_count(void) {
     struct stat directory;
-    size_t others = 2 + 1 + (server_thread_parked_id() != 0);
-    return stat(TASKS, &directory) == 0 ? directory.st_nlink - others : SIZE_MAX;
+    return stat(TASKS, &directory) == 0 ? directory.st_nlink - 2 - 1 : SIZE_MAX;
 }
 
 bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {

@@ -43,17 +43,32 @@ void server_jobs_assign(enum server_job job, void (*function)(void), bool (*is_n
     jobs[job].is_needed = is_needed;
 }
 
-bool server_jobs_ask(enum server_job which, int64_t deadline) {
+// `meanwhile` is called every so often.
+static bool ask(enum server_job which, int64_t deadline, void (*meanwhile)(void)) {
     struct job *job = &jobs[which];
     if (!server_thread_is_running() || !job->function || !self_is_ours())
         return false;
     int asked = which == SERVER_JOB_BEGIN ? 1 : ++job->asked;
     if (which != SERVER_JOB_BEGIN)
         server_thread_wake();
-    for (int done; (done = job->done) - asked < 0;)
-        if (!futex_wait_while(&job->done, done, deadline))
+    for (int done; (done = job->done) - asked < 0;) {
+        int64_t until = meanwhile ? clock_now() + SERVER_THREAD_RECHECK : NEVER;
+        if (futex_wait_while(&job->done, done, until < deadline ? until : deadline))
+            continue;
+        if (!meanwhile || until >= deadline)
             return false;
+        meanwhile();
+    }
     return true;
+}
+
+bool server_jobs_ask(enum server_job which, int64_t deadline) {
+    return ask(which, deadline, NULL);
+}
+
+void server_jobs_insist(enum server_job which, int64_t deadline) {
+    server_thread_return_if_due();
+    ask(which, deadline, server_thread_return_if_due);
 }
 
 void server_jobs_post(enum server_job which) {
@@ -67,7 +82,7 @@ void server_jobs_finish(enum server_job which) {
         return;
     stop_if_ending();
     if (jobs[which].is_needed())
-        server_jobs_ask(which, clock_now() + FINISH_TIMEOUT);
+        server_jobs_insist(which, clock_now() + FINISH_TIMEOUT);
     stop_if_ending();
     log_flush();
 }

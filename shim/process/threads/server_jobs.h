@@ -40,6 +40,9 @@ SIGNAL_SAFE void server_jobs_finish_alone(void);
 // first, in which case it still runs.
 SIGNAL_SAFE bool server_jobs_ask(enum server_job job, int64_t deadline);
 
+// The same for a process's last job. It replaces a server thread that has ended by itself.
+SIGNAL_SAFE void server_jobs_insist(enum server_job job, int64_t deadline);
+
 // Has the job run soon, and does not wait. If there is no server thread now, the next one runs it.
 SIGNAL_SAFE void server_jobs_post(enum server_job job);
 

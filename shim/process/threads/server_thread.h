@@ -4,12 +4,14 @@
 // step aside: the thread ends, and a new one takes up the tasks where they were.
 #pragma once
 
-#include "shim/base/memory/pages.h"
+#include "shim/base/clock.h"
 #include "shim/process/threads/server_jobs.h"
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+
+// The thread may end by itself. Whoever waits for it looks this often whether it has.
+#define SERVER_THREAD_RECHECK (10 * MILLISECOND)
 
 // At load. False if the thread could not be started.
 HOOK_SAFE bool server_thread_start(void);
@@ -33,10 +35,9 @@ SIGNAL_SAFE void server_thread_wake(void);
 HOOK_SAFE bool server_thread_give_way(void);
 HOOK_SAFE void server_thread_leave_for_host(void);
 
-// Starts the thread again, if it gave way some time ago and the limit now allows it.
+// Starts the thread again, if it gave way some time ago and the limit now allows it, or if it ended
+// because it could not follow a change of ids.
 CHECKS_ITS_CONTEXT void server_thread_return_if_due(void);
-
-HOOK_SAFE void server_thread_visit_stack(pages_visitor *visit, void *context);
 
 // For when the main thread has ended. From now on the server thread checks each second whether the
 // host has any thread left, and ends if not. That covers a last thread whose end we miss, as when a
@@ -47,15 +48,14 @@ HOOK_SAFE void server_thread_leave_when_alone(void);
 // its own descriptor table. If there is no server thread, this thread makes the call.
 HOOK_SAFE void server_thread_retire(void (*last_act)(void));
 
-// True if a change of user or group might go differently for the server thread than for this
-// thread.
-HOOK_SAFE bool server_thread_has_other_privileges(void);
-
-// How many threads of ours the kernel has now.
-SIGNAL_SAFE unsigned server_thread_count(void);
-
-// The id of our second, parked thread, or 0. Some sandboxes make one necessary.
-SERVER_ONLY pid_t server_thread_parked_id(void);
+// Around a call that changes the user or groups of every thread. If the first is true, call the
+// second, with the system call that libc made, or NULL if that failed. It returns once the server
+// thread has repeated the call, or has been replaced.
+struct server_thread_call {
+    long number, arguments[3];
+};
+HOOK_SAFE bool server_thread_before_new_ids(void);
+HOOK_SAFE void server_thread_after_new_ids(const struct server_thread_call *call);
 
 // The CPU time of this server thread and all earlier ones.
 SERVER_ONLY int64_t server_thread_cpu_time(void);

@@ -84,7 +84,8 @@ def test_every_call_in_the_source_is_listed():
             for call in re.findall(r"\bKERNEL(?:_ERRNO)?\(\s*(\w+)", source.read_text())}
     # By default these are made only where there is no filter.
     assert made - published_calls().keys() == {"mincore", "perf_event_open", "ioctl",
-                                               "process_vm_readv"}
+                                               "process_vm_readv", "capset", "setgroups",
+                                               "setresgid", "setresuid"}
 
 
 def test_the_list_is_enough_for_every_route_and_file_and_for_fork_and_exit(launch, program,
