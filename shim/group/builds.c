@@ -124,12 +124,15 @@ static void ask(struct batch *batch, const struct builds_profile *source) {
         const struct module *module = modules[location->mapping];
         if (location->line_count > 0)
             continue;
-        if (module && allocator_reserve(&batch->arena.allocator, &batch->queries, &batch->capacity,
-                                        batch->count + 1, sizeof *batch->queries))
+        if (!module) {
+            profile_set_lines(profile, location, &unknown, 1);
+            profile_add_comment(profile, "Some names are missing, since the port passed to another "
+                                         "process as this one exited.");
+        } else if (allocator_reserve(&batch->arena.allocator, &batch->queries, &batch->capacity,
+                                     batch->count + 1, sizeof *batch->queries)) {
             batch->queries[batch->count++] =
                 (struct symbols_query){module, .address = module->bias + location->function_offset};
-        else
-            profile_set_lines(profile, location, &unknown, 1);
+        }
     }
 }
 

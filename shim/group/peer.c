@@ -38,7 +38,7 @@ struct ucred peer_identify(struct channel *channel) {
         return channel->peer;
     channel->peer = (struct ucred){.uid = (uid_t)-1};
     char byte;
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))] = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
                              .msg_iovlen = 1,
                              .msg_control = control,

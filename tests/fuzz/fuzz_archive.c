@@ -3,6 +3,7 @@
 // The bytes are tried as a whole archive, and then as the heap's profile in one that is well
 // formed.
 #include "shim/base/clock.h"
+#include "shim/group/builds.h"
 #include "shim/report/history/archive.h"
 
 #include <stdlib.h>
@@ -15,7 +16,9 @@ static void ask(struct arena *arena, const struct buffer *archive) {
         struct report_request request = {arena, duration, .at = clock_calendar() - SECOND};
         for (const struct report_kind *kind = report_kinds; kind->name; kind++)
             if (kind->has_past)
-                archive_answer(archive, kind, &request, &refusal);
+                builds_name(&(struct builds_profile){.profile = archive_answer(archive, kind,
+                                                                               &request, &refusal)},
+                            1, kind->charges_caller);
     }
 }
 
