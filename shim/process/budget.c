@@ -1,10 +1,12 @@
 #include "shim/process/budget.h"
 
+#include "shim/base/arch.h"
 #include "shim/base/clock.h"
 #include "shim/base/local.h"
 #include "shim/support/hash.h"
 
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 // A sample costs more than is timed: the thread has to get its caches back, and to forget the
 // sample when the block is freed.
@@ -26,8 +28,11 @@ enum { LOWEST_LEVEL = 1, EVEN_LEVEL = 14, HIGHEST_LEVEL = 22, LARGEST_SHIFT = 40
 #define SLOW (50 * MICROSECOND)
 #define LONGEST_TRUSTED (250 * MICROSECOND)
 
-// Delays that have paid for nothing are remembered for this long.
-#define DELAYS_KEPT (4 * SECOND)
+// A process whose threads mostly sleep may spend as if it kept one processor this busy. Otherwise
+// it could afford almost no samples, though they would cost almost nothing. What it has not used of
+// that is kept for a while.
+#define IDLE_SHARE 0.25
+#define IDLE_TIME_KEPT (4 * SECOND)
 
 enum { SITE_BITS = 6, SITES = 1 << SITE_BITS };
 #define COLD_ENOUGH 0.01F
@@ -41,49 +46,61 @@ struct ledger {
 
 static THREAD_LOCAL struct {
     struct ledger ledger;
-    int64_t reviewed_at;    // by the coarse clock; 0 until the thread's first draw
-    int64_t cpu_time, debt; // at that review
-    int64_t delays;         // since then
+    int64_t reviewed_at;      // by the coarse clock; 0 until the thread's first draw
+    int64_t cpu_time, debt;   // at that review
+    long sleeps, preemptions; // when it last drew on idle time
     bool is_slow;
 } own;
 
 // Written and read without a lock. A torn copy only thins too much or too little for a moment.
 static struct ledger inheritance;
 
-static _Atomic int64_t delays_used_until, spent;
+static _Atomic int64_t idle_time_used_until, spent;
 
 static int64_t smaller(int64_t left, int64_t right) {
     return left < right ? left : right;
 }
 
-// How much of `wanted` the process has left to pay with.
-static int64_t use_delays(int64_t wanted, int64_t now) {
-    int64_t until = delays_used_until, from = until > now - DELAYS_KEPT ? until : now - DELAYS_KEPT;
-    int64_t used = smaller(wanted, now - from);
-    return used > 0 && atomic_compare_exchange_strong(&delays_used_until, &until, from + used)
-               ? used
-               : 0;
+// False of a thread that has been off the processor because others were on it.
+static bool mostly_sleeps(void) {
+    struct rusage usage = {0};
+    KERNEL(getrusage, RUSAGE_THREAD, &usage);
+    bool sleeps = usage.ru_nvcsw - own.sleeps >= usage.ru_nivcsw - own.preemptions;
+    own.sleeps = usage.ru_nvcsw;
+    own.preemptions = usage.ru_nivcsw;
+    return sleeps;
+}
+
+// How much of `wanted` the process's idle time can pay for.
+static int64_t use_idle_time(int64_t wanted, int64_t now) {
+    int64_t until = idle_time_used_until;
+    int64_t from = until > now - IDLE_TIME_KEPT ? until : now - IDLE_TIME_KEPT;
+    int64_t used = smaller((int64_t)((double)wanted / IDLE_SHARE), now - from);
+    if (used <= 0 || !mostly_sleeps() ||
+        !atomic_compare_exchange_strong(&idle_time_used_until, &until, from + used))
+        return 0;
+    return (int64_t)((double)used * IDLE_SHARE);
 }
 
 static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now) {
     struct ledger *ledger = &own.ledger;
+    int64_t elapsed = own.reviewed_at ? now - own.reviewed_at : 0;
     if (own.reviewed_at == 0)
         *ledger = inheritance;
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     int64_t earned = cpu_time > own.cpu_time ? cpu_time - own.cpu_time : 0;
-    int64_t cooling = earned + smaller(own.delays, now - own.reviewed_at);
+    int64_t shortfall = (int64_t)((double)elapsed * IDLE_SHARE) - earned;
     ledger->debt -= earned;
-    ledger->debt -= use_delays(smaller(own.delays, ledger->debt), now);
+    ledger->debt -= use_idle_time(smaller(shortfall, ledger->debt), now);
     if (ledger->debt < (EVEN_LEVEL - HIGHEST_LEVEL) * LEVEL_DEBT)
         ledger->debt = (EVEN_LEVEL - HIGHEST_LEVEL) * LEVEL_DEBT;
     ledger->debt = smaller(ledger->debt, LARGEST_DEBT);
-    float kept = (float)SECOND / (float)(SECOND + cooling);
+    float kept = (float)SECOND / (float)(SECOND + earned + (shortfall > 0 ? shortfall : 0));
     for (size_t i = 0; i < SITES; i++)
         ledger->heat[i] = ledger->heat[i] > COLD_ENOUGH ? ledger->heat[i] * kept : 0;
     own.reviewed_at = now;
     own.cpu_time = cpu_time;
     own.debt = ledger->debt;
-    own.delays = 0;
 }
 
 uint64_t budget_draw(uint64_t site, uint64_t worth) {
@@ -106,10 +123,6 @@ uint64_t budget_draw(uint64_t site, uint64_t worth) {
         return 1;
     uint64_t one_in = UINT64_C(1) << smaller(shift, LARGEST_SHIFT);
     return local_random() & (one_in - 1) ? 0 : one_in;
-}
-
-void budget_note_delay(int64_t delay) {
-    own.delays += delay;
 }
 
 struct budget_timer budget_start(void) {

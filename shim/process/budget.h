@@ -22,10 +22,6 @@ SIGNAL_SAFE static inline bool budget_governs(bool is_rate_given) {
 // the event's size, in those of the smallest sample: at least 1.
 SIGNAL_SAFE uint64_t budget_draw(uint64_t site, uint64_t worth);
 
-// A thread that mostly waits uses too little CPU time to pay for recording its waits. So the
-// delays pay too, up to one second in each second for the whole process.
-SIGNAL_SAFE void budget_note_delay(int64_t delay);
-
 // Around a sample. `is_governed` says that the thread goes into debt for it.
 struct budget_timer {
     int64_t began;

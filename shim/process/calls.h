@@ -133,6 +133,7 @@ static const struct call calls_table[] = {
 
     CALL(clock_getres, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),
+    CALL(getrusage, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(flock, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(fgetxattr, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(fsetxattr, CALL_OPTIONAL, CALL_MAY_FAIL),

@@ -30,13 +30,10 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
     bool is_governed =
         budget_governs(table == &contention_counters ? settings.is_mutex_fraction_given
                                                      : settings.is_block_rate_given);
-    int64_t one_in = 1;
-    if (is_governed) {
-        budget_note_delay(delay);
-        one_in = (int64_t)budget_draw((uintptr_t)table + label, (uint64_t)delay / DELAY_USUAL + 1);
-        if (!one_in)
-            return;
-    }
+    uint64_t worth = (uint64_t)delay / DELAY_USUAL + 1;
+    int64_t one_in = is_governed ? (int64_t)budget_draw((uintptr_t)table + label, worth) : 1;
+    if (!one_in)
+        return;
     struct budget_timer timer = budget_start();
     stack_id stack = capture_here(0);
     counters_record(table, stack, counters_thinned(label, (uint64_t)one_in),

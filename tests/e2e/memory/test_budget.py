@@ -105,16 +105,25 @@ def test_the_measured_cost_follows_the_budget():
 
 def test_mappings_in_a_storm_are_weighed_and_none_that_is_gone_is_shown():
     with Known("storms.c") as host:
-        truth = host.play("map_and_keep_some", "open_and_flip", "map_and_unmap")
+        truth = host.play("map_and_keep_some", "race_for_addresses", "open_and_flip",
+                          "map_and_unmap")
         mapped, report = host.profile("mmap"), host.get("memory").text
     assert margins(mapped).keys() == {"inuse_space"}
     assert mapped.where("map_and_unmap").total() == 0
     assert_near(mapped, "map_and_keep_some", "inuse_space", truth["map_and_keep_some"], 16 << 10)
+    assert_near(mapped, "map_and_move", "inuse_space", truth["map_and_move"], 32 << 10)
     assert_near(mapped, "open_and_flip", "inuse_space", truth["open_and_flip"],
                 truth["open_and_flip"] // 20000)
     # Where the memory is does not depend on the samples.
     resident = float(re.search(r"^.*mappings +([\d.]+) MiB", report, re.MULTILINE)[1]) * MIB
-    assert resident == pytest.approx(truth["resident"], 0.01)
+    assert resident == pytest.approx(truth["resident"] + truth["resident_after_race"], 0.003)
+
+
+def test_a_program_that_mostly_sleeps_is_not_thinned():
+    with Known("storms.c") as host:
+        host.play("doze")
+        [sample] = host.profile("mmap").where("doze").samples
+    assert (sample.values["inuse_objects"], sample.labels) == (300, {})
 
 
 def test_a_long_wait_is_certain_to_be_kept_in_a_storm_of_short_ones():

@@ -53,7 +53,7 @@ def test_freed_memory_that_the_allocator_keeps_is_told_from_the_live_heap(scene,
 
 
 def test_mmap_is_exact_after_threads_race_for_the_same_addresses():
-    with Known("residence.c") as host:
+    with Known("residence.c", env={"PPROF_BUDGET": "off"}) as host:
         truth = host.play("races", "failures")
         mapped = host.profile("mmap")
     assert mapped.flat("inuse_objects") == {"race": truth["kept"], "survivor": 1}

@@ -176,7 +176,7 @@ def test_a_member_s_failed_exec_leaves_its_history_as_fine_as_it_was(launch, tmp
         try:
             os.execv("./not_a_program", ["not_a_program"])
         except OSError:
-            input("failed\\n")""", port=leader.port, cwd=tmp_path)
+            input("failed\\n")""", port=leader.port, cwd=tmp_path, env={"PPROF_BUDGET": "off"})
     member.expect("ready")
     series = leader.get(f"history?pid={member.pid}").json()["processes"][0]
     route = f"allocs?at={series['time'][0]}&seconds=200&pid={member.pid}"

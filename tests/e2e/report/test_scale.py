@@ -56,7 +56,7 @@ def test_100000_stacks(launch):
 
 
 def test_10_gibibytes(launch):
-    host = grow(launch, "gibibytes", 12)
+    host = grow(launch, "gibibytes", 12, PPROF_HEAP_RATE="512KiB")
     held = host.profile("heap").where("hold_gibibytes").total("inuse_space")
     assert held == pytest.approx(12 << 30, rel=0.03)
 

@@ -90,6 +90,14 @@ __attribute__((always_inline)) static inline char *map(size_t size, int protecti
     return start;
 }
 
+// Its samples, with cold caches, cost more than all the rest that it does.
+SITE void doze(void) {
+    for (int i = 0; i < 300; i++) {
+        KEEP(map(MAPPING, PROT_READ | PROT_WRITE));
+        known_sleep(20 * MILLISECOND);
+    }
+}
+
 // Of each eight mappings, one is kept.
 SITE void map_and_keep_some(void) {
     int64_t kept = 0;
@@ -107,6 +115,30 @@ SITE void map_and_keep_some(void) {
 SITE void map_and_unmap(void) {
     for (int i = 0; i < 100001; i++)
         munmap(map(MAPPING, PROT_READ | PROT_WRITE), MAPPING);
+}
+
+SITE void *map_and_move(void *unused) {
+    for (int i = 0; i < 10000; i++) {
+        char *start = map(MAPPING, PROT_NONE);
+        mprotect(start, MAPPING, PROT_READ | PROT_WRITE);
+        start = mremap(start, MAPPING, (size_t)2 * MAPPING, MREMAP_MAYMOVE);
+        if (i % 10)
+            munmap(start, (size_t)2 * MAPPING);
+        else
+            *start = 1;
+    }
+    return unused;
+}
+
+// Threads get each other's addresses before the calls that freed them have been recorded.
+SITE void race_for_addresses(void) {
+    pthread_t threads[4];
+    for (size_t i = 0; i < COUNT(threads); i++)
+        threads[i] = known_start(map_and_move, NULL);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+    known_report("map_and_move", (int64_t)COUNT(threads) * 1000 * 2 * MAPPING);
+    known_report("resident_after_race", (int64_t)COUNT(threads) * 1000 * getpagesize());
 }
 
 // As a JIT does. A page that was not sampled as it was opened must get no second chance.
@@ -154,11 +186,13 @@ int main(void) {
     static const struct scene scenes[] = {
         {"steady", steady},
         {"bursts", bursts},
+        {"doze", doze},
         {"churn", churn},
         {"rare_and_large", rare_and_large},
         {"short_threads", short_threads},
         {"map_and_keep_some", map_and_keep_some},
         {"map_and_unmap", map_and_unmap},
+        {"race_for_addresses", race_for_addresses},
         {"open_and_flip", open_and_flip},
         {"ping_pong", ping_pong},
     };
