@@ -8,9 +8,6 @@
 
 #include <stdio.h>
 
-// Less thinning than this, on average, is not worth a word.
-#define NOTABLE 1.1
-
 size_t thinning_label(struct counters_label label, struct profile_label *labels) {
     labels[0] = (struct profile_label){"one_in", .number = (int64_t)counters_one_in(label)};
     return labels[0].number > 1;
@@ -21,6 +18,10 @@ struct sums {
     double thinned; // each row's amount, times its one_in
     double variance;
 };
+
+static bool is_notable(struct sums sums) {
+    return sums.thinned > 1.1 * sums.amount;
+}
 
 // Adds up a column of amounts. The one before it has their counts.
 static struct sums add_up(const struct snapshot *snapshot, size_t column) {
@@ -42,13 +43,20 @@ static struct sums add_up(const struct snapshot *snapshot, size_t column) {
     return sums;
 }
 
+int64_t thinning_heap_rate(struct arena *arena) {
+    const struct snapshot *snapshot = snapshot_take(arena, &heap_counters, heap_read);
+    struct sums sums = snapshot ? add_up(snapshot, COUNTERS_AMOUNT) : (struct sums){0};
+    return is_notable(sums) ? (int64_t)(sums.thinned / sums.amount * SETTINGS_DEFAULT_HEAP_RATE)
+                            : settings.heap_rate;
+}
+
 void thinning_annotate(const struct report *report) {
     const struct profile_shape *shape = report->kind->shape;
     struct profile *profile = report->profile;
     bool is_heap = report->snapshot->table == &heap_counters;
     for (size_t column = COUNTERS_AMOUNT; column < shape->value_count; column += COUNTERS_RISING) {
         struct sums sums = add_up(report->snapshot, column);
-        if (sums.thinned <= NOTABLE * sums.amount)
+        if (!is_notable(sums))
             continue;
         double one_in = sums.thinned / sums.amount, rate = one_in * SETTINGS_DEFAULT_HEAP_RATE;
         char real_rate[64];

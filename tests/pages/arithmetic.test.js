@@ -120,3 +120,18 @@ test("a pprof file's negative numbers are read, and what is no such file is refu
   for (const text of ["", "hello, world", "\n\x7fshort"])
     assert.throws(() => readPprof(new TextEncoder().encode(text)));
 });
+
+test("a row that the budget thinned has a wider error, and the others keep theirs", () => {
+  const stacks = {"main;churn": [MIB, 1024 * MIB], "main;rare": [MIB, 1024 * MIB]};
+  const [usual] = profileOf(HEAP, stacks).variances(1);
+  const [churn, rare] =
+    profileOf({...HEAP, period: 16.25 * MIB, thinned: [[0, 64]]}, stacks).variances(1);
+  assert.equal(rare, usual);
+  assert.ok(Math.abs(churn / usual / 64 - 1) < 0.01);
+
+  const waits = {types: [["contentions", "count"], ["delay", "nanoseconds"]], period: 1};
+  const [thinned, whole] = profileOf({...waits, thinned: [[0, 8]]},
+    {"main;often": [800, 8e8], "main;seldom": [800, 8e8]}).variances(1);
+  // 100 samples of 1 ms, each standing for 8.
+  assert.ok(Math.abs(thinned / (100 * 8 * 7 * 1e12) - 1) < 0.02 && whole < thinned / 100);
+});

@@ -1,5 +1,6 @@
 """PPROF_BUDGET: over it there are fewer samples, and the answers are right within their margins."""
 
+import json
 import re
 
 import pytest
@@ -53,11 +54,14 @@ def test_a_leak_and_known_shares_are_found_beside_more_churn_than_the_budget_all
 def test_the_period_is_the_mean_rate_that_the_rows_had():
     with Known("storms.c") as host:
         host.play("churn")
-        heap = host.profile("allocs")
+        heap, page = host.profile("allocs"), host.get("allocs?format=flame").text
     weighted = sum(sample.values["alloc_space"] * sample.labels.get("one_in", 1)
                    for sample in heap.samples)
     assert heap.period == pytest.approx(DEFAULT_RATE * weighted / heap.total(), 0.001)
     assert f"one sample in {heap.period / MIB:.1f} MiB" in " ".join(heap.comments)
+    data = json.loads(page.rpartition('id="data">')[2].partition("</script>")[0])
+    assert sorted(one_in for _, one_in in data["thinned"]) == sorted(
+        sample.labels["one_in"] for sample in heap.samples if "one_in" in sample.labels)
 
 
 def test_a_rare_large_block_is_certain_to_be_sampled_just_after_a_storm():

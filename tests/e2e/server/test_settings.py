@@ -69,7 +69,17 @@ def test_a_rate_works_as_typed(name, typed, meant):
         assert host.stderr == ""
 
 
+@pytest.mark.parametrize("typed, meant", [
+    ("", "1%"), ("2%", "2%"), (' "0.5 %"\r', "0.5%"), ("5", "5%"), ("0.25", "0.25%"), ("1", "1%"),
+    ("0.01%", "0.01%"), ("On", "1%"), ("OFF", "off"), ("0", "off"), ("false", "off")])
+def test_the_budget_works_as_typed(typed, meant):
+    with Known("heap.c", env={"PPROF_BUDGET": typed}) as host:
+        assert (host.get("config").json()["budget"], host.stderr) == (meant, "")
+
+
 @pytest.mark.parametrize("variable, value", [
+    ("PPROF_BUDGET", "0.02"), ("PPROF_BUDGET", "0%"), ("PPROF_BUDGET", "101%"),
+    ("PPROF_BUDGET", "10ms"), ("PPROF_BUDGET", "-1%"), ("PPROF_BUDGET", "0.001%"),
     ("PPROF_CPU_HZ", "fast"), ("PPROF_CPU_HZ", "-5"), ("PPROF_CPU_HZ", "1e99"),
     ("PPROF_HEAP_RATE", "12 parsecs"), ("PPROF_HEAP_RATE", "99999999999999999999999"),
     ("PPROF_MUTEX_FRACTION", "half"), ("PPROF_BLOCK_RATE", "10 MiB"), ("PPROF_SIGNAL", "SIGNONE"),
