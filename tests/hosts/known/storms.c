@@ -7,6 +7,7 @@
 enum { BLOCK = 1024, LEAKED_A_SECOND = 8000, MAPPING = 16 << 10 };
 
 static _Atomic int64_t bytes[4];
+static void *volatile leaked;
 
 #define CHURN(name, index, count)                                                                  \
     SITE void name(void) {                                                                         \
@@ -33,7 +34,7 @@ SITE void churn_for(int64_t time) {
 SITE void leak(int64_t began) {
     for (int64_t due = (known_now() - began) * LEAKED_A_SECOND / SECOND * BLOCK; bytes[3] < due;
          bytes[3] += BLOCK)
-        KEEP(malloc(BLOCK)); // NOLINT(clang-analyzer-unix.Malloc)
+        leaked = malloc(BLOCK);
 }
 
 static void report_bytes(void) {
@@ -69,7 +70,7 @@ SITE void churn(void) {
 }
 
 SITE void rare_and_large(void) {
-    KEEP(malloc(256 * MIB)); // NOLINT(clang-analyzer-unix.Malloc)
+    leaked = malloc(256 * MIB);
 }
 
 SITE void *churn_briefly(void *unused) {
