@@ -109,7 +109,6 @@ static int open_port(void) {
         return error;
     log_drop_postponed();
     listener_announce(&port);
-    socket_owner_outer_root(); // now, in case the program goes on to chroot
     return 0;
 }
 
@@ -142,6 +141,7 @@ static void let_members_rejoin(void) {
 
 static void lead(void) {
     int error = open_port();
+    socket_owner_outer_root(); // now, in case the program goes on to chroot
     // A worker may lack the right to this address, which another member has. So it steps down,
     // once.
     if (error == EACCES && !has_stood_down && !has_complained) {
@@ -170,6 +170,8 @@ static void lead(void) {
 // For a process that can't be in the group. `obstacle` says why, or is NULL.
 static void serve_alone(const char *obstacle, bool is_quiet) {
     int error = open_port();
+    if (!error)
+        socket_owner_outer_root(); // as in lead
     if (error == EADDRINUSE && is_quiet) {
         if (!process_info_is_wrapper() && !has_complained)
             log_postpone(COMPLAINT, settings.address.text, obstacle);
