@@ -8,6 +8,7 @@
 #include "shim/base/real.h"
 #include "shim/group/give_way.h"
 #include "shim/group/question.h"
+#include "shim/hooks/lock.h"
 #include "shim/output/death.h"
 #include "shim/output/files.h"
 #include "shim/output/quit.h"
@@ -178,6 +179,7 @@ static void start(void) {
     loader_start();
     bypass_check();
     unwind_start();
+    lock_start();
     lifecycle_start();
     signal_stack_start();
     sampler_start();

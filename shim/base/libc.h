@@ -10,6 +10,10 @@
 //   libc_mutex_is_recursive
 //   libc_mutex_is_nested          its owner has locked it more than once
 //   libc_mutex_owner              a thread id, or 0
+//   libc_single_threaded_flag     a byte that is true while the host has one thread, or NULL
+//   libc_own_function             the address of a function that nobody interposes
+//   libc_mutex_take_alone         with one thread: what libc does to a plain mutex that is free or
+//   libc_mutex_release_alone      has no waiters; false, with nothing done, for any other
 //   libc_rwlock_stops_reader, libc_rwlock_stops_writer, libc_rwlock_has_sleepers, libc_rwlock_owner
 //   libc_semaphore_is_empty
 //   libc_jump_unblocks            siglongjmp unblocks a signal before it leaves the stack
@@ -23,6 +27,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #define LIBC_FILE_NAME "libc.so.6"
+#include <gnu/libc-version.h>
 
 enum { LIBC_FIRST_RT = 34 };
 enum { LIBC_MUTEX_KIND_MASK = 3 };
@@ -51,6 +52,36 @@ SIGNAL_SAFE static inline bool libc_mutex_is_recursive(const pthread_mutex_t *mu
 
 SIGNAL_SAFE static inline bool libc_mutex_is_nested(const pthread_mutex_t *mutex) {
     return libc_mutex_is_recursive(mutex) && mutex->__data.__count > 1;
+}
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's, from 2.32
+extern char __libc_single_threaded __attribute__((weak));
+
+HOOK_SAFE static inline const char *libc_single_threaded_flag(void) {
+    return &__libc_single_threaded;
+}
+
+HOOK_SAFE static inline uintptr_t libc_own_function(void) {
+    return (uintptr_t)gnu_get_libc_version;
+}
+
+// Every attribute, such as robust or process-shared, is a bit in the kind.
+SIGNAL_SAFE static inline bool libc_mutex_take_alone(pthread_mutex_t *mutex, pid_t owner) {
+    if (unlikely(mutex->__data.__kind | mutex->__data.__lock))
+        return false;
+    mutex->__data.__lock = 1;
+    mutex->__data.__owner = owner;
+    mutex->__data.__nusers++;
+    return true;
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_release_alone(pthread_mutex_t *mutex) {
+    if (unlikely(mutex->__data.__kind | (mutex->__data.__lock ^ 1)))
+        return false;
+    mutex->__data.__owner = 0;
+    mutex->__data.__nusers--;
+    __atomic_store_n(&mutex->__data.__lock, 0, __ATOMIC_RELEASE);
+    return true;
 }
 
 // Read-write locks were rewritten in 2.25, and a library built for an older glibc meets both kinds.

@@ -48,6 +48,25 @@ SIGNAL_SAFE static inline bool libc_mutex_is_nested(const pthread_mutex_t *mutex
     return libc_mutex_is_recursive(mutex) && LIBC_WORD(mutex, 5) > 0;
 }
 
+// musl has no shortcut for a host with one thread.
+HOOK_SAFE static inline const char *libc_single_threaded_flag(void) {
+    return NULL;
+}
+
+HOOK_SAFE static inline uintptr_t libc_own_function(void) {
+    return 0;
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_take_alone(pthread_mutex_t *mutex, pid_t owner) {
+    (void)mutex, (void)owner;
+    return false;
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_release_alone(pthread_mutex_t *mutex) {
+    (void)mutex;
+    return false;
+}
+
 SIGNAL_SAFE static inline pid_t libc_rwlock_owner(const pthread_rwlock_t *lock) {
     (void)lock;
     return 0;

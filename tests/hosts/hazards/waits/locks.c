@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <semaphore.h>
+#include <threads.h>
 
 #include "tests/hosts/hazards/hazard.h"
 
@@ -87,6 +88,34 @@ static void contend(void *(*count)(void *)) {
     hazard_join(threads[0]);
     hazard_join(threads[1]);
     CHECK(shared->counter == 15);
+}
+
+// With one thread, a lock call leaves a mutex as libc's own trylock does. The mutex is still held
+// when the first thread starts.
+static void use_alone(void) {
+    static const int types[] = {PTHREAD_MUTEX_RECURSIVE, PTHREAD_MUTEX_ERRORCHECK,
+                                PTHREAD_MUTEX_DEFAULT};
+    pthread_mutex_t *mutex = &shared->mutex;
+    char unlocked[sizeof *mutex], locked[sizeof *mutex];
+    for (size_t i = 0; i <= sizeof types / sizeof *types; i++) {
+        if (i < sizeof types / sizeof *types)
+            initialize(types[i], PTHREAD_MUTEX_STALLED, PTHREAD_PRIO_NONE, PTHREAD_PROCESS_PRIVATE);
+        else
+            CHECK(pthread_mutex_init(mutex, NULL) == 0);
+        CHECK(pthread_mutex_trylock(mutex) == 0);
+        memcpy(locked, (char *)mutex, sizeof locked);
+        CHECK(mtx_unlock((mtx_t *)mutex) == thrd_success);
+        memcpy(unlocked, (char *)mutex, sizeof unlocked);
+        CHECK(pthread_mutex_lock(mutex) == 0 && memcmp(locked, (char *)mutex, sizeof locked) == 0);
+        CHECK(pthread_mutex_unlock(mutex) == 0 &&
+              memcmp(unlocked, (char *)mutex, sizeof unlocked) == 0);
+    }
+    CHECK(pthread_mutex_lock(mutex) == 0);
+    pthread_t other = hazard_spawn(count_under_mutex, NULL);
+    usleep(20000);
+    CHECK(shared->counter == 0 && pthread_mutex_unlock(mutex) == 0);
+    hazard_join(other);
+    CHECK(shared->counter == 5 && pthread_mutex_destroy(mutex) == 0);
 }
 
 static void *fail_to_take(void *unused) {
@@ -180,6 +209,7 @@ int main(int count, char **arguments) {
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(shared != MAP_FAILED && sem_init(&shared->semaphore, 0, 1) == 0);
     CHECK(pthread_rwlock_init(&shared->rwlock, NULL) == 0);
+    use_alone();
     hazard_begin(count, arguments);
     hazard_repeat(hazard_is("mutex_kinds")   ? use_mutex_kinds
                   : hazard_is("other_locks") ? use_other_locks

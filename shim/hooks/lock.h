@@ -1,0 +1,6 @@
+#pragma once
+
+#include "shim/base/context.h"
+
+// At load: lets the hooks take and release a plain mutex themselves while the host has one thread.
+HOOK_SAFE void lock_start(void);
