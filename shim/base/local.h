@@ -13,7 +13,7 @@ struct local {
     struct thread *thread;  // NULL unless we saw this thread start
     uint64_t random;
     // Of hot locks, since the thread last recorded one: see profiles/waits/contention.h.
-    uint32_t untimed_waits, untimed_releases;
+    uint32_t untimed_releases;
 
     // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
     // it set: set it only with signals blocked, or before main.

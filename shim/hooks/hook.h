@@ -19,10 +19,11 @@
 // The body of a function that makes the real call as a wait. `acquired` may use `result`.
 #define WAIT_IN(name, arguments, kind, object, timed, acquired)                                    \
     {                                                                                              \
+        enum wait_kind kind_now = kind;                                                            \
         struct wait wait;                                                                          \
-        wait_begin_as(&wait, kind, (uintptr_t)(object), (const void *)REAL(name), timed);          \
+        wait_begin_as(&wait, kind_now, (uintptr_t)(object), (const void *)REAL(name), timed);      \
         __auto_type result = REAL_AT_HAND(name) arguments;                                         \
-        wait_end_as(&wait, kind, acquired);                                                        \
+        wait_end_as(&wait, kind_now, acquired);                                                    \
         return result;                                                                             \
     }
 

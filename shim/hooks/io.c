@@ -28,8 +28,8 @@ typedef struct sockaddr *peer;
 typedef const sigset_t *signals;
 
 #define SLEEP(...) WAIT_HOOK(WAIT_SLEEP, 0, __VA_ARGS__)
-#define POLL(...) WAIT_HOOK(WAIT_POLL, 0, int, __VA_ARGS__)
-#define POLL_LIST(...) WAIT_HOOK(WAIT_POLL, count == 1 ? files : NULL, int, __VA_ARGS__)
+#define POLL(...) POLL_OF(NULL, limit == 0, __VA_ARGS__)
+#define POLL_LIST(...) POLL_OF(count == 1 ? files : NULL, limit == 0, __VA_ARGS__)
 #define SYNC(name) WAIT_HOOK(WAIT_OTHER, file + 1L, int, name, (int file), (file))
 #define NETWORK(...) IO(WAIT_NETWORK, __VA_ARGS__)
 #define TRANSFER(direction, ...) IO(WAIT_DESCRIPTOR, direction, ssize_t, __VA_ARGS__)
@@ -51,8 +51,18 @@ typedef const sigset_t *signals;
         WAIT_IN(name, arguments, kind, file, true, true)                                           \
     }
 
-#define MASKED_POLL(name, parameters, arguments)                                                   \
+// A poll that is to return at once is no wait.
+#define POLL_OF(file, is_instant, name, parameters, arguments)                                     \
     HOOK(int, name, parameters) {                                                                  \
+        if ((is_instant) && !self.has_slow_waits)                                                  \
+            return REAL(name) arguments;                                                           \
+        WAIT_IN(name, arguments, WAIT_POLL, file, true, true)                                      \
+    }
+
+#define MASKED_POLL(is_instant, name, parameters, arguments)                                       \
+    HOOK(int, name, parameters) {                                                                  \
+        if (!mask && (is_instant) && !self.has_slow_waits)                                         \
+            return REAL(name) arguments;                                                           \
         struct wait wait;                                                                          \
         struct signal_mask_wait call = {0};                                                        \
         sigset_t copy;                                                                             \
@@ -79,22 +89,24 @@ SLEEP(int, pause, (void), ())
 POLL_LIST(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
 POLL_LIST(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t capacity),
      (files, count, limit, capacity))
-POLL(select, (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
-     (count, in, out, other, limit))
+POLL_OF(NULL, false, select,
+        (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
+        (count, in, out, other, limit))
 POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
      (file, events, most, limit))
 
-MASKED_POLL(ppoll, (struct pollfd *files, nfds_t count, duration limit, signals mask),
+MASKED_POLL(false, ppoll, (struct pollfd *files, nfds_t count, duration limit, signals mask),
             (files, count, limit, mask))
-MASKED_POLL(__ppoll_chk,
+MASKED_POLL(false, __ppoll_chk,
             (struct pollfd *files, nfds_t count, duration limit, signals mask, size_t capacity),
             (files, count, limit, mask, capacity))
-MASKED_POLL(pselect,
+MASKED_POLL(false, pselect,
             (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, signals mask),
             (count, in, out, other, limit, mask))
-MASKED_POLL(epoll_pwait, (int file, struct epoll_event *events, int most, int limit, signals mask),
+MASKED_POLL(limit == 0, epoll_pwait,
+            (int file, struct epoll_event *events, int most, int limit, signals mask),
             (file, events, most, limit, mask))
-MASKED_POLL(epoll_pwait2,
+MASKED_POLL(false, epoll_pwait2,
             (int file, struct epoll_event *events, int most, duration limit, signals mask),
             (file, events, most, limit, mask))
 

@@ -45,8 +45,8 @@ static bool is_condition(long word, long operation) {
 
 static long wake(PARAMETERS) {
     int64_t delay = wait_hand_over((const void *)a, (int)c == 1 ? WAIT_WAKES_ONE : WAIT_WAKES_ALL);
-    if (delay > 0 && is_condition(a, b))
-        delay = 0;
+    if (delay <= 0 || is_condition(a, b))
+        return NEXT(ARGUMENTS);
     long result = NEXT(ARGUMENTS);
     contention_charge(delay);
     return result;

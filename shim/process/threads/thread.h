@@ -40,6 +40,8 @@ struct thread_io {
 // thread is blocked in a read.
 enum thread_io_direction { THREAD_IO_IN, THREAD_IO_OUT, THREAD_IO_DIRECTIONS };
 
+enum { THREAD_UNTIMED_KINDS = 10 };
+
 // A thread's stack may end this much higher than its size suggests: libc keeps data above the
 // pthread_t, and rounds the size.
 #define THREAD_STACK_MARGIN (8 * KIB)
@@ -93,6 +95,15 @@ struct thread {
         uint64_t stack_hash;
         int64_t cpu_time;
     } seen_io;
+
+    // For profiles/waits/storm.h.
+    struct thread_storm {
+        int64_t until, window_start;
+        uint32_t window_waits;
+        struct thread_untimed {
+            uint32_t count, next_sample;
+        } untimed[THREAD_UNTIMED_KINDS];
+    } storm;
 
     // The timed wait for a lock that the thread is counted in. It is kept here, not in the hook's
     // frame, so that it can still be ended after a longjmp or a cancellation.

@@ -6,6 +6,7 @@
 #include "shim/process/self.h"
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/waits/delay.h"
+#include "shim/profiles/waits/storm.h"
 
 #include <stdalign.h>
 
@@ -20,11 +21,6 @@ enum { UNIT_BITS = 4 };
 // A release that delayed its waiters by less than this is sampled in proportion to the delay, so
 // that a lock which changes hands a million times a second is not unwound as often.
 #define ALWAYS_KEPT (10 * MICROSECOND)
-
-// A lock that has this many waits in a short time is hot for a while, and is then timed again.
-enum { HOT_WAITS = 256 };
-#define HOT_WINDOW (25 * MILLISECOND)
-#define HOT_TIME (250 * MILLISECOND)
 
 struct contention_entry {
     // The lock's address. Another lock may take the entry when the count is 0.
@@ -93,13 +89,13 @@ bool contention_is_hot(const void *lock, int64_t now) {
 }
 
 static void count_wait(struct contention_entry *entry, int64_t now) {
-    if (now - entry->window_start > HOT_WINDOW) {
+    if (now - entry->window_start > STORM_WINDOW) {
         entry->window_start = now;
         entry->window_waits = 0;
-    } else if (++entry->window_waits == HOT_WAITS) {
+    } else if (++entry->window_waits == STORM_WAITS) {
         if (!entry->hot_until)
             entry->charged_tick = clock_coarse();
-        entry->hot_until = now + HOT_TIME;
+        entry->hot_until = now + STORM_TIME;
         any_was_hot = true;
     }
 }

@@ -98,16 +98,11 @@ static void begin_lock_wait(struct wait *wait) {
     wait->stored_in = thread;
 }
 
-static bool has_holder(const struct thread_wait *note) {
-    return wait_is_for_lock(note->kind) || note->kind == WAIT_GIL ||
-           (note->kind == WAIT_FUTEX && !note->is_timed);
-}
-
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
     wait->began = clock_now();
     wait->stored_in = NULL;
     wait->entry = NULL;
-    if (has_holder(&wait->note))
+    if (wait_has_holder(wait->note.kind, wait->note.is_timed))
         begin_lock_wait(wait);
 }
 
@@ -118,18 +113,11 @@ static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64
         end_lock_wait(wait->stored_in, now, acquired);
     else
         contention_end_wait(wait->entry, wait->began, now, acquired);
+    if (local.thread && !self.has_slow_waits && !trace_is_on() &&
+        !wait_has_holder(wait->note.kind, wait->note.is_timed))
+        storm_count_wait(local.thread, now);
     if (rate > 0)
         delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1, 0);
-}
-
-void wait_charge_ticks(const struct thread_wait *note) {
-    int64_t delay = clock_coarse() - note->since;
-    if (likely(delay == 0) || settings.block_rate == 0) {
-        local.untimed_waits += settings.block_rate != 0;
-        return;
-    }
-    delay_record(&wait_counters, (uint64_t)note->kind, delay, 0, 1, local.untimed_waits);
-    local.untimed_waits = 0;
 }
 
 // Finds the note to restore when this wait ends. A thread with an open `lock_wait` always keeps a
@@ -180,7 +168,8 @@ void wait_enter(struct wait *wait) {
                            is_never_restarted(wait->note.kind) && !signal_host_uses_it() &&
                            signal_mask_block_ticks();
     if (wait_is_for_thread(wait->note.kind) &&
-        (settings.block_rate || (settings.mutex_fraction && has_holder(&wait->note))))
+        (settings.block_rate ||
+         (settings.mutex_fraction && wait_has_holder(wait->note.kind, wait->note.is_timed))))
         start_timing(wait);
 }
 

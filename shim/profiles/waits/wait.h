@@ -12,6 +12,7 @@
 #include "shim/profiles/store/counters.h"
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/contention.h"
+#include "shim/profiles/waits/storm.h"
 
 // A wait's `object` depends on its kind. Up to WAIT_FUTEX, it is the address that is waited on (for
 // a join, the thread's handle). For WAIT_POLL it points to the descriptor if only one is polled,
@@ -52,6 +53,10 @@ SIGNAL_SAFE static inline bool wait_is_for_thread(int kind) {
     return kind >= WAIT_MUTEX && kind <= WAIT_FUTEX;
 }
 
+SIGNAL_SAFE static inline bool wait_has_holder(int kind, bool is_timed) {
+    return wait_is_for_lock(kind) || kind == WAIT_GIL || (kind == WAIT_FUTEX && !is_timed);
+}
+
 // A wait in progress, in the hook's frame. If a longjmp or a cancellation leaves that frame, the
 // thread's record is corrected when the thread next waits, releases a contended lock, or ends.
 struct wait {
@@ -75,9 +80,6 @@ extern _Atomic bool wait_watches_locks __attribute__((visibility("hidden")));
 
 // Call it when a lock profile or the trace has been turned on or off.
 SIGNAL_SAFE void wait_apply_settings(void);
-
-// After a wait for a hot lock: charges it with the ticks that it has lasted through, if any.
-SIGNAL_SAFE void wait_charge_ticks(const struct thread_wait *note);
 
 // The slow halves of wait_begin and wait_end.
 SIGNAL_SAFE void wait_enter(struct wait *wait);
@@ -110,9 +112,11 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     bool is_plain = likely(thread && !local.in_shim && self_is_active() && !self.has_slow_waits &&
                            !trace_is_on() && thread->wait.kind == WAIT_NONE);
     int64_t since = is_plain ? clock_coarse() : 0;
-    bool is_by_tick = is_plain && (wait_is_for_lock(kind) || (kind == WAIT_FUTEX && !is_timed)) &&
-                      contention_is_hot((const void *)object, since);
-    if (!is_plain || (wait_is_for_thread(kind) && !is_by_tick)) {
+    bool has_holder = wait_has_holder(kind, is_timed);
+    if (is_plain && wait_is_for_thread(kind))
+        is_plain = has_holder ? contention_is_hot((const void *)object, since)
+                              : since < thread->storm.until;
+    if (!is_plain) {
         wait->note.is_timed = is_timed;
         wait_note_registers(&wait->note.registers);
         return wait_enter(wait);
@@ -121,7 +125,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     unsigned serial = seqlock_begin_write(&thread->wait_serial);
     thread->wait.kind = kind;
     thread->wait.is_timed = is_timed;
-    thread->wait.is_by_tick = wait->note.is_by_tick = is_by_tick;
+    thread->wait.is_by_tick = has_holder;
     thread->wait.object = wait->note.object;
     thread->wait.function = wait->note.function;
     thread->wait.since = wait->note.since = since;
@@ -144,8 +148,8 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_end_as(struct wait *wait, enum wait_k
         wait_withdraw_note(thread);
     else
         wait_leave(wait, acquired);
-    if (wait_is_for_thread(kind) && wait->is_plain)
-        wait_charge_ticks(&wait->note);
+    if (wait_is_for_thread(kind) && wait->is_plain && likely(thread))
+        storm_end_wait(thread, kind, wait->note.since);
 }
 
 SIGNAL_SAFE static ALWAYS_INLINE void wait_end(struct wait *wait, bool acquired) {

@@ -23,6 +23,9 @@ size_t waits_report_label(struct counters_label label, struct profile_label *lab
 void waits_report_annotate_block(struct profile *profile) {
     if (settings.block_rate == 0)
         profile_add_comment(profile, "The block profile is off (PPROF_BLOCK_RATE is 0).");
+    if (storm_has_happened())
+        profile_add_comment(
+            profile, "A thread has waited so often that the kernel's tick sampled its waits.");
 }
 
 void waits_report_annotate_mutex(struct profile *profile) {

@@ -1,10 +1,12 @@
 """mutex and block, against the waits that the host timed itself."""
 
 import concurrent.futures
+import time
 
 import pytest
 from support.known import Known, configure, matching, recording, sampling_error
 
+CLOCK_MONOTONIC_COARSE = 6
 WAITS = ("mutex", "rwlock", "cond", "semaphore", "barrier", "join", "futex")
 
 
@@ -107,6 +109,21 @@ def test_waits_shorter_than_the_rate_are_not_under_or_over_counted():
     # No wait is under 0.2 ms, so no sample stands for more than five.
     assert profile.total("contentions") == pytest.approx(
         truth["waits"], abs=sampling_error(truth["waits"], 5))
+
+
+def test_a_storm_of_waits_keeps_its_totals_and_the_long_wait_that_ends_it():
+    # So large a budget thins nothing, and leaves only the tick's own error.
+    with Known("locks.c", env={"PPROF_BUDGET": "50%"}) as host:
+        truth = host.play("storm")
+        profile = host.profile("block")
+    assert any("tick sampled" in comment for comment in profile.comments)
+    tick = time.clock_getres(CLOCK_MONOTONIC_COARSE) * 1e9
+    assert delay(profile, "wait_for_turn") == pytest.approx(
+        truth["wait_for_turn"], abs=sampling_error(truth["wait_for_turn"], tick))
+    assert delay(profile, "wait_once") == pytest.approx(truth["wait_once"], 0.1)
+    counts = profile.cumulative("contentions")
+    assert counts["wait_in_vain"] == pytest.approx(truth["wait_in_vain"], 0.04)
+    assert counts["wait_once"] == 1
 
 
 def test_cpp_s_mutex_is_within_10_percent_by_holder_and_by_waiter():

@@ -216,6 +216,51 @@ static void short_waits(void) {
     known_report("waits", waits);
 }
 
+enum { RALLIES = 100000 };
+static sem_t turns[2];
+
+SITE void wait_for_turn(sem_t *turn) {
+    int64_t start = known_now();
+    sem_wait(turn);
+    waited += known_now() - start;
+}
+
+SITE void *return_each_turn(void *unused) {
+    for (int i = 0; i < RALLIES; i++) {
+        wait_for_turn(&turns[1]);
+        sem_post(&turns[0]);
+    }
+    return unused;
+}
+
+// Each of these waits is over at once.
+SITE void wait_in_vain(int times) {
+    while (times-- > 0)
+        syscall(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 1, NULL);
+}
+
+SITE void wait_once(void) {
+    int64_t start = known_now();
+    syscall(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){0, 300 * MILLISECOND});
+    known_report("wait_once", known_now() - start);
+}
+
+static void storm(void) {
+    waited = 0;
+    sem_init(&turns[0], 0, 0);
+    sem_init(&turns[1], 0, 0);
+    pthread_t other = known_start(return_each_turn, NULL);
+    for (int i = 0; i < RALLIES; i++) {
+        sem_post(&turns[1]);
+        wait_for_turn(&turns[0]);
+    }
+    pthread_join(other, NULL);
+    wait_in_vain(RALLIES);
+    wait_once();
+    known_report("wait_for_turn", waited);
+    known_report("wait_in_vain", RALLIES);
+}
+
 SITE void uncontended(void) {
     static pthread_rwlock_t shared = PTHREAD_RWLOCK_INITIALIZER;
     for (int i = 0; i < 100000; i++) {
@@ -319,10 +364,14 @@ static void disturbed_waiter(void) {
 // NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
-    static const struct scene scenes[] = {
-        {"kinds", every_kind},           {"busy", busy_lock},
-        {"short", short_waits},          {"cancelled", cancelled_waiter},
-        {"jumps", jumping_waiter},       {"jumps_and_goes_deeper", waiter_that_goes_deeper},
-        {"disturbed", disturbed_waiter}, {"uncontended", uncontended}};
+    static const struct scene scenes[] = {{"kinds", every_kind},
+                                          {"busy", busy_lock},
+                                          {"short", short_waits},
+                                          {"cancelled", cancelled_waiter},
+                                          {"jumps", jumping_waiter},
+                                          {"jumps_and_goes_deeper", waiter_that_goes_deeper},
+                                          {"disturbed", disturbed_waiter},
+                                          {"uncontended", uncontended},
+                                          {"storm", storm}};
     return known_serve(scenes, COUNT(scenes));
 }
