@@ -32,6 +32,7 @@
 #define SET_IDS(name, parameters, arguments, system_call, ...)                                     \
     HOOK(int, name, parameters) {                                                                  \
         __auto_type next = REAL(name);                                                             \
+        fast_io_before_confinement();                                                              \
         if (!server_thread_before_new_ids())                                                       \
             return next arguments;                                                                 \
         int result = next arguments;                                                               \
