@@ -75,7 +75,8 @@ static ALWAYS_INLINE bool release_alone(pthread_mutex_t *mutex) {
 #define READ_LOCK(...) LOCK(WAIT_READ_LOCK, libc_rwlock_stops_reader, false, __VA_ARGS__)
 #define WRITE_LOCK(...) LOCK(WAIT_WRITE_LOCK, libc_rwlock_stops_writer, false, __VA_ARGS__)
 #define MUTEX_UNLOCK(...)                                                                          \
-    UNLOCK(mutex_pointer, WAIT_WAKES_ONE, libc_mutex_has_waiters(lock),                            \
+    UNLOCK(mutex_pointer, WAIT_WAKES_ONE,                                                          \
+           unlikely(libc_mutex_has_waiters(lock)) && wait_may_hand_over(lock),                     \
            libc_mutex_is_nested(lock), __VA_ARGS__)
 
 #define FORMS(FORM, type, is_done, plain, timed, clocked)                                          \
@@ -97,8 +98,9 @@ MUTEX_LOCK(false, true, mtx_timedlock, (mutex_pointer lock, time_limit limit), (
 MUTEX_UNLOCK(release_alone(lock), pthread_mutex_unlock)
 MUTEX_UNLOCK(false, mtx_unlock)
 UNLOCK(rwlock_pointer, WAIT_WAKES_ALL,
-       trace_is_on() || libc_rwlock_has_sleepers(lock) || contention_may_know(lock), false, false,
-       pthread_rwlock_unlock)
+       wait_may_hand_over(lock) &&
+           (trace_is_on() || libc_rwlock_has_sleepers(lock) || contention_may_know(lock)),
+       false, false, pthread_rwlock_unlock)
 
 // Not if another library has hooks on these calls, such as a sanitizer. This also leaves out glibc
 // before 2.34, which has them in libpthread and has no such shortcut.

@@ -43,7 +43,7 @@ static bool is_condition(long word, long operation) {
                   0, 0, word, CONTENDED + 1) == 0;
 }
 
-static long wake(PARAMETERS) {
+static __attribute__((noinline)) long wake(PARAMETERS) {
     int64_t delay = wait_hand_over((const void *)a, (int)c == 1 ? WAIT_WAKES_ONE : WAIT_WAKES_ALL);
     if (delay <= 0 || is_condition(a, b))
         return NEXT(ARGUMENTS);
@@ -60,7 +60,7 @@ HOOK_SAFE static long use_futex(PARAMETERS) {
     case FUTEX_OPERATION_LOCK_PI2:
         WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a, (int)c != CONTENDED || d, true)
     default:
-        return wake(ARGUMENTS);
+        return wait_may_hand_over((const void *)a) ? wake(ARGUMENTS) : NEXT(ARGUMENTS);
     }
 }
 

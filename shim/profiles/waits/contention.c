@@ -10,7 +10,7 @@
 
 #include <stdalign.h>
 
-enum { ENTRIES = 1024, WINDOW = 8 };
+enum { ENTRIES = CONTENTION_ENTRIES, WINDOW = 8 };
 
 // An entry's `claim` and `delay_sum` each have a count of waiters in their low bits.
 enum { COUNT_BITS = 16, COUNT_MASK = (1 << COUNT_BITS) - 1 };
@@ -39,6 +39,7 @@ struct contention_entry {
 struct counters contention_counters = COUNTERS_TABLE();
 
 static SPARSE struct contention_entry entries[ENTRIES];
+_Atomic bool contention_filter[ENTRIES];
 static _Atomic bool any_claimed, any_was_hot;
 static _Atomic uint64_t dropped;
 
@@ -47,7 +48,7 @@ static uint64_t packed_time(int64_t time) {
 }
 
 static struct contention_entry *entry_at(const void *lock, size_t step) {
-    return &entries[(((uintptr_t)lock * HASH_GOLDEN >> 40) + step) % ENTRIES];
+    return &entries[(contention_hash(lock) + step) % ENTRIES];
 }
 
 static bool is_for(uint64_t claim, const void *lock) {
@@ -76,7 +77,7 @@ static bool join(struct contention_entry *entry, const void *lock) {
         if (is_new) {
             entry->delay_sum -= left_over & ~(uint64_t)COUNT_MASK;
             entry->hot_until = 0;
-            any_claimed = true;
+            any_claimed = contention_filter[contention_hash(lock)] = true;
         }
         return true;
     }

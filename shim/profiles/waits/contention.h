@@ -11,9 +11,19 @@
 #pragma once
 
 #include "shim/profiles/store/counters.h"
+#include "shim/support/hash.h"
 
 // Its columns are as delay.h says.
 extern struct counters contention_counters;
+
+enum { CONTENTION_ENTRIES = 1024 };
+
+SIGNAL_SAFE static inline size_t contention_hash(const void *lock) {
+    return ((uintptr_t)lock * HASH_GOLDEN >> 40) % CONTENTION_ENTRIES;
+}
+
+// By a lock's hash: false if no such lock has ever had an entry.
+extern _Atomic bool contention_filter[CONTENTION_ENTRIES] __attribute__((visibility("hidden")));
 
 // True if waits for the lock are not to be timed. `now` is by the coarse clock.
 SIGNAL_SAFE bool contention_is_hot(const void *lock, int64_t now);

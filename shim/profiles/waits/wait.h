@@ -164,6 +164,12 @@ SIGNAL_SAFE static inline void wait_wake(uintptr_t object, enum wait_wakes wakes
         trace_wake(object, wakes == WAIT_WAKES_ALL);
 }
 
+// False if wait_hand_over would have nothing to do, as for most futexes, and for a mutex that only
+// looks contended because a condition wait has taken it back.
+SIGNAL_SAFE static inline bool wait_may_hand_over(const void *lock) {
+    return trace_is_on() || contention_filter[contention_hash(lock)];
+}
+
 // Before releasing a lock that may have waiters. Give contention_charge what it returns.
 HOOK_SAFE int64_t wait_hand_over(const void *lock, enum wait_wakes wakes);
 
