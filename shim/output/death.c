@@ -102,7 +102,7 @@ static void write_files(void) {
 }
 
 SIGNAL_SAFE static void capture_crash(void *context) {
-    death.thread.stack = capture_context(context, true);
+    death.thread.stack = capture_context(context, UNWIND_CRASH);
 }
 
 SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *context) {

@@ -4,7 +4,6 @@
 #include "shim/base/memory/pages.h"
 #include "shim/process/signals/spare_stack.h"
 #include "shim/stack/blocked.h"
-#include "shim/stack/unwind.h"
 
 // Up to the default depth, frames are gathered on the caller's stack. A larger setting needs a
 // buffer, and this many of those are kept for reuse.
@@ -18,7 +17,7 @@ struct capture {
     struct thread *thread;
     struct registers registers;
     frame leaf;
-    bool is_crash;
+    enum unwind_purpose purpose;
     stack_id stack;
 };
 
@@ -70,7 +69,7 @@ static ALWAYS_INLINE void take(struct capture *capture, walker *walk) {
 
     frames[0] = capture->leaf;
     size_t depth = capture->leaf != 0;
-    struct unwind_output output = {frames + depth, capacity - depth, capture->is_crash};
+    struct unwind_output output = {frames + depth, capacity - depth, capture->purpose};
     depth += walk(capture, output);
     capture->stack = stacks_intern(frames, depth);
     if (buffer)
@@ -87,8 +86,8 @@ stack_id capture_here(frame leaf) {
     return capture.stack;
 }
 
-stack_id capture_context(const ucontext_t *context, bool is_crash) {
-    struct capture capture = {.context = context, .is_crash = is_crash};
+stack_id capture_context(const ucontext_t *context, enum unwind_purpose purpose) {
+    struct capture capture = {.context = context, .purpose = purpose};
     take(&capture, walk_context);
     return capture.stack;
 }

@@ -4,15 +4,14 @@
 // is not 0, is a frame to put before the others.
 #pragma once
 
-#include "shim/process/threads/threads.h"
 #include "shim/stack/stacks.h"
+#include "shim/stack/unwind.h"
 
 // The calling thread, from the first frame that is not ours.
 SIGNAL_SAFE stack_id capture_here(frame leaf);
 
-// The calling thread, from where a signal interrupted it. The stack of a crash also has an
-// interpreter's own frames, since the fault may be in one.
-SIGNAL_SAFE stack_id capture_context(const ucontext_t *context, bool is_crash);
+// The calling thread, from where a signal interrupted it.
+SIGNAL_SAFE stack_id capture_context(const ucontext_t *context, enum unwind_purpose purpose);
 
 // A pinned thread that waits in one of our hooks, which saved these registers.
 SERVER_ONLY stack_id capture_waiting(struct thread *thread, struct registers registers, frame leaf);

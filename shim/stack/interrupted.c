@@ -20,7 +20,8 @@ static bool is_signal_frame(frame of) {
 static void examine(void *argument) {
     struct search *search = argument;
     frame frames[SETTINGS_DEFAULT_STACK_DEPTH];
-    size_t depth = unwind_here((struct unwind_output){frames, COUNT_OF(frames), true}), left = 0;
+    size_t depth = unwind_here((struct unwind_output){frames, COUNT_OF(frames), UNWIND_CRASH}),
+           left = 0;
     for (size_t i = 0; i < depth && !search->is_found; i++) {
         const struct module *module = frame_module(frames[i]);
         if (is_signal_frame(frames[i])) {

@@ -3,6 +3,7 @@
 
 #include "shim/runtimes/runtime.h"
 #include "shim/stack/rules.h"
+#include "shim/stack/unwind.h"
 
 // What each thing costs of a walk's `work_left`, in which a step through a recursion is 1. A walk
 // starts with enough to fill its output by slow steps, and STEP_SPARE_WORK more, so at the default
@@ -18,8 +19,9 @@ struct walk {
     unsigned learned;        // how many times this walk has needed libunwind
     int64_t learning_deadline;
     uintptr_t skimmed_to; // see step_skim
-    bool is_sample;       // it starts where a signal interrupted the thread
-    bool has_signal_frame, keeps_runtime_frames;
+    bool is_interrupted;  // it starts where a signal interrupted the thread
+    enum unwind_purpose purpose;
+    bool has_signal_frame;
     bool sp_is_lower_bound;       // see step_recover_stack_pointer
     struct runtime_walk runtimes; // whose peek is the whole walk's
 };

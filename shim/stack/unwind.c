@@ -37,7 +37,7 @@ static bool is_between(uintptr_t address, const char *start, const char *stop) {
 static void own_up(struct walk *walk, uintptr_t address) {
     struct frame_ring *ring = &walk->runtimes.ring;
     if (is_between(address, __start_hosts_work, __stop_hosts_work)) {
-        ring->next = 0;
+        ring->next = walk->purpose == UNWIND_OWN_TIME;
     } else if (walk->is_exact || is_between(address, __start_own_work, __stop_own_work)) {
         ring->next = 0;
         frame_ring_put(ring, FRAME_SHIM);
@@ -57,7 +57,7 @@ static frame step_in_runtime(struct walk *walk, unsigned role, union rule rule, 
         reason = step_to_caller(walk, rule, address);
     }
     native.caller_sp = walk->registers.sp;
-    if (!runtimes_add_frames(&walk->runtimes, role, &native) || walk->keeps_runtime_frames ||
+    if (!runtimes_add_frames(&walk->runtimes, role, &native) || walk->purpose == UNWIND_CRASH ||
         (reason && native.has_module && !native.is_generated))
         frame_ring_put(&walk->runtimes.ring, frame_make(rule.module, address));
     return reason;
@@ -80,7 +80,7 @@ static frame add_and_step(struct walk *walk, union rule rule, uintptr_t address)
         return step_in_runtime(walk, role, rule, address);
     } else if (role != RUNTIMES_OURSELVES) {
         frame_ring_put(ring, frame_make(rule.module, address));
-    } else if (walk->is_sample && !walk->has_signal_frame) {
+    } else if (walk->is_interrupted && !walk->has_signal_frame) {
         own_up(walk, address);
     }
     return step_to_caller(walk, rule, address);
@@ -137,7 +137,9 @@ static size_t walk_up(struct walk *walk, struct unwind_output output) {
     walk->runtimes.states = states;
     walk->runtimes.ring = (struct frame_ring){output.frames, .capacity = output.capacity};
     walk->runtimes.work_left = STEP_SPARE_WORK + (int)output.capacity * STEP_SLOW_WORK;
-    walk->keeps_runtime_frames = output.keeps_runtime_frames;
+    walk->purpose = output.purpose;
+    if (output.purpose == UNWIND_OWN_TIME)
+        frame_ring_put(&walk->runtimes.ring, FRAME_SHIM);
     for (;; walk->runtimes.work_left -= STEP_WORK) {
         union rule rule = rules_find(registers->ip - !walk->is_exact);
         if (has_fast_path(walk, rule))
@@ -209,7 +211,7 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_output output) {
 size_t unwind_context(const ucontext_t *context, struct unwind_output output) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
     walk.context = (uintptr_t)context;
-    walk.is_sample = true;
+    walk.is_interrupted = true;
     walk.runtimes.needs_name = true;
     peek_open(&walk.runtimes.peek);
     return walk_up(&walk, output);

@@ -8,10 +8,16 @@
 
 #include "shim/process/threads/threads.h"
 
+enum unwind_purpose {
+    UNWIND_SAMPLE,
+    UNWIND_OWN_TIME, // the stack starts with FRAME_SHIM, wherever the thread is
+    UNWIND_CRASH,    // an interpreter's native frames are kept too, since the fault may be in one
+};
+
 struct unwind_output {
     frame *frames;
-    size_t capacity;           // at least 2
-    bool keeps_runtime_frames; // the native ones of an interpreter, beside those that it runs
+    size_t capacity; // at least 2
+    enum unwind_purpose purpose;
 };
 
 // At load, before the first stack is wanted.

@@ -20,7 +20,7 @@ __attribute__((noinline)) static void unwind_often(long count) {
     void *addresses[ROOM];
     for (long i = 0; i < count; i++)
         found = stock ? (size_t)stock(addresses, ROOM)
-                      : unwind_here((struct unwind_output){frames, ROOM, false});
+                      : unwind_here((struct unwind_output){frames, ROOM, UNWIND_SAMPLE});
 }
 
 __attribute__((noinline)) static void descend(long count) {

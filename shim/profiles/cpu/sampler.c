@@ -125,7 +125,7 @@ static void take_fault(void *argument) {
         return;
     bool was_in_shim = local.in_shim;
     local.in_shim = true;
-    stack_id stack = capture_context(tick->context, false);
+    stack_id stack = capture_context(tick->context, UNWIND_SAMPLE);
     if (!read_runtime_name(tick->thread, name))
         KERNEL(prctl, PR_GET_NAME, name);
     recordings_charge(RECORDINGS_FAULTS, (struct stretch){0, SAMPLER_FAULTS_PERIOD}, name, stack);
@@ -138,7 +138,11 @@ static void take_sample(void *argument) {
     struct thread *thread = tick->thread;
     int64_t now = tick->now;
     struct thread_sample *sample = &thread->sample;
-    stack_id stack = capture_context(tick->context, false), last = sample->stack;
+    // No tick can land in the handler. So once it has used about as much time as this sample
+    // stands for, the sample is ours.
+    bool is_own = thread->handler_time > 0 && 2 * thread->handler_time > now - thread->counted;
+    stack_id last = sample->stack;
+    stack_id stack = capture_context(tick->context, is_own ? UNWIND_OWN_TIME : UNWIND_SAMPLE);
     unsigned serial = seqlock_begin_write(&thread->sample_serial);
     sample->cpu_time = now;
     if (!read_runtime_name(thread, sample->name))
@@ -151,6 +155,7 @@ static void take_sample(void *argument) {
         return;
 
     struct stretch stretch = take_stretch(thread, end_of_charge(thread, tick->cause, now));
+    thread->handler_time -= is_own ? stretch.to - stretch.from : 0;
     if (thread->is_young) {
         recordings_charge(RECORDINGS_CPU, short_threads_withdraw(thread), sample->name, stack);
         thread->is_young = now < SHORT_THREADS_YOUTH && !thread->events[PERF_CLOCK].period;
@@ -204,6 +209,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         if (spent > SAMPLER_EVERY_TICK / REST_FACTOR)
             spent = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - now;
         thread->rests_until = now + spent * (REST_FACTOR + 1);
+        thread->handler_time = sampler_period ? thread->handler_time + spent : 0;
         budget_spend(spent, false);
     }
     sampler_set_timer(thread, now);
@@ -285,7 +291,7 @@ void sampler_after_fork(bool is_in_profile) {
     struct thread *thread = local.thread;
     if (thread) {
         thread->timer = 0;
-        thread->timer_period = thread->counted = thread->rests_until = 0;
+        thread->timer_period = thread->counted = thread->rests_until = thread->handler_time = 0;
         thread->is_young = false;
         memset(thread->events, 0, sizeof thread->events);
         thread->events_charged = 0;

@@ -94,7 +94,8 @@ def test_stacks_pass_through_a_signal_frame(shapes):
 
 def test_stacks_pass_through_the_vdso(shapes):
     clock = shapes[1].where(thread="clock")
-    assert any("vdso" in sample.stack[0].mapping.file for sample in clock.samples)
+    assert any("vdso" in sample.stack[0].mapping.file for sample in clock.samples
+               if sample.stack[0].mapping)
     assert clock.where("read_the_clock").total() >= clock.total() - TICK
 
 

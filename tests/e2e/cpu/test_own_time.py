@@ -44,3 +44,11 @@ def test_the_call_that_a_hook_passes_on_is_the_host_s_time(scene):
             host.play(scene)
     profile = profiles[0].where(scene)
     assert profile.flat()[SHIM] < 0.25 * profile.total()
+
+
+def test_the_time_of_taking_samples_is_ours_and_a_deep_stack_keeps_both_ends():
+    with Known("own_time.c") as host, recording(host, "profile?hz=1000") as profiles:
+        truth = host.play("deep")
+    profile = profiles[0].where("at_the_bottom")
+    assert profile.flat("cpu")[SHIM] == pytest.approx(truth["interrupted"], rel=0.5, abs=TICK)
+    assert profile.where("main").total() == profile.total()

@@ -8,7 +8,11 @@ SOURCE = "symbols/assembly.c"
 
 
 def sample(launch, work, *flags):
-    return launch(build_host(SOURCE, *flags), work).profile("profile?seconds=1&hz=250")
+    """The time of taking the samples is left with the stacks that they found."""
+    profile = launch(build_host(SOURCE, *flags), work).profile("profile?seconds=1&hz=250")
+    for each in profile.where("[pprofshim]").samples:
+        del each.stack[0]
+    return profile
 
 
 def assert_whole(profile, share=0.9):

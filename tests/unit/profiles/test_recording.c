@@ -24,7 +24,7 @@ static int expected_depth;
 static void compare_here(int unused) {
     (void)unused;
     // NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): the signal is raised by the test itself.
-    depth = unwind_here((struct unwind_output){frames, CAPACITY, false});
+    depth = unwind_here((struct unwind_output){frames, CAPACITY, UNWIND_SAMPLE});
     expected_depth = backtrace(expected, COUNT_OF(expected));
     // NOLINTEND(bugprone-signal-handler,cert-sig30-c)
 }
@@ -90,9 +90,9 @@ TEST(test_a_stack_of_garbage_between_holes_is_borne) {
             page[i] = choices[local_random() % COUNT_OF(choices)];
         }
         struct registers registers = {(uintptr_t)expected[3], (uintptr_t)&page[round], page[0], 0};
-        assert_in_range(
-            unwind_other(local.thread, registers, (struct unwind_output){frames, CAPACITY, false}),
-            1, CAPACITY);
+        assert_in_range(unwind_other(local.thread, registers,
+                                     (struct unwind_output){frames, CAPACITY, UNWIND_SAMPLE}),
+                        1, CAPACITY);
     }
 }
 

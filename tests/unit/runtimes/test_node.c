@@ -83,7 +83,7 @@ TEST(test_a_line_that_is_too_far_to_count_comes_from_the_server_unless_the_sourc
     for (int is_gone = 0; is_gone < 2; is_gone++) {
         fake_v8_start(11);
         for (size_t i = 0; i < sizeof source; i++)
-            source[i] = i % 100 == 99 ? '\n' : (char)('a' + is_gone);
+            source[i] = (char)(i % 100 == 99 ? '\n' : 'a' + is_gone);
         uintptr_t shared = fake_v8_function(is_gone ? "gone" : "far", "", 4000050);
         fake_v8_words(fake_v8_words(shared)[2])[1] =
             indirect(EXTERNAL, sizeof source, 0, (uintptr_t)source);

@@ -62,7 +62,7 @@ static frame frames[2 * DEPTH];
 static size_t walk_from(uintptr_t address) {
     recovered_peeks_start();
     return unwind_other(NULL, (struct registers){.ip = address},
-                        (struct unwind_output){frames, COUNT_OF(frames), false});
+                        (struct unwind_output){frames, COUNT_OF(frames), UNWIND_SAMPLE});
 }
 
 TEST(test_a_module_has_no_role_until_its_runtime_has_attached) {
