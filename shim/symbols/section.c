@@ -38,8 +38,7 @@ bool section_read_stored(const struct section *section, uint64_t start, void *by
     return false;
 }
 
-static bool fill(struct section *section, uint64_t start) {
-    struct section_slot *slot = slot_of(section, start);
+static bool fill(struct section *section, uint64_t start, struct section_slot *slot) {
     size_t size = block_size(section, start);
     slot->end = 0;
     if (!work_continues(section->work))
@@ -53,12 +52,16 @@ static bool fill(struct section *section, uint64_t start) {
     return true;
 }
 
+// Most readers only go forward, and would touch megabytes to keep the blocks that they pass over.
+// So those all go through one slot, until a reader has gone back for one.
 static bool decompress_up_to(struct section *section, uint64_t start) {
     if (!section->decompressor && !(section->decompressor = decompressor_create(section)))
         return false;
+    section->has_gone_back |= start < section->furthest;
+    section->furthest = start > section->furthest ? start : section->furthest;
     for (uint64_t next = decompressor_seek(section->decompressor, start); next <= start;
          next += SECTION_BLOCK)
-        if (!fill(section, next))
+        if (!fill(section, next, slot_of(section, section->has_gone_back ? next : start)))
             return false;
     return true;
 }
@@ -71,9 +74,9 @@ bool section_show(struct section *section, uint64_t offset) {
         !(section->slots = WORK_NEW(section->work, struct section_slot, count_slots(section))))
         return false;
     uint64_t start = offset - offset % SECTION_BLOCK, size = block_size(section, start);
-    const struct section_slot *slot = slot_of(section, start);
+    struct section_slot *slot = slot_of(section, start);
     if (slot->end != start + size &&
-        !(section->compressed_size ? decompress_up_to(section, start) : fill(section, start)))
+        !(section->compressed_size ? decompress_up_to(section, start) : fill(section, start, slot)))
         return false;
     section->window = slot->bytes;
     section->window_start = start;

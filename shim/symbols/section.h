@@ -32,6 +32,8 @@ struct section {
 
     struct section_slot *slots;
     struct decompressor *decompressor;
+    uint64_t furthest; // the start of the last block that has been decompressed
+    bool has_gone_back;
 };
 
 // Moves the window over `offset`. False if that is outside the section or can't be read.
