@@ -1,5 +1,6 @@
 // Calls that wait for time, for a descriptor or for a child. Each leaves a note, for thread dumps
 // and traces, except that reads and writes mostly need not.
+#include "shim/base/libc.h"
 #include "shim/hooks/hook.h"
 #include "shim/process/signals/signal.h"
 #include "shim/profiles/waits/fast_io.h"
@@ -37,10 +38,14 @@ typedef const sigset_t *signals;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SECOND_OF(first, second, ...) second
+// Where libc gives the kernel a copy of an argument, /proc can't confirm the call.
+#define IS_COPIED(argument)                                                                        \
+    _Generic(argument, struct msghdr *: LIBC_COPIES_MESSAGES, const struct msghdr *: LIBC_COPIES_MESSAGES, default: false)
 #define IO(kind, direction, type, name, parameters, arguments)                                     \
     static type slow_##name parameters;                                                            \
     HOT HOOK(type, name, parameters) {                                                             \
-        if (!fast_io_is_allowed() || unlikely(!REAL_AT_HAND(name)))                                \
+        if (IS_COPIED(SECOND_OF arguments) || !fast_io_is_allowed() ||                             \
+            unlikely(!REAL_AT_HAND(name)))                                                         \
             return slow_##name arguments;                                                          \
         fast_io_begin(THREAD_IO_##direction, kind, (const void *)REAL_AT_HAND(name), file,         \
                       (uintptr_t)SECOND_OF arguments);                                             \

@@ -3,7 +3,7 @@
 #define LIBC_FILE_NAME "libc.so.6"
 #include <gnu/libc-version.h>
 
-enum { LIBC_FIRST_RT = 34 };
+enum { LIBC_FIRST_RT = 34, LIBC_COPIES_MESSAGES = false };
 enum { LIBC_MUTEX_KIND_MASK = 3 };
 
 // Before 2.36, dlsym gives the oldest version of a function, which for these behaves otherwise.

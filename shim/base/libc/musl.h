@@ -12,7 +12,7 @@ enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK 
 
 #define LIBC_FILE_NAME "libc.so"
 
-enum { LIBC_FIRST_RT = 35 };
+enum { LIBC_FIRST_RT = 35, LIBC_COPIES_MESSAGES = true };
 
 HOOK_SAFE static inline void *libc_next(const char *name) {
     return dlsym(RTLD_NEXT, name);

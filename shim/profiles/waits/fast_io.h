@@ -13,9 +13,12 @@
 
 extern _Atomic bool fast_io_is_on __attribute__((visibility("hidden")));
 
+// A thread that has a note is in a signal handler, or has jumped out of a wait: wait_enter tells
+// which.
 SIGNAL_SAFE static ALWAYS_INLINE bool fast_io_is_allowed(void) {
     return likely(atomic_load_explicit(&fast_io_is_on, memory_order_relaxed)) &&
-           likely(!self.has_slow_waits) && !trace_is_on() && likely(local.thread);
+           likely(!self.has_slow_waits) && !trace_is_on() && likely(local.thread) &&
+           likely(!local.thread->wait.kind);
 }
 
 // In the hook itself, just before it calls `function` with `file` and `argument` first.
