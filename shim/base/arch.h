@@ -40,12 +40,6 @@ struct registers {
 #ifndef SYS_getrandom
 #define SYS_getrandom ARCH_SYS_GETRANDOM
 #endif
-#ifndef SYS_rseq
-#define SYS_rseq ARCH_SYS_RSEQ
-#endif
-#ifndef SYS_clone3
-#define SYS_clone3 435
-#endif
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif

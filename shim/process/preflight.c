@@ -23,14 +23,13 @@ bool preflight_has_filter(void) {
     return mode != 0 && mode != -EINVAL; // EINVAL means a kernel without seccomp
 }
 
-// A filter that is older than these calls forbids them, which matters only if libc makes them.
+// A filter that is older than faccessat2 forbids it, which matters only if libc makes that call.
 static bool is_made_with_this_libc(const struct call *call) {
 #ifdef __GLIBC__
-    if (call->number == SYS_clone3)
-        return strverscmp(gnu_get_libc_version(), "2.34") >= 0;
     return call->number != SYS_faccessat2 || strverscmp(gnu_get_libc_version(), "2.33") >= 0;
 #else
-    return call->number != SYS_clone3;
+    (void)call;
+    return true;
 #endif
 }
 

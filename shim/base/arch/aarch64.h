@@ -5,7 +5,7 @@
 #define ARCH_INSTRUCTION_ALIGNMENT 4
 
 // System calls that older headers lack.
-enum { ARCH_SYS_SECCOMP = 277, ARCH_SYS_GETRANDOM = 278, ARCH_SYS_RSEQ = 293 };
+enum { ARCH_SYS_SECCOMP = 277, ARCH_SYS_GETRANDOM = 278 };
 enum { ARCH_SYS_EXECVEAT = 281 };
 
 // AT_RSEQ_FEATURE_SIZE, which Linux 6.3 added to the auxiliary vector.

@@ -5,7 +5,7 @@
 #define ARCH_INSTRUCTION_ALIGNMENT 1
 
 // System calls that older headers lack.
-enum { ARCH_SYS_SECCOMP = 317, ARCH_SYS_GETRANDOM = 318, ARCH_SYS_RSEQ = 334 };
+enum { ARCH_SYS_SECCOMP = 317, ARCH_SYS_GETRANDOM = 318 };
 enum { ARCH_SYS_EXECVEAT = 322 };
 
 // AT_MINSIGSTKSZ, which Linux 5.14 added to the auxiliary vector.

@@ -28,7 +28,7 @@ SIGNAL_SAFE static inline const char *libc_error_text(int error) {
 #if __GLIBC_PREREQ(2, 32)
     const char *text = strerrordesc_np(error);
 #else
-    const char *text = error >= 0 && error < sys_nerr ? sys_errlist[error] : NULL;
+    const char *text = error >= 0 && error < _sys_nerr ? _sys_errlist[error] : NULL;
 #endif
     return text ? text : "Unknown error";
 }

@@ -41,8 +41,9 @@ static const struct thread *_Atomic model;
 static SERVER_STATE struct identity own, hosts;
 static SERVER_STATE int64_t next_look;
 
-// A thread without capabilities can still choose among its real, effective and saved ids.
-static bool may_have_several_ids;
+// Set from when we have a capability, or start with several ids, until we find that we have no
+// capability and one id. Even without one, a thread can choose among its real, effective and saved.
+static bool may_change;
 
 static bool read_capabilities(pid_t id, struct capabilities *found) {
     *found = (struct capabilities){0};
@@ -96,10 +97,10 @@ static pid_t model_id(void) {
     const struct thread *thread = model;
     if (thread && thread->state == THREAD_STARTED)
         return thread->id;
-    for (thread = threads_first(); thread; thread = thread->next)
-        if (thread->state == THREAD_STARTED)
-            return (model = thread)->id;
-    return self.id;
+    for (thread = threads_first(); thread && thread->state != THREAD_STARTED;)
+        thread = thread->next;
+    model = thread;
+    return thread ? thread->id : self.id;
 }
 
 void server_ids_model_on_caller(void) {
@@ -114,16 +115,16 @@ bool server_ids_have_same_capabilities(pid_t thread) {
 }
 
 bool server_ids_may_change(void) {
-    if (!read_capabilities(0, &own.capabilities) || permitted(&own.capabilities) ||
-        getauxval(AT_SECURE))
-        may_have_several_ids = true;
-    return may_have_several_ids;
+    return may_change;
 }
 
 // The host's capabilities are read before its ids. If it changes in between, we then keep the
 // capabilities that it takes to follow.
 bool server_ids_differ(void) {
-    if (!server_ids_may_change())
+    if (!read_capabilities(0, &own.capabilities) || permitted(&own.capabilities) ||
+        getauxval(AT_SECURE))
+        may_change = true;
+    if (!may_change)
         return false;
     pid_t id = model_id();
     if (!read_capabilities(id, &hosts.capabilities))
@@ -138,7 +139,7 @@ bool server_ids_differ(void) {
     read_ids(id, &hosts);
     read_ids((pid_t)KERNEL(gettid), &own);
     if (own.has_ids && !ours && are_all_one(own.ids.users) && are_all_one(own.ids.groups))
-        may_have_several_ids = false;
+        may_change = false;
     return ours & ~permitted(&hosts.capabilities) ||
            (own.has_ids && hosts.has_ids && memcmp(&own.ids, &hosts.ids, sizeof own.ids) != 0);
 }

@@ -14,7 +14,7 @@ HOOK_SAFE void server_ids_model_on_caller(void);
 
 HOOK_SAFE bool server_ids_have_same_capabilities(pid_t thread);
 
-// False if the host can't change its ids, so that there is nothing to watch for.
+// False if server_ids_differ has found that the host can't change its ids.
 SERVER_ONLY bool server_ids_may_change(void);
 
 // True if the host has other ids than this thread, or lacks one of its capabilities.

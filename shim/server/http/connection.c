@@ -281,7 +281,7 @@ static void discard(struct connection *connection) {
 // True if the client speaks what the port does. One that tries https on a plain port is sent
 // nothing, since it would take a reply for the start of a handshake.
 static bool start_protocol(struct connection *connection) {
-    char first;
+    char first = 0;
     if (!receive(connection, &first, 1, MSG_PEEK, connection_deadline(connection)))
         return false;
     if (!tls_is_required())

@@ -24,7 +24,8 @@ from support.packaged import unshare
 from support.scraper import CPU, HIGH_RATES, Scraper
 
 # What few_calls.c and its loader need that we do not. musl forks with fork.
-HOST_CALLS = {"execve", "arch_prctl", "set_tid_address", "exit_group", "fork", "setuid"}
+HOST_CALLS = {"execve", "arch_prctl", "set_tid_address", "exit_group", "fork", "setuid",
+              "clone3", "rseq", "set_robust_list"}
 CLONE_THREAD = 0x10000
 
 
@@ -210,8 +211,8 @@ def test_without_timers_the_profile_says_what_is_missing(launch, program, tmp_pa
 def test_no_forbidden_call_kills_the_host(launch, tmp_path, use, complaint, serves, writes):
     program = build_host("hazards/steady.c")
     for call in calls_for(use):
-        if call in ("clone3", "faccessat2") and b"GLIBC_2.34" not in program.read_bytes():
-            continue  # this libc does not make them
+        if call == "faccessat2" and b"GLIBC_2.34" not in program.read_bytes():
+            continue  # this libc does not make it
         options = {"wait": False, "env": {"PPROF_DIR": tmp_path / call},
                    **starting_under(forbid([call]))}
         with Process(program, shim=False, **options) as bare:
