@@ -20,13 +20,13 @@ pytestmark = [
 ]
 
 
-def reads_both_work_and_fail(whole, cut):
-    """Each is a test of the functions of a stack."""
+def reads_both_work_and_fail(whole, cut, view=lambda sample: sample.functions):
+    """Each is a test of what `view` makes of a sample."""
     def verify(scraper):
         time.sleep(SECONDS)
 
         def has_both():
-            stacks = [sample.functions for sample in scraper.latest("allocs").samples]
+            stacks = [view(sample) for sample in scraper.latest("allocs").samples]
             return any(map(whole, stacks)) and any(map(cut, stacks))
         wait_until(has_both, "stacks that were read, and stacks that could not be")
     return verify
@@ -55,12 +55,10 @@ def test_python_frames(python, by_default, tmp_path):
 
 @pytest.mark.parametrize("node", NODES.values(), ids=NODES)
 def test_javascript_frames(node, by_default, tmp_path):
-    def names_exposed(stack):
-        return any(function.startswith("exposed") for function in stack)
+    def exposed_lines(sample):
+        return [frame.line for frame in sample.stack if frame.function.startswith("exposed")]
 
-    verify = reads_both_work_and_fail(
-        names_exposed, lambda stack: "main" in stack and "allocUnsafeSlow" in stack
-        and "release" not in stack and not names_exposed(stack))
+    verify = reads_both_work_and_fail(any, lambda lines: 0 in lines, exposed_lines)
     assert_same_behaviour(node, "--no-concurrent-recompilation", HOSTS / "runtimes/unmapping.js",
                           build_plugin("hazards/stack/vandal_plugin.c"), cwd=tmp_path,
                           verify=verify, by_default=by_default)

@@ -4,19 +4,22 @@
 const { once } = require('events');
 const vm = require('vm');
 
-const COUNT = 2000;
-const functions = Array.from({ length: COUNT }, (_, number) => `function exposed${number}(seed) {
+// The shim reads a large script once, so there are more of them than it remembers.
+const SCRIPTS = 40;
+const EACH = 50;
+const functions = Array.from({ length: EACH }, (_, number) => `function exposed${number}(seed) {
   for (let i = 0; i < 50000; i++) seed = (seed * 31 + i) % 1000003;
   return seed + Buffer.allocUnsafeSlow(600000).length;
 }`);
 // A string this long that comes from a buffer lies outside V8's heap, and so stays where it is.
 const bytes = Buffer.allocUnsafeSlow(2 << 20).fill('~');
 const ending = `*/ [${functions}]`;
-bytes.write('/*');
+bytes.write('/* '.repeat(SCRIPTS));
 bytes.write(ending, bytes.length - ending.length);
 globalThis.source = bytes.toString('latin1');
 bytes.fill(0);
-const exposed = vm.runInThisContext(globalThis.source, { filename: 'exposed.js' });
+const exposed = Array.from({ length: SCRIPTS }, (_, number) =>
+  vm.runInThisContext(globalThis.source.slice(3 * number), { filename: `exposed${number}.js` }));
 
 // The padding moves the view's address about among the instructions.
 function makeReader(padding) {
@@ -53,7 +56,9 @@ async function main() {
     const read = makeReader(round % 96);
     for (let i = 0; i < 100000; i++) read(i % 1000, false);
     read(0, true);
-    for (let i = 0; i < 10; i++) exposed[(round * 10 + i) % COUNT](i);
+    for (let i = round * 10; i < round * 10 + 10; i++) {
+      exposed[i % SCRIPTS][Math.floor(i / SCRIPTS) % EACH](i);
+    }
     await new Promise(setImmediate);
   }
   console.log('done');
