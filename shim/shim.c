@@ -136,6 +136,7 @@ static void after_fork_in_child(void) {
     server_after_fork(is_in_profile);
     contention_after_fork();
     mappings_after_fork();
+    runtimes_stop_duty_cycles();
     trace_stop();
     wait_apply_settings();
     fatal_signals_after_fork();
@@ -151,12 +152,14 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_GIVE_WAY, serves ? give_way_ask_group : NULL, NULL);
     server_jobs_assign(SERVER_JOB_UNWIND_TABLES, unwind_tables_job, NULL);
     server_jobs_assign(SERVER_JOB_RUNTIMES, runtimes_job, NULL);
+    server_jobs_assign(SERVER_JOB_DUTY_CYCLE, runtimes_duty_cycle_job, NULL);
     server_jobs_assign(SERVER_JOB_BEFORE_CHROOT, sources_keep_executable, NULL);
     server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
     server_jobs_assign(SERVER_JOB_WATCH_IO, io_watch_job, NULL);
     server_jobs_assign(SERVER_JOB_REMEMBER_IO, io_watch_remember, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
     server_jobs_assign(SERVER_JOB_NARROW_GAPS, heap_narrow_gaps_job, NULL);
+    server_thread_on_leaving(runtimes_stop_duty_cycles);
     if (!server_thread_start())
         log_error("not serving: there is no room for one more thread");
     else

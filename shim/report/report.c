@@ -125,6 +125,7 @@ void report_name_addresses(struct arena *arena, const uintptr_t *addresses, cons
 
 void report_apply_settings(void) {
     heap_apply_rate();
+    runtimes_stop_duty_cycles();
     wait_apply_settings();
     timeline_apply_settings();
 }

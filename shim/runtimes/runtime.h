@@ -116,6 +116,12 @@ struct runtime {
     // is for an allocator of the runtime's whose blocks it reports to `recorder`.
     bool (*note_mapping)(uintptr_t caller, int flags, const struct runtime_heap_recorder *recorder);
 
+    // Optional, for a runtime that watches its allocator only part of the time while that is busy.
+    // The first is SERVER_ONLY: the runtime posts SERVER_JOB_DUTY_CYCLE to have it called, and it
+    // lasts as long as the cycle. The second is HOOK_SAFE, and ends the cycle at once.
+    void (*run_duty_cycle)(void);
+    void (*stop_duty_cycle)(void);
+
     // SERVER_ONLY and optional: the pthread_t that last took the lock behind a condition, or 0.
     uintptr_t (*gil_holder)(uintptr_t condition);
 

@@ -131,6 +131,18 @@ bool runtimes_note_mapping(uintptr_t caller, int flags,
     return false;
 }
 
+void runtimes_duty_cycle_job(void) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->run_duty_cycle)
+            list_of_runtimes[i]->run_duty_cycle();
+}
+
+void runtimes_stop_duty_cycles(void) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->stop_duty_cycle)
+            list_of_runtimes[i]->stop_duty_cycle();
+}
+
 uintptr_t runtimes_gil_holder(uintptr_t condition) {
     uintptr_t holder = 0;
     for (unsigned i = 0; i < RUNTIME_COUNT && !holder; i++)

@@ -45,6 +45,13 @@ SIGNAL_SAFE void runtimes_finish(struct runtime_walk *walk, bool is_cut);
 HOOK_SAFE bool runtimes_note_mapping(uintptr_t caller, int flags,
                                      const struct runtime_heap_recorder *recorder);
 
+// SERVER_JOB_DUTY_CYCLE.
+SERVER_ONLY void runtimes_duty_cycle_job(void);
+
+// Has each runtime watch its allocator all the time again. Call it when the settings have changed,
+// as the server thread ends, and in a forked child.
+HOOK_SAFE void runtimes_stop_duty_cycles(void);
+
 // True of a condition variable that is part of a global interpreter lock.
 HOOK_SAFE static inline bool runtimes_is_gil(const void *condition) {
     return runtime_range_has(runtime_gil_conditions, (uintptr_t)condition);

@@ -31,6 +31,7 @@
 #define LONGEST_PRIVILEGED_SLEEP (SECOND / 4)
 
 static SERVER_STATE int64_t earlier_cpu_time;
+static void (*on_leaving)(void);
 
 static bool parent_shared_table;
 static SERVER_STATE bool stays_in_host_table;
@@ -114,6 +115,8 @@ static void work(void) {
             server.must_leave = true;
     }
     descriptor_close(&doorbell);
+    if (on_leaving)
+        on_leaving();
 }
 
 static void serve(void) {
@@ -214,6 +217,10 @@ bool server_thread_start(void) {
     bool started = server.has_thread || create_thread();
     release_lock(hold);
     return started;
+}
+
+void server_thread_on_leaving(void (*function)(void)) {
+    on_leaving = function;
 }
 
 void server_thread_resume_in_child(void) {

@@ -16,6 +16,10 @@
 // At load. False if the thread could not be started.
 HOOK_SAFE bool server_thread_start(void);
 
+// At load: sets a function for each server thread to call as it ends. No task runs from then until
+// the next one starts, if any does.
+HOOK_SAFE void server_thread_on_leaving(void (*function)(void));
+
 // Starts a forked child's own server thread, if it has none yet.
 HOOK_SAFE void server_thread_resume_in_child(void);
 

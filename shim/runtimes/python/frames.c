@@ -29,19 +29,19 @@ struct cursor {
 };
 _Static_assert(sizeof(struct cursor) <= sizeof(struct runtime_state), "it must fit a walk");
 
-static uintptr_t previous_of(struct peek *peek, uintptr_t record) {
+static ALWAYS_INLINE uintptr_t previous_of(struct peek *peek, uintptr_t record) {
     return peek_word(peek, record + python.layout->frame_previous);
 }
 
 // From 3.12, each call of the evaluator keeps a dummy frame on the native stack, as the caller of
 // its group.
-static bool is_entry_frame(struct peek *peek, uintptr_t record) {
+static ALWAYS_INLINE bool is_entry_frame(struct peek *peek, uintptr_t record) {
     const struct python_layout *layout = python.layout;
     return layout->frame_owner &&
            PEEK(uint8_t, peek, record + layout->frame_owner) >= layout->first_entry_owner;
 }
 
-static bool ends_group(struct peek *peek, uintptr_t record) {
+static ALWAYS_INLINE bool ends_group(struct peek *peek, uintptr_t record) {
     const struct python_layout *layout = python.layout;
     return layout->frame_owner
                ? is_entry_frame(peek, record)

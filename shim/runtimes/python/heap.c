@@ -1,12 +1,12 @@
-// Reports Python's small objects to the heap recorder. They come from the interpreter's own arenas,
-// so the hook of malloc never sees them.
-//
-// We wrap its allocators through its public API, as tracemalloc does. That is done as it maps its
-// first arena: by then it has chosen its allocators, and is still starting up on one thread.
-#include "shim/base/caveats.h"
-#include "shim/process/loader.h"
-#include "shim/runtimes/python/python.h"
+#include "shim/runtimes/python/heap.h"
 
+#include "shim/base/caveats.h"
+#include "shim/process/budget.h"
+#include "shim/process/loader.h"
+#include "shim/process/self.h"
+#include "shim/runtimes/python/duty_cycle.h"
+
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -38,6 +38,9 @@ enum { ALWAYS_PASSED_ON = 513 };
 // The function that maps an arena is shorter than this.
 enum { ARENA_FUNCTION_SIZE = 192 };
 
+// A thread tells the duty cycle of its calls this many at a time.
+enum { MEMORY_BATCH = 1 << 7, OBJECTS_BATCH = 1 << 12 };
+
 static const struct runtime_heap_recorder *recorder;
 static struct python_allocator wrapped[DOMAINS];
 static uintptr_t maps_arena;
@@ -47,6 +50,34 @@ static bool uses_mimalloc;
 // growing the object and shrinking it again. The hook of free then sees the object die, and all the
 // other frees need no wrapper.
 static bool wraps_frees;
+
+// The interpreter's variable that holds its allocator of objects, if those wrappers may be taken
+// out; the memory in which it lies; and the serial of that module.
+static struct python_allocator *installed;
+static struct runtime_range variables;
+static uint64_t installed_in;
+
+static _Atomic double objects_weight = 1;
+
+// Each overflows to 0 at the end of a batch.
+static THREAD_LOCAL uint32_t batches[DOMAINS];
+
+// As heap_passes.
+static ALWAYS_INLINE bool passes(size_t size, int domain) {
+    uint32_t step = UINT32_MAX / (domain == DOMAIN_MEMORY ? MEMORY_BATCH : OBJECTS_BATCH) + 1;
+    return likely(!__builtin_add_overflow(batches[domain], step, &batches[domain])) &&
+           heap_passes(size);
+}
+
+static struct heap_draw draw_for(size_t size, int domain) {
+    if (batches[domain] == 0 && domain == DOMAIN_MEMORY)
+        python_duty_cycle_end_window();
+    else if (batches[domain] == 0)
+        python_duty_cycle_note_calls(OBJECTS_BATCH * objects_weight);
+    struct heap_draw draw = recorder->draw(size);
+    draw.weight *= domain == DOMAIN_OBJECTS ? objects_weight : 1;
+    return draw;
+}
 
 static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, int domain) {
     const struct python_allocator *allocator = &wrapped[domain];
@@ -63,43 +94,47 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
             return address;
         address = shrunk ? shrunk : moved;
     }
+    int64_t spent = budget_spent();
     recorder->sample(address, size, draw.weight);
+    if (domain == DOMAIN_OBJECTS)
+        python_duty_cycle_note_sample((double)(budget_spent() - spent) * objects_weight);
     return address;
 }
 
 static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
-    struct heap_draw draw = recorder->draw(size);
+    struct heap_draw draw = draw_for(size, domain);
     return sample_if_drawn(draw, wrapped[domain].allocate(context, size), size, domain);
 }
 
 static __attribute__((noinline)) void *allocate_zeroed_slowly(void *context, size_t count,
                                                               size_t size, int domain) {
-    struct heap_draw draw = recorder->draw(count * size);
+    struct heap_draw draw = draw_for(count * size, domain);
     return sample_if_drawn(draw, wrapped[domain].allocate_zeroed(context, count, size),
                            count * size, domain);
 }
 
 static __attribute__((noinline)) void *resize_slowly(void *context, void *old, size_t size,
                                                      int domain) {
-    struct heap_draw draw = recorder->draw(size);
+    struct heap_draw draw = draw_for(size, domain);
     void *address = wraps_frees ? recorder->resize(wrapped[domain].resize, context, old, size)
                                 : wrapped[domain].resize(context, old, size);
     return sample_if_drawn(draw, address, size, domain);
 }
 
-// Each is installed with the context of the allocator that it wraps, so its fast path ends in a
-// jump.
+// The allocators that we wrap ignore their context. So a fast path ends in a jump, and the context
+// is free to mark each copy of the structure that we install.
 #define WRAPPERS(name, domain)                                                                     \
     static HOT void *allocate_##name(void *context, size_t size) {                                 \
-        return heap_passes(size) ? wrapped[domain].allocate(context, size)                         \
-                                 : allocate_slowly(context, size, domain);                         \
+        return passes(size, domain) ? wrapped[domain].allocate(context, size)                      \
+                                    : allocate_slowly(context, size, domain);                      \
     }                                                                                              \
     static HOT void *allocate_zeroed_##name(void *context, size_t count, size_t size) {            \
-        return heap_passes(count * size) ? wrapped[domain].allocate_zeroed(context, count, size)   \
-                                         : allocate_zeroed_slowly(context, count, size, domain);   \
+        return passes(count * size, domain)                                                        \
+                   ? wrapped[domain].allocate_zeroed(context, count, size)                         \
+                   : allocate_zeroed_slowly(context, count, size, domain);                         \
     }                                                                                              \
     static HOT void *resize_##name(void *context, void *old, size_t size) {                        \
-        return likely(!(wraps_frees && live_may_hold(old)) && heap_passes(size))                   \
+        return likely(!(wraps_frees && live_may_hold(old)) && passes(size, domain))                \
                    ? wrapped[domain].resize(context, old, size)                                    \
                    : resize_slowly(context, old, size, domain);                                    \
     }                                                                                              \
@@ -113,11 +148,84 @@ WRAPPERS(memory, DOMAIN_MEMORY)
 WRAPPERS(object, DOMAIN_OBJECTS)
 
 static const struct python_allocator wrappers[DOMAINS] = {
-    [DOMAIN_MEMORY] = {NULL, allocate_memory, allocate_zeroed_memory, resize_memory,
-                       release_memory},
-    [DOMAIN_OBJECTS] = {NULL, allocate_object, allocate_zeroed_object, resize_object,
-                        release_object},
+    [DOMAIN_MEMORY] = {&wrapped[DOMAIN_MEMORY], allocate_memory, allocate_zeroed_memory,
+                       resize_memory, release_memory},
+    [DOMAIN_OBJECTS] = {&wrapped[DOMAIN_OBJECTS], allocate_object, allocate_zeroed_object,
+                        resize_object, release_object},
 };
+
+static const struct python_allocator *const with_wrappers = &wrappers[DOMAIN_OBJECTS];
+static const struct python_allocator *const without_wrappers = &wrapped[DOMAIN_OBJECTS];
+
+// The host may be changing a copy as we read it.
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+
+static bool is_ours(const struct python_allocator *copy) {
+    if (LOAD(copy->context) != with_wrappers->context)
+        return false;
+    __auto_type allocate = LOAD(copy->allocate);
+    return allocate == with_wrappers->allocate || allocate == without_wrappers->allocate;
+}
+
+// The first copy of our structure among the variables that lies above `after`, or NULL.
+static struct python_allocator *find_copy(const struct python_allocator *after) {
+    uintptr_t at = after ? (uintptr_t)(after + 1) : (variables.start + sizeof at - 1) & -sizeof at;
+    for (uintptr_t end = variables.start + variables.size; at + sizeof *after <= end;
+         at += sizeof at)
+        if (unlikely(is_ours((struct python_allocator *)at)))
+            return (struct python_allocator *)at;
+    return NULL;
+}
+
+// This needs none of the interpreter's locks. Any mixture of the wrappers and the wrapped functions
+// is a sound allocator, and a function that another tool has just installed is left alone.
+static void switch_copy(struct python_allocator *copy, bool is_in) {
+    struct python_allocator from = is_in ? *without_wrappers : *with_wrappers;
+    const struct python_allocator *to = is_in ? with_wrappers : without_wrappers;
+#define SWITCH(function)                                                                           \
+    if (LOAD(copy->function) == from.function)                                                     \
+    __atomic_compare_exchange_n(&copy->function, &from.function, to->function, false,              \
+                                __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)
+    SWITCH(allocate);
+    SWITCH(allocate_zeroed);
+    SWITCH(resize);
+}
+
+bool python_heap_can_switch(void) {
+    return installed && installed_in == python.module_serial && is_ours(installed);
+}
+
+void python_heap_set_weight(double weight) {
+    if (objects_weight != weight)
+        objects_weight = weight;
+    if (python_heap_can_switch())
+        switch_copy(installed, weight > 0);
+}
+
+bool python_heap_put_in_everywhere(void) {
+    bool is_found = python_heap_can_switch();
+    if (!is_found && installed_in == python.module_serial)
+        for (struct python_allocator *copy = NULL; (copy = find_copy(copy)); is_found = true)
+            switch_copy(copy, true);
+    python_heap_set_weight(1);
+    return is_found;
+}
+
+// From 3.12 the allocators are in _PyRuntime. Before, they are in the same segment as that.
+static struct runtime_range find_variables(const struct exports *exports) {
+    if (python.layout->minor >= 12)
+        return python.runtime;
+    const struct module *module = exports->module;
+    const ElfW(Ehdr) *header = (const void *)module->header;
+    const ElfW(Phdr) *segments = (const void *)(module->header + header->e_phoff);
+    uintptr_t runtime = exports_find(exports, "_PyRuntime").address;
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        struct runtime_range range = {module->bias + segments[i].p_vaddr, segments[i].p_memsz};
+        if (segments[i].p_type == PT_LOAD && runtime_range_has(range, runtime))
+            return range;
+    }
+    return (struct runtime_range){0};
+}
 
 // Does nothing if they are plain malloc, which our hooks see already, or if the program has
 // replaced them, in which case the interpreter gives no name for them.
@@ -162,13 +270,17 @@ static void wrap(const struct exports *exports) {
                                "Python's small objects are missing from heap profiles, because "
                                "its debug hooks have a layout that we don't know.");
         wrapped[domain] = hooks ? hooks->inner : outer;
-        wrapper.context = wrapped[domain].context;
         wrapper.release = wraps_frees ? wrapper.release : wrapped[domain].release;
         if (hooks)
             hooks->inner = wrapper;
         else
             set(domain, &wrapper);
     }
+    // The wrappers stay in unless the hooks of malloc and free see every large block, and the death
+    // of every sample.
+    variables = find_variables(exports);
+    installed = wraps_frees || self.bypasses_allocator_hooks ? NULL : find_copy(NULL);
+    installed_in = python.module_serial;
 }
 
 bool python_heap_note_mapping(uintptr_t caller, int flags,
@@ -185,5 +297,8 @@ bool python_heap_note_mapping(uintptr_t caller, int flags,
         recorder = heap;
         wrap(&exports);
     }
-    return caller - maps_arena < ARENA_FUNCTION_SIZE || (uses_mimalloc && flags & MAP_NORESERVE);
+    bool is_arena = caller - maps_arena < ARENA_FUNCTION_SIZE;
+    if (is_arena)
+        python_heap_set_weight(1);
+    return is_arena || (uses_mimalloc && flags & MAP_NORESERVE);
 }

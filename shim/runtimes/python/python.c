@@ -5,6 +5,8 @@
 #include "shim/base/instruction.h"
 #include "shim/process/loader.h"
 #include "shim/runtimes/python/cache.h"
+#include "shim/runtimes/python/duty_cycle.h"
+#include "shim/runtimes/python/heap.h"
 
 #include <string.h>
 
@@ -174,6 +176,8 @@ static bool split_perf_map_name(struct function_description *function) {
 
 const struct runtime python_runtime = {
     .note_mapping = python_heap_note_mapping,
+    .run_duty_cycle = python_duty_cycle_run,
+    .stop_duty_cycle = python_duty_cycle_stop,
     .gil_holder = python_threads_gil_holder,
     .caveat = python_frames_caveat,
     .is_library = is_library,

@@ -26,8 +26,6 @@ SIGNAL_SAFE bool python_frames_add(struct runtime_walk *walk, const struct nativ
 SIGNAL_SAFE void python_frames_finish(struct runtime_walk *walk);
 SERVER_ONLY const char *python_frames_caveat(void);
 SERVER_ONLY uintptr_t python_threads_gil_holder(uintptr_t condition);
-HOOK_SAFE bool python_heap_note_mapping(uintptr_t caller, int flags,
-                                        const struct runtime_heap_recorder *heap);
 
 struct python_lines_query {
     uintptr_t code;

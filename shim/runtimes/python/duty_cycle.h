@@ -1,0 +1,22 @@
+// While Python makes objects fast, the wrappers of their allocator are in only part of the time.
+//
+// The program's run is divided into windows, and of each 2, 4 or 8 we pick one at random. The
+// wrappers are in for that one, and its samples weigh for all. Where a window ends does not depend
+// on whether it was picked, so each allocation has the same chance, whatever the program's rhythm.
+//
+// The interpreter's other allocator, PyMem_Malloc, is called far less and is always wrapped. A
+// window ends after a number of its calls, which makes most windows too short to hold two samples.
+// In a loop that makes no such calls, the server thread ends each window.
+#pragma once
+
+#include "shim/runtimes/python/python.h"
+
+// The wrappers report their calls and the time that their samples take, both times their weight.
+HOOK_SAFE void python_duty_cycle_note_calls(double count);
+HOOK_SAFE void python_duty_cycle_note_sample(double time);
+
+HOOK_SAFE void python_duty_cycle_end_window(void);
+
+// The operations that runtime.h describes.
+SERVER_ONLY void python_duty_cycle_run(void);
+HOOK_SAFE void python_duty_cycle_stop(void);
