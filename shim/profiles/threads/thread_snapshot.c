@@ -15,6 +15,8 @@
 // More CPU time than a blocked thread spends in handlers, such as libc's for a change of user.
 #define HANDLERS_TIME (10 * MILLISECOND)
 
+#define LONGEST_HASH (256 * KIB)
+
 // The value in a contended mutex's word, which its waiters pass to futex.
 enum { MUTEX_CONTENDED = 2 };
 
@@ -144,15 +146,37 @@ static bool has_moved(const struct thread *thread, const struct proc_tasks_call 
     return again.sp != call->sp || again.ip != call->ip;
 }
 
+// On arm64 a call need not overwrite the return address of the last one from the same caller. It
+// does store a frame record somewhere: a pointer up the stack, and then a return address. Other
+// words are left out, since other threads may write them.
+static uint64_t hash_frame_records(const struct thread *thread, uintptr_t sp) {
+    uintptr_t high = thread->stack.high;
+    uint64_t hash = 0;
+    if (!ARCH_HAS_LINK_REGISTER || sp < thread->stack.low)
+        return hash;
+    struct peek peek = {0};
+    peek_open(&peek);
+    for (uintptr_t slot = sp; slot + sizeof sp < high && slot - sp < LONGEST_HASH;
+         slot += sizeof sp) {
+        uintptr_t word = peek_word(&peek, slot);
+        if (word > slot && word < high)
+            hash = hash_word(hash_word(hash ^ slot, word), peek_word(&peek, slot + sizeof sp));
+    }
+    peek_close(&peek);
+    return hash;
+}
+
 // Covers the callers, and libc's own frames from `sp` up, which any later call would overwrite.
-static uint64_t hash_stack(const struct thread_snapshot *snapshot, uintptr_t sp) {
+static uint64_t hash_stack(const struct thread *thread, const struct thread_snapshot *snapshot,
+                           uintptr_t sp) {
     frame frames[SETTINGS_DEFAULT_STACK_DEPTH];
     char bytes[LIBC_FRAMES + sizeof sp] = {0};
     size_t depth = stacks_read(snapshot->stack, frames, COUNT_OF(frames));
     size_t size = snapshot->fast_io->sp - sp + (ARCH_HAS_LINK_REGISTER ? 0 : sizeof sp);
     if (size <= sizeof bytes)
         peek_copy(sp, bytes, size);
-    return hash_bytes(hash_bytes(0, bytes, sizeof bytes), frames, depth * sizeof *frames);
+    return hash_bytes(hash_bytes(hash_frame_records(thread, sp), bytes, sizeof bytes), frames,
+                      depth * sizeof *frames);
 }
 
 // Without /proc, a thread is taken to be in the call that it was last seen in, for as long as its
@@ -163,7 +187,7 @@ static bool recall_fast_io(struct thread *thread, struct thread_snapshot *snapsh
     if (!seen->io || clock_cpu(clock_of_thread(thread->id)) - seen->cpu_time > HANDLERS_TIME)
         return false;
     unwind_fast_io(thread, seen->io, &recalled);
-    if (hash_stack(&recalled, seen->sp) != seen->stack_hash) {
+    if (hash_stack(thread, &recalled, seen->sp) != seen->stack_hash) {
         stacks_release(recalled.stack);
         return false;
     }
@@ -259,5 +283,6 @@ void thread_snapshot_remember_io(struct thread *thread) {
     if (find_fast_io(thread, &call, false))
         thread_snapshot_take(thread, &snapshot);
     thread->seen_io = (struct thread_seen_io){
-        snapshot.fast_io, call.sp, snapshot.fast_io ? hash_stack(&snapshot, call.sp) : 0, cpu_time};
+        snapshot.fast_io, call.sp, snapshot.fast_io ? hash_stack(thread, &snapshot, call.sp) : 0,
+        cpu_time};
 }

@@ -56,7 +56,7 @@ def test_hooks_jump_only_where_proc_answers(first, jumps):
 def test_the_dump_of_a_crash_has_the_calls_that_it_cut_short(tmp_path):
     with BlockedInIo(env={"PPROF_DIR": tmp_path}) as host:
         assert host.hooks_have_jumped()
-        host.popen.send_signal(signal.SIGABRT)
+        host.send("abort")
         assert host.popen.wait(30) == -signal.SIGABRT
     [text] = [path.read_text() for path in tmp_path.glob("*.txt")]
     assert_whole(host, parse(text[text.index("goroutine "):]))

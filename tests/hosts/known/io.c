@@ -121,7 +121,8 @@ static void become_undumpable(void) {
 }
 
 int main(void) {
-    static const struct scene scenes[] = {{"chatter", chatter},
+    static const struct scene scenes[] = {{"abort", abort},
+                                          {"chatter", chatter},
                                           {"block", block},
                                           {"bottoms", bottoms},
                                           {"interrupt", interrupt},
