@@ -102,14 +102,17 @@ uintptr_t exports_find_anywhere(const char *name) {
     return address;
 }
 
-void exports_each(const struct exports *exports, const char *prefix, exports_visitor *visit) {
+void exports_each(const struct exports *exports, const char *prefix, size_t size,
+                  exports_visitor *visit) {
     struct peek peek = {0};
     peek_open(&peek);
     ElfW(Sym) symbol;
     for (uint32_t i = 0, count = count_symbols(&peek, exports);
          i < count && read_symbol(exports, i, &symbol); i++) {
         struct peek_bytes name = name_of(exports, &symbol);
-        if (!address_of(exports, &symbol) || !skip(&peek, &name, prefix, strlen(prefix)))
+        // The size comes first, since reading a name misses the cache.
+        if (symbol.st_size != size || !address_of(exports, &symbol) ||
+            !skip(&peek, &name, prefix, strlen(prefix)))
             continue;
         char rest[LONGEST_VISITED_NAME + 1] = {0};
         for (int at = 0, byte; at < LONGEST_VISITED_NAME && (byte = peek_next(&peek, &name)) > 0;)

@@ -21,7 +21,8 @@ SIGNAL_SAFE struct export exports_find(const struct exports *exports, const char
 // The first definition in any loaded object but ours, even one outside the global scope; or 0.
 HOOK_SAFE uintptr_t exports_find_anywhere(const char *name);
 
-// Calls `visit` for each name that starts with `prefix`, with the rest of it, which may be cut.
+// Calls `visit` for each export of this size whose name starts with `prefix`, with the rest of the
+// name, which may be cut.
 typedef void exports_visitor(const char *rest, uintptr_t address);
-SIGNAL_SAFE void exports_each(const struct exports *exports, const char *prefix,
+SIGNAL_SAFE void exports_each(const struct exports *exports, const char *prefix, size_t size,
                               exports_visitor *visit);

@@ -80,7 +80,7 @@ static void read_constant(const char *name, uintptr_t address) {
 // it has a `wrapper`, and otherwise its second and third.
 static bool read_constants(const struct exports *exports, int major) {
     v8 = (struct v8){major, .inlining_sites = 7, .literals = 2};
-    exports_each(exports, "v8dbg_", read_constant);
+    exports_each(exports, "v8dbg_", sizeof(int), read_constant);
     v8.code_deoptimization = (v8.code_wrapper ? 1 : 2) * v8.word_size;
     v8.code_positions = v8.code_deoptimization + v8.word_size;
     for (size_t i = 0; i < COUNT_OF(constants); i++)
