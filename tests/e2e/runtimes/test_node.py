@@ -11,6 +11,8 @@ from support.known import MIB, matching, recording, top
 from support.runtimes import NODES, Scenes, interpreted
 
 SCRIPT = HOSTS / "runtimes/scenes.js"
+# For a test that needs every large allocation to be sampled.
+UNTHINNED = {"PPROF_BUDGET": "off"}
 pytestmark = pytest.mark.parametrize("node", NODES.values(), ids=NODES)
 
 
@@ -75,7 +77,7 @@ def test_a_worker_is_seen_running_and_waiting(node):
 
 
 def test_a_sample_keeps_its_name_when_code_moves_and_dies(node):
-    with Scenes(node, "--expose-gc", "--stress-compaction", SCRIPT) as host:
+    with Scenes(node, "--expose-gc", "--stress-compaction", SCRIPT, env=UNTHINNED) as host:
         with recording(host, "wall?seconds=0.5&hz=1000"):
             host.send("shortLived")
         assert host.read_line() == "null"
@@ -89,7 +91,7 @@ def test_a_sample_keeps_its_name_when_code_moves_and_dies(node):
 
 
 def test_functions_far_into_a_large_script_have_their_lines(node):
-    with Scenes(node, SCRIPT, env={"PPROF_BUDGET": "off"}) as host:
+    with Scenes(node, SCRIPT, env=UNTHINNED) as host:
         host.play("bundle")
         profile = host.profile("allocs")
     for prefix in ("narrow", "関"):
@@ -98,7 +100,7 @@ def test_functions_far_into_a_large_script_have_their_lines(node):
 
 
 def test_a_deep_stack_keeps_both_ends(node):
-    with Scenes(node, SCRIPT, env={"PPROF_BUDGET": "off"}) as host:
+    with Scenes(node, SCRIPT, env=UNTHINNED) as host:
         host.play("deep")
         [sample] = [sample for sample in host.profile("allocs").samples
                     if sample.labels.get("bytes") == 10000000]
