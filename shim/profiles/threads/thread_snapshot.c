@@ -150,10 +150,10 @@ static bool has_moved(const struct thread *thread, const struct proc_tasks_call 
 // does store a frame record somewhere: a pointer up the stack, and then a return address. Other
 // words are left out, since other threads may write them.
 static uint64_t hash_frame_records(const struct thread *thread, uintptr_t sp) {
+    if (!ARCH_HAS_LINK_REGISTER || sp < thread->stack.low)
+        return 0;
     uintptr_t high = thread->stack.high;
     uint64_t hash = 0;
-    if (!ARCH_HAS_LINK_REGISTER || sp < thread->stack.low)
-        return hash;
     struct peek peek = {0};
     peek_open(&peek);
     for (uintptr_t slot = sp; slot + sizeof sp < high && slot - sp < LONGEST_HASH;

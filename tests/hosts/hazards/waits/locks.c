@@ -96,7 +96,7 @@ static void use_alone(void) {
     static const int types[] = {PTHREAD_MUTEX_RECURSIVE, PTHREAD_MUTEX_ERRORCHECK,
                                 PTHREAD_MUTEX_DEFAULT};
     pthread_mutex_t *mutex = &shared->mutex;
-    char unlocked[sizeof *mutex], locked[sizeof *mutex];
+    char unlocked[sizeof(pthread_mutex_t)], locked[sizeof(pthread_mutex_t)];
     for (size_t i = 0; i <= sizeof types / sizeof *types; i++) {
         if (i < sizeof types / sizeof *types)
             initialize(types[i], PTHREAD_MUTEX_STALLED, PTHREAD_PRIO_NONE, PTHREAD_PROCESS_PRIVATE);
