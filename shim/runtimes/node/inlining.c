@@ -6,7 +6,7 @@ enum { WORD = sizeof(uintptr_t) };
 
 // A function's instructions start at a multiple of CODE_ALIGNMENT, and are seldom longer than
 // LONGEST_CODE.
-enum { CODE_ALIGNMENT = 32, LONGEST_CODE = 256 << 10 };
+enum { CODE_ALIGNMENT = 32, LONGEST_CODE = 256 << 10, CACHE_LINE = 64 };
 
 // The maps of V8's own types share one page of its read-only heap.
 enum { V8_PAGE_SIZE = 256 << 10 };
@@ -48,7 +48,7 @@ static bool is_code_start(struct peek *peek, uintptr_t known_map, uintptr_t star
 static uintptr_t find_start(struct runtime_walk *walk, uintptr_t known_map, uintptr_t address) {
     for (uintptr_t start = address & -(uintptr_t)CODE_ALIGNMENT;
          address - start < LONGEST_CODE && !walk->peek.has_failed; start -= CODE_ALIGNMENT) {
-        walk->work_left--;
+        walk->work_left -= start % CACHE_LINE == 0;
         if (is_code_start(&walk->peek, known_map, start))
             return start;
     }
@@ -108,8 +108,8 @@ static int64_t site_of(uint64_t position) {
     return (int64_t)(position >> 31 & UINT16_MAX) - 1;
 }
 
-static uint64_t check_of(uintptr_t shared, uintptr_t address, const struct code *code) {
-    uint64_t hash = hash_word(hash_word(shared, address), code->object);
+static uint64_t check_of(uintptr_t address, const struct code *code) {
+    uint64_t hash = hash_word(hash_word(0, address), code->object);
     return hash_word(hash_word(hash, code->data), code->positions) >> 34;
 }
 
@@ -120,20 +120,27 @@ static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t 
     uintptr_t known_map = peek_word(peek, shared);
     _Atomic uint64_t *entry = &found_lately[hash_word(0, address) % COUNT_OF(found_lately)];
     union found found = {.word = *entry};
+    // V8 may copy its built-in code, the interpreter included, to where it is in no module and has
+    // no header. The search is longest there, so it is remembered too.
+    union found headless = {.check = check_of(address, &(struct code){0})};
+    if (found.word == headless.word)
+        return -1;
     if (found.word && is_code_start(peek, known_map, address - found.distance)) {
         *code = code_at(peek, shared, address - found.distance);
-        if (found.check == check_of(shared, address, code))
+        if (found.check == check_of(address, code))
             return (int64_t)found.site - 1;
     }
     peek->has_failed = false;
     uintptr_t start = find_start(walk, known_map, address);
-    if (!start)
+    if (!start) {
+        *entry = headless.word;
         return -1;
+    }
     *code = code_at(peek, shared, start);
     int64_t site =
         code->positions ? site_of(find_position(walk, code->positions, address - start)) : -1;
     if (!peek->has_failed)
-        *entry = (union found){{address - start, site + 1, check_of(shared, address, code)}}.word;
+        *entry = (union found){{address - start, site + 1, check_of(address, code)}}.word;
     return site;
 }
 
