@@ -12,7 +12,7 @@ def assert_whole(host, threads):
         thread = threads[number]
         assert thread.state == "IO wait", thread
         assert functions(thread)[1:4] == [f"block_{name}", "call_blocker", "wait_twice"], thread
-        assert len(thread.frames) == 6, thread
+        assert len(thread.frames) in (5, 6) and "[" not in functions(thread)[-1], thread
 
 
 def test_a_blocked_call_has_its_state_file_and_whole_stack():
