@@ -103,10 +103,14 @@ pid_t server_clone_start(void (*function)(void), bool copies_table) {
     return id > 0 ? (pid_t)id : 0;
 }
 
+bool server_clone_is_alive(void) {
+    return *id_word != 0;
+}
+
 void server_clone_join(pid_t id) {
     // The kernel's wake is not a private one.
-    while (*id_word == id)
-        KERNEL(futex, id_word, FUTEX_OPERATION_WAIT, id, NULL);
+    for (int word; (word = *id_word);)
+        KERNEL(futex, id_word, FUTEX_OPERATION_WAIT, word, NULL);
     // That wake comes while the kernel still counts the thread. A tracer can make that last.
     for (int64_t deadline = clock_now() + SECOND;
          KERNEL(tgkill, self.id, id, 0) == 0 && clock_now() < deadline;)

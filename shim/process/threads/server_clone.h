@@ -17,6 +17,9 @@
 // The previous thread must have been joined.
 HOOK_SAFE pid_t server_clone_start(void (*function)(void), bool copies_table);
 
+// False once the thread has ended, which a seccomp filter may do to it at any system call.
+HOOK_SAFE bool server_clone_is_alive(void);
+
 // Returns once the thread has ended, and the kernel has removed it.
 HOOK_SAFE void server_clone_join(pid_t id);
 

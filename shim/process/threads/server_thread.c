@@ -161,8 +161,13 @@ static bool create_thread(void) {
     return server.has_thread;
 }
 
+static void await_start(void) {
+    while (!server.id && server_clone_is_alive())
+        futex_wait_while(&server.id, 0, clock_now() + SERVER_THREAD_RECHECK);
+}
+
 static void end_thread(bool briefly) {
-    futex_wait_while(&server.id, 0, NEVER);
+    await_start();
     if (briefly)
         fd_handoff_open();
     server.keeps_sockets = briefly;
@@ -175,7 +180,7 @@ static void end_thread(bool briefly) {
 
 static void bring_back(void) {
     if (create_thread())
-        futex_wait_while(&server.id, 0, NEVER);
+        await_start();
     else
         log_info("no longer serving: this process may not start a thread now");
     fd_handoff_close();
@@ -319,7 +324,7 @@ static bool has_repeated(const struct server_thread_call *call) {
     server.call = *call;
     server.change = CHANGE_TO_REPEAT;
     server_thread_wake();
-    while (server.change == CHANGE_TO_REPEAT && !server.must_leave)
+    while (server.change == CHANGE_TO_REPEAT && !server.must_leave && server_clone_is_alive())
         futex_wait_while(&server.change, CHANGE_TO_REPEAT, clock_now() + SERVER_THREAD_RECHECK);
     return server.change == CHANGE_NONE && server_ids_have_same_capabilities(server.id);
 }
@@ -329,7 +334,7 @@ void server_thread_after_new_ids(const struct server_thread_call *call) {
     if (call)
         server_ids_model_on_caller();
     if (call && server.has_thread && !has_repeated(call)) {
-        bool had_left = server.returns_at;
+        bool had_left = server.returns_at || !server_clone_is_alive();
         end_thread(!had_left);
         server.change = CHANGE_NONE;
         if (!had_left)

@@ -119,3 +119,9 @@ def test_hooked_changes_are_repeated_at_once_by_the_same_thread(shell, is_confin
             assert host.ask(change) == "ok" and are_all_alike(host)
         time.sleep(0.01)
     assert replies == [200] and identities(host).keys() == threads
+
+
+def test_a_change_does_not_wait_for_a_thread_that_a_filter_has_killed(launch):
+    host = launch(build_host("hazards/sandbox/kills_other_threads.c"), library=public_library(),
+                  wait=False)
+    assert host.finish() == 0
