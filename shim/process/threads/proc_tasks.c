@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char TASKS[] = "/proc/self/task";
 
@@ -90,6 +91,21 @@ static void drop_stale(struct table *seen, void (*before_dropping)(struct thread
 size_t proc_tasks_count(void) {
     struct stat directory;
     return stat(TASKS, &directory) == 0 ? directory.st_nlink - 2 - 1 : SIZE_MAX;
+}
+
+// A main thread that has ended has no working directory, which is cheap to ask.
+int proc_tasks_final_status(void) {
+    enum { FIELDS_FROM_STATE_TO_STATUS = 49 };
+    char text[KIB];
+    if (readlink("/proc/self/cwd", text, 1) >= 0 ||
+        !file_read_text("/proc/self/stat", text, sizeof text))
+        return -1;
+    const char *field = strrchr(text, ')');
+    if (!field || strncmp(field, ") Z", 3) != 0 || proc_tasks_count() != 1)
+        return -1;
+    for (int i = 0; field && i <= FIELDS_FROM_STATE_TO_STATUS; i++)
+        field = strchr(field + 1, ' ');
+    return field ? WEXITSTATUS((int)strtol(field, NULL, 10)) : 0;
 }
 
 bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {

@@ -8,6 +8,10 @@ enum { PROC_TASKS_NAME_SIZE = 16 };
 // How many threads the host has, counting a main thread that has ended. SIZE_MAX without /proc.
 SERVER_ONLY size_t proc_tasks_count(void);
 
+// The main thread's exit status, if every thread of the host's has ended. Otherwise, or without
+// /proc, -1.
+SERVER_ONLY int proc_tasks_final_status(void);
+
 // Makes records for threads that we did not see start, and drops those of any that are gone, after
 // giving each to `before_dropping`. False if /proc can't be read.
 SERVER_ONLY bool proc_tasks_scan(void (*before_dropping)(struct thread *));

@@ -48,8 +48,7 @@ static struct {
     bool has_copied_table;
     _Atomic int id; // 0 until the thread has its own descriptor table
     _Atomic bool must_leave;
-    _Atomic bool has_rung; // since the thread last looked for jobs
-    _Atomic bool leaves_when_alone;
+    _Atomic bool has_rung;      // since the thread last looked for jobs
     _Atomic int64_t returns_at; // 0 unless it has left by itself, or could not be started
     bool keeps_sockets;
     _Atomic(void (*)(void)) last_act;
@@ -57,13 +56,16 @@ static struct {
     struct server_thread_call call; // for CHANGE_TO_REPEAT
 } server;
 
-// True if the only thread that /proc lists is the main one, which has ended.
-static bool is_alone(void) {
+// We miss the end of a thread that makes the system call itself, or whose handler calls
+// pthread_exit before its first line. The kernel gives a process the status of its last thread.
+static void exit_if_alone(void) {
     static SERVER_STATE int64_t next_look;
-    if (!server.leaves_when_alone || clock_coarse() < next_look)
-        return false;
+    if (clock_coarse() < next_look)
+        return;
+    int status = next_look ? proc_tasks_final_status() : -1;
+    if (status >= 0)
+        KERNEL(exit, status);
     next_look = clock_coarse() + LONGEST_SLEEP / 2;
-    return proc_tasks_count() == 1;
 }
 
 static void plan_return(int64_t delay) {
@@ -111,8 +113,7 @@ static void work(void) {
                 ;
         if (keep_up_with_ids())
             task_run_ready();
-        if (is_alone())
-            server.must_leave = true;
+        exit_if_alone();
     }
     descriptor_close(&doorbell);
     if (on_leaving)
@@ -284,10 +285,6 @@ void server_thread_return_if_due(void) {
         return;
     server_thread_step_aside(false);
     server_thread_come_back();
-}
-
-void server_thread_leave_when_alone(void) {
-    server.leaves_when_alone = true;
 }
 
 // The lock is released before the thread ends, because `last_act` waits for every host thread to

@@ -43,11 +43,6 @@ HOOK_SAFE void server_thread_leave_for_host(void);
 // because it could not follow a change of ids.
 CHECKS_ITS_CONTEXT void server_thread_return_if_due(void);
 
-// For when the main thread has ended. From now on the server thread checks each second whether the
-// host has any thread left, and ends if not. That covers a last thread whose end we miss, as when a
-// handler calls pthread_exit before the thread's first line.
-HOOK_SAFE void server_thread_leave_when_alone(void);
-
 // Ends the server thread for good. It closes its sockets, and calls `last_act` while it still has
 // its own descriptor table. If there is no server thread, this thread makes the call.
 HOOK_SAFE void server_thread_retire(void (*last_act)(void));

@@ -30,7 +30,6 @@ void lifecycle_end(void) {
         return;
     if (trace_is_on())
         trace_thread_exiting(thread);
-    bool is_main = thread->id == self.id;
     size_t left = threads_end(thread);
     wait_abandon_lock(thread);
     sampler_thread_exiting(thread);
@@ -43,8 +42,6 @@ void lifecycle_end(void) {
     if (left == 0 && !atomic_exchange(&server_has_left, true)) {
         server_jobs_finish(SERVER_JOB_FINISH);
         server_thread_step_aside(false);
-    } else if (is_main) {
-        server_thread_leave_when_alone();
     }
 }
 

@@ -248,7 +248,7 @@ CHANGES = [
     *rows("process/last_thread.c", "worker c11_worker main", verify=cpu_shows("outlive_main")),
     *rows("process/last_thread.c", "signalled cancelled timer_child early_thread"),
     row("process/last_thread.c", "early_key", verify=change_the_heap_rate),
-    row("process/last_thread.c", "system_call", status=7),
+    *rows("process/last_thread.c", "system_call unhooked_call", status=7),
     row("loader/origin.c", plugin("-Wl,-rpath,$ORIGIN")),
     *rows("process/vfork.c", "vfork posix_spawn raw_clone"),
     *rows("waits/locks.c", "mutex_kinds other_locks destroyed_at_once"),

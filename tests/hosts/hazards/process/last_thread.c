@@ -119,7 +119,7 @@ __attribute__((section(".preinit_array"), used)) static __auto_type preinit = be
 
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
-    // Here the process must end, but exit may run on the shim's thread, which has no stdout.
+    // Here the shim may miss a thread's end. The process must end all the same.
     if (hazard_is("signalled") || hazard_is("cancelled")) {
         (hazard_is("signalled") ? end_threads_as_they_start : cancel_threads_as_they_end)();
         pthread_exit(outlive_main(NULL));
@@ -148,5 +148,7 @@ int main(int count, char **arguments) {
     }
     if (hazard_is("system_call"))
         syscall(SYS_exit, 7);
+    if (hazard_is("unhooked_call"))
+        ((long (*)(long, ...))dlsym(dlopen("libc.so.6", RTLD_LAZY), "syscall"))(SYS_exit, 7);
     pthread_exit(NULL);
 }
