@@ -149,9 +149,9 @@ bool server_ids_follow(void) {
     const struct ids *ids = &hosts.ids;
     if (!hosts.has_ids || ids->extra_count > MAX_GROUPS || preflight_has_filter())
         return false;
-    // A change of ids clears this for the whole process, and the host may have set it since its
-    // own.
-    bool is_dumpable = KERNEL(prctl, PR_GET_DUMPABLE) == 1;
+    // A change of ids resets this for the whole process, to fs.suid_dumpable. The host may have set
+    // or cleared it since its own change.
+    long dumpable = KERNEL(prctl, PR_GET_DUMPABLE);
     struct capabilities all = own.capabilities;
     for (size_t i = 0; i < COUNT_OF(all.halves); i++)
         all.halves[i].effective = all.halves[i].permitted;
@@ -167,7 +167,7 @@ bool server_ids_follow(void) {
     read_ids((pid_t)KERNEL(gettid), &own);
     bool has_followed = own.has_ids && memcmp(&own.ids, ids, sizeof *ids) == 0 &&
                         !(permitted(&own.capabilities) & ~permitted(&hosts.capabilities));
-    if (is_dumpable && has_followed)
-        KERNEL(prctl, PR_SET_DUMPABLE, 1);
+    if (dumpable == 0 || (dumpable == 1 && has_followed))
+        KERNEL(prctl, PR_SET_DUMPABLE, dumpable);
     return has_followed;
 }
