@@ -124,6 +124,7 @@ static void after_fork_in_child(void) {
     counters_after_fork(self.identity);
     self_after_fork();
     budget_after_fork();
+    heap_after_fork();
     pages_after_fork();
     log_after_fork();
     bool had_threads = threads_expect(0) > 1;
@@ -213,8 +214,7 @@ static void set_up(void) {
         log_discard();
     wait_apply_settings();
     log_release((enum log_level)settings.log);
-    local.heap_countdown = 0;
-    local.heap_rate = 0;
+    local_clear_heap_gaps();
     local.in_shim = false;
     errno = host_errno;
 }

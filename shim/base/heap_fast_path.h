@@ -6,31 +6,47 @@
 
 #include <stdatomic.h>
 
-// Counts the allocation, and gives true if it is not to be sampled. Otherwise give it to heap_draw.
-HOOK_SAFE static inline bool heap_passes(size_t size) {
-    if (likely(!__builtin_sub_overflow(local.heap_countdown, size, &local.heap_countdown)))
+// Blocks up to this size share a countdown. Larger ones have one for each power of two, so that a
+// storm of one size, which has its gaps widened, does not hide the other sizes.
+enum { HEAP_SMALL_BITS = 10, HEAP_SMALL = 1 << HEAP_SMALL_BITS };
+
+HOOK_SAFE static ALWAYS_INLINE size_t heap_class_of(size_t size) {
+    return size <= HEAP_SMALL
+               ? 0
+               : (size_t)(64 - __builtin_clzll(size) - HEAP_SMALL_BITS) % LOCAL_HEAP_CLASSES;
+}
+
+HOOK_SAFE static ALWAYS_INLINE bool heap_counts_down(size_t index, size_t size) {
+    if (likely(!__builtin_sub_overflow(local.heap_gaps[index].countdown, size,
+                                       &local.heap_gaps[index].countdown)))
         return true;
     // Stops the compiler from keeping the old value, so that the subtraction above is one
     // instruction.
     __asm__ volatile("" : : : "memory");
-    local.heap_countdown += size;
+    local.heap_gaps[index].countdown += size;
     return false;
 }
 
-// It changes whenever a hook counts an allocation.
-HOOK_SAFE static inline size_t heap_mark(void) {
-    return local.heap_countdown ^ local.slow_path_count;
+// Counts the allocation, and gives true if it is not to be sampled. Otherwise give it to heap_draw.
+HOOK_SAFE static ALWAYS_INLINE bool heap_passes(size_t size) {
+    if (likely(size <= HEAP_SMALL))
+        return heap_counts_down(0, size);
+    local.heap_events++;
+    return heap_counts_down(heap_class_of(size), size);
 }
 
 struct heap_draw {
     double weight; // how many allocations this one stands for; 0 if it was not drawn
-    size_t mark;
+    // One of these two changes whenever a hook counts an allocation.
+    size_t events, small_countdown;
 };
 
 // After the allocation: true if it was drawn, and no inner hook has counted it. `address` is NULL
-// if it failed.
+// if it failed. A countdown of 0 is the server's doing: see heap_apply_rate.
 HOOK_SAFE static inline bool heap_is_sample(struct heap_draw draw, const void *address) {
-    return draw.weight > 0 && draw.mark == heap_mark() && address;
+    size_t countdown = local.heap_gaps[0].countdown;
+    return draw.weight > 0 && draw.events == local.heap_events &&
+           (draw.small_countdown == countdown || countdown == 0) && address;
 }
 
 // A counting filter: how many records there are with each hash of the address. A counter that

@@ -6,11 +6,16 @@
 
 #include <stdbool.h>
 
+// The way to a thread's next heap sample, in one class of sizes: see base/heap_fast_path.h.
+enum { LOCAL_HEAP_CLASSES = 32 };
+struct local_heap_gap {
+    size_t countdown; // bytes to go until an allocation takes the slow path
+    int64_t rate;     // the rate that the countdown was drawn for; 0 if it ends in no sample
+};
+
 struct local {
-    size_t heap_countdown;  // bytes to go until an allocation takes the slow path
-    size_t slow_path_count; // how many have
-    int64_t heap_rate;      // the rate that the countdown was drawn for; 0 if it ends in no sample
-    struct thread *thread;  // NULL unless we saw this thread start
+    size_t heap_events;    // allocations that were large, or took the slow path
+    struct thread *thread; // NULL unless we saw this thread start
     uint64_t random;
     // Of hot locks, since the thread last recorded one: see profiles/waits/contention.h.
     uint32_t untimed_releases;
@@ -23,9 +28,16 @@ struct local {
     bool signal_differs;    // see process/signals/signal_mask.c
     bool signal_held;
     bool hides_faults; // see process/signals/fault_mask.h
+
+    struct local_heap_gap heap_gaps[LOCAL_HEAP_CLASSES];
 };
 
 extern THREAD_LOCAL struct local local;
+
+// Sends the calling thread's next allocation of each size down the slow path.
+SIGNAL_SAFE static inline void local_clear_heap_gaps(void) {
+    __builtin_memset(local.heap_gaps, 0, sizeof local.heap_gaps);
+}
 
 SIGNAL_SAFE uint64_t local_random(void);
 

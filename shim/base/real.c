@@ -39,8 +39,7 @@ static long missing(void) {
 bool real_use_early_memory(bool uses) {
     bool used = local.uses_early_memory;
     local.uses_early_memory = uses;
-    local.heap_countdown = 0;
-    local.heap_rate = 0;
+    local_clear_heap_gaps();
     return used;
 }
 

@@ -59,14 +59,15 @@ EXPORT void *mremap(void *old_start, size_t old_size, size_t size, int flags, ..
     void *wanted = flags & (MREMAP_FIXED | REMAP_KEEPS_OLD) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
 
-    struct range old =
-        mappings_records(CALLER) ? mappings_find((uintptr_t)old_start) : (struct range){0};
+    bool is_recorded = mappings_records(CALLER);
+    if (is_recorded)
+        mappings_before_remap((uintptr_t)old_start);
     uint64_t serial = mappings_serial();
     void *start = REAL(mremap)(old_start, old_size, size, flags, wanted);
-    if (start != MAP_FAILED && mappings_records(CALLER)) {
+    if (start != MAP_FAILED && is_recorded && mappings_records(CALLER)) {
         if (!(flags & REMAP_KEEPS_OLD))
             mappings_unmap((uintptr_t)old_start, old_size, serial);
-        mappings_remap(old, (uintptr_t)start, size, CALLER);
+        mappings_remap((uintptr_t)start, size, CALLER);
     }
     return start;
 }

@@ -13,10 +13,11 @@
 #define UNTIMED_FACTOR 1.5
 #define UNTIMED_COST 300
 
-// A call site gives about 2^level samples a second. The level is EVEN_LEVEL with no debt, and falls
-// by one with each LEVEL_DEBT of the thread's time that is owed.
-enum { LOWEST_LEVEL = 1, EVEN_LEVEL = 14, HIGHEST_LEVEL = 22, LARGEST_SHIFT = 40 };
+// In debt, a call site gives about 2^level samples a second. The level starts at FIRST_LEVEL, and
+// falls by one with each LEVEL_DEBT of the thread's time that is owed.
+enum { FIRST_LEVEL = 14, LOWEST_LEVEL = 1, LARGEST_SHIFT = 40 };
 #define LEVEL_DEBT (32 * MILLISECOND)
+#define MOST_SAVED (256 * MILLISECOND)
 #define LARGEST_DEBT (2 * SECOND)
 
 // The thread's CPU clock is a system call, so it is read only when the debt has grown by a quarter
@@ -34,11 +35,12 @@ enum { LOWEST_LEVEL = 1, EVEN_LEVEL = 14, HIGHEST_LEVEL = 22, LARGEST_SHIFT = 40
 #define IDLE_SHARE 0.25
 #define IDLE_TIME_KEPT (4 * SECOND)
 
-enum { SITE_BITS = 6, SITES = 1 << SITE_BITS };
+enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, LARGEST_WORTH = 4096 };
 #define COLD_ENOUGH 0.01F
 
 struct ledger {
-    int64_t debt; // in the thread's own time; it is negative for what has been saved
+    int64_t reviewed_at; // by the coarse clock
+    int64_t debt;        // in the thread's own time; it is negative for what has been saved
     // The worth of the last second's events. A call site counts in two cells, and the smaller is
     // its own, unless it shares both with busier sites.
     float heat[SITES];
@@ -46,8 +48,8 @@ struct ledger {
 
 static THREAD_LOCAL struct {
     struct ledger ledger;
-    int64_t reviewed_at;      // by the coarse clock; 0 until the thread's first draw
-    int64_t cpu_time, debt;   // at that review
+    bool has_inherited;
+    int64_t cpu_time, debt;   // at the thread's last review
     long sleeps, preemptions; // when it last drew on idle time
     bool is_slow;
 } own;
@@ -84,42 +86,43 @@ static int64_t use_idle_time(int64_t wanted, int64_t now) {
 
 static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now) {
     struct ledger *ledger = &own.ledger;
-    int64_t elapsed = own.reviewed_at ? now - own.reviewed_at : 0;
-    if (own.reviewed_at == 0)
+    if (!own.has_inherited)
         *ledger = inheritance;
+    own.has_inherited = true;
+    int64_t elapsed = ledger->reviewed_at ? now - ledger->reviewed_at : 0;
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     int64_t earned = cpu_time > own.cpu_time ? cpu_time - own.cpu_time : 0;
     int64_t shortfall = (int64_t)((double)elapsed * IDLE_SHARE) - earned;
     ledger->debt -= earned;
     ledger->debt -= use_idle_time(smaller(shortfall, ledger->debt), now);
-    if (ledger->debt < (EVEN_LEVEL - HIGHEST_LEVEL) * LEVEL_DEBT)
-        ledger->debt = (EVEN_LEVEL - HIGHEST_LEVEL) * LEVEL_DEBT;
-    ledger->debt = smaller(ledger->debt, LARGEST_DEBT);
+    ledger->debt = ledger->debt < -MOST_SAVED ? -MOST_SAVED : smaller(ledger->debt, LARGEST_DEBT);
     float kept = (float)SECOND / (float)(SECOND + earned + (shortfall > 0 ? shortfall : 0));
     for (size_t i = 0; i < SITES; i++)
         ledger->heat[i] = ledger->heat[i] > COLD_ENOUGH ? ledger->heat[i] * kept : 0;
-    own.reviewed_at = now;
+    ledger->reviewed_at = now;
     own.cpu_time = cpu_time;
     own.debt = ledger->debt;
 }
 
-uint64_t budget_draw(uint64_t site, uint64_t worth) {
+uint64_t budget_draw(uint64_t site, uint64_t size, uint64_t worth) {
     struct ledger *ledger = &own.ledger;
     int64_t now = clock_coarse();
-    if (unlikely(now - own.reviewed_at >= REVIEW_INTERVAL ||
+    if (unlikely(now - ledger->reviewed_at >= REVIEW_INTERVAL ||
                  ledger->debt - own.debt >= LEVEL_DEBT / 4))
         review(now);
 
     // A thread's own variables lie at the top of its stack, so the depth is alike in all threads.
-    uint64_t hash = hash_word(site * HASH_GOLDEN, (uintptr_t)&own - (uintptr_t)&now);
+    uint64_t hash = hash_word((site + (uint64_t)__builtin_clzll(size | 1)) * HASH_GOLDEN,
+                              (uintptr_t)&own - (uintptr_t)&now);
+    worth = worth < LARGEST_WORTH ? worth : LARGEST_WORTH;
     float first = ledger->heat[hash % SITES] += (float)worth;
     float second = ledger->heat[hash >> (64 - SITE_BITS)] += (float)worth;
     uint64_t events = (uint64_t)((first < second ? first : second) / (float)worth);
 
-    int64_t level = EVEN_LEVEL - ledger->debt / LEVEL_DEBT;
+    int64_t level = FIRST_LEVEL - ledger->debt / LEVEL_DEBT;
     int64_t shift =
         63 - __builtin_clzll(events | 1) - (level > LOWEST_LEVEL ? level : LOWEST_LEVEL);
-    if (shift <= 0)
+    if (shift <= 0 || ledger->debt <= 0)
         return 1;
     uint64_t one_in = UINT64_C(1) << smaller(shift, LARGEST_SHIFT);
     return local_random() & (one_in - 1) ? 0 : one_in;
@@ -152,7 +155,7 @@ int64_t budget_spent(void) {
 }
 
 __attribute__((no_sanitize("thread"))) void budget_thread_exiting(void) {
-    if (own.reviewed_at == 0)
+    if (!own.has_inherited && inheritance.debt <= 0)
         return;
     review(clock_coarse());
     inheritance = own.ledger;

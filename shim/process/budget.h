@@ -2,7 +2,7 @@
 //
 // A thread times its own samples, and pays for them with the CPU time that it uses. The deeper it
 // is in debt, the fewer it takes, and the more each one weighs. Busy call sites are thinned first,
-// so a rare or large event beside them is still certain to be kept. A sample's chance depends only
+// and rare events beside them hardly at all. A sample's chance depends only
 // on what came before it, so totals stay unbiased.
 #pragma once
 
@@ -18,9 +18,9 @@ SIGNAL_SAFE static inline bool budget_governs(bool is_rate_given) {
 }
 
 // Before a sample: 0 if it is to be dropped, or else the power of two to multiply its weight by.
-// `site` and the depth of the calling thread's stack together stand for the call site. `worth` is
-// the event's size, in those of the smallest sample: at least 1.
-SIGNAL_SAFE uint64_t budget_draw(uint64_t site, uint64_t worth);
+// Events are alike if they have the same `site`, the same depth of stack, and a `size` between the
+// same powers of two. `worth` is how many of the smallest samples this one stands for: at least 1.
+SIGNAL_SAFE uint64_t budget_draw(uint64_t site, uint64_t size, uint64_t worth);
 
 // Around a sample. `is_governed` says that the thread goes into debt for it.
 struct budget_timer {
@@ -36,7 +36,7 @@ SIGNAL_SAFE void budget_spend(int64_t cost, bool is_governed);
 // The time that this process's own threads have spent on our work, as far as it is measured.
 SIGNAL_SAFE int64_t budget_spent(void);
 
-// Leaves the calling thread's debt to the next that starts, so that short threads are thinned too.
+// Leaves the calling thread's debt to the next that starts, so that short threads share a budget.
 HOOK_SAFE void budget_thread_exiting(void);
 
 HOOK_SAFE void budget_after_fork(void);

@@ -46,10 +46,10 @@ static bool malloc_bypasses_us(void) {
     void *(*first_malloc)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
     if (first_malloc == malloc)
         return false;
-    size_t slow_paths = local.slow_path_count;
-    local.heap_countdown = 0;
+    size_t events = local.heap_events;
+    local_clear_heap_gaps();
     ((void (*)(void *))dlsym(RTLD_DEFAULT, "free"))(first_malloc(1));
-    return local.slow_path_count == slow_paths;
+    return local.heap_events == events;
 }
 
 uint64_t self_identity(void) {

@@ -92,7 +92,7 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
     if (report->is_delta && kind->annotate_delta)
         kind->annotate_delta(report->profile, report->snapshot);
     if (kind->table)
-        thinning_annotate(report);
+        thinning_annotate(report, report->snapshot);
     admit_what_is_missing(report);
     return arena->allocator.failed ? NULL : report;
 }

@@ -13,66 +13,75 @@ size_t thinning_label(struct counters_label label, struct profile_label *labels)
     return labels[0].number > 1;
 }
 
-struct sums {
-    double amount;
-    double thinned; // each row's amount, times its one_in
-    double variance;
+// Of a column of amounts. The means are weighted by amount.
+struct summary {
+    bool is_thinned; // enough to mention
+    double one_in;
+    double heap_rate;
+    double margin; // as a share of the total
 };
 
-static bool is_notable(struct sums sums) {
-    return sums.thinned > 1.1 * sums.amount;
-}
-
-// Adds up a column of amounts. The one before it has their counts.
-static struct sums add_up(const struct snapshot *snapshot, size_t column) {
-    int64_t rate = snapshot->table == &heap_counters       ? SETTINGS_DEFAULT_HEAP_RATE
-                   : snapshot->table == &mappings_counters ? 0
-                                                           : DELAY_USUAL;
-    struct sums sums = {0};
+// The column before it has the counts.
+static struct summary summarize(const struct snapshot *snapshot, size_t column) {
+    bool is_heap = snapshot->table == &heap_counters;
+    int64_t usual = is_heap                                 ? SETTINGS_DEFAULT_HEAP_RATE
+                    : snapshot->table == &mappings_counters ? 0
+                                                            : DELAY_USUAL;
+    double total = 0, one_ins = 0, rates = 0, variance = 0;
     for (const struct snapshot_row *row = snapshot->rows; row < snapshot->rows + snapshot->count;
          row++) {
         double amount = (double)row->values[column], count = (double)row->values[column - 1];
         if (amount <= 0 || row->id >= COUNTERS_LIMIT)
             continue;
-        double one_in = (double)counters_one_in(snapshot_source(snapshot, row)->label);
+        const struct counters_row *source = snapshot_source(snapshot, row);
+        double one_in = (double)counters_one_in(source->label);
         double size = amount / (count > 1 ? count : 1);
-        sums.amount += amount;
-        sums.thinned += amount * one_in;
-        sums.variance += amount * size * (one_in / poisson_chance(size, (double)rate) - 1);
+        total += amount;
+        one_ins += amount * one_in;
+        rates += is_heap ? amount * heap_sample_bytes(source) : 0;
+        variance += amount * size * (one_in / poisson_chance(size, (double)usual) - 1);
     }
-    return sums;
+    if (one_ins <= 1.1 * total)
+        return (struct summary){0};
+    return (struct summary){true, one_ins / total, rates / total,
+                            2 * poisson_square_root(variance) / total};
+}
+
+// Once the user has set a rate, that is the one to report.
+static int64_t heap_rate_of(struct summary summary) {
+    return summary.is_thinned && budget_governs(settings.is_heap_rate_given)
+               ? (int64_t)summary.heap_rate
+               : settings.heap_rate;
 }
 
 int64_t thinning_heap_rate(struct arena *arena) {
     const struct snapshot *snapshot = snapshot_take(arena, &heap_counters, heap_read);
-    struct sums sums = snapshot ? add_up(snapshot, COUNTERS_AMOUNT) : (struct sums){0};
-    return is_notable(sums) ? (int64_t)(sums.thinned / sums.amount * SETTINGS_DEFAULT_HEAP_RATE)
-                            : settings.heap_rate;
+    return heap_rate_of(snapshot ? summarize(snapshot, COUNTERS_AMOUNT) : (struct summary){0});
 }
 
-void thinning_annotate(const struct report *report) {
+void thinning_annotate(const struct report *report, const struct snapshot *rows) {
     const struct profile_shape *shape = report->kind->shape;
     struct profile *profile = report->profile;
-    bool is_heap = report->snapshot->table == &heap_counters;
+    bool is_heap = rows->table == &heap_counters;
     for (size_t column = COUNTERS_AMOUNT; column < shape->value_count; column += COUNTERS_RISING) {
-        struct sums sums = add_up(report->snapshot, column);
-        if (!is_notable(sums))
+        struct summary summary = summarize(rows, column);
+        if (!summary.is_thinned)
             continue;
-        double one_in = sums.thinned / sums.amount, rate = one_in * SETTINGS_DEFAULT_HEAP_RATE;
-        char real_rate[64];
+        char rate[128], margin[64] = "";
         if (is_heap)
-            snprintf(real_rate, sizeof real_rate, "one sample in %.1f MiB", rate / MIB);
+            snprintf(rate, sizeof rate,
+                     "one sample in %.1f MiB on average, so a smaller row may be missing",
+                     summary.heap_rate / MIB);
         else
-            snprintf(real_rate, sizeof real_rate, "one in %.1f of the usual samples", one_in);
+            snprintf(rate, sizeof rate, "one in %.1f of the usual samples", summary.one_in);
         if (is_heap && column == COUNTERS_AMOUNT)
-            profile->period = (int64_t)rate;
+            profile->period = heap_rate_of(summary);
         // What is in use can rise and fall, so the size of its change says little of the noise.
-        if (profile->duration_nanos && (!report->kind->is_cumulative || column != COUNTERS_AMOUNT))
-            continue;
-        profile_add_comment(profile,
-                            "To stay within PPROF_BUDGET, %s has %s on average, and weighs each "
-                            "more. The margin of its total is %.1f%% either way.",
-                            shape->values[column].type, real_rate,
-                            200 * poisson_square_root(sums.variance) / sums.amount);
+        if (rows == report->snapshot && (!profile->duration_nanos || (report->kind->is_cumulative &&
+                                                                      column == COUNTERS_AMOUNT)))
+            snprintf(margin, sizeof margin, " The margin of its total is %.1f%% either way.",
+                     100 * summary.margin);
+        profile_add_comment(profile, "To stay within PPROF_BUDGET, %s has %s.%s",
+                            shape->values[column].type, rate, margin);
     }
 }

@@ -9,6 +9,6 @@ SERVER_ONLY size_t thinning_label(struct counters_label label, struct profile_la
 // The mean of the rates that the heap's samples have had, since the start.
 SERVER_ONLY int64_t thinning_heap_rate(struct arena *arena);
 
-// Comments on the rate that the samples really had, and on the margin of their total. A heap
-// profile's period becomes that rate.
-SERVER_ONLY void thinning_annotate(const struct report *report);
+// Comments on the rate that these rows really had, and on the margin of their total if they are the
+// report's own. A heap profile's period becomes that rate.
+SERVER_ONLY void thinning_annotate(const struct report *report, const struct snapshot *rows);

@@ -135,6 +135,8 @@ struct thread {
         int64_t since;
     } early_io;
 
+    int remapped; // for profiles/memory/mappings.c: what the thread last gave to mremap
+
     // For sandbox/grace_period.c: the CPU time by which it will have left our code; 0 once it has.
     int64_t grace_until;
 

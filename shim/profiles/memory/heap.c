@@ -10,9 +10,9 @@
 #include "shim/stack/capture.h"
 #include "shim/support/poisson.h"
 
-// A draw takes some 60 ns, even if the budget then drops it. A thread doubles its gaps whenever
-// DRAWS of them take less than this share of its time, times the budget.
-enum { DRAWS = 256 };
+// A draw takes some 60 ns, even if the budget then drops it. Whenever DRAWS of them have
+// taken more than this part of a thread's budget, it doubles the gaps of the last one's size.
+enum { DRAWS = 128 };
 #define DRAWS_COST (DRAWS * 60)
 #define DRAWS_SHARE 0.2
 #define WIDEST_RATE ((int64_t)(64 * GIB))
@@ -25,16 +25,18 @@ enum { DRAWS = 256 };
 // call site that asks for every size there is can't fill the table.
 enum { MAX_EXACT_SIZES = 16, SIZE_CLASS_BITS = 2 };
 
-// What each slow path adds to slow_path_count. It is larger than any countdown, so the two can't
-// cancel out in heap_mark.
-#define SLOW_PATH_STEP (UINT64_C(1) << 48)
-
 // Objects are in units of 1/COUNTERS_ONE. A row's peak columns hold what was live in it at the peak
 // whose number is in PEAK_NUMBER. If that is not the latest, the row has not changed since then.
 enum { ALLOCATED, LIVE = 2, AT_PEAK = 4, PEAK_NUMBER = 6 };
 enum { OBJECTS, BYTES };
 
 static _Atomic int64_t live_bytes, peak_bytes, peak_number, peak_time;
+
+// The part of `live_bytes` that is in thinned samples, and the sum of their squares, in
+// SQUARE_UNITs.
+static _Atomic int64_t thinned_bytes, thinned_squares;
+#define SQUARE_UNIT (256 * KIB)
+
 static _Atomic uint64_t unfollowed;
 
 static int64_t at_peak(const struct counters_row *row, int unit) {
@@ -88,19 +90,37 @@ int64_t heap_longest_life(const struct counters_row *row) {
     return row->longest_life * LIVE_TIME_UNIT;
 }
 
+// Returns the live bytes.
+static int64_t add_live(const struct live_record *record, int sign) {
+    int64_t bytes = add_to_row(record, LIVE, sign), units = bytes / (int64_t)SQUARE_UNIT;
+    if (counters_one_in(record->row->label) > 1) {
+        thinned_squares += sign * units * units;
+        thinned_bytes += sign * bytes;
+    }
+    return live_bytes += sign * bytes;
+}
+
+// A few heavy samples of short-lived blocks would make a peak that never was. So thinned samples
+// count toward one only as far as they exceed their margin.
+static int64_t surely_live(int64_t live) {
+    int64_t thinned = thinned_bytes;
+    int64_t margin = (int64_t)(2 * poisson_square_root((double)thinned_squares) * SQUARE_UNIT);
+    return live - (margin < thinned ? margin : thinned);
+}
+
 // Ends the record's hold on its row.
 static void count_freed(const struct live_record *record) {
     note_life(record);
     keep_peak(record->row);
-    live_bytes -= add_to_row(record, LIVE, -1);
+    add_live(record, -1);
     counters_release(record->row);
 }
 
 static void count_allocated(const struct live_record *record) {
     keep_peak(record->row);
     add_to_row(record, ALLOCATED, 1);
-    int64_t bytes = add_to_row(record, LIVE, 1);
-    int64_t live = atomic_fetch_add(&live_bytes, bytes) + bytes, peak = peak_bytes;
+    int64_t live = add_live(record, 1), peak = peak_bytes;
+    live = live > peak ? surely_live(live) : live;
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live))
         ;
     if (live > peak) {
@@ -178,35 +198,36 @@ static int64_t rate_in_force(void) {
                                      : 0;
 }
 
-static void draw_gap(int64_t rate) {
-    local.heap_rate = rate;
-    local.heap_countdown = rate == 0   ? IDLE_GAP
-                           : rate == 1 ? 0
-                                       : (size_t)poisson_gap((double)rate, local_random());
+static void draw_gap(struct local_heap_gap *gap, int64_t rate) {
+    gap->rate = rate;
+    gap->countdown = rate == 0   ? IDLE_GAP
+                     : rate == 1 ? 0
+                                 : (size_t)poisson_gap((double)rate, local_random());
 }
 
 struct heap_draw heap_draw_for(size_t size, uintptr_t caller) {
     if (heap_passes(size))
         return (struct heap_draw){0};
-    local.slow_path_count += SLOW_PATH_STEP;
+    local.heap_events++;
     if (local.in_shim)
         return (struct heap_draw){0};
-    int64_t rate = local.heap_rate;
+    struct local_heap_gap *gap = &local.heap_gaps[heap_class_of(size)];
+    int64_t rate = gap->rate;
     if (rate == 0 || !self_may_record()) {
-        draw_gap(rate = rate_in_force());
+        draw_gap(gap, rate = rate_in_force());
         if (heap_passes(size) || rate == 0)
             return (struct heap_draw){0};
     }
     uint64_t one_in = 1;
     if (budget_governs(settings.is_heap_rate_given)) {
         size_t bytes = size > (size_t)rate ? size : (size_t)rate;
-        one_in = budget_draw(caller + (uint64_t)__builtin_clzll(size | 1),
-                             bytes / SETTINGS_DEFAULT_HEAP_RATE);
-        draw_gap(widen_if_busy(rate));
+        one_in = budget_draw(caller, size, bytes / SETTINGS_DEFAULT_HEAP_RATE);
+        draw_gap(gap, widen_if_busy(rate));
     } else {
-        draw_gap(rate_in_force());
+        draw_gap(gap, rate_in_force());
     }
-    return (struct heap_draw){one_in ? (double)one_in / chance_of(size, rate) : 0, heap_mark()};
+    return (struct heap_draw){one_in ? (double)one_in / chance_of(size, rate) : 0,
+                              local.heap_events, local.heap_gaps[0].countdown};
 }
 
 void heap_forget(const void *address) {
@@ -230,9 +251,12 @@ void heap_apply_rate(void) {
             continue;
         // If we missed a thread's end, its storage may be gone.
         bool is_alive = thread->local && clock_cpu(clock_of_thread(thread->id)) >= 0;
-        if (is_alive && thread->local->heap_rate != settings.heap_rate) {
-            __atomic_store_n(&thread->local->heap_rate, 0, __ATOMIC_RELAXED);
-            __atomic_store_n(&thread->local->heap_countdown, 0, __ATOMIC_RELEASE);
+        for (size_t index = 0; is_alive && index < LOCAL_HEAP_CLASSES; index++) {
+            struct local_heap_gap *gap = &thread->local->heap_gaps[index];
+            if (gap->rate != settings.heap_rate) {
+                __atomic_store_n(&gap->rate, 0, __ATOMIC_RELAXED);
+                __atomic_store_n(&gap->countdown, 0, __ATOMIC_RELEASE);
+            }
         }
         threads_unpin(thread);
     }
@@ -241,6 +265,18 @@ void heap_apply_rate(void) {
 void heap_narrow_gaps_job(void) {
     task_sleep(clock_now() + WIDE_TIME);
     heap_apply_rate();
+}
+
+// The job that was to narrow the gaps is not inherited.
+void heap_after_fork(void) {
+    local_clear_heap_gaps();
+}
+
+double heap_sample_bytes(const struct counters_row *row) {
+    double one_in = (double)counters_one_in(row->label);
+    size_t size = row->label.words[0];
+    return one_in > 1 ? one_in * (double)size / chance_of(size, SETTINGS_DEFAULT_HEAP_RATE)
+                      : (double)settings.heap_rate;
 }
 
 // What is live is read first, so that it is never more than what was allocated.

@@ -52,6 +52,11 @@ SERVER_ONLY void heap_apply_rate(void);
 // don't outlast it.
 SERVER_ONLY void heap_narrow_gaps_job(void);
 
+HOOK_SAFE void heap_after_fork(void);
+
+// The rate that a row has had: the mean number of bytes between its samples.
+SERVER_ONLY double heap_sample_bytes(const struct counters_row *row);
+
 // Objects and bytes allocated, then objects and bytes live.
 SERVER_ONLY snapshot_reader heap_read;
 

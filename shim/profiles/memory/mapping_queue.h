@@ -5,8 +5,11 @@
 #include "shim/profiles/memory/range_tree.h"
 
 struct mapping_change {
-    enum { MAPPING_PUT, MAPPING_REMOVE, MAPPING_PROTECT } kind;
+    // mremap makes a FIND before the call, which notes in `found` what lies at its address, and a
+    // PUT afterwards, which follows that note.
+    enum { MAPPING_PUT, MAPPING_REMOVE, MAPPING_PROTECT, MAPPING_FIND } kind;
     struct range range;
+    int *found; // NULL for other calls
 };
 
 // False if the queue is full.

@@ -44,7 +44,7 @@ static void charge(const struct range *range, int sign) {
 
 static struct mutex lock;
 static struct range_tree tree = RANGE_TREE(charge);
-static _Atomic uint64_t last_serial; // it rises with every change
+static _Atomic uint64_t last_serial;
 
 // Set when a wait has timed out, after which nobody waits until the lock is next released. It never
 // is in the child of a fork that ran no handlers, if another thread held it.
@@ -138,13 +138,26 @@ static struct range find_change(struct range range) {
     return (struct range){0};
 }
 
+enum { FOUND_NOTHING, FOUND_RESERVED, FOUND_ACCESSIBLE };
+
+static int find(uintptr_t address) {
+    const struct range *range = range_tree_next(&tree, address);
+    return !range || range->start > address ? FOUND_NOTHING
+           : range->row                     ? FOUND_ACCESSIBLE
+                                            : FOUND_RESERVED;
+}
+
 static void apply(const struct mapping_change *change) {
     struct range range = change->range;
-    if (change->kind == MAPPING_PUT)
-        put(range, range.caller);
+    int found = change->found ? *change->found : FOUND_ACCESSIBLE;
+    range.row = found == FOUND_ACCESSIBLE ? range.row : NULL;
+    if (change->kind == MAPPING_FIND && change->found)
+        *change->found = find(range.start);
     else if (change->kind == MAPPING_PROTECT)
         for (struct range part; (part = find_change(range)).end; range.start = part.end)
             put(part, range.caller);
+    else if (change->kind == MAPPING_PUT && found != FOUND_NOTHING)
+        put(range, range.caller);
     else if (!range_tree_remove(&tree, range.start, range.end, range.serial))
         mappings_losses.calls++;
 }
@@ -193,12 +206,12 @@ static void apply_now(struct mapping_change change, uint64_t one_in) {
 
 // A change that the budget drops is queued, with no stack. So the tree stays exact.
 static void submit(struct mapping_change change) {
-    const struct range *range = &change.range;
+    size_t size = change.range.row ? change.range.end - change.range.start : 0;
     uint64_t one_in = 1;
-    if (budget_governs(false) && !local.in_shim)
-        one_in = !range->row && !mapping_queue_is_empty()
+    if (budget_governs(false) && !local.in_shim && (local.thread || !change.found))
+        one_in = size == 0 && !mapping_queue_is_empty()
                      ? 0
-                     : budget_draw(range->caller, (range->end - range->start) / WORTH_BYTES + 1);
+                     : budget_draw(change.range.caller, size, size / WORTH_BYTES + 1);
     if (one_in || !mapping_queue_add(&change))
         apply_now(change, one_in);
 }
@@ -209,16 +222,10 @@ static struct range range_of(uintptr_t start, size_t size, bool is_accessible, u
                           is_accessible ? &unsampled : NULL};
 }
 
-static THREAD_LOCAL struct range last_added;
-
-static void add(uintptr_t start, size_t size, bool is_accessible, uintptr_t caller) {
-    struct range range = last_added = range_of(start, size, is_accessible, caller);
-    submit((struct mapping_change){MAPPING_PUT, range});
-}
-
 void mappings_map(uintptr_t start, size_t size, int protection, int flags, uintptr_t caller) {
     if (flags & MAP_ANONYMOUS)
-        add(start, size, protection != PROT_NONE, caller);
+        submit((struct mapping_change){
+            MAPPING_PUT, .range = range_of(start, size, protection != PROT_NONE, caller)});
     else if (flags & MAP_FIXED)
         mappings_unmap(start, size, last_serial);
 }
@@ -232,37 +239,28 @@ void mappings_unmap(uintptr_t start, size_t size, uint64_t serial) {
         return;
     struct range range = range_of(start, size, false, 0);
     range.serial = serial;
-    submit((struct mapping_change){MAPPING_REMOVE, range});
+    submit((struct mapping_change){MAPPING_REMOVE, .range = range});
 }
 
 void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller) {
     if (last_serial != 0)
-        submit((struct mapping_change){MAPPING_PROTECT,
-                                       range_of(start, size, protection != PROT_NONE, caller)});
+        submit((struct mapping_change){
+            MAPPING_PROTECT, .range = range_of(start, size, protection != PROT_NONE, caller)});
 }
 
-// A buffer that is grown over and over is found without the lock.
-struct range mappings_find(uintptr_t address) {
-    struct range found = last_added;
-    if (found.start == address && found.serial == last_serial)
-        return found;
-    found = (struct range){0};
-    struct local_outside outside = local_enter();
-    if (take_lock()) {
-        const struct range *range = range_tree_next(&tree, address);
-        if (range && range->start <= address)
-            found = *range;
-        release_lock();
-    }
-    local_leave(outside);
-    return found;
+// A queued change may outlive its thread, and a thread's record does. Without one it is not queued.
+static int *found_by_this_thread(void) {
+    static THREAD_LOCAL int found;
+    return local.thread ? &local.thread->remapped : &found;
 }
 
-void mappings_remap(struct range old, uintptr_t start, size_t size, uintptr_t caller) {
-    if (old.end)
-        add(start, size, old.row != NULL, caller);
-    else
-        mappings_unmap(start, size, last_serial);
+void mappings_before_remap(uintptr_t start) {
+    submit((struct mapping_change){MAPPING_FIND, {.start = start}, found_by_this_thread()});
+}
+
+void mappings_remap(uintptr_t start, size_t size, uintptr_t caller) {
+    submit((struct mapping_change){MAPPING_PUT, range_of(start, size, true, caller),
+                                   found_by_this_thread()});
 }
 
 void mappings_after_fork(void) {

@@ -36,11 +36,9 @@ HOOK_SAFE void mappings_unmap(uintptr_t start, size_t size, uint64_t serial);
 // accessible.
 HOOK_SAFE void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller);
 
-// Before mremap: what lies at its address, or a range of no size.
-HOOK_SAFE struct range mappings_find(uintptr_t address);
-
-// After mremap. As with realloc, the whole is charged to this caller.
-HOOK_SAFE void mappings_remap(struct range old, uintptr_t start, size_t size, uintptr_t caller);
+// Before mremap, and after it. As with realloc, the whole is charged to this caller.
+HOOK_SAFE void mappings_before_remap(uintptr_t start);
+HOOK_SAFE void mappings_remap(uintptr_t start, size_t size, uintptr_t caller);
 
 HOOK_SAFE void mappings_after_fork(void);
 

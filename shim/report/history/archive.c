@@ -7,6 +7,7 @@
 #include "shim/report/fold.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/inherited.h"
+#include "shim/report/thinning.h"
 #include "shim/symbols/lookup.h"
 
 #include <string.h>
@@ -95,6 +96,8 @@ static void name_part(struct part *part, struct producer *producer,
     }
     if (report->kind->annotate)
         report->kind->annotate(report->profile);
+    if (report->kind->table)
+        thinning_annotate(report, changes);
     caveat_list_comment(report->profile, report->kind->topic);
 }
 

@@ -1,7 +1,7 @@
 // The second test in report/history/leaks.h.
 #include "shim/report/history/leaks.h"
 
-#include "shim/base/config/settings.h"
+#include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/report/history/history.h"
 #include "shim/support/poisson.h"
@@ -63,7 +63,7 @@ static void add_held(const struct search *search, struct candidate *candidate,
     double bytes = (double)row->values[BYTES], one_in = (double)counters_one_in(row->label);
     candidate->held += bytes;
     if (search->table == HISTORY_HEAP)
-        candidate->variance += bytes * one_in * (double)settings.heap_rate;
+        candidate->variance += bytes * heap_sample_bytes(row);
     else if (row->values[OBJECTS] > 0)
         candidate->variance += bytes * (one_in - 1) * bytes / (double)row->values[OBJECTS];
 }

@@ -40,17 +40,16 @@ void heap_report_annotate_peak(struct profile *profile) {
 // which in each row are no more than it allocated meanwhile, nor than it holds.
 void heap_report_annotate_delta(struct profile *profile, const struct snapshot *delta) {
     enum { ALLOCATED_BYTES = 1, LIVE_BYTES = 3 };
-    double turnover = 0;
+    double variance = 0;
     for (const struct snapshot_row *row = delta->rows; row < delta->rows + delta->count; row++) {
         int64_t now[SNAPSHOT_VALUES], allocated = row->values[ALLOCATED_BYTES];
         const struct counters_row *source = snapshot_source(delta, row);
         heap_read(source, now);
         int64_t came = allocated < now[LIVE_BYTES] ? allocated : now[LIVE_BYTES];
         int64_t went = came - row->values[LIVE_BYTES];
-        turnover += ((double)came + (double)(went < 0 ? -went : went)) *
-                    (double)counters_one_in(source->label);
+        variance += ((double)came + (double)(went < 0 ? -went : went)) * heap_sample_bytes(source);
     }
-    double rate = (double)settings.heap_rate, margin = 2 * poisson_square_root(rate * turnover);
+    double rate = (double)settings.heap_rate, margin = 2 * poisson_square_root(variance);
     if (rate > 1)
         profile_add_comment(
             profile,

@@ -2,7 +2,6 @@
 #include "shim/report/history/leaks.h"
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
-#include "shim/process/budget.h"
 #include "shim/process/self.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/kinds/kinds.h"
@@ -34,7 +33,8 @@ size_t leaks_report_label(struct counters_label label, struct profile_label *lab
 
 static void say_what_is_unseen(struct profile *profile, const struct leaks *leaks, int64_t rate) {
     int64_t life = clock_now() - self.started;
-    long long finer = rate / 16 > 0 ? rate / 16 : 1;
+    // Setting the default rate is enough to stop the budget from thinning it.
+    long long finer = rate / 16 > settings.heap_rate ? settings.heap_rate : rate / 16 + (rate < 16);
     char slowest[RATE_TEXT_SIZE];
     if (life < 2 * LEAKS_SHORTEST_WINDOW && leaks->count == 0)
         profile_add_comment(profile, "Too early to tell: wait %s more.",
@@ -72,9 +72,7 @@ void leaks_report_record(struct profile *profile, const struct report_request *r
         counters_record(table, leak->stack, label, (int64_t)(leak->objects + 0.5),
                         (int64_t)leak->bytes);
     }
-    say_what_is_unseen(profile, &leaks,
-                       budget_governs(settings.is_heap_rate_given) ? thinning_heap_rate(&scratch)
-                                                                   : settings.heap_rate);
+    say_what_is_unseen(profile, &leaks, thinning_heap_rate(&scratch));
     heap_report_annotate(profile);
     profile->period = 1;
     request->arena->allocator.failed |= scratch.allocator.failed;

@@ -84,12 +84,12 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
     if (!heap_is_sample(draw, address))
         return address;
     if (!wraps_frees) {
-        size_t countdown = local.heap_countdown;
-        local.heap_countdown = SIZE_MAX;
+        size_t *left = &local.heap_gaps[heap_class_of(size)].countdown, countdown = *left;
+        *left = SIZE_MAX;
         void *moved = allocator->resize(allocator->context, address,
                                         size > ALWAYS_PASSED_ON ? size : ALWAYS_PASSED_ON);
         void *shrunk = moved ? allocator->resize(allocator->context, moved, size) : NULL;
-        local.heap_countdown = countdown;
+        *left = countdown;
         if (!moved)
             return address;
         address = shrunk ? shrunk : moved;

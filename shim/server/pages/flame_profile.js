@@ -104,7 +104,7 @@ class Profile {
     const find = wanted => this.values[this.types.findIndex(type => type.name === wanted)];
     const [kind] = name.match(/^(alloc|inuse)(?=_)/) ?? [];
     const [bytes, objects] = [find(kind + "_space"), find(kind + "_objects")];
-    const rate = this.thinned.size ? Math.min(this.period, DEFAULT_HEAP_RATE) : this.period;
+    const usualRate = this.thinned.size ? Math.min(this.period, DEFAULT_HEAP_RATE) : this.period;
     const weightOf = sample => {
       const oneIn = this.thinned.get(sample) ?? 1;
       if (name === "delay") {
@@ -113,6 +113,7 @@ class Profile {
       }
       if (!bytes || !objects)
         return unit === "nanoseconds" || name === "faults" ? this.period : +(name === "samples");
+      const rate = oneIn > 1 && this.period > 1 ? DEFAULT_HEAP_RATE : usualRate;
       const size = Math.abs(bytes[sample] / objects[sample]) || 1;
       if (!Number.isFinite(size)) return rate <= 1 ? 0 : rate * oneIn;
       const chance = rate <= 1 ? 1 : -Math.expm1(-size / rate);

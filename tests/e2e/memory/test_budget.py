@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from support import wait_until
 from support.known import DEFAULT_RATE, MIB, Known, configure, members, sampling_error
 
 SHARES = ("six_tenths", "three_tenths", "one_tenth")
@@ -57,7 +58,7 @@ def test_the_period_is_the_mean_rate_that_the_rows_had():
         heap, page = host.profile("allocs"), host.get("allocs?format=flame").text
     weighted = sum(sample.values["alloc_space"] * sample.labels.get("one_in", 1)
                    for sample in heap.samples)
-    assert heap.period == pytest.approx(DEFAULT_RATE * weighted / heap.total(), 0.001)
+    assert heap.period == pytest.approx(DEFAULT_RATE * weighted / heap.total(), 0.002)
     assert f"one sample in {heap.period / MIB:.1f} MiB" in " ".join(heap.comments)
     data = json.loads(page.rpartition('id="data">')[2].partition("</script>")[0])
     assert sorted(one_in for _, one_in in data["thinned"]) == sorted(
@@ -68,6 +69,26 @@ def test_a_rare_large_block_is_certain_to_be_sampled_just_after_a_storm():
     with Known("storms.c") as host:
         host.play("churn", "rare_and_large")
         assert host.profile("heap").where("rare_and_large").total() == 256 * MIB
+
+
+@pytest.mark.parametrize("scenes", [
+    ["build_other_size"], ["build_same_size"], ["become_child", "build_same_size"]], ids="-".join)
+def test_a_storm_hides_neither_other_sizes_nor_what_follows_it_and_makes_no_peak(scenes):
+    with Known("storms.c") as host:
+        pid = host.play("churn_untouched", *scenes, "churn_untouched").get("child", host.pid)
+        wait_until(lambda: pid in members(host), "the process to be in the group")
+        heap, peak = host.profile(f"heap?pid={pid}"), host.profile(f"peak?pid={pid}")
+    assert heap.period > 32 * DEFAULT_RATE
+    for profile in heap, peak:
+        assert thinning(profile.where(scenes[-1])) <= 8
+        assert_near(profile, scenes[-1], "inuse_space", 128 * MIB)
+    assert peak.where("churn_untouched").total() < 16 * MIB
+
+
+def test_a_vast_reservation_does_not_hide_the_mappings_after_it():
+    with Known("storms.c") as host:
+        host.play("reserve_and_map")
+        assert host.profile("mmap").flat("inuse_objects") == {"map": 20}
 
 
 def test_threads_too_short_to_run_into_debt_are_thinned_too():

@@ -3,6 +3,7 @@
 
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 enum { BLOCK = 1024, LEAKED_A_SECOND = 8000, MAPPING = 16 << 10 };
 
@@ -73,6 +74,39 @@ SITE void rare_and_large(void) {
     leaked = malloc(256 * MIB);
 }
 
+// Terabytes a second, which is so fast that the thread widens its gaps.
+SITE void churn_untouched(void) {
+    for (int64_t end = known_cpu() + 100 * MILLISECOND; known_cpu() < end;) {
+        for (int i = 0; i < 1000; i++) {
+            leaked = malloc(64 << 10);
+            free(leaked);
+        }
+    }
+}
+
+__attribute__((always_inline)) static inline void build(size_t size) {
+    for (size_t held = 0; held < 128 * MIB; held += size)
+        leaked = malloc(size);
+}
+
+SITE void build_other_size(void) {
+    build(16 << 10);
+}
+
+SITE void build_same_size(void) {
+    known_sleep(SECOND);
+    build(64 << 10);
+}
+
+// The child plays the later scenes.
+SITE void become_child(void) {
+    if (fork() != 0) {
+        wait(NULL);
+        exit(0);
+    }
+    known_report("child", getpid());
+}
+
 SITE void *churn_briefly(void *unused) {
     churn_for(2 * MILLISECOND);
     return unused;
@@ -97,6 +131,16 @@ SITE void doze(void) {
         KEEP(map(MAPPING, PROT_READ | PROT_WRITE));
         known_sleep(20 * MILLISECOND);
     }
+}
+
+SITE void map_through_wrapper(size_t size, int protection) {
+    KEEP(map(size, protection));
+}
+
+SITE void reserve_and_map(void) {
+    map_through_wrapper((size_t)64 << 30, PROT_NONE);
+    for (int i = 0; i < 20; i++)
+        map_through_wrapper(MAPPING, PROT_READ | PROT_WRITE);
 }
 
 // Of each eight mappings, one is kept.
@@ -190,6 +234,11 @@ int main(void) {
         {"doze", doze},
         {"churn", churn},
         {"rare_and_large", rare_and_large},
+        {"churn_untouched", churn_untouched},
+        {"build_other_size", build_other_size},
+        {"build_same_size", build_same_size},
+        {"become_child", become_child},
+        {"reserve_and_map", reserve_and_map},
         {"short_threads", short_threads},
         {"map_and_keep_some", map_and_keep_some},
         {"map_and_unmap", map_and_unmap},

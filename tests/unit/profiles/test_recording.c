@@ -149,8 +149,7 @@ static void allocate_through_two_hooks(uintptr_t address, size_t size) {
 static void assert_unbiased(void (*hook)(uintptr_t address, size_t size)) {
     settings.heap_rate = 4096;
     for (size_t size = 16; size <= 65536; size *= 8) {
-        local.heap_rate = 0;
-        local.heap_countdown = 0;
+        local_clear_heap_gaps();
         size_t count = (size_t)(4000 / poisson_chance((double)size, 4096));
         int64_t before = allocated_bytes();
         for (size_t i = 0; i < count; i++)
