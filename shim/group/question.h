@@ -22,7 +22,7 @@ enum question_topic {
     QUESTION_TOPICS,
 };
 
-enum { QUESTION_FIELDS_BEFORE_TITLE = 4 };
+enum { QUESTION_FIELDS_BEFORE_TITLE = 5 };
 
 struct question {
     uint32_t topic;

@@ -10,15 +10,19 @@
 
 // A sample costs more than is timed: the thread has to get its caches back, and to forget the
 // sample when the block is freed.
-#define UNTIMED_FACTOR 1.5
+#define UNTIMED_FACTOR 2
 #define UNTIMED_COST 300
 
-// In debt, a call site gives about 2^level samples a second. The level starts at FIRST_LEVEL, and
-// falls by one with each LEVEL_DEBT of the thread's time that is owed.
-enum { FIRST_LEVEL = 14, LOWEST_LEVEL = 1, LARGEST_SHIFT = 40 };
+// In debt, a call site gives about 2^level samples a second. The level starts where one site would
+// use the whole budget, and falls by one with each LEVEL_DEBT of the thread's time that is owed.
 #define LEVEL_DEBT (32 * MILLISECOND)
+#define LARGEST_DEBT (20 * LEVEL_DEBT)
 #define MOST_SAVED (256 * MILLISECOND)
-#define LARGEST_DEBT (2 * SECOND)
+enum { LOWEST_LEVEL = -6 };
+
+// Events of 2^LARGE_BITS bytes or nanoseconds and more are favoured by up to this many levels, once
+// even rare events are being thinned.
+enum { LARGE_BITS = 19, MOST_FAVOUR = 6 };
 
 // The thread's CPU clock is a system call, so it is read only when the debt has grown by a quarter
 // of a level, or this long has passed.
@@ -41,6 +45,7 @@ enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, LARGEST_WORTH = 4096 };
 struct ledger {
     int64_t reviewed_at; // by the coarse clock
     int64_t debt;        // in the thread's own time; it is negative for what has been saved
+    int64_t sample_debt; // the mean that recent samples have added
     // The worth of the last second's events. A call site counts in two cells, and the smaller is
     // its own, unless it shares both with busier sites.
     float heat[SITES];
@@ -104,6 +109,18 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
     own.debt = ledger->debt;
 }
 
+static int64_t logarithm(uint64_t number) {
+    return 63 - __builtin_clzll(number | 1);
+}
+
+static int64_t level_for(uint64_t size) {
+    int64_t level = logarithm(SECOND) + 2 - logarithm((uint64_t)own.ledger.sample_debt) -
+                    own.ledger.debt / LEVEL_DEBT;
+    level = level > LOWEST_LEVEL ? level : LOWEST_LEVEL;
+    int64_t favoured = smaller(level, 1) + smaller(2 * logarithm(size >> LARGE_BITS), MOST_FAVOUR);
+    return level > favoured ? level : favoured;
+}
+
 uint64_t budget_draw(uint64_t site, uint64_t size, uint64_t worth) {
     struct ledger *ledger = &own.ledger;
     int64_t now = clock_coarse();
@@ -112,19 +129,17 @@ uint64_t budget_draw(uint64_t site, uint64_t size, uint64_t worth) {
         review(now);
 
     // A thread's own variables lie at the top of its stack, so the depth is alike in all threads.
-    uint64_t hash = hash_word((site + (uint64_t)__builtin_clzll(size | 1)) * HASH_GOLDEN,
+    uint64_t hash = hash_word((site + (uint64_t)logarithm(size)) * HASH_GOLDEN,
                               (uintptr_t)&own - (uintptr_t)&now);
     worth = worth < LARGEST_WORTH ? worth : LARGEST_WORTH;
     float first = ledger->heat[hash % SITES] += (float)worth;
     float second = ledger->heat[hash >> (64 - SITE_BITS)] += (float)worth;
     uint64_t events = (uint64_t)((first < second ? first : second) / (float)worth);
 
-    int64_t level = FIRST_LEVEL - ledger->debt / LEVEL_DEBT;
-    int64_t shift =
-        63 - __builtin_clzll(events | 1) - (level > LOWEST_LEVEL ? level : LOWEST_LEVEL);
-    if (shift <= 0 || ledger->debt <= 0)
+    int64_t shift = ledger->debt > 0 ? logarithm(events) - level_for(size) : 0;
+    if (shift <= 0)
         return 1;
-    uint64_t one_in = UINT64_C(1) << smaller(shift, LARGEST_SHIFT);
+    uint64_t one_in = UINT64_C(1) << shift;
     return local_random() & (one_in - 1) ? 0 : one_in;
 }
 
@@ -145,9 +160,11 @@ void budget_spend(int64_t cost, bool is_governed) {
     if (cost <= 0)
         return;
     atomic_fetch_add_explicit(&spent, cost, memory_order_relaxed);
-    if (is_governed && settings.budget)
-        own.ledger.debt += (int64_t)(((double)cost * UNTIMED_FACTOR + UNTIMED_COST) *
-                                     SETTINGS_WHOLE / (double)settings.budget);
+    if (!is_governed || !settings.budget)
+        return;
+    int64_t debt = (cost * UNTIMED_FACTOR + UNTIMED_COST) * SETTINGS_WHOLE / settings.budget;
+    own.ledger.debt += debt;
+    own.ledger.sample_debt += (debt - own.ledger.sample_debt) / 8;
 }
 
 int64_t budget_spent(void) {

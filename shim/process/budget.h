@@ -19,7 +19,8 @@ SIGNAL_SAFE static inline bool budget_governs(bool is_rate_given) {
 
 // Before a sample: 0 if it is to be dropped, or else the power of two to multiply its weight by.
 // Events are alike if they have the same `site`, the same depth of stack, and a `size` between the
-// same powers of two. `worth` is how many of the smallest samples this one stands for: at least 1.
+// same powers of two, in bytes or nanoseconds. `worth` is how many of the smallest samples this one
+// stands for: at least 1.
 SIGNAL_SAFE uint64_t budget_draw(uint64_t site, uint64_t size, uint64_t worth);
 
 // Around a sample. `is_governed` says that the thread goes into debt for it.

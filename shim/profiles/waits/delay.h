@@ -31,7 +31,8 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
         budget_governs(table == &contention_counters ? settings.is_mutex_fraction_given
                                                      : settings.is_block_rate_given);
     uint64_t worth = (uint64_t)delay / DELAY_USUAL + (uint64_t)events;
-    int64_t one_in = is_governed ? (int64_t)budget_draw((uintptr_t)table + label, worth, worth) : 1;
+    int64_t one_in =
+        is_governed ? (int64_t)budget_draw((uintptr_t)table + label, (uint64_t)delay, worth) : 1;
     if (!one_in)
         return;
     struct budget_timer timer = budget_start();
