@@ -11,9 +11,12 @@
 // its work. That is too little to time.
 #define CALL_COST 1.0
 
-// The wrappers are in for the smallest share of the time that still costs this much of the budget.
-#define BUDGET_SHARE 0.4
-enum { MOST_WINDOWS = 8 };
+// The cycle begins once the wrappers may take this share of the budget, and ends at half of that.
+#define BUDGET_SHARE 0.8
+
+// In a round. With fewer, the branches that each switch makes the processor mispredict would cost
+// much of what is saved.
+enum { WINDOWS = 8 };
 
 // While the wrappers stay in, the server thread looks at their cost after this many calls.
 enum { CALLS_BEFORE_LOOK = 1 << 19 };
@@ -29,7 +32,7 @@ enum { CALLS_BEFORE_LOOK = 1 << 19 };
 enum { IDLE_SLEEPS = 3, IDLE_RATIO = 16 };
 
 // A timed window holds many samples, which are all taken or all missed. For a function that
-// allocates for `time`, that adds up to 2 * sqrt((MOST_WINDOWS - 1) * TIMED_WINDOW / time).
+// allocates for `time`, that adds up to 2 * sqrt((WINDOWS - 1) * TIMED_WINDOW / time).
 static const char TIMED_WINDOWS[] =
     "Python has at times made small objects so fast that they were sampled only in some stretches "
     "of a few milliseconds, and weigh more. A function that makes them in short bursts then has a "
@@ -45,12 +48,7 @@ static _Atomic uint64_t calls, sample_time;
 static _Atomic bool is_cycling;
 static _Atomic bool has_host_ended_window; // since the server thread last woke
 
-struct round {
-    uint8_t windows, picked;
-    uint16_t next;
-};
-static _Atomic struct round current;
-static _Atomic uint8_t wanted_windows;
+static _Atomic unsigned next_window, picked_window;
 
 static bool may_cycle(void) {
     return budget_governs(settings.is_heap_rate_given) && python_heap_can_switch();
@@ -99,14 +97,11 @@ void python_duty_cycle_stop(void) {
 static void begin_window(double speedup) {
     if (!may_cycle())
         return stop();
-    struct round round = current;
-    if (round.next == round.windows) {
-        uint8_t windows = wanted_windows;
-        round = (struct round){windows, (uint8_t)local_below(windows), 0};
-    }
-    bool is_picked = round.next++ == round.picked;
-    atomic_store_explicit(&current, round, memory_order_relaxed);
-    python_heap_set_weight(is_picked ? 1 + (round.windows - 1) * (1 + speedup) : 0);
+    unsigned window = next_window;
+    atomic_store_explicit(&next_window, (window + 1) % WINDOWS, memory_order_relaxed);
+    if (window == 0)
+        picked_window = (unsigned)local_below(WINDOWS);
+    python_heap_set_weight(window == picked_window ? 1 + (WINDOWS - 1) * (1 + speedup) : 0);
     // Another thread may have stopped the cycle meanwhile.
     if (!is_cycling)
         python_heap_set_weight(1);
@@ -126,23 +121,18 @@ struct costs {
     double calls, samples, cpu_time;
 };
 
-// Each earlier look counts half as much as the next.
+// The calls are estimated from few samples, so earlier looks count too.
 static void look(struct costs *costs, int64_t cpu_time) {
     static SERVER_STATE int64_t looked_at;
-    *costs = (struct costs){costs->calls / 2 + (double)atomic_exchange(&calls, 0) * CALL_COST,
-                            costs->samples / 2 + (double)atomic_exchange(&sample_time, 0),
-                            costs->cpu_time / 2 + (double)(cpu_time - looked_at)};
+    const double kept = 0.75;
+    *costs = (struct costs){costs->calls * kept + (double)atomic_exchange(&calls, 0) * CALL_COST,
+                            costs->samples * kept + (double)atomic_exchange(&sample_time, 0),
+                            costs->cpu_time * kept + (double)(cpu_time - looked_at)};
     looked_at = cpu_time;
 }
 
-// False if the wrappers are cheap enough to stay in.
-static bool choose_windows(struct costs costs) {
-    double allowed = costs.cpu_time * BUDGET_SHARE * (double)settings.budget / SETTINGS_WHOLE;
-    uint8_t count = 1;
-    while (count < MOST_WINDOWS && costs.calls > 2 * count * allowed)
-        count *= 2;
-    wanted_windows = count;
-    return count > 1;
+static double share_of_budget(struct costs costs) {
+    return costs.calls / costs.cpu_time * SETTINGS_WHOLE / (double)settings.budget;
 }
 
 // The time in which a process will use `wanted` of CPU, if it goes on at this pace.
@@ -158,9 +148,9 @@ static void cycle(void) {
     struct costs costs = {0};
     int64_t time = clock_now(), cpu_time = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
     look(&costs, cpu_time);
-    if (!choose_windows(costs))
+    if (share_of_budget(costs) < BUDGET_SHARE)
         return;
-    current = (struct round){0};
+    next_window = 0;
     has_host_ended_window = false;
     is_cycling = true;
     int64_t length = TIMED_WINDOW;
@@ -170,10 +160,9 @@ static void cycle(void) {
         cpu_time += used;
         idle_sleeps = used < passed / IDLE_RATIO ? idle_sleeps + 1 : 0;
         bool is_timed = !atomic_exchange(&has_host_ended_window, false);
-        struct round round = current;
-        if (!is_timed || round.next == round.windows)
+        if (!is_timed || next_window == 0)
             look(&costs, cpu_time);
-        if (idle_sleeps == IDLE_SLEEPS || !choose_windows(costs))
+        if (idle_sleeps == IDLE_SLEEPS || share_of_budget(costs) < BUDGET_SHARE / 2)
             return;
         if (is_timed && !idle_sleeps)
             caveats_add(CAVEAT_HEAP, TIMED_WINDOWS);

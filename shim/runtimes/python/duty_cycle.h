@@ -1,17 +1,18 @@
 // While Python makes objects fast, the wrappers of their allocator are in only part of the time.
 //
-// The program's run is divided into windows, and of each 2, 4 or 8 we pick one at random. The
+// The program's run is divided into windows, and of each eight we pick one at random. The
 // wrappers are in for that one, and its samples weigh for all. Where a window ends does not depend
 // on whether it was picked, so each allocation has the same chance, whatever the program's rhythm.
 //
 // The interpreter's other allocator, PyMem_Malloc, is called far less and is always wrapped. A
-// window ends after a number of its calls, which makes most windows too short to hold two samples.
-// In a loop that makes no such calls, the server thread ends each window.
+// window ends after a number of its calls, which makes most windows so short that they hold about
+// one sample at most. In a loop that makes no such calls, the server thread ends each window.
 #pragma once
 
 #include "shim/runtimes/python/python.h"
 
-// The wrappers report their calls and the time that their samples take, both times their weight.
+// The wrappers report about how many calls they get, and the time that their samples take. They
+// multiply both by their weight.
 HOOK_SAFE void python_duty_cycle_note_calls(double count);
 HOOK_SAFE void python_duty_cycle_note_sample(double time);
 

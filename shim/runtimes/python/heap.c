@@ -38,8 +38,8 @@ enum { ALWAYS_PASSED_ON = 513 };
 // The function that maps an arena is shorter than this.
 enum { ARENA_FUNCTION_SIZE = 192 };
 
-// A thread tells the duty cycle of its calls this many at a time.
-enum { MEMORY_BATCH = 1 << 7, OBJECTS_BATCH = 1 << 12 };
+// A thread ends the duty cycle's window after this many calls of the allocator of memory.
+enum { CALLS_IN_WINDOW = 256 };
 
 static const struct runtime_heap_recorder *recorder;
 static struct python_allocator wrapped[DOMAINS];
@@ -59,23 +59,28 @@ static uint64_t installed_in;
 
 static _Atomic double objects_weight = 1;
 
-// Each overflows to 0 at the end of a batch.
-static THREAD_LOCAL uint32_t batches[DOMAINS];
+static THREAD_LOCAL unsigned memory_calls;
 
 // As heap_passes.
 static ALWAYS_INLINE bool passes(size_t size, int domain) {
-    uint32_t step = UINT32_MAX / (domain == DOMAIN_MEMORY ? MEMORY_BATCH : OBJECTS_BATCH) + 1;
-    return likely(!__builtin_add_overflow(batches[domain], step, &batches[domain])) &&
+    return (domain == DOMAIN_OBJECTS || likely(++memory_calls % CALLS_IN_WINDOW)) &&
            heap_passes(size);
 }
 
 static struct heap_draw draw_for(size_t size, int domain) {
-    if (batches[domain] == 0 && domain == DOMAIN_MEMORY)
-        python_duty_cycle_end_window();
-    else if (batches[domain] == 0)
-        python_duty_cycle_note_calls(OBJECTS_BATCH * objects_weight);
+    if (domain == DOMAIN_MEMORY) {
+        if (memory_calls % CALLS_IN_WINDOW == 0)
+            python_duty_cycle_end_window();
+        return recorder->draw(size);
+    }
+    // One call in about this many ends the countdown. To count them all would cost half as much
+    // again.
+    double calls =
+        1 + (double)local.heap_gaps[heap_class_of(size)].rate / (double)(size ? size : 1);
+    double weight = objects_weight;
+    python_duty_cycle_note_calls(calls * weight);
     struct heap_draw draw = recorder->draw(size);
-    draw.weight *= domain == DOMAIN_OBJECTS ? objects_weight : 1;
+    draw.weight *= weight;
     return draw;
 }
 
