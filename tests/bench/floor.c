@@ -58,7 +58,7 @@ __attribute__((constructor)) static void load(void) {
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     if (clone(sleep_for_ever, stack + sizeof stack,
-              CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD, NULL) < 0)
+              CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD, NULL) < 0)
         abort();
     sigprocmask(SIG_SETMASK, &before, NULL);
 }

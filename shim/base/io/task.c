@@ -186,10 +186,22 @@ bool task_await_events(struct descriptor *doorbell, int64_t deadline) {
     return bell && bell->revents;
 }
 
+static bool is_ready(const struct task *task, int64_t now) {
+    return task->happened || task->woken || task->deadline <= now;
+}
+
+bool task_any_is_ready(void) {
+    int64_t now = clock_now();
+    const struct task *task = tasks;
+    while (task && !is_ready(task, now))
+        task = task->next;
+    return task;
+}
+
 void task_run_ready(void) {
     int64_t now = clock_now();
     for (struct task **link = &tasks, *task; (task = *link);) {
-        if (task->happened || task->woken || task->deadline <= now) {
+        if (is_ready(task, now)) {
             current = task;
             step_began = clock_coarse();
             arch_switch(&loop_stack_pointer, task->stack_pointer);

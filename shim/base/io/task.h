@@ -51,6 +51,9 @@ SERVER_ONLY void task_pace(void);
 SERVER_ONLY bool task_await_events(struct descriptor *doorbell, int64_t deadline);
 SERVER_ONLY void task_run_ready(void);
 
+// Between the two: false if the second would do nothing.
+SERVER_ONLY bool task_any_is_ready(void);
+
 // A whole turn, for tests.
 SERVER_ONLY static inline void task_turn(struct descriptor *doorbell, int64_t deadline) {
     task_await_events(doorbell, deadline);

@@ -13,7 +13,7 @@
 #include <sys/prctl.h>
 
 // A host that gives up root loses capabilities, which one cheap call shows. While it keeps them
-// all, it can take back any ids, and /proc is read no more often than this.
+// all, it can take back any ids, so /proc is read only before work, and no more often than this.
 #define LOOK_INTERVAL (20 * MILLISECOND)
 
 enum { CAPABILITIES_VERSION = 0x20080522, MAX_GROUPS = 256 };
@@ -120,7 +120,7 @@ bool server_ids_may_change(void) {
 
 // The host's capabilities are read before its ids. If it changes in between, we then keep the
 // capabilities that it takes to follow.
-bool server_ids_differ(void) {
+bool server_ids_differ(bool has_work) {
     if (!read_capabilities(0, &own.capabilities) || permitted(&own.capabilities) ||
         getauxval(AT_SECURE))
         may_change = true;
@@ -133,7 +133,7 @@ bool server_ids_differ(void) {
     if (!next_look)
         next_look = clock_coarse() + LOOK_INTERVAL;
     if (ours && memcmp(&own.capabilities, &hosts.capabilities, sizeof own.capabilities) == 0 &&
-        clock_coarse() < next_look)
+        (!has_work || clock_coarse() < next_look))
         return false;
     next_look = clock_coarse() + LOOK_INTERVAL;
     read_ids(id, &hosts);

@@ -18,7 +18,8 @@ HOOK_SAFE bool server_ids_have_same_capabilities(pid_t thread);
 SERVER_ONLY bool server_ids_may_change(void);
 
 // True if the host has other ids than this thread, or lacks one of its capabilities.
-SERVER_ONLY bool server_ids_differ(void);
+// `has_work` says that this thread is about to do some.
+SERVER_ONLY bool server_ids_differ(bool has_work);
 
 // Takes the ids that server_ids_differ has just found. False if this thread can't.
 SERVER_ONLY bool server_ids_follow(void);

@@ -85,10 +85,10 @@ static void repeat_change(void) {
 }
 
 // False if this thread has to end. The host's next wait then starts one that inherits its ids.
-static bool keep_up_with_ids(void) {
+static bool keep_up_with_ids(bool has_work) {
     repeat_change();
     // A hook may begin a change while we compare.
-    if (server.change || !server_ids_differ() || server.change || server_ids_follow())
+    if (server.change || !server_ids_differ(has_work) || server.change || server_ids_follow())
         return true;
     plan_return(0);
     server.must_leave = true;
@@ -111,7 +111,8 @@ static void work(void) {
         if (task_await_events(&doorbell, clock_now() + sleep))
             while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
                 ;
-        if (keep_up_with_ids())
+        bool has_work = task_any_is_ready();
+        if (keep_up_with_ids(has_work) && has_work)
             task_run_ready();
         exit_if_alone();
     }

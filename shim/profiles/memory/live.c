@@ -9,14 +9,17 @@
 // The table's first level holds 512 records, and all its levels 11 million.
 enum { BUCKET_ENTRIES = 8 };
 
-// Each filter is eight times the last. One is outgrown when it has a record for every 32 counters,
-// which the first does at 1 GiB of heap.
+// Each filter is eight times the last. One is outgrown when it has a record for every 32 counters.
+// The first is small enough to stay in the processor's cache, and is outgrown sooner: at 32 MiB of
+// heap, if no sample is thinned.
 enum {
-    FILTER_BITS = 2,
-    FILTERS = 1 << FILTER_BITS,
-    FIRST_FILTER = 1 << 16,
+    FILTER_BITS = 3,
+    FILTERS = 5,
+    FIRST_FILTER = 1 << 13,
+    FIRST_RECORDS = 64,
     COUNTERS_PER_RECORD = 32
 };
+enum { FILTER_MASK = (1 << FILTER_BITS) - 1 };
 
 // At a finer rate than this, so many frees are of samples that a larger filter would save little.
 #define FINEST_FILTERED_RATE (16 * KIB)
@@ -63,8 +66,8 @@ static void count(unsigned filter, uintptr_t address, int change) {
 
 // Counts a record in the filters that don't have it yet. Its thread and the server may race here.
 static void promote(_Atomic uintptr_t *entry) {
-    for (uintptr_t key; (key = *entry) && key % FILTERS < newest;) {
-        unsigned filter = key % FILTERS + 1;
+    for (uintptr_t key; (key = *entry) && (key & FILTER_MASK) < newest;) {
+        unsigned filter = (key & FILTER_MASK) + 1;
         uintptr_t address = key >> FILTER_BITS;
         count(filter, address, 1);
         if (!atomic_compare_exchange_strong(entry, &key, key + 1))
@@ -83,9 +86,13 @@ void live_flag(const void *address) {
         *counter_of(filter, (uintptr_t)address) = UINT8_MAX;
 }
 
+static uint32_t capacity_of(unsigned filter) {
+    return filter ? (uint32_t)(filter_size(filter) / COUNTERS_PER_RECORD) : FIRST_RECORDS;
+}
+
 static void add_filters(void) {
-    while (newest + 1 < FILTERS && settings.heap_rate >= (int64_t)FINEST_FILTERED_RATE &&
-           record_count >= filter_size(newest) / COUNTERS_PER_RECORD) {
+    while (newest + 1 < FILTERS && record_count >= capacity_of(newest) &&
+           (newest == 0 || settings.heap_rate >= (int64_t)FINEST_FILTERED_RATE)) {
         unsigned filter = newest + 1;
         filters[filter] =
             pages_map(sizeof(struct live_filter) + filter_size(filter), PAGES_INHERITED);
@@ -126,7 +133,7 @@ bool live_add(const void *address, const struct live_record *record) {
                 bucket->records[i] = *record;
                 count(0, (uintptr_t)address, 1);
                 promote(&bucket->keys[i]);
-                high_water_check(&mark, ++record_count, FIRST_FILTER / COUNTERS_PER_RECORD);
+                high_water_check(&mark, ++record_count, capacity_of(newest > 0));
                 return true;
             }
         }
@@ -140,9 +147,9 @@ bool live_remove(const void *address, struct live_record *record) {
     for (size_t level = 0;
          address && (bucket = level_hash_bucket(&table, sizeof *bucket, level, hash)); level++) {
         for (size_t i = 0; i < BUCKET_ENTRIES; i++) {
-            if ((bucket->keys[i] ^ (uintptr_t)address << FILTER_BITS) < FILTERS) {
+            if ((bucket->keys[i] ^ (uintptr_t)address << FILTER_BITS) <= FILTER_MASK) {
                 *record = bucket->records[i];
-                unsigned last = atomic_exchange(&bucket->keys[i], 0) % FILTERS;
+                unsigned last = atomic_exchange(&bucket->keys[i], 0) & FILTER_MASK;
                 for (unsigned filter = 0; filter <= last; filter++)
                     count(filter, (uintptr_t)address, -1);
                 record_count--;
