@@ -8,7 +8,7 @@ import time
 import pytest
 
 from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
-from support.known import (MIB, assert_sampled, is_made_up, matching, recording,
+from support.known import (DEFAULT_RATE, MIB, assert_sampled, is_made_up, matching, recording,
                            sampling_error, shim_mebibytes, top)
 from support.runtimes import PYTHONS, Scenes, interpreted
 from support.shop import busy_shop
@@ -88,7 +88,7 @@ def test_a_deep_stack_keeps_both_of_its_ends(python):
 
 @EVERY
 def test_a_very_long_function_has_its_lines(python):
-    with Scenes(python, SCRIPT) as host:
+    with Scenes(python, SCRIPT, env={"PPROF_HEAP_RATE": DEFAULT_RATE}) as host:
         least = host.play("run_long_function")
         samples = host.profile("allocs").where("long").samples
     lines = {sample.stack[0].line: sample.labels["bytes"] for sample in samples}
