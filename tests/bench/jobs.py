@@ -52,7 +52,7 @@ def job(bench, name, work, idle_limit, rounds, ours=(IDLE, SCRAPED, FLOOR), peer
 
 
 def compile_job(bench):
-    job(bench, "compile", "compiling C++ with g++ -O2", 1.015, 16, peers=(*PEERS, *OTHER_NATIVE))
+    job(bench, "compile", "compiling C++ with g++ -O2", 1.015, 32, peers=(*PEERS, *OTHER_NATIVE))
 
 
 def python_job(bench):
