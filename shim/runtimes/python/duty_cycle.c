@@ -116,6 +116,13 @@ void python_duty_cycle_end_window(void) {
     begin_window(0);
 }
 
+void python_duty_cycle_note_growth(void) {
+    if (may_cycle())
+        python_heap_set_weight(1);
+    else
+        stop();
+}
+
 // What the wrappers would have cost if they had been in all the time, and in how much CPU time.
 struct costs {
     double calls, samples, cpu_time;

@@ -18,6 +18,10 @@ HOOK_SAFE void python_duty_cycle_note_sample(double time);
 
 HOOK_SAFE void python_duty_cycle_end_window(void);
 
+// The interpreter has mapped an arena. The wrappers are in for the rest of this window, with a
+// weight of 1, so that no burst of growth is missed.
+HOOK_SAFE void python_duty_cycle_note_growth(void);
+
 // The operations that runtime.h describes.
 SERVER_ONLY void python_duty_cycle_run(void);
 HOOK_SAFE void python_duty_cycle_stop(void);

@@ -304,6 +304,6 @@ bool python_heap_note_mapping(uintptr_t caller, int flags,
     }
     bool is_arena = caller - maps_arena < ARENA_FUNCTION_SIZE;
     if (is_arena)
-        python_heap_set_weight(1);
+        python_duty_cycle_note_growth();
     return is_arena || (uses_mimalloc && flags & MAP_NORESERVE);
 }

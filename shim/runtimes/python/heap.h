@@ -17,8 +17,7 @@ HOOK_SAFE bool python_heap_note_mapping(uintptr_t caller, int flags,
 // True if the wrappers can be taken out and put back just now.
 HOOK_SAFE bool python_heap_can_switch(void);
 
-// Multiplies each sample's weight from now on; 0 takes the wrappers out. They come back with a
-// weight of 1 whenever the interpreter maps an arena, so that no burst of growth is missed.
+// Multiplies each sample's weight from now on; 0 takes the wrappers out.
 HOOK_SAFE void python_heap_set_weight(double weight);
 
 // Sets a weight of 1. If another tool has replaced the allocators, the wrappers are put into the

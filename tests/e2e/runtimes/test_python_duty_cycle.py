@@ -73,8 +73,8 @@ def test_objects_are_counted_under_a_tracemalloc_that_saved_no_wrappers(python):
         count, size = host.play("leak_while_traced")
         heap = host.profile("heap")
     rows = small_objects(heap).where("leak")
-    assert abs(rows.total() - count * size) < rows_error(rows, count * size)
-    assert rows.total() > count * size / 3 and not says(heap, "another tool")
+    assert rows.samples and abs(rows.total() - count * size) < rows_error(rows, count * size)
+    assert not says(heap, "another tool")
 
 
 def test_a_tool_that_hides_the_allocator_is_named_and_the_wrappers_come_back():

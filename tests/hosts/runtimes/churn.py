@@ -133,10 +133,10 @@ def leak_while_traced():
     for _ in range(5):
         assert churn_until_out()
         tracemalloc.start()
-        leak(100_000)
-        assert tracemalloc.get_traced_memory()[0] >= 100_000 * SIZE
+        leak(200_000)
+        assert tracemalloc.get_traced_memory()[0] >= 200_000 * SIZE
         tracemalloc.stop()
-    return 500_000, SIZE
+    return 1_000_000, SIZE
 
 
 def replace_allocator(saved=(ctypes.c_void_p * 5)()):
