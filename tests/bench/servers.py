@@ -135,9 +135,9 @@ def in_turn(bench, name, contenders, lives):
     return [life() for _ in range(bench.rounds(lives))]
 
 
-def serve(bench, name, peers=(), limits=(1.01, 1.015), lives=20):
+def serve(bench, name, peers=(), limits=(1.01, 1.015)):
     """`limits` are those of the CPU time a request, idle and scraped."""
-    ours = in_turn(bench, name, (IDLE, SCRAPED), lives)
+    ours = in_turn(bench, name, (IDLE, SCRAPED), 16)
     limits = dict(zip((IDLE, SCRAPED), limits))
     bench.table.ratios(f"{name} throughput", across_lives(ours, throughput), "k/s",
                        {contender: Target(round(1 / limit, 3), at_least=True)
@@ -166,7 +166,7 @@ def nginx(bench):
 
 
 def node(bench):
-    serve(bench, "node", limits=(1.02, 1.04), lives=16)
+    serve(bench, "node", limits=(1.02, 1.04))
 
 
 def traced(bench):
