@@ -8,25 +8,30 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
+static const double PARTS[BUDGET_ACCOUNTS] = {[BUDGET_HEAP] = 0.75, [BUDGET_OTHERS] = 0.25};
+
 // A sample costs more than is timed: the thread has to get its caches back, and to forget the
 // sample when the block is freed.
 #define UNTIMED_FACTOR 2
 #define UNTIMED_COST 300
 
-// In debt, a call site gives about 2^level samples a second. The level starts where one site would
-// use the whole budget, and falls by one with each LEVEL_DEBT of the thread's time that is owed.
-#define LEVEL_DEBT (32 * MILLISECOND)
-#define LARGEST_DEBT (20 * LEVEL_DEBT)
-#define MOST_SAVED (256 * MILLISECOND)
-enum { LOWEST_LEVEL = -6 };
+// In debt, a call site may spend at most the whole of its account's part. That is halved for each
+// HALVING_DEBT of the thread's time that is owed, until all the sites together fit that part.
+#define HALVING_DEBT (64 * MILLISECOND)
+enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, MOST_HALVINGS = SITE_BITS };
 
-// Events of 2^LARGE_BITS bytes or nanoseconds and more are favoured by up to this many levels, once
-// even rare events are being thinned.
-enum { LARGE_BITS = 19, MOST_FAVOUR = 6 };
+// A process's first samples are its slowest, and what it allocates as it starts may stay for good.
+// So its first thread starts with savings for the heap. Every other account starts in debt, or each
+// new thread would overspend until it got there.
+#define FIRST_SAVINGS (384 * MILLISECOND)
+#define FIRST_DEBT (MOST_HALVINGS / 2 * HALVING_DEBT)
 
-// The thread's CPU clock is a system call, so it is read only when the debt has grown by a quarter
-// of a level, or this long has passed.
-#define REVIEW_INTERVAL (64 * MILLISECOND)
+// A site whose events are N times LARGE may spend N squared times more.
+enum { LARGE = 1 << 19, MOST_FAVOURED = 4, LARGEST_WORTH = 4096 };
+
+// The thread's CPU clock is a system call, so it is read only when a debt has grown by this much,
+// or this long has passed.
+#define REVIEW_INTERVAL (HALVING_DEBT / 2)
 
 // Samples are timed by the monotonic clock, on which one that is preempted seems very long. So it
 // counts for LONGEST_TRUSTED at most. After a SLOW one, the next is timed by the CPU clock.
@@ -39,33 +44,43 @@ enum { LARGE_BITS = 19, MOST_FAVOUR = 6 };
 #define IDLE_SHARE 0.25
 #define IDLE_TIME_KEPT (4 * SECOND)
 
-enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, LARGEST_WORTH = 4096 };
-#define COLD_ENOUGH 0.01F
-
 struct ledger {
     int64_t reviewed_at; // by the coarse clock
-    int64_t debt;        // in the thread's own time; it is negative for what has been saved
-    int64_t sample_debt; // the mean that recent samples have added
-    // The worth of the last second's events. A call site counts in two cells, and the smaller is
-    // its own, unless it shares both with busier sites.
-    float heat[SITES];
+    struct account {
+        int64_t debt; // in the thread's own time; it is negative for what has been saved
+        float cost;   // the mean of recent samples
+        // The worth of the last second's events. A call site counts in two cells. The smaller is
+        // its own, unless it shares both with busier sites.
+        float heat[SITES];
+    } accounts[BUDGET_ACCOUNTS];
 };
 
 static THREAD_LOCAL struct {
+    int64_t cpu_time, new_debt; // at the thread's last review, and since then
+    long sleeps, preemptions;   // when it last drew on idle time
+    bool has_inherited, is_slow;
     struct ledger ledger;
-    bool has_inherited;
-    int64_t cpu_time, debt;   // at the thread's last review
-    long sleeps, preemptions; // when it last drew on idle time
-    bool is_slow;
 } own;
 
 // Written and read without a lock. A torn copy only thins too much or too little for a moment.
-static struct ledger inheritance;
+static struct ledger inheritance = {.accounts = {{.debt = FIRST_DEBT}, {.debt = FIRST_DEBT}}};
 
 static _Atomic int64_t idle_time_used_until, spent;
 
 static int64_t smaller(int64_t left, int64_t right) {
     return left < right ? left : right;
+}
+
+static int64_t larger(int64_t left, int64_t right) {
+    return left > right ? left : right;
+}
+
+static int logarithm(uint64_t number) {
+    return 63 - __builtin_clzll(number | 1);
+}
+
+static int64_t largest_debt(const struct ledger *ledger) {
+    return larger(ledger->accounts[BUDGET_HEAP].debt, ledger->accounts[BUDGET_OTHERS].debt);
 }
 
 // False of a thread that has been off the processor because others were on it.
@@ -80,8 +95,7 @@ static bool mostly_sleeps(void) {
 
 // How much of `wanted` the process's idle time can pay for.
 static int64_t use_idle_time(int64_t wanted, int64_t now) {
-    int64_t until = idle_time_used_until;
-    int64_t from = until > now - IDLE_TIME_KEPT ? until : now - IDLE_TIME_KEPT;
+    int64_t until = idle_time_used_until, from = larger(until, now - IDLE_TIME_KEPT);
     int64_t used = smaller((int64_t)((double)wanted / IDLE_SHARE), now - from);
     if (used <= 0 || !mostly_sleeps() ||
         !atomic_compare_exchange_strong(&idle_time_used_until, &until, from + used))
@@ -89,57 +103,56 @@ static int64_t use_idle_time(int64_t wanted, int64_t now) {
     return (int64_t)((double)used * IDLE_SHARE);
 }
 
+// Pays the debts with the time since the last review, and cools the call sites.
 static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now) {
     struct ledger *ledger = &own.ledger;
     if (!own.has_inherited)
         *ledger = inheritance;
-    own.has_inherited = true;
     int64_t elapsed = ledger->reviewed_at ? now - ledger->reviewed_at : 0;
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
-    int64_t earned = cpu_time > own.cpu_time ? cpu_time - own.cpu_time : 0;
-    int64_t shortfall = (int64_t)((double)elapsed * IDLE_SHARE) - earned;
-    ledger->debt -= earned;
-    ledger->debt -= use_idle_time(smaller(shortfall, ledger->debt), now);
-    ledger->debt = ledger->debt < -MOST_SAVED ? -MOST_SAVED : smaller(ledger->debt, LARGEST_DEBT);
-    float kept = (float)SECOND / (float)(SECOND + earned + (shortfall > 0 ? shortfall : 0));
-    for (size_t i = 0; i < SITES; i++)
-        ledger->heat[i] = ledger->heat[i] > COLD_ENOUGH ? ledger->heat[i] * kept : 0;
+    int64_t worked = larger(cpu_time - own.cpu_time, 0);
+    int64_t idled = larger((int64_t)((double)elapsed * IDLE_SHARE) - worked, 0);
+    int64_t earned = worked + use_idle_time(smaller(idled, largest_debt(ledger) - worked), now);
+    float kept = (float)SECOND / (float)(SECOND + worked + idled);
+    for (struct account *account = ledger->accounts; account < ledger->accounts + BUDGET_ACCOUNTS;
+         account++) {
+        account->debt = larger(smaller(account->debt, HALVING_DEBT * 2 * MOST_HALVINGS) - earned,
+                               -FIRST_SAVINGS);
+        // Numbers that sink toward zero get slow to multiply.
+        for (size_t i = 0; i < SITES; i++)
+            account->heat[i] = account->heat[i] > 0.01F ? account->heat[i] * kept : 0;
+    }
     ledger->reviewed_at = now;
+    own.has_inherited = true;
     own.cpu_time = cpu_time;
-    own.debt = ledger->debt;
+    own.new_debt = 0;
 }
 
-static int64_t logarithm(uint64_t number) {
-    return 63 - __builtin_clzll(number | 1);
+static double share_of(enum budget_account account) {
+    return PARTS[account] * (double)settings.budget / SETTINGS_WHOLE;
 }
 
-static int64_t level_for(uint64_t size) {
-    int64_t level = logarithm(SECOND) + 2 - logarithm((uint64_t)own.ledger.sample_debt) -
-                    own.ledger.debt / LEVEL_DEBT;
-    level = level > LOWEST_LEVEL ? level : LOWEST_LEVEL;
-    int64_t favoured = smaller(level, 1) + smaller(2 * logarithm(size >> LARGE_BITS), MOST_FAVOUR);
-    return level > favoured ? level : favoured;
-}
-
-uint64_t budget_draw(uint64_t site, uint64_t size, uint64_t worth) {
-    struct ledger *ledger = &own.ledger;
+uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size, uint64_t worth) {
     int64_t now = clock_coarse();
-    if (unlikely(now - ledger->reviewed_at >= REVIEW_INTERVAL ||
-                 ledger->debt - own.debt >= LEVEL_DEBT / 4))
+    if (unlikely(larger(now - own.ledger.reviewed_at, own.new_debt) >= REVIEW_INTERVAL))
         review(now);
 
     // A thread's own variables lie at the top of its stack, so the depth is alike in all threads.
-    uint64_t hash = hash_word((site + (uint64_t)logarithm(size)) * HASH_GOLDEN,
+    uint64_t hash = hash_word((caller + (uint64_t)logarithm(size)) * HASH_GOLDEN,
                               (uintptr_t)&own - (uintptr_t)&now);
-    worth = worth < LARGEST_WORTH ? worth : LARGEST_WORTH;
-    float first = ledger->heat[hash % SITES] += (float)worth;
-    float second = ledger->heat[hash >> (64 - SITE_BITS)] += (float)worth;
-    uint64_t events = (uint64_t)((first < second ? first : second) / (float)worth);
-
-    int64_t shift = ledger->debt > 0 ? logarithm(events) - level_for(size) : 0;
-    if (shift <= 0)
+    struct account *books = &own.ledger.accounts[account];
+    float heat = (float)(worth < LARGEST_WORTH ? worth : LARGEST_WORTH);
+    float first = books->heat[hash % SITES] += heat;
+    float second = books->heat[hash >> (64 - SITE_BITS)] += heat;
+    int64_t debt = books->debt;
+    if (debt <= 0)
         return 1;
-    uint64_t one_in = UINT64_C(1) << shift;
+
+    double wanted = (first < second ? first : second) / heat * books->cost;
+    int64_t favour = larger(smaller((int64_t)(size / LARGE), MOST_FAVOURED), 1);
+    int64_t time = SECOND * favour * favour >> smaller(debt / HALVING_DEBT, MOST_HALVINGS);
+    uint64_t one_in =
+        UINT64_C(1) << logarithm((uint64_t)(wanted / (share_of(account) * (double)time)));
     return local_random() & (one_in - 1) ? 0 : one_in;
 }
 
@@ -149,22 +162,28 @@ struct budget_timer budget_start(void) {
                                  is_slow};
 }
 
-void budget_stop(struct budget_timer timer, bool is_governed) {
-    int64_t cost = timer.is_cpu_time ? clock_cpu(CLOCK_THREAD_CPUTIME_ID) - timer.began
-                                     : smaller(clock_now() - timer.began, LONGEST_TRUSTED);
-    own.is_slow = cost > SLOW;
-    budget_spend(cost, is_governed);
+void budget_stop(struct budget_timer timer, enum budget_account account) {
+    int64_t timed = timer.is_cpu_time ? clock_cpu(CLOCK_THREAD_CPUTIME_ID) - timer.began
+                                      : smaller(clock_now() - timer.began, LONGEST_TRUSTED);
+    own.is_slow = timed > SLOW;
+    budget_note_cost(timed);
+    if (account == BUDGET_NONE || !settings.budget || timed < 0)
+        return;
+    float cost = (float)(timed * UNTIMED_FACTOR + UNTIMED_COST);
+    int64_t debt = (int64_t)(cost / share_of(account));
+    struct account *books = &own.ledger.accounts[account];
+    books->debt += debt;
+    books->cost += (cost - books->cost) / 16;
+    own.new_debt += debt;
 }
 
-void budget_spend(int64_t cost, bool is_governed) {
-    if (cost <= 0)
-        return;
-    atomic_fetch_add_explicit(&spent, cost, memory_order_relaxed);
-    if (!is_governed || !settings.budget)
-        return;
-    int64_t debt = (cost * UNTIMED_FACTOR + UNTIMED_COST) * SETTINGS_WHOLE / settings.budget;
-    own.ledger.debt += debt;
-    own.ledger.sample_debt += (debt - own.ledger.sample_debt) / 8;
+void budget_at_load(void) {
+    own.ledger.accounts[BUDGET_HEAP].debt = -FIRST_SAVINGS;
+    own.has_inherited = true;
+}
+
+void budget_note_cost(int64_t cost) {
+    atomic_fetch_add_explicit(&spent, larger(cost, 0), memory_order_relaxed);
 }
 
 int64_t budget_spent(void) {
@@ -172,7 +191,7 @@ int64_t budget_spent(void) {
 }
 
 __attribute__((no_sanitize("thread"))) void budget_thread_exiting(void) {
-    if (!own.has_inherited && inheritance.debt <= 0)
+    if (!own.has_inherited && (!inheritance.reviewed_at || largest_debt(&inheritance) <= 0))
         return;
     review(clock_coarse());
     inheritance = own.ledger;

@@ -210,7 +210,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
             spent = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - now;
         thread->rests_until = now + spent * (REST_FACTOR + 1);
         thread->handler_time = sampler_period ? thread->handler_time + spent : 0;
-        budget_spend(spent, false);
+        budget_note_cost(spent);
     }
     sampler_set_timer(thread, now);
     if (ring_wait_resume(context))

@@ -174,7 +174,7 @@ void heap_sample(const void *address, size_t size, double weight) {
                                  (float)weight, live_time()};
     count_allocated(&record);
     follow(address, &record);
-    budget_stop(timer, is_governed);
+    budget_stop(timer, is_governed ? BUDGET_HEAP : BUDGET_NONE);
 }
 
 // The rate to go on with, after a draw at this one.
@@ -221,7 +221,7 @@ struct heap_draw heap_draw_for(size_t size, uintptr_t caller) {
     uint64_t one_in = 1;
     if (budget_governs(settings.is_heap_rate_given)) {
         size_t bytes = size > (size_t)rate ? size : (size_t)rate;
-        one_in = budget_draw(caller, size, bytes / SETTINGS_DEFAULT_HEAP_RATE);
+        one_in = budget_draw(BUDGET_HEAP, caller, size, bytes / SETTINGS_DEFAULT_HEAP_RATE);
         draw_gap(gap, widen_if_busy(rate));
     } else {
         draw_gap(gap, rate_in_force());

@@ -201,7 +201,7 @@ static void apply_now(struct mapping_change change, uint64_t one_in) {
     }
     release_row(row);
     local_leave(outside);
-    budget_stop(timer, one_in && !outside.in_shim);
+    budget_stop(timer, one_in && !outside.in_shim ? BUDGET_OTHERS : BUDGET_NONE);
 }
 
 // A change that the budget drops is queued, with no stack. So the tree stays exact.
@@ -209,9 +209,10 @@ static void submit(struct mapping_change change) {
     size_t size = change.range.row ? change.range.end - change.range.start : 0;
     uint64_t one_in = 1;
     if (budget_governs(false) && !local.in_shim && (local.thread || !change.found))
-        one_in = size == 0 && !mapping_queue_is_empty()
-                     ? 0
-                     : budget_draw(change.range.caller, size, size / WORTH_BYTES + 1);
+        one_in =
+            size == 0 && !mapping_queue_is_empty()
+                ? 0
+                : budget_draw(BUDGET_OTHERS, change.range.caller, size, size / WORTH_BYTES + 1);
     if (one_in || !mapping_queue_add(&change))
         apply_now(change, one_in);
 }

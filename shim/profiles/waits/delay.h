@@ -31,8 +31,9 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
         budget_governs(table == &contention_counters ? settings.is_mutex_fraction_given
                                                      : settings.is_block_rate_given);
     uint64_t worth = (uint64_t)delay / DELAY_USUAL + (uint64_t)events;
-    int64_t one_in =
-        is_governed ? (int64_t)budget_draw((uintptr_t)table + label, (uint64_t)delay, worth) : 1;
+    int64_t one_in = is_governed ? (int64_t)budget_draw(BUDGET_OTHERS, (uintptr_t)table + label,
+                                                        (uint64_t)delay, worth)
+                                 : 1;
     if (!one_in)
         return;
     struct budget_timer timer = budget_start();
@@ -40,5 +41,5 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
     counters_record(table, stack, counters_thinned(label, (uint64_t)one_in),
                     (count * events + untimed * COUNTERS_ONE) * one_in, delay * events * one_in);
     stacks_release(stack);
-    budget_stop(timer, is_governed);
+    budget_stop(timer, is_governed ? BUDGET_OTHERS : BUDGET_NONE);
 }
