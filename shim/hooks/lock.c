@@ -112,3 +112,7 @@ void lock_start(void) {
         modules_find((uintptr_t)REAL(pthread_mutex_unlock)) == libc)
         is_single_threaded = flag;
 }
+
+void lock_expect_second_libc(void) {
+    is_single_threaded = &never;
+}

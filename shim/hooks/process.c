@@ -2,6 +2,7 @@
 #include "shim/base/caveats.h"
 #include "shim/base/local.h"
 #include "shim/hooks/hook.h"
+#include "shim/hooks/lock.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
 #include "shim/process/threads/server_thread.h"
@@ -50,10 +51,12 @@ REAL_FUNCTION(dlmopen, REAL_LIBC, NULL);
 ARCH_DISPATCH(dlmopen, choose_dlmopen);
 __attribute__((used)) void *choose_dlmopen(long space);
 void *choose_dlmopen(long space) {
-    if (space != 0 && !local.in_shim)
+    if (space != 0 && !local.in_shim) {
+        lock_expect_second_libc();
         caveats_add(CAVEAT_HEAP,
                     "The program has called dlmopen. Libraries in another namespace have an "
                     "allocator of their own, so the heap profile does not see their allocations.");
+    }
     return real_get(&real_dlmopen);
 }
 

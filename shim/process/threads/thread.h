@@ -79,6 +79,8 @@ struct thread {
     stack_t host_stack;       // the signal stack that the host has set; its size is 0 if none
     bool host_stack_was_open; // a handler has unblocked the sampling signal on it
 
+    int remapped; // for profiles/memory/mappings.c: what the thread last gave to mremap
+
     _Atomic(const ucontext_t *)
         stopped_at; // see process/signals/stop.h; NULL unless that has stopped it
 
@@ -134,8 +136,6 @@ struct thread {
         _Atomic int64_t cpu_time; // the thread's, while it is blocked; 0 once the wait has ended
         int64_t since;
     } early_io;
-
-    int remapped; // for profiles/memory/mappings.c: what the thread last gave to mremap
 
     // For sandbox/grace_period.c: the CPU time by which it will have left our code; 0 once it has.
     int64_t grace_until;

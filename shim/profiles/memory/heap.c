@@ -97,7 +97,7 @@ static int64_t add_live(const struct live_record *record, int sign) {
         thinned_squares += sign * units * units;
         thinned_bytes += sign * bytes;
     }
-    return live_bytes += sign * bytes;
+    return atomic_fetch_add(&live_bytes, sign * bytes) + sign * bytes;
 }
 
 // A few heavy samples of short-lived blocks would make a peak that never was. So thinned samples

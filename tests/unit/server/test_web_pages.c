@@ -17,7 +17,7 @@ static void write_index(struct buffer *page, const char *text) {
         .program = text,
         .routes = &(struct index_route){"heap", text, INDEX_SNAPSHOT, true, 7},
         .route_count = 1,
-        .processes = &(struct index_process){12, text, text, 3, 1960000000, 3 * MIB / 2},
+        .processes = &(struct index_process){12, text, text, 3, 1960000000, 19600000, 3 * MIB / 2},
         .process_count = 1,
         .settings = &(struct index_setting){text, text, true},
         .setting_count = 1,
