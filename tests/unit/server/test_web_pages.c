@@ -56,7 +56,8 @@ TEST(test_every_link_carries_the_filters) {
 
 TEST(test_a_process_has_its_figures_rounded) {
     write_index(&out, "app");
-    assert_int_equal(occurrences("<td>3</td><td>2.0 s</td><td>1.5 MiB</td>"), 1);
+    assert_int_equal(occurrences("<td>3</td><td>2.0 s</td><td>0.02 s, 1.0%</td><td>1.5 MiB</td>"),
+                     1);
 }
 
 static void write_both(struct allocator *allocator) {
