@@ -8,7 +8,9 @@
 
 #include <stdio.h>
 
-size_t thinning_label(struct counters_label label, struct profile_label *labels) {
+// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
+size_t thinning_label(struct counters_label label, struct profile_label *labels, char *text) {
+    (void)text;
     labels[0] = (struct profile_label){"one_in", .number = (int64_t)counters_one_in(label)};
     return labels[0].number > 1;
 }

@@ -3,8 +3,8 @@
 
 #include "shim/report/report.h"
 
-// Adds the label `one_in`, if the row was thinned. Returns the number of labels added.
-SERVER_ONLY size_t thinning_label(struct counters_label label, struct profile_label *labels);
+// Adds the label `one_in`, if the row was thinned.
+SERVER_ONLY kinds_label thinning_label;
 
 // The mean of the rates that the heap's samples have had, since the start.
 SERVER_ONLY int64_t thinning_heap_rate(struct arena *arena);

@@ -12,12 +12,10 @@
 
 #include <inttypes.h>
 
-// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t heap_report_label(struct counters_label label, struct profile_label *labels, char *text) {
-    (void)text;
     size_t count = label.words[0] != 0;
     labels[0] = (struct profile_label){"bytes", NULL, (int64_t)label.words[0], "bytes"};
-    return count + thinning_label(label, labels + count);
+    return count + thinning_label(label, labels + count, text);
 }
 
 void heap_report_annotate(struct profile *profile) {

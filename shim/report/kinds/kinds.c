@@ -5,6 +5,7 @@
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
+#include "shim/report/thinning.h"
 
 // clang-format off
 #define HEAP_VALUES {{"alloc_objects", "count"}, {"alloc_space", "bytes"}, \
@@ -50,12 +51,12 @@ const struct report_kind report_kinds[] = {
      .record = leaks_report_record, snapshot_read_plainly, leaks_report_label},
     {"mmap", NULL, "mmap", "What holds anonymous mappings. For memory that heap does not explain.",
      &in_use, .has_delta = true, .has_past = true, .is_memory = true, .topic = CAVEAT_MAPPINGS,
-     TEXT_HEAP, &mappings_counters, .read = mappings_report_read, mappings_report_label,
+     TEXT_HEAP, &mappings_counters, .read = mappings_report_read, thinning_label,
      mappings_report_annotate, mappings_report_count},
     {"mutex", NULL, "mutex", "Who held a lock while others waited for it.", &delays,
      .has_delta = true, .has_past = true, .is_cumulative = true, .charges_caller = true,
      .topic = CAVEAT_LOCKS, TEXT_MUTEX, &contention_counters, .read = waits_report_read,
-     waits_report_label, waits_report_annotate_mutex},
+     thinning_label, waits_report_annotate_mutex},
     {"block", NULL, "block", "Who waited for a lock, a condition or another thread, and how long.",
      &delays, .has_delta = true, .has_past = true, .is_cumulative = true, .charges_caller = true,
      .topic = CAVEAT_LOCKS, TEXT_BLOCK, &wait_counters, .read = waits_report_read,

@@ -2,7 +2,6 @@
 #include "shim/profiles/memory/mappings.h"
 
 #include "shim/report/kinds/kinds.h"
-#include "shim/report/thinning.h"
 
 void mappings_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
     int64_t objects = row->values[MAPPINGS_OBJECTS], bytes = row->values[MAPPINGS_BYTES];
@@ -20,13 +19,6 @@ static int64_t total(size_t column, enum mappings_owner owner) {
         sum += mappings_row_owner(row) == owner ? row->values[column] : 0;
     }
     return sum;
-}
-
-// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
-size_t mappings_report_label(struct counters_label label, struct profile_label *labels,
-                             char *text) {
-    (void)text;
-    return thinning_label(label, labels);
 }
 
 void mappings_report_annotate(struct profile *profile) {

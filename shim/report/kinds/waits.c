@@ -12,12 +12,10 @@ void waits_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_V
     values[COUNTERS_AMOUNT] = row->values[COUNTERS_AMOUNT];
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t waits_report_label(struct counters_label label, struct profile_label *labels, char *text) {
-    (void)text;
     labels[0] = (struct profile_label){"wait", .text = wait_names[label.words[0]].label};
     size_t count = labels[0].text != NULL;
-    return count + thinning_label(label, labels + count);
+    return count + thinning_label(label, labels + count, text);
 }
 
 void waits_report_annotate_block(struct profile *profile) {
