@@ -38,10 +38,12 @@ enum { LARGE = 1 << 19, MOST_FAVOURED = 4, LARGEST_WORTH = 4096 };
 #define SLOW (50 * MICROSECOND)
 #define LONGEST_TRUSTED (250 * MICROSECOND)
 
-// A process whose threads mostly sleep may spend as if it kept one processor this busy. Otherwise
-// it could afford almost no samples, though they would cost almost nothing. What it has not used of
-// that is kept for a while.
-#define IDLE_SHARE 0.25
+// Threads that are busy for less than 1/IDLE_RATIO of the time could afford almost no samples,
+// though those would cost almost nothing. So together they may spend on the heap as if they kept
+// one processor IDLE_SHARE busy, and as much again on the others. What is unused is kept for a
+// while.
+enum { IDLE_RATIO = 10 };
+#define IDLE_SHARE 0.5
 #define IDLE_TIME_KEPT (4 * SECOND)
 
 struct ledger {
@@ -111,11 +113,13 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
     int64_t elapsed = ledger->reviewed_at ? now - ledger->reviewed_at : 0;
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     int64_t worked = larger(cpu_time - own.cpu_time, 0);
-    int64_t idled = larger((int64_t)((double)elapsed * IDLE_SHARE) - worked, 0);
-    int64_t earned = worked + use_idle_time(smaller(idled, largest_debt(ledger) - worked), now);
+    int64_t idled = worked < elapsed / IDLE_RATIO ? (int64_t)((double)elapsed * IDLE_SHARE) : 0;
+    int64_t granted = use_idle_time(smaller(idled, largest_debt(ledger) - worked), now);
     float kept = (float)SECOND / (float)(SECOND + worked + idled);
     for (struct account *account = ledger->accounts; account < ledger->accounts + BUDGET_ACCOUNTS;
          account++) {
+        double part = PARTS[account - ledger->accounts];
+        int64_t earned = worked + (int64_t)((double)granted * PARTS[BUDGET_HEAP] / part);
         account->debt = larger(smaller(account->debt, HALVING_DEBT * 2 * MOST_HALVINGS) - earned,
                                -FIRST_SAVINGS);
         // Numbers that sink toward zero get slow to multiply.

@@ -5,6 +5,7 @@
 #include "shim/base/mutex.h"
 #include "shim/process/budget.h"
 #include "shim/process/self.h"
+#include "shim/process/signals/spare_stack.h"
 #include "shim/profiles/memory/mapping_queue.h"
 #include "shim/stack/capture.h"
 
@@ -97,15 +98,27 @@ enum mappings_owner mappings_range_owner(const struct range *range) {
     return range->row ? mappings_row_owner(range->row) : MAPPINGS_OF_HOST;
 }
 
-// Only the host's own are shown, so only they need a stack. The caller holds the row.
-static struct counters_row *row_of(uintptr_t caller, bool was_in_shim, uint64_t one_in) {
-    bool is_hosts = !was_in_shim && !is_allocator(caller);
-    stack_id stack = is_hosts ? capture_here(0) : capture_made_up(FRAME_ALLOCATOR);
-    struct counters_row *row = counters_row(
-        &mappings_counters, stack,
-        counters_thinned(caller | (was_in_shim ? LABEL_IN_SHIM : 0), is_hosts ? one_in : 1));
+struct row_search {
+    struct counters_label label;
+    bool is_hosts;
+    struct counters_row *row;
+};
+
+// Only the host's own are shown, so only they need a stack.
+static void search_row(void *argument) {
+    struct row_search *search = argument;
+    stack_id stack = search->is_hosts ? capture_here(0) : capture_made_up(FRAME_ALLOCATOR);
+    search->row = counters_row(&mappings_counters, stack, search->label);
     stacks_release(stack);
-    return row;
+}
+
+// The caller holds the row. Making one may take more stack than the thread has left.
+static struct counters_row *row_of(uintptr_t caller, bool was_in_shim, uint64_t one_in) {
+    struct row_search search = {.is_hosts = !was_in_shim && !is_allocator(caller)};
+    search.label =
+        counters_thinned(caller | (was_in_shim ? LABEL_IN_SHIM : 0), search.is_hosts ? one_in : 1);
+    spare_stack_call(search_row, &search);
+    return search.row ? search.row : counters_row(&mappings_counters, 0, search.label);
 }
 
 static void release_row(struct counters_row *row) {
@@ -162,14 +175,13 @@ static void apply(const struct mapping_change *change) {
         mappings_losses.calls++;
 }
 
-// The tree is up to date once this has returned true.
+// The tree is up to date only once the queue has been drained.
 static bool take_lock(void) {
     if (!mutex_try_lock(&lock) && (is_stuck || !mutex_lock(&lock, clock_now() + TIMEOUT))) {
         is_stuck = true;
         mappings_losses.calls++;
         return false;
     }
-    mapping_queue_drain(apply);
     return true;
 }
 
@@ -181,22 +193,24 @@ static void release_lock(void) {
 
 // Takes a stack if the change needs one, and makes the change. Most calls of mprotect need none: a
 // JIT's only flip pages between writable and executable.
-static void apply_now(struct mapping_change change, uint64_t one_in) {
+static void apply_now(struct mapping_change *change, uint64_t one_in) {
     struct budget_timer timer = budget_start();
     struct local_outside outside = local_enter();
-    uintptr_t caller = change.range.caller;
-    bool needs_row = one_in && change.range.row;
-    if (needs_row && change.kind == MAPPING_PROTECT && take_lock()) {
-        struct range part = find_change(change.range);
+    uintptr_t caller = change->range.caller;
+    bool needs_row = one_in && change->range.row;
+    if (needs_row && change->kind == MAPPING_PROTECT && take_lock()) {
+        mapping_queue_drain(apply);
+        struct range part = find_change(change->range);
         release_lock();
         needs_row = part.end;
         caller = is_allocator(part.caller) ? part.caller : caller;
     }
     struct counters_row *row = NULL;
     if (needs_row)
-        change.range.row = row = row_of(caller, outside.in_shim, one_in);
+        change->range.row = row = row_of(caller, outside.in_shim, one_in);
     if (take_lock()) {
-        apply(&change);
+        mapping_queue_drain(apply);
+        apply(change);
         release_lock();
     }
     release_row(row);
@@ -205,15 +219,15 @@ static void apply_now(struct mapping_change change, uint64_t one_in) {
 }
 
 // A change that the budget drops is queued, with no stack. So the tree stays exact.
-static void submit(struct mapping_change change) {
-    size_t size = change.range.row ? change.range.end - change.range.start : 0;
+static void submit(struct mapping_change *change) {
+    size_t size = change->range.row ? change->range.end - change->range.start : 0;
     uint64_t one_in = 1;
-    if (budget_governs(false) && !local.in_shim && (local.thread || !change.found))
+    if (budget_governs(false) && !local.in_shim && (local.thread || !change->found))
         one_in =
             size == 0 && !mapping_queue_is_empty()
                 ? 0
-                : budget_draw(BUDGET_OTHERS, change.range.caller, size, size / WORTH_BYTES + 1);
-    if (one_in || !mapping_queue_add(&change))
+                : budget_draw(BUDGET_OTHERS, change->range.caller, size, size / WORTH_BYTES + 1);
+    if (one_in || !mapping_queue_add(change))
         apply_now(change, one_in);
 }
 
@@ -225,7 +239,7 @@ static struct range range_of(uintptr_t start, size_t size, bool is_accessible, u
 
 void mappings_map(uintptr_t start, size_t size, int protection, int flags, uintptr_t caller) {
     if (flags & MAP_ANONYMOUS)
-        submit((struct mapping_change){
+        submit(&(struct mapping_change){
             MAPPING_PUT, .range = range_of(start, size, protection != PROT_NONE, caller)});
     else if (flags & MAP_FIXED)
         mappings_unmap(start, size, last_serial);
@@ -240,12 +254,12 @@ void mappings_unmap(uintptr_t start, size_t size, uint64_t serial) {
         return;
     struct range range = range_of(start, size, false, 0);
     range.serial = serial;
-    submit((struct mapping_change){MAPPING_REMOVE, .range = range});
+    submit(&(struct mapping_change){MAPPING_REMOVE, .range = range});
 }
 
 void mappings_protect(uintptr_t start, size_t size, int protection, uintptr_t caller) {
     if (last_serial != 0)
-        submit((struct mapping_change){
+        submit(&(struct mapping_change){
             MAPPING_PROTECT, .range = range_of(start, size, protection != PROT_NONE, caller)});
 }
 
@@ -256,12 +270,12 @@ static int *found_by_this_thread(void) {
 }
 
 void mappings_before_remap(uintptr_t start) {
-    submit((struct mapping_change){MAPPING_FIND, {.start = start}, found_by_this_thread()});
+    submit(&(struct mapping_change){MAPPING_FIND, {.start = start}, found_by_this_thread()});
 }
 
 void mappings_remap(uintptr_t start, size_t size, uintptr_t caller) {
-    submit((struct mapping_change){MAPPING_PUT, range_of(start, size, true, caller),
-                                   found_by_this_thread()});
+    submit(&(struct mapping_change){MAPPING_PUT, range_of(start, size, true, caller),
+                                    found_by_this_thread()});
 }
 
 void mappings_after_fork(void) {
