@@ -98,27 +98,15 @@ enum mappings_owner mappings_range_owner(const struct range *range) {
     return range->row ? mappings_row_owner(range->row) : MAPPINGS_OF_HOST;
 }
 
-struct row_search {
-    struct counters_label label;
-    bool is_hosts;
-    struct counters_row *row;
-};
-
-// Only the host's own are shown, so only they need a stack.
-static void search_row(void *argument) {
-    struct row_search *search = argument;
-    stack_id stack = search->is_hosts ? capture_here(0) : capture_made_up(FRAME_ALLOCATOR);
-    search->row = counters_row(&mappings_counters, stack, search->label);
-    stacks_release(stack);
-}
-
-// The caller holds the row. Making one may take more stack than the thread has left.
+// Only the host's own are shown, so only they need a stack. The caller holds the row.
 static struct counters_row *row_of(uintptr_t caller, bool was_in_shim, uint64_t one_in) {
-    struct row_search search = {.is_hosts = !was_in_shim && !is_allocator(caller)};
-    search.label =
-        counters_thinned(caller | (was_in_shim ? LABEL_IN_SHIM : 0), search.is_hosts ? one_in : 1);
-    spare_stack_call(search_row, &search);
-    return search.row ? search.row : counters_row(&mappings_counters, 0, search.label);
+    bool is_hosts = !was_in_shim && !is_allocator(caller);
+    stack_id stack = is_hosts ? capture_here(0) : capture_made_up(FRAME_ALLOCATOR);
+    struct counters_row *row = counters_row(
+        &mappings_counters, stack,
+        counters_thinned(caller | (was_in_shim ? LABEL_IN_SHIM : 0), is_hosts ? one_in : 1));
+    stacks_release(stack);
+    return row;
 }
 
 static void release_row(struct counters_row *row) {
@@ -191,13 +179,19 @@ static void release_lock(void) {
     mutex_unlock(&lock);
 }
 
+struct hooked_call {
+    struct mapping_change *change;
+    uint64_t one_in; // 0 if it gets no stack
+    bool was_in_shim, is_done;
+};
+
 // Takes a stack if the change needs one, and makes the change. Most calls of mprotect need none: a
 // JIT's only flip pages between writable and executable.
-static void apply_now(struct mapping_change *change, uint64_t one_in) {
-    struct budget_timer timer = budget_start();
-    struct local_outside outside = local_enter();
+static void record_call(void *argument) {
+    struct hooked_call *call = argument;
+    struct mapping_change *change = call->change;
     uintptr_t caller = change->range.caller;
-    bool needs_row = one_in && change->range.row;
+    bool needs_row = call->one_in && change->range.row;
     if (needs_row && change->kind == MAPPING_PROTECT && take_lock()) {
         mapping_queue_drain(apply);
         struct range part = find_change(change->range);
@@ -207,13 +201,25 @@ static void apply_now(struct mapping_change *change, uint64_t one_in) {
     }
     struct counters_row *row = NULL;
     if (needs_row)
-        change->range.row = row = row_of(caller, outside.in_shim, one_in);
+        change->range.row = row = row_of(caller, call->was_in_shim, call->one_in);
     if (take_lock()) {
         mapping_queue_drain(apply);
         apply(change);
         release_lock();
     }
     release_row(row);
+    call->is_done = true;
+}
+
+// Growing the tables takes more stack than the thread may have left. But the tree must have the
+// change even if the thread has no spare stack.
+static void apply_now(struct mapping_change *change, uint64_t one_in) {
+    struct budget_timer timer = budget_start();
+    struct local_outside outside = local_enter();
+    struct hooked_call call = {change, one_in, outside.in_shim, false};
+    spare_stack_call(record_call, &call);
+    if (!call.is_done)
+        record_call(&call);
     local_leave(outside);
     budget_stop(timer, one_in && !outside.in_shim ? BUDGET_OTHERS : BUDGET_NONE);
 }
