@@ -1,6 +1,7 @@
 """Rows for memory, for large hosts, and for how costs grow with the host."""
 
 import contextlib
+import dataclasses
 import gzip
 import json
 import subprocess
@@ -12,6 +13,8 @@ from table import Target, alternate
 DEBUG_BYTES = 500e6
 # What `go tool pprof` allows a request that has no `seconds`.
 PPROF_TIMEOUT = 60
+# The hosts grow so fast that the budget would leave most of their stacks out.
+UNTHINNED = dataclasses.replace(IDLE, settings=(*IDLE.settings, ("PPROF_BUDGET", "off")))
 
 
 def resident(bench, *options):
@@ -132,8 +135,8 @@ def symbolize(bench):
 
 def grow(bench, option, size, costs):
     """Each cost in a host of ten times the size, over the same cost in a host of that size."""
-    with Host(bench, IDLE, bench.workload(f"{option}{size}")) as small, \
-            Host(bench, IDLE, bench.workload(f"{option}{size * 10}")) as large:
+    with Host(bench, UNTHINNED, bench.workload(f"{option}{size}")) as small, \
+            Host(bench, UNTHINNED, bench.workload(f"{option}{size * 10}")) as large:
         for host in (small, large):
             host.ready().await_port(host.port)
         for work, unit, rounds, cost in costs:
