@@ -16,9 +16,10 @@ static const double PARTS[BUDGET_ACCOUNTS] = {[BUDGET_HEAP] = 0.75, [BUDGET_OTHE
 #define UNTIMED_COST 300
 
 // In debt, a call site may spend at most the whole of its account's part. That is halved for each
-// HALVING_DEBT of the thread's time that is owed, until all the sites together fit that part.
+// HALVING_DEBT of the thread's time that is owed, until all the sites together are well within
+// that part.
 #define HALVING_DEBT (64 * MILLISECOND)
-enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, MOST_HALVINGS = SITE_BITS };
+enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, MOST_HALVINGS = SITE_BITS + 2 };
 
 // A process's first samples are its slowest, and what it allocates as it starts may stay for good.
 // So its first thread starts with savings for the heap. Every other account starts in debt, or each

@@ -10,13 +10,13 @@
 enum { BUCKET_ENTRIES = 8 };
 
 // Each filter is eight times the last. One is outgrown when it has a record for every 32 counters.
-// The first is small enough to stay in the processor's cache, and is outgrown sooner: at 32 MiB of
+// The first is small enough to stay in the processor's cache, and is outgrown at about 100 MiB of
 // heap, if no sample is thinned.
 enum {
     FILTER_BITS = 3,
     FILTERS = 5,
     FIRST_FILTER = 1 << 13,
-    FIRST_RECORDS = 64,
+    FIRST_RECORDS = 192,
     COUNTERS_PER_RECORD = 32
 };
 enum { FILTER_MASK = (1 << FILTER_BITS) - 1 };
