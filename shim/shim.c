@@ -183,7 +183,6 @@ static void start(void) {
     loader_start();
     bypass_check();
     unwind_start();
-    budget_at_load();
     lock_start();
     lifecycle_start();
     signal_stack_start();

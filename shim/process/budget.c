@@ -21,14 +21,12 @@ static const double PARTS[BUDGET_ACCOUNTS] = {[BUDGET_HEAP] = 0.75, [BUDGET_OTHE
 #define HALVING_DEBT (64 * MILLISECOND)
 enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, MOST_HALVINGS = SITE_BITS + 2 };
 
-// A process's first samples are its slowest, and what it allocates as it starts may stay for good.
-// So its first thread starts with savings for the heap. Every other account starts in debt, or each
-// new thread would overspend until it got there.
-#define FIRST_SAVINGS (384 * MILLISECOND)
+#define MOST_SAVED (6 * HALVING_DEBT)
+
+// A thread starts in debt, or each new one would overspend until it got there.
 #define FIRST_DEBT (MOST_HALVINGS / 2 * HALVING_DEBT)
 
-// A site whose events are N times LARGE may spend N squared times more.
-enum { LARGE = 1 << 19, MOST_FAVOURED = 4, LARGEST_WORTH = 4096 };
+enum { LARGE = 1 << 19, BUSY = 64, MOST_FAVOUR_BITS = 4, LARGEST_WORTH = 4096 };
 
 // The thread's CPU clock is a system call, so it is read only when a debt has grown by this much,
 // or this long has passed.
@@ -67,6 +65,11 @@ static THREAD_LOCAL struct {
 
 // Written and read without a lock. A torn copy only thins too much or too little for a moment.
 static struct ledger inheritance = {.accounts = {{.debt = FIRST_DEBT}, {.debt = FIRST_DEBT}}};
+
+// A process's first samples are its slowest, they may be all that it ever has, and what it
+// allocates as it starts may stay for good. So this much of them is neither thinned nor charged.
+static _Atomic int64_t allowances[BUDGET_ACCOUNTS] = {
+    [BUDGET_HEAP] = 2500 * MICROSECOND, [BUDGET_OTHERS] = 1500 * MICROSECOND};
 
 static _Atomic int64_t idle_time_used_until, spent;
 
@@ -121,8 +124,8 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
          account++) {
         double part = PARTS[account - ledger->accounts];
         int64_t earned = worked + (int64_t)((double)granted * PARTS[BUDGET_HEAP] / part);
-        account->debt = larger(smaller(account->debt, HALVING_DEBT * 2 * MOST_HALVINGS) - earned,
-                               -FIRST_SAVINGS);
+        account->debt =
+            larger(smaller(account->debt, HALVING_DEBT * 2 * MOST_HALVINGS) - earned, -MOST_SAVED);
         // Numbers that sink toward zero get slow to multiply.
         for (size_t i = 0; i < SITES; i++)
             account->heat[i] = account->heat[i] > 0.01F ? account->heat[i] * kept : 0;
@@ -135,6 +138,13 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
 
 static double share_of(enum budget_account account) {
     return PARTS[account] * (double)settings.budget / SETTINGS_WHOLE;
+}
+
+// How many times more than others a site may spend, since it has more of the total. That goes by
+// the square of its events' size, past LARGE, or by the root of their number, past BUSY.
+static int64_t favour_for(uint64_t size, uint64_t events) {
+    int64_t bits = larger(2L * logarithm(size / LARGE), logarithm(events / BUSY) / 2);
+    return INT64_C(1) << smaller(bits, MOST_FAVOUR_BITS);
 }
 
 uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size, uint64_t worth) {
@@ -150,14 +160,14 @@ uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size
     float first = books->heat[hash % SITES] += heat;
     float second = books->heat[hash >> (64 - SITE_BITS)] += heat;
     int64_t debt = books->debt;
-    if (debt <= 0)
+    if (debt <= 0 || allowances[account] > 0)
         return 1;
 
-    double wanted = (first < second ? first : second) / heat * books->cost;
-    int64_t favour = larger(smaller((int64_t)(size / LARGE), MOST_FAVOURED), 1);
-    int64_t time = SECOND * favour * favour >> smaller(debt / HALVING_DEBT, MOST_HALVINGS);
-    uint64_t one_in =
-        UINT64_C(1) << logarithm((uint64_t)(wanted / (share_of(account) * (double)time)));
+    double events = (first < second ? first : second) / heat;
+    int64_t time =
+        SECOND * favour_for(size, (uint64_t)events) >> smaller(debt / HALVING_DEBT, MOST_HALVINGS);
+    double excess = events * books->cost / (share_of(account) * (double)time);
+    uint64_t one_in = UINT64_C(1) << logarithm((uint64_t)excess);
     return local_random() & (one_in - 1) ? 0 : one_in;
 }
 
@@ -174,17 +184,16 @@ void budget_stop(struct budget_timer timer, enum budget_account account) {
     budget_note_cost(timed);
     if (account == BUDGET_NONE || !settings.budget || timed < 0)
         return;
+    if (allowances[account] > 0) {
+        allowances[account] -= timed;
+        return;
+    }
     float cost = (float)(timed * UNTIMED_FACTOR + UNTIMED_COST);
     int64_t debt = (int64_t)(cost / share_of(account));
     struct account *books = &own.ledger.accounts[account];
     books->debt += debt;
     books->cost += (cost - books->cost) / 16;
     own.new_debt += debt;
-}
-
-void budget_at_load(void) {
-    own.ledger.accounts[BUDGET_HEAP].debt = -FIRST_SAVINGS;
-    own.has_inherited = true;
 }
 
 void budget_note_cost(int64_t cost) {

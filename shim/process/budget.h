@@ -43,5 +43,4 @@ SIGNAL_SAFE int64_t budget_spent(void);
 // Leaves the calling thread's debts to the next that starts, so that short threads share a budget.
 HOOK_SAFE void budget_thread_exiting(void);
 
-HOOK_SAFE void budget_at_load(void);
 HOOK_SAFE void budget_after_fork(void);

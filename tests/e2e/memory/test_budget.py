@@ -153,7 +153,7 @@ def test_a_program_that_mostly_sleeps_is_not_thinned():
 
 def test_a_long_wait_is_certain_to_be_kept_in_a_storm_of_short_ones():
     with Known("storms.c", env={"PPROF_BUDGET": "0.2%"}) as host:
-        truth = host.play("ping_pong")
+        truth = host.play("map_and_unmap", "ping_pong")  # the first uses up what a start may spend
         block = host.profile("block")
     assert thinning(block) > 1
     [sample] = block.where("wait_long").samples
