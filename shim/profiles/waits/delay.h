@@ -13,6 +13,9 @@
 // By default, no sample stands for a shorter delay than this.
 #define DELAY_USUAL (10 * MICROSECOND)
 
+// Even the slowest sample is a small part of a delay this long.
+#define DELAY_NEVER_THINNED (100 * MILLISECOND)
+
 // Records the calling thread's stack, if the delay is sampled. The event stands for `events` like
 // it, and also counts `untimed` others that took no time. A row's count is in units of
 // 1/COUNTERS_ONE, and its amount is in nanoseconds.
@@ -28,6 +31,7 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
     if (!self_is_active())
         return;
     bool is_governed =
+        delay < DELAY_NEVER_THINNED &&
         budget_governs(table == &contention_counters ? settings.is_mutex_fraction_given
                                                      : settings.is_block_rate_given);
     uint64_t worth = (uint64_t)delay / DELAY_USUAL + (uint64_t)events;
