@@ -18,7 +18,7 @@ EVERY = pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
 WITH_GIL = pytest.mark.parametrize("python", [
     pytest.param(path, id=name) for name, path in PYTHONS.items() if not name.endswith("t")])
 SHORT_LIVED_FUNCTIONS = int(os.environ.get("SHORT_LIVED_FUNCTIONS", 150000))
-NOISE = r"^_?Py(Eval|Object)_|^python3|^\["
+NOISE = r"^_?Py(Eval|Object)_|^python3|^\[(?!pprofshim\])"
 DEBIAN = PYTHONS["debian"]
 
 

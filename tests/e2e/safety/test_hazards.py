@@ -276,7 +276,7 @@ WRONG_NUMBERS = [
     row("memory/built_in_malloc.c", heap=False, verify=bypassed_heap_is_admitted),
     row("memory/heap_patterns.c", "realloc_storm", env=EVERY_ALLOCATION,
         verify=storm_leaves_nothing),
-    row("memory/heap_patterns.c", "periodic", env={"PPROF_HEAP_RATE": None},
+    row("memory/heap_patterns.c", "periodic", env={"PPROF_HEAP_RATE": "512KiB"},
         verify=sizes_get_their_share),
     *rows("loader/changed_on_disk.c", "deleted replaced truncated corrupt", PLUGIN, OTHER_PLUGIN,
           verify=no_name_is_wrong),
