@@ -40,10 +40,11 @@ enum { LARGE = 1 << 19, BUSY = 64, MOST_FAVOUR_BITS = 4, LARGEST_WORTH = 4096 };
 // Threads that are busy for less than 1/IDLE_RATIO of the time could afford almost no samples,
 // though those would cost almost nothing. So together they may spend on the heap as if they kept
 // one processor IDLE_SHARE busy, and as much again on the others. What is unused is kept for a
-// while.
+// while. A thread takes what it owes, and enough more to stay out of debt until its next review.
 enum { IDLE_RATIO = 10 };
 #define IDLE_SHARE 0.5
 #define IDLE_TIME_KEPT (4 * SECOND)
+#define IDLE_ADVANCE (2 * REVIEW_INTERVAL)
 
 struct ledger {
     int64_t reviewed_at; // by the coarse clock
@@ -118,7 +119,7 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     int64_t worked = larger(cpu_time - own.cpu_time, 0);
     int64_t idled = worked < elapsed / IDLE_RATIO ? (int64_t)((double)elapsed * IDLE_SHARE) : 0;
-    int64_t granted = use_idle_time(smaller(idled, largest_debt(ledger) - worked), now);
+    int64_t granted = idled ? use_idle_time(largest_debt(ledger) + IDLE_ADVANCE - worked, now) : 0;
     float kept = (float)SECOND / (float)(SECOND + worked + idled);
     for (struct account *account = ledger->accounts; account < ledger->accounts + BUDGET_ACCOUNTS;
          account++) {

@@ -147,8 +147,10 @@ def test_mappings_in_a_storm_are_weighed_and_none_that_is_gone_is_shown():
 def test_a_program_that_mostly_sleeps_is_not_thinned():
     with Known("storms.c") as host:
         host.play("doze")
-        [sample] = host.profile("mmap").where("doze").samples
-    assert (sample.values["inuse_objects"], sample.labels) == (300, {})
+        mapped = host.profile("mmap")
+    assert thinning(mapped) == 1
+    assert sorted(sample.values["inuse_objects"]
+                  for sample in mapped.where("map").samples) == [12, 300]
 
 
 def test_a_long_wait_is_certain_to_be_kept_in_a_storm_of_short_ones():

@@ -125,11 +125,24 @@ __attribute__((always_inline)) static inline char *map(size_t size, int protecti
     return start;
 }
 
-// Its samples, with cold caches, cost more than all the rest that it does.
+SITE void map_deep_down(int depth) {
+    if (depth)
+        map_deep_down(depth - 1);
+    else
+        KEEP(map(MAPPING, PROT_READ | PROT_WRITE));
+    KEEP(&depth);
+}
+
+// Its samples, with cold caches, cost more than all the rest that it does. A few are very slow, as
+// if the thread had been preempted in them.
 SITE void doze(void) {
     for (int i = 0; i < 300; i++) {
         KEEP(map(MAPPING, PROT_READ | PROT_WRITE));
         known_sleep(20 * MILLISECOND);
+        if (i % 100 >= 50 && i % 100 < 54) {
+            map_deep_down(20000);
+            known_sleep(20 * MILLISECOND);
+        }
     }
 }
 
