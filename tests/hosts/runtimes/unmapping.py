@@ -33,6 +33,8 @@ def recurse(depth, function):
 
 def work(function):
     for _ in range(5):
+        # A profiler reads a name once for each code object. This one has the same name.
+        function.__code__ = function.__code__.replace()
         space = {"function": function}
         exec("def short_lived(): function()", space)
         recurse(600, space["short_lived"])
