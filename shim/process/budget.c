@@ -46,6 +46,11 @@ enum { IDLE_RATIO = 10 };
 #define IDLE_TIME_KEPT (4 * SECOND)
 #define IDLE_ADVANCE (2 * REVIEW_INTERVAL)
 
+// A busy process spends its budget anyway, and its pools of workers would use all of that share on
+// top. They get this much, until no thread has been busy for BUSY_TIME.
+#define BUSY_SHARE 0.125
+#define BUSY_TIME SECOND
+
 struct ledger {
     int64_t reviewed_at; // by the coarse clock
     struct account {
@@ -72,7 +77,7 @@ static struct ledger inheritance = {.accounts = {{.debt = FIRST_DEBT}, {.debt = 
 static _Atomic int64_t allowances[BUDGET_ACCOUNTS] = {
     [BUDGET_HEAP] = 2500 * MICROSECOND, [BUDGET_OTHERS] = 1500 * MICROSECOND};
 
-static _Atomic int64_t idle_time_used_until, spent;
+static _Atomic int64_t idle_time_used_until, busy_until, spent;
 
 static int64_t smaller(int64_t left, int64_t right) {
     return left < right ? left : right;
@@ -103,11 +108,12 @@ static bool mostly_sleeps(void) {
 // How much of `wanted` the process's idle time can pay for.
 static int64_t use_idle_time(int64_t wanted, int64_t now) {
     int64_t until = idle_time_used_until, from = larger(until, now - IDLE_TIME_KEPT);
-    int64_t used = smaller((int64_t)((double)wanted / IDLE_SHARE), now - from);
+    double share = now < busy_until ? BUSY_SHARE : IDLE_SHARE;
+    int64_t used = smaller((int64_t)((double)wanted / share), now - from);
     if (used <= 0 || !mostly_sleeps() ||
         !atomic_compare_exchange_strong(&idle_time_used_until, &until, from + used))
         return 0;
-    return (int64_t)((double)used * IDLE_SHARE);
+    return (int64_t)((double)used * share);
 }
 
 // Pays the debts with the time since the last review, and cools the call sites.
@@ -119,6 +125,8 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     int64_t worked = larger(cpu_time - own.cpu_time, 0);
     int64_t idled = worked < elapsed / IDLE_RATIO ? (int64_t)((double)elapsed * IDLE_SHARE) : 0;
+    if (worked >= larger(elapsed, REVIEW_INTERVAL) / IDLE_RATIO)
+        busy_until = now + BUSY_TIME;
     int64_t granted = idled ? use_idle_time(largest_debt(ledger) + IDLE_ADVANCE - worked, now) : 0;
     float kept = (float)SECOND / (float)(SECOND + worked + idled);
     for (struct account *account = ledger->accounts; account < ledger->accounts + BUDGET_ACCOUNTS;
