@@ -50,8 +50,14 @@ static _Atomic bool has_host_ended_window; // since the server thread last woke
 
 static _Atomic unsigned next_window, picked_window;
 
+// With the heap profile off, there is a cycle in which no window is picked. It needs no thread.
+static bool is_heap_on(void) {
+    return settings.heap_rate != 0;
+}
+
 static bool may_cycle(void) {
-    return budget_governs(settings.is_heap_rate_given) && python_heap_can_switch();
+    return (budget_governs(settings.is_heap_rate_given) || !is_heap_on()) &&
+           python_heap_can_switch();
 }
 
 void python_duty_cycle_note_calls(double count) {
@@ -101,7 +107,8 @@ static void begin_window(double speedup) {
     atomic_store_explicit(&next_window, (window + 1) % WINDOWS, memory_order_relaxed);
     if (window == 0)
         picked_window = (unsigned)local_below(WINDOWS);
-    python_heap_set_weight(window == picked_window ? 1 + (WINDOWS - 1) * (1 + speedup) : 0);
+    bool is_picked = window == picked_window && is_heap_on();
+    python_heap_set_weight(is_picked ? 1 + (WINDOWS - 1) * (1 + speedup) : 0);
     // Another thread may have stopped the cycle meanwhile.
     if (!is_cycling)
         python_heap_set_weight(1);
@@ -110,6 +117,8 @@ static void begin_window(double speedup) {
 // The wrappers may be out with no cycle: if it ended during a dlclose, or if another tool has put
 // back the allocators as it once saved them.
 void python_duty_cycle_end_window(void) {
+    if (!is_cycling && !is_heap_on() && may_cycle())
+        is_cycling = true;
     if (!is_cycling)
         return python_heap_set_weight(1);
     atomic_store_explicit(&has_host_ended_window, true, memory_order_relaxed);
@@ -117,10 +126,10 @@ void python_duty_cycle_end_window(void) {
 }
 
 void python_duty_cycle_note_growth(void) {
-    if (may_cycle())
-        python_heap_set_weight(1);
-    else
+    if (!may_cycle())
         stop();
+    else if (is_heap_on())
+        python_heap_set_weight(1);
 }
 
 // What the wrappers would have cost if they had been in all the time, and in how much CPU time.

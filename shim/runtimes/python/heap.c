@@ -51,6 +51,9 @@ static bool uses_mimalloc;
 // other frees need no wrapper.
 static bool wraps_frees;
 
+// The wrappers leave larger requests to the hook of malloc.
+static size_t largest_counted;
+
 // The interpreter's variable that holds its allocator of objects, if those wrappers may be taken
 // out; the memory in which it lies; and the serial of that module.
 static struct python_allocator *installed;
@@ -64,7 +67,7 @@ static THREAD_LOCAL unsigned memory_calls;
 // As heap_passes.
 static ALWAYS_INLINE bool passes(size_t size, int domain) {
     return (domain == DOMAIN_OBJECTS || likely(++memory_calls % CALLS_IN_WINDOW)) &&
-           heap_passes(size);
+           (size > largest_counted || heap_passes(size));
 }
 
 static struct heap_draw draw_for(size_t size, int domain) {
@@ -264,6 +267,9 @@ static void wrap(const struct exports *exports) {
     uses_mimalloc = strstr(name, "mimalloc");
     bool has_debug_hooks = strstr(name, "_debug");
     wraps_frees = uses_mimalloc || has_debug_hooks;
+    // Then the hooks of malloc and free see every large block, and the death of every sample.
+    bool relies_on_hooks = !wraps_frees && !self.bypasses_allocator_hooks;
+    largest_counted = relies_on_hooks ? ALWAYS_PASSED_ON - 1 : SIZE_MAX;
     for (int domain = DOMAIN_MEMORY; domain < DOMAINS; domain++) {
         struct python_allocator outer, wrapper = wrappers[domain];
         get(domain, &outer);
@@ -281,10 +287,8 @@ static void wrap(const struct exports *exports) {
         else
             set(domain, &wrapper);
     }
-    // The wrappers stay in unless the hooks of malloc and free see every large block, and the death
-    // of every sample.
     variables = find_variables(exports);
-    installed = wraps_frees || self.bypasses_allocator_hooks ? NULL : find_copy(NULL);
+    installed = relies_on_hooks ? find_copy(NULL) : NULL;
     installed_in = python.module_serial;
 }
 

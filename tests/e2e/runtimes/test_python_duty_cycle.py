@@ -107,6 +107,20 @@ def test_a_rate_that_is_given_later_ends_the_cycle():
         assert host.play("comes_out") is False
 
 
+@WITH_GIL
+def test_the_wrappers_are_out_for_as_long_as_the_heap_profile_is_off(python):
+    with Scenes(python, SCRIPT, env={"PPROF_HEAP_RATE": "0"}) as host:
+        host.play("leak_a_million")
+        assert host.play("is_wrapped_by_the_shim") is False
+        configure(host, heap_rate="512KiB")
+        assert host.play("is_wrapped_by_the_shim") is True
+        truth = host.play("leak_a_million")
+        heap = host.profile("heap")
+    rows = small_objects(heap).where("leak")
+    assert abs(rows.total() - truth) < rows_error(rows, truth)
+    assert not says(heap, "another tool")
+
+
 def test_a_process_that_has_gone_to_sleep_is_wrapped_and_seldom_woken():
     def wakes():
         return sum(int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status.read_text(), re.M)[1])

@@ -76,7 +76,16 @@ def allocator(found=(ctypes.c_void_p * 5)(), get=ctypes.pythonapi.PyMem_GetAlloc
     return found[1]
 
 
+def module_of(address):
+    names = (ctypes.c_char_p * 4)()
+    return libc.dladdr(ctypes.c_void_p(address), names) and names[0]
+
+
 WRAPPER = allocator()
+
+
+def is_wrapped_by_the_shim():
+    return b"libpprofshim" in module_of(allocator())
 
 
 def churn_until_out(seconds=30):
@@ -89,6 +98,11 @@ def churn_until_out(seconds=30):
 
 def comes_out():
     return churn_until_out(0.3)
+
+
+def leak_a_million():
+    leak(1_000_000)
+    return 1_000_000 * SIZE
 
 
 def is_in():
