@@ -2,6 +2,13 @@
 
 #include <string.h>
 
+uintptr_t dynamic_section_of(const struct dl_phdr_info *object) {
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            return object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
+    return 0;
+}
+
 struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
                             bool (*copy)(uintptr_t address, void *bytes, size_t size)) {
     struct dynamic found = {0};

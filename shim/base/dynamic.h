@@ -19,6 +19,9 @@ struct dynamic {
     } relocations[2];
 };
 
+// The address of the object's dynamic section, or 0.
+SIGNAL_SAFE uintptr_t dynamic_section_of(const struct dl_phdr_info *object);
+
 // `header` and `bias` are as in a module. `copy` is peek_copy, or NULL for an object that is sure
 // to stay mapped.
 SIGNAL_SAFE struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,

@@ -78,10 +78,7 @@ struct successors {
 static int add_successor(struct dl_phdr_info *object, size_t size, void *argument) {
     (void)size;
     struct successors *successors = argument;
-    uintptr_t bias = object->dlpi_addr, section = 0;
-    for (size_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            section = bias + object->dlpi_phdr[i].p_vaddr;
+    uintptr_t bias = object->dlpi_addr, section = dynamic_section_of(object);
     if (!successors->is_past_us || !section) {
         successors->is_past_us |= section == (uintptr_t)_DYNAMIC;
         return 0;

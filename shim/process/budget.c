@@ -3,6 +3,7 @@
 #include "shim/base/arch.h"
 #include "shim/base/clock.h"
 #include "shim/base/local.h"
+#include "shim/support/extremes.h"
 #include "shim/support/hash.h"
 
 #include <stdatomic.h>
@@ -78,14 +79,6 @@ static _Atomic int64_t allowances[BUDGET_ACCOUNTS] = {
     [BUDGET_HEAP] = 2500 * MICROSECOND, [BUDGET_OTHERS] = 1500 * MICROSECOND};
 
 static _Atomic int64_t idle_time_used_until, busy_until, spent;
-
-static int64_t smaller(int64_t left, int64_t right) {
-    return left < right ? left : right;
-}
-
-static int64_t larger(int64_t left, int64_t right) {
-    return left > right ? left : right;
-}
 
 static int logarithm(uint64_t number) {
     return 63 - __builtin_clzll(number | 1);

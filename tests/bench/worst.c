@@ -3,6 +3,7 @@
 // Does a fixed amount of the work that is hardest on a profiler, and nothing else.
 #include <err.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -90,12 +91,25 @@ static void short_threads(void) {
         pthread_join(start_thread(allocate_briefly, 0), NULL);
 }
 
+static void ignore(int signal) {
+    (void)signal;
+}
+
+static void signals(void) {
+    if (signal(SIGUSR1, ignore) == SIG_ERR)
+        err(1, "signal");
+    for (int i = 0; i < 400000; i++)
+        if (raise(SIGUSR1) != 0)
+            err(1, "raise");
+}
+
 static const struct {
     const char *name;
     void (*work)(void);
 } cases[] = {
     {"small", small_blocks}, {"large", large_blocks}, {"deep", deep_recursion},
     {"waits", ping_pong},    {"mappings", mappings},  {"threads", short_threads},
+    {"signals", signals},
 };
 
 int main(int count, char **arguments) {
@@ -105,5 +119,5 @@ int main(int count, char **arguments) {
             return 0;
         }
     }
-    errx(2, "usage: worst small|large|deep|waits|mappings|threads");
+    errx(2, "usage: worst small|large|deep|waits|mappings|threads|signals");
 }

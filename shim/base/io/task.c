@@ -161,6 +161,13 @@ static void poll_entries(size_t count, int64_t deadline) {
     }
 }
 
+int64_t task_next_deadline(int64_t latest) {
+    for (const struct task *task = tasks; task; task = task->next)
+        if (task->woken || task->deadline < latest)
+            latest = task->woken ? 0 : task->deadline;
+    return latest;
+}
+
 bool task_await_events(struct descriptor *doorbell, int64_t deadline) {
     local.runs_tasks = true;
     size_t count = 0;
@@ -172,10 +179,8 @@ bool task_await_events(struct descriptor *doorbell, int64_t deadline) {
             deadline = 0;
         if (task->watched && !(task->watched_entry = add_entry(&count, task->watched, POLLRDHUP)))
             deadline = 0;
-        if (task->woken || task->deadline < deadline)
-            deadline = task->woken ? 0 : task->deadline;
     }
-    poll_entries(count, deadline);
+    poll_entries(count, task_next_deadline(deadline));
     for (struct task *task = tasks; task; task = task->next) {
         task->happened = task->awaited && (!task->awaited_entry || task->awaited_entry->revents);
         if (task->watched && (!task->watched_entry || task->watched_entry->revents)) {

@@ -51,7 +51,10 @@ SERVER_ONLY void task_pace(void);
 SERVER_ONLY bool task_await_events(struct descriptor *doorbell, int64_t deadline);
 SERVER_ONLY void task_run_ready(void);
 
-// Between the two: false if the second would do nothing.
+// When the first task will be ready even if nothing happens, or `latest` if that is sooner.
+SERVER_ONLY int64_t task_next_deadline(int64_t latest);
+
+// Between the two halves: false if the second would do nothing.
 SERVER_ONLY bool task_any_is_ready(void);
 
 // A whole turn, for tests.

@@ -3,12 +3,12 @@
 #include "shim/base/io/fd_handoff.h"
 #include "shim/base/io/log.h"
 #include "shim/base/io/task.h"
-#include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/memory/quota.h"
 #include "shim/base/mutex.h"
 #include "shim/process/self.h"
 #include "shim/process/signals/signal_bits.h"
+#include "shim/process/threads/doorbell.h"
 #include "shim/process/threads/proc_tasks.h"
 #include "shim/process/threads/server_clone.h"
 #include "shim/process/threads/server_ids.h"
@@ -16,15 +16,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 
 // After giving way under a limit on threads, we stay away this long, so as not to take each thread
 // that the host frees.
 #define RETURN_DELAY (10 * SECOND)
 
-// Host threads can't reach our descriptors, so they wake us with libc's private signal, which we
-// read from a signalfd. In case the kernel refuses to queue it, we never sleep for long.
-#define BELL bit_of(LIBC_PRIVATE_SIGNAL)
+// In case the kernel refuses to queue the doorbell's signal, we never sleep for long.
 #define LONGEST_SLEEP SECOND
 
 // How long we may take to notice a change of ids that passes no hook, when nothing else wakes us.
@@ -96,27 +93,18 @@ static bool keep_up_with_ids(bool has_work) {
 }
 
 static void work(void) {
-    uint64_t bell = BELL;
-    struct descriptor doorbell = {0};
     for (server.has_rung = false; !server.must_leave; server.has_rung = false) {
         repeat_change();
-        if (descriptor_number(&doorbell) < 0) {
-            descriptor_close(&doorbell);
-            descriptor_adopt(&doorbell,
-                             (int)KERNEL(signalfd4, -1, &bell, sizeof bell, SFD_CLOEXEC));
-        }
         server_jobs_start_due();
         quota_watch_host();
         int64_t sleep = server_ids_may_change() ? LONGEST_PRIVILEGED_SLEEP : LONGEST_SLEEP;
-        if (task_await_events(&doorbell, clock_now() + sleep))
-            while (KERNEL(rt_sigtimedwait, &bell, NULL, &(struct timespec){0}, sizeof bell) > 0)
-                ;
+        doorbell_await_events(clock_now() + sleep);
         bool has_work = task_any_is_ready();
         if (keep_up_with_ids(has_work) && has_work)
             task_run_ready();
         exit_if_alone();
     }
-    descriptor_close(&doorbell);
+    doorbell_close();
     if (on_leaving)
         on_leaving();
 }
@@ -139,7 +127,7 @@ static void serve(void) {
 // second one until the thread has looked for jobs.
 void server_thread_wake(void) {
     if (server.id && !atomic_exchange(&server.has_rung, true))
-        KERNEL(tgkill, self.id, server.id, LIBC_PRIVATE_SIGNAL);
+        KERNEL(tgkill, self.id, server.id, DOORBELL_SIGNAL);
 }
 
 // Sharing the host's descriptor table is never quite safe, since each descriptor that we open takes
@@ -200,7 +188,7 @@ static struct hold take_lock(void) {
     struct hold hold = {.host_errno = errno, .outside = local_enter()};
     sigset_t all;
     sigfillset(&all);
-    hold.mask = change_real_mask(SIG_SETMASK, bits_of(&all) | BELL);
+    hold.mask = change_real_mask(SIG_SETMASK, bits_of(&all) | bit_of(DOORBELL_SIGNAL));
     mutex_lock(&lock, NEVER);
     return hold;
 }

@@ -30,11 +30,8 @@ static bool names_api(const char *names, size_t size) {
 
 static int find_caller(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)size, (void)unused;
-    uintptr_t bias = object->dlpi_addr;
-    struct dynamic tables = {0};
-    for (size_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            tables = dynamic_read(bias + object->dlpi_phdr[i].p_vaddr, bias, bias, NULL);
+    uintptr_t bias = object->dlpi_addr, section = dynamic_section_of(object);
+    struct dynamic tables = section ? dynamic_read(section, bias, bias, NULL) : (struct dynamic){0};
     return !is_allocator(object) && names_api((const char *)tables.names, tables.names_size);
 }
 

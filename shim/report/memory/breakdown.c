@@ -5,6 +5,7 @@
 #include "shim/profiles/memory/live.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/report/memory/smaps.h"
+#include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
 #include "shim/support/sort.h"
 
@@ -42,10 +43,6 @@ struct tally {
     double live[BREAKDOWN_USES]; // the resident live heap, by where it lies
     double variance;
 };
-
-static int64_t smaller(int64_t left, int64_t right) {
-    return left < right ? left : right;
-}
 
 static void claim(struct tally *tally, uintptr_t start, uintptr_t end, enum breakdown_use use) {
     size_t page = pages_size();

@@ -5,7 +5,8 @@ import re
 
 import pytest
 from support import wait_until
-from support.known import DEFAULT_RATE, MIB, Known, configure, members, sampling_error
+from support.known import (DEFAULT_RATE, MIB, Known, configure, members, sampling_error,
+                           wakes_in_a_second)
 
 SHARES = ("six_tenths", "three_tenths", "one_tenth")
 THINNED = re.compile(r"To stay within PPROF_BUDGET, (\w+) has .* margin of its total is ([\d.]+)%")
@@ -151,6 +152,14 @@ def test_a_program_that_mostly_sleeps_is_not_thinned():
     assert thinning(mapped) == 1
     assert sorted(sample.values["inuse_objects"]
                   for sample in mapped.where("map").samples) == [12, 300]
+
+
+def test_a_storm_of_signals_does_not_keep_waking_our_thread_and_it_still_answers():
+    with Known("storms.c") as host:
+        host.play("start_raising")
+        wait_until(lambda: 0 < wakes_in_a_second(host, "pprofshim") < 500, "our thread to rest")
+        assert host.profile("profile?seconds=1").where("raise_for_ever").total() > 0
+        assert host.finish() == 0
 
 
 def test_a_long_wait_is_certain_to_be_kept_in_a_storm_of_short_ones():

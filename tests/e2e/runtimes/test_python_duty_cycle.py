@@ -1,14 +1,11 @@
 """While Python makes objects fast, the wrappers of its allocator come and go."""
 import dataclasses
 import math
-import re
-import time
-from pathlib import Path
 
 import pytest
 
 from support import HOSTS, wait_until
-from support.known import DEFAULT_RATE, configure, sampling_error, top
+from support.known import DEFAULT_RATE, configure, sampling_error, top, wakes_in_a_second
 from support.runtimes import PYTHONS, Scenes
 
 SCRIPT = HOSTS / "runtimes/churn.py"
@@ -122,17 +119,8 @@ def test_the_wrappers_are_out_for_as_long_as_the_heap_profile_is_off(python):
 
 
 def test_a_process_that_has_gone_to_sleep_is_wrapped_and_seldom_woken():
-    def wakes():
-        return sum(int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status.read_text(), re.M)[1])
-                   for status in Path(f"/proc/{host.pid}/task").glob("*/status"))
-
-    def wakes_in_a_second():
-        before = wakes()
-        time.sleep(1)
-        return wakes() - before
-
     with Scenes(DEBIAN, SCRIPT) as host:
-        usual = wakes_in_a_second()
+        usual = wakes_in_a_second(host)
         assert host.play("churn_until_out")
-        wait_until(lambda: wakes_in_a_second() <= usual + 1, "the cycle to end")
+        wait_until(lambda: wakes_in_a_second(host) <= usual + 1, "the cycle to end")
         assert host.play("is_in")

@@ -4,6 +4,7 @@ Each statistical check here fails a correct profiler less than once in 10^9 runs
 """
 
 import contextlib
+import fnmatch
 import http.client
 import math
 import re
@@ -46,6 +47,18 @@ def await_idle(host):
     wait_until(lambda: all("State:\tS" in status.read_text()
                            for status in Path(f"/proc/{host.pid}/task").glob("*/status")),
                "the host to be idle")
+
+
+def wakes_in_a_second(host, name="*"):
+    """How often the threads with such a name have woken."""
+    def wakes():
+        statuses = map(Path.read_text, Path(f"/proc/{host.pid}/task").glob("*/status"))
+        return sum(int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1])
+                   for status in statuses if fnmatch.fnmatch(status.split()[1], name))
+
+    before = wakes()
+    time.sleep(1)
+    return wakes() - before
 
 
 def line_of(source, marker):

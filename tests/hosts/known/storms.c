@@ -2,6 +2,7 @@
 #include "tests/hosts/known/known.h"
 
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -146,6 +147,21 @@ SITE void doze(void) {
     }
 }
 
+static void ignore(int signal) {
+    (void)signal;
+}
+
+SITE void *raise_for_ever(void *unused) {
+    while (raise(SIGUSR1) == 0)
+        known_burn(CLOCK_MONOTONIC, known_now() + MILLISECOND / 20);
+    return unused;
+}
+
+SITE void start_raising(void) {
+    signal(SIGUSR1, ignore);
+    known_start(raise_for_ever, NULL);
+}
+
 SITE void map_through_wrapper(size_t size, int protection) {
     KEEP(map(size, protection));
 }
@@ -245,6 +261,7 @@ int main(void) {
         {"steady", steady},
         {"bursts", bursts},
         {"doze", doze},
+        {"start_raising", start_raising},
         {"churn", churn},
         {"rare_and_large", rare_and_large},
         {"churn_untouched", churn_untouched},

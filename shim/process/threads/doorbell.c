@@ -1,0 +1,56 @@
+#include "shim/process/threads/doorbell.h"
+
+#include "shim/base/io/task.h"
+#include "shim/support/extremes.h"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+// Signals that come this close together, on average, are a storm. It is taken to last STORM_TIME,
+// and then one SHORT_SLEEP on the signalfd tells whether it has ended.
+#define STORM_INTERVAL (2 * MILLISECOND)
+#define STORM_TIME (4 * SECOND)
+#define SHORT_SLEEP (10 * MILLISECOND)
+
+static SERVER_STATE struct descriptor doorbell;
+static SERVER_STATE int64_t storm_end;
+
+// Takes every ring, and waits until `deadline` for the first.
+static void take_rings(int64_t deadline) {
+    uint64_t bell = bit_of(DOORBELL_SIGNAL);
+    struct timespec timeout = clock_timespec(larger(deadline - clock_now(), 0));
+    while (KERNEL(rt_sigtimedwait, &bell, NULL, &timeout, sizeof bell) > 0)
+        timeout = (struct timespec){0};
+}
+
+static long count_wakes(void) {
+    struct rusage usage = {0};
+    KERNEL(getrusage, RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+void doorbell_await_events(int64_t deadline) {
+    if (descriptor_number(&doorbell) < 0) {
+        uint64_t bell = bit_of(DOORBELL_SIGNAL);
+        descriptor_close(&doorbell);
+        descriptor_adopt(&doorbell, (int)KERNEL(signalfd4, -1, &bell, sizeof bell, SFD_CLOEXEC));
+    }
+    int64_t began = clock_now();
+    if (began < storm_end + SHORT_SLEEP)
+        deadline = smaller(deadline, began + SHORT_SLEEP);
+    if (began < storm_end) {
+        task_await_events(&doorbell, 0);
+        take_rings(task_any_is_ready() ? 0 : task_next_deadline(deadline));
+        return;
+    }
+    long wakes = count_wakes();
+    if (task_await_events(&doorbell, deadline))
+        take_rings(0);
+    int64_t now = clock_now();
+    if (count_wakes() - wakes > 2 + (now - began) / STORM_INTERVAL)
+        storm_end = now + STORM_TIME;
+}
+
+void doorbell_close(void) {
+    descriptor_close(&doorbell);
+}
