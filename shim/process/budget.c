@@ -22,6 +22,7 @@ static const double PARTS[BUDGET_ACCOUNTS] = {[BUDGET_HEAP] = 0.75, [BUDGET_OTHE
 #define HALVING_DEBT (64 * MILLISECOND)
 enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, MOST_HALVINGS = SITE_BITS + 2 };
 
+#define MOST_OWED (HALVING_DEBT * 2 * MOST_HALVINGS)
 #define MOST_SAVED (6 * HALVING_DEBT)
 
 // A thread starts in debt, or each new one would overspend until it got there.
@@ -48,7 +49,7 @@ enum { IDLE_RATIO = 10 };
 #define IDLE_ADVANCE (2 * REVIEW_INTERVAL)
 
 // A busy process spends its budget anyway, and its pools of workers would use all of that share on
-// top. They get this much, until no thread has been busy for BUSY_TIME.
+// top. They get this much while all threads together have lately worked more than an idle one may.
 #define BUSY_SHARE 0.125
 #define BUSY_TIME SECOND
 
@@ -101,7 +102,7 @@ static bool mostly_sleeps(void) {
 // How much of `wanted` the process's idle time can pay for.
 static int64_t use_idle_time(int64_t wanted, int64_t now) {
     int64_t until = idle_time_used_until, from = larger(until, now - IDLE_TIME_KEPT);
-    double share = now < busy_until ? BUSY_SHARE : IDLE_SHARE;
+    double share = now + REVIEW_INTERVAL < busy_until ? BUSY_SHARE : IDLE_SHARE;
     int64_t used = smaller((int64_t)((double)wanted / share), now - from);
     if (used <= 0 || !mostly_sleeps() ||
         !atomic_compare_exchange_strong(&idle_time_used_until, &until, from + used))
@@ -118,16 +119,15 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
     int64_t cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     int64_t worked = larger(cpu_time - own.cpu_time, 0);
     int64_t idled = worked < elapsed / IDLE_RATIO ? (int64_t)((double)elapsed * IDLE_SHARE) : 0;
-    if (worked >= larger(elapsed, REVIEW_INTERVAL) / IDLE_RATIO)
-        busy_until = now + BUSY_TIME;
-    int64_t granted = idled ? use_idle_time(largest_debt(ledger) + IDLE_ADVANCE - worked, now) : 0;
+    busy_until = smaller(larger(busy_until, now) + worked * IDLE_RATIO, now + BUSY_TIME);
+    int64_t owed = smaller(largest_debt(ledger), MOST_OWED) - worked;
+    int64_t granted = idled ? use_idle_time(owed + IDLE_ADVANCE, now) : 0;
     float kept = (float)SECOND / (float)(SECOND + worked + idled);
     for (struct account *account = ledger->accounts; account < ledger->accounts + BUDGET_ACCOUNTS;
          account++) {
         double part = PARTS[account - ledger->accounts];
         int64_t earned = worked + (int64_t)((double)granted * PARTS[BUDGET_HEAP] / part);
-        account->debt =
-            larger(smaller(account->debt, HALVING_DEBT * 2 * MOST_HALVINGS) - earned, -MOST_SAVED);
+        account->debt = larger(smaller(account->debt, MOST_OWED) - earned, -MOST_SAVED);
         // Numbers that sink toward zero get slow to multiply.
         for (size_t i = 0; i < SITES; i++)
             account->heat[i] = account->heat[i] > 0.01F ? account->heat[i] * kept : 0;
