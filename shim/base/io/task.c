@@ -195,6 +195,13 @@ static bool is_ready(const struct task *task, int64_t now) {
     return task->happened || task->woken || task->deadline <= now;
 }
 
+bool task_any_has_event(void) {
+    const struct task *task = tasks;
+    while (task && !task->happened)
+        task = task->next;
+    return task;
+}
+
 bool task_any_is_ready(void) {
     int64_t now = clock_now();
     const struct task *task = tasks;

@@ -57,6 +57,9 @@ SERVER_ONLY int64_t task_next_deadline(int64_t latest);
 // Between the two halves: false if the second would do nothing.
 SERVER_ONLY bool task_any_is_ready(void);
 
+// Between the two halves: true if a descriptor has what a task awaits.
+SERVER_ONLY bool task_any_has_event(void);
+
 // A whole turn, for tests.
 SERVER_ONLY static inline void task_turn(struct descriptor *doorbell, int64_t deadline) {
     task_await_events(doorbell, deadline);

@@ -12,8 +12,12 @@
 #define STORM_TIME (4 * SECOND)
 #define SHORT_SLEEP (10 * MILLISECOND)
 
+// Another process's host thread may be waiting for our answer. So after a socket's event we sleep
+// on the sockets for this long, storm or not.
+#define TALK_TIME SECOND
+
 static SERVER_STATE struct descriptor doorbell;
-static SERVER_STATE int64_t storm_end;
+static SERVER_STATE int64_t storm_end, talk_end;
 
 // Takes every ring, and waits until `deadline` for the first.
 static void take_rings(int64_t deadline) {
@@ -29,26 +33,37 @@ static long count_wakes(void) {
     return usage.ru_nvcsw;
 }
 
+static void sleep_on_signal(int64_t deadline) {
+    task_await_events(&doorbell, 0);
+    take_rings(task_any_is_ready() ? 0 : task_next_deadline(deadline));
+}
+
+static void sleep_on_sockets(int64_t began, int64_t deadline) {
+    long wakes = count_wakes();
+    if (task_await_events(&doorbell, deadline))
+        take_rings(0);
+    int64_t now = clock_now();
+    if (now > talk_end && count_wakes() - wakes > 2 + (now - began) / STORM_INTERVAL)
+        storm_end = now + STORM_TIME;
+}
+
 void doorbell_await_events(int64_t deadline) {
     if (descriptor_number(&doorbell) < 0) {
         uint64_t bell = bit_of(DOORBELL_SIGNAL);
         descriptor_close(&doorbell);
         descriptor_adopt(&doorbell, (int)KERNEL(signalfd4, -1, &bell, sizeof bell, SFD_CLOEXEC));
     }
-    int64_t began = clock_now();
-    if (began < storm_end + SHORT_SLEEP)
-        deadline = smaller(deadline, began + SHORT_SLEEP);
-    if (began < storm_end) {
-        task_await_events(&doorbell, 0);
-        take_rings(task_any_is_ready() ? 0 : task_next_deadline(deadline));
-        return;
-    }
-    long wakes = count_wakes();
-    if (task_await_events(&doorbell, deadline))
-        take_rings(0);
     int64_t now = clock_now();
-    if (count_wakes() - wakes > 2 + (now - began) / STORM_INTERVAL)
-        storm_end = now + STORM_TIME;
+    if (now < storm_end + SHORT_SLEEP)
+        deadline = smaller(deadline, now + SHORT_SLEEP);
+    if (now < storm_end)
+        sleep_on_signal(deadline);
+    else
+        sleep_on_sockets(now, deadline);
+    if (task_any_has_event()) {
+        talk_end = clock_now() + TALK_TIME;
+        storm_end = 0;
+    }
 }
 
 void doorbell_close(void) {

@@ -2,8 +2,8 @@
 // private signal, which we keep blocked and poll through a signalfd.
 //
 // The kernel wakes whoever polls a signalfd for every signal to any thread of the process, ticks
-// included. While that happens often, we sleep on the signal itself, and look at our sockets a
-// hundred times a second. So a ring is always heard at once.
+// included. While that happens often and our sockets are quiet, we sleep on the signal itself, and
+// look at them a hundred times a second. So a ring is always heard at once.
 #pragma once
 
 #include "shim/base/libc.h"

@@ -61,6 +61,10 @@ static void run_in_strict_mode(void) {
 static struct sock_fprog *choose_filter(void) {
     if (hazard_is("harmless"))
         return filter_build(exotic, COUNT(exotic), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    // A thread that sleeps in this call would spin.
+    if (hazard_is("no_signal_waits"))
+        return filter_build((int[]){SYS_rt_sigtimedwait}, 1, SECCOMP_RET_ERRNO | EPERM,
+                            SECCOMP_RET_ALLOW);
     int allowed[COUNT(needed) + COUNT(calls_table)], count = COUNT(needed);
     memcpy(allowed, needed, sizeof needed);
     for (int index = 0; hazard_is("just_enough") && index < COUNT(calls_table); index++)
