@@ -6,6 +6,7 @@
 #include "shim/support/extremes.h"
 #include "shim/support/hash.h"
 
+#include <float.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 
@@ -20,7 +21,7 @@ static const double PARTS[BUDGET_ACCOUNTS] = {[BUDGET_HEAP] = 0.75, [BUDGET_OTHE
 // HALVING_DEBT of the thread's time that is owed, until all the sites together are well within
 // that part.
 #define HALVING_DEBT (64 * MILLISECOND)
-enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, MOST_HALVINGS = SITE_BITS + 2 };
+enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, CELLS_OF_SITE = 4, MOST_HALVINGS = SITE_BITS + 2 };
 
 #define MOST_OWED (HALVING_DEBT * 2 * MOST_HALVINGS)
 #define MOST_SAVED (6 * HALVING_DEBT)
@@ -42,11 +43,10 @@ enum { LARGE = 1 << 19, BUSY = 64, MOST_FAVOUR_BITS = 4, LARGEST_WORTH = 4096 };
 // Threads that are busy for less than 1/IDLE_RATIO of the time could afford almost no samples,
 // though those would cost almost nothing. So together they may spend on the heap as if they kept
 // one processor IDLE_SHARE busy, and as much again on the others. What is unused is kept for a
-// while. A thread takes what it owes, and enough more to stay out of debt until its next review.
+// while. A thread takes what it owes and what it may save, so that a slow sample leaves no debt.
 enum { IDLE_RATIO = 10 };
 #define IDLE_SHARE 0.5
 #define IDLE_TIME_KEPT (4 * SECOND)
-#define IDLE_ADVANCE (2 * REVIEW_INTERVAL)
 
 // A busy process spends its budget anyway, and its pools of workers would use all of that share on
 // top. They get this much while all threads together have lately worked more than an idle one may.
@@ -58,8 +58,8 @@ struct ledger {
     struct account {
         int64_t debt; // in the thread's own time; it is negative for what has been saved
         float cost;   // the mean of recent samples
-        // The worth of the last second's events. A call site counts in two cells. The smaller is
-        // its own, unless it shares both with busier sites.
+        // The worth of the last second's events. A call site counts in several cells. The least is
+        // its own, unless it shares them all with busier sites.
         float heat[SITES];
     } accounts[BUDGET_ACCOUNTS];
 };
@@ -121,7 +121,7 @@ static __attribute__((noinline, no_sanitize("thread"))) void review(int64_t now)
     int64_t idled = worked < elapsed / IDLE_RATIO ? (int64_t)((double)elapsed * IDLE_SHARE) : 0;
     busy_until = smaller(larger(busy_until, now) + worked * IDLE_RATIO, now + BUSY_TIME);
     int64_t owed = smaller(largest_debt(ledger), MOST_OWED) - worked;
-    int64_t granted = idled ? use_idle_time(owed + IDLE_ADVANCE, now) : 0;
+    int64_t granted = idled ? use_idle_time(owed + MOST_SAVED, now) : 0;
     float kept = (float)SECOND / (float)(SECOND + worked + idled);
     for (struct account *account = ledger->accounts; account < ledger->accounts + BUDGET_ACCOUNTS;
          account++) {
@@ -159,13 +159,16 @@ uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size
                               (uintptr_t)&own - (uintptr_t)&now);
     struct account *books = &own.ledger.accounts[account];
     float heat = (float)(worth < LARGEST_WORTH ? worth : LARGEST_WORTH);
-    float first = books->heat[hash % SITES] += heat;
-    float second = books->heat[hash >> (64 - SITE_BITS)] += heat;
+    float least = FLT_MAX;
+    for (int i = 0; i < CELLS_OF_SITE; i++, hash >>= SITE_BITS) {
+        float total = books->heat[hash % SITES] += heat;
+        least = total < least ? total : least;
+    }
     int64_t debt = books->debt;
     if (debt <= 0 || allowances[account] > 0)
         return 1;
 
-    double events = (first < second ? first : second) / heat;
+    double events = least / heat;
     int64_t time =
         SECOND * favour_for(size, (uint64_t)events) >> smaller(debt / HALVING_DEBT, MOST_HALVINGS);
     double excess = events * books->cost / (share_of(account) * (double)time);
