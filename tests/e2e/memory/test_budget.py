@@ -130,7 +130,7 @@ def test_the_measured_cost_follows_the_budget():
 
 
 def test_mappings_in_a_storm_are_weighed_and_none_that_is_gone_is_shown():
-    with Known("storms.c") as host:
+    with Known("storms.c", env={"PPROF_BUDGET": "10%"}) as host:  # enough samples to tell
         truth = host.play("map_and_keep_some", "race_for_addresses", "open_and_flip",
                           "map_and_unmap")
         mapped, report = host.profile("mmap"), host.get("memory").text

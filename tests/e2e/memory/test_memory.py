@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.known import MIB, PYTHON, Known, assert_sampled, line_of, recording, top
+from support.known import MIB, PYTHON, UNTHINNED, Known, assert_sampled, line_of, recording, top
 
 IN_USE = [("inuse_objects", "count"), ("inuse_space", "bytes")]
 
@@ -11,7 +11,7 @@ IN_USE = [("inuse_objects", "count"), ("inuse_space", "bytes")]
 @pytest.fixture(scope="module")
 def spiked():
     """50 MB leak, then 200 MB come and go, then 2 GB pass through a block at a time."""
-    with Known("memory.c") as host:
+    with Known("memory.c", env=UNTHINNED) as host:
         host.play("leak", "spike", "churn", "arenas")
         yield host
 
@@ -139,7 +139,7 @@ def test_memory_explains_90_percent_of_node(launch):
     host = launch("node", "-e", """
         globalThis.objects = Array.from({length: 500000}, (_, n) => ({n, text: `text ${n}`}));
         globalThis.buffers = Array.from({length: 500}, () => Buffer.alloc(100000, 1));
-        gc(); console.log('ready'); process.stdin.resume();""", "--expose-gc")
+        gc(); console.log('ready'); process.stdin.resume();""", "--expose-gc", env=UNTHINNED)
     host.expect("ready")
     uses = split(host)
     assert uses["live heap"] > 25e6 and uses["anonymous mappings"] > 25e6

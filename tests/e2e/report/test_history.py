@@ -9,7 +9,7 @@ import urllib.parse
 import pytest
 
 from support import Process, Profile, build_host, public_library, wait_until
-from support.known import MIB, Known, configure, members, top
+from support.known import MIB, UNTHINNED, Known, configure, members, top
 
 LATER = int(os.environ.get("LOOK_BACK_SECONDS", 2))
 SAMPLING = {"PPROF_HISTORY_HZ": 19, "PPROF_HEAP_RATE": "128k"}
@@ -100,7 +100,8 @@ def test_the_leader_names_what_has_exited_unless_only_that_process_could(public_
                   wait; } > /dev/null
                 rm gone_after other_user; echo over; read"""
     began = time.time()
-    with Process("bash", "-c", script, cwd=public_path, library=public_library()) as shell:
+    with Process("bash", "-c", script, cwd=public_path, library=public_library(),
+                 env=UNTHINNED) as shell:
         shell.expect("over")
         wait_until(lambda: len(members(shell)) == 1, "the programs to go")
         profiles = {name: shell.profile(f"allocs?at={began}&seconds=60&process={name}")
@@ -176,7 +177,7 @@ def test_a_member_s_failed_exec_leaves_its_history_as_fine_as_it_was(launch, tmp
         try:
             os.execv("./not_a_program", ["not_a_program"])
         except OSError:
-            input("failed\\n")""", port=leader.port, cwd=tmp_path, env={"PPROF_BUDGET": "off"})
+            input("failed\\n")""", port=leader.port, cwd=tmp_path, env=UNTHINNED)
     member.expect("ready")
     series = leader.get(f"history?pid={member.pid}").json()["processes"][0]
     route = f"allocs?at={series['time'][0]}&seconds=200&pid={member.pid}"

@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 
 from support import HOSTS, wait_until
-from support.known import MIB, matching, recording, top
+from support.known import MIB, UNTHINNED, matching, recording, top
 from support.runtimes import NODES, Scenes, interpreted
 
 SCRIPT = HOSTS / "runtimes/scenes.js"
-# For a test that needs every large allocation to be sampled.
-UNTHINNED = {"PPROF_BUDGET": "off"}
 pytestmark = pytest.mark.parametrize("node", NODES.values(), ids=NODES)
 
 
@@ -56,7 +54,7 @@ def test_cpu_shares_agree_with_nodes_own_profiler(node, flags, tmp_path):
 
 
 def test_a_leak_of_buffers_is_charged_to_its_function(node):
-    with Scenes(node, SCRIPT) as host:
+    with Scenes(node, SCRIPT, env=UNTHINNED) as host:
         host.play("leakBuffers")
         profile = host.profile("heap")
     assert top(profile) == "leakBuffers"

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
-from support.known import (DEFAULT_RATE, MIB, assert_sampled, is_made_up, matching, recording,
-                           sampling_error, shim_mebibytes, top)
+from support.known import (DEFAULT_RATE, MIB, UNTHINNED, assert_sampled, is_made_up, matching,
+                           recording, sampling_error, shim_mebibytes, top)
 from support.runtimes import PYTHONS, Scenes, interpreted
 from support.shop import busy_shop
 
@@ -56,7 +56,7 @@ def test_a_library_that_is_loaded_late_is_read_as_well(python):
     library = ask(python, "sysconfig.get_config_var('LIBDIR')") + "/" + ask(
         python, "f'libpython3.{sys.version_info[1]}{sys.abiflags}.so.1.0'")
     with Scenes(build_host("runtimes/embedder.c"), library, SCRIPT,
-                env={"PYTHONHOME": ask(python, "sys.prefix")}) as host:
+                env=UNTHINNED | {"PYTHONHOME": ask(python, "sys.prefix")}) as host:
         assert assert_as_planted(host).where("recurse").where("run_embedded").samples
         size = host.play("leak_small")
         assert_sampled(host.profile("heap").flat()["leak_small"], 1000000, size + -size % 16)
@@ -163,7 +163,7 @@ def test_an_object_is_counted_once_and_until_it_is_freed_by_any_allocator(python
 
 @EVERY
 def test_what_is_freed_under_the_debug_hooks_leaves_the_heap(python):
-    with Scenes(python, "-X", "dev", SCRIPT) as host:
+    with Scenes(python, "-X", "dev", SCRIPT, env=UNTHINNED) as host:
         host.play("churn")
         heap = host.profile("heap")
     assert heap.flat()["churn"] < MIB and heap.flat("alloc_space")["churn"] > 100e6
@@ -188,7 +188,7 @@ def test_the_interpreter_still_knows_its_allocator(python, allocator, launch):
 
 @WITH_GIL
 def test_the_holder_of_the_gil_and_its_waiter_are_found(python):
-    with Scenes(python, SCRIPT) as host:
+    with Scenes(python, SCRIPT, env=UNTHINNED) as host:
         host.play("start_rivals")
         with recording(host, "block?seconds=2", "mutex?seconds=2") as profiles:
             pass

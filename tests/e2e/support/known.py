@@ -18,6 +18,8 @@ from . import HOSTS, Process, Profile, build_host, wait_until
 SURPRISE = math.log(2e9)
 MIB = 1 << 20
 DEFAULT_RATE = 512 << 10
+# For a check whose tolerance assumes every sample. What the budget drops depends on the load.
+UNTHINNED = {"PPROF_BUDGET": "off"}
 PYTHON = "/usr/bin/python3"
 # The second command keeps the shell from replacing itself.
 SHELL = ["bash", "-c", '"$@"; exit', "bash"]
