@@ -46,24 +46,28 @@ static void report_bytes(void) {
     known_report("leak", bytes[3]);
 }
 
-// Long enough for `leaks` to judge. It churns for the first `busy` of every two seconds.
-SITE void leak_beside_churn(int64_t busy, int64_t pause) {
-    for (int64_t began = known_now(), age; (age = known_now() - began) < 20 * SECOND;) {
-        if (age % (2 * SECOND) < busy)
+// Long enough for `leaks` to judge. It churns for `busy` of CPU time at the start of each period,
+// so that it does as much on a loaded machine.
+SITE void leak_beside_churn(int64_t busy, int64_t period) {
+    for (int64_t began = known_now(), churned = 0, age;
+         (age = known_now() - began) < 20 * SECOND;) {
+        if (churned < (age / period + 1) * busy) {
             churn_for(MILLISECOND);
-        if (pause || age % (2 * SECOND) >= busy)
-            known_sleep(pause ? pause : MILLISECOND);
+            churned += MILLISECOND;
+        } else {
+            known_sleep(MILLISECOND);
+        }
         leak(began);
     }
     report_bytes();
 }
 
 SITE void steady(void) {
-    leak_beside_churn(2 * SECOND, 4 * MILLISECOND);
+    leak_beside_churn(MILLISECOND, 5 * MILLISECOND);
 }
 
 SITE void bursts(void) {
-    leak_beside_churn(300 * MILLISECOND, 0);
+    leak_beside_churn(300 * MILLISECOND, 2 * SECOND);
 }
 
 SITE void churn(void) {
