@@ -1,5 +1,6 @@
 """The ways a host can be run, and a running host."""
 
+import collections
 import contextlib
 import dataclasses
 import glob
@@ -64,10 +65,15 @@ SCRAPE_INTERVAL = 15
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def free_port(recent=collections.deque(maxlen=1000)):
+    """Never one that a host may still have: the kernel knows only of those that are bound."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+            if port not in recent:
+                recent.append(port)
+                return port
 
 
 @contextlib.contextmanager
