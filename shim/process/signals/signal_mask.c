@@ -102,7 +102,7 @@ int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set
     if (!signal_sampling)
         return fault_mask_change(change, how, set, old);
     bool differed = local.signal_differs;
-    sigset_t given = {0};
+    sigset_t given; // no signal is in the part that stays unset, which is slow to clear
     if (set) {
         uint64_t bits = bits_of(set);
         note_difference(change, how, bits);
