@@ -91,5 +91,7 @@ ROWS = {
     "worst/py-fast": worst("Python allocating gigabytes a second", "python", "0", "400"),
     "worst/waits": worst("two threads waking each other", "c", "waits"),
     "worst/mappings": worst("mmap, touch and munmap", "c", "mappings"),
+    "worst/remap": worst("resizing a mapping", "c", "remap"),
+    "worst/masks": worst("blocking and unblocking signals", "c", "masks"),
     "worst/signals": worst("a thread that signals itself", "c", "signals"),
     "worst/threads": worst("short threads that allocate", "c", "threads")}

@@ -80,6 +80,18 @@ static void mappings(void) {
     }
 }
 
+static void resize_mapping(void) {
+    size_t size = PAGE;
+    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; start != MAP_FAILED && i < 300000; i++) {
+        *start = 1;
+        start = mremap(start, size, PAGE << (i & 7), MREMAP_MAYMOVE);
+        size = PAGE << (i & 7);
+    }
+    if (start == MAP_FAILED)
+        err(1, "mremap");
+}
+
 // About 10 MB in a tenth of a millisecond.
 static void *allocate_briefly(void *unused) {
     allocate(20000, 64, 128);
@@ -103,13 +115,22 @@ static void signals(void) {
             err(1, "raise");
 }
 
+static void masks(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    for (int i = 0; i < 1000000; i++) {
+        sigprocmask(SIG_BLOCK, &all, &before);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    }
+}
+
 static const struct {
     const char *name;
     void (*work)(void);
 } cases[] = {
     {"small", small_blocks}, {"large", large_blocks}, {"deep", deep_recursion},
     {"waits", ping_pong},    {"mappings", mappings},  {"threads", short_threads},
-    {"signals", signals},
+    {"signals", signals},    {"masks", masks},        {"remap", resize_mapping},
 };
 
 int main(int count, char **arguments) {
@@ -119,5 +140,5 @@ int main(int count, char **arguments) {
             return 0;
         }
     }
-    errx(2, "usage: worst small|large|deep|waits|mappings|threads|signals");
+    errx(2, "usage: worst small|large|deep|waits|mappings|threads|signals|masks|remap");
 }
