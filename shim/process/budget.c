@@ -197,7 +197,9 @@ void budget_stop(struct budget_timer timer, enum budget_account account) {
     int64_t debt = (int64_t)(cost / share_of(account));
     struct account *books = &own.ledger.accounts[account];
     books->debt += debt;
-    books->cost += (cost - books->cost) / 16;
+    // A preemption would stay in the mean for long, since it makes the samples that follow rare.
+    if (timer.is_cpu_time || !own.is_slow)
+        books->cost += (cost - books->cost) / 16;
     own.new_debt += debt;
 }
 
