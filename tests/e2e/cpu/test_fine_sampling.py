@@ -11,7 +11,7 @@ import pytest
 import seccomp
 
 from support.filters import forbid, starting_under
-from support.known import Known, recording
+from support.known import UNTHINNED, Known, recording
 
 
 def caveats(profile):
@@ -128,7 +128,7 @@ def test_without_perf_events_the_timer_serves_and_says_why(setting, forbidden, a
 
 @pytest.mark.parametrize("is_traced", [False, True], ids=["alone", "under_a_trace"])
 def test_a_hot_locks_delay_is_true_and_its_slow_holder_is_charged(is_traced):
-    with Known("fine.c") as host, concurrent.futures.ThreadPoolExecutor() as pool:
+    with Known("fine.c", env=UNTHINNED) as host, concurrent.futures.ThreadPoolExecutor() as pool:
         traces = [pool.submit(host.get, "trace?seconds=2") for _ in range(is_traced)]
         known = host.play("hot_lock")
         assert all(each.result().body for each in traces)
@@ -151,7 +151,7 @@ def test_the_lock_profiles_say_what_they_miss_once_a_lock_has_been_hot():
 
 
 def test_a_hot_locks_releases_count_only_if_someone_waits():
-    with Known("fine.c") as host:
+    with Known("fine.c", env=UNTHINNED) as host:
         known = host.play("hot_rwlock")
         waits = host.profile("block").where(wait="rwlock").total("contentions")
         assert known["waits"] > 100 and waits == pytest.approx(known["waits"], rel=0.1)

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from support.known import MIB, Known, assert_sampled, configure, line_of, matching
+from support.known import MIB, UNTHINNED, Known, assert_sampled, configure, line_of, matching
 
 COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 ALLOCATORS = {"glibc": [], "jemalloc": ["libjemalloc.so.2"],
@@ -115,7 +115,7 @@ def test_other_languages_give_whole_named_stacks(source, function, root):
 
 
 def test_redis_s_live_heap_is_within_15_percent_of_used_memory(redis):
-    server = redis()
+    server = redis(env=UNTHINNED)
     # redis counts its allocator's size classes, which a 1,000-byte value nearly fills. At 900 MB
     # the 15% is over six standard errors.
     subprocess.run(["redis-benchmark", "-p", str(server.service_port), "-t", "set", "-d", "1000",

@@ -4,7 +4,7 @@ import concurrent.futures
 import time
 
 import pytest
-from support.known import Known, configure, matching, recording, sampling_error
+from support.known import UNTHINNED, Known, configure, matching, recording, sampling_error
 
 CLOCK_MONOTONIC_COARSE = 6
 WAITS = ("mutex", "rwlock", "cond", "semaphore", "barrier", "join", "futex")
@@ -71,7 +71,7 @@ def test_both_have_go_s_shape_and_pprof_reads_the_same_totals_from_text(kinds):
 
 
 def test_a_busy_lock_s_delay_is_split_among_its_holders_by_how_long_they_hold_it():
-    with Known("locks.c") as host:
+    with Known("locks.c", env=UNTHINNED) as host:
         truth = host.play("busy")
         mutex, block = host.profile("mutex"), host.profile("block")
     assert block.where(wait="mutex").total("delay") == pytest.approx(truth["waited"], 0.1)
@@ -88,7 +88,7 @@ def test_a_holder_is_charged_only_for_waiters_that_are_still_there(scene):
 
 
 def test_a_fraction_of_events_is_scaled_back_up_and_earlier_ones_keep_their_weight():
-    with Known("locks.c") as host:
+    with Known("locks.c", env=UNTHINNED) as host:
         host.play("busy")
         first = host.profile("mutex")
         configure(host, mutex_fraction=3)
@@ -158,7 +158,7 @@ def test_a_delta_has_only_the_waits_that_ended_during_it():
 
 
 def test_memcached_shows_the_lock_that_its_workers_fight_over(memcached):
-    server = memcached("-t", "4")
+    server = memcached("-t", "4", env=UNTHINNED)
 
     def hammer(_):
         server.exchange(["set hot 0 0 1 noreply\r\nx\r\n" * 50000, "mn\r\n"], ["MN\r\n"])
