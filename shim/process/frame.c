@@ -14,6 +14,7 @@ static const struct {
     {FRAME_NO_STACK, "[stack unavailable]"},
     {FRAME_ALLOCATOR, "[allocator arenas]"},
     {FRAME_SHIM, "[pprofshim]"},
+    {FRAME_COLLECTOR, "[garbage collector]"},
     {FRAME_OTHER_STACKS, "[other stacks]"},
 };
 

@@ -24,6 +24,7 @@ enum {
     FRAME_NO_STACK = 0x70,
     FRAME_ALLOCATOR = 0x80,
     FRAME_SHIM = 0x90,
+    FRAME_COLLECTOR = 0xa0,
     FRAME_OTHER_STACKS = 0xfff, // as in encoder/profile.c
     FRAME_MADE_UP_LIMIT = 0x1000,
 };
