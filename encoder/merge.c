@@ -1,5 +1,7 @@
 #include "encoder/merge.h"
 
+#include "encoder/comments.h"
+
 #include <string.h>
 
 struct merge {
@@ -92,10 +94,6 @@ bool merge_add(struct profile *into, const struct profile *from,
         carry_sample(&merge, from->samples[i]);
         allocator_pace_at(into->allocator, i);
     }
-    const char *prefix = merge.options->comment_prefix;
-    // Viewers hide a comment that starts with #, so it must go on starting so.
-    for (size_t i = 0; i < from->comment_count; i++)
-        profile_add_comment(into, "%s%s", prefix && from->comments[i][0] != '#' ? prefix : "",
-                            from->comments[i]);
+    comments_copy(into, from, merge.options->name, merge.options->pid);
     return true;
 }

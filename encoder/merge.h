@@ -11,7 +11,8 @@
 struct merge_options {
     const struct profile_label *labels; // for every sample, in place of any with the same key
     size_t label_count;
-    const char *comment_prefix; // or NULL
+    const char *name; // of the process that its comments are about, or NULL
+    int64_t pid;
 };
 
 // Adds the samples of `from`, and its comments. `into` takes the period and the

@@ -2,6 +2,7 @@
 // sample brings along whatever it is the first to use, so the file can be ended after any sample.
 #include "encoder/pprof.h"
 
+#include "encoder/comments.h"
 #include "encoder/gzip.h"
 #include "shim/support/hash.h"
 #include "shim/support/intern.h"
@@ -121,10 +122,23 @@ static void write_drop_frames(struct writer *writer) {
     pack(writer, PIECE(.drop_frames = (int64_t)writer->strings.count + 1));
 }
 
+static void write_comment(struct writer *writer, const char *text) {
+    int64_t comment = string(writer, text);
+    pack(writer, PIECE(.n_comments = 1, .comments = &comment));
+}
+
+// The leader gets each subject by itself, to list it once with those of other processes.
 static void write_comments(struct writer *writer, const struct profile *profile) {
     for (size_t i = 0; i < profile->comment_count; i++) {
-        int64_t comment = string(writer, profile->comments[i]);
-        pack(writer, PIECE(.n_comments = 1, .comments = &comment));
+        const struct comment *parts = &profile->comment_parts[i];
+        size_t count = writer->is_for_member && !parts->process_count ? parts->subject_count : 0;
+        if (count == 0)
+            write_comment(writer, profile->comments[i]);
+        for (size_t subject = 0; subject < count; subject++) {
+            struct buffer line = {.allocator = writer->allocator};
+            buffer_format(&line, "%s" PROFILE_ABOUT "%s", parts->subjects[subject], parts->text);
+            write_comment(writer, buffer_text(&line));
+        }
     }
 }
 

@@ -3,10 +3,6 @@
 #include "shim/support/hash.h"
 #include "shim/support/intern.h"
 
-#include <stdio.h>
-
-enum { LONGEST_COMMENT = 2048 };
-
 // The hash index and the capacity of one of the profile's arrays.
 struct array_index {
     struct index index;
@@ -16,7 +12,6 @@ struct array_index {
 struct profile_tables {
     struct intern strings;
     struct array_index mappings, locations, samples;
-    size_t comment_capacity;
     struct profile_line *lines; // of the location being added
     size_t line_capacity;
 };
@@ -196,26 +191,6 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
     int64_t *values = profile->samples[id - 1].values;
     for (size_t i = 0; i < profile->shape.value_count; i++)
         values[i] = profile_sum(values[i], sample->values[i]);
-}
-
-void profile_add_comment(struct profile *profile, const char *format, ...) {
-    if (profile->comment_count == PROFILE_MAX_COMMENTS)
-        return;
-    char text[LONGEST_COMMENT] = "";
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    const char *kept = profile_keep_text(profile, text);
-    for (size_t i = 0; i < profile->comment_count; i++)
-        if (profile->comments[i] == kept)
-            return;
-    if (profile->comment_count == PROFILE_MAX_COMMENTS - 1)
-        kept = profile_keep_text(profile, "Further comments were left out.");
-    if (*kept && allocator_reserve(profile->allocator, &profile->comments,
-                                   &profile->tables->comment_capacity, profile->comment_count + 1,
-                                   sizeof *profile->comments))
-        profile->comments[profile->comment_count++] = kept;
 }
 
 const struct profile_location profile_other_stacks = {

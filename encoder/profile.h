@@ -87,6 +87,8 @@ struct profile {
     size_t comment_count;
 
     struct profile_tables *tables;
+    struct comment *comment_parts; // see encoder/comments.h
+    size_t comment_capacity, part_capacity;
 };
 
 // An empty profile, or NULL.
@@ -102,6 +104,9 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 // The profile's own copy of a text.
 const char *profile_keep_text(struct profile *profile, const char *text);
 
+// A comment that may be true of many things starts with its subject and this mark, which is not
+// shown. Those that differ only in their subjects become one line.
+#define PROFILE_ABOUT "\x1f"
 void profile_add_comment(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

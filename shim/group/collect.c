@@ -21,9 +21,8 @@ static void merge_answer(struct profile *whole, struct answer *answer) {
         answer->profile ? answer->profile
                         : pprof_read(&scratch.allocator, answer->bytes.bytes, answer->bytes.size);
     struct profile_label labels[PROCESS_INFO_MAX_LABELS];
-    // The prefix has no pid, so that what a hundred workers say alike is said once.
     const struct merge_options options = {labels, process_info_labels(&answer->info, labels),
-                                          arena_format(&scratch, "%s: ", answer->info.name)};
+                                          answer->info.name, answer->info.pid};
     if (!profile)
         answer->failure = scratch.allocator.failed ? "sent a profile that there is no memory for"
                                                    : "sent a malformed profile";
@@ -61,7 +60,8 @@ static struct profile *merge_answers(struct gathering *gathering,
             merge_answer(whole, answer);
         runs[i].end = whole->sample_count;
         if (answer->failure)
-            profile_add_comment(whole, "%s", gather_describe_failure(gathering->arena, answer));
+            profile_add_comment(whole, "process %" PRId64 " (%s)" PROFILE_ABOUT " %s",
+                                answer->info.pid, answer->info.name, answer->failure);
     }
     interleave(whole, runs, gathering->count);
     return whole;

@@ -1,5 +1,6 @@
 #include "shim/report/listing.h"
 
+#include "encoder/comments.h"
 #include "encoder/folded.h"
 #include "shim/base/io/task.h"
 #include "shim/report/callers.h"
@@ -25,8 +26,8 @@ static bool next_batch(struct batch *batch, const struct buffer *out) {
     struct report *report = batch->report;
     const struct snapshot *snapshot = report->snapshot;
     const struct profile *last = batch->producer.builder.profile;
-    for (size_t i = 0; last && i < last->comment_count; i++)
-        profile_add_comment(report->profile, "%s", last->comments[i]);
+    if (last)
+        comments_copy(report->profile, last, NULL, 0);
     report->arena->allocator.failed |= batch->arena->allocator.failed;
     arena_release(batch->arena);
     batch->first = batch->end;

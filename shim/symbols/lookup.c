@@ -172,7 +172,7 @@ static void compose(struct batch *batch, const struct target *target, struct sym
                  "\"shared with\" may be the work of either.";
     query->caveat = NULL;
     if (caveat) {
-        snprintf(text, sizeof text, "%s %s", module, caveat);
+        snprintf(text, sizeof text, "%s" PROFILE_ABOUT " %s", module, caveat);
         query->caveat = intern_keep(texts, text);
     }
 }

@@ -6,7 +6,7 @@
 static void add_process(struct profile *group, uint64_t base, int64_t pid) {
     struct profile_label labels[] = {{"pid", NULL, pid, NULL}, {"process", "app", 0, NULL}};
     struct profile *member = example_profile(group->allocator, base);
-    struct merge_options options = {.labels = labels, .label_count = 2, .comment_prefix = "app: "};
+    struct merge_options options = {.labels = labels, .label_count = 2, .name = "app"};
     if (member)
         merge_add(group, member, &options);
 }
