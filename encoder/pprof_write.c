@@ -114,14 +114,6 @@ static void write_head(struct writer *writer) {
                        .default_sample_type = string(writer, profile->shape.default_type)));
 }
 
-// It may be longer than the table of strings allows, so it is the last string, and is not listed.
-static void write_drop_frames(struct writer *writer) {
-    if (!writer->profile->drop_frames)
-        return;
-    write_string(writer, writer->profile->drop_frames);
-    pack(writer, PIECE(.drop_frames = (int64_t)writer->strings.count + 1));
-}
-
 static void write_comment(struct writer *writer, const char *text) {
     int64_t comment = string(writer, text);
     pack(writer, PIECE(.n_comments = 1, .comments = &comment));
@@ -307,8 +299,7 @@ static size_t write_samples(struct writer *writer, size_t most_samples, size_t m
     size_t count = profile->sample_count, processes = count_processes(writer);
     if (count > most_samples)
         count = most_samples > processes ? most_samples - processes : 0;
-    size_t reserved = ENDING_BYTES + processes * OTHER_STACKS_BYTES +
-                      strlen(profile->drop_frames ? profile->drop_frames : "");
+    size_t reserved = ENDING_BYTES + processes * OTHER_STACKS_BYTES;
     for (size_t i = 0; i < count; i++) {
         const struct profile_sample *sample = &profile->samples[i];
         size_t committed = writer->size + reserved + (size_t)writer->mapping_count * MAPPING_BYTES;
@@ -375,7 +366,6 @@ static void write_profile(struct writer *writer, size_t most_samples, size_t mos
         numbers[writer->mappings[number].id] = number;
     for (uint32_t id = 1; numbers && id <= writer->mapping_count; id++)
         write_mapping(writer, &profile->mappings[numbers[id] - 1], &writer->mappings[numbers[id]]);
-    write_drop_frames(writer);
     // These come last, so that a profile that is cut short can't pass for a whole one.
     write_sample_types(writer);
 }

@@ -74,7 +74,6 @@ struct profile {
     int64_t period;
     int64_t time_nanos;
     int64_t duration_nanos;
-    const char *drop_frames; // a pattern for pprof, or NULL; see shim/report/callers.h
 
     // To be read, and changed only by the functions below. Number N is at index N - 1.
     struct profile_mapping *mappings;

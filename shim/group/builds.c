@@ -3,7 +3,6 @@
 #include "shim/group/names.h"
 #include "shim/group/peer.h"
 #include "shim/report/builder.h"
-#include "shim/report/distinct.h"
 #include "shim/support/hash.h"
 #include "shim/symbols/sources.h"
 
@@ -152,17 +151,7 @@ static const struct symbols_query *take_answers(struct profile *profile,
     return query;
 }
 
-static void cut_allocator_frames(struct profile *profile) {
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        struct profile_sample *sample = &profile->samples[i];
-        for (; sample->depth > 1 &&
-               builder_is_allocator(&profile->locations[sample->locations[0] - 1]);
-             sample->depth--)
-            sample->locations++;
-    }
-}
-
-bool builds_name(const struct builds_profile *profiles, size_t count, bool cuts_allocator_frames) {
+bool builds_name(const struct builds_profile *profiles, size_t count) {
     struct symbols_budget budget = {0};
     bool has_failed = false;
     for (size_t first = 0, end = 0; first < count && !has_failed; first = end) {
@@ -178,15 +167,9 @@ bool builds_name(const struct builds_profile *profiles, size_t count, bool cuts_
             symbols_resolve_batch(&batch.arena, batch.queries, batch.count, &budget);
         has_failed |= batch.arena.allocator.failed;
         const struct symbols_query *query = batch.queries;
-        for (size_t i = first; i < end && !has_failed; i++) {
-            struct profile *profile = profiles[i].profile;
-            if (!profile)
-                continue;
-            query = take_answers(profile, query);
-            if (cuts_allocator_frames)
-                cut_allocator_frames(profile);
-            distinct_names(profile);
-        }
+        for (size_t i = first; i < end && !has_failed; i++)
+            if (profiles[i].profile)
+                query = take_answers(profiles[i].profile, query);
         arena_release(&batch.arena);
     }
     return !has_failed;

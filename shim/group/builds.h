@@ -34,5 +34,4 @@ struct builds_profile {
 
 // Names the locations that have no lines, in place, so the profiles are then fit only to be merged.
 // They are named together, since processes often share a build. False if there was no memory.
-SERVER_ONLY bool builds_name(const struct builds_profile *profiles, size_t count,
-                             bool cuts_allocator_frames);
+SERVER_ONLY bool builds_name(const struct builds_profile *profiles, size_t count);

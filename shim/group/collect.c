@@ -96,6 +96,7 @@ struct profile *collect(struct arena *arena, const struct collect_request *reque
                                       .limits = request->limits,
                                       .is_scrape = request->is_scrape,
                                       .is_labelled = request->is_labelled || roster_count() > 0,
+                                      .keeps_all_frames = request->keeps_all_frames,
                                   }};
     gather(&gathering);
     const struct answer *first = gather_first_answer(&gathering);

@@ -10,8 +10,9 @@ struct collect_request {
     struct selection selection;
     int64_t duration, hz, at; // as in a report's request
     struct fold_limits limits;
-    bool is_scrape;   // see report/scrape.h
-    bool is_labelled; // samples say which process they are from even if it is alone
+    bool is_scrape;        // see report/scrape.h
+    bool is_labelled;      // samples say which process they are from even if it is alone
+    bool keeps_all_frames; // see report/callers.h
 };
 
 // NULL if there is no memory, or if no process answered; then `failure` is set to the reason. Any

@@ -3,6 +3,7 @@
 #include "encoder/pprof.h"
 #include "shim/group/builds.h"
 #include "shim/group/departed.h"
+#include "shim/report/callers.h"
 #include "shim/report/history/archive.h"
 #include "shim/support/sort.h"
 
@@ -312,8 +313,11 @@ static void read_archives(struct gathering *gathering, struct answer *answers, s
         if (profiles)
             profiles[i] = (struct builds_profile){answers[i].profile, answers[i].accepted};
     }
-    if (profiles && !builds_name(profiles, count, kind->charges_caller))
+    if (profiles && !builds_name(profiles, count))
         arena->allocator.failed = true;
+    for (size_t i = 0; i < count && kind->charges_caller && !question->keeps_all_frames; i++)
+        if (answers[i].profile && !arena->allocator.failed)
+            callers_cut(answers[i].profile);
 }
 
 // Copies the archives first, since any may be dropped at a yield.

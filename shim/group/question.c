@@ -64,6 +64,7 @@ static struct profile *fold_to_share(struct question_work *work, const struct qu
     grant.limits.bytes = bounded(grant.limits.bytes, FOLD_LARGE_LIMITS.bytes);
     if (question->is_for_group)
         inherited_keep(report, &demand.rows, (uint32_t)grant.owned);
+    report->keeps_all_frames = question->keeps_all_frames;
     struct process_info own = process_info_own();
     struct profile_label labels[PROCESS_INFO_MAX_LABELS];
     // The leader labels whatever it merges.

@@ -35,7 +35,8 @@ struct question {
     struct fold_limits limits; // of the whole reply
     uint32_t is_scrape;
     uint32_t is_labelled; // each sample says which process it is from
-    int64_t at;           // as in a report's request
+    uint64_t keeps_all_frames;
+    int64_t at; // as in a report's request
 };
 
 // How long the answer takes to record.

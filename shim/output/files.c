@@ -45,11 +45,13 @@ static const char *type_of(const struct report_kind *kind) {
 
 static void save(struct arena *arena, const struct report_kind *kind, struct report *report,
                  int64_t time) {
+    if (report)
+        report->keeps_all_frames = settings.keeps_all_frames;
     struct profile *profile =
         report ? fold_report(report, (struct fold_options){.limits = FOLD_LARGE_LIMITS}) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
-    if (profile && kind->charges_caller)
-        callers_mark(profile);
+    if (profile && kind->charges_caller && settings.keeps_all_frames)
+        callers_admit_whole(profile);
     if (profile)
         pprof_write(&out, profile, FOLD_LARGE_LIMITS.rows, FOLD_LARGE_LIMITS.bytes);
     if (profile && !arena->allocator.failed)

@@ -82,12 +82,6 @@ static uint32_t locate_without_name(struct builder *builder, frame of) {
                                    .function_offset = frame_address(of) - module->bias});
 }
 
-bool builder_is_allocator(const struct profile_location *location) {
-    size_t count = location->line_count;
-    const char *name = count ? location->lines[count - 1].system_name : "";
-    return name && (strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0);
-}
-
 static void add_answer(struct builder *builder, const struct symbols_query *query) {
     struct profile_location location = {find_mapping(builder, query->module), query->address,
                                         query->function_offset, query->lines, query->line_count};
@@ -100,7 +94,7 @@ static void add_answer(struct builder *builder, const struct symbols_query *quer
         location.lines = &split;
     }
     *table_find(&builder->noted, frame_in(query->module, query->address)) =
-        profile_add_location(builder->profile, &location) * 2 + builder_is_allocator(&location);
+        profile_add_location(builder->profile, &location);
     if (query->caveat)
         profile_add_comment(builder->profile, "%s", query->caveat);
 }
@@ -116,9 +110,9 @@ void builder_name(struct builder *builder) {
     for (; queries && builder->named_count < builder->noted.count; builder->named_count++) {
         frame of = table_key_at(&builder->noted, builder->named_count);
         if (frame_made_up_name(of) || of & FRAME_INTERPRETED)
-            *table_find(&builder->noted, of) = locate_without_module(builder, of) * 2;
+            *table_find(&builder->noted, of) = locate_without_module(builder, of);
         else if (is_deferred(builder->deferral, frame_module(of)))
-            *table_find(&builder->noted, of) = locate_without_name(builder, of) * 2;
+            *table_find(&builder->noted, of) = locate_without_name(builder, of);
         else
             queries[count++] =
                 (struct symbols_query){.module = frame_module(of), .address = frame_address(of)};
@@ -132,13 +126,12 @@ void builder_name(struct builder *builder) {
 }
 
 size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth) {
-    size_t depth = stacks_read(stack, builder->frames, max_depth), count = 0;
+    size_t depth = stacks_read(stack, builder->frames, max_depth);
     for (size_t i = 0; i < depth; i++) {
-        const uint32_t *entry = table_find(&builder->noted, builder->frames[i]);
-        if (!entry || *entry / 2 == 0)
+        const uint32_t *location = table_find(&builder->noted, builder->frames[i]);
+        if (!location || *location == 0)
             return 0;
-        if (count > 0 || !builder->cuts_allocator_frames || *entry % 2 == 0 || i + 1 == depth)
-            builder->locations[count++] = *entry / 2;
+        builder->locations[i] = *location;
     }
-    return count;
+    return depth;
 }

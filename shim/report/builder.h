@@ -24,9 +24,8 @@ struct builder_deferral {
 
 struct builder {
     struct profile *profile;
-    bool cuts_allocator_frames; // operator new and its like are not call sites
 
-    struct table noted;    // by frame: its location, times 2, plus 1 if it is the allocator's
+    struct table noted;    // by frame: its location
     size_t named_count;    // of those, which are in the order in which they were noted
     struct table mappings; // by a module's serial number
     struct symbols_budget budget;
@@ -51,9 +50,6 @@ SERVER_ONLY void builder_name(struct builder *builder);
 // Puts the locations of a stack that has been named in `builder->locations`, and returns how many.
 // 0 if there was no memory.
 SERVER_ONLY size_t builder_locate(struct builder *builder, stack_id stack, size_t max_depth);
-
-// True of the C++ library's frames on its way to malloc. Our own hooks are never in a stack.
-SERVER_ONLY bool builder_is_allocator(const struct profile_location *location);
 
 // As a profile's mapping has it.
 struct builder_build_id {

@@ -1,5 +1,6 @@
 // Charges each sample to the first frame that is the program's own, past the library frames that it
-// ends in. Library frames further out stay, and so does a stack that has nothing else.
+// ends in. Library frames further out stay, and so does a stack that has nothing else. A cut
+// depends on its stack alone, so any two profiles can be subtracted.
 #pragma once
 
 #include "encoder/profile.h"
@@ -10,6 +11,5 @@ size_t callers_cut_stack(struct profile *profile, uint32_t *locations, size_t de
 // Cuts every sample. Add no sample afterwards.
 void callers_cut(struct profile *profile);
 
-// Leaves the stacks whole, and sets `drop_frames` so that pprof makes the same cuts. Add no sample
-// afterwards.
-void callers_mark(struct profile *profile);
+// Says that the stacks were left whole, in a comment that viewers hide. Compare reads it.
+void callers_admit_whole(struct profile *profile);

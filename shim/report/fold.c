@@ -2,7 +2,6 @@
 
 #include "shim/base/io/task.h"
 #include "shim/profiles/store/rank.h"
-#include "shim/report/distinct.h"
 #include "shim/report/scrape.h"
 #include "shim/support/sort.h"
 #include "shim/support/varint.h"
@@ -12,7 +11,7 @@
 // About what each item takes in a pprof file, besides its numbers and the text of its strings.
 enum { SAMPLE_BYTES = 7, LABEL_BYTES = 11, LOCATION_BYTES = 16, LINE_BYTES = 9, STRING_BYTES = 12 };
 
-// The rest is for comments, for names that distinct_names lengthens, and for the estimate's error.
+// The rest is for comments and for the estimate's error.
 #define FILL 0.9
 
 // The overflow row comes first, since it says that something is missing.
@@ -167,7 +166,6 @@ struct profile *fold_report(struct report *report, struct fold_options options) 
     if (producer_start(&producer, report, report->profile, &scratch) &&
         (!options.is_scrape || (scrape = scrape_begin(report)))) {
         size_t kept = fold_all(&producer, options, scrape);
-        distinct_names(report->profile);
         allocator->failed |= scratch.allocator.failed;
         if (scrape)
             scrape_end(scrape, kept);

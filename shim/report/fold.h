@@ -33,5 +33,5 @@ struct fold_options {
 // is no memory. Call it once.
 SERVER_ONLY struct profile *fold_report(struct report *report, struct fold_options options);
 
-// The same for a caller that has more samples to add. It leaves out distinct_names.
+// The same for a caller that has more samples to add.
 SERVER_ONLY void fold_rows(struct producer *producer, struct fold_limits limits);

@@ -34,10 +34,19 @@ static const char *skip_word(const char *text, const char *list, bool ignores_ca
     return NULL;
 }
 
+// What follows a name's last scope, without counting those in its arguments.
+static const char *skip_scopes(const char *name) {
+    int depth = 0;
+    for (const char *next = name; *next; next++) {
+        depth += (*next == '<' || *next == '(') - (*next == '>' || *next == ')');
+        name = *next == ':' && depth == 0 ? next + 1 : name;
+    }
+    return name;
+}
+
 static bool is_wrapper(const char *name) {
-    const char *scope = strrchr(name, ':');
     bool allocates = false;
-    for (const char *rest, *next = scope ? scope + 1 : name; *next; next = rest) {
+    for (const char *rest, *next = skip_scopes(name); !strchr("<( ", *next); next = rest) {
         if ((rest = skip_word(next, allocator_words, true)))
             allocates = true;
         else if (!(rest = skip_word(next, wrapper_words, true)))
@@ -61,8 +70,8 @@ static bool has_standard_file(const char *file) {
            (strstr(file, "/rustc") && strstr(file, "/library/"));
 }
 
-bool library_frames_has(const struct profile *profile, const struct profile_location *location,
-                        const struct profile_line *line) {
+static bool is_library(const struct profile *profile, const struct profile_location *location,
+                       const struct profile_line *line) {
     if (!location->mapping)
         return runtimes_is_library(line->file, NULL);
     const char *path = profile->mappings[location->mapping - 1].path, *slash = strrchr(path, '/');
@@ -75,7 +84,7 @@ size_t library_frames_count(const struct profile *profile,
                             const struct profile_location *location) {
     size_t count = 0;
     while (count < location->line_count &&
-           (library_frames_has(profile, location, &location->lines[count]) ||
+           (is_library(profile, location, &location->lines[count]) ||
             (location->mapping && is_wrapper(location->lines[count].name))))
         count++;
     return count;

@@ -6,7 +6,3 @@
 
 // How many of the location's lines, from the innermost, are a library's.
 size_t library_frames_count(const struct profile *profile, const struct profile_location *location);
-
-// True of a standard library's or an allocator's function, wherever it was inlined.
-bool library_frames_has(const struct profile *profile, const struct profile_location *location,
-                        const struct profile_line *line);

@@ -3,8 +3,6 @@
 #include "encoder/comments.h"
 #include "encoder/folded.h"
 #include "shim/base/io/task.h"
-#include "shim/report/callers.h"
-#include "shim/report/distinct.h"
 #include "shim/report/producer.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"
@@ -16,7 +14,6 @@ enum { BATCH_ROWS = 8 << 10, BATCH_FRAMES = 512 << 10 };
 struct batch {
     struct report *report;
     struct arena *arena;
-    bool keeps_all_frames;
     struct producer producer;
     size_t first, end;
 };
@@ -44,17 +41,11 @@ static bool next_batch(struct batch *batch, const struct buffer *out) {
     for (size_t frames = 0; count < left && count < BATCH_ROWS && frames < BATCH_FRAMES; count++)
         frames += stacks_depth(snapshot_source(snapshot, &rows[count])->stack);
     batch->end += producer_name(&batch->producer, rows, count);
-    distinct_names(profile);
     return true;
 }
 
 static const struct profile_sample *sample_at(struct batch *batch, size_t index) {
-    struct builder *builder = &batch->producer.builder;
-    struct profile_sample *sample =
-        producer_sample(&batch->producer, &batch->report->snapshot->rows[index]);
-    if (batch->report->kind->charges_caller && !batch->keeps_all_frames)
-        sample->depth = callers_cut_stack(builder->profile, builder->locations, sample->depth);
-    return sample;
+    return producer_sample(&batch->producer, &batch->report->snapshot->rows[index]);
 }
 
 static const struct profile *fill_profile(struct batch *batch) {
@@ -69,11 +60,10 @@ static int in_text_order(const void *left, const void *right, void *text) {
     return order ? order : SORT_ORDER(first->id, second->id);
 }
 
-void listing_write_text(struct report *report, bool keeps_all_frames, struct arena *scratch,
-                        struct buffer *out) {
+void listing_write_text(struct report *report, struct arena *scratch, struct buffer *out) {
     struct snapshot *snapshot = report->snapshot;
     struct text text = text_start(report->profile, report->kind->form);
-    struct batch batch = {report, scratch, keeps_all_frames, .producer.report = report};
+    struct batch batch = {report, scratch, .producer.report = report};
     for (size_t i = 0; i < snapshot->count; i++, task_pace())
         text_count(&text, producer_describe(&batch.producer, &snapshot->rows[i]));
     sort(&report->arena->allocator, snapshot->rows, snapshot->count, sizeof *snapshot->rows,
@@ -130,9 +120,9 @@ static void merge_equal_names(struct batch batch, size_t column, const struct bu
     drop_zeros(snapshot, column);
 }
 
-void listing_write_folded(struct report *report, bool keeps_all_frames, size_t column,
-                          struct arena *scratch, struct buffer *out) {
-    struct batch batch = {report, scratch, .keeps_all_frames = keeps_all_frames};
+void listing_write_folded(struct report *report, size_t column, struct arena *scratch,
+                          struct buffer *out) {
+    struct batch batch = {report, scratch, .producer.report = report};
     drop_zeros(report->snapshot, column);
     merge_equal_names(batch, column, out);
     while (next_batch(&batch, out)) {

@@ -7,9 +7,9 @@
 // In both, `scratch` is where each batch is kept. It is left empty.
 
 // The debug=1 form.
-SERVER_ONLY void listing_write_text(struct report *report, bool keeps_all_frames,
-                                    struct arena *scratch, struct buffer *out);
+SERVER_ONLY void listing_write_text(struct report *report, struct arena *scratch,
+                                    struct buffer *out);
 
 // Folded stacks. Each list of names has one line, and the lines of one batch are in order.
-SERVER_ONLY void listing_write_folded(struct report *report, bool keeps_all_frames, size_t column,
-                                      struct arena *scratch, struct buffer *out);
+SERVER_ONLY void listing_write_folded(struct report *report, size_t column, struct arena *scratch,
+                                      struct buffer *out);

@@ -1,5 +1,6 @@
 #include "shim/report/producer.h"
 
+#include "shim/report/callers.h"
 #include <string.h>
 
 bool producer_start(struct producer *producer, const struct report *report, struct profile *profile,
@@ -8,7 +9,6 @@ bool producer_start(struct producer *producer, const struct report *report, stru
     bool is_started = builder_start(&producer->builder, arena, profile);
     producer->report = report;
     producer->builder.budget = budget;
-    producer->builder.cuts_allocator_frames = report->kind->charges_caller;
     report->arena->allocator.failed |= !is_started;
     return is_started;
 }
@@ -44,6 +44,8 @@ struct profile_sample *producer_sample(struct producer *producer, const struct s
     sample->locations = builder->locations;
     if (row->id <= COUNTERS_OVERFLOW) {
         sample->depth = builder_locate(builder, stack_of(producer, row), frame_max_depth());
+        if (report_cuts_stacks(producer->report))
+            sample->depth = callers_cut_stack(builder->profile, builder->locations, sample->depth);
     } else {
         builder->locations[0] = profile_add_location(builder->profile, &profile_other_stacks);
         sample->depth = builder->locations[0] != 0;

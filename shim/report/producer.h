@@ -31,7 +31,8 @@ SERVER_ONLY size_t producer_name(struct producer *producer, const struct snapsho
 SERVER_ONLY struct profile_sample *producer_describe(struct producer *producer,
                                                      const struct snapshot_row *row);
 
-// The same with its stack, once it has been named. A catch-all row needs no naming.
+// The same with its stack, once it has been named, and cut if the report's stacks are. A catch-all
+// row needs no naming.
 SERVER_ONLY struct profile_sample *producer_sample(struct producer *producer,
                                                    const struct snapshot_row *row);
 

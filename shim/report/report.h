@@ -10,9 +10,14 @@ struct report {
     struct profile *profile; // with its period, times and comments, and no samples yet
     struct snapshot *snapshot;
     bool is_delta, is_past;
+    bool keeps_all_frames;     // its taker may set this: see report/callers.h
     bool lacks_inherited_rows; // another process is to show them: see report/inherited.h
     const char *refusal;       // if set, why the history has no answer; there is then no snapshot
 };
+
+SERVER_ONLY static inline bool report_cuts_stacks(const struct report *report) {
+    return report->kind->charges_caller && !report->keeps_all_frames;
+}
 
 // An empty profile of this kind, or NULL.
 SERVER_ONLY struct profile *report_start_profile(const struct report_kind *kind,

@@ -31,6 +31,7 @@ struct reply {
 
 struct scrape {
     struct scrape *next;
+    bool cuts_stacks;     // whole stacks are other samples, so they have a scrape of their own
     struct cursor cursor; // a row is wanted if it has a sample of its own
     struct reply replies[2], *last;
     int64_t generation;
@@ -50,9 +51,9 @@ static SERVER_STATE struct scrape *scrapes;
 static bool has_been_scraped;
 static SERVER_STATE bool was_ancestor_scraped;
 
-static struct scrape *find_scrape(struct counters *table) {
+static struct scrape *find_scrape(struct counters *table, bool cuts_stacks) {
     struct scrape *scrape = scrapes;
-    while (scrape && scrape->cursor.table != table)
+    while (scrape && (scrape->cursor.table != table || scrape->cuts_stacks != cuts_stacks))
         scrape = scrape->next;
     if (!scrapes) {
         arena_start(&lasting);
@@ -60,7 +61,7 @@ static struct scrape *find_scrape(struct counters *table) {
     }
     if (!scrape && (scrape = ARENA_NEW(&lasting, struct scrape, 1))) {
         // What an ancestor allocated is news to scrapers only if they never saw that ancestor.
-        *scrape = (struct scrape){scrapes, .counts_inherited = !was_ancestor_scraped};
+        *scrape = (struct scrape){scrapes, cuts_stacks, .counts_inherited = !was_ancestor_scraped};
         cursor_open(&scrape->cursor, table, &lasting.allocator);
         scrapes = scrape;
         has_been_scraped = true;
@@ -105,7 +106,7 @@ static bool add_newer_rows(const struct scrape *scrape, const struct report *rep
 
 struct scrape *scrape_begin(struct report *report) {
     struct snapshot *snapshot = report->snapshot;
-    struct scrape *scrape = find_scrape(snapshot->table);
+    struct scrape *scrape = find_scrape(snapshot->table, report_cuts_stacks(report));
     while (scrape && scrape->report)
         task_pause(clock_now() + BUSY_RETRY);
     if (!scrape || !add_newer_rows(scrape, report))

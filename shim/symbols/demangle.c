@@ -2,7 +2,9 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/memory/pages.h"
+#include "shim/support/extremes.h"
 
+#include <limits.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,6 +27,12 @@ enum { LONGEST_RUST = 30 * 62 };
 static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",      ".constprop.",
                                              ".lto_priv", ".llvm.", ".localalias", ".__uniq."};
 
+// Template arguments may make a name this much longer. If they would add more, those of the
+// arguments themselves are left out, and then all of them.
+enum { LONGEST_ARGUMENTS = 80 };
+
+#define LONG_STRING "__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>>"
+
 struct demangler {
     const char *symbol;
     char masked[LONGEST_RUST]; // a copy of `symbol` for Rust's demangler: see demangle_rust
@@ -32,10 +40,10 @@ struct demangler {
     char *name;
     size_t length, seen;
     jmp_buf escape;
-    enum demangle_detail detail;
-    bool is_done;
+    bool has_parameters, is_done;
 
     // For leaving out template arguments.
+    unsigned kept_angles, deepest; // the levels of them that are kept, and that there are
     unsigned angles, brackets;
     char recent[sizeof "operator<<" - 1];
 };
@@ -65,23 +73,31 @@ static bool is_in_operator(const struct demangler *demangler, char letter) {
            follows(demangler, "operator<=") || follows(demangler, "-");
 }
 
+// Ends a list of arguments as people write it: `>>`, and `std::string`.
+static void close_angle(struct demangler *demangler) {
+    demangler->length -= demangler->length && demangler->name[demangler->length - 1] == ' ';
+    put(demangler, '>');
+    size_t start = demangler->length - strlen(LONG_STRING);
+    if (start < demangler->length &&
+        memcmp(demangler->name + start, LONG_STRING, strlen(LONG_STRING)) == 0)
+        demangler->length = (size_t)(stpcpy(demangler->name + start, "string") - demangler->name);
+}
+
 // Inside template arguments, only the angles outside all parentheses are counted: the rest may be
 // comparisons.
 static void filter(struct demangler *demangler, char letter) {
-    bool is_angle = (letter == '<' || letter == '>') && !demangler->brackets &&
-                    !is_in_operator(demangler, letter);
-    if (is_angle && letter == '<') {
-        if (demangler->angles++ == 0 && demangler->length && follows(demangler, " "))
-            demangler->length--;
-    } else if (!demangler->angles) {
+    bool is_angle = (letter == '<' || (letter == '>' && demangler->angles)) &&
+                    !demangler->brackets && !is_in_operator(demangler, letter);
+    if (is_angle && letter == '<' && demangler->angles++ == demangler->kept_angles)
+        demangler->length -= demangler->length && follows(demangler, " ");
+    if (demangler->angles <= demangler->kept_angles && is_angle && letter == '>')
+        close_angle(demangler);
+    else if (demangler->angles <= demangler->kept_angles)
         put(demangler, letter);
-    } else if (is_angle) {
-        demangler->angles--;
-    } else if (letter == '(') {
-        demangler->brackets++;
-    } else if (letter == ')' && demangler->brackets) {
-        demangler->brackets--;
-    }
+    demangler->deepest = (unsigned)larger(demangler->deepest, demangler->angles);
+    demangler->angles -= is_angle && letter == '>';
+    demangler->brackets += demangler->angles && letter == '(';
+    demangler->brackets -= demangler->brackets && letter == ')';
     memmove(demangler->recent, demangler->recent + 1, sizeof demangler->recent - 1);
     demangler->recent[sizeof demangler->recent - 1] = letter;
 }
@@ -89,7 +105,7 @@ static void filter(struct demangler *demangler, char letter) {
 static void take_cpp(const char *text, size_t size, void *context) {
     count_output(context, size);
     for (size_t i = 0; i < size; i++)
-        (((struct demangler *)context)->detail ? put : filter)(context, text[i]);
+        filter(context, text[i]);
 }
 
 static void take_rust(const char *text, size_t size, void *context) {
@@ -121,9 +137,7 @@ static bool demangle_rust(struct demangler *demangler) {
     for (size_t i = strlen("_R"); masked[1] == 'R' && i < demangler->symbol_length; i++)
         if (is_harmful(demangler->symbol + i))
             masked[i] = masked[i] == 'u' ? 'U' : 'H';
-    return rust_demangle_callback(
-        masked, demangler->detail && masked[1] == 'Z' ? DMGL_VERBOSE : DMGL_NO_OPTS, take_rust,
-        demangler);
+    return rust_demangle_callback(masked, DMGL_NO_OPTS, take_rust, demangler);
 }
 
 // `outer(int)::{lambda(int)#1}` becomes `outer()::{lambda(int)#1}`, and a thunk loses its list too.
@@ -132,7 +146,7 @@ static void drop_parameters(char *name) {
     unsigned depth = 0;
     for (const char *next = name; *next; next++) {
         if (*next == '(' && depth++ == 0)
-            opening = kept > name && !strchr(": ", kept[-1]) ? kept : NULL;
+            opening = kept > name && !strchr(": <", kept[-1]) ? kept : NULL;
         if (*next == ')' && depth && --depth == 0 && opening && next[1] != '#') {
             next += strncmp(next, ") const", strlen(") const")) == 0 ? strlen(" const") : 0;
             bool is_call_operator = opening - name >= 8 && memcmp(opening - 8, "operator", 8) == 0;
@@ -159,13 +173,13 @@ static void run(void *context) {
         return;
     }
     demangler->length = 0;
-    int options = demangler->detail == DEMANGLE_PARAMETERS ? DMGL_PARAMS : 0;
+    int options = demangler->has_parameters ? DMGL_PARAMS : 0;
     if (cplus_demangle_v3_callback(demangler->symbol,
                                    options | DMGL_NO_RECURSE_LIMIT | DMGL_RET_DROP, take_cpp,
                                    demangler) &&
         !demangler->angles) {
         demangler->name[demangler->length] = '\0';
-        if (!demangler->detail)
+        if (!demangler->has_parameters)
             drop_parameters(demangler->name);
         demangler->is_done = true;
     }
@@ -218,20 +232,42 @@ static bool demangle_d(const char *symbol, struct demangler *demangler) {
     return strchr(demangler->name, '.');
 }
 
-// gcc names a local instance of a template readably, with its arguments, which this cuts out. False
-// if a `<` is never closed, since then it starts no arguments, unless the name was cut short.
-static bool strip_arguments(const char *symbol, struct demangler *demangler) {
-    size_t length = strlen(symbol);
-    take_cpp(symbol, length, demangler);
-    demangler->name[demangler->length] = '\0';
-    return demangler->length && (!demangler->angles || length == TEXT_SIZE - 1);
+// Spells a mangled symbol, or one that gcc gives readably, as it does a local instance of a
+// template. Returns how deep its arguments nest, or -1 if it is not understood.
+static int spell(const char *symbol, bool has_parameters, unsigned kept_angles,
+                 char name[TEXT_SIZE]) {
+    struct demangler demangler = {symbol, .symbol_length = strlen(symbol), name,
+                                  .has_parameters = has_parameters, .kept_angles = kept_angles};
+    if (demangle_is_mangled(symbol)) {
+        run_on_enough_stack(&demangler);
+    } else {
+        take_cpp(symbol, demangler.symbol_length, &demangler);
+        name[demangler.length] = '\0';
+        // A `<` that is never closed starts no arguments, unless the name was cut short.
+        demangler.is_done = !demangler.angles || demangler.symbol_length == TEXT_SIZE - 1;
+    }
+    return demangler.is_done && *name ? (int)demangler.deepest : -1;
+}
+
+// The standard library's arguments are long, and would split each of its functions into many rows.
+static bool spell_to_fit(const char *symbol, bool has_parameters, char name[TEXT_SIZE]) {
+    int deepest = spell(symbol, has_parameters, 0, name);
+    if (deepest <= 0 || strncmp(name, "std::", strlen("std::")) == 0 ||
+        strncmp(name, "__gnu_cxx::", strlen("__gnu_cxx::")) == 0)
+        return deepest >= 0;
+    char longer[TEXT_SIZE];
+    size_t most = strlen(name) + LONGEST_ARGUMENTS;
+    if ((spell(symbol, has_parameters, UINT_MAX, longer) > 0 && strlen(longer) <= most) ||
+        (deepest > 1 && spell(symbol, has_parameters, 1, longer) > 0 && strlen(longer) <= most))
+        memcpy(name, longer, strlen(longer) + 1);
+    return true;
 }
 
 void demangle(const char *symbol, char name[TEXT_SIZE]) {
-    demangle_in_detail(symbol, name, DEMANGLE_PLAIN);
+    demangle_in_detail(symbol, false, name);
 }
 
-void demangle_in_detail(const char *symbol, char name[TEXT_SIZE], enum demangle_detail detail) {
+void demangle_in_detail(const char *symbol, bool has_parameters, char name[TEXT_SIZE]) {
     char plain[TEXT_SIZE];
     snprintf(plain, sizeof plain, "%s", symbol);
     for (size_t i = 0; i < COUNT_OF(clone_suffixes); i++) {
@@ -242,20 +278,18 @@ void demangle_in_detail(const char *symbol, char name[TEXT_SIZE], enum demangle_
              strchr(".", suffix[strlen(clone_suffixes[i])])))
             *suffix = '\0';
     }
-    struct demangler demangler = {.symbol = plain, .name = name, .detail = detail};
     if (demangle_is_mangled(plain)) {
         const char *stub = symbol + strcspn(symbol, "@");
         plain[strcspn(plain, "@")] = '\0';
-        demangler.symbol_length = strlen(plain);
-        run_on_enough_stack(&demangler);
-        if (demangler.is_done && *name)
+        if (spell_to_fit(plain, has_parameters, name))
             snprintf(name + strlen(name), TEXT_SIZE - strlen(name), "%s", stub);
         else
             snprintf(name, TEXT_SIZE, "%s", symbol);
         return;
     }
-    bool is_readable = !detail && *plain != '<' && strchr(plain, '<') && !strpbrk(plain, "/[");
-    if (is_readable ? !strip_arguments(plain, &demangler)
-                    : strncmp(plain, "_D", 2) != 0 || !demangle_d(plain, &demangler))
+    bool is_readable = *plain != '<' && strchr(plain, '<') && !strpbrk(plain, "/[");
+    if (is_readable
+            ? !spell_to_fit(plain, false, name)
+            : strncmp(plain, "_D", 2) != 0 || !demangle_d(plain, &(struct demangler){.name = name}))
         memcpy(name, plain, strlen(plain) + 1);
 }

@@ -1,4 +1,5 @@
-// Readable names, as pprof shows them: `std::vector::push_back`, `core::fmt::write`.
+// Readable names, from the symbol alone: `encode<Json>`, `std::vector::push_back`,
+// `core::fmt::write`.
 #pragma once
 
 #include "shim/symbols/text.h"
@@ -7,11 +8,10 @@
 
 SERVER_ONLY bool demangle_is_mangled(const char *symbol);
 
-// Leaves out C++'s parameters and template arguments, Rust's hashes, and the suffixes of compilers'
-// clones, such as `.cold`. What can't be understood is copied. Never yields.
+// Leaves out C++'s parameters, template arguments that are long or the standard library's, Rust's
+// hashes, and the suffixes of compilers' clones, such as `.cold`. What can't be understood is
+// copied. Never yields.
 SERVER_ONLY void demangle(const char *symbol, char name[TEXT_SIZE]);
 
-// As demangle, but with template arguments or Rust's hash, and perhaps with parameters too.
-enum demangle_detail { DEMANGLE_PLAIN, DEMANGLE_ARGUMENTS, DEMANGLE_PARAMETERS };
-SERVER_ONLY void demangle_in_detail(const char *symbol, char name[TEXT_SIZE],
-                                    enum demangle_detail detail);
+// As demangle, but with C++'s parameters if `has_parameters`.
+SERVER_ONLY void demangle_in_detail(const char *symbol, bool has_parameters, char name[TEXT_SIZE]);

@@ -7,6 +7,7 @@
 #include "shim/symbols/dwarf/dwarf.h"
 #include "shim/symbols/extents.h"
 #include "shim/symbols/gaps.h"
+#include "shim/symbols/namesakes.h"
 #include "shim/symbols/sources.h"
 #include "shim/symbols/stubs.h"
 
@@ -49,15 +50,19 @@ struct batch {
     struct work work;
     struct sources sources;
     struct targets targets;
+    struct namesakes namesakes;
     const char *obstacle; // or NULL: why its debug information is not read
     bool is_stripped, tables_fell_short, is_damaged;
     struct spelled spelled[SPELLED];
     uint8_t *outcomes; // one for each query
 };
 
+static const char *base_name(const char *path) {
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
 const char *lookup_module_name(const struct module *module) {
-    const char *slash = strrchr(module->path, '/');
-    return slash ? slash + 1 : module->path;
+    return base_name(module->path);
 }
 
 void lookup_name_by_offset(char name[TEXT_SIZE], const struct module *module, uint64_t start) {
@@ -107,18 +112,27 @@ static const char *find_obstacle(const struct sources *sources, const struct sec
     return NULL;
 }
 
-static struct profile_line describe(struct batch *batch, const char *symbol,
+// `file` is the one that defines the function, or "".
+static struct profile_line describe(struct batch *batch, const char *symbol, const char *file,
                                     const struct target_frame *frame) {
     struct intern *texts = batch->lookup->texts;
     const char *system_name = intern_keep(texts, symbol);
     struct spelled *spelled = &batch->spelled[hash_word(0, (uintptr_t)system_name) % SPELLED];
+    char name[TEXT_SIZE];
     if (spelled->system_name != system_name) {
-        char name[TEXT_SIZE];
-        demangle(symbol, name);
+        demangle_in_detail(symbol, namesakes_is_overloaded(&batch->namesakes, symbol), name);
         *spelled = (struct spelled){system_name, intern_keep(texts, name)};
     }
-    return (struct profile_line){spelled->name, system_name, intern_keep(texts, frame->file),
-                                 frame->line, frame->start_line};
+    struct profile_line line = {spelled->name, system_name, intern_keep(texts, frame->file),
+                                frame->line, frame->start_line};
+    if (namesakes_needs_file(&batch->namesakes, symbol, base_name(file))) {
+        snprintf(name, sizeof name, "%.2000s (%s)", line.name, base_name(file));
+        line.name = intern_keep(texts, name);
+    } else if (frame->earlier_closures && strstr(line.name, "{{closure}}")) {
+        snprintf(name, sizeof name, "%.2000s#%" PRIu32, line.name, frame->earlier_closures + 1);
+        line.name = intern_keep(texts, name);
+    }
+    return line;
 }
 
 // Adds "(shared with NAME)" if the linker folded another function into this one. Not if both have
@@ -130,7 +144,8 @@ static bool name_folded(struct batch *batch, const struct target *target,
     if (!target->folded_with || strncmp(lookup_module_name(batch->lookup->module), "libc.", 5) == 0)
         return false;
     demangle(target->folded_with, folded_with);
-    if (strcmp(folded_with, line->name) == 0)
+    size_t length = strlen(folded_with);
+    if (strncmp(folded_with, line->name, length) == 0 && strchr("( ", line->name[length]))
         return false;
     snprintf(both, sizeof both, "%.2000s (shared with %s)", line->name, folded_with);
     line->name = intern_keep(batch->lookup->texts, both);
@@ -151,7 +166,7 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     query->lines = lines;
     query->line_count = count;
     for (; frame->caller; frame = frame->caller)
-        *lines++ = describe(batch, *frame->name ? frame->name : "[inlined]", frame);
+        *lines++ = describe(batch, *frame->name ? frame->name : "[inlined]", frame->file, frame);
 
     const char *name = target->symbol ? target->symbol : frame->name;
     uint64_t start = target->symbol         ? target->symbol_start
@@ -164,7 +179,9 @@ static void compose(struct batch *batch, const struct target *target, struct sym
     query->function_offset = target->address - start;
     if (!query->is_named)
         lookup_name_by_offset(text, batch->lookup->module, start);
-    *lines = describe(batch, query->is_named ? name : text, frame);
+    *lines =
+        describe(batch, query->is_named ? name : text,
+                 *frame->file || !target->symbol_file ? frame->file : target->symbol_file, frame);
 
     const char *caveat = find_caveat(batch, target, query->is_named);
     if (name_folded(batch, target, lines) && !caveat)
@@ -213,6 +230,8 @@ static void read_tables(struct batch *batch) {
     if (kind == TABLES_CODE) {
         stubs_name(program, &batch->targets);
         gaps_fill(program, &batch->targets, batch->is_stripped);
+        batch->namesakes = namesakes_find(&batch->sources, &batch->work,
+                                          hash_word(batch->variant, batch->lookup->module->serial));
     }
     batch->tables_fell_short = work_fell_short(&batch->work);
 }
@@ -264,6 +283,7 @@ static size_t answer_batch(struct batch *batch, struct symbols_query **queries, 
     for (size_t i = 0; i < batch->targets.count; i++)
         targets[i] = (struct target){.address = queries[i]->address - lookup->module->bias,
                                      .is_complete = !debug_size};
+    batch->namesakes = (struct namesakes){0};
     batch->tables_fell_short = true;
     if (batch->targets.count)
         read_tables(batch);

@@ -11,6 +11,7 @@ struct search {
     enum tables_kind kind;
     struct cursor names;
     const struct image *image;
+    Elf64_Sym file; // the latest source file's symbol, which its local symbols follow
 };
 
 // An indirect function's symbol is left out: it lies on the resolver, not on what it names.
@@ -68,7 +69,8 @@ static bool may_be_folded(const Elf64_Sym *symbol, const char *name) {
                                (*name != '_' && ELF64_ST_BIND(symbol->st_info) != STB_WEAK));
 }
 
-static void take(const Elf64_Sym *symbol, const char *name, struct target *target) {
+static void take(const struct search *search, const Elf64_Sym *symbol, const char *name,
+                 struct target *target) {
     bool is_best = is_better(symbol, name, target), is_plain = may_be_folded(symbol, name);
     bool is_alias = target->symbol && symbol->st_value == target->symbol_start;
     if (is_alias && is_plain && target->symbol_may_be_folded && !strstr(name, target->symbol) &&
@@ -80,6 +82,7 @@ static void take(const Elf64_Sym *symbol, const char *name, struct target *targe
     target->symbol = name;
     target->symbol_start = symbol->st_value;
     target->symbol_is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
+    target->symbol_file = target->symbol_is_local ? read_name(search, &search->file) : NULL;
     target->symbol_may_be_folded = is_plain;
 }
 
@@ -116,12 +119,14 @@ static void apply_symbol(const struct search *search, const Elf64_Sym *symbol) {
         if (!name)
             name = read_name(search, symbol);
         if (*name)
-            take(symbol, name, target);
+            take(search, symbol, name, target);
     }
 }
 
-static void apply_symbols(const struct search *search, struct cursor symbols) {
+static void apply_symbols(struct search *search, struct cursor symbols) {
     for (Elf64_Sym symbol; cursor_read(&symbols, &symbol, sizeof symbol);) {
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
+            search->file = symbol;
         if (is_of_kind(&symbol, search->kind))
             apply_symbol(search, &symbol);
         if (search->kind == TABLES_CODE)
@@ -158,7 +163,7 @@ static uint64_t count_dynamic_symbols(struct image *image) {
 
 void tables_name(struct image *image, const struct targets *targets, enum tables_kind kind) {
     struct search search = {image->work, targets, kind, image_dynamic_table(image, DT_STRTAB),
-                            image};
+                            .image = image};
     struct cursor dynamic = image_dynamic_table(image, DT_SYMTAB);
     apply_symbols(&search, cursor_take(&dynamic, count_dynamic_symbols(image) * sizeof(Elf64_Sym)));
 

@@ -16,6 +16,7 @@ struct target_frame {
     const char *name; // perhaps mangled, or ""
     const char *file;
     uint32_t line, start_line;
+    uint32_t earlier_closures;   // for a Rust closure: how many its function has before it
     uint64_t entry;              // where the debug information describes it
     struct target_frame *caller; // into which it was inlined
 };
@@ -25,6 +26,7 @@ struct target {
     uint64_t unwind_start; // of its unwind entry, or 0
     const char *symbol;    // or NULL
     uint64_t symbol_start;
+    const char *symbol_file; // or NULL: the source file of a local symbol
     bool symbol_is_local, symbol_may_be_folded;
     const char *folded_with; // or NULL: another function that the linker folded into the same code
     // For code that no symbol's size and no unwind entry covers.

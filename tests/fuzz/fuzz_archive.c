@@ -18,7 +18,7 @@ static void ask(struct arena *arena, const struct buffer *archive) {
             if (kind->has_past)
                 builds_name(&(struct builds_profile){.profile = archive_answer(archive, kind,
                                                                                &request, &refusal)},
-                            1, kind->charges_caller);
+                            1);
     }
 }
 

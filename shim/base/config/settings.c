@@ -72,6 +72,11 @@ static bool parse_perf(const char *text, int64_t *number) {
     return strcasecmp(text, "auto") == 0 || value_switch(text, number);
 }
 
+bool settings_parse_frames(const char *text, int64_t *keeps_all) {
+    *keeps_all = strcasecmp(text, "all") == 0;
+    return *keeps_all || strcasecmp(text, "own") == 0;
+}
+
 const struct setting settings_table[] = {
     {"PPROF_ADDR", "addr", "127.0.0.1:6060", .text = &settings.address_text},
     {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, value_count, SETTINGS_MAX_HZ,
@@ -117,6 +122,8 @@ const struct setting settings_table[] = {
     {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, INT64_MAX, "auto, on or off",
      .is_live = false},
     {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
+    {"PPROF_FRAMES", "frames", "own", NULL, &settings.keeps_all_frames, settings_parse_frames,
+     INT64_MAX, "own or all", .is_live = false},
     {0},
 };
 

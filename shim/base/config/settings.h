@@ -40,8 +40,9 @@ struct settings {
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;
     _Atomic int64_t runtimes;
-    _Atomic int64_t perf;        // an enum settings_perf
-    _Atomic int64_t stack_depth; // 0 until the settings are loaded
+    _Atomic int64_t keeps_all_frames; // in files
+    _Atomic int64_t perf;             // an enum settings_perf
+    _Atomic int64_t stack_depth;      // 0 until the settings are loaded
 
     // NULL if unset.
     const char *address_text, *hosts, *exclude, *directory, *tls_cert, *tls_key;
@@ -77,6 +78,9 @@ extern const struct setting settings_table[];
 
 // Reads a number as `setting` takes it. If it does not, gives false and leaves `number` alone.
 HOOK_SAFE bool settings_parse(const struct setting *setting, const char *text, int64_t *number);
+
+// Reads `own` as 0 and `all` as 1.
+HOOK_SAFE bool settings_parse_frames(const char *text, int64_t *keeps_all);
 
 // Sets a number as the user has given it.
 HOOK_SAFE void settings_give(const struct setting *setting, int64_t number);

@@ -57,9 +57,12 @@ static bool collect(struct arena *arena, enum history_table table, struct part *
     const struct history *history = history_get();
     const struct report_kind *kind = kind_of(table);
     struct report *report = &part->report;
-    *report = (struct report){kind, arena, report_start_profile(kind, arena),
+    *report = (struct report){kind,
+                              arena,
+                              report_start_profile(kind, arena),
                               history_snapshot(arena, table, kind->read, (struct history_span){0}),
-                              .is_past = true};
+                              .is_past = true,
+                              .keeps_all_frames = true};
     part->changes = snapshot_open(arena, history_tables[table]);
     if (!report->profile || !report->snapshot || !part->changes)
         return false;

@@ -21,6 +21,8 @@ static const struct unit counts[] = {{1, ""}};
 
 static const char *as_typed(struct arena *arena, const struct setting *setting, int64_t value) {
     const _Atomic int64_t *number = setting->number;
+    if (number == &settings.keeps_all_frames)
+        return value ? "all" : "own";
     if (value == 0)
         return "off";
     if (number == &settings.perf)

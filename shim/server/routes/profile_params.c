@@ -73,9 +73,8 @@ static bool read_column(struct route_context *context, struct profile_params *pa
 
 static bool read_frames(struct route_context *context, struct profile_params *params) {
     const char *frames = query_get(&context->exchange->query, "frames");
-    params->keeps_all_frames = frames && strcasecmp(frames, "all") == 0;
-    return !frames || params->keeps_all_frames ||
-           exchange_refuse(context->exchange, 400, "frames=%.100s is not all", frames);
+    return !frames || settings_parse_frames(frames, &params->keeps_all_frames) ||
+           exchange_refuse(context->exchange, 400, "frames=%.100s is not own or all", frames);
 }
 
 bool profile_params_read(struct route_context *context, struct profile_params *params) {

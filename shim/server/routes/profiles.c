@@ -55,6 +55,8 @@ static struct profile *collect_profile(struct route_context *context,
         .is_scrape = may_be_subtracted && !params->duration && !params->at && !selection->pid &&
                      !selection->glob,
         .is_labelled = may_be_subtracted,
+        // A flame graph's profile is kept, and may be asked for again with all its frames.
+        .keeps_all_frames = params->keeps_all_frames || params->format == FORMAT_FLAME,
     };
     const char *failure = NULL;
     struct profile *profile = collect(&context->exchange->work, &request, &failure);
@@ -102,8 +104,10 @@ static void write_profile(struct route_context *context, const struct profile_pa
     const char *kept = params->kept;
     if (params->format == FORMAT_FLAME && !kept)
         kept = kept_add(&context->exchange->work, context->kind->name, profile);
-    if (context->kind->charges_caller && !params->keeps_all_frames)
-        (params->format == FORMAT_PPROF ? callers_mark : callers_cut)(profile);
+    if (context->kind->charges_caller && params->keeps_all_frames)
+        callers_admit_whole(profile);
+    else if (context->kind->charges_caller && kept)
+        callers_cut(profile);
     if (params->format == FORMAT_PPROF)
         write_pprof(context->exchange, params, profile);
     else if (params->format == FORMAT_FOLDED)
@@ -131,11 +135,11 @@ static void write_listing(struct route_context *context, const struct profile_pa
         report_take(context->kind, &(struct report_request){.arena = &exchange->work});
     if (!report)
         return refuse_for_memory(context);
+    report->keeps_all_frames = params->keeps_all_frames;
     if (params->format == FORMAT_FOLDED)
-        listing_write_folded(report, params->keeps_all_frames, params->column, &exchange->batch,
-                             &exchange->body);
+        listing_write_folded(report, params->column, &exchange->batch, &exchange->body);
     else
-        listing_write_text(report, params->keeps_all_frames, &exchange->batch, &exchange->body);
+        listing_write_text(report, &exchange->batch, &exchange->body);
 }
 
 // A page that is under way shows the refusal itself.

@@ -4,6 +4,7 @@
 #include "shim/symbols/demangle.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // Real chains have three links: an instance, its abstract origin, and that one's declaration.
@@ -92,26 +93,30 @@ static struct reference follow(struct reader *reader, const struct unit_entry *e
 // Prefers a mangled name, which is complete. Any other linkage name is an internal alias, such as
 // glibc's __GI_strlen. Returns the last entry of the chain: the declaration.
 static struct reference read_name(const struct search *search, struct reference reference,
-                                  char name[TEXT_SIZE], uint32_t *start_line) {
+                                  char name[TEXT_SIZE], struct target_frame *frame) {
     struct reader *reader = search->unit->format.reader;
     struct reference last = reference;
     *name = '\0';
     for (int link = 0; reference.file && link < MAX_LINKS; link++) {
         struct unit_entry entry;
-        char linkage[TEXT_SIZE];
+        char text[TEXT_SIZE];
         const struct unit *unit = read_entry(search, reference, &entry);
         if (!unit) {
             reader->is_damaged = true;
             break;
         }
-        if (!*start_line)
-            *start_line = (uint32_t)entry.values[AT_DECL_LINE].number;
-        if (!demangle_is_mangled(name) && unit_text(unit, entry.values[AT_LINKAGE_NAME], linkage) &&
-            demangle_is_mangled(linkage) && strlen(linkage) < TEXT_SIZE - 1)
-            memcpy(name, linkage, strlen(linkage) + 1);
+        if (!frame->start_line)
+            frame->start_line = (uint32_t)entry.values[AT_DECL_LINE].number;
+        if (!demangle_is_mangled(name) && unit_text(unit, entry.values[AT_LINKAGE_NAME], text) &&
+            demangle_is_mangled(text) && strlen(text) < TEXT_SIZE - 1)
+            memcpy(name, text, strlen(text) + 1);
         if (!*name)
             unit_text(unit, entry.values[AT_NAME], name);
-        if (demangle_is_mangled(name) && *start_line)
+        // Rust's older symbols call every closure `{{closure}}`. Its entry says `{closure#1}`.
+        if (strstr(name, "$closure$") && unit_text(unit, entry.values[AT_NAME], text) &&
+            strchr(text, '#'))
+            frame->earlier_closures = (uint32_t)strtoul(strchr(text, '#') + 1, NULL, 10);
+        if (demangle_is_mangled(name) && frame->start_line)
             break;
         last = reference;
         reference = follow(reader, &entry);
@@ -148,6 +153,23 @@ static size_t find_scopes(struct unit *unit, uint64_t offset, struct scope scope
     return cursor.at == offset ? count : 0;
 }
 
+static bool is_type(uint64_t tag) {
+    return tag == TAG_CLASS || tag == TAG_STRUCTURE || tag == TAG_UNION;
+}
+
+// Which of a function's local types this one is, from 1. Unlike a line, that outlasts most edits.
+static size_t number_type(struct unit *unit, uint64_t function, uint64_t type) {
+    size_t number = 1;
+    struct cursor cursor = unit->children;
+    for (cursor.at = function; cursor.at < type && work_step(unit->format.reader->work);) {
+        const struct unit_abbreviation *abbreviation = unit_begin_entry(unit, &cursor);
+        if (abbreviation)
+            unit_skip_entry(unit, &cursor, abbreviation);
+        number += abbreviation && is_type(abbreviation->tag);
+    }
+    return number;
+}
+
 static void append(char whole[TEXT_SIZE], const char *part, const char *ending) {
     size_t length = strlen(whole);
     if (snprintf(whole + length, TEXT_SIZE - length, "%s%s", part, ending) < 0)
@@ -162,23 +184,29 @@ static void qualify(const struct search *search, struct reference declaration, c
     struct scope scopes[MAX_SCOPES];
     size_t count = unit ? find_scopes(unit, declaration.offset, scopes) : 0;
     char whole[TEXT_SIZE] = "", part[TEXT_SIZE];
+    uint64_t function = 0; // the innermost so far
     for (size_t i = 0; i < count; i++) {
         uint64_t tag = scopes[i].tag;
-        uint32_t line = 0;
-        if (tag != TAG_NAMESPACE && tag != TAG_SUBPROGRAM && tag != TAG_CLASS &&
-            tag != TAG_STRUCTURE && tag != TAG_UNION)
+        struct target_frame scope = {0};
+        if (tag != TAG_NAMESPACE && tag != TAG_SUBPROGRAM && !is_type(tag))
             continue;
-        read_name(search, (struct reference){declaration.file, scopes[i].offset}, part, &line);
+        read_name(search, (struct reference){declaration.file, scopes[i].offset}, part, &scope);
         if (!*start_line && i + 1 == count && tag != TAG_NAMESPACE && (!*part || *part == '<'))
-            *start_line = line;
+            *start_line = scope.start_line;
         if (tag == TAG_SUBPROGRAM && demangle_is_mangled(part)) {
             demangle(part, whole);
             append(whole, "()", "::");
+        } else if ((!*part || *part == '<') && function && is_type(tag) &&
+                   (unit = find_unit(search, declaration))) {
+            snprintf(part, sizeof part, "{unnamed type#%zu}",
+                     number_type(unit, function, scopes[i].offset));
+            append(whole, part, "::");
         } else if (!*part || *part == '<') {
             append(whole, tag == TAG_NAMESPACE ? "(anonymous namespace)" : "{unnamed type}", "::");
         } else {
             append(whole, part, tag == TAG_SUBPROGRAM ? "()::" : "::");
         }
+        function = tag == TAG_SUBPROGRAM ? scopes[i].offset : function;
     }
     append(whole, name, "");
     memcpy(name, whole, strlen(whole) + 1);
@@ -189,7 +217,7 @@ void names_find(struct names *names, struct unit *unit, uint64_t offset,
     struct search search = {names, unit};
     char name[TEXT_SIZE];
     struct reference declaration =
-        read_name(&search, (struct reference){unit->format.file, offset}, name, &frame->start_line);
+        read_name(&search, (struct reference){unit->format.file, offset}, name, frame);
     uint64_t language = unit->root.values[AT_LANGUAGE].number;
     if (*name && !demangle_is_mangled(name) && language <= UINT8_MAX &&
         memchr(cpp_languages, (int)language, sizeof cpp_languages))

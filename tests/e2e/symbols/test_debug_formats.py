@@ -70,7 +70,7 @@ def assert_agrees(path, reference=None):
         wanted = [source_of(frame["FileName"], frame["Line"], frame["StartLine"])
                   for frame in frames]
         # gcc gives a lambda no first line, so we take its closure's.
-        found = [entry._replace(start_line=0) if "{unnamed type}::" in line.name
+        found = [entry._replace(start_line=0) if "{unnamed type" in line.name
                  and not other.start_line else entry
                  for entry, line, other in zip(found, lines, wanted + found[len(wanted):])]
         assert not lines[0].caveat or "(shared with " in lines[-1].name
@@ -200,7 +200,7 @@ def test_compression_that_can_t_be_read_leaves_the_symbols_and_is_told(tmp_path,
 def test_a_lambda_that_gcc_gave_no_symbol_is_qualified():
     library = build_plugin("symbols/seed.cc", compiler="g++")
     answers, _ = symbolize(library, some_addresses(library, 2000))
-    assert "shapes::measure()::{unnamed type}::operator()" in {
+    assert "shapes::measure()::{unnamed type#1}::operator()" in {
         line.name for lines in answers.values() for line in lines}
 
 

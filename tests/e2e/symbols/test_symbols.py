@@ -172,7 +172,7 @@ def test_libc_and_the_vdso_go_by_their_public_names(leaking, tmp_path):
 
 
 @pytest.mark.parametrize("source, flags, hot", [
-    ("containers.cc", [], "shapes::index::churn"),
+    ("containers.cc", [], "shapes::index<long>::churn"),
     ("containers.rs", [], "containers::Index<K>::churn"),
     ("containers.rs", ["-Csymbol-mangling-version=v0"], "<containers::Index<u64>>::churn"),
 ])

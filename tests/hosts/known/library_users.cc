@@ -1,4 +1,4 @@
-// Allocates and waits through the standard library, under functions that share their short names.
+// Allocates and waits through the standard library.
 // build: -std=c++17
 
 #include <algorithm>
@@ -51,6 +51,21 @@ static void allocate() {
     copy_heavy();
 }
 
+// The same library functions allocate in one scene, and call the program's code in the other.
+struct Buffer {
+    char padding[MIB];
+    __attribute__((noipa)) explicit Buffer(size_t size) {
+        KEEP(malloc(size));
+        KEEP(0);
+    }
+};
+
+SITE void add_buffers(size_t count, size_t size) {
+    auto *buffers = new std::vector<Buffer>;
+    while (count-- > 0)
+        buffers->emplace_back(size);
+}
+
 SITE void wait_for_lock() {
     std::lock_guard<std::mutex> guard(lock);
     KEEP(0);
@@ -67,36 +82,10 @@ static void contend() {
     hold_lock().join();
 }
 
-struct Json {};
-struct Proto {};
-
-template <class Format> __attribute__((noipa)) void encode() {
-    KEEP(malloc(8 * MIB));
-    KEEP(0);
-}
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define OVERLOAD(type)                                                                             \
-    __attribute__((noipa)) void put(type) {                                                        \
-        KEEP(malloc(8 * MIB));                                                                     \
-        KEEP(0);                                                                                   \
-    }
-// NOLINTEND(bugprone-macro-parentheses)
-OVERLOAD(int)
-OVERLOAD(double)
-
-SITE void namesakes() {
-    encode<Json>();
-    encode<Proto>();
-    put(1);
-    put(1.0);
-    [] { KEEP(malloc(8 * MIB)); }();
-    [] { KEEP(malloc(8 * MIB)); }();
-    KEEP(0);
-}
-
 int main() {
-    static const struct scene scenes[] = {
-        {"allocate", allocate}, {"contend", contend}, {"namesakes", namesakes}};
+    static const struct scene scenes[] = {{"allocate", allocate},
+                                          {"contend", contend},
+                                          {"empty_buffers", [] { add_buffers(32, 0); }},
+                                          {"full_buffer", [] { add_buffers(1, 20 * MIB); }}};
     return known_serve(scenes, COUNT(scenes));
 }

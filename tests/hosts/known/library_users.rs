@@ -50,12 +50,20 @@ fn notify_idlers() {
     print!("waited={}", waited.as_nanos());
 }
 
+#[inline(never)]
+fn call_closures() {
+    black_box::<fn()>(|| mem::forget(black_box(vec![0u8; 21 << 20])))();
+    black_box::<fn()>(|| mem::forget(black_box(vec![0u8; 22 << 20])))();
+    black_box(0);
+}
+
 fn main() {
     println!("ready");
     for line in io::stdin().lines() {
         match line.unwrap().as_str() {
             "allocate" => thread::spawn(fill_containers).join().unwrap(),
             "contend" => hold_lock().join().unwrap(),
+            "closures" => call_closures(),
             _ => notify_idlers(),
         }
         println!();

@@ -22,12 +22,12 @@ static const struct {
     {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back"},
     {"_ZN12_GLOBAL__N_14workEv.cold", "(anonymous namespace)::work"},
     {"_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc", "std::operator<<"},
-    {"_ZN3boxIiEltIlEEbT_", "box::operator<"},
-    {"_ZN3boxIiErsEi", "box::operator>>"},
-    {"_ZN3boxIiEptEv", "box::operator->"},
-    {"_ZN3boxIiEssERKS0_", "box::operator<=>"},
-    {"_ZN3boxIiEclIlEEvT_", "box::operator()"},
-    {"_ZN3boxIXgtLi1ELi2EEE4sizeEv", "box::size"},
+    {"_ZN3boxIiEltIlEEbT_", "box<int>::operator< <long>"},
+    {"_ZN3boxIiErsEi", "box<int>::operator>>"},
+    {"_ZN3boxIiEptEv", "box<int>::operator->"},
+    {"_ZN3boxIiEssERKS0_", "box<int>::operator<=>"},
+    {"_ZN3boxIiEclIlEEvT_", "box<int>::operator()<long>"},
+    {"_ZN3boxIXgtLi1ELi2EEE4sizeEv", "box<((1)>(2))>::size"},
     {"_ZZN6shapes7measureEiENKUliE_clEi", "shapes::measure()::{lambda(int)#1}::operator()"},
     {"_ZThn8_NK3box4sizeEi", "non-virtual thunk to box::size"},
     {"_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"},
@@ -35,7 +35,10 @@ static const struct {
      "<&T as core::fmt::Debug>::fmt"},
     {"_RNvNtCs1234_4core4char8from_u32", "core::char::from_u32"},
     {"_Zbroken", "_Zbroken"},
-    {"encode<Json>", "encode"},
+    {"encode<Json>", "encode<Json>"},
+    {"encode<box<int> >", "encode<box<int>>"},
+    {"_Z6encodeINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEEvv", "encode<std::string>"},
+    {"_Z6encodeISt3mapIllSt4lessIlESaISt4pairIKllEEES7_Evv", "encode<std::map, std::map>"},
     {"less<than", "less<than"},
     {" <", " <"},
     {" <>", " <>"},
@@ -47,7 +50,7 @@ static const struct {
     {"_RNvCs1234_5crateu7caf_dma", "_RNvCs1234_5crateu7caf_dma"},
 };
 
-static void test_names_read_as_pprof_shows_them(void **state) {
+static void test_names_are_short_and_readable(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         char name[TEXT_SIZE];
@@ -118,7 +121,7 @@ static void test_a_name_that_doubles_at_each_step_is_left_as_it_is(void **state)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_names_read_as_pprof_shows_them),
+        cmocka_unit_test(test_names_are_short_and_readable),
         cmocka_unit_test(test_a_long_name_is_still_read),
         cmocka_unit_test(test_no_depth_of_nesting_overflows_a_task_stack),
         cmocka_unit_test(test_a_name_that_doubles_at_each_step_is_left_as_it_is),
