@@ -101,8 +101,15 @@ static bool is_c_source(const char *file) {
     return ending && (ending[1] == 'c' || ending[1] == 'C');
 }
 
-// A file's local symbols follow the symbol that names it. A hidden function is local too, though it
-// is not static.
+// A hidden function is local too, and so is each file's own clone of a C++ template.
+static bool is_static_function(const Elf64_Sym *symbol, const char *name) {
+    bool is_shared_clone = strchr(name, '.') && strncmp(name, "_Z", 2) == 0 && name[2] != 'L' &&
+                           !strstr(name, "_GLOBAL__N");
+    return ELF64_ST_BIND(symbol->st_info) == STB_LOCAL &&
+           ELF64_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT && !is_shared_clone;
+}
+
+// A file's local symbols follow the symbol that names it.
 static void list_symbols(struct image *image, const Elf64_Shdr *header, struct buffer *entries) {
     struct section table = image_section(image, header, SECTION_IN_ORDER);
     struct section names =
@@ -121,8 +128,7 @@ static void list_symbols(struct image *image, const Elf64_Shdr *header, struct b
             const char *slash = strrchr(name, '/');
             file = is_c_source(name) ? hash_text(slash ? slash + 1 : name) : 0;
         } else if (!strstr(name, ".cold")) {
-            bool is_static = file && ELF64_ST_BIND(symbol.st_info) == STB_LOCAL &&
-                             ELF64_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT;
+            bool is_static = file && is_static_function(&symbol, name);
             add(entries, overload_entry(name));
             if (is_static)
                 add(entries, static_entry(STATICS, name, file));
