@@ -105,6 +105,17 @@ bool exchange_refuse(struct exchange *exchange, int status, const char *format, 
     return false;
 }
 
+void exchange_redirect(struct exchange *exchange, const char *path) {
+    const struct request *request = &exchange->request;
+    struct buffer line = {.allocator = &exchange->arena.allocator};
+    buffer_append_text(&line, "Location: ");
+    for (const char *slash = request->path; (slash = strchr(slash + 1, '/'));)
+        buffer_append_text(&line, "../");
+    buffer_format(&line, "%s%s%s", path + 1, *request->query ? "?" : "", request->query);
+    exchange->header = buffer_text(&line);
+    exchange_refuse(exchange, 307, "See %s", path);
+}
+
 void exchange_append(struct exchange *exchange, const char *bytes, size_t size) {
     enum { PIECE = BUFFER_FLUSH_SIZE / 4 };
     for (size_t done = 0; done < size && buffer_flush(&exchange->body); done += PIECE)

@@ -36,6 +36,10 @@ SERVER_ONLY bool exchange_is_method(const struct exchange *exchange, const char 
 SERVER_ONLY bool exchange_refuse(struct exchange *exchange, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+// Makes the reply a 307 to `path`, with the same query. Its address is relative, so it keeps a
+// proxy's path prefix.
+SERVER_ONLY void exchange_redirect(struct exchange *exchange, const char *path);
+
 // Adds to `body`, and sends that on each time that it is full.
 SERVER_ONLY void exchange_append(struct exchange *exchange, const char *bytes, size_t size);
 

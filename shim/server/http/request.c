@@ -18,6 +18,7 @@ static const char *const header_names[HEADER_COUNT] = {
     [HEADER_EXPECT] = "Expect",
     [HEADER_HOST] = "Host",
     [HEADER_ORIGIN] = "Origin",
+    [HEADER_REQUESTED_WITH] = "X-Requested-With",
     [HEADER_SEC_FETCH_SITE] = "Sec-Fetch-Site",
     [HEADER_TRANSFER_ENCODING] = "Transfer-Encoding",
 };
@@ -120,7 +121,8 @@ static bool parse_first_line(struct request *request, char *line) {
     const char *scheme_end = *path == '/' ? NULL : strstr(path, "://");
     if (scheme_end && !(path = strchr(scheme_end + strlen("://"), '/')))
         path = "/";
-    request->path = path;
+    // One that swaps its prefix "/app" for "/" doubles the first slash. No redirect can mend that.
+    request->path = path + (path[0] == '/' && path[1] == '/');
     request->query = target ? target : "";
     return *path == '/';
 }
@@ -208,16 +210,20 @@ const char *request_clean_path(struct allocator *allocator, const char *path) {
     return buffer_text(&clean);
 }
 
-// Sec-Fetch-Site comes first, because behind a proxy Host is not what the browser sent.
+// Over plain http, browsers send Sec-Fetch-Site only to loopback, and behind a proxy Host is not
+// what they sent. So our pages add X-Requested-With. Another site's script may add a header only
+// if we agree to its OPTIONS request, which we never do.
 bool request_is_cross_site(const struct request *request) {
     const char *site = request->headers[HEADER_SEC_FETCH_SITE];
     const char *origin = request->headers[HEADER_ORIGIN], *host = request->headers[HEADER_HOST];
     if (site)
         return strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
-    if (!origin)
+    if (!origin || request->headers[HEADER_REQUESTED_WITH])
         return false;
-    const char *scheme_end = strstr(origin, "://");
-    return !scheme_end || !host || strcasecmp(scheme_end + strlen("://"), host) != 0;
+    // A proxy may have dropped the port from Host, which then names the site on port 80 instead.
+    const char *scheme_end = strstr(origin, "://"), *port = host ? strrchr(host, ':') : NULL;
+    return !scheme_end || !port || strchr(port, ']') ||
+           strcasecmp(scheme_end + strlen("://"), host) != 0;
 }
 
 bool request_is_for_reader(const struct request *request) {

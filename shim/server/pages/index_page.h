@@ -1,5 +1,4 @@
-// The index at /debug/pprof/. Its links are relative, so it must be served at a path that ends in a
-// slash.
+// The index at /debug/pprof/. Its links are relative, so they work under a proxy's path prefix.
 #pragma once
 
 #include "shim/base/context.h"

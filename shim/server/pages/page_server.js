@@ -20,14 +20,18 @@ const server = {
     return url;
   },
 
-  // The reply's text. It throws the server's own words for a refusal.
-  async fetch(url, method = "GET") {
-    const reply = await fetch(url, {method, referrerPolicy: "same-origin"}).catch(() => {
-      throw new Error("The program does not answer.");
-    });
-    const text = await reply.text();
-    if (!reply.ok) throw new Error(text.trim() || `The program does not answer (${reply.status}).`);
-    return text;
+  // The reply's text. It throws the server's own words for a refusal, but not a proxy's page.
+  // The header shows that a POST is from our own page, wherever a proxy has put that.
+  async fetch(url, method = "GET", signal = null) {
+    const headers = method === "POST" ? {"X-Requested-With": "pprofshim"} : {};
+    const fail = status => {
+      throw new Error(`The program does not answer${status ? ` (${status})` : ""}.`);
+    };
+    const reply = await fetch(url, {method, headers, signal}).catch(() => fail());
+    const text = await reply.text().catch(() => fail());
+    if (reply.ok) return text;
+    if (!reply.headers.has("X-Go-Pprof") || !text) fail(reply.status);
+    throw new Error(text.trim());
   },
 
   // An address as one word for a shell. The token is left for the shell to fill in.

@@ -51,6 +51,9 @@ static const struct {
 static const char *resolve_path(struct exchange *exchange) {
     const struct request *request = &exchange->request;
     const char *path = request_clean_path(&exchange->arena.allocator, request->path);
+    // A proxy may have renamed the last word, so in a browser the page adds its own final slash.
+    if (strcmp(request->path, "/debug/pprof") == 0 && request_is_for_reader(request))
+        return "";
     const char *name = strncmp(path, ROOT, strlen(ROOT)) == 0 ? path + strlen(ROOT) : NULL;
     for (size_t i = 0; i < COUNT_OF(other_paths); i++) {
         if (strcmp(path, other_paths[i].path) == 0) {
@@ -61,9 +64,7 @@ static const char *resolve_path(struct exchange *exchange) {
     if (!name) {
         exchange_refuse(exchange, 404, "Not found: the profiles are under " ROOT);
     } else if (strcmp(path, request->path) != 0) {
-        exchange->header = arena_format(&exchange->arena, "Location: %s%s%s", path,
-                                        *request->query ? "?" : "", request->query);
-        exchange_refuse(exchange, 307, "See %s", path);
+        exchange_redirect(exchange, path);
         return NULL;
     }
     return name;

@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import time
+import urllib.parse
 
 import pytest
 from support import ROOT, Profile, fetch, free_port, pprof
@@ -105,7 +106,8 @@ def test_unclean_paths_are_redirected_with_their_query(host):
                         "/debug/pprof?pid=1": "/debug/pprof/?pid=1",
                         "/debug//pprof//heap?debug=1": "/debug/pprof/heap?debug=1"}.items():
         reply = host.fetch(path)
-        assert (reply.status, reply.headers["Location"]) == (307, clean)
+        assert reply.status == 307
+        assert urllib.parse.urljoin(host.url(path), reply.headers["Location"]) == host.url(clean)
 
 
 def test_escapes_in_a_path_are_decoded(host):

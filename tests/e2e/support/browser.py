@@ -15,9 +15,11 @@ from selenium.webdriver.support.select import Select
 from .client import wait_until
 
 ROW_HEIGHT = 20
+# Names for loopback. To a browser they are ordinary sites, which get no Sec-Fetch-Site over http.
+SITE, OTHER_SITE = "pprof.test", "other.test"
 OPTIONS = ["--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
-           "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-           "--window-size=1360,900"]
+           "--no-proxy-server", "--window-size=1360,900",
+           "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @contextlib.contextmanager
@@ -45,7 +47,8 @@ def firefox():
     with tempfile.TemporaryDirectory() as downloads:
         # No name is looked up, so nothing but loopback is reached.
         for name, value in {"browser.download.folderList": 2, "browser.download.dir": downloads,
-                            "network.proxy.type": 0, "network.dns.disabled": True}.items():
+                            "network.proxy.type": 0, "network.dns.disabled": True,
+                            "network.dns.localDomains": f"{SITE},{OTHER_SITE}"}.items():
             options.set_preference(name, value)
         service = FirefoxService(os.environ["GECKODRIVER"], log_path=os.devnull)
         with webdriver.Firefox(service=service, options=options) as driver:

@@ -101,15 +101,19 @@ TEST(test_only_another_site_s_page_is_cross_site) {
         bool is_cross_site;
     } cases[] = {
         {"", false},
-        {"Origin: https://HERE:1\n", false},
+        {"Host: here:1\nOrigin: https://HERE:1\n", false},
+        {"Host: here:1\nOrigin: null\nX-Requested-With: pprofshim\n", false},
+        {"Host: here\nOrigin: http://here\n", true},
+        {"Host: [::1]\nOrigin: http://[::1]\n", true},
+        {"X-Requested-With: pprofshim\nSec-Fetch-Site: cross-site\n", true},
         {"Origin: https://proxy\nSec-Fetch-Site: same-origin\n", false},
-        {"Origin: http://here:2\n", true},
+        {"Host: here:1\nOrigin: http://here:2\n", true},
         {"Origin: null\n", true},
-        {"Origin: http://here:1\nSec-Fetch-Site: same-site\n", true},
+        {"Host: here:1\nOrigin: http://here:1\nSec-Fetch-Site: same-site\n", true},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         buffer_resize(&out, 0);
-        buffer_format(&out, POST "Host: here:1\n%s\n", cases[i].headers);
+        buffer_format(&out, POST "%s\n", cases[i].headers);
         struct request request = parse(out.bytes);
         assert_int_equal(request_is_cross_site(&request), cases[i].is_cross_site);
     }
