@@ -68,6 +68,8 @@ static struct profile *merge_answers(struct gathering *gathering,
 }
 
 static void admit_what_is_missing(const struct gathering *gathering, struct profile *profile) {
+    if (!gathering->selection.pid && !gathering->selection.glob)
+        totals_admit_children(profile, gathering->children_time);
     if (gathering->unasked > 0)
         profile_add_comment(profile, "%zu processes are left out: too many answered at once",
                             gathering->unasked);

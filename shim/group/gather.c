@@ -130,6 +130,11 @@ void gather_on_frame(struct member *member, const struct channel_frame *message)
         if (message->size != sizeof(struct shares_demand) ||
             !note_demand(gathering, answer, message->bytes))
             abandon(gathering, answer, "could not be given its share of the profile");
+    } else if (message->kind == CHANNEL_CHILDREN) {
+        int64_t time = 0;
+        if (message->size == sizeof time)
+            memcpy(&time, message->bytes, sizeof time);
+        gathering->children_time = profile_sum(gathering->children_time, time);
     } else if (!keep(gathering, kept, message->bytes, message->size)) {
         abandon(gathering, answer, "sent more than can be held");
     } else if (message->kind == CHANNEL_END) {
@@ -188,6 +193,8 @@ static void answer_own(void *argument) {
     if (!gathering->stream)
         buffer_append(&answer->bytes, work.bytes.bytes, work.bytes.size);
     answer->profile = work.profile;
+    if (work.children_time > 0)
+        gathering->children_time = profile_sum(gathering->children_time, work.children_time);
     gathering->own_task = NULL;
     end_answer(gathering, answer,
                work.refusal ? arena_format(gathering->arena, "could not answer: %s", work.refusal)

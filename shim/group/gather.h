@@ -36,7 +36,8 @@ struct gathering {
     // The main application's first. A process that exited with nothing to say has none.
     struct answer *answers;
     size_t count;
-    size_t unasked; // processes that came after the limit on answers
+    size_t unasked;        // processes that came after the limit on answers
+    int64_t children_time; // in a CPU profile: that of the children that ended without a part in it
 
     // Private to gather.c.
     struct gathering *next;

@@ -59,6 +59,16 @@ static struct shares_grant demand_share(void *argument, const struct shares_dema
     return call->is_granted ? call->grant : shares_grant_unasked(call->question.limits);
 }
 
+// A process that is ending takes off what its parent is about to add for it.
+static void report_children(struct call *call, int64_t time) {
+    if (time < 0)
+        return;
+    if (call->finisher)
+        time -= clock_cpu(CLOCK_PROCESS_CPUTIME_ID) + totals_children_time();
+    if (time)
+        send_frame(call, CHANNEL_CHILDREN, (const char *)&time, sizeof time);
+}
+
 static void answer_call(void *argument) {
     struct call *call = argument;
     struct arena arena;
@@ -68,6 +78,7 @@ static void answer_call(void *argument) {
     // A script may run thousands of commands in one profile. Those with no samples say nothing.
     if (!work.refusal && work.profile && !(call->finisher && work.profile->sample_count == 0))
         pprof_write_member(&work.bytes, work.profile);
+    report_children(call, work.children_time);
     const char *refusal = arena.allocator.failed ? QUESTION_NO_MEMORY : work.refusal;
     if (refusal)
         send_frame(call, CHANNEL_REFUSAL, refusal, strlen(refusal));

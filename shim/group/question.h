@@ -60,6 +60,8 @@ struct question_work {
     struct buffer bytes;
     struct profile *profile;
     const char *refusal;
+
+    int64_t children_time; // as in a report's request, or -1 if the answer is no CPU profile
 };
 
 // Neither the question nor its details, which must be aligned, are trusted.

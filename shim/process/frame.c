@@ -15,6 +15,7 @@ static const struct {
     {FRAME_ALLOCATOR, "[allocator arenas]"},
     {FRAME_SHIM, "[pprofshim]"},
     {FRAME_COLLECTOR, "[garbage collector]"},
+    {FRAME_KERNEL_THREAD, "[kernel thread]"},
     {FRAME_OTHER_STACKS, "[other stacks]"},
 };
 

@@ -145,10 +145,6 @@ static void find_for_threads(struct caveat_list *list) {
             list, REMEDY_NONE,
             "/proc can't be read, so threads that libc started are not seen, and waiting threads "
             "have no names.");
-    else if (access(file_of_thread("syscall").path, R_OK) != 0 && geteuid() != 0)
-        caveat_list_add(list, REMEDY_NONE,
-                        "The process is not dumpable, so a thread that waits in a call that we "
-                        "don't interpose has no stack.");
 }
 
 static void find_for_no_profile(struct caveat_list *list) {

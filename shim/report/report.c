@@ -93,6 +93,11 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         kind->annotate_delta(report->profile, report->snapshot);
     if (kind->table)
         thinning_annotate(report, report->snapshot);
+    // Memory that a delta or the past lacks may be what the heap has freed since.
+    bool is_live_now = !report->is_delta && !report->is_past;
+    totals_admit_memory(report->profile, kind->shows == TOTALS_LIVE_HEAP && !is_live_now
+                                             ? TOTALS_ANY_HEAP
+                                             : kind->shows);
     admit_what_is_missing(report);
     return arena->allocator.failed ? NULL : report;
 }

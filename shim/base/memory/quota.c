@@ -54,6 +54,10 @@ bool quota_take(size_t size) {
     return true;
 }
 
+size_t quota_held(void) {
+    return held;
+}
+
 void quota_give_back(size_t size) {
     held -= size;
 }

@@ -12,6 +12,9 @@
 SIGNAL_SAFE bool quota_take(size_t size);
 SIGNAL_SAFE void quota_give_back(size_t size);
 
+// All that we have mapped, touched or not.
+SIGNAL_SAFE size_t quota_held(void);
+
 // Whether a thread's spare stack fits. Those may use only half of the quota, which leaves the rest
 // for samples and reports.
 SIGNAL_SAFE bool quota_allows_thread(size_t size);

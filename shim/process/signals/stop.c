@@ -50,7 +50,7 @@ void stop_if_ending(void) {
 static void stop_listed_threads(void) {
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         if (thread->state != THREAD_UNUSED && thread->id && thread->id != ender &&
-            !thread->stopped_at)
+            !thread->stopped_at && !thread->is_kernel_worker)
             KERNEL(tgkill, self.id, thread->id, STOP_SIGNAL);
 }
 

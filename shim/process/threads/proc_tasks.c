@@ -13,7 +13,7 @@
 
 static const char TASKS[] = "/proc/self/task";
 
-// The kernel's own workers, for io_uring and vhost, which never run the host's code.
+// PF_IO_WORKER and PF_USER_WORKER.
 enum { KERNEL_WORKER_FLAGS = 0x10 | 0x4000, FIELDS_FROM_STATE_TO_FLAGS = 6 };
 
 // Adds an id to the set. False if it was there already, or there is no memory.
@@ -54,24 +54,27 @@ int64_t proc_tasks_run_delay(pid_t id) {
     return is_known ? strtoll(next, NULL, 10) : -1;
 }
 
-static bool runs_host_code(pid_t id) {
+// -1 if the thread has ended.
+static long read_flags(pid_t id) {
     char text[256], name[PROC_TASKS_NAME_SIZE];
     const char *field = read_status(id, text, name);
     if (!field || *field == 'Z' || *field == 'X')
-        return false;
+        return -1;
     for (int i = 0; field && i < FIELDS_FROM_STATE_TO_FLAGS; i++)
         field = strchr(field + 1, ' ');
-    return field && !(strtoul(field, NULL, 10) & KERNEL_WORKER_FLAGS);
+    return field ? strtol(field, NULL, 10) : -1;
 }
 
 static void consider(const char *name, void *seen) {
     pid_t id = (pid_t)strtol(name, NULL, 10);
     // Where /proc belongs to another PID namespace, its numbers are not ours.
-    if (id <= 0 || !note_id(seen, id) || clock_cpu(clock_of_thread(id)) < 0 || !runs_host_code(id))
+    if (id <= 0 || !note_id(seen, id) || clock_cpu(clock_of_thread(id)) < 0)
         return;
-    struct thread *thread = threads_take();
+    long flags = read_flags(id);
+    struct thread *thread = flags < 0 ? NULL : threads_take();
     if (thread) {
         thread->id = id;
+        thread->is_kernel_worker = flags & KERNEL_WORKER_FLAGS;
         thread->state = THREAD_FOUND;
     }
 }

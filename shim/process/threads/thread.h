@@ -75,6 +75,10 @@ struct thread {
     struct local *local;
     struct thread_stack stack;
 
+    // The kernel's own, for io_uring or vhost. It runs none of the host's code, and takes no
+    // signal.
+    bool is_kernel_worker;
+
     stack_t spare_stack;      // see process/signals/spare_stack.h; its size is 0 if there is none
     stack_t host_stack;       // the signal stack that the host has set; its size is 0 if none
     bool host_stack_was_open; // a handler has unblocked the sampling signal on it
@@ -151,6 +155,7 @@ struct thread {
     // The sampler's. The latest sample is written by the handler; its serial is as above.
     _Atomic int64_t timer_period;   // what the timer was last set for
     _Atomic int64_t counted;        // CPU time that has been accounted for
+    int64_t recording_began;        // its CPU time when the latest recording did
     _Atomic int timer;              // the kernel's id plus 1, or 0
     _Atomic bool holds_host_signal; // see signal_mask_hold_if_blocked; it gets no timer meanwhile
     _Atomic bool waits_in_ring;     // see sampler_may_change_timer

@@ -175,7 +175,7 @@ static void serve_threads(enum perf_kind kind) {
     struct engine *engine = &engines[kind];
     engine->unserved = 0;
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
-        if (thread->events[kind].period || !threads_pin(thread))
+        if (thread->events[kind].period || thread->is_kernel_worker || !threads_pin(thread))
             continue;
         bool is_busy = thread->sample.is_taken;
         bool is_served = thread->state == THREAD_STARTED && thread->spare_stack.ss_size &&

@@ -13,14 +13,14 @@ static struct sampler_recording recordings[RECORDINGS_KINDS][MAX_RECORDINGS];
 static _Atomic size_t used[RECORDINGS_KINDS]; // those from this index on have never been open
 
 struct sampler_recording *recordings_open(enum recordings_kind kind, int64_t period,
-                                          int64_t deadline, struct counters *table) {
+                                          struct counters *table) {
     for (size_t i = 0; i < MAX_RECORDINGS; i++) {
         struct sampler_recording *recording = &recordings[kind][i];
         if (recording->is_taken)
             continue;
         recording->is_taken = true;
         recording->table = table;
-        recording->deadline = deadline;
+        recording->charged = recording->rest = 0;
         recording->period = period;
         if (used[kind] <= i)
             used[kind] = i + 1;
@@ -48,21 +48,37 @@ int64_t recordings_shortest_period(enum recordings_kind kind, bool only_with_tab
     return shortest;
 }
 
+static int64_t count_periods(const struct sampler_recording *recording, int64_t period,
+                             struct stretch stretch) {
+    return period && recording->table ? stretch.to / period - stretch.from / period : 0;
+}
+
+void recordings_charge_one(struct sampler_recording *recording, struct stretch stretch,
+                           const uint64_t name[2], stack_id stack) {
+    recording->users++;
+    int64_t period = recording->period, count = count_periods(recording, period, stretch);
+    if (period)
+        recording->charged += stretch.to - stretch.from;
+    if (count > 0)
+        counters_record(recording->table, stack, (struct counters_label){{name[0], name[1]}}, count,
+                        count * period);
+    recording->users--;
+}
+
 void recordings_charge(enum recordings_kind kind, struct stretch stretch, const uint64_t name[2],
                        stack_id stack) {
-    int64_t now = clock_coarse();
-    for (size_t i = 0; i < used[kind]; i++) {
-        struct sampler_recording *recording = &recordings[kind][i];
-        if (recording->period == 0)
-            continue;
-        recording->users++;
-        int64_t period = recording->period;
-        int64_t count = period ? stretch.to / period - stretch.from / period : 0;
-        if (count > 0 && recording->table && now <= recording->deadline)
-            counters_record(recording->table, stack, (struct counters_label){{name[0], name[1]}},
-                            count, count * period);
-        recording->users--;
+    for (size_t i = 0; i < used[kind]; i++)
+        if (recordings[kind][i].period)
+            recordings_charge_one(&recordings[kind][i], stretch, name, stack);
+}
+
+bool recordings_would_count(struct stretch stretch) {
+    for (size_t i = 0; i < used[RECORDINGS_CPU]; i++) {
+        const struct sampler_recording *recording = &recordings[RECORDINGS_CPU][i];
+        if (count_periods(recording, recording->period, stretch) > 0)
+            return true;
     }
+    return false;
 }
 
 void recordings_after_fork(void) {

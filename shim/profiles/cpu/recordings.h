@@ -11,11 +11,15 @@ enum recordings_kind { RECORDINGS_CPU, RECORDINGS_FAULTS, RECORDINGS_KINDS };
 
 // A row counts periods, its amount is their sum, and its label is the thread's name.
 struct sampler_recording {
-    _Atomic int64_t period; // 0 while the handler is to keep out
-    int64_t deadline;
-    _Atomic int users; // threads that are inside recordings_charge
+    _Atomic int64_t period;  // 0 while the handler is to keep out
+    _Atomic int64_t charged; // the sum of its stretches, unrounded
+    _Atomic int users;       // threads that are inside recordings_charge
     bool is_taken;
     struct counters *table;
+
+    // For profiles/cpu/sampling.c.
+    int64_t origin; // the host's CPU time, from which it counts
+    int64_t rest;   // the part of `charged` that no thread's clock showed
 };
 
 // Two readings of what is measured. A recording counts the multiples of its period that lie between
@@ -26,7 +30,7 @@ struct stretch {
 
 // NULL if too many are open. One without a table only makes the sampler run.
 SERVER_ONLY struct sampler_recording *recordings_open(enum recordings_kind kind, int64_t period,
-                                                      int64_t deadline, struct counters *table);
+                                                      struct counters *table);
 
 // Ends the recording. No handler touches its table afterwards.
 SERVER_ONLY void recordings_close(struct sampler_recording *recording);
@@ -38,5 +42,12 @@ SERVER_ONLY int64_t recordings_shortest_period(enum recordings_kind kind, bool o
 // bytes, or else 0 and the thread's `runtime_name`.
 SIGNAL_SAFE void recordings_charge(enum recordings_kind kind, struct stretch stretch,
                                    const uint64_t name[2], stack_id stack);
+
+// The same in one recording, which must not be closed meanwhile.
+SIGNAL_SAFE void recordings_charge_one(struct sampler_recording *recording, struct stretch stretch,
+                                       const uint64_t name[2], stack_id stack);
+
+// False if no open recording would count anything for this stretch of CPU time.
+SIGNAL_SAFE bool recordings_would_count(struct stretch stretch);
 
 HOOK_SAFE void recordings_after_fork(void);

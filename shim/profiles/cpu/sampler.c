@@ -233,18 +233,22 @@ CHECKS_ITS_CONTEXT static void read_name(const struct thread *thread, uint64_t n
         proc_tasks_describe(thread->id, (char *)name, &state);
 }
 
-// Charges what a thread has used since its last sample: to that sample's stack if it is recent, and
-// otherwise to FRAME_NOT_SAMPLED.
+// The time goes to the last sample's stack if that is recent, and otherwise to a made-up frame.
 void sampler_charge_remainder(struct thread *thread, int64_t now) {
     struct stretch stretch = take_stretch(thread, now);
-    struct thread_sample sample;
+    struct thread_sample sample = {0};
     if (stretch.from == stretch.to)
         return;
-    if (!sampler_read(thread, &sample) || now - sample.cpu_time > 2 * sampler_period + LATENESS) {
-        read_name(thread, sample.name);
-        sample.stack = short_threads_unsampled_stack((uintptr_t)thread->routine);
-    } else {
+    if (sampler_read(thread, &sample) && sample.cpu_time > thread->recording_began &&
+        now - sample.cpu_time <= 2 * sampler_period + LATENESS) {
         stacks_hold(sample.stack);
+    } else {
+        // Another thread's name comes from /proc, which is slow.
+        if (recordings_would_count(stretch))
+            read_name(thread, sample.name);
+        sample.stack = thread->is_kernel_worker
+                           ? capture_made_up(FRAME_KERNEL_THREAD)
+                           : short_threads_unsampled_stack((uintptr_t)thread->routine);
     }
     recordings_charge(RECORDINGS_CPU, stretch, sample.name, sample.stack);
     stacks_release(sample.stack);
@@ -292,6 +296,7 @@ void sampler_after_fork(bool is_in_profile) {
     if (thread) {
         thread->timer = 0;
         thread->timer_period = thread->counted = thread->rests_until = thread->handler_time = 0;
+        thread->recording_began = 0;
         thread->is_young = false;
         memset(thread->events, 0, sizeof thread->events);
         thread->events_charged = 0;

@@ -3,11 +3,17 @@
 #include "shim/base/io/task.h"
 #include "shim/process/signals/signal.h"
 #include "shim/process/threads/proc_tasks.h"
+#include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/short_threads.h"
 #include "shim/profiles/cpu/timer.h"
+#include "shim/stack/capture.h"
 
 #define TEND_INTERVAL (250 * MILLISECOND)
+
+// Looking at a thread takes about a microsecond, so it is worth it once this much time is
+// uncharged.
+#define SLACK_PER_THREAD (200 * MICROSECOND)
 
 static SERVER_STATE int64_t last_tended;
 static SERVER_STATE size_t untimed;
@@ -23,18 +29,33 @@ static void each_thread(void (*visit)(struct thread *, int64_t now), bool only_u
     }
 }
 
-static void start_counting(struct thread *thread, int64_t now) {
+// A thread that we have just found may be one that is ending, and has been counted already.
+static void adopt(struct thread *thread, int64_t now) {
+    if (thread->phase == 0 && thread->state == THREAD_FOUND && !thread->is_kernel_worker)
+        thread->counted = now;
     sampler_give_phase(thread);
-    thread->counted = now;
-    thread->is_young = false;
 }
 
-// A thread that we have just found may have run for long before the recording, which doesn't count.
+static void charge_thread(struct thread *thread, int64_t now) {
+    adopt(thread, now);
+    sampler_charge_remainder(thread, now);
+}
+
+// What the thread has done so far is for the recordings that are open already, if any.
+static void begin_for_thread(struct thread *thread, int64_t now) {
+    charge_thread(thread, now);
+    thread->recording_began = now;
+    if (sampler_period == 0)
+        thread->is_young = false;
+}
+
+// A kernel's worker ends without notice, so it is charged each time.
 static void time_thread(struct thread *thread, int64_t now) {
-    if (thread->phase == 0 && thread->state == THREAD_FOUND)
-        start_counting(thread, now);
-    sampler_give_phase(thread);
-    untimed += !sampler_set_timer(thread, now);
+    adopt(thread, now);
+    if (thread->is_kernel_worker)
+        sampler_charge_remainder(thread, now);
+    else
+        untimed += !sampler_set_timer(thread, now);
 }
 
 static void set_timers(bool only_untimed) {
@@ -76,20 +97,46 @@ bool sampling_scan_threads(void) {
     return proc_tasks_scan(forget_thread);
 }
 
-struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted, int64_t deadline,
-                                         bool since_start) {
+int64_t sampling_host_time(void) {
+    int64_t process = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
+    return process - server_thread_cpu_time();
+}
+
+struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted, int64_t origin) {
     signal_action_reclaim();
     sampling_scan_threads();
-    if (sampler_period == 0)
+    if (table && origin == SAMPLING_NOW) {
+        each_thread(begin_for_thread, false);
         short_threads_flush();
-    if (sampler_period == 0 && !since_start)
-        each_thread(start_counting, false);
-    else if (table && !since_start)
-        each_thread(sampler_charge_remainder, true);
-    struct sampler_recording *recording = recordings_open(RECORDINGS_CPU, wanted, deadline, table);
+    }
+    struct sampler_recording *recording = recordings_open(RECORDINGS_CPU, wanted, table);
+    if (recording)
+        recording->origin = origin == SAMPLING_NOW ? sampling_host_time() : origin;
     follow_recordings();
     last_tended = clock_now();
     return recording;
+}
+
+// The process's clock is read before the threads', so that no time is taken for missing only
+// because it passed in between.
+static void charge_all(struct sampler_recording *recording) {
+    int64_t used = sampling_host_time() - recording->origin;
+    sampling_scan_threads();
+    each_thread(charge_thread, false);
+    short_threads_flush();
+    struct stretch rest = {recording->rest, recording->rest + used - recording->charged};
+    if (rest.to <= rest.from)
+        return;
+    stack_id stack = capture_made_up(FRAME_NOT_SAMPLED);
+    recordings_charge_one(recording, rest, (uint64_t[2]){0}, stack);
+    stacks_release(stack);
+    recording->rest = rest.to;
+}
+
+void sampling_catch_up(struct sampler_recording *recording) {
+    if (recording && sampling_host_time() - recording->origin - recording->charged >
+                         recording->period + (int64_t)threads_expect(0) * SLACK_PER_THREAD)
+        charge_all(recording);
 }
 
 void sampling_tend(void) {
@@ -107,23 +154,20 @@ void sampling_sleep(int64_t deadline) {
         sampling_tend();
 }
 
-void sampling_end(struct sampler_recording *recording) {
+int64_t sampling_end(struct sampler_recording *recording) {
     if (!recording)
-        return;
-    // Charges the time since each thread's last sample, unless we are so late that most of it may
-    // lie after the deadline.
-    if (recording->table && clock_now() - TEND_INTERVAL < recording->deadline) {
-        recording->deadline = NEVER;
-        each_thread(sampler_charge_remainder, false);
-        short_threads_flush();
-    }
+        return 0;
+    if (recording->table)
+        charge_all(recording);
     recordings_close(recording);
+    int64_t reached = recording->origin + recording->charged;
     follow_recordings();
+    return reached;
 }
 
 struct sampler_recording *sampling_begin_faults(struct counters *table) {
     struct sampler_recording *recording =
-        recordings_open(RECORDINGS_FAULTS, SAMPLER_FAULTS_PERIOD, NEVER, table);
+        recordings_open(RECORDINGS_FAULTS, SAMPLER_FAULTS_PERIOD, table);
     perf_set(PERF_FAULTS, SAMPLER_FAULTS_PERIOD);
     return recording;
 }

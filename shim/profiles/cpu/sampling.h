@@ -1,13 +1,23 @@
 // The server's side of the sampler: starts and ends recordings, and keeps a timer on each thread.
+//
+// A recording adds up to what the process's clock has gained, less our thread's. Each thread is
+// charged with its own clock's time, sampled or not, and the rest goes to FRAME_NOT_SAMPLED.
 #pragma once
 
 #include "shim/profiles/cpu/sampler.h"
 
-// Opens a recording and sets the timers; NULL if too many are open. `since_start` also counts the
-// time that no earlier recording has. Without a table it only keeps samples coming, for a caller
-// that takes them from the threads' records or the trace.
+// The CPU time of the process, less our thread's.
+SERVER_ONLY int64_t sampling_host_time(void);
+
+// Opens a recording and sets the timers; NULL if too many are open. It counts from the host's time
+// `origin`. Without a table it only keeps samples coming, for a caller that takes them from the
+// threads' records or the trace.
+enum { SAMPLING_NOW = -1 };
 SERVER_ONLY struct sampler_recording *sampling_begin(struct counters *table, int64_t period,
-                                                     int64_t deadline, bool since_start);
+                                                     int64_t origin);
+
+// Brings the table of a recording, which may be NULL, to within about a period of the host's time.
+SERVER_ONLY void sampling_catch_up(struct sampler_recording *recording);
 
 // Waits out the deadline as task_sleep does, giving timers to threads that turn up meanwhile.
 SERVER_ONLY void sampling_sleep(int64_t deadline);
@@ -15,8 +25,8 @@ SERVER_ONLY void sampling_sleep(int64_t deadline);
 // Gives timers to threads that have turned up. It may be called often: most calls do nothing.
 SERVER_ONLY void sampling_tend(void);
 
-// Closes the recording, which may be NULL.
-SERVER_ONLY void sampling_end(struct sampler_recording *recording);
+// Closes the recording, which may be NULL. Returns the origin for one that is to follow on from it.
+SERVER_ONLY int64_t sampling_end(struct sampler_recording *recording);
 
 // The same pair for page faults, which need perf events and no timers. Don't end a NULL recording.
 SERVER_ONLY struct sampler_recording *sampling_begin_faults(struct counters *table);

@@ -131,7 +131,7 @@ struct all_threads all_threads_take(struct arena *arena) {
     list_threads(arena, &all);
     if (ask_all(&all, false) > 0) {
         int64_t deadline = clock_now() + TIMEOUT;
-        struct sampler_recording *samples = sampling_begin(NULL, SECOND, deadline, false);
+        struct sampler_recording *samples = sampling_begin(NULL, SECOND, SAMPLING_NOW);
         while (samples && ask_all(&all, true) > 0 && clock_now() < deadline)
             task_pause(clock_now() + RETRY);
         sampling_end(samples);

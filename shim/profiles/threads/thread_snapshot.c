@@ -211,6 +211,11 @@ void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapsho
     bool has_proc = proc_tasks_describe(thread->id, snapshot->name, &state);
     if (!has_proc)
         memcpy(snapshot->name, thread->sample.name, sizeof thread->sample.name - 1);
+    if (thread->is_kernel_worker) {
+        snapshot->kind = state == 'R' ? WAIT_NONE : WAIT_OTHER;
+        snapshot->stack = capture_made_up(FRAME_KERNEL_THREAD);
+        return stacks_release(snapshot->stack);
+    }
     struct proc_tasks_call call = {.state = PROC_TASKS_RUNNING};
     if (state != 'R')
         call = proc_tasks_call_of(thread->id);

@@ -140,7 +140,7 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
                                 .names = {&arena->allocator, .longest = UINT8_MAX},
                                 .files = {arena, .numbers.allocator = &arena->allocator},
                                 .numbers.allocator = &arena->allocator};
-    struct sampler_recording *samples = sampling_begin(NULL, period, deadline, false);
+    struct sampler_recording *samples = sampling_begin(NULL, period, SAMPLING_NOW);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {
         // Random gaps can't fall into step with the host's own cycles.

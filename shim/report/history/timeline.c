@@ -3,7 +3,6 @@
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
 #include "shim/process/self.h"
-#include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
@@ -29,9 +28,10 @@ static int64_t last_time(void) {
 
 static void add_point(void) {
     mappings_catch_up();
+    sampling_catch_up(recording);
     history_add((struct history_point){
         .time = clock_now(),
-        .cpu_time = clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - server_thread_cpu_time(),
+        .cpu_time = sampling_host_time(),
         .resident = usage_resident(),
         .heap = heap_live_bytes(),
         .threads = threads_report_count(),
@@ -57,7 +57,7 @@ static void follow_rate(void) {
         timeline_catch_up();
     sampling_end(recording);
     period = wanted;
-    recording = wanted ? sampling_begin(&history_cpu_counters, wanted, NEVER, false) : NULL;
+    recording = wanted ? sampling_begin(&history_cpu_counters, wanted, SAMPLING_NOW) : NULL;
 }
 
 static void run(void *unused) {

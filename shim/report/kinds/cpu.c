@@ -1,6 +1,7 @@
 // The CPU profile.
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
+#include "shim/process/preflight.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampling.h"
@@ -8,43 +9,35 @@
 
 #include <inttypes.h>
 
-// What is missing is mentioned from this share of the process's CPU time, and this many periods.
-enum { NOTABLE_SHARE = 20, NOTABLE_PERIODS = 10 };
+// Less time than this is not worth a comment.
+#define NOTABLE_TIME (100 * MILLISECOND)
 
-static int64_t host_cpu_time(void) {
-    return clock_cpu(CLOCK_PROCESS_CPUTIME_ID) - server_thread_cpu_time();
-}
-
-static bool is_notable(int64_t time, int64_t used, int64_t period) {
-    return time > used / NOTABLE_SHARE && time > NOTABLE_PERIODS * period;
-}
-
-static void admit_missing_time(struct profile *profile, struct counters *table, int64_t used,
-                               size_t untimed) {
-    int64_t period = profile->period, counted = 0, unsampled = 0;
+static void admit_unsampled_time(struct profile *profile, struct counters *table, size_t untimed,
+                                 int64_t own_time) {
+    int64_t total = 0, unsampled = 0;
     for (uint32_t id = 0; (id = counters_next(table, id));) {
         const struct counters_row *row = counters_get(table, id);
-        counted += row->values[COUNTERS_AMOUNT];
+        total += row->values[COUNTERS_AMOUNT];
         unsampled +=
             stacks_leaf(row->stack) == FRAME_NOT_SAMPLED ? row->values[COUNTERS_AMOUNT] : 0;
     }
-    if (untimed)
+    // A filter that forbids timers has a caveat of its own.
+    if (untimed && !preflight_forbidden_call(CALL_FOR_TIMERS))
         profile_add_comment(
             profile,
-            "%zu threads are without a timer, and are not sampled: the limit on "
-            "queued signals (ulimit -i) or on memory is too low, or the program uses our signal.",
-            untimed);
-    if (is_notable(unsampled, used, period))
+            "%zu threads are without a timer, so their time is under %s: the limit on queued "
+            "signals (ulimit -i) or on memory is too low, or the program uses our signal.",
+            untimed, frame_made_up_name(FRAME_NOT_SAMPLED));
+    else if (!untimed && totals_are_apart(unsampled, total, NOTABLE_TIME))
         profile_add_comment(profile,
-                            "%" PRId64 " ms of CPU time is under %s: those threads had no timer, "
-                            "had our signal blocked, or ran too briefly.",
+                            "%" PRId64 " ms of CPU time is under %s: threads ran too briefly, were "
+                            "starting or ending, or had our signal blocked.",
                             unsampled / MILLISECOND, frame_made_up_name(FRAME_NOT_SAMPLED));
-    if (is_notable(used - counted, used, period))
+    if (totals_are_apart(own_time, total + own_time, NOTABLE_TIME))
         profile_add_comment(profile,
-                            "%" PRId64 " ms of the process's %" PRId64
-                            " ms of CPU time is missing: "
-                            "it was spent starting and ending threads, or in threads not sampled.",
-                            (used - counted) / MILLISECOND, used / MILLISECOND);
+                            "Left out: %" PRId64
+                            " ms of CPU time in pprofshim's own thread, which answers requests.",
+                            own_time / MILLISECOND);
 }
 
 static void admit_low_rate(struct profile *profile) {
@@ -73,29 +66,33 @@ int64_t cpu_report_choose_hz(struct profile *profile, const struct report_reques
     return hz;
 }
 
+// If our thread is late to end a recording, the duration says so, and the total is true to that.
 void cpu_report_record(struct profile *profile, const struct report_request *request,
                        struct counters *table) {
     int64_t began = clock_now(), deadline = began + request->duration;
-    int64_t used_before = request->since_start ? 0 : host_cpu_time();
-    if (request->since_start && request->cpu_mark)
-        used_before = *request->cpu_mark;
+    int64_t own_before = server_thread_cpu_time();
+    int64_t children_before = request->since_start ? 0 : totals_children_time();
+    int64_t origin = !request->since_start ? SAMPLING_NOW
+                     : request->cpu_mark   ? *request->cpu_mark
+                                           : 0;
     struct sampler_recording *recording = NULL;
     if (cpu_report_choose_hz(profile, request) &&
-        !(recording = sampling_begin(table, profile->period, deadline, request->since_start)))
+        !(recording = sampling_begin(table, profile->period, origin)))
         profile_add_comment(profile, "Too many profiles are being recorded at once.");
     if (recording)
         sampling_sleep(deadline);
     else
         task_sleep(deadline);
-    int64_t ended = clock_now(), used = host_cpu_time() - used_before;
-    profile->duration_nanos = (ended < deadline ? ended : deadline) - began;
-    if (request->cpu_mark)
-        *request->cpu_mark = used_before + used;
+    profile->duration_nanos = clock_now() - began;
+    if (!recording)
+        return;
 
-    if (recording) {
-        size_t untimed = sampling_untimed();
-        admit_low_rate(profile);
-        sampling_end(recording);
-        admit_missing_time(profile, table, used, untimed);
-    }
+    if (request->children_time)
+        *request->children_time = totals_children_time() - children_before;
+    size_t untimed = sampling_untimed();
+    admit_low_rate(profile);
+    int64_t reached = sampling_end(recording);
+    if (request->cpu_mark)
+        *request->cpu_mark = reached;
+    admit_unsampled_time(profile, table, untimed, server_thread_cpu_time() - own_before);
 }

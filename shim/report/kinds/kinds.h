@@ -7,6 +7,7 @@
 #include "encoder/text.h"
 #include "shim/base/caveats.h"
 #include "shim/profiles/store/snapshot.h"
+#include "shim/report/totals.h"
 
 struct report_request {
     struct arena *arena; // holds the result
@@ -19,6 +20,7 @@ struct report_request {
     int64_t at;        // if not 0, the calendar time to answer for, from the history and at once
     bool since_start;  // a timed profile that also counts the CPU time that no earlier one has
     int64_t *cpu_mark; // for one of several in a row: the host's CPU time when the last one ended
+    int64_t *children_time; // if set, a CPU profile gives the time of the children reaped in it
 };
 
 // Fills a table for one request, and says in the profile what is missing from it.
@@ -45,6 +47,7 @@ struct report_kind {
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT
     bool charges_caller; // past library frames; see shim/report/callers.h
+    enum totals_memory shows;
     enum caveat_topic topic;
     enum text_form form;
 

@@ -35,6 +35,10 @@ int64_t usage_resident(void) {
     return read_number(file_of_thread("statm").path, " ") * (int64_t)pages_size();
 }
 
+int64_t usage_anonymous(void) {
+    return read_number(file_of_thread("status").path, "\nRssAnon:") * (int64_t)KIB;
+}
+
 int64_t usage_highest_resident(void) {
     return read_number(file_of_thread("status").path, "\nVmHWM:") * (int64_t)KIB;
 }

@@ -9,6 +9,7 @@
 
 // Each of these is 0 if /proc can't say.
 SERVER_ONLY int64_t usage_resident(void);
+SERVER_ONLY int64_t usage_anonymous(void); // resident, and neither a file's nor shared
 SERVER_ONLY int64_t usage_highest_resident(void);
 SERVER_ONLY int64_t usage_swapped(void);
 SERVER_ONLY int64_t usage_machine_total(void);

@@ -154,7 +154,7 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
         return "There is no memory for a trace";
 
     struct sampler_recording *samples =
-        hz > 0 ? sampling_begin(NULL, SECOND / hz, session.feed.end, false) : NULL;
+        hz > 0 ? sampling_begin(NULL, SECOND / hz, SAMPLING_NOW) : NULL;
     session.caveats.arena = arena;
     caveat_list_find(&session.caveats, CAVEAT_EVERY_PROFILE);
     caveat_list_find(&session.caveats, CAVEAT_THREADS);

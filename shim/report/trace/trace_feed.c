@@ -113,7 +113,7 @@ static void look_for_unhooked_wait(struct thread *thread) {
         return;
     struct thread_snapshot snapshot;
     thread_snapshot_take(thread, &snapshot);
-    if (snapshot.is_running)
+    if (snapshot.kind == WAIT_NONE)
         return;
     // The observer may have seen it still before our last look, but no record may be that late.
     record.time = wait->since = since > record.time ? since : record.time;
@@ -194,7 +194,7 @@ static int64_t survey_thread(struct trace_subscriber *subscriber, struct thread 
         (snapshot.since && !snapshot.fast_io && snapshot.since != since))
         return 0;
     // It has no stack that we can read: it is woken and awaits a processor, or is in a handler.
-    if (snapshot.is_running)
+    if (snapshot.kind == WAIT_NONE)
         return is_noted ? since : 0;
     record.time = since;
     record.kind = TRACE_WAIT;

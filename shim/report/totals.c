@@ -1,0 +1,101 @@
+#include "shim/report/totals.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/config/settings.h"
+#include "shim/base/memory/quota.h"
+#include "shim/process/threads/threads.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
+#include "shim/report/memory/usage.h"
+#include "shim/support/extremes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define LEAST_CHILDREN_TIME (100 * MILLISECOND)
+
+// Less is what any program may have in its stacks, globals and caches.
+#define LEAST_MEMORY (32 * (int64_t)MIB)
+// A heap of this many periods is all but sure to have samples for half of it.
+enum { LEAST_HEAP_PERIODS = 32 };
+// What an allocator adds to a block, in a header and by rounding.
+enum { BLOCK_OVERHEAD = 16 };
+
+int64_t totals_children_time(void) {
+    struct rusage usage = {0};
+    KERNEL(getrusage, RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
+}
+
+void totals_admit_children(struct profile *profile, int64_t missing) {
+    int64_t whole = missing;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        whole = profile_sum(whole, profile->samples[i].values[COUNTERS_AMOUNT]);
+    if (totals_are_apart(missing, whole, LEAST_CHILDREN_TIME))
+        profile_add_comment(profile,
+                            "Left out: %" PRId64 " ms of CPU time in child processes that ended. "
+                            "It was too brief to sample, or they ran without pprofshim.",
+                            missing / MILLISECOND);
+}
+
+// At most. Threads' spare stacks are left out, since they are large and hardly touched.
+static int64_t own_memory(void) {
+    int64_t size = (int64_t)quota_held();
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        size -= thread->state == THREAD_STARTED ? (int64_t)thread->spare_stack.ss_size : 0;
+    return size;
+}
+
+// With what the allocator adds.
+static int64_t heap_size(snapshot_reader *read, size_t objects_column) {
+    int64_t size = 0;
+    for (uint32_t id = 0; (id = counters_next(&heap_counters, id));) {
+        int64_t values[SNAPSHOT_VALUES] = {0};
+        read(counters_get(&heap_counters, id), values);
+        size += values[objects_column] * BLOCK_OVERHEAD + values[objects_column + 1];
+    }
+    return size;
+}
+
+static int64_t mappings_size(void) {
+    int64_t size = 0;
+    mappings_catch_up();
+    for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
+        const struct counters_row *row = counters_get(&mappings_counters, id);
+        size += mappings_row_owner(row) == MAPPINGS_OF_HOST ? row->values[MAPPINGS_BYTES] : 0;
+    }
+    return size;
+}
+
+void totals_admit_memory(struct profile *profile, enum totals_memory shown) {
+    enum { PEAK_OBJECTS = 0, LIVE_OBJECTS = 2 };
+    if (shown == TOTALS_NO_MEMORY || settings.heap_rate == 0)
+        return;
+    int64_t anonymous = usage_anonymous(), hosts = anonymous - own_memory();
+    int64_t least =
+        larger(LEAST_MEMORY, LEAST_HEAP_PERIODS * larger(profile->period, settings.heap_rate));
+    if (hosts < least || heap_live_bytes() >= hosts / 2)
+        return;
+    int64_t live = heap_size(heap_read, LIVE_OBJECTS), mapped = mappings_size();
+    int64_t peak = larger(live, heap_size(heap_read_peak, PEAK_OBJECTS));
+    int64_t heap = shown == TOTALS_LIVE_HEAP ? live : peak;
+    int64_t seen = heap + (shown == TOTALS_HEAP_AND_MAPPINGS ? mapped : 0);
+    if (hosts - seen < larger(least, seen))
+        return;
+    // Mappings may be untouched, while a heap that was once there has most likely been used.
+    const char *advice =
+        peak - heap > (hosts - seen) / 2
+            ? "The heap was larger once, and the allocator may have kept that: see peak and memory."
+        : shown != TOTALS_HEAP_AND_MAPPINGS && mapped > (hosts - seen) / 2
+            ? "A runtime or a built-in allocator may have a heap of its own: see mmap and memory."
+            : "See memory for what it is.";
+    profile_add_comment(profile,
+                        "%" PRId64 " MiB of the %" PRId64
+                        " MiB of anonymous memory now resident is %s. %s",
+                        (anonymous - seen) / (int64_t)MIB, anonymous / (int64_t)MIB,
+                        shown == TOTALS_HEAP_AND_MAPPINGS ? "in neither heap nor mmap"
+                                                          : "not in the heap that is sampled",
+                        advice);
+}
