@@ -66,21 +66,22 @@ KEPT static void descend(int levels) {
     STAY();
 }
 
-KEPT static void pong(int levels);
-
 KEPT static void needle(void) {
     last = malloc(16UL * MIB);
 }
 
-KEPT static void ping(int levels) {
-    levels ? pong(levels - 1) : needle();
-    STAY();
-}
-
-KEPT static void pong(int levels) {
-    ping(levels);
-    STAY();
-}
+// A chain of 81 different functions, too long for any screen.
+#define LINK(name, next)                                                                           \
+    KEPT static void name(void) {                                                                  \
+        next();                                                                                    \
+        STAY();                                                                                    \
+    }
+#define LINK_3(name, next) LINK(name##c, next) LINK(name##b, name##c) LINK(name, name##b)
+#define LINK_9(name, next) LINK_3(name##e, next) LINK_3(name##d, name##e) LINK_3(name, name##d)
+#define LINK_27(name, next) LINK_9(name##g, next) LINK_9(name##f, name##g) LINK_9(name, name##f)
+LINK_27(third, needle)
+LINK_27(second, third)
+LINK_27(first, second)
 
 // The first call allocates at one line. The second frees that, and leaks less at another.
 KEPT static void swap(void) {
@@ -160,7 +161,7 @@ int main(void) {
             fan(FAN_LEVELS);
         } else if (strcmp(line, "deep\n") == 0) {
             descend(125);
-            ping(50);
+            first();
         } else if (strcmp(line, "swap\n") == 0) {
             swap();
         } else if (strcmp(line, "burst\n") == 0) {

@@ -2,46 +2,15 @@
 "use strict";
 
 const assert = require("node:assert/strict");
-const fs = require("node:fs");
-const path = require("node:path");
 const test = require("node:test");
-const vm = require("node:vm");
+const {load, profileOf, treeOf, rowsOf, seeded} = require("./support.js");
 
-const SCRIPTS = ["page_figures", "index_series", "flame_profile", "flame_pprof", "flame_compare",
-  "flame_tree", "flame_address"];
-for (const name of SCRIPTS) {
-  const filename = path.join(__dirname, "../../shim/server/pages", name + ".js");
-  vm.runInThisContext(fs.readFileSync(filename, "utf8"), {filename});
-}
-const {
-  Profile, Comparison, Tree, Grid, Message, isWithinError, pathOf, readView, writeView, shorten,
-  formatAmount, readPprof,
-} = vm.runInThisContext(`({
-  Profile, Comparison, Tree, Grid, Message, isWithinError, pathOf, readView, writeView, shorten,
-  formatAmount, readPprof})`);
+const {Comparison, Grid, Message, isWithinError, pathOf, readView, writeView, formatAmount, readPprof} =
+  load("index_series");
 
 const MIB = 2 ** 20;
 const CPU = {types: [["cpu", "nanoseconds"]], period: 1e7, durationNanos: 1e10};
 const HEAP = {types: [["inuse_objects", "count"], ["inuse_space", "bytes"]], period: MIB / 2};
-
-// From {"main;work:12": values}, where a number after a name is a line.
-function profileOf({types, ...head}, stacks) {
-  const strings = [];
-  const text = string => strings.indexOf(string) + 1 || strings.push(string);
-  const locations = [];
-  const samples = Object.entries(stacks).map(([stack, values]) => [0, 0, 0, ...[values].flat(), 0,
-    ...stack.split(";").map(frame => {
-      const [, name, line] = frame.match(/(.*?)(?::(\d+))?$/);
-      return locations.push([0, text(name), text("a.c"), Number(line ?? 1)]);
-    })]);
-  const numbered = types.map(type => type.map(text));
-  return new Profile({...head, types: numbered, strings, mappings: [0], locations, samples});
-}
-
-const treeOf = (profile, isInverted = false) =>
-  new Tree(profile, profile.types.length - 1, isInverted, () => true);
-
-const rowsOf = tree => Object.fromEntries(tree.top(tree.root).map(row => [row.routine.name, row]));
 
 test("a function that calls itself is one row, and counts once", () => {
   const tree = treeOf(profileOf(CPU, {"main;f;f;f;g": 5, "main;f;f": 2}));
@@ -66,16 +35,15 @@ test("a comparison goes by name, and scales a recording to the other's length", 
   const base = profileOf({...CPU, durationNanos: 5e9},
     {"main:7;same (a.c:10)": 1e9, "main:7;gone": 1e9, "main:7;noisy": 1e9});
   const current = profileOf(CPU, {"main;same (a.c:14)": 2e9, "main;new": 3e9, "main;noisy": 2.3e9});
-  const rows = rowsOf(treeOf(new Comparison(current, base)));
+  const rows = rowsOf(treeOf(new Comparison(current, base, true)));
   const changes = Object.entries(rows).map(([name, {self}]) => [name, self.value, isWithinError(self)]);
-  assert.deepEqual(changes, [["main", 0, false], ["same (a.c)", 0, true], ["new", 3e9, false],
+  assert.deepEqual(changes, [["main", 0, false], ["same (a.c:14)", 0, true], ["new", 3e9, false],
     ["noisy", 3e8, true], ["gone", -2e9, false]]);
   assert.throws(() => new Comparison(current, profileOf(HEAP, {})), /no cpu/);
 });
 
 test("chance passes for a change about one time in twenty", () => {
-  let seed = 1;
-  const random = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+  const random = seeded(1);
   const size = 4096;
   const chance = -Math.expm1(-size / HEAP.period);
   const draw = () => {
@@ -110,9 +78,8 @@ test("charts add up the processes, keep a spike, and drop one that has exited", 
   assert.deepEqual(grid.span(20, 10), {at: 130, seconds: 33});
 });
 
-test("figures and names are short and clear", () => {
+test("figures are short and clear", () => {
   assert.deepEqual([formatAmount(0, "nanoseconds"), formatAmount(-1536, "bytes")], ["0 s", "−1.5 KiB"]);
-  assert.equal(shorten("app::detail::encode<Json>", 17), "app:…encode<Json>");
 });
 
 test("a pprof file's negative numbers are read, and what is no such file is refused", () => {

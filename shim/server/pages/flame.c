@@ -171,9 +171,11 @@ void flame_write_profile(struct buffer *page, const struct profile *profile,
     };
     buffer_format(page,
                   DATA_START "{\"column\":%zu,\"isDelta\":%s,\"timeMillis\":%" PRId64
-                             ",\"durationNanos\":%" PRId64 ",\"period\":%" PRId64 ",\"kept\":",
+                             ",\"durationNanos\":%" PRId64 ",\"period\":%" PRId64
+                             ",\"nowMillis\":%" PRId64 ",\"kept\":",
                   view->column, view->is_delta ? "true" : "false",
-                  profile->time_nanos / MILLISECOND, profile->duration_nanos, profile->period);
+                  profile->time_nanos / MILLISECOND, profile->duration_nanos, profile->period,
+                  clock_calendar() / MILLISECOND);
     escape_json(page, view->kept);
     write_texts(&writer, "comments", profile->comments, profile->comment_count);
     write_types(&writer, &profile->shape);

@@ -47,6 +47,7 @@ function offerToSave(source, viewer) {
     const {view, base} = viewer;
     const saved = {
       view: writeView(view),
+      asked: viewer.data.asked,
       bases: base && view.base !== "self" ? {[view.base]: base} : {},
       theme: theme.isDark ? "dark" : "light",
       scroll: byId("scroller").scrollTop,
@@ -95,6 +96,7 @@ function start() {
   if (saved.theme) Object.assign(theme, {chosen: saved.theme}).apply();
   else offerToShare(data);
   if (saved.view && !location.hash) history.replaceState(null, "", "#" + saved.view);
+  data.asked = saved.asked ?? Object.fromEntries(server.query);
   const viewer = new Viewer(data, saved.bases ?? {});
   viewer.show(readView(location.hash));
   if (saved.scroll) byId("scroller").scrollTop = saved.scroll;

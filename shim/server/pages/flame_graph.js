@@ -5,6 +5,7 @@ const ROW_HEIGHT = 20;
 // Narrower frames are drawn as one block, which bounds a redraw by the pixels, not the profile.
 const NARROWEST_FRAME = 2;
 const NARROWEST_LABEL = 28;
+const TOOLTIP_LETTERS = 320;
 const ZOOM_MILLIS = 200;
 
 class Graph {
@@ -23,8 +24,10 @@ class Graph {
     new ResizeObserver(() => this.draw()).observe(this.scroller);
   }
 
-  show(tree, focus) {
+  // `title` is for the row that has every sample.
+  show(tree, focus, title) {
     this.tree = tree;
+    this.whole = {name: title};
     this.focus = focus;
     this.view = {left: focus.left, weight: focus.weight};
     this.animation = null;
@@ -128,18 +131,20 @@ class Graph {
     const isPlain = isDim || !node.routine;
     if (isMarked) this.fill(box, palette.match);
     else this.fill(box, isPlain ? palette.shades.plain : palette.ofNode(node));
-    const name = (node.routine?.name ?? "all") + (node.repeats > 1 ? ` ×${node.repeats}` : "");
-    this.label(box, name, node.value, isDim ? palette.muted : palette.text);
+    const count = node.repeats > 1 ? ` ×${node.repeats}` : "";
+    this.label(box, node.routine ?? this.whole, node.value, isDim ? palette.muted : palette.text, count);
   }
 
-  label(box, name, value, color) {
+  label(box, named, value, color, count = "") {
     if (box.width < NARROWEST_LABEL) return;
     const {context, letterWidth} = this;
     const letters = Math.floor((box.width - 8) / letterWidth);
+    const end = letters > 3 * count.length ? count : "";
+    const name = shorten(named.name, letters - end.length, (named.parts ??= parseName(named.name))) + end;
     const y = box.y + ROW_HEIGHT / 2;
     context.fillStyle = color;
-    context.fillText(shorten(name, letters), box.x + 4, y, box.width - 6);
-    const amount = name.length < letters ? this.tree.format(value) : "";
+    context.fillText(name, box.x + 4, y, box.width - 6);
+    const amount = named.name.length < letters ? this.tree.format(value) : "";
     if (name.length + amount.length + 3 > letters) return;
     context.globalAlpha = 0.7;
     context.fillText(amount, box.x + box.width - 5 - amount.length * letterWidth, y);
@@ -156,7 +161,7 @@ class Graph {
     const weight = tree.marked && tree.markedIn(start, last.end, depth).weight;
     if (weight) this.fill(this.box({left, depth, weight}), palette.match);
     const value = nodes.reduce((sum, node) => sum + node.value, 0);
-    this.label(box, `(${nodes.length} narrow frames)`, value, palette.muted);
+    this.label(box, {name: `(${nodes.length} narrow frames)`}, value, palette.muted);
   }
 
   nodeUnder({offsetX, offsetY}) {
@@ -178,7 +183,8 @@ class Graph {
       this.hovered = node;
       this.canvas.style.cursor = node ? "pointer" : "";
       tooltip.hidden = !node;
-      if (node) tooltip.replaceChildren(...this.facts(node));
+      const name = node && shorten((node.routine ?? this.whole).name, TOOLTIP_LETTERS);
+      if (node) tooltip.replaceChildren(element("span", "name", name), ...this.facts(node));
       this.redraw();
     }
     if (!node) return;
@@ -196,26 +202,22 @@ class Graph {
     const figures = [`Total ${figure(node.value)}`];
     const plain = value => formatAmount(value, tree.unit);
     if (self) figures.push(`self ${figure(self)}`);
-    if (tree.profile.isComparison)
-      figures.push(`${plain(growth)} here, ${plain(growth - node.value)} in the other`);
+    if (tree.profile.isComparison) figures.push(tree.formatSides(node));
     else if (growth > 0 && growth < node.weight)
       figures.push(`grew ${tree.format(growth)}`, `shrank ${tree.format(node.value - growth)}`);
     if (isWithinError(node))
       figures.push(`within the sampling error of ±${plain(2 * Math.sqrt(node.variance))}`);
     if (node.repeats > 1) figures.push(`recursive, up to ${node.repeats} calls deep`);
-    const source = [formatSource(site), node.routine?.module].filter(Boolean);
-    return [
-      element("span", "name", node.routine?.name ?? "all"),
-      element("span", "", figures.join(" · ")),
-      element("span", "muted", source.join(" · ")),
-    ];
+    const source = [formatSource(site), site?.module].filter(Boolean);
+    return [element("span", "", figures.join(" · ")), element("span", "muted", source.join(" · "))];
   }
 
   select(node) {
     this.selected = node;
     const hint = "Click a frame to zoom in. Its width is " +
       (this.tree.profile.isComparison ? "that of both profiles together." : "its share.");
-    byId("selection").replaceChildren(...(node.parent ? this.facts(node) : [hint]));
+    byId("selection").replaceChildren(
+      ...(node.parent ? [nameLine(node.routine.name), ...this.facts(node)] : [hint]));
     const top = node.depth * ROW_HEIGHT;
     const {scroller} = this;
     const least = top + 3 * ROW_HEIGHT - scroller.clientHeight;

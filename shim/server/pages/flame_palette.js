@@ -19,7 +19,6 @@ class Palette {
     this.match = this.color(MATCH_HUE, 0.85 * this.shades.saturation, theme.isDark ? 14 : 5);
     this.profile = profile;
     this.libraries = libraries;
-    this.known = [];
   }
 
   color(hue, saturation, lighter = 0) {
@@ -41,11 +40,11 @@ class Palette {
   }
 
   ofNode(node) {
-    const {routine, value, weight} = node;
+    const {routine, module, value, weight} = node;
     // Even a small change gets some colour, if it is a true one.
     const balance = isWithinError(node) ? 0 : Math.sign(value) * (0.3 + 0.7 * Math.abs(value / weight));
     if (this.profile.isDelta) return this.ofChange(balance);
-    return (this.known[routine.id] ??= this.ofModule(routine.module, hashOf(routine) / 2 ** 32 - 0.5));
+    return this.ofModule(module, hashOf(routine) / 2 ** 32 - 0.5);
   }
 
   legend() {

@@ -53,6 +53,7 @@ function dropFrames(stack, isDropped) {
   return cut < 0 ? stack : stack.slice(0, cut);
 }
 
+// With `keepsAllFrames`, the file's own `drop_frames` is not applied.
 function readPprof(bytes, keepsAllFrames) {
   const profile = new Message(bytes);
   const decoder = new TextDecoder();
@@ -70,7 +71,9 @@ function readPprof(bytes, keepsAllFrames) {
       [mapping, ...functions.get(line.number(1)), line.number(2)]);
     return (found.length ? found : [[mapping, 0, 0, 0]]).map(line => [...line, locations.push(line)]);
   });
+  const comments = profile.numbers(13).map(index => strings[index]);
   const pattern = keepsAllFrames ? "" : strings[profile.number(7)];
+  if (keepsAllFrames && profile.number(7)) comments.push(WHOLE_STACKS);
   const dropped = new RegExp(`^(?:${pattern})$`);
   const beforeParameters = /^(?:\(anonymous namespace\)|operator\(\)|[^(])*/;
   const isDropped = strings.map(name => pattern && dropped.test(name.match(beforeParameters)[0]));
@@ -86,7 +89,7 @@ function readPprof(bytes, keepsAllFrames) {
       0, ...stack.map(line => line.at(-1))];
   });
   return {
-    types, locations, samples, thinned,
+    types, locations, samples, thinned, comments,
     mappings: [0, ...profile.messages(3).map(mapping => mapping.number(5))],
     strings: strings.slice(1).map(text => text.trimStart()),
     timeMillis: profile.number(9) / 1e6,

@@ -6,13 +6,15 @@ const SAMPLED_DELAY_NANOS = 10000;
 // The budget thins only the default rate, and the period is then the mean of the rates it gave.
 const DEFAULT_HEAP_RATE = 512 * 1024;
 
-// Interpreted code is in no module, so its language stands for one.
-const languageOf = file =>
-  /\.py$|^<frozen /.test(file) ? "Python" : /\.[cm]?[jt]s$|^node:/.test(file) ? "JavaScript" : "";
+const LANGUAGES = {
+  Python: /\.pyw?$|^<(?:frozen .*|string|stdin)>$/,
+  JavaScript: /\.[cm]?[jt]sx?$|^node:|^\[(?:eval|stdin)\]/,
+};
+const languageOf = file => Object.keys(LANGUAGES).find(name => LANGUAGES[name].test(file));
 
 // A routine is a function, known by its name as in pprof. A site is a line in one. Sample N's
-// stack is frames[starts[N]] to frames[starts[N + 1] - 1]: sites, outermost first. A function that
-// calls itself is there once, at its innermost site, and `repeats` says for how many calls.
+// stack is frames[starts[N]] to frames[starts[N + 1] - 1]: sites, outermost first. Recursion is
+// folded, and `repeats` says how many calls a frame stands for.
 class Profile {
   constructor(data) {
     const strings = ["", ...data.strings];
@@ -21,6 +23,10 @@ class Profile {
     this.period = data.period;
     this.durationNanos = data.durationNanos;
     this.types = data.types.map(([name, unit]) => ({name: strings[name], unit: strings[unit]}));
+    // A recording has the samples of a span of time. A change is one snapshot less another.
+    this.isRecording = this.types.some(({name}) => name === "samples");
+    this.isChange = !this.isRecording && this.durationNanos > 0;
+    this.isLive = this.types.at(-1).name === "inuse_space";
     this.program = baseName(strings[data.mappings[1] ?? 0]);
     this.routines = [];
     this.sites = [];
@@ -33,25 +39,30 @@ class Profile {
   readLocations(data, strings) {
     const routines = new Map();
     const sites = new Map();
-    const siteId = (module, name, file, line) => {
+    // Interpreted code is in no module, so its language stands for one. A script's file may have any
+    // name, and is then taken to be in the language of the other scripts.
+    const scripts = new Set(data.locations.filter(([mapping]) => !mapping).map(([, , file]) => file));
+    const languages = new Set([...scripts].map(file => languageOf(strings[file])).filter(Boolean));
+    const usual = languages.size === 1 ? [...languages][0] : "script";
+    const modules = data.mappings.map(path => baseName(strings[path]));
+    const siteId = (mapping, name, file, line) => {
       if (!routines.has(name)) {
-        routines.set(name, {id: routines.size, name: strings[name] || "[unknown]", module});
+        routines.set(name, {id: routines.size, name: strings[name] || "[unknown]"});
         this.routines.push(routines.get(name));
       }
-      const key = `${name} ${file} ${line}`;
+      const key = `${mapping} ${name} ${file} ${line}`;
       if (!sites.has(key)) {
         sites.set(key, sites.size);
-        this.sites.push({routine: routines.get(name), file: strings[file], line});
+        const module = mapping || !file ? modules[mapping] : languageOf(strings[file]) ?? usual;
+        this.sites.push({routine: routines.get(name), module, file: strings[file], line});
       }
       return sites.get(key);
     };
     return [[0], ...data.locations].map(location => {
-      const module = baseName(strings[data.mappings[location[0]] ?? 0]) ||
-        languageOf(strings[location[2] ?? 0]);
       const ids = [];
       for (let at = 1; at < location.length; at += 3)
-        ids.push(siteId(module, location[at], location[at + 1], location[at + 2]));
-      return ids.length ? ids : [siteId(module, 0, 0, 0)];
+        ids.push(siteId(location[0], location[at], location[at + 1], location[at + 2]));
+      return ids.length ? ids : [siteId(location[0], 0, 0, 0)];
     });
   }
 
@@ -67,6 +78,8 @@ class Profile {
 
     this.frames = new Int32Array(1024);
     this.repeats = new Int32Array(1024);
+    // For writeStack: where each routine was first and last written.
+    [this.firstAt, this.lastAt] = [0, 0].map(() => new Int32Array(this.routines.length).fill(-1));
     const stack = [];
     const lengths = [0]; // of `stack`, after each number of locations
     samples.forEach((row, sample) => {
@@ -80,19 +93,28 @@ class Profile {
     });
   }
 
-  // Returns where it ends.
+  // Returns where it ends. A call back to a routine takes the stack back to that routine's frame,
+  // unless a routine would then be lost. So a b a b a b c is a b c, and a b a c stays as it is: every
+  // call that is shown was made, and each routine keeps its self and its total.
   writeStack(start, stack) {
     for (const key of start + stack.length > this.frames.length ? ["frames", "repeats"] : []) {
       const larger = new Int32Array(2 * (start + stack.length));
       larger.set(this[key]);
       this[key] = larger;
     }
-    const {frames, repeats, routineOf} = this;
+    const {frames, repeats, routineOf, firstAt, lastAt} = this;
     let end = start;
+    let newest = start; // the last frame that is its routine's first
     for (const site of stack) {
-      if (end === start || routineOf[site] !== routineOf[frames[end - 1]]) end++;
-      frames[end - 1] = site;
-      repeats[end - 1]++;
+      const id = routineOf[site];
+      if (firstAt[id] < start) newest = firstAt[id] = end;
+      const last = lastAt[id];
+      if (last >= newest && last < end && routineOf[frames[last]] === id)
+        while (--end > last) repeats[firstAt[routineOf[frames[end]]]] += repeats[end];
+      else repeats[end] = 0;
+      frames[end] = site;
+      repeats[end]++;
+      lastAt[id] = end++;
     }
     return end;
   }

@@ -26,8 +26,7 @@ function showSummary(tree, {name}, {durationNanos, timeMillis}) {
   if (durationNanos && name === "cpu") parts.push(` (${(value / durationNanos).toFixed(2)} cores)`);
   const [growth, shrinkage] = [(value + weight) / 2, (value - weight) / 2];
   if (tree.profile.isComparison)
-    parts.push(`: ${formatAmount(growth, tree.unit)} against ${formatAmount(-shrinkage, tree.unit)}`,
-      isWithinError(tree.root) ? ", within sampling error" : "");
+    parts.push(`: ${tree.formatSides(tree.root)}`, isWithinError(tree.root) ? ", within sampling error" : "");
   else if (weight !== Math.abs(value))
     parts.push(": ", element("span", "growth", tree.format(growth)),
       " and ", element("span", "shrinkage", tree.format(shrinkage)));
@@ -35,11 +34,11 @@ function showSummary(tree, {name}, {durationNanos, timeMillis}) {
   byId("summary").replaceChildren(...parts);
 }
 
-// A process that failed matters most, so those come first.
-function showComments(all) {
+// The page's own `notes` come first, and then any comment on a process that failed.
+function showComments(notes, all) {
   const isUrgent = comment => /^(process \d+|ended after)|deadlock/.test(comment);
-  const comments = all.filter(comment => !comment.startsWith("#"))
-    .sort((a, b) => isUrgent(b) - isUrgent(a));
+  const comments = [...notes,
+    ...all.filter(comment => !comment.startsWith("#")).sort((a, b) => isUrgent(b) - isUrgent(a))];
   const box = byId("comments");
   const more = comments.length > 1 ? `${comments.length} notes: ` : "Note: ";
   box.hidden = comments.length === 0;

@@ -2,11 +2,12 @@
 "use strict";
 
 const ROWS_AT_A_TIME = 50;
-const NAME_END_KEPT = 20;
 
 // A function that grew at one line and shrank at another sorts by its growth, if that is larger.
 const sizeOf = (row, key) => Math.max(Math.abs(row[key].value), row.sides[0]?.value ?? 0);
-const bySize = key => (a, b) => sizeOf(b, key) - sizeOf(a, key);
+// In a comparison, sure changes come before those that chance or the common factor may explain.
+const bySize = key => (a, b, factor) =>
+  (factor && sureChange(b[key], factor) - sureChange(a[key], factor)) || sizeOf(b, key) - sizeOf(a, key);
 const byText = text => (a, b) => text(a).localeCompare(text(b));
 const byFile = byText(row => baseName(row.site.file));
 const bySource = (a, b) => byFile(a, b) || a.site.line - b.site.line;
@@ -17,7 +18,7 @@ const COLUMNS = {
   total: {direction: "descending", compare: bySize("total")},
   name: {direction: "ascending", compare: byText(row => row.routine.name)},
   source: {direction: "ascending", compare: bySource},
-  module: {direction: "ascending", compare: byText(row => row.routine.module)},
+  module: {direction: "ascending", compare: byText(row => row.site.module)},
 };
 
 class Table {
@@ -32,13 +33,14 @@ class Table {
     byId("more").onclick = () => this.extend();
   }
 
-  show(tree, rows, view) {
+  // `factor` is a comparison's common factor, or 0 if this is no comparison.
+  show(tree, rows, view, factor) {
     const focused = document.activeElement?.closest("#rows tr")?.dataset.key;
     Object.assign(this, {tree, rows, view});
     const sort = Object.hasOwn(COLUMNS, view.sort) ? view.sort : PLAIN_VIEW.sort;
     const {direction, compare} = COLUMNS[sort];
     const sign = view.reversed ? -1 : 1;
-    rows.sort((a, b) => sign * compare(a, b) || COLUMNS.total.compare(a, b));
+    rows.sort((a, b) => sign * compare(a, b, factor) || COLUMNS.total.compare(a, b, factor));
     const opposite = direction === "ascending" ? "descending" : "ascending";
     for (const heading of this.headings) {
       if (heading.dataset.key !== sort) heading.removeAttribute("aria-sort");
@@ -90,13 +92,10 @@ class Table {
   }
 
   line(row, isTabStop) {
-    const {name, module} = row.routine;
+    const {module} = row.site;
     const key = keyOf(row.routine);
-    // The style sheet cuts the first part short, and keeps the last.
-    const cut = Math.max(0, name.length - NAME_END_KEPT);
-    const parts = [name.slice(0, cut), name.slice(cut)].map(part => element("span", "", part));
     const line = element("tr", "", this.figure(row.self), this.figure(row.total),
-      Object.assign(element("td", "name", element("div", "", ...parts)), {title: name}),
+      element("td", "", nameLine(row.routine.name)),
       this.source(row), Object.assign(element("td", "muted", module), {title: module}));
     line.tabIndex = isTabStop ? 0 : -1;
     line.dataset.key = key;

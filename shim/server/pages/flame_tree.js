@@ -3,34 +3,42 @@
 // A node owns order[start] to order[end - 1]: the samples that pass through it. Finding its
 // children sorts that range among them. `weight` adds up the samples' sizes and gives the width;
 // `value` adds them with their signs, which differ only in a delta. `left` is in units of weight.
+// In a comparison, `base` is the other profile's own sum, so this one's is `value` + `base`.
 // A path is the keys of the routines from the root to a node.
 "use strict";
 
-function hashOf({name}) {
+function hashOf(routine) {
+  if (routine.hash) return routine.hash;
+  const {name} = routine;
   let hash = 0;
   for (let at = 0; at < name.length; at++)
     hash = Math.imul((hash << 5 | hash >>> 27) ^ name.charCodeAt(at), 0x9e3779b1);
-  return hash >>> 0;
+  return (routine.hash = hash >>> 0);
 }
 
 // Short, and the same for a name in any profile.
 const keyOf = routine => hashOf(routine).toString(36);
 const pathOf = node => (node.parent ? [...pathOf(node.parent), keyOf(node.routine)] : []);
 
+const newSum = () => ({end: 0, value: 0, base: 0, weight: 0, variance: 0});
+
 class Tree {
   constructor(profile, column, isInverted, isChosen) {
     this.profile = profile;
+    this.column = column;
     this.values = profile.values[column];
     this.variances = profile.isDelta ? profile.variances(column) : null;
+    this.firstOfBase = profile.firstOfBase ?? profile.count;
     this.unit = profile.types[column].unit;
     this.isInverted = isInverted;
     this.root = this.newNode(null, null);
-    this.depth = 0;
+    this.depth = this.baseWeight = 0;
     const chosen = [];
     for (let sample = 0; sample < profile.count; sample++) {
       if (!this.values[sample] || !isChosen(sample)) continue;
       chosen.push(sample);
       this.add(this.root, sample);
+      if (sample >= this.firstOfBase) this.baseWeight += Math.abs(this.values[sample]);
       this.depth = Math.max(this.depth, profile.starts[sample + 1] - profile.starts[sample]);
     }
     this.order = Int32Array.from(chosen);
@@ -38,11 +46,12 @@ class Tree {
     this.mark(null);
   }
 
-  newNode(parent, routine) {
+  // `site` is any of the node's own.
+  newNode(parent, site) {
     const depth = parent ? parent.depth + 1 : 0;
     return {
-      parent, routine, depth, children: null,
-      start: 0, end: 0, left: 0, weight: 0, value: 0, variance: 0, repeats: 1,
+      parent, routine: site?.routine, module: site?.module, depth, children: null,
+      start: 0, end: 0, left: 0, weight: 0, value: 0, base: 0, variance: 0, repeats: 1,
     };
   }
 
@@ -50,6 +59,7 @@ class Tree {
     node.end++;
     node.value += this.values[sample];
     node.weight += Math.abs(this.values[sample]);
+    if (sample >= this.firstOfBase) node.base -= this.values[sample];
     if (this.variances) node.variance += this.variances[sample];
   }
 
@@ -73,7 +83,7 @@ class Tree {
       const frame = this.frameAt(order[at], node.depth + 1);
       const id = (scratch[at] = frame < 0 ? -1 : profile.routineOf[profile.frames[frame]]);
       if (id < 0) continue;
-      if (!found.has(id)) found.set(id, this.newNode(node, profile.routines[id]));
+      if (!found.has(id)) found.set(id, this.newNode(node, profile.sites[profile.frames[frame]]));
       const child = found.get(id);
       this.add(child, order[at]);
       child.repeats = Math.max(child.repeats, profile.repeats[frame]);
@@ -152,7 +162,7 @@ class Tree {
 
   // The sums over a range's samples that have a mark in row `depth` or below. Each counts once.
   markedIn(start, end, depth) {
-    const sums = {end: 0, value: 0, weight: 0, variance: 0};
+    const sums = newSum();
     for (let at = start; at < end; at++)
       if (this.deepestMark[this.order[at]] >= depth) this.add(sums, this.order[at]);
     return sums;
@@ -173,28 +183,25 @@ class Tree {
   // Sums by routine and by site over a node's samples. A routine counts once a sample.
   sumUp(node) {
     const {routines, routineOf, sites, starts, frames} = this.profile;
-    const zeros = ({length}) => new Float64Array(length);
-    const [self, total, selfVariance, totalVariance] = [0, 0, 0, 0].map(() => zeros(routines));
-    const [siteSelf, siteTotal] = [zeros(sites), zeros(sites)];
+    const [self, total] = [0, 0].map(() => routines.map(newSum));
+    const [siteSelf, siteTotal] = [0, 0].map(() => new Float64Array(sites.length));
     const lastSample = new Int32Array(routines.length).fill(-1);
     for (let at = node.start; at < node.end; at++) {
       const sample = this.order[at];
-      const [value, variance] = [this.values[sample], this.variances?.[sample] ?? 0];
+      const value = this.values[sample];
       const leaf = starts[sample + 1] - 1;
       if (leaf < starts[sample]) continue;
-      self[routineOf[frames[leaf]]] += value;
-      selfVariance[routineOf[frames[leaf]]] += variance;
+      this.add(self[routineOf[frames[leaf]]], sample);
       siteSelf[frames[leaf]] += value;
       for (let frame = leaf; frame >= starts[sample]; frame--) {
         const id = routineOf[frames[frame]];
         if (lastSample[id] === sample) continue;
         lastSample[id] = sample;
-        total[id] += value;
-        totalVariance[id] += variance;
+        this.add(total[id], sample);
         siteTotal[frames[frame]] += Math.abs(value);
       }
     }
-    return {self, total, selfVariance, totalVariance, siteSelf, siteTotal, lastSample};
+    return {self, total, siteSelf, siteTotal, lastSample};
   }
 
   // A row for each routine in a node's samples. Its site is the line with the most self, or failing
@@ -219,20 +226,29 @@ class Tree {
       const sides = ends.map(end => ({site: sites[end[id]], value: siteSelf[end[id]]}));
       return {
         routine,
-        self: {value: sums.self[id], variance: sums.selfVariance[id]},
-        total: {value: sums.total[id], variance: sums.totalVariance[id]},
+        self: sums.self[id],
+        total: sums.total[id],
         site: sites[heaviest[id]],
         sides: !isComparison && sides[0].value > 0 && sides[1].value < 0 ? sides : [],
       };
     });
   }
 
+  // What each profile of a comparison has of a sum, as it was recorded.
+  formatSides({value, base}) {
+    const [own, other] = [value + base, base / this.profile.scaleOf(this.column)].map(amount =>
+      formatAmount(Math.round(amount), this.unit, this.profile.current.isChange));
+    const {scale, base: {durationNanos}} = this.profile;
+    const length = isScaled(scale) ? ` in ${formatAmount(durationNanos, "nanoseconds")}` : "";
+    return `${own} against ${other}${length}`;
+  }
+
   format(value) {
     return formatAmount(value, this.unit, this.profile.isDelta);
   }
 
-  // As in pprof, a delta's whole is its growth and its shrinkage together.
+  // As in pprof, a delta's whole is its growth and its shrinkage together, and a comparison's is its base.
   share(value) {
-    return formatShare(value, this.root.weight);
+    return formatShare(value, this.baseWeight || this.root.weight);
   }
 }

@@ -20,16 +20,17 @@ class Viewer {
   constructor(data, savedBases) {
     const change = (parts, isStep) => this.change(parts, isStep);
     this.data = data;
-    this.own = new Profile(data);
+    this.own = new Side(data).profile;
     this.graph = new Graph(node => this.zoom(node), () => this.showZoom());
     this.table = new Table(change);
-    this.bases = Object.assign(new Bases(data, savedBases, change), {profile: this.own});
+    this.bases = new Bases(data, savedBases, change);
     byId("type").replaceChildren(...this.own.types.map(type => new Option(type.name)));
     byId("type").hidden = this.own.types.length < 2;
     byId("type").onchange = event => this.showType(event.target.selectedIndex);
     byId("top-down").onclick = () => change({inverted: false});
     byId("inverted").onclick = () => change({inverted: true});
     byId("reset").onclick = () => this.resetZoom();
+    byId("across").onclick = () => change({[this.view.inverted ? "zoom" : "leaves"]: []}, true);
     byId("uncompare").onclick = () => change({base: null, baseProcess: null}, true);
     byId("next-match").onclick = () => this.showNextMatch();
     byId("search").oninput = () => change({search: byId("search").value, picked: null});
@@ -66,9 +67,9 @@ class Viewer {
     const [along, across] = view.inverted ? ["leaves", "zoom"] : ["zoom", "leaves"];
     this.view = this.bases.view = view;
     if (byId("search").value !== view.search) byId("search").value = view.search;
-    if (differs("base", "baseProcess") || (view.base && this.base !== this.bases.known.get(view.base)))
+    if (differs("base") || (view.base && this.base !== this.bases.known.get(view.base)))
       this.showBase();
-    else if (differs("type", "process", "thread", "inverted", across)) this.rebuild();
+    else if (differs("type", "process", "baseProcess", "thread", "inverted", across)) this.rebuild();
     else if (differs(along)) this.graph.zoom(this.tree.find(view[along]));
     else if (differs("search", "sort", "reversed")) this.showRows();
     else this.showMarks();
@@ -77,30 +78,51 @@ class Viewer {
   // The profile is shown by itself until the other has come.
   showBase(failure) {
     const {view, bases} = this;
-    const notes = failure ? [failure] : [];
     this.base = bases.known.get(view.base);
-    this.profile = this.own;
-    try {
-      if (this.base) this.profile = new Comparison(this.own, new Profile(this.base), view.baseProcess);
-    } catch (error) {
-      notes.push(error.message);
-    }
+    this.comparison = null;
+    this.failure = failure;
     if (view.base && !this.base && !failure)
       bases.find(view.base).then(() => this.showBase(), error => this.showBase(error.message));
-    if (Math.abs(this.profile.scale - 1) > 0.05)
-      notes.push(`The other profile is scaled by ${this.profile.scale.toFixed(2)}, for its length.`);
-    byId("uncompare").hidden = !view.base;
-    byId("uncompare").textContent = `Compared with ${this.base ? bases.describe(view) : "…"} ✕`;
-    showComments([...notes, ...this.data.comments]);
     this.rebuild();
-    this.choosePalette();
+  }
+
+  // Sets `sides` to the one or two that the view asks for, and `profile` to what has their samples.
+  // Returns the notes on them.
+  chooseSides() {
+    const {view, base, data, column} = this;
+    this.sides = [new Side(data, view)];
+    this.profile = this.own;
+    if (!base) return this.failure ? [this.failure] : [];
+    try {
+      const own = new Side(base.against ?? data, view);
+      const other = own.counterpart(base, view.baseProcess);
+      this.comparison ??= new Comparison(own.profile, other.profile, Boolean(base.fileName));
+      this.comparison.checkColumn(column);
+      [this.sides, this.profile] = [[own, other], this.comparison];
+      return other.notes(own, this.comparison, column);
+    } catch (error) {
+      return [error.message];
+    }
+  }
+
+  showComparison(notes) {
+    const {sides: [own, other], tree, view} = this;
+    this.factor = other ? 1 : 0;
+    if (other && own.data.durationNanos) this.factor = findCommonFactor(tree.top(tree.root));
+    if (other && isScaled(this.factor))
+      notes.push(`Most functions have ${this.factor.toFixed(2)} times as much here as in the other ` +
+        "profile. The table starts with those that differ from the rest.");
+    showComments(notes, this.data.comments);
+    byId("uncompare").hidden = !view.base;
+    byId("uncompare").textContent =
+      other ? `Compared with ${other.caption(own)} ✕` : notes.length ? "Not compared ✕" : "Compared with … ✕";
   }
 
   // Libraries get their hues once, the heaviest first, so that no choice changes a frame's colour.
   choosePalette() {
     const {profile} = this;
-    const weights = new Map(profile.routines.map(({module}) => [module, 0]));
-    for (const {routine: {module}, self, total} of this.rows)
+    const weights = new Map(profile.sites.map(({module}) => [module, 0]));
+    for (const {site: {module}, self, total} of this.rows)
       weights.set(module, weights.get(module) + Math.abs(self.value) + Math.abs(total.value));
     const libraries = [...weights.keys()]
       .filter(module => module && module !== profile.program)
@@ -109,20 +131,15 @@ class Viewer {
     theme.onChange();
   }
 
-  // The samples of a comparison's base have no process, and pass for any.
-  passes(sample, key) {
-    const label = this.profile[key === "process" ? "processes" : "threads"][sample];
-    return this.view[key] === null || label === null || label === this.view[key];
-  }
-
   // Lists a filter's labels, the heaviest first, with their shares of what the other lets through.
-  showFilter(key, otherKey, labelOf, everything) {
+  showFilter(key, labelOf, everything) {
     const values = this.own.values[this.column];
+    const side = new Side(this.data, {...this.view, [key]: null});
     const chosen = this.view[key];
     const weights = new Map(chosen === null ? [] : [[chosen, 0]]);
     let whole = 0;
     labelOf.forEach((label, sample) => {
-      const weight = this.passes(sample, otherKey) ? Math.abs(values[sample]) : 0;
+      const weight = side.has(sample) ? Math.abs(values[sample]) : 0;
       weights.set(label, (weights.get(label) ?? 0) + weight);
       whole += weight;
     });
@@ -137,30 +154,43 @@ class Viewer {
     select.onchange = () => this.change({[key]: labels[select.selectedIndex - 1] ?? null});
   }
 
+  // A zoom in the other direction lives on as a filter, which the title names.
   buildTree() {
     const {profile, column, view} = this;
-    const isChosen = sample => this.passes(sample, "process") && this.passes(sample, "thread");
+    const [own, base] = this.sides;
+    const {count} = own.profile;
+    const isChosen = sample => (sample < count ? own.has(sample) : base.has(sample - count));
     const across = view.inverted ? view.zoom : view.leaves;
-    if (!across.length) return new Tree(profile, column, view.inverted, isChosen);
-    const other = new Tree(profile, column, !view.inverted, isChosen);
-    const passes = other.samplesOf(other.find(across));
-    return new Tree(profile, column, view.inverted, sample => passes[sample]);
+    const other = across.length ? new Tree(profile, column, !view.inverted, isChosen) : null;
+    const node = other?.find(across);
+    byId("across").hidden = !node?.parent;
+    if (!node?.parent) return [new Tree(profile, column, view.inverted, isChosen), "all"];
+    const names = [];
+    for (let step = node; step.parent; step = step.parent) names.push(shorten(step.routine.name, 40));
+    const title = view.inverted ? `under ${names[0]}`
+      : `in ${names.at(-1)}${names.length > 1 ? ` from ${names[0]}` : ""}`;
+    byId("across").textContent = `Only ${title} · ${formatShare(node.weight, other.root.weight)} ✕`;
+    const passes = other.samplesOf(node);
+    return [new Tree(profile, column, view.inverted, sample => passes[sample]), `all ${title}`];
   }
 
   rebuild() {
     const {view, own, data} = this;
     const column = own.types.findIndex(type => type.name === view.type);
-    this.column = byId("type").selectedIndex = column < 0 ? data.column : column;
-    const tree = (this.tree = this.buildTree());
+    this.column = this.bases.column = byId("type").selectedIndex = column < 0 ? data.column : column;
+    const notes = this.chooseSides();
+    const [tree, title] = this.buildTree();
+    this.tree = tree;
+    this.showComparison(notes);
     byId("top-down").setAttribute("aria-pressed", !view.inverted);
     byId("inverted").setAttribute("aria-pressed", view.inverted);
-    const isOfOne = byId("scope").textContent.startsWith("pid");
-    this.showFilter("process", "thread", own.processes, isOfOne ? "" : "All processes");
-    this.showFilter("thread", "process", own.threads, "All threads");
+    this.showFilter("process", own.processes, data.asked.pid ? "" : "All processes");
+    this.showFilter("thread", own.threads, "All threads");
     showSummary(tree, own.types[this.column], data);
     showEmptiness(tree, own.types[this.column], view);
-    this.graph.show(tree, tree.find(view.inverted ? view.leaves : view.zoom));
+    this.graph.show(tree, tree.find(view.inverted ? view.leaves : view.zoom), title);
     this.showZoom();
+    if (this.graph.palette?.profile !== this.profile) this.choosePalette();
   }
 
   showZoom() {
@@ -172,7 +202,7 @@ class Viewer {
   showRows() {
     this.searched = searchTest(this.view.search.trim());
     const rows = this.rows.filter(row => this.searched?.(row.routine) ?? true);
-    this.table.show(this.tree, rows, this.view);
+    this.table.show(this.tree, rows, this.view, this.factor);
     this.showMarks();
   }
 

@@ -1,4 +1,4 @@
-// Formatting of amounts, times and names.
+// Formatting of amounts, times and sources.
 "use strict";
 
 const UNITS = {
@@ -26,10 +26,3 @@ function formatSource(site, shortenPath = path => path) {
 }
 
 const formatTime = millis => new Date(millis).toISOString().replace(/T(.{8}).*/, " $1 UTC");
-
-// Qualified names share their starts, so of those it is mostly the end that is kept.
-function shorten(name, letters) {
-  if (name.length <= letters) return name;
-  const start = /[:<.]/.test(name) ? Math.floor((letters - 1) / 4) : letters - 1;
-  return name.slice(0, start) + "…" + name.slice(name.length - (letters - 1 - start));
-}

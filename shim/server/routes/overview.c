@@ -54,6 +54,8 @@ static void write_process(struct buffer *out, const struct answer *answer) {
                   process.cpu_nanos % SECOND / MILLISECOND);
     buffer_format(out, ", \"cost_seconds\": %.6f, \"cost_percent\": %.2f",
                   (double)process.cost_nanos / SECOND, index_page_cost_percent(&process));
+    if (answer->info.is_wrapper)
+        buffer_append_text(out, ", \"wrapper\": true");
     if (answer->info.local_pid != process.pid)
         buffer_format(out, ", \"local_pid\": %" PRId64, answer->info.local_pid);
     if (answer->failure) {

@@ -7,7 +7,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from support import build_host, pprof, wait_until
-from support.pages import MARKUP, MIB, start_pair
+from support.pages import MARKUP, MIB, compare_with_file, start_pair
 
 CHANGES = {"leak": 8 * MIB, "load_cache": -24 * MIB, "load_index": 0}
 
@@ -15,12 +15,6 @@ CHANGES = {"leak": 8 * MIB, "load_cache": -24 * MIB, "load_index": 0}
 def assert_shows_the_change(browser):
     wait_until(lambda: "against" in browser.text("#summary"), "the comparison")
     assert {name: browser.figures()[name][0] for name in CHANGES} == CHANGES
-
-
-def compare_with_file(browser, path):
-    if not browser.text("#bases"):
-        browser.press("c")
-    browser.find("#base-file").send_keys(str(path))
 
 
 def test_with_an_earlier_moment_and_that_is_kept_in_the_address(gallery, browser):

@@ -151,4 +151,5 @@ class Browser:
         """{function: (self, total, source)}, in the order shown."""
         rows = self.run("return [...document.querySelectorAll('#rows tr')].map(row =>"
                         "  [...row.cells].map(cell => cell.dataset.value ?? cell.textContent))")
-        return {name: (int(own), int(total), source) for own, total, name, source, _ in rows or []}
+        return {name: (round(float(own)), round(float(total)), source)
+                for own, total, name, source, _ in rows or []}

@@ -52,6 +52,12 @@ def recording_a_page(host, route, browser, directory):
     browser.open((directory / "page.html").as_uri())
 
 
+def compare_with_file(browser, path):
+    if not browser.text("#bases"):
+        browser.find("#compare").click()
+    browser.find("#base-file").send_keys(str(path))
+
+
 def row_of(host, name):
     """Where the graph should have a function that allocates."""
     [depth] = {len(sample.stack) for sample in Profile.unpack(host.get("heap").body).samples
