@@ -37,6 +37,7 @@ struct verdict {
     struct siphash_key secret;
     struct rates rates;
     int64_t pid;
+    struct process_info leader;
 };
 
 struct meeting {
@@ -92,8 +93,9 @@ static struct verdict judge(const struct meeting *meeting, const struct response
         return (struct verdict){.outcome = ADMISSION_STRANGER};
     if (response->guard_proof != prove(guard, MEMBER, meeting))
         return (struct verdict){.outcome = ADMISSION_OTHER_GUARD};
-    return (struct verdict){ADMISSION_GRANTED, prove(guard, LEADER, meeting), secret,
-                            *rates_of_group(), 0};
+    return (struct verdict){
+        ADMISSION_GRANTED, prove(guard, LEADER, meeting), secret, *rates_of_group(), 0,
+        process_info_own()};
 }
 
 bool admission_grant(struct member *member, bool is_trusted) {
@@ -127,7 +129,7 @@ bool admission_grant(struct member *member, bool is_trusted) {
            verdict.outcome == ADMISSION_GRANTED;
 }
 
-enum admission admission_seek(struct channel *channel) {
+enum admission admission_seek(struct channel *channel, struct process_info *leader) {
     struct meeting meeting = {.hello.info = process_info_own()};
     meeting.hello.nonce = draw();
     channel_send(channel, CHANNEL_HELLO, 0, &meeting.hello, sizeof meeting.hello);
@@ -154,6 +156,8 @@ enum admission admission_seek(struct channel *channel) {
         verdict.guard_proof != prove(guard, LEADER, &meeting))
         return ADMISSION_OTHER_GUARD;
     secret = verdict.secret;
+    *leader = verdict.leader;
+    leader->name[sizeof leader->name - 1] = '\0';
     process_info_keep_pid(verdict.pid);
     rates_apply(&verdict.rates);
     rates_remember(&verdict.rates);

@@ -22,5 +22,6 @@ HOOK_SAFE void admission_prepare(const char *token, size_t token_size);
 // The leader's side, which fills in the member's info.
 SERVER_ONLY bool admission_grant(struct member *member, bool is_trusted);
 
-// The member's side. Once granted, the group's changes to the settings are in force here.
-SERVER_ONLY enum admission admission_seek(struct channel *channel);
+// The member's side. Once granted, `leader` is filled in, and the group's changes to the settings
+// are in force here.
+SERVER_ONLY enum admission admission_seek(struct channel *channel, struct process_info *leader);

@@ -4,7 +4,9 @@
 #include "encoder/pprof.h"
 #include "shim/base/io/task.h"
 #include "shim/group/gather.h"
+#include "shim/group/lost.h"
 #include "shim/process/self.h"
+#include "shim/report/history/past.h"
 
 #include <inttypes.h>
 
@@ -14,7 +16,8 @@ struct run {
 };
 
 // A member's profile is read into an arena of its own, so that only one at a time is unpacked.
-static void merge_answer(struct profile *whole, struct answer *answer) {
+static void merge_answer(struct profile *whole, struct answer *answer,
+                         struct past_coverage *coverage) {
     struct arena scratch;
     arena_start(&scratch);
     const struct profile *profile =
@@ -28,6 +31,8 @@ static void merge_answer(struct profile *whole, struct answer *answer) {
                                                    : "sent a malformed profile";
     else if (!merge_add(whole, profile, &options))
         answer->failure = "sent a profile of another kind";
+    else
+        past_cover(coverage, profile);
     arena_release(&scratch);
 }
 
@@ -47,8 +52,8 @@ static void interleave(struct profile *whole, struct run *runs, size_t count) {
     whole->samples = samples;
 }
 
-static struct profile *merge_answers(struct gathering *gathering,
-                                     const struct profile_shape *shape) {
+static struct profile *merge_answers(struct gathering *gathering, const struct profile_shape *shape,
+                                     struct past_coverage *coverage) {
     struct profile *whole = profile_create(&gathering->arena->allocator, shape);
     struct run *runs = ARENA_NEW(gathering->arena, struct run, gathering->count);
     if (!whole || !runs)
@@ -57,7 +62,7 @@ static struct profile *merge_answers(struct gathering *gathering,
         struct answer *answer = &gathering->answers[i];
         runs[i].next = whole->sample_count;
         if (!answer->failure)
-            merge_answer(whole, answer);
+            merge_answer(whole, answer, coverage);
         runs[i].end = whole->sample_count;
         if (answer->failure)
             profile_add_comment(whole, "process %" PRId64 " (%s)" PROFILE_ABOUT " %s",
@@ -70,6 +75,10 @@ static struct profile *merge_answers(struct gathering *gathering,
 static void admit_what_is_missing(const struct gathering *gathering, struct profile *profile) {
     if (!gathering->selection.pid && !gathering->selection.glob)
         totals_admit_children(profile, gathering->children_time);
+    int64_t at = gathering->question.at;
+    const char *lost = at ? lost_describe(gathering->arena, &gathering->selection, at) : NULL;
+    if (lost)
+        profile_add_comment(profile, "%s", lost);
     if (gathering->unasked > 0)
         profile_add_comment(profile, "%zu processes are left out: too many answered at once",
                             gathering->unasked);
@@ -109,7 +118,13 @@ struct profile *collect(struct arena *arena, const struct collect_request *reque
     // This process has labelled its own samples only if it expected no merge.
     bool is_alone = gathering.count == 1 && first->claim && first->profile &&
                     first->claim->grant.limits.sharers == 0;
-    struct profile *profile = is_alone ? first->profile : merge_answers(&gathering, kind->shape);
+    struct past_coverage coverage = {.at = request->at, .duration = request->duration};
+    if (is_alone)
+        past_cover(&coverage, first->profile);
+    struct profile *profile =
+        is_alone ? first->profile : merge_answers(&gathering, kind->shape, &coverage);
+    if (profile && request->at)
+        past_state_coverage(&coverage, profile);
     if (profile)
         admit_what_is_missing(&gathering, profile);
     return arena->allocator.failed ? NULL : profile;

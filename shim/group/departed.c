@@ -4,12 +4,11 @@
 #include "shim/base/io/task.h"
 #include "shim/base/memory/pages.h"
 #include "shim/group/builds.h"
+#include "shim/group/lost.h"
 #include "shim/group/member.h"
 #include "shim/process/self.h"
 #include "shim/report/history/archive.h"
 
-// A script's commands and a server's child for each request must exit without delay.
-#define SHORTEST_LIFE (2 * SECOND)
 #define OFFER_TIMEOUT (300 * MILLISECOND)
 #define SEND_TIMEOUT (500 * MILLISECOND)
 
@@ -23,7 +22,7 @@ static SERVER_STATE _Atomic int64_t sent_at;
 
 bool departed_has_archive(void) {
     return member_has_leader() && settings.history && !process_info_is_wrapper() &&
-           clock_now() - (sent_at ? sent_at : self.started) >= SHORTEST_LIFE;
+           clock_now() - (sent_at ? sent_at : self.started) >= DEPARTED_SHORTEST_LIFE;
 }
 
 void departed_send_archive(void) {
@@ -84,10 +83,11 @@ void departed_on_frame(struct member *member, const struct channel_frame *messag
 void departed_on_leave(struct member *member) {
     struct departed *departed = member->departed;
     size_t count;
-    if (!departed)
-        return;
-    if (!departed->is_whole || !archive_points(&departed->archive, &count))
-        return discard(departed);
+    if (!departed || !departed->is_whole || !archive_points(&departed->archive, &count)) {
+        if (departed)
+            discard(departed);
+        return lost_note(&member->info, clock_now(), LOST_NO_ARCHIVE);
+    }
     departed->info = member->info;
     departed->ended = clock_now();
     departed->next = kept;
@@ -103,6 +103,8 @@ const struct departed *departed_first(void) {
             link = &departed->next;
         } else {
             *link = departed->next;
+            if (size > MAX_KEPT)
+                lost_note(&departed->info, departed->ended, LOST_ARCHIVE_DROPPED);
             discard(departed);
         }
     }

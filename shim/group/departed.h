@@ -3,6 +3,9 @@
 
 #include "shim/group/roster.h"
 
+// A script's commands and a server's child for each request must exit without delay.
+#define DEPARTED_SHORTEST_LIFE (2 * SECOND)
+
 // In a member. True if it has lived long enough to have a history worth leaving.
 SIGNAL_SAFE bool departed_has_archive(void);
 SERVER_ONLY void departed_send_archive(void);

@@ -8,6 +8,7 @@
 #include "shim/group/admission.h"
 #include "shim/group/departed.h"
 #include "shim/group/leader.h"
+#include "shim/group/lost.h"
 #include "shim/group/member.h"
 #include "shim/group/peer.h"
 #include "shim/group/rendezvous.h"
@@ -195,12 +196,14 @@ static bool may_be_one_off_command(void) {
 }
 
 static enum admission follow(void) {
-    enum admission admission = admission_seek(&to_leader);
+    struct process_info info;
+    enum admission admission = admission_seek(&to_leader, &info);
     struct ucred leader = to_leader.peer;
     has_met_leader = true;
     if (admission == ADMISSION_GRANTED) {
         log_drop_postponed();
         member_run(&to_leader);
+        lost_note(&info, clock_now(), LOST_LEADER);
     }
     channel_close(&to_leader);
     if (admission == ADMISSION_GRANTED) {

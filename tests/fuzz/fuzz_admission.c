@@ -30,7 +30,7 @@ static void grant(struct channel *channel) {
 }
 
 static void seek(struct channel *channel) {
-    if (admission_seek(channel) == ADMISSION_GRANTED)
+    if (admission_seek(channel, &(struct process_info){0}) == ADMISSION_GRANTED)
         abort();
 }
 

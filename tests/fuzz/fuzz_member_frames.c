@@ -88,7 +88,7 @@ static void play_member(void *unused) {
     struct channel_frame question;
     channel_open(&channel, connect_to(&rendezvous));
     self.name = "member";
-    if (admission_seek(&channel) != ADMISSION_GRANTED)
+    if (admission_seek(&channel, &(struct process_info){0}) != ADMISSION_GRANTED)
         abort();
     self.name = "leader";
     task_start(play_client, NULL);

@@ -146,6 +146,13 @@ struct moment_text moment_format(int64_t time) {
     return moment_format_as(time, "%Y-%m-%dT%H:%M:%SZ");
 }
 
+struct moment_text moment_format_exactly(int64_t time) {
+    struct moment_text result = moment_format(time);
+    snprintf(strchr(result.text, 'Z'), sizeof ".000Z", ".%03uZ",
+             (unsigned)((uint64_t)time / MILLISECOND % 1000));
+    return result;
+}
+
 struct moment_text moment_format_span(int64_t span) {
     struct moment_text result;
     int64_t unit = span < 2 * MINUTE ? SECOND : span < 120 * MINUTE ? MINUTE : 60 * MINUTE;

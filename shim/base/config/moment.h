@@ -18,6 +18,7 @@ struct moment_text {
 
 // In UTC, as RFC 3339 has it, or in a form of strftime's.
 SERVER_ONLY struct moment_text moment_format(int64_t time);
+SERVER_ONLY struct moment_text moment_format_exactly(int64_t time); // with milliseconds
 SERVER_ONLY struct moment_text moment_format_as(int64_t time, const char *form)
     __attribute__((format(strftime, 2, 0)));
 

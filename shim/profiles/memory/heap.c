@@ -296,6 +296,10 @@ int64_t heap_live_bytes(void) {
     return live_bytes;
 }
 
+int64_t heap_peak_bytes(void) {
+    return peak_bytes;
+}
+
 int64_t heap_peak_time(void) {
     return peak_time ? clock_calendar() - (clock_coarse() - peak_time) : 0;
 }

@@ -69,7 +69,8 @@ SERVER_ONLY int64_t heap_longest_life(const struct counters_row *row);
 // An estimate, like all of these figures.
 SIGNAL_SAFE int64_t heap_live_bytes(void);
 
-// The calendar time at which the live heap was highest, or 0.
+// The live heap at its highest, and the calendar time of that, or 0.
+SERVER_ONLY int64_t heap_peak_bytes(void);
 SERVER_ONLY int64_t heap_peak_time(void);
 
 // Samples that were counted as allocated and could not be followed as live.

@@ -12,7 +12,7 @@
 
 #include <string.h>
 
-enum { MAX_CHANGES = 4000, MAX_FIRST_ROWS = 500 };
+enum { MAX_CHANGES = 4000, MAX_LAST_ROWS = 500 };
 
 // The process is waiting to exit, so debug information gets only this long.
 #define DEBUG_TIME (200 * MILLISECOND)
@@ -23,7 +23,7 @@ struct head {
     uint64_t point_count, sizes[CHANGES_TABLES];
 };
 
-// One table's history. The report has its state at the first point.
+// One table's history. The report has its state at the last point, unless it is timed.
 struct part {
     struct report report;
     struct snapshot *changes;
@@ -57,10 +57,12 @@ static bool collect(struct arena *arena, enum history_table table, struct part *
     const struct history *history = history_get();
     const struct report_kind *kind = kind_of(table);
     struct report *report = &part->report;
+    struct history_span last = {history->count - 1, history->count - 1};
     *report = (struct report){kind,
                               arena,
                               report_start_profile(kind, arena),
-                              history_snapshot(arena, table, kind->read, (struct history_span){0}),
+                              kind->is_timed ? snapshot_open(arena, history_tables[table])
+                                             : history_snapshot(arena, table, kind->read, last),
                               .is_past = true,
                               .keeps_all_frames = true};
     part->changes = snapshot_open(arena, history_tables[table]);
@@ -88,7 +90,7 @@ static void name_part(struct part *part, struct producer *producer,
     if (!producer_start(producer, report, report->profile, report->arena))
         return;
     producer->builder.deferral = deferral;
-    fold_rows(producer, (struct fold_limits){.rows = MAX_FIRST_ROWS, .bytes = ARCHIVE_LARGEST});
+    fold_rows(producer, (struct fold_limits){.rows = MAX_LAST_ROWS, .bytes = ARCHIVE_LARGEST});
     for (size_t i = 0, named = 0; i < changes->count; i++) {
         if (i == named)
             named += producer_name(producer, changes->rows + i, changes->count - i);
@@ -97,8 +99,6 @@ static void name_part(struct part *part, struct producer *producer,
                            (struct profile_label){POINT_LABEL, .number = changes->rows[i].point});
         profile_add_sample(report->profile, &producer->sample);
     }
-    if (report->kind->annotate)
-        report->kind->annotate(report->profile);
     if (report->kind->table)
         thinning_annotate(report, changes);
     caveat_list_comment(report->profile, report->kind->topic);
@@ -158,30 +158,54 @@ const struct history_point *archive_points(const struct buffer *archive, size_t 
     return size == archive->size ? points : NULL;
 }
 
-// Keeps the samples of a span, without their points, so that merging adds them up.
+// Keeps the samples that merging will add up to the answer, without their points. For a moment,
+// those are the last state and the opposite of each change since.
 static void select_samples(struct profile *whole, struct history_span span) {
     size_t count = whole->sample_count;
+    bool is_moment = span.first == span.last;
     whole->sample_count = 0;
     for (size_t i = 0; i < count; i++) {
         struct profile_sample sample = whole->samples[i];
         const struct profile_label *label = profile_find_label(&sample, POINT_LABEL);
-        size_t point = label ? (size_t)label->number : 0;
+        size_t point = label ? (size_t)label->number : SIZE_MAX;
         sample.label_count -= label != NULL; // it is the last
-        if (point <= span.last && (point > span.first || span.first == span.last))
+        for (size_t column = 0; is_moment && label && column < PROFILE_MAX_VALUES; column++)
+            sample.values[column] = (int64_t) - (uint64_t)sample.values[column];
+        if (point > span.first && (is_moment || point <= span.last))
             whole->samples[whole->sample_count++] = sample;
     }
 }
 
-static void drop_empty(struct profile *profile, bool is_state) {
+static bool is_other_stacks(const struct profile *profile, const struct profile_sample *sample) {
+    return sample->depth == 1 &&
+           profile->locations[sample->locations[0] - 1].address == profile_other_stacks.address;
+}
+
+// No row of a state is below zero. The total stays as it is.
+static void raise_to_zero(struct profile *profile) {
+    int64_t **rows = allocator_array(profile->allocator, profile->sample_count + 1, sizeof *rows);
+    int64_t excess[PROFILE_MAX_VALUES] = {0}, *other = NULL;
+    if (!rows)
+        return;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        int64_t *values = rows[i] = profile->samples[i].values;
+        other = is_other_stacks(profile, &profile->samples[i]) ? values : other;
+        for (size_t column = 0; column < PROFILE_MAX_VALUES; column++) {
+            if (values[column] < 0) {
+                excess[column] = profile_sum(excess[column], (int64_t) - (uint64_t)values[column]);
+                values[column] = 0;
+            }
+        }
+    }
+    changes_remove_excess(rows, profile->sample_count, other, excess);
+}
+
+static void drop_empty(struct profile *profile) {
     size_t count = profile->sample_count;
     profile->sample_count = 0;
-    for (struct profile_sample *sample = profile->samples; count-- > 0; sample++) {
-        int64_t any = 0;
-        for (size_t column = 0; column < PROFILE_MAX_VALUES; column++)
-            any |= sample->values[column] *= !is_state || sample->values[column] > 0;
-        if (any)
+    for (const struct profile_sample *sample = profile->samples; count-- > 0; sample++)
+        if (sample->values[0] | sample->values[1] | sample->values[2] | sample->values[3])
             profile->samples[profile->sample_count++] = *sample;
-    }
 }
 
 struct profile *archive_answer(const struct buffer *archive, const struct report_kind *kind,
@@ -204,7 +228,9 @@ struct profile *archive_answer(const struct buffer *archive, const struct report
     if (whole) {
         select_samples(whole, span);
         merge_add(profile, whole, NULL);
-        drop_empty(profile, span.first == span.last);
+        if (span.first == span.last)
+            raise_to_zero(profile);
+        drop_empty(profile);
     }
     arena_release(&scratch);
     return whole ? profile : NULL;

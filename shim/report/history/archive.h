@@ -1,7 +1,7 @@
 // A process's history, for another process to answer from after this one has exited.
 //
 // It is a head, the points, and a profile for each table in the form that members send. A sample
-// with the label `point` is the change at that point. The others are the state at the first.
+// with the label `point` is the change at that point. The others are the state at the last.
 #pragma once
 
 #include "shim/report/builder.h"

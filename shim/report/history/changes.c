@@ -47,3 +47,27 @@ size_t changes_fold(struct change *changes, size_t count, size_t kept) {
             changes[i].id = COUNTERS_RECLAIMED;
     return changes_combine(changes, count);
 }
+
+// The column before an amount has its count. Returns what is still to be taken.
+static int64_t take(int64_t *amount, int64_t wanted) {
+    int64_t left = *amount > wanted ? *amount - wanted : 0;
+    wanted -= *amount - left;
+    double objects = left ? (double)amount[-1] * (double)left / (double)*amount : 0;
+    if (objects + 1 < (double)amount[-1] || !left)
+        amount[-1] = (int64_t)objects + (left > 0);
+    *amount = left;
+    return wanted;
+}
+
+void changes_remove_excess(int64_t *const *rows, size_t count, int64_t *other,
+                           const int64_t excess[SNAPSHOT_VALUES]) {
+    for (size_t column = COUNTERS_AMOUNT; column < SNAPSHOT_VALUES; column += COUNTERS_RISING) {
+        int64_t wanted = excess[column];
+        if (other && wanted > 0)
+            wanted = take(&other[column], wanted);
+        for (int bits = 1; wanted > 0 && bits < 64; bits++)
+            for (size_t i = 0; wanted > 0 && i < count; i++)
+                if (rows[i][column] > 0 && rows[i][column] >> bits == 0)
+                    wanted = take(&rows[i][column], wanted);
+    }
+}

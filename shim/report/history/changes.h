@@ -25,3 +25,9 @@ struct changes_ranks {
 };
 SERVER_ONLY struct changes_ranks changes_add_up(const struct change *changes, size_t count);
 SERVER_ONLY float changes_score(const struct changes_ranks *ranks, const struct change *change);
+
+// Undoing a folded gain leaves it in the stacks that made it, so a past state has more than it
+// should. This takes `excess` off the amounts of `rows`, which are a profile's columns: off
+// `other`, the folded row, unless that is NULL, and then off the smallest.
+SERVER_ONLY void changes_remove_excess(int64_t *const *rows, size_t count, int64_t *other,
+                                       const int64_t excess[SNAPSHOT_VALUES]);

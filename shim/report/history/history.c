@@ -20,12 +20,17 @@ enum { INTERVAL_PART = 8 };
 // Intervals are merged to save memory only while the result is this short for its age.
 #define FINEST_SHARE (1.0 / 16)
 
-// A point at which the heap or the use of CPU turns sharply is this much harder to merge away.
+// A point at which a level or a rate turns sharply is this much harder to merge away. One that must
+// stay goes only when no other can.
 enum { EVENT_WEIGHT = 64 };
-#define SMALL_HEAP (16.0 * MIB)
+#define LAST_RESORT_WEIGHT 1e12
+#define SMALL_LEVEL (16.0 * MIB)
 
 // A row with this share of an interval is not reclaimed while the history has that interval.
 #define NOTABLE_SHARE (1.0 / 256)
+
+// The column of the heap's table, and of the mappings'.
+enum { LIVE_BYTES = COUNTERS_RISING + 1 };
 
 struct counters history_cpu_counters = COUNTERS_TABLE();
 
@@ -117,28 +122,55 @@ static void fold_interval(size_t point, size_t kept) {
     history.points[point].is_folded = true;
 }
 
+// How far a level is from the straight line between its neighbours, as a share of its size. `left`
+// and `right` are the lengths of the intervals on either side.
+static double level_turn(int64_t before, int64_t level, int64_t after, double left, double right) {
+    double expected = ((double)before * right + (double)after * left) / (left + right);
+    return fabs((double)level - expected) / (((double)level + expected) / 2 + SMALL_LEVEL);
+}
+
+// How much the rate of a running total of time changes, up to a second a second.
+static double rate_turn(int64_t before, int64_t total, int64_t after, double left, double right) {
+    double turn = fabs((double)(total - before) / left - (double)(after - total) / right);
+    return turn < 1 ? turn : 1;
+}
+
+// Any other point has a neighbour that is as high, so a spike keeps its highest whichever goes.
+static bool is_top(int64_t before, int64_t level, int64_t after) {
+    return level > before && level > after;
+}
+
+#define AROUND(point, field) (point)[-1].field, (point)->field, (point)[1].field
+
 // What is lost if this point goes: how long the merged interval is for its age, and more at an
-// event.
-static double cost_of_merging(size_t index) {
-    const struct history_point *point = &history.points[index], *before = point - 1,
-                               *after = point + 1;
-    double left = (double)(point->time - before->time), right = (double)(after->time - point->time);
-    double age = (double)(history.points[history.count - 1].time - point->time);
-    double expected = ((double)before->heap * right + (double)after->heap * left) / (left + right);
-    double heap_turn =
-        fabs((double)point->heap - expected) / (((double)point->heap + expected) / 2 + SMALL_HEAP);
-    double cpu_turn = fabs((double)(point->cpu_time - before->cpu_time) / left -
-                           (double)(after->cpu_time - point->cpu_time) / right);
-    cpu_turn = cpu_turn > 1 || !point->cpu_period != !after->cpu_period ? 1 : cpu_turn;
-    return (left + right) / age *
-           (1 + EVENT_WEIGHT * (heap_turn * heap_turn + cpu_turn * cpu_turn));
+// event. A cost of `limit` or more is not worked out in full.
+static double cost_of_merging(const struct history_point *point, double limit) {
+    double left = (double)(point->time - point[-1].time);
+    double right = (double)(point[1].time - point->time);
+    double cost = (left + right) / (double)(history.points[history.count - 1].time - point->time);
+    if (cost >= limit)
+        return cost;
+    const double turns[] = {
+        level_turn(AROUND(point, heap), left, right),
+        level_turn(AROUND(point, heap_peak), left, right),
+        level_turn(AROUND(point, mapped), left, right),
+        level_turn(AROUND(point, resident), left, right),
+        rate_turn(AROUND(point, cpu_time), left, right),
+        rate_turn(AROUND(point, lock_delay), left, right),
+    };
+    double sharpest = 0;
+    for (size_t i = 0; i < COUNT_OF(turns); i++)
+        sharpest = turns[i] > sharpest ? turns[i] : sharpest;
+    bool must_stay = is_top(AROUND(point, heap)) || is_top(AROUND(point, resident)) ||
+                     point->off_tables != point[1].off_tables;
+    return cost * (1 + EVENT_WEIGHT * sharpest * sharpest) * (must_stay ? LAST_RESORT_WEIGHT : 1);
 }
 
 // False if every merge would cost more than `limit`.
 static bool merge_cheapest(double limit) {
     size_t chosen = 0;
     for (size_t point = 1; point + 1 < history.count; point++) {
-        double cost = cost_of_merging(point);
+        double cost = cost_of_merging(&history.points[point], limit);
         if (cost < limit) {
             limit = cost;
             chosen = point;
@@ -148,7 +180,7 @@ static bool merge_cheapest(double limit) {
         return false;
     struct history_point *gone = &history.points[chosen];
     gone[1].is_folded |= gone->is_folded;
-    gone[1].cpu_period = gone[1].cpu_period ? gone[1].cpu_period : gone->cpu_period;
+    gone[1].off_tables |= gone->off_tables;
     remove_point(chosen);
     resize_interval(chosen, changes_combine(history.changes + start_of(chosen), size_of(chosen)));
     return true;
@@ -185,7 +217,15 @@ void history_visit_coarse(struct arena *into, size_t max_changes, void (*visit)(
     history = whole;
 }
 
-// What a forked child inherited is no change of its own.
+static void add_level(struct history_point *point, size_t table, const struct counters_row *row,
+                      int64_t level) {
+    if (table == HISTORY_HEAP)
+        point->heap += level;
+    else if (table == HISTORY_MMAP && level > 0 && mappings_row_owner(row) == MAPPINGS_OF_HOST)
+        point->mapped += level;
+}
+
+// What a forked child inherited is no change of its own: it was there at the first point.
 static void scan_row(size_t table, uint32_t id, size_t limit) {
     const struct counters_row *row = counters_get(history_tables[table], id);
     struct history_point *point = &history.points[history.count - 1];
@@ -194,6 +234,8 @@ static void scan_row(size_t table, uint32_t id, size_t limit) {
     int64_t any = 0;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
         any |= change.values[column] = row->values[column] - known->values[column];
+    int64_t level = known->values[LIVE_BYTES] + change.values[LIVE_BYTES];
+    add_level(point, table, row, level);
     struct cursor_row *moved = any ? cursor_put(&cursors[table], id) : NULL;
     if (!moved || !allocator_reserve(&arena.allocator, &history.changes, &change_capacity,
                                      point->end + 1, sizeof change))
@@ -201,7 +243,7 @@ static void scan_row(size_t table, uint32_t id, size_t limit) {
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
         moved->values[column] += change.values[column];
     if (!has_scanned && !counters_is_own(row))
-        return;
+        return add_level(history.points, table, row, level);
     point->lock_delay += table == HISTORY_MUTEX ? change.values[COUNTERS_AMOUNT] : 0;
     history.changes[point->end++] = change;
     if (size_of(history.count - 1) >= limit)
@@ -219,6 +261,7 @@ void history_add(struct history_point point) {
                            sizeof point))
         return;
     point.end = (uint32_t)start_of(history.count);
+    point.heap = point.mapped = 0;
     point.lock_delay = history.count ? history.points[history.count - 1].lock_delay : 0;
     history.points[history.count++] = point;
     if (history.count == 1)
@@ -245,9 +288,10 @@ void history_add(struct history_point point) {
 struct history_span history_find(const struct history_point *points, size_t count, int64_t from,
                                  int64_t to) {
     struct history_span span = {0, count - 1};
-    while (span.first + 1 < count && points[span.first + 1].time <= from)
+    int64_t tolerance = from == to ? 0 : HISTORY_TOLERANCE;
+    while (span.first + 2 < count && points[span.first + 1].time <= from + tolerance)
         span.first++;
-    while (span.last > span.first && points[span.last - 1].time >= to)
+    while (span.last > span.first + 1 && points[span.last - 1].time >= to - tolerance)
         span.last--;
     if (from == to && from - points[span.first].time <= points[span.last].time - to)
         span.last = span.first;
@@ -258,20 +302,45 @@ struct history_span history_find(const struct history_point *points, size_t coun
 
 struct replay {
     size_t table;
+    snapshot_reader *read;
     const struct change *next, *end;
     bool is_backward;
+    int64_t excess[SNAPSHOT_VALUES]; // what would have taken rows below zero, as `read` gives it
 };
 
 static void replay_row(uint32_t id, int64_t columns[SNAPSHOT_VALUES], void *argument) {
     struct replay *replay = argument;
     const struct cursor_row *known = cursor_get(&cursors[replay->table], id);
     bool has_change = replay->next < replay->end && replay->next->id == id;
+    int64_t lack[SNAPSHOT_VALUES], read[SNAPSHOT_VALUES] = {0}, any = 0;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
         int64_t change = has_change ? replay->next->values[column] : 0;
         int64_t before = known->values[column] - change;
-        columns[column] = !replay->is_backward ? change : before > 0 ? before : 0;
+        any |= lack[column] = replay->is_backward && before < 0 ? -before : 0;
+        columns[column] = replay->is_backward ? before + lack[column] : change;
     }
     replay->next += has_change;
+    if (!any)
+        return;
+    snapshot_read_as_if(counters_get(history_tables[replay->table], id), replay->read, lack, read);
+    for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
+        replay->excess[column] += read[column];
+}
+
+static void remove_excess(struct arena *scratch, struct snapshot *snapshot, const int64_t *excess) {
+    int64_t **rows = ARENA_NEW(scratch, int64_t *, snapshot->count + 1), *other = NULL;
+    if (!rows)
+        return;
+    size_t count = snapshot->count;
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = snapshot->rows[i].values;
+        other = snapshot->rows[i].id == COUNTERS_RECLAIMED ? rows[i] : other;
+    }
+    changes_remove_excess(rows, count, other, excess);
+    snapshot->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!snapshot_is_empty(&snapshot->rows[i]))
+            snapshot->rows[snapshot->count++] = snapshot->rows[i];
 }
 
 struct snapshot *history_snapshot(struct arena *into, enum history_table table,
@@ -283,14 +352,17 @@ struct snapshot *history_snapshot(struct arena *into, enum history_table table,
     struct arena scratch;
     arena_start(&scratch);
     struct change *sum = ARENA_NEW(&scratch, struct change, end - first + 1);
-    for (size_t i = first; sum && i < end; i++)
-        if (history.changes[i].table == table)
-            sum[count++] = history.changes[i];
-    struct snapshot *snapshot =
-        sum ? snapshot_take_as_if(
-                  into, history_tables[table], read, replay_row,
-                  &(struct replay){table, sum, sum + changes_combine(sum, count), is_backward})
-            : NULL;
+    struct snapshot *snapshot = NULL;
+    if (sum) {
+        for (size_t i = first; i < end; i++)
+            if (history.changes[i].table == table)
+                sum[count++] = history.changes[i];
+        struct replay replay = {table, read, sum, sum + changes_combine(sum, count),
+                                .is_backward = is_backward};
+        snapshot = snapshot_take_as_if(into, history_tables[table], read, replay_row, &replay);
+        if (snapshot && is_backward)
+            remove_excess(&scratch, snapshot, replay.excess);
+    }
     arena_release(&scratch);
     return snapshot;
 }

@@ -3,9 +3,11 @@
 // About once a second the server adds a point, with the rows that have changed since the last one.
 // A table's past is its last recorded state less the changes since. When the budget is used up,
 // neighbouring intervals are merged, old and uneventful ones first, and then small changes are
-// folded. Only the server thread uses this, nothing here yields, and a forked child starts afresh.
+// folded. The top of a spike of memory is never merged away. Only the server thread uses this,
+// nothing here yields, and a forked child starts afresh.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/report/history/changes.h"
 
 enum history_table { HISTORY_HEAP, HISTORY_MMAP, HISTORY_MUTEX, HISTORY_BLOCK, HISTORY_CPU };
@@ -18,12 +20,21 @@ enum { HISTORY_MAX_POINTS = 1024 };
 
 struct history_point {
     int64_t time; // on the monotonic clock
-    int64_t cpu_time, resident, heap, threads, lock_delay;
+    int64_t cpu_time, threads, heap_peak;
+    int64_t resident;                 // 0 if it is not known
+    int64_t heap, mapped, lock_delay; // the totals of three tables
     // Of the interval that ends here.
-    int64_t cpu_period; // 0 if no CPU samples were taken
+    int64_t heap_rate;
+    uint32_t cpu_period;
     uint32_t end;       // of its changes, among all
-    uint32_t is_folded;
+    uint8_t off_tables; // a bit for each table whose rate was 0
+    uint8_t is_folded;
 };
+
+SERVER_ONLY static inline bool history_was_off(const struct history_point *point,
+                                               enum history_table table) {
+    return point->off_tables >> table & 1;
+}
 
 struct history {
     struct history_point *points; // oldest first
@@ -34,7 +45,8 @@ struct history {
 // It is good until the next yield.
 SERVER_ONLY const struct history *history_get(void);
 
-// Adds a point, and fills in its lock delay. The first one is the start, and has no changes.
+// Adds a point, and fills in the totals of the tables. The first one is the start, and has no
+// changes.
 SERVER_ONLY void history_add(struct history_point point);
 
 // While `visit` runs, which must not yield, the history is a copy with at most this many changes.
@@ -46,8 +58,12 @@ struct history_span {
     size_t first, last;
 };
 
-// The points just outside `from` and `to`, or the nearest one if those are equal. There must be
-// one.
+// Times this close are taken for the same: a point's time is given out in milliseconds, and passes
+// between two clocks on its way back.
+#define HISTORY_TOLERANCE (10 * MILLISECOND)
+
+// The nearest point if `from` and `to` are equal. Otherwise the fewest intervals that cover as much
+// of that time as can be, and one at least. There must be two points.
 SERVER_ONLY struct history_span history_find(const struct history_point *points, size_t count,
                                              int64_t from, int64_t to);
 

@@ -10,6 +10,8 @@
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
 
+#include <string.h>
+
 #define INTERVAL SECOND
 #define RECENT (100 * MILLISECOND)
 
@@ -19,7 +21,18 @@ enum { COST_FACTOR = 1000 };
 
 static SERVER_STATE struct task *task;
 static SERVER_STATE struct sampler_recording *recording;
-static SERVER_STATE int64_t period;
+static SERVER_STATE int64_t cpu_time_at_start;
+
+// The rates since the last point.
+static SERVER_STATE struct rates_in_force { int64_t cpu_period, heap_rate, off_tables; } rates;
+
+static struct rates_in_force read_rates(void) {
+    int64_t hz = settings.history_hz, heap_rate = settings.heap_rate;
+    return (struct rates_in_force){hz ? SECOND / hz : 0, heap_rate,
+                                   !heap_rate << HISTORY_HEAP |
+                                       !settings.mutex_fraction << HISTORY_MUTEX |
+                                       !settings.block_rate << HISTORY_BLOCK};
+}
 
 static int64_t last_time(void) {
     const struct history *history = history_get();
@@ -33,9 +46,11 @@ static void add_point(void) {
         .time = clock_now(),
         .cpu_time = sampling_host_time(),
         .resident = usage_resident(),
-        .heap = heap_live_bytes(),
+        .heap_peak = heap_peak_bytes(),
         .threads = threads_report_count(),
-        .cpu_period = recording ? period : 0,
+        .heap_rate = rates.heap_rate,
+        .cpu_period = (uint32_t)rates.cpu_period,
+        .off_tables = (uint8_t)(rates.off_tables | !recording << HISTORY_CPU),
     });
 }
 
@@ -44,26 +59,35 @@ void timeline_catch_up(void) {
     if (!task)
         return;
     if (history_get()->count == 0)
-        history_add((struct history_point){.time = self.started, .threads = 1});
+        history_add((struct history_point){.time = self.started,
+                                           .cpu_time = cpu_time_at_start,
+                                           .threads = 1,
+                                           .heap_rate = rates.heap_rate,
+                                           .off_tables = (uint8_t)rates.off_tables});
     if (history_get()->count == 1 || clock_now() - last_time() >= RECENT)
         add_point();
 }
 
-static void follow_rate(void) {
-    int64_t hz = settings.history_hz, wanted = hz ? SECOND / hz : 0;
-    if (wanted == period && (recording || !wanted))
-        return;
-    if (clock_now() - self.started >= RECENT)
+// A change of rate ends an interval.
+static void follow_rates(void) {
+    struct rates_in_force wanted = read_rates();
+    bool restarts = wanted.cpu_period != rates.cpu_period || (wanted.cpu_period && !recording);
+    if ((restarts || memcmp(&wanted, &rates, sizeof rates) != 0) &&
+        clock_now() - self.started >= RECENT)
         timeline_catch_up();
+    rates = wanted;
+    if (!restarts)
+        return;
     sampling_end(recording);
-    period = wanted;
-    recording = wanted ? sampling_begin(&history_cpu_counters, wanted, SAMPLING_NOW) : NULL;
+    recording = rates.cpu_period
+                    ? sampling_begin(&history_cpu_counters, rates.cpu_period, SAMPLING_NOW)
+                    : NULL;
 }
 
 static void run(void *unused) {
     (void)unused;
     for (int64_t due = clock_now() + INTERVAL;;) {
-        follow_rate();
+        follow_rates();
         task_pause(due);
         if (clock_now() < due)
             continue;
@@ -79,8 +103,13 @@ static void run(void *unused) {
 }
 
 void timeline_begin(void) {
-    if (settings.history)
-        task = task_start_small(run, NULL);
+    if (!settings.history)
+        return;
+    // The CPU clock runs on through an exec.
+    int64_t earlier = sampling_host_time() - (clock_now() - self.started);
+    cpu_time_at_start = earlier > 0 ? earlier : 0;
+    rates = read_rates();
+    task = task_start_small(run, NULL);
 }
 
 void timeline_apply_settings(void) {

@@ -9,5 +9,5 @@ SERVER_ONLY void timeline_begin(void);
 // Adds a point now, unless there is a very recent one.
 SERVER_ONLY void timeline_catch_up(void);
 
-// After PPROF_HISTORY_HZ has changed.
+// After a rate has changed.
 SERVER_ONLY void timeline_apply_settings(void);

@@ -5,16 +5,12 @@
 #include "shim/base/config/settings.h"
 #include "shim/base/config/value.h"
 #include "shim/group/departed.h"
-#include "shim/report/history/history.h"
+#include "shim/report/history/past.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
-// Clocks differ a little, and a pasted time has been cut to a whole second.
-#define LEEWAY SECOND
-
-// When the earliest selected process's history begins, on the monotonic clock.
+// When the earliest selected process's history begins, as a calendar time.
 static int64_t find_start(const struct selection *selection) {
     struct process_info own = process_info_own();
     int64_t start = roster_selects(selection, &own) ? own.started : clock_now();
@@ -26,12 +22,14 @@ static int64_t find_start(const struct selection *selection) {
         if (roster_selects(selection, &gone->info) && gone->info.started < start)
             start = gone->info.started;
     int64_t limit = clock_now() - settings.history;
-    return start > limit ? start : limit;
+    return (start > limit ? start : limit) + clock_calendar() - clock_now();
 }
 
 static bool read_ago(struct exchange *exchange, const char *given, int64_t *at) {
-    char text[64];
-    snprintf(text, sizeof text, "%s", given + (*given == '-'));
+    char *text = ARENA_NEW(&exchange->arena, char, strlen(given) + 1);
+    if (!text)
+        return false;
+    stpcpy(text, given + (*given == '-'));
     char *suffix = strcasestr(text, "ago");
     if (suffix && !suffix[strlen("ago")])
         *suffix = '\0';
@@ -58,6 +56,26 @@ static bool read_at(struct exchange *exchange, const char *text, int64_t *at) {
                text, moment_format(clock_calendar()).text);
 }
 
+static bool refuse_as_outside(struct route_context *context, int64_t at, int64_t start) {
+    int64_t now = clock_calendar();
+    return exchange_refuse(
+        context->exchange, 400,
+        "%s is outside the history, which keeps %s to %s (the last %s; PPROF_HISTORY is %s)",
+        moment_format(at).text, moment_format(start).text, moment_format(now).text,
+        moment_format_span(now - start).text, moment_format_span(settings.history).text);
+}
+
+void history_route_refuse(struct route_context *context, int64_t at, int64_t duration,
+                          const char *failure) {
+    int64_t start = find_start(&context->selection);
+    if (at + duration < start)
+        refuse_as_outside(context, at, start);
+    else
+        exchange_refuse(context->exchange, 400, "No answer: %s", failure);
+}
+
+// A process's first point may be older than PPROF_HISTORY, so it is for the processes to refuse a
+// time that is too early.
 bool history_route_read_time(struct route_context *context, int64_t duration, int64_t *at) {
     struct exchange *exchange = context->exchange;
     const char *text = query_get(&exchange->query, "at"), *ago = query_get(&exchange->query, "ago");
@@ -73,14 +91,10 @@ bool history_route_read_time(struct route_context *context, int64_t duration, in
         return exchange_refuse(exchange, 400, "No history is kept: PPROF_HISTORY is 0");
     if (!(text ? read_at(exchange, text, at) : read_ago(exchange, ago, at)))
         return false;
-    int64_t now = clock_calendar(), start = find_start(&context->selection) + now - clock_now();
-    if (*at > now + LEEWAY || *at + duration < start - (duration ? 0 : LEEWAY))
-        return exchange_refuse(
-            exchange, 400,
-            "%s is outside the history, which keeps %s to %s (the last %s; PPROF_HISTORY is %s)",
-            moment_format(*at).text, moment_format(start).text, moment_format(now).text,
-            moment_format_span(now - start).text, moment_format_span(settings.history).text);
-    int64_t end = *at + duration > start ? *at + duration : start + MILLISECOND;
+    int64_t now = clock_calendar(), start = find_start(&context->selection);
+    if (*at > now + PAST_LEEWAY)
+        return refuse_as_outside(context, *at, start);
+    int64_t end = (*at + duration > start ? *at + duration : start) + HISTORY_TOLERANCE;
     context->selection.least_age = end < now ? now - end : 0;
     return true;
 }
@@ -90,18 +104,36 @@ static void write_seconds(struct buffer *out, int64_t time) {
     buffer_format(out, "%" PRId64 ".%03" PRId64, time / SECOND, time % SECOND / MILLISECOND);
 }
 
+#define FIELD(name) offsetof(struct history_point, name)
+
 static const struct series {
     const char *key;
     size_t offset;
     bool is_time;
+    uint8_t needed_tables; // it is null where one of these was off
 } all_series[] = {
-    {"time", offsetof(struct history_point, time), true},
-    {"cpu_seconds", offsetof(struct history_point, cpu_time), true},
-    {"rss_bytes", offsetof(struct history_point, resident), false},
-    {"heap_bytes", offsetof(struct history_point, heap), false},
-    {"threads", offsetof(struct history_point, threads), false},
-    {"lock_delay_seconds", offsetof(struct history_point, lock_delay), true},
+    {"time", FIELD(time), .is_time = true},
+    {"cpu_seconds", FIELD(cpu_time), .is_time = true},
+    {"rss_bytes", .offset = FIELD(resident)},
+    {"heap_bytes", FIELD(heap), .needed_tables = 1 << HISTORY_HEAP},
+    {"heap_peak_bytes", FIELD(heap_peak), .needed_tables = 1 << HISTORY_HEAP},
+    {"mmap_bytes", .offset = FIELD(mapped)},
+    {"threads", .offset = FIELD(threads)},
+    {"lock_delay_seconds", FIELD(lock_delay), true, 1 << HISTORY_MUTEX},
 };
+
+static void write_value(struct buffer *out, const struct series *series, const char *point,
+                        int64_t clock_offset) {
+    int64_t value;
+    memcpy(&value, point + series->offset, sizeof value);
+    if (point[FIELD(off_tables)] & series->needed_tables ||
+        (series->offset == FIELD(resident) && value == 0))
+        buffer_append_text(out, "null");
+    else if (series->is_time)
+        write_seconds(out, profile_sum(value, series->offset == FIELD(time) ? clock_offset : 0));
+    else
+        buffer_format(out, "%" PRId64, value);
+}
 
 static void write_process(struct buffer *out, const struct answer *answer, int64_t offset) {
     size_t count = answer->failure ? 0 : answer->bytes.size / sizeof(struct history_point);
@@ -116,14 +148,9 @@ static void write_process(struct buffer *out, const struct answer *answer, int64
          series++) {
         buffer_format(out, ",\n   \"%s\": [", series->key);
         for (size_t i = 0; i < count; i++) {
-            int64_t value;
-            memcpy(&value, answer->bytes.bytes + i * sizeof(struct history_point) + series->offset,
-                   sizeof value);
             buffer_append_text(out, i ? "," : "");
-            if (series->is_time)
-                write_seconds(out, profile_sum(value, series == all_series ? offset : 0));
-            else
-                buffer_format(out, "%" PRId64, value);
+            write_value(out, series, answer->bytes.bytes + i * sizeof(struct history_point),
+                        offset);
         }
         buffer_append_text(out, "]");
         out->allocator->pace();
@@ -141,7 +168,7 @@ void history_route_answer(struct route_context *context) {
     int64_t now = clock_calendar(), offset = now - clock_now();
     exchange->content = CONTENT_JSON;
     buffer_append_text(out, "{\"start\": ");
-    write_seconds(out, find_start(&context->selection) + offset);
+    write_seconds(out, find_start(&context->selection));
     buffer_append_text(out, ", \"end\": ");
     write_seconds(out, now);
     buffer_format(

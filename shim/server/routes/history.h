@@ -9,3 +9,8 @@ SERVER_ONLY void history_route_answer(struct route_context *context);
 // selection to the processes that had started by the end of `duration`. False if refused.
 SERVER_ONLY bool history_route_read_time(struct route_context *context, int64_t duration,
                                          int64_t *at);
+
+// Refuses a request for that time which no process has answered. `failure` is why the first did
+// not.
+SERVER_ONLY void history_route_refuse(struct route_context *context, int64_t at, int64_t duration,
+                                      const char *failure);

@@ -47,7 +47,9 @@ static bool read_gap(struct route_context *context, struct profile_params *param
         return exchange_refuse(exchange, 400, "\"seconds\" is not supported for %s", context->name);
     if (!routes_read_seconds(context, MAX_SECONDS, &params->duration))
         return false;
-    if (params->duration == 0 || params->duration % SECOND != 0)
+    // As in Go, except that a span of the past may run from one point exactly to another.
+    bool looks_back = query_get(&exchange->query, "at") || query_get(&exchange->query, "ago");
+    if (params->duration == 0 || (params->duration % SECOND != 0 && !looks_back))
         return exchange_refuse(exchange, 400, "\"seconds\" must be a positive whole number");
     return params->format != FORMAT_TEXT ||
            exchange_refuse(exchange, 400, "\"seconds\" and \"debug\" can't be used together");

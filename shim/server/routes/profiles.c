@@ -2,11 +2,13 @@
 
 #include "encoder/folded.h"
 #include "encoder/pprof.h"
+#include "shim/base/config/moment.h"
 #include "shim/group/collect.h"
 #include "shim/process/self.h"
 #include "shim/report/callers.h"
 #include "shim/report/listing.h"
 #include "shim/server/pages/flame.h"
+#include "shim/server/routes/history.h"
 #include "shim/server/routes/kept.h"
 #include "shim/server/routes/profile_params.h"
 #include "shim/server/routes/relay.h"
@@ -38,6 +40,14 @@ static void refuse_for_memory(struct route_context *context) {
     exchange_refuse(context->exchange, 503, "There is no memory for this profile");
 }
 
+// Folded stacks have no place for a comment.
+static void give_time_in_header(struct exchange *exchange, const struct profile *profile) {
+    int64_t start = profile->time_nanos, end = profile_sum(start, profile->duration_nanos);
+    exchange->header =
+        arena_format(&exchange->arena, "X-Profile-Time: %s%s%s", moment_format_exactly(start).text,
+                     end > start ? "/" : "", end > start ? moment_format_exactly(end).text : "");
+}
+
 // NULL if the request has been refused.
 static struct profile *collect_profile(struct route_context *context,
                                        const struct profile_params *params) {
@@ -60,10 +70,14 @@ static struct profile *collect_profile(struct route_context *context,
     };
     const char *failure = NULL;
     struct profile *profile = collect(&context->exchange->work, &request, &failure);
-    if (failure)
-        exchange_refuse(context->exchange, params->at ? 400 : 503, "No answer: %s", failure);
+    if (failure && params->at)
+        history_route_refuse(context, params->at, params->duration, failure);
+    else if (failure)
+        exchange_refuse(context->exchange, 503, "No answer: %s", failure);
     else if (!profile)
         refuse_for_memory(context);
+    else if (params->at)
+        give_time_in_header(context->exchange, profile);
     return profile;
 }
 
@@ -175,6 +189,8 @@ void profiles_answer(struct route_context *context) {
         else if (exchange->has_sent_head)
             move_refusal_into_page(exchange);
     }
-    if (params.format == FORMAT_TEXT && exchange->status == 200 && !exchange->body.is_closed)
+    // Those figures are of the present.
+    if (params.format == FORMAT_TEXT && !params.at && !params.kept && exchange->status == 200 &&
+        !exchange->body.is_closed)
         append_heap_stats(context);
 }

@@ -100,7 +100,8 @@ static void seek(void *unused) {
     (void)unused;
     struct channel channel;
     channel_open(&channel, ends[1]);
-    KERNEL(exit_group, admission_seek(&channel)); // ASan warns of _exit on a task's stack
+    KERNEL(exit_group, admission_seek(&channel, &(struct process_info){
+                                                    0})); // ASan warns of _exit on a task's stack
 }
 
 // The member is a fork. With a `token` it is as if it had been started apart, with that token.

@@ -42,7 +42,7 @@ static void follow(void *is_broken) {
     static struct channel channel;
     while (rendezvous_try(&channel, NULL) != RENDEZVOUS_MEMBER)
         task_pause(clock_now() + MILLISECOND);
-    if (admission_seek(&channel) == ADMISSION_GRANTED && !is_broken)
+    if (admission_seek(&channel, &(struct process_info){0}) == ADMISSION_GRANTED && !is_broken)
         member_run(&channel);
     for (struct channel_frame message; channel_receive(&channel, &message, NEVER);)
         if (message.kind == CHANNEL_ASK)
