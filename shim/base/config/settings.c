@@ -22,7 +22,10 @@ static bool parse_block_rate(const char *text, int64_t *number) {
     return value_duration(text, 1, number);
 }
 
+// A bare 3.600 may be an hour, and nobody sets one of these to the millisecond.
 static bool parse_interval(const char *text, int64_t *number) {
+    if (!text[strspn(text, "0123456789.")] && *value_doubt(text))
+        return false;
     return value_duration(text, SECOND, number) && (*number == 0 || *number >= SECOND);
 }
 
@@ -80,7 +83,7 @@ bool settings_parse_frames(const char *text, int64_t *keeps_all) {
 const struct setting settings_table[] = {
     {"PPROF_ADDR", "addr", "127.0.0.1:6060", .text = &settings.address_text},
     {"PPROF_CPU_HZ", "cpu_hz", "100", NULL, &settings.cpu_hz, value_count, SETTINGS_MAX_HZ,
-     "samples a second, from 1 to 10000, or 0 for off", .is_live = true},
+     "a whole number of samples a second, from 1 to 10000, or 0 for off", .is_live = true},
     {"PPROF_HEAP_RATE", "heap_rate", "512KiB", NULL, &settings.heap_rate, value_size, 64 * GIB,
      "a size up to 64GiB, such as 4096, 512k or 1MiB, or 0 for off", true,
      &settings.is_heap_rate_given},
@@ -114,7 +117,8 @@ const struct setting settings_table[] = {
     {"PPROF_HISTORY", "history", "15m", NULL, &settings.history, parse_interval, 1440 * MINUTE,
      "a time from 1s to 24h, such as 30m, or 0 for off", .is_live = false},
     {"PPROF_HISTORY_HZ", "history_hz", "0", NULL, &settings.history_hz, value_count,
-     SETTINGS_MAX_HZ, "samples a second, such as 19, or 0 for off", .is_live = true},
+     SETTINGS_MAX_HZ, "a whole number of samples a second, such as 19, or 0 for off",
+     .is_live = true},
     {"PPROF_DIR_LIMIT", "dir_limit", "off", NULL, &settings.dir_limit, value_size, INT64_MAX,
      "a size such as 500MiB", .is_live = false},
     {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, INT64_MAX,
@@ -177,8 +181,8 @@ static void load_number(const struct setting *setting, const char *value) {
     if (value && settings_parse(setting, value, &number))
         return settings_give(setting, number);
     if (value)
-        log_error("%s=\"%.100s\" is not understood: give %s; using %s", setting->variable, value,
-                  setting->accepted, setting->default_text);
+        log_error("%s=\"%.100s\" is not understood: %sgive %s; using %s", setting->variable, value,
+                  value_doubt(value), setting->accepted, setting->default_text);
     setting->parse(setting->default_text, &number);
     *setting->number = number;
 }

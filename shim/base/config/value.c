@@ -73,13 +73,29 @@ static const struct unit *find_unit(const struct unit *units, const char *text, 
     return NULL;
 }
 
+// The comma of "1,250" or the point of "1.250" marks thousands in one country and a fraction in the
+// next. Returns that mark, if `text` starts with such a number, or else 0.
+static int doubtful_mark(const char *text) {
+    size_t lead = strspn(text, DIGITS);
+    const char *mark = text + lead;
+    bool is_doubtful = lead >= 1 && lead <= 3 && *text != '0' && (*mark == ',' || *mark == '.') &&
+                       strspn(mark + 1, DIGITS) == 3 && !(mark[4] && strchr(".,eE", mark[4]));
+    return is_doubtful ? *mark : 0;
+}
+
+// Where there can be no fraction, such a comma marks thousands. Such a point marks a fraction in
+// seconds and longer times, which programs print that way, and is not trusted elsewhere.
+static bool is_clear(int mark, const struct unit *units, int64_t worth) {
+    return !mark || (mark == ',' ? worth == 1 : units == durations && worth >= SECOND);
+}
+
 // Reads a number and returns what follows it, or NULL. strtod would obey the host's locale.
 static const char *read_number(const char *text, double *number) {
     const char *start = text;
     double value = 0, scale = 1;
-    // "1,5" and "0,125" may mean fractions, so they are refused.
+    bool may_be_grouped = is_digit(*text) && *text != '0' && strspn(text, DIGITS) <= 3;
     for (; is_digit(*text) ||
-           (value > 0 && (*text == '_' || *text == ',') && strspn(text + 1, DIGITS) == 3);
+           (may_be_grouped && (*text == '_' || *text == ',') && strspn(text + 1, DIGITS) == 3);
          text++)
         if (is_digit(*text))
             value = value * 10 + (*text - '0');
@@ -119,6 +135,7 @@ static bool read_amount(const char *text, const struct unit *units, int64_t bare
     bool is_first = true;
     do {
         double number;
+        int mark = doubtful_mark(text);
         if (!(text = read_number(text, &number)))
             return false;
         text += count_spaces(text);
@@ -126,7 +143,11 @@ static bool read_amount(const char *text, const struct unit *units, int64_t bare
         const struct unit *unit = find_unit(units, text, length);
         if (!unit && !(is_first && !*text && bare_unit))
             return false;
-        total += number * (double)(unit ? unit->worth : bare_unit);
+        int64_t worth = unit ? unit->worth : bare_unit;
+        if (!is_clear(mark, units, worth) || !(number <= LARGEST) ||
+            (worth == 1 && number != (double)(int64_t)number))
+            return false;
+        total += number * (double)worth;
         text += length + strspn(text + length, SPACES);
         is_first = false;
     } while (*text && units == durations);
@@ -154,6 +175,19 @@ char *value_trim(char *text) {
     }
 }
 
+const char *value_doubt(const char *text) {
+    for (const char *next = text; *next; next++) {
+        if (!is_digit(*next) || (next > text && is_digit(next[-1])))
+            continue;
+        const char *mark = next + strspn(next, DIGITS);
+        if (doubtful_mark(next))
+            return "its separator may mark thousands or a fraction (write 1250, or 1.25); ";
+        if (*mark && strchr(",' ", *mark) && is_digit(mark[1]))
+            return "write a fraction with a point, and thousands with no separator; ";
+    }
+    return "";
+}
+
 bool value_switch(const char *text, int64_t *result) {
     const struct unit *word = find_unit(switches, text, strlen(text));
     if (word)
@@ -166,10 +200,6 @@ bool value_count(const char *text, int64_t *result) {
 }
 
 bool value_size(const char *text, int64_t *result) {
-    // In "524.288" the point is more likely to mark thousands than a part of a byte.
-    const char *point = strchr(text, '.');
-    if (point && strspn(point + 1, DIGITS) == 3 && !point[4])
-        return false;
     return read_amount(text, sizes, 1, result);
 }
 

@@ -17,7 +17,11 @@ HOOK_SAFE char *value_trim(char *text);
 // true, on, yes or 1; false, off, no or 0.
 HOOK_SAFE bool value_switch(const char *text, int64_t *result);
 
-// In the next four, "off" is 0.
+// For the refusal of a number: what is wrong with a separator in it, ending in "; ". Or else "".
+HOOK_SAFE const char *value_doubt(const char *text);
+
+// In the next four, "off" is 0. They refuse a separator that may mark either thousands or a
+// fraction, and a part of a count, a byte or a nanosecond.
 
 // 100, 1_000, 1,000, 1e3, 1e+03, 1k; with "Hz" after it or not.
 HOOK_SAFE bool value_count(const char *text, int64_t *result);

@@ -1,6 +1,7 @@
 #include "shim/server/routes/config.h"
 
 #include "encoder/escape.h"
+#include "shim/base/config/value.h"
 #include "shim/base/io/log.h"
 #include "shim/group/rates.h"
 
@@ -101,8 +102,9 @@ static bool read_change(struct exchange *exchange, const struct query_pair *pair
             continue;
         rates->rows[i].time = clock_now();
         return settings_parse(setting, pair->value, &rates->rows[i].value) ||
-               exchange_refuse(exchange, 400, "%s=\"%.100s\" is not understood: give %s",
-                               setting->key, pair->value, setting->accepted);
+               exchange_refuse(exchange, 400, "%s=\"%.100s\" is not understood: %sgive %s",
+                               setting->key, pair->value, value_doubt(pair->value),
+                               setting->accepted);
     }
     return exchange_refuse(exchange, 400, "\"%.100s\" can't be set here; these can: %s", pair->name,
                            buffer_text(&known));

@@ -49,6 +49,27 @@ TEST(test_durations_take_units_and_sums) {
            {"soon", REFUSED});
 }
 
+static bool in_nanoseconds(const char *text, int64_t *value) {
+    return value_duration(text, 1, value);
+}
+
+TEST(test_a_separator_that_may_mark_thousands_or_a_fraction_is_not_guessed) {
+    EXPECT(value_count, {"1.000", REFUSED}, {"10.000 Hz", REFUSED}, {"1,500k", REFUSED},
+           {"1.500k", REFUSED}, {"1.5", REFUSED}, {"1234,567", REFUSED}, {"1 000", REFUSED},
+           {"1,000", 1000}, {"100.0", 100}, {"1.5k", 1500}, {"1.000e+03", 1000});
+    EXPECT(value_size, {"1,024k", REFUSED}, {"1.024 KiB", REFUSED}, {"1.048.576", REFUSED},
+           {"1.5", REFUSED}, {"4,096 bytes", 4096}, {"1,024.5k", MIB + 512}, {"1.25M", 1280 * KIB});
+    EXPECT(in_nanoseconds, {"1,250s", REFUSED}, {"1,250ms", REFUSED}, {"1.250ms", REFUSED},
+           {"1m 1,250s", REFUSED}, {"10.000", REFUSED}, {"10,000", 10000}, {"0.125ms", 125000},
+           {"1.250s", 1250 * MILLISECOND}, {"1,000,000us", SECOND},
+           {"1_250ms", 1250 * MILLISECOND});
+    EXPECT(in_seconds, {"1,250", REFUSED}, {"1,5", REFUSED}, {"12.345", 12345 * MILLISECOND});
+    EXPECT(value_percentage, {"1,500%", REFUSED}, {"1.5%", 150});
+    assert_non_null(strstr(value_doubt("1m 1,250s"), "thousands or a fraction"));
+    assert_non_null(strstr(value_doubt("1,5M"), "with a point"));
+    assert_string_equal(value_doubt("1.5 parsecs"), "");
+}
+
 TEST(test_only_spare_signals_are_accepted) {
     EXPECT(value_signal, {"SIGPROF", SIGPROF}, {"prof", SIGPROF}, {"27", SIGPROF},
            {"rtmin+3", SIGRTMIN + 3}, {"SIGRTMAX-1", SIGRTMAX - 1}, {"SIGKILL", REFUSED},
@@ -132,6 +153,7 @@ int main(void) {
         cmocka_unit_test(test_sizes_are_read_as_people_write_them),
         cmocka_unit_test(test_an_ambiguous_or_impossible_size_is_refused),
         cmocka_unit_test(test_durations_take_units_and_sums),
+        cmocka_unit_test(test_a_separator_that_may_mark_thousands_or_a_fraction_is_not_guessed),
         cmocka_unit_test(test_only_spare_signals_are_accepted),
         cmocka_unit_test(test_quotes_spaces_and_line_ends_are_trimmed),
         cmocka_unit_test(test_every_spelling_of_an_address_has_one_name),
