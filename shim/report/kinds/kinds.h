@@ -43,6 +43,7 @@ struct report_kind {
     const struct profile_shape *shape;
     bool is_timed;       // else a snapshot, which has a debug=1 form
     bool has_delta;      // a snapshot that takes a duration
+    bool has_rate;       // it takes `hz`
     bool has_past;       // it takes `at`
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT

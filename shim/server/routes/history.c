@@ -36,7 +36,8 @@ static bool read_ago(struct exchange *exchange, const char *given, int64_t *at) 
     int64_t ago;
     if (!value_duration(value_trim(text), SECOND, &ago))
         return exchange_refuse(exchange, 400,
-                               "ago=%.100s is not a length of time, such as 90s or 5m", given);
+                               "ago=%.100s is not a length of time: %sgive one such as 90s or 5m",
+                               given, value_doubt(text));
     *at = ago < clock_calendar() ? clock_calendar() - ago : 1;
     return true;
 }
@@ -83,10 +84,6 @@ bool history_route_read_time(struct route_context *context, int64_t duration, in
         return true;
     if (text && ago)
         return exchange_refuse(exchange, 400, "Give at or ago, not both");
-    if (!context->kind->has_past)
-        return exchange_refuse(exchange, 400,
-                               "%s has no history; profile, heap, allocs, mmap, mutex and block do",
-                               context->name);
     if (settings.history == 0)
         return exchange_refuse(exchange, 400, "No history is kept: PPROF_HISTORY is 0");
     if (!(text ? read_at(exchange, text, at) : read_ago(exchange, ago, at)))

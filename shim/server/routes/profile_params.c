@@ -33,8 +33,13 @@ static bool read_timing(struct route_context *context, struct profile_params *pa
     const char *hz = query_get(&context->exchange->query, "hz");
     params->duration = STANDARD_DURATION;
     if (hz && (!value_count(hz, &params->hz) || params->hz < 1 || params->hz > SETTINGS_MAX_HZ))
-        return exchange_refuse(context->exchange, 400, "hz=%.100s is not a number from 1 to %d", hz,
-                               SETTINGS_MAX_HZ);
+        return exchange_refuse(context->exchange, 400,
+                               "hz=%.100s is not understood: %sgive a whole number from 1 to %d",
+                               hz, value_doubt(hz), SETTINGS_MAX_HZ);
+    if (hz && !params->kept && params_look_back(&context->exchange->query))
+        return exchange_refuse(
+            context->exchange, 400,
+            "\"hz\" can't be used with at or ago: the history was sampled at PPROF_HISTORY_HZ");
     return routes_read_seconds(context, MAX_SECONDS, &params->duration);
 }
 
@@ -43,13 +48,11 @@ static bool read_gap(struct route_context *context, struct profile_params *param
     params->is_delta = query_get(&exchange->query, "seconds");
     if (!params->is_delta)
         return true;
-    if (!context->kind->has_delta)
-        return exchange_refuse(exchange, 400, "\"seconds\" is not supported for %s", context->name);
     if (!routes_read_seconds(context, MAX_SECONDS, &params->duration))
         return false;
     // As in Go, except that a span of the past may run from one point exactly to another.
-    bool looks_back = query_get(&exchange->query, "at") || query_get(&exchange->query, "ago");
-    if (params->duration == 0 || (params->duration % SECOND != 0 && !looks_back))
+    if (params->duration == 0 ||
+        (params->duration % SECOND != 0 && !params_look_back(&exchange->query)))
         return exchange_refuse(exchange, 400, "\"seconds\" must be a positive whole number");
     return params->format != FORMAT_TEXT ||
            exchange_refuse(exchange, 400, "\"seconds\" and \"debug\" can't be used together");

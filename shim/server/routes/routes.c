@@ -22,7 +22,7 @@
 
 const struct route routes_table[] = {
     {"", .answer = overview_index},
-    {"trace", relay_trace, .index_kind = INDEX_TRACE,
+    {"trace", relay_trace, PARAMS_SECONDS, .index_kind = INDEX_TRACE,
      .purpose =
          "What each thread did, and when. For a pause or a slow request that averages hide."},
     {"memory", relay_memory, .index_kind = INDEX_TEXT,
@@ -31,10 +31,11 @@ const struct route routes_table[] = {
      .purpose = "CPU time, memory and lock delay over the last minutes, as JSON."},
     {"processes", overview_processes, .index_kind = INDEX_TEXT,
      .purpose = "The processes behind this port, as JSON."},
-    {"config", config_answer, .takes_post = true, .index_kind = INDEX_TEXT,
+    {"config", config_answer, PARAMS_RATES, .takes_post = true, .index_kind = INDEX_TEXT,
      .purpose = "The settings in force, as JSON. POST to it to change a sampling rate."},
     {"cmdline", relay_cmdline, .index_kind = INDEX_TEXT,
      .purpose = "The command line, as ps shows it now."},
+    // Some versions of pprof send it the query of the profile that they are naming.
     {"symbol", relay_symbol, .takes_post = true, .has_raw_query = true, .index_kind = INDEX_TEXT,
      .purpose = "Names the functions at addresses, given as ?0x1234+0x5678. pprof uses it."},
     {0},
@@ -88,20 +89,24 @@ static bool check_method(struct exchange *exchange, const struct route *route) {
     return exchange_refuse(exchange, 405, "Method Not Allowed");
 }
 
-static bool read_parameters(struct exchange *exchange, const struct route *route) {
+static bool read_parameters(struct route_context *context, const struct route *route) {
+    struct exchange *exchange = context->exchange;
     const char *fault = query_add_form(&exchange->query, exchange->request.query);
     if (!fault && !route->has_raw_query && exchange_is_method(exchange, "POST")) {
         const char *body = value_skip_byte_order_mark(buffer_text(&exchange->request.body));
         fault = body[strspn(body, " \t\r\n")] == '{' ? query_add_json(&exchange->query, body)
                                                      : query_add_form(&exchange->query, body);
     }
-    return !fault || exchange_refuse(exchange, 400, "%s", fault);
+    if (fault)
+        return exchange_refuse(exchange, 400, "%s", fault);
+    return route->has_raw_query ||
+           params_check(exchange, context->name,
+                        context->kind ? params_of_kind(context->kind) : route->params);
 }
 
 static bool select_departed(struct route_context *context) {
-    const struct query *query = &context->exchange->query;
-    bool looks_back = context->kind ? query_get(query, "at") || query_get(query, "ago")
-                                    : strcmp(context->name, "history") == 0;
+    bool looks_back = (context->kind && params_look_back(&context->exchange->query)) ||
+                      strcmp(context->name, "history") == 0;
     for (const struct departed *gone = departed_first(); looks_back && gone; gone = gone->next) {
         if (roster_selects(&context->selection, &gone->info)) {
             context->main = gone->info;
@@ -161,7 +166,7 @@ static void show_refusal(const struct route_context *context) {
 void routes_answer(struct exchange *exchange) {
     struct route_context context = {.exchange = exchange, .name = resolve_path(exchange)};
     const struct route *route = context.name ? find_route(&context) : NULL;
-    if (route && check_method(exchange, route) && read_parameters(exchange, route) &&
+    if (route && check_method(exchange, route) && read_parameters(&context, route) &&
         select_processes(&context))
         route->answer(&context);
     if (route && exchange->status >= 400 && !exchange->has_sent_head &&
@@ -219,9 +224,15 @@ bool routes_read_seconds(struct route_context *context, int64_t most_seconds, in
     int64_t given = 0;
     if (!text)
         return true;
-    // A plain number is refused by the parser only for its size.
-    if (!value_duration(text, SECOND, &given) && !text[strspn(text, DIGITS)])
+    // As in Go, what is no number at all means the default. Plain digits can only be too many.
+    if (!value_duration(text, SECOND, &given) && strspn(text, DIGITS) > 0) {
+        if (text[strspn(text, DIGITS)])
+            return exchange_refuse(
+                context->exchange, 400,
+                "seconds=%.100s is not a length of time: %sgive one such as 10, 0.5 or 2m", text,
+                value_doubt(text));
         given = NEVER;
+    }
     if (given > most_seconds * SECOND)
         return exchange_refuse(context->exchange, 400, "seconds may be %" PRId64 " at most",
                                most_seconds);

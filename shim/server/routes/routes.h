@@ -4,6 +4,7 @@
 #include "shim/group/gather.h"
 #include "shim/server/http/exchange.h"
 #include "shim/server/pages/index_page.h"
+#include "shim/server/routes/params.h"
 
 // A request on its way through a route.
 struct route_context {
@@ -18,8 +19,9 @@ struct route_context {
 extern const struct route {
     const char *name;
     void (*answer)(struct route_context *context);
+    unsigned params; // the groups of params.h that it takes
     bool takes_post;
-    bool has_raw_query; // its query need not be a form
+    bool has_raw_query; // its query need not be a form, and may have any parameter
     enum index_kind index_kind;
     const char *purpose; // NULL keeps it off the index
 } routes_table[];
@@ -37,6 +39,6 @@ SERVER_ONLY const struct answer *routes_gather(struct route_context *context,
                                                struct gathering *gathering);
 
 // Reads `seconds`, leaving `duration` as it is unless that is a positive time. False, with the
-// request refused, if it is over `most_seconds`.
+// request refused, if it is over `most_seconds` or is a number that can't be read.
 SERVER_ONLY bool routes_read_seconds(struct route_context *context, int64_t most_seconds,
                                      int64_t *duration);
