@@ -73,7 +73,11 @@ static struct profile *merge_answers(struct gathering *gathering, const struct p
 }
 
 static void admit_what_is_missing(const struct gathering *gathering, struct profile *profile) {
-    if (!gathering->selection.pid && !gathering->selection.glob)
+    // A child that was left out or killed would seem to have used its whole life's time unseen.
+    bool has_all = !gathering->selection.pid && !gathering->selection.glob;
+    for (size_t i = 0; i < gathering->count; i++)
+        has_all &= !gathering->answers[i].failure;
+    if (has_all)
         totals_admit_children(profile, gathering->children_time);
     int64_t at = gathering->question.at;
     const char *lost = at ? lost_describe(gathering->arena, &gathering->selection, at) : NULL;

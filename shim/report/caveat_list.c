@@ -112,9 +112,6 @@ static void find_for_heap(struct caveat_list *list) {
     add_loss(
         list, heap_unfollowed(),
         "samples were dropped from the heap's live figures: their table is full, or got no memory");
-    add_loss(list,
-             counters_get(&heap_counters, COUNTERS_OVERFLOW)->values[COUNTERS_COUNT] / COUNTERS_ONE,
-             "allocations have no stack: the table of stacks was full");
 }
 
 static void find_for_mappings(struct caveat_list *list) {
@@ -149,6 +146,9 @@ static void find_for_threads(struct caveat_list *list) {
 
 static void find_for_no_profile(struct caveat_list *list) {
     add_memory_limit(list);
+    add_loss(list,
+             counters_get(&heap_counters, COUNTERS_OVERFLOW)->values[COUNTERS_COUNT] / COUNTERS_ONE,
+             "allocations have no stack: the table of stacks was full");
     add_loss(list, sampling_untimed(), "threads had no timer in the last CPU profile");
 }
 

@@ -32,15 +32,20 @@ static struct profile *prepare(const struct report_kind *kind, const struct repo
     return profile;
 }
 
+// The rows without a stack come last.
 static void admit_what_is_missing(const struct report *report) {
     const struct snapshot *snapshot = report->snapshot;
-    for (size_t i = snapshot->count; i-- > 0 && snapshot->rows[i].id >= COUNTERS_OVERFLOW;) {
-        if (snapshot->rows[i].id == COUNTERS_OVERFLOW)
+    int column = profile_find_column(report->profile, NULL);
+    int64_t total = 0;
+    for (const struct snapshot_row *row = snapshot->rows; row < snapshot->rows + snapshot->count;
+         row++) {
+        total += row->values[column];
+        if (row->id == COUNTERS_OVERFLOW)
             profile_add_comment(report->profile,
                                 "The table of stacks was full, or got no memory: the stacks that "
                                 "came then are counted together, under %s.",
                                 frame_made_up_name(FRAME_TABLE_FULL));
-        else
+        else if (row->id > COUNTERS_OVERFLOW && totals_are_apart(row->values[column], total, 0))
             profile_add_comment(report->profile,
                                 "Small stacks that have been idle for long are counted under %s.",
                                 frame_made_up_name(FRAME_OTHER_STACKS));

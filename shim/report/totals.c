@@ -35,8 +35,8 @@ void totals_admit_children(struct profile *profile, int64_t missing) {
         whole = profile_sum(whole, profile->samples[i].values[COUNTERS_AMOUNT]);
     if (totals_are_apart(missing, whole, LEAST_CHILDREN_TIME))
         profile_add_comment(profile,
-                            "Left out: %" PRId64 " ms of CPU time in child processes that ended. "
-                            "It was too brief to sample, or they ran without pprofshim.",
+                            "Left out: %" PRId64 " ms of CPU time in child processes that ended: "
+                            "they were too brief to sample, or ran without pprofshim.",
                             missing / MILLISECOND);
 }
 
@@ -91,11 +91,10 @@ void totals_admit_memory(struct profile *profile, enum totals_memory shown) {
         : shown != TOTALS_HEAP_AND_MAPPINGS && mapped > (hosts - seen) / 2
             ? "A runtime or a built-in allocator may have a heap of its own: see mmap and memory."
             : "See memory for what it is.";
-    profile_add_comment(profile,
-                        "%" PRId64 " MiB of the %" PRId64
-                        " MiB of anonymous memory now resident is %s. %s",
-                        (anonymous - seen) / (int64_t)MIB, anonymous / (int64_t)MIB,
-                        shown == TOTALS_HEAP_AND_MAPPINGS ? "in neither heap nor mmap"
-                                                          : "not in the heap that is sampled",
-                        advice);
+    profile_add_comment(
+        profile,
+        "%" PRId64 " MiB of the %" PRId64 " MiB of anonymous memory now resident is %s. %s",
+        (anonymous - seen) / (int64_t)MIB, anonymous / (int64_t)MIB,
+        shown == TOTALS_HEAP_AND_MAPPINGS ? "in neither heap nor mmap" : "outside the sampled heap",
+        advice);
 }

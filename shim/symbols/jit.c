@@ -3,6 +3,7 @@
 #include "shim/base/io/file.h"
 #include "shim/base/io/task.h"
 #include "shim/base/memory/pages.h"
+#include "shim/process/self.h"
 #include "shim/support/buffer.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"
@@ -211,9 +212,11 @@ static const char *read_map(const char *path, struct symbols_query **queries, si
     struct descriptor file;
     struct stat status;
     if (!file_open(&file, path, O_NOFOLLOW, &status))
-        return errno == ENOENT ? "does not exist (node writes it with --perf-basic-prof, a JVM "
-                                 "with jcmd PID Compiler.perfmap, and Python with -X perf)"
-                               : "is not a regular file that this process can read";
+        return errno != ENOENT ? "is not a regular file that this process can read"
+               : strcmp(self.name, "java") == 0
+                   ? "does not exist; jcmd PID Compiler.perfmap writes it"
+               : strncmp(self.name, "node", 4) == 0 ? "does not exist; --perf-basic-prof writes it"
+                                                    : "does not exist";
     const char *problem = check_origin(&status);
     if (!problem && !(catch_up(&file, &status, deadline) &&
                       name_queries(&file, queries, count, texts, deadline)))

@@ -24,11 +24,20 @@ void heap_report_annotate(struct profile *profile) {
         profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");
 }
 
+static int64_t total_at_peak(void) {
+    int64_t total = 0;
+    for (uint32_t id = 0; (id = counters_next(&heap_counters, id));)
+        total += heap_counters.peak_of(counters_get(&heap_counters, id));
+    return total;
+}
+
+// The size comes first, so that a group's profile quotes the process with the highest peak.
 void heap_report_annotate_peak(struct profile *profile) {
     int64_t time = heap_peak_time();
     if (time) {
-        profile_add_comment(profile, "The peak was at %s, %" PRId64 " s ago.",
-                            moment_format(time).text, (profile->time_nanos - time) / SECOND);
+        profile_add_comment(profile, "The peak of %.1f MiB was at %s, %" PRId64 " s ago.",
+                            (double)total_at_peak() / MIB, moment_format(time).text,
+                            (profile->time_nanos - time) / SECOND);
         profile->time_nanos = time;
     }
     heap_report_annotate(profile);
@@ -48,7 +57,7 @@ void heap_report_annotate_delta(struct profile *profile, const struct snapshot *
         variance += ((double)came + (double)(went < 0 ? -went : went)) * heap_sample_bytes(source);
     }
     double rate = (double)settings.heap_rate, margin = 2 * poisson_square_root(variance);
-    if (rate > 1)
+    if (rate > 1 && variance > 0)
         profile_add_comment(
             profile,
             "The margin of this change in use is %.1f MiB either way: a smaller row "

@@ -25,11 +25,10 @@ void mappings_report_annotate(struct profile *profile) {
     int64_t allocators = total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
     const struct module *allocator = mappings_allocator();
     if (allocators > 0)
-        profile_add_comment(profile,
-                            "Left out: %.1f MiB mapped by the allocator, %s. The heap profile "
-                            "shows what is in use there.",
-                            (double)allocators / MIB,
-                            allocator ? allocator->path : "the interpreter's own");
+        profile_add_comment(
+            profile,
+            "Left out: %.1f MiB mapped by %s. The heap profile shows what is in use there.",
+            (double)allocators / MIB, allocator ? allocator->path : "the interpreter's allocator");
 }
 
 int64_t mappings_report_count(void) {

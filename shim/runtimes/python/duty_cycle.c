@@ -34,10 +34,8 @@ enum { IDLE_SLEEPS = 3, IDLE_RATIO = 16 };
 // A timed window holds many samples, which are all taken or all missed. For a function that
 // allocates for `time`, that adds up to 2 * sqrt((WINDOWS - 1) * TIMED_WINDOW / time).
 static const char TIMED_WINDOWS[] =
-    "Python has at times made small objects so fast that they were sampled only in some stretches "
-    "of a few milliseconds, and weigh more. A function that makes them in short bursts then has a "
-    "wider margin: by about a half if the bursts come to 1 s, and by 5% for 100 s. To sample all "
-    "the time, set PPROF_BUDGET=off.";
+    "To stay within the budget, Python's small objects were sampled only part of the time, so the "
+    "figure for a function that makes them in short bursts is rougher.";
 static const char SHUT_OUT[] =
     "Some of Python's small objects may be missing from heap profiles, because another tool has "
     "replaced its allocators. To see them while that tool runs, set PPROF_BUDGET=off.";

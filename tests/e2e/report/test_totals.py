@@ -1,6 +1,8 @@
 """Each profile's total against the kernel's own figure, and how few comments it takes to say so."""
 
+import os
 import re
+import signal
 import time
 from pathlib import Path
 
@@ -25,12 +27,16 @@ def tasks(host):
             for task in Path(f"/proc/{host.pid}/task").iterdir()}
 
 
+def own_time(host):
+    own = next(task for task, name in tasks(host).items() if name == "pprofshim")
+    return int((own / "schedstat").read_text().split()[0])
+
+
 def used(host):
     """The CPU time of the process, less that of the shim's thread, once it has stopped rising."""
     await_idle(host)
-    own = next(task for task, name in tasks(host).items() if name == "pprofshim")
     process_clock = ~host.pid << 3 | 2
-    return time.clock_gettime_ns(process_clock) - int((own / "schedstat").read_text().split()[0])
+    return time.clock_gettime_ns(process_clock) - own_time(host)
 
 
 # A scene, the frame that its time belongs under, and the name of its thread.
@@ -53,6 +59,28 @@ def test_cpu_time_that_no_sample_sees_is_in_the_total(scene, frame, thread):
     if frame:
         [(name, spent)] = profile.where(frame).by_label("thread", "cpu").most_common(1)
         assert name.startswith(thread) and spent > 0.7 * (truth - 100 * MILLISECOND)
+
+
+def test_the_time_of_the_shim_s_thread_is_said_and_no_function_is_blamed():
+    with Known("totals.c") as host:
+        await_idle(host)
+        before = own_time(host)
+        with recording(host, "profile") as profiles:
+            while own_time(host) < before + 200 * MILLISECOND:
+                host.get("memory")
+        truth = own_time(host) - before
+    [note] = notes(profiles[0])
+    said = int(re.match(r"Left out: (\d+) ms of CPU time in pprofshim's own thread", note)[1])
+    assert said * MILLISECOND == pytest.approx(truth, rel=0.2)
+    assert profiles[0].samples == []
+
+
+def test_faults_inside_system_calls_are_said_to_be_missing():
+    with Known("totals.c") as host, recording(host, "faults") as profiles:
+        truth = host.play("faults")["faults"]
+    [note] = notes(profiles[0])
+    assert int(re.match(r"(\d+) of the process's", note)[1]) == pytest.approx(truth, rel=0.2)
+    assert profiles[0].total("faults") < 0.2 * truth
 
 
 def test_past_cpu_adds_up_to_the_history_s_clock():
@@ -127,6 +155,17 @@ def test_the_time_of_children_is_shown_or_said_to_be_missing(scene):
     assert shown + left_out(profile) == pytest.approx(truth, rel=0.2)
 
 
+def test_a_killed_child_s_time_from_before_the_profile_is_not_said_to_be_missing():
+    with Known("totals.c") as host:
+        child = int(host.ask("worker"))
+        await_members(host, [host.pid, child])
+        with recording(host, "profile") as profiles:
+            os.kill(child, signal.SIGKILL)
+            host.read_line()
+    [note] = notes(profiles[0])
+    assert note == f"process {child} (totals) went away without answering"
+
+
 def unexplained(profile):
     """The MiB that the one comment says are missing, and the routes that it points to."""
     if not notes(profile):
@@ -148,7 +187,7 @@ def test_a_profile_that_explains_little_of_the_memory_says_how_much_and_what_wou
         host.play(scene)
         for route in "heap", "allocs", "peak", "mmap":
             profile = Profile.unpack(host.get(route).body)
-            profile.comments = [text for text in profile.comments if "peak was at" not in text]
+            profile.comments = [text for text in profile.comments if "The peak of" not in text]
             expected = route in advice and (pytest.approx(128, abs=8), advice[route])
             assert unexplained(profile) == (expected or None), route
 

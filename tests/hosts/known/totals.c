@@ -1,6 +1,7 @@
 // CPU time and memory that no sample sees.
 // build: -luring
 
+#include <fcntl.h>
 #include <liburing.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -142,10 +143,33 @@ static void fork_long(void) {
     fork_each(2, 200 * MILLISECOND);
 }
 
+static void fork_worker(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        known_burn(CLOCK_THREAD_CPUTIME_ID, 300 * MILLISECOND);
+        printf("%d\n", getpid());
+        pause();
+    }
+    waitpid(child, NULL, 0);
+}
+
 static void map(void) {
     if (mmap(NULL, MEMORY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
              0) == MAP_FAILED)
         err(1, "mmap");
+}
+
+// The kernel takes every one of these faults, one for each small page.
+static void fault_in_kernel(void) {
+    char *pages =
+        mmap(NULL, MEMORY / 4, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct rusage before, after;
+    madvise(pages, MEMORY / 4, MADV_NOHUGEPAGE);
+    getrusage(RUSAGE_THREAD, &before);
+    if (read(open("/dev/zero", O_RDONLY), pages, MEMORY / 4) < 0)
+        err(1, "read");
+    getrusage(RUSAGE_THREAD, &after);
+    known_report("faults", after.ru_minflt - before.ru_minflt);
 }
 
 static void fill_globals(void) {
@@ -205,6 +229,8 @@ int main(void) {
         {"tiny_forks", fork_tiny},
         {"long_forks", fork_long},
         {"map", map},
+        {"faults", fault_in_kernel},
+        {"worker", fork_worker},
         {"globals", fill_globals},
         {"small", allocate_small},
         {"freed", allocate_and_free},
