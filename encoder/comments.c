@@ -1,5 +1,7 @@
 #include "encoder/comments.h"
 
+#include "shim/support/utf8.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,7 +121,8 @@ void profile_add_comment(struct profile *profile, const char *format, ...) {
     char line[LONGEST_COMMENT] = "";
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    if (vsnprintf(line, sizeof line, format, arguments) >= (int)sizeof line)
+        utf8_mark_cut(line, sizeof line);
     va_end(arguments);
     char *mark = strrchr(line, *PROFILE_ABOUT);
     if (mark)

@@ -4,6 +4,7 @@
 #include "encoder/profile.h"
 #include "shim/base/context.h"
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -16,7 +17,7 @@ struct process_info {
     uint32_t is_wrapper; // a shell, or another program whose job is to start the one that matters
     uint32_t ran_before_exec;     // so its CPU clock has an earlier program's time on it
     uint64_t has_default_address; // PPROF_ADDR is unset
-    char name[64];
+    char name[NAME_MAX + 1];
 };
 
 // At load.

@@ -15,7 +15,9 @@
 #include "shim/report/memory/usage.h"
 #include "shim/report/thread_dump.h"
 #include "shim/report/trace/trace.h"
+#include "shim/support/utf8.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +25,7 @@
 #define NOT_UNDERSTOOD "the question was not understood"
 #define LONGEST_DURATION (1440 * MINUTE)
 
-enum { LONGEST_TITLE = 1024, LONGEST_ARGUMENTS = 256 * KIB };
+enum { LONGEST_TITLE = 1024 };
 
 struct asked {
     const struct question *question;
@@ -139,22 +141,26 @@ static void answer_heap_stats(struct question_work *work, const struct asked *as
 }
 
 // The kernel is asked each time, and no copy is kept, because programs wipe passwords from their
-// arguments. Without /proc there is only the program's name. Returns the size, less a final NUL.
-static size_t read_arguments(char *arguments, size_t capacity) {
+// arguments. Without /proc there is only the program's name. A final NUL is left off.
+static void read_arguments(struct buffer *out) {
+    enum { PIECE = 16 * KIB };
     struct descriptor file;
     struct stat status;
     if (!file_open(&file, file_of_thread("cmdline").path, 0, &status))
-        return (size_t)(stpncpy(arguments, self.name, capacity) - arguments);
-    long size = KERNEL(read, descriptor_number(&file), arguments, capacity);
+        return buffer_append_text(out, self.name);
+    size_t size = 0;
+    for (long got = 1; got > 0; buffer_resize(out, size)) {
+        char *piece = buffer_reserve(out, PIECE);
+        got = piece ? KERNEL(read, descriptor_number(&file), piece, PIECE) : 0;
+        size += got > 0 ? (size_t)got : 0;
+    }
     descriptor_close(&file);
-    return size > 0 ? (size_t)size - !arguments[size - 1] : 0;
+    buffer_resize(out, size - (size > 0 && !out->bytes[size - 1]));
 }
 
 static void answer_arguments(struct question_work *work, const struct asked *asked) {
     (void)asked;
-    char *arguments = buffer_reserve(&work->bytes, LONGEST_ARGUMENTS);
-    if (arguments)
-        buffer_resize(&work->bytes, read_arguments(arguments, LONGEST_ARGUMENTS));
+    read_arguments(&work->bytes);
 }
 
 static void answer_symbols(struct question_work *work, const struct asked *asked) {
@@ -185,13 +191,25 @@ static void answer_settings(struct question_work *work, const struct asked *aske
     }
 }
 
-// As ps shows it: servers write their roles over their arguments.
-static void add_title(struct question_work *work) {
-    char title[LONGEST_TITLE] = "";
-    for (size_t i = 0, size = read_arguments(title, sizeof title - 1); i < size; i++)
-        if (!title[i])
-            title[i] = ' ';
-    question_add_text(&work->bytes, value_trim(title));
+// As ps shows it: servers write their roles over their arguments. NULL if there is none.
+static char *read_title(struct arena *arena) {
+    struct buffer title = {.allocator = &arena->allocator};
+    read_arguments(&title);
+    for (size_t i = 0; i < title.size; i++)
+        if (!title.bytes[i])
+            title.bytes[i] = ' ';
+    return title.size ? value_trim(title.bytes) : NULL;
+}
+
+// Each process matches its own title, since all of them together may be more than can be held.
+static void answer_title(struct question_work *work, const struct asked *asked) {
+    if (asked->details_size == 0 || asked->details_size > QUESTION_LONGEST_GLOB)
+        return;
+    const char *title = read_title(work->arena);
+    const char *glob =
+        arena_format(work->arena, "*%.*s*", (int)asked->details_size, (const char *)asked->details);
+    if (title && fnmatch(glob, title, FNM_CASEFOLD) == 0)
+        question_add_number(&work->bytes, 1);
 }
 
 static void answer_status(struct question_work *work, const struct asked *asked) {
@@ -201,7 +219,10 @@ static void answer_status(struct question_work *work, const struct asked *asked)
     question_add_number(&work->bytes, usage_resident());
     question_add_number(&work->bytes, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
     question_add_number(&work->bytes, budget_spent() + server_thread_cpu_time());
-    add_title(work);
+    char *title = read_title(work->arena);
+    if (title && strlen(title) >= LONGEST_TITLE)
+        utf8_mark_cut(title, LONGEST_TITLE);
+    question_add_text(&work->bytes, title ? title : "");
 }
 
 static void answer_overview(struct question_work *work, const struct asked *asked) {
@@ -224,6 +245,7 @@ static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const st
     [QUESTION_STATUS] = answer_status,   [QUESTION_OVERVIEW] = answer_overview,
     [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
     [QUESTION_NAMES] = answer_names,     [QUESTION_HISTORY] = answer_history,
+    [QUESTION_TITLE] = answer_title,
 };
 
 void question_answer(struct question_work *work, const struct question *question,

@@ -19,10 +19,12 @@ enum question_topic {
     QUESTION_OVERVIEW,   // fields: those, a count for each kind, each caveat's remedy and text
     QUESTION_HISTORY,    // an array of struct history_point
     QUESTION_NAMES,      // see group/names.h
+    QUESTION_TITLE,      // details: a glob; a field if it matches a part of the title
     QUESTION_TOPICS,
 };
 
-enum { QUESTION_FIELDS_BEFORE_TITLE = 5 };
+// This bounds the time that a match takes.
+enum { QUESTION_LONGEST_GLOB = 1024 };
 
 struct question {
     uint32_t topic;

@@ -3,6 +3,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/memory/slot_index.h"
 #include "shim/process/high_water.h"
+#include "shim/support/utf8.h"
 
 #include <string.h>
 
@@ -86,13 +87,16 @@ static void write_byte(struct writer *writer, char byte) {
 }
 
 static void write_text(struct writer *writer, struct peek *peek, struct host_text text) {
-    text.length = text.length < HOST_TEXT_LONGEST ? text.length : HOST_TEXT_LONGEST;
+    const char *ending = text.length > HOST_TEXT_LONGEST ? UTF8_CUT_MARK : "";
+    text.length = *ending ? HOST_TEXT_LONGEST - 1 : text.length;
     while (text.length > 0) {
         char utf8[4];
         for (size_t i = 0, size = host_text_take(peek, &text, utf8); i < size; i++)
             write_byte(writer, utf8[i]);
     }
-    write_byte(writer, '\0');
+    do
+        write_byte(writer, *ending);
+    while (*ending++);
 }
 
 // The caller holds the result, which is 0 if the table is full or `peek` has failed.
@@ -168,6 +172,8 @@ static void read_text(const struct record *record, char *text, size_t size) {
         if (!record->next)
             break;
     }
+    if (!memchr(text, '\0', size))
+        utf8_mark_cut(text, size);
     text[size - 1] = '\0';
 }
 

@@ -23,11 +23,13 @@ static bool is_ascii(const char *text, size_t length) {
 static void repair(struct intern *table, const char *text) {
     table->repaired.allocator = table->allocator;
     buffer_resize(&table->repaired, 0);
-    while (*text) {
+    while (*text && table->repaired.size <= table->longest && !table->allocator->failed) {
         struct utf8_character character = utf8_next(&text);
-        if (table->repaired.size + character.size > table->longest)
-            break;
         buffer_append(&table->repaired, character.bytes, character.size);
+    }
+    if (table->repaired.size > table->longest) {
+        utf8_mark_cut(table->repaired.bytes, table->longest + 1);
+        buffer_resize(&table->repaired, strlen(table->repaired.bytes));
     }
 }
 

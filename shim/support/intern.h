@@ -7,7 +7,7 @@
 // Start one as `{.allocator = allocator, .longest = bytes}`.
 struct intern {
     struct allocator *allocator;
-    size_t longest; // longer strings are cut between characters
+    size_t longest; // longer strings are cut, and end in a mark
     const char **texts;
     size_t count, capacity;
     struct index index;

@@ -1,5 +1,7 @@
 #include "shim/support/utf8.h"
 
+#include <string.h>
+
 enum { FIRST_SURROGATE = 0xd800, LAST_SURROGATE = 0xdfff, LAST_CODE = 0x10ffff };
 
 static const struct utf8_character REPLACEMENT = {0xfffd, "\xef\xbf\xbd", 3};
@@ -24,4 +26,11 @@ struct utf8_character utf8_next(const char **text) {
         return REPLACEMENT;
     *text = start + size;
     return (struct utf8_character){code, start, size};
+}
+
+void utf8_mark_cut(char *text, size_t size) {
+    char *end = text + size - sizeof UTF8_CUT_MARK;
+    for (int back = 0; back < 3 && end > text && (*end & 0xc0) == 0x80; back++)
+        end--;
+    memcpy(end, UTF8_CUT_MARK, sizeof UTF8_CUT_MARK);
 }

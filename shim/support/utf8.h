@@ -1,4 +1,4 @@
-// Reading text that may not be UTF-8, such as a thread's name cut inside a character.
+// Text that may not be UTF-8, such as a thread's name cut inside a character.
 #pragma once
 
 #include <stddef.h>
@@ -13,3 +13,10 @@ struct utf8_character {
 // The character at `*text`, which moves past it. A byte that starts none is read as U+FFFD.
 // The terminator is read as code 0.
 struct utf8_character utf8_next(const char **text);
+
+// What ends a text that we have cut short.
+#define UTF8_CUT_MARK "\xe2\x80\xa6"
+
+// For a text that was too long for `size` bytes, and has filled them: ends it with the mark, after
+// a whole character.
+void utf8_mark_cut(char *text, size_t size);

@@ -2,6 +2,7 @@
 
 #include "shim/base/arch.h"
 #include "shim/base/io/task.h"
+#include "shim/support/utf8.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -90,7 +91,9 @@ CHECKS_ITS_CONTEXT static void print(enum log_level level, const char *text) {
 __attribute__((format(printf, 2, 0))) static void compose(char text[LONGEST_LINE],
                                                           const char *format, va_list arguments) {
     size_t length = (size_t)(stpcpy(text, "pprofshim: ") - text);
-    vsnprintf(text + length, LONGEST_LINE - length - 1, format, arguments);
+    size_t size = LONGEST_LINE - length - 1;
+    if (vsnprintf(text + length, size, format, arguments) >= (int)size)
+        utf8_mark_cut(text + length, size);
     for (; text[length]; length++)
         if ((unsigned char)text[length] < ' ' || text[length] == '\x7f')
             text[length] = '?';

@@ -2,6 +2,7 @@
 
 #include "shim/base/io/file.h"
 #include "shim/support/hash.h"
+#include "shim/support/utf8.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -19,9 +20,11 @@ const struct open_file *open_files_find(struct open_files *files, pid_t thread, 
     static const struct open_file others = {"[other files]"};
     char link[64], name[LONGEST_NAME] = "";
     snprintf(link, sizeof link, "/proc/self/task/%d/fd/%d", thread, descriptor);
-    if (descriptor < 0 || readlink(link, name, sizeof name - 1) <= 0 ||
+    if (descriptor < 0 || readlink(link, name, sizeof name) <= 0 ||
         (!files->files && !(files->files = ARENA_NEW(files->arena, struct open_file, MAX_FILES))))
         return NULL;
+    if (name[sizeof name - 1])
+        utf8_mark_cut(name, sizeof name);
     uint32_t *number = table_find(&files->numbers, key_of(name));
     if (!number && files->count < MAX_FILES &&
         (number = table_put(&files->numbers, key_of(name)))) {

@@ -10,7 +10,6 @@
 #include "shim/server/routes/profiles.h"
 #include "shim/server/routes/relay.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,18 +119,14 @@ static bool select_departed(struct route_context *context) {
 // match any part of it. A wrapper's title has the command that it ran, so it is left out.
 static bool select_by_title(struct route_context *context) {
     struct arena *arena = &context->exchange->arena;
-    struct gathering titles = {arena, .question.topic = QUESTION_STATUS};
-    const char *pattern = arena_format(arena, "*%s*", context->selection.glob);
+    const char *glob = context->selection.glob;
+    struct gathering titles = {arena, .question.topic = QUESTION_TITLE, .details = glob,
+                               .details_size = strlen(glob)};
     gather(&titles);
     uint64_t *titled = ARENA_NEW(arena, uint64_t, titles.count + 1);
-    for (size_t i = 0; titled && i < titles.count; i++) {
-        struct question_fields fields = {.bytes = &titles.answers[i].bytes};
-        for (int field = 0; field < QUESTION_FIELDS_BEFORE_TITLE; field++)
-            question_next_text(&fields);
-        if (!titles.answers[i].info.is_wrapper &&
-            fnmatch(pattern, question_next_text(&fields), FNM_CASEFOLD) == 0)
+    for (size_t i = 0; titled && i < titles.count; i++)
+        if (!titles.answers[i].info.is_wrapper && titles.answers[i].bytes.size > 0)
             titled[context->selection.titled_count++] = titles.answers[i].info.identity;
-    }
     context->selection.titled = titled;
     return roster_find_main(&context->selection, &context->main);
 }
@@ -146,6 +141,10 @@ static bool select_processes(struct route_context *context) {
     context->selection = (struct selection){.pid = pid ? strtoll(pid, NULL, 10) : 0, .glob = glob};
     if (pid && (pid[strspn(pid, DIGITS)] || context->selection.pid == 0))
         return exchange_refuse(exchange, 400, "pid=%.100s is not a process id", pid);
+    if (glob && strlen(glob) > QUESTION_LONGEST_GLOB)
+        return exchange_refuse(exchange, 400,
+                               "process may have %d bytes at most: any part of a title will do",
+                               QUESTION_LONGEST_GLOB);
     return roster_find_main(&context->selection, &context->main) || select_departed(context) ||
            (glob && select_by_title(context)) ||
            exchange_refuse(
