@@ -3,6 +3,7 @@
 #include "shim/base/io/task.h"
 #include "shim/support/hash.h"
 #include "shim/symbols/cache.h"
+#include "shim/symbols/cython.h"
 #include "shim/symbols/demangle.h"
 #include "shim/symbols/dwarf/dwarf.h"
 #include "shim/symbols/extents.h"
@@ -121,6 +122,7 @@ static struct profile_line describe(struct batch *batch, const char *symbol, con
     char name[TEXT_SIZE];
     if (spelled->system_name != system_name) {
         demangle_in_detail(symbol, namesakes_is_overloaded(&batch->namesakes, symbol), name);
+        cython_demangle(name, lookup_module_name(batch->lookup->module));
         *spelled = (struct spelled){system_name, intern_keep(texts, name)};
     }
     struct profile_line line = {spelled->name, system_name, intern_keep(texts, frame->file),
@@ -228,6 +230,8 @@ static void read_tables(struct batch *batch) {
     batch->is_stripped =
         !batch->sources.separate.is_open && !image_find_section(program, ".symtab");
     if (kind == TABLES_CODE) {
+        cython_name_generators(program, &batch->targets);
+        cython_name_generators(&batch->sources.separate, &batch->targets);
         stubs_name(program, &batch->targets);
         gaps_fill(program, &batch->targets, batch->is_stripped);
         batch->namesakes = namesakes_find(&batch->sources, &batch->work,
