@@ -46,7 +46,9 @@ static void print_threads(void) {
     FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
     FIELD(interpreter_next, PyInterpreterState, next);
 #if MINOR >= 13
-    FIELD(runtime_threads_offset, _PyRuntimeState, debug_offsets.interpreter_state.threads_head);
+    FIELD(interpreter_threads, _PyRuntimeState, debug_offsets.interpreter_state.threads_head);
+    FIELD(interpreter_collector, _PyRuntimeState, debug_offsets.interpreter_state.gc);
+    FIELD(collector_collecting, _PyRuntimeState, debug_offsets.gc.collecting);
     FIELD(state_frame, PyThreadState, current_frame);
 #elif MINOR >= 11
     FIELD(interpreter_threads, PyInterpreterState, threads.head);
@@ -57,10 +59,15 @@ static void print_threads(void) {
     FIELD(interpreter_threads, PyInterpreterState, tstate_head);
     FIELD(state_frame, PyThreadState, frame);
 #endif
+#if MINOR <= 12
+    FIELD(interpreter_collector, PyInterpreterState, gc);
+    FIELD(collector_collecting, struct _gc_runtime_state, collecting);
+#endif
 #if MINOR == 10
     FIELD(state_c_frame, PyThreadState, cframe);
     FIELD(c_frame_previous, CFrame, previous);
 #endif
+    FIELD(state_interpreter, PyThreadState, interp);
     FIELD(state_next, PyThreadState, next);
     FIELD(state_thread, PyThreadState, thread_id);
     VALUE(gil_holder, offsetof(struct _gil_runtime_state, last_holder) -
@@ -177,6 +184,17 @@ int main(void) {
     CHECK(interpreter_frame.instr_ptr, _PyInterpreterFrame, instr_ptr);
     CHECK(code_object.qualname, PyCodeObject, co_qualname);
     CHECK(code_object.linetable, PyCodeObject, co_linetable);
+#if MINOR >= 15
+    CHECK(interpreter_state.next, PyInterpreterState, next);
+    CHECK(thread_state.thread_id, PyThreadState, thread_id);
+    CHECK(interpreter_frame.owner, _PyInterpreterFrame, owner);
+    CHECK(unicode_object.state, PyASCIIObject, state);
+    CHECK(heap_type_object.ht_cached_keys, PyHeapTypeObject, ht_cached_keys);
+#ifdef Py_GIL_DISABLED
+    CHECK(interpreter_frame.tlbc_index, _PyInterpreterFrame, tlbc_index);
+    CHECK(code_object.co_tlbc, PyCodeObject, co_tlbc);
+#endif
+#endif
     puts("},");
 #endif
     puts("},");

@@ -38,6 +38,8 @@ EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file
     mappings_map((uintptr_t)start, size, protection, flags, CALLER);
     if (runtimes_note_mapping(CALLER, flags, &heap_recorder))
         mappings_add_allocator_call(CALLER);
+    if (protection & PROT_EXEC)
+        runtimes_note_code(CALLER, start, size);
     return start;
 }
 
@@ -76,6 +78,8 @@ EXPORT int mprotect(void *start, size_t size, int protection) {
     int result = REAL(mprotect)(start, size, protection);
     if (result == 0 && mappings_records(CALLER))
         mappings_protect((uintptr_t)start, size, protection, CALLER);
+    if (result == 0 && protection & PROT_EXEC)
+        runtimes_note_code(CALLER, start, size);
     return result;
 }
 

@@ -32,7 +32,7 @@ struct native_frame {
 
 // Space for what one runtime remembers during one walk.
 struct runtime_state {
-    uintptr_t words[6];
+    uintptr_t words[7];
 };
 
 // One walk up one stack.
@@ -40,6 +40,7 @@ struct runtime_walk {
     struct thread *thread; // or NULL
     bool is_other_thread;  // the server is walking it
     bool is_in_hook;       // the thread has called us, and was not stopped at some instruction
+    bool has_ended;        // a reader sets this at a native frame whose callers are not real
     bool needs_name;       // the stack will be shown with its thread's name
 
     // In units of about 2 ns. A reader takes off any long work that it does. When none is left,
@@ -64,14 +65,20 @@ struct runtime_reader {
     // A module that exports this symbol has the runtime.
     const char *marker;
 
+    // Optional: the functions below also get the frames of a module that exports this symbol.
+    const char *companion;
+
+    // True if it runs none of the program's code in a frame that has an unwind rule. Code in its
+    // module that has no rule then counts as generated, and the functions below get no other
+    // frames.
+    bool runs_only_generated_code;
+
     // Learns how that module lays out its data. If it can't be read, adds a caveat that says why
     // and returns false. Several threads may run this at once for one module. Leave it NULL, and
     // give `attach_slowly`, unless it is quick and the first stack must not be missed.
     bool (*attach)(const struct exports *exports, runtime_function_finder *find_function);
 
-    // True if it generated the code at this address, which is in no module. Code in its module that
-    // has no unwind rule then counts as generated too, and the functions below get no other frames.
-    // Optional, if it generates none.
+    // True if it generated the code at this address, which is in no module. Optional.
     bool (*owns)(uintptr_t address);
 
     // Optional: called once in a walk, before any of those below.
@@ -115,6 +122,10 @@ struct runtime {
     // HOOK_SAFE and optional: called after each mmap, with its return address. True if the memory
     // is for an allocator of the runtime's whose blocks it reports to `recorder`.
     bool (*note_mapping)(uintptr_t caller, int flags, const struct runtime_heap_recorder *recorder);
+
+    // HOOK_SAFE and optional: called after mmap or mprotect has made memory executable, with its
+    // return address.
+    void (*note_code)(uintptr_t caller, struct runtime_range code);
 
     // Optional, for a runtime that watches its allocator only part of the time while that is busy.
     // The first is SERVER_ONLY: the runtime posts SERVER_JOB_DUTY_CYCLE to have it called, and it

@@ -33,6 +33,9 @@ unsigned runtimes_examine(const struct module *module, runtime_function_finder *
     struct exports exports = exports_of(module);
     for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
         const struct runtime_reader *reader = list_of_readers[i];
+        if (attached >> i & 1 && reader->companion &&
+            exports_find(&exports, reader->companion).address)
+            return runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + i);
         if (!exports_find(&exports, reader->marker).address)
             continue;
         if (!reader->attach) {
@@ -85,7 +88,8 @@ unsigned runtimes_owner_of(uintptr_t address) {
 
 bool runtimes_has_generated_code(unsigned module_id) {
     unsigned role = runtimes_role_of(module_id);
-    return role >= RUNTIMES_FIRST && list_of_readers[role - RUNTIMES_FIRST]->owns;
+    return role >= RUNTIMES_FIRST &&
+           list_of_readers[role - RUNTIMES_FIRST]->runs_only_generated_code;
 }
 
 // Makes the walk ready for a call of this runtime's reader.
@@ -129,6 +133,12 @@ bool runtimes_note_mapping(uintptr_t caller, int flags,
             list_of_runtimes[i]->note_mapping(caller, flags, recorder))
             return true;
     return false;
+}
+
+void runtimes_note_code(uintptr_t caller, const void *start, size_t size) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->note_code)
+            list_of_runtimes[i]->note_code(caller, (struct runtime_range){(uintptr_t)start, size});
 }
 
 void runtimes_duty_cycle_job(void) {

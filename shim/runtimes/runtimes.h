@@ -45,6 +45,9 @@ SIGNAL_SAFE void runtimes_finish(struct runtime_walk *walk, bool is_cut);
 HOOK_SAFE bool runtimes_note_mapping(uintptr_t caller, int flags,
                                      const struct runtime_heap_recorder *recorder);
 
+// After an mmap or an mprotect that has made memory executable.
+HOOK_SAFE void runtimes_note_code(uintptr_t caller, const void *start, size_t size);
+
 // SERVER_JOB_DUTY_CYCLE.
 SERVER_ONLY void runtimes_duty_cycle_job(void);
 

@@ -60,6 +60,8 @@ static frame step_in_runtime(struct walk *walk, unsigned role, union rule rule, 
     if (!runtimes_add_frames(&walk->runtimes, role, &native) || walk->purpose == UNWIND_CRASH ||
         (reason && native.has_module && !native.is_generated))
         frame_ring_put(&walk->runtimes.ring, frame_make(rule.module, address));
+    if (unlikely(walk->runtimes.has_ended))
+        return walk->registers.ip = 0;
     return reason;
 }
 

@@ -3,9 +3,9 @@
 
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 RUNTIMES_HOME := $(CACHE)/runtimes
-ALL_PYTHONS := $(addprefix python,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t)
+ALL_PYTHONS := $(addprefix python,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15)
 ALL_RUNTIMES := $(ALL_PYTHONS) node22 node24 node26
-RUNTIMES ?= $(if $(CONDA),python3.9 python3.14 node24)
+RUNTIMES ?= $(if $(CONDA),python3.9 python3.14 python3.15 node24)
 
 $(RUNTIMES_HOME)/python%t/bin: PACKAGES = python-freethreading=$(subst python,,$(*:t=)) numpy
 $(RUNTIMES_HOME)/python%/bin: PACKAGES = python=$(subst python,,$*) numpy
@@ -22,6 +22,8 @@ test-runtimes: $(LIBRARY) | $(patsubst %,$(RUNTIMES_HOME)/%/bin,$(ALL_RUNTIMES) 
 	SHORT_LIVED_FUNCTIONS=1000000 $(PYTEST) -n 2 \
 		$(wildcard tests/e2e/runtimes/*.py) $(TESTS)
 
+# conda-forge has no free-threaded 3.15. The two builds have the same headers, but for one macro.
 python-layouts: | $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin)
-	scripts/python-layouts $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin/python3) >$(BUILD)/layouts.inc
+	scripts/python-layouts $(ALL_PYTHONS:%=$(RUNTIMES_HOME)/%/bin/python3) \
+		-DPy_GIL_DISABLED $(RUNTIMES_HOME)/python3.15/bin/python3 >$(BUILD)/layouts.inc
 	mv $(BUILD)/layouts.inc shim/runtimes/python/

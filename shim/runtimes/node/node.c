@@ -142,8 +142,10 @@ static bool add_frames(struct runtime_walk *walk, const struct native_frame *nat
     return shared && v8_functions_add(walk, shared);
 }
 
-const struct runtime_reader node_reader = {
-    .marker = GET_VERSION, .owns = owns, .add_frames = add_frames};
+const struct runtime_reader node_reader = {.marker = GET_VERSION,
+                                           .runs_only_generated_code = true,
+                                           .owns = owns,
+                                           .add_frames = add_frames};
 
 static bool is_library(const char *path, const char *module_name) {
     if (!module_name)

@@ -70,7 +70,8 @@ void python_duty_cycle_note_sample(double time) {
 }
 
 static void stop(void) {
-    if (is_cycling && !python_heap_put_in_everywhere())
+    // An interpreter that is starting again has no wrappers for a moment.
+    if (is_cycling && !python_heap_put_in_everywhere() && python.is_initialized())
         caveats_add(CAVEAT_HEAP, SHUT_OUT);
     is_cycling = false;
     // Another thread may have begun a window just now.

@@ -2,8 +2,10 @@
 //
 // Each call of the evaluator runs a group of frames: one before 3.11, and any number since. From
 // 3.10 it also keeps a record on the native stack, whose address says which native frame is its.
+#include "shim/base/caveats.h"
 #include "shim/runtimes/python/cache.h"
 #include "shim/runtimes/python/objects.h"
+#include "shim/runtimes/python/threads.h"
 
 // A walk passes this many frames at most, and reads this many bytes of line tables. Each of the two
 // takes about 0.1 ms.
@@ -21,11 +23,13 @@ struct cursor {
     uintptr_t last_added;
     uintptr_t c_frame; // 3.10 and 3.11: the _PyCFrame of the evaluator that runs `frame`
     uintptr_t anchor;  // an address in that evaluator's native frame
+    uintptr_t rank;    // of the state that `frame` is in: see open_next_state
     uint32_t left;     // how many more frames may be read
     int32_t table_bytes_left;
     uint32_t skipped_groups; // before 3.12: the evaluators to pass before the one that runs `frame`
     bool has_frames;         // the thread had some as the walk began
     bool has_looked_ahead;
+    bool may_be_collecting; // some thread of its interpreter is, and the walk has yet to show that
 };
 _Static_assert(sizeof(struct cursor) <= sizeof(struct runtime_state), "it must fit a walk");
 
@@ -33,18 +37,10 @@ static ALWAYS_INLINE uintptr_t previous_of(struct peek *peek, uintptr_t record) 
     return peek_word(peek, record + python.layout->frame_previous);
 }
 
-// From 3.12, each call of the evaluator keeps a dummy frame on the native stack, as the caller of
-// its group.
-static ALWAYS_INLINE bool is_entry_frame(struct peek *peek, uintptr_t record) {
-    const struct python_layout *layout = python.layout;
-    return layout->frame_owner &&
-           PEEK(uint8_t, peek, record + layout->frame_owner) >= layout->first_entry_owner;
-}
-
 static ALWAYS_INLINE bool ends_group(struct peek *peek, uintptr_t record) {
     const struct python_layout *layout = python.layout;
     return layout->frame_owner
-               ? is_entry_frame(peek, record)
+               ? python_objects_is_entry_frame(peek, record)
                : !layout->frame_is_entry || PEEK(uint8_t, peek, record + layout->frame_is_entry);
 }
 
@@ -57,7 +53,8 @@ static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor) {
                    ? cursor->c_frame
                    : 0;
     uintptr_t record = cursor->frame;
-    for (uint32_t left = cursor->left; record && !is_entry_frame(peek, record); left--)
+    for (uint32_t left = cursor->left; record && !python_objects_is_entry_frame(peek, record);
+         left--)
         record = left ? previous_of(peek, record) : 0;
     return record;
 }
@@ -111,7 +108,8 @@ static __attribute__((noinline)) uint32_t skip_middle(struct runtime_walk *walk)
         uint32_t left, groups;
     } at = {cursor->frame, cursor->left, 0}, recent = at, chosen = at;
     for (size_t since_recent = 0; at.frame && at.left; at.left--) {
-        if (!is_entry_frame(peek, at.frame) && since_recent++ == walk->ring.capacity) {
+        if (!python_objects_is_entry_frame(peek, at.frame) &&
+            since_recent++ == walk->ring.capacity) {
             chosen = recent;
             recent = at;
             since_recent = 1;
@@ -155,10 +153,12 @@ static void add_group(struct runtime_walk *walk) {
         peek->has_failed = false;
         if (cursor->left-- == 0)
             return give_up(walk, FRAME_SKIPPED);
-        if (!is_entry_frame(peek, record) && !add_frame(walk, record))
+        if (!python_objects_is_entry_frame(peek, record) && !add_frame(walk, record))
             return give_up(walk, FRAME_LOST);
         is_last = ends_group(peek, record);
-        cursor->frame = previous_of(peek, record);
+        cursor->frame = is_last
+                            ? python_objects_frame_at(peek, record + python.layout->frame_previous)
+                            : previous_of(peek, record);
     }
     move_to_next_evaluator(peek, cursor);
 }
@@ -167,35 +167,102 @@ static void add_group(struct runtime_walk *walk) {
 // are then found through the record of the evaluator before.
 static uintptr_t skip_unlinked(struct peek *peek, uintptr_t state, uintptr_t record) {
     const struct python_layout *layout = python.layout;
-    if (layout->minor != 12 || !record || previous_of(peek, record) || is_entry_frame(peek, record))
+    if (layout->minor != 12 || !record || previous_of(peek, record) ||
+        python_objects_is_entry_frame(peek, record))
         return record;
     uintptr_t c_frame = peek_word(peek, state + layout->state_c_frame);
     c_frame = peek_word(peek, c_frame + layout->c_frame_previous);
     return peek_word(peek, c_frame + layout->c_frame_frame);
 }
 
-void python_frames_begin(struct runtime_walk *walk) {
+static void open_state(struct peek *peek, struct cursor *cursor, uintptr_t state) {
     const struct python_layout *layout = python.layout;
-    struct cursor *cursor = walk->state;
-    uintptr_t state = python_threads_find_state(walk);
-    if (!state)
-        return;
-    uintptr_t innermost = python_threads_innermost_frame(&walk->peek, state);
-    cursor->frame = skip_unlinked(&walk->peek, state, innermost);
+    cursor->frame = skip_unlinked(peek, state, python_threads_innermost_frame(peek, state));
     if (layout->state_c_frame && !layout->frame_owner)
-        cursor->c_frame = peek_word(&walk->peek, state + layout->state_c_frame);
+        cursor->c_frame = peek_word(peek, state + layout->state_c_frame);
+    cursor->anchor = find_anchor(peek, cursor);
+    cursor->has_frames |= cursor->frame != 0;
+    uintptr_t interpreter = peek_word(peek, state + layout->state_interpreter);
+    cursor->may_be_collecting = PEEK(int, peek, interpreter + python.interpreter_collecting);
+}
+
+// With subinterpreters, one stack may have frames of several states, and a thread may borrow the
+// first state of an interpreter that another has made. So the states are ranked by where their
+// anchors lie in the thread's stack, and this opens the next, if there is one. 3.9 has no anchors,
+// and there the newer interpreter is taken for the inner one.
+static __attribute__((noinline)) void open_next_state(struct runtime_walk *walk) {
+    enum { WORK_FOR_EACH_STATE = 5 };
+    struct cursor *cursor = walk->state, before = *cursor;
+    struct peek *peek = &walk->peek;
+    const struct thread *thread = walk->thread;
+    bool has_anchors = python.layout->minor > 9;
+    struct python_states states = {0};
+    while (thread && python_threads_next_state(peek, &states)) {
+        if (!python_threads_was_made_by(peek, states.state, thread) &&
+            !(has_anchors && states.is_first))
+            continue;
+        struct cursor next = before;
+        open_state(peek, &next, states.state);
+        next.rank = has_anchors ? next.anchor : (uintptr_t)states.passed;
+        if (next.frame && next.rank > before.rank && (!cursor->frame || next.rank < cursor->rank) &&
+            (!has_anchors || (next.rank >= thread->stack.low && next.rank < thread->stack.high)))
+            *cursor = next;
+    }
+    walk->work_left -= states.passed * WORK_FOR_EACH_STATE;
+    cursor->rank = cursor->frame ? cursor->rank : 0;
+}
+
+void python_frames_begin(struct runtime_walk *walk) {
+    struct cursor *cursor = walk->state;
+    // At shutdown the interpreter frees the states and code of threads that are still running.
+    if (!walk->is_other_thread && python.is_finalizing())
+        return;
     cursor->left = MAX_FRAMES;
     cursor->table_bytes_left = MAX_TABLE_BYTES;
-    cursor->anchor = find_anchor(&walk->peek, cursor);
-    cursor->has_frames = cursor->frame != 0;
-    atomic_fetch_add_explicit(&walks, 1, memory_order_relaxed);
+    if (unlikely(python_threads_has_subinterpreters(&walk->peek)))
+        open_next_state(walk);
+    uintptr_t state = cursor->frame ? 0 : python_threads_find_state(walk);
+    if (state)
+        open_state(&walk->peek, cursor, state);
+    atomic_fetch_add_explicit(&walks, cursor->has_frames, memory_order_relaxed);
+}
+
+// Only the thread that collects has one of the collector's functions in its stack. A hook's stack
+// gets the frame only above a finalizer: as a leaf, it would take the charge for a block or a wait.
+static bool add_collector(struct runtime_walk *walk, uintptr_t address) {
+    struct cursor *cursor = walk->state;
+    if (python.collector.count == 0)
+        caveats_add(CAVEAT_EVERY_PROFILE,
+                    "In this build of Python, the garbage collector's time is shown as "
+                    "that of the function that set it off.");
+    for (size_t i = 0; i < python.collector.count; i++) {
+        if (runtime_range_has(python.collector.parts[i], address)) {
+            cursor->may_be_collecting = false;
+            if (!walk->is_in_hook || cursor->last_added)
+                frame_ring_put(&walk->ring, FRAME_COLLECTOR);
+            return true;
+        }
+    }
+    return false;
+}
+
+// A greenlet has frames of its own, so once those are used up, greenlet's library is where it was
+// started. The native stack beyond that is stale, or another greenlet's.
+static bool add_greenlet(struct runtime_walk *walk) {
+    struct cursor *cursor = walk->state;
+    walk->has_ended = !cursor->frame;
+    return walk->has_ended && cursor->has_frames;
 }
 
 bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native) {
     struct cursor *cursor = walk->state;
-    bool is_evaluator = runtime_range_has(python.evaluator[0], native->address) ||
-                        runtime_range_has(python.evaluator[1], native->address);
-    bool has_added = false;
+    if (unlikely(!runtime_range_has(python.code, native->address)))
+        return native->has_module ? add_greenlet(walk) : cursor->has_frames;
+    if (unlikely(cursor->may_be_collecting) && add_collector(walk, native->address))
+        return true;
+    bool is_evaluator = python_is_evaluator(native->address), has_added = false;
+    if (unlikely(is_evaluator && !cursor->frame && cursor->rank))
+        open_next_state(walk);
     if (python.layout->minor == 9) {
         // 3.9 has no anchors, so each evaluator takes the next Python frame. One that is just
         // starting has none yet and takes its caller's, which leaves the outermost with none.
@@ -207,7 +274,7 @@ bool python_frames_add(struct runtime_walk *walk, const struct native_frame *nat
             add_group(walk);
     }
     // An evaluator that got no frames is starting or ending, if a signal has interrupted it.
-    // Otherwise it is another interpreter's, and its native frame stays.
+    // Otherwise we have not found its frames, and its native frame stays.
     if (is_evaluator)
         return has_added || (native->is_interrupted && cursor->has_frames);
     return has_added || (cursor->has_frames && !python.shares_module);

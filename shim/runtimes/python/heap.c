@@ -235,7 +235,7 @@ static struct runtime_range find_variables(const struct exports *exports) {
     return (struct runtime_range){0};
 }
 
-// Does nothing if they are plain malloc, which our hooks see already, or if the program has
+// Does nothing if they are plain malloc, which our hooks see already, or if we or the program have
 // replaced them, in which case the interpreter gives no name for them.
 static void wrap(const struct exports *exports) {
     typedef void access(int domain, struct python_allocator *allocator);
@@ -292,6 +292,17 @@ static void wrap(const struct exports *exports) {
     installed_in = python.module_serial;
 }
 
+static bool maps_arena_from(uintptr_t caller) {
+    return caller - maps_arena < ARENA_FUNCTION_SIZE;
+}
+
+// A second Py_Initialize may put back the plain allocators. From 3.12 it takes a lock to ask which
+// they are, so we ask only during start-up, which always maps memory for the first frame. An older
+// version may start in the arenas that it still has.
+static bool may_have_restarted(void) {
+    return python.layout->minor < 12 || !(python.is_initialized() || python.is_finalizing());
+}
+
 bool python_heap_note_mapping(uintptr_t caller, int flags,
                               const struct runtime_heap_recorder *heap) {
     if (!runtime_range_has(python.code, caller))
@@ -299,14 +310,16 @@ bool python_heap_note_mapping(uintptr_t caller, int flags,
     // After a dlclose, the same library may be a fresh copy.
     static _Atomic uint64_t tried_after;
     uint64_t unloads = loader_unloads() + 1;
-    const struct module *module = tried_after != unloads ? modules_find(caller) : NULL;
+    bool may_be_reset = maps_arena_from(caller) && may_have_restarted();
+    const struct module *module =
+        tried_after != unloads || may_be_reset ? modules_find(caller) : NULL;
     if (module && module->serial == python.module_serial &&
-        atomic_exchange(&tried_after, unloads) != unloads) {
+        (atomic_exchange(&tried_after, unloads) != unloads || may_be_reset)) {
         struct exports exports = exports_of(module);
         recorder = heap;
         wrap(&exports);
     }
-    bool is_arena = caller - maps_arena < ARENA_FUNCTION_SIZE;
+    bool is_arena = maps_arena_from(caller);
     if (is_arena)
         python_duty_cycle_note_growth();
     return is_arena || (uses_mimalloc && flags & MAP_NORESERVE);

@@ -2,7 +2,8 @@
 // so the hook of malloc never sees them.
 //
 // We wrap its allocators through its public API, as tracemalloc does. That is done as it maps its
-// first arena: by then it has chosen its allocators, and is still starting up on one thread.
+// first arena: by then it has chosen its allocators, and is still starting up on one thread. If it
+// is finalized and started again, so is the wrapping.
 #pragma once
 
 #include "shim/runtimes/python/python.h"

@@ -10,9 +10,10 @@ struct python_layout {
     bool is_free_threaded;
 
     int runtime_interpreters, interpreter_next;
-    // From 3.13 this offset may differ between patch releases, and the runtime says what it is.
-    int interpreter_threads, runtime_threads_offset;
-    int state_next, state_thread, state_frame, state_c_frame;
+    // From 3.13 these three may differ between patch releases, so each is instead the place in
+    // _PyRuntime that says what it is.
+    int interpreter_threads, interpreter_collector, collector_collecting;
+    int state_interpreter, state_next, state_thread, state_frame, state_c_frame;
     int c_frame_frame, c_frame_previous;
 
     int frame_previous, frame_code, frame_instruction, frame_locals;
@@ -36,5 +37,5 @@ struct python_layout {
     // From 3.13 the runtime publishes some offsets itself: where each is, and what it must be.
     struct python_check {
         int offset, value;
-    } checks[5];
+    } checks[12];
 };

@@ -12,6 +12,26 @@ SIGNAL_SAFE static inline uintptr_t python_objects_type_of(struct peek *peek, ui
     return peek_word(peek, object + python.layout->object_type);
 }
 
+// From 3.12, each call of the evaluator keeps a dummy frame on the native stack, as the caller of
+// its group.
+SIGNAL_SAFE static ALWAYS_INLINE bool python_objects_is_entry_frame(struct peek *peek,
+                                                                    uintptr_t record) {
+    const struct python_layout *layout = python.layout;
+    return layout->frame_owner &&
+           PEEK(uint8_t, peek, record + layout->frame_owner) >= layout->first_entry_owner;
+}
+
+// The frame that `field` points to, or 0 if no function is left to be found there. From 3.15 a
+// thread's frames end in a dummy that is always there.
+SIGNAL_SAFE static ALWAYS_INLINE uintptr_t python_objects_frame_at(struct peek *peek,
+                                                                   uintptr_t field) {
+    uintptr_t record = peek_word(peek, field);
+    return python.layout->minor >= 15 && record && python_objects_is_entry_frame(peek, record) &&
+                   !peek_word(peek, record + python.layout->frame_previous)
+               ? 0
+               : record;
+}
+
 // The string that `field` points to.
 SIGNAL_SAFE struct host_text python_objects_string_at(struct peek *peek, uintptr_t field);
 

@@ -2,11 +2,12 @@
 #include "shim/runtimes/python/python.h"
 
 #include "shim/base/caveats.h"
-#include "shim/base/instruction.h"
 #include "shim/process/loader.h"
 #include "shim/runtimes/python/cache.h"
+#include "shim/runtimes/python/disassembly.h"
 #include "shim/runtimes/python/duty_cycle.h"
 #include "shim/runtimes/python/heap.h"
+#include "shim/runtimes/python/threads.h"
 
 #include <string.h>
 
@@ -17,7 +18,7 @@ static const struct python_layout layouts[] = {
 static const char EVALUATOR[] = "_PyEval_EvalFrameDefault";
 
 static const char UNKNOWN_VERSION[] = "Stacks have no Python frames: this Python is not a release "
-                                      "of CPython from 3.9 to 3.14.";
+                                      "of CPython from 3.9 to 3.15.";
 static const char UNKNOWN_LAYOUT[] = "Stacks have no Python frames: this build of Python is not "
                                      "laid out as its version usually is.";
 static const char SECOND_PYTHON[] = "This process has loaded a second Python, whose frames are not "
@@ -64,29 +65,16 @@ static bool passes_checks(struct peek *peek, const struct python *found) {
         if (peek_word(peek, found->runtime.start + layout->checks[i].offset) !=
             (uintptr_t)layout->checks[i].value)
             return false;
-    return found->this_thread_state && found->is_finalizing && found->runtime.start &&
-           found->string_type &&
+    return found->this_thread_state && found->is_finalizing && found->is_initialized &&
+           found->runtime.start && found->string_type &&
            peek_word(peek, found->code_type + layout->type_basic_size) ==
                (uintptr_t)layout->code_size;
 }
 
-// The compiler moves the evaluator's unlikely paths into a function that no export names. It is the
-// only code outside the evaluator that its conditional branches lead to.
-static struct runtime_range find_cold_part(const struct module *module, struct runtime_range hot,
-                                           runtime_function_finder *find_function) {
-    uint8_t code[2 * INSTRUCTION_LONGEST];
-    for (uintptr_t at = hot.start;
-         runtime_range_has(hot, at + sizeof code) && peek_copy(at, code, sizeof code);) {
-        struct instruction instruction = instruction_decode(code);
-        at += instruction.length ? instruction.length : ARCH_INSTRUCTION_ALIGNMENT;
-        uintptr_t target = at + (uintptr_t)(intptr_t)instruction.amount;
-        struct runtime_range cold;
-        if (instruction.effect == INSTRUCTION_BRANCH && !runtime_range_has(hot, target) &&
-            target - module->code_start < module->code_limit - module->code_start &&
-            (cold = find_function(module, target)).size)
-            return cold;
-    }
-    return (struct runtime_range){0};
+// For the fields of a layout that may differ between patch releases.
+static int find_offset(struct peek *peek, const struct python *found, int offset) {
+    return found->layout->minor >= 13 ? (int)peek_word(peek, found->runtime.start + offset)
+                                      : offset;
 }
 
 // Another thread may have attached to this same module a moment ago.
@@ -126,15 +114,20 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
         .this_thread_state =
             (void *(*)(void))exports_find(exports, "PyGILState_GetThisThreadState").address,
         .is_finalizing = (int (*)(void))is_finalizing,
+        .is_initialized = (int (*)(void))exports_find(exports, "Py_IsInitialized").address,
     };
     struct peek peek = {0};
     if (!found.layout || !passes_checks(&peek, &found))
         return refuse(found.layout ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
-    int published = found.layout->runtime_threads_offset;
-    found.interpreter_threads = published ? (int)peek_word(&peek, runtime.address + published)
-                                          : found.layout->interpreter_threads;
-    if (found.layout->minor == 9)
-        found.evaluator[1] = find_cold_part(module, found.evaluator[0], find_function);
+    const struct python_layout *layout = found.layout;
+    found.interpreter_threads = find_offset(&peek, &found, layout->interpreter_threads);
+    found.interpreter_collecting = find_offset(&peek, &found, layout->interpreter_collector) +
+                                   find_offset(&peek, &found, layout->collector_collecting);
+    struct python_disassembler with = {module, find_function};
+    struct export collect = exports_find(exports, "PyGC_Collect");
+    python_disassembly_find_collector(with, (struct runtime_range){collect.address, collect.size},
+                                      &found.collector);
+    found.evaluator[1] = python_disassembly_cold_part(with, found.evaluator[0]);
     python = found;
     python_cache_start();
     // The only condition variables in _PyRuntime are the GIL's.
@@ -144,8 +137,11 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
 
 const struct runtime_reader python_reader = {
     .marker = EVALUATOR,
+    .companion = "PyInit__greenlet",
     .attach = attach,
+    .owns = python_jit_owns,
     .begin = python_frames_begin,
+    .step = python_jit_step,
     .add_frames = python_frames_add,
     .finish = python_frames_finish,
 };
@@ -176,6 +172,7 @@ static bool split_perf_map_name(struct function_description *function) {
 
 const struct runtime python_runtime = {
     .note_mapping = python_heap_note_mapping,
+    .note_code = python_jit_note_code,
     .run_duty_cycle = python_duty_cycle_run,
     .stop_duty_cycle = python_duty_cycle_stop,
     .gil_holder = python_threads_gil_holder,

@@ -6,26 +6,42 @@
 #include "shim/runtimes/python/layout.h"
 #include "shim/runtimes/runtime.h"
 
+// The native functions of the cycle collector, each with its .cold part.
+struct python_collector {
+    struct runtime_range parts[6];
+    size_t count;
+};
+
 // All zeros until we have attached to it.
 extern struct python {
     const struct python_layout *layout;
     unsigned module_id;
     uint64_t module_serial;
     struct runtime_range code, runtime;
-    struct runtime_range evaluator[2]; // the second is its .cold part, on 3.9 only
+    struct runtime_range evaluator[2]; // the second is its .cold part
     bool shares_module;                // it is linked into a program that has code of its own
     uintptr_t code_type, string_type;
-    int interpreter_threads;
+    struct python_collector collector;
+    int interpreter_threads, interpreter_collecting;
     void *(*this_thread_state)(void); // reads a pthread key, and no more
     int (*is_finalizing)(void);       // reads one word
+    int (*is_initialized)(void);      // likewise
 } python __attribute__((visibility("hidden")));
+
+SIGNAL_SAFE static inline bool python_is_evaluator(uintptr_t address) {
+    return runtime_range_has(python.evaluator[0], address) ||
+           runtime_range_has(python.evaluator[1], address);
+}
 
 // The operations that runtime.h describes.
 SIGNAL_SAFE void python_frames_begin(struct runtime_walk *walk);
 SIGNAL_SAFE bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native);
 SIGNAL_SAFE void python_frames_finish(struct runtime_walk *walk);
 SERVER_ONLY const char *python_frames_caveat(void);
-SERVER_ONLY uintptr_t python_threads_gil_holder(uintptr_t condition);
+HOOK_SAFE void python_jit_note_code(uintptr_t caller, struct runtime_range code);
+SIGNAL_SAFE bool python_jit_owns(uintptr_t address);
+SIGNAL_SAFE bool python_jit_step(struct runtime_walk *walk, const struct native_frame *native,
+                                 struct registers *registers);
 
 struct python_lines_query {
     uintptr_t code;
@@ -38,12 +54,3 @@ struct python_lines_query {
 // the allowance is too small, the next call goes on from where this one stopped.
 SIGNAL_SAFE int64_t python_lines_find(struct peek *peek, uintptr_t record,
                                       struct python_lines_query query);
-
-// The innermost frame of a thread's state, or 0.
-SIGNAL_SAFE uintptr_t python_threads_innermost_frame(struct peek *peek, uintptr_t state);
-
-// The PyThreadState of the thread that is being walked, or 0.
-SIGNAL_SAFE uintptr_t python_threads_find_state(struct runtime_walk *walk);
-
-// Gives the thread the name of its threading.Thread, if its outermost frame has one.
-SIGNAL_SAFE void python_threads_copy_name(struct runtime_walk *walk, uintptr_t outermost);

@@ -1,42 +1,59 @@
-// A thread's state in the interpreter, and its name there.
+#include "shim/runtimes/python/threads.h"
+
 #include "shim/runtimes/python/objects.h"
 
 // The lists may change while they are read, so a search must end somewhere.
 enum { MAX_STATES = 1 << 14 };
 
+static uintptr_t next_interpreter(struct peek *peek, uintptr_t interpreter) {
+    return peek_word(peek, interpreter
+                               ? interpreter + python.layout->interpreter_next
+                               : python.runtime.start + python.layout->runtime_interpreters);
+}
+
+bool python_threads_next_state(struct peek *peek, struct python_states *states) {
+    if (states->state)
+        states->state = peek_word(peek, states->state + python.layout->state_next);
+    states->is_first = !states->state;
+    while (states->passed++ < MAX_STATES && !states->state &&
+           (states->interpreter = next_interpreter(peek, states->interpreter)))
+        states->state = peek_word(peek, states->interpreter + python.interpreter_threads);
+    return states->state && states->passed <= MAX_STATES;
+}
+
+bool python_threads_has_subinterpreters(struct peek *peek) {
+    uintptr_t newest = next_interpreter(peek, 0);
+    return newest && next_interpreter(peek, newest);
+}
+
+bool python_threads_was_made_by(struct peek *peek, uintptr_t state, const struct thread *thread) {
+    return peek_word(peek, state + python.layout->state_thread) == (uintptr_t)thread->handle;
+}
+
 uintptr_t python_threads_innermost_frame(struct peek *peek, uintptr_t state) {
     const struct python_layout *layout = python.layout;
     if (layout->state_frame)
-        return peek_word(peek, state + layout->state_frame);
+        return python_objects_frame_at(peek, state + layout->state_frame);
     return peek_word(peek, peek_word(peek, state + layout->state_c_frame) + layout->c_frame_frame);
 }
 
-// A thread has a state for each interpreter that it has entered. Those without frames are idle.
+// A state without frames is idle.
 static bool is_state_of(struct peek *peek, uintptr_t state, const struct thread *thread) {
-    return state &&
-           peek_word(peek, state + python.layout->state_thread) == (uintptr_t)thread->handle &&
+    return state && python_threads_was_made_by(peek, state, thread) &&
            python_threads_innermost_frame(peek, state);
 }
 
 static uintptr_t search(struct peek *peek, const struct thread *thread) {
-    const struct python_layout *layout = python.layout;
-    int left = MAX_STATES;
-    for (uintptr_t interpreter =
-             peek_word(peek, python.runtime.start + layout->runtime_interpreters);
-         interpreter && left-- > 0;
-         interpreter = peek_word(peek, interpreter + layout->interpreter_next))
-        for (uintptr_t state = peek_word(peek, interpreter + python.interpreter_threads);
-             state && left-- > 0; state = peek_word(peek, state + layout->state_next))
-            if (is_state_of(peek, state, thread))
-                return state;
+    for (struct python_states states = {0}; python_threads_next_state(peek, &states);)
+        if (is_state_of(peek, states.state, thread))
+            return states.state;
     return 0;
 }
 
 uintptr_t python_threads_find_state(struct runtime_walk *walk) {
     struct thread *thread = walk->thread;
-    // At shutdown the interpreter frees the states and code of threads that are still running.
     if (!walk->is_other_thread)
-        return python.is_finalizing() ? 0 : (uintptr_t)python.this_thread_state();
+        return (uintptr_t)python.this_thread_state();
     if (thread->handle && !is_state_of(&walk->peek, thread->runtime_state, thread))
         thread->runtime_state = search(&walk->peek, thread);
     walk->peek.has_failed = false;

@@ -10,7 +10,7 @@ import pytest
 from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
 from support.known import (DEFAULT_RATE, MIB, UNTHINNED, assert_sampled, is_made_up, matching,
                            recording, sampling_error, shim_mebibytes, top)
-from support.runtimes import PYTHONS, Scenes, interpreted
+from support.runtimes import EMBEDDABLE, PYTHONS, Scenes, ask, interpreted, library_of
 from support.shop import busy_shop
 
 SCRIPT = HOSTS / "runtimes/scenes.py"
@@ -20,11 +20,6 @@ WITH_GIL = pytest.mark.parametrize("python", [
 SHORT_LIVED_FUNCTIONS = int(os.environ.get("SHORT_LIVED_FUNCTIONS", 150000))
 NOISE = r"^_?Py(Eval|Object)_|^python3|^\[(?!pprofshim\])"
 DEBIAN = PYTHONS["debian"]
-
-
-def ask(python, expression):
-    return subprocess.check_output(
-        [python, "-c", f"import sys, sysconfig; print({expression})"], text=True).strip()
 
 
 def planted_sample(profile, size):
@@ -51,11 +46,9 @@ def test_names_and_lines_are_the_interpreters_own(python):
     assert not matching(profile.where("plant"), NOISE)
 
 
-@EVERY
+@pytest.mark.parametrize("python", EMBEDDABLE.values(), ids=EMBEDDABLE)
 def test_a_library_that_is_loaded_late_is_read_as_well(python):
-    library = ask(python, "sysconfig.get_config_var('LIBDIR')") + "/" + ask(
-        python, "f'libpython3.{sys.version_info[1]}{sys.abiflags}.so.1.0'")
-    with Scenes(build_host("runtimes/embedder.c"), library, SCRIPT,
+    with Scenes(build_host("runtimes/embedder.c"), library_of(python), SCRIPT,
                 env=UNTHINNED | {"PYTHONHOME": ask(python, "sys.prefix")}) as host:
         assert assert_as_planted(host).where("recurse").where("run_embedded").samples
         size = host.play("leak_small")

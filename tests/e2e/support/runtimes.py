@@ -1,6 +1,7 @@
 """The interpreters to test: the distribution's, and those that RUNTIMES names in RUNTIMES_HOME."""
 import json
 import os
+import subprocess
 from pathlib import Path
 
 from .process import Process
@@ -13,7 +14,19 @@ def _installed(language, program):
 
 
 PYTHONS = {"debian": Path("/usr/bin/python3")} | _installed("python", "python3")
+# conda-forge's 3.15 comes without a shared library.
+EMBEDDABLE = {name: path for name, path in PYTHONS.items() if name != "python3.15"}
 NODES = {"system": "node"} | _installed("node", "node")
+
+
+def ask(python, expression):
+    return subprocess.check_output(
+        [python, "-c", f"import sys, sysconfig; print({expression})"], text=True).strip()
+
+
+def library_of(python):
+    return ask(python, "sysconfig.get_config_var('LIBDIR') + "
+                       "f'/libpython3.{sys.version_info[1]}{sys.abiflags}.so.1.0'")
 
 
 class Scenes(Process):

@@ -134,8 +134,9 @@ static uintptr_t make_thread(void) {
     const struct python_layout *layout = python.layout;
     python.this_thread_state = get_thread_state;
     python.is_finalizing = get_is_finalizing;
-    python.evaluator[0] = (struct runtime_range){EVALUATOR, 1};
+    python.code = python.evaluator[0] = (struct runtime_range){EVALUATOR, 1};
     thread_state = fake_python_allocate(256);
+    FAKE_PYTHON_SET(uintptr_t, thread_state, state_interpreter, fake_python_allocate(64));
     stack = fake_python_allocate((size_t)3 * NATIVE_FRAME);
     uintptr_t outer = evaluate("outer", 1, 0, stack + NATIVE_FRAME);
     uintptr_t inner = evaluate("inner", 2, outer, stack);

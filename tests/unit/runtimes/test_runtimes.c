@@ -51,9 +51,10 @@ static bool add_frames(struct runtime_walk *walk, const struct native_frame *nat
 }
 
 const struct runtime_reader *const list_of_readers[] = {
-    &(struct runtime_reader){"cbrt", attach, quick_owns, .step = step, .add_frames = add_frames},
-    &(struct runtime_reader){"_cmocka_run_group_tests", .owns = slow_owns, .step = step,
-                             .add_frames = add_frames}};
+    &(struct runtime_reader){"cbrt", .runs_only_generated_code = true, .attach = attach,
+                             .owns = quick_owns, .step = step, .add_frames = add_frames},
+    &(struct runtime_reader){"_cmocka_run_group_tests", .runs_only_generated_code = true,
+                             .owns = slow_owns, .step = step, .add_frames = add_frames}};
 const struct runtime *const list_of_runtimes[] = {
     &(struct runtime){0}, &(struct runtime){.attach_slowly = attach_slowly}};
 

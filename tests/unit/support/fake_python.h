@@ -39,6 +39,7 @@ static inline void fake_python_start(const struct python_layout *layout) {
     python = (struct python){.layout = layout,
                              .module_serial = python.module_serial + 1,
                              .code = {(uintptr_t)fake_python_deallocate, 1}};
+    python.runtime.start = fake_python_allocate(TYPE_SIZE);
     python.code_type = fake_python_allocate(TYPE_SIZE);
     python.string_type = fake_python_allocate(TYPE_SIZE);
     *fake_python_deallocator_of_code() = fake_python_deallocate;
