@@ -36,5 +36,10 @@ struct instruction {
 // It may look at twice as many bytes as an instruction can have.
 SIGNAL_SAFE struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST]);
 
+// If the code at `address` starts to put a constant address in the register of a call's second
+// argument, returns that. Otherwise it returns 0.
+SIGNAL_SAFE uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST],
+                                                  uintptr_t address);
+
 // True if a call ends where these eight bytes do.
 SIGNAL_SAFE bool instruction_ends_in_call(uint64_t code);

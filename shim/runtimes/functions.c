@@ -5,6 +5,7 @@
 #include "shim/process/high_water.h"
 #include "shim/support/utf8.h"
 
+#include <stdio.h>
 #include <string.h>
 
 // A frame holds a line, a record's id, and some bits of that record's hash. If a thread is held up
@@ -20,7 +21,7 @@ enum { RECLAIM_STEP = 1 << 10, RECORD_LIMIT = 1 << 18 };
 // one sweep clears that. So sweeps are further apart than a thread usually waits for a processor.
 #define SWEEP_GAP (200 * MILLISECOND)
 
-enum { RECORD_TEXT_SIZE = 105 };
+enum { RECORD_TEXT_SIZE = 101 };
 
 // The name and the file follow one another, each with its NUL, through a chain of records. Only the
 // first of a chain is published.
@@ -28,7 +29,7 @@ struct record {
     struct slot slot;
     uint32_t next;
     uint64_t hash;
-    _Atomic uint32_t first_line;
+    _Atomic uint64_t start;  // the first line, and above it the column: see function.find_start
     bool has_one_line;       // its frames have none of their own, and are all at the first
     _Atomic bool is_sampled; // since the last sweep
     bool is_kept;            // by functions_keep, since the last sweep
@@ -86,12 +87,15 @@ static void write_byte(struct writer *writer, char byte) {
         record_of(writer->id)->text[writer->used++] = byte;
 }
 
-static void write_text(struct writer *writer, struct peek *peek, struct host_text text) {
+static void write_text(struct writer *writer, struct peek *peek, struct host_text text,
+                       bool is_utf8) {
     const char *ending = text.length > HOST_TEXT_LONGEST ? UTF8_CUT_MARK : "";
     text.length = *ending ? HOST_TEXT_LONGEST - 1 : text.length;
     while (text.length > 0) {
         char utf8[4];
-        for (size_t i = 0, size = host_text_take(peek, &text, utf8); i < size; i++)
+        size_t size =
+            is_utf8 ? host_text_take_utf8(peek, &text, utf8) : host_text_take(peek, &text, utf8);
+        for (size_t i = 0; i < size; i++)
             write_byte(writer, utf8[i]);
     }
     do
@@ -107,12 +111,12 @@ static uint32_t add(struct peek *peek, const struct function *function,
     if (!id)
         return 0;
     struct writer writer = {id, 0};
-    write_text(&writer, peek, function->name);
-    write_text(&writer, peek, function->file);
+    write_text(&writer, peek, function->name, function->is_name_utf8);
+    write_text(&writer, peek, function->file, false);
     struct record *record = record_of(id);
     record->hash = hash;
-    record->has_one_line = function->first_line != NULL;
-    record->first_line = record->has_one_line ? 0 : function->position;
+    record->has_one_line = function->find_start != NULL;
+    record->start = record->has_one_line ? 0 : function->position;
     // Another thread's strings may have changed meanwhile.
     if (hash_of(peek, function) != hash)
         peek->has_failed = true;
@@ -125,9 +129,13 @@ static uint32_t add(struct peek *peek, const struct function *function,
     return slot_index_add(&by_hash, &records, query, id);
 }
 
-static void set_first_line(struct record *record, uint32_t line) {
-    if (record && line)
-        record->first_line = line;
+// A start that has no line replaces no other.
+static void set_start(struct record *record, struct text_point start) {
+    uint64_t word = (uint64_t)start.column << 32 | start.line, none = 0;
+    if (record && start.line)
+        record->start = word;
+    else if (record)
+        atomic_compare_exchange_strong(&record->start, &none, word);
 }
 
 frame functions_intern(struct peek *peek, const struct function *function) {
@@ -142,10 +150,10 @@ frame functions_intern(struct peek *peek, const struct function *function) {
     if (!record->is_sampled)
         record->is_sampled = true;
     frame found = frame_of(id);
-    if (!function->first_line)
-        found = functions_at_line(found, record->first_line);
-    else if (unlikely(record->first_line == 0))
-        set_first_line(record, function->first_line(function, found));
+    if (!function->find_start)
+        found = functions_at_line(found, function->position);
+    else if (unlikely((uint32_t)record->start == 0))
+        set_start(record, function->find_start(function, found));
     slots_release(&record->slot);
     return found;
 }
@@ -161,8 +169,8 @@ static struct record *find(frame of) {
     return frame_of(id) == (of & ~(frame)LINE_MASK) ? record_of(id) : NULL;
 }
 
-void functions_set_first_line(frame of, uint32_t line) {
-    set_first_line(find(of), line);
+void functions_set_start(frame of, struct text_point start) {
+    set_start(find(of), start);
 }
 
 static void read_text(const struct record *record, char *text, size_t size) {
@@ -177,6 +185,36 @@ static void read_text(const struct record *record, char *text, size_t size) {
     text[size - 1] = '\0';
 }
 
+static const char *component_before(const char *path, const char *end) {
+    const char *slash = memrchr(path, '/', (size_t)(end - path));
+    return slash ? slash + 1 : path;
+}
+
+// Enough of a path to tell it from others, and the same wherever the program is installed.
+static const char *shorten(const char *path) {
+    enum { LONGEST = 200 };
+    static const char PACKAGES[] = "/node_modules/";
+    const char *end = path + strlen(path), *tail = component_before(path, end);
+    if (strncmp(path, "node:", strlen("node:")) == 0)
+        tail = path;
+    else if (tail > path && strncmp(tail, "index.", strlen("index.")) == 0)
+        tail = component_before(path, tail - 1);
+    for (const char *found = path; (found = strstr(found, PACKAGES)); found++)
+        tail = found + strlen(PACKAGES);
+    while (end - tail > LONGEST || (*tail & 0xc0) == 0x80)
+        tail++;
+    return *tail ? tail : "eval";
+}
+
+void functions_add_start_to_name(struct function_description *description, uint32_t column) {
+    char line[16] = "+";
+    if (description->first_line)
+        snprintf(line, sizeof line, "%u:", description->first_line);
+    snprintf(description->name_with_start, sizeof description->name_with_start, "%s (%s:%s%u)",
+             description->name, shorten(description->file), line, column);
+    description->name = description->name_with_start;
+}
+
 bool functions_describe(frame of, struct function_description *description) {
     const struct record *record = find(of);
     if (!record)
@@ -184,8 +222,11 @@ bool functions_describe(frame of, struct function_description *description) {
     read_text(record, description->text, sizeof description->text);
     description->name = description->text;
     description->file = description->text + strlen(description->text) + 1;
-    description->first_line = record->first_line;
+    uint64_t start = record->start;
+    description->first_line = (uint32_t)start;
     description->line = record->has_one_line ? description->first_line : of & LINE_MASK;
+    if (start >> 32)
+        functions_add_start_to_name(description, (uint32_t)(start >> 32));
     return true;
 }
 

@@ -13,9 +13,12 @@ struct function {
     struct host_text name, file;
     uint32_t position; // with those two, it tells the function from others
 
+    bool is_name_utf8; // and not Latin-1, though its width is 1
+
     // NULL if `position` is the first line. Otherwise the function's frames are all at its first
-    // line, and this is called for that until it is known. It returns 0 if it can't tell yet.
-    uint32_t (*first_line)(const struct function *function, frame of);
+    // line, and this is called for that until it gives one. It gives a column too, from 1, if the
+    // function's name is to say where it starts. With no line, the whole file counts as one.
+    struct text_point (*find_start)(const struct function *function, frame of);
 };
 
 // A frame at the function's first line, or 0 if its texts could not be read.
@@ -29,13 +32,18 @@ SIGNAL_SAFE uint32_t functions_sweeps(void);
 SIGNAL_SAFE frame functions_at_line(frame of, int64_t line);
 
 struct function_description {
-    const char *name, *file; // in `text`
+    const char *name, *file; // in the arrays below
     uint32_t line, first_line;
     char text[2 * (4 * HOST_TEXT_LONGEST + 1)];
+    char name_with_start[4 * HOST_TEXT_LONGEST + 256];
 };
 
-// Supplies the line that a function's `first_line` could not, unless this is 0 too.
-SERVER_ONLY void functions_set_first_line(frame of, uint32_t line);
+// Changes the name to such as `e (app.min.js:1:5320)`, or without a line to `e (app.min.js:+5320)`.
+SERVER_ONLY void functions_add_start_to_name(struct function_description *description,
+                                             uint32_t column);
+
+// Supplies the line that a function's `find_start` could not, unless this has none either.
+SERVER_ONLY void functions_set_start(frame of, struct text_point start);
 
 // False if `of` is not the frame of a function that is still kept.
 SERVER_ONLY bool functions_describe(frame of, struct function_description *description);

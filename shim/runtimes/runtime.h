@@ -23,10 +23,11 @@ SIGNAL_SAFE static inline bool runtime_range_has(struct runtime_range range, uin
 // A native frame in the runtime's module, or in code that it has generated.
 struct native_frame {
     uintptr_t address;
-    uintptr_t fp;
+    uintptr_t fp, sp, link;
     uintptr_t caller_sp; // where this frame's part of the stack ends; not yet known in `step`
     bool is_interrupted; // a signal stopped it at `address`, so it is not in a call
     bool is_generated;   // it has no unwind rule
+    bool is_collector;   // see the reader's `is_collector`
     bool has_module;
 };
 
@@ -80,6 +81,10 @@ struct runtime_reader {
 
     // True if it generated the code at this address, which is in no module. Optional.
     bool (*owns)(uintptr_t address);
+
+    // Optional: true if a function in its module is part of its garbage collector. It is asked once
+    // for each address, and `add_frames` then gets the frames there too.
+    bool (*is_collector)(const struct module *module, struct runtime_range function);
 
     // Optional: called once in a walk, before any of those below.
     void (*begin)(struct runtime_walk *walk);

@@ -92,6 +92,13 @@ bool runtimes_has_generated_code(unsigned module_id) {
            list_of_readers[role - RUNTIMES_FIRST]->runs_only_generated_code;
 }
 
+bool runtimes_is_collector(unsigned role, const struct module *module, uintptr_t address,
+                           runtime_function_finder *find_function) {
+    unsigned index = role - RUNTIMES_FIRST;
+    return index < RUNTIME_COUNT && list_of_readers[index]->is_collector &&
+           list_of_readers[index]->is_collector(module, find_function(module, address));
+}
+
 // Makes the walk ready for a call of this runtime's reader.
 static const struct runtime_reader *enter(struct runtime_walk *walk, unsigned index) {
     const struct runtime_reader *reader = list_of_readers[index];

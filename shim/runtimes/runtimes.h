@@ -31,6 +31,10 @@ SERVER_ONLY void runtimes_forget(bool (*is_gone)(unsigned module_id));
 // True if code in this module that has no unwind rule is a runtime's generated code.
 SIGNAL_SAFE bool runtimes_has_generated_code(unsigned module_id);
 
+// A reader's `is_collector`, for an address in a module of any role.
+SIGNAL_SAFE bool runtimes_is_collector(unsigned role, const struct module *module,
+                                       uintptr_t address, runtime_function_finder *find_function);
+
 // A reader's `step` and `add_frames`. `role` is a runtime's.
 SIGNAL_SAFE bool runtimes_step(struct runtime_walk *walk, unsigned role,
                                const struct native_frame *native, struct registers *registers);

@@ -19,6 +19,7 @@ enum rule_kind {
     RULE_FRAME_POINTER, // no unwind data, and follow.h found no return
     RULE_FOLLOWED,      // as RULE_OFFSETS, but read from the code, so the result is checked
     RULE_INTRICATE,     // too complex for these fields: ask libunwind each time
+    RULE_COLLECTOR,     // as RULE_OFFSETS, in a function of a runtime's garbage collector
 };
 
 // The caller's stack pointer is a base register plus `frame_size`. Its return address and frame
@@ -34,6 +35,10 @@ union rule {
     };
     uint64_t word;
 };
+
+SIGNAL_SAFE static inline bool rules_has_offsets(union rule rule) {
+    return rule.kind == RULE_OFFSETS || rule.kind == RULE_COLLECTOR;
+}
 
 // Frame sizes are multiples of 8, so the lowest bits are flags.
 enum {

@@ -36,9 +36,17 @@ static struct runtime_range find_function(const struct module *module, uintptr_t
     return (struct runtime_range){extent.start, extent.end - extent.start};
 }
 
+// Such code may be behind a protection key, which lets a signal handler run it but not read it.
+static bool is_runtimes_code(uintptr_t address) {
+    return runtimes_owner_of(address) != RUNTIMES_NATIVE;
+}
+
 static union rule learn(struct walk *walk, uintptr_t address) {
     const struct module *module = modules_find(address);
-    bool returns_to_kernel = is_signal_return(walk, walk->registers.ip);
+    // A handler is native code, so what returns from it is not reached from generated code.
+    bool returns_to_kernel =
+        (module || !is_runtimes_code(address) || (walk->is_certain && !walk->is_exact)) &&
+        is_signal_return(walk, walk->registers.ip);
     // Code in no module is a JIT's, and may be replaced at any time, so its rule is not kept.
     if (!module)
         return (union rule){.kind = returns_to_kernel ? RULE_SIGNAL : RULE_FRAME_POINTER};
@@ -46,8 +54,9 @@ static union rule learn(struct walk *walk, uintptr_t address) {
     union rule rule = {.kind = RULE_SIGNAL};
     if (!returns_to_kernel)
         rule = has_time_to_learn(walk) ? cfi_learn(module, address) : (union rule){.word = 0};
-    // How to step without an unwind entry depends on the role, so no rule is kept until that is
-    // known.
+    if (rule.kind == RULE_OFFSETS && runtimes_is_collector(role, module, address, find_function))
+        rule.kind = RULE_COLLECTOR;
+    // How to step without an unwind entry depends on the role.
     if (rule.kind == RULE_FRAME_POINTER && role == RUNTIMES_UNEXAMINED)
         rule.kind = RULE_UNKNOWN;
     if (rule.kind == RULE_FRAME_POINTER && !runtimes_has_generated_code(module->id))
@@ -55,7 +64,7 @@ static union rule learn(struct walk *walk, uintptr_t address) {
     rule.module = module->id;
     rule.frame_size |= module->is_permanent ? 0 : RULE_MAY_UNLOAD;
     walk->checked_module = module->id;
-    if (rule.kind != RULE_UNKNOWN)
+    if (rule.kind != RULE_UNKNOWN && role != RUNTIMES_UNEXAMINED)
         rules_keep(address, rule);
     return rule;
 }
@@ -128,7 +137,8 @@ static bool step_by_frame_pointer(struct walk *walk, const struct module *module
         return may_be_outermost(module, was_exact);
     if (was_exact && module && !runtimes_has_generated_code(module->id))
         return owns_frame(walk, module, address);
-    return peek_copy(arch_code_address(registers->ip) - 1, &(char){0}, 1);
+    address = arch_code_address(registers->ip) - 1;
+    return is_runtimes_code(address) || peek_copy(address, &(char){0}, 1);
 }
 
 static bool step_through_signal(struct walk *walk) {
@@ -169,7 +179,7 @@ static __attribute__((noinline)) bool step_slowly(struct walk *walk, union rule 
 }
 
 frame step_to_caller(struct walk *walk, union rule rule, uintptr_t address) {
-    if (rule.kind == RULE_OFFSETS) {
+    if (rules_has_offsets(rule)) {
         walk->context = 0;
         walk->is_exact = false;
         return step_by_offsets(&walk->runtimes.peek, rule, &walk->registers) ? 0 : FRAME_LOST;
@@ -216,7 +226,7 @@ void step_skim(struct walk *walk) {
 }
 
 uintptr_t step_recover_stack_pointer(union rule rule, struct registers registers) {
-    if (rule.kind != RULE_OFFSETS || !rule.fp_slot || (rule.frame_size & RULE_FROM_FRAME_POINTER))
+    if (!rules_has_offsets(rule) || !rule.fp_slot || (rule.frame_size & RULE_FROM_FRAME_POINTER))
         return registers.sp;
     uintptr_t distance = rule.fp_slot * sizeof distance;
     uintptr_t sp = registers.fp - (rule.frame_size & RULE_FROM_BOTTOM

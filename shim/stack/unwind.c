@@ -46,7 +46,13 @@ static void own_up(struct walk *walk, uintptr_t address) {
 
 // The step comes first, because a runtime may need to know where the native frame ends.
 static frame step_in_runtime(struct walk *walk, unsigned role, union rule rule, uintptr_t address) {
-    struct native_frame native = {address, walk->registers.fp, .is_interrupted = walk->is_exact,
+    struct native_frame native = {address,
+                                  walk->registers.fp,
+                                  .is_interrupted = walk->is_exact,
+                                  .sp = walk->registers.sp,
+                                  .link = walk->registers.link,
+                                  .is_collector =
+                                      rule.kind == RULE_COLLECTOR && walk->purpose != UNWIND_CRASH,
                                   .is_generated = rule.kind == RULE_FRAME_POINTER,
                                   .has_module = rule.module != 0};
     frame reason = 0;
@@ -68,7 +74,8 @@ static frame step_in_runtime(struct walk *walk, unsigned role, union rule rule, 
 // A runtime that generates code runs nothing of the program's in a frame that has an unwind rule.
 static ALWAYS_INLINE bool is_for_runtime(unsigned role, union rule rule) {
     return role >= RUNTIMES_FIRST &&
-           (rule.kind == RULE_FRAME_POINTER || !runtimes_has_generated_code(rule.module));
+           (rule.kind == RULE_FRAME_POINTER || rule.kind == RULE_COLLECTOR ||
+            !runtimes_has_generated_code(rule.module));
 }
 
 // Adds the frame at `address` and steps past it, as step_to_caller does.

@@ -1,5 +1,6 @@
-// Any bytes as Python's line tables and strings, and as damage to sound objects of Python and V8,
-// such as a sample finds when it races with a collector. Each reader must end, and give UTF-8.
+// Any bytes as Python's line tables and strings, as a WebAssembly module, and as damage to sound
+// objects of Python and V8, such as a sample finds when it races with a collector. Each reader must
+// end, and give UTF-8.
 #include "tests/unit/support/fake_python.h"
 #include "tests/unit/support/fake_v8.h"
 #include "tests/unit/support/fake_walk.h"
@@ -49,6 +50,16 @@ static void read_v8(uint8_t choice, const uint8_t *bytes, size_t size) {
     assert_utf8(fake_walk_finish(&walk));
 }
 
+static void read_wasm(uint8_t choice, const uint8_t *bytes, size_t size) {
+    struct runtime_walk walk = fake_walk_start();
+    walk.work_left = LONGEST_INPUT;
+    struct peek_bytes module = {(uintptr_t)bytes, (uintptr_t)bytes + size};
+    struct host_text name;
+    if (v8_wasm_names_find(&walk, module, size, choice, &name) && name.length)
+        assert(name.address >= module.at && name.address + name.length <= module.end);
+    fake_walk_finish(&walk);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -58,6 +69,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         setlocale(LC_CTYPE, "C.UTF-8");
     read_python(bytes[0], bytes + 1, size - 1);
     read_v8(bytes[0], bytes + 1, size - 1);
+    read_wasm(bytes[0], bytes + 1, size - 1);
     functions_reclaim(0);
     return 0;
 }

@@ -44,6 +44,19 @@ struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST
     return (struct instruction){ends ? INSTRUCTION_DEAD_END : INSTRUCTION_PLAIN, 4, 0};
 }
 
+// `adrp xN, page`, and soon afterwards `add x1, xN, offset`.
+uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST], uintptr_t address) {
+    uint32_t words[INSTRUCTION_LONGEST / 4];
+    memcpy(words, code, sizeof words);
+    if ((words[0] & 0x9f000000) != 0x90000000)
+        return 0;
+    intptr_t pages = distance(words[0], 5, 19) + 4 + (intptr_t)(words[0] >> 29 & 3);
+    for (size_t i = 1; i < sizeof words / sizeof *words; i++)
+        if ((words[i] & 0xffc003ff) == (0x91000001 | (words[0] & 31) << 5))
+            return ((address >> 12) + (uintptr_t)pages) << 12 | (words[i] >> 10 & 0xfff);
+    return 0;
+}
+
 bool instruction_ends_in_call(uint64_t code) {
     return is_call((uint32_t)(code >> 32));
 }

@@ -170,6 +170,18 @@ struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST
     return instruction;
 }
 
+uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST], uintptr_t address) {
+    int32_t number;
+    if (code[0] == 0xbe) { // mov $number, %esi
+        memcpy(&number, code + 1, sizeof number);
+        return (uint32_t)number;
+    }
+    if (code[0] != 0x48 || code[1] != 0x8d || code[2] != 0x35) // lea number(%rip), %rsi
+        return 0;
+    memcpy(&number, code + 3, sizeof number);
+    return address + 7 + (uintptr_t)(intptr_t)number;
+}
+
 bool instruction_ends_in_call(uint64_t code) {
     for (unsigned length = 2; length < sizeof code; length++) {
         uint64_t words[2 * INSTRUCTION_LONGEST / 8] = {code >> 8 * (sizeof code - length)};

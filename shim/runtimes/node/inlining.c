@@ -76,15 +76,6 @@ static struct code code_at(struct peek *peek, uintptr_t shared, uintptr_t start)
     return code;
 }
 
-static uint64_t read_number(struct peek *peek, struct peek_bytes *bytes) {
-    enum { HAS_MORE = 0x80 };
-    uint64_t value = 0;
-    int byte = HAS_MORE;
-    for (int shift = 0; byte & HAS_MORE && shift < 64; shift += 7)
-        value |= (uint64_t)((byte = peek_next(peek, bytes)) & (HAS_MORE - 1)) << shift;
-    return value;
-}
-
 // The source position of the instruction at `offset`. The table is of pairs: a step in the code,
 // with flags in its lowest bits, and a zigzag-encoded step in the position.
 static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintptr_t offset) {
@@ -95,8 +86,8 @@ static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintpt
     int flag_bits = v8.major >= 14 ? 2 : 1;
     uint64_t position = 0;
     for (uint64_t at = 0; bytes.at < bytes.end && !peek->has_failed &&
-                          (at += read_number(peek, &bytes) >> flag_bits) <= offset;) {
-        uint64_t step = read_number(peek, &bytes);
+                          (at += v8_take_number(peek, &bytes) >> flag_bits) <= offset;) {
+        uint64_t step = v8_take_number(peek, &bytes);
         position += step >> 1 ^ -(step & 1);
     }
     walk->work_left -= (int)(bytes.at - first);

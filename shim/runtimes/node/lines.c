@@ -1,4 +1,4 @@
-// The line of a position in a script's source.
+// The line and column of a position in a script's source.
 //
 // V8 seldom keeps a table of lines, so we count line feeds. One walk counts only so much. For the
 // rest, the server thread reads the script once and keeps the count at evenly spaced marks. The
@@ -24,14 +24,16 @@ static struct script {
     _Atomic unsigned serial; // a seqlock
     uint64_t key;
 } scripts[SCRIPTS];
-static SPARSE uint32_t feeds_before[SCRIPTS][MARKS];
+static SPARSE struct text_point marks_of[SCRIPTS][MARKS];
 static unsigned scripts_read;
 
-// A line, as a distance from a mark.
+// Where a function starts, as a distance from a mark.
 struct line {
     struct host_text source;
     uint64_t key;
-    uint32_t mark, distance;
+    struct text_point origin, distance; // the first is where the source starts in its file
+    uint32_t mark;
+    bool needs_column;
 };
 
 static SPARSE struct waiter {
@@ -40,10 +42,6 @@ static SPARSE struct waiter {
     struct line line;
 } queue[QUEUE_SIZE];
 static _Atomic bool has_waiters;
-
-static struct host_text part_of(struct host_text text, uint32_t start, uint32_t length) {
-    return (struct host_text){text.address + (uintptr_t)start * text.width, length, text.width};
-}
 
 static uint32_t counted_length(struct host_text source) {
     return source.length < LONGEST_COUNTED ? source.length : LONGEST_COUNTED;
@@ -57,19 +55,24 @@ static uint32_t mark_spacing(struct host_text source) {
 static uint64_t key_of(struct peek *peek, struct host_text source) {
     uint32_t tail = source.length < HOST_TEXT_LONGEST ? source.length : HOST_TEXT_LONGEST;
     uint64_t hash = host_text_hash(peek, source.address, source);
-    return host_text_hash(peek, hash, part_of(source, source.length - tail, tail)) | 1;
+    return host_text_hash(peek, hash, host_text_part(source, source.length - tail, tail)) | 1;
 }
 
-// The line's number, or 0 if its script has not been read.
-static uint32_t look_up(const struct line *line) {
+static struct text_point resolve(const struct line *line, struct text_point mark) {
+    struct text_point start = text_point_add(text_point_add(line->origin, mark), line->distance);
+    return (struct text_point){start.line, line->needs_column ? start.column + 1 : 0};
+}
+
+// Zeros if the script has not been read.
+static struct text_point look_up(const struct line *line) {
     for (size_t i = 0; i < SCRIPTS; i++) {
         unsigned serial = seqlock_begin_read(&scripts[i].serial);
         if (scripts[i].key != line->key)
             continue;
-        uint32_t number = feeds_before[i][line->mark] + line->distance;
-        return seqlock_end_read(&scripts[i].serial, serial) ? number : 0;
+        struct text_point start = resolve(line, marks_of[i][line->mark]);
+        return seqlock_end_read(&scripts[i].serial, serial) ? start : (struct text_point){0};
     }
-    return 0;
+    return (struct text_point){0};
 }
 
 // On the server thread. The host runs on, so the key is checked again after the count.
@@ -78,16 +81,18 @@ static void read_script(struct peek *peek, struct host_text source, uint64_t key
         return;
     size_t index = scripts_read++ % SCRIPTS;
     unsigned serial = seqlock_begin_write(&scripts[index].serial);
-    uint32_t spacing = mark_spacing(source), *marks = feeds_before[index];
+    uint32_t spacing = mark_spacing(source);
+    struct text_point *marks = marks_of[index];
     for (uint32_t mark = 1; mark * spacing <= counted_length(source); mark++)
-        marks[mark] = marks[mark - 1] +
-                      host_text_count_lines(peek, part_of(source, (mark - 1) * spacing, spacing));
+        marks[mark] = text_point_add(
+            marks[mark - 1],
+            host_text_measure(peek, host_text_part(source, (mark - 1) * spacing, spacing)));
     scripts[index].key = key_of(peek, source) == key && !peek->has_failed ? key : 0;
     seqlock_end_write(&scripts[index].serial, serial);
 }
 
-static uint32_t look_up_or_read(struct peek *peek, const struct line *line) {
-    if (!look_up(line))
+static struct text_point look_up_or_read(struct peek *peek, const struct line *line) {
+    if (!look_up(line).line)
         read_script(peek, line->source, line->key);
     return look_up(line);
 }
@@ -108,28 +113,30 @@ static void enqueue(frame function, const struct line *line) {
     server_jobs_post(SERVER_JOB_RUNTIMES);
 }
 
-uint32_t v8_lines_find(struct runtime_walk *walk, frame function, struct host_text source,
-                       uint32_t position, uint32_t first_line) {
+struct text_point v8_lines_find(struct runtime_walk *walk, frame function, struct host_text source,
+                                uint32_t position, struct text_point origin, bool needs_column) {
     struct peek *peek = &walk->peek;
-    size_t *counted = walk->state, size = (size_t)position * source.width;
+    size_t *counted = &((struct v8_walk *)walk->state)->counted,
+           size = (size_t)position * source.width;
+    struct line line = {source, .origin = origin, .needs_column = needs_column};
     if (position > counted_length(source))
-        return 0;
+        return (struct text_point){0};
     if (*counted + size <= COUNTED_IN_ONE_WALK) {
         *counted += size;
-        return first_line + host_text_count_lines(peek, part_of(source, 0, position));
+        return resolve(&line, host_text_measure(peek, host_text_part(source, 0, position)));
     }
     uint32_t spacing = mark_spacing(source), rest = position % spacing;
-    struct line line = {source, key_of(peek, source), position / spacing,
-                        first_line +
-                            host_text_count_lines(peek, part_of(source, position - rest, rest))};
+    line.key = key_of(peek, source);
+    line.mark = position / spacing;
+    line.distance = host_text_measure(peek, host_text_part(source, position - rest, rest));
     if (peek->has_failed)
-        return 0;
+        return (struct text_point){0};
     if (walk->is_other_thread)
         return look_up_or_read(peek, &line);
-    uint32_t number = look_up(&line);
-    if (!number)
+    struct text_point start = look_up(&line);
+    if (!start.line)
         enqueue(function, &line);
-    return number;
+    return start;
 }
 
 void v8_lines_job(void) {
@@ -140,7 +147,7 @@ void v8_lines_job(void) {
             continue;
         struct peek peek = {0};
         peek_open(&peek);
-        functions_set_first_line(waiter->function, look_up_or_read(&peek, &waiter->line));
+        functions_set_start(waiter->function, look_up_or_read(&peek, &waiter->line));
         peek_close(&peek);
         waiter->is_written = false;
         waiter->function = 0;

@@ -3,6 +3,7 @@
 #include "shim/base/caveats.h"
 #include "shim/runtimes/node/v8.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 // Those of node 18 to 26.
@@ -62,6 +63,14 @@ static const struct constant {
     {"class_Code__wrapper__*", &v8.code_wrapper, true},
     {"DeoptimizationDataInliningPositionsIndex", &v8.inlining_sites, true},
     {"DeoptimizationDataLiteralArrayIndex", &v8.literals, true},
+    {"type_JSRegExp__*", &v8.regexp_type, false},
+    {"class_JSRegExp__source__*", &v8.regexp_source, true},
+    {"type_IrRegExpData__*", &v8.regexp_data_type, true},
+    {"class_RegExpData__source__*", &v8.regexp_data_source, true},
+    {"type_WasmInstanceObject__*", &v8.wasm_instance_type, true},
+    {"type_WasmModuleObject__*", &v8.wasm_module_type, true},
+    {"class_Script__line_ends__*", &v8.script_lines, true},
+    {"class_Script__wasm_managed_native_module__*", &v8.script_wasm, true},
 };
 
 static void read_constant(const char *name, uintptr_t address) {
@@ -75,11 +84,25 @@ static void read_constant(const char *name, uintptr_t address) {
     }
 }
 
+// Where a WasmCode has the size of its instructions and its function's index, from each version on.
+static const struct {
+    int major, minor, size, index;
+} wasm_codes[] = {{10, 0, 32, 48}, {11, 0, 24, 44}, {12, 9, 24, 48}, {13, 0, 32, 56}};
+
 // node 18 does not publish two of the indexes, and has those of node 20. No version publishes where
 // a Code has its deoptimization data and its table of positions. They are its first two fields if
 // it has a `wrapper`, and otherwise its second and third.
-static bool read_constants(const struct exports *exports, int major) {
-    v8 = (struct v8){major, .inlining_sites = 7, .literals = 2};
+static bool read_constants(const struct exports *exports, int major, int minor) {
+    const struct module *module = exports->module;
+    v8 = (struct v8){
+        major, {module->header, module->end - module->header}, .inlining_sites = 7, .literals = 2};
+    for (size_t i = 0; i < COUNT_OF(wasm_codes); i++) {
+        if (major > wasm_codes[i].major ||
+            (major == wasm_codes[i].major && minor >= wasm_codes[i].minor)) {
+            v8.wasm_code_size = wasm_codes[i].size;
+            v8.wasm_code_index = wasm_codes[i].index;
+        }
+    }
     exports_each(exports, "v8dbg_", sizeof(int), read_constant);
     v8.code_deoptimization = (v8.code_wrapper ? 1 : 2) * v8.word_size;
     v8.code_positions = v8.code_deoptimization + v8.word_size;
@@ -97,11 +120,11 @@ SERVER_ONLY static bool attach_slowly(const struct exports *exports) {
     if (attached || !marker)
         return attached && attached == marker;
     const char *(*get_version)(void) = (const char *(*)(void))marker; // it returns a constant
-    int major = 0;
-    for (const char *digit = get_version(); *digit >= '0' && *digit <= '9'; digit++)
-        major = major * 10 + *digit - '0';
+    char *rest;
+    int major = (int)strtol(get_version(), &rest, 10);
+    int minor = *rest == '.' ? (int)strtol(rest + 1, NULL, 10) : 0;
     bool is_known = major >= OLDEST_V8 && major <= NEWEST_V8;
-    if (is_known && read_constants(exports, major))
+    if (is_known && read_constants(exports, major, minor))
         attached = marker;
     else
         caveats_add(CAVEAT_EVERY_PROFILE, is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
@@ -115,36 +138,77 @@ static bool owns(uintptr_t address) {
     return true;
 }
 
+// How many frames the ring has, without the run of V8's native frames that it ends in.
+static size_t depth_without_v8(const struct frame_ring *ring) {
+    size_t depth = ring->next;
+    while (depth > 0 && !ring->has_wrapped && frame_module_id(ring->frames[depth - 1]) &&
+           runtime_range_has(v8.module, frame_address(ring->frames[depth - 1])))
+        depth--;
+    return depth;
+}
+
+// The collector and a regular expression go right under the JavaScript that has set them off,
+// without V8's frames in between. Call the first after adding either, and the second at the caller.
+static bool await_caller(struct runtime_walk *walk) {
+    ((struct v8_walk *)walk->state)->joined = walk->ring.next;
+    return true;
+}
+
+static void join_caller(struct runtime_walk *walk) {
+    size_t joined = ((struct v8_walk *)walk->state)->joined;
+    if (joined && joined == depth_without_v8(&walk->ring))
+        walk->ring.next = joined;
+}
+
+// One frame stands for all that the collector has called in V8.
+static bool add_collector(struct runtime_walk *walk) {
+    struct frame_ring *ring = &walk->ring;
+    ring->next = depth_without_v8(ring);
+    if (ring->next == 0 || ring->frames[ring->next - 1] != FRAME_COLLECTOR)
+        frame_ring_put(ring, FRAME_COLLECTOR);
+    return await_caller(walk);
+}
+
 // Stubs, such as those for entry and exit, tell the reader nothing and are left out. WebAssembly
-// and regular expressions keep their addresses, which a perf map may name.
-static bool is_stub(const struct native_frame *native, uintptr_t marker) {
-    return native->has_module ||
-           (marker > 0 && marker / 2 < MAX_MARKER && marker / 2 != (uintptr_t)v8.wasm_marker &&
-            marker / 2 != (uintptr_t)v8.regexp_marker);
+// that we can't name keeps its address, which a perf map may name.
+static bool add_marked(struct runtime_walk *walk, const struct native_frame *native,
+                       uintptr_t marker) {
+    if (marker / 2 == (uintptr_t)v8.wasm_marker)
+        return v8_wasm_add(walk, native) || native->has_module;
+    if (marker > 0 && marker / 2 == (uintptr_t)v8.regexp_marker)
+        return v8_regexp_add(walk, native->fp, true) && await_caller(walk);
+    return native->has_module || (marker > 0 && marker / 2 < MAX_MARKER);
 }
 
 // In a stub that has no frame, the frame pointer is still its caller's, so the caller is named.
 static bool add_frames(struct runtime_walk *walk, const struct native_frame *native) {
     struct peek *peek = &walk->peek;
     if (!native->is_generated)
-        return false;
-    peek->has_failed = false;
+        return native->is_collector && add_collector(walk);
+    join_caller(walk);
     uintptr_t marker = peek_word(peek, native->fp + v8.frame_marker);
+    // A function that is still writing its frame is left out, since the slots hold what another
+    // left.
+    if (native->is_interrupted && native->fp - native->sp < (uintptr_t)-v8.frame_function)
+        return true;
     if (!v8_is_object(marker))
-        return !peek->has_failed && is_stub(native, marker);
+        return !peek->has_failed && add_marked(walk, native, marker);
     struct v8_object function = v8_object_at(peek, native->fp + v8.frame_function);
     uintptr_t shared =
         (unsigned)(function.type - v8.function_type) < FUNCTION_TYPES
             ? v8_typed_at(peek, function.address + v8.function_shared, v8.shared_type)
             : 0;
-    if (shared && !native->has_module)
+    if (!shared) // node 18 does not mark a regular expression's frame
+        return !v8.regexp_marker && v8_regexp_add(walk, native->fp, false) && await_caller(walk);
+    if (!native->has_module)
         v8_inlining_add(walk, shared, native->address);
-    return shared && v8_functions_add(walk, shared);
+    return v8_functions_add(walk, shared);
 }
 
 const struct runtime_reader node_reader = {.marker = GET_VERSION,
                                            .runs_only_generated_code = true,
                                            .owns = owns,
+                                           .is_collector = v8_collector_has,
                                            .add_frames = add_frames};
 
 static bool is_library(const char *path, const char *module_name) {

@@ -1,7 +1,6 @@
 // The names that node writes in a perf map, with --perf-basic-prof.
 #include "shim/runtimes/node/v8.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,14 +28,17 @@ static long cut_number(char *text) {
 // `JS:*hot /app/main.js:12:3`, without the column before node 20. Both the function (`get size`)
 // and the path may hold spaces.
 bool v8_split_perf_map_name(struct function_description *function) {
-    char *text = NULL, *spare = function->text + sizeof function->text / 2;
+    char *text = NULL;
     for (size_t i = 0; !text && i < COUNT_OF(kinds); i++)
         text = after(function->text, kinds[i]);
     if (!text)
         return false;
     text += strspn(text, TIERS);
-    long last = cut_number(text), line = cut_number(text);
-    line = line < 0 ? last : line;
+    long column = cut_number(text), line = cut_number(text);
+    if (line < 0) {
+        line = column;
+        column = 1;
+    }
     char *space = strstr(text, " /");
     if (!space && !(space = strstr(text, " file://")))
         space = strrchr(text, ' ');
@@ -44,10 +46,9 @@ bool v8_split_perf_map_name(struct function_description *function) {
         return false;
     *space = '\0';
     function->file = after(space + 1, "file://") ? after(space + 1, "file://") : space + 1;
-    const char *slash = strrchr(function->file, '/');
-    snprintf(spare, sizeof function->text / 2, "(anonymous %.1024s:%ld)",
-             slash ? slash + 1 : function->file, line);
-    function->name = *text ? text : spare;
+    function->name = *text ? text : "(anonymous)";
     function->line = function->first_line = (uint32_t)line;
+    if (!*text || column > V8_LONGEST_PLAIN_LINE)
+        functions_add_start_to_name(function, (uint32_t)column);
     return true;
 }

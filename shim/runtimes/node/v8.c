@@ -34,6 +34,15 @@ uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index) {
                : 0;
 }
 
+uint64_t v8_take_number(struct peek *peek, struct peek_bytes *bytes) {
+    enum { HAS_MORE = 0x80 };
+    uint64_t value = 0;
+    int byte = HAS_MORE;
+    for (int shift = 0; byte & HAS_MORE && shift < 64; shift += 7)
+        value |= (uint64_t)((byte = peek_next(peek, bytes)) & (HAS_MORE - 1)) << shift;
+    return value;
+}
+
 struct host_text v8_string_at(struct peek *peek, uintptr_t field) {
     uint32_t length = UINT32_MAX, skipped = 0;
     for (int link = 0; link < MAX_STRING_LINKS; link++) {

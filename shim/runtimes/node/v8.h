@@ -9,16 +9,28 @@
 // Offsets in bytes, indexes of arrays, and the numbers of types. All zeros until we have attached.
 extern struct v8 {
     int major;
+    struct runtime_range module;
     int word_size, frame_function, frame_marker, wasm_marker, regexp_marker;
     int map_type, array_length, array_items;
     int first_non_string, string_length, string_characters, string_inner, slice_offset;
     int function_type, function_shared;
     int shared_type, shared_name, shared_script, debug_info_type;
     int scope_type, scope_local_count, scope_first_variable;
-    int script_type, script_name, script_source;
+    int script_type, script_name, script_source, script_lines, script_wasm;
     int code_type, stream_type, stream_start, code_start, code_wrapper, bytecode_type;
     int code_deoptimization, code_positions, inlining_sites, literals;
+    int regexp_type, regexp_source, regexp_data_type, regexp_data_source;
+    int wasm_instance_type, wasm_module_type, wasm_code_size, wasm_code_index;
 } v8 __attribute__((visibility("hidden")));
+
+// The state of one walk.
+struct v8_walk {
+    size_t counted; // bytes of source
+    size_t joined;  // the depth of the last collector or regular expression, or 0
+};
+
+// A line of more characters than this is minified code.
+enum { V8_LONGEST_PLAIN_LINE = 500 };
 
 // A word is a small integer in its top half, or else a pointer plus 1.
 SIGNAL_SAFE static inline bool v8_is_object(uintptr_t word) {
@@ -46,20 +58,43 @@ SIGNAL_SAFE static inline uintptr_t v8_typed_at(struct peek *peek, uintptr_t fie
 // The address of an array's item, or 0 if the index is out of bounds.
 SIGNAL_SAFE uintptr_t v8_item(struct peek *peek, uintptr_t array, int64_t index);
 
+// Takes an unsigned LEB128 number.
+SIGNAL_SAFE uint64_t v8_take_number(struct peek *peek, struct peek_bytes *bytes);
+
 // Empty unless `field` points to a string that is in one piece.
 SIGNAL_SAFE struct host_text v8_string_at(struct peek *peek, uintptr_t field);
 
-// The line at which a function starts, in a source that starts at `first_line`. If that is too far
-// to count now, it gives 0, and v8_lines_job gives the function its line soon afterwards.
-SIGNAL_SAFE uint32_t v8_lines_find(struct runtime_walk *walk, frame function,
-                                   struct host_text source, uint32_t position, uint32_t first_line);
+// Where a function starts, in a source that starts at `origin`, whose column counts from 0. The
+// result's counts from 1, or is 0 if it is not needed. If the function is too far to count now,
+// this gives zeros, and v8_lines_job tells the function soon afterwards.
+SIGNAL_SAFE struct text_point v8_lines_find(struct runtime_walk *walk, frame function,
+                                            struct host_text source, uint32_t position,
+                                            struct text_point origin, bool needs_column);
 SERVER_ONLY void v8_lines_job(void);
+
+// Adds a function's frame. False if its texts can't be read.
+SIGNAL_SAFE bool v8_functions_put(struct runtime_walk *walk, const struct function *function);
 
 // Adds the frame of a SharedFunctionInfo, unless it is built in. False if it can't be read.
 SIGNAL_SAFE bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared);
 
 // Adds the functions that the compiler has inlined into `shared` at this address, innermost first.
 SIGNAL_SAFE void v8_inlining_add(struct runtime_walk *walk, uintptr_t shared, uintptr_t address);
+
+// Adds the frame of a regular expression. Unless the frame `is_certain` to be one, it returns false
+// if it finds no source.
+SIGNAL_SAFE bool v8_regexp_add(struct runtime_walk *walk, uintptr_t fp, bool is_certain);
+
+// Adds the function of a frame that is marked as WebAssembly's. False if it can't be found.
+SIGNAL_SAFE bool v8_wasm_add(struct runtime_walk *walk, const struct native_frame *native);
+
+// Sets `name`, which is UTF-8, or empty if the module has none for this function. False if the
+// bytes can't be read or the walk's work has run out. No other module may have had the same key.
+SIGNAL_SAFE bool v8_wasm_names_find(struct runtime_walk *walk, struct peek_bytes module,
+                                    uint64_t module_key, uint32_t index, struct host_text *name);
+
+// See runtime_reader.is_collector.
+SIGNAL_SAFE bool v8_collector_has(const struct module *module, struct runtime_range function);
 
 // See runtime.split_perf_map_name.
 SERVER_ONLY bool v8_split_perf_map_name(struct function_description *function);

@@ -8,7 +8,7 @@ import pytest
 
 from support import HOSTS, wait_until
 from support.known import MIB, UNTHINNED, matching, recording, top
-from support.runtimes import NODES, Scenes, interpreted
+from support.runtimes import NODES, Scenes, interpreted, without_maglev
 
 SCRIPT = HOSTS / "runtimes/scenes.js"
 pytestmark = pytest.mark.parametrize("node", NODES.values(), ids=NODES)
@@ -34,9 +34,9 @@ def shares_by_cpu_prof(node, flags, directory):
     return hits["heavy"] / (hits["heavy"] + hits["light"])
 
 
-# V8's middle compiler keeps so few positions that node's own profiler loses what that one inlines.
-@pytest.mark.parametrize("flags", [["--no-maglev"], ["--jitless"]], ids=["compiled", "interpreted"])
-def test_cpu_shares_agree_with_nodes_own_profiler(node, flags, tmp_path):
+@pytest.mark.parametrize("is_compiled", [True, False], ids=["compiled", "interpreted"])
+def test_cpu_shares_agree_with_nodes_own_profiler(node, is_compiled, tmp_path):
+    flags = without_maglev(node) if is_compiled else ["--jitless"]
     with Scenes(node, *flags, SCRIPT, cwd=tmp_path) as host:
         with recording(host, "profile?hz=250") as profiles:
             host.play("shares")
@@ -64,7 +64,7 @@ def test_a_leak_of_buffers_is_charged_to_its_function(node):
 
 
 def test_a_worker_is_seen_running_and_waiting(node):
-    with Scenes(node, "--no-maglev", SCRIPT) as host:
+    with Scenes(node, *without_maglev(node), SCRIPT) as host:
         with recording(host, "profile?seconds=2") as profiles:
             host.play("startWorker")
         assert profiles[0].where("inWorker").where("heavy").total() > 0.5 * profiles[0].where(

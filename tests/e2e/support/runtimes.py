@@ -29,6 +29,12 @@ def library_of(python):
                        "f'/libpython3.{sys.version_info[1]}{sys.abiflags}.so.1.0'")
 
 
+def without_maglev(node):
+    """V8's middle compiler keeps so few positions that node's own profiler loses what it inlines."""
+    version = subprocess.check_output([node, "--version"], text=True)
+    return [] if version.startswith("v18.") else ["--no-maglev"]
+
+
 class Scenes(Process):
     """A host that plays the scene that each line names, and answers in JSON."""
 

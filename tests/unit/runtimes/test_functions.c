@@ -29,7 +29,7 @@ TEST(test_each_runtime_splits_the_names_that_it_writes_in_a_perf_map) {
     assert_string_equal(function.file, "/my app/main.js");
     assert_int_equal(function.line, 12);
     assert_true(runtimes_split_perf_map_name("JS:~ file:///app/main.mjs:7:1", &function));
-    assert_string_equal(function.name, "(anonymous main.mjs:7)");
+    assert_string_equal(function.name, "(anonymous) (main.mjs:7:1)");
     assert_true(runtimes_split_perf_map_name("py::Index.add:/app/main.py", &function));
     assert_string_equal(function.name, "py::Index.add");
     assert_string_equal(function.file, "/app/main.py");

@@ -73,8 +73,9 @@ TEST(test_a_function_has_its_own_name_or_the_inferred_one_and_its_first_line) {
         v8_functions_add(&walk, fake_v8_function("own", "inferred", 0) - 1);
         v8_functions_add(&walk, fake_v8_function("", "inferred", 8) - 1);
         v8_functions_add(&walk, fake_v8_function("", "", 20) - 1);
-        assert_string_equal(fake_walk_finish(&walk),
-                            "own app.js:11, inferred app.js:13, (anonymous) app.js:15");
+        assert_string_equal(
+            fake_walk_finish(&walk),
+            "own app.js:11, inferred app.js:13, (anonymous) (app.js:15:2) app.js:15");
     }
 }
 
@@ -96,6 +97,72 @@ TEST(test_a_line_that_is_too_far_to_count_comes_from_the_server_unless_the_sourc
         assert_string_equal(fake_walk_finish(&walk),
                             is_gone ? "gone app.js:0" : "far app.js:40011");
     }
+}
+
+TEST(test_a_text_is_measured_in_lines_and_columns_at_every_length_and_width) {
+    static const char narrow[] = "ab\n\ncdefghijklmnopqrstu\nvwxyz01\n23";
+    static const uint16_t wide[] = u"ab\n\ncdefghijklmnopqrst\x0a0a\nvwxyz01\n23";
+    struct peek peek = {.span = UINTPTR_MAX};
+    struct text_point expected = {0};
+    for (uint32_t length = 0; length < sizeof narrow; length++) {
+        struct text_point one =
+            host_text_measure(&peek, (struct host_text){(uintptr_t)narrow, length, 1});
+        struct text_point two =
+            host_text_measure(&peek, (struct host_text){(uintptr_t)wide, length, 2});
+        assert_memory_equal(&one, &expected, sizeof expected);
+        assert_memory_equal(&two, &expected, sizeof expected);
+        expected = text_point_add(
+            expected, (struct text_point){narrow[length] == '\n', narrow[length] != '\n'});
+    }
+}
+
+static uint8_t *put_number(uint8_t *at, size_t number) {
+    for (int i = 0; i < 4; i++, number >>= 7)
+        *at++ = (uint8_t)((number & 0x7f) | (i < 3 ? 0x80 : 0));
+    return at;
+}
+
+// Function N, if N is even, is called `fN`.
+static struct peek_bytes make_wasm_module(unsigned count) {
+    static uint8_t bytes[1 << 20] = "\0asm\1\0\0\0"
+                                    "\0\5\4note"
+                                    "\0SIZE\4name"
+                                    "\1SIZE";
+    enum { SECTION = 16, SUBSECTION = 26 };
+    uint8_t *at = put_number(bytes + SUBSECTION + 4, count / 2);
+    for (unsigned index = 0; index < count; index += 2) {
+        at = put_number(at, index);
+        *at = (uint8_t)sprintf((char *)at + 1, "f%u", index);
+        at += 1 + *at;
+    }
+    put_number(bytes + SECTION, (size_t)(at - bytes) - SECTION - 4);
+    put_number(bytes + SUBSECTION, (size_t)(at - bytes) - SUBSECTION - 4);
+    return (struct peek_bytes){(uintptr_t)bytes, (uintptr_t)at};
+}
+
+// NULL if the work has run out.
+static const char *wasm_name(struct peek_bytes module, uint32_t index, int work) {
+    struct runtime_walk walk = fake_walk_start();
+    walk.work_left = work;
+    struct host_text name;
+    const char *text = v8_wasm_names_find(&walk, module, 1, index, &name)
+                           ? fake_walk_name(&walk.peek, name)
+                           : NULL;
+    fake_walk_finish(&walk);
+    return text;
+}
+
+TEST(test_a_search_for_a_name_in_a_large_wasm_module_goes_on_from_where_others_got) {
+    struct peek_bytes module = make_wasm_module(100000);
+    int walks = 1;
+    while (!wasm_name(module, 99998, 70000) && walks < 100)
+        walks++;
+    assert_in_range(walks, 2, 4);
+    assert_string_equal(wasm_name(module, 99998, 300), "f99998");
+    assert_string_equal(wasm_name(module, 6400, 300), "f6400");
+    assert_string_equal(wasm_name(module, 0, 300), "f0");
+    assert_string_equal(wasm_name(module, 6401, 300), "");
+    assert_string_equal(wasm_name(module, 200000, 300), "");
 }
 
 static const char *inlined_at(uintptr_t shared, uintptr_t address) {
@@ -134,6 +201,9 @@ int main(void) {
             test_a_line_that_is_too_far_to_count_comes_from_the_server_unless_the_source_is_gone),
         cmocka_unit_test(
             test_inlined_functions_are_found_by_address_but_only_in_the_function_s_own_code),
+        cmocka_unit_test(test_a_text_is_measured_in_lines_and_columns_at_every_length_and_width),
+        cmocka_unit_test(
+            test_a_search_for_a_name_in_a_large_wasm_module_goes_on_from_where_others_got),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,7 +66,7 @@ static inline uintptr_t fake_v8_string(const char *text) {
 static inline uintptr_t fake_v8_function(const char *name, const char *inferred, int position) {
     uintptr_t script =
         FAKE_V8_OBJECT(v8.script_type, fake_v8_string("one\ntwo\nthree\nfour\nfive\n"),
-                       fake_v8_string("app.js"), fake_v8_integer(10));
+                       fake_v8_string("app.js"), fake_v8_integer(10), 0);
     uintptr_t own = fake_v8_string(name), other = fake_v8_string(inferred);
     uintptr_t start = fake_v8_integer(position);
     uintptr_t scope = v8.major >= 13
