@@ -227,6 +227,7 @@ static void answer_status(struct question_work *work, const struct asked *asked)
 
 static void answer_overview(struct question_work *work, const struct asked *asked) {
     answer_status(work, asked);
+    answer_settings(work, &(struct asked){.question = asked->question});
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         question_add_number(&work->bytes, kinds_count(kind));
     struct caveat_list caveats = {.arena = work->arena};

@@ -16,7 +16,7 @@ enum question_topic {
     QUESTION_SYMBOLS,    // details: addresses; a field each, with its name or empty
     QUESTION_SETTINGS,   // details: a `struct rates` or none; a field for each row that is shown
     QUESTION_STATUS,     // fields: ppid, threads, resident bytes, CPU time, title
-    QUESTION_OVERVIEW,   // fields: those, a count for each kind, each caveat's remedy and text
+    QUESTION_OVERVIEW,   // fields: those, settings, kinds' counts, each caveat's remedy and text
     QUESTION_HISTORY,    // an array of struct history_point
     QUESTION_NAMES,      // see group/names.h
     QUESTION_TITLE,      // details: a glob; a field if it matches a part of the title

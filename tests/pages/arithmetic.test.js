@@ -5,8 +5,7 @@ const assert = require("node:assert/strict");
 const test = require("node:test");
 const {load, profileOf, treeOf, rowsOf, seeded} = require("./support.js");
 
-const {Comparison, Grid, Message, isWithinError, pathOf, readView, writeView, formatAmount, readPprof} =
-  load("index_series");
+const {Comparison, Message, isWithinError, pathOf, readView, writeView, formatAmount, readPprof} = load();
 
 const MIB = 2 ** 20;
 const CPU = {types: [["cpu", "nanoseconds"]], period: 1e7, durationNanos: 1e10};
@@ -65,17 +64,6 @@ test("a view comes back from its address whole", () => {
   const view = {...readView(""), thread: "", search: "a&b #c", inverted: true, zoom: ["x", "y"]};
   assert.deepEqual(readView("#" + writeView(view)), view);
   assert.equal(writeView(readView("#unknown=1")), "");
-});
-
-test("charts add up the processes, keep a spike, and drop one that has exited", () => {
-  const grid = new Grid({start: 100, end: 1000, processes: [
-    {time: [100, 500, 501, 502, 1000], cpu: [0, 400, 401, 402, 900], rss: [1, 1, 50, 1, 1]},
-    {time: [100, 400], cpu: [0, 150], rss: [2, 2], exited: true},
-  ]});
-  assert.deepEqual([grid.rate("cpu")[0], grid.rate("cpu")[200]], [1.5, 1]);
-  const levels = grid.level("rss");
-  assert.deepEqual([levels[0], Math.max(...levels), levels[200]], [3, 50, 1]);
-  assert.deepEqual(grid.span(20, 10), {at: 130, seconds: 33});
 });
 
 test("figures are short and clear", () => {

@@ -69,14 +69,14 @@ static const char *route_rows(const struct writer *writer, enum index_kind kind)
         const struct index_route *route = &writer->index->routes[i];
         if (route->kind != kind)
             continue;
-        PAGE_FILL(&out,
-                  "<tr><td>{{count}}</td><td><a href='{{link}}'>{{name}}</a></td>"
-                  "<td>{{purpose}}</td><td>{{buttons}}</td></tr>\n",
-                  {"count",
-                   .text = kind == INDEX_SNAPSHOT ? format(writer, "%" PRId64, route->count) : ""},
-                  {"link", .text = link_to(writer, route->name, "debug=1")},
-                  {"name", .text = route->name}, {"purpose", .text = route->purpose},
-                  {"buttons", .markup = kind == INDEX_TEXT ? "" : buttons(writer, route)});
+        PAGE_FILL(
+            &out,
+            "<tr><td>{{count}}</td><td><a href='{{link}}'>{{name}}</a></td>"
+            "<td>{{purpose}}</td><td>{{buttons}}</td></tr>\n",
+            {"count", .text = route->has_count ? format(writer, "%" PRId64, route->count) : ""},
+            {"link", .text = link_to(writer, route->name, "debug=1")},
+            {"name", .text = route->name}, {"purpose", .text = route->purpose},
+            {"buttons", .markup = kind == INDEX_TEXT ? "" : buttons(writer, route)});
     }
     return buffer_text(&out);
 }
@@ -85,13 +85,16 @@ static const char *process_rows(const struct writer *writer) {
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->process_count; i++) {
         const struct index_process *process = &writer->index->processes[i];
+        PAGE_FILL(&out, "<tr><td><a href='./?pid={{pid}}'>{{pid}}</a></td><td>{{name}}</td>",
+                  {"pid", .text = format(writer, "%" PRId64, process->pid)},
+                  {"name", .text = process->name});
         PAGE_FILL(
             &out,
-            "<tr><td><a href='./?pid={{pid}}'>{{pid}}</a></td><td>{{name}}</td>"
-            "<td title='{{title}}'>{{title}}</td><td>{{threads}}</td><td>{{cpu}} s</td>"
-            "<td>{{cost}}</td><td>{{memory}} MiB</td></tr>\n",
-            {"pid", .text = format(writer, "%" PRId64, process->pid)},
-            {"name", .text = process->name}, {"title", .text = process->title},
+            process->failure
+                ? "<td colspan='5'>{{failure}}</td></tr>\n"
+                : "<td title='{{title}}'>{{title}}</td><td>{{threads}}</td><td>{{cpu}} s</td>"
+                  "<td>{{cost}}</td><td>{{memory}} MiB</td></tr>\n",
+            {"failure", .text = process->failure}, {"title", .text = process->title},
             {"threads", .text = format(writer, "%" PRId64, process->threads)},
             {"cpu", .text = format(writer, "%.1f", (double)process->cpu_nanos / SECOND)},
             {"cost", .text = format(writer, "%.2f s, %.1f%%", (double)process->cost_nanos / SECOND,
@@ -102,14 +105,53 @@ static const char *process_rows(const struct writer *writer) {
     return buffer_text(&out);
 }
 
-static const char *setting_rows(const struct writer *writer) {
+static const char *process_words(const struct writer *writer, const struct index_process *process) {
+    return format(writer, "%s %" PRId64, process->name, process->pid);
+}
+
+static const char *differences(const struct writer *writer, const struct index_setting *setting) {
     struct buffer out = {.allocator = writer->allocator};
-    for (size_t i = 0; i < writer->index->setting_count; i++)
-        PAGE_FILL(&out, "<div class='{{class}}'><dt>{{name}}</dt><dd>{{value}}</dd></div>\n",
-                  {"class", .text = writer->index->settings[i].is_live ? "live" : ""},
-                  {"name", .text = writer->index->settings[i].name},
-                  {"value", .text = writer->index->settings[i].value});
+    for (const struct index_value *value = setting->values;
+         value < setting->values + setting->value_count; value++)
+        PAGE_FILL(
+            &out,
+            "<div>{{text}} in <a href='./?pid={{pid}}#settings'>{{process}}</a>{{more}}</div>",
+            {"text", .text = *value->text ? value->text : "unset"},
+            {"pid", .text = format(writer, "%" PRId64, value->first->pid)},
+            {"process", .text = process_words(writer, value->first)},
+            {"more",
+             .text = value->count > 1 ? format(writer, " and %zu more", value->count - 1) : ""});
+    if (setting->other_count)
+        buffer_format(&out, "<div>other values in %zu more</div>", setting->other_count);
     return buffer_text(&out);
+}
+
+static const char *setting_rows(const struct writer *writer, bool are_live) {
+    struct buffer out = {.allocator = writer->allocator};
+    for (size_t i = 0; i < writer->index->setting_count; i++) {
+        const struct index_setting *setting = &writer->index->settings[i];
+        const char *shared = setting->value_count == 1 ? setting->values[0].text : "";
+        if (setting->is_live == are_live && (*shared || setting->value_count > 1))
+            PAGE_FILL(&out,
+                      "<div><dt>{{name}}</dt><dd>{{value}}</dd><dd>{{differences}}</dd></div>",
+                      {"name", .text = setting->name}, {"value", .text = shared},
+                      {"differences", .markup = *shared ? "" : differences(writer, setting)});
+    }
+    return buffer_text(&out);
+}
+
+static const char *whom_words(const struct writer *writer) {
+    size_t count = writer->index->process_count;
+    return count == 1
+               ? process_words(writer, writer->index->processes)
+               : format(writer, "%s %zu processes", writer->filter.size ? "these" : "all", count);
+}
+
+static const char *reach_words(const struct writer *writer) {
+    bool is_one = writer->index->process_count == 1;
+    if (writer->filter.size)
+        return is_one ? "only it and its later forks" : "only them and their later forks";
+    return is_one ? "it, and any process that joins later" : "them all, and any that join later";
 }
 
 static const char *unseen_items(const struct writer *writer) {
@@ -121,33 +163,49 @@ static const char *unseen_items(const struct writer *writer) {
     return buffer_text(&out);
 }
 
-// The caveats that have a remedy.
+// The caveats that have a remedy, and the processes that did not answer.
 static const char *finding_items(const struct writer *writer) {
     static const struct {
-        const char *route, *query, *label;
+        const char *route, *query, *anchor, *label;
     } links[REMEDIES] = {
-        [REMEDY_THREAD_DUMP] = {"goroutine", "debug=2", "See their stacks"},
-        [REMEDY_MEMORY_REPORT] = {"memory", "debug=1", "See where it is"},
-        [REMEDY_LOWER_RATE] = {.label = "Lower a rate"},
+        [REMEDY_THREAD_DUMP] = {"goroutine", "debug=2", "", "See their stacks"},
+        [REMEDY_MEMORY_REPORT] = {"memory", "debug=1", "", "See where it is"},
+        [REMEDY_LOWER_RATE] = {"./", "", "#settings", "Lower a rate"},
     };
     struct buffer out = {.allocator = writer->allocator};
     for (size_t i = 0; i < writer->index->caveat_count; i++) {
         const struct index_caveat *caveat = &writer->index->caveats[i];
+        const struct index_process *process = caveat->process;
         if (caveat->remedy == REMEDY_NONE)
             continue;
-        const struct index_process *process = caveat->process;
         const char *route = links[caveat->remedy].route, *query = links[caveat->remedy].query;
-        const char *link = !route ? "#settings"
-                           : process
-                               ? format(writer, "%s?%s&pid=%" PRId64, route, query, process->pid)
-                               : link_to(writer, route, query);
-        PAGE_FILL(&out, "<li>{{process}}{{text}} <a href='{{link}}'>{{label}}</a></li>\n",
-                  {"process",
-                   .text = process ? format(writer, "%s %" PRId64 ": ", process->name, process->pid)
-                                   : ""},
-                  {"text", .text = caveat->text}, {"link", .text = link},
-                  {"label", .text = links[caveat->remedy].label});
+        PAGE_FILL(
+            &out,
+            "<li>{{process}}{{text}} <a href='{{link}}{{anchor}}'>{{label}}</a>{{alike}}</li>",
+            {"process",
+             .text = process ? format(writer, "%s: ", process_words(writer, process)) : ""},
+            {"text", .text = caveat->text},
+            {"link", .text = process ? format(writer, "%s?%s%spid=%" PRId64, route, query,
+                                              *query ? "&" : "", process->pid)
+                                     : link_to(writer, route, query)},
+            {"anchor", .text = links[caveat->remedy].anchor},
+            {"label", .text = links[caveat->remedy].label},
+            {"alike", .text = caveat->alike
+                                  ? format(writer, " (And %zu more like it.)", caveat->alike)
+                                  : ""});
     }
+    size_t silent = 0;
+    for (size_t i = 0; i < writer->index->process_count; i++) {
+        const struct index_process *process = &writer->index->processes[i];
+        if (process->failure && silent++ < INDEX_MAX_ALIKE)
+            PAGE_FILL(
+                &out,
+                "<li>{{process}} {{failure}}, so this page and the profiles go without it.</li>",
+                {"process", .text = process_words(writer, process)},
+                {"failure", .text = process->failure});
+    }
+    if (silent > INDEX_MAX_ALIKE)
+        buffer_format(&out, "<li>There is no answer from %zu more.</li>", silent - INDEX_MAX_ALIKE);
     return buffer_text(&out);
 }
 
@@ -174,6 +232,8 @@ void index_page_write(struct buffer *page, const struct index_page *index) {
               {"snapshots", .markup = route_rows(&writer, INDEX_SNAPSHOT)},
               {"texts", .markup = route_rows(&writer, INDEX_TEXT)},
               {"dump", .text = link_to(&writer, "goroutine", "debug=2")},
-              {"processes", .markup = process_rows(&writer)},
-              {"settings", .markup = setting_rows(&writer)});
+              {"processes", .markup = process_rows(&writer)}, {"whom", .text = whom_words(&writer)},
+              {"reach", .text = reach_words(&writer)},
+              {"rates", .markup = setting_rows(&writer, true)},
+              {"fixed-settings", .markup = setting_rows(&writer, false)});
 }

@@ -21,7 +21,8 @@ struct index_route {
     const char *purpose; // a line on when to use it
     enum index_kind kind;
     bool has_delta; // a snapshot that takes `seconds`
-    int64_t count;  // shown for a snapshot
+    bool has_count;
+    int64_t count;
 };
 
 struct index_process {
@@ -32,22 +33,33 @@ struct index_process {
     int64_t cpu_nanos;
     int64_t cost_nanos; // our part of that
     int64_t rss_bytes;
+    const char *failure; // why it has no figures, to follow its name; or NULL
 };
 
 SERVER_ONLY static inline double index_page_cost_percent(const struct index_process *process) {
     return process->cpu_nanos ? 100 * (double)process->cost_nanos / (double)process->cpu_nanos : 0;
 }
 
+// How many values of a setting are listed, and how many processes with the same kind of finding.
+enum { INDEX_MAX_VALUES = 4, INDEX_MAX_ALIKE = 3 };
+
 struct index_setting {
     const char *name;
-    const char *value; // never a secret
-    bool is_live;      // the config route can change it
+    bool is_live; // the config route can change it
+    struct index_value {
+        const char *text; // never a secret; empty if it is unset
+        const struct index_process *first;
+        size_t count; // of the processes that have it
+    } values[INDEX_MAX_VALUES];
+    size_t value_count;
+    size_t other_count; // of the processes that have yet other values
 };
 
 struct index_caveat {
     const char *text;
     enum caveat_remedy remedy;
     const struct index_process *process; // or NULL: the one that the remedy is for
+    size_t alike;                        // how many more with that remedy are left out
 };
 
 struct index_page {

@@ -4,30 +4,50 @@
 // Not inside a frame, where another site could lure the reader into a click.
 const mayChangeSettings = server.isReachable && top === self;
 
-const settingControls = new Map();
+const rateControls = new Map();
+
+// Takes #rates as the server wrote it. A field that is being edited is left alone.
+function showRates(rates) {
+  for (const {children: [{textContent: name}, value, differences]} of rates.children) {
+    const {item, field} = rateControls.get(name);
+    if (field.value === field.defaultValue) field.value = value.textContent;
+    field.defaultValue = value.textContent;
+    if (name === "PPROF_HISTORY_HZ")
+      byId("cpu-history").hidden = !mayChangeSettings || value.textContent !== "off";
+    patch(item.children[2], differences);
+    if (!mayChangeSettings) patch(item.children[1], value);
+  }
+}
 
 async function changeSetting(name, value) {
-  const {field, verdict} = settingControls.get(name);
+  const {field, verdict} = rateControls.get(name);
   field.value = value;
   try {
     const {unanswered} = JSON.parse(await server.fetch(server.url("config", {[name]: value}), "POST"));
-    verdict.textContent = unanswered ? `Set, but not in ${unanswered.join(", ")}.` : "Set.";
+    field.defaultValue = value;
     field.removeAttribute("aria-invalid");
+    await indexPoll.refresh();
+    verdict.textContent = `Set. It went to ${byId("whom").textContent}` +
+      (unanswered ? `, but ${unanswered.join(", ")} did not answer.` : ".");
   } catch (error) {
     verdict.textContent = error.message;
     field.setAttribute("aria-invalid", true);
   }
 }
 
-for (const item of mayChangeSettings ? document.querySelectorAll("#settings .live") : []) {
+const servedRates = byId("rates").cloneNode(true);
+for (const item of byId("rates").children) {
   const [{textContent: name}, value] = item.children;
-  const field = Object.assign(element("input"), {id: name, value: value.textContent});
+  const field = Object.assign(element("input"), {id: name, placeholder: "differs"});
   const verdict = element("output", "muted");
   const button = element("button", "", "Set");
   field.setAttribute("aria-label", name);
   field.oninput = () => verdict.replaceChildren();
   field.addEventListener("keydown", ({key}) => key === "Enter" && button.click());
   button.onclick = () => changeSetting(name, field.value);
-  settingControls.set(name, {field, verdict});
-  value.replaceChildren(field, " ", button, verdict);
+  rateControls.set(name, {item, field, verdict});
+  if (mayChangeSettings) value.replaceChildren(field, " ", button, verdict);
 }
+
+byId("cpu-history").lastElementChild.onclick = () => changeSetting("PPROF_HISTORY_HZ", "19");
+showRates(servedRates);

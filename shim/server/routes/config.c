@@ -3,7 +3,6 @@
 #include "encoder/escape.h"
 #include "shim/base/config/value.h"
 #include "shim/base/io/log.h"
-#include "shim/group/rates.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -54,16 +53,31 @@ static const char *next_as_typed(struct arena *arena, const struct setting *sett
                          : as_typed(arena, setting, question_next_number(fields));
 }
 
-void config_list(struct arena *arena, const struct answer *answer, struct index_page *page) {
-    struct index_setting *listed = ARENA_NEW(arena, struct index_setting, RATES_ROWS);
-    struct question_fields fields = {.bytes = &answer->bytes};
-    page->settings = listed;
-    for (const struct setting *setting = settings_table; listed && setting->variable; setting++) {
-        const char *value = setting->key ? next_as_typed(arena, setting, &fields) : "";
-        if (*value && page->setting_count < RATES_ROWS)
-            listed[page->setting_count++] =
-                (struct index_setting){setting->variable, value, setting->is_live};
+static void count_value(struct index_setting *setting, const char *text,
+                        const struct index_process *process) {
+    size_t i = 0;
+    while (i < setting->value_count && strcmp(setting->values[i].text, text) != 0)
+        i++;
+    if (i == INDEX_MAX_VALUES)
+        setting->other_count++;
+    else if (i < setting->value_count)
+        setting->values[i].count++;
+    else
+        setting->values[setting->value_count++] = (struct index_value){text, process, 1};
+}
+
+size_t config_list(struct arena *arena, struct question_fields *fields,
+                   const struct index_process *process, struct index_setting listed[RATES_ROWS]) {
+    size_t count = 0;
+    for (const struct setting *setting = settings_table; setting->variable && count < RATES_ROWS;
+         setting++) {
+        if (!setting->key)
+            continue;
+        listed[count].name = setting->variable;
+        listed[count].is_live = setting->is_live;
+        count_value(&listed[count++], next_as_typed(arena, setting, fields), process);
     }
+    return count;
 }
 
 // The rates are numbers, for scripts. The other settings are text.

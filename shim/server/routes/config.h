@@ -1,10 +1,13 @@
 // The settings in force: shown, and changed.
 #pragma once
 
+#include "shim/group/rates.h"
 #include "shim/server/routes/routes.h"
 
 SERVER_ONLY void config_answer(struct route_context *context);
 
-// Gives the index the settings of an answer to QUESTION_SETTINGS, as people would type them.
-SERVER_ONLY void config_list(struct arena *arena, const struct answer *answer,
-                             struct index_page *page);
+// Reads a process's answer to QUESTION_SETTINGS, and adds its values, as people would type them, to
+// those listed. Returns how many settings there are.
+SERVER_ONLY size_t config_list(struct arena *arena, struct question_fields *fields,
+                               const struct index_process *process,
+                               struct index_setting listed[RATES_ROWS]);

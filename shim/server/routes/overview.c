@@ -11,12 +11,14 @@
 // No true figure comes near this, and sums of such can't overflow.
 #define LARGEST_FIGURE (INT64_MAX / 4)
 
-enum { MAX_ROUTES = 32, MAX_CAVEATS = 48 };
+enum { MAX_ROUTES = 32, MAX_CAVEATS = 48, KEPT_FOR_FINDINGS = 16 };
 
 struct overview {
     struct index_page page;
     struct index_route routes[MAX_ROUTES];
     struct index_caveat caveats[MAX_CAVEATS];
+    struct index_setting settings[RATES_ROWS];
+    bool is_group;
 };
 
 static int64_t next_figure(struct question_fields *fields) {
@@ -82,45 +84,59 @@ void overview_processes(struct route_context *context) {
 static void list_routes(struct overview *overview) {
     size_t *count = &overview->page.route_count;
     for (const struct report_kind *kind = report_kinds; kind->name && *count < MAX_ROUTES; kind++)
-        overview->routes[(*count)++] =
-            (struct index_route){kind->name, kind->purpose,
-                                 kind->is_timed ? INDEX_TIMED : INDEX_SNAPSHOT, kind->has_delta, 0};
+        overview->routes[(*count)++] = (struct index_route){
+            kind->name, kind->purpose, kind->is_timed ? INDEX_TIMED : INDEX_SNAPSHOT,
+            kind->has_delta, .has_count = kind->count || kind->table};
     for (const struct route *route = routes_table; route->name && *count < MAX_ROUTES; route++)
         if (route->purpose)
             overview->routes[(*count)++] =
                 (struct index_route){route->name, route->purpose, .kind = route->index_kind};
 }
 
+// What many workers say alike is said once. If it has a remedy, the largest few are named, so that
+// one kind of finding does not crowd out another.
 static void add_caveat(struct overview *overview, struct index_caveat caveat) {
-    size_t *count = &overview->page.caveat_count;
-    for (size_t i = 0; i < *count; i++)
-        if (overview->caveats[i].process == caveat.process &&
-            strcmp(overview->caveats[i].text, caveat.text) == 0)
+    size_t *count = &overview->page.caveat_count, named = 0;
+    struct index_caveat *smallest = NULL, *last = NULL;
+    for (struct index_caveat *known = overview->caveats; known < overview->caveats + *count;
+         known++) {
+        if (known->process == caveat.process && strcmp(known->text, caveat.text) == 0)
             return;
-    if (*count < MAX_CAVEATS)
+        if (!caveat.process || known->remedy != caveat.remedy || known->process == caveat.process)
+            continue;
+        named++;
+        last = known;
+        smallest = smallest && smallest->process->rss_bytes <= known->process->rss_bytes ? smallest
+                                                                                         : known;
+    }
+    if (named >= INDEX_MAX_ALIKE) {
+        caveat.alike = smallest->alike;
+        *smallest = caveat.process->rss_bytes > smallest->process->rss_bytes ? caveat : *smallest;
+        last->alike++;
+    } else if (*count < (caveat.remedy ? MAX_CAVEATS : MAX_CAVEATS - KEPT_FOR_FINDINGS)) {
         overview->caveats[(*count)++] = caveat;
+    }
 }
 
-static void add_process(struct overview *overview, const struct gathering *gathering,
-                        const struct answer *answer, struct index_process *process) {
+static void add_process(struct overview *overview, struct arena *arena, const struct answer *answer,
+                        struct index_process *process) {
     int64_t parent;
     struct question_fields fields = read_status(answer, process, &parent);
+    if ((process->failure = answer->failure))
+        return;
+    overview->page.setting_count = config_list(arena, &fields, process, overview->settings);
     for (size_t i = 0; i < MAX_ROUTES && report_kinds[i].name; i++)
         overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
-    if (answer->failure)
-        add_caveat(overview, (struct index_caveat){
-                                 .text = gather_describe_failure(gathering->arena, answer)});
     for (size_t i = 0; i < MAX_CAVEATS; i++) {
         int64_t remedy = next_figure(&fields);
         struct index_caveat caveat = {question_next_text(&fields),
-                                      remedy < REMEDIES ? remedy : REMEDY_NONE, NULL};
+                                      .remedy = remedy < REMEDIES ? remedy : REMEDY_NONE};
         if (!*caveat.text)
             break;
-        // A remedy is for one process. What many workers say alike, with none, is said once.
-        if (gathering->count > 1 && caveat.remedy)
+        if (overview->is_group && caveat.remedy)
             caveat.process = process;
-        else if (gathering->count > 1)
-            caveat.text = arena_format(gathering->arena, "%s: %s", process->name, caveat.text);
+        else if (overview->is_group)
+            caveat.text = arena_format(arena, "%s: %s", process->name, caveat.text);
         add_caveat(overview, caveat);
     }
 }
@@ -128,31 +144,30 @@ static void add_process(struct overview *overview, const struct gathering *gathe
 void overview_index(struct route_context *context) {
     struct exchange *exchange = context->exchange;
     struct gathering gathering = routes_ask_all(context, QUESTION_OVERVIEW);
-    const struct answer *first = routes_gather(context, &gathering);
     struct index_process *processes =
-        first ? ARENA_NEW(&exchange->work, struct index_process, gathering.count) : NULL;
+        routes_gather(context, &gathering)
+            ? ARENA_NEW(&exchange->work, struct index_process, gathering.count)
+            : NULL;
     if (!processes)
         return;
     struct overview overview = {.page = {.program = context->main.name,
                                          .routes = overview.routes,
                                          .processes = processes,
                                          .process_count = gathering.count,
+                                         .settings = overview.settings,
                                          .caveats = overview.caveats,
                                          .needs_token = token_is_required(),
                                          .pid = query_get(&exchange->query, "pid"),
-                                         .process = context->selection.glob}};
+                                         .process = context->selection.glob},
+                                .is_group = gathering.count > 1 || roster_count() > 0};
     list_routes(&overview);
     const char *shut_out[SHUT_OUT_MAX];
     for (size_t i = 0, count = shut_out_list(&exchange->work, shut_out); i < count; i++)
         add_caveat(&overview, (struct index_caveat){.text = shut_out[i]});
-    for (size_t i = 0; i < gathering.count; i++)
-        add_process(&overview, &gathering, &gathering.answers[i], &processes[i]);
-
-    struct gathering in_force = routes_ask_all(context, QUESTION_SETTINGS);
-    in_force.selection = (struct selection){.pid = first->info.pid};
-    gather(&in_force);
-    if (in_force.count > 0 && !in_force.answers[0].failure)
-        config_list(&exchange->work, &in_force.answers[0], &overview.page);
+    for (size_t i = 0; i < gathering.count; i++) {
+        add_process(&overview, &exchange->work, &gathering.answers[i], &processes[i]);
+        allocator_pace_at(&exchange->work.allocator, i);
+    }
     exchange->content = CONTENT_PAGE;
     index_page_write(&exchange->body, &overview.page);
 }

@@ -43,7 +43,7 @@ def test_a_span_of_a_chart_opens_its_profile(gallery, browser):
     browser.open(host.url())
     assert highest(browser, "#memory") >= 32 * MIB
     browser.find("#memory svg").send_keys(Keys.END, Keys.SHIFT, Keys.HOME, Keys.NULL, Keys.ENTER)
-    wait_until(lambda: browser.figures().get("leak") == (8 * MIB, 8 * MIB))
+    wait_until(lambda: browser.figures().get("load_cache") == (24 * MIB, 24 * MIB))
 
 
 def test_a_deadlock_is_said_first_everywhere(gallery, browser):
@@ -57,19 +57,6 @@ def test_a_deadlock_is_said_first_everywhere(gallery, browser):
     for route in ("mutex", "block"):
         browser.open(host.url(route + "?format=flame"))
         assert "A deadlock has stopped" in browser.text("#comments summary")
-
-
-def test_a_leak_is_a_finding(gallery, browser):
-    host = gallery(PPROF_HEAP_RATE="512k")
-    browser.open(host.url())
-    assert not browser.text("#findings")
-    assert host.ask("drip") == "done"
-    wait_until(lambda: "drip" in host.get("leaks?format=folded").text, "the leak")
-    time.sleep(4)  # evidence that has only just become enough can fall short again by chance
-    browser.open(host.url())
-    browser.await_text("#findings", "drip keeps growing")
-    browser.follow("#findings a")
-    assert "drip" in browser.table()
 
 
 def test_memory_near_its_limit_and_lost_samples_are_findings(launch, browser):

@@ -44,7 +44,7 @@ def proxy(launch, tmp_path):
 
 
 @pytest.mark.parametrize("start, index, location", SET_UPS.values(), ids=SET_UPS)
-def test_links_commands_and_set_work_behind_a_proxy(gallery, browser, proxy, start, index, location):
+def test_links_commands_and_set_work_via_nginx(gallery, browser, proxy, start, index, location):
     host = gallery(PPROF_HOSTS=SITE if HOST in location else None)
     site = f"http://{SITE}:{proxy(host, location)}"
     browser.open(f"{site}{start}?process=gallery", wait=False)

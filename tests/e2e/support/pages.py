@@ -58,6 +58,14 @@ def compare_with_file(browser, path):
     browser.find("#base-file").send_keys(str(path))
 
 
+def refresh(browser, is_last=False):
+    """Has the index ask for everything now. After the last time, it takes itself as hidden."""
+    if is_last:
+        browser.run("Object.defineProperty(document, 'hidden', {value: true})")
+    browser.driver.execute_async_script(
+        "Promise.all(Poll.all.map(poll => poll.refresh())).then(() => arguments[0]())")
+
+
 def row_of(host, name):
     """Where the graph should have a function that allocates."""
     [depth] = {len(sample.stack) for sample in Profile.unpack(host.get("heap").body).samples

@@ -13,15 +13,21 @@ static size_t occurrences(const char *part) {
 }
 
 static void write_index(struct buffer *page, const char *text) {
+    const struct index_process processes[] = {
+        {12, text, text, 3, 1960000000, 19600000, 3 * MIB / 2, NULL},
+        {13, text, .title = "", .failure = text}};
     struct index_page index = {
         .program = text,
-        .routes = &(struct index_route){"heap", text, INDEX_SNAPSHOT, true, 7},
+        .routes = &(struct index_route){"heap", text, INDEX_SNAPSHOT, true, true, 7},
         .route_count = 1,
-        .processes = &(struct index_process){12, text, text, 3, 1960000000, 19600000, 3 * MIB / 2},
-        .process_count = 1,
-        .settings = &(struct index_setting){text, text, true},
-        .setting_count = 1,
-        .caveats = (struct index_caveat[]){{text, REMEDY_MEMORY_REPORT, NULL}, {.text = text}},
+        .processes = processes,
+        .process_count = 2,
+        .settings =
+            (struct index_setting[]){
+                {text, true, {{text, processes, 2}}, 1, 0},
+                {text, false, {{text, processes, 1}, {"", processes + 1, 1}}, 2, 0}},
+        .setting_count = 2,
+        .caveats = (struct index_caveat[]){{text, .remedy = REMEDY_MEMORY_REPORT}, {.text = text}},
         .caveat_count = 2,
         .pid = text,
         .process = text,

@@ -1,0 +1,95 @@
+// What the three charts draw, say and open.
+"use strict";
+
+// Less than this share of a chart's height is not a rise that anyone points at.
+const VISIBLE_SHARE = 0.04;
+
+const nameOf = ({name, pid}) => `${name} ${pid}`;
+const joinNotes = (...notes) => notes.filter(Boolean).join(" · ");
+
+// The processes are added up.
+const ratePlotter = (key, unit, route) => (past, format) => {
+  const steps = past.rate(key).map((step, index) =>
+    ({...step, from: past.timeAt(index), to: past.timeAt(index + 1)}));
+  const figuresOf = value => [value === null ? "not measured" : `${format(value)} ${unit}`];
+  const lackOf = step => step?.lacks && past.processes.length > 1 && `without ${nameOf(step.lacks)}`;
+  return {
+    highest: Math.max(...steps.map(({value}) => value)),
+    lines: [{style: "total", isFilled: true, times: steps.flatMap(({from, to}) => [from, to]),
+      values: steps.flatMap(({value}) => [value, value])}],
+    unknown: steps.filter(({lacks, value}) => lacks || value === null).map(({from, to}) => [from, to]),
+    latest: () => ({figures: figuresOf(steps.at(-1).value), note: joinNotes(lackOf(steps.at(-1)))}),
+
+    pick(from, to, isMoment) {
+      const spanned = steps.filter(step => step.to >= from && step.from <= to);
+      const chosen = isMoment ? [greatest(spanned, ({value}) => value)] : spanned;
+      const measured = chosen.filter(({value}) => value !== null);
+      const [at, seconds] = [chosen[0].from, chosen.length * past.step];
+      const lost = past.processes.find(({absence, time}) =>
+        absence && time[0] < at + seconds && time.at(-1) > at);
+      const over = Math.round(isMoment ? chosen[0].over : 0);
+      return {
+        figures: figuresOf(measured.length
+          ? measured.reduce((sum, {value}) => sum + value, 0) / measured.length : null),
+        note: joinNotes(`${isMoment ? "" : `${Math.round(seconds)} s from `}${formatClock(at)}`,
+          over > 2 * past.step && `mean of ${over} s`, lackOf(chosen.find(({lacks}) => lacks)),
+          lost && `${nameOf(lost)} ${lost.absence}`),
+        span: [at, at + seconds],
+        address: measured.length &&
+          server.url(route, {format: "flame", at: at.toFixed(3), seconds: seconds.toFixed(3)}),
+      };
+    },
+  };
+};
+
+// Each process has lines of its own. A sum would count a fork's pages twice.
+function memoryPlotter(past, format) {
+  const all = past.processes.flatMap(memorySeries);
+  const topOf = ({times, values}) => Math.max(...values.slice(pointsAround(times, past.start, past.end)[0]));
+  const used = Math.max(0, ...all.filter(({name}) => name !== "mmap").map(topOf));
+  // Runtimes map far more than they touch, and that must not flatten the other lines.
+  const drawn = all.filter(series => series.name !== "mmap" || topOf(series) <= 2 * used);
+  const highest = Math.max(0, ...drawn.map(topOf));
+  const isGroup = past.processes.length > 1;
+  const brief = value => format(value).replace(/^\d{2,3}\.\d+/, number => Math.round(number));
+  const figuresOf = (process, time) => all.filter(series => series.process === process)
+    .map(({name, times, values}) => [name, values[times.findLastIndex(moment => moment <= time)]])
+    .filter(([name, value]) => value !== 0 || name !== "mmap")
+    .map(([name, value]) =>
+      element("span", name, value === null ? `${name} not measured` : `${brief(value)} ${name}`));
+  return {
+    highest,
+    lines: drawn.filter(topOf).map(series => ({...series, style: series.name, isFilled: !isGroup})),
+    unknown: past.processes.filter(({until}) => until).map(({time, until}) => [time.at(-1), until]),
+
+    latest() {
+      const living = past.processes.filter(({exited, absence}) => !exited && !absence);
+      const largest = greatest(living, ({rss_bytes: resident}) => resident.at(-1));
+      return {figures: largest ? figuresOf(largest, past.end) : [],
+        note: isGroup && largest ? `each process apart · the largest is ${nameOf(largest)}` : ""};
+    },
+
+    pick(from, to) {
+      const top = findGrowth(all, from, to, VISIBLE_SHARE * highest);
+      if (!top) return {figures: ["not measured"], note: formatClock(from)};
+      const {route, parameters, why} = explainGrowth(top);
+      return {
+        figures: figuresOf(top.process, top.time),
+        note: joinNotes(formatClock(top.time),
+          why ? `${nameOf(top.process)} ${why}` : `opens ${route} of ${nameOf(top.process)}`),
+        span: [top.time, top.time],
+        address: route && server.url(route, parameters),
+      };
+    },
+  };
+}
+
+const makeCharts = () => [
+  {id: "cpu", title: "CPU", least: 0.1, format: value => value.toFixed(2),
+    plotter: ratePlotter("cpu_seconds", "cores", "profile")},
+  {id: "memory", title: "Memory", least: 2 ** 20, format: value => formatAmount(value, "bytes"),
+    plotter: memoryPlotter},
+  {id: "locks", title: "Lock delay", least: 0.001,
+    format: value => formatAmount(Math.round(1e9 * value), "nanoseconds"),
+    plotter: ratePlotter("lock_delay_seconds", "a second", "mutex")},
+].map(chart => new Chart(chart));
