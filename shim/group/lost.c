@@ -77,7 +77,7 @@ const char *lost_describe(struct arena *arena, const struct selection *selection
     if (named.count > 1)
         return arena_format(arena, "Processes that ran about then are missing, such as %s: %s.",
                             named.info.name, cause_of(&named));
-    return arena_format(arena, "Process %" PRId64 " (%s) ran then, and is missing: %s.%s",
+    return arena_format(arena, "Process %" PRId64 " (%s) has gone, and is missing: %s.%s",
                         named.info.pid, named.info.name, cause_of(&named),
                         count > 1 ? " Others are missing too." : "");
 }

@@ -2,6 +2,7 @@
 
 #include "shim/base/config/value.h"
 #include "shim/group/departed.h"
+#include "shim/group/lost.h"
 #include "shim/process/self.h"
 #include "shim/server/pages/flame.h"
 #include "shim/server/routes/config.h"
@@ -103,10 +104,15 @@ static bool read_parameters(struct route_context *context, const struct route *r
                         context->kind ? params_of_kind(context->kind) : route->params);
 }
 
+static bool looks_back(const struct route_context *context) {
+    return context->kind ? params_look_back(&context->exchange->query)
+                         : strcmp(context->name, "history") == 0;
+}
+
 static bool select_departed(struct route_context *context) {
-    bool looks_back = (context->kind && params_look_back(&context->exchange->query)) ||
-                      strcmp(context->name, "history") == 0;
-    for (const struct departed *gone = departed_first(); looks_back && gone; gone = gone->next) {
+    if (!looks_back(context))
+        return false;
+    for (const struct departed *gone = departed_first(); gone; gone = gone->next) {
         if (roster_selects(&context->selection, &gone->info)) {
             context->main = gone->info;
             return true;
@@ -145,11 +151,16 @@ static bool select_processes(struct route_context *context) {
         return exchange_refuse(exchange, 400,
                                "process may have %d bytes at most: any part of a title will do",
                                QUESTION_LONGEST_GLOB);
-    return roster_find_main(&context->selection, &context->main) || select_departed(context) ||
-           (glob && select_by_title(context)) ||
-           exchange_refuse(
-               exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
-               pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
+    if (roster_find_main(&context->selection, &context->main) || select_departed(context) ||
+        (glob && select_by_title(context)))
+        return true;
+    const char *lost =
+        looks_back(context) ? lost_describe(&exchange->work, &context->selection, 0) : NULL;
+    if (lost)
+        return exchange_refuse(exchange, 404, "%s", lost);
+    return exchange_refuse(
+        exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
+        pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
 }
 
 // A person gets the refusal on a page, which has a way back.

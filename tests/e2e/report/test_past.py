@@ -156,7 +156,9 @@ def test_a_killed_process_is_named_in_answers_about_its_time_and_in_no_others(la
         return [line for line in other.profile("heap?" + query).comments if "is missing" in line]
 
     [line] = missing(f"at={at}")
-    assert f"Process {killed.pid} (python3) ran then" in line
+    assert f"Process {killed.pid} (python3) has gone" in line
+    refusal = other.fetch(f"heap?at={at}&pid={killed.pid}")
+    assert (refusal.status, refusal.text) == (404, line + "\n")
     assert not missing(f"at={at}&pid={other.pid}") and not missing(f"at={time.time()}")
 
 
@@ -169,5 +171,5 @@ def test_short_lived_processes_are_one_line(launch):
         member.popen.kill()
     await_members(leader, [leader.pid])
     comments = leader.profile(f"allocs?at={began}&seconds=600").comments
-    [line] = [comment for comment in comments if "missing" in comment and "then" in comment]
-    assert "python3" in line
+    [line] = [comment for comment in comments if "python3" in comment and "missing" in comment]
+    assert "no history" in line

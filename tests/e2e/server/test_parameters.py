@@ -1,4 +1,4 @@
-"""A parameter of ours is honoured or refused, and a number is read as it was meant or not at all."""
+"""A parameter of ours is honoured or refused, and a number is read as meant or not at all."""
 
 import re
 
