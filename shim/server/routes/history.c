@@ -26,10 +26,11 @@ static int64_t find_start(const struct selection *selection) {
 }
 
 static bool read_ago(struct exchange *exchange, const char *given, int64_t *at) {
-    char *text = ARENA_NEW(&exchange->arena, char, strlen(given) + 1);
-    if (!text)
+    struct buffer copy = {.allocator = &exchange->arena.allocator};
+    buffer_append(&copy, given, strlen(given) + 1);
+    if (!copy.bytes)
         return false;
-    stpcpy(text, given + (*given == '-'));
+    char *text = copy.bytes + (*given == '-');
     char *suffix = strcasestr(text, "ago");
     if (suffix && !suffix[strlen("ago")])
         *suffix = '\0';
