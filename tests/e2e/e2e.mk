@@ -6,6 +6,7 @@
 #   make test-unmapping              memory is taken away under every reader, for ten minutes
 #   make test-runtimes               every Python and node, and the long tests of them
 #   make test-firefox                the pages' tests, in Firefox
+#   make test-two-builds             compares two builds of one program, for twenty seeds
 #   make test-look-back              asks about an incident three minutes after it
 
 SOAK_SECONDS ?= 600
@@ -31,12 +32,16 @@ $(UNOPTIMIZED): $(call objects,unoptimized,$(SOURCES))
 	$(CC) $(LDFLAGS) $(LINKING) $^ $(ARCHIVES) -ldl -lpthread -o $@
 
 .PHONY: test-unmapping test-e2e test-firefox test-kernels test-look-back soak hazards
+.PHONY: test-two-builds
 test-e2e: $(LIBRARY) $(UNOPTIMIZED)
 	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
 
 # The test of the policy reads the browser's log, which only Chromium's driver has.
 test-firefox: $(LIBRARY) | $(RUNTIMES_HOME)/geckodriver/bin
 	GECKODRIVER=$|/geckodriver $(PYTEST) -n 2 tests/e2e/pages -k 'not policy' $(TESTS)
+
+test-two-builds: $(LIBRARY)
+	TWO_BUILDS_SEEDS=20 $(PYTEST) -n 2 tests/e2e/pages/test_two_builds.py $(TESTS)
 
 test-kernels: $(LIBRARY)
 	$(PYTEST) -n 2 tests/e2e/safety/kernels.py $(TESTS)

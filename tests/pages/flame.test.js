@@ -24,6 +24,7 @@ test("a name of any length keeps its method", () => {
     "Billing.charge.<locals>.retry (billing.py)": "retry",
     "Report.build.<locals>.<listcomp>": "<listcomp>",
     "Server.handleRequest (express/lib/app.min.js:1:5320)": "handleRequest",
+    "(anonymous) (main.js:12:5)": " (main.js:12:5)",
     "libcrypto.so.3+0x1a2b0": "0x1a2b0",
   };
   for (const [name, method] of Object.entries(methods)) {

@@ -92,7 +92,10 @@ class Bases {
     const picked = byLabel.get(pidOf(onlyProcess ?? ""));
     const shown = processes.filter(process =>
       process === picked || (!asked.pid && labels.includes(process.label) && !process.wrapper));
-    const option = ({label, title}) => new Option(title ? `${label} · ${title.slice(0, 60)}` : label, label);
+    // A title helps only if it tells the processes apart.
+    const titles = new Set(listed.filter(({wrapper}) => !wrapper).map(({title}) => title));
+    const option = ({label, title}) =>
+      new Option(title && titles.size > 1 ? `${label} · ${title.slice(0, 60)}` : label, label);
     const [ownMenu, otherMenu] = [byId("base-own"), byId("base-process")];
     const offerOthers = own => {
       const others = rankSiblings(own, processes);

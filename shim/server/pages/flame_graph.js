@@ -194,7 +194,7 @@ class Graph {
     tooltip.style.top = event.clientY + (fitsBelow ? 20 : -height - 12) + "px";
   }
 
-  facts(node) {
+  facts(node, shortenPath) {
     const {tree} = this;
     const {self, site} = tree.describe(node);
     const figure = value => `${tree.format(value)} (${tree.share(value)})`;
@@ -208,7 +208,7 @@ class Graph {
     if (isWithinError(node))
       figures.push(`within the sampling error of ±${plain(2 * Math.sqrt(node.variance))}`);
     if (node.repeats > 1) figures.push(`recursive, up to ${node.repeats} calls deep`);
-    const source = [formatSource(site), site?.module].filter(Boolean);
+    const source = [formatSource(site, shortenPath), site?.module].filter(Boolean);
     return [element("span", "", figures.join(" · ")), element("span", "muted", source.join(" · "))];
   }
 
@@ -217,7 +217,7 @@ class Graph {
     const hint = "Click a frame to zoom in. Its width is " +
       (this.tree.profile.isComparison ? "that of both profiles together." : "its share.");
     byId("selection").replaceChildren(
-      ...(node.parent ? [nameLine(node.routine.name), ...this.facts(node)] : [hint]));
+      ...(node.parent ? [nameLine(node.routine.name), ...this.facts(node, baseName)] : [hint]));
     const top = node.depth * ROW_HEIGHT;
     const {scroller} = this;
     const least = top + 3 * ROW_HEIGHT - scroller.clientHeight;

@@ -12,6 +12,9 @@ function parseName(name) {
   const [, rest, place = ""] = name.match(/^([^]+?)( \([^()]+\))?$/) ?? ["", name];
   // A regular expression, a made-up frame and an address have no parts.
   if (/^\[|^\w+: |\+0x[\da-f]+$/.test(rest)) return {scopes: [{word: rest, groups: []}], place};
+  // Its place is all the name that it has.
+  if (rest === "(anonymous)" && place)
+    return {scopes: [{word: "", groups: [rest]}, {word: place, groups: []}], place: ""};
   const scopes = [{word: "", groups: []}];
   let depth = 0;
   for (const token of rest.match(NAME_TOKEN) ?? []) {
@@ -34,10 +37,10 @@ const spellScope = ({word, groups}) => word + groups.join("");
 // What other builds may call the function, the most like its own name first: with no line and
 // column, with no place, with no parameters, and with no template arguments.
 function plainerNames(name) {
-  const {scopes, place} = parseName(name);
+  const {scopes} = parseName(name);
   const without = brackets => scopes.map(({word, groups}) =>
     word + groups.filter(group => /^[:.]*$/.test(word) || !brackets.includes(group[0])).join("")).join("");
-  return [without("") + place.replace(/(?:(?::\d+)+|\+0x[\da-f]+)\)$/, ")"), ...["", "(", "(<"].map(without)];
+  return [name.replace(/(?:(?::\d+)+|\+0x[\da-f]+)\)$/, ")"), ...["", "(", "(<"].map(without)];
 }
 
 // For a box. What is in brackets is cut first, and then the outer scopes go.

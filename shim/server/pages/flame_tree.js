@@ -249,6 +249,7 @@ class Tree {
 
   // As in pprof, a delta's whole is its growth and its shrinkage together, and a comparison's is its base.
   share(value) {
-    return formatShare(value, this.baseWeight || this.root.weight);
+    const whole = this.baseWeight || this.root.weight;
+    return Math.abs(value) >= 10 * whole && whole ? ">999%" : formatShare(value, whole);
   }
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from selenium.webdriver import Keys
 
-from support import build_host, pprof, wait_until
+from support import Profile, build_host, pprof, wait_until
 from support.pages import MARKUP, MIB, compare_with_file, start_pair
 
 CHANGES = {"leak": 8 * MIB, "load_cache": -24 * MIB, "load_index": 0}
@@ -90,6 +90,23 @@ def test_with_a_page_that_an_earlier_release_saved(gallery, browser):
     browser.open(host.url("heap?format=flame"))
     compare_with_file(browser, Path(__file__).with_name("saved_by_0.1.0.html"))
     assert_shows_the_change(browser)
+
+
+@pytest.mark.parametrize("frames", ["own", "all"])
+def test_with_a_file_that_an_earlier_release_left_for_pprof_to_cut(gallery, browser, frames):
+    """The file has `drop_frames`, and qsort_r twice: with a space before it where it is cut."""
+    path = Path(__file__).with_name("written_by_0.1.0.pb.gz")
+    old = Profile.read(path) if frames == "own" else Profile.unpack(path.read_bytes())
+    host = gallery()
+    expected = host.profile("heap?frames=" + frames).flat()
+    for name, size in old.flat().items():
+        expected[name.strip()] -= size
+    assert bool(expected["qsort_r"]) == (frames == "all")
+    browser.open(host.url("heap?format=flame&frames=" + frames))
+    compare_with_file(browser, path)
+    browser.await_text("#summary", "against")
+    assert ({name: own for name, (own, _) in browser.figures().items() if own}
+            == {name: size for name, size in expected.items() if size})
 
 
 def test_a_change_within_sampling_error_is_shown_as_such(gallery, browser, tmp_path):

@@ -32,8 +32,8 @@ def order(host, worker, what):
 
 def mark(host):
     """A time at which every process's history has a point of how things are now."""
-    host.get("heap?ago=0s")
     time.sleep(1.2)
+    host.get("heap?ago=0s")
     moment = host.get("history").json()["end"]
     time.sleep(1.2)
     return moment
@@ -111,7 +111,7 @@ def test_the_process_offered_is_a_sibling(crew, browser, scope):
     usual = host.workers[:3] if "pid" in scope else host.workers[1:3]
     assert int(other.split()[1]) in usual
     assert "bash" not in browser.text("#base-others") and own not in browser.text("#base-process")
-    browser.choose("base-process", f"workers {host.workers[1]} ")
+    browser.choose("base-process", f"workers {host.workers[1]}")
     browser.find("#base-process-go").click()
     assert_changes(browser, leak=4)
     assert f"with workers {host.workers[1]}" in browser.text("#uncompare")
@@ -135,7 +135,7 @@ def test_a_past_profile_is_compared_from_its_own_time(crew, browser):
     assert_changes(browser, leak=4)
 
     offered_processes(browser)
-    browser.choose("base-process", f"workers {sibling} ")
+    browser.choose("base-process", f"workers {sibling}")
     browser.find("#base-process-go").click()
     browser.await_text("#uncompare", str(sibling))
     assert_changes(browser, leak=4)
@@ -170,6 +170,25 @@ def test_a_column_that_the_other_lacks_is_not_compared(gallery, browser, tmp_pat
     browser.choose("type", "alloc_space")
     assert "against" not in browser.text("#summary")
     assert "no alloc_space" in browser.text("#comments")
+
+
+@pytest.mark.parametrize("shown, in_file", [("own", "all"), ("all", "own")])
+def test_both_sides_have_the_same_frames(gallery, browser, tmp_path, shown, in_file):
+    host = gallery()
+    (tmp_path / "heap").write_bytes(host.get("heap?frames=" + in_file).body)
+    browser.open(host.url("heap?format=flame&frames=" + shown))
+    assert ("_IO_file_doallocate" in browser.table()) == (shown == "all")
+    compare_with_file(browser, tmp_path / "heap")
+    browser.await_text("#summary", "against")
+    assert set(browser.figures().values()) == {(0, 0)}
+    browser.open(browser.save().as_uri())
+    assert set(browser.figures().values()) == {(0, 0)}
+
+    # Offline, the page can't be made like the file.
+    (tmp_path / "page.html").write_bytes(host.get("heap?format=flame&frames=" + shown).body)
+    browser.open((tmp_path / "page.html").as_uri())
+    compare_with_file(browser, tmp_path / "heap")
+    browser.await_text("#comments", "has whole stacks")
 
 
 def test_another_programs_file_draws_a_warning(launch, gallery, browser, tmp_path):
