@@ -5,7 +5,10 @@ const assert = require("node:assert/strict");
 const test = require("node:test");
 const {load, profileOf, treeOf, rowsOf, seeded} = require("./support.js");
 
-const {Comparison, Profile, shorten, isWithinError, findCommonFactor, sureChange, readMillis} = load();
+const {
+  Comparison, Profile, shorten, isWithinError, findCommonFactor, sureChange, readMillis, findSuspect,
+  rankSiblings,
+} = load();
 
 const cpu = (seconds, hz = 100) =>
   ({types: [["samples", "count"], ["cpu", "nanoseconds"]], period: 1e9 / hz, durationNanos: 1e9 * seconds});
@@ -114,6 +117,17 @@ test("the slowed function ranks first, whatever the lengths and the load", () =>
     rows.sort((a, b) => sureChange(b.self, factor) - sureChange(a.self, factor));
     assert.equal(rows[0].routine.name, "f" + slowed, `round ${round}`);
   }
+});
+
+test("the processes offered do the same job", () => {
+  const all = [
+    ["sh 1", 0, "sh run", 99], ["pg 2", 1, "pg -D data", 90], ["pg 3", 2, "pg: checkpointer", 50],
+    ["pg 4", 2, "pg: app 10.0.0.1(4001)", 9], ["pg 5", 2, "pg: app 10.0.0.7(4002)", 30],
+    ["pg 6", 2, "pg: walwriter", 9], ["redis 7", 1, "redis", 70],
+  ].map(([label, ppid, title, weight]) => ({label, ppid, title, weight, wrapper: ppid === 0}));
+  const own = findSuspect(all.slice(1), all);
+  assert.deepEqual([own, ...rankSiblings(own, all)].map(({label}) => label),
+    ["pg 5", "pg 4", "pg 6", "pg 3", "redis 7", "pg 2"]);
 });
 
 test("a length of time is read as people type it, and a date is not one", () => {

@@ -15,7 +15,7 @@ function load(...names) {
 }
 
 const {Profile, Tree} = load("page_figures", "flame_names", "flame_profile", "flame_pprof", "flame_compare",
-  "flame_side", "flame_base", "flame_tree", "flame_address");
+  "flame_side", "flame_siblings", "flame_base", "flame_tree", "flame_address");
 
 // From {"main;work:12": values}, where a number after a name is a line.
 function profileOf({types, ...head}, stacks) {

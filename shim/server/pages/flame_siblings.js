@@ -4,12 +4,14 @@
 // route `processes` says of it.
 "use strict";
 
+// Servers such as nginx and PostgreSQL write each process's job in its title.
+const roleOf = ({title}) => title?.replace(/\d+/g, "");
+
 // The most alike first: the same program, doing the same job, for the same parent. Among equals it
 // is the one of middling weight, which is least likely to have a fault of its own.
 function rankSiblings(own, processes) {
-  const role = ({title}) => title?.replace(/\d+/g, "");
   const likeness = other => [
-    isSibling(own, other), role(other) === role(own), other.weight > 0, other.ppid === own.ppid,
+    isSibling(own, other), roleOf(other) === roleOf(own), other.weight > 0, other.ppid === own.ppid,
   ].reduce((sum, holds) => 2 * sum + holds, 0);
   const others = processes.filter(other => other !== own && !other.wrapper)
     .sort((a, b) => likeness(b) - likeness(a) || a.weight - b.weight);
@@ -23,11 +25,13 @@ const isParentOf = (parent, child) => String(child.ppid) === pidOf(parent.label)
 const isSibling = (own, other) => other !== own && !other.wrapper && !isParentOf(other, own) &&
   programOf(other.label) === programOf(own.label);
 
-// Of those `shown`, the heaviest that has a sibling. It is a master only if nothing else has one.
+// Of those `shown`, the heaviest that has a sibling with the same job, or failing that any sibling.
+// A master comes after its workers.
 function findSuspect(shown, processes) {
   const parents = new Set(processes.map(({ppid}) => String(ppid)));
-  const heaviestFirst = [...shown].sort((a, b) => b.weight - a.weight);
-  const hasSibling = own => processes.some(other => isSibling(own, other));
-  return heaviestFirst.find(own => !parents.has(pidOf(own.label)) && hasSibling(own)) ??
-    heaviestFirst.find(hasSibling) ?? heaviestFirst[0];
+  const candidates = [...shown].sort((a, b) =>
+    parents.has(pidOf(a.label)) - parents.has(pidOf(b.label)) || b.weight - a.weight);
+  const having = isAlike =>
+    candidates.find(own => processes.some(other => isSibling(own, other) && isAlike(own, other)));
+  return having((own, other) => roleOf(own) === roleOf(other)) ?? having(() => true) ?? candidates[0];
 }
