@@ -7,6 +7,7 @@
 #include "shim/group/lost.h"
 #include "shim/process/self.h"
 #include "shim/report/history/past.h"
+#include "shim/report/waits/asleep.h"
 
 #include <inttypes.h>
 
@@ -33,6 +34,7 @@ static void merge_answer(struct profile *whole, struct answer *answer,
         answer->failure = "sent a profile of another kind";
     else
         past_cover(coverage, profile);
+    answer->asleep = answer->failure ? 0 : asleep_noted(profile);
     arena_release(&scratch);
 }
 
@@ -97,6 +99,16 @@ static void admit_what_is_missing(const struct gathering *gathering, struct prof
                             (gathering->ends - gathering->began) / MILLISECOND, self.id);
 }
 
+// A merged profile's note is only one process's, and a lone one has been merged with none.
+static void compare_with_sleep(const struct gathering *gathering, struct profile *profile) {
+    double asleep = 0, delay = 0;
+    for (size_t i = 0; i < gathering->count; i++)
+        asleep += gathering->answers[i].asleep;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        delay += (double)profile->samples[i].values[COUNTERS_AMOUNT];
+    asleep_compare(profile, asleep > 0 ? asleep : asleep_noted(profile), delay);
+}
+
 struct profile *collect(struct arena *arena, const struct collect_request *request,
                         const char **failure) {
     const struct report_kind *kind = request->kind;
@@ -129,6 +141,8 @@ struct profile *collect(struct arena *arena, const struct collect_request *reque
         is_alone ? first->profile : merge_answers(&gathering, kind->shape, &coverage);
     if (profile && request->at)
         past_state_coverage(&coverage, profile);
+    if (profile && kind->reconcile)
+        compare_with_sleep(&gathering, profile);
     if (profile)
         admit_what_is_missing(&gathering, profile);
     return arena->allocator.failed ? NULL : profile;

@@ -13,6 +13,7 @@ struct answer {
     bool has_exited;     // the answer is from the history that it left
     struct buffer bytes;
     struct profile *profile; // this process's own; a member's is in `bytes`
+    double asleep;           // once it is merged: see report/waits/asleep.h
 
     // Private to gather.c.
     struct member *member; // while it is awaited

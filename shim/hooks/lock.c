@@ -18,10 +18,23 @@ typedef pthread_mutex_t *mutex_pointer;
 typedef pthread_rwlock_t *rwlock_pointer;
 typedef const struct timespec *time_limit;
 
-// Taking a recursive mutex again is no wait. Taking any other kind again is a deadlock to show.
-static bool is_recursion(const pthread_mutex_t *mutex) {
-    return local.thread && libc_mutex_owner(mutex) == local.thread->id &&
-           libc_mutex_is_recursive(mutex);
+static bool is_caller(pid_t owner) {
+    return owner && owner == (local.thread       ? local.thread->id
+                              : self_is_active() ? KERNEL(gettid)
+                                                 : 0);
+}
+
+// A mutex that checks its owner lets that thread in again, or refuses it at once. To take any other
+// kind again is a deadlock to show.
+static bool stops_caller(const pthread_mutex_t *mutex) {
+    return libc_mutex_is_held(mutex) &&
+           !(libc_mutex_checks_owner(mutex) && is_caller(libc_mutex_owner(mutex)));
+}
+
+// True if this unlock lets no waiter in: it is not the owner's last, or it will be refused.
+static bool stays_held(const pthread_mutex_t *mutex) {
+    return libc_mutex_is_nested(mutex) ||
+           (libc_mutex_checks_owner(mutex) && !is_caller(libc_mutex_owner(mutex)));
 }
 
 static const char never;
@@ -53,17 +66,17 @@ static ALWAYS_INLINE bool release_alone(pthread_mutex_t *mutex) {
     }                                                                                              \
     static __attribute__((noinline)) int slow_##name parameters
 
-#define LOCK(kind, is_taken, is_no_wait, is_done, timed, name, parameters, arguments)              \
-    LOCK_HOOK(is_done, name, parameters, arguments, is_taken(lock)) {                              \
-        if (is_no_wait)                                                                            \
+#define LOCK(kind, may_stop, stops, is_done, timed, name, parameters, arguments)                   \
+    LOCK_HOOK(is_done, name, parameters, arguments, may_stop(lock)) {                              \
+        if (!(stops))                                                                              \
             return REAL(name) arguments;                                                           \
         WAIT_IN(name, arguments, kind, lock, timed, result == 0 || result == EOWNERDEAD)           \
     }
 
 // The lock may be freed by its next owner as soon as it is released, so it is not read after that.
-#define UNLOCK(type, wakes, may_have_waiters, stays_held, is_done, name)                           \
+#define UNLOCK(type, wakes, may_have_waiters, is_kept, is_done, name)                              \
     LOCK_HOOK(is_done, name, (type lock), (lock), may_have_waiters) {                              \
-        int64_t delay = stays_held ? 0 : wait_hand_over(lock, wakes);                              \
+        int64_t delay = is_kept ? 0 : wait_hand_over(lock, wakes);                                 \
         if (delay <= 0)                                                                            \
             return REAL(name)(lock);                                                               \
         int result = REAL(name)(lock);                                                             \
@@ -71,13 +84,18 @@ static ALWAYS_INLINE bool release_alone(pthread_mutex_t *mutex) {
         return result;                                                                             \
     }
 
-#define MUTEX_LOCK(...) LOCK(WAIT_MUTEX, libc_mutex_is_held, is_recursion(lock), __VA_ARGS__)
-#define READ_LOCK(...) LOCK(WAIT_READ_LOCK, libc_rwlock_stops_reader, false, __VA_ARGS__)
-#define WRITE_LOCK(...) LOCK(WAIT_WRITE_LOCK, libc_rwlock_stops_writer, false, __VA_ARGS__)
+// A read-write lock that knows its writer refuses that thread at once.
+#define MUTEX_LOCK(...) LOCK(WAIT_MUTEX, libc_mutex_may_be_held, stops_caller(lock), __VA_ARGS__)
+#define READ_LOCK(...)                                                                             \
+    LOCK(WAIT_READ_LOCK, libc_rwlock_may_stop_reader,                                              \
+         libc_rwlock_stops_reader(lock) && !is_caller(libc_rwlock_owner(lock)), __VA_ARGS__)
+#define WRITE_LOCK(...)                                                                            \
+    LOCK(WAIT_WRITE_LOCK, libc_rwlock_stops_writer, !is_caller(libc_rwlock_owner(lock)),           \
+         __VA_ARGS__)
 #define MUTEX_UNLOCK(...)                                                                          \
     UNLOCK(mutex_pointer, WAIT_WAKES_ONE,                                                          \
-           unlikely(libc_mutex_has_waiters(lock)) && wait_may_hand_over(lock),                     \
-           libc_mutex_is_nested(lock), __VA_ARGS__)
+           unlikely(libc_mutex_may_have_waiters(lock)) && wait_may_hand_over(lock),                \
+           stays_held(lock), __VA_ARGS__)
 
 #define FORMS(FORM, type, is_done, plain, timed, clocked)                                          \
     FORM(is_done, false, plain, (type lock), (lock))                                               \
@@ -100,7 +118,7 @@ MUTEX_UNLOCK(false, mtx_unlock)
 UNLOCK(rwlock_pointer, WAIT_WAKES_ALL,
        wait_may_hand_over(lock) &&
            (trace_is_on() || libc_rwlock_has_sleepers(lock) || contention_may_know(lock)),
-       false, false, pthread_rwlock_unlock)
+       libc_rwlock_has_readers(lock), false, pthread_rwlock_unlock)
 
 // Not if another library has hooks on these calls, such as a sanitizer. This also leaves out glibc
 // before 2.34, which has them in libpthread and has no such shortcut.

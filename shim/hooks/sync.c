@@ -11,7 +11,7 @@ typedef const struct timespec *time_limit;
 // The wait releases the mutex inside libc, where the unlock hook can't see it.
 #define CONDITION_WAIT(kind, name, parameters, arguments)                                          \
     HOOK(int, name, parameters) {                                                                  \
-        if (unlikely(libc_mutex_has_waiters(mutex)) && wait_may_hand_over(mutex))                  \
+        if (unlikely(libc_mutex_may_have_waiters(mutex)) && wait_may_hand_over(mutex))             \
             contention_charge(wait_hand_over(mutex, WAIT_WAKES_ONE));                              \
         WAIT_IN(name, arguments, kind, object, true, result == 0)                                  \
     }

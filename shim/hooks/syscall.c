@@ -6,7 +6,9 @@
 #include "shim/hooks/exec.h"
 #include "shim/hooks/hook.h"
 #include "shim/hooks/privilege.h"
+#include "shim/process/modules.h"
 #include "shim/process/signals/signal.h"
+#include "shim/process/signals/spare_stack.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/threads/lifecycle.h"
 #include "shim/profiles/waits/contention.h"
@@ -36,6 +38,26 @@ REAL_FUNCTION(syscall, REAL_LIBC, NULL);
 // them has just released it.
 enum { CONTENDED = 2 };
 
+// A caller's address, with the answer in a new lowest bit.
+static void look_for_tbb(void *answer) {
+    const struct module *module = modules_find(*(uintptr_t *)answer >> 1);
+    *(uintptr_t *)answer |= module && strstr(module->name, "libtbb");
+}
+
+// TBB waits for that value too, but on a word of each thread's own, and also when it is idle. Its
+// wakes don't say who held a lock for how long.
+static bool is_tbb(uintptr_t caller) {
+    static _Atomic uintptr_t answers[64];
+    _Atomic uintptr_t *slot = &answers[hash_word(0, caller) % COUNT_OF(answers)];
+    uintptr_t answer = *slot;
+    if (answer >> 1 != caller && self_is_active()) {
+        answer = caller << 1;
+        spare_stack_call(look_for_tbb, &answer);
+        *slot = answer;
+    }
+    return answer & 1;
+}
+
 // A condition variable's counter also has the value 2 at some point, but is then 3 when it wakes a
 // waiter. We have the kernel compare the word, since a lock may be freed as soon as it is released.
 static bool is_condition(long word, long operation) {
@@ -58,7 +80,8 @@ HOOK_SAFE static long use_futex(PARAMETERS) {
     case FUTEX_OPERATION_WAIT_BITSET:
     case FUTEX_OPERATION_LOCK_PI:
     case FUTEX_OPERATION_LOCK_PI2:
-        WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a, (int)c != CONTENDED || d, true)
+        WAIT_IN(syscall, (ARGUMENTS), WAIT_FUTEX, a,
+                (int)c != CONTENDED || d || is_tbb((uintptr_t)__builtin_return_address(0)), true)
     default:
         return wait_may_hand_over((const void *)a) ? wake(ARGUMENTS) : NEXT(ARGUMENTS);
     }

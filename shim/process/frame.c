@@ -16,6 +16,7 @@ static const struct {
     {FRAME_SHIM, "[pprofshim]"},
     {FRAME_COLLECTOR, "[garbage collector]"},
     {FRAME_KERNEL_THREAD, "[kernel thread]"},
+    {FRAME_NO_HOLDER, "[holder unknown]"},
     {FRAME_OTHER_STACKS, "[other stacks]"},
 };
 

@@ -46,7 +46,6 @@ static bool has_long_wait(void) {
     return is_found;
 }
 
-// A wait is recorded when it ends, so the lock profiles show nothing of the worst one.
 static void add_deadlock(struct caveat_list *list) {
     struct arena *arena = list->arena;
     struct all_threads all = has_long_wait() ? all_threads_take(arena) : (struct all_threads){0};
@@ -60,8 +59,7 @@ static void add_deadlock(struct caveat_list *list) {
         caveat_list_add(
             list, REMEDY_THREAD_DUMP,
             arena_format(arena,
-                         "A deadlock has stopped %s %s%s. Waits that have not ended are not in "
-                         "block or mutex: see goroutine?debug=2.",
+                         "A deadlock has stopped %s %s%s: goroutine?debug=2 shows the cycle.",
                          count > 1 ? "threads" : "thread", buffer_text(&names),
                          count > MAX_NAMED_THREADS ? " and others" : ""));
 }

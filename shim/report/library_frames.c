@@ -6,11 +6,14 @@
 #include <strings.h>
 
 // Each list is of words with a space after each.
-static const char libraries[] = "libc.so libc-2. libc.musl ld-musl ld-linux ld-2. libpthread "
-                                "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
-                                "libmimalloc ";
+static const char libraries[] =
+    "libc.so libc-2. libc.musl ld-musl ld-linux ld-2. libpthread "
+    "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
+    "libmimalloc libabsl_ libtbb libnsync libglib-2. libgomp libomp. libboost_ libfolly ";
 static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
-                               "hashbrown:: __rust __rdl_ __rg_ ";
+                               "hashbrown:: __rust __rdl_ __rg_ absl:: AbslInternal tbb:: folly:: "
+                               "boost:: nsync:: nsync_ parking_lot:: parking_lot_core:: lock_api:: "
+                               "uv_mutex_ uv_rwlock_ uv_cond_ uv_sem_ uv_barrier_ uv__sem_ ";
 
 // A wrapper's name has at least one of allocator_words, and otherwise only wrapper_words. So
 // `ztrymalloc_usable` is a wrapper, and `malloc_a_page` and `grow_by_realloc` are the program's

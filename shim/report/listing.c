@@ -4,6 +4,7 @@
 #include "encoder/folded.h"
 #include "shim/base/io/task.h"
 #include "shim/report/producer.h"
+#include "shim/report/waits/asleep.h"
 #include "shim/support/hash.h"
 #include "shim/support/sort.h"
 
@@ -74,6 +75,8 @@ void listing_write_text(struct report *report, struct arena *scratch, struct buf
         if (!scratch->allocator.failed)
             text_write_records(out, &text, profile);
     }
+    asleep_compare(report->profile, asleep_noted(report->profile),
+                   (double)snapshot_total(snapshot, COUNTERS_AMOUNT));
     text_write_comments(out, report->profile);
 }
 

@@ -21,9 +21,12 @@ struct profile *report_start_profile(const struct report_kind *kind, struct aren
     return profile;
 }
 
-// Brings the table up to date, if it is one that is filled on request.
-static struct profile *prepare(const struct report_kind *kind, const struct report_request *request,
+// Brings the table up to date. A second call leaves the growth of `outside` since the first.
+static struct profile *prepare(struct report *report, const struct report_request *request,
                                struct counters *table) {
+    const struct report_kind *kind = report->kind;
+    if (kind->catch_up)
+        report->outside = kind->catch_up(request->arena) - report->outside;
     struct profile *profile = report_start_profile(kind, request->arena);
     if (profile && kind->record)
         kind->record(profile, request, table);
@@ -61,12 +64,12 @@ static void take_delta(struct report *report, const struct report_request *reque
     arena_start(&arena);
     struct report_request first_request = *request;
     first_request.arena = &arena;
-    const struct profile *head = prepare(kind, &first_request, table);
+    const struct profile *head = prepare(report, &first_request, table);
     int64_t began = clock_now();
     const struct snapshot *first = head ? snapshot_take(&arena, table, kind->read) : NULL;
     if (first) {
         task_sleep(began + request->duration);
-        report->profile = prepare(kind, request, table);
+        report->profile = prepare(report, request, table);
     }
     if (report->profile) {
         report->snapshot = snapshot_take_since(request->arena, first, kind->read);
@@ -90,12 +93,14 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         past_take(report, request);
     else if (report->is_delta)
         take_delta(report, request, table);
-    else if ((report->profile = prepare(kind, request, table)))
+    else if ((report->profile = prepare(report, request, table)))
         report->snapshot = snapshot_take(arena, table, kind->read);
     if (!report->snapshot)
         return report->refusal ? report : NULL;
     if (report->is_delta && kind->annotate_delta)
         kind->annotate_delta(report->profile, report->snapshot);
+    if (!report->is_past && kind->reconcile)
+        kind->reconcile(report->profile, report->snapshot, report->outside);
     if (kind->table)
         thinning_annotate(report, report->snapshot);
     // Memory that a delta or the past lacks may be what the heap has freed since.

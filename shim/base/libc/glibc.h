@@ -4,7 +4,6 @@
 #include <gnu/libc-version.h>
 
 enum { LIBC_FIRST_RT = 34, LIBC_COPIES_MESSAGES = false };
-enum { LIBC_MUTEX_KIND_MASK = 3 };
 
 // Before 2.36, dlsym gives the oldest version of a function, which for these behaves otherwise.
 HOOK_SAFE static inline void *libc_next(const char *name) {
@@ -33,25 +32,51 @@ SIGNAL_SAFE static inline const char *libc_error_text(int error) {
     return text ? text : "Unknown error";
 }
 
-SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {
+// A mutex's word is 0, 1, or 2 with waiters. If it is robust or inherits priority, the word is its
+// owner's id and two flags. If it has a priority ceiling, that is in the high bits.
+enum {
+    LIBC_MUTEX_TYPE_MASK = 3,
+    LIBC_MUTEX_ROBUST_OR_INHERITS = 16 | 32,
+    LIBC_MUTEX_HAS_CEILING = 64,
+    LIBC_MUTEX_SHARED = 128,
+    LIBC_OWNER_MASK = 0x3fffffff,
+    LIBC_BELOW_CEILING_MASK = 0x7ffff,
+};
+
+SIGNAL_SAFE static inline bool libc_mutex_may_be_held(const pthread_mutex_t *mutex) {
     return LIBC_PEEK(mutex->__data.__lock) != 0;
 }
 
-// Always true of a held robust or priority-inheriting mutex, whose word is its owner's id.
-SIGNAL_SAFE static inline bool libc_mutex_has_waiters(const pthread_mutex_t *mutex) {
+SIGNAL_SAFE static inline bool libc_mutex_may_have_waiters(const pthread_mutex_t *mutex) {
     return (unsigned)LIBC_PEEK(mutex->__data.__lock) > 1;
 }
 
-SIGNAL_SAFE static inline pid_t libc_mutex_owner(const pthread_mutex_t *mutex) {
-    return LIBC_PEEK(mutex->__data.__owner);
+SIGNAL_SAFE static inline bool libc_mutex_is_held(const pthread_mutex_t *mutex) {
+    return LIBC_PEEK(mutex->__data.__lock) &
+           (mutex->__data.__kind & LIBC_MUTEX_HAS_CEILING ? LIBC_BELOW_CEILING_MASK
+                                                          : LIBC_OWNER_MASK);
 }
 
-SIGNAL_SAFE static inline bool libc_mutex_is_recursive(const pthread_mutex_t *mutex) {
-    return (mutex->__data.__kind & LIBC_MUTEX_KIND_MASK) == PTHREAD_MUTEX_RECURSIVE;
+// A robust mutex's `__owner` is no id until it has been made consistent. An elided one has none.
+SIGNAL_SAFE static inline pid_t libc_mutex_owner(const pthread_mutex_t *mutex) {
+    return mutex->__data.__kind & LIBC_MUTEX_ROBUST_OR_INHERITS
+               ? LIBC_PEEK(mutex->__data.__lock) & LIBC_OWNER_MASK
+               : LIBC_PEEK(mutex->__data.__owner);
+}
+
+SIGNAL_SAFE static inline bool libc_mutex_checks_owner(const pthread_mutex_t *mutex) {
+    int type = mutex->__data.__kind & LIBC_MUTEX_TYPE_MASK;
+    return type == PTHREAD_MUTEX_RECURSIVE || type == PTHREAD_MUTEX_ERRORCHECK;
 }
 
 SIGNAL_SAFE static inline bool libc_mutex_is_nested(const pthread_mutex_t *mutex) {
-    return libc_mutex_is_recursive(mutex) && mutex->__data.__count > 1;
+    return (mutex->__data.__kind & LIBC_MUTEX_TYPE_MASK) == PTHREAD_MUTEX_RECURSIVE &&
+           mutex->__data.__count > 1;
+}
+
+// glibc sets this bit in every robust mutex too.
+SIGNAL_SAFE static inline bool libc_mutex_is_shared(const pthread_mutex_t *mutex) {
+    return mutex->__data.__kind & LIBC_MUTEX_SHARED;
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's, from 2.32
@@ -87,15 +112,35 @@ SIGNAL_SAFE static inline bool libc_mutex_release_alone(pthread_mutex_t *mutex) 
 // Read-write locks were rewritten in 2.25, and a library built for an older glibc meets both kinds.
 // In both, the seventh word is the writer's id. The first is now flags and a count of readers;
 // before, the count was the second.
-enum { LIBC_RWLOCK_WRITE_PHASE = 1, LIBC_RWLOCK_WRITE_LOCKED = 2, LIBC_RWLOCK_WRITER_WORD = 6 };
+enum { LIBC_RWLOCK_WRITE_PHASE = 1, LIBC_RWLOCK_WRITE_LOCKED = 2, LIBC_RWLOCK_READER_SHIFT = 3 };
+enum { LIBC_RWLOCK_WRITER_WORD = 6 };
 
 SIGNAL_SAFE static inline pid_t libc_rwlock_owner(const pthread_rwlock_t *lock) {
     return LIBC_PEEK(((const int *)lock)[LIBC_RWLOCK_WRITER_WORD]);
 }
 
-SIGNAL_SAFE static inline bool libc_rwlock_stops_reader(const pthread_rwlock_t *lock) {
+SIGNAL_SAFE static inline bool libc_rwlock_may_stop_reader(const pthread_rwlock_t *lock) {
     return (LIBC_PEEK(((const int *)lock)[0]) & LIBC_RWLOCK_WRITE_LOCKED) ||
            libc_rwlock_owner(lock);
+}
+
+// A reader passes a writer that is still waiting, unless the lock prefers writers.
+SIGNAL_SAFE static inline bool libc_rwlock_stops_reader(const pthread_rwlock_t *lock) {
+    int word = LIBC_PEEK(((const int *)lock)[0]);
+    return libc_rwlock_owner(lock) ||
+           (word & LIBC_RWLOCK_WRITE_LOCKED &&
+            (word & LIBC_RWLOCK_WRITE_PHASE ||
+             lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP));
+}
+
+// In the write phase, the readers that the word counts are waiting.
+SIGNAL_SAFE static inline bool libc_rwlock_has_readers(const pthread_rwlock_t *lock) {
+    unsigned word = LIBC_PEEK(((const unsigned *)lock)[0]);
+    return !(word & LIBC_RWLOCK_WRITE_PHASE) && word >> LIBC_RWLOCK_READER_SHIFT > 1;
+}
+
+SIGNAL_SAFE static inline bool libc_rwlock_is_shared(const pthread_rwlock_t *lock) {
+    return lock->__data.__shared;
 }
 
 SIGNAL_SAFE static inline bool libc_rwlock_stops_writer(const pthread_rwlock_t *lock) {

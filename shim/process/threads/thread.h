@@ -20,9 +20,10 @@ struct thread_wait {
     int kind;        // an enum wait_kind; 0 if it is not waiting
     bool is_timed;   // it ends by itself, or is not for something that a thread holds
     bool is_by_tick; // for a hot lock: see profiles/waits/contention.h
+    bool is_nested;  // a signal handler makes it, during another wait
     uintptr_t object;
     uintptr_t function; // the one in libc that the hook called
-    int64_t since;      // by the coarse clock, unless a trace is on
+    int64_t since;      // by the coarse clock, unless the wait is timed or a trace is on
     struct registers registers;
     const struct thread_wait *original; // in the hook's frame
 };
@@ -115,9 +116,21 @@ struct thread {
     // frame, so that it can still be ended after a longjmp or a cancellation.
     struct thread_lock_wait {
         _Atomic(struct contention_entry *) entry; // NULL if it has none
-        int64_t began;
         struct thread_wait note;
     } lock_wait;
+
+    // Of a long wait that the server counts while it lasts: see wait_count_so_far.
+    _Atomic int64_t wait_counted_until;
+    struct thread_long_wait { // what report/waits/ongoing.c found at its last look
+        int64_t since, cpu_time;
+        stack_id stack; // which the record holds; 0 if the thread was not blocked there
+    } long_wait;
+
+    // For report/waits/asleep.c.
+    int64_t began;
+    struct thread_asleep {
+        int64_t time, cpu_time, run_delay; // at the last look
+    } asleep;
 
     // What a language's runtime keeps about the thread: see runtimes/runtime.h.
     _Atomic frame runtime_name; // a text among runtimes/functions.h's, or 0

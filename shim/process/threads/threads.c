@@ -97,6 +97,7 @@ size_t threads_expect(int change) {
 void threads_begin(struct thread *thread) {
     thread->id = (pid_t)KERNEL(gettid);
     thread->handle = pthread_self();
+    thread->began = clock_coarse();
     thread->stack = find_stack(thread);
     spare_stack_begin(thread);
     thread->local = &local;
@@ -145,6 +146,8 @@ void threads_after_fork(void) {
         thread->forks = forks;
         thread->is_pinned = false;
         thread->lock_wait.entry = NULL;
+        thread->began = clock_coarse();
+        thread->asleep = (struct thread_asleep){0};
         thread->id = (pid_t)KERNEL(gettid);
     }
 }

@@ -33,6 +33,13 @@ SERVER_ONLY static inline bool snapshot_is_empty(const struct snapshot_row *row)
     return (row->values[0] | row->values[1] | row->values[2] | row->values[3]) == 0;
 }
 
+SERVER_ONLY static inline int64_t snapshot_total(const struct snapshot *snapshot, size_t column) {
+    int64_t total = 0;
+    for (size_t i = 0; i < snapshot->count; i++)
+        total += snapshot->rows[i].values[column];
+    return total;
+}
+
 // An empty snapshot, or NULL. Appending leaves out a row of zeros, and is false if there is no
 // memory.
 SERVER_ONLY struct snapshot *snapshot_open(struct arena *arena, struct counters *table);

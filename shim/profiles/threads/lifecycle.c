@@ -35,6 +35,7 @@ void lifecycle_end(void) {
     sampler_thread_exiting(thread);
     budget_thread_exiting();
     stacks_release(thread->sample.stack);
+    stacks_release(thread->long_wait.stack);
     stacks_release(thread->creator_stack);
     threads_give_back(thread);
     // The server thread must not keep the process alive, nor be the thread that runs exit's

@@ -66,7 +66,7 @@ static pid_t find_thread(pid_t id, uintptr_t handle) {
     return 0;
 }
 
-static pid_t holder_of(enum wait_kind kind, uintptr_t object) {
+pid_t thread_snapshot_holder(enum wait_kind kind, uintptr_t object) {
     pthread_mutex_t mutex;
     pthread_rwlock_t lock;
     if (kind == WAIT_MUTEX)
@@ -87,7 +87,7 @@ static void notice_mutex(const struct proc_tasks_call *call, struct thread_snaps
         (snapshot->kind == WAIT_CONDITION ? word - snapshot->object < sizeof(pthread_cond_t)
                                           : snapshot->kind != WAIT_FUTEX || snapshot->since))
         return;
-    pid_t holder = holder_of(WAIT_MUTEX, word);
+    pid_t holder = thread_snapshot_holder(WAIT_MUTEX, word);
     if (holder > 0 && find_thread(holder, 0)) {
         snapshot->kind = WAIT_MUTEX;
         snapshot->object = word;
@@ -272,7 +272,24 @@ void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapsho
         return;
     }
     notice_mutex(&call, snapshot);
-    snapshot->holder = holder_of(snapshot->kind, snapshot->object);
+    snapshot->holder = thread_snapshot_holder(snapshot->kind, snapshot->object);
+}
+
+// A thread that we have stopped is in a handler of ours, which /proc would show instead.
+stack_id thread_snapshot_waiter(struct thread *thread, const struct thread_wait *wait) {
+    unsigned serial = thread->wait_serial;
+    struct thread_wait note;
+    if (!wait_read_note(thread, &note) || note.since != wait->since)
+        return 0;
+    struct proc_tasks_call call = proc_tasks_call_of(thread->id);
+    if (!thread->stopped_at && call.state != PROC_TASKS_UNKNOWN &&
+        (call.state == PROC_TASKS_RUNNING || note.registers.sp - call.sp >= LIBC_FRAMES))
+        return 0;
+    stack_id stack = capture_waiting(thread, note.registers, 0);
+    if (serial == thread->wait_serial)
+        return stack;
+    stacks_release(stack);
+    return 0;
 }
 
 void thread_snapshot_remember_io(struct thread *thread) {

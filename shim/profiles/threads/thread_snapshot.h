@@ -26,6 +26,13 @@ SERVER_ONLY void thread_snapshot_rename(const struct thread *thread,
 // The thread must be pinned.
 SERVER_ONLY void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapshot);
 
+// If the pinned thread is still blocked in this wait, the stack that it would record for it, which
+// the caller holds. Otherwise 0.
+SERVER_ONLY stack_id thread_snapshot_waiter(struct thread *thread, const struct thread_wait *wait);
+
+// As a snapshot's `holder`. A lock's may be a thread of another process.
+SERVER_ONLY pid_t thread_snapshot_holder(enum wait_kind kind, uintptr_t object);
+
 // If the pinned thread is blocked in a call whose hook jumped, lets later snapshots show that call
 // even if /proc no longer answers.
 SERVER_ONLY void thread_snapshot_remember_io(struct thread *thread);

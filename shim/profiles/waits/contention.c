@@ -7,6 +7,7 @@
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/waits/delay.h"
 #include "shim/profiles/waits/storm.h"
+#include "shim/support/extremes.h"
 
 #include <stdalign.h>
 
@@ -29,7 +30,8 @@ struct contention_entry {
     // delay still to be charged is this plus count x now. It is one word, so that both change
     // atomically.
     _Atomic uint64_t delay_sum;
-    _Atomic int64_t released; // when a holder was last charged
+    _Atomic int64_t charged;    // when a holder was last charged
+    _Atomic int64_t held_since; // the last release that was charged, or when the waiting began
 
     _Atomic int64_t window_start, hot_until; // the second is 0 once no untimed waiter is left
     _Atomic int64_t charged_tick;            // the last that a holder has been charged for
@@ -110,7 +112,8 @@ struct contention_entry *contention_begin_wait(const void *lock, int64_t now, bo
         }
         entry = entry_at(lock, step);
     }
-    entry->delay_sum += 1 - packed_time(now);
+    if (atomic_fetch_add(&entry->delay_sum, 1 - packed_time(now)) == 0)
+        atomic_store_explicit(&entry->held_since, now, memory_order_relaxed);
     if (may_be_hot)
         count_wait(entry, now);
     return entry;
@@ -122,8 +125,7 @@ void contention_end_wait(struct contention_entry *entry, int64_t began, int64_t 
                          bool acquired) {
     if (!entry)
         return;
-    int64_t released = entry->released;
-    entry->delay_sum += packed_time(!acquired ? now : released > began ? released : began) - 1;
+    entry->delay_sum += packed_time(acquired ? larger(entry->charged, began) : now) - 1;
     entry->claim--;
 }
 
@@ -132,26 +134,37 @@ bool contention_may_know(const void *lock) {
     return entry && entry->delay_sum != 0;
 }
 
-// Notes are read without their seqlock. A torn one makes the result wrong by a tick at most.
-__attribute__((no_sanitize("thread"))) static int64_t collect_ticks(struct contention_entry *entry,
-                                                                    const void *lock) {
-    int64_t now = clock_coarse(), last = entry->charged_tick, delay = 0;
-    if (likely(now <= last) || !atomic_compare_exchange_strong(&entry->charged_tick, &last, now))
-        return 0;
-    bool has_waiters = false;
+// The ticks from `last` to `now`, for each untimed waiter; -1 if there is none. Notes are read
+// without their seqlock. A torn one makes the result wrong by a tick at most.
+__attribute__((no_sanitize("thread"))) static int64_t ticked_delay(const void *lock, int64_t last,
+                                                                   int64_t now) {
+    int64_t delay = -1;
     for (const struct thread *thread = threads_first(); thread; thread = thread->next) {
         const volatile struct thread_wait *note = &thread->wait;
-        if (!note->kind || !note->is_by_tick || note->object != (uintptr_t)lock ||
-            thread->state != THREAD_STARTED)
-            continue;
-        int64_t since = note->since;
-        delay += since < now ? now - (since > last ? since : last) : 0;
-        has_waiters = true;
+        if (note->kind && note->is_by_tick && note->object == (uintptr_t)lock &&
+            thread->state == THREAD_STARTED)
+            delay = larger(delay, 0) + larger(now - larger(note->since, last), 0);
     }
-    int64_t until = entry->hot_until;
-    if (!has_waiters && until < now)
-        atomic_compare_exchange_strong(&entry->hot_until, &until, 0);
     return delay;
+}
+
+static int64_t collect_ticks(struct contention_entry *entry, const void *lock) {
+    int64_t now = clock_coarse(), last = entry->charged_tick;
+    if (likely(now <= last) || !atomic_compare_exchange_strong(&entry->charged_tick, &last, now))
+        return 0;
+    int64_t delay = ticked_delay(lock, last, now), until = entry->hot_until;
+    if (delay < 0 && until < now)
+        atomic_compare_exchange_strong(&entry->hot_until, &until, 0);
+    return larger(delay, 0);
+}
+
+static int64_t packed_delay(uint64_t delay_sum, int64_t now) {
+    return (int64_t)((delay_sum & ~(uint64_t)COUNT_MASK) +
+                     (delay_sum & COUNT_MASK) * packed_time(now));
+}
+
+static int64_t unpacked(int64_t delay) {
+    return delay > 0 ? delay >> COUNT_BITS << UNIT_BITS : 0;
 }
 
 static int64_t collect_timed(struct contention_entry *entry) {
@@ -160,15 +173,13 @@ static int64_t collect_timed(struct contention_entry *entry) {
         return 0;
     int64_t now = clock_now(), delay;
     do
-        delay = (int64_t)((delay_sum & ~(uint64_t)COUNT_MASK) +
-                          (delay_sum & COUNT_MASK) * packed_time(now));
+        delay = packed_delay(delay_sum, now);
     while (
         (delay > 0 || (delay_sum & COUNT_MASK) == 0) &&
         !atomic_compare_exchange_weak(&entry->delay_sum, &delay_sum, delay_sum - (uint64_t)delay));
-    if (delay <= 0)
-        return 0;
-    entry->released = now;
-    return delay >> COUNT_BITS << UNIT_BITS;
+    if (delay > 0)
+        entry->charged = now;
+    return unpacked(delay);
 }
 
 int64_t contention_collect(const void *lock) {
@@ -178,7 +189,44 @@ int64_t contention_collect(const void *lock) {
     int64_t timed = collect_timed(entry);
     int64_t ticked = entry->hot_until ? collect_ticks(entry, lock) : 0;
     local.untimed_releases += entry->hot_until && !timed && !ticked;
+    if (timed || ticked)
+        atomic_store_explicit(&entry->held_since, timed ? entry->charged : entry->charged_tick,
+                              memory_order_relaxed);
     return timed + ticked;
+}
+
+// Such a lock is kept from becoming hot, since only timed waits come here.
+void contention_charge_unseen(struct contention_entry *entry, int64_t began) {
+    int64_t delay = entry && entry->held_since <= began ? collect_timed(entry) : 0;
+    if (delay == 0 || settings.mutex_fraction == 0)
+        return;
+    entry->window_waits = 0;
+    stack_id stack = capture_made_up(FRAME_NO_HOLDER);
+    counters_record(&contention_counters, stack, counters_thinned(0, 1), COUNTERS_ONE, delay);
+    stacks_release(stack);
+}
+
+int64_t contention_held_since(const void *lock) {
+    const struct contention_entry *entry = find(lock);
+    return entry ? entry->held_since : NEVER;
+}
+
+int64_t contention_owed(const void *lock) {
+    const struct contention_entry *entry = find(lock);
+    if (!entry)
+        return 0;
+    int64_t ticked = entry->hot_until ? ticked_delay(lock, entry->charged_tick, clock_coarse()) : 0;
+    return unpacked(packed_delay(entry->delay_sum, clock_now())) + larger(ticked, 0);
+}
+
+// This takes the delay as a release would, so a release that comes at the same moment gets only the
+// rest. It counts no contention, since that release will.
+void contention_charge_held(const void *lock, stack_id holder) {
+    struct contention_entry *entry = find(lock);
+    int64_t delay =
+        entry ? collect_timed(entry) + (entry->hot_until ? collect_ticks(entry, lock) : 0) : 0;
+    if (delay > 0)
+        counters_record(&contention_counters, holder, counters_thinned(0, 1), 0, delay);
 }
 
 void contention_charge(int64_t delay) {

@@ -44,6 +44,17 @@ SIGNAL_SAFE int64_t contention_collect(const void *lock);
 // After the release, so that the unwinding keeps nobody waiting: records that delay.
 SIGNAL_SAFE void contention_charge(int64_t delay);
 
+// Before contention_end_wait, for a lock that may be released where no hook of ours sees it: by
+// another process, or by its owner's death. If no release was seen during this wait, the delay goes
+// to FRAME_NO_HOLDER, and not to the next thread that unlocks.
+SIGNAL_SAFE void contention_charge_unseen(struct contention_entry *entry, int64_t began);
+
+// For a lock that has waiters now: since when they have waited with no release, and the delay that
+// nobody has been charged with yet. The last function charges it, to a stack of the holder's.
+SERVER_ONLY int64_t contention_held_since(const void *lock);
+SERVER_ONLY int64_t contention_owed(const void *lock);
+SERVER_ONLY void contention_charge_held(const void *lock, stack_id holder);
+
 SERVER_ONLY uint64_t contention_dropped(void);
 SERVER_ONLY bool contention_has_been_hot(void);
 

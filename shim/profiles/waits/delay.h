@@ -16,6 +16,16 @@
 // Even the slowest sample is a small part of a delay this long.
 #define DELAY_NEVER_THINNED (100 * MILLISECOND)
 
+// Adds to the row of the calling thread's stack.
+SIGNAL_SAFE static inline void delay_add(struct counters *table, struct counters_label label,
+                                         int64_t count, int64_t delay, bool is_governed) {
+    struct budget_timer timer = budget_start();
+    stack_id stack = capture_here(0);
+    counters_record(table, stack, label, count, delay);
+    stacks_release(stack);
+    budget_stop(timer, is_governed ? BUDGET_OTHERS : BUDGET_NONE);
+}
+
 // Records the calling thread's stack, if the delay is sampled. The event stands for `events` like
 // it, and also counts `untimed` others that took no time. A row's count is in units of
 // 1/COUNTERS_ONE, and its amount is in nanoseconds.
@@ -38,12 +48,8 @@ SIGNAL_SAFE static inline void delay_record(struct counters *table, uint64_t lab
     int64_t one_in = is_governed ? (int64_t)budget_draw(BUDGET_OTHERS, (uintptr_t)table + label,
                                                         (uint64_t)delay, worth)
                                  : 1;
-    if (!one_in)
-        return;
-    struct budget_timer timer = budget_start();
-    stack_id stack = capture_here(0);
-    counters_record(table, stack, counters_thinned(label, (uint64_t)one_in),
-                    (count * events + untimed * COUNTERS_ONE) * one_in, delay * events * one_in);
-    stacks_release(stack);
-    budget_stop(timer, is_governed ? BUDGET_OTHERS : BUDGET_NONE);
+    if (one_in)
+        delay_add(table, counters_thinned(label, (uint64_t)one_in),
+                  (count * events + untimed * COUNTERS_ONE) * one_in, delay * events * one_in,
+                  is_governed);
 }

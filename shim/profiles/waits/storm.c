@@ -29,7 +29,7 @@ static uint32_t run_length(uint32_t number) {
     return length < LONGEST_RUN ? length : LONGEST_RUN;
 }
 
-void storm_record(struct thread *thread, int kind, int64_t delay) {
+void storm_record(struct thread *thread, int kind, int64_t since, int64_t delay) {
     uint32_t events = 1;
     if (delay == 0) {
         struct thread_untimed *untimed = &thread->storm.untimed[kind];
@@ -37,7 +37,7 @@ void storm_record(struct thread *thread, int kind, int64_t delay) {
         uint32_t next_run = (untimed->next_sample | (events - 1)) + 1;
         untimed->next_sample = next_run + (uint32_t)local_below(run_length(next_run));
     }
-    if (settings.block_rate)
+    if (settings.block_rate && !(delay && wait_count_rest(thread, kind, since, since + delay)))
         delay_record(&wait_counters, (uint64_t)kind, delay, 0, events, 0);
 }
 

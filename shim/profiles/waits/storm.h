@@ -17,7 +17,7 @@ enum { STORM_WAITS = 256 };
 // After a timed wait that is not for a lock.
 SIGNAL_SAFE void storm_count_wait(struct thread *thread, int64_t now);
 
-SIGNAL_SAFE void storm_record(struct thread *thread, int kind, int64_t delay);
+SIGNAL_SAFE void storm_record(struct thread *thread, int kind, int64_t since, int64_t delay);
 
 // After a wait that was not timed. `since` is by the coarse clock.
 SIGNAL_SAFE static ALWAYS_INLINE void storm_end_wait(struct thread *thread, int kind,
@@ -25,7 +25,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void storm_end_wait(struct thread *thread, int 
     struct thread_untimed *untimed = &thread->storm.untimed[kind];
     int64_t delay = clock_coarse() - since;
     if (unlikely(delay != 0 || untimed->count++ == untimed->next_sample))
-        storm_record(thread, kind, delay);
+        storm_record(thread, kind, since, delay);
 }
 
 SERVER_ONLY bool storm_has_happened(void);

@@ -1,12 +1,14 @@
 #include "shim/profiles/waits/wait.h"
 
 #include "shim/base/config/settings.h"
+#include "shim/base/libc.h"
 #include "shim/process/peek.h"
 #include "shim/process/signals/signal.h"
 #include "shim/process/signals/stop.h"
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/delay.h"
+#include "shim/support/extremes.h"
 
 const struct wait_names wait_names[WAIT_KINDS] = {
     [WAIT_NONE] = {NULL, "running"},
@@ -70,7 +72,7 @@ static bool is_abandoned(const struct thread *thread, const struct thread_wait *
 // Swaps the entry out first, so that the wait is ended only once, even if it was wrongly judged
 // abandoned.
 static void end_lock_wait(struct thread *thread, int64_t now, bool acquired) {
-    int64_t began = thread->lock_wait.began;
+    int64_t began = thread->lock_wait.note.since;
     contention_end_wait(atomic_exchange(&thread->lock_wait.entry, NULL), began, now, acquired);
 }
 
@@ -89,35 +91,72 @@ static void end_abandoned_lock_wait(struct thread *thread, uintptr_t sp) {
 static void begin_lock_wait(struct wait *wait) {
     struct thread *thread = local.thread;
     bool may_be_hot = !self.has_slow_waits && !trace_is_on() && wait->note.kind != WAIT_GIL;
-    wait->entry = contention_begin_wait((const void *)wait->note.object, wait->began, may_be_hot);
+    wait->entry =
+        contention_begin_wait((const void *)wait->note.object, wait->note.since, may_be_hot);
     if (!wait->entry || !thread || thread->lock_wait.entry)
         return;
-    thread->lock_wait.began = wait->began;
     thread->lock_wait.note = wait->note;
     atomic_store_explicit(&thread->lock_wait.entry, wait->entry, memory_order_release);
     wait->stored_in = thread;
 }
 
 static __attribute__((noinline)) void start_timing(struct wait *wait) {
-    wait->began = clock_now();
     wait->stored_in = NULL;
     wait->entry = NULL;
     if (wait_has_holder(wait->note.kind, wait->note.is_timed))
         begin_lock_wait(wait);
 }
 
+// The server and the waiter share the time of a long wait through `wait_counted_until`. The server
+// reads that word, sees that the note is still there, and then moves the word on by
+// compare-and-swap. The waiter withdraws its note, and then swaps in a negative number that differs
+// from the last. So either the server's swap fails, or the waiter sees how far it got. The server
+// goes by the coarse clock, so what is left by a wait that was cancelled is no later than the start
+// of the next.
+void wait_count_so_far(struct thread *thread, const struct thread_wait *note, stack_id stack) {
+    int64_t counted = thread->wait_counted_until, now = clock_coarse();
+    struct thread_wait again;
+    if (wait_copy_note(thread, &again) && again.since == note->since &&
+        atomic_compare_exchange_strong(&thread->wait_counted_until, &counted, now))
+        counters_record(&wait_counters, stack, counters_thinned((uint64_t)note->kind, 1),
+                        counted > note->since ? 0 : COUNTERS_ONE,
+                        now - larger(counted, note->since));
+}
+
+// The rest is never sampled or thinned: only the server's looks can make such waits.
+bool wait_count_rest(struct thread *thread, int kind, int64_t since, int64_t now) {
+    int64_t counted = atomic_exchange(&thread->wait_counted_until, -now);
+    if (likely(counted <= since))
+        return false;
+    if (now > counted && self_is_active())
+        delay_add(&wait_counters, counters_thinned((uint64_t)kind, 1), 0, now - counted, false);
+    return true;
+}
+
+// The lock is still there to be read, since its hook has not returned.
+static bool is_for_shared_lock(const struct thread_wait *note) {
+    return note->kind == WAIT_MUTEX
+               ? libc_mutex_is_shared((const void *)note->object)
+               : wait_is_for_lock(note->kind) && libc_rwlock_is_shared((const void *)note->object);
+}
+
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64_t now,
                                                   bool acquired) {
+    const struct thread_wait *note = &wait->note;
+    struct thread *thread = local.thread;
     int64_t rate = settings.block_rate;
+    if (unlikely(is_for_shared_lock(note)))
+        contention_charge_unseen(wait->entry, note->since);
     if (wait->stored_in)
         end_lock_wait(wait->stored_in, now, acquired);
     else
-        contention_end_wait(wait->entry, wait->began, now, acquired);
-    if (local.thread && !self.has_slow_waits && !trace_is_on() &&
-        !wait_has_holder(wait->note.kind, wait->note.is_timed))
-        storm_count_wait(local.thread, now);
-    if (rate > 0)
-        delay_record(&wait_counters, (uint64_t)wait->note.kind, now - wait->began, rate, 1, 0);
+        contention_end_wait(wait->entry, note->since, now, acquired);
+    if (thread && !self.has_slow_waits && !trace_is_on() &&
+        !wait_has_holder(note->kind, note->is_timed))
+        storm_count_wait(thread, now);
+    if (rate > 0 &&
+        (!thread || note->is_nested || !wait_count_rest(thread, note->kind, note->since, now)))
+        delay_record(&wait_counters, (uint64_t)note->kind, now - note->since, rate, 1, 0);
 }
 
 // Finds the note to restore when this wait ends. A thread with an open `lock_wait` always keeps a
@@ -147,7 +186,6 @@ static bool is_never_restarted(enum wait_kind kind) {
 
 void wait_enter(struct wait *wait) {
     wait->is_plain = false;
-    wait->began = 0;
     if (unlikely(local.in_shim || !self_is_active())) {
         wait->note.kind = WAIT_NONE;
         return;
@@ -156,20 +194,23 @@ void wait_enter(struct wait *wait) {
     struct thread *thread = local.thread;
     if (trace_is_on())
         trace_end_early_io();
-    wait->note.since = trace_is_on() ? clock_now() : clock_coarse();
+    wait->is_measured =
+        wait_is_for_thread(wait->note.kind) &&
+        (settings.block_rate ||
+         (settings.mutex_fraction && wait_has_holder(wait->note.kind, wait->note.is_timed)));
+    wait->note.since = wait->is_measured || trace_is_on() ? clock_now() : clock_coarse();
     wait->note.original = &wait->note;
-    wait->note.is_by_tick = false;
+    wait->note.is_by_tick = wait->note.is_nested = false;
     wait->outer.kind = WAIT_NONE;
     if (likely(thread)) {
         find_outer(thread, wait);
+        wait->note.is_nested = wait->outer.kind != WAIT_NONE;
         publish(thread, &wait->note);
     }
     wait->keeps_tick_out = unlikely(signal_ticks_interrupt) &&
                            is_never_restarted(wait->note.kind) && !signal_host_uses_it() &&
                            signal_mask_block_ticks();
-    if (wait_is_for_thread(wait->note.kind) &&
-        (settings.block_rate ||
-         (settings.mutex_fraction && wait_has_holder(wait->note.kind, wait->note.is_timed))))
+    if (wait->is_measured)
         start_timing(wait);
 }
 
@@ -192,7 +233,8 @@ void wait_leave(struct wait *wait, bool acquired) {
     bool was_leaving = mark_leaving(thread, true);
     if (!wait->is_plain && unlikely(wait->keeps_tick_out) && self_is_active())
         signal_mask_unblock_ticks();
-    bool is_timed = !wait->is_plain && wait->began && self_is_active(), is_traced = trace_is_on();
+    bool is_timed = !wait->is_plain && wait->is_measured && self_is_active(),
+         is_traced = trace_is_on();
     int64_t now = is_timed || is_traced ? clock_now() : 0;
     // The note stays until the trace has the wait, so the server always finds one or the other.
     if (is_traced)
@@ -221,12 +263,15 @@ int64_t wait_hand_over(const void *lock, enum wait_wakes wakes) {
     return contention_collect(lock);
 }
 
-bool wait_read_note(const struct thread *thread, struct thread_wait *note) {
+bool wait_copy_note(const struct thread *thread, struct thread_wait *note) {
     unsigned serial = seqlock_begin_read(&thread->wait_serial);
     *note = thread->wait;
-    if (!seqlock_end_read(&thread->wait_serial, serial) || note->kind == WAIT_NONE)
-        return false;
+    return seqlock_end_read(&thread->wait_serial, serial) && note->kind != WAIT_NONE;
+}
+
+bool wait_read_note(const struct thread *thread, struct thread_wait *note) {
     struct thread_wait original;
-    return peek_copy((uintptr_t)note->original, &original, sizeof original) &&
+    return wait_copy_note(thread, note) &&
+           peek_copy((uintptr_t)note->original, &original, sizeof original) &&
            is_copy_of(note, &original);
 }

@@ -64,7 +64,7 @@ struct wait {
     bool is_plain;            // it took the fast path, and the fields below are not set
     struct thread_wait outer; // the wait that a signal handler interrupted to make this one
     bool keeps_tick_out;      // our signal is blocked until the wait ends
-    int64_t began;            // 0 unless its length is being measured
+    bool is_measured;         // for block or mutex
     // A wait for a lock is counted in `entry`. If `stored_in` is set, that thread's
     // `lock_wait` has taken the entry over, so that the wait can be ended without this frame.
     struct thread *stored_in;
@@ -126,6 +126,7 @@ SIGNAL_SAFE static ALWAYS_INLINE void wait_begin_as(struct wait *wait, enum wait
     thread->wait.kind = kind;
     thread->wait.is_timed = is_timed;
     thread->wait.is_by_tick = has_holder;
+    thread->wait.is_nested = false;
     thread->wait.object = wait->note.object;
     thread->wait.function = wait->note.function;
     thread->wait.since = wait->note.since = since;
@@ -176,5 +177,17 @@ HOOK_SAFE int64_t wait_hand_over(const void *lock, enum wait_wakes wakes);
 // Ends the calling thread's wait for a lock, if a longjmp or a cancellation has left one open.
 SIGNAL_SAFE void wait_abandon_lock(struct thread *thread);
 
-// Reads a pinned thread's note. False if it is not waiting, or if its hook's frame is gone.
+// Reads a thread's note, which a longjmp may have left behind. False if it has none.
+SERVER_ONLY bool wait_copy_note(const struct thread *thread, struct thread_wait *note);
+
+// The same for a pinned thread, but also false if its hook's frame is gone.
 SERVER_ONLY bool wait_read_note(const struct thread *thread, struct thread_wait *note);
+
+// Adds to the block profile what has not been counted of a wait that still lasts. It must have
+// begun some ticks ago, and not be nested.
+SERVER_ONLY void wait_count_so_far(struct thread *thread, const struct thread_wait *note,
+                                   stack_id stack);
+
+// Once the calling thread has withdrawn its note: if the server has counted part of that wait, adds
+// the rest and gives true.
+SIGNAL_SAFE bool wait_count_rest(struct thread *thread, int kind, int64_t since, int64_t now);

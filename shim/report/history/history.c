@@ -244,7 +244,6 @@ static void scan_row(size_t table, uint32_t id, size_t limit) {
         moved->values[column] += change.values[column];
     if (!has_scanned && !counters_is_own(row))
         return add_level(history.points, table, row, level);
-    point->lock_delay += table == HISTORY_MUTEX ? change.values[COUNTERS_AMOUNT] : 0;
     history.changes[point->end++] = change;
     if (size_of(history.count - 1) >= limit)
         fold_interval(history.count - 1, limit / 2);
@@ -262,7 +261,6 @@ void history_add(struct history_point point) {
         return;
     point.end = (uint32_t)start_of(history.count);
     point.heap = point.mapped = 0;
-    point.lock_delay = history.count ? history.points[history.count - 1].lock_delay : 0;
     history.points[history.count++] = point;
     if (history.count == 1)
         return;

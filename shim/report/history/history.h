@@ -22,7 +22,7 @@ struct history_point {
     int64_t time; // on the monotonic clock
     int64_t cpu_time, threads, heap_peak;
     int64_t resident;                 // 0 if it is not known
-    int64_t heap, mapped, lock_delay; // the totals of three tables
+    int64_t heap, mapped, lock_delay; // the totals of three tables, with delay still owed
     // Of the interval that ends here.
     int64_t heap_rate;
     uint32_t cpu_period;
@@ -45,7 +45,7 @@ struct history {
 // It is good until the next yield.
 SERVER_ONLY const struct history *history_get(void);
 
-// Adds a point, and fills in the totals of the tables. The first one is the start, and has no
+// Adds a point, and fills in its `heap` and `mapped`. The first one is the start, and has no
 // changes.
 SERVER_ONLY void history_add(struct history_point point);
 

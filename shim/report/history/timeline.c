@@ -9,6 +9,7 @@
 #include "shim/report/history/history.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
+#include "shim/report/waits/ongoing.h"
 
 #include <string.h>
 
@@ -40,6 +41,7 @@ static int64_t last_time(void) {
 }
 
 static void add_point(void) {
+    int64_t lock_delay = ongoing_catch_up();
     mappings_catch_up();
     sampling_catch_up(recording);
     history_add((struct history_point){
@@ -51,6 +53,7 @@ static void add_point(void) {
         .heap_rate = rates.heap_rate,
         .cpu_period = (uint32_t)rates.cpu_period,
         .off_tables = (uint8_t)(rates.off_tables | !recording << HISTORY_CPU),
+        .lock_delay = lock_delay,
     });
 }
 

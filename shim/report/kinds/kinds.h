@@ -30,6 +30,11 @@ typedef void kinds_record(struct profile *profile, const struct report_request *
 // Sets the period or the time of a lasting table's profile, and says what it leaves out by design.
 typedef void kinds_annotate(struct profile *profile);
 
+// Brings a lasting table up to date, and returns a running total from outside it. The second is
+// given that total, or for a delta its growth, to compare with the rows.
+typedef int64_t kinds_catch_up(struct arena *arena);
+typedef void kinds_reconcile(struct profile *profile, const struct snapshot *rows, int64_t outside);
+
 // Turns a row's label into at most four of the profile's, and returns how many. Any text that they
 // need goes in `text`.
 enum { KINDS_LABEL_TEXT_SIZE = 256 };
@@ -61,6 +66,10 @@ struct report_kind {
     kinds_annotate *annotate; // or NULL
     int64_t (*count)(void);   // for the index; NULL if timed, or to count the table's rows
     void (*annotate_delta)(struct profile *profile, const struct snapshot *delta); // or NULL
+
+    // Both or neither.
+    kinds_catch_up *catch_up;
+    kinds_reconcile *reconcile;
 };
 
 // Ends with a row of zeros.
@@ -77,6 +86,8 @@ SERVER_ONLY kinds_record cpu_report_record, wall_report_record, threads_report_r
 SERVER_ONLY kinds_annotate heap_report_annotate, heap_report_annotate_peak;
 SERVER_ONLY kinds_annotate mappings_report_annotate;
 SERVER_ONLY kinds_annotate waits_report_annotate_block, waits_report_annotate_mutex;
+SERVER_ONLY kinds_catch_up waits_report_catch_up_block, waits_report_catch_up_mutex;
+SERVER_ONLY kinds_reconcile waits_report_reconcile_block, waits_report_reconcile_mutex;
 SERVER_ONLY snapshot_reader mappings_report_read, waits_report_read, threads_report_read_created;
 SERVER_ONLY kinds_label heap_report_label, wall_report_label, waits_report_label;
 SERVER_ONLY kinds_label threads_report_label;

@@ -4,6 +4,13 @@
 #include "shim/profiles/waits/wait.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/thinning.h"
+#include "shim/report/waits/asleep.h"
+#include "shim/report/waits/lock_names.h"
+#include "shim/report/waits/ongoing.h"
+
+// Delay that the mutex profile lacks is worth a word from this size, and this part of what it has.
+#define NOTABLE_DELAY (10 * MILLISECOND)
+enum { NOTABLE_PART = 20 };
 
 void waits_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
     if (!counters_is_own(row))
@@ -18,12 +25,51 @@ size_t waits_report_label(struct counters_label label, struct profile_label *lab
     return count + thinning_label(label, labels + count, text);
 }
 
+// Of the latest catch-up.
+static SERVER_STATE size_t idle_threads;
+
+// A pool's time is taken off until the profile has it too.
+int64_t waits_report_catch_up_block(struct arena *arena) {
+    (void)arena;
+    struct ongoing_pools pools = ongoing_count_waiters();
+    idle_threads = pools.threads;
+    return asleep_time() - pools.time;
+}
+
+void waits_report_reconcile_block(struct profile *profile, const struct snapshot *rows,
+                                  int64_t asleep) {
+    (void)rows;
+    if (settings.block_rate == 0)
+        return;
+    asleep_note(profile, asleep);
+    if (idle_threads)
+        profile_add_comment(profile,
+                            "%zu threads wait alike, as an idle pool's do, and are counted only "
+                            "when they wake: goroutine shows them.",
+                            idle_threads);
+}
+
+int64_t waits_report_catch_up_mutex(struct arena *arena) {
+    ongoing_charge_holders();
+    return lock_names_delay_without_holder(arena);
+}
+
+void waits_report_reconcile_mutex(struct profile *profile, const struct snapshot *rows,
+                                  int64_t without_holder) {
+    if (settings.mutex_fraction && without_holder >= NOTABLE_DELAY &&
+        without_holder >= snapshot_total(rows, COUNTERS_AMOUNT) / NOTABLE_PART)
+        profile_add_comment(profile,
+                            "Left out: %.2f s of waits for a library's locks, whose holders can't "
+                            "be seen. block shows who waited.",
+                            (double)without_holder / SECOND);
+}
+
 void waits_report_annotate_block(struct profile *profile) {
     if (settings.block_rate == 0)
         profile_add_comment(profile, "The block profile is off (PPROF_BLOCK_RATE is 0).");
     if (storm_has_happened())
         profile_add_comment(
-            profile, "A thread has waited so often that the kernel's tick sampled its waits.");
+            profile, "# A thread has waited so often that the kernel's tick sampled its waits.");
 }
 
 void waits_report_annotate_mutex(struct profile *profile) {

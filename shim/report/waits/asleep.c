@@ -1,0 +1,53 @@
+#include "shim/report/waits/asleep.h"
+
+#include "shim/base/clock.h"
+#include "shim/process/threads/proc_tasks.h"
+#include "shim/profiles/threads/observer.h"
+#include "shim/support/extremes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NOTE "# Milliseconds that threads slept: "
+
+// Nearly every program has threads that sleep elsewhere. That is worth a word only if the profile
+// has less than this part of their time.
+enum { SMALL_PART = 10 };
+#define NOTABLE_SECONDS 0.5
+
+int64_t asleep_time(void) {
+    static SERVER_STATE int64_t total;
+    for (struct thread *thread = NULL; (thread = observer_next(thread));) {
+        struct thread_asleep *seen = &thread->asleep;
+        int64_t cpu_time = thread->began ? observer_look(thread).cpu_time : -1;
+        if (cpu_time < 0)
+            continue;
+        if (cpu_time != seen->cpu_time)
+            seen->run_delay = larger(proc_tasks_run_delay(thread->id), seen->run_delay);
+        seen->cpu_time = cpu_time;
+        int64_t time = larger(clock_now() - thread->began - cpu_time - seen->run_delay, seen->time);
+        total += time - seen->time;
+        seen->time = time;
+    }
+    return total;
+}
+
+void asleep_note(struct profile *profile, int64_t time) {
+    profile_add_comment(profile, NOTE "%" PRId64, larger(time, 0) / MILLISECOND);
+}
+
+double asleep_noted(const struct profile *profile) {
+    for (size_t i = 0; i < profile->comment_count; i++)
+        if (strncmp(profile->comments[i], NOTE, strlen(NOTE)) == 0)
+            return (double)strtoll(profile->comments[i] + strlen(NOTE), NULL, 10) / 1000;
+    return 0;
+}
+
+void asleep_compare(struct profile *profile, double seconds, double delay) {
+    if (seconds >= NOTABLE_SECONDS && delay / SECOND < seconds / SMALL_PART)
+        profile_add_comment(profile,
+                            "Threads waited for %.1f s, of which block has %.1f s. The rest was in "
+                            "polls, I/O, sleeps or other calls: see wall.",
+                            seconds, delay / SECOND);
+}
