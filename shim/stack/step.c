@@ -135,10 +135,11 @@ static bool step_by_frame_pointer(struct walk *walk, const struct module *module
     walk->sp_is_lower_bound = true;
     if (registers->ip == 0)
         return may_be_outermost(module, was_exact);
-    if (was_exact && module && !runtimes_has_generated_code(module->id))
+    bool is_native = module && !runtimes_has_generated_code(module->id);
+    if (was_exact && is_native)
         return owns_frame(walk, module, address);
     address = arch_code_address(registers->ip) - 1;
-    return is_runtimes_code(address) || peek_copy(address, &(char){0}, 1);
+    return (!is_native && is_runtimes_code(address)) || peek_copy(address, &(char){0}, 1);
 }
 
 static bool step_through_signal(struct walk *walk) {

@@ -13,7 +13,7 @@ static const char CATEGORY[] = "devtools.timeline,disabled-by-default-v8.gc";
 #define LONGEST_SEARCHED (64 * KIB)
 
 // Each is a function's start, doubled, plus 1 if it is the collector's.
-static SPARSE _Atomic uintptr_t verdicts[1 << 10];
+static SPARSE _Atomic uintptr_t verdicts[1 << 12];
 
 static bool names_category(const struct module *module, struct runtime_range function) {
     enum { PART = 256 };

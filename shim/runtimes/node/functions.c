@@ -95,12 +95,12 @@ bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared) {
     struct function *function = &whole.function;
     if (!whole.script)
         return true;
-    // A function that has been compiled has a scope. One that a WebAssembly module exports has
-    // none, and this is only the frame of its wrapper.
-    uintptr_t scope = v8_typed_at(peek, shared + v8.shared_name, v8.scope_type);
-    if (!scope)
-        return v8_is_object(peek_word(peek, whole.script + v8.script_wasm));
-    read_scope(peek, scope, function);
+    // A function that has been compiled has a scope. One that is WebAssembly's has only a name, and
+    // this is the frame of its wrapper.
+    struct v8_object scope = v8_object_at(peek, shared + v8.shared_name);
+    if (scope.type != v8.scope_type)
+        return scope.address && scope.type < v8.first_non_string;
+    read_scope(peek, scope.address, function);
     if (!function->name.length)
         function->name = (struct host_text){(uintptr_t)ANONYMOUS, sizeof ANONYMOUS - 1, 1};
     function->file = v8_string_at(peek, whole.script + v8.script_name);

@@ -15,6 +15,9 @@ enum { FUNCTION_TYPES = 32 };
 // No kind of frame has a larger number.
 enum { MAX_MARKER = 64 };
 
+// How many times one walk may pass from one stack to another.
+enum { MAX_SWITCHES = 16 };
+
 static const char GET_VERSION[] = "_ZN2v82V810GetVersionEv";
 
 static const char UNKNOWN_VERSION[] = "Stacks have no JavaScript frames: this is not a release of "
@@ -70,7 +73,6 @@ static const struct constant {
     {"type_WasmInstanceObject__*", &v8.wasm_instance_type, true},
     {"type_WasmModuleObject__*", &v8.wasm_module_type, true},
     {"class_Script__line_ends__*", &v8.script_lines, true},
-    {"class_Script__wasm_managed_native_module__*", &v8.script_wasm, true},
 };
 
 static void read_constant(const char *name, uintptr_t address) {
@@ -169,6 +171,10 @@ static bool add_collector(struct runtime_walk *walk) {
     return await_caller(walk);
 }
 
+static bool is_marker(uintptr_t word) {
+    return word > 0 && !v8_is_object(word) && word / 2 < MAX_MARKER;
+}
+
 // Stubs, such as those for entry and exit, tell the reader nothing and are left out. WebAssembly
 // that we can't name keeps its address, which a perf map may name.
 static bool add_marked(struct runtime_walk *walk, const struct native_frame *native,
@@ -177,7 +183,7 @@ static bool add_marked(struct runtime_walk *walk, const struct native_frame *nat
         return v8_wasm_add(walk, native) || native->has_module;
     if (marker > 0 && marker / 2 == (uintptr_t)v8.regexp_marker)
         return v8_regexp_add(walk, native->fp, true) && await_caller(walk);
-    return native->has_module || (marker > 0 && marker / 2 < MAX_MARKER);
+    return native->has_module || is_marker(marker);
 }
 
 // In a stub that has no frame, the frame pointer is still its caller's, so the caller is named.
@@ -205,10 +211,30 @@ static bool add_frames(struct runtime_walk *walk, const struct native_frame *nat
     return v8_functions_add(walk, shared);
 }
 
+// WebAssembly that can be suspended runs on a stack of its own. The unwinder does not believe a
+// frame pointer that leads so far away, so we follow those that lead to a marked frame.
+static bool step(struct runtime_walk *walk, const struct native_frame *native,
+                 struct registers *registers) {
+    struct peek *peek = &walk->peek;
+    size_t *switches = &((struct v8_walk *)walk->state)->switches;
+    if (likely(native->fp - native->sp < MIB) || *switches >= MAX_SWITCHES)
+        return false;
+    uintptr_t marker = peek_word(peek, native->fp + v8.frame_marker);
+    struct registers caller = {.ip = peek_word(peek, native->fp + sizeof marker),
+                               .sp = native->fp + 2 * sizeof marker,
+                               .fp = peek_word(peek, native->fp)};
+    if (!is_marker(marker) || !caller.ip || peek->has_failed)
+        return false;
+    ++*switches;
+    *registers = caller;
+    return true;
+}
+
 const struct runtime_reader node_reader = {.marker = GET_VERSION,
                                            .runs_only_generated_code = true,
                                            .owns = owns,
                                            .is_collector = v8_collector_has,
+                                           .step = step,
                                            .add_frames = add_frames};
 
 static bool is_library(const char *path, const char *module_name) {

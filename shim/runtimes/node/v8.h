@@ -16,7 +16,7 @@ extern struct v8 {
     int function_type, function_shared;
     int shared_type, shared_name, shared_script, debug_info_type;
     int scope_type, scope_local_count, scope_first_variable;
-    int script_type, script_name, script_source, script_lines, script_wasm;
+    int script_type, script_name, script_source, script_lines;
     int code_type, stream_type, stream_start, code_start, code_wrapper, bytecode_type;
     int code_deoptimization, code_positions, inlining_sites, literals;
     int regexp_type, regexp_source, regexp_data_type, regexp_data_source;
@@ -25,8 +25,9 @@ extern struct v8 {
 
 // The state of one walk.
 struct v8_walk {
-    size_t counted; // bytes of source
-    size_t joined;  // the depth of the last collector or regular expression, or 0
+    size_t counted;  // bytes of source
+    size_t joined;   // the depth of the last collector or regular expression, or 0
+    size_t switches; // from one stack to another
 };
 
 // A line of more characters than this is minified code.
