@@ -34,8 +34,10 @@ unsigned runtimes_examine(const struct module *module, runtime_function_finder *
     for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
         const struct runtime_reader *reader = list_of_readers[i];
         if (attached >> i & 1 && reader->companion &&
-            exports_find(&exports, reader->companion).address)
-            return runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + i);
+            exports_find(&exports, reader->companion).address) {
+            runtimes_roles[module->id] = (uint8_t)(RUNTIMES_FIRST + i);
+            return RUNTIMES_FIRST + i;
+        }
         if (!exports_find(&exports, reader->marker).address)
             continue;
         if (!reader->attach) {
