@@ -44,10 +44,11 @@ static void add_point(void) {
     int64_t lock_delay = ongoing_catch_up();
     mappings_catch_up();
     sampling_catch_up(recording);
+    int64_t resident = usage_resident();
     history_add((struct history_point){
         .time = clock_now(),
         .cpu_time = sampling_host_time(),
-        .resident = usage_resident(),
+        .resident = resident ? resident : -1,
         .heap_peak = heap_peak_bytes(),
         .threads = threads_report_count(),
         .heap_rate = rates.heap_rate,

@@ -125,7 +125,7 @@ static void write_value(struct buffer *out, const struct series *series, const c
     int64_t value;
     memcpy(&value, point + series->offset, sizeof value);
     if (point[FIELD(off_tables)] & series->needed_tables ||
-        (series->offset == FIELD(resident) && value == 0))
+        (series->offset == FIELD(resident) && value < 0))
         buffer_append_text(out, "null");
     else if (series->is_time)
         write_seconds(out, profile_sum(value, series->offset == FIELD(time) ? clock_offset : 0));

@@ -98,7 +98,7 @@ def test_each_point_of_the_series_is_the_profile_at_its_time(launch):
         host.ask(step)
         next_point(host)
     past = series(host)
-    assert max(past["mmap_bytes"]) >= 48 * MIB and past["rss_bytes"][0] is None
+    assert max(past["mmap_bytes"]) >= 48 * MIB and max(past["rss_bytes"]) >= 32 * MIB
     assert past["heap_peak_bytes"][-1] == host.profile("peak").total() >= 96 * MIB
     for index, at in enumerate(past["time"]):
         for route in ("heap", "mmap"):
