@@ -123,7 +123,8 @@ struct thread {
     _Atomic int64_t wait_counted_until;
     struct thread_long_wait { // what report/waits/ongoing.c found at its last look
         int64_t since, cpu_time;
-        stack_id stack; // which the record holds; 0 if the thread was not blocked there
+        int64_t idle_since; // that of a wait whose stack shows that it is for no lock
+        stack_id stack;     // which the record holds; 0 if the thread was not blocked there
     } long_wait;
 
     // For report/waits/asleep.c.

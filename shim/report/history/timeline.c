@@ -10,6 +10,7 @@
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
 #include "shim/report/waits/ongoing.h"
+#include "shim/support/extremes.h"
 
 #include <string.h>
 
@@ -17,6 +18,7 @@
 #define RECENT (100 * MILLISECOND)
 
 // With very large tables, points are further apart, so that they take this part of a processor.
+// One slow point does not count: it may be the first to meet a long wait.
 enum { COST_FACTOR = 1000 };
 #define LONGEST_INTERVAL (5 * SECOND)
 
@@ -90,14 +92,16 @@ static void follow_rates(void) {
 
 static void run(void *unused) {
     (void)unused;
-    for (int64_t due = clock_now() + INTERVAL;;) {
+    for (int64_t due = clock_now() + INTERVAL, last_cost = 0;;) {
         follow_rates();
         task_pause(due);
         if (clock_now() < due)
             continue;
         int64_t before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
         timeline_catch_up();
-        int64_t pause = COST_FACTOR * (clock_cpu(CLOCK_THREAD_CPUTIME_ID) - before);
+        int64_t cost = clock_cpu(CLOCK_THREAD_CPUTIME_ID) - before;
+        int64_t pause = COST_FACTOR * smaller(cost, last_cost);
+        last_cost = cost;
         due = clock_now() + (pause < INTERVAL           ? INTERVAL
                              : pause < LONGEST_INTERVAL ? pause
                                                         : LONGEST_INTERVAL);

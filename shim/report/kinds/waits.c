@@ -44,8 +44,8 @@ void waits_report_reconcile_block(struct profile *profile, const struct snapshot
     asleep_note(profile, asleep);
     if (idle_threads)
         profile_add_comment(profile,
-                            "%zu threads wait alike, as an idle pool's do, and are counted only "
-                            "when they wake: goroutine shows them.",
+                            "Left out until they wake: %zu threads that wait alike, as idle ones "
+                            "do. goroutine shows them.",
                             idle_threads);
 }
 

@@ -20,14 +20,17 @@
 // A running thread has used this much CPU time at most since a sample that shows where it is.
 #define RECENT_SAMPLE (250 * MILLISECOND)
 
-enum { SMALLEST_POOL = 4 };
+// So many threads that wait alike are a pool. Conditions are seldom used for anything else.
+enum { SMALLEST_POOL = 8, SMALLEST_POOL_ON_CONDITIONS = 3 };
 
-// The flags of a crowd, above its count of threads.
-enum { IS_JUDGED = 1 << 29, IS_AT_LOCK = 1 << 30, COUNT_MASK = IS_JUDGED - 1 };
+// Only its stack shows that one of a crowd waits for a lock. It is unwound once it has waited this
+// long for each thread in the crowd, which bounds the cost of a large pool whose threads take
+// turns.
+#define WAIT_FOR_EACH (10 * MILLISECOND)
 
 struct survey {
     struct arena arena;
-    struct table crowds; // by crowd_of
+    struct table crowds; // how many threads wait alike, by crowd_of
     struct table locks; // the kind of wait, by the address of each lock that has been held for long
     struct ongoing_pools pools;
 };
@@ -47,14 +50,15 @@ static bool copy_note(const struct thread *thread, struct thread_wait *note) {
 // The waiter's stack, which is not held. It is 0 unless the thread is blocked in that wait, and has
 // not left it by longjmp. The answer stays true until the thread runs.
 static stack_id find_waiter(struct thread *thread, const struct thread_wait *note) {
+    task_pace();
     if (!threads_pin(thread))
         return 0;
     struct thread_long_wait *seen = &thread->long_wait;
     int64_t cpu_time = observer_look(thread).cpu_time;
     if (seen->since != note->since || seen->cpu_time != cpu_time) {
         stacks_release(seen->stack);
-        *seen =
-            (struct thread_long_wait){note->since, cpu_time, thread_snapshot_waiter(thread, note)};
+        *seen = (struct thread_long_wait){note->since, cpu_time,
+                                          .stack = thread_snapshot_waiter(thread, note)};
     }
     stack_id stack = seen->stack;
     threads_unpin(thread);
@@ -68,17 +72,21 @@ static enum lock_names_kind judge(const struct thread_wait *note, stack_id stack
     return kind;
 }
 
-// The first of a crowd that is found blocked speaks for all of it.
-static bool is_in_pool(struct survey *survey, struct thread *thread,
-                       const struct thread_wait *note) {
-    uint32_t *crowd = table_find(&survey->crowds, crowd_of(thread, note));
-    if (!crowd || (*crowd & COUNT_MASK) < SMALLEST_POOL)
+static bool is_in_pool(const struct survey *survey, struct thread *thread,
+                       const struct thread_wait *note, int64_t now) {
+    const uint32_t *crowd = table_find(&survey->crowds, crowd_of(thread, note));
+    if (!crowd ||
+        *crowd < (note->kind == WAIT_CONDITION ? SMALLEST_POOL_ON_CONDITIONS : SMALLEST_POOL))
         return false;
-    bool may_be_lock = note->kind == WAIT_FUTEX || note->kind == WAIT_SEMAPHORE;
-    stack_id stack = may_be_lock && !(*crowd & IS_JUDGED) ? find_waiter(thread, note) : 0;
-    if (stack)
-        *crowd |= IS_JUDGED | (judge(note, stack) == LOCK_NAMES_NO_LOCK ? 0 : IS_AT_LOCK);
-    return !(*crowd & IS_AT_LOCK);
+    if ((note->kind != WAIT_FUTEX && note->kind != WAIT_SEMAPHORE) ||
+        now - note->since < *crowd * WAIT_FOR_EACH || thread->long_wait.idle_since == note->since)
+        return true;
+    stack_id stack = find_waiter(thread, note);
+    if (stack && judge(note, stack) != LOCK_NAMES_NO_LOCK)
+        return false;
+    // If the record has been reused while we yielded, this matches no wait of its new thread.
+    thread->long_wait.idle_since = stack ? note->since : 0;
+    return true;
 }
 
 // A futex wait may only look like one for a lock: see hooks/syscall.c. A young wait is taken at its
@@ -99,7 +107,7 @@ static void look_at(struct survey *survey, struct thread *thread, int64_t now) {
         return;
     if (now - note.since < LONG_WAIT)
         return note_lock(survey, &note, 0);
-    if (is_in_pool(survey, thread, &note)) {
+    if (is_in_pool(survey, thread, &note, now)) {
         survey->pools.threads++;
         survey->pools.time += now - larger(note.since, thread->wait_counted_until);
         return;
@@ -109,7 +117,6 @@ static void look_at(struct survey *survey, struct thread *thread, int64_t now) {
         wait_count_so_far(thread, &note, stack);
     if (stack)
         note_lock(survey, &note, stack);
-    task_pace();
 }
 
 // Records are never unmapped, so a thread is pinned only if its stack is to be read.

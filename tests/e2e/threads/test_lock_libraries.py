@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from support import Profile
+from support import Profile, wait_until
 from support.known import Known
 
 NO_HOLDER = "whose holders can't be seen"
@@ -67,3 +67,12 @@ def test_mutex_says_that_python_s_lock_has_no_holder():
     with Known("shop.py") as host:
         truth = host.play("contend")
         assert left_out(fetch(host, "mutex")) == [pytest.approx(truth["waited"], 0.1)]
+
+
+def test_threads_that_are_stuck_on_python_s_lock_are_told_from_those_that_idle_in_a_queue():
+    with Known("stuck.py") as host:
+        wait_until(lambda: fetch(host, "block").where("stuck").total("contentions") == 2,
+                   "both waits to be counted")
+        delta = fetch(host, "block?seconds=1")
+    assert set(delta.flat("delay")) == {"stuck"}
+    assert delta.total("delay") == pytest.approx(2 * delta.duration_nanos, 0.25)

@@ -108,7 +108,7 @@ def test_an_idle_pool_does_not_bury_other_waits_and_is_counted_when_it_wakes():
     flat = delta.flat("delay")
     assert set(flat) == {"queue_up", "wait_for_reply"}
     assert shortest <= flat["wait_for_reply"] <= longest
-    assert said(delta, "200 threads wait alike") and not said(delta, POINTER)
+    assert said(delta, "200 threads that wait alike") and not said(delta, POINTER)
     assert after.flat("delay")["wait_for_work"] == pytest.approx(truth["waited"], 0.1)
     assert not said(after, "wait alike")
 
