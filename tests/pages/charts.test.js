@@ -5,7 +5,8 @@ const assert = require("node:assert/strict");
 const test = require("node:test");
 const {load} = require("./support.js");
 
-const {Past, memorySeries, findGrowth, explainGrowth} = load("index_series", "index_memory");
+const {Past, memorySeries, findGrowth, explainGrowth, endOfLevel} =
+  load("index_series", "index_memory", "index_plots");
 
 const MIB = 2 ** 20;
 
@@ -47,6 +48,12 @@ test("a restart with the same pid is another process", () => {
   const before = pastOf(0, 2, [{pid: 1, time: [0, 2], cpu_seconds: [0, 2]}]);
   const after = pastOf(3, 4, [{pid: 1, time: [3, 4], cpu_seconds: [0, 0.5]}], before);
   assert.deepEqual(ratesOf(after).slice(0, 3), [1, 1, "null but 1"]);
+});
+
+test("a span of lock delay reaches to where its holder is charged", () => {
+  const steps = [0, 1, 1, 1, 0.2, 0, 3, 1, 1].map((value, from) => ({value, from, to: from + 1}));
+  assert.deepEqual([0, 1, 6, 7].map(index => endOfLevel(steps, steps[index], 11)), [1, 5, 8, 19]);
+  assert.equal(endOfLevel(steps, steps[1], 0), 2);
 });
 
 // A hundred seconds. Each series is a function of the second, in MiB.
@@ -93,4 +100,6 @@ test("pages that are touched after they were allocated open the heap", () => {
   const untouched = second => (second < 40 ? 0 : -30 * Math.max(0, 50 - second));
   const process = processOf(1, {heap: during(40, 100, 300), unseen: untouched});
   assert.equal(opened(49, 50, process), "heap 1 50.000");
+  const later = processOf(1, {heap: during(10, 100, 300), mmap: () => 400, unseen: during(10, 60, -300)});
+  assert.equal(opened(70, 71, later), "heap 1 71.000");
 });

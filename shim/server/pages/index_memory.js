@@ -28,7 +28,7 @@ function heapWithSpikes({time, heap_bytes: heap, heap_peak_bytes: peak}) {
 
 function memorySeries(process) {
   return [
-    {process, name: "resident", times: process.time, values: process.rss_bytes},
+    {process, name: "RSS", times: process.time, values: process.rss_bytes},
     {process, name: "heap", ...heapWithSpikes(process)},
     {process, name: "mmap", times: process.time, values: process.mmap_bytes},
   ];
@@ -53,30 +53,38 @@ function riseSince({times, values, point, value}, since) {
 }
 
 function greatest(items, measure) {
-  return items.reduce((best, item) => (measure(item) > measure(best) ? item : best), items[0]);
+  const measures = items.map(measure);
+  return items[measures.indexOf(Math.max(...measures))];
 }
 
-// The summit, in a span, of the series that last rose by `visible` bytes. A plateau rose before the
-// span, so this looks ever further back. It is resident memory only if no profile rose with that.
-// If nothing has risen, it is the largest profile's.
+// The summit that last rose by `least` bytes or more, with its `rise` and the time `since` which it
+// did. A plateau rose before the span that begins at `from`, so this looks ever further back.
+function lastRisen(summits, from, least) {
+  for (let reach = 0; summits.length; reach = 2 * reach || 1) {
+    const since = from - reach;
+    const top = greatest(summits, top => riseSince(top, since));
+    const rise = riseSince(top, since);
+    if (rise >= least) return {...top, rise, since};
+    if (summits.every(({times}) => times[0] >= since)) break;
+  }
+  return null;
+}
+
+// The summit to open for a span: that of the series which rose by `visible` bytes, or else of the
+// largest profile. It is of RSS only if no profile can hold what rose.
 function findGrowth(allSeries, from, to, visible) {
   const summits = allSeries.map(series => summit(series, from, to)).filter(Boolean);
-  const profiles = summits.filter(({name}) => name !== "resident");
-  const earliest = Math.min(...summits.map(({times}) => times[0]));
-  let risen = null;
-  for (let reach = 0, rise = 0; ; reach = 2 * reach || 1) {
-    const riseOf = top => (top ? riseSince(top, from - reach) : 0);
-    const top = risen ?? greatest(summits, riseOf);
-    if (risen && riseOf(top) < rise + visible) return risen;
-    if ((rise = riseOf(top)) >= visible) {
-      risen = top;
-      const holder = greatest(profiles.filter(({process}) => process === top.process), riseOf);
-      if (riseOf(holder) >= EXPLAINING_SHARE * rise) return holder;
-    }
-    if (!(from - reach > earliest))
-      return risen ?? greatest(profiles.filter(({value}) => value).concat(summits),
-        ({name, value}) => (name === "resident" ? value && 1 : value));
-  }
+  const profiles = summits.filter(({name, value}) => name !== "RSS" && value > 0);
+  const largestOf = tops => greatest(tops, ({value}) => value);
+  const top = lastRisen(summits.filter(({isHidden}) => !isHidden), from, visible);
+  if (top?.name !== "RSS") return top ?? largestOf(profiles) ?? largestOf(summits);
+
+  const own = profiles.filter(({process}) => process === top.process);
+  const least = EXPLAINING_SHARE * top.rise;
+  const holder = lastRisen(own, from, least);
+  // Pages become resident when they are first touched, which may be long after they were allocated.
+  const untouched = own.reduce((sum, {value}) => sum + value, 0) - (top.value - top.rise);
+  return holder?.since >= top.since || untouched >= least ? holder ?? largestOf(own) : top;
 }
 
 // The route and parameters that show what a summit was made of, or else why none does.
@@ -84,7 +92,7 @@ function explainGrowth({process, name, spikes, point, time, value}) {
   const {pid, absence, exited} = process;
   const spike = spikes?.get(point);
   if (absence) return {why: absence};
-  if (name === "resident")
+  if (name === "RSS")
     return !exited && process.rss_bytes.at(-1) >= (1 - EXPLAINING_SHARE) * value
       ? {route: "memory", parameters: {pid}} : {why: "had that in neither heap nor mmap"};
   const flame = (route, span) => ({route, parameters: {format: "flame", ...span, pid}});

@@ -7,8 +7,18 @@ const VISIBLE_SHARE = 0.04;
 const nameOf = ({name, pid}) => `${name} ${pid}`;
 const joinNotes = (...notes) => notes.filter(Boolean).join(" · ");
 
+// Delay is drawn as it passes, but may be charged to a holder this many seconds later: see
+// LONG_UNKNOWN_HOLD.
+const CHARGING_LAG = 11;
+
+// When the level of a step ends, within `lag` seconds. It may outlast the chart.
+function endOfLevel(steps, step, lag) {
+  const isOver = ({from, to, value}) => from >= step.to && (value < step.value / 2 || to >= step.to + lag);
+  return lag && step.value ? steps.find(isOver)?.to ?? step.to + lag : step.to;
+}
+
 // The processes are added up.
-const ratePlotter = (key, unit, route) => (past, format) => {
+const ratePlotter = (key, unit, route, lag = 0) => (past, format) => {
   const steps = past.rate(key).map((step, index) =>
     ({...step, from: past.timeAt(index), to: past.timeAt(index + 1)}));
   const figuresOf = value => [value === null ? "not measured" : `${format(value)} ${unit}`];
@@ -22,16 +32,18 @@ const ratePlotter = (key, unit, route) => (past, format) => {
 
     pick(from, to, isMoment) {
       const spanned = steps.filter(step => step.to >= from && step.from <= to);
-      const chosen = isMoment ? [greatest(spanned, ({value}) => value)] : spanned;
+      const chosen = isMoment ? [greatest(spanned, ({value}) => value ?? -1)] : spanned;
       const measured = chosen.filter(({value}) => value !== null);
-      const [at, seconds] = [chosen[0].from, chosen.length * past.step];
+      const at = chosen[0].from;
+      const seconds = endOfLevel(steps, chosen.at(-1), lag) - at;
       const lost = past.processes.find(({absence, time}) =>
         absence && time[0] < at + seconds && time.at(-1) > at);
+      const length = isMoment ? "" : `${Math.round(chosen.length * past.step)} s from `;
       const over = Math.round(isMoment ? chosen[0].over : 0);
       return {
         figures: figuresOf(measured.length
           ? measured.reduce((sum, {value}) => sum + value, 0) / measured.length : null),
-        note: joinNotes(`${isMoment ? "" : `${Math.round(seconds)} s from `}${formatClock(at)}`,
+        note: joinNotes(length + formatClock(at),
           over > 2 * past.step && `mean of ${over} s`, lackOf(chosen.find(({lacks}) => lacks)),
           lost && `${nameOf(lost)} ${lost.absence}`),
         span: [at, at + seconds],
@@ -48,7 +60,8 @@ function memoryPlotter(past, format) {
   const topOf = ({times, values}) => Math.max(...values.slice(pointsAround(times, past.start, past.end)[0]));
   const used = Math.max(0, ...all.filter(({name}) => name !== "mmap").map(topOf));
   // Runtimes map far more than they touch, and that must not flatten the other lines.
-  const drawn = all.filter(series => series.name !== "mmap" || topOf(series) <= 2 * used);
+  for (const series of all) series.isHidden = series.name === "mmap" && topOf(series) > 2 * used;
+  const drawn = all.filter(({isHidden}) => !isHidden);
   const highest = Math.max(0, ...drawn.map(topOf));
   const isGroup = past.processes.length > 1;
   const brief = value => format(value).replace(/^\d{2,3}\.\d+/, number => Math.round(number));
@@ -64,7 +77,7 @@ function memoryPlotter(past, format) {
 
     latest() {
       const living = past.processes.filter(({exited, absence}) => !exited && !absence);
-      const largest = greatest(living, ({rss_bytes: resident}) => resident.at(-1));
+      const largest = greatest(living, ({rss_bytes: resident}) => resident.at(-1) ?? 0);
       return {figures: largest ? figuresOf(largest, past.end) : [],
         note: isGroup && largest ? `each process apart · the largest is ${nameOf(largest)}` : ""};
     },
@@ -91,5 +104,5 @@ const makeCharts = () => [
     plotter: memoryPlotter},
   {id: "locks", title: "Lock delay", least: 0.001,
     format: value => formatAmount(Math.round(1e9 * value), "nanoseconds"),
-    plotter: ratePlotter("lock_delay_seconds", "a second", "mutex")},
+    plotter: ratePlotter("lock_delay_seconds", "a second", "mutex", CHARGING_LAG)},
 ].map(chart => new Chart(chart));

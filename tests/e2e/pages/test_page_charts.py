@@ -30,13 +30,13 @@ def next_point(host):
 
 
 def play(host, *lines):
-    """Gives the time of the point after the first line, and leaves a calm second on each side."""
+    """Gives the time of the point after the first line, and leaves a calm time after the last."""
     times = []
     for line in lines:
         next_point(host)
         assert host.ask(line) == "done"
         times.append(next_point(host))
-    time.sleep(1)
+    time.sleep(1.5)
     return times[0]
 
 
@@ -94,6 +94,19 @@ def test_a_spike_opens_in_the_profile_and_process_that_had_it(charts, browser):
     assert route in ("peak", "heap") and figures == {"keep_steady": 64 * MIB, "flash": 128 * MIB}
 
 
+def test_a_long_wait_is_drawn_and_opens_from_its_start(charts, browser):
+    host = charts()
+    began = play(host, "hold")
+    time.sleep(2)
+    open_still(browser, host)
+    assert 0.8 < highest(browser, "#locks") < 1.3
+    route, figures = choose(browser, host, "#locks", began + 0.5)
+    assert (route, figures.keys()) == ("mutex", {"hold_lock"})
+    play(host, "release")
+    open_still(browser, host)
+    assert 0.8 < highest(browser, "#locks") < 1.3
+
+
 def test_what_was_not_measured_is_a_gap_and_a_fork_is_no_step(charts, browser):
     host = charts()
     next_point(host)
@@ -118,4 +131,4 @@ def test_what_was_not_measured_is_a_gap_and_a_fork_is_no_step(charts, browser):
     os.kill(child, signal.SIGKILL)
     await_members(host, [host.pid])
     refresh(browser)
-    assert len(browser.driver.find_elements("css selector", "#memory .line.resident")) == 2
+    assert len(browser.driver.find_elements("css selector", "#memory .line.RSS")) == 2
