@@ -4,9 +4,8 @@
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/waits/delay.h"
+#include "shim/support/buffer.h"
 #include "shim/support/poisson.h"
-
-#include <stdio.h>
 
 // NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t thinning_label(struct counters_label label, struct profile_label *labels, char *text) {
@@ -61,29 +60,37 @@ int64_t thinning_heap_rate(struct arena *arena) {
     return heap_rate_of(snapshot ? summarize(snapshot, COUNTERS_AMOUNT) : (struct summary){0});
 }
 
+// Only the heap has two columns of amounts, and they share a comment.
 void thinning_annotate(const struct report *report, const struct snapshot *rows) {
     const struct profile_shape *shape = report->kind->shape;
     struct profile *profile = report->profile;
+    struct buffer text = {.allocator = profile->allocator};
     bool is_heap = rows->table == &heap_counters;
     for (size_t column = COUNTERS_AMOUNT; column < shape->value_count; column += COUNTERS_RISING) {
         struct summary summary = summarize(rows, column);
         if (!summary.is_thinned)
             continue;
-        char rate[128], margin[64] = "";
-        if (is_heap)
-            snprintf(rate, sizeof rate,
-                     "one sample in %.1f MiB on average, so a smaller row may be missing",
-                     summary.heap_rate / MIB);
+        const char *type = shape->values[column].type;
+        bool is_second = text.size > 0;
+        if (is_second)
+            buffer_format(&text, " %s has one in %.1f MiB", type, summary.heap_rate / MIB);
+        else if (is_heap)
+            buffer_format(
+                &text, "%s has one sample in %.1f MiB on average, so a smaller row may be missing",
+                type, summary.heap_rate / MIB);
         else
-            snprintf(rate, sizeof rate, "one in %.1f of the usual samples", summary.one_in);
+            buffer_format(&text, "%s has one in %.1f of the usual samples", type, summary.one_in);
         if (is_heap && column == COUNTERS_AMOUNT)
             profile->period = heap_rate_of(summary);
         // What is in use can rise and fall, so the size of its change says little of the noise.
         if (rows == report->snapshot && (!profile->duration_nanos || (report->kind->is_cumulative &&
                                                                       column == COUNTERS_AMOUNT)))
-            snprintf(margin, sizeof margin, " The margin of its total is %.1f%% either way.",
-                     100 * summary.margin);
-        profile_add_comment(profile, "To stay within PPROF_BUDGET, %s has %s.%s",
-                            shape->values[column].type, rate, margin);
+            buffer_format(&text,
+                          is_second ? ", and a margin of %.1f%%"
+                                    : ". The margin of its total is %.1f%% either way",
+                          100 * summary.margin);
+        buffer_append_text(&text, ".");
     }
+    if (text.size)
+        profile_add_comment(profile, "To stay within PPROF_BUDGET, %s", text.bytes);
 }

@@ -17,8 +17,8 @@
 
 // Less is what any program may have in its stacks, globals and caches.
 #define LEAST_MEMORY (32 * (int64_t)MIB)
-// A heap of this many periods is all but sure to have samples for half of it.
-enum { LEAST_HEAP_PERIODS = 32 };
+// A heap of this many periods has samples for half of it, 99 times in 100.
+enum { LEAST_HEAP_PERIODS = 16 };
 // What an allocator adds to a block, in a header and by rounding.
 enum { BLOCK_OVERHEAD = 16 };
 
