@@ -15,7 +15,7 @@ TEST(test_a_child_makes_no_timer_on_what_its_parent_was_allowed) {
 }
 
 TEST(test_what_a_review_allowed_ends_with_the_sampling) {
-    struct sampler_recording *recording = sampling_begin(NULL, SECOND, NEVER, false);
+    struct sampler_recording *recording = sampling_begin(NULL, SECOND, SAMPLING_NOW);
     assert_false(timer_is_at_limit());
     sampling_end(recording);
     assert_true(timer_is_at_limit());
