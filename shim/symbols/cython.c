@@ -95,6 +95,8 @@ static bool spell(const char *text, const char *module, char *name) {
             return false;
     bool is_slot = kind->method && !*kind->method;
     const char *first = text + (is_slot ? strcspn(text, "0123456789") : strlen(kind->word));
+    if (memmem(text, (size_t)(first - text), "__", 2)) // a slot of a type that is in no module
+        return false;
     const char *next = first, *module_end = skip_module(first, module);
     for (struct scope scope; (scope = read_scope(next)).name; next = after(scope)) {
         if (kind->has_serial && next > first && next >= module_end && !is_likely(scope))

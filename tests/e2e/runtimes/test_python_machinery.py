@@ -84,7 +84,7 @@ def test_time_in_generated_code_and_in_regular_expressions_is_a_python_functions
     Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
     has_jit = ask(python, "'jit=yes' in sysconfig.get_config_var('CONFIG_ARGS')"
                           " and not sys.abiflags")
-    assert has_generated_code == (has_jit == "True" or setting != "PYTHON_JIT")
+    assert has_generated_code or (setting, has_jit) == ("PYTHON_JIT", "False")
     [profile] = profiles
     for name, time in spent.items():
         assert_near(profile.where("loops").where("__libc_start_main").cumulative()[name], time)

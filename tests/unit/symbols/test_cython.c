@@ -52,10 +52,15 @@ TEST(test_the_file_says_which_scope_is_the_module) {
 }
 
 TEST(test_other_names_are_left_alone) {
-    static const char *const names[] = {
-        "main",          "__Pyx_PyObject_Call", "__pyx_pymod_create",
-        "__pyx_pw_",     "__pyx_f_9app_x",      "__pyx_memview_get_nn___pyx_t_5numpy_uint64_t",
-        "__pyx_f_3app_", "__pyx_tp_new_array",  "__pyx_f_99999999999999999999999a_b"};
+    static const char *const names[] = {"main",
+                                        "__Pyx_PyObject_Call",
+                                        "__pyx_pymod_create",
+                                        "__pyx_pw_",
+                                        "__pyx_f_9app_x",
+                                        "__pyx_memview_get_nn___pyx_t_5numpy_uint64_t",
+                                        "__pyx_f_3app_",
+                                        "__pyx_tp_new___pyx_scope_struct____Pyx_CFunc_3app_int",
+                                        "__pyx_f_99999999999999999999999a_b"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_named(names[i], "app.so", names[i]);
 }
