@@ -11,9 +11,11 @@ enum { MAX_CALLS = 8 };
 
 // Moves `at` past the next instruction that leads out of `function` and is of the wanted kind: a
 // conditional branch, or else a call or a jump. Returns where it leads, or 0 at the end.
-static uintptr_t next_exit(struct runtime_range function, uintptr_t *at, bool is_branch) {
+static uintptr_t next_exit(struct runtime_range function, size_t limit, uintptr_t *at,
+                           bool is_branch) {
     uint8_t code[2 * INSTRUCTION_LONGEST];
-    while (runtime_range_has(function, *at) && peek_copy(*at, code, sizeof code)) {
+    while (runtime_range_has(function, *at) && *at - function.start < limit &&
+           peek_copy(*at, code, sizeof code)) {
         struct instruction instruction = instruction_decode(code);
         *at += instruction.length ? instruction.length : ARCH_INSTRUCTION_ALIGNMENT;
         uint64_t last_bytes;
@@ -38,9 +40,10 @@ static struct runtime_range function_at(struct python_disassembler with, uintptr
 
 // It is the only code outside a function that its conditional branches lead to.
 struct runtime_range python_disassembly_cold_part(struct python_disassembler with,
-                                                  struct runtime_range hot) {
+                                                  struct runtime_range hot, size_t limit) {
     struct runtime_range cold = {0};
-    for (uintptr_t at = hot.start, target; !cold.size && (target = next_exit(hot, &at, true));)
+    for (uintptr_t at = hot.start, target;
+         !cold.size && (target = next_exit(hot, limit, &at, true));)
         cold = function_at(with, target);
     return cold;
 }
@@ -48,11 +51,11 @@ struct runtime_range python_disassembly_cold_part(struct python_disassembler wit
 // In order. A linker's stubs share one unwind entry, so a call into the middle of one is left out.
 static size_t list_calls(struct python_disassembler with, struct runtime_range caller,
                          struct runtime_range calls[MAX_CALLS]) {
-    struct runtime_range parts[] = {caller, python_disassembly_cold_part(with, caller)};
+    struct runtime_range parts[] = {caller, python_disassembly_cold_part(with, caller, SIZE_MAX)};
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         for (uintptr_t at = parts[i].start, target;
-             count < MAX_CALLS && (target = next_exit(parts[i], &at, false));)
+             count < MAX_CALLS && (target = next_exit(parts[i], SIZE_MAX, &at, false));)
             count += (calls[count] = function_at(with, target)).start == target;
     return count;
 }
@@ -60,7 +63,7 @@ static size_t list_calls(struct python_disassembler with, struct runtime_range c
 static void add(struct python_disassembler with, struct runtime_range function,
                 struct python_collector *collector) {
     collector->parts[collector->count++] = function;
-    collector->parts[collector->count++] = python_disassembly_cold_part(with, function);
+    collector->parts[collector->count++] = python_disassembly_cold_part(with, function, SIZE_MAX);
 }
 
 // Before 3.13, another function runs gc.callbacks, and is called just before and just after.

@@ -127,7 +127,11 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
     struct export collect = exports_find(exports, "PyGC_Collect");
     python_disassembly_find_collector(with, (struct runtime_range){collect.address, collect.size},
                                       &found.collector);
-    found.evaluator[1] = python_disassembly_cold_part(with, found.evaluator[0]);
+    // A whole search takes most of a millisecond, and 3.9 alone must know every evaluator's frame.
+    // Later, the cold part matters only if it is large and calls the JIT. Then a branch comes
+    // early.
+    found.evaluator[1] = python_disassembly_cold_part(with, found.evaluator[0],
+                                                      layout->minor == 9 ? SIZE_MAX : 2 * KIB);
     python = found;
     python_cache_start();
     // The only condition variables in _PyRuntime are the GIL's.
