@@ -37,7 +37,7 @@ static bool returns_to_evaluator(struct peek *peek, uintptr_t address) {
 
 // True of a word that may be the frame pointer of the function whose frame starts above `slot`.
 static bool is_frame_pointer(struct peek *peek, uintptr_t word, uintptr_t slot) {
-    return word - slot < LARGEST_FRAME && word % (2 * WORD) == 0 &&
+    return word - slot < LARGEST_FRAME && word % (2 * sizeof word) == 0 &&
            instruction_ends_in_call(code_before(peek, peek_word(peek, word + WORD)));
 }
 

@@ -290,6 +290,7 @@ def test_the_setting_gives_native_frames_only():
     ("-DPYTHON=0x036300f0", "not a release of CPython"),
     ("-DPYTHON=0x030d00a1", "not a release of CPython"),
     ("-DPYTHON=0x030c00f0", "not laid out"),
+    ("-DPYTHON=0x030f00f0", "not laid out"),
     ('-DV8="99.1"', "not a release of node"),
     ('-DV8="13.6"', "does not describe its heap"),
 ])
