@@ -1,6 +1,7 @@
 #include "shim/report/waits/asleep.h"
 
 #include "shim/base/clock.h"
+#include "shim/process/self.h"
 #include "shim/process/threads/proc_tasks.h"
 #include "shim/profiles/threads/observer.h"
 #include "shim/support/extremes.h"
@@ -33,8 +34,12 @@ int64_t asleep_time(void) {
     return total;
 }
 
+// A process that has seldom slept has no waiting to explain.
 void asleep_note(struct profile *profile, int64_t time) {
-    profile_add_comment(profile, NOTE "%" PRId64, larger(time, 0) / MILLISECOND);
+    int64_t elapsed =
+        profile->duration_nanos ? profile->duration_nanos : clock_now() - self.started;
+    if (time >= elapsed / SMALL_PART)
+        profile_add_comment(profile, NOTE "%" PRId64, time / MILLISECOND);
 }
 
 double asleep_noted(const struct profile *profile) {

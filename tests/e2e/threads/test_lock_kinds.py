@@ -3,7 +3,7 @@
 import pytest
 from support.known import UNTHINNED, Known
 
-EVERY_WAIT = {**UNTHINNED, "PPROF_BLOCK_RATE": "1ns"}
+EVERY_WAIT = {**UNTHINNED, "PPROF_BLOCK_RATE": "1ns", "PPROF_HISTORY": "0"}
 
 
 def play(scene):

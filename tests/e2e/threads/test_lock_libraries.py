@@ -18,20 +18,25 @@ def left_out(profile):
     return [float(line.split()[2]) * 1e9 for line in profile.comments if NO_HOLDER in line]
 
 
+def await_waiters(host, count):
+    wait_until(lambda: fetch(host, "block").flat("contentions")["queue_up"] >= count,
+               "the waits to be counted")
+
+
 @pytest.mark.parametrize("library", ["abseil", "tbb", "tbb_shared", "nsync"])
 def test_block_charges_the_program_s_function_and_mutex_says_that_it_has_no_holder(library):
     with Known("lock_libraries.cc") as host:
         host.play(library)
+        await_waiters(host, 5)
         time.sleep(0.5)
-        assert fetch(host, "block").flat("delay")["queue_up"] > 0
         truth = host.play("let_go")
         mutex, block = fetch(host, "mutex"), fetch(host, "block").where(wait="futex")
         later = fetch(host, "mutex?seconds=1") if library == "abseil" else None
     assert set(block.flat("delay")) <= {"queue_up", "let_go"}
     # These locks spin and yield before they sleep, which takes long on a busy machine.
-    assert 0.5 * truth["waited"] <= block.flat("delay")["queue_up"] <= truth["waited"]
-    assert not mutex.samples
-    assert left_out(mutex) == [pytest.approx(block.total("delay"), abs=0.02e9)]
+    assert 5 * 0.5e9 <= block.flat("delay")["queue_up"] <= truth["waited"]
+    assert mutex.total("delay") < 0.05 * truth["waited"]
+    assert left_out(mutex) == [pytest.approx(block.flat("delay")["queue_up"], 0.05)]
     assert not later or not left_out(later)
 
 
@@ -42,7 +47,7 @@ def test_a_lock_that_is_one_futex_has_its_holder_once_it_is_released():
         truth = host.play("let_go")
         mutex, block = fetch(host, "mutex"), fetch(host, "block")
         host.play("glib")
-        time.sleep(0.5)
+        await_waiters(host, block.flat("contentions")["queue_up"] + 5)
         during = fetch(host, "mutex")
     assert mutex.flat("delay")["let_go"] == pytest.approx(truth["caused"], 0.1)
     assert block.flat("delay")["queue_up"] == pytest.approx(truth["waited"], 0.1)

@@ -8,6 +8,8 @@ from support.known import UNTHINNED, Known, configure, matching, recording, samp
 
 CLOCK_MONOTONIC_COARSE = 6
 WAITS = ("mutex", "rwlock", "cond", "semaphore", "barrier", "join", "futex")
+# The history would charge a holder where it sleeps, if a slow machine drew its second out to two.
+AT_THE_UNLOCK = {"PPROF_HISTORY": "0"}
 
 
 def delay(profile, function):
@@ -17,7 +19,7 @@ def delay(profile, function):
 @pytest.fixture(scope="module")
 def kinds():
     """Of every kind of wait, five that last a second."""
-    with Known("locks.c") as host:
+    with Known("locks.c", env=AT_THE_UNLOCK) as host:
         truth = host.play("uncontended", "kinds")
         return truth, {route: host.profile(route)
                        for route in ("block", "mutex", "block?debug=1", "mutex?debug=1")}
@@ -146,8 +148,8 @@ def test_other_runtimes_waits_are_within_10_percent(source, scene, wait, functio
     assert matching(profile, function) == pytest.approx(truth["waited"], 0.1)
 
 
-def test_a_delta_has_only_the_waits_that_ended_during_it():
-    with Known("locks.c") as host:
+def test_a_delta_has_only_the_waits_that_lie_inside_it():
+    with Known("locks.c", env=AT_THE_UNLOCK) as host:
         host.play("short")
         with recording(host, "mutex", "block") as profiles:
             truth = host.play("kinds")

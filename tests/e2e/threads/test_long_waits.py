@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from support import Profile, wait_until
+from support import Process, Profile, wait_until
 from support.known import SHELL, UNTHINNED, Known, await_members
 
 WAITERS = 5
@@ -142,6 +142,12 @@ def test_block_points_to_wall_only_if_it_has_little_of_the_whole_group_s_waiting
     line, = said(idle, POINTER)
     assert 0.7 * shortest <= float(line.split()[3]) * 1e9 / 2 <= longest + 0.05e9
     assert not said(jammed, POINTER)
+
+
+def test_block_does_not_point_to_wall_in_a_process_that_only_computes():
+    with Process("bash", "-c", "echo ready; while :; do :; done") as host:
+        host.expect("ready")
+        assert not said(fetch(host, "block?seconds=1"), POINTER)
 
 
 def test_block_points_to_wall_for_postgresql_s_row_locks_and_wall_has_them(postgres):

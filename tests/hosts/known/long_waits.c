@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
-#include <sys/wait.h>
+#include <sys/eventfd.h>
 
 enum { WAITERS = 5, POOL = 200 };
 
@@ -16,6 +16,7 @@ static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static sem_t semaphore;
 static struct waiter waiters[WAITERS], pool[POOL];
 static pthread_t holder;
+static int alarm_clock;
 static atomic_int is_held, may_end, has_left;
 static _Atomic int64_t released;
 
@@ -31,8 +32,8 @@ SITE void queue_to_write(void *rwlock) {
 
 SITE void *sleep_with_lock(void *unused) {
     pthread_mutex_lock(&lock);
-    for (is_held = 1; !may_end;)
-        poll(NULL, 0, 20);
+    is_held = 1;
+    eventfd_read(alarm_clock, &(eventfd_t){0});
     released = known_now();
     pthread_mutex_unlock(&lock);
     return unused;
@@ -49,8 +50,8 @@ SITE void *compute_with_lock(void *unused) {
 
 SITE void *sleep_with_read_lock(void *unused) {
     pthread_rwlock_rdlock(&shared);
-    for (is_held = 1; !may_end;)
-        poll(NULL, 0, 20);
+    is_held = 1;
+    eventfd_read(alarm_clock, &(eventfd_t){0});
     released = known_now();
     pthread_rwlock_unlock(&shared);
     return unused;
@@ -58,6 +59,7 @@ SITE void *sleep_with_read_lock(void *unused) {
 
 static void start_holder(void *(*hold)(void *)) {
     is_held = may_end = 0;
+    alarm_clock = eventfd(0, 0);
     holder = known_start(hold, NULL);
     while (!is_held)
         known_sleep(MILLISECOND);
@@ -92,6 +94,7 @@ static void so_far(void) {
 static void let_go(void) {
     int64_t waited = 0, caused = 0;
     may_end = 1;
+    eventfd_write(alarm_clock, 1);
     pthread_join(holder, NULL);
     for (int i = 0; i < WAITERS; i++) {
         waited += waiter_join(&waiters[i]);
