@@ -13,6 +13,7 @@ static const struct {
     {FRAME_BEFORE_LOAD, "[library start-up]"},
     {FRAME_NO_STACK, "[stack unavailable]"},
     {FRAME_ALLOCATOR, "[allocator arenas]"},
+    {FRAME_RUNTIME_HEAP, "[runtime heap]"},
     {FRAME_SHIM, "[pprofshim]"},
     {FRAME_COLLECTOR, "[garbage collector]"},
     {FRAME_KERNEL_THREAD, "[kernel thread]"},

@@ -27,6 +27,7 @@ enum {
     FRAME_COLLECTOR = 0xa0,
     FRAME_KERNEL_THREAD = 0xb0,
     FRAME_NO_HOLDER = 0xe0,
+    FRAME_RUNTIME_HEAP = 0xf0,
     FRAME_OTHER_STACKS = 0xfff, // as in encoder/profile.c
     FRAME_MADE_UP_LIMIT = 0x1000,
 };

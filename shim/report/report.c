@@ -97,6 +97,8 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         report->snapshot = snapshot_take(arena, table, kind->read);
     if (!report->snapshot)
         return report->refusal ? report : NULL;
+    if (kind->regroup)
+        kind->regroup(arena, report->profile, report->snapshot);
     if (report->is_delta && kind->annotate_delta)
         kind->annotate_delta(report->profile, report->snapshot);
     if (!report->is_past && kind->reconcile)

@@ -8,6 +8,7 @@
 #   make test-firefox                the pages' tests, in Firefox
 #   make test-two-builds             compares two builds of one program, for twenty seeds
 #   make test-look-back              asks about an incident three minutes after it
+#   make test-leaks                  asks for the leaks of each pattern of growth, with 20 seeds
 
 SOAK_SECONDS ?= 600
 # A soak compares thirds of equal work. A program that shares a processor does many times more in
@@ -32,7 +33,7 @@ $(UNOPTIMIZED): $(call objects,unoptimized,$(SOURCES))
 	$(CC) $(LDFLAGS) $(LINKING) $^ $(ARCHIVES) -ldl -lpthread -o $@
 
 .PHONY: test-unmapping test-e2e test-firefox test-kernels test-look-back soak hazards
-.PHONY: test-two-builds
+.PHONY: test-two-builds test-leaks
 test-e2e: $(LIBRARY) $(UNOPTIMIZED)
 	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
 
@@ -48,6 +49,9 @@ test-kernels: $(LIBRARY)
 
 test-look-back: $(LIBRARY)
 	LOOK_BACK_SECONDS=180 $(PYTEST) -n 2 tests/e2e/report/test_history.py $(TESTS)
+
+test-leaks: $(LIBRARY)
+	$(PYTEST) tests/e2e/report/leaks_at_length.py $(TESTS)
 
 # One of each kind of reader, all at once.
 test-unmapping: $(LIBRARY) | $(RUNTIMES:%=$(RUNTIMES_HOME)/%/bin)

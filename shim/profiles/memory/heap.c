@@ -117,6 +117,8 @@ static void count_freed(const struct live_record *record) {
 }
 
 static void count_allocated(const struct live_record *record) {
+    if (!record->row->born)
+        record->row->born = record->born;
     keep_peak(record->row);
     add_to_row(record, ALLOCATED, 1);
     int64_t live = add_live(record, 1), peak = peak_bytes;

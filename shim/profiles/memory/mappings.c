@@ -86,8 +86,12 @@ bool mappings_records(uintptr_t caller) {
     return self_may_record() && (!local.in_shim || !self_is_active() || is_allocator(caller));
 }
 
+uintptr_t mappings_row_caller(const struct counters_row *row) {
+    return row->label.words[0] & ~LABEL_IN_SHIM;
+}
+
 enum mappings_owner mappings_row_owner(const struct counters_row *row) {
-    if (is_allocator(row->label.words[0] & ~LABEL_IN_SHIM))
+    if (is_allocator(mappings_row_caller(row)))
         return MAPPINGS_OF_ALLOCATOR;
     return row->label.words[0] & LABEL_IN_SHIM ? MAPPINGS_OF_SHIM : MAPPINGS_OF_HOST;
 }

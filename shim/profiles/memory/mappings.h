@@ -53,6 +53,7 @@ HOOK_SAFE void mappings_add_allocator_call(uintptr_t caller);
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };
 HOOK_SAFE enum mappings_owner mappings_range_owner(const struct range *range);
 HOOK_SAFE enum mappings_owner mappings_row_owner(const struct counters_row *row);
+HOOK_SAFE uintptr_t mappings_row_caller(const struct counters_row *row);
 
 // Makes the changes that are queued. Call it before reading the counters.
 SERVER_ONLY void mappings_catch_up(void);

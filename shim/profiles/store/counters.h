@@ -36,6 +36,7 @@ struct counters_row {
     stack_id stack;
     _Atomic uint32_t last_used;    // the table's `births` at the time
     _Atomic uint32_t longest_life; // for the heap: see heap_longest_life
+    _Atomic uint32_t born;         // for the heap: that of its first live_record
     struct counters_label label;
     uint64_t origin; // the identity of the process that made it
     _Atomic int64_t values[COUNTERS_COLUMNS];

@@ -1,26 +1,27 @@
-// Finds the stacks whose memory keeps growing. There are two tests, and either is enough.
+// Finds the stacks whose memory keeps growing.
 //
-// Survivors: a stack has samples that have far outlived any that it ever freed, and they were born
-// at a steady rate. This sees a small leak beside large churn, even in the same stack.
+// A stack's growth is measured in two ways. Its survivors are the live samples that have far
+// outlived any that it freed: they show a small leak beside large churn, even in the same stack.
+// Its highs are the amounts by which its level passed every earlier one: they show mappings,
+// buffers that are replaced by larger ones, and leaks that sometimes free.
 //
-// Trend: a stack's level in the history has risen steadily, by more than sampling could explain, to
-// above any earlier peak. This sees mappings, growing buffers, and leaks that sometimes free.
+// Either is a leak if it came throughout some window, evenly or in steps, and the next step is not
+// overdue. But memory that other stacks lost meanwhile may only have changed hands, as it does in a
+// cache that one stack fills and another refreshes. A leak must gain more than that.
 #pragma once
 
 #include "shim/base/clock.h"
-#include "shim/base/memory/arena.h"
-#include "shim/process/frame.h"
+#include "shim/report/history/levels.h"
 
-// Neither test looks at less time than this, nor passes fewer samples.
+// No leak is found in less time than this, or with fewer samples.
 #define LEAKS_SHORTEST_WINDOW (8 * SECOND)
 enum { LEAKS_MIN_SAMPLES = 8 };
 
 struct leak {
-    stack_id stack; // held until the arena is released
-    bool is_mapping;
-    int64_t window;        // the time over which it has grown
-    double objects, bytes; // gained in that time
-    double margin;         // of the bytes: two standard errors
+    const struct levels_stack *of;
+    int64_t window; // the time over which it has grown
+    double bytes;   // gained in that time
+    double margin;  // of the bytes: two standard errors, or how far its steps are from a line
 };
 
 struct leaks {
@@ -32,8 +33,3 @@ struct leaks {
 };
 
 SERVER_ONLY struct leaks leaks_find(struct arena *arena);
-
-// The two tests. Each adds what it finds, through leaks_add, which ignores a stack that is there.
-SERVER_ONLY void survivors_find(struct arena *arena, struct leaks *leaks);
-SERVER_ONLY void trends_find(struct arena *arena, struct leaks *leaks, bool in_mappings);
-SERVER_ONLY void leaks_add(struct arena *arena, struct leaks *leaks, struct leak leak);

@@ -5,6 +5,7 @@
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
+#include "shim/report/memory/arenas.h"
 #include "shim/report/thinning.h"
 
 // clang-format off
@@ -54,7 +55,8 @@ const struct report_kind report_kinds[] = {
     {"mmap", NULL, "mmap", "What holds anonymous mappings. For memory that heap does not explain.",
      &in_use, .has_delta = true, .has_past = true, .is_memory = true,
      .shows = TOTALS_HEAP_AND_MAPPINGS, .topic = CAVEAT_MAPPINGS, TEXT_HEAP, &mappings_counters,
-     .read = mappings_report_read, thinning_label, mappings_report_annotate, mappings_report_count},
+     .read = mappings_report_read, thinning_label, mappings_report_annotate, mappings_report_count,
+     .regroup = arenas_regroup},
     {"mutex", NULL, "mutex", "Who held a lock while others waited for it.", &delays,
      .has_delta = true, .has_past = true, .is_cumulative = true, .charges_caller = true,
      .topic = CAVEAT_LOCKS, TEXT_MUTEX, &contention_counters, .read = waits_report_read,

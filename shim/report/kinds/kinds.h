@@ -70,6 +70,9 @@ struct report_kind {
     // Both or neither.
     kinds_catch_up *catch_up;
     kinds_reconcile *reconcile;
+
+    // Or NULL: replaces the rows whose own stacks would mislead.
+    void (*regroup)(struct arena *arena, struct profile *profile, struct snapshot *snapshot);
 };
 
 // Ends with a row of zeros.

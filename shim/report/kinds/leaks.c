@@ -5,9 +5,13 @@
 #include "shim/process/self.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/kinds/kinds.h"
+#include "shim/report/memory/arenas.h"
 #include "shim/report/thinning.h"
+#include "shim/runtimes/functions.h"
+#include "shim/support/extremes.h"
 
 #include <stdio.h>
+#include <string.h>
 
 // A row's label has bytes a minute. The margin's word also says, in its lowest bit, if it is a
 // mapping.
@@ -53,8 +57,16 @@ static void say_what_is_unseen(struct profile *profile, const struct leaks *leak
             format_rate(slowest, 2.0 * LEAKS_MIN_SAMPLES * (double)rate * MINUTE / (double)life),
             finer);
     if (settings.history == 0)
-        profile_add_comment(profile,
-                            "PPROF_HISTORY is 0, so growing mappings and buffers are not seen.");
+        profile_add_comment(
+            profile, "PPROF_HISTORY is 0, so mappings and leaks that also free are not seen.");
+}
+
+// Python's free lists hand a dead object to another function without passing the allocator.
+static bool may_be_reused(const struct levels_stack *of) {
+    enum { LARGEST_REUSED = 256 };
+    struct function_description function;
+    return !of->is_mapping && of->block_size <= LARGEST_REUSED &&
+           functions_describe(stacks_leaf(of->stack), &function) && strstr(function.file, ".py");
 }
 
 void leaks_report_record(struct profile *profile, const struct report_request *request,
@@ -64,13 +76,21 @@ void leaks_report_record(struct profile *profile, const struct report_request *r
     timeline_catch_up();
     struct leaks leaks = leaks_find(&scratch);
     for (const struct leak *leak = leaks.items; leak < leaks.items + leaks.count; leak++) {
+        const struct levels_stack *of = leak->of;
         double minutes = (double)leak->window / MINUTE;
         struct counters_label label = {{
             [LABEL_RATE] = (uint64_t)(leak->bytes / minutes),
-            [LABEL_MARGIN] = (uint64_t)(leak->margin / minutes) << 1 | leak->is_mapping,
+            [LABEL_MARGIN] = (uint64_t)(leak->margin / minutes) << 1 | of->is_mapping,
         }};
-        counters_record(table, leak->stack, label, (int64_t)(leak->objects + 0.5),
+        counters_record(table, of->stack, label,
+                        larger((int64_t)(leak->bytes / of->block_size + 0.5), 1),
                         (int64_t)leak->bytes);
+        arenas_explain(profile, of->stack);
+        if (may_be_reused(of))
+            profile_add_comment(
+                profile,
+                "Python reuses dead tuples, lists, dicts and floats, so the function shown may "
+                "only have made them first. tracemalloc names the one that made them last.");
     }
     say_what_is_unseen(profile, &leaks, thinning_heap_rate(&scratch));
     heap_report_annotate(profile);

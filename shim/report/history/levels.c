@@ -1,0 +1,232 @@
+#include "shim/report/history/levels.h"
+
+#include "shim/process/self.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
+#include "shim/report/history/history.h"
+#include "shim/report/memory/arenas.h"
+#include "shim/stack/capture.h"
+#include "shim/support/extremes.h"
+#include "shim/support/sort.h"
+#include "shim/support/table.h"
+
+// Of each table, the stacks that hold most are followed.
+enum { MAX_STACKS = 2048 };
+
+// A cell lasts at least this part of its age.
+enum { CELL_PART = 12 };
+
+enum { ALLOCATED_OBJECTS, ALLOCATED, OBJECTS, BYTES };
+
+struct search {
+    struct arena *arena;
+    struct levels *levels;
+    struct table indexes; // by key_of, plus 1
+    int64_t now;
+    stack_id collector;
+};
+
+// The cells end at the history's points, as far back as those go.
+static void cut_cells(struct levels *levels, int64_t now) {
+    const struct history *history = history_get();
+    int64_t *ages = levels->ages, life = now - self.started;
+    size_t count = 0;
+    for (size_t point = history->count; point-- > 0 && count < LEVELS_MAX_CELLS;) {
+        int64_t age = now - history->points[point].time;
+        if (point == 0 || age >= ages[count] + larger(ages[count] / CELL_PART, SECOND / 2))
+            ages[++count] = age;
+    }
+    levels->recorded_cells = count;
+    for (; count < LEVELS_MAX_CELLS && ages[count] < life; count++)
+        ages[count + 1] = smaller(ages[count] + larger(ages[count] / CELL_PART, SECOND), life);
+    levels->cell_count = count;
+}
+
+static uint64_t age_at(const void *ages, size_t index) {
+    return (uint64_t)((const int64_t *)ages)[index + 1];
+}
+
+static size_t cell_at(const struct levels *levels, int64_t age) {
+    return sort_first_from(levels->ages, levels->cell_count, (uint64_t)age, age_at);
+}
+
+// It is rounded down, so that nothing seems older than the process.
+static int64_t age_of(const struct search *search, uint32_t born) {
+    return larger((int32_t)((uint32_t)(search->now / LIVE_TIME_UNIT) - born - 1) * LIVE_TIME_UNIT,
+                  0);
+}
+
+// What a collector allocates for its own books is no more its caller's than its pages are.
+static uint64_t key_of(const struct search *search, const struct counters_row *row,
+                       bool is_mapping) {
+    stack_id stack = is_mapping                                   ? arenas_stack(row)
+                     : stacks_leaf(row->stack) == FRAME_COLLECTOR ? search->collector
+                                                                  : row->stack;
+    return (uint64_t)stack << 1 | is_mapping;
+}
+
+static struct levels_stack *find(const struct search *search, const struct counters_row *row,
+                                 bool is_mapping) {
+    const uint32_t *index = table_find(&search->indexes, key_of(search, row, is_mapping));
+    return index ? &search->levels->stacks[*index - 1] : NULL;
+}
+
+static struct levels_stack *add_stack(struct search *search, uint64_t key) {
+    struct levels *levels = search->levels;
+    struct levels_cell *cells =
+        ARENA_NEW(search->arena, struct levels_cell, levels->cell_count + 1);
+    uint32_t *index = cells ? table_put(&search->indexes, key) : NULL;
+    if (!index)
+        return NULL;
+    levels->stacks[levels->count] = (struct levels_stack){key >> 1, key & 1, .cells = cells};
+    *index = (uint32_t)++levels->count;
+    return &levels->stacks[*index - 1];
+}
+
+static void add_row(const struct search *search, struct levels_stack *stack,
+                    const struct counters_row *row, const int64_t values[SNAPSHOT_VALUES]) {
+    double held = (double)values[BYTES], allocated = (double)values[ALLOCATED];
+    double size = stack->is_mapping ? held / (double)larger(values[OBJECTS], 1)
+                                    : allocated / (double)larger(values[ALLOCATED_OBJECTS], 1);
+    stack->held += held;
+    if (size > 0)
+        stack->block_size += (size - stack->block_size) * (held + 1) / (stack->held + 1);
+    if (stack->is_mapping) {
+        stack->variance += held * size * (double)(counters_one_in(row->label) - 1);
+        return;
+    }
+    int64_t age = age_of(search, row->born);
+    struct levels_cell *cell = &stack->cells[cell_at(search->levels, age)];
+    cell->largest_block = size > cell->largest_block ? (float)size : cell->largest_block;
+    stack->allocated += allocated;
+    stack->age = larger(stack->age, age);
+    stack->survivor_age = larger(stack->survivor_age, 2 * heap_longest_life(row));
+    stack->sample_bytes = heap_sample_bytes(row);
+}
+
+// A row that is empty now is kept, since its fall may explain another's rise.
+static void read_mapped(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    for (size_t column = 0; mappings_row_owner(row) == MAPPINGS_OF_HOST && column <= BYTES;
+         column++)
+        values[column] = column == ALLOCATED_OBJECTS ? 1 : row->values[column];
+}
+
+static int larger_first(const void *left, const void *right, void *unused) {
+    (void)unused;
+    return SORT_ORDER(((const struct snapshot_row *)right)->values[BYTES],
+                      ((const struct snapshot_row *)left)->values[BYTES]);
+}
+
+static void add_stacks(struct search *search, struct snapshot *snapshot, bool is_mapping) {
+    struct snapshot_row *rows = snapshot->rows, *end = rows + snapshot->count;
+    size_t limit = search->levels->count + MAX_STACKS;
+    sort(&search->arena->allocator, rows, snapshot->count, sizeof *rows, larger_first, NULL);
+    for (const struct snapshot_row *row = rows; row < end; row++) {
+        const struct counters_row *source = snapshot_source(snapshot, row);
+        struct levels_stack *stack = find(search, source, is_mapping);
+        if (!stack && source->stack && search->levels->count < limit &&
+            (is_mapping || row->values[BYTES] > 0 || heap_longest_life(source) > 2 * SECOND))
+            stack = add_stack(search, key_of(search, source, is_mapping));
+        if (stack)
+            add_row(search, stack, source, row->values);
+    }
+}
+
+static void add_sample(uintptr_t address, const struct live_record *record, void *argument) {
+    (void)address;
+    const struct search *search = argument;
+    struct levels_stack *stack = record->row ? find(search, record->row, false) : NULL;
+    if (!stack)
+        return;
+    int64_t age = age_of(search, record->born);
+    double bytes = (double)record->weight * (double)record->size;
+    double variance = bytes * (bytes - (double)record->size);
+    stack->variance += variance;
+    if (age >= stack->survivor_age && counters_is_own(record->row)) {
+        struct levels_cell *cell = &stack->cells[cell_at(search->levels, age)];
+        cell->survivors += (float)bytes;
+        cell->variance += (float)variance;
+    }
+}
+
+// Leaves in each cell's `level` the change from the next newer one.
+static void replay(const struct search *search) {
+    const struct history *history = history_get();
+    for (size_t point = 1; point < history->count; point++) {
+        size_t cell =
+            cell_at(search->levels, larger(search->now - history->points[point].time, 0) + 1);
+        for (size_t i = history->points[point - 1].end; i < history->points[point].end; i++) {
+            const struct change *change = &history->changes[i];
+            struct levels_stack *stack =
+                change->table == HISTORY_HEAP || change->table == HISTORY_MMAP
+                    ? find(search, counters_get(history_tables[change->table], change->id),
+                           change->table == HISTORY_MMAP)
+                    : NULL;
+            if (stack && cell < search->levels->cell_count) {
+                stack->cells[cell].allocated += (float)change->values[ALLOCATED];
+                stack->cells[cell + 1].level -= (float)change->values[BYTES];
+            }
+        }
+    }
+}
+
+// Before the history, a stack that holds a few blocks, as a vector does, grew with its largest. One
+// that did its allocating early, as it filled a cache, has lost its blocks evenly since, until the
+// longest-lived one went. One that frees its blocks late, and has freed few since, may be in a
+// tooth of a slow sawtooth, and so may have been as high before. Any other is taken to be constant.
+static void extend_back(const struct levels *levels, struct levels_stack *stack) {
+    struct levels_cell *cells = stack->cells;
+    size_t first = levels->recorded_cells, last = levels->cell_count;
+    double recent = 0, level = cells[first].level;
+    for (size_t i = 0; i < first; i++)
+        recent += cells[i].allocated;
+    for (size_t i = last; i-- > first;)
+        if (cells[i].largest_block < cells[i + 1].largest_block)
+            cells[i].largest_block = cells[i + 1].largest_block;
+    double largest = cells[first].largest_block, freed = stack->allocated - recent - level;
+    int64_t reach = levels->ages[first], life = stack->survivor_age / 2;
+    int64_t emptied = larger(stack->age - life, reach);
+    bool is_buffer = level > 0.9 * largest && level < 8 * largest;
+    bool has_drained = stack->age > emptied && life > stack->age / 4 &&
+                       4 * recent * (double)stack->age <= stack->allocated * (double)reach;
+    for (size_t i = first + 1; i <= last; i++) {
+        double draining = (double)larger(smaller(levels->ages[i], stack->age) - emptied, 0);
+        if (is_buffer)
+            cells[i].level = (float)(level * cells[i].largest_block / largest);
+        else if (has_drained)
+            cells[i].level = (float)(level + freed * draining / (double)(stack->age - emptied));
+        else if (life > reach / 2 && recent < 1.1 * (stack->held - level))
+            cells[i].level = (float)stack->held;
+    }
+}
+
+struct levels *levels_gather(struct arena *arena) {
+    struct levels *levels = ARENA_NEW(arena, struct levels, 1);
+    struct snapshot *heap = snapshot_take(arena, &heap_counters, heap_read);
+    struct snapshot *mapped = snapshot_take(arena, &mappings_counters, read_mapped);
+    static SERVER_STATE stack_id collector; // held for good
+    collector = collector ? collector : capture_made_up(FRAME_COLLECTOR);
+    struct search search = {
+        arena, levels, {.allocator = &arena->allocator}, clock_now(), collector};
+    if (!levels || !heap || !mapped ||
+        !(levels->stacks = ARENA_NEW(arena, struct levels_stack, 2 * MAX_STACKS)))
+        return NULL;
+    cut_cells(levels, search.now);
+    arenas_examine(arena, mapped);
+    add_stacks(&search, heap, false);
+    add_stacks(&search, mapped, true);
+    replay(&search);
+    live_each(add_sample, &search);
+    for (struct levels_stack *stack = levels->stacks; stack < levels->stacks + levels->count;
+         stack++) {
+        // The history may have folded some of a stack's changes away.
+        double level = stack->held;
+        for (size_t i = 0; i <= levels->cell_count; i++) {
+            level += stack->cells[i].level;
+            stack->cells[i].level = level > 0 ? (float)level : 0;
+        }
+        stack->sample_bytes = stack->held > 0 ? stack->variance / stack->held : stack->sample_bytes;
+        extend_back(levels, stack);
+    }
+    return levels;
+}

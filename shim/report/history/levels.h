@@ -1,0 +1,44 @@
+// What each stack has held since the process started, on the heap or in mappings.
+//
+// Time is cut into cells, from now backward, each longer than the last. So a leak that began
+// seconds ago and one that has run for weeks both span many. Levels come from the history, and from
+// before it they are worked out from what the rows still say.
+#pragma once
+
+#include "shim/base/memory/arena.h"
+#include "shim/process/frame.h"
+
+enum { LEVELS_MAX_CELLS = 256 };
+
+// All in bytes, but the variance.
+struct levels_cell {
+    float level;         // held at the cell's newer end
+    float allocated;     // meanwhile
+    float survivors;     // allocated meanwhile, still live, and older than `survivor_age`
+    float variance;      // of the survivors, from sampling
+    float largest_block; // of the sizes that were first seen meanwhile
+};
+
+// All the rows of one stack, whatever their sizes and rates.
+struct levels_stack {
+    stack_id stack; // held until the arena is released
+    bool is_mapping;
+    double held, variance; // now
+    double block_size;     // the mean of those held, or else of the last
+    double sample_bytes;   // what sampling adds to the variance, for each byte
+    double allocated;      // since the start
+    int64_t age;           // of its first sample
+    int64_t survivor_age;  // twice the longest life of a sample that it has freed
+    struct levels_cell *cells;
+};
+
+struct levels {
+    // Cell N lies between ages N and N + 1. One more, of no length, has the level at the start.
+    int64_t ages[LEVELS_MAX_CELLS + 1];
+    size_t cell_count, recorded_cells; // the history covers the first of them
+    struct levels_stack *stacks;
+    size_t count;
+};
+
+// NULL if there is no memory.
+SERVER_ONLY struct levels *levels_gather(struct arena *arena);

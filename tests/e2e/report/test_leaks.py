@@ -1,0 +1,84 @@
+"""`leaks` in real time, and who is charged for a runtime's own heap.
+
+tests/unit/report/test_leaks.c has many more patterns and seeds.
+"""
+
+import concurrent.futures
+import subprocess
+import time
+
+import pytest
+
+from support import HOSTS, Process, build_host, growth, wait_until
+from support.known import MIB, PYTHON, UNTHINNED
+from support.runtimes import NODES
+
+# With this many samples, chance decides nothing.
+FINE = {"PPROF_HEAP_RATE": "64k"}
+KEEPER_PY, KEEPER_JS = HOSTS / "runtimes/keeper.py", HOSTS / "runtimes/keeper.js"
+
+
+def slowly(condition):
+    return wait_until(lambda: time.sleep(0.5) or condition(), "a leak")
+
+
+def check_pattern(pattern):
+    with growth.start(pattern, 1, env=FINE) as host:
+        truth = host.read_line()
+
+        def is_right():
+            fault = growth.fault_in(growth.ask(host), truth)
+            assert not fault or "missed" in fault, pattern  # the host may have been kept waiting
+            return not fault
+        slowly(is_right)
+
+
+def first_leaks(*command):
+    with Process(*command, env=FINE) as host:
+        return slowly(lambda: (leaks := growth.ask(host)).samples and leaks)
+
+
+def test_leaks_names_vectors_and_steps_but_no_refreshed_cache_and_no_caller_of_a_runtime():
+    """All at once, since each takes over ten seconds."""
+    patterns = ["doubling_by_realloc", "doubling_by_copy", "mapped_steps", "refreshed_at_random",
+                "beside_a_refreshed_cache"]
+    with concurrent.futures.ThreadPoolExecutor(len(patterns) + 2) as pool:
+        node = pool.submit(first_leaks, "node", KEEPER_JS, 100)
+        python = pool.submit(first_leaks, PYTHON, KEEPER_PY, 100)
+        list(pool.map(check_pattern, patterns))
+    assert {";".join(sample.functions) for sample in node.result().samples} - {
+        "[garbage collector]"} == {"[runtime heap]"}
+    assert any("V8" in line and "--heap-prof" in line for line in node.result().comments)
+    assert any("tuples" in line and "tracemalloc" in line for line in python.result().comments)
+    assert not any("tuples" in line for line in node.result().comments)
+
+
+def with_jemalloc(*flags):
+    archive = subprocess.check_output(["cc", "-print-file-name=libjemalloc_pic.a"], text=True)
+    return [build_host("runtimes/keeper.c", archive.strip(), "-lm", *flags)]
+
+
+# Each keeps at least 64 MiB in small objects.
+KEEPERS = {
+    **{name: ("[runtime heap]", "V8", lambda node=node: [node, KEEPER_JS, 0])
+       for name, node in NODES.items()},
+    "java": ("[runtime heap]", "JVM", lambda: ["java", "-jar", build_host("runtimes/Keeper.java")]),
+    "go": ("[runtime heap]", "Go", lambda: [build_host("runtimes/keeper.go")]),
+    "unread python": ("[runtime heap]", "Python",
+                      lambda: ["env", "PYTHONMALLOCSTATS=1", PYTHON, KEEPER_PY, 0]),
+    "jemalloc": ("[allocator arenas]", "allocator", with_jemalloc),
+    "stripped jemalloc": ("[allocator arenas]", "allocator", lambda: with_jemalloc("-s")),
+}
+
+
+@pytest.mark.parametrize("name", KEEPERS)
+def test_mmap_has_one_frame_for_a_heap_that_is_not_the_program_s(name):
+    frame, owner, command = KEEPERS[name]
+    with Process(*command(), env=UNTHINNED) as host:
+        host.expect("ready")
+        mapped = host.profile("mmap")
+    [heap] = mapped.where(frame).samples
+    assert heap.functions == [frame] and heap.values["inuse_space"] >= 64 * MIB
+    assert not any("keep" in function for sample in mapped.samples for function in sample.functions)
+    assert any(line.startswith(frame) and owner in line for line in mapped.comments)
+    assert mapped.flat()["map_own"] == (8 * MIB if name == "jemalloc" else 0)
