@@ -87,10 +87,10 @@ def test_the_history_has_a_long_wait_s_delay_evenly_and_its_holder_in_the_past()
         during = [point for point in points() if point[0] > began]
         truth = host.play("let_go")
         (start, _), (end, _) = during[-2:]
-        past = fetch(host, f"mutex?at={start:.3f}&seconds=1")
-        wait_until(lambda: points()[-1][0] > end and points()[-1][1] * 1e9 >= 0.95 * truth["caused"],
-                   "the last point")
-        assert points()[-1][1] * 1e9 <= truth["waited"]
+        past = fetch(host, f"mutex?at={start:.3f}&seconds={end - start:.3f}")
+        ended = time.time()
+        wait_until(lambda: points()[-1][0] > ended, "a point after the end")
+        assert 0.95 * truth["caused"] <= points()[-1][1] * 1e9 <= truth["waited"]
     (first, at_first), *later = during
     assert later
     for at, delay in later:
