@@ -61,8 +61,8 @@ function shorten(name, letters, {scopes, place} = parseName(name)) {
   }
   const method = scopes.at(-1).word.replace(/^(?:::|\.)/, "");
   if (method.length <= letters) return method + (method.length < letters ? "…" : "");
-  // Of an address, it is the module that can be spared.
-  return /\+0x/.test(method) ? "…" + method.slice(1 - letters) : method.slice(0, letters - 1) + "…";
+  // Of an address or a place, it is the start that can be spared.
+  return /\+0x|:\d+\)$/.test(method) ? "…" + method.slice(1 - letters) : method.slice(0, letters - 1) + "…";
 }
 
 // For a line of the page. It has the whole name, in parts that the style sheet cuts as `shorten` does.

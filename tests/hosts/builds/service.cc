@@ -77,11 +77,14 @@ int main() {
     for (long seed, millis, slowed; scanf("%ld %ld %ld", &seed, &millis, &slowed) == 3;) {
         std::mt19937 random(seed);
         std::uniform_real_distribution<> micros(500 * ROUND_MILLIS, 1500 * ROUND_MILLIS);
-        for (auto run : rare)
-            run(RARE_MICROS);
-        for (long round = 0; round < millis / ROUND_MILLIS; round++)
+        long rounds = millis / ROUND_MILLIS;
+        for (long round = 0; round < rounds; round++) {
             for (auto &step : usual)
                 step.run(micros(random) * (step.share + (&step - usual == slowed ? SLOWDOWN : 0)));
+            for (auto run : rare)
+                if (random() % rounds == 0)
+                    run(RARE_MICROS);
+        }
         puts("done");
     }
 }
