@@ -30,7 +30,7 @@ def library_of(python):
 
 
 def without_maglev(node):
-    """V8's middle compiler keeps so few positions that node's own profiler loses what it inlines."""
+    """V8's middle compiler keeps so few positions that any profiler loses what it inlines."""
     version = subprocess.check_output([node, "--version"], text=True)
     return [] if version.startswith("v18.") else ["--no-maglev"]
 
