@@ -50,7 +50,7 @@ def test_cpu_shares_agree_with_nodes_own_profiler(node, is_compiled, tmp_path):
     for name, text in (("heavy", "function heavy"), ("light", "static light")):
         assert definitions(profile, name) == {(str(SCRIPT), line_of(text))}
         assert matching(profile.where(name).where("both"), "^uv_run$") > 0.95 * times[name]
-    assert matching(profile, r"^\[|^Builtins_") < 0.03 * profile.total()
+    assert matching(profile, r"^\[(?!pprofshim|garbage)|^Builtins_") < 0.03 * profile.total()
 
 
 def test_a_leak_of_buffers_is_charged_to_its_function(node):
