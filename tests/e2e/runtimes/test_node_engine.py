@@ -63,7 +63,7 @@ def test_a_regular_expression_is_named_by_its_source_under_its_caller(node):
 @pytest.mark.parametrize("tier", [LIFTOFF, ["--no-liftoff"]], ids=["liftoff", "turbofan"])
 def test_webassembly_is_named_between_the_javascript_that_calls_it_and_that_it_calls(
         node, tier, tmp_path):
-    with start(node, "--wasm-inlining-max-size=0", *tier) as host:
+    with start(node, *tier) as host:
         profile = record(host, f"hash {build_wasm(tmp_path)}")[0].where("hashUpload")
     times = profile.cumulative()
     assert times["digest"] > 0.9 * profile.total()

@@ -7,14 +7,18 @@ static unsigned mix(unsigned hash, int rounds) {
     return hash;
 }
 
-__attribute__((noinline)) unsigned heavy_block(unsigned hash, int rounds) {
+unsigned heavy_block(unsigned hash, int rounds) {
     return mix(hash, 3 * rounds);
 }
 
-__attribute__((noinline)) unsigned light_block(unsigned hash, int rounds) {
+unsigned light_block(unsigned hash, int rounds) {
     return mix(hash, rounds);
 }
 
+// Neither compiler can inline a call through these.
+unsigned (*volatile heavy)(unsigned, int) = heavy_block;
+unsigned (*volatile light)(unsigned, int) = light_block;
+
 __attribute__((export_name("digest"))) unsigned digest(int rounds) {
-    return progress(light_block(heavy_block(1, rounds), rounds)) + 1;
+    return progress(light(heavy(1, rounds), rounds)) + 1;
 }
