@@ -83,6 +83,12 @@ test("the highest point opens in the profile and process that grew, not in the l
   assert.equal(opened(90, 91, large, small), "heap 1 91.000");
 });
 
+test("what a fork inherits is no growth", () => {
+  const fork = processOf(2, {heap: () => 900});
+  fork.rss_bytes[0] = 0;
+  assert.equal(opened(0, 30, fork, processOf(1, {heap: during(20, 20, 100, 900)})), "heap 1 20.000");
+});
+
 test("a spike between two points opens peak, or allocs once a higher one has replaced it", () => {
   const process = processOf(1, {heap: () => 50, peak: second => (second > 60 ? 400 : second > 30 ? 200 : 0)});
   assert.equal(opened(60, 61, process), "peak 1");

@@ -26,9 +26,10 @@ function heapWithSpikes({time, heap_bytes: heap, heap_peak_bytes: peak}) {
   return series;
 }
 
+// A process's first point has an RSS of 0, which is not true of a fork.
 function memorySeries(process) {
   return [
-    {process, name: "RSS", times: process.time, values: process.rss_bytes},
+    {process, name: "RSS", times: process.time, values: process.rss_bytes.map(bytes => bytes || null)},
     {process, name: "heap", ...heapWithSpikes(process)},
     {process, name: "mmap", times: process.time, values: process.mmap_bytes},
   ];
