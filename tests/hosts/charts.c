@@ -26,6 +26,11 @@ KEPT static void spike_heap(void) {
     memset(block, 1, 24 * MIB);
 }
 
+static void drop_spike(void) {
+    free(block);
+    block = NULL;
+}
+
 KEPT static void spike_mmap(void) {
     pages = MAP(20 * MIB);
     memset(pages, 1, 20 * MIB);
@@ -62,7 +67,7 @@ int main(void) {
         if (strcmp(line, "malloc\n") == 0)
             spike_heap();
         else if (strcmp(line, "free\n") == 0)
-            free(block);
+            drop_spike();
         else if (strcmp(line, "mmap\n") == 0)
             spike_mmap();
         else if (strcmp(line, "munmap\n") == 0)
