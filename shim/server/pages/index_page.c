@@ -166,7 +166,7 @@ static const char *unseen_items(const struct writer *writer) {
 // The caveats that have a remedy, and the processes that did not answer.
 static const char *finding_items(const struct writer *writer) {
     static const struct {
-        const char *route, *query, *anchor, *label;
+        char route[16], query[16], anchor[16], label[24];
     } links[REMEDIES] = {
         [REMEDY_THREAD_DUMP] = {"goroutine", "debug=2", "", "See their stacks"},
         [REMEDY_MEMORY_REPORT] = {"memory", "debug=1", "", "See where it is"},
