@@ -1,6 +1,7 @@
 #include "shim/group/lost.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/memory/pages.h"
 #include "shim/group/departed.h"
 
 #include <inttypes.h>
@@ -15,16 +16,18 @@ static SERVER_STATE struct record {
     uint32_t count;
     uint8_t cause;
     bool is_short_lived;
-} records[MAX_RECORDS];
+} * records;
 static SERVER_STATE size_t record_count;
 
 static struct record *end_of_records(void) {
-    return records + (record_count < MAX_RECORDS ? record_count : MAX_RECORDS);
+    return records ? records + (record_count < MAX_RECORDS ? record_count : MAX_RECORDS) : NULL;
 }
 
 void lost_note(const struct process_info *info, int64_t ended, enum lost_cause cause) {
     bool is_short_lived = info->started > ended - DEPARTED_SHORTEST_LIFE;
     if (is_short_lived && info->is_wrapper)
+        return;
+    if (!records && !(records = pages_map(MAX_RECORDS * sizeof *records, PAGES_NOT_INHERITED)))
         return;
     for (struct record *run = records; is_short_lived && run < end_of_records(); run++) {
         if (run->is_short_lived && run->ended + DEPARTED_SHORTEST_LIFE > info->started &&
@@ -64,7 +67,7 @@ const char *lost_describe(struct arena *arena, const struct selection *selection
     int64_t from = at - clock_calendar() + clock_now();
     struct record named = {0};
     size_t count = 0;
-    for (const struct record *record = records; record < end_of_records(); record++) {
+    for (const struct record *record = records; record != end_of_records(); record++) {
         if (record->ended < from || !roster_selects(selection, &record->info) ||
             is_back(&record->info))
             continue;
