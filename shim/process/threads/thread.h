@@ -131,6 +131,7 @@ struct thread {
     int64_t began;
     struct thread_asleep {
         int64_t time, cpu_time, run_delay; // at the last look
+        bool waits_for_work;
     } asleep;
 
     // What a language's runtime keeps about the thread: see runtimes/runtime.h.

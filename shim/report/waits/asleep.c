@@ -17,6 +17,36 @@
 enum { SMALL_PART = 10 };
 #define NOTABLE_SECONDS 0.5
 
+// True of an event loop, a listener or a supervisor, of which wall would only say that it is idle.
+// A thread that asks epoll for one event, as PostgreSQL's do at a lock, is waiting for that one
+// thing.
+static bool waits_for_work(const struct proc_tasks_call *call) {
+    switch (call->number) {
+#ifdef SYS_select
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+        return (int)call->arguments[2] > 1;
+#ifdef SYS_select
+    case SYS_select:
+#endif
+    case SYS_pselect6:
+        return (int)call->arguments[0] > 0;
+    default:
+        return call->number == SYS_accept || call->number == SYS_accept4 ||
+               call->number == SYS_wait4 || call->number == SYS_rt_sigsuspend ||
+               call->number == SYS_rt_sigtimedwait;
+    }
+}
+
+// A running thread keeps what it was last seen doing.
+static void look_again(const struct thread *thread, struct thread_asleep *seen) {
+    struct proc_tasks_call call = proc_tasks_call_of(thread->id);
+    if (call.state == PROC_TASKS_BLOCKED)
+        seen->waits_for_work = waits_for_work(&call);
+    seen->run_delay = larger(proc_tasks_run_delay(thread->id), seen->run_delay);
+}
+
 int64_t asleep_time(void) {
     static SERVER_STATE int64_t total;
     for (struct thread *thread = NULL; (thread = observer_next(thread));) {
@@ -25,10 +55,10 @@ int64_t asleep_time(void) {
         if (cpu_time < 0)
             continue;
         if (cpu_time != seen->cpu_time)
-            seen->run_delay = larger(proc_tasks_run_delay(thread->id), seen->run_delay);
+            look_again(thread, seen);
         seen->cpu_time = cpu_time;
         int64_t time = larger(clock_now() - thread->began - cpu_time - seen->run_delay, seen->time);
-        total += time - seen->time;
+        total += seen->waits_for_work ? 0 : time - seen->time;
         seen->time = time;
     }
     return total;
@@ -51,8 +81,7 @@ double asleep_noted(const struct profile *profile) {
 
 void asleep_compare(struct profile *profile, double seconds, double delay) {
     if (seconds >= NOTABLE_SECONDS && delay / SECOND < seconds / SMALL_PART)
-        profile_add_comment(profile,
-                            "Threads waited for %.1f s, of which block has %.1f s. The rest was in "
-                            "polls, I/O, sleeps or other calls: see wall.",
-                            seconds, delay / SECOND);
+        profile_add_comment(
+            profile, "Threads waited for %.1f s, of which block has %.1f s: see wall for the rest.",
+            seconds, delay / SECOND);
 }

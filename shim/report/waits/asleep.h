@@ -8,7 +8,7 @@
 #include "shim/base/context.h"
 
 // Since the start: the time in which threads neither ran nor waited for a processor. A thread that
-// has ended counts as far as the last call.
+// has ended counts as far as the last call. One that now waits for work adds nothing.
 SERVER_ONLY int64_t asleep_time(void);
 
 // The second gives seconds, or 0 for a profile that has no such note.

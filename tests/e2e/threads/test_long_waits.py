@@ -7,7 +7,7 @@ import time
 
 import pytest
 from support import Process, Profile, wait_until
-from support.known import SHELL, UNTHINNED, Known, await_members
+from support.known import UNTHINNED, Known, await_members
 
 WAITERS = 5
 POINTER = "see wall"
@@ -133,8 +133,8 @@ def test_a_forked_child_has_none_of_its_parent_s_waits():
 
 
 def test_block_points_to_wall_only_if_it_has_little_of_the_whole_group_s_waiting():
-    with Known("long_waits.c", prefix=SHELL) as host:
-        wait_until(lambda: len(host.get("processes").json()) == 2, "the shell and its child")
+    with Known("long_waits.c") as host:
+        await_members(host, [host.pid, host.play("fork")["child"]])
         idle, shortest, longest = timed_delta(host, "block")
         assert POINTER in host.get(f"block?debug=1&pid={host.pid}").text
         host.play("sleeping_holder")
@@ -148,6 +148,11 @@ def test_block_does_not_point_to_wall_in_a_process_that_only_computes():
     with Process("bash", "-c", "echo ready; while :; do :; done") as host:
         host.expect("ready")
         assert not said(fetch(host, "block?seconds=1"), POINTER)
+
+
+def test_block_does_not_point_to_wall_in_a_server_that_only_waits_for_work(nginx):
+    server = nginx()
+    assert not said(fetch(server, "block?seconds=1"), POINTER)
 
 
 def test_block_points_to_wall_for_postgresql_s_row_locks_and_wall_has_them(postgres):
