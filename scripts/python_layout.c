@@ -80,9 +80,11 @@ static void print_frames(void) {
     FIELD(frame_code, PyFrameObject, f_code);
     FIELD(frame_instruction, PyFrameObject, f_lasti);
     FIELD(frame_locals, PyFrameObject, f_localsplus);
+    FIELD(frame_globals, PyFrameObject, f_globals);
 #else
     FIELD(frame_previous, _PyInterpreterFrame, previous);
     FIELD(frame_locals, _PyInterpreterFrame, localsplus);
+    FIELD(frame_globals, _PyInterpreterFrame, f_globals);
 #if MINOR <= 12
     FIELD(frame_code, _PyInterpreterFrame, f_code);
     FIELD(frame_instruction, _PyInterpreterFrame, prev_instr);

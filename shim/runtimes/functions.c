@@ -3,6 +3,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/memory/slot_index.h"
 #include "shim/process/high_water.h"
+#include "shim/runtimes/runtimes.h"
 #include "shim/support/utf8.h"
 
 #include <stdio.h>
@@ -21,7 +22,7 @@ enum { RECLAIM_STEP = 1 << 10, RECORD_LIMIT = 1 << 18 };
 // one sweep clears that. So sweeps are further apart than a thread usually waits for a processor.
 #define SWEEP_GAP (200 * MILLISECOND)
 
-enum { RECORD_TEXT_SIZE = 101 };
+enum { RECORD_TEXT_SIZE = 100 };
 
 // The name and the file follow one another, each with its NUL, through a chain of records. Only the
 // first of a chain is published.
@@ -31,6 +32,7 @@ struct record {
     uint64_t hash;
     _Atomic uint64_t start;  // the first line, and above it the column: see function.find_start
     bool has_one_line;       // its frames have none of their own, and are all at the first
+    bool has_module;         // after its name and a space
     _Atomic bool is_sampled; // since the last sweep
     bool is_kept;            // by functions_keep, since the last sweep
     char text[RECORD_TEXT_SIZE];
@@ -61,6 +63,8 @@ frame functions_at_line(frame of, int64_t line) {
 
 static uint64_t hash_of(struct peek *peek, const struct function *function) {
     uint64_t hash = host_text_hash(peek, (uint64_t)function->position << 32, function->name);
+    if (function->module.length)
+        hash = host_text_hash(peek, hash, function->module);
     return host_text_hash(peek, hash, function->file);
 }
 
@@ -87,6 +91,11 @@ static void write_byte(struct writer *writer, char byte) {
         record_of(writer->id)->text[writer->used++] = byte;
 }
 
+static void write_string(struct writer *writer, const char *text) {
+    while (*text)
+        write_byte(writer, *text++);
+}
+
 static void write_text(struct writer *writer, struct peek *peek, struct host_text text,
                        bool is_utf8) {
     const char *ending = text.length > HOST_TEXT_LONGEST ? UTF8_CUT_MARK : "";
@@ -98,9 +107,7 @@ static void write_text(struct writer *writer, struct peek *peek, struct host_tex
         for (size_t i = 0; i < size; i++)
             write_byte(writer, utf8[i]);
     }
-    do
-        write_byte(writer, *ending);
-    while (*ending++);
+    write_string(writer, ending);
 }
 
 // The caller holds the result, which is 0 if the table is full or `peek` has failed.
@@ -112,9 +119,17 @@ static uint32_t add(struct peek *peek, const struct function *function,
         return 0;
     struct writer writer = {id, 0};
     write_text(&writer, peek, function->name, function->is_name_utf8);
+    if (function->module.length) {
+        write_string(&writer, " (");
+        write_text(&writer, peek, function->module, false);
+        write_string(&writer, ")");
+    }
+    write_byte(&writer, '\0');
     write_text(&writer, peek, function->file, false);
+    write_byte(&writer, '\0');
     struct record *record = record_of(id);
     record->hash = hash;
+    record->has_module = function->module.length;
     record->has_one_line = function->find_start != NULL;
     record->start = record->has_one_line ? 0 : function->position;
     // Another thread's strings may have changed meanwhile.
@@ -222,6 +237,10 @@ bool functions_describe(frame of, struct function_description *description) {
     read_text(record, description->text, sizeof description->text);
     description->name = description->text;
     description->file = description->text + strlen(description->text) + 1;
+    // As in native code, the standard library's functions keep their short names.
+    if (record->has_module && *description->text != '<' &&
+        runtimes_is_library(description->file, NULL))
+        description->text[strcspn(description->text, " ")] = '\0';
     uint64_t start = record->start;
     description->first_line = (uint32_t)start;
     description->line = record->has_one_line ? description->first_line : of & LINE_MASK;

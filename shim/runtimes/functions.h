@@ -19,6 +19,9 @@ struct function {
     // line, and this is called for that until it gives one. It gives a column too, from 1, if the
     // function's name is to say where it starts. With no line, the whole file counts as one.
     struct text_point (*find_start)(const struct function *function, frame of);
+
+    struct host_text
+        module; // unless this is empty, the name is `name (module)`, outside the standard library
 };
 
 // A frame at the function's first line, or 0 if its texts could not be read.

@@ -4,7 +4,6 @@
 #include "shim/base/memory/pages.h"
 #include "shim/support/extremes.h"
 
-#include <limits.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,8 +26,8 @@ enum { LONGEST_RUST = 30 * 62 };
 static const char *const clone_suffixes[] = {".cold",     ".part.", ".isra.",      ".constprop.",
                                              ".lto_priv", ".llvm.", ".localalias", ".__uniq."};
 
-// Template arguments may make a name this much longer. If they would add more, those of the
-// arguments themselves are left out, and then all of them.
+// Template arguments may make a name this much longer. If they would add more, they lose their
+// scopes, then their own arguments, and then they are left out.
 enum { LONGEST_ARGUMENTS = 80 };
 
 #define LONG_STRING "__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>>"
@@ -249,6 +248,24 @@ static int spell(const char *symbol, bool has_parameters, unsigned kept_angles,
     return demangler.is_done && *name ? (int)demangler.deepest : -1;
 }
 
+// `encode<app::wire::Json>` becomes `encode<Json>`. Returns the new length.
+static size_t drop_scopes_of_arguments(char *name) {
+    char *kept = name, *word = name;
+    int angles = 0;
+    for (const char *next = name; *next; next++) {
+        angles += (*next == '<') - (*next == '>');
+        if (angles > 0 && word < kept && strncmp(next, "::", 2) == 0) {
+            kept = word;
+            next++;
+            continue;
+        }
+        *kept++ = *next;
+        word = strchr("<>(){}, &*:", *next) ? kept : word;
+    }
+    *kept = '\0';
+    return (size_t)(kept - name);
+}
+
 // The standard library's arguments are long, and would split each of its functions into many rows.
 static bool spell_to_fit(const char *symbol, bool has_parameters, char name[TEXT_SIZE]) {
     int deepest = spell(symbol, has_parameters, 0, name);
@@ -257,9 +274,13 @@ static bool spell_to_fit(const char *symbol, bool has_parameters, char name[TEXT
         return deepest >= 0;
     char longer[TEXT_SIZE];
     size_t most = strlen(name) + LONGEST_ARGUMENTS;
-    if ((spell(symbol, has_parameters, UINT_MAX, longer) > 0 && strlen(longer) <= most) ||
-        (deepest > 1 && spell(symbol, has_parameters, 1, longer) > 0 && strlen(longer) <= most))
-        memcpy(name, longer, strlen(longer) + 1);
+    for (int kept = deepest; kept > 0; kept = kept > 1 ? 1 : 0) {
+        if (spell(symbol, has_parameters, (unsigned)kept, longer) > 0 &&
+            (strlen(longer) <= most || drop_scopes_of_arguments(longer) <= most)) {
+            memcpy(name, longer, strlen(longer) + 1);
+            break;
+        }
+    }
     return true;
 }
 

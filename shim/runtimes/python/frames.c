@@ -60,13 +60,14 @@ static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor) {
 }
 
 // 0 if the function is to be left out, or `peek` has failed.
-static __attribute__((noinline)) frame find_function(struct runtime_walk *walk, uintptr_t code,
-                                                     uint64_t key) {
+static __attribute__((noinline)) frame find_function(struct runtime_walk *walk, uintptr_t record,
+                                                     uintptr_t code, uint64_t key) {
     const struct python_layout *layout = python.layout;
     struct peek *peek = &walk->peek;
     struct function function = {.name = python_objects_string_at(peek, code + layout->code_name),
                                 .file = python_objects_string_at(peek, code + layout->code_file),
                                 .position = PEEK(uint32_t, peek, code + layout->code_first_line)};
+    function.module = python_modules_find(peek, record, function.name);
     // From 3.13 the interpreter calls __init__ through a frame of its own, which tracebacks omit.
     bool is_omitted = function.position == 0 && host_text_is(peek, function.name, "__init__");
     frame of = is_omitted ? 0 : functions_intern(peek, &function);
@@ -88,7 +89,7 @@ static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
     uint64_t key = python_cache_key(identity, PYTHON_FUNCTION, functions_sweeps());
     frame of;
     if (unlikely(!python_cache_find(key, &of)))
-        of = find_function(walk, code, key);
+        of = find_function(walk, record, code, key);
     if (!of)
         return !peek->has_failed;
     struct python_lines_query query = {code, identity, &cursor->table_bytes_left};

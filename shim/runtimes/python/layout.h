@@ -16,7 +16,7 @@ struct python_layout {
     int state_interpreter, state_next, state_thread, state_frame, state_c_frame;
     int c_frame_frame, c_frame_previous;
 
-    int frame_previous, frame_code, frame_instruction, frame_locals;
+    int frame_previous, frame_code, frame_instruction, frame_locals, frame_globals;
     int frame_is_entry, frame_owner, frame_bytecode_index;
     int first_entry_owner; // owners from this on mark the frame that an evaluator was entered by
 

@@ -5,8 +5,7 @@ enum { WORD = sizeof(uintptr_t) };
 // Py_TPFLAGS_UNICODE_SUBCLASS, which is part of the stable ABI.
 enum { IS_KIND_OF_STRING = 1 << 28 };
 
-// No threading.Thread has more. Before 3.11, a dictionary of up to this size has indexes of one
-// byte.
+// No threading.Thread has more, and a module's name comes first in its globals.
 enum { MAX_ATTRIBUTES = 128 };
 
 struct host_text python_objects_string_at(struct peek *peek, uintptr_t field) {
@@ -34,6 +33,11 @@ struct attributes {
     uintptr_t keys, values;
 };
 
+static struct attributes read_dictionary(struct peek *peek, uintptr_t dict) {
+    return (struct attributes){peek_word(peek, dict + python.layout->dict_keys),
+                               peek_word(peek, dict + python.layout->dict_values)};
+}
+
 static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
     const struct python_layout *layout = python.layout;
     uintptr_t type = python_objects_type_of(peek, object), values = 0;
@@ -43,8 +47,7 @@ static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
     if (dict % 2) // as 3.12 marks a pointer to the values
         values = dict + 1;
     else if (dict)
-        return (struct attributes){peek_word(peek, dict + layout->dict_keys),
-                                   peek_word(peek, dict + layout->dict_values)};
+        return read_dictionary(peek, dict);
     else if (layout->object_values)
         values = peek_word(peek, object + layout->object_values);
     else if (peek_word(peek, type + layout->type_flags) & (uintptr_t)layout->inline_values_flag)
@@ -53,14 +56,15 @@ static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
                                values};
 }
 
-uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object, const char *name) {
+static uintptr_t find_value(struct peek *peek, struct attributes attributes, const char *name) {
     const struct python_layout *layout = python.layout;
-    struct attributes attributes = find_attributes(peek, object);
     uintptr_t keys = attributes.keys, count = peek_word(peek, keys + layout->keys_count);
-    uintptr_t index_bytes = layout->keys_size
-                                ? peek_word(peek, keys + layout->keys_size)
-                                : (uintptr_t)1
-                                      << PEEK(uint8_t, peek, keys + layout->keys_index_size) % 32;
+    uintptr_t slots = layout->keys_size ? peek_word(peek, keys + layout->keys_size) : 0;
+    uintptr_t index_bytes = slots ? slots * (slots <= UINT8_MAX    ? 1
+                                             : slots <= UINT16_MAX ? 2
+                                                                   : 4)
+                                  : (uintptr_t)1
+                                        << PEEK(uint8_t, peek, keys + layout->keys_index_size) % 32;
     // An entry is a key and a value. A hash comes first, unless all the keys are known as strings.
     bool has_hashes = !layout->keys_kind || PEEK(uint8_t, peek, keys + layout->keys_kind) == 0;
     uintptr_t key = keys + layout->keys_indexes + index_bytes + (has_hashes ? WORD : 0);
@@ -70,4 +74,12 @@ uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object, con
             return attributes.values ? attributes.values + layout->values_items + i * WORD
                                      : key + WORD;
     return 0;
+}
+
+uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object, const char *name) {
+    return find_value(peek, find_attributes(peek, object), name);
+}
+
+uintptr_t python_objects_find_item(struct peek *peek, uintptr_t dict, const char *key) {
+    return find_value(peek, read_dictionary(peek, dict), key);
 }

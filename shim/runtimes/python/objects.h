@@ -38,3 +38,11 @@ SIGNAL_SAFE struct host_text python_objects_string_at(struct peek *peek, uintptr
 // Where an instance keeps an attribute's value, or 0.
 SIGNAL_SAFE uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object,
                                                     const char *name);
+
+// Where a dictionary keeps the value of one of its first keys, or 0.
+SIGNAL_SAFE uintptr_t python_objects_find_item(struct peek *peek, uintptr_t dict, const char *key);
+
+// The name of a frame's module, if its function's name is too common to stand alone. It is empty
+// for the main script.
+SIGNAL_SAFE struct host_text python_modules_find(struct peek *peek, uintptr_t record,
+                                                 struct host_text name);

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support import build_host, pprof
+from support import HOSTS, build_host, pprof
 from support.known import MIB, Known
+from support.runtimes import PYTHONS, Scenes
 
 FIRST = {"encode<Json>": 21, "Store::Store(int)": 23, "Store::put(int) const": 25,
          "Store::flush": 27, "work (namesakes.cc)": 28, "parse (namesakes.cc)": 30}
@@ -53,3 +54,20 @@ def test_two_closures_of_one_rust_function_have_a_row_each():
         host.play("closures")
         closure = "library_users::call_closures::{{closure}}"
         assert sizes(host) == {closure: 21, closure + "#2": 22}
+
+
+@pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
+def test_a_python_function_with_a_common_name_has_its_module(python, tmp_path):
+    # So many globals need wider indexes in their dictionary.
+    padding = "".join(f"name{number} = 0\n" for number in range(300))
+    for package, size in ("polls", 21), ("blog", 22):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "views.py").write_text(
+            f"{padding}def index(): return bytes({size} << 20)\n"
+            f"def {package}_page(): return bytes({size + 10} << 20)\n")
+    with Scenes(python, HOSTS / "runtimes/namesakes.py", env={"PYTHONPATH": tmp_path}) as host:
+        host.play("polls")
+        first = {"index (polls.views)": 21, "polls_page": 31, "index": 23}
+        assert sizes(host) == first
+        host.play("blog")
+        assert sizes(host) == first | {"index (blog.views)": 22, "blog_page": 32}

@@ -39,6 +39,8 @@ static const struct {
     {"encode<box<int> >", "encode<box<int>>"},
     {"_Z6encodeINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEEvv", "encode<std::string>"},
     {"_Z6encodeISt3mapIllSt4lessIlESaISt4pairIKllEEES7_Evv", "encode<std::map, std::map>"},
+    {"_Z6encodeIN20warehouse_management17persistence_layer5OrderENS1_7AddressEEvv",
+     "encode<Order, Address>"},
     {"less<than", "less<than"},
     {" <", " <"},
     {" <>", " <>"},
