@@ -138,6 +138,7 @@ def test_leaks_names_what_grows_with_its_rate_and_leaves_out_a_ring():
         assert "Too early to tell" in " ".join(host.profile("leaks").comments)
         host.play("grow")
         leaks, text = host.profile("leaks"), host.get("leaks?debug=1").text
+        host.send("grow")
         delta = host.profile("heap?seconds=1")
     rates = {sample.functions[0]: sample.labels["bytes_per_minute"] / 60
              for sample in leaks.samples}
