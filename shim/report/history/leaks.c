@@ -124,6 +124,12 @@ static bool level_agrees(const struct search *search, const struct levels_stack 
     return missing <= 0 || missing * missing < 9 * search->highs.turnover[recorded - 1];
 }
 
+static const struct handover *handover_in(struct search *search, size_t cells) {
+    if (!search->handovers[cells].is_known)
+        search->handovers[cells] = handover_find(search->levels, cells);
+    return &search->handovers[cells];
+}
+
 // True if no shorter window need be tried: it is a leak, or the history shows that it took over
 // what others lost. Otherwise it may set how long to wait for enough samples.
 static bool judge(struct search *search, const struct levels_stack *stack,
@@ -136,16 +142,17 @@ static bool judge(struct search *search, const struct levels_stack *stack,
         (growth == &search->survivors && !level_agrees(search, stack, cells)))
         return false;
 
-    struct handover *handover = &search->handovers[cells];
-    if (!handover->is_known)
-        *handover = handover_find(search->levels, cells);
-    double net = shape.gain - handover->bytes;
+    // What stacks lost before the history is partly a guess, so the history has its say too.
+    size_t recorded = search->levels->recorded_cells;
+    const struct handover *handover = handover_in(search, cells);
+    const struct handover *latest = cells > recorded ? handover_in(search, recorded) : handover;
+    double net = handover->heir == stack ? 0 : shape.gain - handover->bytes;
     double variance = shape.variance + growth->turnover[cells - 1];
-    bool is_inherited = handover->heir == stack || net < shape.gain / 3;
-    if (is_inherited ||
+    if (latest->heir == stack && latest->variance > 8 * stack->sample_bytes * stack->sample_bytes)
+        return true;
+    if (net < shape.gain / 3 ||
         (handover->variance > 0 && net * net < 10 * (variance + handover->variance)))
-        return (is_inherited || net < shape.gain * 2 / 3) &&
-               cells <= search->levels->recorded_cells;
+        return net < shape.gain * 2 / 3 && cells <= recorded;
 
     double samples = lesser(net * net / variance, net / search->least_bytes * LEAKS_MIN_SAMPLES);
     if (samples < LEAKS_MIN_SAMPLES) {
@@ -183,7 +190,7 @@ struct leaks leaks_find(struct arena *arena) {
     search->least_bytes = LEAKS_MIN_SAMPLES * (double)smaller(rate, SETTINGS_DEFAULT_HEAP_RATE);
     search->arena = arena;
     search->levels = levels;
-    for (size_t i = 0; i < levels->count; i++, task_pace())
+    for (size_t i = 1; i < levels->count; i++, task_pace())
         if (levels->stacks[i].held * LEAKS_MIN_SAMPLES >= search->least_bytes * MIN_THIN_SAMPLES)
             examine(search, &levels->stacks[i]);
     return search->leaks;

@@ -11,7 +11,7 @@
 #include "shim/support/table.h"
 
 // Of each table, the stacks that hold most are followed.
-enum { MAX_STACKS = 2048 };
+enum { MAX_STACKS = 2048, FEW_SAMPLES = 8 };
 
 // A cell lasts at least this part of its age.
 enum { CELL_PART = 12 };
@@ -127,8 +127,8 @@ static void add_stacks(struct search *search, struct snapshot *snapshot, bool is
         if (!stack && source->stack && search->levels->count < limit &&
             (is_mapping || row->values[BYTES] > 0 || heap_longest_life(source) > 2 * SECOND))
             stack = add_stack(search, key_of(search, source, is_mapping));
-        if (stack)
-            add_row(search, stack, source, row->values);
+        if (stack || !is_mapping)
+            add_row(search, stack ? stack : search->levels->stacks, source, row->values);
     }
 }
 
@@ -152,17 +152,18 @@ static void add_sample(uintptr_t address, const struct live_record *record, void
 // Leaves in each cell's `level` the change from the next newer one.
 static void replay(const struct search *search) {
     const struct history *history = history_get();
+    const struct levels *levels = search->levels;
     for (size_t point = 1; point < history->count; point++) {
-        size_t cell =
-            cell_at(search->levels, larger(search->now - history->points[point].time, 0) + 1);
-        for (size_t i = history->points[point - 1].end; i < history->points[point].end; i++) {
-            const struct change *change = &history->changes[i];
+        size_t cell = cell_at(levels, larger(search->now - history->points[point].time, 0) + 1);
+        const struct change *change = history->changes + history->points[point - 1].end;
+        for (; change < history->changes + history->points[point].end; change++) {
+            bool is_mapping = change->table == HISTORY_MMAP;
+            if ((!is_mapping && change->table != HISTORY_HEAP) || cell == levels->cell_count)
+                continue;
             struct levels_stack *stack =
-                change->table == HISTORY_HEAP || change->table == HISTORY_MMAP
-                    ? find(search, counters_get(history_tables[change->table], change->id),
-                           change->table == HISTORY_MMAP)
-                    : NULL;
-            if (stack && cell < search->levels->cell_count) {
+                find(search, counters_get(history_tables[change->table], change->id), is_mapping);
+            stack = stack || is_mapping ? stack : levels->stacks;
+            if (stack) {
                 stack->cells[cell].allocated += (float)change->values[ALLOCATED];
                 stack->cells[cell + 1].level -= (float)change->values[BYTES];
             }
@@ -200,6 +201,34 @@ static void extend_back(const struct levels *levels, struct levels_stack *stack)
     }
 }
 
+// A level can come out below zero, if the history has folded some of the stack's changes away.
+static void finish(const struct levels *levels, struct levels_stack *stack) {
+    struct levels_stack *rest = levels->stacks;
+    double level = stack->held, highest = 0;
+    for (size_t i = 0; i <= levels->cell_count; i++) {
+        level += stack->cells[i].level;
+        stack->cells[i].level = (float)greater(level, 0);
+    }
+    stack->sample_bytes =
+        stack->held > 0 && stack != rest ? stack->variance / stack->held : stack->sample_bytes;
+    if (stack != rest)
+        extend_back(levels, stack);
+    for (size_t i = 0; i <= levels->cell_count; i++)
+        highest = greater(highest, stack->cells[i].level);
+    stack->is_small = stack != rest && highest < FEW_SAMPLES * stack->sample_bytes;
+    if (!stack->is_small)
+        return;
+    for (size_t i = 0; i <= levels->cell_count; i++) {
+        rest->cells[i].level += stack->cells[i].level;
+        rest->cells[i].allocated += stack->cells[i].allocated;
+    }
+    rest->held += stack->held;
+    rest->block_size +=
+        (stack->block_size - rest->block_size) * (stack->held + 1) / (rest->held + 1);
+    rest->sample_bytes +=
+        (stack->sample_bytes - rest->sample_bytes) * (stack->held + 1) / (rest->held + 1);
+}
+
 struct levels *levels_gather(struct arena *arena) {
     struct levels *levels = ARENA_NEW(arena, struct levels, 1);
     struct snapshot *heap = snapshot_take(arena, &heap_counters, heap_read);
@@ -209,24 +238,17 @@ struct levels *levels_gather(struct arena *arena) {
     struct search search = {
         arena, levels, {.allocator = &arena->allocator}, clock_now(), collector};
     if (!levels || !heap || !mapped ||
-        !(levels->stacks = ARENA_NEW(arena, struct levels_stack, 2 * MAX_STACKS)))
+        !(levels->stacks = ARENA_NEW(arena, struct levels_stack, 1 + (size_t)2 * MAX_STACKS)))
         return NULL;
     cut_cells(levels, search.now);
+    if (!add_stack(&search, 0))
+        return NULL;
     arenas_examine(arena, mapped);
     add_stacks(&search, heap, false);
     add_stacks(&search, mapped, true);
     replay(&search);
     live_each(add_sample, &search);
-    for (struct levels_stack *stack = levels->stacks; stack < levels->stacks + levels->count;
-         stack++) {
-        // The history may have folded some of a stack's changes away.
-        double level = stack->held;
-        for (size_t i = 0; i <= levels->cell_count; i++) {
-            level += stack->cells[i].level;
-            stack->cells[i].level = level > 0 ? (float)level : 0;
-        }
-        stack->sample_bytes = stack->held > 0 ? stack->variance / stack->held : stack->sample_bytes;
-        extend_back(levels, stack);
-    }
+    for (size_t i = 0; i < levels->count; i++)
+        finish(levels, &levels->stacks[i]);
     return levels;
 }

@@ -23,6 +23,7 @@ struct levels_cell {
 struct levels_stack {
     stack_id stack; // held until the arena is released
     bool is_mapping;
+    bool is_small;         // it has never had enough samples to tell a rise or a fall from chance
     double held, variance; // now
     double block_size;     // the mean of those held, or else of the last
     double sample_bytes;   // what sampling adds to the variance, for each byte
@@ -36,7 +37,7 @@ struct levels {
     // Cell N lies between ages N and N + 1. One more, of no length, has the level at the start.
     int64_t ages[LEVELS_MAX_CELLS + 1];
     size_t cell_count, recorded_cells; // the history covers the first of them
-    struct levels_stack *stacks;
+    struct levels_stack *stacks; // the first is the sum of the small ones, and of all not followed
     size_t count;
 };
 

@@ -207,6 +207,33 @@ static void beside_churn(size_t step) {
     sawtooth(step);
 }
 
+// Each path is a stack of its own.
+static __attribute__((noinline, noipa)) void churn_by_path(void **place, size_t path) {
+    if (path < 2)
+        put(place, churn, plan.block);
+    else if (path % 2)
+        churn_by_path(place, path / 2), last_block = NULL;
+    else
+        churn_by_path(place, path / 2), last_block = place;
+}
+
+// Some of a thousand stacks are busy, and most are rare.
+static void beside_many_stacks(size_t step) {
+    static void *blocks[MAX_BLOCKS];
+    for (size_t i = 0; i < (step ? 2 * plan.count : plan.slots); i++)
+        churn_by_path(&blocks[step ? below(plan.slots) : i], below(1 + below(1000)));
+    steady(step);
+}
+
+static void filled_by_many(size_t step) {
+    static void *cache[MAX_BLOCKS];
+    static size_t next;
+    for (size_t i = 0; step == 0 && i < plan.slots; i++)
+        churn_by_path(&cache[i], below(1 + below(200)));
+    for (; next < step * plan.slots / MAX_STEPS; next++)
+        put(&cache[next], refresh, plan.block);
+}
+
 // Of as much as the leak gains in 10 s, all at once.
 static void beside_a_drop(size_t step) {
     static void *blocks[MAX_BLOCKS];
@@ -246,6 +273,7 @@ static const struct pattern {
     PATTERN(bursts, 1, 1),
     PATTERN(freeing_some, 1, 2),
     PATTERN(beside_churn, 1, 1),
+    PATTERN(beside_many_stacks, 1, 1),
     PATTERN(beside_a_drop, 1, 1),
     PATTERN(beside_a_long_fall, 1, 1),
     PATTERN(beside_a_refreshed_cache, 1, 2),
@@ -258,5 +286,6 @@ static const struct pattern {
     PATTERN(refreshed_first_in, 0, 0),
     PATTERN(refreshed_at_random, 0, 0),
     PATTERN(refreshed_by_two, 0, 0),
+    PATTERN(filled_by_many, 0, 0),
     PATTERN(start_up, 0, 0),
 };

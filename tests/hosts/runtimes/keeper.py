@@ -1,4 +1,4 @@
-"""keeper.py PAUSE: keeps 400 KiB of tuples every so many milliseconds, or with 0, 80 MiB at once."""
+"""keeper.py PAUSE: keeps 400 KiB of tuples every PAUSE milliseconds, or with 0, 80 MiB at once."""
 
 import sys
 import time

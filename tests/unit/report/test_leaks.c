@@ -120,7 +120,8 @@ static bool passes_in_child(const struct pattern *pattern, unsigned seed) {
 static void assert_judged_rightly(const char *only, struct conditions given, unsigned seeds) {
     size_t wrong = 0;
     conditions = given;
-    seeds = getenv("LEAK_SEEDS") ? (unsigned)strtoul(getenv("LEAK_SEEDS"), NULL, 10) : seeds;
+    const char *wanted = getenv("LEAK_SEEDS");
+    seeds = wanted ? (unsigned)strtoul(wanted, NULL, 10) : seeds;
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns);
          pattern++)
         for (unsigned seed = 1; seed <= seeds && (!only || strstr(only, pattern->name)); seed++)
