@@ -122,7 +122,7 @@ struct thread {
     // Of a long wait that the server counts while it lasts: see wait_count_so_far.
     _Atomic int64_t wait_counted_until;
     struct thread_long_wait { // what report/waits/ongoing.c found at its last look
-        int64_t since, cpu_time;
+        int64_t since, cpu_time, checked;
         int64_t idle_since; // that of a wait whose stack shows that it is for no lock
         stack_id stack;     // which the record holds; 0 if the thread was not blocked there
     } long_wait;

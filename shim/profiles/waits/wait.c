@@ -133,11 +133,18 @@ bool wait_count_rest(struct thread *thread, int kind, int64_t since, int64_t now
     return true;
 }
 
-// The lock is still there to be read, since its hook has not returned.
-static bool is_for_shared_lock(const struct thread_wait *note) {
-    return note->kind == WAIT_MUTEX
-               ? libc_mutex_is_shared((const void *)note->object)
-               : wait_is_for_lock(note->kind) && libc_rwlock_is_shared((const void *)note->object);
+// True if the holder's release may pass no hook of ours. The lock is still there to be read, since
+// its hook has not returned. A waiter that gave up leaves its delay for a holder in this process.
+// Two last readers that unlock together each see the other, so neither takes a writer's delay.
+static bool may_miss_release(const struct thread_wait *note, int64_t now, bool acquired) {
+    const void *lock = (const void *)note->object;
+    bool is_mutex = note->kind == WAIT_MUTEX;
+    if (!wait_is_for_lock(note->kind))
+        return false;
+    if (likely(!(is_mutex ? libc_mutex_is_shared(lock) : libc_rwlock_is_shared(lock))))
+        return acquired && note->kind == WAIT_WRITE_LOCK && now - note->since > 10 * MILLISECOND;
+    pid_t owner = is_mutex ? libc_mutex_owner(lock) : libc_rwlock_owner(lock);
+    return acquired || (owner && clock_cpu(clock_of_thread(owner)) < 0);
 }
 
 static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64_t now,
@@ -145,7 +152,7 @@ static __attribute__((noinline)) void stop_timing(const struct wait *wait, int64
     const struct thread_wait *note = &wait->note;
     struct thread *thread = local.thread;
     int64_t rate = settings.block_rate;
-    if (unlikely(is_for_shared_lock(note)))
+    if (unlikely(may_miss_release(note, now, acquired)))
         contention_charge_unseen(wait->entry, note->since);
     if (wait->stored_in)
         end_lock_wait(wait->stored_in, now, acquired);

@@ -28,7 +28,16 @@ enum { SMALLEST_POOL = 8, SMALLEST_POOL_ON_CONDITIONS = 3 };
 // turns.
 #define WAIT_FOR_EACH (10 * MILLISECOND)
 
+// A point of the history unwinds only so many threads. The rest wait for a later point or a
+// request.
+enum { WAITERS_AT_A_POINT = 128, HOLDERS_AT_A_POINT = 16 };
+
+// A point checks that a thread has not run each time that its wait has grown by this part.
+enum { CHECKED_PART = 8 };
+
 struct survey {
+    bool is_for_history;
+    size_t unwound;
     struct arena arena;
     struct table crowds; // how many threads wait alike, by crowd_of
     struct table locks; // the kind of wait, by the address of each lock that has been held for long
@@ -47,19 +56,31 @@ static bool copy_note(const struct thread *thread, struct thread_wait *note) {
            wait_is_for_thread(note->kind) && !note->is_nested;
 }
 
+static bool may_unwind(const struct survey *survey) {
+    return !survey->is_for_history || survey->unwound < WAITERS_AT_A_POINT;
+}
+
 // The waiter's stack, which is not held. It is 0 unless the thread is blocked in that wait, and has
 // not left it by longjmp. The answer stays true until the thread runs.
-static stack_id find_waiter(struct thread *thread, const struct thread_wait *note) {
+static stack_id find_waiter(struct survey *survey, struct thread *thread,
+                            const struct thread_wait *note) {
     task_pace();
-    if (!threads_pin(thread))
-        return 0;
     struct thread_long_wait *seen = &thread->long_wait;
+    int64_t now = clock_coarse();
+    bool is_known = seen->since == note->since;
+    if (survey->is_for_history && is_known && seen->stack &&
+        now - seen->checked < (now - note->since) / CHECKED_PART)
+        return seen->stack;
+    if ((!is_known && !may_unwind(survey)) || !threads_pin(thread))
+        return 0;
     int64_t cpu_time = observer_look(thread).cpu_time;
-    if (seen->since != note->since || seen->cpu_time != cpu_time) {
+    if (!is_known || seen->cpu_time != cpu_time) {
+        survey->unwound++;
         stacks_release(seen->stack);
         *seen = (struct thread_long_wait){note->since, cpu_time,
                                           .stack = thread_snapshot_waiter(thread, note)};
     }
+    seen->checked = now;
     stack_id stack = seen->stack;
     threads_unpin(thread);
     return stack;
@@ -72,8 +93,8 @@ static enum lock_names_kind judge(const struct thread_wait *note, stack_id stack
     return kind;
 }
 
-static bool is_in_pool(const struct survey *survey, struct thread *thread,
-                       const struct thread_wait *note, int64_t now) {
+static bool is_in_pool(struct survey *survey, struct thread *thread, const struct thread_wait *note,
+                       int64_t now) {
     const uint32_t *crowd = table_find(&survey->crowds, crowd_of(thread, note));
     if (!crowd ||
         *crowd < (note->kind == WAIT_CONDITION ? SMALLEST_POOL_ON_CONDITIONS : SMALLEST_POOL))
@@ -81,7 +102,11 @@ static bool is_in_pool(const struct survey *survey, struct thread *thread,
     if ((note->kind != WAIT_FUTEX && note->kind != WAIT_SEMAPHORE) ||
         now - note->since < *crowd * WAIT_FOR_EACH || thread->long_wait.idle_since == note->since)
         return true;
-    stack_id stack = find_waiter(thread, note);
+    // The history reads no symbols for what is most likely a pool. It goes on with a wait that a
+    // request has begun to count.
+    if (survey->is_for_history && note->kind == WAIT_FUTEX && note->is_timed)
+        return thread->wait_counted_until <= note->since;
+    stack_id stack = find_waiter(survey, thread, note);
     if (stack && judge(note, stack) != LOCK_NAMES_NO_LOCK)
         return false;
     // If the record has been reused while we yielded, this matches no wait of its new thread.
@@ -112,10 +137,10 @@ static void look_at(struct survey *survey, struct thread *thread, int64_t now) {
         survey->pools.time += now - larger(note.since, thread->wait_counted_until);
         return;
     }
-    stack_id stack = find_waiter(thread, &note);
+    stack_id stack = find_waiter(survey, thread, &note);
     if (stack && settings.block_rate)
         wait_count_so_far(thread, &note, stack);
-    if (stack)
+    if (stack || !may_unwind(survey))
         note_lock(survey, &note, stack);
 }
 
@@ -209,15 +234,17 @@ static int64_t charged_delay(void) {
 
 int64_t ongoing_catch_up(void) {
     static SERVER_STATE int64_t highest;
-    struct survey survey = {0};
+    static SERVER_STATE size_t turn;
+    struct survey survey = {.is_for_history = true};
     take_survey(&survey);
-    for (size_t i = 0; i < survey.locks.count; i++, task_pace()) {
-        uintptr_t address = table_key_at(&survey.locks, i);
+    for (size_t i = 0, found = 0; i < survey.locks.count && found < HOLDERS_AT_A_POINT; i++) {
+        uintptr_t address = table_key_at(&survey.locks, turn++ % survey.locks.count);
         const void *lock = (const void *)address;
         int64_t held_since = contention_held_since(lock), held = clock_now() - held_since;
         stack_id stack;
         if (held < LONG_HOLD)
             continue;
+        found++;
         if (find_holder(thread_snapshot_holder(*table_find(&survey.locks, address), address), true,
                         &stack))
             charge(lock, held_since, stack);

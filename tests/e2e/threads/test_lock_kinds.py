@@ -37,6 +37,11 @@ def test_an_unlock_that_lets_nobody_in_is_not_blamed():
     assert not block.where("read_briefly").samples
 
 
+def test_a_robust_mutex_s_holder_is_charged_for_a_waiter_that_gave_up():
+    truth, mutex, _ = play("impatient")
+    assert mutex.flat("delay") == pytest.approx(truth, 0.1)
+
+
 def test_a_holder_in_another_process_is_unknown_and_the_waiter_is_not_blamed():
     truth, mutex, _ = play("other_process")
     assert mutex.flat("delay") == pytest.approx({"[holder unknown]": truth["waited"]}, 0.1)

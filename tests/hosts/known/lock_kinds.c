@@ -171,6 +171,22 @@ static void bystanders(void) {
     waiter_join(&locker);
 }
 
+SITE void give_up_waiting(void *mutex) {
+    struct timespec soon = known_timespec(known_clock(CLOCK_REALTIME) + HOLD);
+    if (pthread_mutex_timedlock(mutex, &soon) != ETIMEDOUT)
+        errx(1, "a held mutex was taken");
+}
+
+static void impatient(void) {
+    pthread_mutex_t mutex;
+    struct waiter waiter = {.wait = give_up_waiting, .object = &mutex};
+    make_mutex(&mutex, PTHREAD_MUTEX_NORMAL, PTHREAD_PRIO_NONE, PTHREAD_MUTEX_ROBUST, 0);
+    pthread_mutex_lock(&mutex);
+    waiter.thread = known_start(waiter_run, &waiter);
+    known_report("release_mutex", waiter_join(&waiter));
+    release_mutex(&mutex);
+}
+
 // A child holds three locks. It releases two, and dies with the third.
 static void other_process(void) {
     struct {
@@ -210,6 +226,7 @@ int main(void) {
     static const struct scene scenes[] = {{"uncontended", uncontended},
                                           {"contended", contended},
                                           {"bystanders", bystanders},
+                                          {"impatient", impatient},
                                           {"other_process", other_process}};
     return known_serve(scenes, COUNT(scenes));
 }
