@@ -92,3 +92,19 @@ def test_a_runtime_s_own_functions_are_named_in_whole_stacks(library, command):
                  lambda sample: "outer" in sample.functions)
     assert cpu.where("inner").where("outer").total() > 0
     assert_share(threads, 1, "is whole", is_whole)
+
+
+COLLECTS = """
+import gc, sys
+class Cycle:
+    def __del__(self): block = bytearray(1 << 26); print("ready", flush=True); sys.stdin.read()
+def set_off(): cycle = Cycle(); cycle.own = cycle; del cycle; gc.collect()
+set_off()
+"""
+
+
+def test_python_s_collector_is_between_a_finalizer_and_the_function_that_set_it_off(library):
+    with Scenes("python3", "-c", COLLECTS, library=library) as host:
+        heap = fetch(host, "heap")
+    sample = max(heap.samples, key=lambda each: each.values["inuse_space"])
+    assert list(sample.functions[:3]) == ["Cycle.__del__", "[garbage collector]", "set_off"]

@@ -18,11 +18,13 @@ static uintptr_t next_exit(struct runtime_range function, size_t limit, uintptr_
            peek_copy(*at, code, sizeof code)) {
         struct instruction instruction = instruction_decode(code);
         *at += instruction.length ? instruction.length : ARCH_INSTRUCTION_ALIGNMENT;
+        // arm64's decoder takes a call for a dead end, but there the last word alone tells.
+        bool may_be_call = instruction.effect == INSTRUCTION_CALL || ARCH_INSTRUCTION_ALIGNMENT > 1;
         uint64_t last_bytes;
         uintptr_t target = 0;
         if (instruction.effect == (is_branch ? INSTRUCTION_BRANCH : INSTRUCTION_JUMP))
             target = *at + (uintptr_t)(intptr_t)instruction.amount;
-        else if (!is_branch && instruction.effect == INSTRUCTION_CALL &&
+        else if (!is_branch && may_be_call &&
                  peek_copy(*at - sizeof last_bytes, &last_bytes, sizeof last_bytes))
             target = arch_call_target(*at, last_bytes);
         if (target && !runtime_range_has(function, target))

@@ -45,17 +45,17 @@ static ALWAYS_INLINE bool ends_group(struct peek *peek, uintptr_t record) {
 }
 
 // An address on the native stack, in the frame of the evaluator that runs the cursor's group. 0 if
-// no evaluator does, so that the group is added at once.
-static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor) {
+// no evaluator does, so that the group is added at once. It passes at most `*left` frames, and
+// takes them off.
+static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor, uint32_t *left) {
     const struct python_layout *layout = python.layout;
     if (!layout->frame_owner) // the last record is in the thread's state, not on the stack
         return cursor->c_frame && peek_word(peek, cursor->c_frame + layout->c_frame_previous)
                    ? cursor->c_frame
                    : 0;
     uintptr_t record = cursor->frame;
-    for (uint32_t left = cursor->left; record && !python_objects_is_entry_frame(peek, record);
-         left--)
-        record = left ? previous_of(peek, record) : 0;
+    for (; record && !python_objects_is_entry_frame(peek, record); *left -= *left > 0)
+        record = *left ? previous_of(peek, record) : 0;
     return record;
 }
 
@@ -135,7 +135,7 @@ static void give_up(struct runtime_walk *walk, frame reason) {
 static void move_to_next_evaluator(struct peek *peek, struct cursor *cursor) {
     if (cursor->c_frame)
         cursor->c_frame = peek_word(peek, cursor->c_frame + python.layout->c_frame_previous);
-    cursor->anchor = find_anchor(peek, cursor);
+    cursor->anchor = find_anchor(peek, cursor, &(uint32_t){cursor->left});
 }
 
 static void add_group(struct runtime_walk *walk) {
@@ -176,12 +176,12 @@ static uintptr_t skip_unlinked(struct peek *peek, uintptr_t state, uintptr_t rec
     return peek_word(peek, c_frame + layout->c_frame_frame);
 }
 
-static void open_state(struct peek *peek, struct cursor *cursor, uintptr_t state) {
+static void open_state(struct peek *peek, struct cursor *cursor, uintptr_t state, uint32_t *left) {
     const struct python_layout *layout = python.layout;
     cursor->frame = skip_unlinked(peek, state, python_threads_innermost_frame(peek, state));
     if (layout->state_c_frame && !layout->frame_owner)
         cursor->c_frame = peek_word(peek, state + layout->state_c_frame);
-    cursor->anchor = find_anchor(peek, cursor);
+    cursor->anchor = find_anchor(peek, cursor, left);
     cursor->has_frames |= cursor->frame != 0;
     uintptr_t interpreter = peek_word(peek, state + layout->state_interpreter);
     cursor->may_be_collecting = PEEK(int, peek, interpreter + python.interpreter_collecting);
@@ -198,18 +198,19 @@ static __attribute__((noinline)) void open_next_state(struct runtime_walk *walk)
     const struct thread *thread = walk->thread;
     bool has_anchors = python.layout->minor > 9;
     struct python_states states = {0};
+    uint32_t left = MAX_FRAMES; // for all the states, some of which other threads run
     while (thread && python_threads_next_state(peek, &states)) {
         if (!python_threads_was_made_by(peek, states.state, thread) &&
             !(has_anchors && states.is_first))
             continue;
         struct cursor next = before;
-        open_state(peek, &next, states.state);
+        open_state(peek, &next, states.state, &left);
         next.rank = has_anchors ? next.anchor : (uintptr_t)states.passed;
         if (next.frame && next.rank > before.rank && (!cursor->frame || next.rank < cursor->rank) &&
             (!has_anchors || (next.rank >= thread->stack.low && next.rank < thread->stack.high)))
             *cursor = next;
     }
-    walk->work_left -= states.passed * WORK_FOR_EACH_STATE;
+    walk->work_left -= states.passed * WORK_FOR_EACH_STATE + (int)(MAX_FRAMES - left);
     cursor->rank = cursor->frame ? cursor->rank : 0;
 }
 
@@ -224,7 +225,7 @@ void python_frames_begin(struct runtime_walk *walk) {
         open_next_state(walk);
     uintptr_t state = cursor->frame ? 0 : python_threads_find_state(walk);
     if (state)
-        open_state(&walk->peek, cursor, state);
+        open_state(&walk->peek, cursor, state, &(uint32_t){MAX_FRAMES});
     atomic_fetch_add_explicit(&walks, cursor->has_frames, memory_order_relaxed);
 }
 

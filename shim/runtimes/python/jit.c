@@ -8,23 +8,32 @@ enum { PAGE = 4096, PAGES = 1 << 16, WORD = sizeof(uintptr_t) };
 // A trace and the code that enters it use less of the stack than this, and so does the evaluator.
 enum { LARGEST_FRAME = 2048 };
 
-// By a page's number: whether the interpreter was the last to make it executable. So the code of
-// another compiler in the process, such as numba's, keeps its own frames.
-static SPARSE _Atomic bool is_generated[PAGES];
+// By a page's number: its tag, if the interpreter was the last to make it executable. So the code
+// of another compiler in the process, such as numba's, keeps its own frames.
+static SPARSE _Atomic uint8_t tags[PAGES];
 static _Atomic bool has_generated;
+
+// It tells apart the pages that share an entry, and is never 0.
+static uint8_t tag_of(uintptr_t page) {
+    return (uint8_t)(page / PAGES % UINT8_MAX + 1);
+}
+
+static bool is_generated(uintptr_t page) {
+    return tags[page % PAGES] == tag_of(page);
+}
 
 void python_jit_note_code(uintptr_t caller, struct runtime_range code) {
     bool is_ours = runtime_range_has(python.code, caller);
     if (!is_ours && !has_generated)
         return;
     has_generated = true;
-    for (size_t i = 0; i * PAGE < code.size && i < PAGES; i++)
-        atomic_store_explicit(&is_generated[(code.start / PAGE + i) % PAGES], is_ours,
-                              memory_order_relaxed);
+    for (size_t i = 0, page = code.start / PAGE; i * PAGE < code.size && i < PAGES; i++, page++)
+        if (is_ours || is_generated(page))
+            tags[page % PAGES] = is_ours ? tag_of(page) : 0;
 }
 
 bool python_jit_owns(uintptr_t address) {
-    return has_generated && is_generated[address / PAGE % PAGES];
+    return has_generated && is_generated(address / PAGE);
 }
 
 static uint64_t code_before(struct peek *peek, uintptr_t return_address) {

@@ -212,6 +212,48 @@ TEST(test_a_loop_of_frames_ends) {
     }
 }
 
+// Each of three interpreters has a state whose frames form a loop.
+TEST(test_the_search_of_other_interpreters_frames_has_one_bound_and_counts_as_work) {
+    enum { MOST_FRAMES = 1 << 15 };
+    FOR_EACH_LAYOUT(layout) {
+        if (!layout->frame_owner)
+            continue;
+        python.interpreter_threads = layout->interpreter_next + (int)sizeof(uintptr_t);
+        uintptr_t newest = 0;
+        for (int i = 0; i < 3; i++) {
+            uintptr_t outer = make_thread();
+            FAKE_PYTHON_SET(uintptr_t, outer, frame_previous, outer);
+            FAKE_PYTHON_SET(uint8_t, stack, frame_owner, 0);
+            uintptr_t interpreter =
+                fake_python_allocate((size_t)python.interpreter_threads + sizeof thread_state);
+            memcpy((char *)interpreter + python.interpreter_threads, &thread_state,
+                   sizeof thread_state);
+            FAKE_PYTHON_SET(uintptr_t, interpreter, interpreter_next, newest);
+            newest = interpreter;
+        }
+        FAKE_PYTHON_SET(uintptr_t, python.runtime.start, runtime_interpreters, newest);
+        static struct thread thread;
+        struct runtime_walk walk = fake_walk_start();
+        walk.thread = &thread;
+        python_frames_begin(&walk);
+        fake_walk_finish(&walk);
+        assert_in_range(-walk.work_left, MOST_FRAMES, MOST_FRAMES + 100);
+    }
+}
+
+TEST(test_another_compilers_code_is_told_from_the_jits_at_any_distance) {
+    const uintptr_t trace = UINT64_C(0x7f0000000000), numba = 0x200000;
+    python.code = (struct runtime_range){EVALUATOR, 1};
+    python_jit_note_code(EVALUATOR, (struct runtime_range){trace, 4096});
+    for (uintptr_t distance = 4096; distance < UINT64_C(1) << 36; distance *= 2) {
+        assert_false(python_jit_owns(trace - distance));
+        python_jit_note_code(numba, (struct runtime_range){trace - distance, 4096});
+        assert_true(python_jit_owns(trace));
+    }
+    python_jit_note_code(numba, (struct runtime_range){trace, 4096});
+    assert_false(python_jit_owns(trace));
+}
+
 TEST(test_no_frame_is_read_during_shutdown) {
     is_finalizing = 1;
     FOR_EACH_LAYOUT(layout) {
@@ -231,6 +273,9 @@ int main(void) {
         cmocka_unit_test(test_each_evaluator_gets_its_own_frames_and_a_cut_walk_gets_the_rest),
         cmocka_unit_test(test_a_frame_whose_code_is_not_code_ends_the_stack_and_many_give_a_caveat),
         cmocka_unit_test(test_a_loop_of_frames_ends),
+        cmocka_unit_test(
+            test_the_search_of_other_interpreters_frames_has_one_bound_and_counts_as_work),
+        cmocka_unit_test(test_another_compilers_code_is_told_from_the_jits_at_any_distance),
         cmocka_unit_test(test_no_frame_is_read_during_shutdown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
