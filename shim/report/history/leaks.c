@@ -121,7 +121,8 @@ static bool level_agrees(const struct search *search, const struct levels_stack 
     double missing = stack->cells[recorded].level - stack->held;
     for (size_t i = 0; i < recorded; i++)
         missing += stack->cells[i].survivors / 2;
-    return missing <= 0 || missing * missing < 9 * search->highs.turnover[recorded - 1];
+    return recorded == 0 || missing <= 0 ||
+           missing * missing < 9 * search->highs.turnover[recorded - 1];
 }
 
 static const struct handover *handover_in(struct search *search, size_t cells) {

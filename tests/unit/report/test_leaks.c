@@ -150,7 +150,7 @@ TEST(test_a_history_that_has_merged_its_points_still_tells_a_vector_from_a_cache
 
 TEST(test_with_no_history_the_rows_still_tell_a_vector_from_a_cache) {
     assert_judged_rightly("steady doubling_by_copy steps refreshed_first_in start_up",
-                          (struct conditions){REAL_TIME, 0, 1, 0}, 1);
+                          (struct conditions){REAL_TIME, 0, 1, 0}, 6);
 }
 
 int main(void) {
