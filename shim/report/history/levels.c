@@ -10,8 +10,7 @@
 #include "shim/support/sort.h"
 #include "shim/support/table.h"
 
-// Of each table, the stacks that hold most are followed.
-enum { MAX_STACKS = 2048, FEW_SAMPLES = 8 };
+enum { FEW_SAMPLES = 8 };
 
 // A cell lasts at least this part of its age.
 enum { CELL_PART = 12 };
@@ -119,7 +118,7 @@ static int larger_first(const void *left, const void *right, void *unused) {
 
 static void add_stacks(struct search *search, struct snapshot *snapshot, bool is_mapping) {
     struct snapshot_row *rows = snapshot->rows, *end = rows + snapshot->count;
-    size_t limit = search->levels->count + MAX_STACKS;
+    size_t limit = search->levels->count + LEVELS_MAX_STACKS;
     sort(&search->arena->allocator, rows, snapshot->count, sizeof *rows, larger_first, NULL);
     for (const struct snapshot_row *row = rows; row < end; row++) {
         const struct counters_row *source = snapshot_source(snapshot, row);
@@ -152,7 +151,7 @@ static void add_sample(uintptr_t address, const struct live_record *record, void
 // Leaves in each cell's `level` the change from the next newer one.
 static void replay(const struct search *search) {
     const struct history *history = history_get();
-    const struct levels *levels = search->levels;
+    struct levels *levels = search->levels;
     for (size_t point = 1; point < history->count; point++) {
         size_t cell = cell_at(levels, larger(search->now - history->points[point].time, 0) + 1);
         const struct change *change = history->changes + history->points[point - 1].end;
@@ -202,7 +201,7 @@ static void extend_back(const struct levels *levels, struct levels_stack *stack)
 }
 
 // A level can come out below zero, if the history has folded some of the stack's changes away.
-static void finish(const struct levels *levels, struct levels_stack *stack) {
+static void finish(struct levels *levels, struct levels_stack *stack) {
     struct levels_stack *rest = levels->stacks;
     double level = stack->held, highest = 0;
     for (size_t i = 0; i <= levels->cell_count; i++) {
@@ -237,8 +236,7 @@ struct levels *levels_gather(struct arena *arena) {
     collector = collector ? collector : capture_made_up(FRAME_COLLECTOR);
     struct search search = {
         arena, levels, {.allocator = &arena->allocator}, clock_now(), collector};
-    if (!levels || !heap || !mapped ||
-        !(levels->stacks = ARENA_NEW(arena, struct levels_stack, 1 + (size_t)2 * MAX_STACKS)))
+    if (!levels || !heap || !mapped)
         return NULL;
     cut_cells(levels, search.now);
     if (!add_stack(&search, 0))

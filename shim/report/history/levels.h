@@ -8,7 +8,8 @@
 #include "shim/base/memory/arena.h"
 #include "shim/process/frame.h"
 
-enum { LEVELS_MAX_CELLS = 256 };
+// Of the heap and of the mappings, the stacks that hold most are followed.
+enum { LEVELS_MAX_CELLS = 256, LEVELS_MAX_STACKS = 2048 };
 
 // All in bytes, but the variance.
 struct levels_cell {
@@ -37,8 +38,9 @@ struct levels {
     // Cell N lies between ages N and N + 1. One more, of no length, has the level at the start.
     int64_t ages[LEVELS_MAX_CELLS + 1];
     size_t cell_count, recorded_cells; // the history covers the first of them
-    struct levels_stack *stacks; // the first is the sum of the small ones, and of all not followed
     size_t count;
+    // The first is the sum of the small ones, and of the heap's that are not followed.
+    struct levels_stack stacks[1 + 2 * LEVELS_MAX_STACKS];
 };
 
 // NULL if there is no memory.
