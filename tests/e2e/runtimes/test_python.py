@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -179,18 +180,30 @@ def test_the_interpreter_still_knows_its_allocator(python, allocator, launch):
     assert "mimalloc" in allocator or bare.lines == ["100000"]
 
 
+def time_without_a_processor(host, name):
+    """The nanoseconds for which the kernel has kept that thread in a run queue."""
+    dump = host.get("goroutine?debug=2").text
+    thread = re.search(rf"^goroutine (\d+) .*\(the {name} of the test\)", dump, re.M)[1]
+    return int(Path(f"/proc/{host.pid}/task/{thread}/schedstat").read_text().split()[1])
+
+
 @WITH_GIL
 def test_the_holder_of_the_gil_and_its_waiter_are_found(python):
     with Scenes(python, SCRIPT, env=UNTHINNED) as host:
         host.play("start_rivals")
+        before = time_without_a_processor(host, "victim")
         with recording(host, "block?seconds=2", "mutex?seconds=2") as profiles:
             pass
+        queued = time_without_a_processor(host, "victim") - before
         wait_until(lambda: re.search(r"GIL wait \(the victim of the test\) on .* held by \d+",
                                      host.get("goroutine?debug=2").text))
     block, mutex = profiles
     waited = block.where(wait="gil").flat()["victim"]
-    assert 1.4e9 < waited < 2.1e9
-    assert top(mutex) == "hog" and abs(mutex.flat()["hog"] - waited) < 0.15 * waited
+    assert 0.7 * (block.duration_nanos - queued) < waited < 1.05 * block.duration_nanos
+    # A wait includes the time that its thread takes to wake, which no holder is charged for.
+    apart = abs(block.duration_nanos - mutex.duration_nanos)
+    assert top(mutex) == "hog"
+    assert 0.85 * (waited - queued) - apart < mutex.flat()["hog"] < 1.15 * waited + apart
 
 
 @EVERY
