@@ -183,7 +183,8 @@ def unexplained(profile):
     ("map", dict.fromkeys(["heap", "allocs", "peak"], "mmap")),
     ("globals", dict.fromkeys(["heap", "allocs", "peak", "mmap"], "memory"))])
 def test_a_profile_that_explains_little_of_the_memory_says_how_much_and_what_would(scene, advice):
-    with Known("totals.c", env=UNTHINNED) as host:
+    # The small blocks seem to explain too little if they get two thirds of their 512 samples.
+    with Known("totals.c", env=UNTHINNED | {"PPROF_HEAP_RATE": "64k"}) as host:
         host.play(scene)
         for route in "heap", "allocs", "peak", "mmap":
             profile = Profile.unpack(host.get(route).body)
