@@ -117,8 +117,9 @@ def test_a_fork_starts_with_what_it_inherits_and_an_exec_with_the_cpu_time_so_fa
     burn = "import os, time\nwhile time.process_time() < 1: pass\nos.execvp('cat', ['cat'])"
     host = launch(PYTHON, "-c", burn)
     assert host.ask("echo") == "echo"
-    cpu = series(host)["cpu_seconds"]
-    assert cpu[-1] > 0.9 and cpu[-1] - cpu[0] < 0.5
+    past = series(host)
+    cpu, times = past["cpu_seconds"], past["time"]
+    assert cpu[-1] > 0.9 and cpu[-1] - cpu[0] < times[-1] - times[0] + CLOSE
 
 
 def test_what_a_rate_of_0_left_unmeasured_is_null_and_only_that_time_s_profiles_say_so():

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from support.known import PYTHON, await_members, members
+from support.known import PYTHON, await_idle, await_members, members
 
 
 def test_a_long_command_line_is_whole_and_is_matched_to_its_end(launch):
@@ -38,6 +38,7 @@ def test_long_names_of_files_threads_and_functions_end_in_the_mark(launch, tmp_p
             os.read(pipe, 1)
         threading.Thread(target={"f" * 2000}, name="é" * 100).start()""")
     host.expect("ready")
+    await_idle(host)
     samples = [sample for sample in host.profile("wall?seconds=1").samples
                if "pp" in sample.labels.get("file", "")]
     assert samples

@@ -46,9 +46,12 @@ class Known(Process):
 
 def await_idle(host):
     """Waits until every thread is asleep. A host answers before its threads reach their waits."""
-    wait_until(lambda: all("State:\tS" in status.read_text()
-                           for status in Path(f"/proc/{host.pid}/task").glob("*/status")),
-               "the host to be idle")
+    def is_idle():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a thread was ending
+            return all("State:\tS" in status.read_text()
+                       for status in Path(f"/proc/{host.pid}/task").glob("*/status"))
+
+    wait_until(is_idle, "the host to be idle")
 
 
 def wakes_in_a_second(host, name="*"):

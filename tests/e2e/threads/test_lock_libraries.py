@@ -4,7 +4,7 @@ import time
 
 import pytest
 from support import Profile, wait_until
-from support.known import Known
+from support.known import Known, await_idle
 
 NO_HOLDER = "whose holders can't be seen"
 
@@ -43,6 +43,7 @@ def test_block_charges_the_program_s_function_and_mutex_says_that_it_has_no_hold
 def test_a_lock_that_is_one_futex_has_its_holder_once_it_is_released():
     with Known("lock_libraries.cc") as host:
         host.play("glib")
+        await_idle(host)
         time.sleep(0.5)
         truth = host.play("let_go")
         mutex, block = fetch(host, "mutex"), fetch(host, "block")
@@ -58,6 +59,7 @@ def test_a_lock_that_is_one_futex_has_its_holder_once_it_is_released():
 def test_threads_that_idle_in_those_libraries_wait_for_no_lock():
     with Known("lock_libraries.cc") as host:
         host.play("idle")
+        await_idle(host)
         time.sleep(0.5)
         during = fetch(host, "mutex")
         host.play("give_work")
