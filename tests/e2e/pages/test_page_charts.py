@@ -77,6 +77,9 @@ def test_a_spike_opens_in_the_profile_and_process_that_had_it(charts, browser):
     leader = charts()
     member = charts(port=leader.port)
     await_members(leader, [leader.pid, member.pid])
+    # The drag must start after the rise with which each process began.
+    next_point(leader)
+    next_point(member)
     time.sleep(1)
     in_heap = play(member, "malloc", "free")
     in_mmap = play(leader, "mmap", "munmap")

@@ -32,7 +32,8 @@ def test_a_name_is_the_same_before_and_after_its_namesake_has_a_sample(compiler,
 
 
 def test_exported_overloads_of_a_stripped_program_are_told_apart():
-    with Known(build_host("known/namesakes.cc", "-fno-ipa-sra", "-fno-ipa-cp", "-rdynamic", "-s")) as host:
+    flags = ["-fno-ipa-sra", "-fno-ipa-cp", "-rdynamic", "-s"]
+    with Known(build_host("known/namesakes.cc", *flags)) as host:
         host.play("first")
         assert sizes(host).items() >= {"Store::put(int) const": 25, "Store::flush": 27}.items()
 
