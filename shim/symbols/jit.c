@@ -206,6 +206,27 @@ static bool name_queries(struct descriptor *file, struct symbols_query **queries
     return true;
 }
 
+struct code_search {
+    struct symbols_query **queries;
+    size_t count;
+    bool is_found;
+};
+
+static void note_if_code(const char *line, void *argument) {
+    struct code_search *search = argument;
+    char *rest;
+    uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest + (*rest == '-'), &rest, 16);
+    size_t i = sort_first_from(search->queries, search->count, start, address_at);
+    search->is_found |= i < search->count && search->queries[i]->address < end &&
+                        strnlen(rest, sizeof " rwx") == sizeof " rwx" && rest[3] == 'x';
+}
+
+// Assembly with wrong unwind data passes off a pointer as its caller, which no map would name.
+static bool may_be_code(struct symbols_query **queries, size_t count) {
+    struct code_search search = {queries, count, false};
+    return !file_each_line(file_of_thread("maps").path, note_if_code, &search) || search.is_found;
+}
+
 // Returns what is wrong with the map, or NULL.
 static const char *read_map(const char *path, struct symbols_query **queries, size_t count,
                             struct intern *texts, int64_t deadline) {
@@ -216,7 +237,8 @@ static const char *read_map(const char *path, struct symbols_query **queries, si
                : strcmp(self.name, "java") == 0
                    ? "does not exist; jcmd PID Compiler.perfmap writes it"
                : strncmp(self.name, "node", 4) == 0 ? "does not exist; --perf-basic-prof writes it"
-                                                    : "does not exist";
+               : may_be_code(queries, count)        ? "does not exist"
+                                                    : NULL;
     const char *problem = check_origin(&status);
     if (!problem && !(catch_up(&file, &status, deadline) &&
                       name_queries(&file, queries, count, texts, deadline)))

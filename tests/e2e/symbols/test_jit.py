@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from support import HOSTS, wait_until
+import pytest
+from support import HOSTS, build_host, wait_until
 
 SCRIPT = HOSTS / "symbols/hot.js"
 
@@ -35,3 +36,12 @@ def test_without_a_map_the_profile_says_how_to_get_one(launch, cleanup, tmp_path
     profile = start_node(launch, cleanup, tmp_path).profile("profile?seconds=1")
     assert profile.flat().most_common(1)[0][0] == "[unknown]"
     assert any("--perf-basic-prof" in comment for comment in profile.comments)
+
+
+@pytest.mark.parametrize("kind", ["code", "data"])
+def test_a_missing_map_is_mentioned_only_for_an_address_of_code(launch, kind):
+    host = launch(build_host("symbols/false_caller.c"), kind)
+    host.expect("ready")
+    profile = host.profile("profile?seconds=1")
+    assert profile.where("[unknown]").total() > 0
+    assert any(".map does not exist" in comment for comment in profile.comments) == (kind == "code")
