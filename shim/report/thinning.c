@@ -42,9 +42,9 @@ static struct summary summarize(const struct snapshot *snapshot, size_t column) 
         rates += is_heap ? amount * heap_sample_bytes(source) : 0;
         variance += amount * size * (one_in / poisson_chance(size, (double)usual) - 1);
     }
-    if (one_ins <= 1.1 * total)
+    if (total == 0)
         return (struct summary){0};
-    return (struct summary){true, one_ins / total, rates / total,
+    return (struct summary){one_ins > 1.1 * total, one_ins / total, rates / total,
                             2 * poisson_square_root(variance) / total};
 }
 
@@ -60,16 +60,18 @@ int64_t thinning_heap_rate(struct arena *arena) {
     return heap_rate_of(snapshot ? summarize(snapshot, COUNTERS_AMOUNT) : (struct summary){0});
 }
 
-// Only the heap has two columns of amounts, and they share a comment.
+// Only the heap has two columns of amounts, and they share a comment. At the default rate it has
+// both even if one is not thinned, since a group merges only comments that are worded alike.
 void thinning_annotate(const struct report *report, const struct snapshot *rows) {
     const struct profile_shape *shape = report->kind->shape;
     struct profile *profile = report->profile;
     struct buffer text = {.allocator = profile->allocator};
-    bool is_heap = rows->table == &heap_counters;
+    bool is_heap = rows->table == &heap_counters, is_thinned = false;
     for (size_t column = COUNTERS_AMOUNT; column < shape->value_count; column += COUNTERS_RISING) {
         struct summary summary = summarize(rows, column);
-        if (!summary.is_thinned)
+        if (!summary.is_thinned && (summary.one_in == 0 || settings.is_heap_rate_given))
             continue;
+        is_thinned |= summary.is_thinned;
         const char *type = shape->values[column].type;
         bool is_second = text.size > 0;
         if (is_second)
@@ -91,6 +93,6 @@ void thinning_annotate(const struct report *report, const struct snapshot *rows)
                           100 * summary.margin);
         buffer_append_text(&text, ".");
     }
-    if (text.size)
+    if (is_thinned)
         profile_add_comment(profile, "To stay within PPROF_BUDGET, %s", text.bytes);
 }

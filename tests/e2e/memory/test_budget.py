@@ -5,8 +5,8 @@ import re
 
 import pytest
 from support import wait_until
-from support.known import (DEFAULT_RATE, MIB, Known, configure, members, sampling_error,
-                           wakes_in_a_second)
+from support.known import (DEFAULT_RATE, MIB, Known, await_members, configure, members,
+                           sampling_error, wakes_in_a_second)
 
 SHARES = ("six_tenths", "three_tenths", "one_tenth")
 THINNED = re.compile(r"To stay within PPROF_BUDGET, (\w+) has .* margin of its total is ([\d.]+)%")
@@ -64,6 +64,15 @@ def test_the_period_is_the_mean_rate_that_the_rows_had():
     data = json.loads(page.rpartition('id="data">')[2].partition("</script>")[0])
     assert sorted(one_in for _, one_in in data["thinned"]) == sorted(
         sample.labels["one_in"] for sample in heap.samples if "one_in" in sample.labels)
+
+
+def test_a_group_has_one_line_on_thinning():
+    with Known("storms.c") as host:
+        children = host.play("churn_in_children")
+        await_members(host, [host.pid, *children.values()])
+        comments = host.profile("heap").comments
+    [line] = [comment for comment in comments if "PPROF_BUDGET" in comment]
+    assert line.endswith("Likewise in 1 more process.")
 
 
 def test_a_rare_large_block_is_certain_to_be_sampled_just_after_a_storm():

@@ -103,6 +103,32 @@ SITE void build_same_size(void) {
     build(64 << 10);
 }
 
+// One child's live heap is from before its churn, and the other's from amid it.
+SITE void churn_in_children(void) {
+    for (int keeps_churn = 0; keeps_churn < 2; keeps_churn++) {
+        int done[2];
+        if (pipe(done) != 0)
+            err(1, "pipe");
+        pid_t child = fork();
+        if (child == 0) {
+            for (int round = 0; round < 4000; round++) {
+                for (int i = 0; i < 1000; i++) {
+                    leaked = malloc(64 << 10);
+                    if (!keeps_churn || round < 2000 || i % 100)
+                        free(leaked);
+                }
+            }
+            if (!keeps_churn)
+                rare_and_large();
+            close(done[1]);
+            pause();
+        }
+        close(done[1]);
+        KEEP(read(done[0], &(char){0}, 1));
+        known_report(keeps_churn ? "thinned" : "whole", child);
+    }
+}
+
 // The child plays the later scenes.
 SITE void become_child(void) {
     if (fork() != 0) {
@@ -271,6 +297,7 @@ int main(void) {
         {"churn_untouched", churn_untouched},
         {"build_other_size", build_other_size},
         {"build_same_size", build_same_size},
+        {"churn_in_children", churn_in_children},
         {"become_child", become_child},
         {"reserve_and_map", reserve_and_map},
         {"short_threads", short_threads},
