@@ -11,6 +11,7 @@
 // Which profiles have a caveat among their comments. The index shows them all.
 enum caveat_topic {
     CAVEAT_EVERY_PROFILE,
+    CAVEAT_RUNNING, // the CPU profile, and those of CAVEAT_THREADS
     CAVEAT_HEAP,
     CAVEAT_MAPPINGS,
     CAVEAT_LOCKS,

@@ -89,6 +89,14 @@ static void add_memory_limit(struct caveat_list *list) {
 static void find_for_every_profile(struct caveat_list *list) {
     for (size_t runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         caveat_list_add(list, REMEDY_NONE, runtimes_caveat(runtime));
+    if (modules_dropped())
+        caveat_list_add(
+            list, REMEDY_NONE,
+            "Some libraries have no names: too many were in use at once, or there was no memory to "
+            "record them.");
+}
+
+static void find_for_running(struct caveat_list *list) {
     if (preflight_forbidden_call(CALL_FOR_TIMERS))
         caveat_list_add(
             list, REMEDY_NONE,
@@ -99,11 +107,6 @@ static void find_for_every_profile(struct caveat_list *list) {
                 : "A seccomp filter is in force, and no child process could be started to test it. "
                   "So no timer is used, and running threads have no stacks in CPU, wall and thread "
                   "profiles or in traces.");
-    if (modules_dropped())
-        caveat_list_add(
-            list, REMEDY_NONE,
-            "Some libraries have no names: too many were in use at once, or there was no memory to "
-            "record them.");
 }
 
 static void find_for_heap(struct caveat_list *list) {
@@ -153,6 +156,7 @@ static void find_for_no_profile(struct caveat_list *list) {
 void caveat_list_find(struct caveat_list *list, enum caveat_topic topic) {
     static void (*const finders[CAVEAT_TOPICS])(struct caveat_list *) = {
         [CAVEAT_EVERY_PROFILE] = find_for_every_profile,
+        [CAVEAT_RUNNING] = find_for_running,
         [CAVEAT_HEAP] = find_for_heap,
         [CAVEAT_MAPPINGS] = find_for_mappings,
         [CAVEAT_LOCKS] = find_for_locks,
@@ -170,6 +174,8 @@ void caveat_list_comment(struct profile *profile, enum caveat_topic topic) {
     struct caveat_list list = {.arena = &arena};
     if (topic != CAVEAT_EVERY_PROFILE)
         caveat_list_find(&list, topic);
+    if (topic == CAVEAT_THREADS)
+        caveat_list_find(&list, CAVEAT_RUNNING);
     caveat_list_find(&list, CAVEAT_EVERY_PROFILE);
     for (size_t i = 0; i < list.count; i++)
         profile_add_comment(profile, "%s", list.items[i].text);

@@ -26,8 +26,8 @@ static const struct profile_shape
 
 const struct report_kind report_kinds[] = {
     {"profile", NULL, "cpu", "Where the CPU time goes. Start here when a program is busy.", &cpu,
-     .is_timed = true, .has_rate = true, .has_past = true, .record = cpu_report_record,
-     snapshot_read_plainly, threads_report_label},
+     .is_timed = true, .has_rate = true, .has_past = true, .topic = CAVEAT_RUNNING,
+     .record = cpu_report_record, snapshot_read_plainly, threads_report_label},
     {"wall", "fgprof", NULL,
      "Where every thread's time goes, running or waiting. For a program that is slow but not busy.",
      &wall, .is_timed = true, .has_rate = true, .topic = CAVEAT_THREADS,

@@ -157,6 +157,7 @@ const char *trace_report(struct arena *arena, int64_t duration, trace_sender *se
         hz > 0 ? sampling_begin(NULL, SECOND / hz, SAMPLING_NOW) : NULL;
     session.caveats.arena = arena;
     caveat_list_find(&session.caveats, CAVEAT_EVERY_PROFILE);
+    caveat_list_find(&session.caveats, CAVEAT_RUNNING);
     caveat_list_find(&session.caveats, CAVEAT_THREADS);
     if (!samples)
         caveat_list_add(&session.caveats, REMEDY_NONE,

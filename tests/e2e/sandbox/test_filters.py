@@ -193,8 +193,11 @@ def test_without_timers_the_profile_says_what_is_missing(launch, program, tmp_pa
     cpu = host.profile("profile?seconds=1")
     assert cpu.flat().keys() == {"[not sampled]"}
     assert any("filter forbids timers" in comment for comment in cpu.comments)
-    assert host.profile("allocs").where("hazard_allocate").total() > 0
-    assert host.profile("goroutine").where("wait_for_the_end").total() == 1
+    allocs, threads = host.profile("allocs"), host.profile("goroutine")
+    assert allocs.where("hazard_allocate").total() > 0
+    assert not any("timers" in comment for comment in allocs.comments)
+    assert threads.where("wait_for_the_end").total() == 1
+    assert any("filter forbids timers" in comment for comment in threads.comments)
     host.get("trace?seconds=0.1")
     assert_fork_works(host)
     assert_ends_well(host)
