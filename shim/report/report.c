@@ -97,8 +97,6 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
         report->snapshot = snapshot_take(arena, table, kind->read);
     if (!report->snapshot)
         return report->refusal ? report : NULL;
-    if (kind->regroup)
-        kind->regroup(arena, report->profile, report->snapshot);
     if (report->is_delta && kind->annotate_delta)
         kind->annotate_delta(report->profile, report->snapshot);
     if (!report->is_past && kind->reconcile)
@@ -110,6 +108,8 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
     totals_admit_memory(report->profile, kind->shows == TOTALS_LIVE_HEAP && !is_live_now
                                              ? TOTALS_ANY_HEAP
                                              : kind->shows);
+    if (kind->regroup)
+        kind->regroup(arena, report->profile, report->snapshot);
     admit_what_is_missing(report);
     return arena->allocator.failed ? NULL : report;
 }

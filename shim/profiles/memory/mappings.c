@@ -7,6 +7,7 @@
 #include "shim/process/self.h"
 #include "shim/process/signals/spare_stack.h"
 #include "shim/profiles/memory/mapping_queue.h"
+#include "shim/profiles/memory/own_heaps.h"
 #include "shim/stack/capture.h"
 
 #include <sys/auxv.h>
@@ -102,10 +103,12 @@ enum mappings_owner mappings_range_owner(const struct range *range) {
     return range->row ? mappings_row_owner(range->row) : MAPPINGS_OF_HOST;
 }
 
-// Only the host's own are shown, so only they need a stack. The caller holds the row.
+// Only the host's own need a stack. The caller holds the row.
 static struct counters_row *row_of(uintptr_t caller, bool was_in_shim, uint64_t one_in) {
-    bool is_hosts = !was_in_shim && !is_allocator(caller);
-    stack_id stack = is_hosts ? capture_here(0) : capture_made_up(FRAME_ALLOCATOR);
+    bool is_runtimes = own_heaps_has(caller);
+    bool is_hosts = !was_in_shim && !is_runtimes && !is_allocator(caller);
+    stack_id stack = is_hosts ? capture_here(0)
+                              : capture_made_up(is_runtimes ? FRAME_RUNTIME_HEAP : FRAME_ALLOCATOR);
     struct counters_row *row = counters_row(
         &mappings_counters, stack,
         counters_thinned(caller | (was_in_shim ? LABEL_IN_SHIM : 0), is_hosts ? one_in : 1));
@@ -118,11 +121,12 @@ static void release_row(struct counters_row *row) {
         counters_release(row);
 }
 
-// An allocator's mappings need no stack, so they are all counted.
+// An allocator's or a runtime's mappings need no stack, so they are all counted.
 static void put(struct range range, uintptr_t caller) {
     struct counters_row *row = NULL;
-    if (range.row == &unsampled && (is_allocator(range.caller) || is_allocator(caller)))
-        range.row = row = row_of(is_allocator(caller) ? caller : range.caller, false, 1);
+    uintptr_t owner = !is_allocator(caller) && is_allocator(range.caller) ? range.caller : caller;
+    if (range.row == &unsampled && (is_allocator(owner) || own_heaps_has(owner)))
+        range.row = row = row_of(owner, false, 1);
     if (!range_tree_put(&tree, range))
         mappings_losses.calls++;
     release_row(row);
@@ -196,6 +200,8 @@ static void record_call(void *argument) {
     struct mapping_change *change = call->change;
     uintptr_t caller = change->range.caller;
     bool needs_row = call->one_in && change->range.row;
+    if (needs_row)
+        own_heaps_examine(caller);
     if (needs_row && change->kind == MAPPING_PROTECT && take_lock()) {
         mapping_queue_drain(apply);
         struct range part = find_change(change->range);

@@ -56,30 +56,45 @@ static int64_t age_of(const struct search *search, uint32_t born) {
 }
 
 // What a collector allocates for its own books is no more its caller's than its pages are.
-static uint64_t key_of(const struct search *search, const struct counters_row *row,
-                       bool is_mapping) {
-    stack_id stack = is_mapping                                   ? arenas_stack(row)
-                     : stacks_leaf(row->stack) == FRAME_COLLECTOR ? search->collector
-                                                                  : row->stack;
+static stack_id charged_for(const struct search *search, stack_id stack) {
+    frame frames[4];
+    size_t depth = stacks_read(stack, frames, COUNT_OF(frames));
+    for (size_t i = 0; i < depth && !(frames[i] & FRAME_INTERPRETED); i++)
+        if (frames[i] == FRAME_COLLECTOR)
+            return search->collector;
+    return stack;
+}
+
+static uint64_t key_of(stack_id stack, bool is_mapping) {
     return (uint64_t)stack << 1 | is_mapping;
 }
 
 static struct levels_stack *find(const struct search *search, const struct counters_row *row,
                                  bool is_mapping) {
-    const uint32_t *index = table_find(&search->indexes, key_of(search, row, is_mapping));
+    const uint32_t *index = table_find(&search->indexes, key_of(row->stack, is_mapping));
     return index ? &search->levels->stacks[*index - 1] : NULL;
 }
 
-static struct levels_stack *add_stack(struct search *search, uint64_t key) {
+// Follows `own` as a part of `charged`, which is most often the same.
+static struct levels_stack *follow(struct search *search, stack_id own, stack_id charged,
+                                   bool is_mapping) {
     struct levels *levels = search->levels;
-    struct levels_cell *cells =
-        ARENA_NEW(search->arena, struct levels_cell, levels->cell_count + 1);
-    uint32_t *index = cells ? table_put(&search->indexes, key) : NULL;
-    if (!index)
+    const uint32_t *known = table_find(&search->indexes, key_of(charged, is_mapping));
+    uint32_t number = known ? *known : (uint32_t)levels->count + 1;
+    struct levels_stack *stack = &levels->stacks[number - 1];
+    if (!known)
+        *stack = (struct levels_stack){
+            charged, is_mapping,
+            .cells = ARENA_NEW(search->arena, struct levels_cell, levels->cell_count + 1)};
+    if (!stack->cells)
         return NULL;
-    levels->stacks[levels->count] = (struct levels_stack){key >> 1, key & 1, .cells = cells};
-    *index = (uint32_t)++levels->count;
-    return &levels->stacks[*index - 1];
+    levels->count += !known;
+    for (int i = 0; i < 2; i++) {
+        uint32_t *index = table_put(&search->indexes, key_of(i ? own : charged, is_mapping));
+        if (index)
+            *index = number;
+    }
+    return stack;
 }
 
 static void add_row(const struct search *search, struct levels_stack *stack,
@@ -125,7 +140,9 @@ static void add_stacks(struct search *search, struct snapshot *snapshot, bool is
         struct levels_stack *stack = find(search, source, is_mapping);
         if (!stack && source->stack && search->levels->count < limit &&
             (is_mapping || row->values[BYTES] > 0 || heap_longest_life(source) > 2 * SECOND))
-            stack = add_stack(search, key_of(search, source, is_mapping));
+            stack = follow(search, source->stack,
+                           is_mapping ? arenas_stack(source) : charged_for(search, source->stack),
+                           is_mapping);
         if (stack || !is_mapping)
             add_row(search, stack ? stack : search->levels->stacks, source, row->values);
     }
@@ -208,6 +225,7 @@ static void finish(struct levels *levels, struct levels_stack *stack) {
         level += stack->cells[i].level;
         stack->cells[i].level = (float)greater(level, 0);
     }
+    stack->held = stack->cells[0].level; // rounded as the levels are
     stack->sample_bytes =
         stack->held > 0 && stack != rest ? stack->variance / stack->held : stack->sample_bytes;
     if (stack != rest)
@@ -221,7 +239,7 @@ static void finish(struct levels *levels, struct levels_stack *stack) {
         rest->cells[i].level += stack->cells[i].level;
         rest->cells[i].allocated += stack->cells[i].allocated;
     }
-    rest->held += stack->held;
+    rest->held = rest->cells[0].level;
     rest->block_size +=
         (stack->block_size - rest->block_size) * (stack->held + 1) / (rest->held + 1);
     rest->sample_bytes +=
@@ -239,7 +257,7 @@ struct levels *levels_gather(struct arena *arena) {
     if (!levels || !heap || !mapped)
         return NULL;
     cut_cells(levels, search.now);
-    if (!add_stack(&search, 0))
+    if (!follow(&search, 0, 0, false))
         return NULL;
     arenas_examine(arena, mapped);
     add_stacks(&search, heap, false);

@@ -1,6 +1,7 @@
 #include "shim/report/memory/arenas.h"
 
 #include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/memory/own_heaps.h"
 #include "shim/runtimes/exports.h"
 #include "shim/stack/capture.h"
 #include "shim/support/sort.h"
@@ -8,44 +9,16 @@
 
 #include <string.h>
 
-// A heap is known by the function that called mmap. Where the program's own code may be in the same
-// module, the function's name must have one of these starts. If it has been stripped of its name,
-// the module's export has to do.
-static const struct heap {
-    const char *export;
-    const char *functions; // with a space after each; NULL for any
-    frame shown_as;
-    const char *owner, *advice;
-} heaps[] = {
-    {"_ZN2v82V810GetVersionEv", NULL, FRAME_RUNTIME_HEAP, "V8",
-     "To see the JavaScript objects there, use node --heap-prof or a heap snapshot."},
-    {"JNI_CreateJavaVM", NULL, FRAME_RUNTIME_HEAP, "the JVM",
-     "To see the Java objects there, use jcmd PID GC.class_histogram."},
-    {"_cgo_topofstack", "x_cgo_mmap ", FRAME_RUNTIME_HEAP, "Go",
-     "To see the objects there, use Go's own heap profile."},
-    {"ruby_init", NULL, FRAME_RUNTIME_HEAP, "Ruby",
-     "To see the objects there, use ObjectSpace.dump_all."},
-    // Unless its objects are in the heap profile, and its arenas left out as an allocator's.
-    {"PyObject_GetArenaAllocator", "_PyObject_ArenaMmap _PyMem_ArenaAlloc ", FRAME_RUNTIME_HEAP,
-     "Python", "To see the objects there, use tracemalloc."},
-    {"malloc",
-     "os_pages_ pages_map pages_commit_impl je_pages_ _rjem_je_pages_ " // jemalloc
-     "unix_mmap mi_unix_mmap mi_os_ _mi_ "                              // mimalloc
-     "tcmalloc:: MmapSysAllocator:: rml::internal:: ",                  // tcmalloc and TBB
-     FRAME_ALLOCATOR, "a built-in allocator",
-     "To see the blocks there, use that allocator's own profiler, or a build that calls malloc."},
-};
-
 // Each caller of mmap is examined once. A program has few.
 enum { MAX_CALLERS = 256 };
 static SERVER_STATE struct caller {
     uintptr_t address;
-    const struct heap *heap; // or NULL
+    const struct own_heap *heap; // or NULL
 } callers[MAX_CALLERS];
 static SERVER_STATE size_t caller_count;
 
 // Of each heap that has been met. They are held for good.
-static SERVER_STATE stack_id stacks[COUNT_OF(heaps)];
+static SERVER_STATE stack_id stacks[OWN_HEAPS_COUNT];
 
 static const struct caller *find_caller(uintptr_t address) {
     for (size_t i = 0; i < caller_count; i++)
@@ -64,12 +37,12 @@ static bool has_function(const struct symbols_query *query, const char *starts) 
     return false;
 }
 
-static const struct heap *identify(struct arena *arena, uintptr_t caller) {
+static const struct own_heap *identify(struct arena *arena, uintptr_t caller) {
     struct symbols_query query = {modules_look_up(arena, caller), .address = caller - 1};
     if (!query.module)
         return NULL;
     struct exports exports = exports_of(query.module);
-    for (const struct heap *heap = heaps; heap < heaps + COUNT_OF(heaps); heap++) {
+    for (const struct own_heap *heap = own_heaps; heap < own_heaps + OWN_HEAPS_COUNT; heap++) {
         if (heap->functions && !query.lines)
             symbols_resolve(arena, &query, 1);
         if (heap->functions && query.is_named ? has_function(&query, heap->functions)
@@ -84,9 +57,9 @@ void arenas_examine(struct arena *arena, const struct snapshot *mappings) {
         uintptr_t caller = mappings_row_caller(snapshot_source(mappings, &mappings->rows[i]));
         if (find_caller(caller))
             continue;
-        const struct heap *heap = identify(arena, caller);
-        if (heap && !stacks[heap - heaps])
-            stacks[heap - heaps] = capture_made_up(heap->shown_as);
+        const struct own_heap *heap = identify(arena, caller);
+        if (heap && !stacks[heap - own_heaps])
+            stacks[heap - own_heaps] = capture_made_up(heap->shown_as);
         if (caller_count < MAX_CALLERS) // another request may have run meanwhile
             callers[caller_count++] = (struct caller){caller, heap};
     }
@@ -94,15 +67,15 @@ void arenas_examine(struct arena *arena, const struct snapshot *mappings) {
 
 stack_id arenas_stack(const struct counters_row *row) {
     const struct caller *caller = find_caller(mappings_row_caller(row));
-    return caller && caller->heap ? stacks[caller->heap - heaps] : row->stack;
+    return caller && caller->heap ? stacks[caller->heap - own_heaps] : row->stack;
 }
 
 void arenas_explain(struct profile *profile, stack_id stack) {
-    for (size_t i = 0; stack && i < COUNT_OF(heaps); i++)
+    for (size_t i = 0; stack && i < OWN_HEAPS_COUNT; i++)
         if (stacks[i] == stack)
             profile_add_comment(profile, "%s is what %s has mapped for itself, in use or not. %s",
-                                frame_made_up_name(heaps[i].shown_as), heaps[i].owner,
-                                heaps[i].advice);
+                                frame_made_up_name(own_heaps[i].shown_as), own_heaps[i].owner,
+                                own_heaps[i].advice);
 }
 
 static int by_id(const void *left, const void *right, void *unused) {

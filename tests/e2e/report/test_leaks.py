@@ -33,9 +33,9 @@ def check_pattern(pattern):
         slowly(is_right)
 
 
-def first_leaks(*command):
+def leaks_with(function, *command):
     with Process(*command, env=FINE) as host:
-        return slowly(lambda: (leaks := growth.ask(host)).samples and leaks)
+        return slowly(lambda: (leaks := growth.ask(host)).where(function).samples and leaks)
 
 
 def test_leaks_names_vectors_and_steps_but_no_refreshed_cache_and_no_caller_of_a_runtime():
@@ -43,11 +43,12 @@ def test_leaks_names_vectors_and_steps_but_no_refreshed_cache_and_no_caller_of_a
     patterns = ["doubling_by_realloc", "doubling_by_copy", "mapped_steps", "refreshed_at_random",
                 "beside_a_refreshed_cache"]
     with concurrent.futures.ThreadPoolExecutor(len(patterns) + 2) as pool:
-        node = pool.submit(first_leaks, "node", KEEPER_JS, 100)
-        python = pool.submit(first_leaks, PYTHON, KEEPER_PY, 100)
+        node = pool.submit(leaks_with, "[runtime heap]", "node", KEEPER_JS, 100)
+        python = pool.submit(leaks_with, "keep", PYTHON, KEEPER_PY, 100)
         list(pool.map(check_pattern, patterns))
-    assert {";".join(sample.functions) for sample in node.result().samples} - {
-        "[garbage collector]"} == {"[runtime heap]"}
+    for sample in node.result().samples:
+        if sample.labels["source"] == "mmap" or "[garbage collector]" in sample.functions:
+            assert sample.functions in (["[runtime heap]"], ["[garbage collector]"])
     assert any("V8" in line and "--heap-prof" in line for line in node.result().comments)
     assert any("tuples" in line and "tracemalloc" in line for line in python.result().comments)
     assert not any("tuples" in line for line in node.result().comments)
@@ -82,3 +83,17 @@ def test_mmap_has_one_frame_for_a_heap_that_is_not_the_program_s(name):
     assert not any("keep" in function for sample in mapped.samples for function in sample.functions)
     assert any(line.startswith(frame) and owner in line for line in mapped.comments)
     assert mapped.flat()["map_own"] == (8 * MIB if name == "jemalloc" else 0)
+
+
+@pytest.mark.parametrize("node", NODES.values(), ids=NODES)
+def test_the_budget_leaves_a_runtime_s_heap_exact(node):
+    def mapped_beyond_v8_s_count(budget):
+        with Process(node, KEEPER_JS, 0, env={"PPROF_BUDGET": budget}) as host:
+            size = int(host.expect("ready"))
+            mapped = host.profile("mmap")
+        assert not any("PPROF_BUDGET" in line for line in mapped.comments)
+        return mapped.flat()["[runtime heap]"] - size
+
+    # Some versions map all the space for code at once, and a collection may resize the young space.
+    assert mapped_beyond_v8_s_count("0.01%") == pytest.approx(
+        mapped_beyond_v8_s_count("off"), abs=64 * MIB)

@@ -10,5 +10,5 @@ function keep() {
 
 if (pause) setInterval(() => kept.length < 400 * 128 && keep(), pause);
 else for (let i = 0; i < 80; i++) keep();
-console.log("ready");
+console.log("ready", process.memoryUsage().heapTotal);
 process.stdin.resume();
