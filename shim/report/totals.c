@@ -1,11 +1,13 @@
 #include "shim/report/totals.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/base/memory/quota.h"
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
+#include "shim/report/history/history.h"
 #include "shim/report/memory/usage.h"
 #include "shim/support/extremes.h"
 
@@ -97,4 +99,34 @@ void totals_admit_memory(struct profile *profile, enum totals_memory shown) {
         (anonymous - seen) / (int64_t)MIB, anonymous / (int64_t)MIB,
         shown == TOTALS_HEAP_AND_MAPPINGS ? "in neither heap nor mmap" : "outside the sampled heap",
         advice);
+}
+
+// How much more resident memory rose than the heap and the mappings did, between two times.
+static int64_t unexplained_rise(const struct history *history, int64_t from, int64_t to) {
+    struct history_span span = history_find(history->points, history->count, from, to);
+    const struct history_point *first = &history->points[span.first];
+    const struct history_point *last = &history->points[span.last];
+    int64_t recorded = last->heap + last->mapped - first->heap - first->mapped;
+    return first->resident > 0 ? last->resident - first->resident - larger(recorded, 0) : 0;
+}
+
+bool totals_admit_resident_growth(struct profile *profile) {
+    const struct history *history = history_get();
+    if (history->count < 2 || settings.heap_rate == 0)
+        return false;
+    int64_t end = history->points[history->count - 1].time;
+    for (int64_t third = (end - history->points[1].time) / 3; third >= 3 * SECOND; third /= 2) {
+        int64_t rise = unexplained_rise(history, end - 3 * third, end), least = rise;
+        for (int64_t from = end - 3 * third; from < end; from += third)
+            least = smaller(least, unexplained_rise(history, from, from + third));
+        if (rise >= LEAST_MEMORY && least >= rise / 8) {
+            profile_add_comment(
+                profile,
+                "Resident memory has grown by %" PRId64 " MiB more than heap and "
+                "mmap in %s. A runtime may be filling a heap that it mapped earlier: see memory.",
+                rise / (int64_t)MIB, moment_format_span(3 * third).text);
+            return true;
+        }
+    }
+    return false;
 }

@@ -36,3 +36,7 @@ enum totals_memory {
 // Says so if most of the anonymous memory is something else, and where to look. It reads one small
 // file: smaps would say more, but holds up the host's mmap calls while the kernel counts pages.
 SERVER_ONLY void totals_admit_memory(struct profile *profile, enum totals_memory shown);
+
+// Says so, and returns true, if resident memory keeps rising in the history while the heap and the
+// mappings don't.
+SERVER_ONLY bool totals_admit_resident_growth(struct profile *profile);

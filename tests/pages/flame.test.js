@@ -84,6 +84,8 @@ test("another build's names are joined only where they can mean one function", (
     {"put": 5, "A::get": 7, "encode<Json>": 9, "e (a.js:1:5)": 1, "e (a.js:1:77)": 4}, true),
   {"put(int)": 0, "A<B>::get<C>": 0, "encode<Cbor>": 9, "encode<Json>": -9, "e (a.js:1:5)": 2,
     "e (a.js:1:80)": 0});
+  assert.deepEqual(changes({"f()::$_2::operator()": 4}, {"f()::$_0::operator()": 4}, true),
+    {"f()::$_2::operator()": 0});
   assert.deepEqual(changes({"e (a.js:1:80)": 4}, {"e (a.js:1:77)": 4}, false),
     {"e (a.js:1:80)": 4, "e (a.js:1:77)": -4});
 });

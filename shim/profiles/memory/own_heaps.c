@@ -14,6 +14,8 @@ const struct own_heap own_heaps[] = {
      "To see the objects there, use Go's own heap profile."},
     {"ruby_init", NULL, FRAME_RUNTIME_HEAP, "Ruby",
      "To see the objects there, use ObjectSpace.dump_all."},
+    {"zend_mm_startup", "zend_mm_ ", FRAME_RUNTIME_HEAP, "PHP",
+     "To follow the values there, call memory_get_usage."},
     // Unless its objects are in the heap profile, and its arenas left out as an allocator's.
     {"PyObject_GetArenaAllocator", "_PyObject_ArenaMmap _PyMem_ArenaAlloc ", FRAME_RUNTIME_HEAP,
      "Python", "To see the objects there, use tracemalloc."},

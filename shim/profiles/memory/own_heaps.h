@@ -13,7 +13,7 @@ struct own_heap {
     const char *owner, *advice;
 };
 
-enum { OWN_HEAPS_COUNT = 6 };
+enum { OWN_HEAPS_COUNT = 7 };
 extern const struct own_heap own_heaps[OWN_HEAPS_COUNT];
 
 // Notes whether a hook's caller is in a runtime whose mappings are all its own heap's.

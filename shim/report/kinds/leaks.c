@@ -7,6 +7,7 @@
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/arenas.h"
 #include "shim/report/thinning.h"
+#include "shim/report/totals.h"
 #include "shim/runtimes/functions.h"
 #include "shim/support/extremes.h"
 
@@ -38,21 +39,23 @@ size_t leaks_report_label(struct counters_label label, struct profile_label *lab
 static void say_what_is_unseen(struct profile *profile, const struct leaks *leaks, int64_t rate) {
     int64_t life = clock_now() - self.started;
     // Setting the default rate is enough to stop the budget from thinning it.
-    long long finer = rate / 16 > settings.heap_rate ? settings.heap_rate : rate / 16 + (rate < 16);
+    long long finer =
+        smaller(settings.heap_rate, INT64_C(1) << (63 - __builtin_clzll(rate / 16 | 1)));
     char slowest[RATE_TEXT_SIZE];
+    bool is_rising = leaks->count == 0 && totals_admit_resident_growth(profile);
     if (life < 2 * LEAKS_SHORTEST_WINDOW && leaks->count == 0)
         profile_add_comment(profile, "Too early to tell: wait %s more.",
                             moment_format_span(2 * LEAKS_SHORTEST_WINDOW - life + SECOND).text);
     else if (leaks->thin_count > 0)
-        profile_add_comment(profile,
-                            "%zu %sstacks may be growing, but have too few samples to tell: wait "
-                            "about %s more, or POST heap_rate=%lld to config.",
-                            leaks->thin_count, leaks->count ? "more " : "",
-                            moment_format_span(leaks->thin_wait).text, finer);
-    else if (leaks->count == 0 && rate > 0)
         profile_add_comment(
             profile,
-            "Nothing is seen to keep growing. A leak under %s would have too few samples so far: "
+            "Stacks that may be growing, but have too few samples to tell: %zu. Wait "
+            "about %s more, or POST heap_rate=%lld to config.",
+            leaks->thin_count, moment_format_span(leaks->thin_wait).text, finer);
+    else if (leaks->count == 0 && rate > 0 && !is_rising)
+        profile_add_comment(
+            profile,
+            "A leak that grows by under %s would have too few samples so far: "
             "wait longer, or POST heap_rate=%lld to config.",
             format_rate(slowest, 2.0 * LEAKS_MIN_SAMPLES * (double)rate * MINUTE / (double)life),
             finer);

@@ -44,8 +44,8 @@ void waits_report_reconcile_block(struct profile *profile, const struct snapshot
     asleep_note(profile, asleep);
     if (idle_threads)
         profile_add_comment(profile,
-                            "Left out until they wake: %zu threads that wait alike, as idle ones "
-                            "do. goroutine shows them.",
+                            "Left out until they wake: %zu threads that wait alike, as those of an "
+                            "idle pool do. If they are stuck instead, wall shows where.",
                             idle_threads);
 }
 

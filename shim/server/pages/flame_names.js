@@ -35,8 +35,10 @@ function parseName(name) {
 const spellScope = ({word, groups}) => word + groups.join("");
 
 // What other builds may call the function, the most like its own name first: with no line and
-// column, with no place, with no parameters, and with no template arguments.
+// column, with no place, with no parameters, and with no template arguments. Older clang numbers a
+// file's lambdas in one series, so `$_2` counts as a place too.
 function plainerNames(name) {
+  name = name.replace(/\$_\d+/g, () => "$_");
   const {scopes} = parseName(name);
   const without = brackets => scopes.map(({word, groups}) =>
     word + groups.filter(group => /^[:.]*$/.test(word) || !brackets.includes(group[0])).join("")).join("");

@@ -16,6 +16,9 @@ from support.runtimes import NODES
 # With this many samples, chance decides nothing.
 FINE = {"PPROF_HEAP_RATE": "64k"}
 KEEPER_PY, KEEPER_JS = HOSTS / "runtimes/keeper.py", HOSTS / "runtimes/keeper.js"
+KEEPER_PHP = """ini_set("memory_limit", -1);
+for ($i = 0; $i < 80000; $i++) $kept[] = random_bytes(999);
+echo "ready\\n"; fgets(STDIN);"""
 
 
 def slowly(condition):
@@ -54,6 +57,19 @@ def test_leaks_names_vectors_and_steps_but_no_refreshed_cache_and_no_caller_of_a
     assert not any("tuples" in line for line in node.result().comments)
 
 
+def test_leaks_says_when_only_resident_memory_grows():
+    """As in a JVM, which maps its heap at the start."""
+    def said(host):
+        return [line for line in host.profile("leaks").comments if "Resident memory has" in line]
+
+    with Process(PYTHON, HOSTS / "runtimes/filler.py", 600) as filling, \
+            Process(PYTHON, HOSTS / "runtimes/filler.py", 0) as still:
+        filling.expect("ready")
+        [line] = slowly(lambda: said(filling))
+        assert 32 <= int(line.split()[5]) <= int(filling.ask("")) + 8
+        assert not filling.profile("leaks").samples and not said(still)
+
+
 def with_jemalloc(*flags):
     archive = subprocess.check_output(["cc", "-print-file-name=libjemalloc_pic.a"], text=True)
     return [build_host("runtimes/keeper.c", archive.strip(), "-lm", *flags)]
@@ -65,6 +81,7 @@ KEEPERS = {
        for name, node in NODES.items()},
     "java": ("[runtime heap]", "JVM", lambda: ["java", "-jar", build_host("runtimes/Keeper.java")]),
     "go": ("[runtime heap]", "Go", lambda: [build_host("runtimes/keeper.go")]),
+    "php": ("[runtime heap]", "PHP", lambda: ["php", "-n", "-r", KEEPER_PHP]),
     "unread python": ("[runtime heap]", "Python",
                       lambda: ["env", "PYTHONMALLOCSTATS=1", PYTHON, KEEPER_PY, 0]),
     "jemalloc": ("[allocator arenas]", "allocator", with_jemalloc),
