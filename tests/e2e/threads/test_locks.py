@@ -97,8 +97,10 @@ def test_a_fraction_of_events_is_scaled_back_up_and_earlier_ones_keep_their_weig
         assert host.profile("mutex").total("delay") == first.total("delay")
         truth = host.play("busy")
         second = host.profile("mutex")
-    # Of a total that is made of some 1,800 similar events, 30% is over six standard errors.
-    assert second.total("delay") - first.total("delay") == pytest.approx(truth["caused"], 0.3)
+    # Of a total that is made of some 1,800 similar events, 30% is over six standard errors. A hold
+    # that the scheduler draws out is unlike them: its five waiters count thrice, or not at all.
+    assert second.total("delay") - first.total("delay") == pytest.approx(
+        truth["caused"], abs=0.3 * truth["caused"] + 2 * 5 * truth["longest"])
     assert second.total("contentions") == pytest.approx(2 * first.total("contentions"), 0.25)
 
 

@@ -154,7 +154,7 @@ static void on_threads(void *(*run)(void *), int count) {
 }
 
 static pthread_mutex_t hot = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic int64_t waited, waits, caused, released, held_briefly, held_long;
+static _Atomic int64_t waited, waits, caused, released, held_briefly, held_long, longest;
 
 // The pause lets a waiter in, where glibc would hand the lock straight back to this thread.
 static inline void hold(int64_t nanoseconds, _Atomic int64_t *held) {
@@ -168,6 +168,7 @@ static inline void hold(int64_t nanoseconds, _Atomic int64_t *held) {
     caused += free_since - asked;
     released = known_now();
     *held += released - free_since;
+    longest = released - free_since > longest ? released - free_since : longest;
     pthread_mutex_unlock(&hot);
     known_sleep(MILLISECOND / 10);
 }
@@ -189,12 +190,13 @@ SITE void *take_turns(void *unused) {
 }
 
 static void busy_lock(void) {
-    waited = caused = held_briefly = held_long = 0;
+    waited = caused = held_briefly = held_long = longest = 0;
     on_threads(take_turns, 6);
     known_report("waited", waited);
     known_report("caused", caused);
     known_report("hold_briefly", held_briefly);
     known_report("hold_long", held_long);
+    known_report("longest", longest);
 }
 
 SITE void *wait_briefly(void *unused) {
