@@ -119,7 +119,8 @@ static void test_a_link_or_a_pipe_is_refused(void **state) {
     char target[64];
     snprintf(target, sizeof target, "/proc/self/fd/%d", file);
     unlink(path);
-    assert_non_null(strstr(ask(0x1000).caveat, "does not exist"));
+    assert_non_null(strstr(ask((uintptr_t)ask).caveat, "does not exist"));
+    assert_null(ask(0x1000).caveat); // which is not code
     assert_int_equal(symlink(target, path), 0);
     assert_non_null(strstr(ask(0x1000).caveat, "not a regular file"));
     unlink(path);
