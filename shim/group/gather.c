@@ -1,9 +1,8 @@
 #include "shim/group/gather.h"
 
 #include "encoder/pprof.h"
-#include "shim/group/builds.h"
+#include "shim/group/archives.h"
 #include "shim/group/departed.h"
-#include "shim/report/callers.h"
 #include "shim/report/history/archive.h"
 #include "shim/support/sort.h"
 
@@ -305,28 +304,6 @@ static void await_answers(struct gathering *gathering) {
     }
 }
 
-static void read_archives(struct gathering *gathering, struct answer *answers, size_t count) {
-    struct arena *arena = gathering->arena;
-    const struct question *question = &gathering->question;
-    const struct report_kind *kind = question_kind(question);
-    struct report_request request = {arena, question->duration, .at = question->at};
-    struct builds_profile *profiles = ARENA_NEW(arena, struct builds_profile, count);
-    for (size_t i = 0; i < count; i++) {
-        const char *refusal = "left a history that can't be read";
-        answers[i].profile = archive_answer(&answers[i].bytes, kind, &request, &refusal);
-        if (!answers[i].profile)
-            answers[i].failure =
-                arena_format(arena, "has exited: %s", refusal ? refusal : "no memory");
-        if (profiles)
-            profiles[i] = (struct builds_profile){answers[i].profile, answers[i].accepted};
-    }
-    if (profiles && !builds_name(profiles, count))
-        arena->allocator.failed = true;
-    for (size_t i = 0; i < count && kind->charges_caller && !question->keeps_all_frames; i++)
-        if (answers[i].profile && !arena->allocator.failed)
-            callers_cut(answers[i].profile);
-}
-
 // Copies the archives first, since any may be dropped at a yield.
 static void answer_for_departed(struct gathering *gathering) {
     const struct question *question = &gathering->question;
@@ -350,7 +327,8 @@ static void answer_for_departed(struct gathering *gathering) {
         }
     }
     if (question->at && gathering->count > first)
-        read_archives(gathering, gathering->answers + first, gathering->count - first);
+        archives_read(gathering->arena, question, gathering->answers + first,
+                      gathering->count - first);
 }
 
 static int compare_answers(const void *left, const void *right, void *unused) {

@@ -3,6 +3,7 @@
 // shim/symbols/ by itself, to set beside addr2line. It prints a line for each frame, innermost
 // first, and `peak KIB MILLISECONDS` on stderr. It asks again for as long as the time runs out, as
 // a user would, unless ASK_ONCE is set.
+#include "shim/process/self.h"
 #include "shim/symbols/symbols.h"
 #include "tests/unit/support/unloaded.h"
 
@@ -10,6 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+struct self self;
 
 static long peak_kib(void) {
     FILE *status = fopen("/proc/self/status", "r");
