@@ -10,7 +10,8 @@
 #include <string.h>
 
 // An entry is the hash of what namesakes share, above the hash of what sets one apart.
-#define VARIANT_MASK ((UINT64_C(1) << 20) - 1)
+enum { VARIANT_BITS = 20 };
+#define VARIANT_MASK ((UINT64_C(1) << VARIANT_BITS) - 1)
 
 // What they share. A compiler's clone, such as `work.part.0`, is local even if `work` is global, so
 // only a static function that is no clone can be the namesake of a global one.
@@ -90,8 +91,47 @@ static uint64_t overload_entry(const char *symbol) {
                : 0;
 }
 
-static void add(struct buffer *entries, uint64_t entry) {
-    if (entry)
+// A module with more entries than this is read twice, to bound the memory. The first reading only
+// marks, in a filter, what it has met once and twice. The second keeps what was met twice.
+#define MAX_UNFILTERED (2 * MIB)
+
+struct filter {
+    uint8_t cells[4 * MIB];
+    uint64_t recent[64 << 10]; // an entry that only repeats is no namesake
+};
+
+struct listing {
+    struct buffer entries;
+    struct filter *filter; // or NULL
+    bool is_second;
+};
+
+// An entry has two cells, of two bits each. True if both had been met twice already.
+static bool meet(struct listing *listing, uint64_t entry) {
+    struct filter *filter = listing->filter;
+    uint64_t *recent = &filter->recent[(entry >> VARIANT_BITS) % COUNT_OF(filter->recent)];
+    if (*recent == entry + listing->is_second)
+        return false;
+    *recent = entry + listing->is_second;
+    bool is_shared = true;
+    for (uint64_t hash = entry >> VARIANT_BITS, i = 0; i < 2; i++, hash >>= VARIANT_BITS) {
+        uint8_t *byte = &filter->cells[hash / 4 % sizeof filter->cells];
+        unsigned once = 1U << hash % 4 * 2;
+        is_shared &= (*byte & 2 * once) != 0;
+        *byte |= listing->is_second ? 0 : *byte & once ? 2 * once : once;
+    }
+    return is_shared;
+}
+
+static void add(struct listing *listing, uint64_t entry) {
+    struct buffer *entries = &listing->entries;
+    if (!listing->filter && entries->size >= MAX_UNFILTERED &&
+        (listing->filter = allocator_array(entries->allocator, 1, sizeof *listing->filter))) {
+        for (size_t i = 0; i < entries->size / sizeof entry; i++)
+            meet(listing, ((const uint64_t *)entries->bytes)[i]);
+        buffer_resize(entries, 0);
+    }
+    if (entry && (!listing->filter || (meet(listing, entry) && listing->is_second)))
         buffer_append(entries, &entry, sizeof entry);
 }
 
@@ -110,7 +150,7 @@ static bool is_static_function(const Elf64_Sym *symbol, const char *name) {
 }
 
 // A file's local symbols follow the symbol that names it.
-static void list_symbols(struct image *image, const Elf64_Shdr *header, struct buffer *entries) {
+static void list_symbols(struct image *image, const Elf64_Shdr *header, struct listing *listing) {
     struct section table = image_section(image, header, SECTION_IN_ORDER);
     struct section names =
         image_section(image, &image->sections[header->sh_link], SECTION_IN_ORDER);
@@ -129,31 +169,31 @@ static void list_symbols(struct image *image, const Elf64_Shdr *header, struct b
             file = is_c_source(name) ? hash_text(slash ? slash + 1 : name) : 0;
         } else if (!strstr(name, ".cold")) {
             bool is_static = file && is_static_function(&symbol, name);
-            add(entries, overload_entry(name));
+            add(listing, overload_entry(name));
             if (is_static)
-                add(entries, static_entry(STATICS, name, file));
+                add(listing, static_entry(STATICS, name, file));
             if (!strchr(name, '.') && strncmp(name, "_ZN", 3) != 0)
-                add(entries, static_entry(STATIC_AND_GLOBAL, name, is_static ? file : 0));
+                add(listing, static_entry(STATIC_AND_GLOBAL, name, is_static ? file : 0));
         }
     }
 }
 
 // The names are read without their symbols, whose order would scatter the reads.
-static void list_exports(struct image *image, struct buffer *entries) {
+static void list_exports(struct image *image, struct listing *listing) {
     struct cursor table = image_dynamic_table(image, DT_STRTAB);
     struct cursor names = cursor_take(&table, image_dynamic_value(image, DT_STRSZ));
     for (char name[TEXT_SIZE]; cursor_has_more(&names) && work_step(image->work);) {
         cursor_text(&names, name, sizeof name);
-        add(entries, overload_entry(name));
+        add(listing, overload_entry(name));
     }
 }
 
-static void list(struct image *image, struct buffer *entries) {
+static void list(struct image *image, struct listing *listing) {
     const Elf64_Shdr *header = image_find_section(image, ".symtab");
     if (header && header->sh_link < image->section_count)
-        list_symbols(image, header, entries);
+        list_symbols(image, header, listing);
     else
-        list_exports(image, entries);
+        list_exports(image, listing);
 }
 
 static int ascending(const void *left, const void *right, void *unused) {
@@ -179,12 +219,15 @@ static void read_module(struct sources *sources, struct work *work, struct kept 
                         uint64_t key) {
     struct arena arena;
     arena_start(&arena);
-    struct buffer listed = {.allocator = &arena.allocator};
-    list(&sources->program, &listed);
-    list(&sources->separate, &listed);
-    list(&sources->mini, &listed);
-    uint64_t *entries = (void *)listed.bytes, *pages = NULL;
-    size_t count = listed.size / sizeof *entries;
+    struct listing listing = {.entries.allocator = &arena.allocator};
+    for (int reading = 0; reading < (listing.filter ? 2 : 1); reading++) {
+        listing.is_second = reading > 0;
+        list(&sources->program, &listing);
+        list(&sources->separate, &listing);
+        list(&sources->mini, &listing);
+    }
+    uint64_t *entries = (void *)listing.entries.bytes, *pages = NULL;
+    size_t count = listing.entries.size / sizeof *entries;
     sort(&arena.allocator, entries, count, sizeof *entries, ascending, NULL);
     count = keep_namesakes(entries, count);
     work->is_disturbed |=

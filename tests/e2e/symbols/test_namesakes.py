@@ -1,8 +1,11 @@
 """Functions that share a name have a row each, under a name that no other sample changes."""
 
+import subprocess
+
 import pytest
 
-from support import HOSTS, build_host, pprof
+from support import HOSTS, ROOT, build_host, pprof
+from support.hosts import NATIVE_FLAGS
 from support.known import MIB, Known
 from support.runtimes import PYTHONS, Scenes
 
@@ -36,6 +39,17 @@ def test_exported_overloads_of_a_stripped_program_are_told_apart():
     with Known(build_host("known/namesakes.cc", *flags)) as host:
         host.play("first")
         assert sizes(host).items() >= {"Store::put(int) const": 25, "Store::flush": 27}.items()
+
+
+def test_namesakes_are_found_among_very_many_symbols(tmp_path):
+    (tmp_path / "many.s").write_text('.section .note.GNU-stack, ""\n.text\n' + "".join(
+        f".globl f{n}\n.type f{n}, %function\nf{n}: nop\n" for n in range(300_000)))
+    subprocess.run(["c++", *NATIVE_FLAGS, HOSTS / "known/namesakes.cc", tmp_path / "many.s",
+                    HOSTS / "known/namesakes_other.cc", "-o", tmp_path / "many"],
+                   cwd=ROOT, check=True)
+    with Known(tmp_path / "many") as host:
+        host.play("first", "second")
+        assert sizes(host).items() >= (FIRST | SECOND).items()
 
 
 def test_two_builds_differ_only_by_the_work_that_was_added(tmp_path):
