@@ -133,9 +133,12 @@ SIGNAL_SAFE static inline bool libc_rwlock_stops_reader(const pthread_rwlock_t *
              lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP));
 }
 
-// In the write phase, the readers that the word counts are waiting.
+// For a lock that the caller holds. In the write phase, the readers that the first word counts are
+// waiting. Before 2.25 that word was a lock of at most 2, and the second counted the readers.
 SIGNAL_SAFE static inline bool libc_rwlock_has_readers(const pthread_rwlock_t *lock) {
     unsigned word = LIBC_PEEK(((const unsigned *)lock)[0]);
+    if (word <= 2)
+        return LIBC_PEEK(((const unsigned *)lock)[1]) > 1;
     return !(word & LIBC_RWLOCK_WRITE_PHASE) && word >> LIBC_RWLOCK_READER_SHIFT > 1;
 }
 
