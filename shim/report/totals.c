@@ -61,16 +61,6 @@ static int64_t heap_size(snapshot_reader *read, size_t objects_column) {
     return size;
 }
 
-static int64_t mappings_size(void) {
-    int64_t size = 0;
-    mappings_catch_up();
-    for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
-        const struct counters_row *row = counters_get(&mappings_counters, id);
-        size += mappings_row_owner(row) == MAPPINGS_OF_HOST ? row->values[MAPPINGS_BYTES] : 0;
-    }
-    return size;
-}
-
 void totals_admit_memory(struct profile *profile, enum totals_memory shown) {
     enum { PEAK_OBJECTS = 0, LIVE_OBJECTS = 2 };
     if (shown == TOTALS_NO_MEMORY || settings.heap_rate == 0)
@@ -80,7 +70,8 @@ void totals_admit_memory(struct profile *profile, enum totals_memory shown) {
         larger(LEAST_MEMORY, LEAST_HEAP_PERIODS * larger(profile->period, settings.heap_rate));
     if (hosts < least || heap_live_bytes() >= hosts / 2)
         return;
-    int64_t live = heap_size(heap_read, LIVE_OBJECTS), mapped = mappings_size();
+    int64_t live = heap_size(heap_read, LIVE_OBJECTS),
+            mapped = mappings_total(MAPPINGS_BYTES, MAPPINGS_OF_HOST);
     int64_t peak = larger(live, heap_size(heap_read_peak, PEAK_OBJECTS));
     int64_t heap = shown == TOTALS_LIVE_HEAP ? live : peak;
     int64_t seen = heap + (shown == TOTALS_HEAP_AND_MAPPINGS ? mapped : 0);

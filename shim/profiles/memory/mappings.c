@@ -97,6 +97,16 @@ enum mappings_owner mappings_row_owner(const struct counters_row *row) {
     return row->label.words[0] & LABEL_IN_SHIM ? MAPPINGS_OF_SHIM : MAPPINGS_OF_HOST;
 }
 
+int64_t mappings_total(size_t column, enum mappings_owner owner) {
+    int64_t sum = 0;
+    mappings_catch_up();
+    for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
+        const struct counters_row *row = counters_get(&mappings_counters, id);
+        sum += mappings_row_owner(row) == owner ? row->values[column] : 0;
+    }
+    return sum;
+}
+
 enum mappings_owner mappings_range_owner(const struct range *range) {
     if (is_allocator(range->caller))
         return MAPPINGS_OF_ALLOCATOR;

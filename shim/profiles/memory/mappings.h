@@ -69,3 +69,6 @@ struct mappings_losses {
     bool inheritance;
 };
 extern struct mappings_losses mappings_losses;
+
+// The sum of one column over the rows of one owner, with the queued changes applied.
+SERVER_ONLY int64_t mappings_total(size_t column, enum mappings_owner owner);

@@ -11,18 +11,8 @@ void mappings_report_read(const struct counters_row *row, int64_t values[SNAPSHO
     }
 }
 
-static int64_t total(size_t column, enum mappings_owner owner) {
-    int64_t sum = 0;
-    mappings_catch_up();
-    for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
-        const struct counters_row *row = counters_get(&mappings_counters, id);
-        sum += mappings_row_owner(row) == owner ? row->values[column] : 0;
-    }
-    return sum;
-}
-
 void mappings_report_annotate(struct profile *profile) {
-    int64_t allocators = total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
+    int64_t allocators = mappings_total(MAPPINGS_BYTES, MAPPINGS_OF_ALLOCATOR);
     const struct module *allocator = mappings_allocator();
     if (allocators > 0)
         profile_add_comment(
@@ -32,5 +22,5 @@ void mappings_report_annotate(struct profile *profile) {
 }
 
 int64_t mappings_report_count(void) {
-    return total(MAPPINGS_OBJECTS, MAPPINGS_OF_HOST);
+    return mappings_total(MAPPINGS_OBJECTS, MAPPINGS_OF_HOST);
 }
