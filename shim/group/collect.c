@@ -74,13 +74,20 @@ static struct profile *merge_answers(struct gathering *gathering, const struct p
     return whole;
 }
 
+static int64_t total_of(const struct profile *profile) {
+    int64_t total = 0;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        total = profile_sum(total, profile->samples[i].values[COUNTERS_AMOUNT]);
+    return total;
+}
+
 static void admit_what_is_missing(const struct gathering *gathering, struct profile *profile) {
     // A child that was left out or killed would seem to have used its whole life's time unseen.
     bool has_all = !gathering->selection.pid && !gathering->selection.glob;
     for (size_t i = 0; i < gathering->count; i++)
         has_all &= !gathering->answers[i].failure;
-    if (has_all)
-        totals_admit_children(profile, gathering->children_time);
+    totals_admit_time(profile, total_of(profile), gathering->own_time,
+                      has_all ? gathering->children_time : 0);
     int64_t at = gathering->question.at;
     const char *lost = at ? lost_describe(gathering->arena, &gathering->selection, at) : NULL;
     if (lost)
@@ -101,12 +108,10 @@ static void admit_what_is_missing(const struct gathering *gathering, struct prof
 
 // A merged profile's note is only one process's, and a lone one has been merged with none.
 static void compare_with_sleep(const struct gathering *gathering, struct profile *profile) {
-    double asleep = 0, delay = 0;
+    double asleep = 0;
     for (size_t i = 0; i < gathering->count; i++)
         asleep += gathering->answers[i].asleep;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        delay += (double)profile->samples[i].values[COUNTERS_AMOUNT];
-    asleep_compare(profile, asleep > 0 ? asleep : asleep_noted(profile), delay);
+    asleep_compare(profile, asleep > 0 ? asleep : asleep_noted(profile), (double)total_of(profile));
 }
 
 struct profile *collect(struct arena *arena, const struct collect_request *request,

@@ -96,8 +96,8 @@ void gather_on_join(struct member *member) {
     for (struct gathering *gathering = gatherings; gathering; gathering = gathering->next) {
         struct question question = gathering->question;
         question.duration = gathering->ends - clock_now();
-        question.since_start =
-            member->info.started > gathering->began && !member->info.ran_before_exec;
+        question.is_new = member->info.started > gathering->began;
+        question.since_start = question.is_new && !member->info.ran_before_exec;
         if (question.topic == QUESTION_PROFILE && question_wait(&question) > 0)
             ask(gathering, member, question);
     }
@@ -110,6 +110,11 @@ static bool note_demand(struct gathering *gathering, struct answer *answer, cons
     memcpy(&answer->claim->demand, demand, sizeof answer->claim->demand);
     task_wake(gathering->task);
     return true;
+}
+
+static void add_time(struct gathering *gathering, struct totals_time time) {
+    gathering->own_time = profile_sum(gathering->own_time, time.own);
+    gathering->children_time = profile_sum(gathering->children_time, time.children);
 }
 
 void gather_on_frame(struct member *member, const struct channel_frame *message) {
@@ -129,11 +134,11 @@ void gather_on_frame(struct member *member, const struct channel_frame *message)
         if (message->size != sizeof(struct shares_demand) ||
             !note_demand(gathering, answer, message->bytes))
             abandon(gathering, answer, "could not be given its share of the profile");
-    } else if (message->kind == CHANNEL_CHILDREN) {
-        int64_t time = 0;
+    } else if (message->kind == CHANNEL_TIME) {
+        struct totals_time time = {0};
         if (message->size == sizeof time)
             memcpy(&time, message->bytes, sizeof time);
-        gathering->children_time = profile_sum(gathering->children_time, time);
+        add_time(gathering, time);
     } else if (!keep(gathering, kept, message->bytes, message->size)) {
         abandon(gathering, answer, "sent more than can be held");
     } else if (message->kind == CHANNEL_END) {
@@ -192,8 +197,7 @@ static void answer_own(void *argument) {
     if (!gathering->stream)
         buffer_append(&answer->bytes, work.bytes.bytes, work.bytes.size);
     answer->profile = work.profile;
-    if (work.children_time > 0)
-        gathering->children_time = profile_sum(gathering->children_time, work.children_time);
+    add_time(gathering, totals_time_in(work.span));
     gathering->own_task = NULL;
     end_answer(gathering, answer,
                work.refusal ? arena_format(gathering->arena, "could not answer: %s", work.refusal)

@@ -38,7 +38,8 @@ struct gathering {
     struct answer *answers;
     size_t count;
     size_t unasked;        // processes that came after the limit on answers
-    int64_t children_time; // in a CPU profile: that of the children that ended without a part in it
+    int64_t own_time;      // in a CPU profile: that of our threads
+    int64_t children_time; // and that of children, less what their answers account for
 
     // Private to gather.c.
     struct gathering *next;

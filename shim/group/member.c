@@ -59,14 +59,21 @@ static struct shares_grant demand_share(void *argument, const struct shares_dema
     return call->is_granted ? call->grant : shares_grant_unasked(call->question.limits);
 }
 
-// A process that is ending takes off what its parent is about to add for it.
-static void report_children(struct call *call, int64_t time) {
-    if (time < 0)
+// A process's clocks pass to the parent that reaps it, or to the program that it execs. So one that
+// is ending takes off all that is on them. A new one adds whatever it found there and can't show.
+static void report_time(struct call *call, struct totals_span span) {
+    if (!span.is_read)
         return;
     if (call->finisher)
-        time -= clock_cpu(CLOCK_PROCESS_CPUTIME_ID) + totals_children_time();
-    if (time)
-        send_frame(call, CHANNEL_CHILDREN, (const char *)&time, sizeof time);
+        span.to = totals_read_time();
+    struct totals_time time = totals_time_in(span);
+    if (call->finisher)
+        time.children -= span.to.host + span.to.own + span.to.children;
+    if (call->question.is_new) {
+        time.own += span.from.own;
+        time.children += span.from.children + (call->question.since_start ? 0 : span.from.host);
+    }
+    send_frame(call, CHANNEL_TIME, (const char *)&time, sizeof time);
 }
 
 static void answer_call(void *argument) {
@@ -78,7 +85,7 @@ static void answer_call(void *argument) {
     // A script may run thousands of commands in one profile. Those with no samples say nothing.
     if (!work.refusal && work.profile && !(call->finisher && work.profile->sample_count == 0))
         pprof_write_member(&work.bytes, work.profile);
-    report_children(call, work.children_time);
+    report_time(call, work.span);
     const char *refusal = arena.allocator.failed ? QUESTION_NO_MEMORY : work.refusal;
     if (refusal)
         send_frame(call, CHANNEL_REFUSAL, refusal, strlen(refusal));

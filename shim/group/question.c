@@ -103,8 +103,7 @@ static void answer_profile(struct question_work *work, const struct asked *asked
     group_recordings += awaits_children;
     struct report *report = report_take(
         kind, &(struct report_request){work->arena, question->duration, question->hz, question->at,
-                                       .since_start = question->since_start,
-                                       .children_time = &work->children_time});
+                                       .since_start = question->since_start, .span = &work->span});
     group_recordings -= awaits_children;
     if (report && report->refusal)
         work->refusal = report->refusal;
@@ -252,7 +251,7 @@ static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const st
 void question_answer(struct question_work *work, const struct question *question,
                      const void *details, size_t details_size) {
     work->bytes = (struct buffer){.allocator = &work->arena->allocator};
-    work->children_time = -1;
+    work->span = (struct totals_span){0};
     if (question->topic >= QUESTION_TOPICS || question->duration < 0 ||
         question->duration > LONGEST_DURATION || question->hz < 0 || question->hz > SETTINGS_MAX_HZ)
         work->refusal = NOT_UNDERSTOOD;

@@ -30,7 +30,8 @@ struct question {
     uint32_t topic;
     uint32_t kind; // the row of report_kinds
     int64_t duration, hz;
-    uint32_t since_start;  // as in a report's request
+    uint16_t is_new;       // the program started during the profile, by a fork or an exec
+    uint16_t since_start;  // as in a report's request
     uint32_t is_for_group; // inherited rows are shown once, and later joiners are asked too
 
     // For a profile.
@@ -63,7 +64,7 @@ struct question_work {
     struct profile *profile;
     const char *refusal;
 
-    int64_t children_time; // as in a report's request, or -1 if the answer is no CPU profile
+    struct totals_span span; // as in a report's request
 };
 
 // Neither the question nor its details, which must be aligned, are trusted.

@@ -1,10 +1,11 @@
 #include "shim/report/totals.h"
 
-#include "shim/base/clock.h"
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/base/memory/quota.h"
+#include "shim/process/threads/server_thread.h"
 #include "shim/process/threads/threads.h"
+#include "shim/profiles/cpu/sampling.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/report/history/history.h"
@@ -15,8 +16,6 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#define LEAST_CHILDREN_TIME (100 * MILLISECOND)
-
 // Less is what any program may have in its stacks, globals and caches.
 #define LEAST_MEMORY (32 * (int64_t)MIB)
 // A heap of this many periods has samples for half of it, 99 times in 100.
@@ -24,22 +23,29 @@ enum { LEAST_HEAP_PERIODS = 16 };
 // What an allocator adds to a block, in a header and by rounding.
 enum { BLOCK_OVERHEAD = 16 };
 
-int64_t totals_children_time(void) {
+struct totals_time totals_read_time(void) {
     struct rusage usage = {0};
     KERNEL(getrusage, RUSAGE_CHILDREN, &usage);
-    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
+    int64_t children = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
+    return (struct totals_time){sampling_host_time(), server_thread_cpu_time(), children};
 }
 
-void totals_admit_children(struct profile *profile, int64_t missing) {
-    int64_t whole = missing;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        whole = profile_sum(whole, profile->samples[i].values[COUNTERS_AMOUNT]);
-    if (totals_are_apart(missing, whole, LEAST_CHILDREN_TIME))
+void totals_admit_time(struct profile *profile, int64_t shown, int64_t own, int64_t children) {
+    int64_t missing = profile_sum(own, larger(children, 0));
+    if (!totals_are_apart(missing, profile_sum(shown, missing), TOTALS_NOTABLE_TIME))
+        return;
+    if (children < MILLISECOND)
         profile_add_comment(profile,
-                            "Left out: %" PRId64 " ms of CPU time in child processes that ended: "
-                            "they were too brief to sample, or ran without pprofshim.",
-                            missing / MILLISECOND);
+                            "Left out: %" PRId64
+                            " ms of CPU time in pprofshim's own thread, which answers requests.",
+                            own / MILLISECOND);
+    else
+        profile_add_comment(profile,
+                            "Left out: %" PRId64 " ms of CPU time in child processes that were too "
+                            "brief to sample or ran without pprofshim, and %" PRId64
+                            " ms in pprofshim's own thread.",
+                            children / MILLISECOND, own / MILLISECOND);
 }
 
 // At most. Threads' spare stacks are left out, since they are large and hardly touched.

@@ -3,27 +3,49 @@
 // | Profile           | Is held against                | The rest is                        |
 // |-------------------|--------------------------------|------------------------------------|
 // | CPU, now or past  | the process's clock            | a frame: profiles/cpu/sampling.h   |
-// | a group's CPU     | that of the children reaped    | a comment, from here               |
+// | a group's CPU     | our threads, reaped children   | a comment, from here               |
 // | wall, goroutine   | the threads in /proc           | nothing: each has a record         |
 // | faults            | getrusage                      | a comment                          |
 // | those of memory   | the resident anonymous memory  | a comment, from here               |
 #pragma once
 
 #include "encoder/profile.h"
+#include "shim/base/clock.h"
 #include "shim/base/context.h"
 
 #include <stdbool.h>
+
+// Less CPU time than this is not worth a comment.
+#define TOTALS_NOTABLE_TIME (100 * MILLISECOND)
 
 // Whether `missing` is worth a comment: over a twentieth of `whole`, and over `least`.
 SERVER_ONLY static inline bool totals_are_apart(int64_t missing, int64_t whole, int64_t least) {
     return missing > whole / 20 && missing > least;
 }
 
-// The CPU time of the children that this process has reaped, and of theirs.
-SERVER_ONLY int64_t totals_children_time(void);
+// CPU time, as a reading or as the difference of two.
+struct totals_time {
+    int64_t host;     // of the program's threads
+    int64_t own;      // of our thread
+    int64_t children; // of those that have been reaped, and of theirs
+};
 
-// For a group's CPU profile, given the time of the children that ended without a part in it.
-SERVER_ONLY void totals_admit_children(struct profile *profile, int64_t missing);
+// The readings at the two ends of a CPU profile.
+struct totals_span {
+    struct totals_time from, to;
+    bool is_read; // false for a profile of another kind
+};
+
+SERVER_ONLY struct totals_time totals_read_time(void);
+
+SERVER_ONLY static inline struct totals_time totals_time_in(struct totals_span span) {
+    return (struct totals_time){span.to.host - span.from.host, span.to.own - span.from.own,
+                                span.to.children - span.from.children};
+}
+
+// Says what a CPU profile leaves out. Add up a group's first: each part may be too small to say.
+SERVER_ONLY void totals_admit_time(struct profile *profile, int64_t shown, int64_t own,
+                                   int64_t children);
 
 // What a profile of memory is expected to show.
 enum totals_memory {

@@ -2,18 +2,15 @@
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
 #include "shim/process/preflight.h"
-#include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampling.h"
 #include "shim/report/kinds/kinds.h"
 
 #include <inttypes.h>
 
-// Less time than this is not worth a comment.
-#define NOTABLE_TIME (100 * MILLISECOND)
-
-static void admit_unsampled_time(struct profile *profile, struct counters *table, size_t untimed,
-                                 int64_t own_time) {
+// Returns the time that the table holds.
+static int64_t admit_unsampled_time(struct profile *profile, struct counters *table,
+                                    size_t untimed) {
     int64_t total = 0, unsampled = 0;
     for (uint32_t id = 0; (id = counters_next(table, id));) {
         const struct counters_row *row = counters_get(table, id);
@@ -28,16 +25,12 @@ static void admit_unsampled_time(struct profile *profile, struct counters *table
             "%zu threads are without a timer, so their time is under %s: the limit on queued "
             "signals (ulimit -i) or on memory is too low, or the program uses our signal.",
             untimed, frame_made_up_name(FRAME_NOT_SAMPLED));
-    else if (!untimed && totals_are_apart(unsampled, total, NOTABLE_TIME))
+    else if (!untimed && totals_are_apart(unsampled, total, TOTALS_NOTABLE_TIME))
         profile_add_comment(profile,
                             "%" PRId64 " ms of CPU time is under %s: threads ran too briefly, were "
                             "starting or ending, or had our signal blocked.",
                             unsampled / MILLISECOND, frame_made_up_name(FRAME_NOT_SAMPLED));
-    if (totals_are_apart(own_time, total + own_time, NOTABLE_TIME))
-        profile_add_comment(profile,
-                            "Left out: %" PRId64
-                            " ms of CPU time in pprofshim's own thread, which answers requests.",
-                            own_time / MILLISECOND);
+    return total;
 }
 
 static void admit_low_rate(struct profile *profile) {
@@ -70,8 +63,7 @@ int64_t cpu_report_choose_hz(struct profile *profile, const struct report_reques
 void cpu_report_record(struct profile *profile, const struct report_request *request,
                        struct counters *table) {
     int64_t began = clock_now(), deadline = began + request->duration;
-    int64_t own_before = server_thread_cpu_time();
-    int64_t children_before = request->since_start ? 0 : totals_children_time();
+    struct totals_span span = {.from = totals_read_time(), .is_read = true};
     int64_t origin = !request->since_start ? SAMPLING_NOW
                      : request->cpu_mark   ? *request->cpu_mark
                                            : 0;
@@ -87,12 +79,15 @@ void cpu_report_record(struct profile *profile, const struct report_request *req
     if (!recording)
         return;
 
-    if (request->children_time)
-        *request->children_time = totals_children_time() - children_before;
+    span.to = totals_read_time();
     size_t untimed = sampling_untimed();
     admit_low_rate(profile);
     int64_t reached = sampling_end(recording);
     if (request->cpu_mark)
         *request->cpu_mark = reached;
-    admit_unsampled_time(profile, table, untimed, server_thread_cpu_time() - own_before);
+    int64_t shown = admit_unsampled_time(profile, table, untimed);
+    if (request->span)
+        *request->span = span;
+    else
+        totals_admit_time(profile, shown, totals_time_in(span).own, 0);
 }

@@ -20,7 +20,8 @@ struct report_request {
     int64_t at;        // if not 0, the calendar time to answer for, from the history and at once
     bool since_start;  // a timed profile that also counts the CPU time that no earlier one has
     int64_t *cpu_mark; // for one of several in a row: the host's CPU time when the last one ended
-    int64_t *children_time; // if set, a CPU profile gives the time of the children reaped in it
+    // If set, a CPU profile fills it in, and the caller says what time is left out.
+    struct totals_span *span;
 };
 
 // Fills a table for one request, and says in the profile what is missing from it.

@@ -141,18 +141,34 @@ def test_wall_and_goroutine_have_every_thread_that_the_kernel_lists():
 
 
 def left_out(profile):
-    found = re.search(r"Left out: (\d+) ms of CPU time in child", " ".join(profile.comments))
-    return int(found[1]) * MILLISECOND if found else 0
+    """The time that the profile says is missing: of children, and of the shim's threads."""
+    said = " ".join(profile.comments)
+    found = [re.search(rf"(\d+) ms (of CPU time )?in {whose}", said)
+             for whose in ("child", "pprofshim's own")]
+    return [int(match[1]) * MILLISECOND if match else 0 for match in found]
 
 
-@pytest.mark.parametrize("scene", ["tiny_forks", "long_forks"])
-def test_the_time_of_children_is_shown_or_said_to_be_missing(scene):
+def children_s_time(host, profile):
+    return profile.total("cpu") - profile.where(pid=host.pid).total("cpu")
+
+
+@pytest.mark.parametrize("scenes", [
+    "tiny_forks", "short_forks", "long_forks tiny_forks", "exec_fork tiny_forks", "exec_clone"])
+def test_the_time_of_children_is_shown_or_said_to_be_missing(scenes):
     with Known("totals.c") as host, recording(host, "profile?hz=1000") as profiles:
-        truth = host.play(scene)["children"]
+        before = own_time(host)
+        truth = host.play(*scenes.split())["children"]
+        truth += own_time(host) - before
     profile = profiles[0]
-    shown = profile.total("cpu") - profile.where(pid=host.pid).total("cpu")
-    assert (left_out(profile) > 0) == (scene == "tiny_forks")
-    assert shown + left_out(profile) == pytest.approx(truth, rel=0.2)
+    assert children_s_time(host, profile) + sum(left_out(profile)) == pytest.approx(truth, rel=0.1)
+
+
+@pytest.mark.parametrize("scene, work", [("long_forks", 400), ("exec_fork", 300)])
+def test_children_that_are_shown_are_not_said_to_be_missing(scene, work):
+    with Known("totals.c") as host, recording(host, "profile?hz=1000") as profiles:
+        host.play(scene)
+    assert children_s_time(host, profiles[0]) == pytest.approx(work * MILLISECOND, rel=0.1)
+    assert left_out(profiles[0])[0] < 0.1 * work * MILLISECOND
 
 
 def test_a_killed_child_s_time_from_before_the_profile_is_not_said_to_be_missing():

@@ -121,6 +121,13 @@ static void wake_sleepers(void) {
         sem_wait(&has_worked);
 }
 
+static void report_children(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    known_report("children", (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                                 (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
+}
+
 static void fork_each(int count, int64_t time) {
     for (int i = 0; i < count; i++) {
         if (fork() == 0) {
@@ -129,18 +136,39 @@ static void fork_each(int count, int64_t time) {
         }
         wait(NULL);
     }
-    struct rusage usage;
-    getrusage(RUSAGE_CHILDREN, &usage);
-    known_report("children", (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-                                 (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
+    report_children();
 }
 
 static void fork_tiny(void) {
     fork_each(600, MILLISECOND / 2);
 }
 
+// Each runs just long enough to answer, which costs about as much again.
+static void fork_short(void) {
+    fork_each(300, MILLISECOND);
+}
+
 static void fork_long(void) {
     fork_each(2, 200 * MILLISECOND);
+}
+
+static void work_and_exec(pid_t child) {
+    if (child == 0) {
+        known_burn(CLOCK_THREAD_CPUTIME_ID, 300 * MILLISECOND);
+        execlp("sleep", "sleep", "0.3", NULL);
+        err(1, "sleep");
+    }
+    wait(NULL);
+    report_children();
+}
+
+static void exec_fork(void) {
+    work_and_exec(fork());
+}
+
+// No fork handler runs, so the shim knows nothing of this child until it execs.
+static void exec_clone(void) {
+    work_and_exec((pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
 }
 
 static void fork_worker(void) {
@@ -227,7 +255,10 @@ int main(void) {
         {"sleepers", start_sleepers},
         {"wake", wake_sleepers},
         {"tiny_forks", fork_tiny},
+        {"short_forks", fork_short},
         {"long_forks", fork_long},
+        {"exec_fork", exec_fork},
+        {"exec_clone", exec_clone},
         {"map", map},
         {"faults", fault_in_kernel},
         {"worker", fork_worker},
