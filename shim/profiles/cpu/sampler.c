@@ -39,10 +39,13 @@ _Atomic int64_t sampler_period;
 static _Atomic uint64_t phases_given;
 
 // Threads' clocks all start at zero, so a thread that uses a tenth of a period would never be
-// counted. With offsets that spread evenly, it is counted one time in ten.
+// counted. With offsets that spread evenly, it is counted one time in ten. Each process starts at a
+// random one, or every run of a short program would be rounded the same way.
 void sampler_give_phase(struct thread *thread) {
-    if (thread->phase == 0)
-        thread->phase = (++phases_given * HASH_GOLDEN >> 32) * (uint64_t)SECOND / UINT32_MAX + 1;
+    if (thread->phase != 0)
+        return;
+    uint64_t turn = (self.identity + ++phases_given) * HASH_GOLDEN;
+    thread->phase = (turn >> 32) * (uint64_t)SECOND / UINT32_MAX + 1;
 }
 
 // Takes the CPU time since the thread was last charged. The caller must charge it.
@@ -301,7 +304,6 @@ void sampler_after_fork(bool is_in_profile) {
         memset(thread->events, 0, sizeof thread->events);
         thread->events_charged = 0;
         thread->sample.is_taken = false;
-        phases_given = self.identity;
         thread->phase = 0;
         if (is_in_profile)
             timer_set(thread, 1, SAMPLER_EVERY_TICK);

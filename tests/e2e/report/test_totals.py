@@ -1,5 +1,6 @@
 """Each profile's total against the kernel's own figure, and how few comments it takes to say so."""
 
+import math
 import os
 import re
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import Profile, wait_until
 from support.known import (
-    PYTHON, SHELL, UNTHINNED, Known, await_idle, await_members, recording)
+    PYTHON, SHELL, SURPRISE, UNTHINNED, Known, await_idle, await_members, recording)
 
 MILLISECOND = 10**6
 HISTORY = {"PPROF_HISTORY_HZ": "19"}
@@ -169,6 +170,17 @@ def test_children_that_are_shown_are_not_said_to_be_missing(scene, work):
         host.play(scene)
     assert children_s_time(host, profiles[0]) == pytest.approx(work * MILLISECOND, rel=0.1)
     assert left_out(profiles[0])[0] < 0.1 * work * MILLISECOND
+
+
+def test_programs_that_run_for_less_than_a_period_are_not_all_rounded_one_way():
+    with Known("totals.c") as host, recording(host, "profile") as profiles:
+        before = own_time(host)
+        truth = host.play("short_programs")["children"]
+        truth += own_time(host) - before
+    # Each of 100 programs is rounded up or down, and this is Hoeffding's bound for their sum.
+    error = math.sqrt(100 * SURPRISE / 2) * profiles[0].period
+    assert children_s_time(host, profiles[0]) + sum(left_out(profiles[0])) == pytest.approx(
+        truth, abs=error)
 
 
 def test_a_killed_child_s_time_from_before_the_profile_is_not_said_to_be_missing():

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -171,6 +172,18 @@ static void exec_clone(void) {
     work_and_exec((pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
 }
 
+// Each has far less CPU time than a period, and stays long enough to join the group.
+static void spawn_short(void) {
+    for (int round = 0; round < 20; round++) {
+        for (int i = 0; i < 5; i++)
+            posix_spawn(NULL, "/proc/self/exe", NULL, NULL, (char *[]){"totals", "short", NULL},
+                        environ);
+        while (wait(NULL) > 0)
+            ;
+    }
+    report_children();
+}
+
 static void fork_worker(void) {
     pid_t child = fork();
     if (child == 0) {
@@ -243,7 +256,12 @@ static void fork_workers(void) {
     }
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1 && strcmp(argv[1], "short") == 0) {
+        known_burn(CLOCK_THREAD_CPUTIME_ID, 3 * MILLISECOND);
+        known_sleep(40 * MILLISECOND);
+        return 0;
+    }
     sem_init(&has_worked, 0, 0);
     sem_init(&may_go_on, 0, 0);
     static const struct scene scenes[] = {
@@ -257,6 +275,7 @@ int main(void) {
         {"tiny_forks", fork_tiny},
         {"short_forks", fork_short},
         {"long_forks", fork_long},
+        {"short_programs", spawn_short},
         {"exec_fork", exec_fork},
         {"exec_clone", exec_clone},
         {"map", map},
