@@ -120,16 +120,21 @@ def test_a_burst_in_an_nginx_worker_is_found_after_a_reload_has_replaced_it(ngin
     server = nginx(env=SAMPLING)
     wait_until(lambda: len(members(server)) == 3, "the workers")
     began, workers = time.time(), members(server).keys() - {server.pid}
+
+    def used_by_workers():
+        return sum(members(server)[pid]["cpu_seconds"] for pid in workers)
+
+    # Each worker is counted in whole periods, so the two may be off by a tenth of a second.
     with server.under_load():
-        time.sleep(2)
-    used = sum(members(server)[pid]["cpu_seconds"] for pid in workers)
+        while used_by_workers() < 1.2:
+            time.sleep(0.25)
+    used, seconds = used_by_workers(), int(time.time() - began) + 2
     server.popen.send_signal(1)
     wait_until(lambda: not workers & members(server).keys(), "the old workers to go")
     time.sleep(LATER)
-    cpu = server.profile(f"profile?at={began}&seconds=3")
+    cpu = server.profile(f"profile?at={began}&seconds={seconds}")
     assert cpu.by_label("pid").keys() & workers
-    assert sum(cpu.by_label("pid")[pid] for pid in workers) / 1e9 == pytest.approx(
-        used, rel=0.15, abs=0.1)
+    assert sum(cpu.by_label("pid")[pid] for pid in workers) / 1e9 == pytest.approx(used, rel=0.15)
     assert cpu.cumulative("cpu")["deflate"] > 0.5 * cpu.total("cpu")
 
 
