@@ -6,6 +6,7 @@
 #include "shim/process/high_water.h"
 #include "shim/process/loader.h"
 #include "shim/process/peek.h"
+#include "shim/support/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -130,7 +131,7 @@ static struct module_file identify_file(const char *path) {
 // One program may have several names in its directory, as redis-server is redis-check-rdb. The one
 // that it was started by is the one that people know.
 static void prefer_name(char *path, const char *started) {
-    const char *slash = strrchr(started, '/'), *name = slash ? slash + 1 : started;
+    const char *name = path_base_name(started);
     size_t length = strlen(path), directory = (size_t)(strrchr(path, '/') - path) + 1;
     char *other = path + length + 1;
     if (strcmp(path + directory, name) == 0 || length + directory + strlen(name) + 2 > PATH_MAX)

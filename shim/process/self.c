@@ -4,6 +4,7 @@
 #include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/memory/pages.h"
+#include "shim/support/path.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -21,8 +22,7 @@ static void keep_name(void) {
         path = (const char *)getauxval(AT_EXECFN);
     if (!path)
         return;
-    const char *slash = strrchr(path, '/');
-    self.name = strncpy(name, slash ? slash + 1 : path, NAME_MAX);
+    self.name = strncpy(name, path_base_name(path), NAME_MAX);
 }
 
 static void mark_as_original(void) {

@@ -1,6 +1,7 @@
 #include "shim/report/library_frames.h"
 
 #include "shim/runtimes/runtimes.h"
+#include "shim/support/path.h"
 
 #include <string.h>
 #include <strings.h>
@@ -77,8 +78,8 @@ static bool is_library(const struct profile *profile, const struct profile_locat
                        const struct profile_line *line) {
     if (!location->mapping)
         return runtimes_is_library(line->file, NULL);
-    const char *path = profile->mappings[location->mapping - 1].path, *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *path = profile->mappings[location->mapping - 1].path;
+    const char *name = path_base_name(path);
     return runtimes_is_library(path, name) || has_standard_name(line->name) ||
            skip_word(name, libraries, false) || has_standard_file(line->file);
 }

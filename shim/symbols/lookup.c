@@ -2,6 +2,7 @@
 
 #include "shim/base/io/task.h"
 #include "shim/support/hash.h"
+#include "shim/support/path.h"
 #include "shim/symbols/cache.h"
 #include "shim/symbols/cython.h"
 #include "shim/symbols/demangle.h"
@@ -58,12 +59,8 @@ struct batch {
     uint8_t *outcomes; // one for each query
 };
 
-static const char *base_name(const char *path) {
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 const char *lookup_module_name(const struct module *module) {
-    return base_name(module->path);
+    return path_base_name(module->path);
 }
 
 void lookup_name_by_offset(char name[TEXT_SIZE], const struct module *module, uint64_t start) {
@@ -127,8 +124,8 @@ static struct profile_line describe(struct batch *batch, const char *symbol, con
     }
     struct profile_line line = {spelled->name, system_name, intern_keep(texts, frame->file),
                                 frame->line, frame->start_line};
-    if (namesakes_needs_file(&batch->namesakes, symbol, base_name(file))) {
-        snprintf(name, sizeof name, "%.2000s (%s)", line.name, base_name(file));
+    if (namesakes_needs_file(&batch->namesakes, symbol, path_base_name(file))) {
+        snprintf(name, sizeof name, "%.2000s (%s)", line.name, path_base_name(file));
         line.name = intern_keep(texts, name);
     } else if (frame->earlier_closures && strstr(line.name, "{{closure}}")) {
         snprintf(name, sizeof name, "%.2000s#%" PRIu32, line.name, frame->earlier_closures + 1);

@@ -3,6 +3,7 @@
 #include "shim/base/memory/pages.h"
 #include "shim/support/buffer.h"
 #include "shim/support/hash.h"
+#include "shim/support/path.h"
 #include "shim/support/sort.h"
 #include "shim/symbols/long_names.h"
 
@@ -165,8 +166,7 @@ static void list_symbols(struct image *image, const Elf64_Shdr *header, struct l
         struct cursor text = cursor_at(&names, symbol.st_name);
         cursor_text(&text, name, sizeof name);
         if (type == STT_FILE) {
-            const char *slash = strrchr(name, '/');
-            file = is_c_source(name) ? hash_text(slash ? slash + 1 : name) : 0;
+            file = is_c_source(name) ? hash_text(path_base_name(name)) : 0;
         } else if (!strstr(name, ".cold")) {
             bool is_static = file && is_static_function(&symbol, name);
             add(listing, overload_entry(name));

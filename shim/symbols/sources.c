@@ -2,6 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/io/file.h"
+#include "shim/support/path.h"
 #include "shim/symbols/mini.h"
 
 #include <limits.h>
@@ -234,8 +235,7 @@ bool sources_open_named(struct image *image, struct image *referrer, const char 
     snprintf(path, sizeof path, "%s/%s", *name == '/' ? "" : directory ? directory : beside, name);
     if (image_open_file(image, referrer->work, path))
         return true;
-    snprintf(path, sizeof path, "%s/%s", beside,
-             strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
+    snprintf(path, sizeof path, "%s/%s", beside, path_base_name(name));
     return image_open_file(image, referrer->work, path);
 }
 

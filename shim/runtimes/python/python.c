@@ -8,6 +8,7 @@
 #include "shim/runtimes/python/duty_cycle.h"
 #include "shim/runtimes/python/heap.h"
 #include "shim/runtimes/python/threads.h"
+#include "shim/support/path.h"
 
 #include <string.h>
 
@@ -99,7 +100,7 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
     uintptr_t is_finalizing = exports_find(exports, "Py_IsFinalizing").address;
     is_finalizing =
         is_finalizing ? is_finalizing : exports_find(exports, "_Py_IsFinalizing").address;
-    const char *slash = strrchr(module->path, '/'), *name = slash ? slash + 1 : module->path;
+    const char *name = path_base_name(module->path);
     struct python found = {
         find_layout(exports),
         module->id,
