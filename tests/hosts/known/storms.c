@@ -3,7 +3,6 @@
 
 #include <semaphore.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -11,13 +10,13 @@ enum { BLOCK = 1024, LEAKED_A_SECOND = 8000, MAPPING = 16 << 10 };
 
 static _Atomic int64_t bytes[4];
 static void *volatile leaked;
-static bool fills_blocks = true;
 
+// No block is filled: on some processors that is so slow that the churn nearly fits the budget.
 #define CHURN(name, index, count)                                                                  \
     SITE void name(void) {                                                                         \
         for (int i = 0; i < (count); i++) {                                                        \
             void *block = malloc(BLOCK);                                                           \
-            KEEP(fills_blocks ? memset(block, i, BLOCK) : block);                                  \
+            KEEP(block);                                                                           \
             free(block);                                                                           \
         }                                                                                          \
         bytes[index] += (int64_t)(count)*BLOCK;                                                    \
@@ -68,9 +67,7 @@ SITE void steady(void) {
     leak_beside_churn(MILLISECOND, 5 * MILLISECOND);
 }
 
-// Filling the blocks would make it so slow that the sleeps paid for a quarter of its samples.
 SITE void bursts(void) {
-    fills_blocks = false;
     leak_beside_churn(300 * MILLISECOND, 2 * SECOND);
 }
 
