@@ -16,21 +16,29 @@ static double if_gradual(const struct levels_stack *stack, double change, double
                : 0;
 }
 
-// From the stack's highest level, which chance alone puts well above the present one.
-static double fall_of(const struct levels_stack *stack, size_t cells) {
+// From the stack's highest level, which chance alone puts well above the present one. It may have
+// been falling at the same rate in the cell before, where what it allocated hides that.
+static double fall_of(const struct levels *levels, const struct levels_stack *stack, size_t cells) {
     double fall = 0, steepest = 0, allocated = 0, replaced = 0;
+    size_t peak = cells;
     for (const struct levels_cell *cell = stack->cells; cell < stack->cells + cells; cell++) {
         allocated += cell->allocated;
         steepest = greater(steepest, cell[1].level - cell->level);
         if (cell[1].level - stack->held > fall) {
             fall = cell[1].level - stack->held;
             replaced = lesser(allocated, cell[1].level);
+            peak = (size_t)(cell + 1 - stack->cells);
         }
     }
-    return if_gradual(stack, fall, steepest, replaced, 4);
+    fall = if_gradual(stack, fall, steepest, replaced, 4);
+    if (peak == cells)
+        return fall;
+    const struct levels_cell *filling = &stack->cells[peak];
+    double freed = greater(filling->allocated - (filling->level - filling[1].level), 0);
+    return lesser(fall + freed, fall * (double)levels->ages[peak + 1] / (double)levels->ages[peak]);
 }
 
-static double rise_of(const struct levels_stack *stack, size_t cells) {
+static double rise_of(const struct levels *levels, const struct levels_stack *stack, size_t cells) {
     double survivors = 0, steepest = 0, allocated = 0;
     for (const struct levels_cell *cell = stack->cells; cell < stack->cells + cells; cell++) {
         survivors += cell->survivors;
@@ -40,7 +48,7 @@ static double rise_of(const struct levels_stack *stack, size_t cells) {
     double rise = stack->held - stack->cells[cells].level;
     rise = greater(if_gradual(stack, rise, steepest, lesser(allocated - rise, stack->held), 2.5),
                    if_gradual(stack, survivors, steepest, 0, 0));
-    return rise > 0 && fall_of(stack, cells) < rise / 8 ? rise : 0;
+    return rise > 0 && fall_of(levels, stack, cells) < rise / 8 ? rise : 0;
 }
 
 // How far a rise may be from a fall of this variance, and still be the same memory.
@@ -56,7 +64,7 @@ static struct handover with_heir(const struct levels *levels, size_t cells, doub
     double best = INFINITY, second = INFINITY, tolerance = tolerance_of(fall, variance);
     for (const struct levels_stack *stack = levels->stacks; stack < levels->stacks + levels->count;
          stack++) {
-        double rise = rise_of(stack, cells), distance = fabs(rise - fall) / tolerance;
+        double rise = rise_of(levels, stack, cells), distance = fabs(rise - fall) / tolerance;
         if (rise == 0 || distance > 1)
             continue;
         distance += fabs(stack->block_size - block_size) / greater(stack->block_size, block_size);
@@ -73,10 +81,10 @@ struct handover handover_find(const struct levels *levels, size_t cells) {
     const struct levels_stack *stack, *end = levels->stacks + levels->count;
     double rises = 0, falls = 0, variance = 0, sizes = 0;
     for (stack = levels->stacks; stack < end; stack++)
-        rises += rise_of(stack, cells);
+        rises += rise_of(levels, stack, cells);
     // One fall, or their sum, that is more than all the rises together has some other cause.
     for (stack = levels->stacks; stack < end; stack++) {
-        double fall = fall_of(stack, cells);
+        double fall = fall_of(levels, stack, cells);
         if (fall - rises > tolerance_of(fall, fall * stack->sample_bytes))
             continue;
         falls += fall;
