@@ -151,8 +151,9 @@ static bool judge(struct search *search, const struct levels_stack *stack,
     double variance = shape.variance + growth->turnover[cells - 1];
     if (latest->heir == stack && latest->variance > 8 * stack->sample_bytes * stack->sample_bytes)
         return true;
+    // With three standard errors and not four, one refreshed cache in 2,000 would be blamed.
     if (net < shape.gain / 3 ||
-        (handover->variance > 0 && net * net < 10 * (variance + handover->variance)))
+        (handover->variance > 0 && net * net < 16 * (variance + handover->variance)))
         return net < shape.gain * 2 / 3 && cells <= recorded;
 
     double samples = lesser(net * net / variance, net / search->least_bytes * LEAKS_MIN_SAMPLES);
