@@ -16,8 +16,8 @@ static double if_gradual(const struct levels_stack *stack, double change, double
                : 0;
 }
 
-// From the stack's highest level, which chance alone puts well above the present one. It may have
-// been falling at the same rate in the cell before, where what it allocated hides that.
+// From the stack's highest level, which chance alone puts well above the present one. If it filled
+// in one cell, it may have been losing blocks at the same rate there too.
 static double fall_of(const struct levels *levels, const struct levels_stack *stack, size_t cells) {
     double fall = 0, steepest = 0, allocated = 0, replaced = 0;
     size_t peak = cells;
@@ -31,9 +31,9 @@ static double fall_of(const struct levels *levels, const struct levels_stack *st
         }
     }
     fall = if_gradual(stack, fall, steepest, replaced, 4);
-    if (peak == cells)
-        return fall;
     const struct levels_cell *filling = &stack->cells[peak];
+    if (peak == cells || filling[1].level > filling->level / 2)
+        return fall;
     double freed = greater(filling->allocated - (filling->level - filling[1].level), 0);
     return lesser(fall + freed, fall * (double)levels->ages[peak + 1] / (double)levels->ages[peak]);
 }
