@@ -17,7 +17,7 @@ static void play(int steps) {
         other[i] = (struct levels_cell){.level = (float)((CELLS - i) * steps * STEP),
                                         .allocated = (float)(steps * STEP)};
     }
-    filler[CELLS - 1].allocated = FULL;
+    filler[CELLS - 1].allocated = (float)FULL;
     levels.stacks[0] =
         (struct levels_stack){.held = filler->level, .block_size = 1, .cells = filler};
     levels.stacks[1] = (struct levels_stack){.held = other->level, .block_size = 1, .cells = other};
@@ -26,7 +26,7 @@ static void play(int steps) {
 TEST(test_what_a_stack_lost_in_the_cell_that_it_filled_counts_but_not_its_temporaries) {
     play(4);
     assert_int_equal(handover_find(&levels, CELLS).bytes, CELLS * STEP);
-    filler[CELLS - 1].allocated += FULL;
+    filler[CELLS - 1].allocated += (float)FULL;
     assert_int_equal(handover_find(&levels, CELLS).bytes, CELLS * STEP);
 }
 
