@@ -29,6 +29,12 @@ static bool parse_interval(const char *text, int64_t *number) {
     return value_duration(text, SECOND, number) && (*number == 0 || *number >= SECOND);
 }
 
+// A bare number is in milliseconds. The clock that times a loop's turns is no finer than a tick.
+static bool parse_stall(const char *text, int64_t *number) {
+    return value_duration(text, MILLISECOND, number) &&
+           (*number == 0 || *number >= 10 * MILLISECOND);
+}
+
 static bool parse_dump_at(const char *text, int64_t *number) {
     int64_t share = 0;
     // Refuse a bare "80": it is probably 80%, and as bytes it would be crossed at once.
@@ -128,6 +134,8 @@ const struct setting settings_table[] = {
     {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
     {"PPROF_FRAMES", "frames", "own", NULL, &settings.keeps_all_frames, settings_parse_frames,
      INT64_MAX, "own or all", .is_live = false},
+    {"PPROF_STALL", "stall", "100ms", NULL, &settings.stall, parse_stall, 60 * MINUTE,
+     "a time from 10ms to 1h, such as 250ms or 2s, or 0 for off", .is_live = false},
     {0},
 };
 

@@ -37,6 +37,7 @@ struct settings {
     _Atomic int64_t interval;
     _Atomic int64_t dump_at; // bytes; if negative, a share of the limit
     _Atomic int64_t history, history_hz;
+    _Atomic int64_t stall;
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;
     _Atomic int64_t runtimes;

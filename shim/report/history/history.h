@@ -10,7 +10,14 @@
 #include "shim/base/clock.h"
 #include "shim/report/history/changes.h"
 
-enum history_table { HISTORY_HEAP, HISTORY_MMAP, HISTORY_MUTEX, HISTORY_BLOCK, HISTORY_CPU };
+enum history_table {
+    HISTORY_HEAP,
+    HISTORY_MMAP,
+    HISTORY_MUTEX,
+    HISTORY_BLOCK,
+    HISTORY_STALLS,
+    HISTORY_CPU
+};
 extern struct counters *const history_tables[CHANGES_TABLES];
 
 // The CPU samples that are taken while nobody is asking.

@@ -2,6 +2,7 @@
 
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/stalls/watchdog.h"
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
@@ -20,6 +21,7 @@ static const struct profile_shape
     in_use = {{{"inuse_objects", "count"}, {"inuse_space", "bytes"}}, 2, {"space", "bytes"}, NULL},
     delays = {{{"contentions", "count"}, {"delay", "nanoseconds"}}, 2, {"contentions", "count"},
               NULL},
+    stalls = {{{"stalls", "count"}, {"delay", "nanoseconds"}}, 2, {"stalls", "count"}, NULL},
     threads = {{{"goroutine", "count"}}, 1, {"goroutine", "count"}, NULL},
     created = {{{"threadcreate", "count"}}, 1, {"threadcreate", "count"}, NULL};
 // clang-format on
@@ -67,6 +69,11 @@ const struct report_kind report_kinds[] = {
      .topic = CAVEAT_LOCKS, TEXT_BLOCK, &wait_counters, .read = waits_report_read,
      waits_report_label, waits_report_annotate_block, .catch_up = waits_report_catch_up_block,
      waits_report_reconcile_block},
+    {"stalls", NULL, "stalls",
+     "Where event loops were while they stalled. For latency that comes now and then.", &stalls,
+     .has_delta = true, .has_past = true, .is_cumulative = true, .topic = CAVEAT_THREADS,
+     TEXT_BLOCK, &watchdog_counters, .read = stalls_report_read, stalls_report_label,
+     stalls_report_annotate},
     {"goroutine", "threads", NULL, "What every thread is doing now. For a hang, use debug=2.",
      &threads, .has_delta = true, .topic = CAVEAT_THREADS, TEXT_COUNTS,
      .record = threads_report_record, snapshot_read_plainly, threads_report_label,

@@ -40,7 +40,7 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
         number == &settings.dump_at)
         unit = sizes;
     else if (number == &settings.history || number == &settings.block_rate ||
-             number == &settings.interval)
+             number == &settings.interval || number == &settings.stall)
         unit = times;
     while (value % unit->worth != 0)
         unit++;

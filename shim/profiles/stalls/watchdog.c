@@ -1,0 +1,3 @@
+#include "shim/profiles/stalls/watchdog.h"
+
+struct counters watchdog_counters = COUNTERS_TABLE();

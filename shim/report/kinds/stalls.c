@@ -1,0 +1,24 @@
+// The stalls profile. A forked child shows only its own stalls.
+#include "shim/base/config/settings.h"
+#include "shim/profiles/stalls/watchdog.h"
+#include "shim/profiles/waits/wait.h"
+#include "shim/report/kinds/kinds.h"
+
+void stalls_report_read(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
+    if (counters_is_own(row))
+        snapshot_read_plainly(row, values);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
+size_t stalls_report_label(struct counters_label label, struct profile_label *labels, char *text) {
+    (void)text;
+    uint64_t state = label.words[0];
+    labels[0] = (struct profile_label){
+        "state", .text = state == WATCHDOG_RUNNABLE ? "runnable" : wait_names[state].state};
+    return 1;
+}
+
+void stalls_report_annotate(struct profile *profile) {
+    if (settings.stall == 0)
+        profile_add_comment(profile, "Stalls are not recorded (PPROF_STALL is 0).");
+}
