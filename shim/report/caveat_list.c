@@ -5,6 +5,7 @@
 #include "shim/process/preflight.h"
 #include "shim/process/threads/threads.h"
 #include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/cpu/unasked.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/threads/all_threads.h"
@@ -147,6 +148,7 @@ static void find_for_threads(struct caveat_list *list) {
 
 static void find_for_no_profile(struct caveat_list *list) {
     add_memory_limit(list);
+    caveat_list_add(list, REMEDY_NONE, unasked_history_caveat());
     add_loss(list,
              counters_get(&heap_counters, COUNTERS_OVERFLOW)->values[COUNTERS_COUNT] / COUNTERS_ONE,
              "allocations have no stack: the table of stacks was full");

@@ -21,6 +21,7 @@ enum {
 enum { SETTINGS_WHOLE = 100 * 100 };
 
 #define SETTINGS_DEFAULT_HEAP_RATE ((int64_t)(512 * KIB))
+enum { SETTINGS_DEFAULT_HISTORY_HZ = 19 };
 
 enum settings_perf { SETTINGS_PERF_OFF, SETTINGS_PERF_ON, SETTINGS_PERF_AUTO };
 
@@ -29,14 +30,16 @@ struct settings {
     _Atomic int64_t heap_rate;
     _Atomic int64_t mutex_fraction;
     _Atomic int64_t block_rate;
-    // Whether the user has set those three, in a variable or through the config route.
-    _Atomic bool is_heap_rate_given, is_mutex_fraction_given, is_block_rate_given;
+    _Atomic int64_t history_hz; // the rate in force: see profiles/cpu/unasked.h
+    // Whether the user has set those four, in a variable or through the config route.
+    _Atomic bool is_heap_rate_given, is_mutex_fraction_given, is_block_rate_given,
+        is_history_hz_given;
     _Atomic int64_t budget; // a share, or 0 for none
     _Atomic int64_t signal;
     _Atomic int64_t sigquit;
     _Atomic int64_t interval;
     _Atomic int64_t dump_at; // bytes; if negative, a share of the limit
-    _Atomic int64_t history, history_hz;
+    _Atomic int64_t history;
     _Atomic int64_t stall;
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;

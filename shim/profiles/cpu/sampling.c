@@ -178,8 +178,19 @@ void sampling_end_faults(struct sampler_recording *recording) {
 }
 
 bool sampling_ask(struct thread *thread) {
+    if (sampler_period == 0 && !thread->timer) {
+        signal_action_reclaim();
+        bool is_asked = timer_review_limit() > 0 && timer_set(thread, 1, SAMPLER_EVERY_TICK);
+        timer_allow_none();
+        return is_asked;
+    }
     return (thread->timer && thread->timer_period == SAMPLER_EVERY_TICK) ||
            !sampler_may_change_timer(thread) || timer_set(thread, 1, SAMPLER_EVERY_TICK);
+}
+
+void sampling_stop_asking(struct thread *thread) {
+    if (sampler_period == 0 && sampler_may_change_timer(thread))
+        timer_remove(thread);
 }
 
 size_t sampling_untimed(void) {

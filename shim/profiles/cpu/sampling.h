@@ -35,9 +35,12 @@ SERVER_ONLY void sampling_end_faults(struct sampler_recording *recording);
 // Makes records for threads that we did not see start. False if /proc can't be read.
 SERVER_ONLY bool sampling_scan_threads(void);
 
-// While a recording is open: asks a pinned thread for a sample at its next tick. False if it can't
-// have a timer.
+// Asks a pinned thread for a sample at its next tick. False if it can't have a timer.
+//
+// With no recording open, that tick removes the timer. A thread may sleep before then, so the
+// caller stops asking once it no longer wants the sample.
 SERVER_ONLY bool sampling_ask(struct thread *thread);
+SERVER_ONLY void sampling_stop_asking(struct thread *thread);
 
 // How many threads could not be given a timer when that was last tried.
 SERVER_ONLY size_t sampling_untimed(void);

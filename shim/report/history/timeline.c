@@ -4,6 +4,7 @@
 #include "shim/base/io/task.h"
 #include "shim/process/self.h"
 #include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/cpu/unasked.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/report/history/history.h"
@@ -30,7 +31,7 @@ static SERVER_STATE int64_t cpu_time_at_start;
 static SERVER_STATE struct rates_in_force { int64_t cpu_period, heap_rate, off_tables; } rates;
 
 static struct rates_in_force read_rates(void) {
-    int64_t hz = settings.history_hz, heap_rate = settings.heap_rate;
+    int64_t hz = unasked_review_history_hz(), heap_rate = settings.heap_rate;
     return (struct rates_in_force){hz ? SECOND / hz : 0, heap_rate,
                                    !heap_rate << HISTORY_HEAP |
                                        !settings.mutex_fraction << HISTORY_MUTEX |
