@@ -14,11 +14,21 @@ $(RUNTIMES_HOME)/%/bin:
 	$(or $(CONDA),$(error $* needs micromamba or conda)) create -q -y -p $(@D) \
 		--override-channels -c conda-forge $(or $(PACKAGES),$*)
 
-test-e2e: | $(RUNTIMES:%=$(RUNTIMES_HOME)/%/bin)
+# conda-forge has gevent, greenlet and uvloop for these. For 3.14t it has only greenlet.
+GEVENT_PYTHONS := $(filter-out %t python3.15,$(ALL_PYTHONS))
+$(RUNTIMES_HOME)/%/has-loops: | $(RUNTIMES_HOME)/%/bin
+	$(CONDA) install -q -y -p $(@D) --override-channels -c conda-forge --freeze-installed \
+		$(if $(filter $*,$(GEVENT_PYTHONS)),gevent uvloop,greenlet)
+	touch $@
+
+installed = $(1:%=$(RUNTIMES_HOME)/%/bin) \
+	$(patsubst %,$(RUNTIMES_HOME)/%/has-loops,$(filter $(GEVENT_PYTHONS) python3.14t,$1))
+
+test-e2e: | $(call installed,$(RUNTIMES))
 
 .PHONY: test-runtimes python-layouts
 test-runtimes: RUNTIMES = $(ALL_RUNTIMES)
-test-runtimes: $(LIBRARY) | $(patsubst %,$(RUNTIMES_HOME)/%/bin,$(ALL_RUNTIMES) py-spy)
+test-runtimes: $(LIBRARY) | $(call installed,$(ALL_RUNTIMES) py-spy)
 	SHORT_LIVED_FUNCTIONS=1000000 $(PYTEST) -n 2 \
 		$(wildcard tests/e2e/runtimes/*.py) $(TESTS)
 

@@ -16,6 +16,10 @@ def _installed(language, program):
 PYTHONS = {"debian": Path("/usr/bin/python3")} | _installed("python", "python3")
 # conda-forge's 3.15 comes without a shared library.
 EMBEDDABLE = {name: path for name, path in PYTHONS.items() if name != "python3.15"}
+# Those for which runtimes.mk installs greenlet, and those that also get gevent and uvloop.
+WITH_GREENLET = {name: path for name, path in PYTHONS.items()
+                 if name not in ("python3.13t", "python3.15")}
+WITH_UVLOOP = {name: path for name, path in WITH_GREENLET.items() if name != "python3.14t"}
 NODES = {"system": "node"} | _installed("node", "node")
 
 
