@@ -13,6 +13,7 @@
 // How long a task may compute while others wait.
 #define TIME_SLICE (2 * MILLISECOND)
 // The pause after a failed poll, so that a lasting failure does not spin.
+#define LONGEST_OVERSLEEP (500 * MILLISECOND)
 #define FAILURE_PAUSE (10 * MILLISECOND)
 
 // It lies at the top of its own stack.
@@ -148,10 +149,19 @@ static struct pollfd *add_entry(size_t *count, struct descriptor *descriptor, sh
     return &entries[(*count)++];
 }
 
+static SERVER_STATE int64_t resumed_at;
+
+int64_t task_resumed_at(void) {
+    return resumed_at;
+}
+
 static void poll_entries(size_t count, int64_t deadline) {
     int64_t now = clock_now();
     struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
     long result = KERNEL(ppoll, entries, count, &timeout, NULL, 0);
+    int64_t woke = clock_now();
+    if (woke - (deadline > now ? deadline : now) > LONGEST_OVERSLEEP)
+        resumed_at = woke;
     if (result < 0 && result != -EINTR) {
         // Perhaps the host set a limit on descriptors below `count`. Let every task try.
         timeout = clock_timespec(FAILURE_PAUSE);

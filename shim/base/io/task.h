@@ -46,6 +46,9 @@ SERVER_ONLY void task_watch(struct descriptor *socket);
 // milliseconds. Outside a task it does nothing.
 SERVER_ONLY void task_pace(void);
 
+// When the loop last woke far too late, as it does after the process has been stopped; or 0.
+SERVER_ONLY int64_t task_resumed_at(void);
+
 // The halves of one turn of the loop. The first waits for something to do, but not past `deadline`
 // nor once `doorbell` can be read, and is true if it can. The second runs each ready task one step.
 SERVER_ONLY bool task_await_events(struct descriptor *doorbell, int64_t deadline);

@@ -36,6 +36,7 @@ struct contention_entry {
     _Atomic int64_t window_start, hot_until; // the second is 0 once no untimed waiter is left
     _Atomic int64_t charged_tick;            // the last that a holder has been charged for
     _Atomic uint32_t window_waits;
+    _Atomic uint32_t long_hold; // in milliseconds: see contention_take_long_hold
 };
 
 struct counters contention_counters = COUNTERS_TABLE();
@@ -182,6 +183,12 @@ static int64_t collect_timed(struct contention_entry *entry) {
     return unpacked(delay);
 }
 
+static void note_long_hold(struct contention_entry *entry, int64_t released) {
+    int64_t length = released - entry->held_since;
+    if (unlikely(length >= CONTENTION_LONG_HOLD) && !entry->long_hold)
+        entry->long_hold = (uint32_t)smaller(length / MILLISECOND, UINT32_MAX);
+}
+
 int64_t contention_collect(const void *lock) {
     struct contention_entry *entry = find(lock);
     if (!entry || !self_is_active())
@@ -189,9 +196,11 @@ int64_t contention_collect(const void *lock) {
     int64_t timed = collect_timed(entry);
     int64_t ticked = entry->hot_until ? collect_ticks(entry, lock) : 0;
     local.untimed_releases += entry->hot_until && !timed && !ticked;
-    if (timed || ticked)
-        atomic_store_explicit(&entry->held_since, timed ? entry->charged : entry->charged_tick,
-                              memory_order_relaxed);
+    if (timed || ticked) {
+        int64_t released = timed ? entry->charged : entry->charged_tick;
+        note_long_hold(entry, released);
+        atomic_store_explicit(&entry->held_since, released, memory_order_release);
+    }
     return timed + ticked;
 }
 
@@ -200,6 +209,7 @@ void contention_charge_unseen(struct contention_entry *entry, int64_t began) {
     int64_t delay = entry && entry->held_since <= began ? collect_timed(entry) : 0;
     if (delay == 0 || settings.mutex_fraction == 0)
         return;
+    note_long_hold(entry, entry->charged);
     entry->window_waits = 0;
     stack_id stack = capture_made_up(FRAME_NO_HOLDER);
     counters_record(&contention_counters, stack, counters_thinned(0, 1), COUNTERS_ONE, delay);
@@ -209,6 +219,11 @@ void contention_charge_unseen(struct contention_entry *entry, int64_t began) {
 int64_t contention_held_since(const void *lock) {
     const struct contention_entry *entry = find(lock);
     return entry ? entry->held_since : NEVER;
+}
+
+int64_t contention_take_long_hold(const void *lock) {
+    struct contention_entry *entry = find(lock);
+    return entry ? atomic_exchange(&entry->long_hold, 0) * MILLISECOND : 0;
 }
 
 int64_t contention_owed(const void *lock) {

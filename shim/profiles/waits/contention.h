@@ -10,6 +10,7 @@
 // the threads that are waiting then.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/profiles/store/counters.h"
 #include "shim/support/hash.h"
 
@@ -54,6 +55,11 @@ SIGNAL_SAFE void contention_charge_unseen(struct contention_entry *entry, int64_
 SERVER_ONLY int64_t contention_held_since(const void *lock);
 SERVER_ONLY int64_t contention_owed(const void *lock);
 SERVER_ONLY void contention_charge_held(const void *lock, stack_id holder);
+
+// The length of the first long hold that has ended since the last call for this lock, or 0. It runs
+// from contention_held_since to the release.
+#define CONTENTION_LONG_HOLD (2 * SECOND)
+SERVER_ONLY int64_t contention_take_long_hold(const void *lock);
 
 SERVER_ONLY uint64_t contention_dropped(void);
 SERVER_ONLY bool contention_has_been_hot(void);

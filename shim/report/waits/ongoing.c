@@ -5,6 +5,7 @@
 #include "shim/profiles/threads/all_threads.h"
 #include "shim/profiles/threads/observer.h"
 #include "shim/report/waits/lock_names.h"
+#include "shim/report/waits/long_holds.h"
 #include "shim/stack/capture.h"
 #include "shim/support/extremes.h"
 #include "shim/support/table.h"
@@ -171,19 +172,18 @@ struct ongoing_pools ongoing_count_waiters(void) {
 
 // False if no thread of ours has that id. The stack is not held, and is 0 if the thread is running
 // and has no recent sample.
-static bool find_holder(pid_t id, bool takes_old_sample, stack_id *stack) {
+static bool find_holder(pid_t id, bool takes_old_sample, struct thread_snapshot *snapshot) {
+    *snapshot = (struct thread_snapshot){0};
     struct thread *thread = id ? threads_first() : NULL;
     while (thread && (thread->state < THREAD_STARTED || thread->id != id))
         thread = thread->next;
     if (!thread || !threads_pin(thread))
         return false;
-    struct thread_snapshot snapshot;
     struct thread_sample sample;
-    thread_snapshot_take(thread, &snapshot);
-    *stack = snapshot.stack;
-    if (snapshot.is_running && takes_old_sample && sampler_read(thread, &sample) &&
+    thread_snapshot_take(thread, snapshot);
+    if (snapshot->is_running && takes_old_sample && sampler_read(thread, &sample) &&
         observer_look(thread).cpu_time - sample.cpu_time < RECENT_SAMPLE)
-        *stack = sample.stack;
+        snapshot->stack = sample.stack;
     threads_unpin(thread);
     return true;
 }
@@ -209,13 +209,14 @@ void ongoing_charge_holders(void) {
         const void *lock = (const void *)address;
         int64_t held_since = contention_held_since(lock);
         pid_t holder = thread_snapshot_holder(*table_find(&survey.locks, address), address);
-        stack_id stack = 0;
+        struct thread_snapshot seen;
         if (clock_now() - held_since < LONG_WAIT || contention_owed(lock) < LONG_WAIT)
             continue;
-        if (!find_holder(holder, false, &stack))
+        if (!find_holder(holder, false, &seen))
             charge_nobody(lock);
-        else if (!stack && !all.count)
+        else if (!seen.stack && !all.count)
             all = all_threads_take(&survey.arena);
+        stack_id stack = seen.stack;
         for (size_t j = 0; !stack && j < all.count; j++)
             stack = all.entries[j].id == holder ? all.entries[j].snapshot.stack : 0;
         charge(lock, held_since, stack);
@@ -232,24 +233,32 @@ static int64_t charged_delay(void) {
     return delay;
 }
 
+// False if the lock has not been held for long enough to look.
+static bool look_at_holder(uintptr_t address, enum wait_kind kind) {
+    const void *lock = (const void *)address;
+    int64_t held_since = contention_held_since(lock), held = clock_now() - held_since;
+    if (held < LONG_HOLDS_WATCHED)
+        return false;
+    pid_t holder = thread_snapshot_holder(kind, address);
+    struct thread_snapshot seen;
+    bool is_found = find_holder(holder, true, &seen);
+    long_holds_see(lock, kind, held_since, holder, is_found ? &seen : NULL);
+    if (is_found && held >= LONG_HOLD)
+        charge(lock, held_since, seen.stack);
+    else if (held >= LONG_UNKNOWN_HOLD)
+        charge_nobody(lock);
+    return true;
+}
+
 int64_t ongoing_catch_up(void) {
     static SERVER_STATE int64_t highest;
     static SERVER_STATE size_t turn;
     struct survey survey = {.is_for_history = true};
     take_survey(&survey);
+    long_holds_catch_up(&survey.locks);
     for (size_t i = 0, found = 0; i < survey.locks.count && found < HOLDERS_AT_A_POINT; i++) {
         uintptr_t address = table_key_at(&survey.locks, turn++ % survey.locks.count);
-        const void *lock = (const void *)address;
-        int64_t held_since = contention_held_since(lock), held = clock_now() - held_since;
-        stack_id stack;
-        if (held < LONG_HOLD)
-            continue;
-        found++;
-        if (find_holder(thread_snapshot_holder(*table_find(&survey.locks, address), address), true,
-                        &stack))
-            charge(lock, held_since, stack);
-        else if (held >= LONG_UNKNOWN_HOLD)
-            charge_nobody(lock);
+        found += look_at_holder(address, *table_find(&survey.locks, address));
     }
     // The table is read first, so what a release moves to it meanwhile is not counted twice.
     int64_t delay = charged_delay();

@@ -28,5 +28,5 @@ SERVER_ONLY void ongoing_charge_holders(void);
 
 // Before a point of the history. It asks no thread for a sample, and leaves the delay of a short
 // hold for the unlock, where a reader expects it. Returns all the delay since the start, whether or
-// not a holder has been charged with it. That never falls.
+// not a holder has been charged with it. That never falls. It also keeps long_holds.h up to date.
 SERVER_ONLY int64_t ongoing_catch_up(void);

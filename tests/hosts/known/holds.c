@@ -1,0 +1,80 @@
+// Locks that are held for seconds, and others that only look so. Each scene reports for how long a
+// thread was kept waiting.
+#include "tests/hosts/known/known.h"
+
+#include <stdatomic.h>
+
+#define LONG (2600 * MILLISECOND)
+
+static pthread_mutex_t ledger_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_llong waited;
+
+SITE void *wait_for_ledger(void *unused) {
+    int64_t began = known_now();
+    pthread_mutex_lock(&ledger_lock);
+    waited = known_now() - began;
+    pthread_mutex_unlock(&ledger_lock);
+    return unused;
+}
+
+SITE void hold_while(void (*work)(void)) {
+    known_name("<b>keeper</b>");
+    pthread_mutex_lock(&ledger_lock);
+    pthread_t waiter = known_start(wait_for_ledger, NULL);
+    work();
+    pthread_mutex_unlock(&ledger_lock);
+    pthread_join(waiter, NULL);
+    known_report("waited", waited);
+}
+
+SITE void sync_ledger(void) {
+    struct timespec span = known_timespec(LONG);
+    nanosleep(&span, NULL); // here: sleep
+}
+
+SITE void audit_ledger(void) {
+    known_burn(CLOCK_THREAD_CPUTIME_ID, known_cpu() + LONG);
+}
+
+SITE void ask_operator(void) {
+    char line[16];
+    puts("holding=1");
+    KEEP(fgets(line, sizeof line, stdin));
+}
+
+static void blocked(void) {
+    hold_while(sync_ledger);
+}
+
+static void busy(void) {
+    hold_while(audit_ledger);
+}
+
+static void until_told(void) {
+    hold_while(ask_operator);
+}
+
+SITE void *take_turns(void *end) {
+    while (known_now() < *(int64_t *)end) {
+        pthread_mutex_lock(&ledger_lock);
+        known_sleep(100 * MILLISECOND);
+        pthread_mutex_unlock(&ledger_lock);
+    }
+    return NULL;
+}
+
+// The lock always has waiters, some of them for seconds, but is released all the time.
+static void hot(void) {
+    int64_t end = known_now() + 4 * SECOND;
+    pthread_t threads[4];
+    for (size_t i = 0; i < COUNT(threads); i++)
+        threads[i] = known_start(take_turns, &end);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
+int main(void) {
+    static const struct scene scenes[] = {
+        {"blocked", blocked}, {"busy", busy}, {"until_told", until_told}, {"hot", hot}};
+    return known_serve(scenes, COUNT(scenes));
+}
