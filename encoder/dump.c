@@ -53,7 +53,7 @@ static void append_source(struct buffer *out, const struct profile_line *line, u
                   offset);
 }
 
-static void append_frame(struct buffer *out, const struct profile_location *frame) {
+void dump_write_frame(struct buffer *out, const struct profile_location *frame) {
     const struct profile_line *lines = frame->line_count ? frame->lines : &NAMELESS;
     for (size_t i = 0; i == 0 || i < frame->line_count; i++) {
         append_function(out, lines[i].name);
@@ -77,9 +77,9 @@ void dump_write(struct buffer *out, const struct dump_thread *thread) {
         buffer_append_text(out, "\n");
     append_heading(out, thread);
     if (thread->depth == 0)
-        append_frame(out, &(struct profile_location){0});
+        dump_write_frame(out, &(struct profile_location){0});
     for (size_t i = 0; i < thread->depth; i++)
-        append_frame(out, &thread->frames[i]);
+        dump_write_frame(out, &thread->frames[i]);
     if (thread->created_by)
         append_creator(out, thread->created_by, thread->creator);
     out->allocator->pace();

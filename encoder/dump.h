@@ -27,3 +27,6 @@ struct dump_thread {
 
 // Appends one thread, after a blank line unless `out` is empty.
 void dump_write(struct buffer *out, const struct dump_thread *thread);
+
+// Appends one frame: two lines for its function, and for each that is inlined there.
+void dump_write_frame(struct buffer *out, const struct profile_location *frame);

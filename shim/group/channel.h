@@ -34,6 +34,7 @@ enum channel_kind {
     CHANNEL_NEED_NAMES,  // a struct names_request
     CHANNEL_OFFER_BUILD, // a struct builds_offer
     CHANNEL_DEMAND,      // a struct shares_demand, before the parts of a profile
+    CHANNEL_STALLS,      // a list of them, before an archive
     CHANNEL_TIME,        // a struct totals_time to add to a gathering's, before those too
 };
 

@@ -8,6 +8,7 @@
 #include "shim/group/member.h"
 #include "shim/process/self.h"
 #include "shim/report/history/archive.h"
+#include "shim/report/stall_list.h"
 
 #define OFFER_TIMEOUT (300 * MILLISECOND)
 #define SEND_TIMEOUT (500 * MILLISECOND)
@@ -25,6 +26,19 @@ bool departed_has_archive(void) {
            clock_now() - (sent_at ? sent_at : self.started) >= DEPARTED_SHORTEST_LIFE;
 }
 
+// They go in one frame. Stacks get a part of it, and none if the rest needs more.
+static void send_stalls(struct arena *arena) {
+    struct stall_list_request request = {0, NEVER, CHANNEL_LARGEST_FRAME / 2, .is_exiting = true};
+    struct buffer stalls = {.allocator = &arena->allocator};
+    stall_list_write(arena, &request, &stalls);
+    if (stalls.size > CHANNEL_LARGEST_FRAME) {
+        buffer_resize(&stalls, 0);
+        request.stacks_size = 0;
+        stall_list_write(arena, &request, &stalls);
+    }
+    member_tell_leader(CHANNEL_STALLS, 0, stalls.bytes, stalls.size);
+}
+
 void departed_send_archive(void) {
     if (!departed_has_archive())
         return;
@@ -35,6 +49,7 @@ void departed_send_archive(void) {
                                         .answers.allocator = &arena.allocator};
     archive_write(&arena, &deferral, &archive);
     if (!arena.allocator.failed && archive.size <= ARCHIVE_LARGEST) {
+        send_stalls(&arena);
         for (size_t sent = 0, part; sent < archive.size; sent += part) {
             part = archive.size - sent;
             part = part < CHANNEL_LARGEST_FRAME ? part : CHANNEL_LARGEST_FRAME;
@@ -58,7 +73,8 @@ static struct departed *record_of(struct member *member) {
     if (!departed &&
         (departed = member->departed = pages_map(sizeof *departed, PAGES_NOT_INHERITED))) {
         arena_start(&departed->arena);
-        departed->archive.allocator = departed->accepted.allocator = &departed->arena.allocator;
+        departed->archive.allocator = departed->stalls.allocator = departed->accepted.allocator =
+            &departed->arena.allocator;
     }
     return departed;
 }
@@ -73,6 +89,10 @@ void departed_on_frame(struct member *member, const struct channel_frame *messag
     struct departed *departed = record_of(member);
     if (!departed)
         return;
+    if (message->kind == CHANNEL_STALLS) {
+        buffer_resize(&departed->stalls, 0);
+        return buffer_append(&departed->stalls, message->bytes, message->size);
+    }
     if (departed->is_whole)
         buffer_resize(&departed->archive, 0);
     departed->is_whole = message->size == 0;

@@ -16,11 +16,12 @@ struct departed {
     int64_t ended; // 0 until its archive is whole and it has gone
     struct arena arena;
     struct buffer archive;
+    struct buffer stalls;   // see report/stall_list.h
     struct buffer accepted; // see group/builds.h
     bool is_whole;
 };
 
-// In the leader: a member's offer of a build, a part of its archive, and its leaving.
+// In the leader: a member's offer of a build, its stalls or a part of its archive, and its leaving.
 SERVER_ONLY void departed_on_offer(struct member *member, const struct channel_frame *message);
 SERVER_ONLY void departed_on_frame(struct member *member, const struct channel_frame *message);
 SERVER_ONLY void departed_on_leave(struct member *member);

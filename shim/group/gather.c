@@ -327,8 +327,10 @@ static void answer_for_departed(struct gathering *gathering) {
             buffer_append(&answer->accepted, gone->accepted.bytes, gone->accepted.size);
             buffer_append(&answer->bytes, gone->archive.bytes, gone->archive.size);
         } else {
-            buffer_append(&answer->bytes, points, count * sizeof *points);
+            buffer_append(&answer->bytes, gone->stalls.bytes, gone->stalls.size);
         }
+        if (question->topic == QUESTION_HISTORY)
+            buffer_append(&answer->bytes, points, count * sizeof *points);
     }
     if (question->at && gathering->count > first)
         archives_read(gathering->arena, question, gathering->answers + first,
@@ -369,7 +371,9 @@ void gather(struct gathering *gathering) {
     while (*link != gathering)
         link = &(*link)->next;
     *link = gathering->next;
-    if (gathering->question.at || gathering->question.topic == QUESTION_HISTORY)
+    enum question_topic topic = gathering->question.topic;
+    if (gathering->question.at || topic == QUESTION_HISTORY || topic == QUESTION_STALLS ||
+        topic == QUESTION_OVERVIEW)
         answer_for_departed(gathering);
     sort(&gathering->arena->allocator, gathering->answers, gathering->count,
          sizeof *gathering->answers, compare_answers, NULL);

@@ -45,7 +45,7 @@ static void attend(void *argument) {
                 names_queue_add(member, &message);
             else if (message.kind == CHANNEL_OFFER_BUILD)
                 departed_on_offer(member, &message);
-            else if (message.kind == CHANNEL_ARCHIVE)
+            else if (message.kind == CHANNEL_ARCHIVE || message.kind == CHANNEL_STALLS)
                 departed_on_frame(member, &message);
             else
                 gather_on_frame(member, &message);

@@ -114,8 +114,16 @@ static void answer_profile(struct question_work *work, const struct asked *asked
 static void answer_history(struct question_work *work, const struct asked *asked) {
     (void)asked;
     timeline_catch_up();
+    stall_list_write(work->arena, STALL_LIST_BRIEF, &work->bytes);
     const struct history *history = history_get();
     buffer_append(&work->bytes, history->points, history->count * sizeof *history->points);
+}
+
+static void answer_stalls(struct question_work *work, const struct asked *asked) {
+    if (asked->details_size == sizeof(struct stall_list_request))
+        stall_list_write(work->arena, asked->details, &work->bytes);
+    else
+        work->refusal = NOT_UNDERSTOOD;
 }
 
 static void answer_trace(struct question_work *work, const struct asked *asked) {
@@ -225,6 +233,7 @@ static void answer_status(struct question_work *work, const struct asked *asked)
 }
 
 static void answer_overview(struct question_work *work, const struct asked *asked) {
+    stall_list_write(work->arena, STALL_LIST_BRIEF, &work->bytes);
     answer_status(work, asked);
     answer_settings(work, &(struct asked){.question = asked->question});
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
@@ -245,7 +254,7 @@ static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const st
     [QUESTION_STATUS] = answer_status,   [QUESTION_OVERVIEW] = answer_overview,
     [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
     [QUESTION_NAMES] = answer_names,     [QUESTION_HISTORY] = answer_history,
-    [QUESTION_TITLE] = answer_title,
+    [QUESTION_TITLE] = answer_title,     [QUESTION_STALLS] = answer_stalls,
 };
 
 void question_answer(struct question_work *work, const struct question *question,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/group/shares.h"
+#include "shim/report/stall_list.h"
 
 #define QUESTION_NO_MEMORY "there is no memory for the answer"
 
@@ -16,8 +17,9 @@ enum question_topic {
     QUESTION_SYMBOLS,    // details: addresses; a field each, with its name or empty
     QUESTION_SETTINGS,   // details: a `struct rates` or none; a field for each row that is shown
     QUESTION_STATUS,     // fields: ppid, threads, resident bytes, CPU time, title
-    QUESTION_OVERVIEW,   // fields: those, settings, kinds' counts, each caveat's remedy and text
-    QUESTION_HISTORY,    // an array of struct history_point
+    QUESTION_OVERVIEW,   // stalls; those fields, settings, kinds' counts, caveats' remedies, texts
+    QUESTION_HISTORY,    // stalls; an array of struct history_point
+    QUESTION_STALLS,     // details: a struct stall_list_request; see report/stall_list.h
     QUESTION_NAMES,      // see group/names.h
     QUESTION_TITLE,      // details: a glob; a field if it matches a part of the title
     QUESTION_TOPICS,

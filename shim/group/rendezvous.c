@@ -13,7 +13,7 @@
 // The version of the messages. Raise it in any release that changes a frame, a structure that is
 // sent, or the order of settings_table or report_kinds. It is part of the socket's name, so
 // processes of different versions never exchange a message.
-enum { VERSION = 4 };
+enum { VERSION = 5 };
 
 enum { BACKLOG = 4096, STREAM = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 

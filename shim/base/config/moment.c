@@ -163,3 +163,14 @@ struct moment_text moment_format_span(int64_t span) {
                               : 'h');
     return result;
 }
+
+struct moment_text moment_format_length(int64_t length) {
+    struct moment_text result;
+    if (length < SECOND - MILLISECOND / 2)
+        snprintf(result.text, sizeof result.text, "%.3g ms", (double)length / MILLISECOND);
+    else if (length < 2 * MINUTE)
+        snprintf(result.text, sizeof result.text, "%.3g s", (double)length / SECOND);
+    else
+        snprintf(result.text, sizeof result.text, "%.0f min", (double)length / MINUTE);
+    return result;
+}

@@ -26,3 +26,6 @@ SERVER_ONLY struct moment_text moment_format_as(int64_t time, const char *form)
 
 // A length of time, such as 45s, 12m or 3.5h.
 SERVER_ONLY struct moment_text moment_format_span(int64_t span);
+
+// The same for a length in which milliseconds matter: 204 ms, 2.53 s or 12 min.
+SERVER_ONLY struct moment_text moment_format_length(int64_t length);

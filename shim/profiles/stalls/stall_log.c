@@ -58,8 +58,12 @@ void stall_log_remove(const struct stall *stall) {
         take_out(known);
 }
 
+int64_t stall_log_reach(void) {
+    return settings.history ? settings.history : 60 * MINUTE;
+}
+
 const struct stall *stall_log_get(size_t *count) {
-    int64_t now = clock_now(), reach = settings.history ? settings.history : 60 * MINUTE;
+    int64_t now = clock_now(), reach = stall_log_reach();
     for (size_t i = stall_count; i-- > 0;)
         if (age_of(&stalls[i], now) > reach)
             take_out(&stalls[i]);

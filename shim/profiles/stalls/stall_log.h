@@ -31,6 +31,9 @@ SERVER_ONLY void stall_log_put(const struct stall *stall);
 // Takes out one that has turned out to be no stall.
 SERVER_ONLY void stall_log_remove(const struct stall *stall);
 
-// The stalls that ended within PPROF_HISTORY, or an hour if that is 0, in order of their start.
-// They are good until the next yield.
+// PPROF_HISTORY, or an hour if that is 0.
+SERVER_ONLY int64_t stall_log_reach(void);
+
+// The stalls that ended within that time, in order of their start. They are good until the next
+// yield.
 SERVER_ONLY const struct stall *stall_log_get(size_t *count);

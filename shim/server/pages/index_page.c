@@ -163,7 +163,7 @@ static const char *unseen_items(const struct writer *writer) {
     return buffer_text(&out);
 }
 
-// The caveats that have a remedy, and the processes that did not answer.
+// The caveats that have a remedy, the stalls, and the processes that did not answer.
 static const char *finding_items(const struct writer *writer) {
     static const struct {
         char route[16], query[16], anchor[16], label[24];
@@ -194,6 +194,8 @@ static const char *finding_items(const struct writer *writer) {
                                   ? format(writer, " (And %zu more like it.)", caveat->alike)
                                   : ""});
     }
+    index_stalls_write(&out, writer->index->stalls, link_to(writer, "stalls", "debug=1"),
+                       writer->index->is_group);
     size_t silent = 0;
     for (size_t i = 0; i < writer->index->process_count; i++) {
         const struct index_process *process = &writer->index->processes[i];

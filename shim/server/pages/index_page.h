@@ -3,6 +3,7 @@
 
 #include "shim/base/context.h"
 #include "shim/report/caveat_list.h"
+#include "shim/server/pages/index_stalls.h"
 #include "shim/server/pages/page.h"
 #include "shim/support/buffer.h"
 
@@ -72,7 +73,8 @@ struct index_page {
     size_t setting_count;
     const struct index_caveat *caveats;
     size_t caveat_count;
-    bool needs_token;
+    struct index_stalls *stalls;
+    bool is_group, needs_token;
 
     // The request's filters, decoded, or NULL. Every link carries them on.
     const char *pid;

@@ -6,6 +6,7 @@
 #include "shim/base/config/value.h"
 #include "shim/group/departed.h"
 #include "shim/report/history/past.h"
+#include "shim/server/routes/stalls.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -76,22 +77,29 @@ void history_route_refuse(struct route_context *context, int64_t at, int64_t dur
         exchange_refuse(context->exchange, 400, "No answer: %s", failure);
 }
 
-// A process's first point may be older than PPROF_HISTORY, so it is for the processes to refuse a
-// time that is too early.
-bool history_route_read_time(struct route_context *context, int64_t duration, int64_t *at) {
+bool history_route_read_moment(struct route_context *context, int64_t *at) {
     struct exchange *exchange = context->exchange;
     const char *text = query_get(&exchange->query, "at"), *ago = query_get(&exchange->query, "ago");
     if (!text && !ago)
         return true;
     if (text && ago)
         return exchange_refuse(exchange, 400, "Give at or ago, not both");
-    if (settings.history == 0)
-        return exchange_refuse(exchange, 400, "No history is kept: PPROF_HISTORY is 0");
     if (!(text ? read_at(exchange, text, at) : read_ago(exchange, ago, at)))
         return false;
+    return *at <= clock_calendar() + PAST_LEEWAY ||
+           refuse_as_outside(context, *at, find_start(&context->selection));
+}
+
+// A process's first point may be older than PPROF_HISTORY, so it is for the processes to refuse a
+// time that is too early.
+bool history_route_read_time(struct route_context *context, int64_t duration, int64_t *at) {
+    if (!params_look_back(&context->exchange->query))
+        return true;
+    if (settings.history == 0)
+        return exchange_refuse(context->exchange, 400, "No history is kept: PPROF_HISTORY is 0");
+    if (!history_route_read_moment(context, at))
+        return false;
     int64_t now = clock_calendar(), start = find_start(&context->selection);
-    if (*at > now + PAST_LEEWAY)
-        return refuse_as_outside(context, *at, start);
     int64_t end = (*at + duration > start ? *at + duration : start) + HISTORY_TOLERANCE;
     context->selection.least_age = end < now ? now - end : 0;
     return true;
@@ -133,8 +141,12 @@ static void write_value(struct buffer *out, const struct series *series, const c
         buffer_format(out, "%" PRId64, value);
 }
 
-static void write_process(struct buffer *out, const struct answer *answer, int64_t offset) {
-    size_t count = answer->failure ? 0 : answer->bytes.size / sizeof(struct history_point);
+static void write_process(struct buffer *out, struct arena *arena, const struct answer *answer,
+                          int64_t offset) {
+    size_t size = answer->failure ? 0 : answer->bytes.size;
+    struct stall_list stalls = stall_list_read(arena, answer->bytes.bytes, size);
+    const char *points = buffer_text(&answer->bytes) + stalls.size;
+    size_t count = (size - stalls.size) / sizeof(struct history_point);
     buffer_format(out, "{\"pid\": %" PRId64 ", \"name\": ", answer->info.pid);
     escape_json(out, answer->info.name);
     buffer_format(out, ", \"exited\": %s", answer->has_exited ? "true" : "false");
@@ -147,12 +159,13 @@ static void write_process(struct buffer *out, const struct answer *answer, int64
         buffer_format(out, ",\n   \"%s\": [", series->key);
         for (size_t i = 0; i < count; i++) {
             buffer_append_text(out, i ? "," : "");
-            write_value(out, series, answer->bytes.bytes + i * sizeof(struct history_point),
-                        offset);
+            write_value(out, series, points + i * sizeof(struct history_point), offset);
         }
         buffer_append_text(out, "]");
         out->allocator->pace();
     }
+    buffer_append_text(out, ",\n   \"stalls\": ");
+    stalls_route_write_json(out, &stalls, offset);
     buffer_append_text(out, "}");
 }
 
@@ -174,7 +187,7 @@ void history_route_answer(struct route_context *context) {
         settings.history / SECOND, (int64_t)settings.history_hz);
     for (size_t i = 0; i < gathering.count && buffer_flush(out); i++) {
         buffer_append_text(out, i ? ",\n  " : "\n  ");
-        write_process(out, &gathering.answers[i], offset);
+        write_process(out, gathering.arena, &gathering.answers[i], offset);
     }
     buffer_append_text(out, "\n]}\n");
 }

@@ -5,8 +5,11 @@
 
 SERVER_ONLY void history_route_answer(struct route_context *context);
 
-// Reads `at` or `ago` as a calendar time, which stays 0 if there is neither, and narrows the
-// selection to the processes that had started by the end of `duration`. False if refused.
+// Reads `at` or `ago` as a calendar time, which stays 0 if there is neither. False if refused.
+SERVER_ONLY bool history_route_read_moment(struct route_context *context, int64_t *at);
+
+// The same for a profile, which needs the history. It also narrows the selection to the processes
+// that had started by the end of `duration`.
 SERVER_ONLY bool history_route_read_time(struct route_context *context, int64_t duration,
                                          int64_t *at);
 

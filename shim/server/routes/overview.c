@@ -18,7 +18,7 @@ struct overview {
     struct index_route routes[MAX_ROUTES];
     struct index_caveat caveats[MAX_CAVEATS];
     struct index_setting settings[RATES_ROWS];
-    bool is_group;
+    struct index_stalls stalls;
 };
 
 static int64_t next_figure(struct question_fields *fields) {
@@ -27,9 +27,9 @@ static int64_t next_figure(struct question_fields *fields) {
 }
 
 // A process that failed to answer is still listed, with zeros.
-static struct question_fields read_status(const struct answer *answer,
+static struct question_fields read_status(const struct answer *answer, size_t start,
                                           struct index_process *process, int64_t *parent) {
-    struct question_fields fields = {&answer->bytes, answer->failure ? answer->bytes.size : 0};
+    struct question_fields fields = {&answer->bytes, answer->failure ? answer->bytes.size : start};
     *process = (struct index_process){.pid = answer->info.pid, .name = answer->info.name};
     *parent = next_figure(&fields);
     process->threads = next_figure(&fields);
@@ -43,7 +43,7 @@ static struct question_fields read_status(const struct answer *answer,
 static void write_process(struct buffer *out, const struct answer *answer) {
     struct index_process process;
     int64_t parent;
-    read_status(answer, &process, &parent);
+    read_status(answer, 0, &process, &parent);
     buffer_format(out, "{\"pid\": %" PRId64 ", \"ppid\": %" PRId64 ", \"name\": ", process.pid,
                   parent);
     escape_json(out, process.name);
@@ -119,9 +119,15 @@ static void add_caveat(struct overview *overview, struct index_caveat caveat) {
 }
 
 static void add_process(struct overview *overview, struct arena *arena, const struct answer *answer,
-                        struct index_process *process) {
+                        struct index_process *processes) {
+    struct stall_list stalls =
+        stall_list_read(arena, answer->bytes.bytes, answer->failure ? 0 : answer->bytes.size);
+    index_stalls_add(&overview->stalls, &answer->info, &stalls);
+    if (answer->has_exited)
+        return;
     int64_t parent;
-    struct question_fields fields = read_status(answer, process, &parent);
+    struct index_process *process = &processes[overview->page.process_count++];
+    struct question_fields fields = read_status(answer, stalls.size, process, &parent);
     if ((process->failure = answer->failure))
         return;
     overview->page.setting_count = config_list(arena, &fields, process, overview->settings);
@@ -133,9 +139,9 @@ static void add_process(struct overview *overview, struct arena *arena, const st
                                       .remedy = remedy < REMEDIES ? remedy : REMEDY_NONE};
         if (!*caveat.text)
             break;
-        if (overview->is_group && caveat.remedy)
+        if (overview->page.is_group && caveat.remedy)
             caveat.process = process;
-        else if (overview->is_group)
+        else if (overview->page.is_group)
             caveat.text = arena_format(arena, "%s: %s", process->name, caveat.text);
         add_caveat(overview, caveat);
     }
@@ -153,19 +159,20 @@ void overview_index(struct route_context *context) {
     struct overview overview = {.page = {.program = context->main.name,
                                          .routes = overview.routes,
                                          .processes = processes,
-                                         .process_count = gathering.count,
+                                         .stalls = &overview.stalls,
+                                         .is_group = roster_count() > 0,
                                          .settings = overview.settings,
                                          .caveats = overview.caveats,
                                          .needs_token = token_is_required(),
                                          .pid = query_get(&exchange->query, "pid"),
                                          .process = context->selection.glob},
-                                .is_group = gathering.count > 1 || roster_count() > 0};
+                                .stalls.arena = &exchange->work};
     list_routes(&overview);
     const char *shut_out[SHUT_OUT_MAX];
     for (size_t i = 0, count = shut_out_list(&exchange->work, shut_out); i < count; i++)
         add_caveat(&overview, (struct index_caveat){.text = shut_out[i]});
     for (size_t i = 0; i < gathering.count; i++) {
-        add_process(&overview, &exchange->work, &gathering.answers[i], &processes[i]);
+        add_process(&overview, &exchange->work, &gathering.answers[i], processes);
         allocator_pace_at(&exchange->work.allocator, i);
     }
     exchange->content = CONTENT_PAGE;

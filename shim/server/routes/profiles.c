@@ -12,6 +12,7 @@
 #include "shim/server/routes/kept.h"
 #include "shim/server/routes/profile_params.h"
 #include "shim/server/routes/relay.h"
+#include "shim/server/routes/stalls.h"
 
 #include <inttypes.h>
 
@@ -168,6 +169,8 @@ void profiles_answer(struct route_context *context) {
     struct exchange *exchange = context->exchange;
     const struct report_kind *kind = context->kind;
     struct profile_params params = {0};
+    if (stalls_route_is_asked(context))
+        return stalls_route_answer(context);
     if (!profile_params_read(context, &params))
         return;
     if (params.format == FORMAT_TEXT && params.debug >= DUMP_DEBUG && !params.kept &&

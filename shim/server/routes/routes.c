@@ -10,6 +10,7 @@
 #include "shim/server/routes/overview.h"
 #include "shim/server/routes/profiles.h"
 #include "shim/server/routes/relay.h"
+#include "shim/server/routes/stalls.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,7 +29,7 @@ const struct route routes_table[] = {
     {"memory", relay_memory, .index_kind = INDEX_TEXT,
      .purpose = "Where the resident memory is. For when it is far above the heap."},
     {"history", history_route_answer, .index_kind = INDEX_TEXT,
-     .purpose = "CPU time, memory and lock delay over the last minutes, as JSON."},
+     .purpose = "CPU time, memory, lock delay and stalls over the last hour, as JSON."},
     {"processes", overview_processes, .index_kind = INDEX_TEXT,
      .purpose = "The processes behind this port, as JSON."},
     {"config", config_answer, PARAMS_RATES, .takes_post = true, .index_kind = INDEX_TEXT,
@@ -105,8 +106,9 @@ static bool read_parameters(struct route_context *context, const struct route *r
 }
 
 static bool looks_back(const struct route_context *context) {
-    return context->kind ? params_look_back(&context->exchange->query)
-                         : strcmp(context->name, "history") == 0;
+    return context->kind
+               ? params_look_back(&context->exchange->query) || stalls_route_is_asked(context)
+               : strcmp(context->name, "history") == 0;
 }
 
 static bool select_departed(struct route_context *context) {

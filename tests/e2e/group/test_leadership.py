@@ -138,7 +138,7 @@ def test_a_token_is_the_same_from_a_file_and_guards_the_next_leader(launch, tmp_
 def test_something_else_at_the_group_s_name_does_not_keep_us_from_serving(launch):
     port = free_port()
     with socket.socket(socket.AF_UNIX) as holder:
-        holder.bind(f"\0pprofshim/4/127.0.0.1:{port}")
+        holder.bind(f"\0pprofshim/5/127.0.0.1:{port}")
         host = launch(*command("group.c"), port=port)
         assert members(host).keys() == {host.pid}
 
