@@ -8,6 +8,7 @@
 #include "shim/base/heap_fast_path.h"
 #include "shim/process/frame_ring.h"
 #include "shim/process/threads/thread.h"
+#include "shim/runtimes/coroutine.h"
 #include "shim/runtimes/exports.h"
 #include "shim/runtimes/functions.h"
 
@@ -140,6 +141,13 @@ struct runtime {
 
     // SERVER_ONLY and optional: the pthread_t that last took the lock behind a condition, or 0.
     uintptr_t (*gil_holder)(uintptr_t condition);
+
+    // SERVER_ONLY and optional: visits its suspended coroutines. It may yield.
+    void (*find_coroutines)(struct coroutine_search *search);
+
+    // SERVER_ONLY and optional: a sentence on waiting work that such a search does not find, or
+    // NULL. `is_sample` is true for the wall profile.
+    const char *(*coroutines_caveat)(bool is_sample);
 
     // SERVER_ONLY and optional: a sentence on what we are failing to show just now, or NULL.
     const char *(*caveat)(void);

@@ -170,6 +170,25 @@ uintptr_t runtimes_gil_holder(uintptr_t condition) {
     return holder;
 }
 
+void runtimes_find_coroutines(struct coroutine_search *search) {
+    // Searches can share this, since a ring is empty whenever its search yields.
+    static SPARSE frame frames[SETTINGS_MAX_STACK_DEPTH];
+    search->ring = (struct frame_ring){.frames = frames, .capacity = frame_max_depth()};
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++) {
+        if (attached >> i & 1 && list_of_runtimes[i]->find_coroutines) {
+            peek_open(&search->peek);
+            list_of_runtimes[i]->find_coroutines(search);
+            peek_close(&search->peek);
+        }
+    }
+}
+
+const char *runtimes_coroutines_caveat(size_t runtime, bool is_sample) {
+    return attached >> runtime & 1 && list_of_runtimes[runtime]->coroutines_caveat
+               ? list_of_runtimes[runtime]->coroutines_caveat(is_sample)
+               : NULL;
+}
+
 const char *runtimes_caveat(size_t runtime) {
     return list_of_runtimes[runtime]->caveat ? list_of_runtimes[runtime]->caveat() : NULL;
 }

@@ -67,6 +67,12 @@ HOOK_SAFE static inline bool runtimes_is_gil(const void *condition) {
 // The pthread_t that last took that lock, or 0.
 SERVER_ONLY uintptr_t runtimes_gil_holder(uintptr_t condition);
 
+// Has each runtime visit its suspended coroutines. It provides the search's peek and ring.
+SERVER_ONLY void runtimes_find_coroutines(struct coroutine_search *search);
+
+// A sentence on waiting work that a runtime, by its index in the list, does not find; or NULL.
+SERVER_ONLY const char *runtimes_coroutines_caveat(size_t runtime, bool is_sample);
+
 // A sentence on what a runtime, by its index in the list, is failing to show just now; or NULL.
 SERVER_ONLY const char *runtimes_caveat(size_t runtime);
 

@@ -59,11 +59,10 @@ static uintptr_t find_anchor(struct peek *peek, const struct cursor *cursor, uin
     return record;
 }
 
-// 0 if the function is to be left out, or `peek` has failed.
-static __attribute__((noinline)) frame find_function(struct runtime_walk *walk, uintptr_t record,
+// 0 if the function is to be left out, or `peek` has failed. It is cached unless `key` is 0.
+static __attribute__((noinline)) frame find_function(struct peek *peek, uintptr_t record,
                                                      uintptr_t code, uint64_t key) {
     const struct python_layout *layout = python.layout;
-    struct peek *peek = &walk->peek;
     struct function function = {.name = python_objects_string_at(peek, code + layout->code_name),
                                 .file = python_objects_string_at(peek, code + layout->code_file),
                                 .position = PEEK(uint32_t, peek, code + layout->code_first_line)};
@@ -71,11 +70,23 @@ static __attribute__((noinline)) frame find_function(struct runtime_walk *walk, 
     // From 3.13 the interpreter calls __init__ through a frame of its own, which tracebacks omit.
     bool is_omitted = function.position == 0 && host_text_is(peek, function.name, "__init__");
     frame of = is_omitted ? 0 : functions_intern(peek, &function);
-    // Any other walk may meet a frame that is half made, whose code is already dead. The next
-    // object at that address would then be given this name.
-    if (walk->is_in_hook && !peek->has_failed && of != FRAME_TABLE_FULL)
+    if (key && !peek->has_failed && of != FRAME_TABLE_FULL)
         python_cache_keep(key, of);
     return of;
+}
+
+static ALWAYS_INLINE frame name_frame(struct peek *peek, uintptr_t record,
+                                      struct python_lines_query query, bool is_alive) {
+    uint64_t key = python_cache_key(query.identity, PYTHON_FUNCTION, functions_sweeps());
+    frame of;
+    if (unlikely(!python_cache_find(key, &of)))
+        of = find_function(peek, record, query.code, is_alive ? key : 0);
+    return of ? functions_at_line(of, python_lines_find(peek, record, query)) : 0;
+}
+
+frame python_frames_name(struct peek *peek, uintptr_t record, struct python_lines_query query,
+                         bool is_alive) {
+    return name_frame(peek, record, query, is_alive);
 }
 
 // False if the frame fails a check.
@@ -85,15 +96,13 @@ static bool add_frame(struct runtime_walk *walk, uintptr_t record) {
     uintptr_t code = python_objects_reference(peek, record + python.layout->frame_code);
     if (python_objects_type_of(peek, code) != python.code_type)
         return false;
-    uint64_t identity = python_cache_identify(peek, code);
-    uint64_t key = python_cache_key(identity, PYTHON_FUNCTION, functions_sweeps());
-    frame of;
-    if (unlikely(!python_cache_find(key, &of)))
-        of = find_function(walk, record, code, key);
+    struct python_lines_query query = {code, python_cache_identify(peek, code),
+                                       &cursor->table_bytes_left};
+    // Outside a hook, a walk may meet a frame that is half made, whose code is already dead.
+    frame of = name_frame(peek, record, query, walk->is_in_hook);
     if (!of)
         return !peek->has_failed;
-    struct python_lines_query query = {code, identity, &cursor->table_bytes_left};
-    frame_ring_put(&walk->ring, functions_at_line(of, python_lines_find(peek, record, query)));
+    frame_ring_put(&walk->ring, of);
     cursor->last_added = record;
     return true;
 }

@@ -175,12 +175,17 @@ static bool split_perf_map_name(struct function_description *function) {
     return true;
 }
 
+SERVER_ONLY static void find_coroutines(struct coroutine_search *search) {
+    (void)search;
+}
+
 const struct runtime python_runtime = {
     .note_mapping = python_heap_note_mapping,
     .note_code = python_jit_note_code,
     .run_duty_cycle = python_duty_cycle_run,
     .stop_duty_cycle = python_duty_cycle_stop,
     .gil_holder = python_threads_gil_holder,
+    .find_coroutines = find_coroutines,
     .caveat = python_frames_caveat,
     .is_library = is_library,
     .split_perf_map_name = split_perf_map_name,

@@ -54,3 +54,9 @@ struct python_lines_query {
 // the allowance is too small, the next call goes on from where this one stopped.
 SIGNAL_SAFE int64_t python_lines_find(struct peek *peek, uintptr_t record,
                                       struct python_lines_query query);
+
+// A frame's function, at its line. 0 if it is to be left out, or `peek` has failed. The name is
+// cached only if `is_alive` says that the code object was alive after it was identified. Otherwise
+// the next object at its address could be given that name.
+SIGNAL_SAFE frame python_frames_name(struct peek *peek, uintptr_t record,
+                                     struct python_lines_query query, bool is_alive);
