@@ -26,6 +26,8 @@
 #include "shim/profiles/memory/bypass.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/stalls/loops.h"
+#include "shim/profiles/stalls/watchdog.h"
 #include "shim/profiles/store/counters.h"
 #include "shim/profiles/store/reclaim.h"
 #include "shim/profiles/threads/io_watch.h"
@@ -136,6 +138,7 @@ static void after_fork_in_child(void) {
     sampler_after_fork(is_in_profile);
     server_after_fork(is_in_profile);
     contention_after_fork();
+    loops_after_fork();
     mappings_after_fork();
     runtimes_stop_duty_cycles();
     trace_stop();
@@ -158,6 +161,7 @@ static void start_server_thread(void) {
     server_jobs_assign(SERVER_JOB_PERF, perf_job, NULL);
     server_jobs_assign(SERVER_JOB_WATCH_IO, io_watch_job, NULL);
     server_jobs_assign(SERVER_JOB_REMEMBER_IO, io_watch_remember, NULL);
+    server_jobs_assign(SERVER_JOB_WATCH_LOOPS, watchdog_job, NULL);
     server_jobs_assign(SERVER_JOB_LOCK_MEMORY, memory_lock_job, NULL);
     server_jobs_assign(SERVER_JOB_NARROW_GAPS, heap_narrow_gaps_job, NULL);
     server_thread_on_leaving(runtimes_stop_duty_cycles);

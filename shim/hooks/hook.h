@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/base/real.h"
+#include "shim/profiles/stalls/loops.h"
 #include "shim/profiles/waits/wait.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types and parameter lists.
@@ -20,10 +21,15 @@
 #define WAIT_IN(name, arguments, kind, object, timed, acquired)                                    \
     {                                                                                              \
         enum wait_kind kind_now = kind;                                                            \
+        bool has_limit = timed, may_park = wait_is_for_work(kind_now, has_limit);                  \
         struct wait wait;                                                                          \
-        wait_begin_as(&wait, kind_now, (uintptr_t)(object), (const void *)REAL(name), timed);      \
+        if (may_park && loops_is_shared())                                                         \
+            loops_end_turn();                                                                      \
+        wait_begin_as(&wait, kind_now, (uintptr_t)(object), (const void *)REAL(name), has_limit);  \
         __auto_type result = REAL_AT_HAND(name) arguments;                                         \
         wait_end_as(&wait, kind_now, acquired);                                                    \
+        if (may_park && loops_is_shared())                                                         \
+            loops_begin_turn();                                                                    \
         return result;                                                                             \
     }
 

@@ -1,16 +1,11 @@
-// Calls that wait for time, for a descriptor or for a child. Each leaves a note, for thread dumps
+// Calls that wait for time, for one descriptor or for a child. Each leaves a note, for thread dumps
 // and traces, except that reads and writes mostly need not.
 #include "shim/base/libc.h"
 #include "shim/hooks/hook.h"
-#include "shim/process/signals/signal.h"
 #include "shim/profiles/waits/fast_io.h"
 
-#include <poll.h>
-#include <signal.h>
-#include <sys/epoll.h>
 #include <sys/msg.h>
 #include <sys/resource.h>
-#include <sys/select.h>
 #include <sys/sem.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -26,11 +21,8 @@
 
 typedef const struct timespec *duration;
 typedef struct sockaddr *peer;
-typedef const sigset_t *signals;
 
 #define SLEEP(...) WAIT_HOOK(WAIT_SLEEP, 0, __VA_ARGS__)
-#define POLL(...) POLL_OF(NULL, limit == 0, __VA_ARGS__)
-#define POLL_LIST(...) POLL_OF(count == 1 ? files : NULL, limit == 0, __VA_ARGS__)
 #define SYNC(name) WAIT_HOOK(WAIT_OTHER, file + 1L, int, name, (int file), (file))
 #define NETWORK(...) IO(WAIT_NETWORK, __VA_ARGS__)
 #define TRANSFER(direction, ...) IO(WAIT_DESCRIPTOR, direction, ssize_t, __VA_ARGS__)
@@ -55,31 +47,6 @@ typedef const sigset_t *signals;
         fast_io_count_slow_call();                                                                 \
         WAIT_IN(name, arguments, kind, file, true, true)                                           \
     }
-
-// A poll that is to return at once is no wait.
-#define POLL_OF(file, is_instant, name, parameters, arguments)                                     \
-    HOOK(int, name, parameters) {                                                                  \
-        if ((is_instant) && !self.has_slow_waits)                                                  \
-            return REAL(name) arguments;                                                           \
-        WAIT_IN(name, arguments, WAIT_POLL, file, true, true)                                      \
-    }
-
-#define MASKED_POLL(is_instant, name, parameters, arguments)                                       \
-    HOOK(int, name, parameters) {                                                                  \
-        if (!mask && (is_instant) && !self.has_slow_waits)                                         \
-            return REAL(name) arguments;                                                           \
-        struct wait wait;                                                                          \
-        struct signal_mask_wait call = {0};                                                        \
-        sigset_t copy;                                                                             \
-        if (mask)                                                                                  \
-            call = signal_mask_before_wait(mask = signal_mask_for_wait(mask, &copy));              \
-        wait_begin(&wait, WAIT_POLL, 0, (const void *)REAL(name));                                 \
-        int result = REAL_AT_HAND(name) arguments;                                                 \
-        wait_end(&wait, true);                                                                     \
-        if (mask)                                                                                  \
-            signal_mask_after_wait(call, result);                                                  \
-        return result;                                                                             \
-    }
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
@@ -90,30 +57,6 @@ SLEEP(int, thrd_sleep, (duration time, struct timespec *left), (time, left))
 SLEEP(int, clock_nanosleep, (clockid_t clock, int flags, duration time, struct timespec *left),
       (clock, flags, time, left))
 SLEEP(int, pause, (void), ())
-
-POLL_LIST(poll, (struct pollfd *files, nfds_t count, int limit), (files, count, limit))
-POLL_LIST(__poll_chk, (struct pollfd *files, nfds_t count, int limit, size_t capacity),
-     (files, count, limit, capacity))
-POLL_OF(NULL, false, select,
-        (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *limit),
-        (count, in, out, other, limit))
-POLL(epoll_wait, (int file, struct epoll_event *events, int most, int limit),
-     (file, events, most, limit))
-
-MASKED_POLL(false, ppoll, (struct pollfd *files, nfds_t count, duration limit, signals mask),
-            (files, count, limit, mask))
-MASKED_POLL(false, __ppoll_chk,
-            (struct pollfd *files, nfds_t count, duration limit, signals mask, size_t capacity),
-            (files, count, limit, mask, capacity))
-MASKED_POLL(false, pselect,
-            (int count, fd_set *in, fd_set *out, fd_set *other, duration limit, signals mask),
-            (count, in, out, other, limit, mask))
-MASKED_POLL(limit == 0, epoll_pwait,
-            (int file, struct epoll_event *events, int most, int limit, signals mask),
-            (file, events, most, limit, mask))
-MASKED_POLL(false, epoll_pwait2,
-            (int file, struct epoll_event *events, int most, duration limit, signals mask),
-            (file, events, most, limit, mask))
 
 NETWORK(IN, int, accept, (int file, peer from, socklen_t *size), (file, from, size))
 NETWORK(IN, int, accept4, (int file, peer from, socklen_t *size, int flags),

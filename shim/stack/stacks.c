@@ -5,6 +5,7 @@
 #include "shim/base/memory/slot_index.h"
 #include "shim/process/high_water.h"
 #include "shim/support/hash.h"
+#include "shim/support/sort.h"
 
 // With the other fields, one cache line.
 enum { NODE_FRAMES = 6 };
@@ -137,6 +138,31 @@ size_t stacks_read(stack_id stack, frame *frames, size_t capacity) {
             frames[count++] = node->frames[i];
     }
     return count;
+}
+
+static size_t nodes_in(stack_id stack) {
+    return stack ? (node_of(stack)->depth + NODE_FRAMES - 1U) / NODE_FRAMES : 0;
+}
+
+// Goes up to the two nodes at which the stacks part.
+int stacks_compare(stack_id left, stack_id right) {
+    int by_length = SORT_ORDER(nodes_in(left), nodes_in(right));
+    while (nodes_in(left) > nodes_in(right))
+        left = node_of(left)->parent;
+    while (nodes_in(right) > nodes_in(left))
+        right = node_of(right)->parent;
+    if (left == right)
+        return by_length;
+    const struct node *first = node_of(left), *second = node_of(right);
+    while (first->parent != second->parent) {
+        first = node_of(first->parent);
+        second = node_of(second->parent);
+    }
+    size_t i = own_count(first->depth), j = own_count(second->depth);
+    for (; i > 0 && j > 0; i--, j--)
+        if (first->frames[i - 1] != second->frames[j - 1])
+            return SORT_ORDER(first->frames[i - 1], second->frames[j - 1]);
+    return SORT_ORDER(i, j);
 }
 
 _Atomic uint16_t *stacks_row_count(stack_id stack) {

@@ -26,6 +26,9 @@ SIGNAL_SAFE static inline frame stacks_leaf(stack_id stack) {
     return leaf;
 }
 
+// Orders two stacks by their frames, from the outermost. Negative if `left` goes first.
+SERVER_ONLY int stacks_compare(stack_id left, stack_id right);
+
 // How many rows have this stack, which must not be 0. The store only provides the space for this
 // count.
 SIGNAL_SAFE _Atomic uint16_t *stacks_row_count(stack_id stack);

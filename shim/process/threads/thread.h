@@ -127,6 +127,24 @@ struct thread {
         stack_id stack;     // which the record holds; 0 if the thread was not blocked there
     } long_wait;
 
+    // The thread's event loop: see profiles/stalls/loops.h.
+    struct thread_loop {
+        _Atomic int64_t found;      // when it was, or 0 if the thread has none
+        _Atomic int64_t turn_began; // by the coarse clock; 0 while it polls
+        struct thread_long_turn {   // the latest that lasted PPROF_STALL
+            _Atomic int64_t began;
+            int64_t ended, cpu_time;
+            unsigned sample_serial;
+        } long_turn;
+        int file; // as in a loops_call
+        bool is_epoll;
+        _Atomic bool may_have_moved; // in this turn it has made a poll that may be its next home
+
+        // The watchdog sets these.
+        _Atomic bool is_shared, is_gone;
+        int64_t watched; // the value of `found` that it knows of
+    } loop;
+
     // For report/waits/asleep.c.
     int64_t began;
     struct thread_asleep {

@@ -1,3 +1,182 @@
 #include "shim/profiles/stalls/watchdog.h"
 
-struct counters watchdog_counters = COUNTERS_TABLE();
+#include "shim/base/config/settings.h"
+#include "shim/base/io/task.h"
+#include "shim/process/threads/proc_tasks.h"
+#include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/stalls/loops.h"
+#include "shim/profiles/stalls/turn.h"
+#include "shim/support/extremes.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+// The gap between looks is this part of PPROF_STALL, or of the turn so far if that is more.
+enum { LOOKS_IN_A_STALL = 5, LOOKS_AS_IT_GROWS = 16 };
+#define LONGEST_GAP SECOND
+
+// A stall that is still going on joins the profile after this long.
+#define LONG_STALL SECOND
+
+// A look that is this late means that the whole process has been stopped.
+#define LATE (50 * MILLISECOND)
+
+// Waking the watchdog costs the host a system call. So after a rest of only a few rounds, it stays
+// awake for many.
+enum { FEW_ROUNDS = 4, MANY_ROUNDS = 40 };
+
+struct watch {
+    struct thread *thread;
+    int64_t found;     // as the thread's loop has it
+    int64_t dismissed; // the start of a turn that needs no more looks
+    int64_t due;       // for the next look at `turn`
+    struct turn turn;
+};
+
+static SERVER_STATE struct task *task;
+static SERVER_STATE struct arena arena;
+static SERVER_STATE struct watch *watches;
+static SERVER_STATE size_t watch_count, watch_capacity;
+
+static void find_new_loops(void) {
+    static SERVER_STATE uint32_t known;
+    if (known == loops_found)
+        return;
+    known = loops_found;
+    for (struct thread *thread = threads_first(); thread; thread = thread->next) {
+        int64_t found = thread->loop.found;
+        if (found && found != thread->loop.watched &&
+            allocator_reserve(&arena.allocator, &watches, &watch_capacity, watch_count + 1,
+                              sizeof *watches)) {
+            thread->loop.watched = found;
+            watches[watch_count++] = (struct watch){.thread = thread, .found = found};
+        }
+    }
+}
+
+// A loop whose descriptor has been closed has ended. Without /proc, nothing can be known.
+static bool has_closed(const struct thread *thread) {
+    static const char epoll[] = "anon_inode:[eventpoll]";
+    char path[64], name[sizeof epoll] = "", state;
+    int file = thread->loop.file;
+    snprintf(path, sizeof path, "/proc/self/task/%d/fd/%d", thread->id, file);
+    if (file < 0)
+        return false;
+    if (readlink(path, name, sizeof name - 1) > 0)
+        return thread->loop.is_epoll && !strstr(name, "eventpoll");
+    return errno == ENOENT && proc_tasks_describe(thread->id, name, &state);
+}
+
+static bool has_partner(const struct thread *thread) {
+    for (const struct thread *other = threads_first(); other; other = other->next)
+        if (other != thread && other->state == THREAD_STARTED && other->loop.is_epoll &&
+            other->loop.file == thread->loop.file)
+            return true;
+    return false;
+}
+
+// True if the thread waits for its turn at a descriptor that it shares. Once that sharing is known,
+// the hooks end the turn at such a wait themselves.
+static bool is_parked(struct thread *thread) {
+    struct thread_wait note;
+    if (thread->loop.is_epoll && !thread->loop.is_shared && has_partner(thread))
+        thread->loop.is_shared = true;
+    return thread->loop.is_shared && wait_copy_note(thread, &note) &&
+           wait_is_for_work(note.kind, note.is_timed);
+}
+
+static int64_t time_stopped(const struct watch *watch, int64_t now) {
+    return now - watch->due > smaller(LATE, settings.stall) ? now - watch->due : 0;
+}
+
+static void stop_looking(struct watch *watch) {
+    sampling_stop_asking(watch->thread);
+    watch->dismissed = watch->turn.stall.began;
+    turn_clear(&watch->turn);
+}
+
+// Only a return to the poll proves that the thread has not left its loop for good. Until then a
+// stall is shown if the loop's epoll descriptor is still open, and no other poll may have taken
+// over.
+static void look(struct watch *watch, int64_t began, int64_t now) {
+    struct thread *thread = watch->thread;
+    struct turn *turn = &watch->turn;
+    if (!turn->stall.began)
+        turn->stall = (struct stall){STALL_LOOP, thread->id, .began = began, .is_ongoing = true};
+    if (has_closed(thread) && thread->loop.turn_began == began)
+        thread->loop.is_gone = true;
+    if (thread->loop.is_gone || is_parked(thread))
+        return stop_looking(watch);
+    turn_look(turn, thread, now, time_stopped(watch, now));
+    if (turn->is_counted || (thread->loop.is_epoll && !thread->loop.may_have_moved))
+        turn_report(turn, turn->stall.length >= LONG_STALL);
+    else
+        stall_log_remove(&turn->stall);
+    int64_t gap = smaller(turn->stall.length / LOOKS_AS_IT_GROWS, LONGEST_GAP);
+    watch->due = now + larger(gap, settings.stall / LOOKS_IN_A_STALL);
+}
+
+// Returns when the loop next needs a visit, or NEVER if it has no turn to be looked at.
+static int64_t visit(struct watch *watch) {
+    struct thread *thread = watch->thread;
+    struct turn *turn = &watch->turn;
+    int64_t began = thread->loop.turn_began, now = clock_now();
+    bool has_ended = turn->stall.began && thread->loop.long_turn.began == turn->stall.began;
+    if (has_ended && turn->looked) {
+        turn_end(turn, thread, time_stopped(watch, thread->loop.long_turn.ended));
+        turn_report(turn, true);
+    }
+    if (turn->stall.began && (has_ended || began != turn->stall.began))
+        stop_looking(watch);
+    if (!began || began == watch->dismissed)
+        return NEVER;
+    if (!turn->stall.began)
+        watch->due = began + settings.stall / 2;
+    if (now >= watch->due)
+        look(watch, began, now);
+    return began == watch->dismissed ? NEVER : watch->due;
+}
+
+static int64_t visit_all(void) {
+    int64_t due = NEVER;
+    find_new_loops();
+    for (struct watch *watch = watches; watch < watches + watch_count; task_pace()) {
+        struct thread *thread = watch->thread;
+        bool is_pinned = threads_pin(thread);
+        if (is_pinned && thread->loop.found == watch->found) {
+            due = smaller(due, visit(watch++));
+        } else {
+            turn_clear(&watch->turn);
+            *watch = watches[--watch_count];
+        }
+        if (is_pinned)
+            threads_unpin(thread);
+    }
+    return due;
+}
+
+// While it is awake, it comes round often enough to see each turn by the time that a look is due.
+static void run(void *unused) {
+    (void)unused;
+    int64_t round = settings.stall / 2, awake_until = 0, rested = 0;
+    for (bool is_resting = true;;) {
+        int64_t now = clock_now();
+        if (is_resting && loops_are_watched) {
+            awake_until = now + (now - rested < FEW_ROUNDS * round ? MANY_ROUNDS : 1) * round;
+            is_resting = false;
+        } else if (!is_resting && now >= awake_until) {
+            loops_are_watched = false;
+            rested = now;
+            is_resting = true;
+        }
+        int64_t due = visit_all();
+        task_pause(is_resting ? due : smaller(due, now + round));
+    }
+}
+
+void watchdog_job(void) {
+    if (task)
+        return task_wake(task);
+    arena_start(&arena);
+    task = task_start_small(run, NULL);
+}

@@ -1,9 +1,9 @@
-// Finds where event loops are while they stall.
+// Watches the turns of event loops from the server thread, and looks at a thread once its turn has
+// lasted half of PPROF_STALL. Until then it makes no system call for it, and while all loops sleep,
+// so does the watchdog.
 #pragma once
 
-#include "shim/profiles/store/counters.h"
+#include "shim/base/context.h"
 
-// The stalls profile. Its columns are stalls and nanoseconds, and its label's first word is an enum
-// wait_kind, or WATCHDOG_RUNNABLE.
-extern struct counters watchdog_counters;
-enum { WATCHDOG_RUNNABLE = UINT8_MAX };
+// SERVER_JOB_WATCH_LOOPS.
+SERVER_ONLY void watchdog_job(void);

@@ -57,6 +57,11 @@ SIGNAL_SAFE static inline bool wait_has_holder(int kind, bool is_timed) {
     return wait_is_for_lock(kind) || kind == WAIT_GIL || (kind == WAIT_FUTEX && !is_timed);
 }
 
+// True of the waits in which the threads of a pool sleep until they are given work.
+SIGNAL_SAFE static inline bool wait_is_for_work(int kind, bool is_timed) {
+    return kind == WAIT_CONDITION || (kind == WAIT_FUTEX && is_timed);
+}
+
 // A wait in progress, in the hook's frame. If a longjmp or a cancellation leaves that frame, the
 // thread's record is corrected when the thread next waits, releases a contended lock, or ends.
 struct wait {

@@ -3,7 +3,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
-#include "shim/profiles/stalls/watchdog.h"
+#include "shim/profiles/stalls/turn.h"
 #include "shim/profiles/store/cursor.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
@@ -38,7 +38,7 @@ struct counters history_cpu_counters = COUNTERS_TABLE();
 struct counters *const history_tables[CHANGES_TABLES] = {
     [HISTORY_HEAP] = &heap_counters,        [HISTORY_MMAP] = &mappings_counters,
     [HISTORY_MUTEX] = &contention_counters, [HISTORY_BLOCK] = &wait_counters,
-    [HISTORY_STALLS] = &watchdog_counters,  [HISTORY_CPU] = &history_cpu_counters,
+    [HISTORY_STALLS] = &turn_counters,      [HISTORY_CPU] = &history_cpu_counters,
 };
 
 static SERVER_STATE struct history history;

@@ -2,7 +2,7 @@
 
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
-#include "shim/profiles/stalls/watchdog.h"
+#include "shim/profiles/stalls/turn.h"
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
@@ -72,7 +72,7 @@ const struct report_kind report_kinds[] = {
     {"stalls", NULL, "stalls",
      "Where event loops were while they stalled. For latency that comes now and then.", &stalls,
      .has_delta = true, .has_past = true, .is_cumulative = true, .topic = CAVEAT_THREADS,
-     TEXT_BLOCK, &watchdog_counters, .read = stalls_report_read, stalls_report_label,
+     TEXT_BLOCK, &turn_counters, .read = stalls_report_read, stalls_report_label,
      stalls_report_annotate},
     {"goroutine", "threads", NULL, "What every thread is doing now. For a hang, use debug=2.",
      &threads, .has_delta = true, .topic = CAVEAT_THREADS, TEXT_COUNTS,

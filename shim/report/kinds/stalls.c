@@ -1,6 +1,6 @@
 // The stalls profile. A forked child shows only its own stalls.
 #include "shim/base/config/settings.h"
-#include "shim/profiles/stalls/watchdog.h"
+#include "shim/profiles/stalls/turn.h"
 #include "shim/profiles/waits/wait.h"
 #include "shim/report/kinds/kinds.h"
 
@@ -14,7 +14,7 @@ size_t stalls_report_label(struct counters_label label, struct profile_label *la
     (void)text;
     uint64_t state = label.words[0];
     labels[0] = (struct profile_label){
-        "state", .text = state == WATCHDOG_RUNNABLE ? "runnable" : wait_names[state].state};
+        "state", .text = state == TURN_RUNNABLE ? "runnable" : wait_names[state].state};
     return 1;
 }
 

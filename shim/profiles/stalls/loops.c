@@ -1,0 +1,188 @@
+#include "shim/profiles/stalls/loops.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/config/settings.h"
+#include "shim/process/self.h"
+#include "shim/process/threads/server_jobs.h"
+#include "shim/support/extremes.h"
+
+#include <sys/socket.h>
+
+// A thread lives in a poll once it has come back to it, and has spent this long in it, and this
+// part of the time since its first call. That leaves out start-up, and jobs that only check for
+// input as they work.
+#define LEAST_RESIDENCE (100 * MILLISECOND)
+enum { LEAST_CALLS = 2, LEAST_PART = 50 };
+
+// A loop that always has work never waits. So if epoll is a thread's only poll, this part of each
+// short turn counts as time in it.
+enum { TURN_PART = 10 };
+
+// A poll that looks nested becomes the home once the thread has made this many calls of it, and has
+// stayed away from the old home for as long as it lived there.
+enum { SUCCESSOR_CALLS = 32 };
+
+// What a thread knows of one poll that it makes.
+struct loops_site {
+    struct loops_call call; // the latest
+    uint32_t calls;
+    int64_t first_call, last_call, residence;
+};
+
+// The rival is the latest poll that is not the home. Until the thread has a loop, the two are just
+// its latest polls.
+static THREAD_LOCAL struct loops_site home, rival;
+
+SERVER_STATE _Atomic uint32_t loops_found;
+SERVER_STATE _Atomic bool loops_are_watched;
+
+// A compiler may copy a call, and a loop may size its array on the stack, so either address will
+// do.
+static bool is_same(const struct loops_call *known, const struct loops_call *call) {
+    if (known->kind == LOOPS_EPOLL || call->kind == LOOPS_EPOLL)
+        return known->kind == call->kind && known->file == call->file;
+    return (known->caller == call->caller || known->sp == call->sp) &&
+           (known->kind != LOOPS_ONE_FILE || call->kind != LOOPS_ONE_FILE ||
+            known->file == call->file || call->file < 0);
+}
+
+static bool outranks(const struct loops_call *call, const struct loops_call *other) {
+    return call->kind != other->kind ? call->kind > other->kind : call->sp > other->sp;
+}
+
+// A wait for one connection is a read with a time limit. A pair of sockets that has no names is
+// only a way to wake a loop.
+static bool is_connection(int file) {
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    return file >= 0 && KERNEL(getpeername, file, &peer, &size) == 0 && size > sizeof(sa_family_t);
+}
+
+static bool is_lived_in(const struct loops_site *site, int64_t now) {
+    return site->calls >= LEAST_CALLS && site->residence >= LEAST_RESIDENCE &&
+           site->residence * LEAST_PART >= now - site->first_call;
+}
+
+static COLD void end_long_turn(struct thread *thread, int64_t began) {
+    int64_t now = clock_now();
+    if (now - began < settings.stall || !self_is_active())
+        return;
+    struct thread_loop *loop = &thread->loop;
+    loop->long_turn.ended = now;
+    loop->long_turn.cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    loop->long_turn.sample_serial = thread->sample_serial;
+    loop->long_turn.began = began;
+    server_jobs_post(SERVER_JOB_WATCH_LOOPS);
+}
+
+static void end_turn(struct thread *thread, int64_t now) {
+    int64_t began = atomic_load_explicit(&thread->loop.turn_began, memory_order_relaxed);
+    if (began && unlikely(now - began >= settings.stall / 2))
+        end_long_turn(thread, began);
+    atomic_store_explicit(&thread->loop.turn_began, 0, memory_order_release);
+}
+
+// This stores the time and then reads the flag. The watchdog does the reverse before it rests, so
+// at least one of the two sees the other's store.
+static void begin_turn(struct thread *thread, int64_t now) {
+    thread->loop.turn_began = now;
+    if (unlikely(!loops_are_watched) && self_is_active() &&
+        !atomic_exchange(&loops_are_watched, true))
+        server_jobs_post(SERVER_JOB_WATCH_LOOPS);
+}
+
+void loops_end_turn(void) {
+    end_turn(local.thread, clock_coarse());
+}
+
+void loops_begin_turn(void) {
+    begin_turn(local.thread, clock_coarse());
+}
+
+static void publish_file(struct thread_loop *loop, const struct loops_call *call) {
+    loop->file = call->file;
+    loop->is_epoll = call->kind == LOOPS_EPOLL;
+}
+
+static void forget(struct thread *thread) {
+    thread->loop = (struct thread_loop){0};
+    home = (struct loops_site){0};
+}
+
+struct loops_site *loops_before_poll(const struct loops_call *call) {
+    struct thread *thread = local.thread;
+    if (!call->kind || !settings.stall || !thread || local.in_shim || !self_is_active())
+        return NULL;
+    struct thread_loop *loop = &thread->loop;
+    if (unlikely(loop->is_gone))
+        forget(thread);
+    int64_t now = clock_coarse();
+    struct loops_site *site = &home;
+    if (likely(is_same(&home.call, call))) {
+        end_turn(thread, now);
+        atomic_store_explicit(&loop->may_have_moved, false, memory_order_relaxed);
+        if (rival.calls && !outranks(&rival.call, call))
+            rival = (struct loops_site){0};
+    } else if (is_same(&rival.call, call)) {
+        site = &rival;
+    } else {
+        site = !loop->found && home.last_call <= rival.last_call ? &home : &rival;
+        *site = (struct loops_site){.first_call = now};
+    }
+    if (site == &rival && !call->is_instant && call->kind == LOOPS_EPOLL)
+        loop->may_have_moved = true;
+    if (unlikely(!loop->found) && call->kind == LOOPS_EPOLL) {
+        publish_file(loop, call);
+        if ((site == &home ? &rival : &home)->last_call < site->last_call &&
+            now - site->last_call < LEAST_RESIDENCE)
+            site->residence += (now - site->last_call) / TURN_PART;
+    }
+    site->call = *call;
+    site->calls += site->calls < SUCCESSOR_CALLS;
+    site->last_call = now;
+    return site;
+}
+
+static COLD void consider_move(struct thread *thread, struct loops_site *site, int64_t now) {
+    struct thread_loop *loop = &thread->loop;
+    if (site->call.kind != LOOPS_EPOLL && is_connection(site->call.file)) {
+        site->first_call = now;
+        site->residence = 0;
+        return;
+    }
+    if (loop->found && !outranks(&site->call, &home.call) &&
+        (site->calls < SUCCESSOR_CALLS ||
+         now - home.last_call < larger(home.last_call - home.first_call, 2 * SECOND))) {
+        loop->may_have_moved = true;
+        return;
+    }
+    home = *site;
+    rival = (struct loops_site){0};
+    *loop = (struct thread_loop){0};
+    publish_file(loop, &home.call);
+    loop->found = now;
+    loops_found++;
+    begin_turn(thread, now);
+}
+
+void loops_after_poll(struct loops_site *site, int file) {
+    struct thread *thread = local.thread;
+    if (!site || !thread || !self_is_active())
+        return;
+    int64_t now = clock_coarse();
+    site->call.file = file;
+    if (likely(site == &home && thread->loop.found)) {
+        publish_file(&thread->loop, &site->call);
+        return begin_turn(thread, now);
+    }
+    if (!site->call.is_instant)
+        site->residence += now - site->last_call;
+    if (is_lived_in(site, now))
+        consider_move(thread, site, now);
+}
+
+void loops_after_fork(void) {
+    if (local.thread && home.calls)
+        forget(local.thread);
+    rival = (struct loops_site){0};
+}
