@@ -168,6 +168,70 @@ static void print_dictionaries(void) {
 #endif
 }
 
+static void print_containers(void) {
+    FIELD(type_name, PyTypeObject, tp_name);
+    FIELD(type_base, PyTypeObject, tp_base);
+    FIELD(type_members, PyTypeObject, tp_members);
+    FIELD(type_deallocate, PyTypeObject, tp_dealloc);
+    FIELD(tuple_items, PyTupleObject, ob_item);
+    FIELD(list_items, PyListObject, ob_item);
+    FIELD(set_used, PySetObject, used);
+    FIELD(set_mask, PySetObject, mask);
+    FIELD(set_table, PySetObject, table);
+    FIELD(function_name, PyFunctionObject, func_name);
+    FIELD(function_closure, PyFunctionObject, func_closure);
+    FIELD(builtin_self, PyCFunctionObject, m_self);
+    FIELD(method_self, PyMethodObject, im_self);
+}
+
+static void print_generators(void) {
+#if MINOR <= 10
+    FIELD(generator_frame, PyGenObject, gi_frame);
+    FIELD(code_bytes, PyCodeObject, co_code);
+#else
+    FIELD(generator_frame, PyGenObject, gi_iframe);
+    FIELD(generator_state, PyGenObject, gi_frame_state);
+#endif
+#if MINOR == 9
+    FIELD(generator_state, PyFrameObject, f_executing);
+    FIELD(frame_stack_top, PyFrameObject, f_stacktop);
+    VALUE(running_state, 1);
+#else
+#if MINOR == 10
+    FIELD(generator_state, PyFrameObject, f_state);
+    FIELD(frame_stack_top, PyFrameObject, f_stackdepth);
+    FIELD(frame_stack, PyFrameObject, f_valuestack);
+#elif MINOR <= 13
+    FIELD(frame_stack_top, _PyInterpreterFrame, stacktop);
+#else
+    FIELD(frame_stack_top, _PyInterpreterFrame, stackpointer);
+#endif
+    VALUE(created_state, FRAME_CREATED);
+    VALUE(first_suspended_state, FRAME_SUSPENDED);
+    VALUE(last_suspended_state, FRAME_EXECUTING - 1);
+    VALUE(running_state, FRAME_EXECUTING);
+#endif
+}
+
+static void print_asyncio(void) {
+#if MINOR >= 13
+    FIELD(interpreter_modules, _PyRuntimeState, debug_offsets.interpreter_state.imports_modules);
+    FIELD(state_size, _PyRuntimeState, debug_offsets.thread_state.size);
+    VALUE(state_running_loop,
+          offsetof(_PyThreadStateImpl, asyncio_running_loop) - sizeof(PyThreadState));
+#else
+    FIELD(state_dict, PyThreadState, dict);
+#if MINOR == 12
+    FIELD(interpreter_modules, PyInterpreterState, imports.modules);
+#else
+    FIELD(interpreter_modules, PyInterpreterState, modules);
+#endif
+#endif
+#if MINOR >= 14
+    VALUE(state_tasks, offsetof(_PyThreadStateImpl, asyncio_tasks_head) - sizeof(PyThreadState));
+#endif
+}
+
 int main(void) {
     puts("{");
     VALUE(minor, MINOR);
@@ -179,6 +243,9 @@ int main(void) {
     print_code();
     print_objects();
     print_dictionaries();
+    print_containers();
+    print_generators();
+    print_asyncio();
 #if MINOR >= 13
     printf("    .checks = {");
     CHECK(runtime_state.interpreters_head, _PyRuntimeState, interpreters.head);

@@ -32,6 +32,19 @@ struct python_layout {
     int dict_keys, dict_values, values_items;
     int keys_size, keys_index_size, keys_kind, keys_count, keys_indexes;
 
+    int type_name, type_base, type_members, type_deallocate;
+    int tuple_items, list_items, set_used, set_mask, set_table;
+    int function_name, function_closure, builtin_self, method_self;
+
+    // From 3.11 a generator holds its frame, and the state is its own. Before, both are pointed to.
+    int generator_frame, generator_state, frame_stack_top, frame_stack, code_bytes;
+    int first_suspended_state, last_suspended_state, running_state, created_state;
+
+    // From 3.13 the first two are places in _PyRuntime, as above, and the others are counted from
+    // the end of a PyThreadState, whose size may differ between patch releases.
+    int interpreter_modules, state_size;
+    int state_dict, state_running_loop, state_tasks;
+
     int gil_holder; // from the condition on which threads wait for it
 
     // From 3.13 the runtime publishes some offsets itself: where each is, and what it must be.

@@ -8,6 +8,16 @@ SIGNAL_SAFE static inline uintptr_t python_objects_reference(struct peek *peek, 
     return peek_word(peek, field) & -sizeof field;
 }
 
+// The object in a field that one of the functions below has found, or 0 if it found none.
+SIGNAL_SAFE static inline uintptr_t python_objects_at(struct peek *peek, uintptr_t field) {
+    return field ? peek_word(peek, field) : 0;
+}
+
+// The first field after an object's header.
+SIGNAL_SAFE static inline uintptr_t python_objects_body(uintptr_t object) {
+    return object + python.layout->object_size;
+}
+
 SIGNAL_SAFE static inline uintptr_t python_objects_type_of(struct peek *peek, uintptr_t object) {
     return peek_word(peek, object + python.layout->object_type);
 }
@@ -41,6 +51,10 @@ SIGNAL_SAFE uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t
 
 // Where a dictionary keeps the value of one of its first keys, or 0.
 SIGNAL_SAFE uintptr_t python_objects_find_item(struct peek *peek, uintptr_t dict, const char *key);
+
+// A module in an interpreter's sys.modules, or 0. It goes through them one by one.
+SERVER_ONLY uintptr_t python_objects_find_module(struct peek *peek, uintptr_t interpreter,
+                                                 const char *name);
 
 // The name of a frame's module, if its function's name is too common to stand alone. It is empty
 // for the main script.

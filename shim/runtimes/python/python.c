@@ -122,6 +122,8 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
         return refuse(found.layout ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
     const struct python_layout *layout = found.layout;
     found.interpreter_threads = find_offset(&peek, &found, layout->interpreter_threads);
+    found.interpreter_modules = find_offset(&peek, &found, layout->interpreter_modules);
+    found.state_size = find_offset(&peek, &found, layout->state_size);
     found.interpreter_collecting = find_offset(&peek, &found, layout->interpreter_collector) +
                                    find_offset(&peek, &found, layout->collector_collecting);
     struct python_disassembler with = {module, find_function};

@@ -22,7 +22,7 @@ extern struct python {
     bool shares_module;                // it is linked into a program that has code of its own
     uintptr_t code_type, string_type;
     struct python_collector collector;
-    int interpreter_threads, interpreter_collecting;
+    int interpreter_threads, interpreter_collecting, interpreter_modules, state_size;
     void *(*this_thread_state)(void); // reads a pthread key, and no more
     int (*is_finalizing)(void);       // reads one word
     int (*is_initialized)(void);      // likewise
