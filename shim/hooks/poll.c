@@ -32,10 +32,8 @@ static ALWAYS_INLINE struct loops_call call_of(size_t count, int file, bool is_i
                                .is_instant = is_instant};
 }
 
-// Some versions of glibc declare that poll only writes the list, which the compiler must forget.
 static ALWAYS_INLINE struct loops_call call_of_list(const struct pollfd *files, nfds_t count,
                                                     bool is_instant) {
-    __asm__("" : "+r"(files));
     return call_of(count, count && is_on_stack(files, sizeof *files) ? files->fd : -1, is_instant);
 }
 
@@ -55,11 +53,13 @@ static ALWAYS_INLINE struct loops_call call_of_sets(int limit, const fd_set *in,
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // A poll that is to return at once is no wait. `list` is a list of descriptors or NULL, and can be
-// read once the kernel has.
+// read once the kernel has. Some versions of glibc declare it write-only, which the compiler is
+// made to forget.
 #define POLL(described, list, length, masked, name, parameters, arguments)                         \
     HOOK(int, name, parameters) {                                                                  \
-        struct loops_call call = described;                                                        \
         const struct pollfd *listed = list;                                                        \
+        __asm__("" : "+r"(listed));                                                                \
+        struct loops_call call = described;                                                        \
         call.caller = (uintptr_t)__builtin_return_address(0);                                      \
         call.sp = (uintptr_t)__builtin_frame_address(0);                                           \
         struct loops_site *site = loops_before_poll(&call);                                        \
@@ -96,7 +96,7 @@ static ALWAYS_INLINE struct loops_call call_of_sets(int limit, const fd_set *in,
     } else                                                                                         \
         PLAIN(name, arguments, object)
 
-#define LIST(instant, ...) POLL(call_of_list(files, count, instant), files, count, __VA_ARGS__)
+#define LIST(instant, ...) POLL(call_of_list(listed, count, instant), files, count, __VA_ARGS__)
 #define SETS(instant, ...) POLL(call_of_sets(count, in, out, instant), NULL, 0, __VA_ARGS__)
 #define EPOLL(instant, ...)                                                                        \
     POLL(((struct loops_call){.file = file, .kind = LOOPS_EPOLL, .is_instant = instant}), NULL, 0, \
