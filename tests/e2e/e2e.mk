@@ -8,6 +8,7 @@
 #   make test-firefox                the pages' tests, in Firefox
 #   make test-two-builds             compares two builds of one program, for twenty seeds
 #   make test-look-back              asks about an incident three minutes after it
+#   make test-healthy                redis and nginx under load for ten minutes have no stall
 #   make test-leaks                  asks for the leaks of each pattern of growth, with 20 seeds
 
 SOAK_SECONDS ?= 600
@@ -33,7 +34,7 @@ $(UNOPTIMIZED): $(call objects,unoptimized,$(SOURCES))
 	$(CC) $(LDFLAGS) $(LINKING) $^ $(ARCHIVES) -ldl -lpthread -o $@
 
 .PHONY: test-unmapping test-e2e test-firefox test-kernels test-look-back soak hazards
-.PHONY: test-two-builds test-leaks
+.PHONY: test-two-builds test-leaks test-healthy
 test-e2e: $(LIBRARY) $(UNOPTIMIZED)
 	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
 
@@ -49,6 +50,9 @@ test-kernels: $(LIBRARY)
 
 test-look-back: $(LIBRARY)
 	LOOK_BACK_SECONDS=180 $(PYTEST) -n 2 tests/e2e/report/test_history.py $(TESTS)
+
+test-healthy: $(LIBRARY)
+	HEALTHY_SECONDS=600 $(PYTEST) -n 2 tests/e2e/stalls/test_stalls.py -k healthy $(TESTS)
 
 test-leaks: $(LIBRARY)
 	$(PYTEST) tests/e2e/report/leaks_at_length.py $(TESTS)
