@@ -27,27 +27,34 @@ struct head {
     uint32_t count, is_full;
 };
 
-// Nameless code is called after its module and offset.
-static bool is_telling(const char *name) {
-    return !strstr(name, "+0x") &&
-           (*name != '[' || strcmp(name, frame_made_up_name(FRAME_COLLECTOR)) == 0);
+// How much a function's name tells. A script's says more than that of the extension that it calls.
+enum rank { RANK_NONE, RANK_NAMELESS, RANK_LIBRARY, RANK_OWN, RANK_SCRIPT };
+
+// Nameless code is called after its module and offset, and a made-up frame is in brackets.
+static enum rank rank_of(const struct profile_location *location, const char *name, bool is_own) {
+    if (strcmp(name, frame_made_up_name(FRAME_COLLECTOR)) == 0)
+        return RANK_SCRIPT;
+    if (*name == '[' || strstr(name, "+0x"))
+        return RANK_NAMELESS;
+    return !is_own ? RANK_LIBRARY : location->mapping ? RANK_OWN : RANK_SCRIPT;
 }
 
-// Failing a function of the program's own, the innermost that has a name, or else the leaf.
+// The innermost of those that tell most.
 static const char *find_function(const struct builder *builder, size_t depth) {
-    const char *found = NULL;
+    const char *found = frame_made_up_name(FRAME_NO_STACK);
+    enum rank highest = RANK_NONE;
     for (size_t i = 0; i < depth; i++) {
         const struct profile_location *location = builder_location_at(builder, i);
-        size_t own = library_frames_count(builder->profile, location);
+        size_t first_own = library_frames_count(builder->profile, location);
         for (size_t line = 0; line < location->line_count; line++) {
-            const char *name = location->lines[line].name;
-            if (line >= own && is_telling(name))
-                return name;
-            if (!found || (!is_telling(found) && is_telling(name)))
-                found = name;
+            enum rank rank = rank_of(location, location->lines[line].name, line >= first_own);
+            if (rank > highest) {
+                highest = rank;
+                found = location->lines[line].name;
+            }
         }
     }
-    return found ? found : frame_made_up_name(FRAME_NO_STACK);
+    return found;
 }
 
 static void append_name(struct buffer *out, const char *name) {

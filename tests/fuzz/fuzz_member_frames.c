@@ -28,6 +28,7 @@ static const char *const routes[] = {
     "cmdline?",
     "symbol?0x1+0x2&",
     "history?",
+    "stalls?debug=1&",
 };
 
 static struct descriptor rendezvous, port;
