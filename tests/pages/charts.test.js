@@ -5,8 +5,8 @@ const assert = require("node:assert/strict");
 const test = require("node:test");
 const {load} = require("./support.js");
 
-const {Past, memorySeries, findGrowth, explainGrowth, endOfLevel} =
-  load("index_series", "index_memory", "index_plots");
+const {Past, memorySeries, findGrowth, explainGrowth, endOfLevel, findBurst, groupStalls,
+  parametersOfStalls} = load("index_series", "index_memory", "index_plots", "index_marks");
 
 const MIB = 2 ** 20;
 
@@ -54,6 +54,27 @@ test("a span of lock delay reaches to where its holder is charged", () => {
   const steps = [0, 1, 1, 1, 0.2, 0, 3, 1, 1].map((value, from) => ({value, from, to: from + 1}));
   assert.deepEqual([0, 1, 6, 7].map(index => endOfLevel(steps, steps[index], 11)), [1, 5, 8, 19]);
   assert.equal(endOfLevel(steps, steps[1], 0), 2);
+});
+
+test("in an hour, a burst of two seconds keeps its height, and a click near it picks all of it", () => {
+  for (const usual of [0, 0.5]) {
+    const time = [0, 900, 1800.4, 1801.4, 1802.4, 1803.4, 3600];
+    const extra = [0, 0, 0, 0.2, 1.2, 2, 2];
+    const steps = pastOf(0, 3600, [{time, cpu_seconds: time.map((at, point) => usual * at + extra[point])}])
+      .rate("cpu_seconds").map((step, index) => ({...step, index}));
+    const {top, chosen} = findBurst(steps, 1750, 1822);
+    assert.ok(top.value > usual + 0.8);
+    assert.deepEqual([chosen[0].index, chosen.at(-1).index], [1800, 1804]);
+    assert.equal(findBurst(steps, 1000, 1072).chosen.length, 73);
+  }
+});
+
+test("stalls that are close together share a mark, which opens them all", () => {
+  const worker = (pid, ...times) =>
+    ({pid, time: [0, 100], stalls: times.map(time => ({time, seconds: 0.2}))});
+  const past = pastOf(5, 100, [worker(1, 50, 10, 1), worker(2, 11.5)]);
+  assert.deepEqual(groupStalls(past, 2).map(parametersOfStalls),
+    [{debug: 1, at: "10.0015", seconds: "1.501"}, {debug: 1, pid: 1, at: "50.0015"}]);
 });
 
 // A hundred seconds. Each series is a function of the second, in MiB.

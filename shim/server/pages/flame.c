@@ -4,6 +4,7 @@
 //   a location   [mapping, name, file, line, name, file, line, ...], outermost first
 //   a sample     [thread, process, pid, values..., shared, locations...], outermost first
 //   a thinned    [index of a sample, its label one_in]
+//   an idle      index of a sample
 //
 // A stack starts with `shared` locations of the sample before it, which are not written again.
 #include "shim/server/pages/flame.h"
@@ -159,6 +160,10 @@ static void write_samples(struct writer *writer, const struct profile *profile) 
         if (one_in)
             buffer_format(writer->page, "%s[%zu,%" PRId64 "]", count++ ? "," : "", i, one_in);
     }
+    buffer_append_text(writer->page, "],\n\"idle\":[");
+    for (size_t i = 0, count = 0; i < profile->sample_count; i++)
+        if (profile_find_label(&profile->samples[order[i]], "idle"))
+            write_number(writer, count++ ? ',' : ' ', (int64_t)i);
     buffer_append_text(writer->page, "]");
 }
 

@@ -87,7 +87,10 @@ function offerToShare({kept}) {
 
 function start() {
   const data = readData();
-  if (data.error !== undefined) return showFailure(data.error);
+  if (data.error !== undefined) {
+    showLinks(data);
+    return showFailure(data.error);
+  }
   const saved = JSON.parse(byId("saved")?.textContent ?? "{}");
   byId("saved")?.remove();
   const source = document.documentElement.outerHTML;
@@ -95,6 +98,7 @@ function start() {
   byId("viewer").hidden = byId("save").hidden = false;
   if (saved.theme) Object.assign(theme, {chosen: saved.theme}).apply();
   else offerToShare(data);
+  if (!saved.theme) showLinks(data);
   if (saved.view && !location.hash) history.replaceState(null, "", "#" + saved.view);
   data.asked = saved.asked ?? Object.fromEntries(server.query);
   const viewer = new Viewer(data, saved.bases ?? {});

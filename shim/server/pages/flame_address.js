@@ -6,7 +6,7 @@
 // inverted graph does the reverse.
 const PLAIN_VIEW = {
   type: null, process: null, thread: null, inverted: false, search: "", zoom: [], leaves: [],
-  sort: "self", reversed: false, picked: null, base: null, baseProcess: null,
+  sort: "self", reversed: false, picked: null, base: null, baseProcess: null, idle: null,
 };
 
 function readView(hash) {

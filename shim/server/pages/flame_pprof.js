@@ -78,18 +78,20 @@ function readPprof(bytes, keepsAllFrames) {
   const beforeParameters = /^(?:\(anonymous namespace\)|operator\(\)|[^(])*/;
   const isDropped = strings.map(name => pattern && dropped.test(name.match(beforeParameters)[0]));
 
-  const thinned = [];
+  const [thinned, idle] = [[], []];
   const samples = profile.messages(2).map((sample, index) => {
     const labels = new Map(sample.messages(3).map(label => [strings[label.number(1)], label]));
     const stack = dropFrames(sample.numbers(1).reverse().flatMap(id => lines.get(id)), isDropped);
     const values = sample.numbers(2);
     if (labels.has("one_in")) thinned.push([index, labels.get("one_in").number(3)]);
+    if (labels.has("idle")) idle.push(index);
     return [labels.get("thread")?.number(2) ?? 0, labels.get("process")?.number(2) ?? 0,
       labels.get("pid")?.number(3) ?? 0, ...types.map((_, column) => values[column] ?? 0),
       0, ...stack.map(line => line.at(-1))];
   });
   return {
     types, locations, samples, thinned, comments,
+    idle: idle.length || comments.some(comment => comment.includes("idle=on")) ? idle : undefined,
     mappings: [0, ...profile.messages(3).map(mapping => mapping.number(5))],
     strings: strings.slice(1).map(text => text.trimStart()),
     timeMillis: profile.number(9) / 1e6,

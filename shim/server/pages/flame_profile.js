@@ -20,6 +20,7 @@ class Profile {
     const strings = ["", ...data.strings];
     this.isDelta = data.isDelta;
     this.thinned = new Map(data.thinned);
+    this.idle = new Set(data.idle);
     this.period = data.period;
     this.durationNanos = data.durationNanos;
     this.types = data.types.map(([name, unit]) => ({name: strings[name], unit: strings[unit]}));

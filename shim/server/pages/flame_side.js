@@ -15,16 +15,19 @@ const profiles = new WeakMap();
 
 class Side {
   // `process` and `thread` are null for all of them. `programs`, if given, is a set of their names.
-  constructor(data, {process = null, thread = null, programs = null} = {}) {
+  // `idle` is "on" or "off", or null for what was asked.
+  constructor(data, {process = null, thread = null, programs = null, idle = null} = {}) {
     if (!profiles.has(data)) profiles.set(data, new Profile(data));
     Object.assign(this, {data, process, thread, programs, profile: profiles.get(data)});
     this.asked = data.asked ?? {};
+    this.showsIdle = /^\s*(on|true|yes|y|1)\s*$/i.test(idle ?? this.asked.idle);
     this.labels = [...new Set(this.profile.processes)].filter(Boolean);
   }
 
   has(sample) {
-    const {processes, threads} = this.profile;
-    return (this.process === null || processes[sample] === this.process) &&
+    const {processes, threads, idle} = this.profile;
+    return (this.showsIdle || !idle.has(sample)) &&
+      (this.process === null || processes[sample] === this.process) &&
       (this.thread === null || threads[sample] === this.thread) &&
       (!this.programs || this.programs.has(programOf(processes[sample])));
   }
@@ -66,7 +69,9 @@ class Side {
 
   // The side of `data` that this one is compared with. `named` is a process that the reader chose.
   counterpart(data, named = null) {
-    const other = new Side(data, {thread: this.thread});
+    // Idle threads can be left out only if both sides tell them.
+    this.showsIdle ||= !data.idle;
+    const other = new Side(data, {thread: this.thread, idle: this.showsIdle ? "on" : "off"});
     const own = this.onlyProcess;
     if (named !== null && (own === null || own === named))
       throw new Error(`Pick one other process, to compare it with ${named}.`);
@@ -125,6 +130,8 @@ class Side {
     return [
       this.data.fileName && this.describeStranger(own, comparison),
       isEmpty && chosen.length && `The other profile has no samples of ${chosen.join(", ")}.`,
+      !this.data.idle && own.profile.idle.size &&
+        "The other profile does not tell which threads were idle, so they are shown in both.",
       isScaled(scale) && `The other profile is scaled by ${scale.toFixed(2)}, for its ` +
         (scale === comparison.scale ? "length." : "length and its rate of samples."),
       this.hasWholeStacks !== own.hasWholeStacks && `Only ${own.hasWholeStacks ? "this" : "the other"} ` +

@@ -11,6 +11,7 @@ const TYPE_WORDS = {
   inuse_objects: ["object in use", "objects in use"],
   inuse_space: ["in use"],
   contentions: ["wait", "waits"],
+  stalls: ["stall", "stalls"],
   delay: ["of delay"],
   faults: ["page fault", "page faults"],
   goroutine: ["thread", "threads"],
@@ -46,14 +47,17 @@ function showComments(notes, all) {
   box.lastElementChild.replaceChildren(...comments.map(comment => element("li", "", comment)));
 }
 
-function showEmptiness({root, profile}, {name}, view) {
+function showEmptiness({root, profile}, {name}, view, idleLeftOut) {
   const isEmpty = !root.weight;
   byId("scroller").hidden = byId("top").hidden = isEmpty;
   byId("graph").lastElementChild.hidden = isEmpty;
   byId("empty").hidden = !isEmpty;
   const chosen = view.thread ?? view.process;
-  byId("empty").textContent = chosen !== null ? `${chosen || "That one"} has no samples here.`
+  byId("empty").textContent =
+    idleLeftOut ? "Every thread only waited for work. Show idle threads to see where."
+    : chosen !== null ? `${chosen || "That one"} has no samples here.`
     : profile.count ? `No ${name} here. Try another sample type or filter.`
+    : profile.types[0].name === "stalls" ? `No event loop stalled${profile.isChange ? " in this time" : ""}.`
     : profile.isDelta ? "Nothing changed during the recording."
     : name === "cpu" ? "No CPU samples. If the program is idle, wall shows where it waits."
     : "Nothing has been recorded in this profile.";

@@ -32,6 +32,7 @@ class Viewer {
     byId("reset").onclick = () => this.resetZoom();
     byId("across").onclick = () => change({[this.view.inverted ? "zoom" : "leaves"]: []}, true);
     byId("uncompare").onclick = () => change({base: null, baseProcess: null}, true);
+    byId("idle").onclick = () => change({idle: this.sides[0].showsIdle ? "off" : "on"});
     byId("next-match").onclick = () => this.showNextMatch();
     byId("search").oninput = () => change({search: byId("search").value, picked: null});
     byId("scroller").addEventListener("scroll", () => this.pointToMatch());
@@ -69,7 +70,7 @@ class Viewer {
     if (byId("search").value !== view.search) byId("search").value = view.search;
     if (differs("base") || (view.base && this.base !== this.bases.known.get(view.base)))
       this.showBase();
-    else if (differs("type", "process", "baseProcess", "thread", "inverted", across)) this.rebuild();
+    else if (differs("type", "process", "baseProcess", "thread", "idle", "inverted", across)) this.rebuild();
     else if (differs(along)) this.graph.zoom(this.tree.find(view[along]));
     else if (differs("search", "sort", "reversed")) this.showRows();
     else this.showMarks();
@@ -134,7 +135,8 @@ class Viewer {
   // Lists a filter's labels, the heaviest first, with their shares of what the other lets through.
   showFilter(key, labelOf, everything) {
     const values = this.own.values[this.column];
-    const side = new Side(this.data, {...this.view, [key]: null});
+    const idle = this.sides[0].showsIdle ? "on" : "off";
+    const side = new Side(this.data, {...this.view, idle, [key]: null});
     const chosen = this.view[key];
     const weights = new Map(chosen === null ? [] : [[chosen, 0]]);
     let whole = 0;
@@ -152,6 +154,23 @@ class Viewer {
       new Option(`${label || "(unnamed)"} · ${formatShare(weights.get(label), whole)}`)));
     select.selectedIndex = labels.indexOf(chosen) + 1;
     select.onchange = () => this.change({[key]: labels[select.selectedIndex - 1] ?? null});
+  }
+
+  // Returns the idle threads' part of the chosen samples, if it is left out.
+  showIdle() {
+    const [{showsIdle}, other] = this.sides;
+    const side = new Side(this.data, {...this.view, idle: "on"});
+    let [idle, whole] = [0, 0];
+    this.own.values[this.column].forEach((value, sample) => {
+      whole += side.has(sample) ? value : 0;
+      idle += side.has(sample) && this.own.idle.has(sample) ? value : 0;
+    });
+    byId("idle").hidden = !this.sides.some(({profile}) => profile.idle.size);
+    byId("idle").disabled = Boolean(other && !other.data.idle);
+    byId("idle").setAttribute("aria-pressed", showsIdle);
+    byId("idle").textContent =
+      `Idle threads ${showsIdle ? "shown" : "left out"} · ${formatShare(idle, whole)}`;
+    return showsIdle ? 0 : idle;
   }
 
   // A zoom in the other direction lives on as a filter, which the title names.
@@ -187,7 +206,7 @@ class Viewer {
     this.showFilter("process", own.processes, data.asked.pid ? "" : "All processes");
     this.showFilter("thread", own.threads, "All threads");
     showSummary(tree, own.types[this.column], data);
-    showEmptiness(tree, own.types[this.column], view);
+    showEmptiness(tree, own.types[this.column], view, this.showIdle());
     this.graph.show(tree, tree.find(view.inverted ? view.leaves : view.zoom), title);
     this.showZoom();
     if (this.graph.palette?.profile !== this.profile) this.choosePalette();

@@ -17,6 +17,24 @@ function endOfLevel(steps, step, lag) {
   return lag && step.value ? steps.find(isOver)?.to ?? step.to + lag : step.to;
 }
 
+// A burst is judged against the steps this far on each side, at least.
+const SURROUNDING_STEPS = 30;
+
+// What a click on the steps from `first` to `last` means: the burst that the highest of them is in,
+// with a step more at each end for its edges; or all of them, if none stands out.
+function findBurst(steps, first, last) {
+  const valueAt = index => steps[index]?.value ?? 0;
+  const near = steps.slice(Math.max(0, first - SURROUNDING_STEPS), last + 1 + SURROUNDING_STEPS);
+  const usual = near.map(({value}) => value ?? 0).sort((a, b) => a - b)[near.length >> 1];
+  const top = greatest(steps.slice(first, last + 1), ({value}) => value ?? -1);
+  if (!(top.value > 1.5 * usual)) return {top, chosen: steps.slice(first, last + 1)};
+  const level = usual + (top.value - usual) / 3;
+  let [from, to] = [steps.indexOf(top), steps.indexOf(top)];
+  while (valueAt(from) > level) from--;
+  while (valueAt(to) > level) to++;
+  return {top, chosen: steps.slice(Math.max(0, from), to + 1)};
+}
+
 // The processes are added up.
 const ratePlotter = (key, unit, route, lag = 0) => (past, format) => {
   const steps = past.rate(key).map((step, index) =>
@@ -31,19 +49,19 @@ const ratePlotter = (key, unit, route, lag = 0) => (past, format) => {
     latest: () => ({figures: figuresOf(steps.at(-1).value), note: joinNotes(lackOf(steps.at(-1)))}),
 
     pick(from, to, isMoment) {
-      const spanned = steps.filter(step => step.to >= from && step.from <= to);
-      const chosen = isMoment ? [greatest(spanned, ({value}) => value ?? -1)] : spanned;
-      const measured = chosen.filter(({value}) => value !== null);
+      const first = Math.max(0, steps.findLastIndex(step => step.from <= from));
+      const last = Math.max(first, steps.findLastIndex(step => step.from <= to));
+      const {top, chosen} = isMoment ? findBurst(steps, first, last) : {chosen: steps.slice(first, last + 1)};
+      const measured = (top ? [top] : chosen).filter(({value}) => value !== null);
       const at = chosen[0].from;
       const seconds = endOfLevel(steps, chosen.at(-1), lag) - at;
       const lost = past.processes.find(({absence, time}) =>
         absence && time[0] < at + seconds && time.at(-1) > at);
-      const length = isMoment ? "" : `${Math.round(chosen.length * past.step)} s from `;
-      const over = Math.round(isMoment ? chosen[0].over : 0);
+      const over = Math.round(top?.over ?? 0);
       return {
         figures: figuresOf(measured.length
           ? measured.reduce((sum, {value}) => sum + value, 0) / measured.length : null),
-        note: joinNotes(length + formatClock(at),
+        note: joinNotes(`${Math.round(chosen.length * past.step)} s from ${formatClock(at)}`,
           over > 2 * past.step && `mean of ${over} s`, lackOf(chosen.find(({lacks}) => lacks)),
           lost && `${nameOf(lost)} ${lost.absence}`),
         span: [at, at + seconds],

@@ -1,7 +1,8 @@
 // The history's series, for the charts. A value is null where it was not measured.
 "use strict";
 
-const MOST_STEPS = 300;
+// An hour in steps of a second, so that a short burst keeps its height.
+const MOST_STEPS = 3600;
 
 // The indexes of the first and last points that it takes to cover a span.
 function pointsAround(times, from, to) {

@@ -12,8 +12,6 @@ function showRates(rates) {
     const {item, field} = rateControls.get(name);
     if (field.value === field.defaultValue) field.value = value.textContent;
     field.defaultValue = value.textContent;
-    if (name === "PPROF_HISTORY_HZ")
-      byId("cpu-history").hidden = !mayChangeSettings || value.textContent !== "off";
     patch(item.children[2], differences);
     if (!mayChangeSettings) patch(item.children[1], value);
   }
@@ -49,5 +47,4 @@ for (const item of byId("rates").children) {
   if (mayChangeSettings) value.replaceChildren(field, " ", button, verdict);
 }
 
-byId("cpu-history").lastElementChild.onclick = () => changeSetting("PPROF_HISTORY_HZ", "19");
 showRates(servedRates);

@@ -9,6 +9,7 @@ const MOST_LEAKS = 3;
 const LIVE_PARTS = ["h1", "#unseen", ".routes td:first-child", "#processes", "#reach", "#fixed-settings"];
 
 const charts = makeCharts();
+const marks = new Marks(charts[0]);
 const state = {past: null, findings: [...byId("findings").cloneNode(true).children], leaks: []};
 
 const listedProcesses = () => [...byId("processes").rows].slice(1)
@@ -50,6 +51,15 @@ function showFindings() {
   patch(byId("findings"), list);
 }
 
+// A caveat has the reason, unless the user has turned the samples off.
+function showWhyCpuIsNotKept() {
+  const caveat = [...byId("unseen").querySelectorAll("li")]
+    .find(item => /Past CPU samples/.test(item.textContent));
+  const isOff = rateControls.get("PPROF_HISTORY_HZ").field.defaultValue === "off";
+  byId("cpu-history").textContent =
+    isOff ? caveat?.textContent ?? "Past CPU samples are not kept, since PPROF_HISTORY_HZ is off." : "";
+}
+
 // This page as it is now. Our policy lets no script parse markup, so the request does that.
 function fetchIndex() {
   return new Promise((resolve, reject) => {
@@ -67,7 +77,7 @@ const historyPoll = new Poll(REFRESH_MILLIS, async signal => {
     .finally(() => clearTimeout(patience)));
   state.past = new Past(reply, state.past);
   byId("state").hidden = !state.past.processes.length;
-  for (const chart of charts) chart.show(state.past);
+  for (const chart of [...charts, marks]) chart.show(state.past);
   return state.past.hasSilent;
 });
 
@@ -85,6 +95,7 @@ const indexPoll = new Poll(REFRESH_MILLIS, async () => {
     document.querySelectorAll(selector).forEach((node, index) => patch(node, models[index]));
   }
   showRates(page.getElementById("rates"));
+  showWhyCpuIsNotKept();
   state.findings = [...page.getElementById("findings").children];
   showFindings();
   return state.past?.hasSilent;

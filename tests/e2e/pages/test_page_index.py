@@ -18,11 +18,6 @@ def highest(browser, chart):
 
 def test_a_span_of_a_chart_opens_its_profile(gallery, browser):
     host = gallery()
-    browser.open(host.url())
-    wait_until(lambda: browser.text("#cpu-history"))
-    browser.find("#cpu-history button").click()
-    wait_until(lambda: not browser.text("#cpu-history"))
-    assert host.get("config").json()["history_hz"] == 19
     time.sleep(1.2)
     began = time.monotonic()
     assert host.ask("burst") == host.ask("change") == "done"
@@ -39,11 +34,29 @@ def test_a_span_of_a_chart_opens_its_profile(gallery, browser):
         .move_to_element_with_offset(plot, -reach, 0).release().perform()
     wait_until(lambda: "burst" in browser.table())
     assert browser.figures()["burst"][1] == pytest.approx(2e9, 0.15)
+    span = browser.text("#summary").partition(" in ")[2].partition(" (")[0]
+    browser.follow("#links a[href*='/wall?']")
+    assert "burst" in browser.table() and f" in {span}" in browser.text("#summary")
+    browser.follow("#links a[href*='/stalls?']")
+    assert browser.text("#empty") == "No event loop stalled in this time."
+    browser.follow("#links a[href*='debug=1']")
+    assert browser.text("pre").startswith("No stall was seen in the ")
 
     browser.open(host.url())
     assert highest(browser, "#memory") >= 32 * MIB
     browser.find("#memory svg").send_keys(Keys.END, Keys.SHIFT, Keys.HOME, Keys.NULL, Keys.ENTER)
     wait_until(lambda: browser.figures().get("load_cache") == (24 * MIB, 24 * MIB))
+
+
+def test_without_past_cpu_samples_the_page_says_why_and_offers_the_rest(gallery, browser):
+    host = gallery(PPROF_HISTORY_HZ="0")
+    time.sleep(1.2)
+    browser.open(host.url())
+    browser.await_text("#cpu-history", "since PPROF_HISTORY_HZ is off")
+    highest(browser, "#cpu")
+    browser.find("#cpu svg").send_keys(Keys.END, Keys.SHIFT, Keys.HOME, Keys.NULL, Keys.ENTER)
+    browser.await_text("#waiting", "no CPU samples were kept")
+    assert "stalls" in browser.text("#links")
 
 
 def test_a_deadlock_is_said_first_everywhere(gallery, browser):
