@@ -104,6 +104,7 @@ SERVER_ONLY kinds_record leaks_report_record, faults_report_record;
 SERVER_ONLY kinds_label leaks_report_label, stalls_report_label;
 SERVER_ONLY snapshot_reader stalls_report_read;
 SERVER_ONLY kinds_annotate stalls_report_annotate;
+SERVER_ONLY int64_t stalls_report_count(void);
 
 // The frequency for a timed profile; 0, with a comment, if sampling is off.
 SERVER_ONLY int64_t cpu_report_choose_hz(struct profile *profile,

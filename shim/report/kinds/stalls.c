@@ -22,3 +22,10 @@ void stalls_report_annotate(struct profile *profile) {
     if (settings.stall == 0)
         profile_add_comment(profile, "Stalls are not recorded (PPROF_STALL is 0).");
 }
+
+// On the index, the name beside this number opens the list.
+int64_t stalls_report_count(void) {
+    size_t count;
+    stall_log_get(&count);
+    return (int64_t)count;
+}

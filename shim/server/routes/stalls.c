@@ -157,11 +157,11 @@ static const char *describe_event(struct arena *arena, const struct stall_list_e
 static void write_stall(const struct listing *listing, const struct listed *item) {
     struct arena *arena = listing->arena;
     const struct stall *stall = &item->entry->stall;
+    struct moment_text began = moment_format_exactly(stall->began + listing->offset);
     buffer_append_text(listing->out, "\n");
-    write_line(listing, "%s %s for %s%s, in %s",
-               moment_format_exactly(stall->began + listing->offset).text,
-               describe_event(arena, item->entry), moment_format_length(stall->length).text,
-               stall->is_ongoing ? " and still is" : "", item->entry->function);
+    write_line(listing, "%s %s for %s%s, in %s", began.text, describe_event(arena, item->entry),
+               moment_format_length(stall->length).text, stall->is_ongoing ? " and still is" : "",
+               item->entry->function);
     write_line(listing, "process %" PRId64 " (%s)%s, %s%s", item->answer->info.pid,
                item->answer->info.name, item->answer->has_exited ? ", which has exited" : "",
                stall->thread ? arena_format(arena, "thread %d", (int)stall->thread)
@@ -171,9 +171,13 @@ static void write_stall(const struct listing *listing, const struct listed *item
     if (stall->runnable >= notable)
         write_line(listing, "It waited for a processor for %s of that.",
                    moment_format_length(stall->runnable).text);
-    if (stall->time_in_stack > 0 && stall->time_in_stack < stall->length - notable)
-        write_line(listing, "It moved about. This stack stands for %s, and no other for more.",
-                   moment_format_length(stall->time_in_stack).text);
+    if (settings.history && stall->time_in_stack > 0 &&
+        stall->time_in_stack < stall->length - notable)
+        write_line(listing,
+                   "This stack is one sample of several. %s?format=flame&pid=%" PRId64
+                   "&at=%s&seconds=%" PRId64 " has them all.",
+                   stall->kind == STALL_LOOP ? "stalls" : "wall", item->answer->info.pid,
+                   began.text, stall->length / SECOND + 2);
     if (!*item->entry->frames)
         write_line(listing, "There was no space for its stack%s.",
                    item->answer->has_exited ? "" : ": ask with its pid and time");

@@ -117,6 +117,19 @@ def test_a_gil_that_is_kept_for_seconds_is_named_by_its_python_function(holds):
     assert "the GIL was held" in listed(host)[1] and "waiting for the GIL" in findings(host)[0]
 
 
+def test_a_hundred_workers_that_stall_are_one_finding_and_a_bounded_list(holds):
+    host = holds()
+    host.play("workers")
+    wait_until(lambda: re.search(r"stalled 300 times.*took 2", " ".join(findings(host))))
+    heading, *stalls, rest = listed(host)
+    assert len(stalls) == 256 and "older stalls are left out" in rest
+    assert all("\nserve_slowly(...)" in stall for stall in stalls)
+    assert stalls == sorted(stalls, key=lambda stall: stall.split()[0], reverse=True)
+    [ended] = findings(host)
+    assert ", in 100 processes, " in ended
+    assert ended.startswith("holds’s event loop stalled") and "in serve_slowly" in ended
+
+
 @pytest.mark.parametrize("setting", ["PPROF_STALL", "PPROF_HISTORY", "PPROF_MUTEX_FRACTION"])
 def test_the_list_says_which_setting_hides_stalls(holds, setting):
     [heading] = listed(holds(env={setting: 0}), "&ago=1s")

@@ -1,8 +1,9 @@
-// Locks that are held for seconds, and others that only look so. Each scene reports for how long a
-// thread was kept waiting.
+// Locks that are held for seconds, another that only looks so, and workers whose loops stall. A
+// scene with a long hold reports for how long a thread was kept waiting.
 #include "tests/hosts/known/known.h"
 
 #include <stdatomic.h>
+#include <sys/epoll.h>
 
 #define LONG (2600 * MILLISECOND)
 
@@ -73,8 +74,31 @@ static void hot(void) {
         pthread_join(threads[i], NULL);
 }
 
+SITE void serve_slowly(int64_t length) {
+    struct timespec span = known_timespec(length);
+    nanosleep(&span, NULL);
+}
+
+// Each has three stalls, and the first worker's are much the longest.
+static void workers(void) {
+    for (int worker = 0; worker < 100; worker++) {
+        if (fork() != 0)
+            continue;
+        struct epoll_event events[8];
+        int poller = epoll_create1(0);
+        for (int turn = 1;; turn++) {
+            epoll_wait(poller, events, COUNT(events), turn <= 90 ? 30 : -1);
+            if (turn > 60 && turn % 10 == 0)
+                serve_slowly(worker ? 300 * MILLISECOND : 2 * SECOND);
+        }
+    }
+}
+
 int main(void) {
-    static const struct scene scenes[] = {
-        {"blocked", blocked}, {"busy", busy}, {"until_told", until_told}, {"hot", hot}};
+    static const struct scene scenes[] = {{"blocked", blocked},
+                                          {"busy", busy},
+                                          {"until_told", until_told},
+                                          {"hot", hot},
+                                          {"workers", workers}};
     return known_serve(scenes, COUNT(scenes));
 }
