@@ -10,6 +10,7 @@
 #include "shim/process/signals/signal.h"
 #include "shim/process/signals/spare_stack.h"
 #include "shim/process/threads/server_thread.h"
+#include "shim/profiles/cpu/unasked.h"
 #include "shim/profiles/threads/lifecycle.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/fast_io.h"
@@ -164,7 +165,13 @@ system_call *choose_call(long number, long a, long b, long c) {
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
         return wait_in_kernel;
+    case RING_SETUP_CALL:
+        unasked_note_hooked_ring();
+        break;
     case RING_WAIT_CALL:
+        // A call that waits for all that it submits, as libuv's do, leaves nothing in flight.
+        if ((unsigned)b > (unsigned)c)
+            unasked_note_ring_requests();
         return (unsigned)c ? wait_in_ring : NEXT;
     case SYS_unshare:
         return a && privilege_moves_process(a) ? call_alone : NEXT;

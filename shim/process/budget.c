@@ -203,6 +203,13 @@ void budget_stop(struct budget_timer timer, enum budget_account account) {
     own.new_debt += debt;
 }
 
+int64_t budget_charge_tick(int64_t cost) {
+    int64_t debt = settings.budget ? cost * SETTINGS_WHOLE / settings.budget : 0;
+    for (size_t i = 0; i < BUDGET_ACCOUNTS; i++)
+        own.ledger.accounts[i].debt += debt;
+    return 2 * debt;
+}
+
 void budget_note_cost(int64_t cost) {
     atomic_fetch_add_explicit(&spent, larger(cost, 0), memory_order_relaxed);
 }

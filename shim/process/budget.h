@@ -34,6 +34,10 @@ struct budget_timer {
 SIGNAL_SAFE struct budget_timer budget_start(void);
 SIGNAL_SAFE void budget_stop(struct budget_timer timer, enum budget_account account);
 
+// For a tick that nobody asked for. Ticks may take half of the budget, and the accounts get less by
+// what they take. Returns the time that pays for this one, which is 0 if there is no budget.
+SIGNAL_SAFE int64_t budget_charge_tick(int64_t cost);
+
 // Counts other work of ours on a host thread.
 SIGNAL_SAFE void budget_note_cost(int64_t cost);
 

@@ -11,6 +11,7 @@
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/cpu/timer.h"
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/fast_io.h"
 #include "shim/sandbox/grace_period.h"
@@ -68,10 +69,10 @@ static void go_passive(void) {
 static void stop_every_thread(void) {
     bool are_all_known = task_is_this_thread() && sampling_scan_threads();
     go_passive();
-    sampler_stop();
+    timer_remove_all();
     grace_period_wait(installer, are_all_known);
     signal_action_restore(UINT64_MAX); // until now, a peek could still fault
-    sampler_stop();
+    timer_remove_all();
 }
 
 // We stay passive even if the host's call then fails, since from here on we don't see threads start

@@ -40,7 +40,7 @@ def flame(bench):
     from support import Process
     from support.browser import chromium
 
-    with Process(bench.build / "bench/tree", env={"PPROF_HEAP_RATE": "1", "PPROF_HISTORY_HZ": "19"},
+    with Process(bench.build / "bench/tree", env={"PPROF_HEAP_RATE": "1"},
                  library=bench.library) as host, chromium() as browser:
         host.expect("ready")
         url = host.url("heap?format=flame&sample_index=inuse_objects")

@@ -27,7 +27,7 @@ class Contender:
 
 
 SHIM = "{library}"
-SETTINGS = (("PPROF_ADDR", "127.0.0.1:{port}"), ("PPROF_HISTORY_HZ", "19"))
+SETTINGS = (("PPROF_ADDR", "127.0.0.1:{port}"),)
 
 BARE = Contender("bare")
 IDLE = Contender("shim idle", SHIM, SETTINGS, BARE)

@@ -101,7 +101,7 @@ const struct setting settings_table[] = {
      true, &settings.is_block_rate_given},
     {"PPROF_BUDGET", "budget", "1%", NULL, &settings.budget, parse_budget, SETTINGS_WHOLE,
      "a share from 0.01% to 100%, such as 2%, or off", .is_live = false},
-    {"PPROF_SIGNAL", "signal", "SIGRTMAX-5", NULL, &settings.signal, value_signal, INT64_MAX,
+    {"PPROF_SIGNAL", "signal", "SIGVTALRM", NULL, &settings.signal, value_signal, INT64_MAX,
      "a spare signal's name or number, such as SIGPROF, SIGUSR2, SIGRTMIN+3 or 40",
      .is_live = false},
     {"PPROF_SIGQUIT", "sigquit", "off", NULL, &settings.sigquit, value_switch, INT64_MAX,

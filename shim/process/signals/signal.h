@@ -3,6 +3,10 @@
 // Many hosts handle, reset or block every signal, so there is no spare one to move to. Instead
 // signal_action.h and signal_mask.h keep the signal ours in the kernel and show the host its own
 // settings, and our handler passes on each one that is not a tick.
+//
+// The default is SIGVTALRM. gdb stops at every real-time signal, and passes only a few others.
+// Those don't queue, so one that the host sends to a thread is lost if a tick is pending there.
+// That rules out SIGPROF and SIGURG, whose senders often wait for the handler to answer.
 #pragma once
 
 #include "shim/process/signals/signal_action.h"

@@ -43,7 +43,8 @@ static uint64_t shown(uint64_t real) {
 // A kernel with CONFIG_POSIX_CPU_TIMERS_TASK_WORK fires CPU timers only on the way out of a system
 // call. Every recent one has that option.
 void signal_mask_start(void) {
-    neighbour_bit = bit_of(signal_sampling == SIGRTMAX - 6 ? SIGRTMAX - 7 : SIGRTMAX - 6);
+    int neighbour = signal_sampling < SIGRTMIN ? SIGPWR : SIGRTMAX - 6;
+    neighbour_bit = bit_of(neighbour == signal_sampling ? neighbour - 1 : neighbour);
     signal_ticks_interrupt = !arch_kernel_is_recent;
     self.has_slow_waits |= signal_ticks_interrupt;
     signal_mask_adopt();

@@ -195,8 +195,9 @@ struct thread {
     bool is_young;
     uint64_t phase;
     int64_t rests_until;
-    int64_t handler_time;    // that has not been charged to FRAME_SHIM yet
-    uint32_t events_charged; // how many of its clock event's signals have been charged for
+    _Atomic int64_t paid_until; // for the ticks that PPROF_BUDGET governs
+    int64_t handler_time;       // that has not been charged to FRAME_SHIM yet
+    uint32_t events_charged;    // how many of its clock event's signals have been charged for
     _Atomic unsigned sample_serial;
     struct thread_sample sample;
 

@@ -4,6 +4,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/base/io/descriptor.h"
 #include "shim/base/io/task.h"
+#include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/memory/pages.h"
 #include "shim/process/preflight.h"
@@ -43,6 +44,7 @@ struct attributes {
 };
 enum { SOFTWARE = 1, TASK_CLOCK = 1, PAGE_FAULTS = 2 };
 enum { STARTS_DISABLED = 1, EXCLUDES_KERNEL = 1 << 5, EXCLUDES_HYPERVISOR = 1 << 6 };
+#define ENABLE _IO('$', 0)
 #define ALLOW_SIGNALS _IO('$', 2)
 #define SET_PERIOD _IOW('$', 4, uint64_t)
 
@@ -98,7 +100,15 @@ const char *perf_obstacle(void) {
     return NULL;
 }
 
+// Any other signal is pending only once, so it can't fill the queue. It gets no allowance, which
+// would shrink by each signal that merged with another.
+static bool signals_queue(void) {
+    return signal_sampling >= LIBC_FIRST_RT;
+}
+
 static int64_t allowance(enum perf_kind kind) {
+    if (!signals_queue())
+        return 1;
     return kind == PERF_CLOCK ? ALLOWED_TIME / engines[kind].period + 1 : ALLOWED_FAULT_SIGNALS;
 }
 
@@ -137,7 +147,8 @@ static bool open_event(enum perf_kind kind, struct thread *thread) {
     if (KERNEL(fcntl, number, F_SETSIG, signal_sampling) == 0 &&
         KERNEL(fcntl, number, F_SETOWN_EX, (&(struct f_owner_ex){F_OWNER_TID, thread->id})) == 0 &&
         KERNEL(fcntl, number, F_SETFL, O_ASYNC) == 0 &&
-        KERNEL(ioctl, number, ALLOW_SIGNALS, allowance(kind)) == 0)
+        (signals_queue() ? KERNEL(ioctl, number, ALLOW_SIGNALS, allowance(kind))
+                         : KERNEL(ioctl, number, ENABLE, 0)) == 0)
         return true;
     thread->events[kind].period = 0;
     descriptor_close(&event->file);
@@ -163,7 +174,7 @@ static void top_up(enum perf_kind kind, struct event *event) {
         engines[kind].count > engines[kind].most || thread->state != THREAD_STARTED ||
         thread->generation != event->generation)
         return close_event(kind, event);
-    if (received != event->replaced)
+    if (received != event->replaced && signals_queue())
         KERNEL(ioctl, number, ALLOW_SIGNALS, received - event->replaced);
     event->replaced = received;
     if (kind == PERF_CLOCK && received - event->varied >= STEADY_SIGNALS)
@@ -234,7 +245,7 @@ void perf_set(enum perf_kind kind, int64_t period) {
         period = 0;
     if (!engines)
         return;
-    if (period && !atomic_exchange(&has_been_used, true))
+    if (period && !atomic_exchange(&has_been_used, true) && signals_queue())
         fatal_signals_expect_overflow();
     if (period && !is_running)
         is_running = task_start_small(run, NULL);

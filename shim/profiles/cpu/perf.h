@@ -1,8 +1,8 @@
 // A perf event on each thread: the sampler's second engine, for what a timer can't do.
 //
 // The server thread owns the descriptors, in its own table. An event counts only user time, so its
-// signal never arrives inside a system call. It may send a limited number of signals, and is given
-// more as the thread takes them, so a thread that blocks our signal can't fill the user's queue.
+// signal never arrives inside a system call. If that is a real-time signal, it may send a limited
+// number, and is given more as the thread takes them, so that it can't fill the user's queue.
 #pragma once
 
 #include "shim/process/threads/thread.h"

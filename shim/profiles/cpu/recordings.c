@@ -37,6 +37,13 @@ void recordings_close(struct sampler_recording *recording) {
     recording->is_taken = false;
 }
 
+size_t recordings_count(enum recordings_kind kind) {
+    size_t count = 0;
+    for (size_t i = 0; i < used[kind]; i++)
+        count += recordings[kind][i].period != 0;
+    return count;
+}
+
 int64_t recordings_shortest_period(enum recordings_kind kind, bool only_with_table) {
     int64_t shortest = 0;
     for (size_t i = 0; i < used[kind]; i++) {

@@ -35,6 +35,9 @@ SERVER_ONLY struct sampler_recording *recordings_open(enum recordings_kind kind,
 // Ends the recording. No handler touches its table afterwards.
 SERVER_ONLY void recordings_close(struct sampler_recording *recording);
 
+// How many are open.
+SIGNAL_SAFE size_t recordings_count(enum recordings_kind kind);
+
 // The shortest period of those open, or 0.
 SERVER_ONLY int64_t recordings_shortest_period(enum recordings_kind kind, bool only_with_table);
 

@@ -12,9 +12,11 @@
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/short_threads.h"
 #include "shim/profiles/cpu/timer.h"
+#include "shim/profiles/cpu/unasked.h"
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/ring_wait.h"
 #include "shim/stack/capture.h"
+#include "shim/support/extremes.h"
 
 #include <string.h>
 #include <sys/prctl.h>
@@ -33,10 +35,20 @@ enum { REST_FACTOR = 4 };
 // least this often, and the handler adjusts it for any new request.
 #define LONGEST_UNTENDED_PERIOD (10 * MILLISECOND)
 
+// What it takes to make, set and delete a timer.
+#define TIMER_COST (5 * MICROSECOND)
+
+// What ticks leave unused of their budget is kept this long, so that one slow sample thins none.
+#define BUDGET_KEPT SECOND
+
 enum cause { EVENT, TICK, TICK_IN_KERNEL };
 
 _Atomic int64_t sampler_period;
 static _Atomic uint64_t phases_given;
+
+// Young threads don't live to pay for their ticks, so they share the budget of one processor. This
+// is on the coarse clock, and a thread that starts before it gets its timer only from the server.
+static _Atomic int64_t young_paid_until;
 
 // Threads' clocks all start at zero, so a thread that uses a tenth of a period would never be
 // counted. With offsets that spread evenly, it is counted one time in ten. Each process starts at a
@@ -62,7 +74,7 @@ bool sampler_may_change_timer(const struct thread *thread) {
 }
 
 bool sampler_set_timer(struct thread *thread, int64_t now) {
-    int64_t wanted = sampler_period;
+    int64_t wanted = unasked_has_found_ring() && unasked_ticks_only() ? 0 : sampler_period;
     if (!sampler_may_change_timer(thread))
         return true;
     if (thread->waits_in_ring && wanted > LONGEST_UNTENDED_PERIOD)
@@ -171,6 +183,21 @@ static void take_sample(void *argument) {
         trace_cpu_sample(thread);
 }
 
+static void pay(_Atomic int64_t *paid_until, int64_t now, int64_t cost) {
+    *paid_until = larger(*paid_until, now - BUDGET_KEPT) + budget_charge_tick(cost);
+}
+
+// A thread's clock starts at zero, and it starts with as much saved as it may keep.
+static int64_t paid_until(const struct thread *thread) {
+    return thread->paid_until - BUDGET_KEPT;
+}
+
+// A tick that is skipped loses no time, since the next sample is charged by the clock.
+static bool is_over_budget(const struct thread *thread, int64_t now) {
+    return now < paid_until(thread) && thread->timer_period != SAMPLER_EVERY_TICK &&
+           unasked_ticks_only();
+}
+
 static void sampler_on_signal(int number, siginfo_t *information, void *context) {
     enum perf_kind event = perf_take_signal(local.thread, information);
     if (event == PERF_FAULTS)
@@ -201,7 +228,7 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
     enum cause cause = event == PERF_CLOCK          ? EVENT
                        : tick_was_in_kernel(thread) ? TICK_IN_KERNEL
                                                     : TICK;
-    if (now >= thread->rests_until) {
+    if (now >= thread->rests_until && !is_over_budget(thread, now)) {
         int64_t began = clock_now();
         bool was_in_shim = local.in_shim;
         local.in_shim = true;
@@ -214,10 +241,13 @@ static void sampler_on_signal(int number, siginfo_t *information, void *context)
         thread->rests_until = now + spent * (REST_FACTOR + 1);
         thread->handler_time = sampler_period ? thread->handler_time + spent : 0;
         budget_note_cost(spent);
+        if (thread->is_young && unasked_ticks_only())
+            pay(&young_paid_until, clock_coarse(), spent);
+        else if (unasked_ticks_only())
+            pay(&thread->paid_until, now + BUDGET_KEPT, spent);
     }
     sampler_set_timer(thread, now);
-    if (ring_wait_resume(context))
-        thread->waits_in_ring = true;
+    ring_wait_after_tick(thread, context, unasked_ticks_only());
 }
 
 unsigned sampler_read(const struct thread *thread, struct thread_sample *sample) {
@@ -243,7 +273,7 @@ void sampler_charge_remainder(struct thread *thread, int64_t now) {
     if (stretch.from == stretch.to)
         return;
     if (sampler_read(thread, &sample) && sample.cpu_time > thread->recording_began &&
-        now - sample.cpu_time <= 2 * sampler_period + LATENESS) {
+        now - larger(sample.cpu_time, paid_until(thread)) <= 2 * sampler_period + LATENESS) {
         stacks_hold(sample.stack);
     } else {
         // Another thread's name comes from /proc, which is slow.
@@ -268,6 +298,11 @@ void sampler_thread_started(struct thread *thread) {
         return;
     sampler_give_phase(thread);
     thread->is_young = true;
+    if (unasked_ticks_only()) {
+        if (clock_coarse() < young_paid_until)
+            return;
+        pay(&young_paid_until, clock_coarse(), TIMER_COST);
+    }
     sampler_set_timer(thread, 0);
 }
 
@@ -275,18 +310,12 @@ void sampler_thread_exiting(struct thread *thread) {
     timer_remove(thread);
     if (sampler_period == 0)
         return;
-    struct local_outside outside = local_enter();
     int64_t now = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     if (thread->is_young && now < SHORT_THREADS_YOUTH + LATENESS)
-        short_threads_deposit(thread, take_stretch(thread, now));
-    else
-        sampler_charge_remainder(thread, now);
+        return short_threads_deposit(thread, take_stretch(thread, now));
+    struct local_outside outside = local_enter();
+    sampler_charge_remainder(thread, now);
     local_leave(outside);
-}
-
-void sampler_stop(void) {
-    for (struct thread *thread = threads_first(); thread; thread = thread->next)
-        timer_remove(thread);
 }
 
 // A child inherits no timers, and its CPU clock starts again from zero.
@@ -299,7 +328,7 @@ void sampler_after_fork(bool is_in_profile) {
     if (thread) {
         thread->timer = 0;
         thread->timer_period = thread->counted = thread->rests_until = thread->handler_time = 0;
-        thread->recording_began = 0;
+        thread->recording_began = thread->paid_until = 0;
         thread->is_young = false;
         memset(thread->events, 0, sizeof thread->events);
         thread->events_charged = 0;

@@ -44,9 +44,6 @@ SIGNAL_SAFE unsigned sampler_read(const struct thread *thread, struct thread_sam
 HOOK_SAFE void sampler_thread_started(struct thread *thread);
 HOOK_SAFE void sampler_thread_exiting(struct thread *thread);
 
-// Removes every timer. The process is no longer active, so none is made again.
-HOOK_SAFE void sampler_stop(void);
-
 // A child that `is_in_profile` takes one sample at its first tick, without waiting to be asked. Its
 // recording, which begins once it has joined the group, charges the time so far to that sample.
 HOOK_SAFE void sampler_after_fork(bool is_in_profile);

@@ -7,6 +7,7 @@
 #include "shim/profiles/cpu/perf.h"
 #include "shim/profiles/cpu/short_threads.h"
 #include "shim/profiles/cpu/timer.h"
+#include "shim/profiles/cpu/unasked.h"
 #include "shim/stack/capture.h"
 
 #define TEND_INTERVAL (250 * MILLISECOND)
@@ -15,7 +16,12 @@
 // uncharged.
 #define SLACK_PER_THREAD (200 * MICROSECOND)
 
-static SERVER_STATE int64_t last_tended;
+// A host that has used less CPU time than this has no thread worth a timer. Its timers are still
+// reviewed at long intervals, since the user's other processes may need them.
+#define NOTICEABLE_WORK MILLISECOND
+#define IDLE_TEND_INTERVAL (30 * SECOND)
+
+static SERVER_STATE int64_t last_tended, host_time_when_tended;
 static SERVER_STATE size_t untimed;
 
 static void each_thread(void (*visit)(struct thread *, int64_t now), bool only_untimed) {
@@ -142,6 +148,14 @@ void sampling_catch_up(struct sampler_recording *recording) {
 void sampling_tend(void) {
     if (clock_now() - last_tended < TEND_INTERVAL / 2)
         return;
+    if (unasked_ticks_only()) {
+        int64_t host_time = sampling_host_time();
+        if (host_time - host_time_when_tended < NOTICEABLE_WORK &&
+            clock_now() - last_tended < IDLE_TEND_INTERVAL)
+            return;
+        host_time_when_tended = host_time;
+        unasked_look_for_ring();
+    }
     last_tended = clock_now();
     signal_action_reclaim();
     sampling_scan_threads();

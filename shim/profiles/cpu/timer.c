@@ -21,6 +21,7 @@ struct notification {
 enum { STEPS = 8 };
 
 static _Atomic uint64_t timer_count, most_timers;
+static _Atomic bool has_made_any;
 
 static int create(struct thread *thread) {
     struct notification notification = {.value = signal_mark(thread),
@@ -33,6 +34,7 @@ static int create(struct thread *thread) {
         timer_count--;
         return 0;
     }
+    has_made_any = true;
     if (atomic_compare_exchange_strong(&thread->timer, &other, id + 1))
         return id + 1;
     KERNEL(timer_delete, id);
@@ -74,13 +76,15 @@ static uint64_t queued_for_user(void) {
     return queued > timer_count ? queued : timer_count;
 }
 
-int64_t timer_review_limit(void) {
+int64_t timer_limit(void) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     KERNEL(prlimit64, 0, RLIMIT_SIGPENDING, NULL, &limit);
     // gVisor reports 0 and has no limit. Where 0 is true, the kernel refuses each timer itself.
-    if (limit.rlim_cur == 0 || limit.rlim_cur > INT32_MAX)
-        limit.rlim_cur = INT32_MAX;
-    int64_t spare = (int64_t)(limit.rlim_cur / 2) - (int64_t)queued_for_user();
+    return limit.rlim_cur == 0 || limit.rlim_cur > INT32_MAX ? INT32_MAX : (int64_t)limit.rlim_cur;
+}
+
+int64_t timer_review_limit(void) {
+    int64_t spare = timer_limit() / 2 - (int64_t)queued_for_user();
     most_timers = spare > 0 ? timer_count + (uint64_t)(spare + STEPS - 1) / STEPS : 0;
     return spare;
 }
@@ -91,6 +95,20 @@ bool timer_is_at_limit(void) {
 
 void timer_allow_none(void) {
     most_timers = 0;
+}
+
+void timer_remove_all(void) {
+    for (struct thread *thread = threads_first(); thread; thread = thread->next)
+        timer_remove(thread);
+}
+
+// Another thread may be removing them already, so the call is worth repeating if we ever had one.
+bool timer_give_way(void) {
+    if (!has_made_any || !self_is_ours())
+        return false;
+    timer_allow_none();
+    timer_remove_all();
+    return true;
 }
 
 void timer_after_fork(bool allows_one) {

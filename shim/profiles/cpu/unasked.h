@@ -4,6 +4,7 @@
 
 #include "shim/base/context.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // NULL if such ticks are harmless here and now. Otherwise the reason, as the end of a sentence.
@@ -16,3 +17,22 @@ SERVER_ONLY int64_t unasked_review_history_hz(void);
 // A sentence on why the history has no CPU samples by default, and what to do. NULL if it has them,
 // or if the user has given a rate.
 SERVER_ONLY const char *unasked_history_caveat(void);
+
+// Before the history's first recording: pauses the task, so that a short program pays for no timer.
+SERVER_ONLY void unasked_await_start(void);
+
+// True if the only open recording is the history's, at its default rate.
+SIGNAL_SAFE bool unasked_ticks_only(void);
+
+// The kernel completes io_uring's requests inside whatever wait their thread is in, and fires its
+// CPU timer there too. So a tick can cut any wait short in a host that has requests in flight.
+//
+// The first says that the calling thread may have some, and takes its unasked-for timer away. The
+// second says that a ring was made through our hook of `syscall`, which will see how it is used.
+// The third looks for any other ring, as often as that is cheap.
+SIGNAL_SAFE void unasked_note_ring_requests(void);
+SIGNAL_SAFE void unasked_note_hooked_ring(void);
+SERVER_ONLY void unasked_look_for_ring(void);
+
+// True once a ring has been found. The server ends the history's recording within a second.
+SIGNAL_SAFE bool unasked_has_found_ring(void);

@@ -5,8 +5,8 @@
 #include "shim/process/signals/signal_mask.h"
 #include "shim/profiles/waits/wait.h"
 
-// The number of io_uring_enter, which is the same on every processor.
-enum { RING_WAIT_CALL = 426 };
+// The numbers of io_uring_setup and io_uring_enter, which are the same on every processor.
+enum { RING_SETUP_CALL = 425, RING_WAIT_CALL = 426 };
 
 // The body of a hook for such a wait. It keeps ticks out, if the thread has a timer.
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -23,7 +23,7 @@ enum { RING_WAIT_CALL = 426 };
 
 SIGNAL_SAFE bool ring_wait_shut_out_ticks(void);
 
-// From a tick's handler: if the tick alone has made such a wait fail with EINTR, resumes the wait
-// and gives true. That is needed where the wait passes no hook, as when liburing is linked in, or
-// began before the thread had a timer.
-SIGNAL_SAFE bool ring_wait_resume(ucontext_t *context);
+// From a tick's handler: if the tick alone has made such a wait fail with EINTR, resumes the wait.
+// That is needed where the wait passes no hook, as when liburing is linked in, or began before the
+// thread had a timer. A tick that `is_unasked` and lands after any such call is the last.
+SIGNAL_SAFE void ring_wait_after_tick(struct thread *thread, ucontext_t *context, bool is_unasked);

@@ -93,6 +93,7 @@ static void follow_rates(void) {
 
 static void run(void *unused) {
     (void)unused;
+    unasked_await_start();
     for (int64_t due = clock_now() + INTERVAL, last_cost = 0;;) {
         follow_rates();
         task_pause(due);

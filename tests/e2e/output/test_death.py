@@ -16,7 +16,7 @@ CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.
 FATAL = sorted({signal.SIGTERM, signal.SIGINT, signal.SIGHUP} | CRASHES)
 RARE_CRASHES = {signal.SIGTRAP, signal.SIGSYS, signal.SIGQUIT, signal.SIGXCPU, signal.SIGXFSZ}
 RARE = sorted({signal.SIGPIPE, signal.SIGALRM, signal.SIGUSR1, signal.SIGIO, signal.SIGRTMIN,
-               signal.SIGRTMAX - 5} | RARE_CRASHES)
+               signal.SIGVTALRM} | RARE_CRASHES)
 
 
 def default_actions():
@@ -79,7 +79,7 @@ def test_the_other_threads_stop_before_the_files_are_written(tmp_path, how):
 
 
 def test_the_shim_s_own_signal_kills_however_long_it_takes_to_be_sent_again(tmp_path):
-    number = signal.SIGRTMAX - 5
+    number = signal.SIGVTALRM
     outcome = run(tmp_path / "shim", "strace", "--output=/dev/null", "--trace=rt_tgsigqueueinfo",
                   "--inject=rt_tgsigqueueinfo:delay_enter=1s", f"--env=LD_PRELOAD={LIBRARY}",
                   build_host("hazards/process/death.c", "-O1"), number, shim=False)
@@ -106,7 +106,7 @@ def test_the_core_dump_shows_the_fault_as_it_does_bare(tmp_path, files):
     def final_stop(env):
         """gdb sees the signal that kills as a core would, wherever this machine sends its cores."""
         script = [*(f"set environment {line}" for line in env), "set startup-with-shell off",
-                  "handle SIG59 nostop noprint pass", "run", *["continue"] * bool(env),
+                  "run", *["continue"] * bool(env),
                   "echo STOP\\n", "frame function at_fault", "p $_siginfo.si_code",
                   "p $_siginfo._sifields._sigfault.si_addr", "info proc status"]
         output = subprocess.run(

@@ -22,6 +22,8 @@ RUNS = int(os.environ.get("HAZARD_RUNS", 2))
 EVERY_ALLOCATION = {"PPROF_HEAP_RATE": 1}
 # With files to write at exit, every process samples all the time, asked or not.
 ALWAYS_SAMPLING = {"PPROF_DIR": "."}
+# Unlike the default signal, it queues.
+REAL_TIME_SIGNAL = {"PPROF_SIGNAL": "SIGRTMAX-5"}
 
 
 def plugin(*flags, source="loader/plugin.c"):
@@ -235,12 +237,13 @@ CHANGES = [
     row("process/one_thread.c", name="replaces", flags=["-DREPLACES"], heap=False,
         env=ALWAYS_SAMPLING),
     row("process/errno.c", env=EVERY_ALLOCATION),
-    *rows("signals/owns_signals.c", "sigprof reset raw_reset handlers default_action"),
+    *rows("signals/owns_signals.c", "sigprof sigvtalrm reset raw_reset handlers default_action"),
+    row("signals/own_profiler.c"),
     row("signals/owns_signals.c", "inherited"),
     row("signals/owns_signals.c", "inherited", name="inherited_with_files",
         env=ALWAYS_SAMPLING | {"PPROF_SIGQUIT": 1}),
-    row("signals/owns_signals.c", "sigprof", name="sigprof_shared",
-        env={"PPROF_SIGNAL": "SIGPROF"}),
+    row("signals/owns_signals.c", "handlers", name="real_time", env=REAL_TIME_SIGNAL),
+    row("signals/waits_for_signals.c", "sigwait", name="real_time", env=REAL_TIME_SIGNAL),
     *rows("signals/waits_for_signals.c", "sigwait signalfd"),
     *rows("sandbox/namespaces.c", "user setns network"),
     # The kernel lets this process start no thread again, so the server can't come back.

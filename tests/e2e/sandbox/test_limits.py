@@ -1,9 +1,8 @@
 """What the user is told under tight limits, and what happens when the pressure ends."""
 
 import shutil
-import subprocess
 
-from support import LIBRARY, build_host, wait_until
+from support import build_host, wait_until
 from support.client import is_listening
 
 
@@ -43,14 +42,3 @@ def test_a_directory_that_is_removed_is_made_again(launch, tmp_path):
     shutil.rmtree(tmp_path / "a")
     assert host.finish() == 0
     assert list(tmp_path.glob("a/b/heap-*.pb.gz")) and host.stderr == ""
-
-
-def test_one_line_keeps_gdb_from_stopping_at_our_signal(tmp_path):
-    commands = ["handle SIG59 nostop noprint pass", f"set environment LD_PRELOAD={LIBRARY}",
-                f"set environment PPROF_DIR={tmp_path}", "set environment PPROF_ADDR=off",
-                "set startup-with-shell off", "run"]
-    output = subprocess.run(
-        ["gdb", "-batch", "-nx", *(f"-ex={line}" for line in commands), "--args", "openssl",
-         "speed", "-seconds", "1", "-bytes", "16", "md5"],
-        capture_output=True, text=True, timeout=60).stdout
-    assert "exited normally" in output and list(tmp_path.glob("cpu-*"))

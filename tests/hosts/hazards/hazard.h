@@ -199,6 +199,11 @@ static inline bool hazard_can_catch(int number) {
     return number != SIGKILL && number != SIGSTOP && (number <= SIGSYS || number >= SIGRTMIN);
 }
 
+// A loop over the signals that the shim may be using: its default, and the real-time ones.
+#define EACH_SPARE_SIGNAL(number)                                                                  \
+    for (int number = SIGVTALRM; number <= SIGRTMAX;                                               \
+         number = number < SIGRTMIN ? SIGRTMIN : number + 1)
+
 static inline struct timespec hazard_deadline(clockid_t clock, long microseconds) {
     struct timespec time;
     CHECK(clock_gettime(clock, &time) == 0);

@@ -46,7 +46,7 @@ static void replace(int way, char *role, char *generation, char **environment) {
 static void check_inheritance(void) {
     sigset_t blocked, pending;
     CHECK(sigprocmask(SIG_BLOCK, NULL, &blocked) == 0 && sigpending(&pending) == 0);
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+    EACH_SPARE_SIGNAL (number) {
         struct sigaction action;
         CHECK(sigismember(&blocked, number) && !sigismember(&pending, number));
         CHECK(sigaction(number, NULL, &action) == 0);

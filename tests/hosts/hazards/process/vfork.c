@@ -30,7 +30,7 @@ FRAME static int run_by_vfork(const char *program) {
 }
 
 static void check_own_signals(void) {
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+    EACH_SPARE_SIGNAL (number)
         CHECK(raise(number) == 0 && ADD(received, -1) == 0);
     hazard_work_a_while();
 }
@@ -71,7 +71,7 @@ static void use_libc(void) {
 }
 
 int main(int count, char **arguments) {
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+    EACH_SPARE_SIGNAL (number)
         hazard_handle(number, count_signal, 0);
     hazard_begin(count, arguments);
     hazard_repeat(hazard_is("vfork")       ? use_vfork

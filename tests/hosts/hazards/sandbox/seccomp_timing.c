@@ -193,7 +193,7 @@ static void ignore_quit_without_libc_and_install(void) {
 
 static void shun_signals(void) {
     hazard_mask_all(SIG_BLOCK);
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+    EACH_SPARE_SIGNAL (number)
         hazard_handle(number, SIG_IGN, 0);
 }
 

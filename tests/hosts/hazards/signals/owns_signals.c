@@ -5,10 +5,10 @@
 
 #include "tests/hosts/hazards/hazard.h"
 
-static int received[NSIG];
+static int received[NSIG], own_signal;
 
 static void check_all_are(void (*expected)(int)) {
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+    EACH_SPARE_SIGNAL (number) {
         struct sigaction action;
         CHECK(sigaction(number, NULL, &action) == 0 && action.sa_handler == expected);
     }
@@ -20,7 +20,7 @@ static void count_own_profiling(int number, siginfo_t *information, void *contex
 }
 
 static void await_own_profiling(void) {
-    for (int before = LOAD(received[SIGPROF]); LOAD(received[SIGPROF]) == before;)
+    for (int before = LOAD(received[own_signal]); LOAD(received[own_signal]) == before;)
         hazard_work();
 }
 
@@ -29,7 +29,7 @@ static void reset_all(void) {
         if (hazard_can_catch(number))
             CHECK(signal(number, SIG_IGN) != SIG_ERR);
     check_all_are(SIG_IGN);
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+    EACH_SPARE_SIGNAL (number)
         CHECK(raise(number) == 0);
     for (int number = 1; number < NSIG; number++)
         if (hazard_can_catch(number))
@@ -58,14 +58,14 @@ static void count_own(int number, siginfo_t *information, void *context) {
 static void handle_all(int flags) {
     struct sigaction action = {.sa_sigaction = count_own, .sa_flags = SA_SIGINFO | flags};
     sigaddset(&action.sa_mask, SIGUSR2);
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+    EACH_SPARE_SIGNAL (number)
         CHECK(sigaction(number, &action, NULL) == 0);
 }
 
 static void send_each_twice(void) {
     handle_all(0);
     hazard_work_a_while();
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+    EACH_SPARE_SIGNAL (number) {
         union sigval value = {.sival_int = number};
         struct sigevent event = {
             .sigev_notify = SIGEV_SIGNAL, .sigev_signo = number, .sigev_value = value};
@@ -79,7 +79,7 @@ static void send_each_twice(void) {
     }
     handle_all(SA_RESETHAND);
     hazard_work_a_while();
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+    EACH_SPARE_SIGNAL (number) {
         CHECK(sigqueue(getpid(), number, (union sigval){.sival_int = number}) == 0);
         CHECK(ADD(received[number], -1) == 0);
     }
@@ -87,7 +87,7 @@ static void send_each_twice(void) {
 }
 
 static void die_of_each(void) {
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+    EACH_SPARE_SIGNAL (number) {
         pid_t child = fork();
         if (child == 0)
             _exit(raise(number));
@@ -141,13 +141,15 @@ int main(int count, char **arguments) {
         return !all_show(SIG_IGN);
     check_all_are(SIG_DFL);
     hazard_begin(count, arguments);
-    if (hazard_is("sigprof")) {
+    own_signal = hazard_is("sigprof") ? SIGPROF : hazard_is("sigvtalrm") ? SIGVTALRM : 0;
+    if (own_signal) {
         struct sigaction action = {.sa_sigaction = count_own_profiling,
                                    .sa_flags = SA_SIGINFO | SA_RESTART};
-        CHECK(sigaction(SIGPROF, &action, NULL) == 0);
-        CHECK(setitimer(ITIMER_PROF, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL) == 0);
+        CHECK(sigaction(own_signal, &action, NULL) == 0);
+        CHECK(setitimer(own_signal == SIGPROF ? ITIMER_PROF : ITIMER_VIRTUAL,
+                        &(struct itimerval){{0, 5000}, {0, 5000}}, NULL) == 0);
     }
-    hazard_repeat(hazard_is("sigprof")     ? await_own_profiling
+    hazard_repeat(own_signal               ? await_own_profiling
                   : hazard_is("inherited") ? ignore_all_and_start_children
                   : hazard_is("reset")     ? reset_all
                   : hazard_is("raw_reset") ? reset_all_by_system_call

@@ -86,7 +86,8 @@ static void raise_and_await(int number) {
 }
 
 static void await_each_signal_in_handler(void) {
-    for (awaited = SIGRTMIN; awaited <= SIGRTMAX; awaited++) {
+    EACH_SPARE_SIGNAL (number) {
+        awaited = number;
         struct sigaction action = {.sa_handler = raise_and_await};
         sigaddset(&action.sa_mask, awaited);
         hazard_handle(awaited, note, 0);
@@ -97,7 +98,7 @@ static void await_each_signal_in_handler(void) {
 
 static void await_every_real_time_signal(void) {
     for (int way = 0; way < WAYS; way++) {
-        for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+        EACH_SPARE_SIGNAL (number) {
             struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
             timer_t timer;
             has_run = 0;
@@ -126,7 +127,7 @@ int main(int count, char **arguments) {
     }
     hazard_mask_all(SIG_BLOCK);
     if (hazard_is("handles_all") || hazard_is("is_sent_all"))
-        for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        EACH_SPARE_SIGNAL (number)
             hazard_handle(number, note, 0);
     hazard_repeat(hazard_is("is_sent_all") ? await_every_real_time_signal : suspend);
     return hazard_end();
