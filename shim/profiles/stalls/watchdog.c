@@ -29,6 +29,7 @@ struct watch {
     struct thread *thread;
     int64_t found;     // as the thread's loop has it
     int64_t dismissed; // the start of a turn that needs no more looks
+    int64_t judged;    // the start of the latest long turn that is known to have ended
     int64_t due;       // for the next look at `turn`
     struct turn turn;
 };
@@ -37,6 +38,7 @@ static SERVER_STATE struct task *task;
 static SERVER_STATE struct arena arena;
 static SERVER_STATE struct watch *watches;
 static SERVER_STATE size_t watch_count, watch_capacity;
+static SERVER_STATE struct watchdog_tally tally;
 
 static void find_new_loops(void) {
     static SERVER_STATE uint32_t known;
@@ -49,6 +51,7 @@ static void find_new_loops(void) {
             allocator_reserve(&arena.allocator, &watches, &watch_capacity, watch_count + 1,
                               sizeof *watches)) {
             thread->loop.watched = found;
+            tally.loops++;
             watches[watch_count++] = (struct watch){.thread = thread, .found = found};
         }
     }
@@ -116,19 +119,32 @@ static void look(struct watch *watch, int64_t began, int64_t now) {
     watch->due = now + larger(gap, settings.stall / LOOKS_IN_A_STALL);
 }
 
+// A long turn has ended. If the watchdog never got to look at it, nor could the thread run.
+static void judge(struct watch *watch) {
+    struct turn *turn = &watch->turn;
+    const struct thread_long_turn *end = &watch->thread->loop.long_turn;
+    watch->judged = end->began;
+    bool was_seen = turn->looked && turn->stall.began == watch->judged;
+    if (was_seen) {
+        turn_end(turn, watch->thread, time_stopped(watch, end->ended));
+        turn_report(turn, true);
+    }
+    if (!was_seen || !turn->is_counted) {
+        tally.excused++;
+        tally.excused_time += end->ended - watch->judged;
+    }
+}
+
 // Returns when the loop next needs a visit, or NEVER if it has no turn to be looked at.
 static int64_t visit(struct watch *watch) {
     struct thread *thread = watch->thread;
     struct turn *turn = &watch->turn;
     int64_t began = thread->loop.turn_began, now = clock_now();
-    bool has_ended = turn->stall.began && thread->loop.long_turn.began == turn->stall.began;
-    if (has_ended && turn->looked) {
-        turn_end(turn, thread, time_stopped(watch, thread->loop.long_turn.ended));
-        turn_report(turn, true);
-    }
-    if (turn->stall.began && (has_ended || began != turn->stall.began))
+    if (thread->loop.long_turn.began != watch->judged)
+        judge(watch);
+    if (turn->stall.began && (turn->stall.began != began || began == watch->judged))
         stop_looking(watch);
-    if (!began || began == watch->dismissed)
+    if (!began || began == watch->dismissed || began == watch->judged)
         return NEVER;
     if (!turn->stall.began)
         watch->due = began + settings.stall / 2;
@@ -179,4 +195,8 @@ void watchdog_job(void) {
         return task_wake(task);
     arena_start(&arena);
     task = task_start_small(run, NULL);
+}
+
+struct watchdog_tally watchdog_tally(void) {
+    return tally;
 }

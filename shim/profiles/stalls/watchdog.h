@@ -5,5 +5,16 @@
 
 #include "shim/base/context.h"
 
+#include <stddef.h>
+#include <stdint.h>
+
 // SERVER_JOB_WATCH_LOOPS.
 SERVER_ONLY void watchdog_job(void);
+
+// Since the process began.
+struct watchdog_tally {
+    size_t loops;
+    size_t excused; // long turns that were no stalls
+    int64_t excused_time;
+};
+SERVER_ONLY struct watchdog_tally watchdog_tally(void);

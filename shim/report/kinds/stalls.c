@@ -1,6 +1,9 @@
 // The stalls profile. A forked child shows only its own stalls.
 #include "shim/base/config/settings.h"
+#include "shim/profiles/cpu/sampler.h"
+#include "shim/profiles/cpu/unasked.h"
 #include "shim/profiles/stalls/turn.h"
+#include "shim/profiles/stalls/watchdog.h"
 #include "shim/profiles/waits/wait.h"
 #include "shim/report/kinds/kinds.h"
 
@@ -19,8 +22,22 @@ size_t stalls_report_label(struct counters_label label, struct profile_label *la
 }
 
 void stalls_report_annotate(struct profile *profile) {
+    struct watchdog_tally tally = watchdog_tally();
+    const char *obstacle = sampler_period ? NULL : unasked_obstacle();
     if (settings.stall == 0)
         profile_add_comment(profile, "Stalls are not recorded (PPROF_STALL is 0).");
+    else if (tally.loops == 0)
+        profile_add_comment(profile, "No event loop has been found: no thread has lived in libc's "
+                                     "epoll_wait, poll or select. Loops on io_uring are not seen.");
+    else if (obstacle)
+        profile_add_comment(profile,
+                            "A loop that stalls while it computes is shown as %s, since %s.",
+                            frame_made_up_name(FRAME_NOT_SAMPLED), obstacle);
+    if (tally.excused)
+        profile_add_comment(profile,
+                            "Left out since the start: %.2f s in long turns (%zu) during which the "
+                            "process was stopped, or waited for a processor.",
+                            (double)tally.excused_time / SECOND, tally.excused);
 }
 
 // On the index, the name beside this number opens the list.

@@ -29,6 +29,7 @@ def assert_no_stall(host):
     listing = host.get("stalls?debug=1").text
     assert not stalls(host).samples, listing
     assert "stalled" not in listing
+    return listing
 
 
 @pytest.mark.parametrize("scene, function, state", [
@@ -73,6 +74,13 @@ def test_a_thread_that_does_not_live_in_its_poll_has_no_stall(scene, call):
         assert_no_stall(host)
 
 
+def test_a_program_with_no_loop_is_said_to_have_none():
+    with Known("stalls.c") as host:
+        assert "No event loop has been found" in assert_no_stall(host)
+        host.play("forking")
+        assert "No event loop" not in host.get(f"stalls?debug=1&pid={host.pid}").text
+
+
 def test_a_child_that_a_loop_forks_has_no_stall():
     with Known("stalls.c") as host:
         host.play("forking")
@@ -84,7 +92,7 @@ def test_a_child_that_a_loop_forks_has_no_stall():
 def test_a_loop_that_is_starved_has_no_stall():
     with Known("stalls.c") as host:
         assert host.play("starved")["length"] > 0.15e9
-        assert_no_stall(host)
+        assert "or waited for a processor" in assert_no_stall(host)
 
 
 def test_a_process_that_is_stopped_has_no_stall():
@@ -96,7 +104,7 @@ def test_a_process_that_is_stopped_has_no_stall():
             host.popen.send_signal(signal.SIGCONT)
             time.sleep(0.05)
         host.play("finish")
-        assert_no_stall(host)
+        assert "the process was stopped" in assert_no_stall(host)
 
 
 def test_a_loop_that_hangs_is_shown_while_it_does_and_counted_once():
