@@ -8,6 +8,7 @@
 #include "shim/process/self.h"
 #include "shim/report/history/past.h"
 #include "shim/report/waits/asleep.h"
+#include "shim/report/waits/idle_stacks.h"
 
 #include <inttypes.h>
 
@@ -146,6 +147,8 @@ struct profile *collect(struct arena *arena, const struct collect_request *reque
         is_alone ? first->profile : merge_answers(&gathering, kind->shape, &coverage);
     if (profile && request->at)
         past_state_coverage(&coverage, profile);
+    if (profile && kind->has_idle)
+        idle_stacks_judge(profile);
     if (profile && kind->reconcile)
         compare_with_sleep(&gathering, profile);
     if (profile)

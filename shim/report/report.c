@@ -82,7 +82,7 @@ static void take_delta(struct report *report, const struct report_request *reque
 struct report *report_take(const struct report_kind *kind, const struct report_request *request) {
     struct arena *arena = request->arena;
     struct counters *table = kind->table   ? kind->table
-                             : request->at ? &history_cpu_counters
+                             : request->at ? kind->samples
                                            : counters_create(arena);
     struct report *report = ARENA_NEW(arena, struct report, 1);
     if (!table || !report)

@@ -9,6 +9,7 @@
 #   make test-two-builds             compares two builds of one program, for twenty seeds
 #   make test-look-back              asks about an incident three minutes after it
 #   make test-healthy                redis and nginx under load for ten minutes have no stall
+#   make test-burst                  asks for a burst of CPU half an hour after it
 #   make test-leaks                  asks for the leaks of each pattern of growth, with 20 seeds
 
 SOAK_SECONDS ?= 600
@@ -34,7 +35,7 @@ $(UNOPTIMIZED): $(call objects,unoptimized,$(SOURCES))
 	$(CC) $(LDFLAGS) $(LINKING) $^ $(ARCHIVES) -ldl -lpthread -o $@
 
 .PHONY: test-unmapping test-e2e test-firefox test-kernels test-look-back soak hazards
-.PHONY: test-two-builds test-leaks test-healthy
+.PHONY: test-two-builds test-leaks test-healthy test-burst
 test-e2e: $(LIBRARY) $(UNOPTIMIZED)
 	$(PYTEST) -n $(E2E_JOBS) $(E2E) $(TESTS)
 
@@ -53,6 +54,9 @@ test-look-back: $(LIBRARY)
 
 test-healthy: $(LIBRARY)
 	HEALTHY_SECONDS=600 $(PYTEST) -n 2 tests/e2e/stalls/test_stalls.py -k healthy $(TESTS)
+
+test-burst: $(LIBRARY)
+	$(PYTEST) -n 2 -rP tests/e2e/report/burst_at_length.py $(TESTS)
 
 test-leaks: $(LIBRARY)
 	$(PYTEST) tests/e2e/report/leaks_at_length.py $(TESTS)

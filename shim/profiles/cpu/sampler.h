@@ -14,6 +14,9 @@
 // with a loop over pages.
 enum { SAMPLER_FAULTS_PERIOD = 61 };
 
+// A sample shows where a running thread is if the thread has used less CPU time than this since.
+#define SAMPLER_RECENT (250 * MILLISECOND)
+
 // At load: claims the signal.
 HOOK_SAFE void sampler_start(void);
 

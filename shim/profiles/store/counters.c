@@ -54,13 +54,14 @@ static void list_table(struct counters *table) {
         ;
 }
 
-static struct counters_row *add_row(struct counters *table, const struct key *key) {
+// The caller holds the row.
+static uint32_t add_row(struct counters *table, const struct key *key) {
     list_table(table);
     uint32_t id = key->stack ? slots_take(&table->rows) : 0;
     struct counters_row *row = counters_get(table, id ? id : COUNTERS_OVERFLOW);
     if (!id) {
         counters_hold(row);
-        return row;
+        return COUNTERS_OVERFLOW;
     }
     stacks_hold(key->stack);
     ++*stacks_row_count(key->stack);
@@ -72,13 +73,24 @@ static struct counters_row *add_row(struct counters *table, const struct key *ke
     struct slot_index_query query = {hash_of(key), has_key, key};
     id = slot_index_add(&table->by_key, &table->rows, &query, id);
     high_water_check(&table->mark, table->rows.count, RECLAIM_STEP);
-    return slots_get(&table->rows, id);
+    return id;
 }
 
 struct counters_row *counters_row(struct counters *table, stack_id stack,
                                   struct counters_label label) {
     struct counters_row *row = counters_find(table, stack, label);
-    return likely(row) ? row : add_row(table, &(struct key){stack, label, self_identity()});
+    return likely(row)
+               ? row
+               : counters_get(table, add_row(table, &(struct key){stack, label, self_identity()}));
+}
+
+uint32_t counters_id(struct counters *table, stack_id stack, struct counters_label label) {
+    struct key key = {stack, label, self_identity()};
+    struct slot_index_query query = {hash_of(&key), has_key, &key};
+    uint32_t id = slot_index_find(&table->by_key, &table->rows, &query);
+    id = id ? id : add_row(table, &key);
+    counters_release(counters_get(table, id));
+    return id;
 }
 
 void counters_record(struct counters *table, stack_id stack, struct counters_label label,

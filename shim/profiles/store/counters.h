@@ -88,6 +88,10 @@ SERVER_ONLY struct counters *counters_create(struct arena *arena);
 SIGNAL_SAFE struct counters_row *counters_row(struct counters *table, stack_id stack,
                                               struct counters_label label);
 
+// As counters_row, but gives the row's id, and does not hold it.
+SERVER_ONLY uint32_t counters_id(struct counters *table, stack_id stack,
+                                 struct counters_label label);
+
 // As counters_row, but NULL if there is no such row.
 SIGNAL_SAFE struct counters_row *counters_find(struct counters *table, stack_id stack,
                                                struct counters_label label);

@@ -42,13 +42,22 @@ bool cursor_any_wants(const struct counters *table, uint32_t id) {
     return false;
 }
 
+void cursor_move_row(struct cursor *cursor, uint32_t id, uint32_t into) {
+    if (index_of(id) >= cursor->capacity)
+        return;
+    struct cursor_row *gone = &cursor->rows[index_of(id)];
+    for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
+        cursor->rows[index_of(into)].values[column] += gone->values[column];
+        gone->values[column] = 0;
+    }
+}
+
 void cursor_note_reclaimed(const struct counters *table, uint32_t id, uint32_t into) {
     for (struct cursor *cursor = cursors; cursor; cursor = cursor->next) {
         if (cursor->table != table || index_of(id) >= cursor->capacity)
             continue;
+        cursor_move_row(cursor, id, into);
         struct cursor_row *gone = &cursor->rows[index_of(id)];
-        for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-            cursor->rows[index_of(into)].values[column] += gone->values[column];
         // If the id has been used twice since the reader last looked, it knows only the first row.
         *gone = (struct cursor_row){.reclaimed_into =
                                         gone->reclaimed_into ? gone->reclaimed_into : into};

@@ -35,6 +35,9 @@ SERVER_ONLY struct cursor_row *cursor_put(struct cursor *cursor, uint32_t id);
 // Clears `reclaimed_into` and `is_wanted` in every row.
 SERVER_ONLY void cursor_clear_marks(struct cursor *cursor);
 
+// For a table's only reader, which has reclaimed a row itself and needs no news of that.
+SERVER_ONLY void cursor_move_row(struct cursor *cursor, uint32_t id, uint32_t into);
+
 // For reclaiming: whether any reader wants a row, and the news that a row has gone into another.
 SERVER_ONLY bool cursor_any_wants(const struct counters *table, uint32_t id);
 SERVER_ONLY void cursor_note_reclaimed(const struct counters *table, uint32_t id, uint32_t into);

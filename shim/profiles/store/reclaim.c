@@ -66,15 +66,17 @@ static void keep_module(frame of) {
     modules_keep(frame_module_id(of));
 }
 
-static void keep_thread_names(struct counters *table) {
-    for (uint32_t id = 0; (id = slots_next(&table->rows, id));)
+static void keep_labels(struct counters *table) {
+    for (uint32_t id = 0; (id = slots_next(&table->rows, id));) {
+        functions_keep(counters_get(table, id)->label.words[0]);
         functions_keep(counters_get(table, id)->label.words[1]);
+    }
 }
 
-// Threads' names from a runtime are stored in the same table as its functions.
+// The names of threads and files in labels are stored in the same table as a runtime's functions.
 static void reclaim_functions(void) {
     stacks_each_frame(functions_keep);
-    counters_each_table(keep_thread_names);
+    counters_each_table(keep_labels);
     for (const struct thread *thread = threads_first(); thread; thread = thread->next)
         functions_keep(thread->runtime_name);
     // A pass visits every stack, so a process with many of them makes fewer passes.

@@ -10,21 +10,29 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_FILES = 1024, LONGEST_NAME = 256 };
+enum { MAX_FILES = 1024 };
 
 static uint64_t key_of(const char *name) {
     return hash_bytes(0, name, strlen(name));
 }
 
+bool open_files_read_name(pid_t thread, int descriptor, char name[OPEN_FILES_NAME_SIZE]) {
+    char link[64];
+    snprintf(link, sizeof link, "/proc/self/task/%d/fd/%d", thread, descriptor);
+    if (descriptor < 0 ||
+        readlink(link, memset(name, 0, OPEN_FILES_NAME_SIZE), OPEN_FILES_NAME_SIZE) <= 0)
+        return false;
+    if (name[OPEN_FILES_NAME_SIZE - 1])
+        utf8_mark_cut(name, OPEN_FILES_NAME_SIZE);
+    return true;
+}
+
 const struct open_file *open_files_find(struct open_files *files, pid_t thread, int descriptor) {
     static const struct open_file others = {"[other files]"};
-    char link[64], name[LONGEST_NAME] = "";
-    snprintf(link, sizeof link, "/proc/self/task/%d/fd/%d", thread, descriptor);
-    if (descriptor < 0 || readlink(link, name, sizeof name) <= 0 ||
+    char name[OPEN_FILES_NAME_SIZE];
+    if (!open_files_read_name(thread, descriptor, name) ||
         (!files->files && !(files->files = ARENA_NEW(files->arena, struct open_file, MAX_FILES))))
         return NULL;
-    if (name[sizeof name - 1])
-        utf8_mark_cut(name, sizeof name);
     uint32_t *number = table_find(&files->numbers, key_of(name));
     if (!number && files->count < MAX_FILES &&
         (number = table_put(&files->numbers, key_of(name)))) {

@@ -18,7 +18,12 @@ struct open_files {
     size_t count;
 };
 
-// What a thread's descriptor is open on, or NULL. Each name has one record, in the arena.
+// What a thread's descriptor is open on, as /proc names it.
+enum { OPEN_FILES_NAME_SIZE = 256 };
+SERVER_ONLY bool open_files_read_name(pid_t thread, int descriptor,
+                                      char name[OPEN_FILES_NAME_SIZE]);
+
+// The same, or NULL. Each name has one record, in the arena.
 SERVER_ONLY const struct open_file *open_files_find(struct open_files *files, pid_t thread,
                                                     int descriptor);
 

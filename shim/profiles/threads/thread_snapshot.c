@@ -272,6 +272,7 @@ void thread_snapshot_take(struct thread *thread, struct thread_snapshot *snapsho
         return;
     }
     notice_mutex(&call, snapshot);
+    snapshot->idle = idle_guess(thread, snapshot->kind, &call);
     snapshot->holder = thread_snapshot_holder(snapshot->kind, snapshot->object);
 }
 

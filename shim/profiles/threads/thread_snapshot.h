@@ -1,14 +1,14 @@
 // What one thread is doing just now, found out without waking or stopping it.
 #pragma once
 
-#include "shim/process/threads/proc_tasks.h"
-#include "shim/profiles/waits/wait.h"
+#include "shim/profiles/threads/idle.h"
 
 struct thread_snapshot {
     char name[64];
     frame runtime_name; // what `name` was copied from, or 0 if it is the kernel's
     bool is_running;    // or ready to; then it has no stack here, and must be asked for a sample
     enum wait_kind kind;
+    enum idle_guess idle;
     uintptr_t object; // as in a wait's note, or 0
     int file;         // the one descriptor that it waits on, or -1
     pid_t holder;     // the thread that has the lock, or is being joined; or 0

@@ -5,6 +5,7 @@
 #include "shim/base/io/task.h"
 #include "shim/report/caveat_list.h"
 #include "shim/report/fold.h"
+#include "shim/report/history/intervals.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/inherited.h"
 #include "shim/report/thinning.h"
@@ -12,7 +13,10 @@
 
 #include <string.h>
 
-enum { MAX_CHANGES = 4000, MAX_LAST_ROWS = 500 };
+// As the history packs them, that is 3,000 to 5,000 changes.
+#define CHANGES_SIZE (48 * KIB)
+
+enum { MAX_LAST_ROWS = 500 };
 
 // The process is waiting to exit, so debug information gets only this long.
 #define DEBUG_TIME (200 * MILLISECOND)
@@ -70,8 +74,9 @@ static bool collect(struct arena *arena, enum history_table table, struct part *
         return false;
     inherited_keep(report, &(struct inherited_summary){0}, 0);
     for (uint32_t point = 1; point < history->count; point++) {
-        for (size_t i = history->points[point - 1].end; i < history->points[point].end; i++) {
-            const struct change *change = &history->changes[i];
+        for (struct intervals_reader in = intervals_read(history, point, table);
+             intervals_next(&in);) {
+            const struct change *change = &in.change;
             if (change->table != table ||
                 !counters_is_own(counters_get(history_tables[table], change->id)))
                 continue;
@@ -101,6 +106,8 @@ static void name_part(struct part *part, struct producer *producer,
     }
     if (report->kind->table)
         thinning_annotate(report, changes);
+    else if (report->kind->annotate)
+        report->kind->annotate(report->profile);
     caveat_list_comment(report->profile, report->kind->topic);
 }
 
@@ -127,7 +134,7 @@ static void collect_all(void *context) {
 void archive_write(struct arena *arena, struct builder_deferral *deferral, struct buffer *out) {
     timeline_catch_up();
     struct draft draft = {arena, .out = out};
-    history_visit_coarse(arena, MAX_CHANGES, collect_all, &draft);
+    history_visit_coarse(arena, CHANGES_SIZE, collect_all, &draft);
     if (!draft.is_collected)
         return buffer_resize(out, 0);
 

@@ -5,7 +5,7 @@
 
 #include "shim/profiles/store/rank.h"
 
-enum { CHANGES_TABLES = 6 };
+enum { CHANGES_TABLES = 7 };
 
 // What a row's first four columns gained. Those from COUNTERS_RISING on are levels, which may fall.
 struct change {

@@ -7,25 +7,21 @@
 #include "shim/profiles/store/cursor.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
+#include "shim/report/history/intervals.h"
+#include "shim/report/history/shrink.h"
 
-#include <math.h>
 #include <string.h>
 
-// A change takes 40 bytes, so these are 1.25 MiB and 5 MiB.
-enum { USUAL_CHANGES = 32 << 10, LARGE_CHANGES = 128 << 10 };
-#define USUAL_SPAN (15 * MINUTE)
+// For the packed changes, and for the rows and stacks of the tables of samples.
+#define USUAL_BUDGET (1280 * KIB)
+#define LARGE_BUDGET (5 * MIB)
+#define USUAL_SPAN (60 * MINUTE)
 
-// One interval may have this part of the budget.
-enum { INTERVAL_PART = 8 };
+// A full history frees this part of its budget, so that it need not count its rows at each point.
+enum { SLACK_PART = 16 };
 
-// Intervals are merged to save memory only while the result is this short for its age.
-#define FINEST_SHARE (1.0 / 16)
-
-// A point at which a level or a rate turns sharply is this much harder to merge away. One that must
-// stay goes only when no other can.
-enum { EVENT_WEIGHT = 64 };
-#define LAST_RESORT_WEIGHT 1e12
-#define SMALL_LEVEL (16.0 * MIB)
+// A new interval may have one change for each so many bytes of the budget.
+enum { BUDGET_PER_CHANGE = 320 };
 
 // A row with this share of an interval is not reclaimed while the history has that interval.
 #define NOTABLE_SHARE (1.0 / 256)
@@ -33,38 +29,35 @@ enum { EVENT_WEIGHT = 64 };
 // The column of the heap's table, and of the mappings'.
 enum { LIVE_BYTES = COUNTERS_RISING + 1 };
 
-struct counters history_cpu_counters = COUNTERS_TABLE();
+struct counters history_cpu_counters = COUNTERS_TABLE(), history_wall_counters = COUNTERS_TABLE();
 
 struct counters *const history_tables[CHANGES_TABLES] = {
-    [HISTORY_HEAP] = &heap_counters,        [HISTORY_MMAP] = &mappings_counters,
-    [HISTORY_MUTEX] = &contention_counters, [HISTORY_BLOCK] = &wait_counters,
-    [HISTORY_STALLS] = &turn_counters,      [HISTORY_CPU] = &history_cpu_counters,
+    [HISTORY_HEAP] = &heap_counters,         [HISTORY_MMAP] = &mappings_counters,
+    [HISTORY_MUTEX] = &contention_counters,  [HISTORY_BLOCK] = &wait_counters,
+    [HISTORY_STALLS] = &turn_counters,       [HISTORY_CPU] = &history_cpu_counters,
+    [HISTORY_WALL] = &history_wall_counters,
 };
 
 static SERVER_STATE struct history history;
 static SERVER_STATE struct arena arena;
-static SERVER_STATE size_t point_capacity, change_capacity;
+static SERVER_STATE size_t point_capacity;
 static SERVER_STATE struct cursor cursors[CHANGES_TABLES]; // each row's columns at the last point
 static SERVER_STATE bool has_scanned;
 
-static size_t start_of(size_t point) {
-    return point ? history.points[point - 1].end : 0;
+// True if the row was not wanted before.
+static bool want_row(const struct change *change) {
+    struct cursor_row *row = cursor_put(&cursors[change->table], change->id);
+    if (!row || row->is_wanted)
+        return false;
+    return row->is_wanted = true;
 }
 
-static size_t size_of(size_t point) {
-    return history.points[point].end - start_of(point);
-}
-
-static void want_notable_rows(size_t point) {
-    const struct change *first = history.changes + start_of(point), *end = first + size_of(point);
-    struct changes_ranks ranks = changes_add_up(first, size_of(point));
-    for (const struct change *change = first; change < end; change++) {
-        struct cursor_row *row = changes_score(&ranks, change) >= NOTABLE_SHARE
-                                     ? cursor_put(&cursors[change->table], change->id)
-                                     : NULL;
-        if (row)
-            row->is_wanted = true;
-    }
+static void want_notable_rows(const struct intervals_list *list) {
+    struct changes_ranks ranks = changes_add_up(list->changes, list->count);
+    for (const struct change *change = list->changes; change < list->changes + list->count;
+         change++)
+        if (change->table >= HISTORY_CPU || changes_score(&ranks, change) >= NOTABLE_SHARE)
+            want_row(change);
 }
 
 // The past of a row that has been reclaimed follows its counts into the catch-all row.
@@ -74,26 +67,28 @@ static void follow_reclaiming(void) {
         has_reclaimed |= cursors[table].has_reclaimed;
     if (!has_reclaimed)
         return;
-    size_t first = 0, kept = 0;
-    for (struct history_point *point = history.points; point < history.points + history.count;
-         point++) {
-        size_t count = point->end - first;
+    struct intervals_list *list;
+    for (size_t point = 1; point < history.count; point++) {
         bool is_touched = false;
-        for (size_t i = 0; i < count; i++) {
-            struct change *change = &history.changes[kept + i];
-            *change = history.changes[first + i];
+        list = intervals_unpack(&history, point, point);
+        for (size_t i = 0; list && i < list->count; i++) {
+            struct change *change = &list->changes[i];
             uint32_t into = cursor_get(&cursors[change->table], change->id)->reclaimed_into;
             change->id = into ? into : change->id;
             is_touched |= into != 0;
         }
-        first = point->end;
-        kept += is_touched ? changes_combine(history.changes + kept, count) : count;
-        point->end = (uint32_t)kept;
+        if (is_touched)
+            list->count = changes_combine(list->changes, list->count);
+        // With no memory to change it, the interval would be taken for that of the ids' next rows.
+        if (!list || (is_touched && !intervals_pack(&history, point, point)))
+            for (; point > 0; point--)
+                intervals_drop_oldest(&history);
     }
     for (size_t table = 0; table < CHANGES_TABLES; table++)
         cursor_clear_marks(&cursors[table]);
     for (size_t point = 1; point < history.count; point++)
-        want_notable_rows(point);
+        if ((list = intervals_unpack(&history, point, point)))
+            want_notable_rows(list);
 }
 
 const struct history *history_get(void) {
@@ -101,118 +96,63 @@ const struct history *history_get(void) {
     return &history;
 }
 
-// Closes the gap after an interval whose list has become shorter.
-static void resize_interval(size_t point, size_t size) {
-    size_t end = history.points[point].end, gap = size_of(point) - size;
-    if (gap == 0)
+// Marks the rows of a table of samples that some interval has, and returns how many they are.
+static size_t want_used_rows(enum history_table table) {
+    size_t count = 0;
+    cursor_clear_marks(&cursors[table]);
+    for (size_t point = 1; point < history.count; point++)
+        for (struct intervals_reader in = intervals_read(&history, point, table);
+             intervals_next(&in);)
+            count += want_row(&in.change);
+    return count;
+}
+
+// Nothing else reads a table of samples, so the rows that no interval has are of no use. No
+// interval need follow them either.
+static void reclaim_unused_rows(enum history_table table) {
+    struct cursor *cursor = &cursors[table];
+    want_used_rows(table);
+    for (uint32_t id = 0, into; (id = slots_next(&cursor->table->rows, id));) {
+        const struct cursor_row *known = cursor_get(cursor, id);
+        if (!known->is_wanted &&
+            known->values[COUNTERS_AMOUNT] ==
+                counters_get(cursor->table, id)->values[COUNTERS_AMOUNT] &&
+            (into = counters_reclaim(cursor->table, id)))
+            cursor_move_row(cursor, id, into);
+    }
+    slots_trim(&cursor->table->rows);
+}
+
+static void keep_within(size_t budget) {
+    size_t size = intervals_end(&history, history.count - 1), extra[HISTORY_PARTS] = {0};
+    for (size_t table = HISTORY_CPU; table < CHANGES_TABLES; table++)
+        size += (size_t)history_tables[table]->rows.count * SHRINK_ROW_SIZE;
+    if (size <= budget)
         return;
-    memmove(history.changes + end - gap, history.changes + end,
-            (start_of(history.count) - end) * sizeof *history.changes);
-    for (; point < history.count; point++)
-        history.points[point].end -= (uint32_t)gap;
-}
-
-static void remove_point(size_t point) {
-    history.count--;
-    memmove(history.points + point, history.points + point + 1,
-            (history.count - point) * sizeof *history.points);
-}
-
-static void fold_interval(size_t point, size_t kept) {
-    resize_interval(point, changes_fold(history.changes + start_of(point), size_of(point), kept));
-    history.points[point].is_folded = true;
-}
-
-// How far a level is from the straight line between its neighbours, as a share of its size. `left`
-// and `right` are the lengths of the intervals on either side.
-static double level_turn(int64_t before, int64_t level, int64_t after, double left, double right) {
-    double expected = ((double)before * right + (double)after * left) / (left + right);
-    return fabs((double)level - expected) / (((double)level + expected) / 2 + SMALL_LEVEL);
-}
-
-// How much the rate of a running total of time changes, up to a second a second.
-static double rate_turn(int64_t before, int64_t total, int64_t after, double left, double right) {
-    double turn = fabs((double)(total - before) / left - (double)(after - total) / right);
-    return turn < 1 ? turn : 1;
-}
-
-// Any other point has a neighbour that is as high, so a spike keeps its highest whichever goes.
-static bool is_top(int64_t before, int64_t level, int64_t after) {
-    return level > before && level > after;
-}
-
-#define AROUND(point, field) (point)[-1].field, (point)->field, (point)[1].field
-
-// What is lost if this point goes: how long the merged interval is for its age, and more at an
-// event. A cost of `limit` or more is not worked out in full.
-static double cost_of_merging(const struct history_point *point, double limit) {
-    double left = (double)(point->time - point[-1].time);
-    double right = (double)(point[1].time - point->time);
-    double cost = (left + right) / (double)(history.points[history.count - 1].time - point->time);
-    if (cost >= limit)
-        return cost;
-    const double turns[] = {
-        level_turn(AROUND(point, heap), left, right),
-        level_turn(AROUND(point, heap_peak), left, right),
-        level_turn(AROUND(point, mapped), left, right),
-        level_turn(AROUND(point, resident), left, right),
-        rate_turn(AROUND(point, cpu_time), left, right),
-        rate_turn(AROUND(point, lock_delay), left, right),
-    };
-    double sharpest = 0;
-    for (size_t i = 0; i < COUNT_OF(turns); i++)
-        sharpest = turns[i] > sharpest ? turns[i] : sharpest;
-    bool must_stay = is_top(AROUND(point, heap)) || is_top(AROUND(point, resident)) ||
-                     point->off_tables != point[1].off_tables;
-    return cost * (1 + EVENT_WEIGHT * sharpest * sharpest) * (must_stay ? LAST_RESORT_WEIGHT : 1);
-}
-
-// False if every merge would cost more than `limit`.
-static bool merge_cheapest(double limit) {
-    size_t chosen = 0;
-    for (size_t point = 1; point + 1 < history.count; point++) {
-        double cost = cost_of_merging(&history.points[point], limit);
-        if (cost < limit) {
-            limit = cost;
-            chosen = point;
-        }
-    }
-    if (!chosen)
-        return false;
-    struct history_point *gone = &history.points[chosen];
-    gone[1].is_folded |= gone->is_folded;
-    gone[1].off_tables |= gone->off_tables;
-    remove_point(chosen);
-    resize_interval(chosen, changes_combine(history.changes + start_of(chosen), size_of(chosen)));
-    return true;
-}
-
-static void shrink(size_t max_changes) {
-    while (start_of(history.count) > max_changes) {
-        if (merge_cheapest(FINEST_SHARE))
-            continue;
-        size_t largest = 0;
-        for (size_t point = 1; point < history.count; point++)
-            largest = size_of(point) > size_of(largest) ? point : largest;
-        if (size_of(largest) > (size_t)4 * CHANGES_TABLES)
-            fold_interval(largest, size_of(largest) / 2);
-        else if (!merge_cheapest(INFINITY))
-            return;
-    }
+    for (size_t table = HISTORY_CPU; table < CHANGES_TABLES; table++)
+        extra[history_part_of(table)] = want_used_rows(table) * SHRINK_ROW_SIZE;
+    shrink_to(&history, budget - budget / SLACK_PART, extra);
+    snapshot_each_open_row(counters_hold);
+    for (size_t table = HISTORY_CPU; table < CHANGES_TABLES; table++)
+        reclaim_unused_rows(table);
+    snapshot_each_open_row(counters_release);
+    stacks_reclaim();
 }
 
 static void *copy_of(struct arena *into, const void *items, size_t size) {
-    void *copy = ARENA_NEW(into, struct change, size / sizeof(struct change) + 1);
+    void *copy = ARENA_NEW(into, char, size + 1);
     return copy && size ? memcpy(copy, items, size) : copy;
 }
 
-void history_visit_coarse(struct arena *into, size_t max_changes, void (*visit)(void *context),
+void history_visit_coarse(struct arena *into, size_t size, void (*visit)(void *context),
                           void *context) {
     struct history whole = *history_get();
-    history.changes = copy_of(into, whole.changes, start_of(whole.count) * sizeof *whole.changes);
+    history.allocator = &into->allocator;
+    history.capacity = whole.count ? intervals_end(&whole, whole.count - 1) : 0;
+    history.bytes = copy_of(into, whole.bytes, history.capacity++);
     history.points = copy_of(into, whole.points, whole.count * sizeof *whole.points);
-    if (history.changes && history.points) {
-        shrink(max_changes);
+    if (history.bytes && history.points) {
+        shrink_to(&history, size, (size_t[HISTORY_PARTS]){0});
         visit(context);
     }
     history = whole;
@@ -227,7 +167,7 @@ static void add_level(struct history_point *point, size_t table, const struct co
 }
 
 // What a forked child inherited is no change of its own: it was there at the first point.
-static void scan_row(size_t table, uint32_t id, size_t limit) {
+static void scan_row(struct intervals_list *list, size_t table, uint32_t id, size_t limit) {
     const struct counters_row *row = counters_get(history_tables[table], id);
     struct history_point *point = &history.points[history.count - 1];
     const struct cursor_row *known = cursor_get(&cursors[table], id);
@@ -238,21 +178,23 @@ static void scan_row(size_t table, uint32_t id, size_t limit) {
     int64_t level = known->values[LIVE_BYTES] + change.values[LIVE_BYTES];
     add_level(point, table, row, level);
     struct cursor_row *moved = any ? cursor_put(&cursors[table], id) : NULL;
-    if (!moved || !allocator_reserve(&arena.allocator, &history.changes, &change_capacity,
-                                     point->end + 1, sizeof change))
+    if (!moved || !intervals_reserve())
         return;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
         moved->values[column] += change.values[column];
     if (!has_scanned && !counters_is_own(row))
         return add_level(history.points, table, row, level);
-    history.changes[point->end++] = change;
-    if (size_of(history.count - 1) >= limit)
-        fold_interval(history.count - 1, limit / 2);
+    list->changes[list->count++] = change;
+    if (list->count < limit)
+        return;
+    list->count = changes_fold(list->changes, list->count, limit / 2);
+    point->folded_parts = (uint8_t)((2U << history_part_of(table)) - 1);
 }
 
 void history_add(struct history_point point) {
-    if (!arena.allocator.grow) {
+    if (!history.allocator) {
         arena_start(&arena);
+        history.allocator = &arena.allocator;
         for (size_t table = 0; table < CHANGES_TABLES; table++)
             cursor_open(&cursors[table], history_tables[table], &arena.allocator);
     }
@@ -260,28 +202,28 @@ void history_add(struct history_point point) {
     if (!allocator_reserve(&arena.allocator, &history.points, &point_capacity, history.count + 1,
                            sizeof point))
         return;
-    point.end = (uint32_t)start_of(history.count);
+    size_t last = history.count++;
+    for (size_t part = 0; part < HISTORY_PARTS; part++)
+        point.ends[part] = (uint32_t)intervals_start(&history, last, 0);
     point.heap = point.mapped = 0;
-    history.points[history.count++] = point;
-    if (history.count == 1)
+    history.points[last] = point;
+    struct intervals_list *list = last ? intervals_unpack(&history, last, last) : NULL;
+    if (!list)
         return;
 
-    size_t budget = settings.history > USUAL_SPAN || history_cpu_counters.rows.count
-                        ? LARGE_CHANGES
-                        : USUAL_CHANGES;
+    size_t budget = settings.history > USUAL_SPAN ? LARGE_BUDGET : USUAL_BUDGET;
     for (size_t table = 0; table < CHANGES_TABLES; table++)
         for (uint32_t id = 0; (id = counters_next(history_tables[table], id));)
-            scan_row(table, id, budget / INTERVAL_PART);
+            scan_row(list, table, id, budget / BUDGET_PER_CHANGE);
     has_scanned = true;
-    want_notable_rows(history.count - 1);
+    want_notable_rows(list);
+    intervals_pack(&history, last, last);
 
-    while (history.count > 2 && history.points[1].time <= point.time - settings.history) {
-        resize_interval(1, 0);
-        remove_point(0);
-    }
-    if (history.count == HISTORY_MAX_POINTS)
-        merge_cheapest(INFINITY);
-    shrink(budget);
+    while (history.count > 2 && history.points[1].time <= point.time - settings.history)
+        intervals_drop_oldest(&history);
+    if (history.count >= HISTORY_MAX_POINTS)
+        shrink_by_a_point(&history);
+    keep_within(budget);
 }
 
 struct history_span history_find(const struct history_point *points, size_t count, int64_t from,
@@ -302,7 +244,7 @@ struct history_span history_find(const struct history_point *points, size_t coun
 struct replay {
     size_t table;
     snapshot_reader *read;
-    const struct change *next, *end;
+    struct cursor sum; // of the changes
     bool is_backward;
     int64_t excess[SNAPSHOT_VALUES]; // what would have taken rows below zero, as `read` gives it
 };
@@ -310,15 +252,13 @@ struct replay {
 static void replay_row(uint32_t id, int64_t columns[SNAPSHOT_VALUES], void *argument) {
     struct replay *replay = argument;
     const struct cursor_row *known = cursor_get(&cursors[replay->table], id);
-    bool has_change = replay->next < replay->end && replay->next->id == id;
     int64_t lack[SNAPSHOT_VALUES], read[SNAPSHOT_VALUES] = {0}, any = 0;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
-        int64_t change = has_change ? replay->next->values[column] : 0;
+        int64_t change = cursor_get(&replay->sum, id)->values[column];
         int64_t before = known->values[column] - change;
         any |= lack[column] = replay->is_backward && before < 0 ? -before : 0;
         columns[column] = replay->is_backward ? before + lack[column] : change;
     }
-    replay->next += has_change;
     if (!any)
         return;
     snapshot_read_as_if(counters_get(history_tables[replay->table], id), replay->read, lack, read);
@@ -346,22 +286,25 @@ struct snapshot *history_snapshot(struct arena *into, enum history_table table,
                                   snapshot_reader *read, struct history_span span) {
     follow_reclaiming();
     bool is_backward = span.first == span.last;
-    size_t first = history.points[span.first].end, count = 0;
-    size_t end = history.points[is_backward ? history.count - 1 : span.last].end;
     struct arena scratch;
     arena_start(&scratch);
-    struct change *sum = ARENA_NEW(&scratch, struct change, end - first + 1);
-    struct snapshot *snapshot = NULL;
-    if (sum) {
-        for (size_t i = first; i < end; i++)
-            if (history.changes[i].table == table)
-                sum[count++] = history.changes[i];
-        struct replay replay = {table, read, sum, sum + changes_combine(sum, count),
-                                .is_backward = is_backward};
-        snapshot = snapshot_take_as_if(into, history_tables[table], read, replay_row, &replay);
-        if (snapshot && is_backward)
-            remove_excess(&scratch, snapshot, replay.excess);
+    struct replay replay = {
+        table, read, {.allocator = &scratch.allocator}, .is_backward = is_backward};
+    for (size_t point = is_backward ? history.count - 1 : span.last; point > span.first; point--) {
+        for (struct intervals_reader in = intervals_read(&history, point, table);
+             intervals_next(&in);) {
+            struct cursor_row *sum =
+                in.change.table == table ? cursor_put(&replay.sum, in.change.id) : NULL;
+            for (size_t column = 0; sum && column < SNAPSHOT_VALUES; column++)
+                sum->values[column] += in.change.values[column];
+        }
     }
+    struct snapshot *snapshot =
+        scratch.allocator.failed
+            ? NULL
+            : snapshot_take_as_if(into, history_tables[table], read, replay_row, &replay);
+    if (snapshot && is_backward)
+        remove_excess(&scratch, snapshot, replay.excess);
     arena_release(&scratch);
     return snapshot;
 }

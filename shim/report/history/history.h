@@ -1,10 +1,9 @@
 // What the counters were at earlier moments.
 //
 // About once a second the server adds a point, with the rows that have changed since the last one.
-// A table's past is its last recorded state less the changes since. When the budget is used up,
-// neighbouring intervals are merged, old and uneventful ones first, and then small changes are
-// folded. The top of a spike of memory is never merged away. Only the server thread uses this,
-// nothing here yields, and a forked child starts afresh.
+// A table's past is its last recorded state less the changes since. When the budget is used up, the
+// history gives up detail, as shrink.h says. Only the server thread uses this, nothing here yields,
+// and a forked child starts afresh.
 #pragma once
 
 #include "shim/base/clock.h"
@@ -16,12 +15,20 @@ enum history_table {
     HISTORY_MUTEX,
     HISTORY_BLOCK,
     HISTORY_STALLS,
-    HISTORY_CPU
+    HISTORY_CPU, // this and the next are the tables of samples
+    HISTORY_WALL
 };
 extern struct counters *const history_tables[CHANGES_TABLES];
 
-// The CPU samples that are taken while nobody is asking.
-extern struct counters history_cpu_counters;
+// The samples that are taken while nobody is asking.
+extern struct counters history_cpu_counters, history_wall_counters;
+
+// The parts of an interval, each with a share of the budget.
+enum history_part { HISTORY_EVENTS, HISTORY_CPU_SAMPLES, HISTORY_WALL_SAMPLES, HISTORY_PARTS };
+
+SERVER_ONLY static inline enum history_part history_part_of(size_t table) {
+    return table < HISTORY_CPU ? HISTORY_EVENTS : HISTORY_CPU_SAMPLES + (table - HISTORY_CPU);
+}
 
 enum { HISTORY_MAX_POINTS = 1024 };
 
@@ -33,9 +40,10 @@ struct history_point {
     // Of the interval that ends here.
     int64_t heap_rate;
     uint32_t cpu_period;
-    uint32_t end;       // of its changes, among all
-    uint8_t off_tables; // a bit for each table whose rate was 0
-    uint8_t is_folded;
+    uint32_t ends[HISTORY_PARTS];   // of its changes, among all the bytes
+    uint32_t grains[HISTORY_PARTS]; // in milliseconds: see coarsen.h
+    uint8_t off_tables;             // a bit for each table whose rate was 0
+    uint8_t folded_parts;           // a bit for each part that has lost stacks
 };
 
 SERVER_ONLY static inline bool history_was_off(const struct history_point *point,
@@ -46,7 +54,9 @@ SERVER_ONLY static inline bool history_was_off(const struct history_point *point
 struct history {
     struct history_point *points; // oldest first
     size_t count;
-    struct change *changes;
+    uint8_t *bytes; // the changes: see intervals.h
+    size_t capacity;
+    struct allocator *allocator;
 };
 
 // It is good until the next yield.
@@ -56,8 +66,8 @@ SERVER_ONLY const struct history *history_get(void);
 // changes.
 SERVER_ONLY void history_add(struct history_point point);
 
-// While `visit` runs, which must not yield, the history is a copy with at most this many changes.
-SERVER_ONLY void history_visit_coarse(struct arena *arena, size_t max_changes,
+// While `visit` runs, which must not yield, the history is a copy whose changes take `size` bytes.
+SERVER_ONLY void history_visit_coarse(struct arena *arena, size_t size,
                                       void (*visit)(void *context), void *context);
 
 // Two points, by their indexes.

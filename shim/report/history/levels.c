@@ -3,7 +3,7 @@
 #include "shim/process/self.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
-#include "shim/report/history/history.h"
+#include "shim/report/history/intervals.h"
 #include "shim/report/memory/arenas.h"
 #include "shim/stack/capture.h"
 #include "shim/support/extremes.h"
@@ -171,8 +171,9 @@ static void replay(const struct search *search) {
     struct levels *levels = search->levels;
     for (size_t point = 1; point < history->count; point++) {
         size_t cell = cell_at(levels, larger(search->now - history->points[point].time, 0) + 1);
-        const struct change *change = history->changes + history->points[point - 1].end;
-        for (; change < history->changes + history->points[point].end; change++) {
+        for (struct intervals_reader in = intervals_read(history, point, HISTORY_HEAP);
+             intervals_next(&in);) {
+            const struct change *change = &in.change;
             bool is_mapping = change->table == HISTORY_MMAP;
             if ((!is_mapping && change->table != HISTORY_HEAP) || cell == levels->cell_count)
                 continue;

@@ -2,14 +2,12 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/config/moment.h"
+#include "shim/profiles/cpu/unasked.h"
+#include "shim/profiles/threads/wall.h"
 #include "shim/report/history/timeline.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-static const char NO_CPU_HISTORY[] =
-    "no CPU samples were kept then. Start with PPROF_HISTORY_HZ=19, or POST history_hz=19 to "
-    "/debug/pprof/config, to keep them from now on";
 
 static const char *const rate_names[CHANGES_TABLES] = {
     [HISTORY_HEAP] = "PPROF_HEAP_RATE",
@@ -23,7 +21,8 @@ static const char *const rate_names[CHANGES_TABLES] = {
 
 enum history_table past_table_of(const struct report_kind *kind) {
     enum history_table table = 0;
-    while (table < HISTORY_CPU && history_tables[table] != kind->table)
+    while (table < HISTORY_WALL &&
+           history_tables[table] != (kind->table ? kind->table : kind->samples))
         table++;
     return table;
 }
@@ -55,14 +54,27 @@ static void admit_rate_of_zero(const struct history_point *points, struct histor
                                        is_moment ? "then or earlier" : "within that time");
 }
 
+static const char *explain_no_samples(void) {
+    const char *caveat = unasked_history_caveat();
+    return caveat ? caveat
+           : settings.history_hz
+               ? "no CPU samples were kept then"
+               : "no CPU samples were kept then. Start with PPROF_HISTORY_HZ=19, or POST "
+                 "history_hz=19 to /debug/pprof/config, to keep them from now on";
+}
+
 static void admit_folding(const struct history_point *points, size_t first, size_t last,
-                          struct profile *profile) {
+                          enum history_part part, struct profile *profile) {
     for (size_t i = first; i <= last; i++)
-        if (points[i].is_folded)
+        if (points[i].folded_parts >> part & 1)
             return profile_add_comment(
                 profile,
-                "The history was too full to keep the changes of some small stacks. The total is "
-                "true, but those may be under [other stacks], missing, or as they were later.");
+                part == HISTORY_EVENTS
+                    ? "The history was too full to keep the changes of some small stacks. The "
+                      "total is "
+                      "true, but those may be under [other stacks], missing, or as they were later."
+                    : "The history was too full to keep rare stacks whole. Their time is in [other "
+                      "stacks], under their callers: read the cumulative figures.");
 }
 
 const char *past_choose_span(const struct history_point *points, size_t count,
@@ -72,24 +84,27 @@ const char *past_choose_span(const struct history_point *points, size_t count,
     int64_t offset = clock_calendar() - clock_now();
     int64_t from = request->at - offset, to = from + request->duration;
     if (count < 2)
-        return "it keeps no history; set PPROF_HISTORY=15m";
+        return "it keeps no history; set PPROF_HISTORY=1h";
     if (to < points[0].time - PAST_LEEWAY)
         return "its history does not reach that far back";
     *span = history_find(points, count, from, to);
-    if (kind->is_timed)
+    if (table == HISTORY_CPU)
         trim_unsampled(points, span);
     const struct history_point *first = &points[span->first], *last = &points[span->last];
     if (kind->is_timed && first == last)
-        return NO_CPU_HISTORY;
+        return table == HISTORY_CPU ? explain_no_samples()
+                                    : "a moment has no wall time: give seconds";
 
     profile->time_nanos = first->time + offset;
     profile->duration_nanos =
         kind->is_timed ? recorded_time(points, *span, table) : last->time - first->time;
     profile->period = table == HISTORY_CPU    ? last->cpu_period
+                      : table == HISTORY_WALL ? WALL_PAST_PERIOD
                       : table == HISTORY_HEAP ? last->heap_rate
                                               : 1;
     admit_rate_of_zero(points, *span, table, profile);
-    admit_folding(points, span->first + 1, first == last ? count - 1 : span->last, profile);
+    admit_folding(points, span->first + 1, first == last ? count - 1 : span->last,
+                  history_part_of(table), profile);
     return NULL;
 }
 
@@ -100,6 +115,8 @@ void past_take(struct report *report, const struct report_request *request) {
     struct history_span span;
     report->refusal =
         past_choose_span(history->points, history->count, kind, request, report->profile, &span);
+    if (kind->is_timed && kind->annotate)
+        kind->annotate(report->profile);
     if (!report->refusal)
         report->snapshot = history_snapshot(report->arena, past_table_of(kind), kind->read, span);
 }

@@ -7,6 +7,7 @@
 #include "shim/profiles/cpu/unasked.h"
 #include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/threads/wall.h"
 #include "shim/report/history/history.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
@@ -16,6 +17,9 @@
 #include <string.h>
 
 #define INTERVAL SECOND
+// Each interval is longer by a random time up to this, so that wall's looks don't fall into step
+// with the host's own cycles.
+#define JITTER (250 * MILLISECOND)
 #define RECENT (100 * MILLISECOND)
 
 // With very large tables, points are further apart, so that they take this part of a processor.
@@ -47,6 +51,7 @@ static void add_point(void) {
     int64_t lock_delay = ongoing_catch_up();
     mappings_catch_up();
     sampling_catch_up(recording);
+    wall_look_unasked(&history_wall_counters);
     int64_t resident = usage_resident();
     history_add((struct history_point){
         .time = clock_now(),
@@ -107,6 +112,7 @@ static void run(void *unused) {
         due = clock_now() + (pause < INTERVAL           ? INTERVAL
                              : pause < LONGEST_INTERVAL ? pause
                                                         : LONGEST_INTERVAL);
+        due += (int64_t)local_below(JITTER);
         if (recording)
             sampling_tend();
     }

@@ -6,6 +6,7 @@
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/profiles/waits/wait.h"
+#include "shim/report/history/history.h"
 #include "shim/report/memory/arenas.h"
 #include "shim/report/thinning.h"
 
@@ -29,11 +30,13 @@ static const struct profile_shape
 const struct report_kind report_kinds[] = {
     {"profile", NULL, "cpu", "Where the CPU time goes. Start here when a program is busy.", &cpu,
      .is_timed = true, .has_rate = true, .has_past = true, .topic = CAVEAT_RUNNING,
-     .record = cpu_report_record, snapshot_read_plainly, threads_report_label},
+     .record = cpu_report_record, snapshot_read_plainly, threads_report_label,
+     .samples = &history_cpu_counters},
     {"wall", "fgprof", NULL,
      "Where every thread's time goes, running or waiting. For a program that is slow but not busy.",
-     &wall, .is_timed = true, .has_rate = true, .topic = CAVEAT_THREADS,
-     .record = wall_report_record, snapshot_read_plainly, wall_report_label},
+     &wall, .is_timed = true, .has_rate = true, .has_past = true, .has_idle = true,
+     .topic = CAVEAT_THREADS, .record = wall_report_record, snapshot_read_plainly,
+     wall_report_label, wall_report_annotate, .samples = &history_wall_counters},
     {"faults", NULL, NULL,
      "Where page faults are taken. For CPU time that a function's own work does not explain.",
      &faults, .is_timed = true, .record = faults_report_record, snapshot_read_plainly,

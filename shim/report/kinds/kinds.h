@@ -51,6 +51,7 @@ struct report_kind {
     bool has_delta;      // a snapshot that takes a duration
     bool has_rate;       // it takes `hz`
     bool has_past;       // it takes `at`
+    bool has_idle;       // it takes `idle`
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT
     bool charges_caller; // past library frames; see shim/report/callers.h
@@ -72,6 +73,8 @@ struct report_kind {
     kinds_catch_up *catch_up;
     kinds_reconcile *reconcile;
 
+    struct counters *samples; // the history's table, for a timed profile that has a past
+
     // Or NULL: replaces the rows whose own stacks would mislead.
     void (*regroup)(struct arena *arena, struct profile *profile, struct snapshot *snapshot);
 };
@@ -88,7 +91,7 @@ SERVER_ONLY int64_t kinds_count(const struct report_kind *kind);
 // The functions behind the rows. Each is in the file that starts its name.
 SERVER_ONLY kinds_record cpu_report_record, wall_report_record, threads_report_record;
 SERVER_ONLY kinds_annotate heap_report_annotate, heap_report_annotate_peak;
-SERVER_ONLY kinds_annotate mappings_report_annotate;
+SERVER_ONLY kinds_annotate mappings_report_annotate, wall_report_annotate;
 SERVER_ONLY kinds_annotate waits_report_annotate_block, waits_report_annotate_mutex;
 SERVER_ONLY kinds_catch_up waits_report_catch_up_block, waits_report_catch_up_mutex;
 SERVER_ONLY kinds_reconcile waits_report_reconcile_block, waits_report_reconcile_mutex;

@@ -2,17 +2,29 @@
 #include "shim/profiles/threads/wall.h"
 
 #include "shim/base/io/task.h"
-#include "shim/profiles/waits/wait.h"
 #include "shim/report/kinds/kinds.h"
+#include "shim/report/waits/idle_stacks.h"
+#include "shim/runtimes/runtimes.h"
 
-// NOLINTNEXTLINE(readability-non-const-parameter): a kinds_label
 size_t wall_report_label(struct counters_label label, struct profile_label *labels, char *text) {
-    (void)text;
-    struct wall_label read = wall_read_label(label);
-    labels[0] = (struct profile_label){"state", .text = read.state};
-    labels[1] = (struct profile_label){"thread", .text = read.thread};
-    labels[2] = (struct profile_label){"file", .text = read.file};
-    return read.file ? 3 : 2;
+    struct wall_label read = wall_read_label(label, text, KINDS_LABEL_TEXT_SIZE);
+    const struct profile_label all[] = {{"state", .text = read.state},
+                                        {"thread", .text = read.thread},
+                                        {"file", .text = read.file},
+                                        idle_stacks_label(read.idle)};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (all[i].text)
+            labels[count++] = all[i];
+    return count;
+}
+
+void wall_report_annotate(struct profile *profile) {
+    for (size_t i = 0; i < RUNTIME_COUNT; i++) {
+        const char *caveat = runtimes_coroutines_caveat(i, true);
+        if (caveat)
+            profile_add_comment(profile, "%s", caveat);
+    }
 }
 
 void wall_report_record(struct profile *profile, const struct report_request *request,
@@ -22,10 +34,6 @@ void wall_report_record(struct profile *profile, const struct report_request *re
         wall_record(request->arena, table, profile->period, deadline);
     else
         task_sleep(deadline);
-    int64_t ended = clock_now(), period = profile->period;
+    int64_t ended = clock_now();
     profile->duration_nanos = (ended < deadline ? ended : deadline) - began;
-    for (uint32_t id = 0; (id = counters_next(table, id));) {
-        struct counters_row *row = counters_get(table, id);
-        row->values[COUNTERS_COUNT] = (row->values[COUNTERS_AMOUNT] + period / 2) / period;
-    }
 }

@@ -2,7 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/process/self.h"
-#include "shim/process/threads/proc_tasks.h"
+#include "shim/profiles/threads/idle.h"
 #include "shim/profiles/threads/observer.h"
 #include "shim/support/extremes.h"
 
@@ -17,33 +17,11 @@
 enum { SMALL_PART = 10 };
 #define NOTABLE_SECONDS 0.5
 
-// True of an event loop, a listener or a supervisor, of which wall would only say that it is idle.
-// A thread that asks epoll for one event, as PostgreSQL's do at a lock, is waiting for that one
-// thing.
-static bool waits_for_work(const struct proc_tasks_call *call) {
-    switch (call->number) {
-#ifdef SYS_select
-    case SYS_epoll_wait:
-#endif
-    case SYS_epoll_pwait:
-        return (int)call->arguments[2] > 1;
-#ifdef SYS_select
-    case SYS_select:
-#endif
-    case SYS_pselect6:
-        return (int)call->arguments[0] > 0;
-    default:
-        return call->number == SYS_accept || call->number == SYS_accept4 ||
-               call->number == SYS_wait4 || call->number == SYS_rt_sigsuspend ||
-               call->number == SYS_rt_sigtimedwait;
-    }
-}
-
 // A running thread keeps what it was last seen doing.
 static void look_again(const struct thread *thread, struct thread_asleep *seen) {
     struct proc_tasks_call call = proc_tasks_call_of(thread->id);
     if (call.state == PROC_TASKS_BLOCKED)
-        seen->waits_for_work = waits_for_work(&call);
+        seen->waits_for_work = idle_guess(thread, WAIT_OTHER, &call) >= IDLE_LIKELY;
     seen->run_delay = larger(proc_tasks_run_delay(thread->id), seen->run_delay);
 }
 

@@ -56,6 +56,10 @@ static unsigned read_name(const char *name) {
     return says;
 }
 
+bool lock_names_is_lock(const char *name) {
+    return read_name(name) & (ONE_FUTEX | NO_HOLDER);
+}
+
 static unsigned recall(frame of) {
     const uint32_t *says = known.count ? table_find(&known, of) : NULL;
     return says ? *says : 0;

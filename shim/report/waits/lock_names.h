@@ -14,5 +14,8 @@ enum lock_names_kind {
 // `kind` is an enum wait_kind. It may yield, to read symbol tables, so the stack must be held.
 SERVER_ONLY enum lock_names_kind lock_names_judge(int kind, stack_id stack);
 
+// True if a function with this name waits for a library's lock.
+SERVER_ONLY bool lock_names_is_lock(const char *name);
+
 // The delay in the block profile of all waits that are LOCK_NAMES_NO_HOLDER.
 SERVER_ONLY int64_t lock_names_delay_without_holder(struct arena *arena);

@@ -18,9 +18,6 @@
 #define LONG_HOLD (2 * SECOND)
 #define LONG_UNKNOWN_HOLD (10 * SECOND)
 
-// A running thread has used this much CPU time at most since a sample that shows where it is.
-#define RECENT_SAMPLE (250 * MILLISECOND)
-
 // So many threads that wait alike are a pool. Conditions are seldom used for anything else.
 enum { SMALLEST_POOL = 8, SMALLEST_POOL_ON_CONDITIONS = 3 };
 
@@ -182,7 +179,7 @@ static bool find_holder(pid_t id, bool takes_old_sample, struct thread_snapshot 
     struct thread_sample sample;
     thread_snapshot_take(thread, snapshot);
     if (snapshot->is_running && takes_old_sample && sampler_read(thread, &sample) &&
-        observer_look(thread).cpu_time - sample.cpu_time < RECENT_SAMPLE)
+        observer_look(thread).cpu_time - sample.cpu_time < SAMPLER_RECENT)
         snapshot->stack = sample.stack;
     threads_unpin(thread);
     return true;

@@ -17,6 +17,7 @@ static const struct param {
     {"hz", PARAMS_HZ, "it has no rate that a request can choose"},
     {"at", PARAMS_PAST, NO_HISTORY},
     {"ago", PARAMS_PAST, NO_HISTORY},
+    {"idle", PARAMS_IDLE, "it does not tell idle threads from others"},
     {"format", PARAMS_PROFILE, NO_PROFILE ", and has one format"},
     {"frames", PARAMS_PROFILE, NO_PROFILE},
     {"kept", PARAMS_PROFILE, NO_PROFILE},
@@ -27,15 +28,17 @@ static const struct param {
 
 unsigned params_of_kind(const struct report_kind *kind) {
     return PARAMS_PROFILE | (kind->is_timed || kind->has_delta ? PARAMS_SECONDS : 0) |
-           (kind->has_rate ? PARAMS_HZ : 0) | (kind->has_past ? PARAMS_PAST : 0);
+           (kind->has_rate ? PARAMS_HZ : 0) | (kind->has_past ? PARAMS_PAST : 0) |
+           (kind->has_idle ? PARAMS_IDLE : 0);
 }
 
 static bool refuse(struct exchange *exchange, const char *route, const struct param *param) {
     struct buffer takers = {.allocator = &exchange->work.allocator};
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
-        if (params_of_kind(kind) & param->group & (PARAMS_HZ | PARAMS_PAST))
+        if (params_of_kind(kind) & param->group & (PARAMS_HZ | PARAMS_PAST | PARAMS_IDLE))
             buffer_format(&takers, "%s%s", takers.size ? ", " : ". These take it: ", kind->name);
-    bool is_history = strcmp(route, "history") == 0 && param->group != PARAMS_PROFILE;
+    bool is_history =
+        strcmp(route, "history") == 0 && param->group & (PARAMS_SECONDS | PARAMS_HZ | PARAMS_PAST);
     return exchange_refuse(exchange, 400, "\"%s\" is not supported for %s: %s%s", param->name,
                            *route ? route : "the index",
                            is_history ? "it gives every point that is kept" : param->cause,

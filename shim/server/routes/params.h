@@ -12,6 +12,7 @@ enum params_group {
     PARAMS_PAST = 4,    // at, ago
     PARAMS_PROFILE = 8, // format, frames, kept, sample_index
     PARAMS_RATES = 16,  // cpu_hz and the like, in a POST
+    PARAMS_IDLE = 32,
 };
 
 // The groups that a profile's route takes.

@@ -37,9 +37,10 @@ static bool read_timing(struct route_context *context, struct profile_params *pa
                                "hz=%.100s is not understood: %sgive a whole number from 1 to %d",
                                hz, value_doubt(hz), SETTINGS_MAX_HZ);
     if (hz && !params->kept && params_look_back(&context->exchange->query))
-        return exchange_refuse(
-            context->exchange, 400,
-            "\"hz\" can't be used with at or ago: the history was sampled at PPROF_HISTORY_HZ");
+        return exchange_refuse(context->exchange, 400,
+                               "\"hz\" can't be used with at or ago: the history was sampled %s",
+                               context->kind->has_idle ? "about once a second"
+                                                       : "at PPROF_HISTORY_HZ");
     return routes_read_seconds(context, MAX_SECONDS, &params->duration);
 }
 
@@ -82,12 +83,23 @@ static bool read_frames(struct route_context *context, struct profile_params *pa
            exchange_refuse(context->exchange, 400, "frames=%.100s is not own or all", frames);
 }
 
+// A flame graph's page has the idle threads, and hides them until it is asked to show them.
+static bool read_idle(struct route_context *context, struct profile_params *params) {
+    const char *idle = query_get(&context->exchange->query, "idle");
+    int64_t is_on = true;
+    if (idle && !value_switch(idle, &is_on))
+        return exchange_refuse(context->exchange, 400, "idle=%.100s is not on or off", idle);
+    params->drops_idle = !is_on;
+    return true;
+}
+
 bool profile_params_read(struct route_context *context, struct profile_params *params) {
     params->kept = query_get(&context->exchange->query, "kept");
     bool is_read =
         read_format(context, params) &&
         (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
         read_column(context, params) && read_frames(context, params) &&
+        read_idle(context, params) &&
         (params->kept || history_route_read_time(context, params->duration, &params->at));
     params->wait = params->at || params->kept ? 0 : params->duration;
     return is_read;

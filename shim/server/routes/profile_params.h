@@ -11,7 +11,7 @@ struct profile_params {
     int64_t wait;     // how long the answer takes: the duration, unless it is kept or past
     const char *kept; // the id of a profile that was taken before, or NULL
     size_t column;
-    bool has_column, is_delta;
+    bool has_column, is_delta, drops_idle;
     int64_t keeps_all_frames;
 };
 

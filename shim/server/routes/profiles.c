@@ -7,6 +7,7 @@
 #include "shim/process/self.h"
 #include "shim/report/callers.h"
 #include "shim/report/listing.h"
+#include "shim/report/waits/idle_stacks.h"
 #include "shim/server/pages/flame.h"
 #include "shim/server/routes/history.h"
 #include "shim/server/routes/kept.h"
@@ -119,6 +120,8 @@ static void write_profile(struct route_context *context, const struct profile_pa
     const char *kept = params->kept;
     if (params->format == FORMAT_FLAME && !kept)
         kept = kept_add(&context->exchange->work, context->kind->name, profile);
+    if (params->drops_idle)
+        idle_stacks_drop(profile);
     if (context->kind->charges_caller && params->keeps_all_frames)
         callers_admit_whole(profile);
     else if (context->kind->charges_caller && kept)

@@ -1,0 +1,18 @@
+// Finds the samples of a wall profile whose threads only wait for work, from the recorder's guess
+// and the names in their stacks. In doubt a sample is not idle: an idle thread that is shown does
+// less harm than a slow request that is hidden.
+//
+// This is done on the whole answer, since a process that has exited leaves its stacks unnamed.
+#pragma once
+
+#include "encoder/profile.h"
+#include "shim/profiles/threads/idle.h"
+
+// How a sample carries its guess until it is judged. Its text is NULL for IDLE_NO.
+SERVER_ONLY struct profile_label idle_stacks_label(enum idle_guess guess);
+
+// Leaves `idle=true` on each idle sample, and no such label on the others.
+SERVER_ONLY void idle_stacks_judge(struct profile *profile);
+
+// Takes out the samples that have been judged idle, and says how much they had.
+SERVER_ONLY void idle_stacks_drop(struct profile *profile);
