@@ -1,6 +1,7 @@
 #include "shim/profiles/threads/idle.h"
 
 #include "shim/process/self.h"
+#include "shim/profiles/stalls/loops.h"
 
 // A thread that was made after start-up, and sleeps while it is this young, is taken for a
 // request's own.
@@ -51,6 +52,8 @@ enum idle_guess idle_guess(const struct thread *thread, enum wait_kind kind,
                            const struct proc_tasks_call *call) {
     if (kind == WAIT_NONE || wait_is_for_lock(kind) || kind == WAIT_GIL || kind == WAIT_BARRIER)
         return IDLE_NO;
+    if (loops_has_loop(thread))
+        return loops_is_home(thread) ? IDLE_YES : IDLE_NO;
     if (kind == WAIT_JOIN && thread->id == self.id)
         return IDLE_YES;
     if (kind == WAIT_SLEEP && thread->began > self.started + START_UP &&

@@ -13,12 +13,12 @@ LATER = 60 * float(os.environ.get("BURST_MINUTES", 30))
 @pytest.mark.time_limit(LATER + 300)
 @pytest.mark.parametrize("is_busy", [False, True], ids=["idle", "busy"])
 def test_a_burst_is_named_long_afterwards(is_busy):
-    with Known("varied.c" if is_busy else "incident.c") as host:
+    with Known("varied.c") as host:
         if is_busy:
             host.play("start")
         time.sleep(30)
         truth = host.play("burst")
-        began, length = truth["began"] / 1e9, time.time() - truth["began"] / 1e9
+        began, length = truth["began"] / 1e9, (truth["ended"] - truth["began"]) / 1e9
         time.sleep(LATER)
         print(f"\nThe shim holds {shim_mebibytes(host)} MiB.")
         for before, after in ((0, 0), (7, 20)):

@@ -5,7 +5,7 @@
 #include "tests/hosts/known/known.h"
 
 static _Atomic int64_t burst_began, burst_cpu;
-static _Atomic int wants_burst;
+static _Atomic int wants_burst, is_started;
 static uint64_t state = 1;
 
 static inline uint64_t draw(uint64_t limit) {
@@ -56,12 +56,15 @@ SITE void *serve(void *unused) {
 }
 
 SITE void start(void) {
+    is_started = 1;
     known_start(serve, NULL);
 }
 
-// The burst takes the place of other work, so the use of CPU does not change.
+// Once started, the burst takes the place of other work, so the use of CPU does not change.
 SITE void ask_for_burst(void) {
-    for (wants_burst = 1; wants_burst;)
+    if (!is_started)
+        burst(3);
+    for (wants_burst = is_started; wants_burst;)
         known_sleep(10 * MILLISECOND);
     known_report("began", burst_began);
     known_report("ended", known_clock(CLOCK_REALTIME));
