@@ -23,21 +23,27 @@ static const char wrappers[] =
     "wait timedwait sleep usleep nanosleep msleep poll select park futex syscall cond sem join ";
 
 // In the wait or its caller, these show a wait for one thing.
-static const char results[] = "future result promise latch communicate State_baseV2 as_completed ";
+static const char results[] = "future result promise communicate State_baseV2 as_completed ";
 
 // In the same functions, these show a wait for work, whatever the call and however deep it is.
 static const char listeners[] =
     "accept accept4 sigwait sigwaitinfo sigsuspend sigtimedwait serve_forever ";
 
-// In the caller, these do so unless it waits on one socket.
-static const char takers[] = "idle worker loop main background maintenance timer dequeue "
-                             "get_task next_task get_job next_job get_work next_work ";
+// At the end of the caller's name, these do so unless it waits on one socket.
+static const char loops[] = "idle loop main worker ";
+
+// So do these, but only near the thread's start: a handler takes a connection from a pool alike.
+static const char takers[] = "pop dequeue take get_task next_task get_job next_job get_work ";
+enum { DEEPEST_TAKER = 3 };
 
 // Anywhere in a stack, these show a wait for work in a program whose stacks the rules don't fit.
 static const char known_waits[] = "pq_getbyte ";
 
 // Every thread whose own frames are all in one of these libraries does its housekeeping.
 static const char runtimes[] = "libjvm libjli ";
+
+// The JVM's housekeeping in Java, whose functions have no names, by the start of a thread's name.
+static const char *const known_threads[] = {"Reference Handl", "Finalizer", "Common-Cleaner"};
 
 // The files of an interpreter's library that start a thread or a program.
 static const char starters[] = "threading runpy ";
@@ -56,17 +62,22 @@ static bool is_boundary(const char *name, const char *at) {
 }
 
 // A function's arguments and a Python function's module, which follow its name, don't count.
-static bool has_word(const char *name, const char *list) {
+static bool find_word(const char *name, const char *list, bool only_last) {
     const char *end = name + strcspn(name, "<(");
-    end = end == name ? name + strlen(name) : end;
+    end = end == name ? name + strlen(name) : end - (end[-1] == ' ');
     for (size_t length; *list; list += length + 1) {
         length = strcspn(list, " ");
         for (const char *at = name; at + length <= end; at++)
             if ((*at | ' ') == (*list | ' ') && strncasecmp(at, list, length) == 0 &&
-                is_boundary(name, at) && is_boundary(name, at + length))
+                is_boundary(name, at) && is_boundary(name, at + length) &&
+                (!only_last || at + length == end))
                 return true;
     }
     return false;
+}
+
+static bool has_word(const char *name, const char *list) {
+    return find_word(name, list, false);
 }
 
 // What a function's name and file say.
@@ -82,6 +93,7 @@ enum {
     SAYS_TAKER = 256,
     SAYS_KNOWN = 512,
     SAYS_EPOLL = 1024,
+    SAYS_LOOP = 2048,
 };
 
 static unsigned read_line(const struct profile *profile, const struct profile_location *location,
@@ -93,7 +105,8 @@ static unsigned read_line(const struct profile *profile, const struct profile_lo
     unsigned says = (is_library ? IS_LIBRARY | IS_WRAPPER : 0) |
                     (has_word(name, results) || lock_names_is_lock(name) ? SAYS_RESULT : 0) |
                     (has_word(name, listeners) ? SAYS_LISTENER : 0) |
-                    (has_word(name, takers) ? SAYS_TAKER : 0);
+                    (find_word(name, loops, true) ? SAYS_LOOP : 0) |
+                    (find_word(name, takers, true) ? SAYS_TAKER : 0);
     if (!location->mapping)
         return says | IS_INTERPRETED |
                (strncmp(name, "<module>", strlen("<module>")) == 0 ||
@@ -166,6 +179,9 @@ static bool label_begins(const struct profile_sample *sample, const char *key, c
 }
 
 static bool is_idle(const struct profile_sample *sample, struct reading stack) {
+    for (size_t i = 0; stack.all & IS_RUNTIME && i < COUNT_OF(known_threads); i++)
+        if (label_begins(sample, "thread", known_threads[i]))
+            return true;
     if (stack.all & SAYS_KNOWN || stack.wait & SAYS_LISTENER ||
         (stack.wait & SAYS_EPOLL && label_begins(sample, KEY, guesses[IDLE_LIKELY])))
         return true;
@@ -177,8 +193,10 @@ static bool is_idle(const struct profile_sample *sample, struct reading stack) {
         ((stack.innermost & (IS_INTERPRETED | IS_LIBRARY)) == IS_INTERPRETED &&
          label_begins(sample, "state", wait_names[WAIT_SEMAPHORE].state)))
         return false;
-    return stack.caller & SAYS_TAKER ||
-           (!(stack.all & IS_UNKNOWN) && (stack.own - stack.starters <= 1 || !stack.has_program));
+    if (stack.caller & SAYS_LOOP || stack.all & IS_UNKNOWN)
+        return stack.caller & SAYS_LOOP;
+    return !stack.has_program ||
+           stack.own - stack.starters <= (stack.caller & SAYS_TAKER ? DEEPEST_TAKER : 1);
 }
 
 struct profile_label idle_stacks_label(enum idle_guess guess) {

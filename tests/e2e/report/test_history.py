@@ -12,7 +12,7 @@ from support import Process, Profile, build_host, public_library, wait_until
 from support.known import MIB, UNTHINNED, Known, configure, members, top
 
 LATER = int(os.environ.get("LOOK_BACK_SECONDS", 2))
-SAMPLING = {"PPROF_HISTORY_HZ": 19, "PPROF_HEAP_RATE": "128k"}
+SAMPLING = {"PPROF_HEAP_RATE": "128k"}
 
 
 def assert_incident_is_found(host, truth, only=""):
@@ -64,14 +64,14 @@ def test_a_burst_and_a_spike_are_found_afterwards(incident):
     ("profile?ago=1s&seconds=1", "PPROF_HISTORY_HZ=19"),
 ])
 def test_a_time_that_can_t_be_answered_gets_the_reason(query, words):
-    with Known("incident.c") as host:
+    with Known("incident.c", env={"PPROF_HISTORY_HZ": 0}) as host:
         time.sleep(1.1 if "profile" in query else 0)
         reply = host.fetch(query)
     assert reply.status == 400 and words in reply.text
 
 
 def test_cpu_history_can_be_turned_on_live_and_a_partly_covered_span_says_so():
-    with Known("incident.c") as host:
+    with Known("incident.c", env={"PPROF_HISTORY_HZ": 0}) as host:
         assert configure(host, history_hz=19)["history_hz"] == 19
         truth = host.play("burst")
         cpu = host.profile("profile?ago=1m&seconds=60")

@@ -50,9 +50,8 @@ def times_in(profile):
 
 
 def test_a_time_between_distant_points_is_answered_for_a_member_before_and_after_its_exit(launch):
-    env = UNTHINNED | {"PPROF_HISTORY_HZ": 19}
-    leader = obedient(launch, env=env)
-    member = obedient(launch, port=leader.port, env=env)
+    leader = obedient(launch, env=UNTHINNED)
+    member = obedient(launch, port=leader.port, env=UNTHINNED)
     await_members(leader, [leader.pid, member.pid])
     member.ask("held = bytearray(64 << 20)")
     next_point(leader, member.pid)
@@ -85,7 +84,7 @@ def test_a_time_between_distant_points_is_answered_for_a_member_before_and_after
         for route in ("allocs", "mmap", "mutex", "block"):
             header = leader.get(f"{route}?at={at}&format=folded{only}").headers["X-Profile-Time"]
             assert stamps(header) == pytest.approx([before], abs=CLOSE)
-        for route in ("profile", "heap", "mutex"):
+        for route in ("profile", "wall", "heap", "mutex", "stalls"):
             span = leader.profile(f"{route}?at={at}&seconds=0.5{only}")
             assert [span.time_nanos / 1e9, span.duration_nanos / 1e9, *times_in(span)] == (
                 pytest.approx([before, after - before, before], abs=CLOSE))

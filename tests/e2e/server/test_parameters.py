@@ -8,12 +8,12 @@ from support import wait_until
 from support.known import Known
 
 VALUES = {"seconds": "1", "hz": "50", "at": "1", "ago": "0s", "format": "folded", "frames": "all",
-          "kept": "0", "sample_index": "0", "cpu_hz": "50"}
+          "kept": "0", "sample_index": "0", "cpu_hz": "50", "idle": "No"}
 PROFILE = {"format", "frames", "kept", "sample_index"}
 PAST = {"seconds", "at", "ago"}
 TAKEN = {
-    "profile": PROFILE | PAST | {"hz"}, "wall": PROFILE | {"seconds", "hz"},
-    **dict.fromkeys(["heap", "allocs", "mmap", "mutex", "block"], PROFILE | PAST),
+    "profile": PROFILE | PAST | {"hz"}, "wall": PROFILE | PAST | {"hz", "idle"},
+    **dict.fromkeys(["heap", "allocs", "mmap", "mutex", "block", "stalls"], PROFILE | PAST),
     **dict.fromkeys(["faults", "goroutine", "threadcreate"], PROFILE | {"seconds"}),
     "peak": PROFILE, "leaks": PROFILE, "trace": {"seconds"}, "symbol": set(VALUES),
     **dict.fromkeys(["", "memory", "history", "processes", "config", "cmdline"], set()),
@@ -46,7 +46,8 @@ def test_every_route_takes_what_go_s_links_send_and_ignores_what_is_not_ours(hos
 
 
 @pytest.mark.parametrize("query, words", [
-    ("memory?ago=5m", "no history. These take it: profile, heap, allocs, mmap, mutex, block"),
+    ("memory?ago=5m", "no history. These take it: profile, wall, heap, allocs, mmap, mutex, block"),
+    ("heap?idle=off", "These take it: wall"), ("wall?idle=some", "not on or off"),
     ("trace?AGO=5m", "no history"), ("profile?ago=1s&hz=500", "PPROF_HISTORY_HZ"),
     ("config?heap_rate=1", "POST it"), ("heap?pid=1&pid=2", "twice"),
     ("profile?hz=1.000", "thousands or a fraction"), ("profile?hz=99.5", "whole number"),

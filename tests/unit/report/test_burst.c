@@ -178,7 +178,7 @@ static void play(struct scene played) {
         int status = 1;
         waitpid(child, &status, 0);
         if (status != 0)
-            fprintf(stderr, "FAILED seed %ld\n", seed);
+            fail_msg("seed %ld", seed);
     }
 }
 
