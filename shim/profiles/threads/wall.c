@@ -104,14 +104,14 @@ static void begin_picking(struct picker *picker, int64_t expected) {
     set_stride(picker, picker->most ? larger(expected - 1, 0) / picker->most + 1 : 1);
 }
 
-// How many items the next one stands for, or 0. If more come than were expected, the stride grows.
+// How many items the next one stands for, or 0. If far more come than expected, the stride grows.
 static int64_t pick(struct picker *picker) {
     int64_t stride = picker->stride;
     picker->offered++;
     if (picker->skip-- > 0)
         return 0;
     picker->skip = stride - 1;
-    if (++picker->picked == picker->most) {
+    if (++picker->picked == 2 * picker->most) {
         picker->picked = 0;
         set_stride(picker, 4 * stride);
     }

@@ -109,7 +109,8 @@ def test_thousands_of_threads_are_picked_among_and_scaled_and_none_is_woken(laun
     time.sleep(6)
     wall = host.profile(f"wall?at={began}&seconds=60")
     threads = {name: seconds_in(wall)[name] * 1e9 / wall.duration_nanos for name in ("few", "many")}
-    assert threads == pytest.approx({"few": 500, "many": 1500}, rel=0.25)
+    # One thread that is unwound stands for up to 128.
+    assert threads == pytest.approx({"few": 500, "many": 1500}, abs=150)
 
 
 @pytest.mark.parametrize("program", ["redis", "nginx"])
