@@ -84,3 +84,9 @@ void dump_write(struct buffer *out, const struct dump_thread *thread) {
         append_creator(out, thread->created_by, thread->creator);
     out->allocator->pace();
 }
+
+void dump_write_note(struct buffer *out, const char *sentence) {
+    buffer_append_text(out, "\n# ");
+    escape_line(out, sentence);
+    buffer_append_text(out, "\n");
+}

@@ -30,3 +30,6 @@ void dump_write(struct buffer *out, const struct dump_thread *thread);
 
 // Appends one frame: two lines for its function, and for each that is inlined there.
 void dump_write_frame(struct buffer *out, const struct profile_location *frame);
+
+// Appends a sentence on what the dump lacks, as a line that starts with `#`, after a blank one.
+void dump_write_note(struct buffer *out, const char *sentence);

@@ -185,6 +185,7 @@ static void print_containers(void) {
 }
 
 static void print_generators(void) {
+    FIELD(code_argument_count, PyCodeObject, co_argcount);
 #if MINOR <= 10
     FIELD(generator_frame, PyGenObject, gi_frame);
     FIELD(code_bytes, PyCodeObject, co_code);
@@ -206,9 +207,7 @@ static void print_generators(void) {
 #else
     FIELD(frame_stack_top, _PyInterpreterFrame, stackpointer);
 #endif
-    VALUE(created_state, FRAME_CREATED);
-    VALUE(first_suspended_state, FRAME_SUSPENDED);
-    VALUE(last_suspended_state, FRAME_EXECUTING - 1);
+    VALUE(suspended_state, FRAME_SUSPENDED);
     VALUE(running_state, FRAME_EXECUTING);
 #endif
 }
@@ -228,6 +227,8 @@ static void print_asyncio(void) {
 #endif
 #endif
 #if MINOR >= 14
+    VALUE(interpreter_tasks, offsetof(PyInterpreterState, asyncio_tasks_head) -
+                                 offsetof(PyInterpreterState, imports.modules));
     VALUE(state_tasks, offsetof(_PyThreadStateImpl, asyncio_tasks_head) - sizeof(PyThreadState));
 #endif
 }

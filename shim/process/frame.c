@@ -18,6 +18,7 @@ static const struct {
     {FRAME_COLLECTOR, "[garbage collector]"},
     {FRAME_KERNEL_THREAD, "[kernel thread]"},
     {FRAME_NO_HOLDER, "[holder unknown]"},
+    {FRAME_AWAITABLE, "[awaitable not followed]"},
     {FRAME_OTHER_STACKS, "[other stacks]"},
 };
 

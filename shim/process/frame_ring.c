@@ -19,3 +19,9 @@ size_t frame_ring_finish(const struct frame_ring *ring) {
     *half = FRAME_TOO_DEEP;
     return ring->capacity;
 }
+
+void frame_ring_reverse(struct frame_ring *ring) {
+    ring->next = frame_ring_finish(ring);
+    ring->has_wrapped = false;
+    reverse(ring->frames, ring->frames + ring->next);
+}

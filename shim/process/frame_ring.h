@@ -27,3 +27,6 @@ SIGNAL_SAFE static inline void frame_ring_skip(struct frame_ring *ring) {
 
 // Puts the frames in order, marks the cut if there is one, and returns the depth.
 SIGNAL_SAFE size_t frame_ring_finish(const struct frame_ring *ring);
+
+// For frames that were put outermost first: makes it as if they had been put leaf first.
+SIGNAL_SAFE void frame_ring_reverse(struct frame_ring *ring);

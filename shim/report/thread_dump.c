@@ -2,6 +2,7 @@
 
 #include "encoder/dump.h"
 #include "shim/base/clock.h"
+#include "shim/profiles/threads/all_coroutines.h"
 #include "shim/profiles/threads/all_threads.h"
 #include "shim/report/builder.h"
 #include "shim/support/sort.h"
@@ -44,6 +45,15 @@ struct dump {
     struct profile_location *frames; // space for one stack
 };
 
+static void write_with_stack(struct dump *dump, struct dump_thread *thread, stack_id stack,
+                             struct buffer *out) {
+    thread->frames = dump->frames;
+    thread->depth = builder_locate(&dump->builder, stack, frame_max_depth());
+    for (size_t i = 0; i < thread->depth; i++)
+        dump->frames[i] = *builder_location_at(&dump->builder, i);
+    dump_write(out, thread);
+}
+
 static void dump_thread(struct dump *dump, const struct all_threads_entry *entry,
                         struct buffer *out) {
     struct builder *builder = &dump->builder;
@@ -57,7 +67,6 @@ static void dump_thread(struct dump *dump, const struct all_threads_entry *entry
         .holder = snapshot->holder > 0 ? (uint64_t)snapshot->holder : 0,
         .is_deadlocked = entry->is_deadlocked,
         .minutes = snapshot->since ? (clock_now() - snapshot->since) / MINUTE : 0,
-        .frames = dump->frames,
         .created_by = find_creator(builder, entry->creator_stack),
         .creator = (uint64_t)entry->creator,
     };
@@ -68,10 +77,71 @@ static void dump_thread(struct dump *dump, const struct all_threads_entry *entry
     }
     if (thread.object)
         thread.object_name = name_lock(dump->arena, thread.object, &dump->last_lock);
-    thread.depth = builder_locate(builder, snapshot->stack, frame_max_depth());
-    for (size_t i = 0; i < thread.depth; i++)
-        dump->frames[i] = *builder_location_at(builder, i);
-    dump_write(out, &thread);
+    write_with_stack(dump, &thread, snapshot->stack, out);
+}
+
+// Says who waits for whom, and where it would run.
+static const char *describe_coroutine(struct arena *arena, const struct all_coroutines *all,
+                                      const struct all_coroutines_entry *entry) {
+    const struct coroutine *coroutine = &entry->coroutine;
+    const uint32_t *children = table_find(&all->children, coroutine->id);
+    struct buffer text = {.allocator = &arena->allocator};
+    if (entry->thread)
+        buffer_format(&text, " in thread %d", entry->thread);
+    if (coroutine->awaited)
+        buffer_format(&text, " awaiting %lu", coroutine->awaited);
+    else if (children)
+        buffer_format(&text, " awaiting %u task%s", *children, *children == 1 ? "" : "s");
+    if (coroutine->parent)
+        buffer_format(&text, " awaited by %lu", coroutine->parent);
+    if (!all->each.count && entry->alike > 1)
+        buffer_format(&text, " and %u more alike", entry->alike - 1);
+    return text.size ? text.bytes + 1 : NULL;
+}
+
+static int rarest_first(const void *left, const void *right, void *unused) {
+    (void)unused;
+    const struct all_coroutines_entry *first = left, *second = right;
+    int order = SORT_ORDER(first->alike, second->alike);
+    order = order ? order : SORT_ORDER(first->stack, second->stack);
+    return order ? order : SORT_ORDER(first->coroutine.serial, second->coroutine.serial);
+}
+
+// The one that hangs is seldom like the others, so the rarest stacks come first.
+static void dump_coroutines(struct dump *dump, struct buffer *out) {
+    struct arena *arena = dump->arena;
+    struct all_coroutines *all = all_coroutines_take(arena);
+    if (!all)
+        return;
+    struct all_coroutines_list list = all->each.count ? all->each : all->groups;
+    sort(&arena->allocator, list.entries, list.count, sizeof *list.entries, rarest_first, NULL);
+    size_t shown = list.count < ALL_COROUTINES_MAX_LISTED ? list.count : ALL_COROUTINES_MAX_LISTED;
+    // Past the limit, the most common stacks are kept too, since they have most of the coroutines.
+    size_t rare = shown - shown / 4, omitted = 0;
+    for (size_t i = rare; i < rare + list.count - shown; i++)
+        omitted += list.entries[i].alike;
+    for (size_t i = 0; i < shown; i++) {
+        builder_note(&dump->builder, list.entries[i < rare ? i : i + list.count - shown].stack,
+                     frame_max_depth());
+        if (builder_is_full(&dump->builder) || i + 1 == shown)
+            builder_name(&dump->builder);
+    }
+    for (size_t i = 0; i < shown && buffer_flush(out); i++) {
+        const struct all_coroutines_entry *entry =
+            &list.entries[i < rare ? i : i + list.count - shown];
+        struct dump_thread thread = {.id = entry->coroutine.id,
+                                     .name = entry->coroutine.name,
+                                     .state = "await",
+                                     .detail = describe_coroutine(arena, all, entry)};
+        write_with_stack(dump, &thread, entry->stack, out);
+    }
+    if (omitted)
+        dump_write_note(out, arena_format(arena,
+                                          "%zu suspended tasks with %zu other stacks are left "
+                                          "out; debug=1 has them.",
+                                          omitted, list.count - shown));
+    for (const char **note = all->notes; *note; note++)
+        dump_write_note(out, *note);
 }
 
 static int deadlocked_first(const void *left, const void *right, void *unused) {
@@ -120,4 +190,5 @@ void thread_dump_write(struct arena *arena, struct buffer *out,
         dump_thread(&dump, &all.entries[i], out);
         arena->allocator.pace();
     }
+    dump_coroutines(&dump, out);
 }

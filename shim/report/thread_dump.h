@@ -1,5 +1,5 @@
 // The text of goroutine?debug=2 and of PPROF_SIGQUIT: each host thread's stack, what it waits for,
-// and who holds that.
+// and who holds that; and then the suspended coroutines.
 #pragma once
 
 #include "shim/base/memory/arena.h"

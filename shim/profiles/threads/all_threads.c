@@ -20,7 +20,7 @@ static uint64_t id_at(const void *entries, size_t index) {
     return (uint64_t)((const struct all_threads_entry *)entries)[index].id;
 }
 
-static struct all_threads_entry *find(const struct all_threads *all, pid_t id) {
+struct all_threads_entry *all_threads_find(const struct all_threads *all, pid_t id) {
     size_t index = sort_first_from(all->entries, all->count, (uint64_t)id, id_at);
     return index < all->count && all->entries[index].id == id ? &all->entries[index] : NULL;
 }
@@ -63,7 +63,7 @@ static size_t ask_all(const struct all_threads *all, bool may_sample) {
 
 static struct all_threads_entry *awaited_by(const struct all_threads *all,
                                             const struct all_threads_entry *entry) {
-    return entry->snapshot.is_timed ? NULL : find(all, entry->snapshot.holder);
+    return entry->snapshot.is_timed ? NULL : all_threads_find(all, entry->snapshot.holder);
 }
 
 // The threads were seen at different moments, so a cycle counts only if each is still in its wait.

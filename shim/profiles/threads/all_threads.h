@@ -22,3 +22,6 @@ struct all_threads {
 
 // The stacks are held until the arena is released.
 SERVER_ONLY struct all_threads all_threads_take(struct arena *arena);
+
+// The thread with this id, or NULL.
+SERVER_ONLY struct all_threads_entry *all_threads_find(const struct all_threads *all, pid_t id);

@@ -79,7 +79,7 @@ const struct report_kind report_kinds[] = {
      stalls_report_annotate, stalls_report_count},
     {"goroutine", "threads", NULL, "What every thread is doing now. For a hang, use debug=2.",
      &threads, .has_delta = true, .topic = CAVEAT_THREADS, TEXT_COUNTS,
-     .record = threads_report_record, snapshot_read_plainly, threads_report_label,
+     .record = threads_report_record, snapshot_read_plainly, threads_report_state_label,
      .count = threads_report_count},
     {"threadcreate", NULL, NULL, "What has created threads.", &created, .has_delta = true,
      .form = TEXT_COUNTS, &threadcreate_counters, .read = threads_report_read_created,

@@ -97,7 +97,7 @@ SERVER_ONLY kinds_catch_up waits_report_catch_up_block, waits_report_catch_up_mu
 SERVER_ONLY kinds_reconcile waits_report_reconcile_block, waits_report_reconcile_mutex;
 SERVER_ONLY snapshot_reader mappings_report_read, waits_report_read, threads_report_read_created;
 SERVER_ONLY kinds_label heap_report_label, wall_report_label, waits_report_label;
-SERVER_ONLY kinds_label threads_report_label;
+SERVER_ONLY kinds_label threads_report_label, threads_report_state_label;
 SERVER_ONLY int64_t mappings_report_count(void);
 SERVER_ONLY int64_t threads_report_count(void);
 SERVER_ONLY int64_t threads_report_count_created(void);

@@ -1,8 +1,48 @@
 // The goroutine and threadcreate profiles.
+#include "shim/profiles/threads/all_coroutines.h"
 #include "shim/profiles/threads/all_threads.h"
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/runtimes/functions.h"
+
+// A label is a thread's name and a NUL, or else 0 and the frame that has its name in a runtime.
+// Either way one byte is spare, and that is set for a suspended coroutine.
+static char *await_mark(struct counters_label *label) {
+    char *bytes = (char *)label;
+    return &bytes[bytes[0] ? sizeof *label - 1 : 1];
+}
+
+static struct counters_label make_label(const struct thread_snapshot *snapshot) {
+    struct counters_label label = {{0, snapshot->runtime_name}};
+    if (!snapshot->runtime_name)
+        memcpy(&label, snapshot->name, sizeof label);
+    return label;
+}
+
+size_t threads_report_state_label(struct counters_label label, struct profile_label *labels,
+                                  char *text) {
+    bool is_coroutine = *await_mark(&label);
+    *await_mark(&label) = false;
+    size_t count = threads_report_label(label, labels + is_coroutine, text);
+    if (is_coroutine)
+        labels[0] = (struct profile_label){"state", .text = "await"};
+    return count + is_coroutine;
+}
+
+static void record_coroutines(struct profile *profile, struct arena *arena,
+                              const struct all_threads *threads, struct counters *table) {
+    const struct all_coroutines *all = all_coroutines_take(arena);
+    for (size_t i = 0; all && i < all->groups.count; i++) {
+        const struct all_coroutines_entry *group = &all->groups.entries[i];
+        const struct all_threads_entry *thread = all_threads_find(threads, group->thread);
+        struct counters_label label =
+            thread ? make_label(&thread->snapshot) : (struct counters_label){0};
+        *await_mark(&label) = true;
+        counters_record(table, group->stack, label, group->alike, 0);
+    }
+    for (size_t i = 0; all && all->notes[i]; i++)
+        profile_add_comment(profile, "%s", all->notes[i]);
+}
 
 size_t threads_report_label(struct counters_label label, struct profile_label *labels, char *text) {
     memcpy(text, &label, sizeof label);
@@ -22,13 +62,11 @@ void threads_report_record(struct profile *profile, const struct report_request 
     size_t stackless = 0, deadlocked = 0;
     for (const struct all_threads_entry *entry = all.entries; entry < all.entries + all.count;
          entry++) {
-        struct counters_label name = {{0, entry->snapshot.runtime_name}};
-        if (!entry->snapshot.runtime_name)
-            memcpy(&name, entry->snapshot.name, sizeof name);
-        counters_record(table, entry->snapshot.stack, name, 1, 0);
+        counters_record(table, entry->snapshot.stack, make_label(&entry->snapshot), 1, 0);
         stackless += stacks_leaf(entry->snapshot.stack) == FRAME_NO_STACK;
         deadlocked += entry->is_deadlocked;
     }
+    record_coroutines(profile, request->arena, &all, table);
     if (stackless)
         profile_add_comment(profile,
                             "%zu threads have no stack: they did not answer in time, or wait where "

@@ -38,12 +38,13 @@ struct python_layout {
 
     // From 3.11 a generator holds its frame, and the state is its own. Before, both are pointed to.
     int generator_frame, generator_state, frame_stack_top, frame_stack, code_bytes;
-    int first_suspended_state, last_suspended_state, running_state, created_state;
+    int suspended_state, running_state, code_argument_count;
 
     // From 3.13 the first two are places in _PyRuntime, as above, and the others are counted from
     // the end of a PyThreadState, whose size may differ between patch releases.
     int interpreter_modules, state_size;
     int state_dict, state_running_loop, state_tasks;
+    int interpreter_tasks; // counted from its modules; a patch release may move it a little
 
     int gil_holder; // from the condition on which threads wait for it
 

@@ -44,6 +44,8 @@ static struct attributes find_attributes(struct peek *peek, uintptr_t object) {
     const struct python_layout *layout = python.layout;
     uintptr_t type = python_objects_type_of(peek, object), values = 0;
     intptr_t offset = (intptr_t)peek_word(peek, type + layout->type_dict_offset);
+    if (offset == 0)
+        return (struct attributes){0};
     if (offset > 0 || !layout->object_dict)
         return read_dictionary(peek, peek_word(peek, object + offset));
     uintptr_t dict = peek_word(peek, object + layout->object_dict);

@@ -49,6 +49,21 @@ SIGNAL_SAFE struct host_text python_objects_string_at(struct peek *peek, uintptr
 SIGNAL_SAFE uintptr_t python_objects_find_attribute(struct peek *peek, uintptr_t object,
                                                     const char *name);
 
+// That value, or 0. The object may be 0.
+SIGNAL_SAFE static inline uintptr_t python_objects_attribute(struct peek *peek, uintptr_t object,
+                                                             const char *name) {
+    return object ? python_objects_at(peek, python_objects_find_attribute(peek, object, name)) : 0;
+}
+
+// The first argument of a frame of this code, or 0 if it takes none.
+SIGNAL_SAFE static inline uintptr_t
+python_objects_first_argument(struct peek *peek, uintptr_t record, uintptr_t code) {
+    const struct python_layout *layout = python.layout;
+    return PEEK(int32_t, peek, code + layout->code_argument_count) > 0
+               ? python_objects_reference(peek, record + layout->frame_locals)
+               : 0;
+}
+
 // Where a dictionary keeps the value of one of its first keys, or 0.
 SIGNAL_SAFE uintptr_t python_objects_find_item(struct peek *peek, uintptr_t dict, const char *key);
 

@@ -178,7 +178,7 @@ static bool split_perf_map_name(struct function_description *function) {
 }
 
 SERVER_ONLY static void find_coroutines(struct coroutine_search *search) {
-    (void)search;
+    python_asyncio_find(search);
 }
 
 const struct runtime python_runtime = {

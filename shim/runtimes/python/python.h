@@ -38,6 +38,7 @@ SIGNAL_SAFE void python_frames_begin(struct runtime_walk *walk);
 SIGNAL_SAFE bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native);
 SIGNAL_SAFE void python_frames_finish(struct runtime_walk *walk);
 SERVER_ONLY const char *python_frames_caveat(void);
+SERVER_ONLY void python_asyncio_find(struct coroutine_search *search);
 HOOK_SAFE void python_jit_note_code(uintptr_t caller, struct runtime_range code);
 SIGNAL_SAFE bool python_jit_owns(uintptr_t address);
 SIGNAL_SAFE bool python_jit_step(struct runtime_walk *walk, const struct native_frame *native,

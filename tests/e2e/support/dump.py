@@ -18,6 +18,8 @@ def parse(dump, header_pattern=HEADER):
     """The threads of a debug=2 dump by id, held to the grammar that Go's stack parsers expect."""
     threads = {}
     for block in dump.strip("\n").split("\n\n"):
+        if re.fullmatch(r"# .*\.", block):
+            continue
         first, _, rest = (block + "\n").partition("\n")
         header = header_pattern.fullmatch(first)
         assert header, block
