@@ -28,7 +28,7 @@ bool departed_has_archive(void) {
 
 // They go in one frame. Stacks get a part of it, and none if the rest needs more.
 static void send_stalls(struct arena *arena) {
-    struct stall_list_request request = {0, NEVER, CHANNEL_LARGEST_FRAME / 2, .is_exiting = true};
+    struct stall_list_request request = {0, NEVER, CHANNEL_LARGEST_FRAME / 3, .is_exiting = true};
     struct buffer stalls = {.allocator = &arena->allocator};
     stall_list_write(arena, &request, &stalls);
     if (stalls.size > CHANNEL_LARGEST_FRAME) {

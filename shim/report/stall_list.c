@@ -1,4 +1,4 @@
-// A list is a head and a text of comments, and then for each stall its record and three texts.
+// A list is a head and a text of comments, and then for each stall its record and two texts.
 // Each text ends in a NUL.
 #include "shim/report/stall_list.h"
 
@@ -14,14 +14,13 @@
 #include "shim/support/utf8.h"
 #include "shim/symbols/lookup.h"
 
+#include <stdio.h>
 #include <string.h>
 
 // No true time comes near this, and sums of such can't overflow.
 #define LATEST (INT64_MAX / 8)
 
 #define DEBUG_TIME_AT_EXIT (50 * MILLISECOND)
-
-enum { LONGEST_NAME = 200 };
 
 struct head {
     uint32_t count, is_full;
@@ -57,12 +56,14 @@ static const char *find_function(const struct builder *builder, size_t depth) {
     return found;
 }
 
-static void append_name(struct buffer *out, const char *name) {
-    char copy[LONGEST_NAME + 1] = "";
-    memcpy(copy, name, strnlen(name, LONGEST_NAME));
-    if (strlen(copy) >= LONGEST_NAME)
-        utf8_mark_cut(copy, LONGEST_NAME);
-    buffer_append(out, copy, strlen(copy) + 1);
+// The log keeps the name, since the index asks again every few seconds.
+static void name_stall(struct builder *builder, struct stall *stall, size_t depth) {
+    int length =
+        snprintf(stall->function, sizeof stall->function, "%s", find_function(builder, depth));
+    if ((size_t)length >= sizeof stall->function)
+        utf8_mark_cut(stall->function, sizeof stall->function);
+    if (depth)
+        stall_log_name(stall);
 }
 
 static void append_comments(struct buffer *out, struct profile *profile) {
@@ -79,15 +80,16 @@ static void append_comments(struct buffer *out, struct profile *profile) {
 }
 
 // Returns what is left of `space` for other stacks.
-static int64_t append_stall(struct arena *arena, struct builder *builder, const struct stall *stall,
+static int64_t append_stall(struct arena *arena, struct builder *builder, struct stall *stall,
                             int64_t space, struct buffer *out) {
-    size_t depth = builder_locate(builder, stall->stack, frame_max_depth());
+    size_t depth = *stall->function ? 0 : builder_locate(builder, stall->stack, frame_max_depth());
+    if (!*stall->function)
+        name_stall(builder, stall, depth);
     const struct module *module =
         stall->kind == STALL_LOCK && space > 0 ? modules_look_up(arena, stall->lock) : NULL;
     const char *lock_name = module ? symbols_name_variable(arena, module, stall->lock) : NULL;
     buffer_append(out, stall, sizeof *stall);
-    append_name(out, find_function(builder, depth));
-    append_name(out, lock_name ? lock_name : "");
+    buffer_format(out, "%.200s%c", lock_name ? lock_name : "", '\0');
     size_t start = out->size;
     for (size_t i = 0; i < depth && space > 0; i++)
         dump_write_frame(out, builder_location_at(builder, i));
@@ -98,7 +100,8 @@ static int64_t append_stall(struct arena *arena, struct builder *builder, const 
     return space;
 }
 
-// Copies the wanted stalls, newest first, and holds their stacks.
+// Copies the wanted stalls, newest first, and holds their stacks. Those whose stacks are to be
+// named get an empty `function`.
 static struct stall *choose(struct arena *arena, const struct stall_list_request *request,
                             struct head *head) {
     size_t count;
@@ -110,6 +113,8 @@ static struct stall *choose(struct arena *arena, const struct stall_list_request
         if (!stall_list_is_wanted(request, &stall))
             continue;
         stall.is_ongoing &= !request->is_exiting;
+        if (request->stacks_size)
+            *stall.function = '\0';
         stacks_hold(stall.stack);
         chosen[head->count++] = stall;
     }
@@ -127,9 +132,10 @@ void stall_list_write(struct arena *arena, const struct stall_list_request *requ
         request->is_exiting ? LOOKUP_DEBUG_TIME - DEBUG_TIME_AT_EXIT : 0, .is_last_batch = true};
     if (request->stacks_size)
         timeline_catch_up();
-    const struct stall *stalls = choose(arena, request, &head);
+    struct stall *stalls = choose(arena, request, &head);
     for (size_t i = 0; i < head.count; i++) {
-        builder_note(&builder, stalls[i].stack, frame_max_depth());
+        if (!*stalls[i].function)
+            builder_note(&builder, stalls[i].stack, frame_max_depth());
         if (builder_is_full(&builder) || i + 1 == head.count)
             builder_name(&builder);
     }
@@ -175,10 +181,10 @@ static void read_entry(struct reader *reader, struct stall_list_entry *entry) {
     read_bytes(reader, stall, sizeof *stall);
     stall->is_ongoing = *(const unsigned char *)&stall->is_ongoing != 0;
     stall->thread_name[sizeof stall->thread_name - 1] = '\0';
+    stall->function[sizeof stall->function - 1] = '\0';
     stall->stack = 0;
     reader->has_failed |=
         (unsigned)stall->kind >= STALL_KINDS || !is_time(stall->began) || !is_time(stall->length);
-    entry->function = read_text(reader);
     entry->lock_name = read_text(reader);
     entry->frames = read_text(reader);
 }

@@ -30,7 +30,6 @@ SERVER_ONLY void stall_list_write(struct arena *arena, const struct stall_list_r
 
 struct stall_list_entry {
     struct stall stall;    // with no stack
-    const char *function;  // the innermost of the program's own, if there is one
     const char *lock_name; // or ""
     const char *frames;    // as in the thread dump, or "" if there was no space
 };

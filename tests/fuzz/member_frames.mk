@@ -6,5 +6,5 @@ $(BUILD)/seeds/member_frames: $(BUILD)/seeds/member_profile
 		printf '%b\013\377\3771\0002\0003\0004\000title\0005\000' "\\0$$(printf %o $$route)" \
 			> $@/fields-$$route; \
 		{ printf '%b\013\377\377\001\0\0\0\0\0\0\0c\n\0' "\\0$$(printf %o $$route)"; \
-		head -c 120 /dev/zero; printf 'f\0l\0f\n\0001\0002\0003\0'; } > $@/stall-$$route; \
+		head -c 240 /dev/zero; printf 'l\0f\n\0001\0002\0003\0'; } > $@/stall-$$route; \
 	done

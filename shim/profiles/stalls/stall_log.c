@@ -58,6 +58,12 @@ void stall_log_remove(const struct stall *stall) {
         take_out(known);
 }
 
+void stall_log_name(const struct stall *stall) {
+    struct stall *known = find(stall);
+    if (known && known->stack == stall->stack)
+        memcpy(known->function, stall->function, sizeof stall->function);
+}
+
 int64_t stall_log_reach(void) {
     return settings.history ? settings.history : 60 * MINUTE;
 }

@@ -23,6 +23,7 @@ struct stall {
     stack_id stack;        // where the thread spent most of it
     int64_t time_in_stack; // how much that was
     char thread_name[64];
+    char function[120]; // the most telling one in the stack; empty until stall_log_name
 };
 
 // Adds a stall, or brings the log's copy of it up to date. The log takes its own hold on the stack.
@@ -30,6 +31,9 @@ SERVER_ONLY void stall_log_put(const struct stall *stall);
 
 // Takes out one that has turned out to be no stall.
 SERVER_ONLY void stall_log_remove(const struct stall *stall);
+
+// Gives the log's copy this one's `function`, if it still has the same stack.
+SERVER_ONLY void stall_log_name(const struct stall *stall);
 
 // PPROF_HISTORY, or an hour if that is 0.
 SERVER_ONLY int64_t stall_log_reach(void);

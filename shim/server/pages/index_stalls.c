@@ -124,7 +124,7 @@ void index_stalls_write(struct buffer *out, struct index_stalls *stalls, const c
         PAGE_FILL(out,
                   "<li>{{text}} in <code>{{function}}</code>. <a href='{{link}}'>See its stack</a>",
                   {"text", .text = describe(arena, finding, is_group)},
-                  {"function", .text = finding->longest->function},
+                  {"function", .text = finding->longest->stall.function},
                   {"link", .text = link_to(arena, finding)});
         if (finding->count > 1)
             PAGE_FILL(out, " · <a href='{{link}}'>{{label}}</a>", {"link", .text = list_link},

@@ -161,7 +161,7 @@ static void write_stall(const struct listing *listing, const struct listed *item
     buffer_append_text(listing->out, "\n");
     write_line(listing, "%s %s for %s%s, in %s", began.text, describe_event(arena, item->entry),
                moment_format_length(stall->length).text, stall->is_ongoing ? " and still is" : "",
-               item->entry->function);
+               stall->function);
     write_line(listing, "process %" PRId64 " (%s)%s, %s%s", item->answer->info.pid,
                item->answer->info.name, item->answer->has_exited ? ", which has exited" : "",
                stall->thread ? arena_format(arena, "thread %d", (int)stall->thread)
@@ -230,7 +230,7 @@ void stalls_route_write_json(struct buffer *out, const struct stall_list *list, 
                       i ? "," : "", time / SECOND, time % SECOND / MILLISECOND,
                       (double)stall->length / SECOND, kinds[stall->kind],
                       stall->is_ongoing ? "true" : "false", (int)stall->thread);
-        escape_json(out, list->entries[i].function);
+        escape_json(out, stall->function);
         buffer_append_text(out, "}");
     }
     buffer_append_text(out, "]");
