@@ -74,12 +74,12 @@ static void hot(void) {
         pthread_join(threads[i], NULL);
 }
 
-SITE void serve_slowly(int64_t length) {
-    struct timespec span = known_timespec(length);
+SITE void serve_slowly(void) {
+    struct timespec span = known_timespec(400 * MILLISECOND);
     nanosleep(&span, NULL);
 }
 
-// Each has three stalls, and the first worker's are much the longest.
+// Each stalls four times.
 static void workers(void) {
     for (int worker = 0; worker < 100; worker++) {
         if (fork() != 0)
@@ -87,9 +87,9 @@ static void workers(void) {
         struct epoll_event events[8];
         int poller = epoll_create1(0);
         for (int turn = 1;; turn++) {
-            epoll_wait(poller, events, COUNT(events), turn <= 90 ? 30 : -1);
+            epoll_wait(poller, events, COUNT(events), turn <= 100 ? 30 : -1);
             if (turn > 60 && turn % 10 == 0)
-                serve_slowly(worker ? 300 * MILLISECOND : 2 * SECOND);
+                serve_slowly();
         }
     }
 }
