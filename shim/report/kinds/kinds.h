@@ -54,6 +54,7 @@ struct report_kind {
     bool has_idle;       // it takes `idle`
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT
+    bool is_rare;        // it has a file only if its count is not 0
     bool charges_caller; // past library frames; see shim/report/callers.h
     enum totals_memory shows;
     enum caveat_topic topic;
@@ -99,6 +100,7 @@ SERVER_ONLY snapshot_reader mappings_report_read, waits_report_read, threads_rep
 SERVER_ONLY kinds_label heap_report_label, wall_report_label, waits_report_label;
 SERVER_ONLY kinds_label threads_report_label, threads_report_state_label;
 SERVER_ONLY int64_t mappings_report_count(void);
+SERVER_ONLY int64_t stalls_report_count(void);
 SERVER_ONLY int64_t threads_report_count(void);
 SERVER_ONLY int64_t threads_report_count_created(void);
 
