@@ -1,7 +1,7 @@
 // Any bytes as Python's line tables and strings, as a WebAssembly module, and as damage to sound
 // objects of Python and V8, such as a sample finds when it races with a collector. Each reader must
 // end, and give UTF-8.
-#include "tests/unit/support/fake_python.h"
+#include "tests/unit/support/fake_asyncio.h"
 #include "tests/unit/support/fake_v8.h"
 #include "tests/unit/support/fake_walk.h"
 
@@ -39,6 +39,40 @@ static void read_python(uint8_t choice, const uint8_t *bytes, size_t size) {
     }
 }
 
+static size_t tasks_seen, task_frames_seen;
+
+static void check_task(struct coroutine_search *search, const struct coroutine *coroutine) {
+    assert_utf8(coroutine->name);
+    tasks_seen++;
+    task_frames_seen += frame_ring_finish(&search->ring);
+    coroutine_search_clear_ring(search);
+}
+
+static void find_tasks(uint32_t sample_size) {
+    struct runtime_walk walk = fake_walk_start();
+    fake_walk_finish(&walk);
+    struct arena arena;
+    arena_start(&arena);
+    struct coroutine_search search = {sample_size, .arena = &arena, .ring = walk.ring,
+                                      .visit = check_task};
+    tasks_seen = task_frames_seen = 0;
+    peek_open(&search.peek);
+    python_asyncio_find(&search);
+    peek_close(&search.peek);
+    arena_release(&arena);
+}
+
+static void read_asyncio(uint8_t choice, const uint8_t *bytes, size_t size) {
+    fake_python_start(&fake_python_layouts[choice % COUNT_OF(fake_python_layouts)]);
+    size_t start = fake_python_used;
+    fake_asyncio_start();
+    find_tasks(0);
+    assert(tasks_seen == 2 && task_frames_seen == 3);
+    damage(fake_python_heap + start, fake_python_used - start, bytes, size);
+    find_tasks(0);
+    find_tasks(1);
+}
+
 static void read_v8(uint8_t choice, const uint8_t *bytes, size_t size) {
     fake_v8_start(11 + choice % 4);
     uintptr_t outer = fake_v8_function("outer", "", 0), middle = fake_v8_function("", "middle", 4);
@@ -68,6 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (MB_CUR_MAX == 1)
         setlocale(LC_CTYPE, "C.UTF-8");
     read_python(bytes[0], bytes + 1, size - 1);
+    read_asyncio(bytes[0], bytes + 1, size - 1);
     read_v8(bytes[0], bytes + 1, size - 1);
     read_wasm(bytes[0], bytes + 1, size - 1);
     functions_reclaim(0);

@@ -2,6 +2,7 @@
 // linked list for each thread. The host changes both while we read them.
 #include "shim/runtimes/python/task_list.h"
 
+#include "shim/base/io/task.h"
 #include "shim/process/self.h"
 #include "shim/runtimes/python/threads.h"
 #include "shim/support/sort.h"
@@ -12,7 +13,7 @@ enum { WORD = sizeof(uintptr_t), SET_ENTRY_SIZE = 2 * WORD };
 enum { LINK_PREVIOUS = WORD, TASK_LINK = 17 * WORD };
 
 // The first bounds the memory, at 8 MiB.
-enum { MAX_TASKS = 1 << 20, MAX_SLOTS = 8 * MAX_TASKS, MAX_ATTEMPTS = 4, MAX_RETREATS = 1 << 16 };
+enum { MAX_TASKS = 1 << 20, MAX_SLOTS = 8 * MAX_TASKS, MAX_ATTEMPTS = 6, MAX_RETREATS = 1 << 16 };
 enum { STEPS_BETWEEN_PACES = 1 << 13 };
 
 struct lister {
@@ -114,12 +115,13 @@ static struct set_header read_header(struct peek *peek, uintptr_t set) {
 // is filled after it is put in place, which only a count of its entries can show.
 static bool read_set(struct lister *lister, uintptr_t set) {
     struct peek *peek = lister->types->peek;
+    peek->has_failed = false;
     struct set_header before = read_header(peek, set);
     size_t stride = stride_for(lister->search, before.used), found = 0;
     for (size_t slot = lister->search->turn % stride; slot <= before.mask && slot < MAX_SLOTS;
          slot += stride) {
         pace(lister);
-        if (peek_word(peek, set + python.layout->set_table) != before.table)
+        if (peek->has_failed || peek_word(peek, set + python.layout->set_table) != before.table)
             return false;
         uintptr_t entry = before.table + slot * SET_ENTRY_SIZE, reference = peek_word(peek, entry);
         if (!reference || peek_word(peek, entry + WORD) == UINTPTR_MAX) // unused, or deleted
@@ -141,8 +143,20 @@ static void list_set(struct lister *lister, uintptr_t set) {
         lister->list.count = start;
         if (read_set(lister, set))
             return;
+        // The host may be waiting for a processor in the middle of the move.
+        if (!lister->search->sample_size && task_current()) {
+            peek_close(&lister->search->peek);
+            task_pause(clock_now() + (MILLISECOND << attempt));
+            peek_open(&lister->search->peek);
+        }
     }
     lister->search->is_partial = true;
+}
+
+// The host may be stopped halfway through adding a link between the two, or removing the newer.
+static bool are_neighbours(struct peek *peek, uintptr_t older, uintptr_t newer) {
+    uintptr_t next = peek_word(peek, older);
+    return next && (next == newer || peek_word(peek, next) == newer || next == peek_word(peek, newer));
 }
 
 // From the newest to the oldest, so that new tasks can't keep the walk going. A task that has been
@@ -157,7 +171,7 @@ static void list_linked(struct lister *lister, uintptr_t head) {
         uintptr_t link = depth ? list->tasks[list->count - 1].address + offset : head;
         uintptr_t came_from = depth > 1 ? list->tasks[list->count - 2].address + offset : head;
         uintptr_t older = peek_word(peek, link + LINK_PREVIOUS);
-        if (!older || (depth && peek_word(peek, link) != came_from)) {
+        if (!older || (depth && !are_neighbours(peek, link, came_from))) {
             if (!depth) // the thread is ending
                 return;
             list->count--;
