@@ -45,7 +45,8 @@ SERVER_ONLY static void visit(struct coroutine_search *search, const struct coro
 void coroutine_sampler_look(struct coroutine_sampler *sampler) {
     const struct pace *pace = sampler->is_background ? &BACKGROUND : &ASKED;
     int64_t now = clock_now();
-    if (sampler->paid_until > now + pace->time_in_hand)
+    sampler->is_stale = sampler->paid_until > now + pace->time_in_hand;
+    if (sampler->is_stale)
         return;
     int64_t cpu_before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     coroutine_sampler_clear(sampler);

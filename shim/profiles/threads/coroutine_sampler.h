@@ -18,6 +18,7 @@ struct coroutine_sampler {
         const struct thread *thread; // that would resume them, or NULL; it may have ended since
     } picks[COROUTINE_SAMPLER_MAX_PICKS];
     size_t count;
+    bool is_stale; // the last look was passed over, so another is needed even if nothing runs
 
     uint64_t turn;
     int64_t paid_until; // when its share will have covered the looks so far

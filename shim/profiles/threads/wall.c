@@ -254,7 +254,7 @@ static void look(struct recorder *recorder, int64_t time, bool has_run) {
         threads_unpin(thread);
         task_pace();
     }
-    if (has_run)
+    if (has_run || recorder->coroutines.is_stale)
         coroutine_sampler_look(&recorder->coroutines);
     for (size_t i = 0; i < recorder->coroutines.count; i++) {
         const struct coroutine_pick *picked = &recorder->coroutines.picks[i];
