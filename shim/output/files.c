@@ -119,6 +119,8 @@ static void write_round(struct rounds *rounds) {
     for (const struct report_kind *kind = report_kinds; kind->name; kind++) {
         if (rounds == &dumps ? !kind->is_memory : !kind->file_name || kind->is_timed)
             continue;
+        if (kind->is_rare && kind->table->rows.count == 0)
+            continue;
         struct arena arena;
         arena_start(&arena);
         save(&arena, kind, report_take(kind, &(struct report_request){.arena = &arena}), time);

@@ -104,7 +104,8 @@ void turn_look(struct turn *turn, struct thread *thread, int64_t now, int64_t st
     // What was seen just now may be of the next turn.
     if (thread->loop.turn_began != turn->stall.began)
         return;
-    int64_t time = advance(turn, now, cpu_time, stopped);
+    // To be stopped, a thread that sleeps is woken. So if it was not, only the watchdog was late.
+    int64_t time = advance(turn, now, cpu_time, has_moved ? stopped : 0);
     if (is_first)
         turn->run_delay = proc_tasks_run_delay(thread->id);
     if (has_moved) {

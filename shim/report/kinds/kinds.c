@@ -76,7 +76,7 @@ const struct report_kind report_kinds[] = {
      "Where event loops were while they stalled. For latency that comes now and then.", &stalls,
      .has_delta = true, .has_past = true, .is_cumulative = true, .topic = CAVEAT_THREADS,
      TEXT_BLOCK, &turn_counters, .read = stalls_report_read, stalls_report_label,
-     stalls_report_annotate, stalls_report_count},
+     stalls_report_annotate, stalls_report_count, .is_rare = true},
     {"goroutine", "threads", NULL, "What every thread is doing now. For a hang, use debug=2.",
      &threads, .has_delta = true, .topic = CAVEAT_THREADS, TEXT_COUNTS,
      .record = threads_report_record, snapshot_read_plainly, threads_report_state_label,

@@ -54,7 +54,7 @@ struct report_kind {
     bool has_idle;       // it takes `idle`
     bool is_cumulative;  // scrapers subtract one scrape from the next
     bool is_memory;      // written when memory passes PPROF_DUMP_AT
-    bool is_rare;        // it has a file only if its count is not 0
+    bool is_rare;        // it has a file only if its table has rows
     bool charges_caller; // past library frames; see shim/report/callers.h
     enum totals_memory shows;
     enum caveat_topic topic;
@@ -109,7 +109,6 @@ SERVER_ONLY kinds_record leaks_report_record, faults_report_record;
 SERVER_ONLY kinds_label leaks_report_label, stalls_report_label;
 SERVER_ONLY snapshot_reader stalls_report_read;
 SERVER_ONLY kinds_annotate stalls_report_annotate;
-SERVER_ONLY int64_t stalls_report_count(void);
 
 // The frequency for a timed profile; 0, with a comment, if sampling is off.
 SERVER_ONLY int64_t cpu_report_choose_hz(struct profile *profile,

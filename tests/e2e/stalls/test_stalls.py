@@ -129,6 +129,14 @@ def test_a_stall_is_in_the_past_of_its_own_time_only():
     assert (later["handle_by_sleeping"], later["handle_by_reading"]) == (0, 1)
 
 
+def test_the_files_at_exit_have_the_stalls(tmp_path):
+    with Known("stalls.c", env={"PPROF_DIR": tmp_path}) as host:
+        host.play("sleeping")
+        host.finish()
+    file, = tmp_path.glob("stalls-*")
+    assert Profile.read(file).cumulative("stalls")["handle_by_sleeping"] == 1
+
+
 def test_a_busy_stall_has_its_stack_with_no_cpu_history_and_leaves_no_timer():
     with Known("stalls.c", env={"PPROF_HISTORY_HZ": 0}) as host:
         assert_one_stall(host, "handle_by_computing", host.play("computing")["length"])
