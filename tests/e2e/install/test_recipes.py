@@ -28,6 +28,12 @@ def test_it_was_slow_ten_minutes_ago():
         assert_recipe_works("It was slow ten minutes ago", host)
 
 
+def test_it_stalls_now_and_then():
+    with Known("stalls.c") as host:
+        host.play("sleeping", "computing")
+        assert_recipe_works("It stalls now and then", host)
+
+
 def test_is_it_leaking():
     with Known("incident.c") as host:
         host.play("grow")
