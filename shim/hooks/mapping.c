@@ -29,7 +29,7 @@ static void *resize_block(runtime_resizer *resize, void *context, void *old, siz
 
 // A runtime wraps its allocator when that first maps memory, and reports to these from then on.
 static const struct runtime_heap_recorder heap_recorder = {heap_draw, heap_sample, heap_forget,
-                                                           resize_block};
+                                                           resize_block, heap_each};
 
 EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
     void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);

@@ -48,3 +48,19 @@ SERVER_ONLY static inline void coroutine_search_pace(struct coroutine_search *se
     search->arena->allocator.pace();
     peek_open(&search->peek);
 }
+
+// Sentences on waiting work that a search does not find.
+enum { COROUTINE_CAVEATS_MAX = 5 };
+struct coroutine_caveats {
+    bool is_sample;   // they are for the wall profile
+    struct peek peek; // open whenever a runtime is called
+    const char *sentences[COROUTINE_CAVEATS_MAX];
+    size_t count;
+};
+
+// `sentence` is a constant, or NULL for none.
+SERVER_ONLY static inline void coroutine_caveats_add(struct coroutine_caveats *caveats,
+                                                     const char *sentence) {
+    if (sentence && caveats->count < COROUTINE_CAVEATS_MAX)
+        caveats->sentences[caveats->count++] = sentence;
+}

@@ -104,12 +104,14 @@ struct runtime_reader {
 
 // The heap recorder, for a runtime that wraps its own allocator. See profiles/memory/heap.h.
 typedef void *runtime_resizer(void *context, void *old, size_t size);
+typedef void runtime_block_visitor(uintptr_t address, size_t size, void *context);
 struct runtime_heap_recorder {
     struct heap_draw (*draw)(size_t size);
     void (*sample)(const void *address, size_t size, double weight);
     void (*forget)(const void *address);
     // Calls `resize`, and forgets `old` unless that fails.
     void *(*resize)(runtime_resizer *resize, void *context, void *old, size_t size);
+    bool (*each)(runtime_block_visitor *visit, void *context);
 };
 
 // A runtime with a global interpreter lock sets this, as it attaches, to memory that holds that
@@ -145,9 +147,8 @@ struct runtime {
     // SERVER_ONLY and optional: visits its suspended coroutines. It may yield.
     void (*find_coroutines)(struct coroutine_search *search);
 
-    // SERVER_ONLY and optional: a sentence on waiting work that such a search does not find, or
-    // NULL. `is_sample` is true for the wall profile.
-    const char *(*coroutines_caveat)(bool is_sample);
+    // SERVER_ONLY and optional: says what waiting work such a search does not find.
+    void (*add_coroutine_caveats)(struct coroutine_caveats *caveats);
 
     // SERVER_ONLY and optional: a sentence on what we are failing to show just now, or NULL.
     const char *(*caveat)(void);

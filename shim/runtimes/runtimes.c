@@ -183,10 +183,17 @@ void runtimes_find_coroutines(struct coroutine_search *search) {
     }
 }
 
-const char *runtimes_coroutines_caveat(size_t runtime, bool is_sample) {
-    return attached >> runtime & 1 && list_of_runtimes[runtime]->coroutines_caveat
-               ? list_of_runtimes[runtime]->coroutines_caveat(is_sample)
-               : NULL;
+struct coroutine_caveats runtimes_coroutine_caveats(bool is_sample) {
+    struct coroutine_caveats caveats = {.is_sample = is_sample};
+    peek_open(&caveats.peek);
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->add_coroutine_caveats)
+            list_of_runtimes[i]->add_coroutine_caveats(&caveats);
+    if (exports_find_anywhere("_cgo_topofstack"))
+        coroutine_caveats_add(&caveats, "Go's waiting goroutines are not shown: Go's own "
+                                        "goroutine profile has them.");
+    peek_close(&caveats.peek);
+    return caveats;
 }
 
 const char *runtimes_caveat(size_t runtime) {

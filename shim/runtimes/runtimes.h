@@ -70,8 +70,8 @@ SERVER_ONLY uintptr_t runtimes_gil_holder(uintptr_t condition);
 // Has each runtime visit its suspended coroutines. It provides the search's peek and ring.
 SERVER_ONLY void runtimes_find_coroutines(struct coroutine_search *search);
 
-// A sentence on waiting work that a runtime, by its index in the list, does not find; or NULL.
-SERVER_ONLY const char *runtimes_coroutines_caveat(size_t runtime, bool is_sample);
+// What waiting work that search does not find. `is_sample` is true for the wall profile.
+SERVER_ONLY struct coroutine_caveats runtimes_coroutine_caveats(bool is_sample);
 
 // A sentence on what a runtime, by its index in the list, is failing to show just now; or NULL.
 SERVER_ONLY const char *runtimes_caveat(size_t runtime);

@@ -238,6 +238,21 @@ void heap_forget(const void *address) {
         count_freed(&record);
 }
 
+struct visitor {
+    void (*visit)(uintptr_t address, size_t size, void *context);
+    void *context;
+};
+
+static void visit_live(uintptr_t address, const struct live_record *record, void *context) {
+    const struct visitor *visitor = context;
+    visitor->visit(address, record->size, visitor->context);
+}
+
+bool heap_each(void (*visit)(uintptr_t address, size_t size, void *context), void *context) {
+    live_each(visit_live, &(struct visitor){visit, context});
+    return unfollowed == 0;
+}
+
 void heap_end_resize(const void *address, const struct live_record *detached, bool freed) {
     if (freed)
         count_freed(detached);

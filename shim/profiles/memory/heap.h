@@ -34,6 +34,10 @@ HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *addres
 // Before a block is freed, after which another thread may be given its address.
 HOOK_SAFE void heap_forget(const void *address);
 
+// Visits each sampled block that is live. It may yield. False if some could not be followed.
+SERVER_ONLY bool heap_each(void (*visit)(uintptr_t address, size_t size, void *context),
+                           void *context);
+
 // For a call that frees a block only if it succeeds: heap_detach before it, and heap_end_resize
 // after it if the record has a row.
 HOOK_SAFE static inline struct live_record heap_detach(const void *address) {

@@ -105,8 +105,9 @@ static void add_notes(const struct coroutine_search *search, const char **note) 
                                search->stopped);
     if (search->is_partial)
         *note++ = "Some suspended tasks may be missing: not all could be listed.";
-    for (size_t i = 0; i < RUNTIME_COUNT; i++)
-        note += (*note = runtimes_coroutines_caveat(i, false)) != NULL;
+    struct coroutine_caveats caveats = runtimes_coroutine_caveats(false);
+    for (size_t i = 0; i < caveats.count; i++)
+        *note++ = caveats.sentences[i];
 }
 
 struct all_coroutines *all_coroutines_take(struct arena *arena) {
@@ -114,7 +115,8 @@ struct all_coroutines *all_coroutines_take(struct arena *arena) {
     if (!census || !arena_on_release(arena, release_stacks, &census->all.groups))
         return NULL;
     struct all_coroutines *all = &census->all;
-    _Static_assert(3 + RUNTIME_COUNT < COUNT_OF(all->notes), "there must be space for each note");
+    _Static_assert(3 + COROUTINE_CAVEATS_MAX < COUNT_OF(all->notes),
+                   "there must be space for each note");
     census->numbers.allocator = all->children.allocator = &arena->allocator;
     census->search = (struct coroutine_search){.arena = arena, .visit = visit};
     runtimes_find_coroutines(&census->search);

@@ -26,7 +26,7 @@ struct all_coroutines {
     struct all_coroutines_list groups; // of those that are alike, the oldest
     struct table children;             // by id: how many have it as their parent
     size_t total;
-    const char *notes[8]; // sentences on what is missing, and then NULL
+    const char *notes[9]; // sentences on what is missing, and then NULL
 };
 
 // The stacks are held until the arena is released. NULL if there is no memory.

@@ -20,11 +20,9 @@ size_t wall_report_label(struct counters_label label, struct profile_label *labe
 }
 
 void wall_report_annotate(struct profile *profile) {
-    for (size_t i = 0; i < RUNTIME_COUNT; i++) {
-        const char *caveat = runtimes_coroutines_caveat(i, true);
-        if (caveat)
-            profile_add_comment(profile, "%s", caveat);
-    }
+    struct coroutine_caveats caveats = runtimes_coroutine_caveats(true);
+    for (size_t i = 0; i < caveats.count; i++)
+        profile_add_comment(profile, "%s", caveats.sentences[i]);
 }
 
 void wall_report_record(struct profile *profile, const struct report_request *request,

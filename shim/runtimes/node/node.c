@@ -244,9 +244,15 @@ static bool is_library(const char *path, const char *module_name) {
            strncmp(module_name, "libnode.", strlen("libnode.")) == 0;
 }
 
+SERVER_ONLY static void add_coroutine_caveats(struct coroutine_caveats *caveats) {
+    coroutine_caveats_add(caveats, "JavaScript that waits for a promise or a callback is not "
+                                   "shown: only its thread is, in the event loop.");
+}
+
 const struct runtime node_runtime = {
     .attach_slowly = attach_slowly,
     .job = v8_lines_job,
+    .add_coroutine_caveats = add_coroutine_caveats,
     .is_library = is_library,
     .split_perf_map_name = v8_split_perf_map_name,
 };

@@ -292,6 +292,10 @@ static void wrap(const struct exports *exports) {
     installed_in = python.module_serial;
 }
 
+const struct runtime_heap_recorder *python_heap_holder_of_moved(void) {
+    return wrapped[DOMAIN_OBJECTS].allocate && !wraps_frees ? recorder : NULL;
+}
+
 static bool maps_arena_from(uintptr_t caller) {
     return caller - maps_arena < ARENA_FUNCTION_SIZE;
 }

@@ -12,6 +12,10 @@
 HOOK_SAFE bool python_heap_note_mapping(uintptr_t caller, int flags,
                                         const struct runtime_heap_recorder *heap);
 
+// With plain pymalloc, we move each sampled object out of its pool to a block from malloc. This
+// returns the recorder that follows them, or NULL if none are moved.
+SERVER_ONLY const struct runtime_heap_recorder *python_heap_holder_of_moved(void);
+
 // These three are for the wrappers of the allocator of objects, and for duty_cycle.h. The
 // interpreter must stay loaded meanwhile.
 //

@@ -6,7 +6,9 @@
 #include "shim/runtimes/python/cache.h"
 #include "shim/runtimes/python/disassembly.h"
 #include "shim/runtimes/python/duty_cycle.h"
+#include "shim/runtimes/python/greenlets.h"
 #include "shim/runtimes/python/heap.h"
+#include "shim/runtimes/python/objects.h"
 #include "shim/runtimes/python/threads.h"
 #include "shim/support/path.h"
 
@@ -179,6 +181,21 @@ static bool split_perf_map_name(struct function_description *function) {
 
 SERVER_ONLY static void find_coroutines(struct coroutine_search *search) {
     python_asyncio_find(search);
+    python_greenlets_find(search);
+}
+
+// A library may import trio and never run it. Twisted's reactor is imported only to be run.
+SERVER_ONLY static void add_coroutine_caveats(struct coroutine_caveats *caveats) {
+    python_greenlets_add_caveat(caveats);
+    uintptr_t interpreter = 0; // the main one comes last
+    for (struct python_states states = {0}; python_threads_next_state(&caveats->peek, &states);)
+        interpreter = states.interpreter;
+    if (python_objects_find_module(&caveats->peek, interpreter, "trio"))
+        coroutine_caveats_add(caveats,
+                              "If this program runs trio, its waiting tasks are not shown.");
+    if (python_objects_find_module(&caveats->peek, interpreter, "twisted.internet.reactor"))
+        coroutine_caveats_add(caveats, "Code that waits for one of Twisted's Deferreds, outside an "
+                                       "asyncio task, is not shown.");
 }
 
 const struct runtime python_runtime = {
@@ -188,6 +205,7 @@ const struct runtime python_runtime = {
     .stop_duty_cycle = python_duty_cycle_stop,
     .gil_holder = python_threads_gil_holder,
     .find_coroutines = find_coroutines,
+    .add_coroutine_caveats = add_coroutine_caveats,
     .caveat = python_frames_caveat,
     .is_library = is_library,
     .split_perf_map_name = split_perf_map_name,
