@@ -1,5 +1,6 @@
 #include "shim/process/peek.h"
 
+#include "shim/base/argument.h"
 #include "shim/base/caveats.h"
 #include "shim/process/gate.h"
 #include "shim/process/signals/signal.h"
@@ -129,7 +130,8 @@ bool peek_copy(uintptr_t address, void *bytes, size_t size) {
 
 uint64_t peek_slowly(struct peek *peek, uintptr_t address, size_t size) {
     uint64_t number = 0;
-    if (peek_copy(address, &number, size))
+    if ((!peek->is_guessing || argument_is_readable((const void *)address, size)) &&
+        peek_copy(address, &number, size))
         return number;
     peek->has_failed = true;
     return 0;

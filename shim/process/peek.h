@@ -21,7 +21,7 @@
 struct peek {
     uintptr_t floor, span; // the addresses that need only a load
     bool has_failed;
-    bool is_open, is_outermost;
+    bool is_open, is_outermost, is_guessing;
     struct local_outside outside;
 };
 
@@ -49,6 +49,20 @@ SIGNAL_SAFE static inline void peek_begin_in_own_frames(struct peek *peek, uintp
 SIGNAL_SAFE static inline void peek_note_mask(uint64_t blocked) {
     if (unlikely(blocked & SIGNAL_BAD_ADDRESS) && !peek_must_always_open)
         peek_must_always_open = true;
+}
+
+// Around reads that are expected to fail, as in a search for a field. Each is checked first, in a
+// system call, since a debugger would stop at its fault. The second takes what the first returned.
+SIGNAL_SAFE static inline uintptr_t peek_begin_guessing(struct peek *peek) {
+    uintptr_t span = peek->span;
+    peek->span = 0;
+    peek->is_guessing = true;
+    return span;
+}
+
+SIGNAL_SAFE static inline void peek_end_guessing(struct peek *peek, uintptr_t span) {
+    peek->span = span;
+    peek->is_guessing = false;
 }
 
 SIGNAL_SAFE uint64_t peek_slowly(struct peek *peek, uintptr_t address, size_t size);

@@ -3,6 +3,7 @@
 // Such a frame holds its instance, which leads through the module's object to a NativeModule. That
 // is a C++ object with the module's bytes and a WasmCode for each piece of compiled code. V8
 // publishes few of these offsets, so a field is searched for by what it must point to.
+#include "shim/base/argument.h"
 #include "shim/base/instruction.h"
 #include "shim/runtimes/node/v8.h"
 #include "shim/support/hash.h"
@@ -11,7 +12,7 @@
 
 enum { WORD = sizeof(uintptr_t), LONGEST_SEARCHED = 96 * WORD };
 
-// How many times the C++ fields are searched for, which may fault, before we give up on this build.
+// How many times the C++ fields are searched for before we give up on this build.
 enum { MAX_SEARCHES = 64 };
 
 // From the module's object to a Foreign, then to the NativeModule's owner, then to its shared_ptr.
@@ -49,9 +50,11 @@ struct module_in_use {
 // The object of this type that one of `object`'s fields points to.
 static uintptr_t follow(struct peek *peek, uintptr_t object, int type, _Atomic unsigned *field) {
     uintptr_t found = object && *field ? v8_typed_at(peek, object + *field, type) : 0;
+    uintptr_t span = peek_begin_guessing(peek);
     for (unsigned offset = WORD; object && !found && offset < LONGEST_SEARCHED; offset += WORD)
         if ((found = v8_typed_at(peek, object + offset, type)))
             *field = offset;
+    peek_end_guessing(peek, span);
     return found;
 }
 
@@ -203,8 +206,13 @@ static frame function_at(struct runtime_walk *walk, const struct module_in_use *
                          uintptr_t address) {
     struct peek *peek = &walk->peek;
     peek->has_failed = false;
-    if (!codes_field && !find_fields(walk, module->native, address))
-        return 0;
+    if (!codes_field) {
+        uintptr_t span = peek_begin_guessing(peek);
+        bool is_found = find_fields(walk, module->native, address);
+        peek_end_guessing(peek, span);
+        if (!is_found)
+            return 0;
+    }
     struct found *entry = &found_lately[hash_word(0, address) % COUNT_OF(found_lately)];
     uint64_t key = hash_word(hash_word(module->key, address), functions_sweeps());
     uintptr_t code = entry->code;
@@ -229,9 +237,11 @@ static frame function_at(struct runtime_walk *walk, const struct module_in_use *
 static uintptr_t frameless_caller(struct peek *peek, const struct native_frame *native,
                                   bool is_function) {
     uint8_t code[2 * INSTRUCTION_LONGEST];
-    enum instruction_effect next = is_function && peek_copy(native->address, code, sizeof code)
-                                       ? instruction_decode(code).effect
-                                       : INSTRUCTION_PLAIN;
+    // Node 20 keeps the code behind a protection key, and a debugger would stop at the fault.
+    bool is_read = is_function &&
+                   argument_is_readable((const void *)native->address, sizeof code) &&
+                   peek_copy(native->address, code, sizeof code);
+    enum instruction_effect next = is_read ? instruction_decode(code).effect : INSTRUCTION_PLAIN;
     if (is_function && next != INSTRUCTION_PUSHES_FP && next != INSTRUCTION_FP_FROM_SP &&
         next != INSTRUCTION_RETURN)
         return 0;

@@ -148,3 +148,19 @@ def test_a_sleeping_host_s_threads_are_not_looked_for(launch, tmp_path):
     calls = log.read_text()
     assert "statm" in calls and "/proc/self/status" not in calls and "/maps" not in calls
     assert "timer_" not in calls and "SIGVTALRM" not in calls
+
+
+@pytest.mark.parametrize("node", NODES.values(), ids=NODES)
+def test_gdb_meets_no_fault_of_ours_in_webassembly(node, tmp_path):
+    # A module whose one function counts its argument down to 0.
+    module = ("0061736d0100000001060160017f017f03020100070501016600000a13011100"
+              "0340200041016b22000d000b2000010b")
+    script = tmp_path / "count.js"
+    script.write_text(f"""const module = new WebAssembly.Module(Buffer.from('{module}', 'hex'));
+        const {{f}} = new WebAssembly.Instance(module).exports;
+        while (process.cpuUsage().user < 1e6) f(3e6);""")
+    debugger = gdb(f"set environment LD_PRELOAD={LIBRARY}", "set startup-with-shell off",
+                   f"set environment PPROF_ADDR=unix:{tmp_path}/pprof", "run",
+                   arguments=["--args", node, script])
+    output, _ = debugger.communicate(timeout=60)
+    assert "exited normally" in output and "SIG" not in output, output
