@@ -5,6 +5,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/process/signals/signal_stack.h"
 #include "shim/profiles/cpu/perf.h"
+#include "shim/profiles/cpu/sampler.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>
@@ -49,6 +50,15 @@ SET_HANDLER(signal, SA_RESTART)
 SET_HANDLER(bsd_signal, SA_RESTART)
 SET_HANDLER(sysv_signal, SA_RESETHAND | SA_NODEFER)
 SET_HANDLER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
+
+FAST_HOOK(REAL_LIBC, int, raise, (int number), (number), number == signal_sampling) {
+    if (!number || number != signal_sampling)
+        return REAL(raise)(number);
+    sampler_before_raise();
+    int result = REAL(raise)(number);
+    sampler_after_raise();
+    return result;
+}
 
 HOOK(int, sigprocmask, (int how, const sigset_t *set, sigset_t *old)) {
     return signal_mask_change(REAL(sigprocmask), how, set, old);

@@ -280,7 +280,7 @@ bool perf_discards(const siginfo_t *information) {
            perf_may_have_sent(information) || signal_owner(information);
 }
 
-static void discard_pending(void) {
+void perf_discard_pending(void) {
     uint64_t ours = bit_of(signal_sampling);
     siginfo_t taken = {0};
     while (KERNEL(rt_sigtimedwait, &ours, &taken, &(struct timespec){0}, sizeof ours) > 0)
@@ -292,7 +292,7 @@ static void pause_events(void) {
     must_pause = true;
     if (is_running)
         server_jobs_ask(SERVER_JOB_PERF, clock_now() + PAUSE_TIMEOUT);
-    discard_pending();
+    perf_discard_pending();
 }
 
 void perf_before_exec(void) {
@@ -301,7 +301,7 @@ void perf_before_exec(void) {
     if (is_running && self_is_ours())
         pause_events();
     else
-        discard_pending();
+        perf_discard_pending();
 }
 
 void perf_make_way(struct thread *thread) {

@@ -30,6 +30,9 @@ SIGNAL_SAFE bool perf_may_have_sent(const siginfo_t *information);
 // our events or timers, and so is not the host's.
 SIGNAL_SAFE bool perf_discards(const siginfo_t *information);
 
+// Takes every tick that is pending for this thread, from an event or a timer.
+SIGNAL_SAFE void perf_discard_pending(void);
+
 // The host has been sent a sampling signal of its own. Events stop before this returns, so that
 // none of their signals can queue up beside it.
 SIGNAL_SAFE void perf_make_way(struct thread *thread);

@@ -291,6 +291,19 @@ void sampler_start(void) {
     signal_start((int)settings.signal, sampler_on_signal);
 }
 
+void sampler_before_raise(void) {
+    if (!local.thread || !self_is_ours())
+        return;
+    timer_remove(local.thread);
+    perf_make_way(local.thread);
+    perf_discard_pending();
+}
+
+void sampler_after_raise(void) {
+    if (local.thread && self_is_ours())
+        sampler_set_timer(local.thread, clock_cpu(CLOCK_THREAD_CPUTIME_ID));
+}
+
 // The thread is already listed, so either the server sees it or it sees the period.
 void sampler_thread_started(struct thread *thread) {
     perf_thread_started();

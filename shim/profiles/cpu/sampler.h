@@ -44,6 +44,10 @@ HOOK_SAFE void sampler_charge_remainder(struct thread *thread, int64_t now);
 // stack is not held for the caller, which is the thread itself or the server.
 SIGNAL_SAFE unsigned sampler_read(const struct thread *thread, struct thread_sample *sample);
 
+// Around the host's raise of the sampling signal, which would merge with a pending tick.
+SIGNAL_SAFE void sampler_before_raise(void);
+SIGNAL_SAFE void sampler_after_raise(void);
+
 HOOK_SAFE void sampler_thread_started(struct thread *thread);
 HOOK_SAFE void sampler_thread_exiting(struct thread *thread);
 

@@ -1,4 +1,5 @@
 // The functions that V8's compilers have inlined, read from its deoptimization data.
+#include "shim/base/argument.h"
 #include "shim/runtimes/node/v8.h"
 #include "shim/support/hash.h"
 
@@ -35,9 +36,16 @@ union found {
 static SPARSE _Atomic uint64_t found_lately[1 << 12];
 
 // Most words are machine code, so one is followed as a map only if it points near a map that we
-// know.
-static bool is_code_start(struct peek *peek, uintptr_t known_map, uintptr_t start) {
-    uintptr_t map = peek_word(peek, start - (v8.stream_type ? v8.stream_start : v8.code_start));
+// know. `readable` is an address that can be read. A search may run off the start of the code's
+// mapping, and a debugger would stop at that fault, so each other page is checked first.
+static bool is_code_start(struct peek *peek, uintptr_t known_map, uintptr_t start,
+                          uintptr_t *readable) {
+    uintptr_t header = start - (v8.stream_type ? v8.stream_start : v8.code_start);
+    if ((header ^ *readable) >= 4 * KIB && !argument_is_readable((const void *)header, WORD)) {
+        peek->has_failed = true;
+        return false;
+    }
+    uintptr_t map = peek_word(peek, *readable = header);
     return (map ^ known_map) < V8_PAGE_SIZE && map % WORD == 1 &&
            PEEK(uint16_t, peek, map - 1 + v8.map_type) ==
                (v8.stream_type ? v8.stream_type : v8.code_type);
@@ -46,10 +54,10 @@ static bool is_code_start(struct peek *peek, uintptr_t known_map, uintptr_t star
 // A frame does not point to the object that holds its instructions, so we search backward for that
 // object's header. 0 if there is none.
 static uintptr_t find_start(struct runtime_walk *walk, uintptr_t known_map, uintptr_t address) {
-    for (uintptr_t start = address & -(uintptr_t)CODE_ALIGNMENT;
+    for (uintptr_t start = address & -(uintptr_t)CODE_ALIGNMENT, readable = address;
          address - start < LONGEST_CODE && !walk->peek.has_failed; start -= CODE_ALIGNMENT) {
         walk->work_left -= start % CACHE_LINE == 0;
-        if (is_code_start(&walk->peek, known_map, start))
+        if (is_code_start(&walk->peek, known_map, start, &readable))
             return start;
     }
     return 0;
@@ -116,7 +124,8 @@ static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t 
     union found headless = {.check = check_of(address, &(struct code){0})};
     if (found.word == headless.word)
         return -1;
-    if (found.word && is_code_start(peek, known_map, address - found.distance)) {
+    if (found.word &&
+        is_code_start(peek, known_map, address - found.distance, &(uintptr_t){address})) {
         *code = code_at(peek, shared, address - found.distance);
         if (found.check == check_of(address, code))
             return (int64_t)found.site - 1;
