@@ -14,7 +14,7 @@ enum { STALL_LOG_SIZE = 128 };
 
 struct stall {
     enum stall_kind kind;
-    pid_t thread;     // the loop's, or the holder's; 0 if a holder is unknown
+    pid_t thread;     // the loop's, or the holder's; 0 if a holder is unknown: a waiter has `stack`
     uintptr_t lock;   // or 0
     int64_t began;    // on the monotonic clock. With the three above, it tells stalls apart.
     int64_t length;   // so far, if it is ongoing

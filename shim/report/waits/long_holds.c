@@ -2,11 +2,14 @@
 
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
+#include "shim/base/libc.h"
+#include "shim/process/peek.h"
 #include "shim/profiles/stalls/stall_log.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/stack/capture.h"
 #include "shim/support/extremes.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_HOLDS = 16 };
@@ -94,15 +97,60 @@ static void note_stack(struct hold *hold, stack_id stack, int64_t now) {
     }
 }
 
+// One whose stack ongoing.c has found.
+static const struct thread *find_waiter(const void *lock) {
+    struct thread_wait note;
+    const struct thread *thread = threads_first();
+    while (thread && !(thread->state == THREAD_STARTED && wait_copy_note(thread, &note) &&
+                       note.object == (uintptr_t)lock && thread->long_wait.since == note.since))
+        thread = thread->next;
+    return thread;
+}
+
+// A compiler may unroll the loop that starts a pool, which gives each thread another creator's
+// stack.
+static bool are_siblings(const struct thread *one, const struct thread *other) {
+    return one->routine == other->routine && (one->creator_stack == other->creator_stack ||
+                                              llabs(one->began - other->began) < SECOND);
+}
+
+// In some pools one thread waits for work with a lock held, and the rest wait for the lock. A futex
+// does not say who holds it, so then any thread of the pool that is parked elsewhere may.
+static bool is_idle_pool(const void *lock, enum wait_kind kind, pid_t holder,
+                         const struct thread_snapshot *seen) {
+    bool may_be = seen ? seen->idle == IDLE_YES : kind == WAIT_FUTEX;
+    const struct thread *waiter = may_be ? find_waiter(lock) : NULL;
+    for (const struct thread *thread = threads_first(); waiter && thread; thread = thread->next) {
+        struct thread_wait note;
+        if (thread->state == THREAD_STARTED && are_siblings(thread, waiter) &&
+            (seen ? thread->id == holder
+                  : wait_copy_note(thread, &note) && note.kind == WAIT_FUTEX &&
+                        note.object != (uintptr_t)lock))
+            return true;
+    }
+    return false;
+}
+
+// Such a lock may change hands among other processes, where we don't see it.
+static bool is_shared(const void *lock, enum wait_kind kind) {
+    pthread_mutex_t mutex;
+    pthread_rwlock_t rwlock;
+    if (kind == WAIT_MUTEX)
+        return peek_copy((uintptr_t)lock, &mutex, sizeof mutex) && libc_mutex_is_shared(&mutex);
+    return wait_is_for_lock(kind) && peek_copy((uintptr_t)lock, &rwlock, sizeof rwlock) &&
+           libc_rwlock_is_shared(&rwlock);
+}
+
 void long_holds_see(const void *lock, enum wait_kind kind, int64_t held_since, pid_t holder,
                     const struct thread_snapshot *seen) {
     struct hold *hold = find((uintptr_t)lock);
+    holder = seen ? holder : 0;
     int64_t now = clock_now(), began = larger(held_since, task_resumed_at());
-    if (!hold && long_holds_threshold() && (hold = find(0))) {
+    if (!hold && long_holds_threshold() && (seen || !is_shared(lock, kind)) &&
+        !is_idle_pool(lock, kind, holder, seen) && (hold = find(0))) {
         contention_take_long_hold(lock);
         *hold = (struct hold){{kind == WAIT_GIL ? STALL_GIL : STALL_LOCK, holder, (uintptr_t)lock,
-                               began,
-                               .stack = capture_made_up(seen ? FRAME_NO_STACK : FRAME_NO_HOLDER)},
+                               began, .stack = capture_made_up(FRAME_NO_STACK)},
                               held_since,
                               now,
                               .looked_at = began};
@@ -112,7 +160,9 @@ void long_holds_see(const void *lock, enum wait_kind kind, int64_t held_since, p
         return;
     if (seen)
         memcpy(hold->stall.thread_name, seen->name, sizeof seen->name);
-    if (seen && seen->stack)
-        note_stack(hold, seen->stack, now);
+    const struct thread *waiter = seen ? NULL : find_waiter(lock);
+    stack_id stack = seen ? seen->stack : waiter ? waiter->long_wait.stack : 0;
+    if (stack)
+        note_stack(hold, stack, now);
     log_until(hold, now, true);
 }

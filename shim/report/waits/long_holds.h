@@ -2,7 +2,8 @@
 //
 // A hold runs from the start of the waiting, or from the last release if that is later. It is
 // watched at each point of the history, and its release gives its exact length. Time in which the
-// process was stopped does not count. Nothing here yields.
+// process was stopped does not count. Nor does a lock at which an idle pool queues for work, or one
+// that another process holds. Nothing here yields.
 #pragma once
 
 #include "shim/profiles/threads/thread_snapshot.h"

@@ -20,7 +20,7 @@ class Side {
     if (!profiles.has(data)) profiles.set(data, new Profile(data));
     Object.assign(this, {data, process, thread, programs, profile: profiles.get(data)});
     this.asked = data.asked ?? {};
-    this.showsIdle = /^\s*(on|true|yes|y|1)\s*$/i.test(idle ?? this.asked.idle);
+    this.showsIdle = /^\s*(1|true|on|y|yes|enabled?)\s*$/i.test(idle ?? this.asked.idle);
     this.labels = [...new Set(this.profile.processes)].filter(Boolean);
   }
 

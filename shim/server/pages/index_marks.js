@@ -30,7 +30,8 @@ function describeStalls(stalls) {
   const longest = greatest(stalls, ({seconds}) => seconds);
   const length = formatAmount(Math.round(1e9 * longest.seconds), "nanoseconds");
   return joinNotes(formatClock(longest.time), nameOf(longest.process),
-    `${STALL_WORDS[longest.kind]} for ${length}${longest.ongoing ? " so far" : ""}, in ${longest.function}`,
+    `${STALL_WORDS[longest.kind]} for ${length}${longest.ongoing ? " so far" : ""}, ` +
+      `${longest.thread ? "in" : "awaited in"} ${longest.function}`,
     stalls.length > 1 && `and ${stalls.length - 1} more`);
 }
 

@@ -89,18 +89,21 @@ static const char *describe(struct arena *arena, const struct index_stalls_findi
     if (longest->is_ongoing)
         return arena_format(arena, "%s%s for %s%s, and %s", name, words[longest->kind].ongoing,
                             length.text, pid,
-                            longest->kind == STALL_LOOP ? "still is," : "the holder is");
+                            longest->kind == STALL_LOOP ? "still is,"
+                            : longest->thread           ? "the holder is"
+                                                        : "one waits");
+    const char *whose = longest->thread ? "" : " awaited";
     const char *minutes = describe_minutes(arena, finding->first_began);
     if (finding->count == 1)
-        return arena_format(arena, "%s%s once in the last %s; it took %s%s,", name,
-                            words[longest->kind].ended, minutes, length.text, pid);
-    return arena_format(arena, "%s%s %s%zu times%s in the last %s; the longest took %s%s,", name,
+        return arena_format(arena, "%s%s once in the last %s; it took %s%s,%s", name,
+                            words[longest->kind].ended, minutes, length.text, pid, whose);
+    return arena_format(arena, "%s%s %s%zu times%s in the last %s; the longest took %s%s,%s", name,
                         words[longest->kind].ended, finding->lacks_some ? "at least " : "",
                         finding->count,
                         finding->process_count > 1
                             ? arena_format(arena, ", in %zu processes,", finding->process_count)
                             : "",
-                        minutes, length.text, pid);
+                        minutes, length.text, pid, whose);
 }
 
 // Of the stalls that were going on just after its start, this one is the newest.

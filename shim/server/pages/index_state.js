@@ -54,7 +54,7 @@ function showFindings() {
 // A caveat has the reason, unless the user has turned the samples off.
 function showWhyCpuIsNotKept() {
   const caveat = [...byId("unseen").querySelectorAll("li")]
-    .find(item => /Past CPU samples/.test(item.textContent));
+    .find(item => item.textContent.includes("PPROF_HISTORY_HZ"));
   const isOff = rateControls.get("PPROF_HISTORY_HZ").field.defaultValue === "off";
   byId("cpu-history").textContent =
     isOff ? caveat?.textContent ?? "Past CPU samples are not kept, since PPROF_HISTORY_HZ is off." : "";

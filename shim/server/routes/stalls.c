@@ -159,13 +159,13 @@ static void write_stall(const struct listing *listing, const struct listed *item
     const struct stall *stall = &item->entry->stall;
     struct moment_text began = moment_format_exactly(stall->began + listing->offset);
     buffer_append_text(listing->out, "\n");
-    write_line(listing, "%s %s for %s%s, in %s", began.text, describe_event(arena, item->entry),
+    write_line(listing, "%s %s for %s%s, %s %s", began.text, describe_event(arena, item->entry),
                moment_format_length(stall->length).text, stall->is_ongoing ? " and still is" : "",
-               stall->function);
+               stall->thread ? "in" : "awaited in", stall->function);
     write_line(listing, "process %" PRId64 " (%s)%s, %s%s", item->answer->info.pid,
                item->answer->info.name, item->answer->has_exited ? ", which has exited" : "",
                stall->thread ? arena_format(arena, "thread %d", (int)stall->thread)
-                             : "an unknown thread",
+                             : "an unknown holder, so this is the stack of a waiter",
                *stall->thread_name ? arena_format(arena, " (%s)", stall->thread_name) : "");
     int64_t notable = stall->length / NOTABLE_PART;
     if (stall->runnable >= notable)

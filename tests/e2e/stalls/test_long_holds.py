@@ -34,9 +34,9 @@ def findings(host):
     return [html.unescape(re.sub("<.*?>", "", item)) for item in re.findall("<li>.*?</li>", markup)]
 
 
-def test_a_long_hold_has_its_true_length_and_its_holder_s_stack_and_a_hot_lock_is_none(holds):
+def test_a_long_hold_has_its_true_length_and_its_holder_s_stack_and_other_waits_are_none(holds):
     host = holds()
-    host.play("hot")
+    host.play("idle_pool", "hot")
     [heading] = listed(host)
     assert heading.startswith("No stall was seen in the last 60m.")
     assert "100 ms (PPROF_STALL)" in heading and not findings(host)
@@ -115,6 +115,14 @@ def test_a_gil_that_is_kept_for_seconds_is_named_by_its_python_function(holds):
     assert stall["seconds"] == pytest.approx(waited, abs=0.25)
     assert stall["function"].endswith("call_without_releasing")
     assert "the GIL was held" in listed(host)[1] and "waiting for the GIL" in findings(host)[0]
+
+
+def test_a_lock_whose_holder_is_unknown_has_a_waiter_s_stack_unless_its_pool_is_idle(holds):
+    host = holds("holds.rs")
+    host.play("hold")
+    [stall] = stalls_of(host)
+    assert (stall["thread"], stall["function"]) == (0, "holds::post_to_ledger")
+    assert "stack of a waiter" in listed(host)[1] and "awaited in" in findings(host)[0]
 
 
 def test_a_hundred_workers_that_stall_are_one_finding_and_a_bounded_list(holds):

@@ -1,4 +1,4 @@
-// Locks that are held for seconds, another that only looks so, and workers whose loops stall. A
+// Locks that are held for seconds, others that only look so, and workers whose loops stall. A
 // scene with a long hold reports for how long a thread was kept waiting.
 #include "tests/hosts/known/known.h"
 
@@ -74,6 +74,21 @@ static void hot(void) {
         pthread_join(threads[i], NULL);
 }
 
+SITE void *lead_or_follow(void *unused) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    struct epoll_event events[8];
+    pthread_mutex_lock(&turn);
+    epoll_wait(epoll_create1(0), events, COUNT(events), -1);
+    pthread_mutex_unlock(&turn);
+    return unused;
+}
+
+// One thread waits for work, and the others for their turn to.
+static void idle_pool(void) {
+    for (volatile int i = 0; i < 3; i++)
+        known_start(lead_or_follow, NULL);
+}
+
 SITE void serve_slowly(void) {
     struct timespec span = known_timespec(400 * MILLISECOND);
     nanosleep(&span, NULL);
@@ -95,10 +110,8 @@ static void workers(void) {
 }
 
 int main(void) {
-    static const struct scene scenes[] = {{"blocked", blocked},
-                                          {"busy", busy},
-                                          {"until_told", until_told},
-                                          {"hot", hot},
-                                          {"workers", workers}};
+    static const struct scene scenes[] = {{"blocked", blocked},       {"busy", busy},
+                                          {"until_told", until_told}, {"hot", hot},
+                                          {"idle_pool", idle_pool},   {"workers", workers}};
     return known_serve(scenes, COUNT(scenes));
 }
