@@ -341,7 +341,8 @@ void sampler_after_fork(bool is_in_profile) {
     if (thread) {
         thread->timer = 0;
         thread->timer_period = thread->counted = thread->rests_until = thread->handler_time = 0;
-        thread->recording_began = thread->paid_until = 0;
+        thread->recording_began = 0;
+        thread->paid_until = 0;
         thread->is_young = false;
         memset(thread->events, 0, sizeof thread->events);
         thread->events_charged = 0;

@@ -21,7 +21,7 @@
 #define NOTICEABLE_WORK MILLISECOND
 #define IDLE_TEND_INTERVAL (30 * SECOND)
 
-static SERVER_STATE int64_t last_tended, host_time_when_tended;
+static SERVER_STATE int64_t last_tended, host_time_when_tended, latest_host_time;
 static SERVER_STATE size_t untimed;
 
 static void each_thread(void (*visit)(struct thread *, int64_t now), bool only_untimed) {
@@ -105,7 +105,7 @@ bool sampling_scan_threads(void) {
 
 int64_t sampling_host_time(void) {
     int64_t process = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
-    return process - server_thread_cpu_time();
+    return latest_host_time = process - server_thread_cpu_time();
 }
 
 struct sampler_recording *sampling_begin(struct counters *table, int64_t wanted, int64_t origin) {
@@ -148,12 +148,12 @@ void sampling_catch_up(struct sampler_recording *recording) {
 void sampling_tend(void) {
     if (clock_now() - last_tended < TEND_INTERVAL / 2)
         return;
+    // The history has just read the process's clock, which takes time for each thread.
     if (unasked_ticks_only()) {
-        int64_t host_time = sampling_host_time();
-        if (host_time - host_time_when_tended < NOTICEABLE_WORK &&
+        if (latest_host_time - host_time_when_tended < NOTICEABLE_WORK &&
             clock_now() - last_tended < IDLE_TEND_INTERVAL)
             return;
-        host_time_when_tended = host_time;
+        host_time_when_tended = latest_host_time;
         unasked_look_for_ring();
     }
     last_tended = clock_now();

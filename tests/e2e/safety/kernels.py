@@ -81,12 +81,12 @@ def test_under_gvisor_the_default_address_answers_its_user_and_root(tmp_path):
 @pytest.mark.parametrize("kernel", ["user-mode", "gvisor"])
 def test_the_history_has_no_cpu_samples_by_default_and_says_why(tmp_path, kernel):
     script = f"""export PPROF_ADDR=unix:/var/tmp/pprof; mkfifo /var/tmp/input
-        (echo; sleep 6) > /var/tmp/input &
-        LD_PRELOAD={LIBRARY} {build_host("hazards/steady.c")} < /var/tmp/input & sleep 3
+        LD_PRELOAD={LIBRARY} {build_host("hazards/steady.c")} < /var/tmp/input &
+        exec 3> /var/tmp/input; echo >&3; sleep 3
         for route in config '' 'profile?ago=1s&seconds=1'; do
             curl -sS --unix-socket /var/tmp/pprof "http://localhost/debug/pprof/$route"
             echo NEXT-REPLY
-        done; wait"""
+        done; exec 3>&-; wait"""
     output = (run_in_gvisor(tmp_path, script).stdout if kernel == "gvisor"
               else run_in_user_mode_linux(tmp_path, script))
     config, index, refusal, rest = output.split("NEXT-REPLY")
