@@ -10,6 +10,10 @@
 
 #include <string.h>
 
+// For coroutines. A process that is dying waits only so long for its dump, and less after a crash.
+#define SEARCH_TIME (8 * SECOND)
+#define CRASH_SEARCH_TIME SECOND
+
 // Many threads wait for one lock, and they were often created one after another.
 struct lock_name {
     uintptr_t address;
@@ -108,9 +112,9 @@ static int rarest_first(const void *left, const void *right, void *unused) {
 }
 
 // The one that hangs is seldom like the others, so the rarest stacks come first.
-static void dump_coroutines(struct dump *dump, struct buffer *out) {
+static void dump_coroutines(struct dump *dump, int64_t deadline, struct buffer *out) {
     struct arena *arena = dump->arena;
-    struct all_coroutines *all = all_coroutines_take(arena);
+    struct all_coroutines *all = all_coroutines_take(arena, deadline);
     if (!all)
         return;
     struct all_coroutines_list list = all->each.count ? all->each : all->groups;
@@ -190,5 +194,5 @@ void thread_dump_write(struct arena *arena, struct buffer *out,
         dump_thread(&dump, &all.entries[i], out);
         arena->allocator.pace();
     }
-    dump_coroutines(&dump, out);
+    dump_coroutines(&dump, clock_now() + (first ? CRASH_SEARCH_TIME : SEARCH_TIME), out);
 }

@@ -2,6 +2,7 @@
 // runs on the server thread. A runtime fills in a `coroutine` for each and gives it to `visit`.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/base/memory/arena.h"
 #include "shim/process/frame_ring.h"
 #include "shim/process/peek.h"
@@ -23,6 +24,8 @@ struct coroutine_search {
     // it waits for count as one.
     uint32_t sample_size;
     uint64_t turn; // rises by one with each look, so that looks can take turns among coroutines
+
+    int64_t deadline; // or 0; see coroutine_search_is_late
 
     struct arena *arena;    // lasts as long as the search
     struct peek peek;       // open whenever a runtime is called
@@ -63,4 +66,11 @@ SERVER_ONLY static inline void coroutine_caveats_add(struct coroutine_caveats *c
                                                      const char *sentence) {
     if (sentence && caveats->count < COROUTINE_CAVEATS_MAX)
         caveats->sentences[caveats->count++] = sentence;
+}
+
+// True if it is time to stop, which makes the search partial. Ask after each pace.
+SERVER_ONLY static inline bool coroutine_search_is_late(struct coroutine_search *search) {
+    bool is_late = search->deadline && clock_now() > search->deadline;
+    search->is_partial |= is_late;
+    return is_late;
 }

@@ -60,6 +60,32 @@ def dump(bench):
                                Target(100))
 
 
+TASKS = """
+import asyncio
+async def request(depth):
+    await (request(depth - 1) if depth else asyncio.sleep(1000))
+async def main():
+    requests = [asyncio.create_task(request(8)) for _ in range(100_000)]
+    await asyncio.sleep(0)
+    print("ready", flush=True)
+    while requests:
+        await asyncio.sleep(0.05)
+asyncio.run(main())
+"""
+
+
+def tasks(bench):
+    with Host(bench, IDLE, ["/usr/bin/python3", "-c", TASKS]) as host:
+        host.ready().await_port(host.port)
+        before = host.memory()
+        for route in ("goroutine", "goroutine?debug=2", "wall?seconds=3"):
+            bench.table.amount(f"{route}, 100,000 tasks: CPU", IDLE.name,
+                               [cpu_used(host, route) for _ in range(bench.rounds(3))], "s",
+                               Target(1))
+        bench.table.amount("those replies: peak memory", IDLE.name,
+                           [host.memory("VmHWM") - before] * 2, "MB", Target(32))
+
+
 def await_group(host, size):
     host.ready().await_port(host.port)
     deadline = time.monotonic() + 30
@@ -165,4 +191,4 @@ def growth(bench):
 
 
 ROWS = {"memory": memory, "dump": dump, "group": group, "takeover": takeover,
-        "symbolize": symbolize, "growth": growth}
+        "tasks": tasks, "symbolize": symbolize, "growth": growth}

@@ -11,6 +11,7 @@ struct census {
     struct all_coroutines all;
     struct table numbers; // of the groups, from 1, by stack and thread
     const struct thread *last_thread;
+    size_t frame_count;
 };
 
 stack_id all_coroutines_take_stack(struct coroutine_search *search) {
@@ -72,6 +73,7 @@ SERVER_ONLY static void visit(struct coroutine_search *search, const struct coro
     struct census *census = (struct census *)search;
     struct all_coroutines *all = &census->all;
     census->last_thread = all_coroutines_thread_of(coroutine, census->last_thread);
+    census->frame_count += search->ring.has_wrapped ? search->ring.capacity : search->ring.next;
     struct all_coroutines_entry entry = {*coroutine, all_coroutines_take_stack(search),
                                          census->last_thread ? census->last_thread->id : 0, 1};
     if (!add_to_group(census, &entry))
@@ -110,7 +112,7 @@ static void add_notes(const struct coroutine_search *search, const char **note) 
         *note++ = caveats.sentences[i];
 }
 
-struct all_coroutines *all_coroutines_take(struct arena *arena) {
+struct all_coroutines *all_coroutines_take(struct arena *arena, int64_t deadline) {
     struct census *census = ARENA_NEW(arena, struct census, 1);
     if (!census || !arena_on_release(arena, release_stacks, &census->all.groups))
         return NULL;
@@ -118,10 +120,12 @@ struct all_coroutines *all_coroutines_take(struct arena *arena) {
     _Static_assert(3 + COROUTINE_CAVEATS_MAX < COUNT_OF(all->notes),
                    "there must be space for each note");
     census->numbers.allocator = all->children.allocator = &arena->allocator;
-    census->search = (struct coroutine_search){.arena = arena, .visit = visit};
+    census->search =
+        (struct coroutine_search){.deadline = deadline, .arena = arena, .visit = visit};
     runtimes_find_coroutines(&census->search);
     add_notes(&census->search, all->notes);
-    if (all->total > ALL_COROUTINES_MAX_LISTED)
+    if (all->total > ALL_COROUTINES_MAX_LISTED ||
+        census->frame_count > ALL_COROUTINES_MAX_LISTED_FRAMES)
         all->each.count = 0;
     for (struct all_coroutines_entry *entry = all->each.entries;
          entry < all->each.entries + all->each.count; entry++)

@@ -18,8 +18,8 @@ struct all_coroutines_list {
     size_t count, capacity;
 };
 
-// With more coroutines than this, only the groups are kept.
-enum { ALL_COROUTINES_MAX_LISTED = 1000 };
+// With more coroutines than this, or more frames in all, only the groups are kept.
+enum { ALL_COROUTINES_MAX_LISTED = 1000, ALL_COROUTINES_MAX_LISTED_FRAMES = 5000 };
 
 struct all_coroutines {
     struct all_coroutines_list each;
@@ -29,8 +29,9 @@ struct all_coroutines {
     const char *notes[9]; // sentences on what is missing, and then NULL
 };
 
-// The stacks are held until the arena is released. NULL if there is no memory.
-SERVER_ONLY struct all_coroutines *all_coroutines_take(struct arena *arena);
+// The stacks are held until the arena is released. NULL if there is no memory. A `deadline` of 0 is
+// none.
+SERVER_ONLY struct all_coroutines *all_coroutines_take(struct arena *arena, int64_t deadline);
 
 // For a search's `visit`: empties the ring into a stack, which the caller holds.
 SERVER_ONLY stack_id all_coroutines_take_stack(struct coroutine_search *search);

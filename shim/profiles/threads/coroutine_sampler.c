@@ -53,7 +53,8 @@ void coroutine_sampler_look(struct coroutine_sampler *sampler) {
     sampler->turn = sampler->turn ? sampler->turn + 1 : local_random() / 2;
     struct arena arena;
     arena_start(&arena);
-    struct look look = {{pace->sample_size, sampler->turn, &arena, .visit = visit}, sampler, NULL};
+    struct look look = {
+        {pace->sample_size, sampler->turn, .arena = &arena, .visit = visit}, sampler, NULL};
     runtimes_find_coroutines(&look.search);
     arena_release(&arena);
     if (look.search.unreadable)

@@ -31,7 +31,7 @@ size_t threads_report_state_label(struct counters_label label, struct profile_la
 
 static void record_coroutines(struct profile *profile, struct arena *arena,
                               const struct all_threads *threads, struct counters *table) {
-    const struct all_coroutines *all = all_coroutines_take(arena);
+    const struct all_coroutines *all = all_coroutines_take(arena, 0);
     for (size_t i = 0; all && i < all->groups.count; i++) {
         const struct all_coroutines_entry *group = &all->groups.entries[i];
         const struct all_threads_entry *thread = all_threads_find(threads, group->thread);

@@ -190,6 +190,8 @@ void python_asyncio_find(struct coroutine_search *search) {
         visit_task(&reader, reader.list.tasks[i]);
         if (++reader.frames_read >= FRAMES_BETWEEN_PACES) {
             coroutine_search_pace(search);
+            if (coroutine_search_is_late(search))
+                return;
             reader.types = (struct python_types){.peek = &search->peek};
             reader.frames_read = 0;
         }

@@ -156,7 +156,8 @@ static void list_set(struct lister *lister, uintptr_t set) {
 // The host may be stopped halfway through adding a link between the two, or removing the newer.
 static bool are_neighbours(struct peek *peek, uintptr_t older, uintptr_t newer) {
     uintptr_t next = peek_word(peek, older);
-    return next && (next == newer || peek_word(peek, next) == newer || next == peek_word(peek, newer));
+    return next &&
+           (next == newer || peek_word(peek, next) == newer || next == peek_word(peek, newer));
 }
 
 // From the newest to the oldest, so that new tasks can't keep the walk going. A task that has been
@@ -201,14 +202,17 @@ static void list_orphans(struct lister *lister, uintptr_t interpreter) {
     }
 }
 
-// Counts from the oldest, whose places change least between looks.
+// Keeps one of each N in a row, counted from the oldest, whose places change least between looks.
+// Its place differs from row to row, since tasks are often created in a pattern.
 static void thin(struct lister *lister) {
     struct python_task_list *list = &lister->list;
     size_t stride = stride_for(lister->search, list->count), kept = 0;
-    size_t skipped = lister->search->turn % stride;
-    if (skipped < list->count)
-        for (size_t i = (list->count - 1 - skipped) % stride; i < list->count; i += stride)
-            list->tasks[kept++] = (struct python_listed_task){list->tasks[i].address, stride};
+    for (size_t row = (list->count + stride - 1) / stride; row-- > 0;) {
+        size_t rank = row * stride + (lister->search->turn + hash_word(0, row) / 2) % stride;
+        if (rank < list->count)
+            list->tasks[kept++] =
+                (struct python_listed_task){list->tasks[list->count - 1 - rank].address, stride};
+    }
     list->count = kept;
 }
 

@@ -45,7 +45,8 @@ static inline uintptr_t fake_asyncio_dict(const char *key, uintptr_t value) {
 static inline uintptr_t fake_asyncio_coroutine(const char *name) {
     const struct python_layout *layout = python.layout;
     uintptr_t code = fake_python_code(fake_python_ascii(name), 1, "", 0);
-    uintptr_t record = fake_python_frame(code, -2, 0), coroutine = fake_asyncio_object("coroutine", 0, 0);
+    uintptr_t record = fake_python_frame(code, -2, 0),
+              coroutine = fake_asyncio_object("coroutine", 0, 0);
     if (layout->minor == 9)
         FAKE_PYTHON_SET(uintptr_t, record, frame_stack_top, record);
     else
@@ -59,7 +60,8 @@ static inline uintptr_t fake_asyncio_coroutine(const char *name) {
 }
 
 static inline uintptr_t fake_asyncio_task(const char *name, uintptr_t loop, uintptr_t waiter) {
-    uintptr_t task = fake_asyncio_object("_asyncio.Task", fake_asyncio_type("_asyncio.Future", 0), loop);
+    uintptr_t task =
+        fake_asyncio_object("_asyncio.Task", fake_asyncio_type("_asyncio.Future", 0), loop);
     uintptr_t fields = python_objects_body(task) + (python.layout->minor >= 13 ? 104 : 96);
     fake_asyncio_put(fields, waiter);
     fake_asyncio_put(fields + 8, fake_asyncio_coroutine(name));
@@ -73,7 +75,8 @@ static inline uintptr_t fake_asyncio_task(const char *name, uintptr_t loop, uint
 // Call it after fake_python_start. From 3.14 the parent is in the thread's list, not in the set.
 static inline void fake_asyncio_start(void) {
     const struct python_layout *layout = python.layout;
-    uintptr_t loop = fake_asyncio_object("Loop", 0, 0), child = fake_asyncio_task("TheChild", loop, 0);
+    uintptr_t loop = fake_asyncio_object("Loop", 0, 0),
+              child = fake_asyncio_task("TheChild", loop, 0);
     uintptr_t parent = fake_asyncio_task("TheParent", loop, child);
     uintptr_t set = fake_asyncio_object("set", 0, 0), table = fake_python_allocate(64);
     FAKE_PYTHON_SET(uintptr_t, set, set_table, table);
@@ -82,7 +85,8 @@ static inline void fake_asyncio_start(void) {
     fake_asyncio_put(table, fake_asyncio_object("weakref", 0, child));
     uintptr_t state = fake_python_allocate(512);
     if (layout->state_tasks) {
-        uintptr_t head = state + 256 + layout->state_tasks, link = python_objects_body(parent) + 136;
+        uintptr_t head = state + 256 + layout->state_tasks,
+                  link = python_objects_body(parent) + 136;
         memcpy((void *)head, (uintptr_t[]){link, link}, 16);
         memcpy((void *)link, (uintptr_t[]){head, head}, 16);
     } else {
@@ -96,9 +100,10 @@ static inline void fake_asyncio_start(void) {
     FAKE_PYTHON_SET(uintptr_t, state, state_thread, 1);
     uintptr_t weak_set = fake_asyncio_object("WeakSet", 0, fake_asyncio_dict("data", set));
     uintptr_t module = fake_asyncio_object(
-        "module", 0, fake_asyncio_dict(layout->minor >= 12 ? "_scheduled_tasks" : "_all_tasks", weak_set));
-    uintptr_t interpreter = fake_python_allocate(
-        (size_t)layout->interpreter_next + (size_t)layout->interpreter_tasks + 64);
+        "module", 0,
+        fake_asyncio_dict(layout->minor >= 12 ? "_scheduled_tasks" : "_all_tasks", weak_set));
+    uintptr_t interpreter = fake_python_allocate((size_t)layout->interpreter_next +
+                                                 (size_t)layout->interpreter_tasks + 64);
     python.state_size = 256;
     python.interpreter_threads = 8;
     python.interpreter_modules = 16;
