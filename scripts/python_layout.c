@@ -194,7 +194,7 @@ static void print_generators(void) {
     FIELD(generator_state, PyGenObject, gi_frame_state);
 #endif
 #if MINOR == 9
-    FIELD(generator_state, PyFrameObject, f_executing);
+    FIELD(generator_state, PyGenObject, gi_running);
     FIELD(frame_stack_top, PyFrameObject, f_stacktop);
     VALUE(running_state, 1);
 #else

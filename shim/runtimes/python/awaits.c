@@ -20,7 +20,7 @@ static uintptr_t frame_of(struct peek *peek, uintptr_t generator) {
 
 static int state_of(struct peek *peek, uintptr_t generator, uintptr_t record) {
     const struct python_layout *layout = python.layout;
-    return PEEK(int8_t, peek, (layout->minor >= 11 ? generator : record) + layout->generator_state);
+    return PEEK(int8_t, peek, (layout->minor == 10 ? record : generator) + layout->generator_state);
 }
 
 static enum python_progress progress_of_generator(struct peek *peek, uintptr_t generator) {
@@ -105,7 +105,11 @@ static uintptr_t add_interpreted(struct peek *peek, uintptr_t generator, bool is
     add(chain, python_frames_name(peek, record, query, is_alive));
     if (is_coroutine)
         chain->first_argument = python_objects_first_argument(peek, record, code);
-    return is_delegating(peek, generator, record, code) ? delegate_of(peek, record) : 0;
+    if (!is_delegating(peek, generator, record, code))
+        return 0;
+    uintptr_t delegate = delegate_of(peek, record);
+    peek->has_failed |= !delegate;
+    return delegate;
 }
 
 // It keeps no line, and some builds give it no code object either.
@@ -134,6 +138,9 @@ bool python_awaits_follow(struct python_types *types, uintptr_t coroutine,
         chain->hash = hash_word(chain->hash, link);
         if (type.kinds & (PYTHON_FUTURE_ITERATOR | PYTHON_FUTURE))
             break;
+        // A frame that is being resumed gets None on its stack before it is marked as running.
+        if (type.kinds & PYTHON_NONE)
+            return false;
         if (count == MAX_LINKS ||
             !(type.kinds & (PYTHON_WRAPPER | PYTHON_GENERATOR | PYTHON_COMPILED))) {
             add(chain, FRAME_AWAITABLE);

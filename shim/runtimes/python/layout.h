@@ -36,7 +36,8 @@ struct python_layout {
     int tuple_items, list_items, set_used, set_mask, set_table;
     int function_name, function_closure, builtin_self, method_self;
 
-    // From 3.11 a generator holds its frame, and the state is its own. Before, both are pointed to.
+    // From 3.11 a generator holds its frame, and before it points to it. 3.10's state is in the
+    // frame.
     int generator_frame, generator_state, frame_stack_top, frame_stack, code_bytes;
     int suspended_state, running_state, code_argument_count;
 

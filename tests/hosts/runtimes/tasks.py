@@ -205,7 +205,10 @@ async def endpoint_shared(task):
 async def endpoint_group(make):
     async with make() as group:
         for _ in range(4):
-            group.start_soon(forever) if hasattr(group, "start_soon") else group.create_task(forever())
+            if hasattr(group, "start_soon"):
+                group.start_soon(forever)
+            else:
+                group.create_task(forever())
 
 
 async def endpoints():
@@ -346,7 +349,7 @@ async def main():
         if sys.version_info >= (3, 14):
             asyncio.current_task = asyncio.tasks.current_task = asyncio.tasks._py_current_task
         loop.set_task_factory(
-            lambda loop, coroutine, **options: asyncio.tasks._PyTask(coroutine, loop=loop, **options))
+            lambda loop, work, **options: asyncio.tasks._PyTask(work, loop=loop, **options))
         loop.create_future = functools.partial(asyncio.futures._PyFuture, loop=loop)
     workers = asyncio.gather(*(nested(0) for _ in range(5 * ("workers" in sys.argv))), forever())
     await settle()
