@@ -136,14 +136,16 @@ static uint32_t next_grain(const struct history_point *point, enum history_part 
 }
 
 // A short interval gets a finer grain, by the square root of its length: it may hold the edge of a
-// burst whose rest is in the next. So does a young one, which is the likeliest to be asked for. The
-// cost is the square of the grain that a mature interval would have.
+// burst whose rest is in the next. So does a young one, which is the likeliest to be asked for, and
+// one that an event has kept short for its age. The cost is the square of a mature interval's
+// grain.
 static double cost_of_coarsening(const struct history_point *point, enum history_part part,
                                  int64_t now) {
-    double length = (double)smaller(point->time - point[-1].time, MATURE) / MATURE;
-    double age = (double)smaller(now - point->time + SECOND, MATURE) / MATURE;
-    double grain = next_grain(point, part) / age;
-    return grain * grain / length;
+    double length = (double)(point->time - point[-1].time);
+    double age = (double)(now - point->time + SECOND);
+    double grain = next_grain(point, part) / lesser(age / MATURE, 1) /
+                   lesser(length / age / (FINEST_SHARE / 2), 1);
+    return grain * grain / lesser(length / MATURE, 1);
 }
 
 // With `only_fresh`, it takes only an interval that has not been coarsened yet, and is not young.
