@@ -196,7 +196,10 @@ static void take_snapshot(struct recorder *recorder, struct thread *thread, stru
     thread_snapshot_take(thread, &snapshot);
     watch->spare_cpu_time += seen.cpu_time - watch->seen.cpu_time;
     watch->seen = seen;
-    watch->name = snapshot.runtime_name ? snapshot.runtime_name : keep_name(snapshot.name);
+    // The history has no space for a row for each of very many threads.
+    watch->name = !recorder->files && threads_expect(0) > UNASKED_CHECKS ? 0
+                  : snapshot.runtime_name                                ? snapshot.runtime_name
+                                                                         : keep_name(snapshot.name);
     stop_waiting(watch);
     if (snapshot.is_running)
         return;

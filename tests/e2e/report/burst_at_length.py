@@ -28,4 +28,4 @@ def test_a_burst_is_named_long_afterwards(is_busy):
             print(f"{query}: {named / 1e9:.2f} of {truth['cpu'] / 1e9:.2f} s, in a span of "
                   f"{cpu.duration_nanos / 1e9:.1f} s")
             assert named == pytest.approx(truth["cpu"], rel=0.15)
-            assert wall.total("time") == pytest.approx((1 + is_busy) * wall.duration_nanos, rel=0.05)
+            assert wall.total("time") / wall.duration_nanos == pytest.approx(1 + is_busy, rel=0.05)

@@ -71,7 +71,7 @@ static void churn_the_heap(void) {
         struct counters_row *row =
             counters_row(&heap_counters, stack, (struct counters_label){{0}});
         int64_t live = (int64_t)local_below(4) * (int64_t)MIB - row->values[3];
-        int64_t gains[] = {COUNTERS_ONE * 4096, 4 * MIB, live, live};
+        int64_t gains[] = {4 * MIB, 4 * MIB, live, live};
         for (size_t column = 0; column < COUNT_OF(gains); column++)
             counters_add(row, column, gains[column]);
         counters_release(row);
@@ -143,7 +143,7 @@ static bool is_burst_named(int64_t burst) {
 static bool keeps_every_burst(void) {
     int64_t bursts[BURSTS + 1] = {0};
     for (int i = 0; i < BURSTS; i++)
-        bursts[i] = BEGAN + (i + 1) * 5 * MINUTE + (int64_t)local_below(MINUTE);
+        bursts[i] = BEGAN + 5 * MINUTE * (i + 1) + (int64_t)local_below(MINUTE);
     size_t most = 0, next = 0, asked = 0;
     bool holds = true;
     history_add((struct history_point){.time = now});
@@ -160,7 +160,7 @@ static bool keeps_every_burst(void) {
     return holds && asked == BURSTS && most < 1400 * KIB &&
            time_in(HISTORY_CPU, 0, BEGAN, now) == cpu_time &&
            time_in(HISTORY_WALL, 0, BEGAN, now) ==
-               (scene.busy_threads + scene.sleeping_threads) * HOUR * SECOND;
+               HOUR * SECOND * (scene.busy_threads + scene.sleeping_threads);
 }
 
 static void play(struct scene played) {
