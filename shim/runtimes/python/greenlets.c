@@ -74,16 +74,31 @@ static uintptr_t stack_of(struct peek *peek, uintptr_t state) {
     return state + (1 + has_greenlet + exception_words + argument_words) * WORD;
 }
 
+// Version 2 keeps a greenlet just before the main one.
+static uintptr_t greenlet_of(struct peek *peek, uintptr_t state, uintptr_t main_field) {
+    const uintptr_t fields[] = {state + WORD, main_field, main_field - WORD};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (state_of(peek, peek_word(peek, fields[i])) == state)
+            return peek_word(peek, fields[i]);
+    return 0;
+}
+
 // The field of a state that has its thread's main greenlet, or 0. The words before it are skipped
-// by trial, since each release of greenlet or of Python changes them.
+// by trial, since each release of greenlet or of Python changes them. Trying a number costs a
+// fault, so later searches start near the first result: a main greenlet's is one word earlier at
+// most.
 static uintptr_t find_main_field(const struct scan *scan, uintptr_t state) {
+    static size_t skipped;
     struct peek *peek = &scan->blocks.search->peek;
-    for (uintptr_t field = stack_of(peek, state) + TOP_FRAME + WORD; field < state + LARGEST_STATE;
-         field += WORD) {
+    uintptr_t first = stack_of(peek, state) + TOP_FRAME + WORD;
+    for (uintptr_t field = first + skipped; field < state + LARGEST_STATE; field += WORD) {
         uintptr_t object = peek_word(peek, field);
         if (object && object % WORD == 0 && python_objects_type_of(peek, object) == scan->type &&
-            peek_word(peek, stack_of(peek, state_of(peek, object)) + STACK_STOP) == UINTPTR_MAX)
+            peek_word(peek, stack_of(peek, state_of(peek, object)) + STACK_STOP) == UINTPTR_MAX) {
+            if (!skipped && field > first && greenlet_of(peek, state, field))
+                skipped = field - first - WORD;
             return field;
+        }
     }
     return 0;
 }
@@ -93,15 +108,6 @@ static bool has_live_thread(const struct scan *scan, uintptr_t main_field) {
     struct peek *peek = &scan->blocks.search->peek;
     uintptr_t field = find_main_field(scan, state_of(peek, peek_word(peek, main_field)));
     return field && peek_word(peek, field + WORD);
-}
-
-// Version 2 keeps a greenlet just before the main one.
-static uintptr_t greenlet_of(struct peek *peek, uintptr_t state, uintptr_t main_field) {
-    const uintptr_t fields[] = {state + WORD, main_field, main_field - WORD};
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (state_of(peek, peek_word(peek, fields[i])) == state)
-            return peek_word(peek, fields[i]);
-    return 0;
 }
 
 // A greenlet runs on its thread's own stack.

@@ -36,7 +36,7 @@ def parked(profile, lines=True):
 
 
 def comments(profile):
-    return [comment for comment in profile.comments if re.search("greenlet|suspended", comment)]
+    return [comment for comment in profile.comments if re.search("greenlets|suspended", comment)]
 
 
 @pytest.mark.parametrize("python, options", [
