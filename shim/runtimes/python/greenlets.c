@@ -46,6 +46,9 @@ static const char UNKNOWN_VERSION[] =
 static const char OTHER_ALLOCATOR[] =
     "Parked greenlets are not shown: they are found in Python's own allocator, which is not in "
     "use. Unset PYTHONMALLOC to see them.";
+static const char PERHAPS_HIDDEN[] =
+    "No parked greenlets were found. In a free-threaded Python, older releases of greenlet keep "
+    "them where they can't be found.";
 
 // Why the latest search could not be made, or NULL.
 static const char *obstacle;
@@ -241,8 +244,12 @@ void python_greenlets_find(struct coroutine_search *search) {
         obstacle = UNKNOWN_VERSION;
     else if (!python_blocks_scan(&scan.blocks, type))
         obstacle = OTHER_ALLOCATOR;
+    else if (main_size || other_size)
+        obstacle = NULL;
     else
-        obstacle = scan.has_misfits && !main_size && !other_size ? UNKNOWN_VERSION : NULL;
+        obstacle = scan.has_misfits           ? UNKNOWN_VERSION
+                   : layout->is_free_threaded ? PERHAPS_HIDDEN
+                                              : NULL;
 }
 
 void python_greenlets_add_caveat(struct coroutine_caveats *caveats) {
