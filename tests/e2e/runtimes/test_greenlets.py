@@ -89,7 +89,7 @@ def test_no_stack_is_wrong_and_no_steady_greenlet_is_missed_while_others_switch(
             seen.update(found - steady)
             return sum(seen[stack] for stack in possible) > 30 and possible <= set(seen)
         wait_until(has_seen_enough)
-    main = r"(start:\d+ (<listcomp>:\d+ )?)?churn_for_ever:\d+ run:\d+ _bootstrap_inner:\d+ _b\w+:\d+"
+    main = r"(start:\d+ (<listcomp>:\d+ )?)?churn_for_ever:\d+ run:\d+ (_bootstrap\w*:\d+ ?){2}"
     assert not [stack for stack in set(seen) - possible if not re.fullmatch(main, stack)]
 
 

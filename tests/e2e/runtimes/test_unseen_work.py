@@ -29,7 +29,8 @@ def test_waiting_work_that_is_not_shown_gets_a_sentence_and_no_finding(subject):
     expected = {subject} - {None}
     with Process(*HOSTS[subject]()) as host:
         host.expect("ready")
-        wait_until(lambda: subjects(" ".join(host.profile("wall?seconds=0.1").comments)) == expected)
+        wait_until(lambda: expected ==
+                   subjects(" ".join(host.profile("wall?seconds=0.1").comments)))
         expected -= {"Parked greenlets"}
         assert subjects(" ".join(host.profile("goroutine").comments)) == expected
         assert subjects(host.get("goroutine?debug=2").text) == expected

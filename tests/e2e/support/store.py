@@ -1,4 +1,4 @@
-"""An ASGI application under uvicorn, with one request that hangs, and clients that time the rest."""
+"""An ASGI application under uvicorn, with a request that hangs, and clients that time the rest."""
 import collections
 import contextlib
 import socket

@@ -126,7 +126,7 @@ def churn_for_ever():
             swinging[turn % 5].switch()
             if swinging[turn % 5].dead:
                 swinging[turn % 5] = start(swing)
-        del filler
+        filler.clear()
 
 
 def churn():
