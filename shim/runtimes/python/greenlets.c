@@ -17,7 +17,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { WORD = sizeof(uintptr_t) };
+#define WORD sizeof(uintptr_t)
 
 // The size of a state's block, in any version.
 enum { SMALLEST_STATE = 144, LARGEST_STATE = 320 };
@@ -194,7 +194,7 @@ static void visit_state(struct scan *scan, uintptr_t state, uint32_t size) {
     if (!greenlet.id)
         return;
     bool is_main = peek_word(peek, stack + STACK_STOP) == UINTPTR_MAX;
-    strcpy(greenlet.name, is_main ? "main greenlet" : "greenlet");
+    stpncpy(greenlet.name, is_main ? "main greenlet" : "greenlet", sizeof greenlet.name - 1);
     *(is_main ? &main_size : &other_size) |= python_blocks_bit(size);
     scan->blocks.sizes = wanted_sizes();
     if (!has_live_thread(scan, main_field))
