@@ -14,6 +14,7 @@ struct heap {
     uintptr_t known; // the pool or the segment of the object that we were given
     uintptr_t pool_size;
     size_t reads;
+    bool is_late; // the search has passed its deadline
 };
 
 static void pace(struct heap *heap, size_t reads) {
@@ -21,11 +22,12 @@ static void pace(struct heap *heap, size_t reads) {
     if (heap->reads >= READS_PER_PACE) {
         heap->reads = 0;
         coroutine_search_pace(heap->scan->search);
+        heap->is_late = coroutine_search_is_late(heap->scan->search);
     }
 }
 
 static bool is_wanted(const struct heap *heap, uint32_t size) {
-    return heap->scan->sizes & python_blocks_bit(size);
+    return !heap->is_late && heap->scan->sizes & python_blocks_bit(size);
 }
 
 static void visit_blocks(struct heap *heap, uintptr_t first, uintptr_t end, uint32_t size) {
@@ -132,7 +134,7 @@ static bool scan_pymalloc(struct heap *heap, uintptr_t object, uintptr_t pool_si
     uint32_t misfits = 0;
     for (uint32_t index = 0; misfits < MISFITS_AT_END && index < MAX_ARENAS; index++) {
         uintptr_t table = peek_word(heap->peek, find_variable(heap, is_pymalloc_table));
-        if (!table)
+        if (!table || heap->is_late)
             break;
         misfits = scan_pymalloc_arena(heap, table, index) ? 0 : misfits + 1;
         pace(heap, 1);
@@ -247,7 +249,7 @@ static void scan_moved(struct heap *heap, const struct runtime_heap_recorder *re
     if (!recorder->each(note_moved, &moved))
         heap->scan->search->is_partial = true;
     peek_open(heap->peek);
-    for (size_t i = 0; i < moved.count; i++, pace(heap, 1))
+    for (size_t i = 0; i < moved.count && !heap->is_late; i++, pace(heap, 1))
         heap->scan->visit(heap->scan, moved.blocks[i].start, (uint32_t)moved.blocks[i].size);
 }
 
