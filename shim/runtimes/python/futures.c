@@ -4,7 +4,7 @@
 // callback that has captured it.
 #include "shim/runtimes/python/futures.h"
 
-enum { WORD = sizeof(uintptr_t) };
+enum { WORD = sizeof(uintptr_t), SET_ENTRY_SIZE = 2 * WORD };
 
 // The first fields of a future in C, and of a functools.partial.
 enum { FUTURE_LOOP = 0, FUTURE_FIRST_CALLBACK = WORD, FUTURE_CALLBACKS = 3 * WORD };
@@ -45,7 +45,7 @@ static struct items items_of(struct python_types *types, uintptr_t container) {
     uint32_t kinds = python_types_of(types, container).kinds;
     if (kinds & PYTHON_SET)
         return (struct items){peek_word(peek, container + layout->set_table),
-                              peek_word(peek, container + layout->set_mask) + 1, 2 * WORD};
+                              peek_word(peek, container + layout->set_mask) + 1, SET_ENTRY_SIZE};
     if (!(kinds & (PYTHON_LIST | PYTHON_TUPLE)))
         return (struct items){0};
     return (struct items){kinds & PYTHON_LIST ? peek_word(peek, container + layout->list_items)

@@ -168,6 +168,13 @@ def test_a_hung_request_stands_out_among_100000_and_wall_scales(python):
     assert under(wall, "uncommon") == pytest.approx(25000, rel=0.4)
 
 
+def test_the_past_has_the_tasks_though_nobody_asked():
+    with Scenes(DEBIAN, SCRIPT) as host:
+        host.play("churn")
+        past = "wall?ago=1m&seconds=60&format=folded"
+        wait_until(lambda: "common;forever" in host.fetch(past).text, "a look at the tasks")
+
+
 def test_the_dump_says_how_many_stacks_it_leaves_out():
     with Scenes(DEBIAN, SCRIPT) as host:
         host.play("varied 1200")
