@@ -97,13 +97,13 @@ static void release_stacks(void *argument) {
 
 static void add_notes(const struct coroutine_search *search, const char **note) {
     if (search->unreadable)
-        *note++ = arena_format(search->arena,
-                               "%zu suspended tasks are left out: they changed as they were read.",
-                               search->unreadable);
+        *note++ = arena_format(
+            search->arena, "Suspended tasks left out because they changed as they were read: %zu.",
+            search->unreadable);
     if (search->stopped)
         *note++ = arena_format(search->arena,
-                               "%zu suspended tasks are left out: their event loop is not running "
-                               "in this process.",
+                               "Suspended tasks left out because their event loop is not running "
+                               "in this process: %zu.",
                                search->stopped);
     if (search->is_partial)
         *note++ = "Some suspended tasks may be missing: not all could be listed.";

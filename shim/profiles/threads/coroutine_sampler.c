@@ -1,9 +1,12 @@
 #include "shim/profiles/threads/coroutine_sampler.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/io/file.h"
 #include "shim/profiles/threads/all_coroutines.h"
 #include "shim/runtimes/runtimes.h"
 #include "shim/stack/capture.h"
+
+#include <string.h>
 
 // How many coroutines a look reads, and how much longer than a look the pause after it must be. The
 // time in hand lets it follow a short burst of coroutines without a pause.
@@ -42,6 +45,12 @@ SERVER_ONLY static void visit(struct coroutine_search *search, const struct coro
                                                     coroutine->weight, look->last_thread});
 }
 
+static bool has_debugger(void) {
+    char status[512];
+    return file_read_text(file_of_thread("status").path, status, sizeof status) &&
+           strstr(status, "\nTracerPid:") && !strstr(status, "\nTracerPid:\t0\n");
+}
+
 void coroutine_sampler_look(struct coroutine_sampler *sampler) {
     const struct pace *pace = sampler->is_background ? &BACKGROUND : &ASKED;
     int64_t now = clock_now();
@@ -49,7 +58,11 @@ void coroutine_sampler_look(struct coroutine_sampler *sampler) {
     if (sampler->is_stale)
         return;
     int64_t cpu_before = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    sampler->has_found_any |= sampler->count > 0;
     coroutine_sampler_clear(sampler);
+    // A read that races with the host may fault, and a debugger would stop at that.
+    if (sampler->is_background && sampler->has_found_any && has_debugger())
+        return;
     sampler->turn = sampler->turn ? sampler->turn + 1 : local_random() / 2;
     struct arena arena;
     arena_start(&arena);

@@ -20,6 +20,7 @@ struct coroutine_sampler {
     size_t count;
     bool is_stale; // the last look was passed over, so another is needed even if nothing runs
 
+    bool has_found_any;
     uint64_t turn;
     int64_t paid_until; // when its share will have covered the looks so far
 };

@@ -81,7 +81,8 @@ static void descend(struct python_types *types, uintptr_t task, uint64_t seed,
 }
 
 // From 3.12 a task with no name of its own has only its number, in digits of 30 bits.
-static void read_name(struct python_types *types, uintptr_t task, struct coroutine *coroutine) {
+// False if it has neither, since it is still being made.
+static bool read_name(struct python_types *types, uintptr_t task, struct coroutine *coroutine) {
     enum { TAG_BITS = 3, DIGIT_BITS = 30 };
     static const char numbered[] = "Task-";
     struct peek *peek = types->peek;
@@ -101,6 +102,7 @@ static void read_name(struct python_types *types, uintptr_t task, struct corouti
             for (end = coroutine->name + strlen(numbered); *end >= '0' && *end <= '9'; end++)
                 coroutine->serial = coroutine->serial * 10 + (uint64_t)(*end - '0');
     }
+    return name || !field;
 }
 
 // The pthread_t that is running a task's loop, or 0.
@@ -129,7 +131,8 @@ static struct reading read_once(struct reader *reader, uintptr_t task, uint64_t 
     if (!search->sample_size) {
         uintptr_t waiter = python_futures_task_get(types, task, PYTHON_TASK_WAITER);
         coroutine->awaited = python_types_is(types, waiter, PYTHON_TASK) ? waiter : 0;
-        read_name(types, task, coroutine);
+        if (!read_name(types, task, coroutine))
+            return reading;
     }
     struct ancestry ancestry;
     find_ancestry(types, task, &ancestry);

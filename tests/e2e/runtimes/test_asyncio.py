@@ -138,7 +138,7 @@ def test_tasks_have_their_loops_thread_and_those_of_a_stopped_loop_are_counted(p
     threads = {plain(sample.stack[-1].function): sample.labels["thread"]
                for sample in profile.samples if sample.labels.get("state") == "await"}
     assert threads["uncommon"] == "other" != threads["common"] and "hung" not in threads
-    assert "1 suspended tasks are left out: their event loop is not running" in text
+    assert "their event loop is not running in this process: 1." in text
     assert '"state":"await"' in text and re.search(r"^uncommon;forever 1$", folded, re.M)
 
 
