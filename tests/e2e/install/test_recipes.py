@@ -6,6 +6,7 @@ import time
 
 from support import ROOT, build_host
 from support.known import Known
+from support.store import Store
 
 
 def assert_recipe_works(title, host=None, directory=None):
@@ -32,6 +33,11 @@ def test_it_stalls_now_and_then():
     with Known("stalls.c") as host:
         host.play("sleeping", "computing")
         assert_recipe_works("It stalls now and then", host)
+
+
+def test_which_request_is_waiting():
+    with Store("uvloop") as host:
+        assert_recipe_works("Which request is waiting?", host)
 
 
 def test_is_it_leaking():
