@@ -192,6 +192,8 @@ void sampling_end_faults(struct sampler_recording *recording) {
 }
 
 bool sampling_ask(struct thread *thread) {
+    if (unasked_has_found_ring() && unasked_ticks_only())
+        return false;
     if (sampler_period == 0 && !thread->timer) {
         signal_action_reclaim();
         bool is_asked = timer_review_limit() > 0 && timer_set(thread, 1, SAMPLER_EVERY_TICK);

@@ -12,6 +12,7 @@ static struct time_pool {
     _Atomic uintptr_t routine;
     _Atomic int64_t deposited, withdrawn;
     _Atomic uint64_t name[2];
+    _Atomic bool is_named;
 } pools[POOLS];
 
 static struct time_pool *pool_of(const struct thread *thread) {
@@ -36,10 +37,14 @@ static struct stretch withdraw(struct time_pool *pool) {
 
 void short_threads_deposit(const struct thread *thread, struct stretch stretch) {
     struct time_pool *pool = pool_of(thread);
-    uint64_t name[2] = {0};
-    KERNEL(prctl, PR_GET_NAME, name);
-    pool->name[0] = name[0];
-    pool->name[1] = name[1];
+    // The name is for time that gets no sample. One thread's will do until that is flushed.
+    if (!pool->is_named) {
+        uint64_t name[2] = {0};
+        KERNEL(prctl, PR_GET_NAME, name);
+        pool->name[0] = name[0];
+        pool->name[1] = name[1];
+        pool->is_named = true;
+    }
     pool->deposited += stretch.to - stretch.from;
 }
 
@@ -52,6 +57,7 @@ void short_threads_flush(void) {
         if (pool->withdrawn == pool->deposited)
             continue;
         stack_id stack = short_threads_unsampled_stack(pool->routine);
+        pool->is_named = false;
         recordings_charge(RECORDINGS_CPU, withdraw(pool),
                           (uint64_t[]){pool->name[0], pool->name[1]}, stack);
         stacks_release(stack);
