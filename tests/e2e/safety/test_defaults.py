@@ -1,4 +1,4 @@
-"""The history samples CPU time with no settings and no request, but only where that can't be felt."""
+"""The history samples CPU time with no settings, but only where the host can't notice."""
 
 import subprocess
 import time
@@ -57,7 +57,8 @@ def test_slow_ticks_are_thinned_to_the_budget_and_the_total_stays_true(tmp_path)
     log = tmp_path / "calls"
     with Known("own_time.c", env={"PPROF_BUDGET": "0.02%"}) as host:
         # Each sample asks for its thread's name. strace makes it slower, and so rarer still.
-        with subprocess.Popen(["strace", "-qq", "-e", "prctl", "-o", log, "-p", str(host.pid)]) as tracer:
+        strace = ["strace", "-qq", "-e", "prctl", "-o", log, "-p", str(host.pid)]
+        with subprocess.Popen(strace) as tracer:
             wait_until(lambda: host.status("TracerPid"), "strace to attach")
             host.play("deep", "deep", "deep")
             tracer.terminate()

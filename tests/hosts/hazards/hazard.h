@@ -200,9 +200,11 @@ static inline bool hazard_can_catch(int number) {
 }
 
 // A loop over the signals that the shim may be using: its default, and the real-time ones.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define EACH_SPARE_SIGNAL(number)                                                                  \
     for (int number = SIGVTALRM; number <= SIGRTMAX;                                               \
          number = number < SIGRTMIN ? SIGRTMIN : number + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline struct timespec hazard_deadline(clockid_t clock, long microseconds) {
     struct timespec time;
