@@ -86,6 +86,20 @@ static void add_to_functions(struct work *work, const struct change *change) {
     }
 }
 
+// A neighbour's time counts twice, since it may have been kept at a finer grain.
+static void add_all(struct work *work, void (*add)(struct work *, const struct change *),
+                    const struct change *changes, size_t count,
+                    const struct intervals_reader neighbours[2]) {
+    for (size_t i = 0; i < count; i++)
+        add(work, &changes[i]);
+    for (size_t side = 0; side < 2; side++) {
+        for (struct intervals_reader in = neighbours[side]; intervals_next(&in);) {
+            in.change.values[COUNTERS_AMOUNT] *= 2;
+            add(work, &in.change);
+        }
+    }
+}
+
 // For the stack that has just been read. The caller holds the result.
 static stack_id cut_stack(struct work *work, bool *has_lost) {
     frame *leaf = work->frames + work->depth;
@@ -106,7 +120,7 @@ static stack_id cut_stack(struct work *work, bool *has_lost) {
 static void never_pace(void) {}
 
 bool coarsen(struct counters *table, uint64_t essential, struct change *changes, size_t count,
-             int64_t grain) {
+             int64_t grain, const struct intervals_reader neighbours[2]) {
     struct arena arena;
     arena_start(&arena);
     arena.allocator.pace = never_pace;
@@ -116,10 +130,10 @@ bool coarsen(struct counters *table, uint64_t essential, struct change *changes,
     struct target *targets = ARENA_NEW(&arena, struct target, count);
     struct table firsts = {.allocator = &arena.allocator};
     bool has_lost = false;
-    for (size_t i = 0; i < count && !arena.allocator.failed; i++)
-        add_to_addresses(&work, &changes[i]);
-    for (size_t i = 0; i < count && !arena.allocator.failed; i++)
-        add_to_functions(&work, &changes[i]);
+    if (!arena.allocator.failed) {
+        add_all(&work, add_to_addresses, changes, count, neighbours);
+        add_all(&work, add_to_functions, changes, count, neighbours);
+    }
     for (size_t i = 0; i < count && !arena.allocator.failed; i++) {
         struct counters_label label = read_row(&work, &changes[i])->label;
         struct counters_label bare = {{label.words[0] & essential}};

@@ -31,6 +31,9 @@ enum { FIRST_GRAIN = 100, LAST_GRAIN = 1 << 30 };
 // From this length and this age on, all intervals get the same grain.
 #define MATURE MINUTE
 
+// An interval that is this part of its neighbour has been kept so by an event.
+enum { SHORT_PART = 4 };
+
 // How far a level is from the straight line between its neighbours, as a share of its size. `left`
 // and `right` are the lengths of the intervals on either side.
 static double level_turn(int64_t before, int64_t level, int64_t after, double left, double right) {
@@ -148,6 +151,17 @@ static double cost_of_coarsening(const struct history_point *point, enum history
     return grain * grain / lesser(length / MATURE, 1);
 }
 
+// Nothing, unless there is such a neighbour and it is much shorter than the interval at `point`.
+static struct intervals_reader read_if_short(const struct history *history, size_t point,
+                                             size_t neighbour, enum history_table table) {
+    const struct history_point *points = history->points;
+    return neighbour > 0 && neighbour < history->count &&
+                   SHORT_PART * (points[neighbour].time - points[neighbour - 1].time) <=
+                       points[point].time - points[point - 1].time
+               ? intervals_read(history, neighbour, table)
+               : (struct intervals_reader){0};
+}
+
 // With `only_fresh`, it takes only an interval that has not been coarsened yet, and is not young.
 static bool coarsen_cheapest(struct history *history, enum history_part part, bool only_fresh,
                              size_t *extra) {
@@ -169,9 +183,13 @@ static bool coarsen_cheapest(struct history *history, enum history_part part, bo
         return false;
     size_t first = count_before(list, part), before = list->count;
     uint32_t grain = points[chosen].grains[part] = next_grain(&points[chosen], part);
-    if (coarsen(history_tables[list->changes[first].table],
-                part == HISTORY_WALL_SAMPLES ? WALL_LABEL_STATE : 0, list->changes + first,
-                count_before(list, part + 1) - first, grain * MILLISECOND))
+    enum history_table table = list->changes[first].table;
+    const struct intervals_reader neighbours[] = {
+        read_if_short(history, chosen, chosen - 1, table),
+        read_if_short(history, chosen, chosen + 1, table)};
+    if (coarsen(history_tables[table], part == HISTORY_WALL_SAMPLES ? WALL_LABEL_STATE : 0,
+                list->changes + first, count_before(list, part + 1) - first, grain * MILLISECOND,
+                neighbours))
         points[chosen].folded_parts |= 1 << part;
     list->count = changes_combine(list->changes, list->count);
     // Other intervals may still need those rows. If so, the next point finds that out.
