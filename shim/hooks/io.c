@@ -24,8 +24,9 @@ typedef struct sockaddr *peer;
 
 #define SLEEP(...) WAIT_HOOK(WAIT_SLEEP, 0, __VA_ARGS__)
 #define SYNC(name) WAIT_HOOK(WAIT_OTHER, file + 1L, int, name, (int file), (file))
-#define NETWORK(...) IO(WAIT_NETWORK, __VA_ARGS__)
-#define TRANSFER(direction, ...) IO(WAIT_DESCRIPTOR, direction, ssize_t, __VA_ARGS__)
+#define NETWORK(...) IO(WAIT_NETWORK, false, __VA_ARGS__)
+#define ACCEPT(...) IO(WAIT_NETWORK, true, IN, int, __VA_ARGS__)
+#define TRANSFER(direction, ...) IO(WAIT_DESCRIPTOR, false, direction, ssize_t, __VA_ARGS__)
 #define OTHER(...) WAIT_HOOK(WAIT_OTHER, 0, __VA_ARGS__)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -33,17 +34,19 @@ typedef struct sockaddr *peer;
 // Where libc gives the kernel a copy of an argument, /proc can't confirm the call.
 #define IS_COPIED(argument)                                                                        \
     _Generic(argument, struct msghdr *: LIBC_COPIES_MESSAGES, const struct msghdr *: LIBC_COPIES_MESSAGES, default: false)
-#define IO(kind, direction, type, name, parameters, arguments)                                     \
+#define IO(kind, accepts, direction, type, name, parameters, arguments)                            \
     static type slow_##name parameters;                                                            \
     HOT HOOK(type, name, parameters) {                                                             \
         if (IS_COPIED(SECOND_OF arguments) || !fast_io_is_allowed() ||                             \
-            unlikely(!REAL_AT_HAND(name)))                                                         \
+            unlikely(!REAL_AT_HAND(name)) || (accepts && loops_polls_few_files()))                 \
             return slow_##name arguments;                                                          \
         fast_io_begin(THREAD_IO_##direction, kind, (const void *)REAL_AT_HAND(name), file,         \
                       (uintptr_t)SECOND_OF arguments);                                             \
         return REAL_AT_HAND(name) arguments;                                                       \
     }                                                                                              \
     static __attribute__((noinline)) type slow_##name parameters {                                 \
+        if (accepts && loops_polls_few_files())                                                    \
+            loops_next_turn();                                                                     \
         fast_io_count_slow_call();                                                                 \
         WAIT_IN(name, arguments, kind, file, true, true)                                           \
     }
@@ -58,9 +61,8 @@ SLEEP(int, clock_nanosleep, (clockid_t clock, int flags, duration time, struct t
       (clock, flags, time, left))
 SLEEP(int, pause, (void), ())
 
-NETWORK(IN, int, accept, (int file, peer from, socklen_t *size), (file, from, size))
-NETWORK(IN, int, accept4, (int file, peer from, socklen_t *size, int flags),
-        (file, from, size, flags))
+ACCEPT(accept, (int file, peer from, socklen_t *size), (file, from, size))
+ACCEPT(accept4, (int file, peer from, socklen_t *size, int flags), (file, from, size, flags))
 NETWORK(OUT, int, connect, (int file, const struct sockaddr *to, socklen_t size), (file, to, size))
 NETWORK(IN, ssize_t, recv, (int file, void *bytes, size_t size, int flags),
         (file, bytes, size, flags))

@@ -131,13 +131,14 @@ struct thread {
     struct thread_loop {
         _Atomic int64_t found;      // when it was, or 0 if the thread has none
         _Atomic int64_t turn_began; // by the coarse clock; 0 while it polls
+        int64_t cpu_time, cpu_tick; // its clock as the first turn of that tick began
         struct thread_long_turn {   // the latest that lasted PPROF_STALL
             _Atomic int64_t began;
-            int64_t ended, cpu_time;
-            unsigned sample_serial;
+            int64_t ended, cpu_began, cpu_ended;
         } long_turn;
         int file; // as in a loops_call
         bool is_epoll;
+        bool is_on_trial;            // it has made its poll only once
         _Atomic bool may_have_moved; // in this turn it has made a poll that may be its next home
 
         // The watchdog sets these.

@@ -6,6 +6,7 @@
 #include "shim/process/threads/server_jobs.h"
 #include "shim/support/extremes.h"
 
+#include <string.h>
 #include <sys/socket.h>
 
 // A thread lives in a poll once it has come back to it, and has spent this long in it, and this
@@ -19,13 +20,15 @@ enum { LEAST_CALLS = 2, LEAST_PART = 50 };
 enum { TURN_PART = 10 };
 
 // A poll that looks nested becomes the home once the thread has made this many calls of it, and has
-// stayed away from the old home for as long as it lived there.
+// stayed away from the old home for as long as it lived there. A likelier kind of poll needs no
+// more calls than the home has had.
 enum { SUCCESSOR_CALLS = 32 };
 
 // What a thread knows of one poll that it makes.
 struct loops_site {
     struct loops_call call; // the latest
     uint32_t calls;
+    bool is_late; // the thread had made whole turns of its loop without it
     int64_t first_call, last_call, residence;
 };
 
@@ -46,8 +49,21 @@ static bool is_same(const struct loops_call *known, const struct loops_call *cal
             known->file == call->file || call->file < 0);
 }
 
-static bool outranks(const struct loops_call *call, const struct loops_call *other) {
-    return call->kind != other->kind ? call->kind > other->kind : call->sp > other->sp;
+// Depth alone would mislead: libuv's epoll_wait lies deeper than the polls of its timers' handlers.
+static bool outranks_home(const struct loops_site *site) {
+    const struct loops_call *call = &site->call;
+    if (call->kind == home.call.kind)
+        return call->sp > home.call.sp;
+    return call->kind > home.call.kind && !site->is_late;
+}
+
+static bool succeeds_home(const struct loops_site *site, int64_t now) {
+    return site->calls >= (site->call.kind > home.call.kind ? home.calls : SUCCESSOR_CALLS) &&
+           now - home.last_call >= larger(home.last_call - home.first_call, 2 * SECOND);
+}
+
+bool loops_is_postgres(void) {
+    return strcmp(self.name, "postgres") == 0 || strcmp(self.name, "postmaster") == 0;
 }
 
 // A wait for one connection is a read with a time limit. A pair of sockets that has no names is
@@ -59,7 +75,7 @@ static bool is_connection(int file) {
 }
 
 static bool is_lived_in(const struct loops_site *site, int64_t now) {
-    return site->calls >= LEAST_CALLS && site->residence >= LEAST_RESIDENCE &&
+    return site->residence >= LEAST_RESIDENCE &&
            site->residence * LEAST_PART >= now - site->first_call;
 }
 
@@ -69,8 +85,8 @@ static COLD void end_long_turn(struct thread *thread, int64_t began) {
         return;
     struct thread_loop *loop = &thread->loop;
     loop->long_turn.ended = now;
-    loop->long_turn.cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
-    loop->long_turn.sample_serial = thread->sample_serial;
+    loop->long_turn.cpu_began = loop->cpu_time;
+    loop->long_turn.cpu_ended = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     loop->long_turn.began = began;
     server_jobs_post(SERVER_JOB_WATCH_LOOPS);
 }
@@ -84,7 +100,14 @@ static void end_turn(struct thread *thread, int64_t now) {
 
 // This stores the time and then reads the flag. The watchdog does the reverse before it rests, so
 // at least one of the two sees the other's store.
+//
+// The CPU clock takes a system call, so it is read at most once a tick. The watchdog can't read it
+// in time: whatever starves the thread, such as a CPU quota, starves the watchdog too.
 static void begin_turn(struct thread *thread, int64_t now) {
+    if (thread->loop.cpu_tick != now && self_is_active()) {
+        thread->loop.cpu_tick = now;
+        thread->loop.cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    }
     thread->loop.turn_began = now;
     if (unlikely(!loops_are_watched) && self_is_active() &&
         !atomic_exchange(&loops_are_watched, true))
@@ -99,6 +122,13 @@ void loops_begin_turn(void) {
     begin_turn(local.thread, clock_coarse());
 }
 
+void loops_next_turn(void) {
+    if (!self_is_active())
+        return;
+    loops_end_turn();
+    loops_begin_turn();
+}
+
 static void publish_file(struct thread_loop *loop, const struct loops_call *call) {
     loop->file = call->file;
     loop->is_epoll = call->kind == LOOPS_EPOLL;
@@ -109,6 +139,13 @@ static void forget(struct thread *thread) {
     home = (struct loops_site){0};
 }
 
+static COLD void end_trial(struct thread_loop *loop, const struct loops_call *call) {
+    if (is_same(&home.call, call) && call->caller == home.call.caller && !call->is_instant)
+        loop->is_on_trial = false;
+    else
+        *loop = (struct thread_loop){0};
+}
+
 struct loops_site *loops_before_poll(const struct loops_call *call) {
     struct thread *thread = local.thread;
     if (!call->kind || !settings.stall || !thread || local.in_shim || !self_is_active())
@@ -116,18 +153,21 @@ struct loops_site *loops_before_poll(const struct loops_call *call) {
     struct thread_loop *loop = &thread->loop;
     if (unlikely(loop->is_gone))
         forget(thread);
+    if (unlikely(loop->is_on_trial))
+        end_trial(loop, call);
     int64_t now = clock_coarse();
     struct loops_site *site = &home;
     if (likely(is_same(&home.call, call))) {
         end_turn(thread, now);
         atomic_store_explicit(&loop->may_have_moved, false, memory_order_relaxed);
-        if (rival.calls && !outranks(&rival.call, call))
+        if (rival.calls && !outranks_home(&rival))
             rival = (struct loops_site){0};
     } else if (is_same(&rival.call, call)) {
         site = &rival;
     } else {
         site = !loop->found && home.last_call <= rival.last_call ? &home : &rival;
-        *site = (struct loops_site){.first_call = now};
+        *site = (struct loops_site){.first_call = now,
+                                    .is_late = loop->found && home.last_call > loop->found};
     }
     if (site == &rival && !call->is_instant && call->kind == LOOPS_EPOLL)
         loop->may_have_moved = true;
@@ -145,20 +185,18 @@ struct loops_site *loops_before_poll(const struct loops_call *call) {
 
 static COLD void consider_move(struct thread *thread, struct loops_site *site, int64_t now) {
     struct thread_loop *loop = &thread->loop;
-    if (site->call.kind != LOOPS_EPOLL && is_connection(site->call.file)) {
+    if (loops_is_postgres() || (site->call.kind != LOOPS_EPOLL && is_connection(site->call.file))) {
         site->first_call = now;
         site->residence = 0;
         return;
     }
-    if (loop->found && !outranks(&site->call, &home.call) &&
-        (site->calls < SUCCESSOR_CALLS ||
-         now - home.last_call < larger(home.last_call - home.first_call, 2 * SECOND))) {
+    if (loop->found && !outranks_home(site) && !succeeds_home(site, now)) {
         loop->may_have_moved = true;
         return;
     }
     home = *site;
     rival = (struct loops_site){0};
-    *loop = (struct thread_loop){0};
+    *loop = (struct thread_loop){.is_on_trial = home.calls < LEAST_CALLS};
     publish_file(loop, &home.call);
     loop->found = now;
     loops_found++;
@@ -177,7 +215,7 @@ void loops_after_poll(struct loops_site *site, int file) {
     }
     if (!site->call.is_instant)
         site->residence += now - site->last_call;
-    if (is_lived_in(site, now))
+    if (is_lived_in(site, now) && (site->calls >= LEAST_CALLS || !thread->loop.found))
         consider_move(thread, site, now);
 }
 

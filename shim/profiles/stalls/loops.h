@@ -3,6 +3,9 @@
 //
 // A thread has at most one home: the poll in which it has been found to live. Any other poll is
 // part of a turn, until it proves to be the thread's new home.
+//
+// A thread whose first call of a poll was a long wait is on trial: the turn that follows is
+// watched, but counts only if the thread's next poll is a wait at the same place.
 #pragma once
 
 #include "shim/base/local.h"
@@ -36,8 +39,20 @@ SIGNAL_SAFE static ALWAYS_INLINE bool loops_is_shared(void) {
 SIGNAL_SAFE void loops_end_turn(void);
 SIGNAL_SAFE void loops_begin_turn(void);
 
+// A worker that polls only its listener, as gunicorn's does, skips the poll while connections are
+// waiting. Each accept then starts its next turn.
+SIGNAL_SAFE static ALWAYS_INLINE bool loops_polls_few_files(void) {
+    const struct thread *thread = local.thread;
+    return thread && thread->loop.found && !thread->loop.is_epoll && thread->loop.file >= 0;
+}
+SIGNAL_SAFE void loops_next_turn(void);
+
+// Each of its processes serves one client or has one chore, so a long turn keeps nobody else
+// waiting.
+SIGNAL_SAFE bool loops_is_postgres(void);
+
 SERVER_ONLY static inline bool loops_has_loop(const struct thread *thread) {
-    return thread->loop.found && !thread->loop.is_gone;
+    return thread->loop.found && !thread->loop.is_on_trial && !thread->loop.is_gone;
 }
 
 // True while a loop waits for work.

@@ -52,72 +52,82 @@ static void set_last(struct turn *turn, stack_id stack, int state) {
     turn->last = (struct turn_part){stack, state, 0};
 }
 
-// Of the time seen running, what the thread's clock did not gain was not its own. The time before
-// the first look is taken to be like the rest. It is called runnable as far as the scheduler
-// agrees.
+// Of the time seen running, what the thread's clock did not gain was not its own. It is called
+// runnable as far as the scheduler agrees.
 static void charge_running(struct turn *turn, const struct thread *thread, stack_id stack) {
-    int64_t seen = turn->running - turn->unseen, ran = smaller(seen, turn->spare_cpu_time);
-    double scale = seen > 0 ? (double)turn->running / (double)seen : 0;
-    int64_t delay = ran < seen ? proc_tasks_run_delay(thread->id) : turn->run_delay;
-    int64_t waited = delay < 0 ? seen - ran : smaller(seen - ran, delay - turn->run_delay);
-    int64_t runnable = (int64_t)((double)waited * scale);
-    turn->starved += (int64_t)((double)(seen - ran) * scale);
+    int64_t ran = smaller(turn->running, turn->spare_cpu_time), lost = turn->running - ran;
+    int64_t delay = lost ? proc_tasks_run_delay(thread->id) : -1;
+    int64_t runnable = delay < 0 ? lost : smaller(lost, delay - turn->run_delay);
+    turn->starved += lost;
     turn->spare_cpu_time -= ran;
-    turn->run_delay += waited;
+    turn->run_delay += runnable;
     turn->stall.runnable += runnable;
     add_part(turn, (struct turn_part){stack, TURN_RUNNABLE, runnable});
     add_part(turn, (struct turn_part){stack, WAIT_NONE, turn->running - runnable});
-    turn->running = turn->unseen = 0;
+    turn->running = 0;
 }
 
-// Takes the thread's latest sample, if it is newer than the last look and no newer than `latest`.
-static void take_sample(struct turn *turn, const struct thread *thread, unsigned latest) {
+// Takes the thread's latest sample, if it is new, and was taken by the time that its clock read
+// `cpu_time`. A later one may be of the next turn.
+static void take_sample(struct turn *turn, const struct thread *thread) {
     struct thread_sample sample;
-    unsigned serial = sampler_read(thread, &sample);
-    if (turn->running && serial && serial != turn->sample_serial && serial == latest) {
+    if (!sampler_read(thread, &sample) || sample.cpu_time <= turn->sampled ||
+        sample.cpu_time > turn->cpu_time)
+        return;
+    turn->sampled = sample.cpu_time;
+    if (turn->running) {
         set_last(turn, sample.stack, WAIT_NONE);
         charge_running(turn, thread, sample.stack);
     }
-    turn->sample_serial = serial;
 }
 
 // Returns the time that this look stands for.
 static int64_t advance(struct turn *turn, int64_t now, int64_t cpu_time, int64_t stopped) {
-    int64_t elapsed = now - (turn->looked ? turn->looked : turn->stall.began);
-    int64_t ran = turn->looked ? larger(cpu_time - turn->cpu_time, 0) : 0;
+    int64_t elapsed = now - turn->looked, ran = larger(cpu_time - turn->cpu_time, 0);
     int64_t time = larger(elapsed - stopped, smaller(ran, elapsed));
     turn->looked = now;
     turn->cpu_time = cpu_time;
     turn->spare_cpu_time += ran;
     turn->stall.length += time;
+    turn->running += turn->is_running ? time : 0;
     return time;
+}
+
+void turn_start(struct turn *turn, pid_t thread, int64_t began, int64_t cpu_time) {
+    *turn = (struct turn){.stall = {STALL_LOOP, thread, .began = began, .is_ongoing = true},
+                          .looked = began,
+                          .cpu_time = cpu_time,
+                          .is_running = true,
+                          .sampled = cpu_time + clock_tick()};
 }
 
 void turn_look(struct turn *turn, struct thread *thread, int64_t now, int64_t stopped) {
     int64_t cpu_time = observer_look(thread).cpu_time;
-    bool is_first = !turn->looked;
-    bool has_moved = is_first || turn->is_running || cpu_time != turn->cpu_time;
+    bool is_first = turn->looked == turn->stall.began;
+    bool has_moved = turn->is_running || cpu_time != turn->cpu_time;
     struct thread_snapshot snapshot;
     if (has_moved)
         thread_snapshot_take(thread, &snapshot);
-    unsigned serial = thread->sample_serial;
     // What was seen just now may be of the next turn.
     if (thread->loop.turn_began != turn->stall.began)
         return;
-    // To be stopped, a thread that sleeps is woken. So if it was not, only the watchdog was late.
-    int64_t time = advance(turn, now, cpu_time, has_moved ? stopped : 0);
-    if (is_first)
-        turn->run_delay = proc_tasks_run_delay(thread->id);
     if (has_moved) {
         memcpy(turn->stall.thread_name, snapshot.name, sizeof snapshot.name);
         turn->is_running = snapshot.is_running;
     }
-    if (turn->is_running && !is_first)
-        turn->running += time;
-    take_sample(turn, thread, serial);
+    // To be stopped, a thread that waits is woken. So if it was not, only the watchdog was late.
+    // And no stop can be to blame for a sleep that still lasts.
+    if (!has_moved)
+        stopped = 0;
+    else if (snapshot.kind == WAIT_SLEEP && snapshot.since)
+        stopped = smaller(stopped, larger(snapshot.since - turn->looked, 0));
+    int64_t time = advance(turn, now, cpu_time, stopped);
+    if (is_first) {
+        int64_t lost = larger(turn->running - turn->spare_cpu_time, 0);
+        turn->run_delay = larger(proc_tasks_run_delay(thread->id) - lost, 0);
+    }
+    take_sample(turn, thread);
     if (turn->is_running) {
-        if (is_first)
-            turn->running = turn->unseen = time;
         if (sampler_period || !unasked_obstacle())
             sampling_ask(thread);
         return;
@@ -131,12 +141,15 @@ void turn_look(struct turn *turn, struct thread *thread, int64_t now, int64_t st
 // sample was.
 void turn_end(struct turn *turn, struct thread *thread, int64_t stopped) {
     const struct thread_long_turn *end = &thread->loop.long_turn;
-    int64_t time = advance(turn, larger(end->ended, turn->looked), end->cpu_time, stopped);
-    if (turn->is_running)
-        turn->running += time;
-    else
+    if (turn->looked == turn->stall.began) {
+        char state;
+        proc_tasks_describe(thread->id, turn->stall.thread_name, &state);
+        stopped = end->ended - turn->looked;
+    }
+    int64_t time = advance(turn, larger(end->ended, turn->looked), end->cpu_ended, stopped);
+    if (!turn->is_running)
         add_part(turn, (struct turn_part){turn->last.stack, turn->last.state, time});
-    take_sample(turn, thread, end->sample_serial);
+    take_sample(turn, thread);
     if (turn->running) {
         stack_id none = capture_made_up(FRAME_NOT_SAMPLED);
         bool has_sample = turn->last.stack && turn->last.state == WAIT_NONE;

@@ -24,23 +24,26 @@ struct turn {
     size_t part_count;
     bool is_counted; // the profile has it, and gets further time as that is seen
 
-    // As of the latest look.
+    // As of the latest look, or else of the start.
     int64_t looked, cpu_time, run_delay;
     struct turn_part last; // its stack is held, and 0 unless the thread has one there
     bool is_running;
-    unsigned sample_serial;
+    int64_t sampled; // the CPU time up to which samples have been used
 
-    int64_t unseen;         // of `running`, the time before the first look
     int64_t running;        // time seen running, which awaits a sample's stack
     int64_t spare_cpu_time; // that no such time has been matched with yet
     int64_t starved;        // time seen running in which the thread's clock stood still
 };
 
+// `cpu_time` is the thread's, no more than a tick before the turn began.
+SERVER_ONLY void turn_start(struct turn *turn, pid_t thread, int64_t began, int64_t cpu_time);
+
 // In all of these, the thread is pinned. A look stands for the time since the last one, or since
 // `stall.began`, less `stopped`.
 SERVER_ONLY void turn_look(struct turn *turn, struct thread *thread, int64_t now, int64_t stopped);
 
-// After one look or more, adds the time up to the end that the thread has noted.
+// Adds the time up to the end that the thread has noted. Of a turn that had no look, only the CPU
+// time counts.
 SERVER_ONLY void turn_end(struct turn *turn, struct thread *thread, int64_t stopped);
 
 // If the turn is a stall by now, brings the log up to date. With `counts`, it goes in the profile

@@ -8,10 +8,14 @@
 #include "shim/profiles/stalls/turn.h"
 #include "shim/support/extremes.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-// The gap between looks is this part of PPROF_STALL, or of the turn so far if that is more.
+// The gap between looks is this part of PPROF_STALL, or of the turn so far if that is more. It has
+// a limit only for a stall that is on show: any other thread may have left its loop for good.
 enum { LOOKS_IN_A_STALL = 5, LOOKS_AS_IT_GROWS = 16 };
 #define LONGEST_GAP SECOND
 
@@ -51,23 +55,37 @@ static void find_new_loops(void) {
             allocator_reserve(&arena.allocator, &watches, &watch_capacity, watch_count + 1,
                               sizeof *watches)) {
             thread->loop.watched = found;
-            tally.loops++;
             watches[watch_count++] = (struct watch){.thread = thread, .found = found};
         }
     }
 }
 
-// A loop whose descriptor has been closed has ended. Without /proc, nothing can be known.
-static bool has_closed(const struct thread *thread) {
-    static const char epoll[] = "anon_inode:[eventpoll]";
-    char path[64], name[sizeof epoll] = "", state;
+// A loop has ended if its descriptor is closed, or is by now a plain file's. One that polls a
+// terminal is a prompt, as in a shell, and its turns are the user's commands. Without /proc,
+// nothing can be known.
+static bool is_no_loop(const struct thread *thread) {
+    char path[64], name[sizeof "anon_inode:[eventpoll]"] = "", state;
     int file = thread->loop.file;
-    snprintf(path, sizeof path, "/proc/self/task/%d/fd/%d", thread->id, file);
     if (file < 0)
         return false;
-    if (readlink(path, name, sizeof name - 1) > 0)
-        return thread->loop.is_epoll && !strstr(name, "eventpoll");
-    return errno == ENOENT && proc_tasks_describe(thread->id, name, &state);
+    snprintf(path, sizeof path, "/proc/self/task/%d/fd/%d", thread->id, file);
+    if (readlink(path, name, sizeof name - 1) <= 0)
+        return errno == ENOENT && proc_tasks_describe(thread->id, name, &state);
+    if (thread->loop.is_epoll)
+        return !strstr(name, "eventpoll");
+    struct stat status;
+    return strstr(name, "/dev/pts/") == name || strstr(name, "/dev/tty") == name ||
+           (*name == '/' && KERNEL(newfstatat, AT_FDCWD, path, &status, 0) == 0 &&
+            S_ISREG(status.st_mode));
+}
+
+// make polls for a job slot while it has jobs to start, and otherwise waits for any child to end.
+static bool awaits_any_child(const struct thread *thread) {
+    if (thread->loop.is_epoll || thread->loop.file < 0)
+        return false;
+    struct proc_tasks_call call = proc_tasks_call_of(thread->id);
+    return call.state == PROC_TASKS_BLOCKED && call.number == SYS_wait4 &&
+           (pid_t)call.arguments[0] <= 0;
 }
 
 static bool has_partner(const struct thread *thread) {
@@ -105,31 +123,42 @@ static void look(struct watch *watch, int64_t began, int64_t now) {
     struct thread *thread = watch->thread;
     struct turn *turn = &watch->turn;
     if (!turn->stall.began)
-        turn->stall = (struct stall){STALL_LOOP, thread->id, .began = began, .is_ongoing = true};
-    if (has_closed(thread) && thread->loop.turn_began == began)
+        turn_start(turn, thread->id, began, thread->loop.cpu_time);
+    if (is_no_loop(thread) && thread->loop.turn_began == began)
         thread->loop.is_gone = true;
-    if (thread->loop.is_gone || is_parked(thread))
+    if (thread->loop.is_gone || is_parked(thread) || awaits_any_child(thread))
         return stop_looking(watch);
     turn_look(turn, thread, now, time_stopped(watch, now));
-    if (turn->is_counted || (thread->loop.is_epoll && !thread->loop.may_have_moved))
+    int64_t gap = turn->stall.length / LOOKS_AS_IT_GROWS;
+    if (turn->is_counted ||
+        (thread->loop.is_epoll && loops_has_loop(thread) && !thread->loop.may_have_moved)) {
         turn_report(turn, turn->stall.length >= LONG_STALL);
-    else
+        gap = smaller(gap, LONGEST_GAP);
+    } else {
         stall_log_remove(&turn->stall);
-    int64_t gap = smaller(turn->stall.length / LOOKS_AS_IT_GROWS, LONGEST_GAP);
+        if (gap > LONGEST_GAP)
+            sampling_stop_asking(thread);
+    }
     watch->due = now + larger(gap, settings.stall / LOOKS_IN_A_STALL);
 }
 
-// A long turn has ended. If the watchdog never got to look at it, nor could the thread run.
+// A long turn has ended, perhaps before the watchdog got to look at it.
 static void judge(struct watch *watch) {
+    struct thread *thread = watch->thread;
     struct turn *turn = &watch->turn;
-    const struct thread_long_turn *end = &watch->thread->loop.long_turn;
+    const struct thread_long_turn *end = &thread->loop.long_turn;
     watch->judged = end->began;
-    bool was_seen = turn->looked && turn->stall.began == watch->judged;
-    if (was_seen) {
-        turn_end(turn, watch->thread, time_stopped(watch, end->ended));
-        turn_report(turn, true);
+    if (watch->judged == watch->dismissed)
+        return;
+    if (turn->stall.began != watch->judged) {
+        if (is_no_loop(thread))
+            return;
+        turn_clear(turn);
+        turn_start(turn, thread->id, watch->judged, end->cpu_began);
     }
-    if (!was_seen || !turn->is_counted) {
+    turn_end(turn, thread, time_stopped(watch, end->ended));
+    turn_report(turn, true);
+    if (!turn->is_counted) {
         tally.excused++;
         tally.excused_time += end->ended - watch->judged;
     }
@@ -140,6 +169,7 @@ static int64_t visit(struct watch *watch) {
     struct thread *thread = watch->thread;
     struct turn *turn = &watch->turn;
     int64_t began = thread->loop.turn_began, now = clock_now();
+    tally.has_loop |= loops_has_loop(thread);
     if (thread->loop.long_turn.began != watch->judged)
         judge(watch);
     if (turn->stall.began && (turn->stall.began != began || began == watch->judged))
@@ -162,6 +192,8 @@ static int64_t visit_all(void) {
         if (is_pinned && thread->loop.found == watch->found) {
             due = smaller(due, visit(watch++));
         } else {
+            if (is_pinned && watch->turn.stall.began)
+                sampling_stop_asking(thread);
             turn_clear(&watch->turn);
             *watch = watches[--watch_count];
         }

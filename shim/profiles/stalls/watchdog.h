@@ -5,6 +5,7 @@
 
 #include "shim/base/context.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,7 +14,7 @@ SERVER_ONLY void watchdog_job(void);
 
 // Since the process began.
 struct watchdog_tally {
-    size_t loops;
+    bool has_loop;
     size_t excused; // long turns that were no stalls
     int64_t excused_time;
 };

@@ -2,6 +2,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/profiles/cpu/sampler.h"
 #include "shim/profiles/cpu/unasked.h"
+#include "shim/profiles/stalls/loops.h"
 #include "shim/profiles/stalls/turn.h"
 #include "shim/profiles/stalls/watchdog.h"
 #include "shim/profiles/waits/wait.h"
@@ -26,9 +27,15 @@ void stalls_report_annotate(struct profile *profile) {
     const char *obstacle = sampler_period ? NULL : unasked_obstacle();
     if (settings.stall == 0)
         profile_add_comment(profile, "Stalls are not recorded (PPROF_STALL is 0).");
-    else if (tally.loops == 0)
-        profile_add_comment(profile, "No event loop has been found: no thread has lived in libc's "
-                                     "epoll_wait, poll or select. Loops on io_uring are not seen.");
+    else if (loops_is_postgres())
+        profile_add_comment(profile, "PostgreSQL has no event loop to stall: each client has its "
+                                     "own process. See wall for slow queries.");
+    else if (!tally.has_loop)
+        profile_add_comment(
+            profile,
+            "No event loop has been found in process %d: none of its threads has lived in libc's "
+            "epoll_wait, poll or select. Loops on io_uring are not seen.",
+            self.id);
     else if (obstacle)
         profile_add_comment(profile,
                             "A loop that stalls while it computes is shown as %s, since %s.",

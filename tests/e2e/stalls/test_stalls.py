@@ -1,13 +1,16 @@
 """An event loop's long turns are recorded with their stacks, and nothing else is."""
 
 import os
+import pty
 import signal
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from support import HOSTS, Process, Profile, wait_until
 from support.known import Known, wakes_in_a_second
-from support.services import Nginx, Redis
+from support.services import Nginx, Postgres, Redis
 
 HEALTHY_SECONDS = float(os.environ.get("HEALTHY_SECONDS", 4))
 
@@ -40,6 +43,7 @@ def assert_no_stall(host):
     ("condition", "handle_on_condition", "sync.Cond.Wait"),
     ("nested", "handle_with_nested_loop", "select"),
     ("saturated", "handle_by_sleeping", "sleep"),
+    ("first_turn", "handle_by_sleeping", "sleep"),
     ("moving", "handle_by_sleeping", "sleep"),
     ("sharing", "handle_by_sleeping", "sleep")])
 def test_a_long_turn_is_one_stall_with_its_stack_and_length(scene, function, state):
@@ -56,6 +60,27 @@ def test_a_loop_may_wait_in_any_kind_of_poll(call, scene, function):
         assert_one_stall(host, function, host.play(scene)["length"])
 
 
+@pytest.mark.parametrize("scene, function", [("nested_epoll", "handle_with_nested_epoll"),
+                                             ("first_turn", "handle_by_sleeping"),
+                                             ("accepting", "handle_by_sleeping")])
+def test_the_turns_of_a_loop_on_one_descriptor_are_told_apart(scene, function):
+    with Known("stalls.c", env={"POLL": "poll"}) as host:
+        assert_one_stall(host, function, host.play(scene)["length"])
+
+
+def test_a_busy_stall_is_recorded_though_the_watchdog_gets_no_processor():
+    processor = str(min(os.sched_getaffinity(0)))
+    with Known("stalls.c", prefix=["taskset", "-c", processor]) as host:
+        server, = (int(name.parent.name) for name in Path(f"/proc/{host.pid}/task").glob("*/comm")
+                   if name.read_text() == "pprofshim\n")
+        os.sched_setscheduler(server, os.SCHED_IDLE, os.sched_param(0))
+        length = host.play("unwatched")["length"]
+        wait_until(lambda: stalls(host).total("stalls"), "the stall")
+        profile = stalls(host).where("handle_by_computing")
+    assert profile.total("stalls") == 1
+    assert profile.by_label("state", "delay")["running"] >= 0.75 * length
+
+
 def test_a_stall_is_shared_out_among_its_steps_and_listed_at_the_longest():
     with Known("stalls.c") as host:
         length = host.play("two_steps")["length"]
@@ -67,7 +92,8 @@ def test_a_stall_is_shared_out_among_its_steps_and_listed_at_the_longest():
 
 @pytest.mark.parametrize("scene, call", [
     ("start_up", "epoll_wait"), ("polled_once", "epoll_wait"), ("batches", "epoll_wait"),
-    ("batches", "select"), ("client", "poll"), ("two_loops", "epoll_wait"), ("two_loops", "poll")])
+    ("batches", "select"), ("client", "poll"), ("two_loops", "epoll_wait"), ("two_loops", "poll"),
+    ("two_pipes", "poll"), ("reaping", "select")])
 def test_a_thread_that_does_not_live_in_its_poll_has_no_stall(scene, call):
     with Known("stalls.c", env={"POLL": call}) as host:
         host.play(scene)
@@ -76,9 +102,29 @@ def test_a_thread_that_does_not_live_in_its_poll_has_no_stall(scene, call):
 
 def test_a_program_with_no_loop_is_said_to_have_none():
     with Known("stalls.c") as host:
-        assert "No event loop has been found" in assert_no_stall(host)
+        assert f"No event loop has been found in process {host.pid}" in assert_no_stall(host)
         host.play("forking")
         assert "No event loop" not in host.get(f"stalls?debug=1&pid={host.pid}").text
+
+
+def test_a_command_at_a_prompt_is_no_stall():
+    keyboard, terminal = pty.openpty()
+    with Process("bash", "--norc", "-i", stdin=terminal, stderr=terminal) as shell:
+        for _ in range(2):
+            time.sleep(0.3)
+            os.write(keyboard, b"for ((i = 0; i < 200000; i++)); do :; done; echo done\n")
+            assert shell.read_line().endswith("done")
+        time.sleep(0.1)
+        assert_no_stall(shell)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_a_slow_query_of_postgres_is_no_stall():
+    with Postgres() as server:
+        subprocess.run(server.client("psql"), check=True, stdout=subprocess.DEVNULL,
+                       input=b"\\! sleep 0.3\nSELECT 1;\n\\! sleep 0.3\nSELECT pg_sleep(0.4);\n")
+        assert "PostgreSQL has no event loop" in assert_no_stall(server)
 
 
 def test_a_child_that_a_loop_forks_has_no_stall():

@@ -134,6 +134,28 @@ SITE void handle_with_nested_loop(void) {
     close_loop(inner);
 }
 
+// It uses epoll whatever the outer loop does.
+SITE void handle_with_nested_epoll(void) {
+    struct loop inner = open_loop();
+    struct epoll_event event;
+    for (int i = 0; i < 8; i++)
+        epoll_wait(inner.epoll, &event, 1, STALL_MS / 8);
+}
+
+// The loop's first wait is long, and its first turn stalls.
+static void *stall_at_once(void *unused) {
+    struct loop loop = open_loop();
+    for (volatile int turn = 0; turn < 2; turn++) {
+        wait_for_events(loop, STALL_MS / 2);
+        int64_t began = known_now();
+        if (turn == 0) {
+            handle_by_sleeping();
+            known_report("length", known_now() - began);
+        }
+    }
+    return unused;
+}
+
 SITE void sleep_longer(void) {
     known_sleep(3 * STALL);
     KEEP(0);
@@ -191,6 +213,55 @@ static void *wait_for_replies(void *unused) {
         poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, 10);
         if (i == 30)
             handle_by_sleeping();
+    }
+    return unused;
+}
+
+// As gunicorn's worker does under load, it takes one request after another without polling.
+static void *accept_without_polling(void *unused) {
+    struct loop loop = open_loop();
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(listener, (void *)&address, size) || listen(listener, 1) ||
+        getsockname(listener, (void *)&address, &size))
+        err(1, "listen");
+    serve(loop, 25);
+    for (int i = 0; i < 40; i++) {
+        int client = socket(AF_INET, SOCK_STREAM, 0);
+        if (connect(client, (void *)&address, size) || close(accept(listener, NULL, NULL)))
+            err(1, "accept");
+        close(client);
+        int64_t began = known_now();
+        known_sleep(10 * MILLISECOND);
+        if (i == 20) {
+            handle_by_sleeping();
+            known_report("length", known_now() - began);
+        }
+    }
+    serve(loop, 10);
+    return unused;
+}
+
+// As make does between two of its polls.
+SITE void handle_by_reaping(void) {
+    if (fork() == 0) {
+        known_sleep(STALL);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+// A script reads a child's output, and then works on a file that gets the pipe's descriptor.
+static void *work_between_two_pipes(void *unused) {
+    for (int i = 0; i < 2; i++) {
+        struct loop loop = open_loop();
+        serve(loop, 25);
+        close_loop(loop);
+        int files[] = {open("/proc/self/exe", O_RDONLY), open("/proc/self/exe", O_RDONLY)};
+        handle_by_sleeping();
+        close(files[0]);
+        close(files[1]);
     }
     return unused;
 }
@@ -319,6 +390,17 @@ static void *work_starved(void *unused) {
     return unused;
 }
 
+// The test has made the watchdog's thread idle, so it hardly runs while this one does.
+static void *compute_unwatched(void *unused) {
+    struct loop loop = open_loop();
+    serve(loop, 25);
+    int64_t began = known_cpu();
+    handle_by_computing();
+    known_report("length", known_cpu() - began);
+    serve(loop, 10);
+    return unused;
+}
+
 SITE void handle_until_told(void) {
     is_told = true;
     while (is_told)
@@ -351,6 +433,12 @@ static void finish(void) {
     X(unhooked, run_with_handler, handle_in_unhooked_call)                                         \
     X(condition, run_with_handler, handle_on_condition)                                            \
     X(nested, run_with_handler, handle_with_nested_loop)                                           \
+    X(nested_epoll, run_with_handler, handle_with_nested_epoll)                                    \
+    X(reaping, run_with_handler, handle_by_reaping)                                                \
+    X(first_turn, stall_at_once, NULL)                                                             \
+    X(accepting, accept_without_polling, NULL)                                                     \
+    X(two_pipes, work_between_two_pipes, NULL)                                                     \
+    X(unwatched, compute_unwatched, NULL)                                                          \
     X(two_steps, run_with_handler, handle_in_two_steps)                                            \
     X(forking, run_with_handler, handle_by_forking)                                                \
     X(saturated, never_wait, NULL)                                                                 \
