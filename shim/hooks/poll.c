@@ -66,9 +66,10 @@ static ALWAYS_INLINE struct loops_call call_of_sets(int limit, const fd_set *in,
         int result;                                                                                \
         masked(name, arguments, (length) == 1 ? listed : NULL);                                    \
         if (site)                                                                                  \
-            loops_after_poll(site, listed &&result >= 0 && (length) <= LOOPS_FEW_FILES             \
-                                       ? listed->fd                                                \
-                                       : call.file);                                               \
+            loops_after_poll(site,                                                                 \
+                             listed &&result >= 0 && (length) <= LOOPS_FEW_FILES ? listed->fd      \
+                                                                                 : call.file,      \
+                             result == 0);                                                         \
         return result;                                                                             \
     }
 

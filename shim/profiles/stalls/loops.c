@@ -24,11 +24,18 @@ enum { TURN_PART = 10 };
 // more calls than the home has had.
 enum { SUCCESSOR_CALLS = 32 };
 
+// node reads its ES modules through its loop, with only brief waits, and then runs them all in one
+// turn. That is start-up until the loop is first idle, or has had this long.
+enum { LOADING_EVENTS = 50 };
+#define BRIEF_WAIT (15 * MILLISECOND)
+#define LONGEST_LOADING (20 * SECOND)
+
 // What a thread knows of one poll that it makes.
 struct loops_site {
     struct loops_call call; // the latest
-    uint32_t calls;
-    bool is_late; // the thread had made whole turns of its loop without it
+    uint32_t calls, events;
+    bool has_idled; // a wait has timed out, or was not brief
+    bool is_late;   // the thread had made whole turns of its loop without it
     int64_t first_call, last_call, residence;
 };
 
@@ -74,9 +81,15 @@ static bool is_connection(int file) {
     return file >= 0 && KERNEL(getpeername, file, &peer, &size) == 0 && size > sizeof(sa_family_t);
 }
 
+static bool is_loading_modules(const struct loops_site *site, int64_t now) {
+    return !site->has_idled && site->events >= LOADING_EVENTS &&
+           now - site->first_call < LONGEST_LOADING &&
+           (strcmp(self.name, "node") == 0 || strcmp(self.name, "nodejs") == 0);
+}
+
 static bool is_lived_in(const struct loops_site *site, int64_t now) {
     return site->residence >= LEAST_RESIDENCE &&
-           site->residence * LEAST_PART >= now - site->first_call;
+           site->residence * LEAST_PART >= now - site->first_call && !is_loading_modules(site, now);
 }
 
 static COLD void end_long_turn(struct thread *thread, int64_t began) {
@@ -203,7 +216,7 @@ static COLD void consider_move(struct thread *thread, struct loops_site *site, i
     begin_turn(thread, now);
 }
 
-void loops_after_poll(struct loops_site *site, int file) {
+void loops_after_poll(struct loops_site *site, int file, bool timed_out) {
     struct thread *thread = local.thread;
     if (!site || !thread || !self_is_active())
         return;
@@ -213,8 +226,11 @@ void loops_after_poll(struct loops_site *site, int file) {
         publish_file(&thread->loop, &site->call);
         return begin_turn(thread, now);
     }
-    if (!site->call.is_instant)
+    site->events += !timed_out;
+    if (!site->call.is_instant) {
         site->residence += now - site->last_call;
+        site->has_idled |= timed_out || now - site->last_call > BRIEF_WAIT;
+    }
     if (is_lived_in(site, now) && (site->calls >= LEAST_CALLS || !thread->loop.found))
         consider_move(thread, site, now);
 }

@@ -28,7 +28,7 @@ struct loops_call {
 // Before the call. Give the result to loops_after_poll, with the call's `file` if that is known
 // only by then.
 SIGNAL_SAFE struct loops_site *loops_before_poll(const struct loops_call *call);
-SIGNAL_SAFE void loops_after_poll(struct loops_site *site, int file);
+SIGNAL_SAFE void loops_after_poll(struct loops_site *site, int file, bool timed_out);
 
 // Threads that take turns at one epoll descriptor wait for theirs on a condition or a futex. For
 // them such a wait is as good as the poll.

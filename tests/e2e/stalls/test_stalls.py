@@ -1,5 +1,7 @@
 """An event loop's long turns are recorded with their stacks, and nothing else is."""
 
+import contextlib
+import ctypes
 import os
 import pty
 import signal
@@ -68,17 +70,28 @@ def test_the_turns_of_a_loop_on_one_descriptor_are_told_apart(scene, function):
         assert_one_stall(host, function, host.play(scene)["length"])
 
 
-def test_a_busy_stall_is_recorded_though_the_watchdog_gets_no_processor():
-    processor = str(min(os.sched_getaffinity(0)))
-    with Known("stalls.c", prefix=["taskset", "-c", processor]) as host:
-        server, = (int(name.parent.name) for name in Path(f"/proc/{host.pid}/task").glob("*/comm")
-                   if name.read_text() == "pprofshim\n")
-        os.sched_setscheduler(server, os.SCHED_IDLE, os.sched_param(0))
-        length = host.play("unwatched")["length"]
-        wait_until(lambda: stalls(host).total("stalls"), "the stall")
-        profile = stalls(host).where("handle_by_computing")
-    assert profile.total("stalls") == 1
-    assert profile.by_label("state", "delay")["running"] >= 0.75 * length
+@contextlib.contextmanager
+def watchdog_held(host):
+    """Keeps the server thread, and no other, from running."""
+    seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.argtypes = [ctypes.c_long] * 4
+    server, = (int(name.parent.name) for name in Path(f"/proc/{host.pid}/task").glob("*/comm")
+               if name.read_text() == "pprofshim\n")
+    assert ptrace(seize, server, 0, 0) == ptrace(interrupt, server, 0, 0) == 0
+    os.waitpid(server, any_thread)
+    try:
+        yield
+    finally:
+        ptrace(detach, server, 0, 0)
+
+
+def test_a_busy_stall_that_the_watchdog_had_no_look_at_has_its_cpu_time():
+    with Known("stalls.c") as host:
+        host.get("stalls")
+        with watchdog_held(host):
+            length = host.play("unwatched")["length"]
+        assert_one_stall(host, "handle_by_computing", length)
 
 
 def test_a_stall_is_shared_out_among_its_steps_and_listed_at_the_longest():
@@ -224,6 +237,13 @@ def test_a_blocking_call_in_node_is_a_stall(function):
     with Process("node", HOSTS / "known/stalls.js") as host:
         host.expect("ready")
         assert_one_stall(host, function, Known.play(host, function)["length"])
+
+
+def test_a_start_up_of_node_through_its_loop_is_no_stall():
+    with Process("node", HOSTS / "known/stalls_loading.js") as host:
+        longest_wait = float(host.expect("ready"))
+        # A machine so busy that a wait was long has made the loop look idle.
+        assert stalls(host).total("stalls") <= (longest_wait > 10)
 
 
 @pytest.mark.parametrize("uvloop", ["", "yes"])

@@ -390,14 +390,16 @@ static void *work_starved(void *unused) {
     return unused;
 }
 
-// The test has made the watchdog's thread idle, so it hardly runs while this one does.
-static void *compute_unwatched(void *unused) {
+// It outlasts its scene, and reports its stall in CPU time.
+static void *compute_and_stay(void *unused) {
     struct loop loop = open_loop();
     serve(loop, 25);
     int64_t began = known_cpu();
     handle_by_computing();
     known_report("length", known_cpu() - began);
-    serve(loop, 10);
+    wait_for_events(loop, 10);
+    is_told = true;
+    wait_for_events(loop, 900 * 1000);
     return unused;
 }
 
@@ -438,7 +440,6 @@ static void finish(void) {
     X(first_turn, stall_at_once, NULL)                                                             \
     X(accepting, accept_without_polling, NULL)                                                     \
     X(two_pipes, work_between_two_pipes, NULL)                                                     \
-    X(unwatched, compute_unwatched, NULL)                                                          \
     X(two_steps, run_with_handler, handle_in_two_steps)                                            \
     X(forking, run_with_handler, handle_by_forking)                                                \
     X(saturated, never_wait, NULL)                                                                 \
@@ -451,6 +452,7 @@ static void finish(void) {
     X(starved, work_starved, NULL)
 
 #define BACKGROUND_SCENES(X)                                                                       \
+    X(unwatched, compute_and_stay, NULL)                                                           \
     X(steady, work_steadily, NULL)                                                                 \
     X(hanging, run_with_handler, handle_until_told)                                                \
     X(asleep, fall_asleep, NULL)
