@@ -42,7 +42,7 @@ static ALWAYS_INLINE struct loops_call call_of_sets(int limit, const fd_set *in,
                                                     bool is_instant) {
     size_t words = limit > 0 ? ((size_t)limit + 63) / 64 : 0, count = 0;
     const fd_set *sets[] = {in, out};
-    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+    for (size_t i = 0; i < 2; i++) {
         if (sets[i] && words && !is_on_stack(sets[i], words * sizeof(uint64_t)))
             return call_of(SIZE_MAX, -1, is_instant);
         for (size_t word = 0; sets[i] && word < words && count <= LOOPS_FEW_FILES; word++)

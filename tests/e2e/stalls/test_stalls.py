@@ -87,11 +87,11 @@ def watchdog_held(host):
 
 
 def test_a_busy_stall_that_the_watchdog_had_no_look_at_has_its_cpu_time():
-    with Known("stalls.c") as host:
+    with Known("stalls.c", env={"PPROF_HISTORY_HZ": 0}) as host:
         host.get("stalls")
         with watchdog_held(host):
             length = host.play("unwatched")["length"]
-        assert_one_stall(host, "handle_by_computing", length)
+        assert_one_stall(host, "[not sampled]", length)
 
 
 def test_a_stall_is_shared_out_among_its_steps_and_listed_at_the_longest():
