@@ -23,7 +23,7 @@ def assert_recipe_works(title, host=None, directory=None):
 
 
 def test_it_was_slow_ten_minutes_ago():
-    with Known("incident.c", env={"PPROF_HISTORY_HZ": 19}) as host:
+    with Known("incident.c") as host:
         host.play("burst", "spike")
         time.sleep(0.2)
         assert_recipe_works("It was slow ten minutes ago", host)
