@@ -1,6 +1,7 @@
 #include "shim/process/threads/doorbell.h"
 
 #include "shim/base/io/task.h"
+#include "shim/process/threads/server_jobs.h"
 #include "shim/support/extremes.h"
 
 #include <sys/resource.h>
@@ -23,8 +24,12 @@ static SERVER_STATE int64_t storm_end, talk_end;
 static void take_rings(int64_t deadline) {
     uint64_t bell = bit_of(DOORBELL_SIGNAL);
     struct timespec timeout = clock_timespec(larger(deadline - clock_now(), 0));
-    while (KERNEL(rt_sigtimedwait, &bell, NULL, &timeout, sizeof bell) > 0)
+    siginfo_t ring = {0};
+    while (KERNEL(rt_sigtimedwait, &bell, &ring, &timeout, sizeof bell) > 0) {
         timeout = (struct timespec){0};
+        if (ring.si_code == SI_TIMER)
+            server_jobs_post(SERVER_JOB_WATCH_LOOPS);
+    }
 }
 
 static long count_wakes(void) {

@@ -1,5 +1,6 @@
 // How a host thread wakes the server thread. It can't reach our descriptors, so it sends libc's
-// private signal, which we keep blocked and poll through a signalfd.
+// private signal, which we keep blocked and poll through a signalfd. An event loop's alarm sends it
+// too.
 //
 // The kernel wakes whoever polls a signalfd for every signal to any thread of the process, ticks
 // included. While that happens often and our sockets are quiet, we sleep on the signal itself, and

@@ -123,6 +123,10 @@ static void serve(void) {
     earlier_cpu_time = server_thread_cpu_time();
 }
 
+pid_t server_thread_id(void) {
+    return server.id;
+}
+
 // Each signal is queued, and counts against the user's limit on pending signals. So we send no
 // second one until the thread has looked for jobs.
 void server_thread_wake(void) {

@@ -31,6 +31,9 @@ HOOK_SAFE void server_thread_come_back(void);
 
 SIGNAL_SAFE bool server_thread_is_running(void);
 
+// 0 while there is none.
+SIGNAL_SAFE pid_t server_thread_id(void);
+
 // Makes it look for jobs now.
 SIGNAL_SAFE void server_thread_wake(void);
 

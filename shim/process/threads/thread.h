@@ -132,12 +132,15 @@ struct thread {
         _Atomic int64_t found;      // when it was, or 0 if the thread has none
         _Atomic int64_t turn_began; // by the coarse clock; 0 while it polls
         int64_t cpu_time, cpu_tick; // its clock as the first turn of that tick began
+        _Atomic int64_t look_due;   // when the watchdog is to look at a turn that still lasts
         struct thread_long_turn {   // the latest that lasted PPROF_STALL
             _Atomic int64_t began;
             int64_t ended, cpu_began, cpu_ended;
         } long_turn;
         int file; // as in a loops_call
         bool is_epoll;
+        _Atomic bool has_alarm;      // the kernel will wake the watchdog at `look_due`
+        uint8_t cancellations;       // of that alarm, which it may still make
         bool is_on_trial;            // it has made its poll only once
         _Atomic bool may_have_moved; // in this turn it has made a poll that may be its next home
 
@@ -187,10 +190,11 @@ struct thread {
     int64_t kernel_time; // as of its last tick while it had the clock's event, or 0
 
     // The sampler's. The latest sample is written by the handler; its serial is as above.
-    _Atomic int64_t timer_period;   // what the timer was last set for
-    _Atomic int64_t counted;        // CPU time that has been accounted for
-    int64_t recording_began;        // its CPU time when the latest recording did
-    _Atomic int timer;              // the kernel's id plus 1, or 0
+    _Atomic int64_t timer_period; // what the timer was last set for
+    _Atomic int64_t counted;      // CPU time that has been accounted for
+    int64_t recording_began;      // its CPU time when the latest recording did
+    _Atomic int timer, alarm;     // the kernel's ids plus 1, or 0
+    pid_t alarm_target;
     _Atomic bool holds_host_signal; // see signal_mask_hold_if_blocked; it gets no timer meanwhile
     _Atomic bool waits_in_ring;     // see sampler_may_change_timer
     bool is_young;

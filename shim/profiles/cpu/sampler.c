@@ -339,7 +339,7 @@ void sampler_after_fork(bool is_in_profile) {
     short_threads_after_fork();
     struct thread *thread = local.thread;
     if (thread) {
-        thread->timer = 0;
+        thread->timer = thread->alarm = 0;
         thread->timer_period = thread->counted = thread->rests_until = thread->handler_time = 0;
         thread->recording_began = 0;
         thread->paid_until = 0;

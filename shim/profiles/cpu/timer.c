@@ -4,6 +4,8 @@
 #include "shim/base/io/file.h"
 #include "shim/process/self.h"
 #include "shim/process/signals/signal.h"
+#include "shim/process/threads/doorbell.h"
+#include "shim/process/threads/server_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,19 +25,23 @@ enum { STEPS = 8 };
 static _Atomic uint64_t timer_count, most_timers;
 static _Atomic bool has_made_any;
 
-static int create(struct thread *thread) {
-    struct notification notification = {.value = signal_mark(thread),
-                                        .signal = signal_sampling,
-                                        .kind = SIGEV_THREAD_ID,
-                                        .thread = thread->id};
+static void destroy(_Atomic int *timer) {
+    int id = atomic_exchange(timer, 0);
+    if (id) {
+        KERNEL(timer_delete, id - 1);
+        timer_count--;
+    }
+}
+
+static int create(_Atomic int *timer, clockid_t clock, struct notification notification) {
     int id = 0, other = 0;
-    if (++timer_count > most_timers ||
-        KERNEL(timer_create, clock_of_thread(thread->id), &notification, &id) != 0) {
+    notification.kind = SIGEV_THREAD_ID;
+    if (++timer_count > most_timers || KERNEL(timer_create, clock, &notification, &id) != 0) {
         timer_count--;
         return 0;
     }
     has_made_any = true;
-    if (atomic_compare_exchange_strong(&thread->timer, &other, id + 1))
+    if (atomic_compare_exchange_strong(timer, &other, id + 1))
         return id + 1;
     KERNEL(timer_delete, id);
     timer_count--;
@@ -50,20 +56,34 @@ bool timer_set(struct thread *thread, int64_t first, int64_t period) {
         return false;
     int timer = thread->timer;
     struct itimerspec times = {clock_timespec(period), clock_timespec(first)};
-    if ((!timer && !(timer = create(thread))) ||
-        KERNEL(timer_settime, timer - 1, 0, &times, NULL) != 0)
+    if (!timer)
+        timer = create(
+            &thread->timer, clock_of_thread(thread->id),
+            (struct notification){signal_mark(thread), signal_sampling, .thread = thread->id});
+    if (!timer || KERNEL(timer_settime, timer - 1, 0, &times, NULL) != 0)
         return false;
     thread->timer_period = period;
     return true;
 }
 
+// An alarm can't be pointed at another thread, so each new server thread needs a new one.
+bool timer_set_alarm(struct thread *thread, int64_t delay) {
+    pid_t server = server_thread_id();
+    if (thread->alarm_target != server)
+        destroy(&thread->alarm);
+    thread->alarm_target = server;
+    int alarm = thread->alarm;
+    if (!alarm && server && thread->timer)
+        alarm = create(&thread->alarm, CLOCK_MONOTONIC,
+                       (struct notification){.signal = DOORBELL_SIGNAL, .thread = server});
+    struct itimerspec times = {.it_value = clock_timespec(delay)};
+    return alarm && KERNEL(timer_settime, alarm - 1, 0, &times, NULL) == 0;
+}
+
 void timer_remove(struct thread *thread) {
-    int timer = atomic_exchange(&thread->timer, 0);
+    destroy(&thread->timer);
+    destroy(&thread->alarm);
     thread->timer_period = 0;
-    if (timer) {
-        KERNEL(timer_delete, timer - 1);
-        timer_count--;
-    }
 }
 
 // The kernel's line is "SigQ: QUEUED/LIMIT". Without /proc, only our own timers are known.

@@ -4,6 +4,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
 #include "shim/process/threads/server_jobs.h"
+#include "shim/profiles/cpu/timer.h"
 #include "shim/support/extremes.h"
 
 #include <string.h>
@@ -30,6 +31,10 @@ enum { LOADING_EVENTS = 50 };
 #define BRIEF_WAIT (15 * MILLISECOND)
 #define LONGEST_LOADING (20 * SECOND)
 
+// A loop that has slept for long is likely to again, perhaps after a few turns. So it cancels its
+// alarm before so many more waits. A busy loop only ever puts its alarm off.
+enum { CANCELLATIONS = 3 };
+
 // What a thread knows of one poll that it makes.
 struct loops_site {
     struct loops_call call; // the latest
@@ -44,7 +49,7 @@ struct loops_site {
 static THREAD_LOCAL struct loops_site home, rival;
 
 SERVER_STATE _Atomic uint32_t loops_found;
-SERVER_STATE _Atomic bool loops_are_watched;
+SERVER_STATE _Atomic bool loops_have_been_seen;
 
 // A compiler may copy a call, and a loop may size its array on the stack, so either address will
 // do.
@@ -111,20 +116,34 @@ static void end_turn(struct thread *thread, int64_t now) {
     atomic_store_explicit(&thread->loop.turn_began, 0, memory_order_release);
 }
 
-// This stores the time and then reads the flag. The watchdog does the reverse before it rests, so
-// at least one of the two sees the other's store.
-//
+// With no alarm, the watchdog wakes by itself at the last time that it read, and reads the next. So
+// it needs a ring only if that time may have passed.
+static COLD void put_off_look(struct thread *thread, int64_t now) {
+    struct thread_loop *loop = &thread->loop;
+    int64_t delay = settings.stall / 5 * 3, before = atomic_exchange(&loop->look_due, now + delay);
+    bool is_awaited = !loop->has_alarm && before - clock_coarse() > 2 * clock_tick();
+    loop->has_alarm = timer_set_alarm(thread, delay);
+    if (!loop->has_alarm && !is_awaited)
+        server_jobs_post(SERVER_JOB_WATCH_LOOPS);
+}
+
+static COLD void cancel_look(struct thread *thread) {
+    thread->loop.cancellations--;
+    thread->loop.look_due = 0;
+    timer_set_alarm(thread, 0);
+}
+
 // The CPU clock takes a system call, so it is read at most once a tick. The watchdog can't read it
 // in time: whatever starves the thread, such as a CPU quota, starves the watchdog too.
 static void begin_turn(struct thread *thread, int64_t now) {
-    if (thread->loop.cpu_tick != now && self_is_active()) {
-        thread->loop.cpu_tick = now;
-        thread->loop.cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
+    struct thread_loop *loop = &thread->loop;
+    if (unlikely(loop->cpu_tick != now) && self_is_active()) {
+        loop->cpu_tick = now;
+        loop->cpu_time = clock_cpu(CLOCK_THREAD_CPUTIME_ID);
     }
-    thread->loop.turn_began = now;
-    if (unlikely(!loops_are_watched) && self_is_active() &&
-        !atomic_exchange(&loops_are_watched, true))
-        server_jobs_post(SERVER_JOB_WATCH_LOOPS);
+    if (unlikely(loop->look_due - now < settings.stall / 5 * 2) && self_is_active())
+        put_off_look(thread, now);
+    atomic_store_explicit(&loop->turn_began, now, memory_order_release);
 }
 
 void loops_end_turn(void) {
@@ -153,10 +172,12 @@ static void forget(struct thread *thread) {
 }
 
 static COLD void end_trial(struct thread_loop *loop, const struct loops_call *call) {
-    if (is_same(&home.call, call) && call->caller == home.call.caller && !call->is_instant)
+    if (is_same(&home.call, call) && call->caller == home.call.caller && !call->is_instant) {
         loop->is_on_trial = false;
-    else
+        loops_have_been_seen = true;
+    } else {
         *loop = (struct thread_loop){0};
+    }
 }
 
 struct loops_site *loops_before_poll(const struct loops_call *call) {
@@ -172,6 +193,8 @@ struct loops_site *loops_before_poll(const struct loops_call *call) {
     struct loops_site *site = &home;
     if (likely(is_same(&home.call, call))) {
         end_turn(thread, now);
+        if (unlikely(loop->cancellations) && loop->has_alarm && !call->is_instant)
+            cancel_look(thread);
         atomic_store_explicit(&loop->may_have_moved, false, memory_order_relaxed);
         if (rival.calls && !outranks_home(&rival))
             rival = (struct loops_site){0};
@@ -213,6 +236,8 @@ static COLD void consider_move(struct thread *thread, struct loops_site *site, i
     publish_file(loop, &home.call);
     loop->found = now;
     loops_found++;
+    if (!loop->is_on_trial)
+        loops_have_been_seen = true;
     begin_turn(thread, now);
 }
 
@@ -224,6 +249,8 @@ void loops_after_poll(struct loops_site *site, int file, bool timed_out) {
     site->call.file = file;
     if (likely(site == &home && thread->loop.found)) {
         publish_file(&thread->loop, &site->call);
+        if (unlikely(now - site->last_call >= settings.stall / 3))
+            thread->loop.cancellations = CANCELLATIONS;
         return begin_turn(thread, now);
     }
     site->events += !timed_out;

@@ -4,6 +4,9 @@
 // A thread has at most one home: the poll in which it has been found to live. Any other poll is
 // part of a turn, until it proves to be the thread's new home.
 //
+// A loop keeps putting off an alarm, so the watchdog is woken only by a turn that lasts about half
+// of PPROF_STALL, and again when one that has lasted all of it ends.
+//
 // A thread whose first call of a poll was a long wait is on trial: the turn that follows is
 // watched, but counts only if the thread's next poll is a wait at the same place.
 #pragma once
@@ -63,9 +66,8 @@ SERVER_ONLY static inline bool loops_is_home(const struct thread *thread) {
 // Rises each time that a thread gets a home.
 extern _Atomic uint32_t loops_found;
 
-// While this is false, a turn that begins sets it and posts SERVER_JOB_WATCH_LOOPS. The end of a
-// turn as long as PPROF_STALL posts that in any case.
-extern _Atomic bool loops_are_watched;
+// True once any thread has had a loop.
+extern _Atomic bool loops_have_been_seen;
 
 // A forked child does not go on with the turn in which it was made.
 HOOK_SAFE void loops_after_fork(void);

@@ -25,10 +25,6 @@ enum { LOOKS_IN_A_STALL = 5, LOOKS_AS_IT_GROWS = 16 };
 // A look that is this late means that the whole process has been stopped.
 #define LATE (50 * MILLISECOND)
 
-// Waking the watchdog costs the host a system call. So after a rest of only a few rounds, it stays
-// awake for many.
-enum { FEW_ROUNDS = 4, MANY_ROUNDS = 40 };
-
 struct watch {
     struct thread *thread;
     int64_t found;     // as the thread's loop has it
@@ -169,15 +165,17 @@ static int64_t visit(struct watch *watch) {
     struct thread *thread = watch->thread;
     struct turn *turn = &watch->turn;
     int64_t began = thread->loop.turn_began, now = clock_now();
-    tally.has_loop |= loops_has_loop(thread);
     if (thread->loop.long_turn.began != watch->judged)
         judge(watch);
     if (turn->stall.began && (turn->stall.began != began || began == watch->judged))
         stop_looking(watch);
+    if (!turn->stall.began) {
+        watch->due = thread->loop.look_due;
+        if (now < watch->due)
+            return thread->loop.has_alarm ? NEVER : watch->due;
+    }
     if (!began || began == watch->dismissed || began == watch->judged)
         return NEVER;
-    if (!turn->stall.began)
-        watch->due = began + settings.stall / 2;
     if (now >= watch->due)
         look(watch, began, now);
     return began == watch->dismissed ? NEVER : watch->due;
@@ -203,23 +201,10 @@ static int64_t visit_all(void) {
     return due;
 }
 
-// While it is awake, it comes round often enough to see each turn by the time that a look is due.
 static void run(void *unused) {
     (void)unused;
-    int64_t round = settings.stall / 2, awake_until = 0, rested = 0;
-    for (bool is_resting = true;;) {
-        int64_t now = clock_now();
-        if (is_resting && loops_are_watched) {
-            awake_until = now + (now - rested < FEW_ROUNDS * round ? MANY_ROUNDS : 1) * round;
-            is_resting = false;
-        } else if (!is_resting && now >= awake_until) {
-            loops_are_watched = false;
-            rested = now;
-            is_resting = true;
-        }
-        int64_t due = visit_all();
-        task_pause(is_resting ? due : smaller(due, now + round));
-    }
+    for (;;)
+        task_pause(visit_all());
 }
 
 void watchdog_job(void) {

@@ -1,11 +1,9 @@
-// Watches the turns of event loops from the server thread, and looks at a thread once its turn has
-// lasted half of PPROF_STALL. Until then it makes no system call for it, and while all loops sleep,
-// so does the watchdog.
+// Looks at an event loop's thread from the server thread, once its turn has lasted about half of
+// PPROF_STALL. It sleeps while all turns are short, unless a loop can have no alarm.
 #pragma once
 
 #include "shim/base/context.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,7 +12,6 @@ SERVER_ONLY void watchdog_job(void);
 
 // Since the process began.
 struct watchdog_tally {
-    bool has_loop;
     size_t excused; // long turns that were no stalls
     int64_t excused_time;
 };

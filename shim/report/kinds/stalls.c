@@ -30,7 +30,7 @@ void stalls_report_annotate(struct profile *profile) {
     else if (loops_is_postgres())
         profile_add_comment(profile, "PostgreSQL has no event loop to stall: each client has its "
                                      "own process. See wall for slow queries.");
-    else if (!tally.has_loop)
+    else if (!loops_have_been_seen)
         profile_add_comment(
             profile,
             "No event loop has been found in process %d: none of its threads has lived in libc's "

@@ -212,10 +212,25 @@ def test_the_setting_says_how_long_a_stall_is(setting):
     assert is_said_to_be_off == (setting != "2s")
 
 
-def test_the_watchdog_sleeps_while_the_loop_does():
+@pytest.mark.parametrize("scene, hz", [("asleep", {}), ("ticking", {}),
+                                       ("asleep", {"PPROF_HISTORY_HZ": 0})])
+def test_the_watchdog_sleeps_while_no_turn_is_long(scene, hz):
+    with Known("stalls.c", env=hz) as host:
+        host.play(scene)
+        wait_until(lambda: wakes_in_a_second(host, "pprofshim") <= 6, "a quiet second", 20)
+
+
+@pytest.mark.parametrize("scene", ["sleeping", "saturated"])
+def test_a_stall_is_seen_where_there_can_be_no_timer(scene):
+    with Known("stalls.c", prefix=["prlimit", "--sigpending=100"]) as host:
+        assert_one_stall(host, "handle_by_sleeping", host.play(scene)["length"])
+
+
+def test_a_stall_is_seen_after_the_server_thread_has_been_replaced():
     with Known("stalls.c") as host:
-        host.play("asleep")
-        wait_until(lambda: wakes_in_a_second(host, "pprofshim") <= 6, "the watchdog to rest", 10)
+        threads = set(os.listdir(f"/proc/{host.pid}/task"))
+        assert_one_stall(host, "handle_by_sleeping", host.play("setting_user")["length"])
+        assert threads & set(os.listdir(f"/proc/{host.pid}/task")) == {str(host.pid)}
 
 
 @pytest.mark.parametrize("command, function", [

@@ -11,6 +11,7 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { STALL_MS = 400 };
@@ -417,6 +418,29 @@ static void *fall_asleep(void *unused) {
     return unused;
 }
 
+// By turns it sleeps for long and for short, as a server with a timer and a few clients does.
+static void *tick(void *unused) {
+    struct loop loop = open_loop();
+    serve(loop, 25);
+    for (is_told = true; is_told;)
+        for (int milliseconds = 100; milliseconds > 0; milliseconds /= 20)
+            wait_for_events(loop, milliseconds);
+    return unused;
+}
+
+// The shim's thread ends for this call, and another takes its place.
+static void *set_user_and_stall(void *unused) {
+    struct loop loop = open_loop();
+    serve(loop, 40);
+    syscall(SYS_setuid, getuid());
+    serve(loop, 10);
+    int64_t began = known_now();
+    handle_by_sleeping();
+    known_report("length", known_now() - began);
+    serve(loop, 10);
+    return unused;
+}
+
 static void start(void *(*run)(void *), void *argument) {
     background = known_start(run, argument);
     while (!is_told)
@@ -442,6 +466,7 @@ static void finish(void) {
     X(two_pipes, work_between_two_pipes, NULL)                                                     \
     X(two_steps, run_with_handler, handle_in_two_steps)                                            \
     X(forking, run_with_handler, handle_by_forking)                                                \
+    X(setting_user, set_user_and_stall, NULL)                                                      \
     X(saturated, never_wait, NULL)                                                                 \
     X(moving, move_to_another_loop, NULL)                                                          \
     X(start_up, start_slowly, NULL)                                                                \
@@ -453,6 +478,7 @@ static void finish(void) {
 
 #define BACKGROUND_SCENES(X)                                                                       \
     X(unwatched, compute_and_stay, NULL)                                                           \
+    X(ticking, tick, NULL)                                                                         \
     X(steady, work_steadily, NULL)                                                                 \
     X(hanging, run_with_handler, handle_until_told)                                                \
     X(asleep, fall_asleep, NULL)
