@@ -127,9 +127,10 @@ struct all_coroutines *all_coroutines_take(struct arena *arena, int64_t deadline
     if (all->total > ALL_COROUTINES_MAX_LISTED ||
         census->frame_count > ALL_COROUTINES_MAX_LISTED_FRAMES)
         all->each.count = 0;
-    for (struct all_coroutines_entry *entry = all->each.entries;
-         entry < all->each.entries + all->each.count; entry++)
+    for (size_t i = 0; i < all->each.count; i++) {
+        struct all_coroutines_entry *entry = &all->each.entries[i];
         entry->alike =
             all->groups.entries[*table_find(&census->numbers, group_key(entry)) - 1].alike;
+    }
     return all;
 }
