@@ -172,6 +172,11 @@ static void start_server_thread(void) {
 }
 
 static void start(void) {
+    if (!loader_executable_has_libraries()) {
+        log_info("not profiling: the program does not use libc, so a sample could crash it");
+        self.mode = SELF_EXCLUDED;
+        return;
+    }
     struct sandbox_allowance allows = sandbox_start();
     if (!allows.anything) {
         self.mode = SELF_PASSIVE;

@@ -35,6 +35,14 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *unused) {
     return 0;
 }
 
+bool loader_executable_has_libraries(void) {
+    const struct link_map *executable = dlopen(NULL, RTLD_LAZY);
+    for (const ElfW(Dyn) *entry = executable->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED)
+            return true;
+    return false;
+}
+
 void loader_start(void) {
     dl_iterate_phdr(note_object, NULL);
     // A handle is the loader's own entry, in glibc and in musl.

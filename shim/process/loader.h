@@ -16,6 +16,10 @@ struct loader_object {
     const void *entry; // in the loader's list
 };
 
+// False if the executable asks the loader for no library, as a Go program without cgo does. It then
+// has no libc, and may put the thread pointer to its own use.
+HOOK_SAFE bool loader_executable_has_libraries(void);
+
 HOOK_SAFE void loader_start(void);
 
 // False if no object holds `address`. If true, that is the only one that can.

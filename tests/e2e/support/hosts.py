@@ -42,7 +42,8 @@ def _commands(source, output, flags, compiler):
         return [[*tool("RUSTC", "rustc"), "--edition=2021", "-O", "-g", source, *flags,
                  "-o", output]]
     if source.suffix == ".go":
-        return [["env", "CGO_ENABLED=1", "CC=" + shlex.join(tool("CC", "cc")),
+        uses_c = 'import "C"' in source.read_text()
+        return [["env", f"CGO_ENABLED={uses_c:d}", "CC=" + shlex.join(tool("CC", "cc")),
                  "go", "build", *flags, "-o", output, source]]
     if source.suffix == ".java":
         classes = output.parent / "classes"
