@@ -23,9 +23,9 @@ struct local {
     // Our own code is calling libc, so hooks only forward. A host's signal handler must never find
     // it set: set it only with signals blocked, or before main.
     bool in_shim;
-    bool runs_tasks;        // this is the server thread
-    bool uses_early_memory; // see base/real.h
-    bool signal_differs;    // see process/signals/signal_mask.c
+    bool runs_tasks;           // this is the server thread
+    bool uses_early_memory;    // see base/real.h
+    uint8_t signal_difference; // see process/signals/signal_mask.c
     bool signal_held;
     bool hides_faults; // see process/signals/fault_mask.h
 

@@ -14,9 +14,12 @@
 // Whether the host believes the sampling signal blocked can't be kept in a variable: siglongjmp and
 // the return from a handler both change the mask where no hook sees it. But programs nearly always
 // treat alike all the signals that they don't use. So we read it from the real bit of a
-// neighbouring signal, and local.signal_differs only says that the host has set the two
+// neighbouring signal, and local.signal_difference only says how the host has set the two
 // differently.
 static uint64_t neighbour_bit;
+enum difference { SAME, BLOCKED_ALONE, OPEN_ALONE };
+
+static _Atomic bool host_has_timer;
 
 // Once the host has been sent the signal, it is added to each signalfd that asked for it.
 static _Atomic bool host_is_sent_it;
@@ -30,13 +33,18 @@ static THREAD_LOCAL volatile bool took_interruption;
 
 bool signal_ticks_interrupt;
 
-static bool differs(uint64_t mask) {
-    return !(mask & signal_sampling_bit) != !(mask & neighbour_bit);
+static enum difference difference_in(uint64_t mask) {
+    bool is_blocked = mask & signal_sampling_bit;
+    return is_blocked == !!(mask & neighbour_bit) ? SAME : is_blocked ? BLOCKED_ALONE : OPEN_ALONE;
+}
+
+static bool seems_blocked(uint64_t real, enum difference difference) {
+    return real & neighbour_bit ? difference != OPEN_ALONE : difference == BLOCKED_ALONE;
 }
 
 // The mask as the host believes it to be.
 static uint64_t shown(uint64_t real) {
-    bool blocked = !!(real & neighbour_bit) != local.signal_differs;
+    bool blocked = seems_blocked(real, local.signal_difference);
     return blocked ? real | signal_sampling_bit : real & ~signal_sampling_bit;
 }
 
@@ -69,25 +77,61 @@ static bool is_pending(void) {
     return pending & signal_sampling_bit;
 }
 
-static void stop_holding(void) {
+static void forget_holding(void) {
     local.signal_held = false;
     if (local.thread)
         local.thread->holds_host_signal = false;
+}
+
+static void stop_holding(void) {
+    forget_holding();
     signal_mask_unblock_ticks();
 }
 
-// Updates local.signal_differs. A host rarely sets the two signals differently, so only then does
-// this make a system call. It runs before the change, since unblocking delivers a pending signal at
-// once.
+static bool blocks_are_real(void) {
+    return unlikely(host_has_timer) && signal_action_has_handler(signal_sampling);
+}
+
+// Once blocks are real, the kernel's mask is the only record of this thread's.
+static void leave_block_to_kernel(void) {
+    bool is_alone = local.signal_difference == BLOCKED_ALONE;
+    if (!(is_alone || local.signal_held) || !self_is_ours())
+        return;
+    if (is_alone) {
+        signal_mask_block_ticks();
+        local.signal_difference = SAME;
+    }
+    forget_holding();
+}
+
+void signal_mask_note_host_timer(void) {
+    host_has_timer = true;
+    if (!blocks_are_real())
+        return;
+    if (shown(change_real_mask(SIG_BLOCK, 0)) & signal_sampling_bit)
+        signal_mask_block_ticks();
+    leave_block_to_kernel();
+}
+
+bool signal_host_has_timer(void) {
+    return host_has_timer;
+}
+
+// Updates local.signal_difference. A host rarely sets the two signals differently, so only then
+// does this make a system call. It runs before the change, since unblocking delivers a pending
+// signal at once.
 static void note_difference(signal_mask_changer *change, int how, uint64_t given) {
     bool touches = how == SIG_SETMASK || (given & (signal_sampling_bit | neighbour_bit));
-    if (!touches || (!differs(given) && !local.signal_differs))
+    if (!touches || (difference_in(given) == SAME && local.signal_difference == SAME))
         return;
     sigset_t real = {0};
     change(SIG_BLOCK, NULL, &real);
-    bool now_differs = differs(mask_after(how, shown(bits_of(&real)), given));
-    if (now_differs != local.signal_differs && self_may_change_state())
-        local.signal_differs = now_differs;
+    enum difference now = difference_in(mask_after(how, shown(bits_of(&real)), given));
+    if (now == BLOCKED_ALONE && how != SIG_UNBLOCK && (given & signal_sampling_bit) &&
+        blocks_are_real())
+        now = SAME;
+    if (now != local.signal_difference && self_may_change_state())
+        local.signal_difference = (uint8_t)now;
 }
 
 int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set, sigset_t *old) {
@@ -102,13 +146,14 @@ int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set
         return change(how, set, old);
     if (!signal_sampling)
         return fault_mask_change(change, how, set, old);
-    bool differed = local.signal_differs;
+    enum difference before = local.signal_difference;
     sigset_t given; // no signal is in the part that stays unset, which is slow to clear
     if (set) {
         uint64_t bits = bits_of(set);
         note_difference(change, how, bits);
         bool keeps_holding = local.signal_held && how == SIG_SETMASK;
-        bool is_as_given = how == SIG_UNBLOCK || keeps_holding || !self_may_record();
+        bool is_as_given =
+            how == SIG_UNBLOCK || keeps_holding || blocks_are_real() || !self_may_record();
         if (!is_as_given)
             bits &= ~signal_sampling_bit;
         // On a nearly full signal stack, ticks stay blocked until the handler returns or jumps out.
@@ -121,9 +166,11 @@ int signal_mask_change(signal_mask_changer *change, int how, const sigset_t *set
     if (result == 0 && old) {
         // If it is really blocked and not held, a handler's mask did that, so it shows as blocked.
         uint64_t real = local.signal_held ? bits_of(old) & ~signal_sampling_bit : bits_of(old);
-        set_bits(old, !!(real & neighbour_bit) != differed ? real | signal_sampling_bit : real);
+        set_bits(old, seems_blocked(real, before) ? real | signal_sampling_bit : real);
     }
-    if (unlikely(local.signal_held) && self_is_ours() && !is_pending())
+    if (blocks_are_real())
+        leave_block_to_kernel();
+    else if (unlikely(local.signal_held) && self_is_ours() && !is_pending())
         stop_holding();
     return result;
 }
@@ -133,10 +180,12 @@ void signal_mask_adopt(void) {
         return;
     uint64_t real = change_real_mask(SIG_BLOCK, 0);
     fault_mask_adopt(real);
+    if (blocks_are_real())
+        return leave_block_to_kernel();
     if (!(real & signal_sampling_bit))
         return;
     if (!local.signal_held && self_may_change_state())
-        local.signal_differs = differs(real);
+        local.signal_difference = (uint8_t)difference_in(real);
     if (!local.signal_held || !is_pending())
         stop_holding();
 }

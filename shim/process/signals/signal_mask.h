@@ -30,6 +30,12 @@ SIGNAL_SAFE void signal_mask_adopt(void);
 // True if the host has a handler for the sampling signal, or has been sent one of its own.
 SIGNAL_SAFE bool signal_host_uses_it(void);
 
+// Says that the host has a timer which sends the sampling signal. If it also has a handler, its
+// blocks are real from now on. Such a host switches between green threads where no hook sees the
+// mask change, and only the kernel knows which thread a timer's signal is for.
+SIGNAL_SAFE void signal_mask_note_host_timer(void);
+SIGNAL_SAFE bool signal_host_has_timer(void);
+
 // Around a call that waits under `mask`, as ppoll does. The host takes EINTR to mean that one of
 // its handlers has run, and these keep that true when a tick is pending too. `mask` may be a bad
 // pointer.

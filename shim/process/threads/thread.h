@@ -65,7 +65,8 @@ struct thread {
     // Set before the thread starts.
     void *(*routine)(void *);
     void *argument;
-    bool signal_differs, hides_faults; // the creator's: see base/local.h
+    uint8_t signal_difference; // these two are the creator's: see base/local.h
+    bool hides_faults;
     pid_t creator;
     stack_id creator_stack; // which the record holds
     size_t stack_size;

@@ -74,7 +74,7 @@ bool sampler_may_change_timer(const struct thread *thread) {
 }
 
 bool sampler_set_timer(struct thread *thread, int64_t now) {
-    int64_t wanted = unasked_has_found_ring() && unasked_ticks_only() ? 0 : sampler_period;
+    int64_t wanted = unasked_must_stop() ? 0 : sampler_period;
     if (!sampler_may_change_timer(thread))
         return true;
     if (thread->waits_in_ring && wanted > LONGEST_UNTENDED_PERIOD)

@@ -192,7 +192,7 @@ void sampling_end_faults(struct sampler_recording *recording) {
 }
 
 bool sampling_ask(struct thread *thread) {
-    if (unasked_has_found_ring() && unasked_ticks_only())
+    if (unasked_must_stop())
         return false;
     if (sampler_period == 0 && !thread->timer) {
         signal_action_reclaim();

@@ -31,6 +31,8 @@ const char *unasked_obstacle(void) {
         return "on this kernel a sample could cut a system call short";
     if (has_found_ring)
         return "the program uses io_uring, where a sample could cut a wait short";
+    if (signal_host_has_timer())
+        return "the program has a timer of its own that sends PPROF_SIGNAL";
     if (timer_limit() < SMALLEST_AMPLE_LIMIT)
         return "each thread's timer would count against a small limit (ulimit -i)";
     return NULL;
@@ -49,9 +51,9 @@ const char *unasked_history_caveat(void) {
     if (!obstacle)
         return NULL;
     snprintf(sentence, sizeof sentence, "Past CPU samples are not kept, since %s. %s", obstacle,
-             preflight_forbidden_call(CALL_FOR_TIMERS)
-                 ? "PPROF_HISTORY_HZ needs them."
-                 : "Set PPROF_HISTORY_HZ=19 to keep them anyway.");
+             preflight_forbidden_call(CALL_FOR_TIMERS) ? "PPROF_HISTORY_HZ needs them."
+             : signal_host_has_timer()                 ? "Set PPROF_SIGNAL=SIGRTMAX-5 to keep them."
+                                       : "Set PPROF_HISTORY_HZ=19 to keep them anyway.");
     return sentence;
 }
 
@@ -95,6 +97,14 @@ void unasked_look_for_ring(void) {
         has_found_ring = true;
 }
 
-bool unasked_has_found_ring(void) {
-    return has_found_ring;
+void unasked_note_host_timer(int number) {
+    if (number != signal_sampling || signal_host_has_timer() || !self_is_ours())
+        return;
+    if (unasked_ticks_only())
+        timer_remove_all();
+    signal_mask_note_host_timer();
+}
+
+bool unasked_must_stop(void) {
+    return (has_found_ring || signal_host_has_timer()) && unasked_ticks_only();
 }

@@ -34,5 +34,10 @@ SIGNAL_SAFE void unasked_note_ring_requests(void);
 SIGNAL_SAFE void unasked_note_hooked_ring(void);
 SERVER_ONLY void unasked_look_for_ring(void);
 
-// True once a ring has been found. The server ends the history's recording within a second.
-SIGNAL_SAFE bool unasked_has_found_ring(void);
+// Says that the host has a timer which sends signal `number`. If that is ours, a tick could be
+// pending where the host blocks it, and be taken for one of its own.
+SIGNAL_SAFE void unasked_note_host_timer(int number);
+
+// True from when a ring or such a timer is found until the server ends the history's recording,
+// which it does within a second.
+SIGNAL_SAFE bool unasked_must_stop(void);

@@ -67,7 +67,7 @@ static void begin(struct thread *thread) {
     threads_begin(thread);
     stop_if_ending();
     pthread_setspecific(exit_key, (void *)1);
-    local.signal_differs = thread->signal_differs;
+    local.signal_difference = thread->signal_difference;
     local.hides_faults = thread->hides_faults;
     signal_mask_adopt();
     sampler_thread_started(thread);
@@ -81,7 +81,7 @@ static struct thread *take_record(void) {
     struct thread *thread = has_exit_key ? threads_take() : NULL;
     if (thread) {
         threads_expect(1);
-        thread->signal_differs = local.signal_differs;
+        thread->signal_difference = local.signal_difference;
         thread->hides_faults = local.hides_faults;
     }
     return thread;

@@ -129,6 +129,24 @@ def test_no_wait_is_cut_short_beside_io_uring(launch, library, late):
     assert host.finish() == 0 and host.lines[-1] == "done"
 
 
+@pytest.mark.parametrize("timer", ["itimer", "timer"])
+def test_a_host_with_a_timer_on_our_signal_gets_no_ticks(launch, timer):
+    host = launch(build_host("hazards/signals/preemption.c"), timer)
+    host.expect("ready")
+    await_samples(host)
+    host.send()
+    assert_off_since(host, "a timer of its own")
+    assert host.finish() == 0 and host.lines[-1] == "done"
+
+
+def test_a_dynamic_program_without_libc_is_left_alone():
+    program = build_host("runtimes/pure.go", "-buildmode=pie")
+    result = subprocess.run(["env", f"LD_PRELOAD={LIBRARY}", "PPROF_ADDR=127.0.0.1:0",
+                             "PPROF_LOG=info", program], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stdout) == (0, "done\n"), result.stderr
+    assert "does not use libc" in result.stderr
+
+
 def test_node_s_own_use_of_io_uring_leaves_the_history_on(launch):
     script = """require('net').createServer().listen(0, '127.0.0.1');
                 setInterval(() => { for (const end = Date.now() + 20; Date.now() < end;); }, 1)"""

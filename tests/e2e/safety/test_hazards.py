@@ -239,6 +239,7 @@ CHANGES = [
     row("process/errno.c", env=EVERY_ALLOCATION),
     *rows("signals/owns_signals.c", "sigprof sigvtalrm reset raw_reset handlers default_action"),
     row("signals/own_profiler.c"),
+    *rows("signals/preemption.c", "itimer timer"),
     row("signals/owns_signals.c", "inherited"),
     row("signals/owns_signals.c", "inherited", name="inherited_with_files",
         env=ALWAYS_SAMPLING | {"PPROF_SIGQUIT": 1}),
