@@ -109,15 +109,27 @@ HOOK(int, sigsuspend, (const sigset_t *mask)) {
     return result;
 }
 
+// Other threads keep the sampling signal unblocked. One of them may take the host's own from under
+// a wait that it has woken, and then queues it again. An EINTR is put down to that only if every
+// signal is blocked or waited for, so that no handler of the host's can have run.
+static bool was_woken_in_vain(const sigset_t *set) {
+    if (errno != EINTR || !self_is_active() || !(bits_of(set) & signal_sampling_bit))
+        return false;
+    uint64_t shut_out = change_real_mask(SIG_BLOCK, 0) | bits_of(set);
+    return (shut_out | SIGNAL_FAULTS | SIGNAL_UNCATCHABLE) == UINT64_MAX;
+}
+
 HOOK(int, sigtimedwait,
      (const sigset_t *set, siginfo_t *information, const struct timespec *limit)) {
     struct wait wait;
     siginfo_t taken;
-    int number;
+    int number, host_errno = errno;
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigtimedwait));
-    do
+    do {
+        errno = host_errno;
         number = REAL_AT_HAND(sigtimedwait)(set, &taken, limit);
-    while (number > 0 && number == signal_sampling && perf_discards(&taken));
+    } while (number < 0 ? was_woken_in_vain(set)
+                        : number == signal_sampling && perf_discards(&taken));
     wait_end(&wait, true);
     if (number > 0 && information)
         *information = taken;

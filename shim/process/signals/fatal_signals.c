@@ -86,9 +86,7 @@ struct fatal_fault fatal_signals_last_fault(void) {
 static uint64_t signals_to_watch(void) {
     uint64_t harmless = bit_of(SIGTSTP) | bit_of(SIGTTIN) | bit_of(SIGTTOU) | bit_of(SIGCONT) |
                         bit_of(SIGCHLD) | bit_of(SIGURG) | bit_of(SIGWINCH);
-    uint64_t uncatchable =
-        bit_of(SIGKILL) | bit_of(SIGSTOP) | (bit_of(LIBC_FIRST_RT) - bit_of(LIBC_PRIVATE_SIGNAL));
-    uint64_t wanted = before_death       ? ~(harmless | uncatchable)
+    uint64_t wanted = before_death       ? ~(harmless | SIGNAL_UNCATCHABLE)
                       : expects_overflow ? bit_of(SIGIO)
                                          : 0;
     return SIGNAL_BAD_ADDRESS |

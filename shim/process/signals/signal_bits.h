@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/base/arch.h"
+#include "shim/base/libc.h"
 
 #include <signal.h>
 #include <string.h>
@@ -36,6 +37,10 @@ SIGNAL_SAFE static inline uint64_t bit_of(int number) {
 #define SIGNAL_BAD_ADDRESS (bit_of(SIGSEGV) | bit_of(SIGBUS))
 #define SIGNAL_FAULTS                                                                              \
     (SIGNAL_BAD_ADDRESS | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP) | bit_of(SIGSYS))
+
+// The signals that a program can't handle: two of the kernel's, and those that libc keeps.
+#define SIGNAL_UNCATCHABLE                                                                         \
+    (bit_of(SIGKILL) | bit_of(SIGSTOP) | (bit_of(LIBC_FIRST_RT) - bit_of(LIBC_PRIVATE_SIGNAL)))
 
 // True if an instruction raised this signal, and false if it was sent.
 SIGNAL_SAFE static inline bool signal_is_fault(int number, const siginfo_t *information) {

@@ -49,11 +49,38 @@ static void send_and_collect(void) {
     }
 }
 
+static int sent, collected;
+
+// A thread looks for pending signals at each change of its mask, and so races the collector.
+static void change_mask(void) {
+    sigset_t other = {0};
+    sigaddset(&other, SIGUSR1);
+    CHECK(pthread_sigmask(SIG_UNBLOCK, &other, NULL) == 0);
+    hazard_mask_all(SIG_BLOCK);
+}
+
+static void send_one(void) {
+    hazard_work();
+    if (LOAD(sent) == LOAD(collected)) {
+        ADD(sent, 1);
+        CHECK(kill(getpid(), SIGVTALRM) == 0);
+    }
+    change_mask();
+}
+
+static void collect_one(void) {
+    CHECK(collect() == SIGVTALRM);
+    ADD(collected, 1);
+}
+
 int main(int count, char **arguments) {
     sigfillset(&all);
     hazard_mask_all(SIG_BLOCK);
     CHECK((collector = signalfd(-1, &all, 0)) >= 0);
     hazard_begin(count, arguments);
-    hazard_repeat_beside(send_and_collect, hazard_work, hazard_work);
+    if (hazard_is("contested"))
+        hazard_repeat_beside(collect_one, send_one, change_mask);
+    else
+        hazard_repeat_beside(send_and_collect, hazard_work, hazard_work);
     return hazard_end();
 }
