@@ -20,7 +20,7 @@ static void write_index(struct buffer *page, const char *text) {
         .program = text,
         .routes = &(struct index_route){"heap", text, INDEX_SNAPSHOT, true, true, 7},
         .route_count = 1,
-        .stalls = &(struct index_stalls){.arena = &(struct arena){0}},
+        .stalls = &(struct index_stalls){.arena = &(struct arena){.mapped = 0}},
         .processes = processes,
         .process_count = 2,
         .settings =
