@@ -47,7 +47,8 @@ void cursor_move_row(struct cursor *cursor, uint32_t id, uint32_t into) {
         return;
     struct cursor_row *gone = &cursor->rows[index_of(id)];
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
-        cursor->rows[index_of(into)].values[column] += gone->values[column];
+        int64_t *sum = &cursor->rows[index_of(into)].values[column]; // it may wrap around
+        *sum = (int64_t)((uint64_t)*sum + (uint64_t)gone->values[column]);
         gone->values[column] = 0;
     }
 }

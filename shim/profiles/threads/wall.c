@@ -118,10 +118,12 @@ static int64_t pick(struct picker *picker) {
     return stride;
 }
 
+// The amount of a row of the history may wrap around: with 100,000 tasks that takes a day.
 static void charge(const struct recorder *recorder, struct counters_row *row, int64_t time) {
+    uint64_t period = (uint64_t)recorder->period;
+    int64_t uncounted = (int64_t)(((uint64_t)row->values[COUNTERS_AMOUNT] + period / 2) % period);
     counters_add(row, COUNTERS_AMOUNT, time);
-    row->values[COUNTERS_COUNT] =
-        (row->values[COUNTERS_AMOUNT] + recorder->period / 2) / recorder->period;
+    counters_add(row, COUNTERS_COUNT, (uncounted + time) / recorder->period);
 }
 
 static void charge_stack(const struct recorder *recorder, stack_id stack,

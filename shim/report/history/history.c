@@ -173,15 +173,18 @@ static void scan_row(struct intervals_list *list, size_t table, uint32_t id, siz
     const struct cursor_row *known = cursor_get(&cursors[table], id);
     struct change change = {(uint32_t)table, id, {0}};
     int64_t any = 0;
-    for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-        any |= change.values[column] = row->values[column] - known->values[column];
+    int64_t values[SNAPSHOT_VALUES]; // a column may have wrapped around
+    for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
+        values[column] = row->values[column];
+        any |= change.values[column] =
+            (int64_t)((uint64_t)values[column] - (uint64_t)known->values[column]);
+    }
     int64_t level = known->values[LIVE_BYTES] + change.values[LIVE_BYTES];
     add_level(point, table, row, level);
     struct cursor_row *moved = any ? cursor_put(&cursors[table], id) : NULL;
     if (!moved || !intervals_reserve())
         return;
-    for (size_t column = 0; column < SNAPSHOT_VALUES; column++)
-        moved->values[column] += change.values[column];
+    memcpy(moved->values, values, sizeof values);
     if (!has_scanned && !counters_is_own(row))
         return add_level(history.points, table, row, level);
     list->changes[list->count++] = change;
@@ -255,8 +258,8 @@ static void replay_row(uint32_t id, int64_t columns[SNAPSHOT_VALUES], void *argu
     int64_t lack[SNAPSHOT_VALUES], read[SNAPSHOT_VALUES] = {0}, any = 0;
     for (size_t column = 0; column < SNAPSHOT_VALUES; column++) {
         int64_t change = cursor_get(&replay->sum, id)->values[column];
-        int64_t before = known->values[column] - change;
-        any |= lack[column] = replay->is_backward && before < 0 ? -before : 0;
+        int64_t before = replay->is_backward ? known->values[column] - change : 0;
+        any |= lack[column] = before < 0 ? -before : 0;
         columns[column] = replay->is_backward ? before + lack[column] : change;
     }
     if (!any)
