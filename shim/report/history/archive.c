@@ -13,9 +13,6 @@
 
 #include <string.h>
 
-// As the history packs them, that is 3,000 to 5,000 changes.
-#define CHANGES_SIZE (48 * KIB)
-
 enum { MAX_LAST_ROWS = 500 };
 
 // The process is waiting to exit, so debug information gets only this long.
@@ -134,7 +131,7 @@ static void collect_all(void *context) {
 void archive_write(struct arena *arena, struct builder_deferral *deferral, struct buffer *out) {
     timeline_catch_up();
     struct draft draft = {arena, .out = out};
-    history_visit_coarse(arena, CHANGES_SIZE, collect_all, &draft);
+    history_visit_coarse(arena, ARCHIVE_CHANGES_SIZE, collect_all, &draft);
     if (!draft.is_collected)
         return buffer_resize(out, 0);
 

@@ -10,6 +10,9 @@
 
 #define ARCHIVE_LARGEST MIB
 
+// As the history packs them, that is 3,000 to 5,000 changes.
+#define ARCHIVE_CHANGES_SIZE (48 * KIB)
+
 // Appends this process's archive, from a copy of its history that is made small enough.
 SERVER_ONLY void archive_write(struct arena *arena, struct builder_deferral *deferral,
                                struct buffer *out);

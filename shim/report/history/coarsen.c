@@ -117,13 +117,10 @@ static stack_id cut_stack(struct work *work, bool *has_lost) {
     return stacks_intern(leaf, (size_t)(work->frames + work->depth - leaf));
 }
 
-static void never_pace(void) {}
-
 bool coarsen(struct counters *table, uint64_t essential, struct change *changes, size_t count,
              int64_t grain, const struct intervals_reader neighbours[2]) {
     struct arena arena;
     arena_start(&arena);
-    arena.allocator.pace = never_pace;
     struct work work = {table, grain, .paths.allocator = &arena.allocator,
                         .offsets.allocator = &arena.allocator,
                         .frames = ARENA_NEW(&arena, frame, frame_max_depth())};

@@ -6,6 +6,7 @@
 #include "shim/base/local.h"
 #include "shim/process/self.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/report/history/archive.h"
 #include "shim/report/history/intervals.h"
 #include "shim/report/history/shrink.h"
 #include "shim/runtimes/functions.h"
@@ -15,6 +16,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -139,6 +141,21 @@ static bool is_burst_named(int64_t burst) {
     return false;
 }
 
+// Clears each burst that is named.
+static void clear_named(void *context) {
+    for (int64_t *burst = context; *burst; burst++)
+        *burst = is_burst_named(*burst) ? 0 : *burst;
+}
+
+// A process that exits leaves a far smaller history with its leader.
+static bool does_archive_name(int64_t bursts[BURSTS + 1]) {
+    struct arena arena;
+    arena_start(&arena);
+    history_visit_coarse(&arena, ARCHIVE_CHANGES_SIZE, clear_named, bursts);
+    arena_release(&arena);
+    return memcmp(bursts, (int64_t[BURSTS]){0}, sizeof(int64_t[BURSTS])) == 0;
+}
+
 // A burst comes every five minutes at first, and each is asked for half an hour later.
 static bool keeps_every_burst(void) {
     int64_t bursts[BURSTS + 1] = {0};
@@ -157,7 +174,7 @@ static bool keeps_every_burst(void) {
     if (getenv("BURST_SEEDS"))
         fprintf(stderr, "%zu KiB at most, %zu points, %u rows\n", most / KIB, history_get()->count,
                 history_cpu_counters.rows.count);
-    return holds && asked == BURSTS && most < 1400 * KIB &&
+    return holds && asked == BURSTS && most < 1400 * KIB && does_archive_name(bursts) &&
            time_in(HISTORY_CPU, 0, BEGAN, now) == cpu_time &&
            time_in(HISTORY_WALL, 0, BEGAN, now) ==
                HOUR * SECOND * (scene.busy_threads + scene.sleeping_threads);
