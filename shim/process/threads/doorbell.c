@@ -1,7 +1,9 @@
 #include "shim/process/threads/doorbell.h"
 
 #include "shim/base/io/task.h"
+#include "shim/process/signals/signal.h"
 #include "shim/process/threads/server_jobs.h"
+#include "shim/process/threads/thread.h"
 #include "shim/support/extremes.h"
 
 #include <sys/resource.h>
@@ -20,14 +22,16 @@
 static SERVER_STATE struct descriptor doorbell;
 static SERVER_STATE int64_t storm_end, talk_end;
 
-// Takes every ring, and waits until `deadline` for the first.
+// Takes every ring, and waits until `deadline` for the first. An alarm matters only if its loop
+// has not gone to sleep.
 static void take_rings(int64_t deadline) {
     uint64_t bell = bit_of(DOORBELL_SIGNAL);
     struct timespec timeout = clock_timespec(larger(deadline - clock_now(), 0));
     siginfo_t ring = {0};
     while (KERNEL(rt_sigtimedwait, &bell, &ring, &timeout, sizeof bell) > 0) {
         timeout = (struct timespec){0};
-        if (ring.si_code == SI_TIMER)
+        const struct thread *alarmed = signal_owner(&ring);
+        if (alarmed && alarmed->loop.turn_began)
             server_jobs_post(SERVER_JOB_WATCH_LOOPS);
     }
 }

@@ -74,8 +74,9 @@ bool timer_set_alarm(struct thread *thread, int64_t delay) {
     thread->alarm_target = server;
     int alarm = thread->alarm;
     if (!alarm && server && thread->timer)
-        alarm = create(&thread->alarm, CLOCK_MONOTONIC,
-                       (struct notification){.signal = DOORBELL_SIGNAL, .thread = server});
+        alarm =
+            create(&thread->alarm, CLOCK_MONOTONIC,
+                   (struct notification){signal_mark(thread), DOORBELL_SIGNAL, .thread = server});
     struct itimerspec times = {.it_value = clock_timespec(delay)};
     return alarm && KERNEL(timer_settime, alarm - 1, 0, &times, NULL) == 0;
 }

@@ -10,8 +10,9 @@
 // timer for this thread.
 SIGNAL_SAFE bool timer_set(struct thread *thread, int64_t first, int64_t period);
 
-// For the thread itself: has the kernel post SERVER_JOB_WATCH_LOOPS after `delay` of elapsed time,
-// or with 0 never. False if it can't. A thread has this second timer only while it has the first.
+// For the thread itself: SERVER_JOB_WATCH_LOOPS is to run if its loop is in a turn after `delay` of
+// elapsed time, or with 0 never. False if that can't be had. A thread has this second timer only
+// while it has the first.
 SIGNAL_SAFE bool timer_set_alarm(struct thread *thread, int64_t delay);
 
 SIGNAL_SAFE void timer_remove(struct thread *thread);
