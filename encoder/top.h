@@ -7,7 +7,7 @@
 // Zero is pprof's default, but for the column.
 struct top_options {
     size_t column;
-    size_t most_rows; // or 0: those with over 0.5% of the total
+    size_t most_rows; // SIZE_MAX for all; 0 for those with 0.5% of the total or more
     bool by_line;     // a row for each line of a function
     bool by_cum;      // in order of the cumulative figure
     int64_t total;    // that shares are of, such as a base's; or 0 for the profile's own
@@ -31,10 +31,10 @@ struct top {
 // The rows are in the profile's allocator.
 struct top top_build(const struct profile *profile, const struct top_options *options);
 
-// Appends the heading, the rows and the comments.
+// Appends the heading, the comments and the rows. `| head` must not hide a comment.
 void top_write(struct buffer *out, const struct top *top);
 
-// Its parts. The heading has the program, the column, the time and the total.
+// Its parts. The heading is one line, with the program, the column, the total and the time.
 void top_write_heading(struct buffer *out, const struct top *top);
-void top_write_rows(struct buffer *out, const struct top *top);
 void top_write_comments(struct buffer *out, const struct profile *profile);
+void top_write_rows(struct buffer *out, const struct top *top);
