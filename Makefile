@@ -1,4 +1,4 @@
-# make          builds build/libpprofshim.so
+# make          builds build/libpprofshim.so and build/pprofshim-report
 # make deps     installs what building and testing need
 # make demo     profiles a stock program and prints its top functions
 # make test, lint, bench, fuzz, soak, install, uninstall, dist, deb: see docs/development.md
@@ -7,6 +7,7 @@ VERSION := $(shell sed -n 's/^version=//p' scripts/pprofshim 2>/dev/null)
 BUILD ?= build
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 LIBRARY := $(BUILD)/libpprofshim.so
+TOOL := $(BUILD)/pprofshim-report
 
 CFLAGS ?= -O2 -g
 # A newer compiler's warning fails our own checks, and not a user's build.
@@ -27,7 +28,7 @@ LINKING := -shared -Wl,--version-script=shim/exports.map,--gc-sections,-z,now,-z
 	-Wl,--hash-style=gnu,--sort-section=alignment,--as-needed
 
 GENERATED := $(patsubst encoder/%.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard encoder/*.proto))
-C_SOURCES := $(sort $(shell find shim encoder -name '*.c' 2>/dev/null))
+C_SOURCES := $(sort $(shell find shim encoder -name '*.c' -not -path 'shim/tool/*' 2>/dev/null))
 # Code that runs only for a request is linked last, so that an idle process maps fewer pages.
 ON_REQUEST := encoder/% shim/symbols/% shim/server/pages/% shim/server/routes/%
 SOURCES := $(filter-out $(ON_REQUEST),$(C_SOURCES)) shim/base/arch/$(ARCH).S \

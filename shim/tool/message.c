@@ -1,0 +1,58 @@
+#include "shim/tool/message.h"
+
+#include "encoder/escape.h"
+#include "shim/base/memory/arena.h"
+#include "shim/support/utf8.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool shows_progress;
+
+// It has memory of its own, since the error may be that the tool's has run out.
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments,
+                                                      const char *ending) {
+    char text[4096];
+    if (vsnprintf(text, sizeof text, format, arguments) >= (int)sizeof text)
+        utf8_mark_cut(text, sizeof text);
+    struct arena arena;
+    arena_start(&arena);
+    struct buffer line = {.allocator = &arena.allocator};
+    escape_line(&line, text);
+    message_end_progress();
+    fprintf(stderr, "pprofshim-report: %s%s",
+            arena.allocator.failed ? "out of memory" : buffer_text(&line), ending);
+    arena_release(&arena);
+}
+
+void message_note(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, "\n");
+    va_end(arguments);
+}
+
+void message_fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, "\n");
+    va_end(arguments);
+    exit(EXIT_ERROR);
+}
+
+void message_progress(const char *format, ...) {
+    if (!isatty(STDERR_FILENO))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, "");
+    va_end(arguments);
+    shows_progress = true;
+}
+
+void message_end_progress(void) {
+    if (shows_progress)
+        fputs("\r\033[K", stderr);
+    shows_progress = false;
+}

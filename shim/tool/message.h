@@ -1,0 +1,14 @@
+// What the tool says on stderr. Each message is one line, whatever text it quotes.
+#pragma once
+
+enum { EXIT_GATE_FAILED = 1, EXIT_ERROR = 2 };
+
+// Writes "pprofshim-report: " and the message.
+void message_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// The same, and then exits with EXIT_ERROR. This is how every error ends.
+_Noreturn void message_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// On a terminal, shows a line that the next message replaces. Elsewhere it does nothing.
+void message_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void message_end_progress(void);
