@@ -2,6 +2,7 @@
 //
 //   LIBC_FIRST_RT                 the first real-time signal that it leaves to the application
 //   LIBC_FILE_NAME                its name, for dlopen
+//   LIBC_NAME, libc_version       for people; the version may be ""
 //   LIBC_COPIES_MESSAGES          sendmsg and recvmsg give the kernel a copy of their header
 //   libc_next                     the definition of a function that ours hides
 //   libc_own_clock                libc's clock_gettime, whoever else defines one

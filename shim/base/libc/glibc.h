@@ -1,6 +1,8 @@
 #pragma once
 
 #define LIBC_FILE_NAME "libc.so.6"
+#define LIBC_NAME "glibc"
+#define libc_version gnu_get_libc_version
 #include <gnu/libc-version.h>
 
 enum { LIBC_FIRST_RT = 34, LIBC_COPIES_MESSAGES = false };

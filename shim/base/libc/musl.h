@@ -12,6 +12,8 @@ enum { LIBC_MUTEX_KIND_MASK = 15, LIBC_OWNER_MASK = 0x3fffffff, LIBC_VALUE_MASK 
 enum { LIBC_MUTEX_ROBUST = 4, LIBC_MUTEX_SHARED = 128 };
 
 #define LIBC_FILE_NAME "libc.so"
+#define LIBC_NAME "musl"
+#define libc_version() ""
 
 enum { LIBC_FIRST_RT = 35, LIBC_COPIES_MESSAGES = true };
 

@@ -140,13 +140,13 @@ static bool stream_body(void *exchange, const void *bytes, size_t size) {
 }
 
 bool exchange_begin_timed(struct exchange *exchange) {
-    return connection_begin_timed(exchange->connection) ||
+    return exchange_is_part(exchange) || connection_begin_timed(exchange->connection) ||
            exchange_refuse(exchange, 429, "%d timed requests are running, which is the limit",
                            CONNECTION_MAX_TIMED);
 }
 
 bool exchange_begin_turn(struct exchange *exchange, const char *subject) {
-    return connection_begin_turn(exchange->connection, subject) ||
+    return exchange_is_part(exchange) || connection_begin_turn(exchange->connection, subject) ||
            exchange_refuse(exchange, 503, "The request was given up while it waited for others");
 }
 
@@ -182,15 +182,32 @@ static void send_reply(struct exchange *exchange) {
     }
 }
 
-void exchange_run(struct connection *connection, void (*route)(struct exchange *)) {
-    struct exchange exchange = {.connection = connection, .status = OK};
-    arena_start(&exchange.arena);
-    arena_start(&exchange.work);
-    arena_start(&exchange.batch);
-    exchange.body.sink = stream_body;
-    exchange.body.context = &exchange;
-    exchange.body.allocator = exchange.query.allocator = &exchange.arena.allocator;
+static void start(struct exchange *exchange) {
+    exchange->status = OK;
+    arena_start(&exchange->arena);
+    arena_start(&exchange->work);
+    arena_start(&exchange->batch);
+    exchange->body.allocator = exchange->query.allocator = &exchange->arena.allocator;
+}
 
+int exchange_run_part(const struct exchange_part *part, void (*route)(struct exchange *)) {
+    struct exchange exchange = {
+        .request = {.method = "GET", .path = part->path, .query = part->query},
+        .query = *part->shared,
+        .body = {.sink = part->sink, .context = part->context}};
+    start(&exchange);
+    route(&exchange);
+    bool has_failed = is_short_of_memory(&exchange);
+    arena_release(&exchange.work);
+    if (!has_failed)
+        part->sink(part->context, exchange.body.bytes, exchange.body.size);
+    arena_release(&exchange.arena);
+    return has_failed ? 503 : exchange.status;
+}
+
+void exchange_run(struct connection *connection, void (*route)(struct exchange *)) {
+    struct exchange exchange = {connection, .body = {.sink = stream_body, .context = &exchange}};
+    start(&exchange);
     if (read_request(&exchange)) {
         connection_begin_work(connection);
         route(&exchange);

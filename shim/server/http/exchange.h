@@ -9,10 +9,10 @@
 enum content { CONTENT_TEXT, CONTENT_JSON, CONTENT_PAGE, CONTENT_FILE };
 
 struct exchange {
-    struct connection *connection;
-    struct arena arena; // for the request and the reply
-    struct arena work;  // for building the reply: freed before that is sent
-    struct arena batch; // for one part of a streamed reply at a time
+    struct connection *connection; // NULL in a part
+    struct arena arena;            // for the request and the reply
+    struct arena work;             // for building the reply: freed before that is sent
+    struct arena batch;            // for one part of a streamed reply at a time
     struct request request;
     struct query query;
 
@@ -28,6 +28,23 @@ struct exchange {
 
 // Reads a request and checks who asks, lets `route` fill in the reply, and sends that.
 SERVER_ONLY void exchange_run(struct connection *connection, void (*route)(struct exchange *));
+
+// A GET whose answer goes into a larger reply, which has been admitted and has its turn.
+struct exchange_part {
+    const char *path, *query;
+    const struct query *shared; // more parameters
+    // Takes the body, or a refusal's line, as a buffer's sink does.
+    bool (*sink)(void *context, const void *bytes, size_t size);
+    void *context;
+};
+
+// Lets `route` answer it, and gives the status. A lack of memory is a 503 with no line.
+SERVER_ONLY int exchange_run_part(const struct exchange_part *part,
+                                  void (*route)(struct exchange *));
+
+SERVER_ONLY static inline bool exchange_is_part(const struct exchange *exchange) {
+    return !exchange->connection;
+}
 
 SERVER_ONLY bool exchange_is_method(const struct exchange *exchange, const char *method);
 

@@ -40,15 +40,17 @@ static struct question_fields read_status(const struct answer *answer, size_t st
     return fields;
 }
 
-static void write_process(struct buffer *out, const struct answer *answer) {
+static void write_process(struct buffer *out, const struct answer *answer, bool has_title) {
     struct index_process process;
     int64_t parent;
     read_status(answer, 0, &process, &parent);
     buffer_format(out, "{\"pid\": %" PRId64 ", \"ppid\": %" PRId64 ", \"name\": ", process.pid,
                   parent);
     escape_json(out, process.name);
-    buffer_append_text(out, ", \"title\": ");
-    escape_json(out, process.title);
+    if (has_title) {
+        buffer_append_text(out, ", \"title\": ");
+        escape_json(out, process.title);
+    }
     buffer_format(out,
                   ", \"threads\": %" PRId64 ", \"rss_bytes\": %" PRId64
                   ", \"cpu_seconds\": %" PRId64 ".%03" PRId64,
@@ -75,7 +77,8 @@ void overview_processes(struct route_context *context) {
     buffer_append_text(out, "[");
     for (size_t i = 0; i < gathering.count; i++) {
         buffer_append_text(out, i ? ",\n  " : "\n  ");
-        write_process(out, &gathering.answers[i]);
+        // A bundle has no command lines.
+        write_process(out, &gathering.answers[i], !exchange_is_part(context->exchange));
     }
     buffer_append_text(out, "\n]\n");
 }

@@ -22,6 +22,9 @@ static const struct param {
     {"frames", PARAMS_PROFILE, NO_PROFILE},
     {"kept", PARAMS_PROFILE, NO_PROFILE},
     {"sample_index", PARAMS_PROFILE, NO_PROFILE},
+    {"top", PARAMS_PROFILE, NO_PROFILE},
+    {"cum", PARAMS_PROFILE, NO_PROFILE},
+    {"lines", PARAMS_PROFILE, NO_PROFILE},
     {.name = "pid"},
     {.name = "process"},
 };

@@ -10,8 +10,10 @@
 
 enum { MAX_SECONDS = 86400 };
 
-static const char *const format_names[] = {
-    [FORMAT_PPROF] = "pprof", [FORMAT_FOLDED] = "folded", [FORMAT_FLAME] = "flame"};
+static const char *const format_names[] = {[FORMAT_PPROF] = "pprof",
+                                           [FORMAT_FOLDED] = "folded",
+                                           [FORMAT_FLAME] = "flame",
+                                           [FORMAT_TOP] = "top"};
 
 static bool read_format(struct route_context *context, struct profile_params *params) {
     struct exchange *exchange = context->exchange;
@@ -26,7 +28,8 @@ static bool read_format(struct route_context *context, struct profile_params *pa
     for (params->format = 0; params->format < COUNT_OF(format_names); params->format++)
         if (strcasecmp(format, format_names[params->format]) == 0)
             return true;
-    return exchange_refuse(exchange, 400, "format=%.100s is not pprof, folded or flame", format);
+    return exchange_refuse(exchange, 400, "format=%.100s is not pprof, top, folded or flame",
+                           format);
 }
 
 static bool read_timing(struct route_context *context, struct profile_params *params) {
@@ -86,10 +89,38 @@ static bool read_frames(struct route_context *context, struct profile_params *pa
 // A flame graph's page has the idle threads, and hides them until it is asked to show them.
 static bool read_idle(struct route_context *context, struct profile_params *params) {
     const char *idle = query_get(&context->exchange->query, "idle");
-    int64_t is_on = true;
+    int64_t is_on = params->format != FORMAT_TOP;
     if (idle && !value_switch(idle, &is_on))
         return exchange_refuse(context->exchange, 400, "idle=%.100s is not on or off", idle);
     params->drops_idle = !is_on;
+    return true;
+}
+
+// `cum` and `lines` need no value.
+static bool read_top(struct exchange *exchange, struct profile_params *params) {
+    params->top.column = params->column;
+    for (size_t i = 0; i < exchange->query.count; i++) {
+        const char *name = exchange->query.pairs[i].name, *text = exchange->query.pairs[i].value;
+        bool *option = strcasecmp(name, "cum") == 0     ? &params->top.by_cum
+                       : strcasecmp(name, "lines") == 0 ? &params->top.by_line
+                                                        : NULL;
+        if (!option && (strcasecmp(name, "top") != 0 || !*text))
+            continue;
+        int64_t value = true;
+        if (params->format != FORMAT_TOP)
+            return exchange_refuse(exchange, 400, "\"%s\" needs format=top", name);
+        if (option && *text && !value_switch(text, &value))
+            return exchange_refuse(exchange, 400, "%s=%.100s is not on or off", name, text);
+        if (option)
+            *option = value;
+        else if (strcasecmp(text, "all") == 0)
+            params->top.most_rows = SIZE_MAX;
+        else if (value_count(text, &value) && value > 0)
+            params->top.most_rows = (size_t)value;
+        else
+            return exchange_refuse(exchange, 400, "top=%.100s is not a number of rows, or all",
+                                   text);
+    }
     return true;
 }
 
@@ -99,7 +130,7 @@ bool profile_params_read(struct route_context *context, struct profile_params *p
         read_format(context, params) &&
         (context->kind->is_timed ? read_timing : read_gap)(context, params) &&
         read_column(context, params) && read_frames(context, params) &&
-        read_idle(context, params) &&
+        read_idle(context, params) && read_top(context->exchange, params) &&
         (params->kept || history_route_read_time(context, params->duration, &params->at));
     params->wait = params->at || params->kept ? 0 : params->duration;
     return is_read;

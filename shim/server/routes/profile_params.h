@@ -1,9 +1,10 @@
 // What a request for a profile asks for.
 #pragma once
 
+#include "encoder/top.h"
 #include "shim/server/routes/routes.h"
 
-enum profile_format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_FLAME, FORMAT_TEXT };
+enum profile_format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_FLAME, FORMAT_TOP, FORMAT_TEXT };
 
 struct profile_params {
     enum profile_format format;
@@ -13,6 +14,7 @@ struct profile_params {
     size_t column;
     bool has_column, is_delta, drops_idle;
     int64_t keeps_all_frames;
+    struct top_options top;
 };
 
 // Reads the query into zeroed `params`. False if the request has been refused.

@@ -56,7 +56,8 @@ static struct profile *collect_profile(struct route_context *context,
     const struct selection *selection = &context->selection;
     bool is_pprof = params->format == FORMAT_PPROF;
     // Scrapers subtract samples by their labels, so these are the same with or without a group.
-    bool may_be_subtracted = context->kind->is_cumulative && is_pprof;
+    bool is_part = exchange_is_part(context->exchange);
+    bool may_be_subtracted = context->kind->is_cumulative && is_pprof && !is_part;
     struct collect_request request = {
         context->kind,
         *selection,
@@ -66,7 +67,7 @@ static struct profile *collect_profile(struct route_context *context,
         is_pprof || roster_count() > 0 ? FOLD_PPROF_LIMITS : FOLD_LARGE_LIMITS,
         .is_scrape = may_be_subtracted && !params->duration && !params->at && !selection->pid &&
                      !selection->glob,
-        .is_labelled = may_be_subtracted,
+        .is_labelled = may_be_subtracted || is_part,
         // A flame graph's profile is kept, and may be asked for again with all its frames.
         .keeps_all_frames = params->keeps_all_frames || params->format == FORMAT_FLAME,
     };
@@ -104,6 +105,12 @@ static void write_pprof(struct exchange *exchange, const struct profile_params *
     buffer_append(&exchange->body, out.bytes, out.size);
 }
 
+static void write_top(struct buffer *body, const struct profile_params *params,
+                      const struct profile *profile) {
+    struct top top = top_build(profile, &params->top);
+    top_write(body, &top);
+}
+
 static void append_heap_stats(struct route_context *context) {
     if (context->kind != kinds_find("heap") && context->kind != kinds_find("allocs"))
         return;
@@ -128,6 +135,8 @@ static void write_profile(struct route_context *context, const struct profile_pa
         callers_cut(profile);
     if (params->format == FORMAT_PPROF)
         write_pprof(context->exchange, params, profile);
+    else if (params->format == FORMAT_TOP)
+        write_top(body, params, profile);
     else if (params->format == FORMAT_FOLDED)
         folded_write(body, profile, params->column);
     else if (params->format == FORMAT_FLAME)

@@ -5,6 +5,7 @@
 #include "shim/group/lost.h"
 #include "shim/process/self.h"
 #include "shim/server/pages/flame.h"
+#include "shim/server/routes/bundle.h"
 #include "shim/server/routes/config.h"
 #include "shim/server/routes/history.h"
 #include "shim/server/routes/overview.h"
@@ -26,6 +27,8 @@ const struct route routes_table[] = {
     {"trace", relay_trace, PARAMS_SECONDS, .index_kind = INDEX_TRACE,
      .purpose =
          "What each thread did, and when. For a pause or a slow request that averages hide."},
+    {"bundle", bundle_answer, .index_kind = INDEX_TEXT,
+     .purpose = "Downloads all that is known now as one .tar.gz, to attach to a ticket."},
     {"memory", relay_memory, .index_kind = INDEX_TEXT,
      .purpose = "Where the resident memory is. For when it is far above the heap."},
     {"history", history_route_answer, .index_kind = INDEX_TEXT,
