@@ -2,7 +2,6 @@
 
 #include "encoder/amount.h"
 #include "encoder/escape.h"
-#include "encoder/text.h"
 #include "shim/base/config/moment.h"
 #include "shim/support/intern.h"
 #include "shim/support/path.h"
@@ -153,8 +152,15 @@ void top_write_heading(struct buffer *out, const struct top *top) {
     buffer_append_text(out, "\n");
 }
 
+// As in pprof, a comment that starts with # is for programs.
 void top_write_comments(struct buffer *out, const struct profile *profile) {
-    text_write_comments(out, profile);
+    for (size_t i = 0; i < profile->comment_count; i++) {
+        if (*profile->comments[i] == '#')
+            continue;
+        buffer_append_text(out, "# ");
+        escape_line(out, profile->comments[i]);
+        buffer_append_text(out, "\n");
+    }
 }
 
 void top_write_rows(struct buffer *out, const struct top *top) {

@@ -89,7 +89,7 @@ static bool read_frames(struct route_context *context, struct profile_params *pa
 // A flame graph's page has the idle threads, and hides them until it is asked to show them.
 static bool read_idle(struct route_context *context, struct profile_params *params) {
     const char *idle = query_get(&context->exchange->query, "idle");
-    int64_t is_on = params->format != FORMAT_TOP;
+    int64_t is_on = params->format != FORMAT_TOP || !context->kind->has_idle;
     if (idle && !value_switch(idle, &is_on))
         return exchange_refuse(context->exchange, 400, "idle=%.100s is not on or off", idle);
     params->drops_idle = !is_on;
