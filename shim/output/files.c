@@ -3,11 +3,13 @@
 #include "encoder/pprof.h"
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
+#include "shim/group/process_info.h"
 #include "shim/output/dir_limit.h"
 #include "shim/output/disk.h"
 #include "shim/output/threshold.h"
 #include "shim/report/callers.h"
 #include "shim/report/fold.h"
+#include "shim/report/inherited.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -43,12 +45,20 @@ static const char *type_of(const struct report_kind *kind) {
     return kind->file_name ? kind->file_name : kind->name;
 }
 
+static struct profile *name(struct report *report) {
+    struct process_info own = process_info_own();
+    own.pid = own.local_pid; // as in the file's name
+    struct profile_label labels[PROCESS_INFO_MAX_LABELS];
+    report->keeps_all_frames = settings.keeps_all_frames;
+    inherited_mark(report);
+    return fold_report(report,
+                       (struct fold_options){FOLD_LARGE_LIMITS, .labels = labels,
+                                             .label_count = process_info_labels(&own, labels)});
+}
+
 static void save(struct arena *arena, const struct report_kind *kind, struct report *report,
                  int64_t time) {
-    if (report)
-        report->keeps_all_frames = settings.keeps_all_frames;
-    struct profile *profile =
-        report ? fold_report(report, (struct fold_options){.limits = FOLD_LARGE_LIMITS}) : NULL;
+    struct profile *profile = report ? name(report) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
     if (profile && kind->charges_caller && settings.keeps_all_frames)
         callers_admit_whole(profile);

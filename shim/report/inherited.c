@@ -37,3 +37,16 @@ void inherited_keep(struct report *report, const struct inherited_summary *summa
     }
     report->lacks_inherited_rows = snapshot->count != count;
 }
+
+void inherited_mark(struct report *report) {
+    struct snapshot *snapshot = report->snapshot;
+    size_t count = snapshot->count;
+    snapshot->count = 0;
+    for (struct snapshot_row *row = snapshot->rows; count-- > 0; row++) {
+        if (report->kind->is_cumulative && !counters_is_own(snapshot_source(snapshot, row)))
+            row->values[COUNTERS_COUNT] = row->values[COUNTERS_AMOUNT] = 0;
+        if (!snapshot_is_empty(row))
+            snapshot->rows[snapshot->count++] = *row;
+    }
+    report->marks_inherited_rows = true;
+}

@@ -24,3 +24,7 @@ SERVER_ONLY struct inherited_summary inherited_summarize(const struct snapshot *
 // Drops the rows of the ancestors whose bit is clear in `owned`.
 SERVER_ONLY void inherited_keep(struct report *report, const struct inherited_summary *summary,
                                 uint32_t owned);
+
+// For a profile that is added to its ancestors' later, as files are. What they allocated is left
+// out. What this process still holds of it stays, with the label `inherited`.
+SERVER_ONLY void inherited_mark(struct report *report);

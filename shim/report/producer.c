@@ -35,6 +35,9 @@ struct profile_sample *producer_describe(struct producer *producer,
     if (report->kind->label && row->id < COUNTERS_LIMIT)
         sample->label_count = report->kind->label(snapshot_source(report->snapshot, row)->label,
                                                   producer->labels, producer->text);
+    if (report->marks_inherited_rows && row->id < COUNTERS_LIMIT &&
+        !counters_is_own(snapshot_source(report->snapshot, row)))
+        producer_add_label(producer, (struct profile_label){"inherited", .text = "true"});
     return sample;
 }
 

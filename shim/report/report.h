@@ -12,6 +12,7 @@ struct report {
     bool is_delta, is_past;
     bool keeps_all_frames;     // its taker may set this: see report/callers.h
     bool lacks_inherited_rows; // another process is to show them: see report/inherited.h
+    bool marks_inherited_rows; // see inherited_mark
     int64_t outside;           // see kinds_catch_up
     const char *refusal;       // if set, why the history has no answer; there is then no snapshot
 };

@@ -53,6 +53,24 @@ def test_each_process_writes_its_own_time_even_after_a_chdir(tmp_path):
     assert forked["crunch_in_child"] == pytest.approx(0.4e9, 0.05, 2e7)
 
 
+def test_files_say_whose_they_are_and_a_fork_counts_nothing_twice(tmp_path):
+    with Known("batch.c", env={"PPROF_DIR": tmp_path}) as host:
+        child = host.play("job", "fork")["child"]
+        assert host.finish() == 7
+    for path in tmp_path.iterdir():
+        for sample in Profile.read(path).samples:
+            assert sample.labels["pid"] == int(NAME.fullmatch(path.name)[2])
+            assert sample.labels["process"] == "batch"
+    parent, forked = (read(tmp_path, "heap", pid) for pid in (host.pid, child))
+    assert parent.flat("alloc_space")["spike"] == 64 * MIB
+    assert forked.flat("alloc_space")["spike"] == forked.flat("alloc_space")["leak"] == 0
+    assert forked.flat()["leak"] == 16 * MIB
+    for profile, mark in (parent, None), (forked, "true"):
+        assert {sample.labels.get("inherited") for sample in profile.samples
+                if "leak" in sample.functions} == {mark}
+    assert read(tmp_path, "block", child).cumulative()["queue_up"] == 0
+
+
 def test_the_wrapper_s_dir_flag_is_all_that_a_short_program_needs(tmp_path):
     with Known("batch.c", prefix=[ROOT / "scripts/pprofshim", "--dir", "out"], shim=False,
                cwd=tmp_path) as host:
