@@ -51,6 +51,8 @@ static struct profile *name(struct report *report) {
     struct profile_label labels[PROCESS_INFO_MAX_LABELS];
     report->keeps_all_frames = settings.keeps_all_frames;
     inherited_mark(report);
+    // Totals start again at an exec, and pids are reused, so this says which files are one series.
+    profile_add_comment(report->profile, "# run %016" PRIx64, own.identity);
     return fold_report(report,
                        (struct fold_options){FOLD_LARGE_LIMITS, .labels = labels,
                                              .label_count = process_info_labels(&own, labels)});
