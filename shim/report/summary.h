@@ -13,7 +13,7 @@
 //   redis 812     98%    41MB
 //
 //   CPU time: 58.8s        /debug/pprof/profile?format=top                 sections
-//      31.2s  53%  dictFind < lookupKey
+//      31.2s  53%  writeToClient, 92% in write
 //
 //   Note: The program has a malloc of its own.                             notes
 //

@@ -80,6 +80,10 @@ static bool has_word(const char *name, const char *list) {
     return find_word(name, list, false);
 }
 
+bool idle_stacks_only_passes_on(const char *name) {
+    return has_word(name, wrappers);
+}
+
 // What a function's name and file say.
 enum {
     IS_WRAPPER = 1,

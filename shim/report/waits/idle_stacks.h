@@ -8,6 +8,9 @@
 #include "encoder/profile.h"
 #include "shim/profiles/threads/idle.h"
 
+// True if a function's name says that it only passes a wait on, as `WaitLatch` does.
+SERVER_ONLY bool idle_stacks_only_passes_on(const char *name);
+
 // How a sample carries its guess until it is judged. Its text is NULL for IDLE_NO.
 SERVER_ONLY struct profile_label idle_stacks_label(enum idle_guess guess);
 
