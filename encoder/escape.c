@@ -4,11 +4,21 @@
 
 #include <string.h>
 
-enum { DELETE = 0x7f, LAST_CONTROL = 0x9f, LINE_SEPARATOR = 0x2028, PARAGRAPH_SEPARATOR = 0x2029 };
+enum { DELETE = 0x7f };
 
 static bool is_control(uint32_t code) {
-    return code < ' ' || (code >= DELETE && code <= LAST_CONTROL) || code == LINE_SEPARATOR ||
-           code == PARAGRAPH_SEPARATOR;
+    switch (code) {
+    case 0 ... ' ' - 1:
+    case DELETE ... 0x9f:
+    case 0x2028 ... 0x2029: // the line and paragraph separators
+    case 0x61c:             // Unicode's Bidi_Control, which reorder the text around them
+    case 0x200e ... 0x200f:
+    case 0x202a ... 0x202e:
+    case 0x2066 ... 0x2069:
+        return true;
+    default:
+        return false;
+    }
 }
 
 static const char *find(const char *set, uint32_t code) {

@@ -10,7 +10,8 @@ struct merge {
     const struct merge_options *options;
     uint32_t *mappings, *locations; // from the numbers of `from` to those of `into`, or 0 as yet
     uint32_t *stack;
-    size_t stack_capacity;
+    struct profile_label *labels;
+    size_t stack_capacity, label_capacity;
 };
 
 static bool same_columns(const struct profile_shape *left, const struct profile_shape *right) {
@@ -38,17 +39,15 @@ static uint32_t carry_location(struct merge *merge, uint32_t id) {
     return merge->locations[id];
 }
 
-// The added labels are never the ones left out, since they say whose sample it is.
 static void add_labels(const struct merge_options *options, struct profile_sample *sample,
-                       struct profile_label labels[PROFILE_MAX_LABELS]) {
+                       struct profile_label *labels) {
     const struct profile_sample added = {.labels = options->labels,
                                          .label_count = options->label_count};
     size_t count = 0;
     for (size_t i = 0; i < sample->label_count; i++)
-        if (count + added.label_count < PROFILE_MAX_LABELS &&
-            !profile_find_label(&added, sample->labels[i].key))
+        if (!profile_find_label(&added, sample->labels[i].key))
             labels[count++] = sample->labels[i];
-    for (size_t i = 0; i < added.label_count && count < PROFILE_MAX_LABELS; i++)
+    for (size_t i = 0; i < added.label_count; i++)
         labels[count++] = added.labels[i];
     sample->labels = labels;
     sample->label_count = count;
@@ -57,13 +56,14 @@ static void add_labels(const struct merge_options *options, struct profile_sampl
 static void carry_sample(struct merge *merge, struct profile_sample sample) {
     const struct merge_options *options = merge->options;
     if (!allocator_reserve(merge->into->allocator, &merge->stack, &merge->stack_capacity,
-                           sample.depth, sizeof *merge->stack))
+                           sample.depth, sizeof *merge->stack) ||
+        !allocator_reserve(merge->into->allocator, &merge->labels, &merge->label_capacity,
+                           sample.label_count + options->label_count, sizeof *merge->labels))
         return;
     for (size_t i = 0; i < sample.depth; i++)
         merge->stack[i] = carry_location(merge, sample.locations[i]);
     sample.locations = merge->stack;
-    struct profile_label labels[PROFILE_MAX_LABELS];
-    add_labels(options, &sample, labels);
+    add_labels(options, &sample, merge->labels);
     profile_add_sample(merge->into, &sample);
 }
 

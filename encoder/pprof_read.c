@@ -1,252 +1,387 @@
-// Each field of the outer message is unpacked by itself into a small fixed space, so no input can
-// make protobuf-c take much memory, or run long between paces. Fields refer to each other, so the
-// input is read in several passes.
+// Reads the wire format in place: protobuf-c would unpack a message whole, with no bound on its
+// memory and no pause. Fields refer to each other and come in any order, so there are several
+// passes. encoder/profile.proto has the numbers of the fields.
 #include "encoder/pprof.h"
 
+#include "shim/support/table.h"
 #include "shim/support/varint.h"
 
-#include <profile.pb-c.h>
-#include <stdalign.h>
 #include <string.h>
 
 enum {
-    LARGEST_PIECE = 2 * PROFILE_LONGEST_TEXT,
-    PIECE_SPACE = 128 << 10,
-    DEEPEST = 4096, // frames of a sample, and lines of a location
-    // A few bytes can refer to a long string, which is then hashed. This bounds that work.
+    // The most frames or labels of a sample, and lines of a location.
+    MEMBERS_LONGEST_LIST = 4096,
+    FILES_LONGEST_LIST = 1 << 20,
+    // A few bytes can refer to a long string, which is then hashed. These bound that work.
     TEXT_PER_INPUT_BYTE = 256,
+    FILES_SPARE_TEXT = 1 << 30,
+    COMMENT_AS_TEXT = 512,
 };
 
-enum { WIRE_VARINT = 0, WIRE_SIZED = 2, WIRE_TYPE_BITS = 3 };
+enum { VARINT = 0, FIXED_64 = 1, SIZED = 2, FIXED_32 = 5, WIRE_TYPE_BITS = 3 };
 
-// The fields of Profile that are taken in each pass, as bits by their numbers.
-enum {
-    SAMPLES = 1 << 2,
-    MAPPINGS = 1 << 3,
-    LOCATIONS = 1 << 4,
-    FUNCTIONS = 1 << 5,
-    STRINGS = 1 << 6,
-    COMMENTS = 1 << 13,
-    HEAD = 1 << 1 | 1 << 9 | 1 << 10 | 1 << 11 | 1 << 12 | 1 << 14,
-    LAST_FIELD = 14,
+// clang-format off
+enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, DROP_FRAMES, KEEP_FRAMES, TIME,
+       DURATION, PERIOD_TYPE, PERIOD, COMMENT, DEFAULT_TYPE };
+// clang-format on
+enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL };
+enum { LOCATION_LINE = 4, LOCATION_FUNCTION_OFFSET = 1000 };
+
+struct span {
+    const uint8_t *next, *end;
 };
 
-// From the input's numbers, which count from 1, to the profile's.
+struct field {
+    uint64_t number, type;
+    uint64_t value;    // of a varint
+    struct span bytes; // of the varint itself, or what a size covers
+};
+
+// From the ids of the input to numbers of ours. Ids that count from 1 need no hashing.
 struct ids {
-    uint32_t *items;
+    uint32_t *counted;
     size_t count, capacity;
+    struct table others;
 };
 
 struct function {
-    int64_t name, system_name, file, start_line;
+    uint64_t id, name, system_name, file, start_line;
 };
 
 struct reader {
     struct allocator *allocator;
-    const uint8_t *start, *end;
-    bool is_malformed;
-    size_t text_allowance;
+    struct pprof_file *file;
+    struct span input;
+    size_t longest_list, text_allowance, steps;
 
-    struct profile head;
     struct profile *profile;
+    uint64_t head[DEFAULT_TYPE + 1]; // the plain numbers of Profile
+    struct profile_value_type period_type, *types;
+    size_t type_count, type_capacity;
+    size_t first_column; // the index of the profile's first among those
     const char **strings;
     size_t string_count, string_capacity;
     struct function *functions;
     size_t function_count, function_capacity;
-    struct ids mappings, locations;
+    struct ids function_ids, mappings, locations;
 
-    struct profile_line lines[DEEPEST];
-    uint32_t stack[DEEPEST];
-    size_t space_used;
-    alignas(max_align_t) char space[PIECE_SPACE];
+    // Of the item that is being read.
+    struct profile_line *lines;
+    uint32_t *stack;
+    struct profile_label *labels;
+    size_t line_capacity, stack_capacity, label_capacity;
 };
 
-static bool require(struct reader *reader, bool condition) {
-    reader->is_malformed |= !condition;
-    return condition;
+static const char damaged[] = "is damaged, or is not a pprof file";
+static const char cut_short[] = "is cut short, or is not a pprof file";
+static const char dangling[] = "is cut short or damaged: it refers to something that it lacks";
+
+// False from the first problem on.
+static bool require(struct reader *reader, bool condition, const char *problem) {
+    if (!condition && !reader->file->problem)
+        reader->file->problem = problem;
+    return !reader->file->problem && !reader->allocator->failed;
 }
 
-static void *take_space(void *context, size_t size) {
-    struct reader *reader = context;
-    if (size > PIECE_SPACE - reader->space_used)
-        return NULL;
-    void *block = reader->space + reader->space_used;
-    reader->space_used += (size + alignof(max_align_t) - 1) & -alignof(max_align_t);
-    return block;
+// Makes space for one more item in a list of a sample or a location.
+static bool extend(struct reader *reader, void *list, size_t *capacity, size_t count, size_t size) {
+    return require(reader, count < reader->longest_list,
+                   "is too large: a sample has over a million frames or labels") &&
+           (count < *capacity ||
+            allocator_reserve(reader->allocator, list, capacity, count + 1, size));
 }
 
-static void leave_space(void *context, void *block) {
-    (void)context;
-    (void)block;
+// False at the end of the message, and after any problem.
+static bool next_field(struct reader *reader, struct span *message, struct field *field) {
+    if (message->next == message->end)
+        return false;
+    uint64_t tag, size = 0;
+    bool is_whole = varint_read(&message->next, message->end, &tag);
+    field->number = tag >> WIRE_TYPE_BITS;
+    field->type = tag & ((1 << WIRE_TYPE_BITS) - 1);
+    field->bytes.next = message->next;
+    if (field->type == VARINT) {
+        is_whole &= varint_read(&message->next, message->end, &field->value);
+    } else if (field->type == SIZED) {
+        is_whole &= varint_read(&message->next, message->end, &size);
+        field->bytes.next = message->next;
+    } else if (require(reader, field->type == FIXED_64 || field->type == FIXED_32, damaged)) {
+        size = field->type == FIXED_64 ? sizeof(uint64_t) : sizeof(uint32_t);
+    }
+    if (!require(reader, is_whole && size <= (size_t)(message->end - message->next), cut_short))
+        return false;
+    field->bytes.end = message->next += size;
+    allocator_pace_at(reader->allocator, reader->steps++);
+    return require(reader, field->number != 0, damaged);
 }
 
-static const char *string(struct reader *reader, int64_t number) {
-    if (!require(reader, (uint64_t)number < reader->string_count))
-        return "";
-    size_t length = strlen(reader->strings[number]);
-    if (!require(reader, length <= reader->text_allowance))
-        return "";
-    reader->text_allowance -= length;
-    return reader->strings[number];
+static uint64_t number_of(struct reader *reader, const struct field *field) {
+    return require(reader, field->type == VARINT, damaged) ? field->value : 0;
+}
+
+static struct span bytes_of(struct reader *reader, const struct field *field) {
+    return require(reader, field->type == SIZED, damaged) ? field->bytes : (struct span){0};
+}
+
+// Takes one number from a repeated field, packed or not.
+static bool next_number(struct reader *reader, struct field *field, uint64_t *number) {
+    return field->bytes.next < field->bytes.end &&
+           require(reader,
+                   (field->type == VARINT || field->type == SIZED) &&
+                       varint_read(&field->bytes.next, field->bytes.end, number),
+                   damaged);
+}
+
+// Reads a message whose first fields are plain numbers into a struct of those, in order.
+static void read_numbers(struct reader *reader, const struct field *outer, void *numbers,
+                         size_t size) {
+    memset(numbers, 0, size);
+    struct span message = bytes_of(reader, outer);
+    for (struct field field; next_field(reader, &message, &field);)
+        if (field.number <= size / sizeof(uint64_t))
+            ((uint64_t *)numbers)[field.number - 1] = number_of(reader, &field);
+}
+
+static bool spend(struct reader *reader, size_t text) {
+    bool is_allowed = require(reader, text <= reader->text_allowance,
+                              "is too large: it repeats long names or comments too often");
+    reader->text_allowance -= is_allowed ? text : 0;
+    return is_allowed;
+}
+
+static const char *string(struct reader *reader, uint64_t number) {
+    return require(reader, number < reader->string_count, dangling) &&
+                   spend(reader, strlen(reader->strings[number]))
+               ? reader->strings[number]
+               : "";
+}
+
+// 0 if there is no such id.
+static uint32_t find_id(const struct ids *ids, uint64_t theirs) {
+    if (theirs - 1 < ids->count)
+        return ids->counted[theirs - 1];
+    const uint32_t *ours = table_find(&ids->others, theirs);
+    return ours ? *ours : 0;
 }
 
 static void add_id(struct reader *reader, struct ids *ids, uint64_t theirs, uint32_t ours) {
-    if (require(reader, theirs == ids->count + 1) &&
-        allocator_reserve(reader->allocator, &ids->items, &ids->capacity, theirs, sizeof ours))
-        ids->items[ids->count++] = ours;
-}
-
-static uint32_t find_id(struct reader *reader, const struct ids *ids, uint64_t theirs) {
-    return require(reader, theirs - 1 < ids->count) ? ids->items[theirs - 1] : 0;
-}
-
-static void read_string(struct reader *reader, const char *text) {
-    if (require(reader, reader->string_count > 0 || !*text) &&
-        allocator_reserve(reader->allocator, &reader->strings, &reader->string_capacity,
-                          reader->string_count + 1, sizeof *reader->strings))
-        reader->strings[reader->string_count++] =
-            *text ? allocator_text(reader->allocator, text, strlen(text)) : "";
-}
-
-static void read_function(struct reader *reader, const Wire__Function *wire) {
-    if (require(reader, wire->id == reader->function_count + 1) &&
-        allocator_reserve(reader->allocator, &reader->functions, &reader->function_capacity,
-                          wire->id, sizeof *reader->functions))
-        reader->functions[reader->function_count++] =
-            (struct function){wire->name, wire->system_name, wire->file, wire->start_line};
-}
-
-static struct profile_value_type value_type(struct reader *reader, const Wire__ValueType *wire) {
-    return (struct profile_value_type){string(reader, wire->type), string(reader, wire->unit)};
-}
-
-static void read_head(struct reader *reader, const Wire__Profile *piece) {
-    struct profile *head = &reader->head;
-    if (piece->n_sample_types && require(reader, head->shape.value_count < PROFILE_MAX_VALUES))
-        head->shape.values[head->shape.value_count++] = value_type(reader, piece->sample_types[0]);
-    if (piece->period_type)
-        head->shape.period_type = value_type(reader, piece->period_type);
-    if (piece->default_sample_type)
-        head->shape.default_type = string(reader, piece->default_sample_type);
-    if (piece->period)
-        head->period = piece->period;
-    if (piece->time_nanos)
-        head->time_nanos = piece->time_nanos;
-    if (piece->duration_nanos)
-        head->duration_nanos = piece->duration_nanos;
-}
-
-static void read_mapping(struct reader *reader, const Wire__Mapping *wire) {
-    struct profile_mapping mapping = {wire->start, wire->limit, wire->offset,
-                                      string(reader, wire->path), string(reader, wire->build_id)};
-    add_id(reader, &reader->mappings, wire->id, profile_add_mapping(reader->profile, &mapping));
-}
-
-static void read_location(struct reader *reader, const Wire__Location *wire) {
-    if (!require(reader, wire->n_lines <= DEEPEST))
+    if (!require(reader, theirs && !find_id(ids, theirs),
+                 "is damaged: an id is missing, or is used twice"))
         return;
-    for (size_t i = 0; i < wire->n_lines; i++) {
-        if (!require(reader, wire->lines[i]->function - 1 < reader->function_count))
-            return;
-        const struct function *function = &reader->functions[wire->lines[i]->function - 1];
-        reader->lines[i] = (struct profile_line){
-            string(reader, function->name), string(reader, function->system_name),
-            string(reader, function->file), wire->lines[i]->line, function->start_line};
-    }
-    struct profile_location location = {
-        wire->mapping ? find_id(reader, &reader->mappings, wire->mapping) : 0, wire->address,
-        wire->function_offset, reader->lines, wire->n_lines};
-    add_id(reader, &reader->locations, wire->id, profile_add_location(reader->profile, &location));
+    ids->others.allocator = reader->allocator;
+    uint32_t *slot = NULL;
+    if (theirs != ids->count + 1)
+        slot = table_put(&ids->others, theirs);
+    else if (allocator_reserve(reader->allocator, &ids->counted, &ids->capacity, theirs,
+                               sizeof ours))
+        slot = &ids->counted[ids->count++];
+    if (slot)
+        *slot = ours;
 }
 
-static void read_sample(struct reader *reader, const Wire__Sample *wire) {
-    if (!require(reader, wire->n_locations <= DEEPEST && wire->n_labels <= PROFILE_MAX_LABELS &&
-                             wire->n_values == reader->profile->shape.value_count))
+// One byte past the longest text is enough for the profile to cut it and mark the cut. A NUL
+// becomes a byte that is not UTF-8, which the profile replaces.
+static void read_string(struct reader *reader, struct span bytes) {
+    size_t length = (size_t)(bytes.end - bytes.next);
+    length = length > PROFILE_LONGEST_TEXT ? PROFILE_LONGEST_TEXT + 1 : length;
+    if (!require(reader, reader->string_count > 0 || length == 0, damaged) ||
+        !allocator_reserve(reader->allocator, &reader->strings, &reader->string_capacity,
+                           reader->string_count + 1, sizeof *reader->strings))
         return;
-    struct profile_label labels[PROFILE_MAX_LABELS];
-    struct profile_sample sample = {reader->stack, wire->n_locations, {0}, labels, wire->n_labels};
-    for (size_t i = 0; i < wire->n_locations; i++)
-        reader->stack[i] = find_id(reader, &reader->locations, wire->locations[i]);
-    for (size_t i = 0; i < wire->n_values; i++)
-        sample.values[i] = wire->values[i];
-    for (size_t i = 0; i < wire->n_labels; i++) {
-        const Wire__Label *label = wire->labels[i];
-        labels[i] = (struct profile_label){string(reader, label->key),
-                                           label->text ? string(reader, label->text) : NULL,
-                                           label->number, string(reader, label->unit)};
+    char *text = length ? allocator_array(reader->allocator, length + 1, 1) : NULL;
+    for (size_t i = 0; text && i < length; i++)
+        text[i] = (char)(bytes.next[i] ? bytes.next[i] : 0xff);
+    reader->strings[reader->string_count++] = text ? text : "";
+}
+
+// Finds any break in the outer message, before the others could misname it.
+static void read_first(struct reader *reader, struct field *field) {
+    uint64_t number = field->number;
+    if (number == STRING)
+        read_string(reader, bytes_of(reader, field));
+    else if (number > STRING && number <= DEFAULT_TYPE && number != PERIOD_TYPE &&
+             number != COMMENT &&
+             require(reader, number != TIME || !reader->head[TIME],
+                     "is several profiles joined into one file: give each by itself"))
+        reader->head[number] = number_of(reader, field);
+}
+
+static void read_function(struct reader *reader, const struct field *field) {
+    if (!allocator_reserve(reader->allocator, &reader->functions, &reader->function_capacity,
+                           reader->function_count + 1, sizeof *reader->functions))
+        return;
+    struct function *function = &reader->functions[reader->function_count++];
+    read_numbers(reader, field, function, sizeof *function);
+    add_id(reader, &reader->function_ids, function->id, (uint32_t)reader->function_count);
+}
+
+static struct profile_value_type read_type(struct reader *reader, const struct field *field) {
+    struct {
+        uint64_t type, unit;
+    } wire;
+    read_numbers(reader, field, &wire, sizeof wire);
+    return (struct profile_value_type){string(reader, wire.type), string(reader, wire.unit)};
+}
+
+static void read_types_and_functions(struct reader *reader, struct field *field) {
+    if (field->number == FUNCTION)
+        read_function(reader, field);
+    else if (field->number == PERIOD_TYPE)
+        reader->period_type = read_type(reader, field);
+    else if (field->number == SAMPLE_TYPE && extend(reader, &reader->types, &reader->type_capacity,
+                                                    reader->type_count, sizeof *reader->types))
+        reader->types[reader->type_count++] = read_type(reader, field);
+}
+
+static void read_mappings_and_comments(struct reader *reader, struct field *field) {
+    if (field->number == MAPPING) {
+        struct {
+            uint64_t id, start, limit, offset, path, build_id;
+        } wire;
+        read_numbers(reader, field, &wire, sizeof wire);
+        struct profile_mapping mapping = {wire.start, wire.limit, wire.offset,
+                                          string(reader, wire.path), string(reader, wire.build_id)};
+        add_id(reader, &reader->mappings, wire.id, profile_add_mapping(reader->profile, &mapping));
     }
-    profile_add_sample(reader->profile, &sample);
-}
-
-// A piece is one field, so at most one of these is there.
-static void read_piece(struct reader *reader, const Wire__Profile *piece) {
-    if (piece->n_strings)
-        read_string(reader, piece->strings[0]);
-    if (piece->n_functions)
-        read_function(reader, piece->functions[0]);
-    if (piece->n_mappings)
-        read_mapping(reader, piece->mappings[0]);
-    if (piece->n_locations)
-        read_location(reader, piece->locations[0]);
-    if (piece->n_samples)
-        read_sample(reader, piece->samples[0]);
-    for (size_t i = 0; i < piece->n_comments; i++)
-        profile_add_comment(reader->profile, "%s", string(reader, piece->comments[i]));
-    read_head(reader, piece);
-}
-
-// Moves `*next` past a field and gives its number, or 0 if it is malformed.
-static uint64_t skip_field(const uint8_t **next, const uint8_t *end) {
-    uint64_t tag, value;
-    if (!varint_read(next, end, &tag) || !varint_read(next, end, &value))
-        return 0;
-    uint64_t type = tag & ((1 << WIRE_TYPE_BITS) - 1);
-    if (type == WIRE_SIZED && value <= LARGEST_PIECE && value <= (size_t)(end - *next))
-        *next += value;
-    else if (type != WIRE_VARINT)
-        return 0;
-    return tag >> WIRE_TYPE_BITS;
-}
-
-static bool read_fields(struct reader *reader, unsigned fields) {
-    ProtobufCAllocator space = {take_space, leave_space, reader};
-    const uint8_t *next = reader->start;
-    for (size_t step = 0; next < reader->end; step++) {
-        const uint8_t *start = next;
-        uint64_t number = skip_field(&next, reader->end);
-        if (require(reader, number != 0) && number <= LAST_FIELD && (fields >> number & 1)) {
-            reader->space_used = 0;
-            Wire__Profile *piece = wire__profile__unpack(&space, (size_t)(next - start), start);
-            if (require(reader, piece != NULL))
-                read_piece(reader, piece);
-        }
-        if (reader->is_malformed || reader->allocator->failed)
-            return false;
-        allocator_pace_at(reader->allocator, step);
+    for (uint64_t number; field->number == COMMENT && next_number(reader, field, &number) &&
+                          spend(reader, COMMENT_AS_TEXT);) {
+        profile_add_comment(reader->profile, "%s", string(reader, number));
+        allocator_pace_at(reader->allocator, reader->steps++);
     }
+}
+
+static struct profile_line read_line(struct reader *reader, const struct field *field) {
+    struct {
+        uint64_t function, line;
+    } wire;
+    read_numbers(reader, field, &wire, sizeof wire);
+    uint32_t number = find_id(&reader->function_ids, wire.function);
+    if (!require(reader, number != 0, dangling))
+        return (struct profile_line){0};
+    const struct function *function = &reader->functions[number - 1];
+    return (struct profile_line){
+        string(reader, function->name), string(reader, function->system_name),
+        string(reader, function->file), (int64_t)wire.line, (int64_t)function->start_line};
+}
+
+// As in pprof, a mapping that is not there is no mapping.
+static void read_location(struct reader *reader, struct field *outer) {
+    if (outer->number != LOCATION)
+        return;
+    struct {
+        uint64_t id, mapping, address;
+    } wire;
+    read_numbers(reader, outer, &wire, sizeof wire);
+    struct profile_location location = {.mapping = find_id(&reader->mappings, wire.mapping),
+                                        .address = wire.address};
+    struct span message = bytes_of(reader, outer);
+    for (struct field field; next_field(reader, &message, &field);) {
+        if (field.number == LOCATION_FUNCTION_OFFSET && field.type == VARINT)
+            location.function_offset = field.value;
+        else if (field.number == LOCATION_LINE &&
+                 extend(reader, &reader->lines, &reader->line_capacity, location.line_count,
+                        sizeof *reader->lines))
+            reader->lines[location.line_count++] = read_line(reader, &field);
+    }
+    location.lines = reader->lines;
+    if (!reader->file->problem)
+        add_id(reader, &reader->locations, wire.id,
+               profile_add_location(reader->profile, &location));
+}
+
+static struct profile_label read_label(struct reader *reader, const struct field *field) {
+    struct {
+        uint64_t key, text, number, unit;
+    } wire;
+    read_numbers(reader, field, &wire, sizeof wire);
+    return (struct profile_label){string(reader, wire.key),
+                                  wire.text ? string(reader, wire.text) : NULL,
+                                  (int64_t)wire.number, string(reader, wire.unit)};
+}
+
+static void read_sample(struct reader *reader, struct field *outer) {
+    if (outer->number != SAMPLE)
+        return;
+    struct profile_sample sample = {0};
+    size_t values = 0;
+    uint64_t number;
+    struct span message = bytes_of(reader, outer);
+    for (struct field field; next_field(reader, &message, &field);) {
+        while (field.number == SAMPLE_LOCATION && next_number(reader, &field, &number) &&
+               extend(reader, &reader->stack, &reader->stack_capacity, sample.depth,
+                      sizeof *reader->stack))
+            require(reader, (reader->stack[sample.depth++] = find_id(&reader->locations, number)),
+                    dangling);
+        while (field.number == SAMPLE_VALUE && values <= reader->type_count &&
+               next_number(reader, &field, &number))
+            if (values++ - reader->first_column < PROFILE_MAX_VALUES)
+                sample.values[values - 1 - reader->first_column] = (int64_t)number;
+        if (field.number == SAMPLE_LABEL && extend(reader, &reader->labels, &reader->label_capacity,
+                                                   sample.label_count, sizeof *reader->labels))
+            reader->labels[sample.label_count++] = read_label(reader, &field);
+    }
+    sample.locations = reader->stack;
+    sample.labels = reader->labels;
+    if (require(reader, values == reader->type_count,
+                "is damaged: a sample does not have one value for each sample type"))
+        profile_add_sample(reader->profile, &sample);
+}
+
+static bool read_all(struct reader *reader, void (*take)(struct reader *, struct field *)) {
+    struct span message = reader->input;
+    for (struct field field; next_field(reader, &message, &field);)
+        take(reader, &field);
+    return require(reader, true, NULL);
+}
+
+static bool create_profile(struct reader *reader) {
+    struct pprof_file *file = reader->file;
+    struct profile_shape shape = {.period_type = reader->period_type,
+                                  .default_type = string(reader, reader->head[DEFAULT_TYPE])};
+    file->types = reader->types;
+    file->type_count = reader->type_count;
+    file->drop_frames = string(reader, reader->head[DROP_FRAMES]);
+    file->keep_frames = string(reader, reader->head[KEEP_FRAMES]);
+    if (!require(reader, reader->type_count > 0, cut_short))
+        return false;
+    if (file->choose_columns)
+        reader->first_column = file->choose_columns(file, &shape.default_type);
+    else if (!require(reader, reader->type_count <= PROFILE_MAX_VALUES, damaged))
+        return false;
+    for (size_t i = reader->first_column;
+         i < reader->type_count && shape.value_count < PROFILE_MAX_VALUES; i++)
+        shape.values[shape.value_count++] = reader->types[i];
+    if (!(reader->profile = profile_create(reader->allocator, &shape)))
+        return false;
+    reader->profile->period = (int64_t)reader->head[PERIOD];
+    reader->profile->time_nanos = (int64_t)reader->head[TIME];
+    reader->profile->duration_nanos = (int64_t)reader->head[DURATION];
     return true;
 }
 
-struct profile *pprof_read(struct allocator *allocator, const void *bytes, size_t size) {
-    if (size == 0 || size > PPROF_LARGEST_INPUT)
+static struct profile *read_profile(struct reader *reader, const uint8_t *bytes, size_t size) {
+    if (!require(reader, size > 0, "is empty"))
         return NULL;
-    struct reader *reader = allocator_array(allocator, 1, sizeof *reader);
-    if (!reader)
-        return NULL;
-    reader->allocator = allocator;
-    reader->start = bytes;
-    reader->end = reader->start + size;
-    reader->text_allowance = TEXT_PER_INPUT_BYTE * size;
-    if (!read_fields(reader, STRINGS | FUNCTIONS) || !read_fields(reader, HEAD) ||
-        reader->head.shape.value_count == 0)
-        return NULL;
+    reader->input = (struct span){bytes, bytes + size};
+    reader->text_allowance += TEXT_PER_INPUT_BYTE * size;
+    return read_all(reader, read_first) && read_all(reader, read_types_and_functions) &&
+                   create_profile(reader) && read_all(reader, read_mappings_and_comments) &&
+                   read_all(reader, read_location) && read_all(reader, read_sample)
+               ? reader->profile
+               : NULL;
+}
 
-    struct profile *profile = reader->profile = profile_create(allocator, &reader->head.shape);
-    if (!profile || !read_fields(reader, MAPPINGS | COMMENTS) || !read_fields(reader, LOCATIONS) ||
-        !read_fields(reader, SAMPLES))
-        return NULL;
-    profile->period = reader->head.period;
-    profile->time_nanos = reader->head.time_nanos;
-    profile->duration_nanos = reader->head.duration_nanos;
-    return profile;
+struct profile *pprof_read(struct allocator *allocator, const void *bytes, size_t size) {
+    struct reader reader = {allocator, &(struct pprof_file){0},
+                            .longest_list = MEMBERS_LONGEST_LIST};
+    return size <= PPROF_LARGEST_INPUT ? read_profile(&reader, bytes, size) : NULL;
+}
+
+struct profile *pprof_read_file(struct allocator *allocator, const void *bytes, size_t size,
+                                struct pprof_file *file) {
+    struct reader reader = {allocator, file, .longest_list = FILES_LONGEST_LIST,
+                            .text_allowance = FILES_SPARE_TEXT};
+    return require(&reader, size <= PPROF_LARGEST_FILE, "is too large: the limit is 256 MiB")
+               ? read_profile(&reader, bytes, size)
+               : NULL;
 }

@@ -14,7 +14,8 @@ enum { BYTES_BEFORE_COMPRESSING = 16 << 10 };
 
 // The most that each item takes, besides the text of its strings.
 enum {
-    SAMPLE_BYTES = 256, // with its values and labels
+    SAMPLE_BYTES = 64, // with its values
+    LABEL_BYTES = 40,
     FRAME_BYTES = 4,
     LOCATION_BYTES = 32,
     LINE_BYTES = 80, // with its function
@@ -233,25 +234,27 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
                            *id = ++writer->location_count);
     }
     Wire__Sample wire = WIRE__SAMPLE__INIT, *item = &wire;
-    wire.locations = scratch(writer, sample->depth, sizeof *wire.locations);
-    if (!wire.locations)
+    Wire__Label *labels = scratch(writer, 1,
+                                  sample->label_count * (sizeof *labels + sizeof(void *)) +
+                                      sample->depth * sizeof *wire.locations);
+    if (!labels)
         return;
+    wire.locations = (void *)(labels + sample->label_count);
+    wire.labels = (void *)(wire.locations + sample->depth);
     wire.n_locations = sample->depth;
     for (size_t i = 0; i < sample->depth; i++)
         wire.locations[i] = writer->location_ids[sample->locations[i]];
     wire.values = (int64_t *)sample->values;
     wire.n_values = writer->profile->shape.value_count;
 
-    Wire__Label labels[PROFILE_MAX_LABELS], *label_items[PROFILE_MAX_LABELS];
     for (size_t i = 0; i < sample->label_count; i++) {
         labels[i] = (Wire__Label)WIRE__LABEL__INIT;
         labels[i].key = string(writer, sample->labels[i].key);
         labels[i].text = string(writer, sample->labels[i].text);
         labels[i].number = sample->labels[i].number;
         labels[i].unit = string(writer, sample->labels[i].unit);
-        label_items[i] = &labels[i];
+        wire.labels[i] = &labels[i];
     }
-    wire.labels = label_items;
     wire.n_labels = sample->label_count;
     pack(writer, PIECE(.n_samples = 1, .samples = &item));
 }
@@ -261,7 +264,7 @@ static size_t most_bytes_of(const struct writer *writer, const struct profile_sa
     size_t bytes = SAMPLE_BYTES + sample->depth * FRAME_BYTES;
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct profile_label *label = &sample->labels[i];
-        bytes += strlen(label->key) + strlen(label->text ? label->text : "") +
+        bytes += LABEL_BYTES + strlen(label->key) + strlen(label->text ? label->text : "") +
                  strlen(label->unit ? label->unit : "");
     }
     for (size_t i = 0; i < sample->depth; i++) {
@@ -319,11 +322,11 @@ static void write_other_stacks(struct writer *writer, size_t first) {
     if (!sums)
         return;
     for (size_t i = first; i < profile->sample_count; i++) {
-        struct profile_label labels[PROFILE_MAX_LABELS];
+        struct profile_label labels[2];
         struct profile_sample sum = {.labels = labels};
         const struct profile_sample *sample = &profile->samples[i];
         memcpy(sum.values, sample->values, sizeof sum.values);
-        for (size_t j = 0; j < sample->label_count; j++)
+        for (size_t j = 0; j < sample->label_count && sum.label_count < 2; j++)
             if (strcmp(sample->labels[j].key, "pid") == 0 ||
                 strcmp(sample->labels[j].key, "process") == 0)
                 labels[sum.label_count++] = sample->labels[j];

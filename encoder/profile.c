@@ -12,8 +12,9 @@ struct array_index {
 struct profile_tables {
     struct intern strings;
     struct array_index mappings, locations, samples;
-    struct profile_line *lines; // of the location being added
-    size_t line_capacity;
+    struct profile_line *lines;   // of the location being added
+    struct profile_label *labels; // of the sample being added
+    size_t line_capacity, label_capacity;
 };
 
 // An item whose strings are already the profile's own, so that they compare by address.
@@ -150,9 +151,9 @@ static bool sample_matches(uint32_t id, const void *context) {
 
 // A label of empty text is left out, since the format can't tell it from the number 0.
 static size_t keep_labels(struct profile *profile, const struct profile_sample *sample,
-                          struct profile_label kept[PROFILE_MAX_LABELS]) {
+                          struct profile_label *kept) {
     size_t count = 0;
-    for (size_t i = 0; i < sample->label_count && count < PROFILE_MAX_LABELS; i++) {
+    for (size_t i = 0; i < sample->label_count; i++) {
         const struct profile_label *label = &sample->labels[i];
         if (!label->text)
             kept[count++] =
@@ -170,8 +171,12 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
     for (size_t i = 0; i < sample->depth; i++)
         if (sample->locations[i] == 0 || sample->locations[i] > profile->location_count)
             return;
-    struct array_index *indexed = &profile->tables->samples;
-    struct profile_label labels[PROFILE_MAX_LABELS];
+    struct profile_tables *tables = profile->tables;
+    if (!allocator_reserve(profile->allocator, &tables->labels, &tables->label_capacity,
+                           sample->label_count, sizeof *tables->labels))
+        return;
+    struct array_index *indexed = &tables->samples;
+    struct profile_label *labels = tables->labels;
     struct profile_sample kept = {.locations = sample->locations,
                                   .depth = sample->depth,
                                   .labels = labels,

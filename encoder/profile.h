@@ -12,7 +12,7 @@
 
 enum {
     PROFILE_MAX_VALUES = 4,
-    PROFILE_MAX_LABELS = 6,
+    PROFILE_MAX_LABELS = 6, // that we give a sample; a profile holds any number
     PROFILE_MAX_COMMENTS = 500,
     // Two of these fit the 64 KiB that pprof allows a line of text.
     PROFILE_LONGEST_TEXT = 16 << 10,

@@ -314,3 +314,7 @@ void demangle_in_detail(const char *symbol, bool has_parameters, char name[TEXT_
             : strncmp(plain, "_D", 2) != 0 || !demangle_d(plain, &(struct demangler){.name = name}))
         memcpy(name, plain, strlen(plain) + 1);
 }
+
+bool demangle_without_arguments(const char *symbol, char name[TEXT_SIZE]) {
+    return strlen(symbol) < TEXT_SIZE && spell(symbol, false, 0, name) >= 0;
+}

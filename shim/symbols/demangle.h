@@ -15,3 +15,7 @@ SERVER_ONLY void demangle(const char *symbol, char name[TEXT_SIZE]);
 
 // As demangle, but with C++'s parameters if `has_parameters`.
 SERVER_ONLY void demangle_in_detail(const char *symbol, bool has_parameters, char name[TEXT_SIZE]);
+
+// A mangled symbol with no template arguments at all, as pprof shows another maker's. False if it
+// is not understood.
+SERVER_ONLY bool demangle_without_arguments(const char *symbol, char name[TEXT_SIZE]);

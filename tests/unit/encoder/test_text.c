@@ -125,6 +125,13 @@ TEST(test_a_line_has_no_controls_and_no_false_characters) {
                                    "|\xf0\x9f\x98\x80|" REPLACED REPLACED);
 }
 
+TEST(test_a_line_can_not_reorder_the_text_around_it) {
+    escape_line(&out,
+                "<\xd8\x9c\xe2\x80\x8e\xe2\x80\x8f\xe2\x80\xaa\xe2\x80\xac\xe2\x80\xae\xe2\x80\xac"
+                "\xe2\x81\xa6\xe2\x81\xa9\xc2\x9b\x7f>\xd7\x90");
+    assert_string_equal(out.bytes, "<           >\xd7\x90");
+}
+
 static void write_every_form(struct allocator *allocator) {
     struct profile *profile = example_profile(allocator, 0x400000);
     for (enum text_form form = TEXT_COUNTS; profile && form <= TEXT_MUTEX; form++)
@@ -153,6 +160,7 @@ int main(void) {
         SUPPLY_TEST(test_json_can_not_end_a_string_or_a_script),
         SUPPLY_TEST(test_html_can_not_open_a_tag_or_end_an_attribute),
         SUPPLY_TEST(test_a_line_has_no_controls_and_no_false_characters),
+        SUPPLY_TEST(test_a_line_can_not_reorder_the_text_around_it),
         SUPPLY_TEST(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
