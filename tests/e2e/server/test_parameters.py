@@ -16,7 +16,7 @@ TAKEN = {
     **dict.fromkeys(["heap", "allocs", "mmap", "mutex", "block", "stalls"], PROFILE | PAST),
     **dict.fromkeys(["faults", "goroutine", "threadcreate"], PROFILE | {"seconds"}),
     "peak": PROFILE, "leaks": PROFILE, "trace": {"seconds"}, "symbol": set(VALUES),
-    **dict.fromkeys(["", "memory", "history", "processes", "config", "cmdline"], set()),
+    **dict.fromkeys(["", "bundle", "memory", "history", "processes", "config", "cmdline"], set()),
 }
 
 

@@ -18,6 +18,7 @@ SNAPSHOTS = [
     "mmap", "mmap?debug=1", "mutex", "mutex?debug=1", "block", "block?debug=1",
     "goroutine", "goroutine?debug=1", "goroutine?debug=2", "threads?format=flame",
     "threadcreate", "threadcreate?debug=1", "history", "leaks", "heap?ago=0",
+    "heap?format=top",
 ]
 CPU = "profile?seconds=1&hz=1000"
 TIMED = [CPU, "wall?seconds=1&hz=250", "/debug/fgprof?seconds=1&format=folded", "trace?seconds=0.5",
