@@ -192,31 +192,35 @@ static uint64_t padded(uint64_t size) {
     return (size + 3) & ~UINT64_C(3);
 }
 
-static bool notes_have_build_id(struct section *notes, const uint8_t *id, size_t size) {
+static size_t read_build_id(struct section *notes, uint8_t id[MODULE_BUILD_ID_MAX]) {
     struct cursor cursor = cursor_at(notes, 0);
     for (Elf64_Nhdr note; cursor_read(&cursor, &note, sizeof note);) {
         struct cursor owner = cursor_take(&cursor, padded(note.n_namesz));
         struct cursor contents = cursor_take(&cursor, padded(note.n_descsz));
         char name[sizeof ELF_NOTE_GNU];
-        uint8_t found[MODULE_BUILD_ID_MAX];
+        size_t size = note.n_descsz < MODULE_BUILD_ID_MAX ? note.n_descsz : MODULE_BUILD_ID_MAX;
         if (note.n_type == NT_GNU_BUILD_ID && cursor_read(&owner, name, sizeof name) &&
             memcmp(name, ELF_NOTE_GNU, sizeof name) == 0)
-            return (note.n_descsz == size || size == sizeof found) &&
-                   cursor_read(&contents, found, size) && memcmp(found, id, size) == 0;
+            return cursor_read(&contents, id, size) ? size : 0;
     }
-    return false;
+    return 0;
 }
 
 // Looks in the section first and then in the segments: a debug file's segments may point nowhere,
 // and a program may have lost its section headers.
-bool image_has_build_id(struct image *image, const uint8_t *id, size_t size) {
+size_t image_read_build_id(struct image *image, uint8_t id[MODULE_BUILD_ID_MAX]) {
     struct section notes =
         image_section(image, image_find_section(image, ".note.gnu.build-id"), SECTION_IN_ORDER);
     if (notes.size)
-        return notes_have_build_id(&notes, id, size);
-    for (size_t i = 0; i < image->segment_count; i++)
-        if (image->segments[i].p_type == PT_NOTE &&
-            notes_have_build_id(&image->segment_contents[i], id, size))
-            return true;
-    return false;
+        return read_build_id(&notes, id);
+    size_t size = 0;
+    for (size_t i = 0; !size && i < image->segment_count; i++)
+        if (image->segments[i].p_type == PT_NOTE)
+            size = read_build_id(&image->segment_contents[i], id);
+    return size;
+}
+
+bool image_has_build_id(struct image *image, const uint8_t *id, size_t size) {
+    uint8_t found[MODULE_BUILD_ID_MAX];
+    return size && image_read_build_id(image, found) == size && memcmp(found, id, size) == 0;
 }

@@ -53,5 +53,6 @@ SERVER_ONLY uint64_t image_dynamic_value(struct image *image, int64_t tag);
 // As image_at, for the address that such an entry holds.
 SERVER_ONLY struct cursor image_dynamic_table(struct image *image, int64_t tag);
 
-// `size` is at most MODULE_BUILD_ID_MAX, and a longer id is compared by that much.
+// Returns the id's size, or 0 if there is none. An id that is too long is cut.
+SERVER_ONLY size_t image_read_build_id(struct image *image, uint8_t id[MODULE_BUILD_ID_MAX]);
 SERVER_ONLY bool image_has_build_id(struct image *image, const uint8_t *id, size_t size);

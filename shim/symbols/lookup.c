@@ -10,6 +10,7 @@
 #include "shim/symbols/extents.h"
 #include "shim/symbols/gaps.h"
 #include "shim/symbols/namesakes.h"
+#include "shim/symbols/shortfalls.h"
 #include "shim/symbols/sources.h"
 #include "shim/symbols/stubs.h"
 
@@ -72,42 +73,27 @@ static const char *find_caveat(const struct batch *batch, const struct target *t
                                bool is_named) {
     const struct sources *sources = &batch->sources;
     if (batch->tables_fell_short)
-        return "could not be read this time, so names are missing.";
-    if (!target->is_complete && batch->work.allocator.failed)
-        return "has debug information that did not fit in memory, so some files, lines and inlined "
-               "functions are missing.";
+        return shortfalls[SHORTFALL_UNREAD];
     if (!target->is_complete)
-        return "has more debug information than there was time to read, so some files, lines and "
-               "inlined functions are missing; the next request reads on.";
+        return shortfalls[batch->work.allocator.failed ? SHORTFALL_MEMORY : SHORTFALL_TIME];
     if (sources->lacks_file && !sources->separate.is_open)
-        return sources->program.is_open
-                   ? "was deleted, replaced or put out of reach after it was loaded, so only its "
-                     "exported functions have names."
-                   : "is no longer loaded and its file is gone or replaced, so it has no names.";
+        return shortfalls[sources->program.is_open ? SHORTFALL_DELETED : SHORTFALL_UNLOADED];
     if (batch->obstacle)
         return batch->obstacle;
     if (target->lacks_split_unit)
-        return "has split debug information whose .dwo or .dwp file was not found, so inlined "
-               "functions are missing.";
+        return shortfalls[SHORTFALL_SPLIT];
     if (batch->is_damaged && !target->frames)
-        return "has damaged debug information, so some files, lines and inlined functions are "
-               "missing.";
+        return shortfalls[SHORTFALL_DAMAGED];
     if (!is_named && !batch->lookup->module->is_vdso && batch->is_stripped)
-        return "is stripped, so some functions are shown by offset; its debug symbols would name "
-               "them.";
+        return shortfalls[SHORTFALL_STRIPPED];
     return NULL;
 }
 
 static const char *find_obstacle(const struct sources *sources, const struct section *info) {
     if (sources->debug->has_unknown_compression ||
-        (info->compressed_size && info->size > MAX_INFLATED))
-        return "has no files, lines or inlined functions, because its debug information is too "
-               "large to inflate or is neither zlib's nor zstd's; objcopy "
-               "--decompress-debug-sections mends that.";
-    if (sources->lacks_shared)
-        return "has no files, lines or inlined functions, because the shared part of its debug "
-               "information (.gnu_debugaltlink or .debug_sup) was not found.";
-    return NULL;
+        (info->compressed_size && info->size > work_limit(MAX_INFLATED)))
+        return shortfalls[SHORTFALL_COMPRESSION];
+    return sources->lacks_shared ? shortfalls[SHORTFALL_SHARED] : NULL;
 }
 
 // `file` is the one that defines the function, or "".

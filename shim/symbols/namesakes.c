@@ -222,7 +222,9 @@ static void read_module(struct sources *sources, struct work *work, struct kept 
     struct listing listing = {.entries.allocator = &arena.allocator};
     for (int reading = 0; reading < (listing.filter ? 2 : 1); reading++) {
         listing.is_second = reading > 0;
-        list(&sources->program, &listing);
+        // A debug file's symbols include the exports, and the program may not be at hand.
+        if (!image_find_section(&sources->separate, ".symtab"))
+            list(&sources->program, &listing);
         list(&sources->separate, &listing);
         list(&sources->mini, &listing);
     }

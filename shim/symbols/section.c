@@ -14,9 +14,9 @@ struct section_slot {
 };
 
 static size_t count_slots(const struct section *section) {
-    size_t count = section->compressed_size || section->access < (int)MAX_PLAIN_SLOTS
-                       ? section->access
-                       : MAX_PLAIN_SLOTS;
+    size_t count = section->access == SECTION_IN_ORDER ? SECTION_IN_ORDER
+                   : section->compressed_size          ? work_limit(SECTION_AT_RANDOM)
+                                                       : MAX_PLAIN_SLOTS;
     return count >> section->work->halvings;
 }
 

@@ -22,6 +22,8 @@ static const struct {
     const char *before, *after;
 } debuglink_directories[] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
 
+static SERVER_STATE const struct sources_finder *finder;
+
 static void format_package_path(char path[PATH_MAX], const uint8_t *id, size_t size) {
     char *end = stpcpy(path, DEBUG_ROOT "/.build-id/");
     for (size_t i = 0; i < size; i++)
@@ -51,6 +53,24 @@ static bool open_package(struct image *image, struct work *work, const uint8_t *
     char path[PATH_MAX];
     format_package_path(path, id, size);
     return size && open_by_id(image, work, path, id, size);
+}
+
+void sources_set_finder(const struct sources_finder *places) {
+    finder = places;
+}
+
+static bool open_found(struct image *image, struct work *work, const uint8_t *id, size_t size) {
+    const char *path = finder ? finder->by_build_id(id, size) : NULL;
+    return path && open_by_id(image, work, path, id, size);
+}
+
+bool sources_open_next(struct image *image, struct work *work, const char *name, size_t *index) {
+    for (const char *path; finder && (path = finder->by_name(path_base_name(name), (*index)++));) {
+        image_close(image);
+        if (image_open_file(image, work, path))
+            return true;
+    }
+    return false;
 }
 
 bool sources_has_file(const struct module *module) {
@@ -225,7 +245,8 @@ static bool open_shared(struct sources *sources, struct work *work, const Elf64_
         find_directory(sources->debug, directory);
     snprintf(path, sizeof path, "%s/%s", directory, name);
     return open_by_id(&sources->shared, work, path, id, size) ||
-           open_package(&sources->shared, work, id, size);
+           open_package(&sources->shared, work, id, size) ||
+           open_found(&sources->shared, work, id, size);
 }
 
 bool sources_open_named(struct image *image, struct image *referrer, const char *directory,
@@ -262,13 +283,21 @@ static bool read_supplement(struct image *image, struct supplement *link) {
     return link->size <= sizeof link->checksum && cursor_read(&cursor, link->checksum, link->size);
 }
 
-static bool open_supplement(struct sources *sources) {
-    struct supplement wanted, found;
-    return read_supplement(sources->debug, &wanted) &&
-           sources_open_named(&sources->shared, sources->debug, NULL, wanted.name) &&
-           keep_if(&sources->shared, read_supplement(&sources->shared, &found) &&
-                                         found.size == wanted.size &&
-                                         memcmp(found.checksum, wanted.checksum, found.size) == 0);
+static bool keep_if_supplement(struct image *image, const struct supplement *wanted) {
+    struct supplement found;
+    return keep_if(image, read_supplement(image, &found) && found.size == wanted->size &&
+                              memcmp(found.checksum, wanted->checksum, found.size) == 0);
+}
+
+static bool open_supplement(struct sources *sources, struct work *work) {
+    struct supplement wanted;
+    if (!read_supplement(sources->debug, &wanted))
+        return false;
+    bool is_open = sources_open_named(&sources->shared, sources->debug, NULL, wanted.name) &&
+                   keep_if_supplement(&sources->shared, &wanted);
+    for (size_t i = 0; !is_open && sources_open_next(&sources->shared, work, wanted.name, &i);)
+        is_open = keep_if_supplement(&sources->shared, &wanted);
+    return is_open;
 }
 
 void sources_open(struct sources *sources, struct work *work, const struct module *module) {
@@ -279,7 +308,8 @@ void sources_open(struct sources *sources, struct work *work, const struct modul
         image_open_loaded(&sources->program, work, module);
     if (!image_find_section(&sources->program, ".debug_info") &&
         (open_package(&sources->separate, work, module->build_id, module->build_id_size) ||
-         open_linked(sources, work, module)))
+         open_linked(sources, work, module) ||
+         open_found(&sources->separate, work, module->build_id, module->build_id_size)))
         sources->debug = &sources->separate;
     else if (!image_find_section(&sources->program, ".symtab"))
         mini_open(&sources->mini, &sources->program);
@@ -289,7 +319,7 @@ void sources_open(struct sources *sources, struct work *work, const struct modul
     const Elf64_Shdr *link = image_find_section(sources->debug, ".gnu_debugaltlink");
     sources->lacks_shared =
         link ? !open_shared(sources, work, link)
-             : image_find_section(sources->debug, ".debug_sup") && !open_supplement(sources);
+             : image_find_section(sources->debug, ".debug_sup") && !open_supplement(sources, work);
 }
 
 void sources_close(struct sources *sources) {

@@ -14,6 +14,23 @@ struct sources {
     bool lacks_shared;
 };
 
+// More places to look, for pprofshim-report. Each function gives a path, or NULL. The file is then
+// checked like any other.
+struct sources_finder {
+    const char *(*by_build_id)(const uint8_t *id, size_t size);
+    // Several files may have one name, and `index` counts them. `name` has no directory.
+    const char *(*by_name)(const char *name, size_t index);
+};
+
+// The name under which a finder has every package of split debug information.
+#define SOURCES_PACKAGES ".dwp"
+
+SERVER_ONLY void sources_set_finder(const struct sources_finder *places);
+
+// Opens the finder's next file of this name. Start `index` at 0. False if there are no more.
+SERVER_ONLY bool sources_open_next(struct image *image, struct work *work, const char *name,
+                                   size_t *index);
+
 SERVER_ONLY void sources_open(struct sources *sources, struct work *work,
                               const struct module *module);
 

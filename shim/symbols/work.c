@@ -10,13 +10,30 @@
 // xz asks for 8 MiB by default, and zstd for 2 MiB a section. Only what is filled is resident.
 #define MAX_WINDOWS (14 * MIB)
 
+// Outside a host, every limit on memory is this many times as large.
+enum { RAISED = 256 };
+
 static SERVER_STATE size_t mapped_by_all;
+static SERVER_STATE bool has_raised_limits;
+
+void work_raise_limits(void) {
+    has_raised_limits = true;
+}
+
+size_t work_limit(size_t in_a_host) {
+    return has_raised_limits ? in_a_host * RAISED : in_a_host;
+}
+
+static bool fits(size_t more, size_t before, size_t most) {
+    return more <= work_limit(most) && before + more <= work_limit(most) &&
+           mapped_by_all + more <= work_limit(MAX_FOR_ALL);
+}
 
 static void *grow(struct allocator *self, void *block, size_t old_size, size_t new_size) {
     struct work *work = (struct work *)self;
     struct arena *arena = &work->arena;
     size_t before = arena->mapped, more = new_size - old_size;
-    if (more > MAX_FOR_ONE || before + more > MAX_FOR_ONE || mapped_by_all + more > MAX_FOR_ALL) {
+    if (!fits(more, before, MAX_FOR_ONE)) {
         work->is_over_budget = true;
         return NULL;
     }
@@ -36,7 +53,7 @@ void work_start(struct work *work, int64_t deadline, unsigned halvings) {
 
 void *work_take_window(struct work *work, size_t size) {
     size_t before = work->windows.mapped;
-    if (size > MAX_WINDOWS || before + size > MAX_WINDOWS || mapped_by_all + size > MAX_FOR_ALL) {
+    if (!fits(size, before, MAX_WINDOWS)) {
         work->allocator.failed = true;
         return NULL;
     }

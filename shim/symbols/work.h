@@ -22,6 +22,12 @@ struct work {
     bool is_disturbed;   // a read failed that may succeed another time
 };
 
+// For pprofshim-report, which has no host to spare. Call it before any work is started.
+SERVER_ONLY void work_raise_limits(void);
+
+// A limit on memory, raised if the limits have been.
+SERVER_ONLY size_t work_limit(size_t in_a_host);
+
 SERVER_ONLY void work_start(struct work *work, int64_t deadline, unsigned halvings);
 
 // Memory for a decompressor, or NULL.

@@ -3,6 +3,7 @@
 #include "encoder/top.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/naming.h"
 #include "shim/tool/options.h"
 #include "shim/tool/section.h"
 
@@ -23,6 +24,7 @@ static struct section load(const struct options *options, const char *path) {
     struct profile *profile = pprof_read(bytes.allocator, bytes.bytes, bytes.size);
     if (!profile)
         message_fail("%s is not a profile", path);
+    profile = naming_apply(profile);
     int column = profile_find_column(profile, options->sample_index);
     if (column < 0)
         message_fail("%s has no column %s", path, options->sample_index);
@@ -42,9 +44,18 @@ static bool show(struct buffer *out, const struct options *options, const struct
 
 int main(int count, char **words) {
     struct options options = options_parse(count, words);
+    naming_start(&options);
     struct section section = load(&options, options.sources.items[0]), base;
     if (options.bases.count)
         base = load(&options, options.bases.items[0]);
+    naming_finish();
+    if (options.output) {
+        struct buffer bytes = {.allocator = &memory_lasting()->allocator};
+        pprof_write(&bytes, section.profile, SIZE_MAX, SIZE_MAX);
+        FILE *file = fopen(options.output, "wb");
+        if (!file || fwrite(bytes.bytes, 1, bytes.size, file) != bytes.size || fclose(file) != 0)
+            message_fail("%s: %s", options.output, strerror(errno));
+    }
     struct buffer out = {.allocator = &memory_lasting()->allocator};
     bool passes =
         show(&out, &options, &section, options.bases.count ? &base : NULL, options.most_rows);

@@ -77,22 +77,41 @@ static bool open_unit(struct unit *unit, const struct unit *skeleton,
     return true;
 }
 
+static bool open_in(struct split *split, struct image *image, const struct unit *skeleton) {
+    uint64_t starts[DEBUG_SECTIONS] = {0};
+    if (image == &split->package && !find_in_package(split, skeleton->format.split_id, starts))
+        return false;
+    skeleton->format.reader->is_damaged = false; // by a file that was tried before
+    open_sections(skeleton->format.reader, image);
+    return open_unit(&split->unit, skeleton, starts);
+}
+
+static void open_index(struct split *split) {
+    split->index = image_section(
+        &split->package, image_find_section(&split->package, ".debug_cu_index"), SECTION_IN_ORDER);
+}
+
 struct unit *split_open(struct split *split, struct image *program, const struct unit *skeleton) {
     if (!split->has_sought_package && sources_open_split_package(&split->package, program))
-        split->index =
-            image_section(&split->package, image_find_section(&split->package, ".debug_cu_index"),
-                          SECTION_IN_ORDER);
+        open_index(split);
     split->has_sought_package = true;
     image_close(&split->object);
-    uint64_t starts[DEBUG_SECTIONS] = {0};
     char name[TEXT_SIZE], directory[TEXT_SIZE];
     unit_text(skeleton, skeleton->root.values[AT_DWO_NAME], name);
     unit_text(skeleton, skeleton->root.values[AT_COMP_DIR], directory);
-    bool is_packaged = find_in_package(split, skeleton->format.split_id, starts);
-    if (!is_packaged && !sources_open_named(&split->object, program, directory, name))
+    if (skeleton->format.reader->is_damaged)
         return NULL;
-    open_sections(skeleton->format.reader, is_packaged ? &split->package : &split->object);
-    return open_unit(&split->unit, skeleton, starts) ? &split->unit : NULL;
+    bool is_open = open_in(split, &split->package, skeleton) ||
+                   (sources_open_named(&split->object, program, directory, name) &&
+                    open_in(split, &split->object, skeleton));
+    for (size_t i = 0; !is_open && sources_open_next(&split->object, program->work, name, &i);)
+        is_open = open_in(split, &split->object, skeleton);
+    for (size_t i = 0;
+         !is_open && sources_open_next(&split->package, program->work, SOURCES_PACKAGES, &i);) {
+        open_index(split);
+        is_open = open_in(split, &split->package, skeleton);
+    }
+    return is_open ? &split->unit : NULL;
 }
 
 void split_close(struct split *split) {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import HOSTS, ROOT, build_host, build_plugin, pprof
+from support import HOSTS, build_host, build_plugin, pprof
 
 SOURCE = HOSTS / "symbols/plugin.c"
 LEAK_LINE = 1 + SOURCE.read_text().partition("// the leak")[0].count("\n")
@@ -182,18 +182,3 @@ def test_cpp_and_rust_names_are_readable(launch, source, flags, hot):
     profile = host.profile("profile?seconds=1")
     assert profile.cumulative()[hot] > 0.8 * profile.total()
     assert not [name for name in profile.cumulative() if re.search("^_[ZR]|::h[0-9a-f]{16}", name)]
-
-
-def test_a_saved_profile_of_stripped_files_is_named_later(leaking, tmp_path):
-    originals = (build_host("symbols/loader.c"),
-                 build_plugin("symbols/plugin.c", "-DHIDDEN=hidden_first"))
-    program, library = (tmp_path / path.name for path in originals)
-    for original, stripped in zip(originals, (program, library)):
-        subprocess.run(["strip", original, "-o", stripped], check=True)
-        subprocess.run(["objcopy", "--only-keep-debug", original, f"{stripped}.debug"], check=True)
-    (tmp_path / "heap.pb.gz").write_bytes(leaking(library, program).get("heap").body)
-    manual = (ROOT / "docs/symbols.md").read_text()
-    recipe = re.search(r"^scripts/name_profile.*\n.*", manual, re.M)[0]
-    rows = subprocess.run(f"{ROOT}/{recipe}", shell=True, cwd=tmp_path, check=True, text=True,
-                          capture_output=True).stdout
-    assert {*WHOLE, "main"} <= set(rows.split())

@@ -1,0 +1,135 @@
+#include "shim/tool/debuginfod.h"
+
+#include "encoder/amount.h"
+#include "shim/base/clock.h"
+#include "shim/support/hash.h"
+#include "shim/support/table.h"
+#include "shim/tool/memory.h"
+#include "shim/tool/message.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define URLS "DEBUGINFOD_URLS"
+#define TIMEOUT "DEBUGINFOD_TIMEOUT"
+
+// Where stderr is not a terminal, each report of progress is a line of its own.
+#define TERMINAL_PAUSE (100 * MILLISECOND)
+#define LOG_PAUSE (5 * SECOND)
+
+typedef int progress_function(void *client, long done, long total);
+
+static struct {
+    void *client;
+    int (*find)(void *client, const char *build_id, int zero_for_hex, char **path);
+    const char *(*get_url)(void *client);
+    bool was_opened, has_failed;
+} library;
+
+static struct {
+    const char *subject;
+    int64_t next_report;
+    bool has_begun;
+} download;
+
+// It never cancels, since the library would then remember that the server lacks the file.
+static int show_progress(void *client, long done, long total) {
+    bool is_terminal = isatty(STDERR_FILENO), is_flowing = library.get_url(client);
+    if (is_flowing && !download.has_begun)
+        message_note("downloading debug information for %s%s%s", download.subject,
+                     total > 0 ? ", " : "", total > 0 ? amount_format(total, "bytes").text : "");
+    download.has_begun |= is_flowing;
+    if (clock_now() < download.next_report)
+        return 0;
+    download.next_report = clock_now() + (is_terminal ? TERMINAL_PAUSE : LOG_PAUSE);
+    if (!is_flowing)
+        message_progress("waiting for debuginfod");
+    else
+        (is_terminal ? message_progress : message_note)(
+            "%s%s%s so far", amount_format(done, "bytes").text, total > 0 ? " of " : "",
+            total > 0 ? amount_format(total, "bytes").text : "");
+    return 0;
+}
+
+static void open_library(void) {
+    const char *urls = getenv(URLS);
+    library.was_opened = true;
+    if (!urls || !urls[strspn(urls, " ")])
+        return;
+    void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW);
+    void *(*begin)(void) = handle ? dlsym(handle, "debuginfod_begin") : NULL;
+    void (*set_progress)(void *, progress_function *) =
+        begin ? dlsym(handle, "debuginfod_set_progressfn") : NULL;
+    if (!set_progress || !(library.find = dlsym(handle, "debuginfod_find_debuginfo")) ||
+        !(library.get_url = dlsym(handle, "debuginfod_get_url"))) {
+        message_note(URLS " is not used: install libdebuginfod1, or elfutils-debuginfod-client "
+                          "(%s)",
+                     dlerror());
+        return;
+    }
+    // Its own defaults would wait three times 90 s for a server that says nothing.
+    setenv(TIMEOUT, "10", false);
+    setenv("DEBUGINFOD_RETRY_LIMIT", "0", false);
+    if ((library.client = begin()))
+        set_progress(library.client, show_progress);
+}
+
+// The library still reads its cache when the list of servers is blank.
+static void give_up(int error) {
+    if (error == ETIME)
+        message_note("debuginfod sent too little in %s s, so %s and others may lack names; " TIMEOUT
+                     " sets the wait",
+                     getenv(TIMEOUT), download.subject);
+    else
+        message_note("debuginfod failed, so %s and others may lack names: %s; check " URLS
+                     " and the cache's directory",
+                     download.subject, strerror(error));
+    library.has_failed = true;
+    setenv(URLS, " ", true);
+}
+
+static const char *ask(const char *build_id) {
+    char *path = NULL;
+    download.has_begun = false;
+    download.next_report = clock_now() + (isatty(STDERR_FILENO) ? TERMINAL_PAUSE : LOG_PAUSE);
+    int result = library.find(library.client, build_id, 0, &path);
+    message_end_progress();
+    if (result >= 0) {
+        close(result);
+        return path;
+    }
+    if (result == -EFBIG)
+        message_note("the debug file of %s is over DEBUGINFOD_MAXSIZE", download.subject);
+    else if (result != -ENOENT && !library.has_failed)
+        give_up(-result);
+    return NULL;
+}
+
+void debuginfod_set_subject(const char *name) {
+    download.subject = name;
+}
+
+const char *debuginfod_fetch(const char *build_id) {
+    static struct table places; // from the hash of an id to a place in `paths`, plus 1
+    static const char **paths;
+    static size_t capacity;
+    if (!library.was_opened)
+        open_library();
+    if (!library.client)
+        return NULL;
+    places.allocator = &memory_lasting()->allocator;
+    uint32_t *place = table_put(&places, hash_bytes(0, build_id, strlen(build_id)));
+    if (!*place) {
+        allocator_reserve(places.allocator, &paths, &capacity, places.count, sizeof *paths);
+        *place = (uint32_t)places.count;
+        paths[*place - 1] = ask(build_id);
+    }
+    return paths[*place - 1];
+}
+
+bool debuginfod_has_answered(void) {
+    return library.client && !library.has_failed;
+}
