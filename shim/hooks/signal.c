@@ -119,17 +119,31 @@ static bool was_woken_in_vain(const sigset_t *set) {
     return (shut_out | SIGNAL_FAULTS | SIGNAL_UNCATCHABLE) == UINT64_MAX;
 }
 
+// What is left of a time limit that the kernel has accepted.
+static const struct timespec *shorten(const struct timespec *limit, int64_t began,
+                                      struct timespec *rest) {
+    if (!limit || !began || limit->tv_sec >= NEVER / SECOND)
+        return limit;
+    int64_t left = clock_nanoseconds(*limit) - (clock_now() - began);
+    *rest = clock_timespec(left > 0 ? left : 0);
+    return rest;
+}
+
 HOOK(int, sigtimedwait,
      (const sigset_t *set, siginfo_t *information, const struct timespec *limit)) {
     struct wait wait;
     siginfo_t taken;
     int number, host_errno = errno;
+    int64_t began = self_is_active() ? clock_now() : 0;
+    struct timespec rest;
     wait_begin(&wait, WAIT_OTHER, 0, (const void *)REAL(sigtimedwait));
-    do {
+    for (const struct timespec *left = limit;; left = shorten(limit, began, &rest)) {
         errno = host_errno;
-        number = REAL_AT_HAND(sigtimedwait)(set, &taken, limit);
-    } while (number < 0 ? was_woken_in_vain(set)
-                        : number == signal_sampling && perf_discards(&taken));
+        number = REAL_AT_HAND(sigtimedwait)(set, &taken, left);
+        if (number < 0 ? !was_woken_in_vain(set)
+                       : number != signal_sampling || !perf_discards(&taken))
+            break;
+    }
     wait_end(&wait, true);
     if (number > 0 && information)
         *information = taken;

@@ -245,7 +245,7 @@ CHANGES = [
         env=ALWAYS_SAMPLING | {"PPROF_SIGQUIT": 1}),
     row("signals/owns_signals.c", "handlers", name="real_time", env=REAL_TIME_SIGNAL),
     row("signals/waits_for_signals.c", "sigwait", name="real_time", env=REAL_TIME_SIGNAL),
-    *rows("signals/waits_for_signals.c", "sigwait signalfd contested"),
+    *rows("signals/waits_for_signals.c", "sigwait signalfd contested stopped"),
     *rows("sandbox/namespaces.c", "user setns network"),
     # The kernel lets this process start no thread again, so the server can't come back.
     row("sandbox/namespaces.c", "pid", server=Server.LEAVES),

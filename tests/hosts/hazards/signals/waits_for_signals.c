@@ -73,10 +73,30 @@ static void collect_one(void) {
     ADD(collected, 1);
 }
 
+// Each stop wakes the wait with no signal for it. Its time limit must not start again.
+static void wait_while_stopped_often(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        sigset_t one = {0};
+        sigaddset(&one, SIGVTALRM);
+        _exit(sigtimedwait(&one, NULL, &(struct timespec){0, 300000000}) != -1);
+    }
+    int status;
+    for (int stops = 0; waitpid(child, &status, WNOHANG) == 0; stops++) {
+        CHECK(stops < 500 && kill(child, SIGSTOP) == 0 && kill(child, SIGCONT) == 0);
+        usleep(20000);
+    }
+    CHECK(status == 0);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0, 0}) > 0)
+        ;
+}
+
 int main(int count, char **arguments) {
     sigfillset(&all);
     hazard_mask_all(SIG_BLOCK);
     CHECK((collector = signalfd(-1, &all, 0)) >= 0);
+    if (strcmp(arguments[1], "stopped") == 0)
+        wait_while_stopped_often();
     hazard_begin(count, arguments);
     if (hazard_is("contested"))
         hazard_repeat_beside(collect_one, send_one, change_mask);
