@@ -1,0 +1,114 @@
+#include "shim/tool/noise.h"
+
+#include "shim/base/config/settings.h"
+#include "shim/support/extremes.h"
+#include "shim/support/poisson.h"
+
+#include <string.h>
+
+static double size_of(int64_t value) {
+    return greater((double)value, -(double)value);
+}
+
+static double sum_column(const struct profile *profile, size_t column) {
+    double sum = 0;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        sum += size_of(profile->samples[i].values[column]);
+    return sum;
+}
+
+static double label_or(const struct profile_sample *sample, const char *key, double otherwise) {
+    const struct profile_label *label = profile_find_label(sample, key);
+    return label && label->number > 0 ? (double)label->number : otherwise;
+}
+
+static bool has_unit(const struct profile_shape *shape, size_t column, const char *unit) {
+    return column < shape->value_count && strcmp(shape->values[column].unit, unit) == 0;
+}
+
+// Columns come in pairs, a count and then an amount. This gives the count's, or else `column`.
+static size_t count_column(const struct profile_shape *shape, size_t column) {
+    return !has_unit(shape, column, "count") && has_unit(shape, column - 1, "count") ? column - 1
+                                                                                     : column;
+}
+
+// The budget raises a file's period to its mean rate, so the period then overstates the rate of the
+// rows that it left alone.
+static double usual_rate(const struct profile *profile) {
+    for (size_t i = 0; i < profile->sample_count; i++)
+        if (profile_find_label(&profile->samples[i], "one_in"))
+            return lesser((double)profile->period, SETTINGS_DEFAULT_HEAP_RATE);
+    return (double)profile->period;
+}
+
+struct noise noise_of(const struct section *section) {
+    const struct profile *profile = section->profile;
+    const struct profile_shape *shape = &profile->shape;
+    const char *type = shape->values[section->column].type, *period = shape->period_type.unit;
+    size_t counts = count_column(shape, section->column);
+    if (strcmp(period, "bytes") == 0) {
+        double rate = usual_rate(profile);
+        bool is_bytes = has_unit(shape, section->column, "bytes");
+        return (struct noise){section, NOISE_MEMORY, is_bytes && rate > 1 ? rate : 0, rate};
+    }
+    if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0)
+        return (struct noise){section, NOISE_TICKS, .step = 1};
+    if (strstr(period, "seconds") || strcmp(type, "faults") == 0 || strcmp(type, "cpu") == 0) {
+        double ticks = counts < section->column ? sum_column(profile, counts) : 0;
+        double step = ticks > 0 ? sum_column(profile, section->column) / ticks : 0;
+        if (has_unit(shape, section->column, period))
+            step = greater(step, (double)profile->period);
+        return (struct noise){section, NOISE_TICKS, .step = step};
+    }
+    bool is_paired = counts < section->column || strcmp(type, "contentions") == 0;
+    return (struct noise){section, .kind = is_paired ? NOISE_DELAYS : NOISE_NONE};
+}
+
+// A block that was sampled with the chance p stands for 1/p blocks, with a variance of (1 - p)/p².
+static double memory_variance(const struct noise *noise, const struct profile_sample *sample) {
+    const struct profile_shape *shape = &noise->section->profile->shape;
+    size_t column = noise->section->column, counts = count_column(shape, column);
+    double amount = size_of(sample->values[column]), objects = size_of(sample->values[counts]);
+    bool is_paired = has_unit(shape, counts + 1, "bytes") && objects > 0;
+    double size = is_paired ? size_of(sample->values[counts + 1]) / objects : 1;
+    size = label_or(sample, "bytes", greater(size, 1));
+    double one_in = label_or(sample, "one_in", 1);
+    double rate = one_in > 1 && noise->rate > 1 ? SETTINGS_DEFAULT_HEAP_RATE : noise->rate;
+    return amount * (has_unit(shape, column, "bytes") ? size : 1) *
+           (one_in / poisson_chance(size, rate) - 1);
+}
+
+double noise_sample_variance(const struct noise *noise, const struct profile_sample *sample) {
+    size_t column = noise->section->column;
+    double amount = size_of(sample->values[column]);
+    double events = size_of(sample->values[count_column(&noise->section->profile->shape, column)]);
+    switch (noise->kind) {
+    case NOISE_TICKS:
+        return amount * noise->step;
+    case NOISE_MEMORY:
+        return memory_variance(noise, sample);
+    case NOISE_DELAYS:
+        return amount * amount / greater(events, 1) * label_or(sample, "one_in", 1);
+    default:
+        return 0;
+    }
+}
+
+struct noise_part noise_total(const struct noise *noise) {
+    const struct profile *profile = noise->section->profile;
+    struct noise_part total = {0};
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        total.amount += (double)profile->samples[i].values[noise->section->column];
+        total.variance += noise_sample_variance(noise, &profile->samples[i]);
+    }
+    return total;
+}
+
+// Ticks are binomial, so all of them together have no variance. One more sample's is added, since
+// a part with few samples, or none, is the least certain and would seem the most.
+double noise_variance(const struct noise *noise, struct noise_part part) {
+    double whole = (double)noise->section->total;
+    if (noise->kind == NOISE_TICKS && whole > 0)
+        part.variance *= greater(1 - part.amount / whole, 0);
+    return part.variance + noise->step * noise->step;
+}

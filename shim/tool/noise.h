@@ -1,0 +1,33 @@
+// The sampling error of a profile's figures, from what its file says of how it was sampled.
+#pragma once
+
+#include "shim/tool/section.h"
+
+enum noise_kind {
+    NOISE_NONE,   // counted, as threads are
+    NOISE_TICKS,  // sampled once a period: the total is known, and how it divides is chance
+    NOISE_MEMORY, // a Poisson sample of bytes
+    NOISE_DELAYS, // events that may have been sampled, at a rate that the file does not give
+};
+
+struct noise {
+    const struct section *section;
+    enum noise_kind kind;
+    double step; // what one usual sample adds to the column
+    double rate; // bytes between the memory samples that were not thinned
+};
+
+struct noise noise_of(const struct section *section);
+
+// Of one of the section's samples, as if each were independent.
+double noise_sample_variance(const struct noise *noise, const struct profile_sample *sample);
+
+// A sum of some samples of a section.
+struct noise_part {
+    double amount, variance;
+};
+
+struct noise_part noise_total(const struct noise *noise);
+
+// The variance of a part as an estimate. `part.variance` is the sum of its samples' own.
+double noise_variance(const struct noise *noise, struct noise_part part);
