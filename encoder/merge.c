@@ -14,7 +14,7 @@ struct merge {
     size_t stack_capacity, label_capacity;
 };
 
-static bool same_columns(const struct profile_shape *left, const struct profile_shape *right) {
+bool merge_fits(const struct profile_shape *left, const struct profile_shape *right) {
     if (left->value_count != right->value_count)
         return false;
     for (size_t i = 0; i < left->value_count; i++)
@@ -70,7 +70,7 @@ static void carry_sample(struct merge *merge, struct profile_sample sample) {
 bool merge_add(struct profile *into, const struct profile *from,
                const struct merge_options *options) {
     static const struct merge_options plain;
-    if (!same_columns(&into->shape, &from->shape))
+    if (!merge_fits(&into->shape, &from->shape))
         return false;
     struct merge merge = {
         .into = into,

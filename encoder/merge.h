@@ -15,6 +15,9 @@ struct merge_options {
     int64_t pid;
 };
 
+// True if their sample types are the same.
+bool merge_fits(const struct profile_shape *left, const struct profile_shape *right);
+
 // Adds the samples of `from`, and its comments. `into` takes the period and the
 // time if it has none, and the longer duration. The first profile added gives mapping 1. False, and
 // nothing is added, if their sample types differ. `options` may be NULL.

@@ -1,34 +1,112 @@
 // pprofshim-report: reads the sources, names them, filters them, and writes a table of each.
-#include "encoder/pprof.h"
+#include "encoder/amount.h"
+#include "encoder/escape.h"
+#include "encoder/merge.h"
 #include "encoder/top.h"
+#include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
 #include "shim/tool/naming.h"
-#include "shim/tool/options.h"
-#include "shim/tool/section.h"
+#include "shim/tool/processes.h"
+#include "shim/tool/save.h"
+#include "shim/tool/sources.h"
 
-#include <errno.h>
-#include <stdio.h>
+#include <signal.h>
 #include <string.h>
-#include <zlib.h>
+#include <unistd.h>
 
-static struct section load(const struct options *options, const char *path) {
-    struct buffer bytes = {.allocator = &memory_lasting()->allocator};
-    gzFile file = gzopen(path, "rb");
-    if (!file)
-        message_fail("%s: %s", path, strerror(errno));
-    for (int size; bytes.size <= PPROF_LARGEST_INPUT &&
-                   (size = gzread(file, buffer_reserve(&bytes, MIB), MIB)) > 0;)
-        buffer_resize(&bytes, bytes.size + (size_t)size);
-    gzclose(file);
-    struct profile *profile = pprof_read(bytes.allocator, bytes.bytes, bytes.size);
-    if (!profile)
-        message_fail("%s is not a profile", path);
-    profile = naming_apply(profile);
-    int column = profile_find_column(profile, options->sample_index);
-    if (column < 0)
-        message_fail("%s has no column %s", path, options->sample_index);
-    return (struct section){profile->shape.values[column].type, profile, (size_t)column, 0};
+enum { ROWS_ON_TERMINAL = 25, ROWS_AMONG_OTHERS = 10 };
+
+// A section of the sources and the same of the base, whose profile is NULL without --base.
+struct pair {
+    struct section now, base;
+};
+
+struct report {
+    const struct options *options;
+    struct pair pairs[SUMS_MOST + 1];
+    size_t count;
+    struct buffer empty, unmatched; // the names of the profiles that are not shown
+};
+
+static bool is_base_of_change(const struct profile_sample *sample, void *unused) {
+    (void)unused;
+    return profile_find_label(sample, "pprof::base");
+}
+
+static struct profile *without_idle(const struct options *options, const struct section *section) {
+    return !options->keeps_idle && catalog_fits(catalog_find("wall"), section->profile)
+               ? filter_idle(section->profile, section->column)
+               : section->profile;
+}
+
+// Names it, takes its total, and applies --focus. As in pprof, the shares of a file that holds a
+// change are of its base.
+static void prepare(const struct options *options, struct section *section) {
+    if (!section->profile)
+        return;
+    struct profile *copy = profile_create(section->profile->allocator, &section->profile->shape);
+    merge_add(copy, section->profile, NULL); // since heap and allocs may be one profile
+    section->profile = naming_apply(copy);
+    section->total =
+        filter_total(filter_samples(section->profile, is_base_of_change, NULL), section->column);
+    if (section->total == 0)
+        section->total = filter_total(without_idle(options, section), section->column);
+    section->profile = filter_focus(section->profile, options->focus);
+}
+
+static bool has_samples(const struct section *section) {
+    return section->profile && filter_total(section->profile, section->column) > 0;
+}
+
+static void list_name(struct buffer *list, const char *name) {
+    buffer_append_text(list, list->size ? ", " : "");
+    escape_line(list, name);
+}
+
+static void add_pairs(struct report *report, const struct sums *sums, const struct sums *bases) {
+    const struct options *options = report->options;
+    struct sections sections = section_choose(sums, options);
+    bool shows_all = sections.count == 1 || options->has_gate, has_focus = false, has_any = false;
+    if (options->has_gate && sums->is_collection && bases->is_collection &&
+        section_choose(bases, options).count > sections.count)
+        message_fail("the base has a profile to check that the sources lack; see --sample-index");
+    for (size_t i = 0; i < sections.count; i++) {
+        struct pair pair = {.now = sections.items[i]};
+        if (bases && !(pair.base = section_find_like(bases, &pair.now)).profile) {
+            if (shows_all)
+                message_fail("the base has no %s profile to compare with", pair.now.name);
+            list_name(&report->unmatched, pair.now.name);
+            continue;
+        }
+        prepare(options, &pair.now);
+        prepare(options, &pair.base);
+        bool is_empty = !has_samples(&pair.now) && !has_samples(&pair.base);
+        has_focus |= !is_empty;
+        has_any |= pair.now.total || pair.base.total;
+        if (is_empty && !shows_all)
+            list_name(&report->empty, pair.now.name);
+        else
+            report->pairs[report->count++] = pair;
+    }
+    if (options->focus && has_any && !has_focus)
+        message_fail("--focus %s matches no function, file or module in a sample", options->focus);
+    if (report->count == 0 && report->empty.size == 0)
+        message_fail("the base has none of these to compare with: %s", report->unmatched.bytes);
+}
+
+// Leaves out idle threads, and adds the comments that are about this table and not the profile.
+static void annotate(const struct options *options, struct section *section) {
+    struct profile *profile = section->profile = without_idle(options, section);
+    const struct profile_value_type *type = &profile->shape.values[section->column];
+    int64_t part = filter_total(profile, section->column);
+    if (options->focus)
+        profile_add_comment(profile, "In focus: %s, or %s of the total.",
+                            amount_format(part, type->unit).text,
+                            amount_format_share(part, section->total).text);
+    if (processes_add_shares(profile, section->column) > 1 && section->sum->programs > 1 &&
+        strncmp(type->type, "inuse", strlen("inuse")) == 0)
+        profile_add_comment(profile, "The processes may not have held this all at one time.");
 }
 
 // `base` is NULL without --base. False if the gate fails.
@@ -42,23 +120,75 @@ static bool show(struct buffer *out, const struct options *options, const struct
     return true;
 }
 
+static void write_files(struct report *report) {
+    const struct options *options = report->options;
+    if (!options->html && !options->output)
+        return;
+    if (report->count == 0)
+        message_fail("there is nothing to write: no profile has samples");
+    save_files(options, &report->pairs->now, false);
+    if (report->count > 1)
+        message_note("wrote the %s profile; --sample-index picks another", report->pairs->now.name);
+    report->count = options->has_gate ? report->count : 1;
+    buffer_resize(&report->empty, 0);
+}
+
+static void mention_crashes(struct buffer *out, const struct sums *sums) {
+    if (sums->crash_count == 0)
+        return;
+    if (sums->crash_count > 1)
+        buffer_format(out, "%zu processes crashed. For the latest, see ", sums->crash_count);
+    else
+        buffer_append_text(out, "A process crashed: see ");
+    escape_line(out, sums->latest_crash);
+    buffer_append_text(out, "\n\n");
+}
+
+// False if the gate fails.
+static bool write_tables(struct buffer *out, struct report *report, bool has_titles) {
+    const struct options *options = report->options;
+    size_t most_rows = options->most_rows      ? options->most_rows
+                       : report->count > 1     ? ROWS_AMONG_OTHERS
+                       : isatty(STDOUT_FILENO) ? ROWS_ON_TERMINAL
+                                               : 0;
+    bool passes = true;
+    for (struct pair *pair = report->pairs; pair < report->pairs + report->count; pair++) {
+        if (has_titles) {
+            buffer_append_text(out, pair > report->pairs ? "\n== " : "== ");
+            escape_line(out, pair->now.name);
+            buffer_append_text(out, " ==\n");
+        }
+        annotate(options, &pair->now);
+        if (pair->base.profile)
+            pair->base.profile = without_idle(options, &pair->base);
+        passes &=
+            show(out, options, &pair->now, pair->base.profile ? &pair->base : NULL, most_rows);
+    }
+    if (report->count && (report->empty.size || report->unmatched.size))
+        buffer_append_text(out, "\n");
+    if (report->empty.size)
+        buffer_format(out, "No samples%s: %s.\n", options->focus ? " in focus" : "",
+                      report->empty.bytes);
+    if (report->unmatched.size)
+        buffer_format(out, "Not in the base: %s.\n", report->unmatched.bytes);
+    return passes;
+}
+
 int main(int count, char **words) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     struct options options = options_parse(count, words);
     naming_start(&options);
-    struct section section = load(&options, options.sources.items[0]), base;
-    if (options.bases.count)
-        base = load(&options, options.bases.items[0]);
-    naming_finish();
-    if (options.output) {
-        struct buffer bytes = {.allocator = &memory_lasting()->allocator};
-        pprof_write(&bytes, section.profile, SIZE_MAX, SIZE_MAX);
-        FILE *file = fopen(options.output, "wb");
-        if (!file || fwrite(bytes.bytes, 1, bytes.size, file) != bytes.size || fclose(file) != 0)
-            message_fail("%s: %s", options.output, strerror(errno));
-    }
+    const struct sums *bases = options.bases.count ? sources_read(&options.bases, &options) : NULL;
+    const struct sums *sums = sources_read(&options.sources, &options);
     struct buffer out = {.allocator = &memory_lasting()->allocator};
-    bool passes =
-        show(&out, &options, &section, options.bases.count ? &base : NULL, options.most_rows);
-    fwrite(out.bytes, 1, out.size, stdout);
+    struct report report = {&options, .empty = out, .unmatched = out};
+    add_pairs(&report, sums, bases);
+    naming_finish();
+    write_files(&report);
+    mention_crashes(&out, sums);
+    bool passes = write_tables(&out, &report, sums->is_collection);
+    if (!save_takes_stdout(&options))
+        save_print(&out);
     return passes ? 0 : EXIT_GATE_FAILED;
 }

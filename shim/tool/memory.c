@@ -4,14 +4,20 @@
 
 static __typeof__(((struct allocator *)0)->grow) arena_grow;
 
+static const char *subject;
+
+void memory_set_subject(const char *path) {
+    subject = path;
+}
+
 static void *grow_or_fail(struct allocator *self, void *block, size_t old_size, size_t new_size) {
     if (new_size > MEMORY_LIMIT ||
         ((struct arena *)self)->mapped + new_size - old_size > MEMORY_LIMIT)
-        message_fail("the input needs over %lu GiB of memory, which is the limit",
-                     MEMORY_LIMIT / GIB);
+        message_fail("%s needs over %lu GiB of memory, which is the limit",
+                     subject ? subject : "the report", MEMORY_LIMIT / GIB);
     void *grown = arena_grow(self, block, old_size, new_size);
     if (!grown)
-        message_fail("out of memory");
+        message_fail("out of memory%s%s", subject ? ", for " : "", subject ? subject : "");
     return grown;
 }
 

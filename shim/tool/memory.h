@@ -9,5 +9,8 @@
 // The arena that lasts until the tool exits.
 struct arena *memory_lasting(void);
 
+// What a failure for want of memory will name, or NULL.
+void memory_set_subject(const char *path);
+
 // Starts another, for work whose memory arena_release will give back.
 void memory_start(struct arena *arena);

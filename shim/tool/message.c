@@ -1,6 +1,7 @@
 #include "shim/tool/message.h"
 
 #include "encoder/escape.h"
+#include "shim/base/clock.h"
 #include "shim/base/memory/arena.h"
 #include "shim/support/utf8.h"
 
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 static bool shows_progress;
+static int64_t progress_due; // or 0
 
 // It has memory of its own, since the error may be that the tool's has run out.
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments,
@@ -42,17 +44,22 @@ void message_fail(const char *format, ...) {
 }
 
 void message_progress(const char *format, ...) {
-    if (!isatty(STDERR_FILENO))
+    int64_t now = clock_now();
+    progress_due = progress_due ? progress_due : now + SECOND;
+    if (now < progress_due)
         return;
+    bool is_terminal = isatty(STDERR_FILENO);
     va_list arguments;
     va_start(arguments, format);
-    say(format, arguments, "");
+    say(format, arguments, is_terminal ? "" : "\n");
     va_end(arguments);
-    shows_progress = true;
+    shows_progress = is_terminal;
+    progress_due = now + (is_terminal ? SECOND / 5 : 5 * SECOND);
 }
 
 void message_end_progress(void) {
     if (shows_progress)
         fputs("\r\033[K", stderr);
     shows_progress = false;
+    progress_due = 0;
 }

@@ -1,8 +1,10 @@
 #include "shim/tool/options.h"
 
 #include "shim/base/config/value.h"
+#include "shim/tool/catalog.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/pattern.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -76,6 +78,13 @@ static double parse_percent(const char *text) {
     return percent;
 }
 
+// So that a mistake is not found only after half a minute of recording.
+static void check_pattern(const char *text) {
+    regex_t pattern;
+    pattern_compile(&pattern, text);
+    regfree(&pattern);
+}
+
 static _Noreturn void print_and_exit(const char *text) {
     exit(fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_ERROR : EXIT_SUCCESS);
 }
@@ -96,6 +105,7 @@ static void take(struct options *options, int letter, char *value) {
         break;
     case 'f':
         options->focus = value;
+        check_pattern(value);
         break;
     case 'p':
         options->process = value;
@@ -141,6 +151,12 @@ struct options options_parse(int count, char **words) {
     options.sources = (struct option_list){(const char **)words + optind, (size_t)(count - optind)};
     if (options.sources.count == 0)
         message_fail("name a profile, a directory, a bundle or a URL; see --help");
+    // As in `--html out/*`, which lacks the file's name.
+    const char *pages_end = options.html ? strrchr(options.html, '.') : NULL;
+    if (pages_end && strcmp(pages_end, ".gz") == 0)
+        message_fail("--html takes the name of the page to write, and not %s", options.html);
+    if (options.output && catalog_read_name(options.output).pid)
+        message_fail("--output takes the name of a file to write, and not %s", options.output);
     if (options.has_gate && options.bases.count == 0)
         message_fail("--fail-above needs --base, to compare with");
     return options;

@@ -32,7 +32,8 @@ void flame_write_head(struct buffer *page, const struct flame_head *head) {
     snprintf(wait, sizeof wait, "%" PRId64, head->wait_nanos / MILLISECOND);
     PAGE_FILL(page, "{{flame.html}}", {"name", .text = head->name},
               {"program", .text = head->program}, {"wait", .text = wait},
-              {"needs-token", .text = token_is_required() ? "yes" : "no"});
+              {"needs-token", .text = token_is_required() ? "yes" : "no"},
+              {"is-file", .text = head->is_file ? "yes" : "no"});
 }
 
 static uint32_t number_string(struct writer *writer, const char *text) {

@@ -13,6 +13,7 @@ struct flame_head {
     const char *name;    // of the profile, as in its route
     const char *program; // whose it is
     int64_t wait_nanos;  // how long until the tail, or 0
+    bool is_file;        // no server of ours stands behind it, wherever it is published
 };
 
 SERVER_ONLY void flame_write_head(struct buffer *page, const struct flame_head *head);

@@ -136,6 +136,7 @@ byId("theme").onclick = () => theme.toggle();
 byId("show-keys").onclick = () => byId("keys").showModal();
 byId("keys").onclick = () => byId("keys").close();
 byId("share-close").onclick = () => byId("sharing").close();
+if (document.body.dataset.isFile === "yes") server.isReachable = false;
 if (server.isReachable) {
   const [pid, name] = [server.query.get("pid"), server.query.get("process")];
   byId("home").href = server.url("");

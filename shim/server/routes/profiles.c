@@ -28,8 +28,8 @@ static bool begin_reply(struct route_context *context, const struct profile_para
             arena_format(&exchange->arena, "%s%s", context->name, params->is_delta ? "-delta" : "");
     } else if (params->format == FORMAT_FLAME) {
         exchange->content = CONTENT_PAGE;
-        flame_write_head(&exchange->body,
-                         &(struct flame_head){context->name, context->main.name, params->wait});
+        flame_write_head(&exchange->body, &(struct flame_head){context->name, context->main.name,
+                                                               .wait_nanos = params->wait});
     }
     if (!exchange_is_method(exchange, "HEAD") && !(params->wait && exchange->body.size))
         return true;

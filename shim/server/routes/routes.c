@@ -174,7 +174,7 @@ static void show_refusal(const struct route_context *context) {
     const char *line = arena_format(&exchange->arena, "%s", buffer_text(&exchange->body));
     buffer_resize(&exchange->body, 0);
     exchange->content = CONTENT_PAGE;
-    flame_write_head(&exchange->body, &(struct flame_head){context->name, self.name, 0});
+    flame_write_head(&exchange->body, &(struct flame_head){context->name, .program = self.name});
     flame_write_error(&exchange->body, line);
 }
 

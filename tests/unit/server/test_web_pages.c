@@ -38,7 +38,7 @@ static void write_index(struct buffer *page, const char *text) {
 
 static void write_flame(struct buffer *page, const char *text) {
     struct profile *profile = example_profile(page->allocator, 0x1000);
-    flame_write_head(page, &(struct flame_head){text, text, 0});
+    flame_write_head(page, &(struct flame_head){text, .program = text});
     if (!profile)
         return;
     example_location(profile, 1, text);

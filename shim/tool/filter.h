@@ -1,0 +1,19 @@
+// Parts of a profile. Each function leaves the profile as it is, and gives it back if it has
+// nothing to leave out.
+#pragma once
+
+#include "encoder/profile.h"
+
+struct profile *filter_samples(struct profile *profile,
+                               bool (*keeps)(const struct profile_sample *, void *context),
+                               void *context);
+
+// As pprof's -focus: the stacks with a function, a source file or a module that `regex` matches.
+// It may be NULL.
+struct profile *filter_focus(struct profile *profile, const char *regex);
+
+// Without the samples of threads that only waited for work, and with a comment on those.
+struct profile *filter_idle(struct profile *profile, size_t column);
+
+// The sum of the sizes of a column's values, whatever their signs.
+int64_t filter_total(const struct profile *profile, size_t column);
