@@ -7,7 +7,8 @@ all test-e2e: $(TOOL)
 $(BUILD)/release/shim.a: $(call objects,release,$(filter-out shim/shim.c shim/hooks/%,$(SOURCES)))
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(TOOL): $(call objects,release,$(TOOL_SOURCES)) $(BUILD)/release/shim.a
+# musl.c is for the archives that follow ours, so the linker would not take it from there.
+$(TOOL): $(call objects,release,$(TOOL_SOURCES) shim/base/libc/musl.c) $(BUILD)/release/shim.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,--gc-sections,-z,now,-z,relro,-z,noexecstack \
 		-Wl,--build-id,--as-needed $^ $(ARCHIVES) -ldl -lpthread -o $@
 

@@ -256,5 +256,8 @@ static bool is_listed(const char *program, const char *separators) {
 // A name may have a space in it, and a list may be typed as `sh bash`, `sh;bash` or `"sh","bash"`.
 bool settings_exclude(const char *program) {
     bool has_spaces_only = settings.exclude && !strpbrk(settings.exclude, ",;");
+    // In a container it inherits LD_PRELOAD, and would show in the profiles that it reads.
+    if (strcmp(program, "pprofshim-report") == 0)
+        return true;
     return is_listed(program, ",") || is_listed(program, has_spaces_only ? " \n\"'" : ",;\"'");
 }
