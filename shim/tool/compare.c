@@ -3,7 +3,6 @@
 #include "encoder/amount.h"
 #include "encoder/escape.h"
 #include "encoder/merge.h"
-#include "encoder/top.h"
 #include "shim/support/extremes.h"
 #include "shim/support/intern.h"
 #include "shim/support/poisson.h"
@@ -63,7 +62,8 @@ static void require_one_unit(const struct section *now, const struct section *ba
                      type_of(base).unit);
 }
 
-struct section compare_subtract(const struct section *now, const struct section *base) {
+struct section compare_subtract(const struct pair *pair) {
+    const struct section *now = &pair->now, *base = &pair->base;
     require_one_unit(now, base);
     const struct profile_shape *own = &now->profile->shape, *other = &base->profile->shape;
     struct profile_shape shape = {.period_type = own->period_type,
@@ -90,10 +90,9 @@ static struct change change_of(struct change change, struct noise_part now,
     return change;
 }
 
-struct change compare_totals(const struct comparison *comparison) {
-    require_one_unit(comparison->now, comparison->base);
-    struct change change = {.now_noise = noise_of(comparison->now),
-                            .base_noise = noise_of(comparison->base)};
+struct change compare_totals(const struct pair *pair) {
+    require_one_unit(&pair->now, &pair->base);
+    struct change change = {.now_noise = noise_of(&pair->now), .base_noise = noise_of(&pair->base)};
     return change_of(change, noise_total(&change.now_noise), noise_total(&change.base_noise));
 }
 
@@ -238,4 +237,24 @@ void compare_write_causes(struct buffer *out, const struct change *change, bool 
         write_cause(out, change, caller, CUM);
     else if (explained == 0)
         buffer_append_text(out, "  No one function's growth stands out from sampling error.\n");
+}
+
+void compare_write(struct buffer *out, const struct pair *pair, struct top_options options) {
+    struct change change = compare_totals(pair);
+    buffer_append_text(out, "Change from the base: ");
+    compare_write_change(out, &change);
+    buffer_append_text(out, "\n");
+    if (change.now - change.base > compare_margin(&change, 1))
+        compare_write_causes(out, &change, options.by_line);
+    struct section difference = compare_subtract(pair);
+    options.column = difference.column;
+    options.total = difference.total;
+    struct top top = top_build(difference.profile, &options);
+    top_write_comments(out, difference.profile);
+    if (top.left_out)
+        buffer_format(out, "Showing %zu of %zu rows.\n", top.count, top.count + top.left_out);
+    if (top.count || (change.now == 0 && change.base == 0))
+        top_write_rows(out, &top);
+    else
+        buffer_append_text(out, "No function has changed.\n");
 }

@@ -1,17 +1,20 @@
 // The change from a base. Rows go by name, so builds, addresses and pids need not match.
 #pragma once
 
-#include "shim/support/buffer.h"
+#include "encoder/top.h"
 #include "shim/tool/noise.h"
 
-// One kind of profile on both sides. Their columns are of one type.
-struct comparison {
-    const struct section *now, *base;
+// A section of the sources, and the same of the base, whose profile is NULL without --base.
+struct pair {
+    struct section now, base;
 };
 
 // The difference, as pprof's -diff_base makes it: the base's samples are negated, and have the
 // label pprof::base. It has the columns that both sides have, and its total is the base's.
-struct section compare_subtract(const struct section *now, const struct section *base);
+struct section compare_subtract(const struct pair *pair);
+
+// Appends the table of that difference, under the change of the total.
+void compare_write(struct buffer *out, const struct pair *pair, struct top_options options);
 
 // The change of the total, or of what --focus has left of it.
 struct change {
@@ -20,7 +23,7 @@ struct change {
     double now_variance, base_variance;
 };
 
-struct change compare_totals(const struct comparison *comparison);
+struct change compare_totals(const struct pair *pair);
 
 // Two standard errors of `now - factor * base`.
 double compare_margin(const struct change *change, double factor);

@@ -10,10 +10,6 @@
 // Advice aims at a margin of a third of the limit, or of this if the limit is lower.
 #define LEAST_AIM 0.03
 
-bool gate_checks_unasked(const char *sample_type) {
-    return strcmp(sample_type, "cpu") == 0 || strcmp(sample_type, "alloc_space") == 0;
-}
-
 static const char *type_of(const struct noise *noise) {
     return noise->section->profile->shape.values[noise->section->column].type;
 }
@@ -101,25 +97,23 @@ static void admit_unlike_jobs(struct buffer *out, const struct change *change) {
                       base.count, now.count);
 }
 
-size_t gate_judge(struct buffer *out, const struct options *options, struct comparison *comparisons,
-                  size_t count) {
+bool gate_judge(struct buffer *out, const struct options *options, struct pair *pairs,
+                size_t count) {
     struct buffer passed = {.allocator = out->allocator}, notes = passed;
     double limit = options->fail_above / 100;
     size_t failed = 0;
-    bool has_samples = false;
     for (size_t i = 0; i < count; i++) {
-        struct comparison comparison = comparisons[i];
-        struct change change = compare_totals(&comparison);
+        struct pair pair = pairs[i];
+        struct change change = compare_totals(&pair);
         require_recording(&change.base_noise, "the base");
         require_recording(&change.now_noise, "the new profile");
-        has_samples |= change.now != 0 || change.base != 0;
         if (fails(&change, limit)) {
             buffer_append_text(out, "FAIL: ");
             compare_write_change(out, &change);
             buffer_format(out, " is over the limit of %g%%.\n", options->fail_above);
             compare_write_causes(out, &change, options->by_line);
-            comparisons[i] = comparisons[failed];
-            comparisons[failed++] = comparison;
+            pairs[i] = pairs[failed];
+            pairs[failed++] = pair;
         } else {
             buffer_append_text(&passed, passed.size ? ", " : "");
             compare_write_change(&passed, &change);
@@ -127,13 +121,11 @@ size_t gate_judge(struct buffer *out, const struct options *options, struct comp
         }
         admit_unlike_jobs(&notes, &change);
     }
-    if (!has_samples && options->focus)
-        message_fail("--focus matches no sample on either side, so there is nothing to check");
     if (passed.size && failed)
         buffer_format(out, "Also checked: %s.\n", passed.bytes);
     else if (passed.size)
         buffer_format(out, "PASS: no growth over %g%% beyond sampling error: %s.\n",
                       options->fail_above, passed.bytes);
     buffer_append(out, notes.bytes, notes.size);
-    return failed;
+    return failed == 0;
 }

@@ -4,6 +4,7 @@
 #include "encoder/merge.h"
 #include "encoder/top.h"
 #include "shim/tool/filter.h"
+#include "shim/tool/gate.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
 #include "shim/tool/naming.h"
@@ -12,15 +13,11 @@
 #include "shim/tool/sources.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { ROWS_ON_TERMINAL = 25, ROWS_AMONG_OTHERS = 10 };
-
-// A section of the sources and the same of the base, whose profile is NULL without --base.
-struct pair {
-    struct section now, base;
-};
 
 struct report {
     const struct options *options;
@@ -109,15 +106,29 @@ static void annotate(const struct options *options, struct section *section) {
         profile_add_comment(profile, "The processes may not have held this all at one time.");
 }
 
-// `base` is NULL without --base. False if the gate fails.
-static bool show(struct buffer *out, const struct options *options, const struct section *section,
-                 const struct section *base, size_t most_rows) {
-    (void)base;
-    struct top top = top_build(section->profile,
-                               &(struct top_options){section->column, most_rows, options->by_line,
-                                                     options->by_cum, section->total});
+static void leave_out_idle(const struct options *options, struct pair *pair) {
+    pair->now.profile = without_idle(options, &pair->now);
+    pair->base.profile = without_idle(options, &pair->base);
+}
+
+static void show(struct buffer *out, const struct options *options, struct pair *pair,
+                 size_t most_rows) {
+    struct top_options wanted = {pair->now.column, most_rows, options->by_line, options->by_cum,
+                                 pair->now.total};
+    if (pair->base.profile) {
+        leave_out_idle(options, pair);
+        return compare_write(out, pair, wanted);
+    }
+    annotate(options, &pair->now);
+    struct top top = top_build(pair->now.profile, &wanted);
     top_write(out, &top);
-    return true;
+}
+
+// False if the gate fails.
+static bool judge(struct buffer *out, struct report *report) {
+    for (size_t i = 0; i < report->count; i++)
+        leave_out_idle(report->options, &report->pairs[i]);
+    return gate_judge(out, report->options, report->pairs, report->count);
 }
 
 static void write_files(struct report *report) {
@@ -126,7 +137,9 @@ static void write_files(struct report *report) {
         return;
     if (report->count == 0)
         message_fail("there is nothing to write: no profile has samples");
-    save_files(options, &report->pairs->now, false);
+    bool is_change = report->pairs->base.profile;
+    struct section section = is_change ? compare_subtract(report->pairs) : report->pairs->now;
+    save_files(options, &section, is_change);
     if (report->count > 1)
         message_note("wrote the %s profile; --sample-index picks another", report->pairs->now.name);
     report->count = options->has_gate ? report->count : 1;
@@ -144,25 +157,19 @@ static void mention_crashes(struct buffer *out, const struct sums *sums) {
     buffer_append_text(out, "\n\n");
 }
 
-// False if the gate fails.
-static bool write_tables(struct buffer *out, struct report *report, bool has_titles) {
+static void write_tables(struct buffer *out, struct report *report, bool has_titles) {
     const struct options *options = report->options;
     size_t most_rows = options->most_rows      ? options->most_rows
                        : report->count > 1     ? ROWS_AMONG_OTHERS
                        : isatty(STDOUT_FILENO) ? ROWS_ON_TERMINAL
                                                : 0;
-    bool passes = true;
     for (struct pair *pair = report->pairs; pair < report->pairs + report->count; pair++) {
         if (has_titles) {
             buffer_append_text(out, pair > report->pairs ? "\n== " : "== ");
             escape_line(out, pair->now.name);
             buffer_append_text(out, " ==\n");
         }
-        annotate(options, &pair->now);
-        if (pair->base.profile)
-            pair->base.profile = without_idle(options, &pair->base);
-        passes &=
-            show(out, options, &pair->now, pair->base.profile ? &pair->base : NULL, most_rows);
+        show(out, options, pair, most_rows);
     }
     if (report->count && (report->empty.size || report->unmatched.size))
         buffer_append_text(out, "\n");
@@ -171,7 +178,6 @@ static bool write_tables(struct buffer *out, struct report *report, bool has_tit
                       report->empty.bytes);
     if (report->unmatched.size)
         buffer_format(out, "Not in the base: %s.\n", report->unmatched.bytes);
-    return passes;
 }
 
 int main(int count, char **words) {
@@ -185,9 +191,13 @@ int main(int count, char **words) {
     struct report report = {&options, .empty = out, .unmatched = out};
     add_pairs(&report, sums, bases);
     naming_finish();
+    bool passes = !options.has_gate || judge(&out, &report);
+    if (save_takes_stdout(&options))
+        fputs(buffer_text(&out), stderr);
     write_files(&report);
     mention_crashes(&out, sums);
-    bool passes = write_tables(&out, &report, sums->is_collection);
+    if (!options.has_gate || options.most_rows)
+        write_tables(&out, &report, sums->is_collection);
     if (!save_takes_stdout(&options))
         save_print(&out);
     return passes ? 0 : EXIT_GATE_FAILED;
