@@ -312,7 +312,11 @@ static void await_answers(struct gathering *gathering) {
 static void answer_for_departed(struct gathering *gathering) {
     const struct question *question = &gathering->question;
     size_t first = gathering->count, count;
-    int64_t from = question->at ? question->at - clock_calendar() + clock_now() : 0;
+    const struct figures_request *figures =
+        question->topic == QUESTION_FIGURES ? gathering->details : NULL;
+    int64_t from = figures        ? figures->earlier
+                   : question->at ? question->at - clock_calendar() + clock_now()
+                                  : 0;
     for (const struct departed *gone = departed_first(); gone; gone = gone->next) {
         struct answer *answer =
             roster_selects(&gathering->selection, &gone->info) && from <= gone->ended
@@ -326,6 +330,8 @@ static void answer_for_departed(struct gathering *gathering) {
             answer->accepted.allocator = &gathering->arena->allocator;
             buffer_append(&answer->accepted, gone->accepted.bytes, gone->accepted.size);
             buffer_append(&answer->bytes, gone->archive.bytes, gone->archive.size);
+        } else if (figures) {
+            question_add_figures(&answer->bytes, figures_of_points(points, count, figures));
         } else {
             buffer_append(&answer->bytes, gone->stalls.bytes, gone->stalls.size);
         }
@@ -373,7 +379,7 @@ void gather(struct gathering *gathering) {
     *link = gathering->next;
     enum question_topic topic = gathering->question.topic;
     if (gathering->question.at || topic == QUESTION_HISTORY || topic == QUESTION_STALLS ||
-        topic == QUESTION_OVERVIEW)
+        topic == QUESTION_OVERVIEW || topic == QUESTION_FIGURES)
         answer_for_departed(gathering);
     sort(&gathering->arena->allocator, gathering->answers, gathering->count,
          sizeof *gathering->answers, compare_answers, NULL);

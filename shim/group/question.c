@@ -41,6 +41,11 @@ void question_add_number(struct buffer *out, int64_t number) {
     buffer_format(out, "%" PRId64 "%c", number, '\0');
 }
 
+void question_add_figures(struct buffer *out, struct figures figures) {
+    for (size_t i = 0; i < FIGURES; i++)
+        question_add_number(out, figures.of[i]);
+}
+
 const char *question_next_text(struct question_fields *fields) {
     if (fields->offset >= fields->bytes->size)
         return "";
@@ -51,6 +56,11 @@ const char *question_next_text(struct question_fields *fields) {
 
 int64_t question_next_number(struct question_fields *fields) {
     return strtoll(question_next_text(fields), NULL, 10);
+}
+
+int64_t question_next_figure(struct question_fields *fields) {
+    int64_t figure = question_next_number(fields);
+    return figure < 0 || figure > INT64_MAX / 4 ? 0 : figure;
 }
 
 static uint64_t bounded(uint64_t value, uint64_t limit) {
@@ -139,7 +149,13 @@ static void answer_threads(struct question_work *work, const struct asked *asked
 
 static void answer_memory(struct question_work *work, const struct asked *asked) {
     (void)asked;
-    memory_report_write(work->arena, &work->bytes);
+    struct breakdown breakdown;
+    if (!breakdown_take(work->arena, &breakdown))
+        breakdown = (struct breakdown){0};
+    question_add_number(&work->bytes, breakdown.total);
+    for (size_t i = 0; i < BREAKDOWN_USES; i++)
+        question_add_number(&work->bytes, breakdown.proportional[i]);
+    memory_report_write(&work->bytes, &breakdown);
 }
 
 static void answer_heap_stats(struct question_work *work, const struct asked *asked) {
@@ -219,6 +235,13 @@ static void answer_title(struct question_work *work, const struct asked *asked) 
         question_add_number(&work->bytes, 1);
 }
 
+static void add_title(struct question_work *work) {
+    char *title = read_title(work->arena);
+    if (title && strlen(title) >= LONGEST_TITLE)
+        utf8_mark_cut(title, LONGEST_TITLE);
+    question_add_text(&work->bytes, title ? title : "");
+}
+
 static void answer_status(struct question_work *work, const struct asked *asked) {
     (void)asked;
     question_add_number(&work->bytes, KERNEL(getppid));
@@ -226,10 +249,16 @@ static void answer_status(struct question_work *work, const struct asked *asked)
     question_add_number(&work->bytes, usage_resident());
     question_add_number(&work->bytes, clock_cpu(CLOCK_PROCESS_CPUTIME_ID));
     question_add_number(&work->bytes, budget_spent() + server_thread_cpu_time());
-    char *title = read_title(work->arena);
-    if (title && strlen(title) >= LONGEST_TITLE)
-        utf8_mark_cut(title, LONGEST_TITLE);
-    question_add_text(&work->bytes, title ? title : "");
+    add_title(work);
+}
+
+static void answer_figures(struct question_work *work, const struct asked *asked) {
+    if (asked->details_size != sizeof(struct figures_request)) {
+        work->refusal = NOT_UNDERSTOOD;
+        return;
+    }
+    question_add_figures(&work->bytes, figures_take(asked->details));
+    add_title(work);
 }
 
 static void answer_overview(struct question_work *work, const struct asked *asked) {
@@ -255,6 +284,7 @@ static void (*const answerers[QUESTION_TOPICS])(struct question_work *, const st
     [QUESTION_MEMORY] = answer_memory,   [QUESTION_HEAP_STATS] = answer_heap_stats,
     [QUESTION_NAMES] = answer_names,     [QUESTION_HISTORY] = answer_history,
     [QUESTION_TITLE] = answer_title,     [QUESTION_STALLS] = answer_stalls,
+    [QUESTION_FIGURES] = answer_figures,
 };
 
 void question_answer(struct question_work *work, const struct question *question,

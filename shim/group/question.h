@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/group/shares.h"
+#include "shim/report/figures.h"
 #include "shim/report/stall_list.h"
 
 #define QUESTION_NO_MEMORY "there is no memory for the answer"
@@ -11,7 +12,7 @@ enum question_topic {
     QUESTION_PROFILE,
     QUESTION_TRACE,
     QUESTION_THREADS,    // the debug=2 dump
-    QUESTION_MEMORY,     // the text of that route
+    QUESTION_MEMORY,     // fields: resident bytes, each use's proportional bytes; then the text
     QUESTION_HEAP_STATS, // the text that ends heap?debug=1
     QUESTION_ARGUMENTS,  // as they are now, joined by NUL
     QUESTION_SYMBOLS,    // details: addresses; a field each, with its name or empty
@@ -22,6 +23,7 @@ enum question_topic {
     QUESTION_STALLS,     // details: a struct stall_list_request; see report/stall_list.h
     QUESTION_NAMES,      // see group/names.h
     QUESTION_TITLE,      // details: a glob; a field if it matches a part of the title
+    QUESTION_FIGURES,    // details: a struct figures_request; fields: each figure, and the title
     QUESTION_TOPICS,
 };
 
@@ -79,6 +81,7 @@ SIGNAL_SAFE bool question_awaits_children(void);
 // Append a field to an answer.
 SERVER_ONLY void question_add_text(struct buffer *out, const char *text);
 SERVER_ONLY void question_add_number(struct buffer *out, int64_t number);
+SERVER_ONLY void question_add_figures(struct buffer *out, struct figures figures);
 
 // Reads an answer's fields in order. Past the end they are empty, or 0.
 struct question_fields {
@@ -87,3 +90,5 @@ struct question_fields {
 };
 SERVER_ONLY const char *question_next_text(struct question_fields *fields);
 SERVER_ONLY int64_t question_next_number(struct question_fields *fields);
+// 0 instead of a number that is negative, or so large that a sum could overflow.
+SERVER_ONLY int64_t question_next_figure(struct question_fields *fields);

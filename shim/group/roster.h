@@ -21,6 +21,8 @@ struct selection {
     int64_t least_age;
     const uint64_t *titled; // the identities of those whose titles match the glob, if no name does
     size_t titled_count;
+    const int64_t *left_out; // pids
+    size_t left_out_count;
 };
 
 // True while processes wait to join, for whom there is no descriptor or memory.

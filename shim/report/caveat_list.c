@@ -11,6 +11,7 @@
 #include "shim/profiles/threads/all_threads.h"
 #include "shim/profiles/waits/contention.h"
 #include "shim/report/memory/usage.h"
+#include "shim/report/throttling.h"
 #include "shim/runtimes/runtimes.h"
 #include "shim/support/buffer.h"
 
@@ -148,6 +149,7 @@ static void find_for_threads(struct caveat_list *list) {
 
 static void find_for_no_profile(struct caveat_list *list) {
     add_memory_limit(list);
+    caveat_list_add(list, REMEDY_CPU_PROFILE, throttling_describe(list->arena));
     caveat_list_add(list, REMEDY_NONE, unasked_history_caveat());
     add_loss(list,
              counters_get(&heap_counters, COUNTERS_OVERFLOW)->values[COUNTERS_COUNT] / COUNTERS_ONE,

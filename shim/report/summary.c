@@ -9,7 +9,14 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FINDING_LINES = 3, NOTE_LINES = 2, WIDEST_CELL = 16, LONGEST_CALLEE = 32, GAP = 2 };
+enum {
+    FINDING_LINES = 3,
+    NOTE_LINES = 2,
+    WIDEST_NAME = 56,
+    WIDEST_CELL = 16,
+    LONGEST_CALLEE = 32,
+    GAP = 2
+};
 
 // How much of each list is shown. The first of these that fits is used, and the last always does.
 static const struct limits {
@@ -137,7 +144,7 @@ static void write_table(struct writer *writer) {
             widths[i] = larger(widths[i], width_of(table[count][i]));
     for (size_t i = 1; i < SUMMARY_MAX_CELLS && widths[i]; i++)
         left -= GAP + (widths[i] = smaller(widths[i], WIDEST_CELL));
-    widths[0] = smaller(widths[0], left);
+    widths[0] = smaller(widths[0], smaller(left, WIDEST_NAME));
     buffer_append_text(out, count ? "\n" : "");
     for (size_t row = 0; row < count; row++) {
         int64_t spare = widths[0] - put(out, table[row][0], widths[0]);
@@ -158,13 +165,14 @@ static double percent(int64_t part, int64_t whole) {
 static void write_row(struct buffer *out, const struct summary_section *section,
                       const struct summary_row *row, int64_t total) {
     int64_t value = row->values[section->column];
-    char figures[sizeof(struct amount) + 16], callee[LONGEST_CALLEE + 16] = "";
+    char figures[sizeof(struct amount) + 16], callee[2 * LONGEST_CALLEE] = "";
     snprintf(figures, sizeof figures, "%10s %4.0f%%  ",
              amount_format(value, section->profile->shape.values[section->column].unit).text,
              percent(value, total));
     if (row->callee)
-        snprintf(callee, sizeof callee, ", %.0f%% in %s", percent(row->in_callee, value),
-                 summary_rows_shorten(out->allocator, row->callee, LONGEST_CALLEE));
+        snprintf(callee, sizeof callee, ", %.0f%% in %s%s", percent(row->in_callee, value),
+                 summary_rows_shorten(out->allocator, row->callee, LONGEST_CALLEE),
+                 row->is_callee_module ? "+0x" UTF8_CUT_MARK : "");
     int64_t room = SUMMARY_WIDTH - put(out, figures, SUMMARY_WIDTH) - width_of(callee);
     put(out, summary_rows_shorten(out->allocator, row->name, (size_t)room), room);
     escape_line(out, callee);
@@ -217,10 +225,10 @@ void summary_write(struct buffer *out, const struct summary *summary) {
     }
     struct buffer note = {.allocator = out->allocator};
     if (nameless)
-        buffer_format(&note,
-                      "%s is stripped: its nameless code is counted under a caller that has a "
-                      "name, or shown as an offset. Its debug symbols would name it.",
-                      nameless);
+        buffer_format(
+            &note,
+            "%s is stripped, so its nameless code is shown under a named caller, or by offset.",
+            nameless);
     summary_add_note(&writer.summary, note.bytes, NULL);
     for (size_t i = 0; i < COUNT_OF(all_limits); i++) {
         writer.limits = all_limits[i];

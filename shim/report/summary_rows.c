@@ -19,6 +19,7 @@ enum worth { WORTH_NOTHING, WORTH_LIBRARY, WORTH_WRAPPER, WORTH_NAMELESS, WORTH_
 struct frame_seen {
     const char *name;
     const char *module; // set only if the function has no name
+    uint32_t mapping;
     uint8_t worth, worth_in_wait;
 };
 
@@ -44,7 +45,7 @@ static struct frame_seen see_frame(const struct profile *profile,
                                    const struct profile_location *location,
                                    const struct profile_line *line, bool is_library) {
     const char *name = line->name;
-    struct frame_seen seen = {name, .worth = WORTH_OWN};
+    struct frame_seen seen = {name, .mapping = location->mapping, .worth = WORTH_OWN};
     if (location->mapping && strstr(name, "+0x"))
         seen.module = path_base_name(profile->mappings[location->mapping - 1].path);
     if (starts_with(name, "[unknown") || starts_with(name, "[other") ||
@@ -97,19 +98,28 @@ struct choice {
     const struct frame_seen *charged, *callee, *innermost;
 };
 
-// Everything is under `main`, so an offset says more than that.
+// A stripped program's offset says more than `main`, or than the library that called it back.
+static bool is_too_far(const struct frame_seen *charged, const struct frame_seen *caller) {
+    return charged && charged->worth == WORTH_NAMELESS &&
+           (caller->worth == WORTH_MAIN ||
+            (caller->mapping && caller->mapping != charged->mapping && caller->worth == WORTH_OWN &&
+             !strstr(charged->module, ".so")));
+}
+
 static struct choice choose(struct tally *tally, const struct profile_sample *sample) {
     bool is_wait = profile_find_label(sample, "state");
     struct choice choice = {0};
     const struct frame_seen *last = NULL;
     int best = -1;
-    for (size_t depth = 0; depth < sample->depth && best < WORTH_MAIN; depth++) {
+    for (size_t depth = 0; depth < sample->depth; depth++) {
         for (const struct frame_seen *seen = see_location(tally, sample->locations[depth]);
-             seen && seen->name && best < WORTH_MAIN; seen++) {
+             seen && seen->name; seen++) {
+            if (best >= WORTH_MAIN || is_too_far(choice.charged, seen))
+                return choice;
             int worth = is_wait ? seen->worth_in_wait : seen->worth;
             if (!choice.innermost && worth > WORTH_LIBRARY)
                 choice.innermost = seen;
-            if (worth > best && !(worth == WORTH_MAIN && best == WORTH_NAMELESS)) {
+            if (worth > best) {
                 choice.charged = seen;
                 choice.callee = last;
                 best = worth;
@@ -136,6 +146,7 @@ static void add_sample(struct tally *tally, const struct profile_sample *sample)
         const struct summary_row *call = add(tally, &tally->calls, key, sample);
         if (call && call->values[tally->column] > row->in_callee) {
             row->callee = callee;
+            row->is_callee_module = choice.callee->module;
             row->in_callee = call->values[tally->column];
         }
     }

@@ -15,6 +15,7 @@ struct summary_row {
     // code. NULL if most is in the function itself.
     const char *callee;
     int64_t in_callee;
+    bool is_callee_module;
 };
 
 struct summary_rows {

@@ -11,6 +11,7 @@
 #include "shim/report/history/history.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/usage.h"
+#include "shim/report/throttling.h"
 #include "shim/report/waits/ongoing.h"
 #include "shim/support/extremes.h"
 
@@ -113,6 +114,7 @@ static void run(void *unused) {
                              : pause < LONGEST_INTERVAL ? pause
                                                         : LONGEST_INTERVAL);
         due += (int64_t)local_below(JITTER);
+        throttling_follow();
         if (recording)
             sampling_tend();
     }

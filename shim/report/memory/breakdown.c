@@ -158,6 +158,17 @@ static int64_t resident_in(struct tally *tally, uintptr_t start, uintptr_t end, 
     return resident < 0 ? (int64_t)(density * (double)(end - start)) : resident;
 }
 
+static int64_t scale(int64_t bytes, int64_t part, int64_t whole) {
+    return whole ? (int64_t)((double)bytes * (double)part / (double)whole) : 0;
+}
+
+// The kernel says how much is shared only of a whole region.
+static void charge(struct tally *tally, const struct smaps_region *region, enum breakdown_use use,
+                   int64_t resident) {
+    tally->breakdown->uses[use] += resident;
+    tally->breakdown->proportional[use] += scale(resident, region->proportional, region->resident);
+}
+
 // One region may have several uses, since the kernel merges adjacent mappings. We count the
 // resident pages of all pieces but the largest, which may be terabytes, and give that the rest.
 static void divide_anonymous(struct tally *tally, const struct smaps_region *region) {
@@ -173,25 +184,24 @@ static void divide_anonymous(struct tally *tally, const struct smaps_region *reg
             largest = larger;
         }
         int64_t resident = smaller(resident_in(tally, piece.start, piece.end, density), left);
-        tally->breakdown->uses[piece.use] += resident;
+        charge(tally, region, piece.use, resident);
         left -= resident;
     }
-    tally->breakdown->uses[largest.use] += left;
+    charge(tally, region, largest.use, left);
 }
 
 static void divide(struct tally *tally, const struct smaps_region *region) {
-    int64_t *uses = tally->breakdown->uses;
     enum breakdown_use claimed = piece_at(tally, region->start, region->end).use;
     tally->breakdown->total += region->resident;
     if (region->kind == SMAPS_SHARED) {
-        uses[BREAKDOWN_SHARED] += region->resident;
+        charge(tally, region, BREAKDOWN_SHARED, region->resident);
     } else if (region->kind != SMAPS_FILE) {
         divide_anonymous(tally, region);
     } else if (claimed == BREAKDOWN_SHIM) {
-        uses[claimed] += region->resident;
+        charge(tally, region, claimed, region->resident);
     } else {
-        uses[BREAKDOWN_FILES] += region->resident - region->anonymous;
-        uses[BREAKDOWN_STATIC_DATA] += region->anonymous;
+        charge(tally, region, BREAKDOWN_FILES, region->resident - region->anonymous);
+        charge(tally, region, BREAKDOWN_STATIC_DATA, region->anonymous);
     }
 }
 
@@ -225,6 +235,10 @@ static void count_live_heap(struct tally *tally) {
     static const enum breakdown_use heap_uses[] = {BREAKDOWN_ALLOCATOR, BREAKDOWN_UNEXPLAINED};
     for (size_t i = 0; i < COUNT_OF(heap_uses); i++) {
         int64_t live = smaller((int64_t)tally->live[heap_uses[i]], breakdown->uses[heap_uses[i]]);
+        int64_t part =
+            scale(live, breakdown->proportional[heap_uses[i]], breakdown->uses[heap_uses[i]]);
+        breakdown->proportional[heap_uses[i]] -= part;
+        breakdown->proportional[BREAKDOWN_LIVE_HEAP] += part;
         breakdown->uses[heap_uses[i]] -= live;
         breakdown->uses[BREAKDOWN_LIVE_HEAP] += live;
     }

@@ -26,6 +26,8 @@ enum breakdown_use {
 struct breakdown {
     int64_t total;
     int64_t uses[BREAKDOWN_USES];
+    // The same, with each page divided among the processes that share it.
+    int64_t proportional[BREAKDOWN_USES];
     int64_t live_margin; // two standard errors of the live heap
     int64_t untouched;   // allocated and live, but not resident
     bool is_rough;       // some pages could not be looked at, so a region was divided by size

@@ -1,16 +1,19 @@
 #include "shim/report/memory/memory.h"
 
 #include "encoder/escape.h"
+#include "encoder/profile.h"
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
 #include "shim/profiles/memory/heap.h"
-#include "shim/report/memory/breakdown.h"
 #include "shim/report/memory/usage.h"
+#include "shim/support/sort.h"
 
 #include <inttypes.h>
 
 // The heap profile's columns.
 enum { ALLOCATED_OBJECTS, ALLOCATED_BYTES, LIVE_OBJECTS, LIVE_BYTES, COLUMNS };
+
+enum { MAX_LISTED = 10 };
 
 static const struct {
     enum breakdown_use use;
@@ -41,14 +44,14 @@ static void append_line(struct buffer *out, const char *name, int64_t bytes, con
     buffer_format(out, "%10s%s\n", "", hint);
 }
 
-static void append_uses(struct buffer *out, const struct breakdown *breakdown) {
+static void append_uses(struct buffer *out, const int64_t uses[BREAKDOWN_USES], const char *name,
+                        int64_t total) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        int64_t bytes = breakdown->uses[rows[i].use];
+        int64_t bytes = uses[rows[i].use];
         append_figure(out, rows[i].name, bytes, rows[i].is_estimate);
-        buffer_format(out, " %5.1f%%   %s\n", 100 * (double)bytes / (double)breakdown->total,
-                      rows[i].hint);
+        buffer_format(out, " %5.1f%%   %s\n", 100 * (double)bytes / (double)total, rows[i].hint);
     }
-    append_figure(out, "resident", breakdown->total, false);
+    append_figure(out, name, total, false);
     buffer_append_text(out, " 100.0%\n\n");
 }
 
@@ -86,18 +89,58 @@ static void append_notes(struct buffer *out, const struct breakdown *breakdown) 
         buffer_append_text(out, "The record of mappings is busy, so they are unexplained.\n");
 }
 
-void memory_report_write(struct arena *arena, struct buffer *out) {
+void memory_report_write(struct buffer *out, const struct breakdown *breakdown) {
     buffer_format(out, "Memory of process %d (", (int)self.id);
     escape_line(out, self.name);
     buffer_append_text(out, ")\n\n");
-    struct breakdown breakdown;
-    if (!breakdown_take(arena, &breakdown) || breakdown.total == 0) {
+    if (breakdown->total == 0) {
         buffer_append_text(out, "Unknown: this process can't read its /proc/PID/smaps.\n");
         return;
     }
-    append_uses(out, &breakdown);
+    append_uses(out, breakdown->uses, "resident", breakdown->total);
     append_limits(out);
-    append_notes(out, &breakdown);
+    append_notes(out, breakdown);
+}
+
+static int64_t total_of(const int64_t uses[BREAKDOWN_USES]) {
+    int64_t total = 0;
+    for (size_t i = 0; i < BREAKDOWN_USES; i++)
+        total = profile_sum(total, uses[i]);
+    return total;
+}
+
+static int larger_first(const void *left, const void *right, void *unused) {
+    (void)unused;
+    return SORT_ORDER(total_of(((const struct memory_process *)right)->proportional),
+                      total_of(((const struct memory_process *)left)->proportional));
+}
+
+void memory_report_write_totals(struct buffer *out, struct memory_process *processes,
+                                size_t count) {
+    int64_t uses[BREAKDOWN_USES] = {0}, resident = 0;
+    for (size_t i = 0; i < count; i++) {
+        resident = profile_sum(resident, processes[i].resident);
+        for (size_t use = 0; use < BREAKDOWN_USES; use++)
+            uses[use] = profile_sum(uses[use], processes[i].proportional[use]);
+    }
+    if (total_of(uses) == 0)
+        return;
+    buffer_format(
+        out, "Memory of %zu processes, with each page divided among all that share it (PSS)\n\n",
+        count);
+    append_uses(out, uses, "total", total_of(uses));
+    append_line(out, "sum of resident", resident, "counts a shared page in each process");
+    buffer_format(out, "\n%10s %13s %13s  name\n", "pid", "of the total", "resident");
+    sort(out->allocator, processes, count, sizeof *processes, larger_first, NULL);
+    for (size_t i = 0; i < count && i < MAX_LISTED; i++) {
+        buffer_format(out, "%10" PRId64 " %9.1f MiB %9.1f MiB  ", processes[i].pid,
+                      mebibytes(total_of(processes[i].proportional)),
+                      mebibytes(processes[i].resident));
+        escape_line(out, processes[i].name);
+        buffer_append_text(out, "\n");
+    }
+    buffer_format(out, "\n%sEach process follows. Add pid=N for one alone.\n\n",
+                  count > MAX_LISTED ? "Those are the largest. " : "");
 }
 
 static void append_statistic(struct buffer *out, const char *name, int64_t value) {

@@ -58,6 +58,8 @@ static void read_line(const char *line, void *context) {
         add_region(smaps->arena, smaps, line);
     else if (region && (value = after(line, "Rss:")))
         region->resident = strtoll(value, NULL, 10) * (int64_t)KIB;
+    else if (region && (value = after(line, "Pss:")))
+        region->proportional = strtoll(value, NULL, 10) * (int64_t)KIB;
     else if (region && (value = after(line, "Anonymous:")))
         region->anonymous = strtoll(value, NULL, 10) * (int64_t)KIB;
     else if (region && (value = after(line, "VmFlags:")))

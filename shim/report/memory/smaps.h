@@ -20,7 +20,8 @@ struct smaps_region {
     bool is_accessible;
     bool is_unreserved; // MAP_NORESERVE
     int64_t resident;
-    int64_t anonymous; // of that; in a file, the pages that have been written to
+    int64_t proportional; // with each page divided among the processes that share it
+    int64_t anonymous;    // of the resident; in a file, the pages that have been written to
 };
 
 struct smaps {

@@ -15,11 +15,14 @@ enum { LONGEST_TEXT = 8 * KIB };
 // A machine may have both, and then version 1 has the memory controller if it lists it.
 static const struct usage_version {
     const char *controller, *mount, *limit, *usage, *active_cache, *inactive_cache;
-} versions[] = {
-    {"memory", "/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "\ntotal_active_file ",
-     "\ntotal_inactive_file "},
-    {"", "", "memory.max", "memory.current", "\nactive_file ", "\ninactive_file "},
-};
+} versions[] =
+    {
+        {"memory", "/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+         "\ntotal_active_file ", "\ntotal_inactive_file "},
+        {"", "", "memory.max", "memory.current", "\nactive_file ", "\ninactive_file "},
+},
+  cpu_versions[COUNT_OF(versions)] = {{"cpu", "/cpu", .limit = "cpu.cfs_quota_us"},
+                                      {"", "", .limit = "cpu.max"}};
 
 static int64_t number_after(const char *text, const char *key) {
     const char *found = strstr(text, key);
@@ -45,6 +48,10 @@ int64_t usage_highest_resident(void) {
 
 int64_t usage_swapped(void) {
     return read_number(file_of_thread("status").path, "\nVmSwap:") * (int64_t)KIB;
+}
+
+int64_t usage_proportional(void) {
+    return read_number(file_of_thread("smaps_rollup").path, "\nPss:") * (int64_t)KIB;
 }
 
 int64_t usage_machine_total(void) {
@@ -87,7 +94,7 @@ static void find_lowest(struct usage_cgroup *cgroup, const char *root, const cha
         int64_t limit = read_number_in(directory, cgroup->version->limit);
         // Version 1 also tells of limits on parents that are not mounted here.
         char text[LONGEST_TEXT];
-        if (end == top && *cgroup->version->controller && read_in(directory, "memory.stat", text)) {
+        if (end == top && cgroup->version == versions && read_in(directory, "memory.stat", text)) {
             int64_t inherited = number_after(text, "hierarchical_memory_limit ");
             limit = inherited > 0 && (limit <= 0 || inherited < limit) ? inherited : limit;
         }
@@ -98,22 +105,31 @@ static void find_lowest(struct usage_cgroup *cgroup, const char *root, const cha
     }
 }
 
-void usage_find_cgroup_in(struct usage_cgroup *cgroup, const char *membership, const char *root) {
+static void find_among(struct usage_cgroup *cgroup, const struct usage_version *among,
+                       const char *membership, const char *root) {
     cgroup->limit = 0;
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
-        const char *path = find_path(membership, versions[i].controller);
+        const char *path = find_path(membership, among[i].controller);
         if (path) {
-            cgroup->version = &versions[i];
+            cgroup->version = &among[i];
             find_lowest(cgroup, root, path);
             return;
         }
     }
 }
 
+static void find_own(struct usage_cgroup *cgroup, const struct usage_version *among) {
+    char membership[LONGEST_TEXT];
+    bool is_read = file_read_text(file_of_thread("cgroup").path, membership, sizeof membership);
+    find_among(cgroup, among, is_read ? membership : "", "/sys/fs/cgroup");
+}
+
+void usage_find_cgroup_in(struct usage_cgroup *cgroup, const char *membership, const char *root) {
+    find_among(cgroup, versions, membership, root);
+}
+
 void usage_find_cgroup(struct usage_cgroup *cgroup) {
-    char membership[LONGEST_TEXT] = "";
-    file_read_text(file_of_thread("cgroup").path, membership, sizeof membership);
-    usage_find_cgroup_in(cgroup, membership, "/sys/fs/cgroup");
+    find_own(cgroup, versions);
 }
 
 int64_t usage_of_cgroup(const struct usage_cgroup *cgroup) {
@@ -125,4 +141,21 @@ int64_t usage_of_cgroup(const struct usage_cgroup *cgroup) {
         used -= number_after(text, cgroup->version->active_cache) +
                 number_after(text, cgroup->version->inactive_cache);
     return used > 0 ? used : 0;
+}
+
+// Version 2 has the period after the quota, in the same file.
+struct usage_throttling usage_throttling(void) {
+    struct usage_cgroup cgroup;
+    char text[LONGEST_TEXT];
+    find_own(&cgroup, cpu_versions);
+    if (!cgroup.limit)
+        return (struct usage_throttling){0};
+    int64_t period = read_in(cgroup.directory, "cpu.max", text)
+                         ? number_after(text, " ")
+                         : read_number_in(cgroup.directory, "cpu.cfs_period_us");
+    if (period <= 0 || !read_in(cgroup.directory, "cpu.stat", text))
+        return (struct usage_throttling){0};
+    return (struct usage_throttling){(double)cgroup.limit / (double)period,
+                                     number_after(text, "nr_periods "),
+                                     number_after(text, "nr_throttled ")};
 }

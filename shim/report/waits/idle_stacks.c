@@ -39,6 +39,9 @@ enum { DEEPEST_TAKER = 3 };
 // Anywhere in a stack, these show a wait for work in a program whose stacks the rules don't fit.
 static const char known_waits[] = "pq_getbyte ";
 
+// So do these, as the nearest caller that a stripped build names.
+static const char known_callers[] = "PostmasterMain StartAutoVacLauncher ";
+
 // Every thread whose own frames are all in one of these libraries does its housekeeping.
 static const char runtimes[] = "libjvm libjli ";
 
@@ -98,6 +101,8 @@ enum {
     SAYS_KNOWN = 512,
     SAYS_EPOLL = 1024,
     SAYS_LOOP = 2048,
+    SAYS_KNOWN_CALLER = 4096,
+    IS_NAMELESS = 8192,
 };
 
 static unsigned read_line(const struct profile *profile, const struct profile_location *location,
@@ -121,6 +126,8 @@ static unsigned read_line(const struct profile *profile, const struct profile_lo
     return says | (is_library || strcmp(name, "_start") == 0 ? IS_STARTER : 0) |
            (has_word(name, wrappers) ? IS_WRAPPER : 0) |
            (has_word(name, known_waits) ? SAYS_KNOWN : 0) |
+           (has_word(name, known_callers) ? SAYS_KNOWN_CALLER : 0) |
+           (strstr(name, "+0x") ? IS_NAMELESS : 0) |
            (is_library && has_word(name, "epoll ") ? SAYS_EPOLL : 0) |
            (has_word(module, runtimes) ? IS_RUNTIME : 0);
 }
@@ -142,6 +149,7 @@ struct reading {
     unsigned all;         // every function's, together
     unsigned wait;        // that of the wait, its wrappers and their caller
     unsigned caller;      // that of the caller alone, or 0
+    unsigned named;       // that of the nearest caller that has a name, or 0
     unsigned innermost;   // that of the first function that counts
     size_t own, starters; // from the caller outward; and how many of the last of those start it
     bool has_program;     // a function is neither a library's nor a runtime's
@@ -155,6 +163,8 @@ static void add_function(struct reading *reading, unsigned says) {
     if (!reading->own && says & IS_WRAPPER)
         return;
     reading->caller = reading->own++ ? reading->caller : says;
+    if (!reading->named && !(says & IS_NAMELESS))
+        reading->named = says;
     reading->starters = says & IS_STARTER ? reading->starters + 1 : 0;
 }
 
@@ -186,7 +196,7 @@ static bool is_idle(const struct profile_sample *sample, struct reading stack) {
     for (size_t i = 0; stack.all & IS_RUNTIME && i < COUNT_OF(known_threads); i++)
         if (label_begins(sample, "thread", known_threads[i]))
             return true;
-    if (stack.all & SAYS_KNOWN || stack.wait & SAYS_LISTENER ||
+    if (stack.all & SAYS_KNOWN || stack.named & SAYS_KNOWN_CALLER || stack.wait & SAYS_LISTENER ||
         (stack.wait & SAYS_EPOLL && label_begins(sample, KEY, guesses[IDLE_LIKELY])))
         return true;
     // Only a pipe or an eventfd brings work. An interpreter's lock is a semaphore, on which the

@@ -3,7 +3,6 @@
 #include "shim/base/clock.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 // Long enough to be telling, and short enough to watch. The page has a field to change it.
 #define SECONDS "seconds=10"
@@ -11,7 +10,7 @@
 struct writer {
     struct allocator *allocator;
     const struct index_page *index;
-    struct buffer filter; // the request's filters, as the end of a query: "&pid=7"
+    bool is_filtered;
 };
 
 __attribute__((format(printf, 2, 3))) static const char *format(const struct writer *writer,
@@ -24,23 +23,8 @@ __attribute__((format(printf, 2, 3))) static const char *format(const struct wri
     return buffer_text(&text);
 }
 
-static void add_filter(struct writer *writer, const char *key, const char *value) {
-    if (!value || !*value)
-        return;
-    buffer_format(&writer->filter, "&%s=", key);
-    for (; *value; value++) {
-        if (strchr("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._", *value))
-            buffer_append(&writer->filter, value, 1);
-        else
-            buffer_format(&writer->filter, "%%%02X", (unsigned char)*value);
-    }
-}
-
 static const char *link_to(const struct writer *writer, const char *route, const char *query) {
-    const char *filter = buffer_text(&writer->filter);
-    if (!*query && *filter)
-        filter++;
-    return format(writer, "%s%s%s%s", route, *query || *filter ? "?" : "", query, filter);
+    return index_findings_link(writer->allocator, writer->index, route, query);
 }
 
 static void write_button(const struct writer *writer, struct buffer *out, const char *style,
@@ -144,12 +128,12 @@ static const char *whom_words(const struct writer *writer) {
     size_t count = writer->index->process_count;
     return count == 1
                ? process_words(writer, writer->index->processes)
-               : format(writer, "%s %zu processes", writer->filter.size ? "these" : "all", count);
+               : format(writer, "%s %zu processes", writer->is_filtered ? "these" : "all", count);
 }
 
 static const char *reach_words(const struct writer *writer) {
     bool is_one = writer->index->process_count == 1;
-    if (writer->filter.size)
+    if (writer->is_filtered)
         return is_one ? "only it and its later forks" : "only them and their later forks";
     return is_one ? "it, and any process that joins later" : "them all, and any that join later";
 }
@@ -163,51 +147,26 @@ static const char *unseen_items(const struct writer *writer) {
     return buffer_text(&out);
 }
 
-// The caveats that have a remedy, the stalls, and the processes that did not answer.
+static void write_link(struct buffer *out, const char *before, struct index_link link) {
+    if (link.label)
+        PAGE_FILL(out, "{{before}}<a href='{{link}}'>{{label}}</a>", {"before", .text = before},
+                  {"link", .text = link.address}, {"label", .text = link.label});
+}
+
 static const char *finding_items(const struct writer *writer) {
-    static const struct {
-        char route[16], query[16], anchor[16], label[24];
-    } links[REMEDIES] = {
-        [REMEDY_THREAD_DUMP] = {"goroutine", "debug=2", "", "See their stacks"},
-        [REMEDY_MEMORY_REPORT] = {"memory", "debug=1", "", "See where it is"},
-        [REMEDY_LOWER_RATE] = {"./", "", "#settings", "Lower a rate"},
-    };
     struct buffer out = {.allocator = writer->allocator};
-    for (size_t i = 0; i < writer->index->caveat_count; i++) {
-        const struct index_caveat *caveat = &writer->index->caveats[i];
-        const struct index_process *process = caveat->process;
-        if (caveat->remedy == REMEDY_NONE)
-            continue;
-        const char *route = links[caveat->remedy].route, *query = links[caveat->remedy].query;
-        PAGE_FILL(
-            &out,
-            "<li>{{process}}{{text}} <a href='{{link}}{{anchor}}'>{{label}}</a>{{alike}}</li>",
-            {"process",
-             .text = process ? format(writer, "%s: ", process_words(writer, process)) : ""},
-            {"text", .text = caveat->text},
-            {"link", .text = process ? format(writer, "%s?%s%spid=%" PRId64, route, query,
-                                              *query ? "&" : "", process->pid)
-                                     : link_to(writer, route, query)},
-            {"anchor", .text = links[caveat->remedy].anchor},
-            {"label", .text = links[caveat->remedy].label},
-            {"alike", .text = caveat->alike
-                                  ? format(writer, " (And %zu more like it.)", caveat->alike)
-                                  : ""});
+    struct index_findings findings = index_findings_list(writer->allocator, writer->index);
+    for (size_t i = 0; i < findings.count; i++) {
+        const struct index_finding *finding = &findings.items[i];
+        PAGE_FILL(&out,
+                  finding->function ? "<li>{{text}} in <code>{{function}}</code>." : "<li>{{text}}",
+                  {"text", .text = finding->text}, {"function", .text = finding->function});
+        write_link(&out, " ", finding->link);
+        write_link(&out, " · ", finding->others);
+        if (finding->alike && !finding->others.label)
+            buffer_format(&out, " (And %zu more like it.)", finding->alike);
+        buffer_append_text(&out, "</li>");
     }
-    index_stalls_write(&out, writer->index->stalls, link_to(writer, "stalls", "debug=1"),
-                       writer->index->is_group);
-    size_t silent = 0;
-    for (size_t i = 0; i < writer->index->process_count; i++) {
-        const struct index_process *process = &writer->index->processes[i];
-        if (process->failure && silent++ < INDEX_MAX_ALIKE)
-            PAGE_FILL(
-                &out,
-                "<li>{{process}} {{failure}}, so this page and the profiles go without it.</li>",
-                {"process", .text = process_words(writer, process)},
-                {"failure", .text = process->failure});
-    }
-    if (silent > INDEX_MAX_ALIKE)
-        buffer_format(&out, "<li>There is no answer from %zu more.</li>", silent - INDEX_MAX_ALIKE);
     return buffer_text(&out);
 }
 
@@ -218,21 +177,20 @@ static const char *filter_words(const struct writer *writer) {
 }
 
 void index_page_write(struct buffer *page, const struct index_page *index) {
-    struct writer writer = {page->allocator, index, {.allocator = page->allocator}};
+    struct writer writer = {page->allocator, index, index->pid || index->process};
     const char *unseen = unseen_items(&writer);
-    add_filter(&writer, "pid", index->pid);
-    add_filter(&writer, "process", index->process);
     PAGE_FILL(page, "{{index.html}}", {"name", .text = "/debug/pprof/"},
               {"program", .text = index->program},
               {"needs-token", .text = index->needs_token ? "yes" : "no"},
               {"filter", .text = filter_words(&writer)},
-              {"filter-hidden", .text = writer.filter.size ? "" : "hidden"},
+              {"filter-hidden", .text = writer.is_filtered ? "" : "hidden"},
               {"unseen", .markup = unseen}, {"unseen-hidden", .text = *unseen ? "" : "hidden"},
               {"findings", .markup = finding_items(&writer)},
               {"timed", .markup = route_rows(&writer, INDEX_TIMED)},
               {"traces", .markup = route_rows(&writer, INDEX_TRACE)},
               {"snapshots", .markup = route_rows(&writer, INDEX_SNAPSHOT)},
               {"texts", .markup = route_rows(&writer, INDEX_TEXT)},
+              {"summary", .text = link_to(&writer, "summary", "")},
               {"dump", .text = link_to(&writer, "goroutine", "debug=2")},
               {"processes", .markup = process_rows(&writer)}, {"whom", .text = whom_words(&writer)},
               {"reach", .text = reach_words(&writer)},

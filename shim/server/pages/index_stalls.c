@@ -2,7 +2,6 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/config/moment.h"
-#include "shim/server/pages/page.h"
 #include "shim/support/extremes.h"
 #include "shim/support/sort.h"
 
@@ -114,8 +113,8 @@ static const char *link_to(struct arena *arena, const struct index_stalls_findin
                         finding->process->pid, millis / 1000, millis % 1000);
 }
 
-void index_stalls_write(struct buffer *out, struct index_stalls *stalls, const char *list_link,
-                        bool is_group) {
+void index_stalls_list(struct index_stalls *stalls, const char *list_link, bool is_group,
+                       struct index_findings *findings) {
     struct arena *arena = stalls->arena;
     sort(&arena->allocator, stalls->findings, stalls->count, sizeof *stalls->findings,
          gravest_first, NULL);
@@ -124,21 +123,20 @@ void index_stalls_write(struct buffer *out, struct index_stalls *stalls, const c
         left_out += stalls->findings[i].count;
     for (size_t i = 0; i < stalls->count && i < MAX_FINDINGS; i++) {
         const struct index_stalls_finding *finding = &stalls->findings[i];
-        PAGE_FILL(out,
-                  "<li>{{text}} in <code>{{function}}</code>. <a href='{{link}}'>See its stack</a>",
-                  {"text", .text = describe(arena, finding, is_group)},
-                  {"function", .text = finding->longest->stall.function},
-                  {"link", .text = link_to(arena, finding)});
-        if (finding->count > 1)
-            PAGE_FILL(out, " · <a href='{{link}}'>{{label}}</a>", {"link", .text = list_link},
-                      {"label",
-                       .text = finding->longest->stall.is_ongoing
-                                   ? arena_format(arena, "And %zu more like it", finding->count - 1)
-                                   : "See them all"});
-        buffer_append_text(out, "</li>");
+        bool is_ongoing = finding->longest->stall.is_ongoing;
+        size_t others = finding->count - 1;
+        const char *label =
+            is_ongoing ? arena_format(arena, "And %zu more like it", others) : "See them all";
+        index_findings_add(findings,
+                           (struct index_finding){describe(arena, finding, is_group),
+                                                  finding->longest->stall.function,
+                                                  {link_to(arena, finding), "See its stack"},
+                                                  {list_link, others ? label : NULL},
+                                                  .alike = is_ongoing ? others : 0,
+                                                  .is_over = !is_ongoing});
     }
     if (left_out)
-        PAGE_FILL(out, "<li>Other stalls: {{count}}. <a href='{{link}}'>See them all</a></li>",
-                  {"count", .text = arena_format(arena, "%zu", left_out)},
-                  {"link", .text = list_link});
+        index_findings_add(
+            findings, (struct index_finding){arena_format(arena, "Other stalls: %zu.", left_out),
+                                             .link = {list_link, "See them all"}, .is_over = true});
 }

@@ -4,6 +4,7 @@
 
 #include "shim/group/process_info.h"
 #include "shim/report/stall_list.h"
+#include "shim/server/pages/index_findings.h"
 
 // Start one as `{.arena = arena}`.
 struct index_stalls {
@@ -16,6 +17,6 @@ struct index_stalls {
 SERVER_ONLY void index_stalls_add(struct index_stalls *stalls, const struct process_info *process,
                                   const struct stall_list *list);
 
-// Appends the items of a list. `list_link` is the address of all the stalls.
-SERVER_ONLY void index_stalls_write(struct buffer *out, struct index_stalls *stalls,
-                                    const char *list_link, bool is_group);
+// Adds them to `findings`. `list_link` is the address of all the stalls.
+SERVER_ONLY void index_stalls_list(struct index_stalls *stalls, const char *list_link,
+                                   bool is_group, struct index_findings *findings);

@@ -68,12 +68,14 @@ static bool refuse_as_outside(struct route_context *context, int64_t at, int64_t
         moment_format_span(now - start).text, moment_format_span(settings.history).text);
 }
 
+bool history_route_reaches(struct route_context *context, int64_t at, int64_t duration) {
+    int64_t start = find_start(&context->selection);
+    return at + duration >= start || refuse_as_outside(context, at, start);
+}
+
 void history_route_refuse(struct route_context *context, int64_t at, int64_t duration,
                           const char *failure) {
-    int64_t start = find_start(&context->selection);
-    if (at + duration < start)
-        refuse_as_outside(context, at, start);
-    else
+    if (history_route_reaches(context, at, duration))
         exchange_refuse(context->exchange, 400, "No answer: %s", failure);
 }
 

@@ -13,6 +13,9 @@ SERVER_ONLY bool history_route_read_moment(struct route_context *context, int64_
 SERVER_ONLY bool history_route_read_time(struct route_context *context, int64_t duration,
                                          int64_t *at);
 
+// False, with the request refused, if that time ended before any selected history begins.
+SERVER_ONLY bool history_route_reaches(struct route_context *context, int64_t at, int64_t duration);
+
 // Refuses a request for that time which no process has answered. `failure` is why the first did
 // not.
 SERVER_ONLY void history_route_refuse(struct route_context *context, int64_t at, int64_t duration,

@@ -8,9 +8,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-// No true figure comes near this, and sums of such can't overflow.
-#define LARGEST_FIGURE (INT64_MAX / 4)
-
 enum { MAX_ROUTES = 32, MAX_CAVEATS = 48, KEPT_FOR_FINDINGS = 16 };
 
 struct overview {
@@ -19,23 +16,19 @@ struct overview {
     struct index_caveat caveats[MAX_CAVEATS];
     struct index_setting settings[RATES_ROWS];
     struct index_stalls stalls;
+    size_t most_alike;
 };
-
-static int64_t next_figure(struct question_fields *fields) {
-    int64_t figure = question_next_number(fields);
-    return figure < 0 || figure > LARGEST_FIGURE ? 0 : figure;
-}
 
 // A process that failed to answer is still listed, with zeros.
 static struct question_fields read_status(const struct answer *answer, size_t start,
                                           struct index_process *process, int64_t *parent) {
     struct question_fields fields = {&answer->bytes, answer->failure ? answer->bytes.size : start};
     *process = (struct index_process){.pid = answer->info.pid, .name = answer->info.name};
-    *parent = next_figure(&fields);
-    process->threads = next_figure(&fields);
-    process->rss_bytes = next_figure(&fields);
-    process->cpu_nanos = next_figure(&fields);
-    process->cost_nanos = next_figure(&fields);
+    *parent = question_next_figure(&fields);
+    process->threads = question_next_figure(&fields);
+    process->rss_bytes = question_next_figure(&fields);
+    process->cpu_nanos = question_next_figure(&fields);
+    process->cost_nanos = question_next_figure(&fields);
     process->title = question_next_text(&fields);
     return fields;
 }
@@ -112,7 +105,7 @@ static void add_caveat(struct overview *overview, struct index_caveat caveat) {
         smallest = smallest && smallest->process->rss_bytes <= known->process->rss_bytes ? smallest
                                                                                          : known;
     }
-    if (named >= INDEX_MAX_ALIKE) {
+    if (named >= overview->most_alike) {
         caveat.alike = smallest->alike;
         *smallest = caveat.process->rss_bytes > smallest->process->rss_bytes ? caveat : *smallest;
         last->alike++;
@@ -135,9 +128,10 @@ static void add_process(struct overview *overview, struct arena *arena, const st
         return;
     overview->page.setting_count = config_list(arena, &fields, process, overview->settings);
     for (size_t i = 0; i < MAX_ROUTES && report_kinds[i].name; i++)
-        overview->routes[i].count = profile_sum(overview->routes[i].count, next_figure(&fields));
+        overview->routes[i].count =
+            profile_sum(overview->routes[i].count, question_next_figure(&fields));
     for (size_t i = 0; i < MAX_CAVEATS; i++) {
-        int64_t remedy = next_figure(&fields);
+        int64_t remedy = question_next_figure(&fields);
         struct index_caveat caveat = {question_next_text(&fields),
                                       .remedy = remedy < REMEDIES ? remedy : REMEDY_NONE};
         if (!*caveat.text)
@@ -150,34 +144,42 @@ static void add_process(struct overview *overview, struct arena *arena, const st
     }
 }
 
-void overview_index(struct route_context *context) {
-    struct exchange *exchange = context->exchange;
+const struct index_page *overview_take(struct route_context *context, size_t most_alike) {
+    struct arena *arena = &context->exchange->work;
     struct gathering gathering = routes_ask_all(context, QUESTION_OVERVIEW);
-    struct index_process *processes =
-        routes_gather(context, &gathering)
-            ? ARENA_NEW(&exchange->work, struct index_process, gathering.count)
-            : NULL;
-    if (!processes)
-        return;
-    struct overview overview = {.page = {.program = context->main.name,
-                                         .routes = overview.routes,
+    if (!routes_gather(context, &gathering))
+        return NULL;
+    struct index_process *processes = ARENA_NEW(arena, struct index_process, gathering.count);
+    struct overview *overview = ARENA_NEW(arena, struct overview, 1);
+    if (!processes || !overview)
+        return NULL;
+    overview->page = (struct index_page){.program = context->main.name,
+                                         .routes = overview->routes,
                                          .processes = processes,
-                                         .stalls = &overview.stalls,
+                                         .stalls = &overview->stalls,
                                          .is_group = roster_count() > 0,
-                                         .settings = overview.settings,
-                                         .caveats = overview.caveats,
+                                         .settings = overview->settings,
+                                         .caveats = overview->caveats,
                                          .needs_token = token_is_required(),
-                                         .pid = query_get(&exchange->query, "pid"),
-                                         .process = context->selection.glob},
-                                .stalls.arena = &exchange->work};
-    list_routes(&overview);
+                                         .pid = query_get(&context->exchange->query, "pid"),
+                                         .process = context->selection.glob};
+    overview->stalls.arena = arena;
+    overview->most_alike = most_alike;
+    list_routes(overview);
     const char *shut_out[SHUT_OUT_MAX];
-    for (size_t i = 0, count = shut_out_list(&exchange->work, shut_out); i < count; i++)
-        add_caveat(&overview, (struct index_caveat){.text = shut_out[i]});
+    for (size_t i = 0, count = shut_out_list(arena, shut_out); i < count; i++)
+        add_caveat(overview, (struct index_caveat){.text = shut_out[i]});
     for (size_t i = 0; i < gathering.count; i++) {
-        add_process(&overview, &exchange->work, &gathering.answers[i], processes);
-        allocator_pace_at(&exchange->work.allocator, i);
+        add_process(overview, arena, &gathering.answers[i], processes);
+        allocator_pace_at(&arena->allocator, i);
     }
-    exchange->content = CONTENT_PAGE;
-    index_page_write(&exchange->body, &overview.page);
+    return &overview->page;
+}
+
+void overview_index(struct route_context *context) {
+    const struct index_page *page = overview_take(context, INDEX_MAX_ALIKE);
+    if (!page)
+        return;
+    context->exchange->content = CONTENT_PAGE;
+    index_page_write(&context->exchange->body, page);
 }

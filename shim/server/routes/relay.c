@@ -1,6 +1,7 @@
 #include "shim/server/routes/relay.h"
 
 #include "encoder/escape.h"
+#include "shim/report/memory/memory.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -115,29 +116,18 @@ static bool append_part(void *exchange, const void *bytes, size_t size) {
 }
 
 // Parsers of Go's dumps pass over the lines that are not part of a goroutine.
-static void list_answers(struct route_context *context, enum question_topic topic) {
-    struct exchange *exchange = context->exchange;
-    struct gathering gathering = routes_ask_all(context, topic);
-    if (!exchange_begin_turn(exchange, context->name))
-        return;
-    // One process's answer can go out as it comes, and so may have any length.
-    if (roster_count() == 0) {
-        gathering.stream = append_part;
-        gathering.context = exchange;
-    }
-    if (!routes_gather(context, &gathering))
-        return;
-    for (size_t i = 0; i < gathering.count; i++) {
-        const struct answer *answer = &gathering.answers[i];
+static void list_answers(struct exchange *exchange, const struct gathering *gathering) {
+    for (size_t i = 0; i < gathering->count; i++) {
+        const struct answer *answer = &gathering->answers[i];
         if (i > 0)
             buffer_append_text(&exchange->body, "\n");
         if (answer->failure) {
-            escape_line(&exchange->body, gather_describe_failure(gathering.arena, answer));
+            escape_line(&exchange->body, gather_describe_failure(gathering->arena, answer));
             buffer_append_text(&exchange->body, "\n");
             continue;
         }
-        if (gathering.count > 1) {
-            escape_line(&exchange->body, arena_format(gathering.arena, "process %" PRId64 " (%s)",
+        if (gathering->count > 1) {
+            escape_line(&exchange->body, arena_format(gathering->arena, "process %" PRId64 " (%s)",
                                                       answer->info.pid, answer->info.name));
             buffer_append_text(&exchange->body, "\n\n");
         }
@@ -146,9 +136,43 @@ static void list_answers(struct route_context *context, enum question_topic topi
 }
 
 void relay_threads(struct route_context *context) {
-    list_answers(context, QUESTION_THREADS);
+    struct gathering gathering = routes_ask_all(context, QUESTION_THREADS);
+    if (!exchange_begin_turn(context->exchange, context->name))
+        return;
+    // One process's answer can go out as it comes, and so may have any length.
+    if (roster_count() == 0) {
+        gathering.stream = append_part;
+        gathering.context = context->exchange;
+    }
+    if (routes_gather(context, &gathering))
+        list_answers(context->exchange, &gathering);
+}
+
+// Leaves only the text in the answer.
+static struct memory_process take_memory_figures(struct answer *answer) {
+    struct question_fields fields = {.bytes = &answer->bytes};
+    struct memory_process process = {answer->info.pid, answer->info.name,
+                                     .resident = question_next_figure(&fields)};
+    for (size_t i = 0; i < BREAKDOWN_USES; i++)
+        process.proportional[i] = question_next_figure(&fields);
+    const char *text = question_next_text(&fields);
+    answer->bytes = (struct buffer){.bytes = (char *)text, .size = strlen(text)};
+    return process;
 }
 
 void relay_memory(struct route_context *context) {
-    list_answers(context, QUESTION_MEMORY);
+    struct exchange *exchange = context->exchange;
+    struct gathering gathering = routes_ask_all(context, QUESTION_MEMORY);
+    if (!exchange_begin_turn(exchange, context->name) || !routes_gather(context, &gathering))
+        return;
+    struct memory_process *processes =
+        ARENA_NEW(gathering.arena, struct memory_process, gathering.count);
+    size_t count = 0;
+    for (size_t i = 0; processes && i < gathering.count; i++)
+        if (!gathering.answers[i].failure)
+            processes[count++] = take_memory_figures(&gathering.answers[i]);
+    if (count > 1)
+        memory_report_write_totals(&exchange->body, processes, count);
+    if (processes)
+        list_answers(exchange, &gathering);
 }

@@ -12,18 +12,20 @@
 #include "shim/server/routes/profiles.h"
 #include "shim/server/routes/relay.h"
 #include "shim/server/routes/stalls.h"
+#include "shim/server/routes/summary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define ROOT "/debug/pprof/"
 #define DIGITS "0123456789"
 // A process that lives for less is a command in a script, not the main application.
 #define LEAST_MAIN_AGE (250 * MILLISECOND)
 
 const struct route routes_table[] = {
     {"", .answer = overview_index},
+    {"summary", summary_route_answer, PARAMS_PAST, .index_kind = INDEX_TEXT,
+     .purpose = "One screen of text: what is wrong, and where CPU time, memory and waiting go."},
     {"trace", relay_trace, PARAMS_SECONDS, .index_kind = INDEX_TRACE,
      .purpose =
          "What each thread did, and when. For a pause or a slow request that averages hide."},
@@ -47,7 +49,7 @@ const struct route routes_table[] = {
 
 static const struct route profile_route = {.answer = profiles_answer};
 
-// Paths outside ROOT. Each either is a route or leads to ROOT.
+// Paths outside ROUTES_ROOT. Each either is a route or leads to ROUTES_ROOT.
 static const struct {
     const char *path, *route;
 } other_paths[] = {{"/debug/fgprof", "wall"}, {"/debug/pprof", NULL}, {"/", NULL}};
@@ -59,15 +61,16 @@ static const char *resolve_path(struct exchange *exchange) {
     // A proxy may have renamed the last word, so in a browser the page adds its own final slash.
     if (strcmp(request->path, "/debug/pprof") == 0 && request_is_for_reader(request))
         return "";
-    const char *name = strncmp(path, ROOT, strlen(ROOT)) == 0 ? path + strlen(ROOT) : NULL;
+    const char *name =
+        strncmp(path, ROUTES_ROOT, strlen(ROUTES_ROOT)) == 0 ? path + strlen(ROUTES_ROOT) : NULL;
     for (size_t i = 0; i < COUNT_OF(other_paths); i++) {
         if (strcmp(path, other_paths[i].path) == 0) {
             name = other_paths[i].route ? other_paths[i].route : "";
-            path = other_paths[i].route ? path : ROOT;
+            path = other_paths[i].route ? path : ROUTES_ROOT;
         }
     }
     if (!name) {
-        exchange_refuse(exchange, 404, "Not found: the profiles are under " ROOT);
+        exchange_refuse(exchange, 404, "Not found: the profiles are under " ROUTES_ROOT);
     } else if (strcmp(path, request->path) != 0) {
         exchange_redirect(exchange, path);
         return NULL;
@@ -164,7 +167,7 @@ static bool select_processes(struct route_context *context) {
     if (lost)
         return exchange_refuse(exchange, 404, "%s", lost);
     return exchange_refuse(
-        exchange, 404, "No process here has%s%.100s%s%.100s; " ROOT "processes lists them",
+        exchange, 404, "No process here has%s%.100s%s%.100s; " ROUTES_ROOT "processes lists them",
         pid ? " pid=" : "", pid ? pid : "", glob ? " process=" : "", glob ? glob : "");
 }
 

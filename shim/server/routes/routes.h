@@ -6,6 +6,8 @@
 #include "shim/server/pages/index_page.h"
 #include "shim/server/routes/params.h"
 
+#define ROUTES_ROOT "/debug/pprof/"
+
 // A request on its way through a route.
 struct route_context {
     struct exchange *exchange;

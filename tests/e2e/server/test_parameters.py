@@ -15,7 +15,8 @@ TAKEN = {
     "profile": PROFILE | PAST | {"hz"}, "wall": PROFILE | PAST | {"hz", "idle"},
     **dict.fromkeys(["heap", "allocs", "mmap", "mutex", "block", "stalls"], PROFILE | PAST),
     **dict.fromkeys(["faults", "goroutine", "threadcreate"], PROFILE | {"seconds"}),
-    "peak": PROFILE, "leaks": PROFILE, "trace": {"seconds"}, "symbol": set(VALUES),
+    "peak": PROFILE, "leaks": PROFILE, "summary": {"at", "ago"},
+    "trace": {"seconds"}, "symbol": set(VALUES),
     **dict.fromkeys(["", "bundle", "memory", "history", "processes", "config", "cmdline"], set()),
 }
 

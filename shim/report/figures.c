@@ -1,0 +1,86 @@
+#include "shim/report/figures.h"
+
+#include "shim/process/self.h"
+#include "shim/profiles/cpu/sampling.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/report/history/timeline.h"
+#include "shim/report/kinds/kinds.h"
+#include "shim/report/memory/usage.h"
+#include "shim/support/extremes.h"
+
+// While the kernel divides pages, at about 10 ms for this much, the host's mmap calls wait.
+#define LARGEST_DIVIDED (1024 * (int64_t)MIB)
+// Growth before this age is a program's start-up.
+#define SETTLED (5 * SECOND)
+
+static int64_t to_figure(double value) {
+    return (int64_t)lesser(greater(value, 0), (double)(INT64_MAX / 4));
+}
+
+// An interval that is partly inside counts in proportion.
+static int64_t cpu_time_in(const struct history_point *points, size_t count, int64_t from,
+                           int64_t to, bool only_unsampled) {
+    double sum = 0;
+    for (const struct history_point *end = points + 1; end < points + count; end++) {
+        double inside = (double)smaller(end->time, to) - (double)larger(end[-1].time, from);
+        if (inside > 0 && (!only_unsampled || history_was_off(end, HISTORY_CPU)))
+            sum += ((double)end->cpu_time - (double)end[-1].cpu_time) * inside /
+                   ((double)end->time - (double)end[-1].time);
+    }
+    return to_figure(sum);
+}
+
+static void add_levels(struct figures *figures, const struct history_point *points, size_t count,
+                       const struct figures_request *request) {
+    const struct history_point *last = points + 1, *first = last, *end = points + count;
+    while (last + 1 < end && last->time < request->to)
+        last++;
+    while (first < last &&
+           (first->time < request->earlier ||
+            (!points->resident && (double)first->time - (double)points->time < SETTLED)))
+        first++;
+    figures->of[FIGURE_THREADS] = last->threads;
+    figures->of[FIGURE_HEAP] = last->heap;
+    figures->of[FIGURE_RESIDENT] = larger(last->resident, 0);
+    if (first->resident > 0) {
+        figures->of[FIGURE_GROWTH] = to_figure((double)last->resident - (double)first->resident);
+        figures->of[FIGURE_GROWTH_SPAN] = to_figure((double)last->time - (double)first->time);
+    }
+}
+
+static struct figures find(const struct history_point *points, size_t count,
+                           const struct figures_request *request, bool has_exited) {
+    struct figures figures = {0};
+    if (count < 2 || points->time > request->to)
+        return figures;
+    figures.of[FIGURE_AGE] = to_figure((double)request->to - (double)points->time);
+    figures.of[FIGURE_CPU] = cpu_time_in(points, count, request->from, request->to, false);
+    figures.of[FIGURE_EARLIER_CPU] =
+        cpu_time_in(points, count, request->earlier, request->from, false);
+    figures.of[FIGURE_UNSAMPLED_CPU] = cpu_time_in(points, count, request->from, request->to, true);
+    if (!has_exited || points[count - 1].time >= request->to)
+        add_levels(&figures, points, count, request);
+    return figures;
+}
+
+struct figures figures_of_points(const struct history_point *points, size_t count,
+                                 const struct figures_request *request) {
+    return find(points, count, request, true);
+}
+
+struct figures figures_take(const struct figures_request *request) {
+    timeline_catch_up();
+    const struct history *history = history_get();
+    const struct history_point ends[] = {{.time = self.started},
+                                         {clock_now(), sampling_host_time(), threads_report_count(),
+                                          .resident = usage_resident(), .heap = heap_live_bytes(),
+                                          .off_tables = 1 << HISTORY_CPU}};
+    struct figures figures = history->count > 1
+                                 ? find(history->points, history->count, request, false)
+                                 : find(ends, COUNT_OF(ends), request, false);
+    int64_t resident = figures.of[FIGURE_RESIDENT];
+    if (request->wants_proportional && resident &&
+        (resident > LARGEST_DIVIDED || !(figures.of[FIGURE_PROPORTIONAL] = usage_proportional())))
+        figures.of[FIGURE_SHARED] = larger(resident - usage_anonymous(), 0);
+    return figures;
+}

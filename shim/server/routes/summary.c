@@ -1,0 +1,318 @@
+#include "shim/server/routes/summary.h"
+
+#include "encoder/amount.h"
+#include "shim/base/config/moment.h"
+#include "shim/base/config/settings.h"
+#include "shim/group/collect.h"
+#include "shim/report/history/leaks.h"
+#include "shim/report/summary_rows.h"
+#include "shim/report/waits/idle_stacks.h"
+#include "shim/server/routes/history.h"
+#include "shim/server/routes/overview.h"
+#include "shim/server/routes/summary_figures.h"
+#include "shim/support/extremes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define SPAN MINUTE
+#define TREND_SPAN (5 * MINUTE)
+#define RECORDING SECOND
+// Where the history lacks this part of the CPU time, a recording says more.
+enum { UNSAMPLED_PART = 4 };
+
+// Less has too few samples for a section, or does not matter.
+#define LEAST_HEAP (2 * (int64_t)MIB)
+#define LEAST_WAITING (2 * SECOND)
+enum { LEAST_TIME_PART = 100 };
+
+// Memory that is mostly outside the heap gets a note from this size.
+#define NOTABLE_MEMORY (64 * (int64_t)MIB)
+
+enum { MAX_LEAKS = 2, LONGEST_NAME = 60, LEAK_COUNT = 0, LEAK_BYTES = 1 };
+
+struct survey {
+    struct route_context *context;
+    struct arena *arena;
+    const struct index_page *index;
+    struct selection selection; // without those that have not answered
+    int64_t at;                 // when the span begins, as a calendar time; 0 without a history
+    const char *span_query;     // that asks a profile for it
+    struct summary_figures figures;
+    struct summary summary;
+    size_t section_count;
+};
+
+static const char *request_for(const struct survey *survey, const char *route, const char *query) {
+    return arena_format(
+        survey->arena, ROUTES_ROOT "%s",
+        index_findings_link(&survey->arena->allocator, survey->index, route, query));
+}
+
+static const char *top_of(const struct survey *survey, const char *route, const char *query) {
+    return request_for(survey, route, arena_format(survey->arena, "format=top%s", query));
+}
+
+// NULL, with a note, if it can't be had.
+static struct profile *take(struct survey *survey, const char *route, int64_t at,
+                            int64_t duration) {
+    struct collect_request request = {kinds_find(route), survey->selection, duration, .at = at,
+                                      .limits = FOLD_PPROF_LIMITS};
+    const char *failure = "there is no memory for it";
+    struct profile *profile = collect(survey->arena, &request, &failure);
+    if (!profile)
+        summary_add_note(&survey->summary,
+                         arena_format(survey->arena, "Some figures are missing: %s.", failure),
+                         NULL);
+    return profile;
+}
+
+static struct profile *take_span(struct survey *survey, const char *route) {
+    return take(survey, route, survey->at, survey->at ? SPAN : 0);
+}
+
+// Gives the profile's total, or -1.
+static int64_t add_section(struct survey *survey, const char *title, const struct profile *profile,
+                           int64_t least, const char *more) {
+    if (!profile)
+        return -1;
+    size_t column = (size_t)profile_find_column(profile, NULL);
+    int64_t total = 0;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        total = profile_sum(total, profile->samples[i].values[column]);
+    if (total >= least)
+        survey->summary.sections[survey->section_count++] =
+            (struct summary_section){title, profile, column, more};
+    return total;
+}
+
+static void add_cpu(struct survey *survey) {
+    const int64_t *total = survey->figures.total.of;
+    int64_t least = survey->figures.span / LEAST_TIME_PART;
+    if (survey->at && total[FIGURE_CPU] < least)
+        return;
+    if (survey->figures.is_past ||
+        (survey->at && total[FIGURE_AGE] >= RECORDING &&
+         total[FIGURE_UNSAMPLED_CPU] <= total[FIGURE_CPU] / UNSAMPLED_PART))
+        add_section(survey, "CPU time", take_span(survey, "profile"), 1,
+                    top_of(survey, "profile", survey->span_query));
+    else if (settings.cpu_hz == 0)
+        summary_add_note(&survey->summary, "CPU time is not sampled: PPROF_CPU_HZ is 0.",
+                         top_of(survey, "profile", "&seconds=10&hz=100"));
+    else
+        add_section(survey, "CPU time in 1s, recorded just now",
+                    take(survey, "profile", 0, RECORDING), 2 * RECORDING / LEAST_TIME_PART,
+                    top_of(survey, "profile", "&seconds=10"));
+}
+
+static int64_t add_heap(struct survey *survey) {
+    int64_t at = survey->figures.is_past ? smaller(survey->at + SPAN, clock_calendar()) : 0;
+    const char *query = at ? arena_format(survey->arena, "&at=%s", moment_format(at).text) : "";
+    int64_t heap = add_section(survey, "Heap in use", take(survey, "heap", at, 0), LEAST_HEAP,
+                               top_of(survey, "heap", query));
+    if (!at && survey->figures.memory >= NOTABLE_MEMORY && heap < survey->figures.memory / 2)
+        summary_add_note(&survey->summary, "Most of the memory is outside the sampled heap.",
+                         request_for(survey, "memory", ""));
+    return heap || settings.heap_rate ? heap : -1;
+}
+
+static int64_t add_locks(struct survey *survey) {
+    int64_t delay = add_section(survey, "Lock delay, by holder", take_span(survey, "mutex"),
+                                survey->figures.span / LEAST_TIME_PART,
+                                top_of(survey, "mutex", survey->span_query));
+    return delay || settings.mutex_fraction ? delay : -1;
+}
+
+static void add_waiting(struct survey *survey) {
+    struct profile *wall = survey->at ? take_span(survey, "wall") : NULL;
+    if (!wall)
+        return;
+    idle_stacks_drop(wall);
+    size_t count = wall->sample_count;
+    wall->sample_count = 0;
+    for (const struct profile_sample *sample = wall->samples; count-- > 0; sample++) {
+        const struct profile_label *state = profile_find_label(sample, "state");
+        if (state && state->text && strcmp(state->text, "running") != 0 &&
+            strcmp(state->text, "runnable") != 0)
+            wall->samples[wall->sample_count++] = *sample;
+    }
+    add_section(survey, "Waiting, less idle threads", wall,
+                larger(LEAST_WAITING, survey->figures.span / 10),
+                top_of(survey, "wall", survey->span_query));
+}
+
+static int64_t number_label(const struct profile_sample *sample, const char *key) {
+    const struct profile_label *label = profile_find_label(sample, key);
+    return label ? label->number : 0;
+}
+
+// Workers that leak alike are one finding, which names the worst.
+static void add_leaks(struct survey *survey) {
+    struct arena *arena = survey->arena;
+    struct profile *leaks = take(survey, "leaks", 0, 0);
+    if (!leaks)
+        return;
+    // The rates are to be added up by function, and the counts are not needed.
+    for (size_t i = 0; i < leaks->sample_count; i++)
+        leaks->samples[i].values[LEAK_COUNT] = number_label(&leaks->samples[i], "bytes_per_minute");
+    struct summary_rows found = summary_rows_find(leaks, LEAK_BYTES);
+    for (const struct summary_row *row = found.rows;
+         row < found.rows + found.count && row < found.rows + MAX_LEAKS; row++) {
+        int64_t pid = survey->figures.count > 1 ? number_label(row->largest, "pid") : 0;
+        summary_add_finding(
+            &survey->summary,
+            arena_format(arena, "Memory from %s keeps growing, by %s a minute and %s so far%s.",
+                         summary_rows_shorten(&arena->allocator, row->name, LONGEST_NAME),
+                         amount_format(row->values[LEAK_COUNT], "bytes").text,
+                         amount_format(row->values[LEAK_BYTES], "bytes").text,
+                         pid ? arena_format(arena, ", most of all in pid %" PRId64, pid) : ""),
+            top_of(survey, "leaks", ""));
+    }
+}
+
+static void add_findings(struct survey *survey, const struct index_findings *findings,
+                         bool are_over) {
+    struct arena *arena = survey->arena;
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct index_finding *finding = &findings->items[i];
+        struct buffer text = {.allocator = &arena->allocator};
+        if (finding->is_over != are_over)
+            continue;
+        buffer_append_text(&text, finding->text);
+        if (finding->function)
+            buffer_format(&text, " in %s.",
+                          summary_rows_shorten(&arena->allocator, finding->function, LONGEST_NAME));
+        if (finding->alike)
+            buffer_format(&text, " (And %zu more like it.)", finding->alike);
+        if (finding->is_our_loss)
+            summary_add_note(&survey->summary, text.bytes, request_for(survey, "config", ""));
+        else
+            summary_add_finding(&survey->summary, text.bytes,
+                                finding->link.label
+                                    ? arena_format(arena, ROUTES_ROOT "%s", finding->link.address)
+                                    : NULL);
+    }
+}
+
+static void note_what_is_off(struct survey *survey) {
+    const struct {
+        int64_t value;
+        const char *note;
+    } rates[] = {
+        {settings.heap_rate, "PPROF_HEAP_RATE is 0, so the heap and its leaks are not seen."},
+        {settings.mutex_fraction,
+         "PPROF_MUTEX_FRACTION is 0, so the holders of locks are not seen."},
+        {settings.stall, "PPROF_STALL is 0, so stalls are not seen."},
+    };
+    if (!survey->at)
+        summary_add_note(&survey->summary,
+                         "PPROF_HISTORY is 0, so waits, trends and some leaks are not seen.",
+                         top_of(survey, "wall", "&seconds=10"));
+    for (size_t i = 0; i < COUNT_OF(rates); i++)
+        summary_add_note(&survey->summary, rates[i].value ? NULL : rates[i].note, NULL);
+}
+
+// A caveat's first sentence says what is missing.
+static void add_caveats(struct survey *survey) {
+    for (size_t i = 0; i < survey->index->caveat_count; i++) {
+        const struct index_caveat *caveat = &survey->index->caveats[i];
+        const char *stop = strstr(caveat->text, ". ");
+        if (caveat->remedy == REMEDY_NONE)
+            summary_add_note(&survey->summary,
+                             stop ? allocator_text(&survey->arena->allocator, caveat->text,
+                                                   (size_t)(stop + 1 - caveat->text))
+                                  : caveat->text,
+                             NULL);
+    }
+}
+
+static const char *describe_heading(const struct survey *survey) {
+    struct arena *arena = survey->arena;
+    const struct process_info *main = &survey->context->main;
+    size_t count = survey->index->process_count;
+    return arena_format(
+        arena, "%s (pid %" PRId64 ")%s, %s",
+        summary_rows_shorten(&arena->allocator, main->name, SUMMARY_WIDTH / 4), main->pid,
+        count > 1 ? arena_format(arena, " and %zu more process%s", count - 1, count > 2 ? "es" : "")
+                  : "",
+        survey->figures.is_past
+            ? arena_format(arena, "the minute from %s", moment_format(survey->at).text)
+            : arena_format(arena, "up %s, at %s",
+                           moment_format_span(clock_now() - main->started).text,
+                           moment_format(clock_calendar()).text));
+}
+
+static const char *describe_calm(const struct survey *survey) {
+    if (survey->figures.is_past)
+        return "Nothing is seen to be wrong now.";
+    return survey->figures.total.of[FIGURE_AGE] < 2 * LEAKS_SHORTEST_WINDOW
+               ? "Nothing is seen to be wrong, though it is too early to tell a leak."
+               : "Nothing is seen to be wrong: no deadlock, stall, leak, or limit on memory or "
+                 "CPU.";
+}
+
+// False if the request has been refused.
+static bool choose_span(struct survey *survey) {
+    struct route_context *context = survey->context;
+    if (!history_route_read_time(context, SPAN, &survey->at))
+        return false;
+    bool is_past = survey->at != 0;
+    int64_t now = clock_now(), offset = clock_calendar() - now;
+    if (is_past && !history_route_reaches(context, survey->at, SPAN))
+        return false;
+    if (!is_past && settings.history)
+        survey->at = now + offset - SPAN;
+    int64_t from = survey->at ? survey->at - offset : 0;
+    int64_t to = survey->at ? smaller(from + SPAN, now) : now;
+    survey->span_query =
+        is_past ? arena_format(survey->arena, "&at=%s&seconds=60", moment_format(survey->at).text)
+        : survey->at ? "&ago=1m&seconds=60"
+                     : "";
+    survey->selection = context->selection;
+    context->selection.least_age = 0;
+    survey->figures =
+        (struct summary_figures){survey->arena,
+                                 {.earlier = survey->at ? to - TREND_SPAN : 0, from, to},
+                                 is_past,
+                                 .has_titles = !exchange_is_part(context->exchange)};
+    return true;
+}
+
+// Each question would wait for them again.
+static void leave_out_silent(struct survey *survey) {
+    int64_t *pids = ARENA_NEW(survey->arena, int64_t, survey->index->process_count + 1);
+    for (size_t i = 0; pids && i < survey->index->process_count; i++)
+        if (survey->index->processes[i].failure)
+            pids[survey->selection.left_out_count++] = survey->index->processes[i].pid;
+    survey->selection.left_out = pids;
+}
+
+void summary_route_answer(struct route_context *context) {
+    struct exchange *exchange = context->exchange;
+    struct survey survey = {context, .arena = &exchange->work};
+    if (!choose_span(&survey) || !exchange_begin_turn(exchange, context->name) ||
+        !(survey.index = overview_take(context, 1)))
+        return;
+    survey.summary.heading = describe_heading(&survey);
+    leave_out_silent(&survey);
+    survey.figures.request.wants_proportional =
+        !survey.figures.is_past && survey.index->process_count > 1;
+    summary_figures_gather(&survey.figures, survey.selection);
+
+    struct index_findings findings = index_findings_list(&survey.arena->allocator, survey.index);
+    add_findings(&survey, &findings, false);
+    add_leaks(&survey);
+    add_findings(&survey, &findings, true);
+    if (survey.figures.is_past && survey.summary.findings[0].text)
+        summary_add_note(&survey.summary, "The findings are as of now.", NULL);
+    note_what_is_off(&survey);
+    add_caveats(&survey);
+
+    add_cpu(&survey);
+    int64_t heap = add_heap(&survey), lock_delay = add_locks(&survey);
+    add_waiting(&survey);
+    summary_figures_describe(&survey.figures, heap, lock_delay,
+                             request_for(&survey, "processes", ""), &survey.summary);
+    survey.summary.calm = describe_calm(&survey);
+    summary_write(&exchange->body, &survey.summary);
+}
