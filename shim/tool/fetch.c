@@ -72,8 +72,8 @@ static void load_curl(void) {
 #define FIND(name) (curl.name = (__typeof__(curl.name))dlsym(library, "curl_easy_" #name))
     if (!library || !FIND(init) || !FIND(setopt) || !FIND(perform) || !FIND(getinfo) ||
         !FIND(strerror) || !FIND(cleanup))
-        message_fail("a URL needs libcurl.so.4, which can't be loaded: install it, or download the "
-                     "profile with another program");
+        message_fail("a URL needs libcurl.so.4: install libcurl, or download the profile with "
+                     "another program");
 }
 
 // NULL if it is unset or blank.
@@ -167,11 +167,9 @@ static void perform(struct request *request, long recording_seconds) {
     curl.cleanup(handle);
 }
 
-static _Noreturn void refuse(const struct request *request, const char *secret) {
+static _Noreturn void refuse(const struct request *request, bool has_secret) {
     const char *line = input_quote(request->body), *advice = "";
-    if (secret && *secret && strstr(buffer_text(request->body), secret))
-        line = "";
-    if (request->status == 401 && !secret)
+    if (request->status == 401 && !has_secret)
         advice = " (or set PPROF_TOKEN)";
     if (request->status == 404 && strcmp(path_base_name(request->url.path), "bundle") == 0)
         advice = " (this server has no bundle: name a profile, such as /debug/pprof/heap)";
@@ -183,6 +181,7 @@ static _Noreturn void refuse(const struct request *request, const char *secret) 
 void fetch_url(struct buffer *out, const struct url *url) {
     load_curl();
     const char *token = url->user ? NULL : read_token();
+    message_hide(token ? token : url->password);
     long seconds = url_recording_seconds(url);
     if (seconds)
         message_note("recording for %ld s at %s", seconds, url->name);
@@ -203,7 +202,7 @@ void fetch_url(struct buffer *out, const struct url *url) {
         if (request.status == 200)
             return;
         if (!request.redirect)
-            refuse(&request, url->user ? url->password : token);
+            refuse(&request, url->user || token);
         if (strncasecmp(request.redirect, "http", strlen("http")) != 0 ||
             !url_parse(request.redirect, &request.url) || request.url.is_insecure)
             message_fail("%s redirects to something other than http or https", url->name);

@@ -24,6 +24,7 @@ struct report {
     struct pair pairs[SUMS_MOST + 1];
     size_t count;
     struct buffer empty, unmatched; // the names of the profiles that are not shown
+    struct buffer reasons;          // the comments of the empty ones
 };
 
 static bool is_base_of_change(const struct profile_sample *sample, void *unused) {
@@ -61,6 +62,19 @@ static void list_name(struct buffer *list, const char *name) {
     escape_line(list, name);
 }
 
+// A comment may say why it is empty, such as that its sampling is off.
+static void add_empty(struct report *report, const struct section *section) {
+    list_name(&report->empty, section->name);
+    for (size_t i = 0; section->total == 0 && i < section->profile->comment_count; i++) {
+        if (*section->profile->comments[i] == '#')
+            continue;
+        buffer_append_text(&report->reasons, "# ");
+        escape_line(&report->reasons, arena_format(memory_lasting(), "%s: %s", section->name,
+                                                   section->profile->comments[i]));
+        buffer_append_text(&report->reasons, "\n");
+    }
+}
+
 static void add_pairs(struct report *report, const struct sums *sums, const struct sums *bases) {
     const struct options *options = report->options;
     struct sections sections = section_choose(sums, options);
@@ -82,7 +96,7 @@ static void add_pairs(struct report *report, const struct sums *sums, const stru
         has_focus |= !is_empty;
         has_any |= pair.now.total || pair.base.total;
         if (is_empty && !shows_all)
-            list_name(&report->empty, pair.now.name);
+            add_empty(report, &pair.now);
         else
             report->pairs[report->count++] = pair;
     }
@@ -174,8 +188,8 @@ static void write_tables(struct buffer *out, struct report *report, bool has_tit
     if (report->count && (report->empty.size || report->unmatched.size))
         buffer_append_text(out, "\n");
     if (report->empty.size)
-        buffer_format(out, "No samples%s: %s.\n", options->focus ? " in focus" : "",
-                      report->empty.bytes);
+        buffer_format(out, "No samples%s: %s.\n%s", options->focus ? " in focus" : "",
+                      report->empty.bytes, buffer_text(&report->reasons));
     if (report->unmatched.size)
         buffer_format(out, "Not in the base: %s.\n", report->unmatched.bytes);
 }
@@ -188,7 +202,7 @@ int main(int count, char **words) {
     const struct sums *bases = options.bases.count ? sources_read(&options.bases, &options) : NULL;
     const struct sums *sums = sources_read(&options.sources, &options);
     struct buffer out = {.allocator = &memory_lasting()->allocator};
-    struct report report = {&options, .empty = out, .unmatched = out};
+    struct report report = {&options, .empty = out, .unmatched = out, .reasons = out};
     add_pairs(&report, sums, bases);
     naming_finish();
     bool passes = !options.has_gate || judge(&out, &report);

@@ -7,8 +7,13 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+// Starring out a shorter one would spoil the message, and give the secret away.
+enum { SHORTEST_SECRET = 4 };
+
+static const char *hidden; // or NULL
 static bool shows_progress;
 static int64_t progress_due; // or 0
 
@@ -18,6 +23,8 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
     char text[4096];
     if (vsnprintf(text, sizeof text, format, arguments) >= (int)sizeof text)
         utf8_mark_cut(text, sizeof text);
+    for (char *found = text; hidden && (found = strstr(found, hidden)); found += strlen(hidden))
+        memset(found, '*', strlen(hidden));
     struct arena arena;
     arena_start(&arena);
     struct buffer line = {.allocator = &arena.allocator};
@@ -26,6 +33,10 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
     fprintf(stderr, "pprofshim-report: %s%s",
             arena.allocator.failed ? "out of memory" : buffer_text(&line), ending);
     arena_release(&arena);
+}
+
+void message_hide(const char *secret) {
+    hidden = secret && strlen(secret) >= SHORTEST_SECRET ? secret : hidden;
 }
 
 void message_note(const char *format, ...) {

@@ -9,6 +9,9 @@ void message_note(const char *format, ...) __attribute__((format(printf, 1, 2)))
 // The same, and then exits with EXIT_ERROR. This is how every error ends.
 _Noreturn void message_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// From now on, this text is starred out of messages, since a server may quote it.
+void message_hide(const char *secret);
+
 // For work that may be long; call it often. It says nothing in the first second. Then a terminal
 // gets a line that the next message replaces, and anything else gets a line every five seconds.
 void message_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));

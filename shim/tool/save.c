@@ -59,11 +59,11 @@ static int write_file(const char *path, const struct buffer *contents) {
     if (stat(path, &status) != 0) {
         mode_t mask = umask(0);
         umask(mask);
-        return replace(path, DEFFILEMODE & ~mask, contents);
+        return replace(path, 0666 & ~mask, contents);
     }
     if (!S_ISREG(status.st_mode))
         return write_and_close(open(path, O_WRONLY | O_NOCTTY), contents);
-    return realpath(path, target) ? replace(target, status.st_mode & ACCESSPERMS, contents) : errno;
+    return realpath(path, target) ? replace(target, status.st_mode & 0777, contents) : errno;
 }
 
 static bool is_stdout(const char *path) {

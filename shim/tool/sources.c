@@ -54,14 +54,16 @@ static void decompress(struct buffer *input, const char *name) {
 }
 
 static void add_profile(struct sums *sums, const struct buffer *input, const struct file *file) {
-    const char *problem = NULL;
+    const char *problem = NULL, *column = sums->column;
     memory_set_subject(file->path);
     struct profile *profile =
-        pprof_file_read(input->allocator, input->bytes, input->size, &sums->column, &problem);
+        pprof_file_read(input->allocator, input->bytes, input->size, &column, &problem);
     if (!profile) {
         const char *mistake = input_recognize(input);
         message_fail("%s %s", file->path, mistake ? mistake : problem);
     }
+    if (column != sums->column)
+        sums->column = arena_format(memory_lasting(), "%s", column);
     sums_add(sums, profile, file->path, &file->name);
     memory_set_subject(NULL);
 }
@@ -90,11 +92,17 @@ static void add_own_files(struct sums *sums, struct files *files, const char *so
     sums->is_collection |= source != NULL;
     if (files->count)
         qsort(files->items, files->count, sizeof *files->items, newest_first);
+    int64_t pid = 0;
+    for (size_t i = 0; i < files->count; i++) {
+        pid = pid ? pid : files->items[i].name.pid;
+        sums->names_comments |= files->items[i].name.pid && files->items[i].name.pid != pid;
+    }
     size_t contents = 0;
     for (const struct file *file = files->items; file < files->items + files->count; file++) {
         if (file->name.form == NAME_OF_CRASH && sums->crash_count++ == 0)
             sums->latest_crash = file->path;
-        if (file->name.form != form)
+        // A running program removes its oldest files.
+        if (file->name.form != form || (!file->bytes && access(file->path, F_OK) != 0))
             continue;
         struct arena work;
         memory_start(&work);

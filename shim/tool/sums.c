@@ -81,7 +81,11 @@ struct selection {
 
 static bool is_selected(const struct profile_sample *sample, void *context) {
     const struct selection *selection = context;
-    return is_wanted(selection->sums, processes_of_sample(sample, selection->owner));
+    struct process process = processes_of_sample(sample, selection->owner);
+    const char *glob = selection->sums->process;
+    if (!process.pid && *glob && !glob[strspn(glob, "0123456789")])
+        message_fail("--process %s: the profile of a lone process does not say its pid", glob);
+    return is_wanted(selection->sums, process);
 }
 
 // A file whose name says nothing joins the first sum that has its columns.
@@ -114,12 +118,13 @@ void sums_add(struct sums *sums, struct profile *profile, const char *path,
     if (sums->process) {
         bool was_empty = profile->sample_count == 0;
         profile = filter_samples(profile, is_selected, &(struct selection){sums, owner});
-        if (was_empty ? !is_wanted(sums, owner) : profile->sample_count == 0)
+        if (profile->sample_count == 0 && !(was_empty && is_wanted(sums, owner)))
             return;
     }
     const struct profile_label labels[] = {{"pid", .number = owner.pid},
                                            {"process", .text = owner.name}};
-    struct merge_options labelled = {labels, COUNT_OF(labels), owner.name, owner.pid};
+    struct merge_options labelled = {labels, COUNT_OF(labels),
+                                     sums->names_comments ? owner.name : NULL, owner.pid};
     merge_add(sum->profile, profile, name->pid ? &labelled : NULL);
     sum->programs += name->pid != 0;
     if (profile->duration_nanos <= 0)

@@ -22,6 +22,7 @@ struct sums {
     const char *latest_crash; // the path of its text, or NULL
     size_t crash_count;
 
+    bool names_comments; // by their process, since the files are of several
     const char *column;  // what the reader must keep of a profile with many
     const char *process; // the glob, or NULL
     bool has_process;

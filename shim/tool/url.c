@@ -54,7 +54,7 @@ static const char *take_credentials(const char *text, struct url *url) {
     size_t length = strcspn(text, "/?#");
     const char *at = memrchr(text, '@', length);
     if (!at && *text != '[' && memchr(text, ':', length) && !has_port(text))
-        at = strchr(text, '@');
+        at = strrchr(text, '@');
     if (!at)
         return text;
     const char *colon = memchr(text, ':', (size_t)(at - text));
