@@ -7,11 +7,14 @@
 #include "shim/base/local.h"
 #include "shim/base/real.h"
 #include "shim/group/give_way.h"
+#include "shim/group/process_info.h"
 #include "shim/group/question.h"
 #include "shim/hooks/lock.h"
 #include "shim/output/death.h"
 #include "shim/output/files.h"
 #include "shim/output/quit.h"
+#include "shim/output/tree/reporter.h"
+#include "shim/output/tree/root.h"
 #include "shim/process/budget.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
@@ -57,7 +60,7 @@
 extern char __start_server_state[] __attribute__((visibility("hidden")));
 extern char __stop_server_state[] __attribute__((visibility("hidden")));
 
-static bool serves, writes_files;
+static bool serves, writes_files, reports;
 static SERVER_STATE _Atomic int64_t cpu_time_at_exec;
 
 // Ticks are blocked during a fork. The kernel restarts a fork when a signal arrives, so a large one
@@ -70,6 +73,8 @@ static void begin(void) {
         log_discard();
     if (writes_files)
         files_begin();
+    if (reports)
+        reporter_begin();
 }
 
 // An exec can fail and be tried again, so CPU time is counted from the previous attempt.
@@ -79,11 +84,12 @@ static bool has_files_before_exec(void) {
 }
 
 static bool has_work_before_exec(void) {
-    return has_files_before_exec() || (serves && server_has_unfinished_work());
+    return has_files_before_exec() || (reports && reporter_has_news()) ||
+           (serves && server_has_unfinished_work());
 }
 
 static bool has_work_at_exit(void) {
-    return writes_files || has_work_before_exec();
+    return writes_files || reports || has_work_before_exec();
 }
 
 static void finish_before_exec(void) {
@@ -93,16 +99,32 @@ static void finish_before_exec(void) {
         files_finish();
         cpu_time_at_exec = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
     }
+    if (reports)
+        reporter_finish(LINK_EXECS, 0);
 }
 
-static void finish_at_exit(void) {
+// The report comes first, since a death's time is limited and naming may use it all.
+static void finish(int signal) {
+    if (reports)
+        reporter_finish(LINK_EXITS, signal);
     if (writes_files)
         files_finish();
     if (serves)
         server_finish();
 }
 
-static void unload(void);
+static void finish_at_exit(void) {
+    finish(0);
+}
+
+static void end_summary(void) {
+    root_end(0);
+}
+
+static void quick_unload(void) {
+    server_jobs_finish(SERVER_JOB_FINISH);
+    end_summary();
+}
 
 static void before_fork(void) {
     fork_blocked_ticks = self_is_active() && signal_mask_block_ticks();
@@ -171,6 +193,13 @@ static void start_server_thread(void) {
         server_jobs_ask(SERVER_JOB_BEGIN, clock_now() + BEGIN_TIMEOUT);
 }
 
+static bool join_tree(bool is_allowed) {
+    if (!settings.summary || !root_start(is_allowed))
+        return false;
+    server_jobs_on_exit(end_summary);
+    return true;
+}
+
 static void start(void) {
     if (!loader_executable_has_libraries()) {
         log_info("not profiling: the program does not use libc, so a sample could crash it");
@@ -178,16 +207,18 @@ static void start(void) {
         return;
     }
     struct sandbox_allowance allows = sandbox_start();
+    reports = join_tree(allows.summary);
     if (!allows.anything) {
         self.mode = SELF_PASSIVE;
         return;
     }
     serves = allows.serving && server_prepare();
     writes_files = allows.files && files_prepare();
-    if (!serves && !writes_files && !settings.sigquit) {
+    if (!serves && !writes_files && !reports && !settings.sigquit) {
         self.mode = SELF_EXCLUDED;
         return;
     }
+    process_info_prepare();
     fatal_signals_start();
     loader_start();
     bypass_check();
@@ -198,9 +229,9 @@ static void start(void) {
     sampler_start();
     if (settings.sigquit)
         quit_start();
-    if (writes_files)
-        death_start(finish_at_exit);
-    at_quick_exit(unload);
+    if (writes_files || reports)
+        death_start(finish, writes_files);
+    at_quick_exit(quick_unload);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     self.mode = SELF_ACTIVE;
     start_server_thread();
@@ -215,12 +246,13 @@ static void set_up(void) {
     log_start();
     self_start();
     settings_load();
-    if (settings_exclude(self.name))
+    if (settings_exclude(self.name)) {
         self.mode = SELF_EXCLUDED;
-    else
-        start();
-    if (settings_exclude(self.name))
+        join_tree(settings.summary && sandbox_start().summary);
         log_discard();
+    } else {
+        start();
+    }
     wait_apply_settings();
     log_release((enum log_level)settings.log);
     local_clear_heap_gaps();
@@ -237,5 +269,6 @@ __attribute__((constructor)) static void load(void) {
 }
 
 __attribute__((destructor)) static void unload(void) {
-    server_jobs_finish(SERVER_JOB_FINISH);
+    root_flush_stdout();
+    quick_unload();
 }

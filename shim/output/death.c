@@ -5,6 +5,7 @@
 #include "shim/base/io/log.h"
 #include "shim/base/libc.h"
 #include "shim/output/disk.h"
+#include "shim/output/tree/root.h"
 #include "shim/process/signals/fatal_signals.h"
 #include "shim/process/signals/signal_bits.h"
 #include "shim/process/signals/spare_stack.h"
@@ -23,7 +24,8 @@
 #define TIMEOUT (3 * SECOND)
 #define DEBUG_TIME SECOND
 
-static void (*finish_as_at_exit)(void);
+static void (*finish_as_at_exit)(int signal);
+static bool writes_crashes;
 
 // The signals that dump core, which leave a crash file too.
 static const struct crash {
@@ -40,6 +42,25 @@ static const struct crash {
     [SIGXCPU] = {"SIGXCPU", "cpu limit exceeded"},
     [SIGXFSZ] = {"SIGXFSZ", "file size limit exceeded"},
 };
+
+bool death_is_crash(int signal) {
+    return signal > 0 && signal <= SIGSYS && crashes[signal].name;
+}
+
+struct death_signal death_describe(int signal) {
+    static const char others[SIGTERM + 1][8] = {
+        [SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGUSR1] = "SIGUSR1", [SIGUSR2] = "SIGUSR2",
+        [SIGPIPE] = "SIGPIPE", [SIGALRM] = "SIGALRM", [SIGTERM] = "SIGTERM"};
+    struct death_signal described;
+    if (death_is_crash(signal))
+        snprintf(described.text, sizeof described.text, "%s (%s)", crashes[signal].name,
+                 crashes[signal].meaning);
+    else if (signal > 0 && signal <= SIGTERM && *others[signal])
+        snprintf(described.text, sizeof described.text, "%s", others[signal]);
+    else
+        snprintf(described.text, sizeof described.text, "signal %d", signal);
+    return described;
+}
 
 // Written by the dying thread before it asks for the job.
 static struct {
@@ -98,7 +119,7 @@ static void write_files(void) {
     symbols_set_last_deadline(clock_now() + DEBUG_TIME);
     if (death.crash)
         write_crash();
-    finish_as_at_exit();
+    finish_as_at_exit(death.information.si_signo);
 }
 
 SIGNAL_SAFE static void capture_crash(void *context) {
@@ -107,7 +128,7 @@ SIGNAL_SAFE static void capture_crash(void *context) {
 
 SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *context) {
     stop_other_threads(context);
-    death.crash = number <= SIGSYS && crashes[number].name ? &crashes[number] : NULL;
+    death.crash = writes_crashes && death_is_crash(number) ? &crashes[number] : NULL;
     death.handled = fatal_signals_last_fault();
     death.information = *information;
     death.thread.id = (pid_t)KERNEL(gettid);
@@ -118,6 +139,7 @@ SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *c
     server_jobs_insist(SERVER_JOB_DEATH, clock_now() + TIMEOUT);
     wait_end(&wait, true);
     log_flush();
+    root_end(number);
 }
 
 static uintptr_t abort_start;
@@ -130,7 +152,8 @@ static bool is_in_abort(void) {
     return interrupted_in(is_abort);
 }
 
-void death_start(void (*finish)(void)) {
+void death_start(void (*finish)(int signal), bool has_directory) {
+    writes_crashes = has_directory;
     finish_as_at_exit = finish;
     abort_start = (uintptr_t)libc_next("abort");
     server_jobs_assign(SERVER_JOB_DEATH, write_files, NULL);

@@ -131,6 +131,7 @@ static const struct call calls_table[] = {
     CALL(clock_getres, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(getrusage, CALL_OPTIONAL, CALL_MAY_FAIL),
+    CALL(setsid, CALL_OPTIONAL, CALL_ONLY_AT_LOAD),
     CALL(flock, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(fgetxattr, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(fsetxattr, CALL_OPTIONAL, CALL_MAY_FAIL),

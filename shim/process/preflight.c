@@ -79,8 +79,7 @@ static long test_in_child(volatile size_t *next) {
     return child;
 }
 
-// After unshare(CLONE_NEWPID) our child would be the new namespace's init, and end it by exiting.
-static bool forks_into_another_namespace(void) {
+bool preflight_forks_into_another_namespace(void) {
     static const char theirs[] = "/proc/self/ns/pid_for_children", ours[] = "/proc/self/ns/pid";
     struct stat children = {0}, own = {0};
     return KERNEL(newfstatat, AT_FDCWD, theirs, &children, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -123,7 +122,7 @@ void preflight_run(void) {
         return;
     if (settings.perf != SETTINGS_PERF_ON)
         forbid_all(CALL_FOR_PERF);
-    is_incomplete = forks_into_another_namespace() || !test_filter();
+    is_incomplete = preflight_forks_into_another_namespace() || !test_filter();
     if (is_incomplete) {
         forbid_all(CALL_FOR_TIMERS);
         forbid_all(CALL_FOR_PERF);

@@ -17,3 +17,6 @@ SIGNAL_SAFE bool preflight_is_complete(void);
 
 // True if any seccomp filter is in force for this thread now.
 SIGNAL_SAFE bool preflight_has_filter(void);
+
+// After unshare(CLONE_NEWPID) our child would be the new namespace's init, and end it by exiting.
+HOOK_SAFE bool preflight_forks_into_another_namespace(void);

@@ -43,6 +43,7 @@ struct sandbox_allowance sandbox_start(void) {
                    (is_allowed(CALL_FOR_SOCKETS, "not serving") &&
                     (!settings.tls_cert || is_allowed(CALL_FOR_HTTPS, "not serving https"))),
         .files = !settings.directory || is_allowed(CALL_FOR_FILES, "not writing to PPROF_DIR"),
+        .summary = settings.summary && is_allowed(CALL_FOR_SOCKETS, "no summary will be printed"),
     };
 }
 
@@ -99,6 +100,9 @@ static void never_start(void) {
 
 void sandbox_before_filter(uintptr_t program) {
     sandbox_take_turn();
+    // An excluded program's exit may still make calls, for PPROF_SUMMARY.
+    if (self.mode == SELF_EXCLUDED)
+        self.mode = SELF_PASSIVE;
     if (!self_may_record())
         return;
     if (seccomp_spares_us(program) || seccomp_will_be_refused(program)) {

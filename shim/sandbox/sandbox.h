@@ -13,7 +13,7 @@
 
 // At load: tests an inherited filter, and logs which of the features asked for it forbids.
 struct sandbox_allowance {
-    bool anything, serving, files;
+    bool anything, serving, files, summary;
 };
 HOOK_SAFE struct sandbox_allowance sandbox_start(void);
 

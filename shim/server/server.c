@@ -66,7 +66,6 @@ static bool is_in_unit, is_started_by_systemd;
 bool server_prepare(void) {
     if (settings.address.kind == ADDRESS_OFF || settings.has_bad_guard)
         return false;
-    process_info_prepare();
     const char *first_process = getenv("SYSTEMD_EXEC_PID"); // since systemd 248
     is_in_unit = getenv("INVOCATION_ID");
     is_started_by_systemd =

@@ -81,6 +81,11 @@ static bool parse_perf(const char *text, int64_t *number) {
     return strcasecmp(text, "auto") == 0 || value_switch(text, number);
 }
 
+static bool parse_summary(const char *text, int64_t *number) {
+    *number = strncmp(text, SETTINGS_SUMMARY_LINK, strlen(SETTINGS_SUMMARY_LINK)) == 0;
+    return *number || value_switch(text, number);
+}
+
 bool settings_parse_frames(const char *text, int64_t *keeps_all) {
     *keeps_all = strcasecmp(text, "all") == 0;
     return *keeps_all || strcasecmp(text, "own") == 0;
@@ -136,6 +141,8 @@ const struct setting settings_table[] = {
      INT64_MAX, "own or all", .is_live = false},
     {"PPROF_STALL", "stall", "100ms", NULL, &settings.stall, parse_stall, 60 * MINUTE,
      "a time from 10ms to 1h, such as 250ms or 2s, or 0 for off", .is_live = false},
+    {"PPROF_SUMMARY", "summary", "off", NULL, &settings.summary, parse_summary, INT64_MAX,
+     "on or off", .is_live = false},
     {0},
 };
 

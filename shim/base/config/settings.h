@@ -23,6 +23,9 @@ enum { SETTINGS_WHOLE = 100 * 100 };
 #define SETTINGS_DEFAULT_HEAP_RATE ((int64_t)(512 * KIB))
 enum { SETTINGS_DEFAULT_HISTORY_HZ = 19 };
 
+// What PPROF_SUMMARY begins with below the process that is to print it: see output/tree/link.h.
+#define SETTINGS_SUMMARY_LINK "tree:"
+
 enum settings_perf { SETTINGS_PERF_OFF, SETTINGS_PERF_ON, SETTINGS_PERF_AUTO };
 
 struct settings {
@@ -37,6 +40,7 @@ struct settings {
     _Atomic int64_t budget; // a share, or 0 for none
     _Atomic int64_t signal;
     _Atomic int64_t sigquit;
+    _Atomic int64_t summary;
     _Atomic int64_t interval;
     _Atomic int64_t dump_at; // bytes; if negative, a share of the limit
     _Atomic int64_t history;

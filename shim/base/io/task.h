@@ -63,7 +63,7 @@ SERVER_ONLY bool task_any_is_ready(void);
 // Between the two halves: true if a descriptor has what a task awaits.
 SERVER_ONLY bool task_any_has_event(void);
 
-// A whole turn, for tests.
+// A whole turn, for a loop that has nothing else to do.
 SERVER_ONLY static inline void task_turn(struct descriptor *doorbell, int64_t deadline) {
     task_await_events(doorbell, deadline);
     task_run_ready();

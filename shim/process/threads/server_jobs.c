@@ -19,6 +19,7 @@ struct job {
 };
 
 static struct job jobs[SERVER_JOBS];
+static void (*on_exit_call)(void);
 static SERVER_STATE bool is_running[SERVER_JOBS];
 
 static void run_job(void *argument) {
@@ -87,14 +88,18 @@ void server_jobs_finish(enum server_job which) {
     log_flush();
 }
 
+void server_jobs_on_exit(void (*function)(void)) {
+    on_exit_call = function;
+}
+
 void server_jobs_finish_alone(void) {
-    if (local.in_shim || !self_is_ours())
-        return;
-    if (jobs[SERVER_JOB_FINISH].is_needed()) {
+    if (!local.in_shim && self_is_ours() && jobs[SERVER_JOB_FINISH].is_needed()) {
         change_real_mask(SIG_BLOCK, UINT64_MAX);
         stop_other_threads(NULL);
     }
     server_jobs_finish(SERVER_JOB_FINISH);
+    if (on_exit_call)
+        on_exit_call();
 }
 
 void server_jobs_after_fork(void) {

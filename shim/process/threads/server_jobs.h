@@ -38,6 +38,9 @@ SIGNAL_SAFE void server_jobs_finish(enum server_job job);
 // The same for _exit, after which none of the host's threads or handlers may run.
 SIGNAL_SAFE void server_jobs_finish_alone(void);
 
+// At load: sets a function for _exit to call last, whether or not we are active.
+HOOK_SAFE void server_jobs_on_exit(void (*function)(void));
+
 // True once the job has run to its end. False if there is no server thread, or the deadline came
 // first, in which case it still runs.
 SIGNAL_SAFE bool server_jobs_ask(enum server_job job, int64_t deadline);

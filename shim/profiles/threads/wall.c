@@ -40,7 +40,7 @@ struct picker {
     int64_t offered, picked, stride, skip;
 };
 
-struct recorder {
+struct wall_recorder {
     struct counters *table;
     int64_t period;
     struct open_files *files; // NULL for the history
@@ -49,7 +49,8 @@ struct recorder {
     struct table numbers; // of the watches, from 1, by a thread's record
     struct picker checks, snapshots;
     struct coroutine_sampler coroutines;
-    uint64_t epoch; // it stays the same while no thread runs
+    uint64_t epoch;               // it stays the same while no thread runs
+    int64_t last_look, host_time; // for wall_look
 };
 
 // A label's second word is the thread's name. Its first has a state, which is an enum wait_kind or
@@ -82,7 +83,7 @@ static frame keep_name(const char *name) {
 }
 
 // The history leaves out the number of a socket or a pipe, or each would have rows of its own.
-static uint64_t label_file(struct recorder *recorder, pid_t thread, int descriptor) {
+static uint64_t label_file(struct wall_recorder *recorder, pid_t thread, int descriptor) {
     if (recorder->files)
         return (uintptr_t)open_files_find(recorder->files, thread, descriptor) << FILE_SHIFT;
     char name[OPEN_FILES_NAME_SIZE];
@@ -119,14 +120,14 @@ static int64_t pick(struct picker *picker) {
 }
 
 // The amount of a row of the history may wrap around: with 100,000 tasks that takes a day.
-static void charge(const struct recorder *recorder, struct counters_row *row, int64_t time) {
+static void charge(const struct wall_recorder *recorder, struct counters_row *row, int64_t time) {
     uint64_t period = (uint64_t)recorder->period;
     int64_t uncounted = (int64_t)(((uint64_t)row->values[COUNTERS_AMOUNT] + period / 2) % period);
     counters_add(row, COUNTERS_AMOUNT, time);
     counters_add(row, COUNTERS_COUNT, (uncounted + time) / recorder->period);
 }
 
-static void charge_stack(const struct recorder *recorder, stack_id stack,
+static void charge_stack(const struct wall_recorder *recorder, stack_id stack,
                          struct counters_label label, int64_t time) {
     struct counters_row *row = counters_row(recorder->table, stack, label);
     charge(recorder, row, time);
@@ -135,7 +136,7 @@ static void charge_stack(const struct recorder *recorder, stack_id stack,
 
 // Charges the time in which the thread was seen ready to run. As much of it as its CPU clock has
 // gained is running. The rest is runnable, up to the delay that the scheduler reports for it.
-static void charge_running(struct recorder *recorder, struct watch *watch, stack_id stack) {
+static void charge_running(struct wall_recorder *recorder, struct watch *watch, stack_id stack) {
     int64_t time = watch->uncharged, runnable = time - watch->spare_cpu_time;
     if (runnable > 0) {
         int64_t delay = proc_tasks_run_delay(watch->thread->id);
@@ -159,7 +160,7 @@ static void stop_waiting(struct watch *watch) {
     watch->waiting = NULL;
 }
 
-static void finish_watch(struct recorder *recorder, struct watch *watch) {
+static void finish_watch(struct wall_recorder *recorder, struct watch *watch) {
     stop_waiting(watch);
     if (!watch->uncharged)
         return;
@@ -169,14 +170,14 @@ static void finish_watch(struct recorder *recorder, struct watch *watch) {
 }
 
 // NULL if the thread has none yet.
-static struct watch *find_watch(const struct recorder *recorder, const struct thread *thread) {
+static struct watch *find_watch(const struct wall_recorder *recorder, const struct thread *thread) {
     const uint32_t *number = thread ? table_find(&recorder->numbers, (uintptr_t)thread) : NULL;
     struct watch *watch = number && *number ? &recorder->watches[*number - 1] : NULL;
     return watch && watch->generation == thread->generation ? watch : NULL;
 }
 
 // It takes the place of the watch of an earlier thread with the same record.
-static struct watch *add_watch(struct recorder *recorder, const struct thread *thread,
+static struct watch *add_watch(struct wall_recorder *recorder, const struct thread *thread,
                                struct thread_activity seen) {
     uint32_t *number = table_put(&recorder->numbers, (uintptr_t)thread);
     if (number && !*number &&
@@ -192,8 +193,8 @@ static struct watch *add_watch(struct recorder *recorder, const struct thread *t
     return watch;
 }
 
-static void take_snapshot(struct recorder *recorder, struct thread *thread, struct watch *watch,
-                          struct thread_activity seen) {
+static void take_snapshot(struct wall_recorder *recorder, struct thread *thread,
+                          struct watch *watch, struct thread_activity seen) {
     struct thread_snapshot snapshot;
     thread_snapshot_take(thread, &snapshot);
     watch->spare_cpu_time += seen.cpu_time - watch->seen.cpu_time;
@@ -213,8 +214,8 @@ static void take_snapshot(struct recorder *recorder, struct thread *thread, stru
 
 // A running thread's time goes to its latest CPU sample, which is an unbiased pick of where it
 // runs. Only a request may ask for one, and wait for it.
-static void charge_sample(struct recorder *recorder, struct thread *thread, struct watch *watch,
-                          int64_t time) {
+static void charge_sample(struct wall_recorder *recorder, struct thread *thread,
+                          struct watch *watch, int64_t time) {
     struct thread_sample sample;
     unsigned serial = sampler_read(thread, &sample);
     watch->uncharged += time;
@@ -228,7 +229,7 @@ static void charge_sample(struct recorder *recorder, struct thread *thread, stru
 }
 
 // Charges `time` to what the pinned thread is doing.
-static void look_at(struct recorder *recorder, struct thread *thread, int64_t time) {
+static void look_at(struct wall_recorder *recorder, struct thread *thread, int64_t time) {
     struct watch *watch = find_watch(recorder, thread);
     bool was_waiting = watch && watch->waiting;
     struct thread_activity seen =
@@ -247,7 +248,7 @@ static void look_at(struct recorder *recorder, struct thread *thread, int64_t ti
 }
 
 // Unless `has_run`, no thread has run since the last look.
-static void look(struct recorder *recorder, int64_t time, bool has_run) {
+static void look(struct wall_recorder *recorder, int64_t time, bool has_run) {
     recorder->epoch += has_run;
     begin_picking(&recorder->checks, (int64_t)threads_expect(0));
     begin_picking(&recorder->snapshots, recorder->snapshots.offered);
@@ -272,7 +273,7 @@ static void look(struct recorder *recorder, int64_t time, bool has_run) {
 
 void wall_record(struct arena *arena, struct counters *table, int64_t period, int64_t deadline) {
     struct open_files files = {arena, .numbers.allocator = &arena->allocator};
-    struct recorder recorder = {table, period, &files, .numbers.allocator = &arena->allocator};
+    struct wall_recorder recorder = {table, period, &files, .numbers.allocator = &arena->allocator};
     struct sampler_recording *samples = sampling_begin(NULL, period, SAMPLING_NOW);
     int64_t last = clock_now(), gap = period;
     for (bool goes_on = true; goes_on && last < deadline;) {
@@ -296,40 +297,48 @@ void wall_record(struct arena *arena, struct counters *table, int64_t period, in
 
 // Our own thread's clock moves while the process's is read, so the host's time is known only to lie
 // between two figures, about a microsecond apart.
-static bool has_host_run(void) {
-    static SERVER_STATE int64_t highest;
+static bool has_host_run(int64_t *highest) {
     int64_t own_before = server_thread_cpu_time(), process = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
-    bool has_run = process < 0 || process - server_thread_cpu_time() > highest;
-    highest = has_run ? process - own_before : smaller(highest, process - own_before);
+    bool has_run = process < 0 || process - server_thread_cpu_time() > *highest;
+    *highest = has_run ? process - own_before : smaller(*highest, process - own_before);
     return has_run;
+}
+
+struct wall_recorder *wall_open_unasked(struct arena *arena, struct counters *table) {
+    struct wall_recorder *recorder = ARENA_NEW(arena, struct wall_recorder, 1);
+    if (!recorder)
+        return NULL;
+    recorder->table = table;
+    recorder->period = WALL_PAST_PERIOD;
+    recorder->numbers.allocator = &arena->allocator;
+    recorder->checks.most = UNASKED_CHECKS;
+    recorder->snapshots.most = UNASKED_SNAPSHOTS;
+    recorder->snapshots.offered = smaller((int64_t)threads_expect(0), UNASKED_CHECKS);
+    recorder->coroutines.is_background = true;
+    recorder->last_look = self.started;
+    return recorder;
+}
+
+void wall_look(struct wall_recorder *recorder) {
+    int64_t time = clock_now() - recorder->last_look;
+    recorder->last_look += time;
+    bool has_run = has_host_run(&recorder->host_time);
+    if (has_run && !sampler_period)
+        sampling_scan_threads();
+    look(recorder, time, has_run);
 }
 
 void wall_look_unasked(struct counters *table) {
     static SERVER_STATE struct arena arena;
-    static SERVER_STATE struct recorder *recorder;
-    static SERVER_STATE int64_t last;
+    static SERVER_STATE struct wall_recorder *recorder;
     static SERVER_STATE bool is_looking; // on another task
     if (!recorder) {
         arena_start(&arena);
-        if (!(recorder = ARENA_NEW(&arena, struct recorder, 1)))
-            return;
-        recorder->table = table;
-        recorder->period = WALL_PAST_PERIOD;
-        recorder->numbers.allocator = &arena.allocator;
-        recorder->checks.most = UNASKED_CHECKS;
-        recorder->snapshots.most = UNASKED_SNAPSHOTS;
-        recorder->snapshots.offered = smaller((int64_t)threads_expect(0), UNASKED_CHECKS);
-        recorder->coroutines.is_background = true;
-        last = self.started;
+        recorder = wall_open_unasked(&arena, table);
     }
-    if (is_looking)
+    if (!recorder || is_looking)
         return;
     is_looking = true;
-    int64_t time = clock_now() - last;
-    last += time;
-    bool has_run = has_host_run();
-    if (has_run && !sampler_period)
-        sampling_scan_threads();
-    look(recorder, time, has_run);
+    wall_look(recorder);
     is_looking = false;
 }

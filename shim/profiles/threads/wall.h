@@ -16,6 +16,10 @@ SERVER_ONLY void wall_record(struct arena *arena, struct counters *table, int64_
 #define WALL_PAST_PERIOD SECOND
 SERVER_ONLY void wall_look_unasked(struct counters *table);
 
+// The same for another reader. The first is NULL if there is no memory.
+SERVER_ONLY struct wall_recorder *wall_open_unasked(struct arena *arena, struct counters *table);
+SERVER_ONLY void wall_look(struct wall_recorder *recorder);
+
 // The bits of a label's first word that have its state and its guess. They make a label by
 // themselves.
 enum { WALL_LABEL_STATE = 0xff };
