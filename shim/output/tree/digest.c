@@ -57,6 +57,12 @@ static const char *describe(struct digest *digest, const struct census_case *fou
     return found->count > 1 ? FORMAT("%s and %zu more", first, found->count - 1) : first;
 }
 
+// True if the root went on to a program that never reported, or never did itself.
+static bool has_lost_root(const struct digest *digest) {
+    const struct census_process *root = &digest->census->root;
+    return !digest->end->is_announced && (root->figures.state == LINK_EXECS || !root->identity);
+}
+
 static void add_root_finding(struct digest *digest) {
     const struct digest_end *end = digest->end;
     const struct census_process *root = &digest->census->root;
@@ -66,7 +72,7 @@ static void add_root_finding(struct digest *digest) {
         text = FORMAT("%s was killed by %s.", root->name, death_describe(signal).text);
     else if (end->is_announced || root->figures.state == LINK_EXITS)
         return;
-    else if (root->figures.state == LINK_EXECS || !root->identity)
+    else if (has_lost_root(digest))
         text = FORMAT("%s could not be profiled: it is static or setuid, has a strict seccomp "
                       "filter, or was started without pprofshim's variables.",
                       end->last_name);
@@ -273,7 +279,8 @@ void digest_write(struct arena *arena, struct buffer *out, const struct digest_e
     struct digest whole = {arena, end, .census = census_finish()}, *digest = &whole;
     int64_t processes = digest->census->processes;
     digest->summary.heading =
-        FORMAT("pprofshim: summary of %s, pid %" PRId64 "%s", end->name, link_own.root,
+        FORMAT("pprofshim: summary of %s, pid %" PRId64 "%s",
+               has_lost_root(digest) ? end->last_name : end->name, link_own.root,
                processes > 1 ? FORMAT(", %" PRId64 " processes", processes) : "");
     add_findings(digest);
     add_figures(digest);

@@ -33,7 +33,11 @@ enum { COST_FACTOR = 400 };
 
 static bool has_begun_before; // in this process or in one that it was forked from
 
-static SERVER_STATE struct {
+static SERVER_STATE bool has_begun;
+static SERVER_STATE _Atomic bool has_greeted;
+
+// A forked child clears this as it begins.
+static struct {
     struct arena arena;
     struct counters *tables[LINK_PROFILES];
     struct cursor sent[LINK_PROFILES];
@@ -43,7 +47,6 @@ static SERVER_STATE struct {
 
     struct channel channel;
     struct builder_deferral deferral;
-    _Atomic bool has_greeted;
     bool is_trusted; // the collector has shown its secret
     bool is_busy;    // a task is using the channel
     bool is_over;    // the collector has gone, or does not answer
@@ -55,7 +58,7 @@ static bool greet(void) {
     if (reporter.is_over || descriptor_number(&reporter.channel.socket) >= 0)
         return !reporter.is_over;
     channel_close(&reporter.channel);
-    reporter.has_greeted = true;
+    has_greeted = true;
     reporter.is_trusted = false;
     struct link_hello hello = {link_own.password, self.identity,
                                .cpu = clock_cpu(CLOCK_PROCESS_CPUTIME_ID)};
@@ -240,6 +243,10 @@ static void keep_reporting(void *unused) {
 }
 
 void reporter_begin(void) {
+    if (has_begun)
+        return;
+    has_begun = true;
+    memset(&reporter, 0, sizeof reporter);
     struct allocator *allocator = &reporter.arena.allocator;
     arena_start(&reporter.arena);
     for (size_t section = 0; section < LINK_PROFILES; section++) {
@@ -259,7 +266,7 @@ void reporter_begin(void) {
 }
 
 bool reporter_has_news(void) {
-    return reporter.has_greeted || self.id == link_own.root ||
+    return has_greeted || self.id == link_own.root ||
            clock_cpu(CLOCK_PROCESS_CPUTIME_ID) >= SHORTEST_GAP;
 }
 
