@@ -99,15 +99,19 @@ def assert_has_crunched(summary, times=1):
     assert burnt == pytest.approx(0.4 * times, 0.15), summary.text
 
 
+def unix_sockets():
+    return Path("/proc/net/unix").read_text(errors="replace")
+
+
 def collector_of(host):
     """The pid and the address of the process that is to print this host's summary."""
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if (int(process.name) != host.pid and (process / "comm").read_text() == "pprofshim\n"
+            if ((process / "comm").read_bytes() == b"pprofshim\n"
                     and os.path.samestat((process / "fd/2").stat(),
                                          os.stat(f"/proc/{host.pid}/fd/2"))):
                 links = {os.readlink(link) for link in (process / "fd").iterdir()}
-                for line in Path("/proc/net/unix").read_text().splitlines():
+                for line in unix_sockets().splitlines():
                     *_, inode, name = line.split()
                     if f"socket:[{inode}]" in links and name.startswith("@pprofshim/summary/"):
                         return process, "\0" + name[1:]
@@ -121,7 +125,7 @@ def test_it_names_the_work_and_leaves_output_and_status_alone(address):
     with Known("batch.c", env=ON | address) as host:
         truth = host.play("job")
         summary = end(host, 7)
-    assert len(host.lines) == 2 and host.stderr.lstrip() == summary.text
+        assert len(host.lines) == 2 and host.stderr.lstrip() == summary.text
     assert summary.text.startswith(f"{HEADING}batch, pid {host.pid}\n")
     assert not summary.has_findings and not summary.programs
     assert_has_crunched(summary)
@@ -246,7 +250,7 @@ def test_children_that_crash_are_killed_or_go_on_are_named():
             sh -c 'kill -SEGV $$'; :""") as host:
         killed = int(host.read_line())
         _, address = wait_until(lambda: collector_of(host), "the collector")
-        wait_until(lambda: Path("/proc/net/unix").read_text().count(address[1:]) == 4,
+        wait_until(lambda: unix_sockets().count(address[1:]) == 4,
                    "three processes to connect")
         host.send()
         assert host.popen.wait(60) == 0
