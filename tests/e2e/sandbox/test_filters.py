@@ -108,6 +108,7 @@ def test_the_list_is_enough_for_every_route_and_file_and_for_fork_and_exit(launc
         assert scraper.latest("goroutine").where("wait_for_the_end").total() == 1
         host.get("config", method="POST", body="heap_rate=64KiB")
         host.get("symbol", method="POST", body="0x1000")
+        host.get("bundle")
         assert host.fetch("no/such/route").status == 404
         scraper.strict = False
         assert_ends_well(host)
