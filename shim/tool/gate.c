@@ -1,6 +1,7 @@
 #include "shim/tool/gate.h"
 
 #include "encoder/escape.h"
+#include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"
 #include "shim/support/table.h"
 #include "shim/tool/message.h"
@@ -54,9 +55,10 @@ static void admit_too_few_samples(struct buffer *out, const struct change *chang
         if (change->now_noise.step == 0)
             bytes = change->now_noise.rate / times;
         size_t rate = 1;
-        while (2 * (double)rate <= lesser(bytes, 1 << 30))
+        while (2 * (double)rate <= lesser(bytes, SETTINGS_DEFAULT_HEAP_RATE))
             rate *= 2;
-        buffer_format(out, ", or record both with PPROF_HEAP_RATE=%zu", rate);
+        buffer_format(out, ", or record both with PPROF_HEAP_RATE=%zu%s",
+                      rate < KIB ? rate : rate / KIB, rate < KIB ? "" : "KiB");
     }
     buffer_append_text(out, ".\n");
 }

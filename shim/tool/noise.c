@@ -6,6 +6,18 @@
 
 #include <string.h>
 
+// Python's duty cycle takes one window in 8, and may time them: see runtimes/python/duty_cycle.c.
+// The objects of such a window are then all sampled or all missed. It begins only in a program that
+// makes about this many a window.
+enum { WINDOWS = 8, OBJECTS_IN_WINDOW = 150000, LARGEST_SMALL_OBJECT = 512 };
+
+static bool has_windows(const struct profile *profile) {
+    for (size_t i = 0; i < profile->comment_count; i++)
+        if (strstr(profile->comments[i], "Python's small objects were sampled only part of"))
+            return true;
+    return false;
+}
+
 static double size_of(int64_t value) {
     return greater((double)value, -(double)value);
 }
@@ -49,7 +61,8 @@ struct noise noise_of(const struct section *section) {
     if (strcmp(period, "bytes") == 0) {
         double rate = usual_rate(profile);
         bool is_bytes = has_unit(shape, section->column, "bytes");
-        return (struct noise){section, NOISE_MEMORY, is_bytes && rate > 1 ? rate : 0, rate};
+        return (struct noise){section, NOISE_MEMORY, is_bytes && rate > 1 ? rate : 0, rate,
+                              has_windows(profile)};
     }
     if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0)
         return (struct noise){section, NOISE_TICKS, .step = 1};
@@ -74,8 +87,10 @@ static double memory_variance(const struct noise *noise, const struct profile_sa
     size = label_or(sample, "bytes", greater(size, 1));
     double one_in = label_or(sample, "one_in", 1);
     double rate = one_in > 1 && noise->rate > 1 ? SETTINGS_DEFAULT_HEAP_RATE : noise->rate;
-    return amount * (has_unit(shape, column, "bytes") ? size : 1) *
-           (one_in / poisson_chance(size, rate) - 1);
+    double others = one_in / poisson_chance(size, rate) - 1;
+    if (noise->has_windows && one_in >= WINDOWS && size <= LARGEST_SMALL_OBJECT)
+        others += (WINDOWS - 1) * OBJECTS_IN_WINDOW;
+    return amount * (has_unit(shape, column, "bytes") ? size : 1) * others;
 }
 
 double noise_sample_variance(const struct noise *noise, const struct profile_sample *sample) {
@@ -104,11 +119,14 @@ struct noise_part noise_total(const struct noise *noise) {
     return total;
 }
 
-// Ticks are binomial, so all of them together have no variance. One more sample's is added, since
-// a part with few samples, or none, is the least certain and would seem the most.
+// Ticks are binomial, so all of them together have no variance, except that each file's total is
+// rounded at random to a whole tick. One more sample's is added, since a part with few samples, or
+// none, is the least certain and would seem the most.
 double noise_variance(const struct noise *noise, struct noise_part part) {
     double whole = (double)noise->section->total;
-    if (noise->kind == NOISE_TICKS && whole > 0)
-        part.variance *= greater(1 - part.amount / whole, 0);
+    if (noise->kind == NOISE_TICKS && whole > 0) {
+        double rounding = (double)noise->section->sum->programs * noise->step / 4 / whole;
+        part.variance *= 1 - lesser(part.amount / whole, 1) * greater(1 - rounding, 0);
+    }
     return part.variance + noise->step * noise->step;
 }

@@ -12,6 +12,8 @@
 
 enum { LONGEST_PATTERN = 4096, TEXT_SNIFFED = 64 };
 
+#define WIDE "Four columns are read at once. --sample-index chooses among: "
+
 struct choice {
     struct pprof_file file; // first, so that choose_columns can find the rest
     const char *column;
@@ -47,9 +49,14 @@ static void admit_other_columns(struct profile *profile, const struct pprof_file
     struct buffer list = {.allocator = profile->allocator};
     for (size_t i = 0; i < file->type_count && list.size < PROFILE_LONGEST_TEXT; i++)
         buffer_format(&list, "%s%s", i ? ", " : "", file->types[i].type);
-    profile_add_comment(profile,
-                        "Only %d sample types are read at once. --sample-index chooses among %s.",
-                        PROFILE_MAX_VALUES, list.bytes);
+    profile_add_comment(profile, WIDE "%s", list.bytes);
+}
+
+const char *pprof_file_all_columns(const struct profile *profile) {
+    for (size_t i = 0; i < profile->comment_count; i++)
+        if (strncmp(profile->comments[i], WIDE, strlen(WIDE)) == 0)
+            return profile->comments[i] + strlen(WIDE);
+    return NULL;
 }
 
 // Takes out each outermost pair of brackets and what it holds, as far as they match.

@@ -11,3 +11,6 @@
 // name, since only the wanted type and its neighbours are kept of a file that has over four.
 struct profile *pprof_file_read(struct allocator *allocator, const void *bytes, size_t size,
                                 const char **column, const char **problem);
+
+// The list of all its columns, if a file that went into `profile` had over four. Or else NULL.
+const char *pprof_file_all_columns(const struct profile *profile);

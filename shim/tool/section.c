@@ -3,6 +3,7 @@
 #include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/pprof_file.h"
 
 #include <string.h>
 
@@ -68,8 +69,9 @@ static _Noreturn void refuse(const struct sums *sums, const char *index) {
     for (const struct sum *sum = sums->items; sum < sums->items + sums->count; sum++) {
         if (sum->entry)
             list_choice(&said, &profiles, is_heap(sum->entry) ? "heap, allocs" : sum->entry->name);
+        const char *all = pprof_file_all_columns(sum->profile);
         for (int column = 0; column < (int)sum->profile->shape.value_count; column++)
-            list_choice(&said, &columns, type_of(sum, column));
+            list_choice(&said, &columns, all ? all : type_of(sum, column));
     }
     message_fail("--sample-index %s is not in the sources. Choose %s%s%sa column: %s", index,
                  profiles.size ? "a profile: " : "", buffer_text(&profiles),

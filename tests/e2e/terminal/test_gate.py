@@ -1,0 +1,166 @@
+"""--base and --fail-above. Most files here are simulated, so that the truth is known and the same
+in every run. `make test-gate` repeats the real jobs."""
+
+import math
+import random
+import re
+
+from support import Profile, pprof
+from support.gated import PYTHON, record
+from support.tool import refusal, report, run_tool, top_rows
+from support.wire import Maker, field
+
+TICK = 10_000_000
+RATE = 512 << 10
+HEAP = "alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"
+
+
+def gate(base, now, *options, status=None):
+    return run_tool("--base", base, "--fail-above=10", *options, now, status=status)
+
+
+def causes(text):
+    return re.findall(r"^  (\S+?),? .*grew by", text, re.MULTILINE)
+
+
+def cpu_file(path, **ticks):
+    """A name is a stack, with `__` before each caller."""
+    maker = Maker()
+    for stack, count in ticks.items():
+        maker.sample([*stack.split("__"), "main"], count, count * TICK)
+    return maker.save(path)
+
+
+def sampled_cpu_file(path, chance, **ticks):
+    drawn = chance.choices(list(ticks), list(ticks.values()), k=sum(ticks.values()))
+    return cpu_file(path, **{name: drawn.count(name) for name in ticks})
+
+
+def heap_file(path, chance, megabytes, size=4096, one_in=1, period=RATE, comment=None):
+    maker = Maker(*HEAP, period=("space/bytes", period))
+    weight = one_in / -math.expm1(-size / RATE)
+    mean = megabytes * 2**20 / size / weight
+    objects = round(max(round(chance.gauss(mean, math.sqrt(mean))), 0) * weight)
+    maker.sample(["allocate", "main"], objects, objects * size, 0, 0,
+                 labels=[("bytes", size)] + [("one_in", one_in)] * (one_in > 1))
+    maker.fields += [field(14, maker.string("alloc_space")), field(13, maker.string(comment or ""))]
+    return maker.save(path)
+
+
+def test_a_real_job_fails_for_what_grew_and_passes_unchanged(tmp_path):
+    def run(name, *extra):
+        return record(tmp_path / name, 2, 700, 100, *extra, PPROF_HEAP_RATE="8KiB")
+
+    base, same, worse = run("base"), run("same"), run("worse", 350, 20)
+    assert re.fullmatch(r"PASS: .* 10% .*: cpu \S+ ±.*, alloc_space \S+ ±.*\n",
+                        gate(base, same, status=0).stdout)
+    text = gate(base, worse, status=1).stdout
+    assert text.startswith("FAIL: cpu +") and "\nFAIL: alloc_space +" in text
+    assert {"extra_work", "extra_buffers"} <= set(causes(text)) and "steady_buffers" not in text
+    gate(worse, base, status=0)
+    gate(base, worse, "--focus=steady_buffers", "--sample-index=alloc_space", status=0)
+
+    # Each profile of the directories in turn.
+    text = report("--base", base, "--top=all", worse)
+    assert text.index("== cpu ==\nChange from the base: cpu +") < text.index("== allocs ==")
+    assert "extra_work" in [row.name for row in top_rows(text)]
+
+    # Two runs on each side are compared as one, and two against one are remarked on.
+    assert "processes" not in gate(base, worse, "--base", same, base, "--fail-above=40").stdout
+    assert "went from 2 to 4" in gate(base, same, base, status=1).stdout
+
+
+def test_a_python_function_is_named(tmp_path):
+    base, worse = (record(tmp_path / str(extra), PYTHON, 400, 50, 0, extra, PPROF_HEAP_RATE="8KiB")
+                   for extra in (0, 15))
+    assert causes(gate(base, worse, "--sample-index=alloc_space", status=1).stdout)[0] == (
+        "extra_buffers")
+
+
+def test_the_limit_is_on_the_total_as_people_type_it(tmp_path):
+    base, now = cpu_file(tmp_path / "a", work=1000), cpu_file(tmp_path / "b", work=1000, new=80)
+    for limit, status in [("10", 0), ("10%", 0), (" 8 % ", 0), ("7.5", 1), ("2.5%", 1), ("0", 1)]:
+        gate(base, now, "--fail-above=" + limit, status=status)
+    assert gate(base, now, "--fail-above=5").stdout == (
+        "FAIL: cpu +8.0% ±0.3% (10s to 10.80s) is over the limit of 5%.\n"
+        "  new grew by 800ms, from 0 to 800ms\n")
+    gate(base, base, "--fail-above=0", status=0)
+    assert top_rows(gate(base, now, "--top=1").stdout)[0].name == "new"
+
+
+def test_a_part_of_the_cpu_time_is_a_count_of_samples(tmp_path):
+    base, now = cpu_file(tmp_path / "a", part=20, rest=980), cpu_file(tmp_path / "b", part=30,
+                                                                      rest=970)
+    assert "Too few samples" in gate(base, now, "--focus=part", status=0).stdout
+    gate(base, cpu_file(tmp_path / "b", part=60, rest=940), "--focus=part", status=1)
+
+
+def test_a_function_that_grew_by_chance_is_not_named(tmp_path):
+    chance = random.Random(1)
+    innocent = {f"innocent{number}": 20 for number in range(30)}
+    named = []
+    for _ in range(30):
+        base = sampled_cpu_file(tmp_path / "a", chance, guilty=30, **innocent)
+        now = sampled_cpu_file(tmp_path / "b", chance, guilty=160, **innocent)
+        named += causes(gate(base, now, status=1).stdout)
+    assert named == ["guilty"] * 30
+
+
+def test_growth_that_is_spread_is_laid_to_the_caller(tmp_path):
+    def run(name, each):
+        return cpu_file(tmp_path / name, other=400, **{f"f{n}__parse": each for n in range(50)})
+
+    assert causes(gate(run("a", 2), run("b", 5), status=1).stdout) == ["parse"]
+
+
+def test_the_margin_of_allocation_is_two_standard_errors(tmp_path):
+    chance = random.Random(1)
+    for megabytes, options in [(100, {}), (3000, {"one_in": 16, "period": 16 * RATE})]:
+        errors = []
+        for _ in range(100):
+            text = gate(*(heap_file(tmp_path / side, chance, megabytes, **options)
+                          for side in "ab"), "--fail-above=1000").stdout
+            change, margin = map(float, re.search(r" (\S+)% ±(\S+)%", text).groups())
+            errors.append(change / margin * 2)
+        assert 0.8 < math.sqrt(sum(error**2 for error in errors) / len(errors)) < 1.2
+
+
+def test_too_few_samples_pass_with_advice(tmp_path):
+    chance = random.Random(2)
+    base, now = heap_file(tmp_path / "a", chance, 20), heap_file(tmp_path / "b", chance, 24)
+    assert re.search(r"\nToo few samples .* PPROF_HEAP_RATE=\d+KiB",
+                     gate(base, now, status=0).stdout)
+    # No sample is not proof of no allocation.
+    gate(heap_file(tmp_path / "a", chance, 0), heap_file(tmp_path / "b", chance, 1), status=0)
+    gate(tmp_path / "a", heap_file(tmp_path / "b", chance, 50), status=1)
+
+
+def test_pythons_timed_windows_widen_the_margin(tmp_path):
+    chance = random.Random(1)
+    windows = "Python's small objects were sampled only part of the time"
+    for comment, status in [(None, 1), (windows, 0)]:
+        gate(*(heap_file(tmp_path / str(megabytes), chance, megabytes, 450, 8, comment=comment)
+               for megabytes in (3600, 4800)), status=status)
+
+
+def test_what_can_not_be_checked_is_an_error(tmp_path):
+    cpu, empty = cpu_file(tmp_path / "cpu", work=100), cpu_file(tmp_path / "empty")
+    heap = heap_file(tmp_path / "heap", random.Random(1), 100)
+    off = Maker(*HEAP, period=("space/bytes", 0)).save(tmp_path / "off")
+    millis = Maker("cpu/milliseconds").sample(["work"], 5).save(tmp_path / "millis")
+    assert "--base" in refusal("--fail-above=10", cpu)
+    for base, now, cause in [(empty, cpu, "the base has no cpu samples"),
+                             (cpu, empty, "the new profile has no cpu samples"),
+                             (heap, cpu, "no cpu profile"), (off, heap, "heap sampling off"),
+                             (millis, cpu, "milliseconds")]:
+        assert cause in refusal("--base", base, "--fail-above=10", now)
+    assert "matches no" in refusal("--base", cpu, "--fail-above=10", "--focus=typo", cpu)
+
+
+def test_a_change_is_saved_as_pprof_would_save_it(tmp_path):
+    base, now = cpu_file(tmp_path / "a", gone=30, work=70), cpu_file(tmp_path / "b", work=150)
+    saved, page = tmp_path / "change", tmp_path / "page.html"
+    gate(base, now, "--output", saved, "--html", page, status=1)
+    assert top_rows(pprof("-top", saved)) == top_rows(pprof("-top", f"-diff_base={base}", now))
+    assert Profile.read(saved).flat("samples") == {"work": 80, "gone": -30}
+    assert '"isDelta":true' in page.read_text()
