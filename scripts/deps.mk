@@ -3,6 +3,8 @@
 
 CACHE := $(or $(XDG_CACHE_HOME),$(if $(HOME),$(HOME)/.cache,$(abspath $(BUILD))))/pprofshim
 export PATH := $(CACHE)/bin:$(PATH)
+# A login shell may name a public server here, which gdb, valgrind and llvm-symbolizer would ask.
+unexport DEBUGINFOD_URLS
 
 .PHONY: deps always
 deps:

@@ -35,6 +35,12 @@ static struct {
     bool has_begun;
 } download;
 
+static struct {
+    const char **paths;
+    size_t capacity;
+    struct table places; // from the hash of an id to a place in `paths`, plus 1
+} answers;
+
 // It never cancels, since the library would then remember that the server lacks the file.
 static int show_progress(void *client, long done, long total) {
     bool is_terminal = isatty(STDERR_FILENO), is_flowing = library.get_url(client);
@@ -113,21 +119,19 @@ void debuginfod_set_subject(const char *name) {
 }
 
 const char *debuginfod_fetch(const char *build_id) {
-    static struct table places; // from the hash of an id to a place in `paths`, plus 1
-    static const char **paths;
-    static size_t capacity;
     if (!library.was_opened)
         open_library();
     if (!library.client)
         return NULL;
-    places.allocator = &memory_lasting()->allocator;
-    uint32_t *place = table_put(&places, hash_bytes(0, build_id, strlen(build_id)));
+    answers.places.allocator = &memory_lasting()->allocator;
+    uint32_t *place = table_put(&answers.places, hash_bytes(0, build_id, strlen(build_id)));
     if (!*place) {
-        allocator_reserve(places.allocator, &paths, &capacity, places.count, sizeof *paths);
-        *place = (uint32_t)places.count;
-        paths[*place - 1] = ask(build_id);
+        *place = (uint32_t)answers.places.count;
+        allocator_reserve(answers.places.allocator, &answers.paths, &answers.capacity, *place,
+                          sizeof *answers.paths);
+        answers.paths[*place - 1] = ask(build_id);
     }
-    return paths[*place - 1];
+    return answers.paths[*place - 1];
 }
 
 bool debuginfod_has_answered(void) {

@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("support")
 from support import Process, go_tool_path, public_directory, services  # noqa: E402
 from support.pages import browser, gallery, shared_browser  # noqa: E402, F401
 
-# A login shell may name a public server here, which gdb and llvm-symbolizer would then ask.
+# As scripts/deps.mk does, for a run without make: no test may reach a public server.
 os.environ.pop("DEBUGINFOD_URLS", None)
 
 # This ends a hang. A test that takes a minute alone can take three beside the others.
