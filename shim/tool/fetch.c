@@ -1,5 +1,6 @@
 #include "shim/tool/fetch.h"
 
+#include "shim/base/clock.h"
 #include "shim/base/config/value.h"
 #include "shim/server/token.h"
 #include "shim/support/path.h"
@@ -12,7 +13,7 @@
 #include <string.h>
 
 // The server waits a minute at most for a stuck process.
-enum { CONNECT_SECONDS = 15, QUIET_SECONDS = 70, MOST_REDIRECTS = 10 };
+enum { CONNECT_SECONDS = 15, USUAL_SECONDS = 3, QUIET_SECONDS = 70, MOST_REDIRECTS = 10 };
 // A download that stays below this, in bytes a second, counts as quiet.
 enum { LEAST_SPEED = 100 };
 
@@ -31,6 +32,7 @@ enum {
     CURLOPT_ERRORBUFFER = 10010,
     CURLOPT_USERAGENT = 10018,
     CURLOPT_HTTPHEADER = 10023,
+    CURLOPT_XFERINFODATA = 10057,
     CURLOPT_CAINFO = 10065,
     CURLOPT_USERNAME = 10173,
     CURLOPT_PASSWORD = 10174,
@@ -62,6 +64,7 @@ struct request {
     struct url url;
     const char *token; // or NULL
     struct buffer *body;
+    int64_t due; // when an answer is late
     long status;
     const char *redirect; // or NULL
 };
@@ -102,12 +105,15 @@ static size_t take_bytes(const char *bytes, size_t one, size_t size, void *conte
 
 static int show_progress(void *context, int64_t expected, int64_t received, int64_t to_send,
                          int64_t sent) {
-    (void)context, (void)to_send, (void)sent;
+    const struct request *request = context;
+    (void)to_send, (void)sent;
     if (expected)
         message_progress("received %.1f of %.1f MiB", (double)received / MIB,
                          (double)expected / MIB);
     else if (received)
         message_progress("received %.1f MiB", (double)received / MIB);
+    else if (clock_now() > request->due)
+        message_progress("still waiting for an answer");
     return 0;
 }
 
@@ -150,7 +156,9 @@ static void perform(struct request *request, long recording_seconds) {
     curl.setopt(handle, CURLOPT_WRITEFUNCTION, take_bytes);
     curl.setopt(handle, CURLOPT_WRITEDATA, request);
     curl.setopt(handle, CURLOPT_XFERINFOFUNCTION, show_progress);
+    curl.setopt(handle, CURLOPT_XFERINFODATA, request);
     curl.setopt(handle, CURLOPT_NOPROGRESS, 0L);
+    request->due = clock_now() + (recording_seconds + USUAL_SECONDS) * SECOND;
     buffer_resize(request->body, 0);
     int code = curl.perform(handle);
     message_end_progress();

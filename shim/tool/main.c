@@ -65,7 +65,9 @@ static void list_name(struct buffer *list, const char *name) {
 // A comment may say why it is empty, such as that its sampling is off.
 static void add_empty(struct report *report, const struct section *section) {
     list_name(&report->empty, section->name);
-    for (size_t i = 0; section->total == 0 && i < section->profile->comment_count; i++) {
+    if (section->sum->profile->sample_count)
+        return;
+    for (size_t i = 0; i < section->profile->comment_count; i++) {
         if (*section->profile->comments[i] == '#')
             continue;
         buffer_append_text(&report->reasons, "# ");

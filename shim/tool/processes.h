@@ -14,6 +14,7 @@ const char *processes_program(const struct profile *profile);
 // By the sample's labels, or else `owner`.
 struct process processes_of_sample(const struct profile_sample *sample, struct process owner);
 
-// Adds a comment with each program's share of the column, unless one process has it all and is
-// the one that the heading names. Returns how many processes have a share.
+// Adds a comment with each program's share of the column, or each process's if all have one name,
+// unless one process has it all and is the one that the heading names. Returns how many processes
+// have a share.
 size_t processes_add_shares(struct profile *profile, size_t column);

@@ -5,6 +5,7 @@
 #include "shim/tool/message.h"
 #include "shim/tool/pprof_file.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static int usual_column(const struct sum *sum) {
@@ -88,7 +89,8 @@ static struct section pick(const struct sums *sums, const char *index) {
     if (!sum && !(entry && *colon))
         sum = find_column(sums, type, false);
     int column = sum ? profile_find_column(sum->profile, type) : -1;
-    if (column < 0)
+    // A column's number does not say which profile is meant.
+    if (column < 0 || (sums->count > 1 && isdigit((unsigned char)*index)))
         refuse(sums, index);
     return section_of(sum, column);
 }

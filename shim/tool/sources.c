@@ -41,11 +41,13 @@ static void read_path(struct buffer *out, const char *path) {
     int descriptor = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     if (descriptor < 0)
         message_fail("can't open %s: %s", path, strerror(errno));
+    memory_set_subject(path);
     input_read(out, descriptor, path);
     close(descriptor);
 }
 
 static void decompress(struct buffer *input, const char *name) {
+    memory_set_subject(name);
     const char *problem = gunzip_unpack(input, INPUT_LARGEST);
     if (problem == gunzip_too_large)
         message_fail("%s %s: the limit is %d MiB", name, problem, INPUT_LARGEST >> 20);
@@ -55,7 +57,6 @@ static void decompress(struct buffer *input, const char *name) {
 
 static void add_profile(struct sums *sums, const struct buffer *input, const struct file *file) {
     const char *problem = NULL, *column = sums->column;
-    memory_set_subject(file->path);
     struct profile *profile =
         pprof_file_read(input->allocator, input->bytes, input->size, &column, &problem);
     if (!profile) {

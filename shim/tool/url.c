@@ -13,6 +13,7 @@
 
 #define INDEX "/debug/pprof/"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LONGEST_RECORDING (86400 * SECOND) // the server refuses more
 
 enum { DEFAULT_SECONDS = 30 };
 
@@ -135,7 +136,8 @@ long url_recording_seconds(const struct url *url) {
     const char *seconds = find_parameter(url, "seconds");
     int64_t duration = 0;
     if (seconds && value_duration(seconds, SECOND, &duration) && duration > 0)
-        return (duration - 1) / SECOND + 1;
+        return duration < LONGEST_RECORDING ? (duration - 1) / SECOND + 1
+                                            : LONGEST_RECORDING / SECOND;
     for (size_t i = 0; i < COUNT_OF(timed); i++)
         if (strcmp(path_base_name(url->path), timed[i]) == 0)
             return DEFAULT_SECONDS;

@@ -126,6 +126,8 @@ def test_process_takes_a_name_or_a_pid(family):
     [child] = whole.where("child_holds").by_label("pid")
     assert holders(merged("--sample-index", "heap", "--process", str(child), family)) == {
         "parent_holds": 32, "child_holds": 8}
+    assert re.search(rf"By process: family \(pid \d+\) 81.\d+%, family \(pid {child}\) 18.\d+%",
+                     report("--sample-index", "allocs", "--process", "fam*", family))
     shell = merged("--sample-index", "allocs", "--process", "S?", family)
     assert list(shell.by_label("process")) == ["sh"]
     assert re.search('no process matches "node".* family', refusal("--process", "node", family))
@@ -202,6 +204,7 @@ def test_sample_index_picks_the_profile_and_the_column(saved):
         assert re.match(f"== {title} ==\n.*{column}: ", report("--sample-index", index, bundle))
     assert re.search("cpu, .*peak, .*mutex, .*alloc_space, .*delay",
                      refusal("--sample-index", "x", bundle))
+    assert "Choose a profile" in refusal("--sample-index", "1", bundle)
     assert "inuse_space" in refusal("--sample-index", "cpu", saved / "later")
     assert report("-sample_index=1", saved / "later") == report(
         "--sample-index=allocs", saved / "later")
