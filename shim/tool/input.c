@@ -3,6 +3,7 @@
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
@@ -57,7 +58,7 @@ static const char *skip_blanks(const struct buffer *input) {
 
 const char *input_quote(const struct buffer *input) {
     for (size_t i = 0; i < input->size && i < LONGEST_QUOTE; i++)
-        if ((unsigned char)input->bytes[i] < ' ' && !memchr("\t\r\n", input->bytes[i], 3))
+        if (iscntrl((unsigned char)input->bytes[i]) && !isspace((unsigned char)input->bytes[i]))
             return "";
     const char *line = skip_blanks(input);
     size_t length = *line == '<' ? 0 : strcspn(line, "\r\n");

@@ -81,7 +81,7 @@ static void add_pairs(struct report *report, const struct sums *sums, const stru
     const struct options *options = report->options;
     struct sections sections = section_choose(sums, options);
     bool shows_all = sections.count == 1 || options->has_gate, has_focus = false, has_any = false;
-    if (options->has_gate && sums->is_collection && bases->is_collection &&
+    if (bases && options->has_gate && sums->is_collection && bases->is_collection &&
         section_choose(bases, options).count > sections.count)
         message_fail("the base has a profile to check that the sources lack; see --sample-index");
     for (size_t i = 0; i < sections.count; i++) {
