@@ -103,12 +103,11 @@ static void finish_before_exec(void) {
         reporter_finish(LINK_EXECS, 0);
 }
 
-// The report comes first, since a death's time is limited and naming may use it all.
 static void finish(int signal) {
-    if (reports)
-        reporter_finish(LINK_EXITS, signal);
     if (writes_files)
         files_finish();
+    if (reports)
+        reporter_finish(LINK_EXITS, signal);
     if (serves)
         server_finish();
 }

@@ -13,27 +13,13 @@ enum { MAX_ACCEPTED = 512 };
 // No module of this process's own has a serial number with this bit.
 #define FOREIGN (UINT64_C(1) << 63)
 
-bool builds_describe(const struct module *module, struct builds_offer *offer) {
-    if (!module->build_id_size || *module->path != '/' || strlen(module->path) >= BUILDS_PATH_SIZE)
-        return false;
-    *offer = (struct builds_offer){module->code_start, .id_size = module->build_id_size};
-    memcpy(offer->id, module->build_id, module->build_id_size);
-    memcpy(offer->path, module->path, strlen(module->path));
-    return true;
-}
-
-bool builds_read_offer(const struct channel_frame *message, struct builds_offer *offer) {
-    if (message->size != sizeof *offer)
-        return false;
-    memcpy(offer, message->bytes, sizeof *offer);
-    return offer->id_size > 0 && offer->id_size <= sizeof offer->id && *offer->path == '/' &&
-           !offer->path[BUILDS_PATH_SIZE - 1];
-}
-
 bool builds_offer(const struct module *module, int64_t deadline) {
-    struct builds_offer offer;
-    if (!builds_describe(module, &offer) || clock_now() >= deadline)
+    if (!module->build_id_size || *module->path != '/' ||
+        strlen(module->path) >= BUILDS_PATH_SIZE || clock_now() >= deadline)
         return false;
+    struct builds_offer offer = {module->code_start, .id_size = module->build_id_size};
+    memcpy(offer.id, module->build_id, module->build_id_size);
+    memcpy(offer.path, module->path, strlen(module->path));
     struct arena arena;
     arena_start(&arena);
     struct buffer reply = {.allocator = &arena.allocator};
@@ -65,14 +51,17 @@ static bool can_name(const struct builds_offer *offer, struct ucred member) {
     bool is_loaded = find_loaded(&arena, offer);
     arena_release(&arena);
     struct module module = describe(offer);
-    return is_loaded || (peer_is_still_own_user(member) && sources_has_file(&module));
+    return is_loaded || (peer_is_still_own_user(member) && sources_has_file(&module, NULL));
 }
 
 void builds_on_offer(struct channel *channel, const struct channel_frame *message,
                      struct buffer *accepted) {
-    struct builds_offer offer;
-    if (accepted && accepted->size < MAX_ACCEPTED * sizeof offer &&
-        builds_read_offer(message, &offer) && can_name(&offer, channel->peer)) {
+    struct builds_offer offer = {0};
+    if (message->size == sizeof offer)
+        memcpy(&offer, message->bytes, sizeof offer);
+    if (accepted && accepted->size < MAX_ACCEPTED * sizeof offer && offer.id_size > 0 &&
+        offer.id_size <= sizeof offer.id && *offer.path == '/' &&
+        !offer.path[BUILDS_PATH_SIZE - 1] && can_name(&offer, channel->peer)) {
         // A member whose exec has failed offers its builds again.
         if (!accepted->size || !memmem(accepted->bytes, accepted->size, &offer, sizeof offer))
             buffer_append(accepted, &offer, sizeof offer);

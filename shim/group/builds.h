@@ -19,10 +19,6 @@ struct builds_offer {
     char path[BUILDS_PATH_SIZE];
 };
 
-// The two ends of an offer. False if the module can't be offered, or the message is malformed.
-SERVER_ONLY bool builds_describe(const struct module *module, struct builds_offer *offer);
-SERVER_ONLY bool builds_read_offer(const struct channel_frame *message, struct builds_offer *offer);
-
 // In a member. True if the leader has accepted this module's build by the deadline.
 SERVER_ONLY bool builds_offer(const struct module *module, int64_t deadline);
 

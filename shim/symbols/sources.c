@@ -73,17 +73,6 @@ bool sources_open_next(struct image *image, struct work *work, const char *name,
     return false;
 }
 
-bool sources_has_file(const struct module *module) {
-    struct work work;
-    struct image image;
-    work_start(&work, clock_now() + SECOND, 0);
-    bool has_file =
-        open_by_id(&image, &work, module->path, module->build_id, module->build_id_size);
-    image_close(&image);
-    work_end(&work);
-    return has_file;
-}
-
 static bool is_file_first_seen(const struct stat *status, const struct module_file *file) {
     return status->st_dev == file->device && status->st_ino == file->inode &&
            status->st_size == file->size && clock_nanoseconds(status->st_mtim) == file->modified;
@@ -165,6 +154,20 @@ static bool open_program(struct image *image, struct work *work, const struct mo
     return image_open_file(image, work, module->path) &&
            keep_if(image, is_file_first_seen(&image->status, &module->file) &&
                               (code_is_as_loaded(image, module) || !is_loaded(module)));
+}
+
+bool sources_has_file(const struct module *module, struct module_file *found) {
+    struct work work;
+    struct image image;
+    work_start(&work, clock_now() + SECOND, 0);
+    bool has_file = open_program(&image, &work, module);
+    if (has_file && found)
+        *found =
+            (struct module_file){image.status.st_dev, image.status.st_ino, image.status.st_size,
+                                 clock_nanoseconds(image.status.st_mtim)};
+    image_close(&image);
+    work_end(&work);
+    return has_file;
 }
 
 static bool cut_to_directory(char *path) {

@@ -36,8 +36,8 @@ SERVER_ONLY void sources_open(struct sources *sources, struct work *work,
 
 SERVER_ONLY void sources_close(struct sources *sources);
 
-// True if the module's path leads to a file with its build id.
-SERVER_ONLY bool sources_has_file(const struct module *module);
+// True if the module's own file can be opened. `found`, unless NULL, then says which file it is.
+SERVER_ONLY bool sources_has_file(const struct module *module, struct module_file *found);
 
 // Keeps the executable open, since a chroot is about to put it out of reach.
 SERVER_ONLY void sources_keep_executable(void);

@@ -2,9 +2,13 @@
 // keeps them open until then, since a build deletes some of the programs that it runs.
 #pragma once
 
-#include "shim/group/builds.h"
+#include "shim/group/channel.h"
+#include "shim/output/tree/link.h"
 
-// Takes a struct builds_offer, which is not trusted. False if the process must name that file
+// In the process that has loaded the module. False if it can't be offered.
+SERVER_ONLY bool binaries_describe(const struct module *module, struct link_offer *offer);
+
+// Takes a struct link_offer, which is not trusted. False if the process must name that file
 // itself. A new file is opened only for a process of the collector's own user.
 SERVER_ONLY bool binaries_accept(const struct channel_frame *offer, struct ucred peer);
 

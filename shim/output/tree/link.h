@@ -7,11 +7,12 @@
 // | A process sends                                  | The collector answers                   |
 // |--------------------------------------------------|-----------------------------------------|
 // | HELLO, a struct link_hello                       | VERDICT, the link's `answer`            |
-// | OFFER_BUILD, a struct builds_offer               | NAMES, empty if it can't name that file |
+// | OFFER_BUILD, a struct link_offer                 | NAMES, empty if it can't name that file |
 // | PART... and END, with a link_section as the call |                                         |
 // | TIME, a struct link_figures, after the sections  |                                         |
 #pragma once
 
+#include "shim/process/modules.h"
 #include "shim/report/kinds/kinds.h"
 
 #include <sys/socket.h>
@@ -55,6 +56,14 @@ struct link_hello {
     // The root ends the summary with a hello of its own, and waits for the collector to hang up.
     int32_t is_end, signal;
     struct link_usage usage;
+};
+
+// A module whose addresses a process would leave without names.
+struct link_offer {
+    uint64_t id_size;
+    uint8_t id[MODULE_BUILD_ID_MAX];
+    struct module_file file; // if it has no build id
+    char path[1024];
 };
 
 // The first four are profiles, of what came since the last report; but the peak is whole.

@@ -2,8 +2,8 @@
 
 #include "encoder/pprof.h"
 #include "shim/base/config/settings.h"
-#include "shim/group/builds.h"
 #include "shim/group/process_info.h"
+#include "shim/output/tree/binaries.h"
 #include "shim/process/self.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/sampling.h"
@@ -81,9 +81,9 @@ static bool trusts_collector(void) {
 }
 
 static bool offer(const struct module *module, int64_t deadline) {
-    struct builds_offer offer;
+    struct link_offer offer;
     struct channel_frame reply;
-    if (reporter.is_over || !builds_describe(module, &offer))
+    if (reporter.is_over || !binaries_describe(module, &offer))
         return false;
     channel_send(&reporter.channel, CHANNEL_OFFER_BUILD, 0, &offer, sizeof offer);
     reporter.is_over = !channel_receive(&reporter.channel, &reply, deadline);

@@ -176,8 +176,9 @@ def test_neither_a_fork_nor_a_failed_exec_nor_a_long_life_counts_anything_twice(
     assert summary.programs["python3"][0] == 2 and not summary.has_findings
 
 
-def test_a_program_that_the_job_has_deleted_keeps_its_names(batch, tmp_path):
-    shutil.copy(batch, tmp_path / "conftest")
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_program_that_the_job_has_deleted_keeps_its_names(tmp_path, build_id):
+    shutil.copy(build_host("known/batch.c", f"-Wl,--build-id={build_id}"), tmp_path / "conftest")
     assert_has_crunched(script("echo job | ./conftest; rm conftest", cwd=tmp_path))
     assert not list(tmp_path.iterdir())
 
