@@ -30,6 +30,7 @@ HOOK(pid_t, fork, (void)) {
 HOOK(int, daemon, (int keeps_directory, int keeps_files)) {
     if (self_is_ours())
         log_print_postponed();
+    server_jobs_finish(SERVER_JOB_FINISH); // libc ends the parent where no hook sees it
     uint64_t parent = self.identity;
     int result = REAL(daemon)(keeps_directory, keeps_files);
     if (self.identity != parent)

@@ -27,6 +27,10 @@ enum { LEAST_WAITING_PART = 10 };
 // A dying root waits for the summary, so debug information then gets only this long.
 #define DEBUG_TIME_AT_DEATH SECOND
 
+#define UNREPORTED                                                                                 \
+    "as on SIGKILL from a timeout or the out-of-memory killer. The last part of its run is "       \
+    "missing."
+
 struct digest {
     struct arena *arena;
     const struct digest_end *end;
@@ -73,13 +77,11 @@ static void add_root_finding(struct digest *digest) {
     else if (end->is_announced || root->figures.state == LINK_EXITS)
         return;
     else if (has_lost_root(digest))
-        text = FORMAT("%s could not be profiled: it is static or setuid, has a strict seccomp "
-                      "filter, or was started without pprofshim's variables.",
+        text = FORMAT("%s could not be profiled: it is static or setuid, lacks pprofshim's "
+                      "variables, or is confined by a seccomp filter or a network namespace.",
                       end->last_name);
     else
-        text = FORMAT("%s ended without a word, as it does on SIGKILL from a timeout or the "
-                      "kernel's out-of-memory killer. Its last stretch is missing.",
-                      root->name);
+        text = FORMAT("%s ended without reporting, " UNREPORTED, root->name);
     const char *more = settings.directory && death_is_crash(signal)
                            ? FORMAT("%s/crash-%" PRId64 "-*.txt", settings.directory, root->pid)
                            : NULL;
@@ -97,8 +99,7 @@ static void add_findings(struct digest *digest) {
                             NULL);
     if (census->killed.count)
         summary_add_finding(summary,
-                            FORMAT("%s ended without a word, as on SIGKILL, with at least %s "
-                                   "resident. The last stretch is missing.",
+                            FORMAT("%s, with %s resident, ended without reporting, " UNREPORTED,
                                    describe(digest, &census->killed),
                                    SIZE(census->killed.example.figures.resident)),
                             NULL);
@@ -117,8 +118,10 @@ static void add_figures(struct digest *digest) {
     // The kernel adds a process's time to its parent's only if that waits for it.
     int64_t unwaited = census->cpu - user - system;
     digest->cpu = larger(user + system, census->cpu);
-    const char *split = FORMAT("%s user, %s system", TIME(user), TIME(system));
-    if (totals_are_apart(unwaited, digest->cpu, LEAST_TIME))
+    const char *split = FORMAT(": %s user, %s system", TIME(user), TIME(system));
+    if (!end->is_announced)
+        split = ", as last seen";
+    else if (totals_are_apart(unwaited, digest->cpu, LEAST_TIME))
         split = FORMAT("%s, %s in processes not waited for", split, TIME(unwaited));
 
     const char *largest = census->largest.name;
@@ -131,7 +134,7 @@ static void add_figures(struct digest *digest) {
     }
     struct summary_figure *figure = digest->summary.figures;
     *figure++ = (struct summary_figure){"Elapsed", FORMAT("%s", TIME(end->elapsed))};
-    *figure++ = (struct summary_figure){"CPU", FORMAT("%s, %d%% of a core: %s", TIME(digest->cpu),
+    *figure++ = (struct summary_figure){"CPU", FORMAT("%s, %d%% of a core%s", TIME(digest->cpu),
                                                       percent(digest->cpu, end->elapsed), split)};
     if (digest->resident)
         *figure = (struct summary_figure){"Memory", FORMAT("%s resident at the peak%s%s",

@@ -263,11 +263,13 @@ void reporter_begin(void) {
     reporter.cpu_at_load = has_begun_before ? 0 : sampling_host_time();
     start_sampling(has_begun_before ? 0 : SAMPLING_NOW);
     has_begun_before = true;
+    // The others wait, since most forks are about to exec.
+    if (self.id == link_own.root)
+        greet();
 }
 
 bool reporter_has_news(void) {
-    return has_greeted || self.id == link_own.root ||
-           clock_cpu(CLOCK_PROCESS_CPUTIME_ID) >= SHORTEST_GAP;
+    return has_greeted || clock_cpu(CLOCK_PROCESS_CPUTIME_ID) >= SHORTEST_GAP;
 }
 
 void reporter_finish(enum link_state state, int signal) {

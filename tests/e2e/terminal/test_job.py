@@ -257,7 +257,7 @@ def test_children_that_crash_are_killed_or_go_on_are_named():
         assert host.popen.wait(60) == 0
         prose = Summary(host.stderr).prose
     assert re.search(r"! sh \(pid \d+\) crashed: SIGSEGV", prose)
-    assert f"! tail (pid {killed}) ended without a word" in prose
+    assert re.search(rf"! tail \(pid {killed}\), with .* ended without reporting", prose)
     assert re.search(r"! Still running, .*: sleep \(pid \d+\)\.", prose)
 
 
@@ -280,7 +280,7 @@ def test_after_sigkill_the_summary_has_what_was_reported_until_then():
         time.sleep(max(1, time.monotonic() - began) + 1)  # a report is due as its age doubles
         os.killpg(host.pid, signal.SIGKILL)
         summary = end_unannounced(host, -signal.SIGKILL)
-    assert "! batch ended without a word, as it does on SIGKILL" in summary.text
+    assert "! batch ended without reporting, as on SIGKILL" in summary.text
     assert summary.figure("CPU") > 0.38
     assert_has_crunched(summary)
 
@@ -292,6 +292,13 @@ def test_after_sigkill_the_summary_has_what_was_reported_until_then():
 ], ids=["close_stdout", "closed before an exec", "_exit", "quick_exit"])
 def test_every_way_out_prints_it(command):
     assert not run(*command).has_findings
+
+
+def test_a_daemon_s_parent_is_not_taken_for_killed_and_leaves_its_own_files(tmp_path):
+    with start(PYTHON, "-c", "import ctypes; ctypes.CDLL(None).daemon(1, 1)",
+               env={"PPROF_DIR": tmp_path}) as host:
+        assert "SIGKILL" not in end_unannounced(host).text
+    assert list(tmp_path.glob(f"heap-{host.pid}-*"))
 
 
 def test_it_follows_output_that_libc_still_held():
