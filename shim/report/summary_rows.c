@@ -46,13 +46,14 @@ static struct frame_seen see_frame(const struct profile *profile,
                                    const struct profile_line *line, bool is_library) {
     const char *name = line->name;
     struct frame_seen seen = {name, .mapping = location->mapping, .worth = WORTH_OWN};
-    if (location->mapping && strstr(name, "+0x"))
-        seen.module = path_base_name(profile->mappings[location->mapping - 1].path);
+    const char *path = location->mapping ? profile->mappings[location->mapping - 1].path : "";
+    if (*path && strstr(name, "+0x"))
+        seen.module = path_base_name(path);
     if (starts_with(name, "[unknown") || starts_with(name, "[other") ||
         starts_with(name, "[callers") || starts_with(name, "[truncated") ||
         strcmp(name, "_start") == 0)
         seen.worth = WORTH_NOTHING;
-    else if (is_library)
+    else if (is_library || strcmp(path, "[vdso]") == 0)
         seen.worth = location->mapping ? WORTH_LIBRARY : WORTH_WRAPPER;
     else if (seen.module)
         seen.worth = WORTH_NAMELESS;
@@ -221,6 +222,9 @@ const char *summary_rows_shorten(struct allocator *allocator, const char *name, 
     const char *end = name + strlen(name);
     while ((size_t)(end - name) + strlen(UTF8_CUT_MARK) > most && *name)
         utf8_next(&name);
+    const char *scope = strpbrk(name, ":.");
+    if (scope && scope - name < (end - name) / 2)
+        name = scope + strspn(scope, ":.");
     struct buffer out = {.allocator = allocator};
     buffer_format(&out, UTF8_CUT_MARK "%s", name);
     return buffer_text(&out);

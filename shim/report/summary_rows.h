@@ -28,6 +28,6 @@ struct summary_rows {
 // It works in the profile's allocator.
 SERVER_ONLY struct summary_rows summary_rows_find(const struct profile *profile, size_t column);
 
-// `name` in `most` bytes at most. Template arguments go first, then parameters, then its start.
+// `name` in `most` bytes at most. Template arguments go first, then parameters, then outer scopes.
 SERVER_ONLY const char *summary_rows_shorten(struct allocator *allocator, const char *name,
                                              size_t most);

@@ -30,10 +30,11 @@ const char *throttling_describe(struct arena *arena) {
     if (throttled < LEAST_PERIODS || throttled > periods ||
         100 * throttled < LEAST_PERCENT * periods)
         return NULL;
+    const char *when = older.time ? arena_format(arena, "in the last %s",
+                                                 moment_format_span(clock_now() - older.time).text)
+                                  : "so far";
     return arena_format(arena,
-                        "CPU is throttled: its cgroup's limit of %.3g cores was reached in %.0f%% "
-                        "of the periods %s%s.",
-                        now.cores, 100 * (double)throttled / (double)periods,
-                        older.time ? "of the last " : "so far",
-                        older.time ? moment_format_span(clock_now() - older.time).text : "");
+                        "CPU is throttled: %s, its cgroup has reached its limit of %.3g cores in "
+                        "%.0f%% of the scheduler's periods.",
+                        when, now.cores, 100 * (double)throttled / (double)periods);
 }

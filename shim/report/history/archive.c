@@ -129,7 +129,7 @@ static void collect_all(void *context) {
 
 // The history itself stays as it is, since the process goes on if its exec fails.
 void archive_write(struct arena *arena, struct builder_deferral *deferral, struct buffer *out) {
-    timeline_catch_up();
+    timeline_catch_up_at_exit();
     struct draft draft = {arena, .out = out};
     history_visit_coarse(arena, ARCHIVE_CHANGES_SIZE, collect_all, &draft);
     if (!draft.is_collected)

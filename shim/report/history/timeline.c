@@ -48,11 +48,12 @@ static int64_t last_time(void) {
     return history->count ? history->points[history->count - 1].time : 0;
 }
 
-static void add_point(void) {
+static void add_point(bool looks_at_threads) {
     int64_t lock_delay = ongoing_catch_up();
     mappings_catch_up();
     sampling_catch_up(recording);
-    wall_look_unasked(&history_wall_counters);
+    if (looks_at_threads)
+        wall_look_unasked(&history_wall_counters);
     int64_t resident = usage_resident();
     history_add((struct history_point){
         .time = clock_now(),
@@ -68,7 +69,7 @@ static void add_point(void) {
 }
 
 // The point at the start is made only now, so that a short program pays nothing for it.
-void timeline_catch_up(void) {
+static void catch_up(bool looks_at_threads) {
     if (!task)
         return;
     if (history_get()->count == 0)
@@ -78,7 +79,15 @@ void timeline_catch_up(void) {
                                            .heap_rate = rates.heap_rate,
                                            .off_tables = (uint8_t)rates.off_tables});
     if (history_get()->count == 1 || clock_now() - last_time() >= RECENT)
-        add_point();
+        add_point(looks_at_threads);
+}
+
+void timeline_catch_up(void) {
+    catch_up(true);
+}
+
+void timeline_catch_up_at_exit(void) {
+    catch_up(false);
 }
 
 // A change of rate ends an interval.

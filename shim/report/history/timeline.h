@@ -9,5 +9,8 @@ SERVER_ONLY void timeline_begin(void);
 // Adds a point now, unless there is a very recent one.
 SERVER_ONLY void timeline_catch_up(void);
 
+// The same without a wall sample, which would give all the time since the last point to `exit`.
+SERVER_ONLY void timeline_catch_up_at_exit(void);
+
 // After a rate has changed.
 SERVER_ONLY void timeline_apply_settings(void);

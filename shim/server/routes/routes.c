@@ -112,9 +112,9 @@ static bool read_parameters(struct route_context *context, const struct route *r
 }
 
 static bool looks_back(const struct route_context *context) {
-    return context->kind
-               ? params_look_back(&context->exchange->query) || stalls_route_is_asked(context)
-               : strcmp(context->name, "history") == 0;
+    bool has_past = context->kind || strcmp(context->name, "summary") == 0;
+    return has_past ? params_look_back(&context->exchange->query) || stalls_route_is_asked(context)
+                    : strcmp(context->name, "history") == 0;
 }
 
 static bool select_departed(struct route_context *context) {

@@ -27,7 +27,7 @@ enum { UNSAMPLED_PART = 4 };
 enum { LEAST_TIME_PART = 100 };
 
 // Memory that is mostly outside the heap gets a note from this size.
-#define NOTABLE_MEMORY (64 * (int64_t)MIB)
+#define NOTABLE_MEMORY (128 * (int64_t)MIB)
 
 enum { MAX_LEAKS = 2, LONGEST_NAME = 60, LEAK_COUNT = 0, LEAK_BYTES = 1 };
 
@@ -86,26 +86,35 @@ static int64_t add_section(struct survey *survey, const char *title, const struc
     return total;
 }
 
+static void record_cpu(struct survey *survey, bool has_been_busy) {
+    int64_t least = 2 * RECORDING / LEAST_TIME_PART;
+    const char *more = top_of(survey, "profile", "&seconds=10");
+    if (settings.cpu_hz == 0)
+        return summary_add_note(&survey->summary, "PPROF_CPU_HZ is 0, so CPU time is not sampled.",
+                                top_of(survey, "profile", "&seconds=10&hz=100"));
+    int64_t total = add_section(survey, "CPU time in 1s, recorded just now",
+                                take(survey, "profile", 0, RECORDING), least, more);
+    if (has_been_busy && total >= 0 && total < least)
+        summary_add_note(&survey->summary,
+                         "Past CPU time has no samples, and it was idle for the 1s just recorded.",
+                         more);
+}
+
 static void add_cpu(struct survey *survey) {
     const int64_t *total = survey->figures.total.of;
-    int64_t least = survey->figures.span / LEAST_TIME_PART;
-    if (survey->at && total[FIGURE_CPU] < least)
-        return;
-    if (survey->figures.is_past ||
-        (survey->at && total[FIGURE_AGE] >= RECORDING &&
-         total[FIGURE_UNSAMPLED_CPU] <= total[FIGURE_CPU] / UNSAMPLED_PART))
+    bool has_been_busy = total[FIGURE_CPU] >= survey->figures.span / LEAST_TIME_PART;
+    bool is_new = total[FIGURE_AGE] < RECORDING && total[FIGURE_CPU] < TOTALS_NOTABLE_TIME;
+    bool lacks_samples = total[FIGURE_UNSAMPLED_CPU] > total[FIGURE_CPU] / UNSAMPLED_PART;
+    if (!survey->figures.is_past && (!survey->at || (has_been_busy && (is_new || lacks_samples))))
+        record_cpu(survey, has_been_busy && !is_new);
+    else if (has_been_busy)
         add_section(survey, "CPU time", take_span(survey, "profile"), 1,
                     top_of(survey, "profile", survey->span_query));
-    else if (settings.cpu_hz == 0)
-        summary_add_note(&survey->summary, "CPU time is not sampled: PPROF_CPU_HZ is 0.",
-                         top_of(survey, "profile", "&seconds=10&hz=100"));
-    else
-        add_section(survey, "CPU time in 1s, recorded just now",
-                    take(survey, "profile", 0, RECORDING), 2 * RECORDING / LEAST_TIME_PART,
-                    top_of(survey, "profile", "&seconds=10"));
 }
 
 static int64_t add_heap(struct survey *survey) {
+    if (!survey->figures.living)
+        return -1;
     int64_t at = survey->figures.is_past ? smaller(survey->at + SPAN, clock_calendar()) : 0;
     const char *query = at ? arena_format(survey->arena, "&at=%s", moment_format(at).text) : "";
     int64_t heap = add_section(survey, "Heap in use", take(survey, "heap", at, 0), LEAST_HEAP,

@@ -15,6 +15,8 @@
 enum { GROWTH_PART = 20, CPU_CHANGE_FACTOR = 2, LEAST_CPU_CHANGE_PERCENT = 10 };
 
 enum { LISTED = 4 };
+// In a group with less memory, CPU time counts for more.
+#define SMALL_GROUP (256 * (int64_t)MIB)
 
 static void add_process(struct summary_figures *figures, const struct answer *answer) {
     struct question_fields fields = {.bytes = &answer->bytes};
@@ -58,7 +60,7 @@ static const char *bytes(struct arena *arena, int64_t size) {
 
 static const char *cores(struct arena *arena, double share) {
     return share >= 150 ? arena_format(arena, "%.1f cores", share / 100)
-                        : arena_format(arena, "%.*f%% of a core", share < 10, share);
+                        : arena_format(arena, "%.*f%% of a core", share < 9.95, share);
 }
 
 static const char *describe_span(const struct summary_figures *figures) {
@@ -125,7 +127,7 @@ static double weigh(const struct summary_figures *figures, const struct summary_
     const int64_t *own = process->figures.of;
     return percent(own[FIGURE_CPU], larger(figures->total.of[FIGURE_CPU], figures->span / 10)) +
            percent(own[FIGURE_PROPORTIONAL] ? own[FIGURE_PROPORTIONAL] : own[FIGURE_RESIDENT],
-                   figures->memory);
+                   larger(figures->memory, SMALL_GROUP));
 }
 
 static int larger_first(const void *left, const void *right, void *figures) {

@@ -132,7 +132,8 @@ def test_the_list_is_enough_for_a_group_on_a_unix_socket_and_for_exec(launch, pr
     member.expect("ready")
     wait_until(lambda: str(member.pid).encode() in get("processes"), "the member to join")
     assert Profile.unpack(get("goroutine")).where("wait_for_the_end").total() == 2
-    assert all(map(get, ["profile?seconds=1", "trace?seconds=0.1", "memory", "heap?debug=1"]))
+    assert all(map(get, ["profile?seconds=1", "trace?seconds=0.1", "memory", "heap?debug=1",
+                         "summary"]))
     assert_ends_well(leader)
     assert leader.lines == ["ready", "ready", "done"]
     wait_until(lambda: get("cmdline"), "the member to take over")
