@@ -78,6 +78,11 @@ struct figures figures_take(const struct figures_request *request) {
     struct figures figures = history->count > 1
                                  ? find(history->points, history->count, request, false)
                                  : find(ends, COUNT_OF(ends), request, false);
+    // The last point may be a little older than the request.
+    if (history->count > 1 && history->points[history->count - 1].time < request->to) {
+        figures.of[FIGURE_THREADS] = ends[1].threads;
+        figures.of[FIGURE_RESIDENT] = ends[1].resident;
+    }
     int64_t resident = figures.of[FIGURE_RESIDENT];
     if (request->wants_proportional && resident &&
         (resident > LARGEST_DIVIDED || !(figures.of[FIGURE_PROPORTIONAL] = usage_proportional())))

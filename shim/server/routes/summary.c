@@ -254,7 +254,7 @@ static const char *describe_heading(const struct survey *survey) {
 static const char *describe_calm(const struct survey *survey) {
     if (survey->figures.is_past)
         return "Nothing is seen to be wrong now.";
-    return survey->figures.total.of[FIGURE_AGE] < 2 * LEAKS_SHORTEST_WINDOW
+    return clock_now() - survey->context->main.started < 2 * LEAKS_SHORTEST_WINDOW
                ? "Nothing is seen to be wrong, though it is too early to tell a leak."
                : "Nothing is seen to be wrong: no deadlock, stall, leak, or limit on memory or "
                  "CPU.";
@@ -267,8 +267,6 @@ static bool choose_span(struct survey *survey) {
         return false;
     bool is_past = survey->at != 0;
     int64_t now = clock_now(), offset = clock_calendar() - now;
-    if (is_past && !history_route_reaches(context, survey->at, SPAN))
-        return false;
     if (!is_past && settings.history)
         survey->at = now + offset - SPAN;
     int64_t from = survey->at ? survey->at - offset : 0;
@@ -299,7 +297,12 @@ static void leave_out_silent(struct survey *survey) {
 void summary_route_answer(struct route_context *context) {
     struct exchange *exchange = context->exchange;
     struct survey survey = {context, .arena = &exchange->work};
-    if (!choose_span(&survey) || !exchange_begin_turn(exchange, context->name) ||
+    if (!choose_span(&survey))
+        return;
+    if (exchange_is_method(exchange, "HEAD"))
+        return (void)exchange_stream(exchange, NULL, 0);
+    if ((survey.figures.is_past && !history_route_reaches(context, survey.at, SPAN)) ||
+        !exchange_begin_turn(exchange, context->name) ||
         !(survey.index = overview_take(context, 1)))
         return;
     survey.summary.heading = describe_heading(&survey);

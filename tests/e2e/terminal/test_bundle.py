@@ -43,7 +43,7 @@ def test_it_has_the_past_and_the_present_and_says_whose_they_are(tmp_path):
     assert f"goroutine {host.pid} " in files["threads.txt"].decode()
     assert json.loads(files["history.json"])["processes"][0]["pid"] == host.pid
     assert json.loads(files["config.json"])["heap_rate"] == 512 << 10
-    assert "burst" in files["summary.txt"].decode()
+    assert "known_burn" in files["summary.txt"].decode()
 
     about = files["about.txt"].decode()
     build_id = profiles["cpu"].mappings[0].build_id
