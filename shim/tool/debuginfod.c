@@ -1,7 +1,6 @@
 #include "shim/tool/debuginfod.h"
 
 #include "encoder/amount.h"
-#include "shim/base/clock.h"
 #include "shim/support/hash.h"
 #include "shim/support/table.h"
 #include "shim/tool/memory.h"
@@ -16,10 +15,6 @@
 #define URLS "DEBUGINFOD_URLS"
 #define TIMEOUT "DEBUGINFOD_TIMEOUT"
 
-// Where stderr is not a terminal, each report of progress is a line of its own.
-#define TERMINAL_PAUSE (100 * MILLISECOND)
-#define LOG_PAUSE (5 * SECOND)
-
 typedef int progress_function(void *client, long done, long total);
 
 static struct {
@@ -31,7 +26,6 @@ static struct {
 
 static struct {
     const char *subject;
-    int64_t next_report;
     bool has_begun;
 } download;
 
@@ -43,27 +37,34 @@ static struct {
 
 // It never cancels, since the library would then remember that the server lacks the file.
 static int show_progress(void *client, long done, long total) {
-    bool is_terminal = isatty(STDERR_FILENO), is_flowing = library.get_url(client);
-    if (is_flowing && !download.has_begun)
-        message_note("downloading debug information for %s%s%s", download.subject,
-                     total > 0 ? ", " : "", total > 0 ? amount_format(total, "bytes").text : "");
-    download.has_begun |= is_flowing;
-    if (clock_now() < download.next_report)
+    if (!library.get_url(client)) {
+        if (isatty(STDERR_FILENO))
+            message_progress("waiting for debuginfod");
         return 0;
-    download.next_report = clock_now() + (is_terminal ? TERMINAL_PAUSE : LOG_PAUSE);
-    if (!is_flowing)
-        message_progress("waiting for debuginfod");
-    else
-        (is_terminal ? message_progress : message_note)(
-            "%s%s%s so far", amount_format(done, "bytes").text, total > 0 ? " of " : "",
-            total > 0 ? amount_format(total, "bytes").text : "");
+    }
+    struct amount size =
+        total > 0 ? amount_format(total, "bytes") : (struct amount){"unknown size"};
+    if (!download.has_begun)
+        message_note("downloading debug information for %s (%s)", download.subject, size.text);
+    download.has_begun = true;
+    message_progress("%s of %s", amount_format(done, "bytes").text, size.text);
     return 0;
 }
 
+// A file of variables may leave quotes and line ends in a value. False if there is no server.
+static bool tidy_urls(void) {
+    const char *given = getenv(URLS);
+    char *urls = strdup(given ? given : "");
+    for (char *stray = urls; stray && (stray = strpbrk(stray, "\"'\t\r\n"));)
+        *stray = ' ';
+    bool has_any = urls && urls[strspn(urls, " ")] && setenv(URLS, urls, true) == 0;
+    free(urls);
+    return has_any;
+}
+
 static void open_library(void) {
-    const char *urls = getenv(URLS);
     library.was_opened = true;
-    if (!urls || !urls[strspn(urls, " ")])
+    if (!tidy_urls())
         return;
     void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW);
     void *(*begin)(void) = handle ? dlsym(handle, "debuginfod_begin") : NULL;
@@ -100,7 +101,6 @@ static void give_up(int error) {
 static const char *ask(const char *build_id) {
     char *path = NULL;
     download.has_begun = false;
-    download.next_report = clock_now() + (isatty(STDERR_FILENO) ? TERMINAL_PAUSE : LOG_PAUSE);
     int result = library.find(library.client, build_id, 0, &path);
     message_end_progress();
     if (result >= 0) {

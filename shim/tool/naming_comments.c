@@ -7,7 +7,8 @@
 
 #define LIKEWISE " Likewise:"
 
-// "a is stripped, so ... Likewise: b, c and 9 more."
+// "a is stripped, so ... Likewise: b, c and 9 more." In a sum of processes, a process's name may
+// come first, and more of them last.
 struct parts {
     enum shortfall shortfall; // SHORTFALLS if the comment is about something else
     const char *start, *text; // the first subject and a space lie between these
@@ -26,7 +27,7 @@ static struct parts parse(const char *comment) {
             continue;
         const char *others = strstr(text, LIKEWISE);
         return (struct parts){which, comment, text, others ? others + strlen(LIKEWISE) : "",
-                              others && strcmp(comment + size - strlen(" more."), " more.") == 0};
+                              strstr(text, " more.") || strstr(text, " more process")};
     }
     return (struct parts){.shortfall = SHORTFALLS};
 }
@@ -38,25 +39,26 @@ static bool names(const struct parts *parts, const char *name) {
         (first == parts->start || first[-1] == ' '))
         return true;
     for (const char *at = parts->others; length && (at = strstr(at, name)); at++)
-        if (at > parts->others && at[-1] == ' ' &&
-            (at[length] == ',' || at[length] == ' ' || strcmp(at + length, ".") == 0))
+        if (at > parts->others && at[-1] == ' ' && strchr(", ", at[length + (at[length] == '.')]))
             return true;
     return false;
 }
 
-static bool may_count(const struct parts *parts, const struct naming_module *module) {
-    return parts->has_more && module->has_samples &&
-           (parts->shortfall >= SHORTFALL_OF_LINES || !module->has_lines) &&
-           (parts->shortfall != SHORTFALL_STRIPPED ||
-            (module->has_offsets && *module->name != '['));
+static bool may_be_true(enum shortfall shortfall, const struct naming_module *module) {
+    return module->has_samples && *module->name != '[' &&
+           (shortfall >= SHORTFALL_OF_LINES || !module->has_lines) &&
+           (shortfall != SHORTFALL_STRIPPED || module->has_offsets);
+}
+
+static bool may_be_about(const struct parts *parts, const struct naming_module *module) {
+    return may_be_true(parts->shortfall, module) && (parts->has_more || names(parts, module->name));
 }
 
 void naming_comments_read(const struct profile *profile, struct naming_module *modules) {
     for (size_t i = 0; i < profile->comment_count; i++) {
         struct parts parts = parse(profile->comments[i]);
         for (size_t j = 0; parts.shortfall != SHORTFALLS && j < profile->mapping_count; j++)
-            modules[j].may_fall_short |=
-                names(&parts, modules[j].name) || may_count(&parts, &modules[j]);
+            modules[j].may_fall_short |= may_be_about(&parts, &modules[j]);
     }
 }
 
@@ -64,10 +66,9 @@ static void copy_shortfall(struct profile *into, const struct parts *parts,
                            const struct naming_module *module) {
     if (module->found >= (parts->shortfall >= SHORTFALL_OF_LINES ? DEBUG_LINES : DEBUG_SYMBOLS))
         return;
-    bool is_named = names(parts, module->name);
-    if (is_named || may_count(parts, module))
+    if (may_be_about(parts, module))
         profile_add_comment(into, "%s" PROFILE_ABOUT " %s",
-                            is_named || parts->shortfall == SHORTFALL_STRIPPED
+                            names(parts, module->name) || parts->shortfall == SHORTFALL_STRIPPED
                                 ? module->name
                                 : "Another module, perhaps,",
                             shortfalls[parts->shortfall]);

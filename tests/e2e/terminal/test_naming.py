@@ -5,6 +5,7 @@ import http.server
 import os
 import pty
 import re
+import select
 import shutil
 import socket
 import subprocess
@@ -215,6 +216,18 @@ def test_libraries_are_named_in_each_process_and_the_comment_keeps_the_rest(laun
     assert sorted(re.findall(r"lib(\d)\.so", comment)) == list("0246") and "more" not in comment
 
 
+def test_a_job_s_directory_is_named_and_so_is_a_base(case, tmp_path):
+    run("strip", case.whole, "-o", tmp_path / "hoard")
+    with Process("sh", "-c", "./hoard; ./hoard; :", cwd=tmp_path, wait=False,
+                 env={"PPROF_DIR": tmp_path / "out", "PPROF_ADDR": "off"}) as job:
+        assert job.finish() == 0
+    for base in [], ["--base", case.heap]:
+        result = run_tool(tmp_path / "out", "--sample-index", "inuse_space", *base,
+                          "--debug-dir", case.whole)
+        assert {row.name.removesuffix(" (inline)") for row in top_rows(result.stdout)[:3]} == LEAVES
+        assert not re.search(r"hoard\+0x|hoard is stripped", result.stdout)
+
+
 def test_debug_files_on_this_machine_need_no_option(case, tmp_path):
     run("objcopy", "--strip-all", f"--add-gnu-debuglink={case.split(tmp_path / 'hoard.debug')}",
         case.whole, tmp_path / "hoard")
@@ -241,12 +254,12 @@ def test_debian_s_debuginfod_serves_the_names_and_then_its_cache_does(case, tmp_
             url = f"http://127.0.0.1:{port}/buildid/{build_id(each)}/debuginfo"
             wait_until(lambda: fetch(url).status == 200, "debuginfod to scan")
         stderr = case.assert_named(tmp_path, env=through(tmp_path, port))
-    assert "downloading debug information for hoard" in stderr and "\r" not in stderr
+    assert "downloading debug information for hoard (" in stderr and "\r" not in stderr
     assert case.assert_named(tmp_path, env=through(tmp_path, port)) == ""
 
 
 @contextlib.contextmanager
-def serving(body, status=200):
+def serving(body, status=200, may_finish=lambda: True):
     """A server with one answer to everything. Yields its port, and the paths asked for."""
     paths = []
 
@@ -256,7 +269,9 @@ def serving(body, status=200):
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(body[:1000])
+            wait_until(may_finish)
+            self.wfile.write(body[1000:])
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -287,14 +302,20 @@ def test_a_server_that_is_down_or_silent_costs_one_line(case, tmp_path, listens,
     [line] = result.stderr.splitlines()
     assert cause in line and top_rows(result.stdout)
     with serving(case.whole.read_bytes()) as (port, _):
-        case.assert_named(tmp_path, env=through(tmp_path, port))
+        case.assert_named(tmp_path, env=through(
+            tmp_path, port, DEBUGINFOD_URLS=f'"127.0.0.1:{port}/"\r'))
 
 
-def test_progress_on_a_terminal_is_erased(case, tmp_path, cleanup):
-    ours, theirs = pty.openpty()
-    cleanup.callback(os.close, ours)
-    with serving(case.whole.read_bytes()) as (port, _), open(theirs, "wb") as terminal:
-        subprocess.run([TOOL, case.heap], env=through(tmp_path, port), stderr=terminal,
+def test_a_slow_download_shows_its_progress_on_a_terminal(case, tmp_path, cleanup):
+    ours, theirs = (cleanup.enter_context(open(end, "r+b", buffering=0)) for end in pty.openpty())
+    shown = bytearray()
+
+    def has_shown(pattern):
+        if select.select([ours], [], [], 0)[0]:
+            shown.extend(ours.read(4096))
+        return re.search(pattern, shown)
+
+    with serving(case.whole.read_bytes(), may_finish=lambda: has_shown(b"1000B of ")) as (port, _):
+        subprocess.run([TOOL, case.heap], env=through(tmp_path, port), stderr=theirs,
                        stdout=subprocess.DEVNULL, check=True)
-        shown = os.read(ours, 65536).decode()
-    assert "downloading" in shown and shown.endswith("\r\033[K")
+    wait_until(lambda: has_shown(b"1000B of .*\r\033\\[K$"), "the line to be erased")
