@@ -1,18 +1,19 @@
 # Installing, the Debian package and the portable tarballs.
 
 PREFIX ?= /usr/local
-INSTALLED := bin/pprofshim lib/libpprofshim.so share/man/man1/pprofshim.1
+INSTALLED := bin/pprofshim bin/pprofshim-report lib/libpprofshim.so \
+	share/man/man1/pprofshim.1 share/man/man1/pprofshim-report.1
 
 .PHONY: install uninstall deb dist dist-aarch64 dist-musl test-dist test-dist-aarch64 test-dist-musl
 
 # install(1) replaces a file and never writes into it, so programs that have it loaded are safe.
 define install_under
-install -D -m 755 scripts/pprofshim '$(1)/bin/pprofshim'
+install -D -m 755 -t '$(1)/bin' scripts/pprofshim $(TOOL)
 install -D -m 644 $(LIBRARY) '$(1)/lib/libpprofshim.so'
-install -D -m 644 docs/pprofshim.1 '$(1)/share/man/man1/pprofshim.1'
+install -D -m 644 -t '$(1)/share/man/man1' docs/pprofshim.1 docs/pprofshim-report.1
 endef
 
-install: $(LIBRARY)
+install: $(LIBRARY) $(TOOL)
 	$(call install_under,$(DESTDIR)$(PREFIX))
 
 uninstall:
@@ -20,7 +21,7 @@ uninstall:
 
 DEB_MAINTAINER ?= pprofshim <pprofshim@example.org>
 
-deb: $(LIBRARY)
+deb: $(LIBRARY) $(TOOL)
 	rm -rf $(BUILD)/deb
 	$(call install_under,$(BUILD)/deb/usr)
 	scripts/build-deb $(BUILD)/deb $(VERSION) '$(DEB_MAINTAINER)'
@@ -34,7 +35,7 @@ $(BUILD)/targets/%/cc: scripts/prepare-target
 	scripts/prepare-target $* $(@D)
 
 tarball-%: $(BUILD)/targets/%/cc
-	$(MAKE) test-exports BUILD=$(<D)/build CC=$(abspath $<) \
+	$(MAKE) all test-exports BUILD=$(<D)/build CC=$(abspath $<) \
 		CPPFLAGS='$(if $(filter %-glibc,$*),-include shim/base/libc/old_glibc.h)'
 	scripts/build-tarball $(<D) $(BUILD)/pprofshim-$(VERSION)-$*
 

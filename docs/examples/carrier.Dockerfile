@@ -1,4 +1,5 @@
-# An image that only carries the profiler, for the init container in kubernetes.yaml.
+# An image that only carries the profiler and pprofshim-report, for the init container in
+# kubernetes.yaml.
 ARG IMAGE=busybox:stable
 FROM ${IMAGE}
 

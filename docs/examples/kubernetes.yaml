@@ -1,4 +1,5 @@
 # Profiles an unmodified image: an init container copies the library into a shared volume.
+# Inside `kubectl exec`, /pprofshim/pprofshim-report reads the profiles.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -142,6 +142,7 @@ def test_the_image_serves_on_its_own_loopback_with_no_settings(machine):
     container = machine.podman("run --detach redis-profiled")
     with in_network_of(machine.process(container)):
         assert_profiled(ContainedRedis())
+    assert VERSION in machine.podman(f"exec {container} pprofshim-report --version")
     assert_stops_cleanly(machine, container)
 
 
@@ -175,4 +176,5 @@ def test_the_pod_is_profiled_through_a_port_forward_with_no_settings(machine):
         stranger = subprocess.check_output(["curl", "-si", "--noproxy", "*", redis.url("heap")],
                                            **unprivileged())
         assert stranger.split()[1] == b"403"
+    assert VERSION in machine.podman(f"exec {container} /pprofshim/pprofshim-report --version")
     assert_stops_cleanly(machine, container)

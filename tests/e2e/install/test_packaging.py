@@ -8,7 +8,9 @@ import subprocess
 import pytest
 
 from support import BUILD, LIBRARY, ROOT, build_host
-from support.packaged import VERSION, assert_main_job
+from support.packaged import (VERSION, assert_main_job, assert_tool_needs_only_libc,
+                              assert_tool_reports, unshare)
+from support.tool import TOOL
 
 
 def run(*command, cwd=ROOT, env=None):
@@ -24,9 +26,10 @@ def output_of(*command, **options):
 
 
 def make(*words):
-    """Other tests are using the library, so it must not be rebuilt."""
+    """Other tests are using the library and the tool, so they must not be rebuilt."""
     build = os.path.relpath(BUILD, ROOT)
-    return output_of("make", f"BUILD={build}", f"--old-file={build}/{LIBRARY.name}", *words)
+    return output_of("make", f"BUILD={build}", f"--old-file={build}/{LIBRARY.name}",
+                     f"--old-file={build}/{TOOL.name}", *words)
 
 
 def files_under(directory):
@@ -36,7 +39,8 @@ def files_under(directory):
 def test_an_installation_works_after_being_moved_and_uninstalls_cleanly(tmp_path, launch):
     make("install", f"DESTDIR={tmp_path}/stage area", "PREFIX=/opt/x")
     assert files_under(tmp_path / "stage area/opt/x") == {
-        "bin/pprofshim", "lib/libpprofshim.so", "share/man/man1/pprofshim.1"}
+        "bin/pprofshim", "bin/pprofshim-report", "lib/libpprofshim.so",
+        "share/man/man1/pprofshim.1", "share/man/man1/pprofshim-report.1"}
     prefix = (tmp_path / "stage area/opt/x").rename(tmp_path / "moved")
     assert_main_job(launch(prefix / "bin/pprofshim", build_host("packaged.c"), shim=False))
     (prefix / "bin/other").touch()
@@ -50,13 +54,41 @@ def test_the_debian_package_holds_a_working_product_and_its_notices(tmp_path, la
     assert re.fullmatch(r"libc6 \S+ \S+\n", output_of("dpkg-deb", "--field", package, "Depends"))
     assert "E: " not in output_of("lintian", package)
     output_of("dpkg-deb", "--extract", package, tmp_path)
-    assert_main_job(launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False))
+    host = launch(tmp_path / "usr/bin/pprofshim", build_host("packaged.c"), shim=False)
+    assert_main_job(host)
+    tool = tmp_path / "usr/bin/pprofshim-report"
+    assert "keep_memory" in assert_tool_reports([tool], host, tmp_path).stdout
     output_of("/usr/bin/python3", "-m", "pytest", "tests/e2e/sandbox/test_units.py",
               "tests/e2e/sandbox/test_filters.py", "-k", "unit_s_rules or enough_for_every_route",
               env={"PPROFSHIM_LIBRARY": tmp_path / "usr/lib/libpprofshim.so"})
     notices = (tmp_path / "usr/share/doc/pprofshim/copyright").read_text()
     assert all(f"== {name}" in notices for name in ("libunwind", "protobuf-c", "zlib", "libiberty"))
-    assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", "pprofshim")
+    for page in "pprofshim", "pprofshim-report":
+        assert "SYNOPSIS" in output_of("man", "-M", tmp_path / "usr/share/man", page)
+
+
+def test_the_tool_reads_files_in_a_root_that_has_only_libc(tmp_path, launch):
+    output_of("cp", "--parents", *re.findall(r"/\S*(?:ld-linux|libc\.)\S*", output_of("ldd", TOOL)),
+              tmp_path)
+    shutil.copy(TOOL, tmp_path)
+    host = launch(build_host("packaged.c", "-s"))
+    host.expect("ready")
+    (tmp_path / "stripped").write_bytes(host.get("heap").body)
+    tool = [*unshare(f"--root={tmp_path}"), "/pprofshim-report"]
+    result = run(*tool, "/stripped", env={"DEBUGINFOD_URLS": host.url()})
+    assert "packaged+0x" in result.stdout and "install libdebuginfod1" in result.stderr
+
+    host = launch(build_host("packaged.c"))
+    host.expect("ready")
+    assert_tool_needs_only_libc(tool, host, tmp_path, "/")
+
+
+def test_the_tool_is_not_profiled_where_everything_is_preloaded(tmp_path, launch):
+    host = launch(build_host("packaged.c"))
+    host.expect("ready")
+    table = output_of(TOOL, host.url("goroutine"), env={
+        "LD_PRELOAD": LIBRARY, "PPROF_ADDR": host.address, "PPROF_DIR": tmp_path, "no_proxy": "*"})
+    assert "main" in table and "curl" not in table and not files_under(tmp_path)
 
 
 def test_the_library_check_names_wrong_exports_and_needs(tmp_path):

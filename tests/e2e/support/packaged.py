@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 
 from .paths import ROOT
 
@@ -28,3 +29,24 @@ def assert_main_job(host):
     assert any(frame.file.endswith("packaged.c") and frame.line for frame in kept.samples[0].stack)
     assert host.stderr == ""
     return pid
+
+
+def assert_tool_reports(tool, host, directory, inside=None):
+    """The command `tool` reads a file, a directory and a bundle of `host`, which is as above. It
+    sees `directory` as `inside`. Returns what becomes of a URL."""
+    def run(source):
+        return subprocess.run([*tool, source], capture_output=True, text=True,
+                              env={"PATH": os.environ["PATH"]})
+
+    (directory / "saved").mkdir()
+    (directory / "saved/heap.pb.gz").write_bytes(host.get("heap").body)
+    (directory / "bundle.tar.gz").write_bytes(host.get("bundle").body)
+    for source in "saved/heap.pb.gz", "saved", "bundle.tar.gz":
+        result = run(os.path.join(inside or directory, source))
+        assert result.returncode == 0 and "keep_memory" in result.stdout, result.stderr
+    return run(host.url("heap"))
+
+
+def assert_tool_needs_only_libc(tool, host, directory, inside):
+    result = assert_tool_reports(tool, host, directory, inside)
+    assert result.returncode == 2 and re.search("libcurl.*install", result.stderr)
