@@ -47,7 +47,7 @@ struct amount amount_format_among(int64_t value, const char *unit, int64_t least
     if (strcmp(amount.text + (*amount.text == '-'), "0.00") == 0)
         return (struct amount){"0"};
     length -= strcmp(amount.text + length - 3, ".00") == 0 ? 3 : 0;
-    stpcpy(amount.text + length, shown->symbol);
+    snprintf(amount.text + length, sizeof amount.text - (size_t)length, "%s", shown->symbol);
     return amount;
 }
 

@@ -35,7 +35,8 @@ def test_it_has_the_past_and_the_present_and_says_whose_they_are(tmp_path):
     assert set(listing.stdout.split()) == TEXTS | PROFILES | RECENT and not listing.stderr
 
     files = unpack(path.read_bytes())
-    profiles = {name.removesuffix(".pb.gz"): Profile.read(files[name]) for name in PROFILES | RECENT}
+    profiles = {name.removesuffix(".pb.gz"): Profile.read(files[name])
+                for name in PROFILES | RECENT}
     assert abs(profiles["cpu"].cumulative()["burst"] - spent) < 0.1 * spent + 120e6
     assert 150 * MIB < profiles["peak"].cumulative()["spike"] < 250 * MIB
     assert profiles["heap"].cumulative()["spike"] == 0
