@@ -274,9 +274,9 @@ static struct profile *take_answers(struct profile *profile, const struct naming
         profile_set_lines(profile, question->location, query->lines, query->line_count);
         has_gained = true;
     }
-    if (!has_gained)
+    if (!has_gained && !naming_comments_repeat(profile))
         return profile;
-    if (charges_callers(profile))
+    if (has_gained && charges_callers(profile))
         callers_cut(profile);
     struct profile *named = copy_without_comments(profile);
     naming_comments_copy(named, profile, modules);

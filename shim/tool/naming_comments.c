@@ -62,6 +62,16 @@ void naming_comments_read(const struct profile *profile, struct naming_module *m
     }
 }
 
+bool naming_comments_repeat(const struct profile *profile) {
+    size_t counts[SHORTFALLS + 1] = {0};
+    for (size_t i = 0; i < profile->comment_count; i++) {
+        enum shortfall which = parse(profile->comments[i]).shortfall;
+        if (counts[which]++ && which != SHORTFALLS)
+            return true;
+    }
+    return false;
+}
+
 static void copy_shortfall(struct profile *into, const struct parts *parts,
                            const struct naming_module *module) {
     if (module->found >= (parts->shortfall >= SHORTFALL_OF_LINES ? DEBUG_LINES : DEBUG_SYMBOLS))

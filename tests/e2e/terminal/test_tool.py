@@ -133,6 +133,13 @@ def test_process_takes_a_name_or_a_pid(family):
     assert re.search('no process matches "node".* family', refusal("--process", "node", family))
 
 
+def test_the_stripped_programs_of_a_job_share_one_comment(launch, tmp_path):
+    settings = EVERY_BYTE | {"PPROF_DIR": tmp_path}
+    assert launch("sh", "-c", "ls / | sort", env=settings, wait=False).finish() == 0
+    [comment] = re.findall(".* is stripped.*", report("--sample-index", "allocs", tmp_path))
+    assert {"ls", "sort"} <= set(re.findall(r"\w+", comment))
+
+
 def test_an_empty_profile_says_why(launch, tmp_path):
     settings = {"PPROF_DIR": tmp_path, "PPROF_CPU_HZ": "0"}
     assert launch(build_host("family.c"), "again", env=settings, wait=False).finish() == 0
