@@ -105,7 +105,7 @@ static void add_caveat(struct overview *overview, struct index_caveat caveat) {
         smallest = smallest && smallest->process->rss_bytes <= known->process->rss_bytes ? smallest
                                                                                          : known;
     }
-    if (named >= overview->most_alike) {
+    if (smallest && named >= overview->most_alike) {
         caveat.alike = smallest->alike;
         *smallest = caveat.process->rss_bytes > smallest->process->rss_bytes ? caveat : *smallest;
         last->alike++;

@@ -236,8 +236,8 @@ def test_it_finds_a_cgroup_s_limits(tmp_path):
     put(100000, "cpu/cpu.cfs_period_us")
     throttle(100)
     script = """mount --bind "$0" /sys/fs/cgroup && exec env LD_PRELOAD="$@" """
-    with Known("troubled.c", shim=False,
-               prefix=[*unshare("--mount"), "sh", "-c", script, tmp_path, public_library()]) as host:
+    prefix = [*unshare("--mount"), "sh", "-c", script, tmp_path, public_library()]
+    with Known("troubled.c", shim=False, prefix=prefix) as host:
         host.wait_for_port(host.port)
         assert not Summary(host).findings
         throttle(700)
