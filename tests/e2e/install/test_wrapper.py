@@ -87,7 +87,8 @@ def test_every_option_sets_a_variable_that_the_library_reads_and_the_manual_expl
     for option in options:
         name = "PPROF_" + option.upper().replace("-", "_")
         for form in [f"--{option}=/x"], [f"--{option}", "/x"]:
-            words, value = (form[:1], "on") if form[0] in ("--sigquit", "--summary") else (form, "/x")
+            is_switch = form[0] in ("--sigquit", "--summary")
+            words, value = (form[:1], "on") if is_switch else (form, "/x")
             assert run(wrapper, *words, "printenv", name).stdout == value + "\n"
         assert name.encode() + b"\0" in LIBRARY.read_bytes()
         assert f"--{option}" in manual.stdout
