@@ -77,9 +77,10 @@ static void add_root_finding(struct digest *digest) {
     else if (end->is_announced || root->figures.state == LINK_EXITS)
         return;
     else if (has_lost_root(digest))
-        text = FORMAT("%s could not be profiled: it is static or setuid, lacks pprofshim's "
-                      "variables, or is confined by a seccomp filter or a network namespace.",
-                      end->last_name);
+        text =
+            FORMAT("%s could not be profiled: it is static, setuid or excluded, lacks pprofshim's "
+                   "variables, or is confined by a seccomp filter or a network namespace.",
+                   end->last_name);
     else
         text = FORMAT("%s ended without reporting, " UNREPORTED, root->name);
     const char *more = settings.directory && death_is_crash(signal)

@@ -27,7 +27,8 @@ void link_create(void) {
 }
 
 bool link_inherit(void) {
-    char *next = strstr(getenv("PPROF_SUMMARY"), SETTINGS_SUMMARY_LINK);
+    const char *value = getenv("PPROF_SUMMARY");
+    char *next = value ? strstr(value, SETTINGS_SUMMARY_LINK) : NULL;
     if (!next)
         return false;
     uint64_t words[4] = {0};

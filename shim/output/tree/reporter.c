@@ -19,7 +19,7 @@
 #include <errno.h>
 
 // Threads are looked at about this many times in the process's age so far, within these bounds.
-enum { LOOKS = 32 };
+enum { LOOKS = 16 };
 #define SHORTEST_GAP (10 * MILLISECOND)
 #define LONGEST_GAP (250 * MILLISECOND)
 // The gap is also this many times what a look takes.

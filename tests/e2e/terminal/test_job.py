@@ -375,6 +375,19 @@ def test_it_makes_only_the_published_calls_and_says_if_sockets_are_forbidden():
                             host.stderr)
 
 
+@pytest.mark.parametrize("excluded", ["", "python3"], ids=["profiled", "excluded"])
+def test_a_root_that_forbids_itself_sockets_survives_and_gets_its_summary(job, excluded):
+    with start(PYTHON, "-c", f"""if True:
+            import os, seccomp
+            os.system("{job}")
+            rules = seccomp.SyscallFilter(seccomp.ALLOW)
+            rules.add_rule(seccomp.KILL_PROCESS, "socket")
+            rules.load()""", env={"PPROF_EXCLUDE": excluded}) as host:
+        summary = end_unannounced(host)
+    assert "! python3 could not be profiled" in summary.text
+    assert_has_crunched(summary)
+
+
 def test_a_limit_on_processes_is_named_once():
     def limit():
         resource.setrlimit(resource.RLIMIT_NPROC, (0, 0))
