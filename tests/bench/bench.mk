@@ -21,7 +21,7 @@ $(RUNTIMES_HOME)/memray/bin: PACKAGES = memray \
 	python=$(shell /usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')
 
 .PHONY: bench
-bench: $(LIBRARY) $(BENCH_PROGRAMS) \
+bench: $(LIBRARY) $(TOOL) $(BENCH_PROGRAMS) \
 		| $(if $(CONDA),$(RUNTIMES_HOME)/py-spy/bin $(RUNTIMES_HOME)/memray/bin)
 	@RUNTIMES_HOME=$(RUNTIMES_HOME) /usr/bin/python3 -B tests/bench/bench.py --build $(BUILD) $(BENCH_FLAGS) $(ROWS)
 

@@ -8,11 +8,13 @@ import tempfile
 import browser
 import hot_paths
 import jobs
+import report
 import servers
 import sizes
 from table import Table
 
-ROWS = {**hot_paths.ROWS, **jobs.ROWS, **servers.ROWS, **sizes.ROWS, **browser.ROWS}
+ROWS = {**hot_paths.ROWS, **jobs.ROWS, **servers.ROWS, **sizes.ROWS, **browser.ROWS,
+        **report.ROWS}
 # The rows that compare speeds, and so can run with no shim to answer them.
 CONTROL_ROWS = ["malloc", "malloc-large", "lock", "lock-alone", "contended", "start", "fork",
                 *jobs.ROWS, *servers.SERVERS]
