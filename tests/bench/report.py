@@ -1,10 +1,10 @@
 """The row for pprofshim-report, beside the program that `go tool pprof` compiles and runs."""
 
-import dataclasses
+import random
+import runpy
 import subprocess
 
-from contenders import Contender, Host
-from sizes import UNTHINNED
+from contenders import Contender
 from table import Target, alternate
 
 STACKS = 70_000
@@ -12,24 +12,27 @@ PPROF = Contender("go tool pprof")
 TOOL = Contender("pprofshim-report", base=PPROF)
 
 
-def record(bench):
-    directory = bench.scratch / "report"
-    settings = (*UNTHINNED.settings, ("PPROF_DIR", str(directory)), ("PPROF_HEAP_RATE", "1"))
-    with Host(bench, dataclasses.replace(UNTHINNED, settings=settings),
-              bench.workload(f"-s{STACKS}")) as host:
-        host.ready().process.communicate()
-        host.process.stdin = None
-    return next(directory.glob("heap-*"))
+def write_profile(bench, functions):
+    """Each stack branches off an earlier one, and is 10 to 40 frames deep."""
+    maker = runpy.run_path(bench.sources.parent / "e2e/support/wire.py")["Maker"]()
+    chance = random.Random(1)
+    names = [f"company::service::Component{number}::handle_request" for number in range(functions)]
+    locations = [maker.location((name, "_" + name)) for name in names]
+    stacks = [locations[:40]]
+    for number in range(STACKS):
+        callers = chance.choice(stacks)[-chance.randint(7, 37):]
+        stacks.append([locations[number % functions], *chance.sample(locations, 2), *callers])
+        count = chance.randint(1, 9)
+        maker.sample(stacks[-1], count, count * 10_000_000,
+                     labels=[("thread", f"worker{number % 16}"), ("pid", 100 + number % 4)])
+    return maker.save(bench.scratch / "report.pb.gz")
 
 
-def report(bench):
-    path = record(bench)
+def compare(bench, functions):
+    path = write_profile(bench, functions)
     pprof = subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
-    rows = subprocess.check_output([pprof, "-traces", path], stderr=subprocess.DEVNULL).count(b"-+-")
-    if rows < 0.99 * STACKS:
-        raise RuntimeError(f"the profile has only {rows} rows")
-    commands = {PPROF: [pprof, "-top", "-symbolize=none", "-sample_index=alloc_space", path],
-                TOOL: [bench.build / "pprofshim-report", "--sample-index=alloc_space", path]}
+    commands = {PPROF: [pprof, "-top", "-symbolize=none", path],
+                TOOL: [bench.build / "pprofshim-report", path]}
 
     # A child of ours would inherit our own peak of memory.
     def run(contender):
@@ -38,10 +41,16 @@ def report(bench):
         elapsed, user, system, kilobytes = map(float, result.stderr.splitlines()[-1].split())
         return elapsed, user + system, kilobytes * 1024
 
-    runs = alternate((TOOL,), run, bench.rounds(8))
-    for index, (cost, unit) in enumerate([("time", "ms"), ("CPU", "ms"), ("peak memory", "MB")]):
+    runs = alternate((TOOL,), run, bench.rounds(5))
+    for index, (cost, unit) in enumerate([("time", "ms"), ("CPU", "ms"), ("memory", "MB")]):
         figures = {contender: [each[index] for each in runs[contender]] for contender in runs}
-        bench.table.ratios(f"top of {STACKS:,} rows: {cost}", figures, unit, {TOOL: Target(1)})
+        bench.table.ratios(f"{STACKS:,} rows, {functions:,} names: {cost}", figures, unit,
+                           {TOOL: Target(1)})
+
+
+def report(bench):
+    for functions in (2_000, STACKS):
+        compare(bench, functions)
 
 
 ROWS = {"report": report}
