@@ -1,6 +1,7 @@
 // The change from a base. Rows go by name, so builds, addresses and pids need not match.
 #pragma once
 
+#include "encoder/amount.h"
 #include "encoder/top.h"
 #include "shim/tool/noise.h"
 
@@ -25,11 +26,17 @@ struct change {
 
 struct change compare_totals(const struct pair *pair);
 
+// The change of a part of each side.
+struct change compare_parts(struct change change, struct noise_part now, struct noise_part base);
+
 // Two standard errors of `now - factor * base`.
 double compare_margin(const struct change *change, double factor);
 
 // Appends a phrase such as `cpu +20.3% ±3.0% (1s to 1.20s)`.
 void compare_write_change(struct buffer *out, const struct change *change);
 
-// Appends a line for each function whose growth is beyond chance and explains some of the total's.
-void compare_write_causes(struct buffer *out, const struct change *change, bool by_line);
+// In the unit of the change's column.
+struct amount compare_spell(const struct change *change, double amount);
+
+// A copy whose samples' values may be changed. It shares everything else.
+struct profile compare_copy_samples(const struct profile *profile);

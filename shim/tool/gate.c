@@ -4,6 +4,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"
 #include "shim/support/table.h"
+#include "shim/tool/causes.h"
 #include "shim/tool/message.h"
 
 #include <string.h>
@@ -113,7 +114,7 @@ bool gate_judge(struct buffer *out, const struct options *options, struct pair *
             buffer_append_text(out, "FAIL: ");
             compare_write_change(out, &change);
             buffer_format(out, " is over the limit of %g%%.\n", options->fail_above);
-            compare_write_causes(out, &change, options->by_line);
+            causes_write(out, &change, options->by_line);
             pairs[i] = pairs[failed];
             pairs[failed++] = pair;
         } else {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_PATTERN = 4096, TEXT_SNIFFED = 64 };
+enum { LONGEST_PATTERN = 4096 };
 
 #define WIDE "Four columns are read at once. --sample-index chooses among: "
 
@@ -195,11 +195,10 @@ static void drop_frames(struct profile *profile, const struct pprof_file *file) 
         regfree(&drop);
 }
 
-static bool is_text(const unsigned char *bytes, size_t size) {
-    for (size_t i = 0; i < size && i < TEXT_SNIFFED; i++)
-        if (bytes[i] < ' ' && !isspace(bytes[i]))
-            return false;
-    return size > 0;
+// It starts with these words of 64 bits.
+static bool is_of_gperftools(const void *bytes, size_t size) {
+    static const uint64_t header[] = {0, 3};
+    return size >= sizeof header && memcmp(bytes, header, sizeof header) == 0;
 }
 
 struct profile *pprof_file_read(struct allocator *allocator, const void *bytes, size_t size,
@@ -207,7 +206,8 @@ struct profile *pprof_file_read(struct allocator *allocator, const void *bytes, 
     struct choice choice = {{.choose_columns = choose_columns}, *column};
     struct profile *profile = pprof_read_file(allocator, bytes, size, &choice.file);
     if (!profile) {
-        *problem = is_text(bytes, size)  ? "is text, and not a pprof file"
+        *problem = is_of_gperftools(bytes, size)
+                       ? "is in gperftools' own format: go tool pprof -proto converts it"
                    : choice.file.problem ? choice.file.problem
                                          : "is too large for the memory that is free";
         return NULL;

@@ -174,6 +174,7 @@ def test_a_refusal_says_why(tmp_path):
     whole = with_fields(field(9, 5))
     for contents, cause in [
             (whole[:-3], "is cut short"), (gzip.compress(whole)[:-9], "is cut short"),
+            (bytes(8) + b"\3" + bytes(31), "gperftools"),
             (whole + whole, "several profiles"), (b"\x0f" * 100, "not a pprof file"),
             (with_fields(field(2, message([2], [1, 1]))), "refers to something that it lacks"),
             (with_fields(field(13, 999)), "refers to something that it lacks"),

@@ -8,7 +8,7 @@ import re
 from support import Profile, pprof
 from support.gated import PYTHON, record
 from support.tool import refusal, report, run_tool, top_rows
-from support.wire import Maker, field
+from support.wire import Maker, field, message
 
 TICK = 10_000_000
 RATE = 512 << 10
@@ -111,6 +111,19 @@ def test_growth_that_is_spread_is_laid_to_the_caller(tmp_path):
         return cpu_file(tmp_path / name, other=400, **{f"f{n}__parse": each for n in range(50)})
 
     assert causes(gate(run("a", 2), run("b", 5), status=1).stdout) == ["parse"]
+
+
+def test_an_offset_is_a_cause_only_within_one_build(tmp_path):
+    def run(name, build_id, offset, ticks):
+        maker = Maker()
+        maker.fields.append(field(3, message(1, 0, 0, 0, *map(maker.string, ["/x/app", build_id]))))
+        maker.sample([maker.location("app+" + offset, mapping=1)], ticks, ticks * TICK)
+        return maker.save(tmp_path / name)
+
+    base = run("a", "aa", "0x10", 100)
+    assert causes(gate(base, run("b", "aa", "0x10", 150), status=1).stdout) == ["app+0x10"]
+    text = gate(base, run("b", "bb", "0x20", 150), status=1).stdout
+    assert not causes(text) and "The builds of app are stripped" in text
 
 
 def test_the_margin_of_allocation_is_two_standard_errors(tmp_path):

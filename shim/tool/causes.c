@@ -1,0 +1,181 @@
+#include "shim/tool/causes.h"
+
+#include "encoder/escape.h"
+#include "shim/support/extremes.h"
+#include "shim/support/intern.h"
+#include "shim/support/path.h"
+#include "shim/support/poisson.h"
+#include "shim/support/sort.h"
+
+#include <string.h>
+
+enum { MOST_CAUSES = 5 };
+
+// The share of the growth that a function must explain by itself, or with its callees.
+#define LEAST_CAUSE 0.05
+#define LEAST_CALLER 0.2
+
+// Variances are summed by top_build, as integers: this much stands for a whole profile's.
+#define WHOLE_VARIANCE 0x1p52
+
+enum { FLAT, CUM, NOW = 0, BASE };
+
+struct suspect {
+    const char *name;
+    struct noise_part parts[2][2]; // by FLAT or CUM, and by NOW or BASE
+};
+
+struct suspects {
+    struct intern names; // suspect N has name N + 1
+    struct suspect *items;
+    size_t capacity;
+    const char *rebuilt; // a stripped module whose offsets were passed over, or NULL
+};
+
+static const struct profile_mapping *find_module(const struct noise *side, const char *name,
+                                                 size_t length) {
+    const struct profile *profile = side->section->profile;
+    for (size_t i = 0; i < profile->mapping_count; i++) {
+        const char *own = path_base_name(profile->mappings[i].path);
+        if (strncmp(own, name, length) == 0 && !own[length])
+            return &profile->mappings[i];
+    }
+    return NULL;
+}
+
+// A stripped function goes by its offset, as in `app+0x1a20`, which any new build may change. It
+// would then seem to have grown from nothing.
+static bool may_have_moved(struct suspects *suspects, const struct change *total,
+                           const char *name) {
+    const char *offset = strstr(name, "+0x");
+    if (!offset)
+        return false;
+    const struct profile_mapping *now =
+        find_module(&total->now_noise, name, (size_t)(offset - name));
+    const struct profile_mapping *base =
+        find_module(&total->base_noise, name, (size_t)(offset - name));
+    if (!now || !base || strcmp(now->build_id, base->build_id) == 0)
+        return false;
+    suspects->rebuilt = path_base_name(now->path);
+    return true;
+}
+
+static void add_suspects(struct suspects *suspects, const struct change *total, int side,
+                         bool by_line) {
+    const struct noise *noise = side == NOW ? &total->now_noise : &total->base_noise;
+    enum { AMOUNTS, VARIANCES };
+    const struct profile *profile = noise->section->profile;
+    struct profile copy = compare_copy_samples(profile);
+    double unit = greater(noise_total(noise).variance, 1) / WHOLE_VARIANCE;
+    for (size_t i = 0; i < copy.sample_count; i++) {
+        const struct profile_sample *sample = &profile->samples[i];
+        copy.samples[i].values[AMOUNTS] = sample->values[noise->section->column];
+        copy.samples[i].values[VARIANCES] = (int64_t)(noise_sample_variance(noise, sample) / unit);
+    }
+    for (size_t column = AMOUNTS; column <= VARIANCES; column++) {
+        struct top top = top_build(
+            &copy,
+            &(struct top_options){.column = column, .most_rows = SIZE_MAX, .by_line = by_line});
+        for (const struct top_row *row = top.rows; row < top.rows + top.count; row++) {
+            if (may_have_moved(suspects, total, row->name))
+                continue;
+            uint32_t number = intern_add(&suspects->names, row->name);
+            allocator_reserve(copy.allocator, &suspects->items, &suspects->capacity, number,
+                              sizeof *suspects->items);
+            struct suspect *suspect = &suspects->items[number - 1];
+            suspect->name = row->name;
+            for (int sum = FLAT; sum <= CUM; sum++) {
+                double value = (double)(sum == FLAT ? row->flat : row->cum);
+                if (column == AMOUNTS)
+                    suspect->parts[sum][side].amount = value;
+                else
+                    suspect->parts[sum][side].variance = value * unit;
+            }
+        }
+    }
+}
+
+static double growth_of(const struct suspect *suspect, int sum) {
+    return suspect->parts[sum][NOW].amount - suspect->parts[sum][BASE].amount;
+}
+
+// The more functions there are, the more one of them will grow by chance. So n of them must each
+// clear the square root of 4 + 2 ln n standard errors, which chance does as seldom as one clears 2.
+static double find_margins_to_clear(const struct suspects *suspects, int sum, double least) {
+    size_t count = 0;
+    for (size_t i = 0; i < suspects->names.count; i++)
+        count += suspects->items[i].parts[sum][NOW].amount >= least;
+    double logarithm = 0.7 * (63 - __builtin_clzll(count | 1));
+    return poisson_square_root(4 + 2 * logarithm) / 2;
+}
+
+static bool stands_out(const struct change *total, const struct suspect *suspect, int sum,
+                       double least, double margins) {
+    struct change change =
+        compare_parts(*total, suspect->parts[sum][NOW], suspect->parts[sum][BASE]);
+    double growth = growth_of(suspect, sum);
+    return growth >= least && growth > margins * compare_margin(&change, 1);
+}
+
+static void write_cause(struct buffer *out, const struct change *total,
+                        const struct suspect *suspect, int sum) {
+    buffer_append_text(out, "  ");
+    escape_line(out, suspect->name);
+    buffer_format(out, "%s grew by %s, from %s to %s\n", sum == CUM ? ", with its callees," : "",
+                  compare_spell(total, growth_of(suspect, sum)).text,
+                  compare_spell(total, suspect->parts[sum][BASE].amount).text,
+                  compare_spell(total, suspect->parts[sum][NOW].amount).text);
+}
+
+static int compare_growth(const void *left, const void *right, void *context) {
+    (void)context;
+    return SORT_ORDER(growth_of(right, FLAT), growth_of(left, FLAT));
+}
+
+// For growth that is spread over many functions: the caller whose growth is largest for its size.
+// One that has nearly everything, as main does, says nothing.
+static const struct suspect *find_caller(const struct suspects *suspects,
+                                         const struct change *total) {
+    double least = LEAST_CALLER * (total->now - total->base), best = 0;
+    double margins = find_margins_to_clear(suspects, CUM, least);
+    const struct suspect *found = NULL;
+    for (size_t i = 0; i < suspects->names.count; i++) {
+        const struct suspect *suspect = &suspects->items[i];
+        double size = suspect->parts[CUM][NOW].amount, growth = growth_of(suspect, CUM);
+        if (size > 0 && size < 0.9 * total->now && growth * growth / size > best &&
+            growth_of(suspect, FLAT) < growth / 2 &&
+            stands_out(total, suspect, CUM, least, margins)) {
+            found = suspect;
+            best = growth * growth / size;
+        }
+    }
+    return found;
+}
+
+void causes_write(struct buffer *out, const struct change *change, bool by_line) {
+    struct suspects suspects = {.names = {out->allocator, .longest = 3 * PROFILE_LONGEST_TEXT}};
+    add_suspects(&suspects, change, NOW, by_line);
+    add_suspects(&suspects, change, BASE, by_line);
+    sort(out->allocator, suspects.items, suspects.names.count, sizeof *suspects.items,
+         compare_growth, NULL);
+    double growth = change->now - change->base, least = LEAST_CAUSE * growth, explained = 0;
+    double margins = find_margins_to_clear(&suspects, FLAT, least);
+    for (size_t i = 0, count = 0; i < suspects.names.count && count < MOST_CAUSES; i++) {
+        if (stands_out(change, &suspects.items[i], FLAT, least, margins)) {
+            write_cause(out, change, &suspects.items[i], FLAT);
+            explained += growth_of(&suspects.items[i], FLAT);
+            count++;
+        }
+    }
+    const struct suspect *caller = explained < growth / 2 ? find_caller(&suspects, change) : NULL;
+    if (caller)
+        write_cause(out, change, caller, CUM);
+    if (suspects.rebuilt && explained < growth / 2) {
+        buffer_append_text(out, "  The builds of ");
+        escape_line(out, suspects.rebuilt);
+        buffer_append_text(out, " are stripped, so their functions can't be matched. Give the "
+                                "debug files of both to --debug-dir.\n");
+    } else if (!caller && explained == 0) {
+        buffer_append_text(out, "  No one function's growth stands out from sampling error.\n");
+    }
+}
