@@ -12,10 +12,11 @@ enum {
     // The most frames or labels of a sample, and lines of a location.
     MEMBERS_LONGEST_LIST = 4096,
     FILES_LONGEST_LIST = 1 << 20,
-    // A few bytes can refer to a long string, which is then hashed. These bound that work.
+    // A few bytes can refer to a long string or to many inlined lines. These bound that work.
     TEXT_PER_INPUT_BYTE = 256,
     FILES_SPARE_TEXT = 1 << 30,
     COMMENT_AS_TEXT = 512,
+    LINE_AS_TEXT = 4,
 };
 
 enum { VARINT = 0, FIXED_64 = 1, SIZED = 2, FIXED_32 = 5, WIRE_TYPE_BITS = 3 };
@@ -144,7 +145,7 @@ static void read_numbers(struct reader *reader, const struct field *outer, void 
 
 static bool spend(struct reader *reader, size_t text) {
     bool is_allowed = require(reader, text <= reader->text_allowance,
-                              "is too large: it repeats long names or comments too often");
+                              "is too large: it repeats long names, frames or comments too often");
     reader->text_allowance -= is_allowed ? text : 0;
     return is_allowed;
 }
@@ -299,6 +300,13 @@ static struct profile_label read_label(struct reader *reader, const struct field
                                   (int64_t)wire.number, string(reader, wire.unit)};
 }
 
+static uint32_t find_frame(struct reader *reader, uint64_t id) {
+    uint32_t number = find_id(&reader->locations, id);
+    if (require(reader, number != 0, dangling))
+        spend(reader, LINE_AS_TEXT * reader->profile->locations[number - 1].line_count);
+    return number;
+}
+
 static void read_sample(struct reader *reader, struct field *outer) {
     if (outer->number != SAMPLE)
         return;
@@ -310,8 +318,7 @@ static void read_sample(struct reader *reader, struct field *outer) {
         while (field.number == SAMPLE_LOCATION && next_number(reader, &field, &number) &&
                extend(reader, &reader->stack, &reader->stack_capacity, sample.depth,
                       sizeof *reader->stack))
-            require(reader, (reader->stack[sample.depth++] = find_id(&reader->locations, number)),
-                    dangling);
+            reader->stack[sample.depth++] = find_frame(reader, number);
         while (field.number == SAMPLE_VALUE && values <= reader->type_count &&
                next_number(reader, &field, &number))
             if (values++ - reader->first_column < PROFILE_MAX_VALUES)

@@ -136,7 +136,7 @@ static bool compile(struct profile *profile, regex_t *regex, const char *pattern
 }
 
 // The patterns are matched against a name without its parameters.
-static bool is_dropped(const char *name, const regex_t *drop, const regex_t *keep) {
+static bool matches(const char *name, const regex_t *drop, const regex_t *keep) {
     char bare[PROFILE_LONGEST_TEXT + 1];
     name += *name == '.';
     const char *end = name;
@@ -148,13 +148,24 @@ static bool is_dropped(const char *name, const regex_t *drop, const regex_t *kee
     return *name && regexec(drop, bare, 0, NULL, 0) == 0 && regexec(keep, bare, 0, NULL, 0) != 0;
 }
 
+struct patterns {
+    regex_t drop, keep;
+    struct table verdicts; // by name: 1 if it is kept, 2 if it is dropped
+};
+
+static bool is_dropped(struct patterns *patterns, const char *name) {
+    uint32_t *verdict = table_put(&patterns->verdicts, (uintptr_t)name);
+    if (verdict && !*verdict)
+        *verdict = 1 + matches(name, &patterns->drop, &patterns->keep);
+    return verdict && *verdict == 2;
+}
+
 enum cut { KEPT, CUT_INSIDE, CUT_WHOLE };
 
 // Drops the outermost line that matches, and the lines inlined into it.
-static enum cut cut_location(struct profile_location *location, const regex_t *drop,
-                             const regex_t *keep) {
+static enum cut cut_location(struct profile_location *location, struct patterns *patterns) {
     size_t dropped = location->line_count;
-    while (dropped && !is_dropped(location->lines[dropped - 1].name, drop, keep))
+    while (dropped && !is_dropped(patterns, location->lines[dropped - 1].name))
         dropped--;
     if (dropped == 0 || dropped == location->line_count)
         return dropped ? CUT_WHOLE : KEPT;
@@ -179,20 +190,20 @@ static void cut_stack(struct profile_sample *sample, const enum cut *cuts) {
 
 static void drop_frames(struct profile *profile, const struct pprof_file *file) {
     enum cut *cuts = allocator_array(profile->allocator, profile->location_count + 1, sizeof *cuts);
-    regex_t drop, keep;
-    bool has_drop = cuts && compile(profile, &drop, file->drop_frames);
-    if (has_drop && compile(profile, &keep, file->keep_frames)) {
+    struct patterns patterns = {.verdicts.allocator = profile->allocator};
+    bool has_drop = cuts && compile(profile, &patterns.drop, file->drop_frames);
+    if (has_drop && compile(profile, &patterns.keep, file->keep_frames)) {
         for (size_t i = 0; i < profile->location_count; i++)
-            cuts[i + 1] = cut_location(&profile->locations[i], &drop, &keep);
+            cuts[i + 1] = cut_location(&profile->locations[i], &patterns);
         for (size_t i = 0; i < profile->sample_count; i++)
             cut_stack(&profile->samples[i], cuts);
-        regfree(&keep);
+        regfree(&patterns.keep);
     } else {
         profile_add_comment(profile, "The file's drop_frames or keep_frames is too intricate to "
                                      "apply, so every frame is shown.");
     }
     if (has_drop)
-        regfree(&drop);
+        regfree(&patterns.drop);
 }
 
 // It starts with these words of 64 bits.

@@ -181,6 +181,8 @@ def test_a_refusal_says_why(tmp_path):
             (with_fields(field(2, message([1], [1]))), "one value for each sample type"),
             (with_fields(field(4, message(1))), "used twice"),
             (with_fields(field(2, message(b"\1" * 1_100_000, [1, 1]))), "over a million frames"),
+            (with_fields(field(4, message(2) + field(4, message(1)) * 100_000),
+                         field(2, message(b"\2" * 100_000, [1, 1]))), "too often"),
             (with_fields(field(13, bytes(5_000_000))), "too often")]:
         (tmp_path / "bad").write_bytes(contents)
         assert cause in refusal(tmp_path / "bad")
