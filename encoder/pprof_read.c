@@ -98,9 +98,8 @@ static bool next_field(struct reader *reader, struct span *message, struct field
         return false;
     uint64_t tag, size = 0;
     bool is_whole = varint_read(&message->next, message->end, &tag);
-    field->number = tag >> WIRE_TYPE_BITS;
-    field->type = tag & ((1 << WIRE_TYPE_BITS) - 1);
-    field->bytes.next = message->next;
+    *field = (struct field){tag >> WIRE_TYPE_BITS, tag & ((1 << WIRE_TYPE_BITS) - 1),
+                            .bytes.next = message->next};
     if (field->type == VARINT) {
         is_whole &= varint_read(&message->next, message->end, &field->value);
     } else if (field->type == SIZED) {

@@ -153,7 +153,7 @@ static const struct suspect *find_caller(const struct suspects *suspects,
 }
 
 void causes_write(struct buffer *out, const struct change *change, bool by_line) {
-    struct suspects suspects = {.names = {out->allocator, .longest = 3 * PROFILE_LONGEST_TEXT}};
+    struct suspects suspects = {.names = {out->allocator, .longest = 3UL * PROFILE_LONGEST_TEXT}};
     add_suspects(&suspects, change, NOW, by_line);
     add_suspects(&suspects, change, BASE, by_line);
     sort(out->allocator, suspects.items, suspects.names.count, sizeof *suspects.items,

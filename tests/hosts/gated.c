@@ -19,7 +19,7 @@ static double cpu_ms(void) {
         for (volatile int turn = 0; turn < 50000; turn++)
 
 #define ALLOCATE(megabytes)                                                                        \
-    for (double bytes = 0; bytes < (megabytes) * (1 << 20); bytes += BLOCK) {                      \
+    for (long bytes = 0; bytes < (long)((megabytes) * (1 << 20)); bytes += BLOCK) {                \
         void *volatile block = malloc(BLOCK);                                                      \
         free(block);                                                                               \
     }

@@ -75,6 +75,7 @@ func create(name string) *os.File {
 }
 
 func main() {
+	runtime.GOMAXPROCS(1) // or on a busy machine the collector's threads would take most of the time
 	runtime.MemProfileRate = 16 << 10
 	runtime.SetBlockProfileRate(1)
 	runtime.SetMutexProfileFraction(1)

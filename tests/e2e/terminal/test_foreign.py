@@ -49,8 +49,9 @@ def test_every_row_of_a_go_programs_profile_is_that_of_pprof(go_runs, name):
 
 
 def test_all_nine_labels_of_a_go_sample_are_written_back(go_runs, tmp_path):
-    report("--output", tmp_path / "copy", go_runs[0] / "cpu.pprof")
-    copy, original = (Profile.read(path) for path in (tmp_path / "copy", go_runs[0] / "cpu.pprof"))
+    source = go_runs[0] / "goroutine.pprof"
+    report("--output", tmp_path / "copy", source)
+    copy, original = Profile.read(tmp_path / "copy"), Profile.read(source)
     assert set(original.by_label("key8")) >= {"0", "1"}
     for key in range(9):
         assert copy.by_label(f"key{key}") == original.by_label(f"key{key}")
