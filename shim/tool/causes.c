@@ -100,13 +100,13 @@ static double growth_of(const struct suspect *suspect, int sum) {
 }
 
 // The more functions there are, the more one of them will grow by chance. So n of them must each
-// clear the square root of 4 + 2 ln n standard errors, which chance does as seldom as one clears 2.
+// clear the square root of 7 + 2 ln n standard errors, which chance does once in 250 comparisons.
 static double find_margins_to_clear(const struct suspects *suspects, int sum, double least) {
     size_t count = 0;
     for (size_t i = 0; i < suspects->names.count; i++)
         count += suspects->items[i].parts[sum][NOW].amount >= least;
     double logarithm = 0.7 * (63 - __builtin_clzll(count | 1));
-    return poisson_square_root(4 + 2 * logarithm) / 2;
+    return poisson_square_root(7 + 2 * logarithm) / 2;
 }
 
 static bool stands_out(const struct change *total, const struct suspect *suspect, int sum,

@@ -11,13 +11,6 @@
 // makes about this many a window.
 enum { WINDOWS = 8, OBJECTS_IN_WINDOW = 150000, LARGEST_SMALL_OBJECT = 512 };
 
-static bool has_windows(const struct profile *profile) {
-    for (size_t i = 0; i < profile->comment_count; i++)
-        if (strstr(profile->comments[i], "Python's small objects were sampled only part of"))
-            return true;
-    return false;
-}
-
 static double size_of(int64_t value) {
     return greater((double)value, -(double)value);
 }
@@ -53,6 +46,23 @@ static double usual_rate(const struct profile *profile) {
     return (double)profile->period;
 }
 
+static bool may_be_windowed(const struct profile_sample *sample) {
+    return label_or(sample, "one_in", 1) >= WINDOWS &&
+           label_or(sample, "bytes", 1) <= LARGEST_SMALL_OBJECT;
+}
+
+// A window that was picked stands for no more objects than all such rows have.
+static double find_window(const struct profile *profile, size_t counts) {
+    bool is_timed = false;
+    for (size_t i = 0; i < profile->comment_count; i++)
+        is_timed |= strstr(profile->comments[i], "small objects were sampled only part of") != NULL;
+    double objects = 0;
+    for (size_t i = 0; is_timed && i < profile->sample_count; i++)
+        if (may_be_windowed(&profile->samples[i]))
+            objects += size_of(profile->samples[i].values[counts]);
+    return lesser(objects, WINDOWS * OBJECTS_IN_WINDOW);
+}
+
 struct noise noise_of(const struct section *section) {
     const struct profile *profile = section->profile;
     const struct profile_shape *shape = &profile->shape;
@@ -62,7 +72,7 @@ struct noise noise_of(const struct section *section) {
         double rate = usual_rate(profile);
         bool is_bytes = has_unit(shape, section->column, "bytes");
         return (struct noise){section, NOISE_MEMORY, is_bytes && rate > 1 ? rate : 0, rate,
-                              has_windows(profile)};
+                              find_window(profile, counts)};
     }
     if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0)
         return (struct noise){section, NOISE_TICKS, .step = 1};
@@ -88,8 +98,8 @@ static double memory_variance(const struct noise *noise, const struct profile_sa
     double one_in = label_or(sample, "one_in", 1);
     double rate = one_in > 1 && noise->rate > 1 ? SETTINGS_DEFAULT_HEAP_RATE : noise->rate;
     double others = one_in / poisson_chance(size, rate) - 1;
-    if (noise->has_windows && one_in >= WINDOWS && size <= LARGEST_SMALL_OBJECT)
-        others += (WINDOWS - 1) * OBJECTS_IN_WINDOW;
+    if (may_be_windowed(sample))
+        others += noise->window * (WINDOWS - 1) / WINDOWS;
     return amount * (has_unit(shape, column, "bytes") ? size : 1) * others;
 }
 

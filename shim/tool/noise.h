@@ -13,9 +13,9 @@ enum noise_kind {
 struct noise {
     const struct section *section;
     enum noise_kind kind;
-    double step;      // what one usual sample adds to the column
-    double rate;      // bytes between the memory samples that were not thinned
-    bool has_windows; // Python's small objects were sampled in windows of time
+    double step;   // what one usual sample adds to the column
+    double rate;   // bytes between the memory samples that were not thinned
+    double window; // the most of Python's small objects that were sampled or missed together
 };
 
 struct noise noise_of(const struct section *section);

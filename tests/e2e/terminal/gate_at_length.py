@@ -10,11 +10,12 @@ from support.gated import PYTHON, record
 from support.tool import run_tool
 
 RUNS = 20
-# Processes, milliseconds, megabytes and settings; and whether that many bytes are enough to tell.
+# Processes, milliseconds, megabytes and settings; and whether allocation must fail in every run.
+# Otherwise a run that does not fail must say that it has too few samples.
 JOBS = {
     "c": (1, 4000, 4000, {}, True),
     "four processes": (4, 4000, 4000, {}, True),
-    "python": (PYTHON, 6000, 5000, {}, True),
+    "python": (PYTHON, 6000, 5000, {}, False),  # its duty cycle widens some runs' margins
     "short": (1, 1000, 100, {}, False),
     "short, as advised": (1, 1000, 100, {"PPROF_HEAP_RATE": "16KiB"}, True),
     "short python": (PYTHON, 1000, 100, {}, False),
