@@ -198,6 +198,7 @@ def test_it_looks_back():
         host.get("history")
         calm = time.time() + 0.02
         host.play("hold")
+        time.sleep(0.15)  # a request adds no point to the history within 100 ms of the last
         past = Summary(host, f"?at={calm:.3f}")
         assert "hot_function" not in past.text and past.first("Lock delay") == "slow_holder"
         assert "slow_holder" in past.follow("mutex")
