@@ -8,7 +8,7 @@
 
 #include "shim/support/allocator.h"
 
-#include <stdint.h>
+#include <inttypes.h>
 
 enum {
     PROFILE_MAX_VALUES = 4,
@@ -108,6 +108,13 @@ const char *profile_keep_text(struct profile *profile, const char *text);
 #define PROFILE_ABOUT "\x1f"
 void profile_add_comment(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+// The hidden comment of a heap file. It gives the allocated bytes as they were counted, the
+// standard error of that, and what the samples add up to. If they no longer do, some have been left
+// out.
+#define PROFILE_COUNTED_START "# allocated "
+#define PROFILE_COUNTED_BYTES                                                                      \
+    PROFILE_COUNTED_START "%" PRId64 ", error %" PRId64 ", sampled %" PRId64
 
 // The made-up frame of the stacks that have no sample of their own, and the comment on them.
 extern const struct profile_location profile_other_stacks;

@@ -29,6 +29,9 @@ struct local {
     bool signal_held;
     bool hides_faults; // see process/signals/fault_mask.h
 
+    // See profiles/memory/heap_count.h. The first is what has been put on the countdowns, or has
+    // ended one; the second has passed the hooks of operator new.
+    uint64_t heap_bytes, new_bytes;
     struct local_heap_gap heap_gaps[LOCAL_HEAP_CLASSES];
 };
 
@@ -36,7 +39,10 @@ extern THREAD_LOCAL struct local local;
 
 // Sends the calling thread's next allocation of each size down the slow path.
 SIGNAL_SAFE static inline void local_clear_heap_gaps(void) {
-    __builtin_memset(local.heap_gaps, 0, sizeof local.heap_gaps);
+    for (size_t index = 0; index < LOCAL_HEAP_CLASSES; index++) {
+        local.heap_bytes -= local.heap_gaps[index].countdown;
+        local.heap_gaps[index] = (struct local_heap_gap){0};
+    }
 }
 
 SIGNAL_SAFE uint64_t local_random(void);

@@ -3,6 +3,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/process/memory_lock.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/heap_count.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/runtimes/runtimes.h"
 
@@ -28,8 +29,8 @@ static void *resize_block(runtime_resizer *resize, void *context, void *old, siz
 }
 
 // A runtime wraps its allocator when that first maps memory, and reports to these from then on.
-static const struct runtime_heap_recorder heap_recorder = {heap_draw, heap_sample, heap_forget,
-                                                           resize_block, heap_each};
+static const struct runtime_heap_recorder heap_recorder = {
+    heap_draw, heap_sample, heap_forget, heap_count_weigh, resize_block, heap_each};
 
 EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
     void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);

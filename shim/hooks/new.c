@@ -4,6 +4,7 @@
 // was bound to them before that gets the plain allocator.
 #include "shim/hooks/hook.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/heap_count.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -17,9 +18,20 @@ static COLD void *find_in_runtime(const char *name) {
     return runtime ? dlsym(runtime, name) : NULL;
 }
 
+static ALWAYS_INLINE bool passes(size_t size) {
+    local.new_bytes += size;
+    return heap_passes(size);
+}
+
+static void *allocated(struct heap_draw draw, void *address, size_t size) {
+    if (heap_is_sample(draw, address))
+        heap_count_note_own_new();
+    return heap_allocated(draw, address, size);
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define NEW(name, parameters, arguments, alignment)                                                \
-    FAST_HOOK(REAL_NEW, void *, name, parameters, arguments, !heap_passes(size)) {                 \
+    FAST_HOOK(REAL_NEW, void *, name, parameters, arguments, !passes(size)) {                      \
         __auto_type next = REAL(name);                                                             \
         if (unlikely(!next)) {                                                                     \
             void *address = memalign(alignment, size ? size : 1);                                  \
@@ -27,7 +39,7 @@ static COLD void *find_in_runtime(const char *name) {
                 return address;                                                                    \
         }                                                                                          \
         struct heap_draw draw = heap_draw(size);                                                   \
-        return heap_allocated(draw, next arguments, size);                                         \
+        return allocated(draw, next arguments, size);                                              \
     }
 
 #define DELETE(name, parameters, arguments)                                                        \

@@ -62,6 +62,8 @@ static void save(struct arena *arena, const struct report_kind *kind, struct rep
                  int64_t time) {
     struct profile *profile = report ? name(report) : NULL;
     struct buffer out = {.allocator = &arena->allocator};
+    if (profile)
+        heap_report_add_count(profile);
     if (profile && kind->charges_caller && settings.keeps_all_frames)
         callers_admit_whole(profile);
     if (profile)

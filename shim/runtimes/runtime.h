@@ -109,6 +109,8 @@ struct runtime_heap_recorder {
     struct heap_draw (*draw)(size_t size);
     void (*sample)(const void *address, size_t size, double weight);
     void (*forget)(const void *address);
+    // Says that some bytes which have been counted down stand for `weight` times as many.
+    void (*weigh)(int64_t bytes, double weight);
     // Calls `resize`, and forgets `old` unless that fails.
     void *(*resize)(runtime_resizer *resize, void *context, void *old, size_t size);
     bool (*each)(runtime_block_visitor *visit, void *context);

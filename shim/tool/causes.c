@@ -87,7 +87,7 @@ static void add_suspects(struct suspects *suspects, const struct change *total, 
             for (int sum = FLAT; sum <= CUM; sum++) {
                 double value = (double)(sum == FLAT ? row->flat : row->cum);
                 if (column == AMOUNTS)
-                    suspect->parts[sum][side].amount = value;
+                    suspect->parts[sum][side].amount = value * noise_scale(noise);
                 else
                     suspect->parts[sum][side].variance = value * unit;
             }

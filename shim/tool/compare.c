@@ -93,6 +93,8 @@ struct change compare_parts(struct change change, struct noise_part now, struct 
 struct change compare_totals(const struct pair *pair) {
     require_one_unit(&pair->now, &pair->base);
     struct change change = {.now_noise = noise_of(&pair->now), .base_noise = noise_of(&pair->base)};
+    if (!change.now_noise.counted || !change.base_noise.counted)
+        change.now_noise.counted = change.base_noise.counted = 0;
     return compare_parts(change, noise_total(&change.now_noise), noise_total(&change.base_noise));
 }
 

@@ -4,6 +4,7 @@
 #include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
 
+#include <stdio.h>
 #include <string.h>
 
 // Python's duty cycle takes one window in 8, and may time them: see runtimes/python/duty_cycle.c.
@@ -63,6 +64,32 @@ static double find_window(const struct profile *profile, size_t counts) {
     return lesser(objects, WINDOWS * OBJECTS_IN_WINDOW);
 }
 
+struct counted noise_read_count(const struct profile *profile) {
+    struct counted counted;
+    for (size_t i = 0; i < profile->comment_count; i++)
+        // NOLINTNEXTLINE(cert-err34-c): a figure that is out of range will not match the samples.
+        if (sscanf(profile->comments[i], PROFILE_COUNTED_BYTES, &counted.bytes, &counted.error,
+                   &counted.sampled) == 3)
+            return counted;
+    return (struct counted){0};
+}
+
+// The count is void if samples have been left out since. It is not believed if they contradict it:
+// see profiles/memory/heap_count.h.
+static struct noise take_count(struct noise noise) {
+    enum { MOST_ERRORS = 5 };
+    struct counted counted = noise_read_count(noise.section->profile);
+    noise.sampled = noise_total(&noise);
+    noise.count_variance = (double)counted.error * (double)counted.error;
+    double error = (double)counted.bytes - noise.sampled.amount;
+    if (counted.bytes > 0 && counted.sampled > 0 &&
+        (double)counted.sampled == noise.sampled.amount &&
+        error * error <= MOST_ERRORS * MOST_ERRORS *
+                             (noise_variance(&noise, noise.sampled) + noise.count_variance))
+        noise.counted = (double)counted.bytes;
+    return noise;
+}
+
 struct noise noise_of(const struct section *section) {
     const struct profile *profile = section->profile;
     const struct profile_shape *shape = &profile->shape;
@@ -71,8 +98,9 @@ struct noise noise_of(const struct section *section) {
     if (strcmp(period, "bytes") == 0) {
         double rate = usual_rate(profile);
         bool is_bytes = has_unit(shape, section->column, "bytes");
-        return (struct noise){section, NOISE_MEMORY, is_bytes && rate > 1 ? rate : 0, rate,
-                              find_window(profile, counts)};
+        struct noise noise = {section, NOISE_MEMORY, is_bytes && rate > 1 ? rate : 0, rate,
+                              .window = find_window(profile, counts)};
+        return strcmp(type, "alloc_space") == 0 ? take_count(noise) : noise;
     }
     if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0)
         return (struct noise){section, NOISE_TICKS, .step = 1};
@@ -126,6 +154,7 @@ struct noise_part noise_total(const struct noise *noise) {
         total.amount += (double)profile->samples[i].values[noise->section->column];
         total.variance += noise_sample_variance(noise, &profile->samples[i]);
     }
+    total.amount *= noise_scale(noise);
     return total;
 }
 
@@ -133,6 +162,13 @@ struct noise_part noise_total(const struct noise *noise) {
 // rounded at random to a whole tick. One more sample's is added, since a part with few samples, or
 // none, is the least certain and would seem the most.
 double noise_variance(const struct noise *noise, struct noise_part part) {
+    if (noise->counted) {
+        // A share is off by chance in the part, and by chance in the rest.
+        double share = lesser(part.amount / noise->counted, 1), rest = 1 - share;
+        return rest * rest * (part.variance + noise->step * noise->step) +
+               share * share *
+                   (greater(noise->sampled.variance - part.variance, 0) + noise->count_variance);
+    }
     double whole = (double)noise->section->total;
     if (noise->kind == NOISE_TICKS && whole > 0) {
         double rounding = (double)noise->section->sum->programs * noise->step / 4 / whole;

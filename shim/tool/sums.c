@@ -4,10 +4,12 @@
 #include "encoder/merge.h"
 #include "shim/support/extremes.h"
 #include "shim/support/path.h"
+#include "shim/support/poisson.h"
 #include "shim/support/sort.h"
 #include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/noise.h"
 #include "shim/tool/processes.h"
 
 #include <fnmatch.h>
@@ -33,26 +35,27 @@ struct sums *sums_create(const struct options *options) {
     return sums;
 }
 
-// Takes the comment out, since thousands of them would leave no room for others. Or gives NULL.
-static const char *take_run(struct profile *profile) {
-    const char *run = NULL;
+// Takes out a hidden comment, since thousands of them would leave no room for others. Or gives
+// NULL.
+static const char *take_comment(struct profile *profile, const char *start) {
+    const char *taken = NULL;
     size_t count = profile->comment_count;
     profile->comment_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (strncmp(profile->comments[i], RUN, strlen(RUN)) == 0) {
-            run = profile->comments[i];
+        if (strncmp(profile->comments[i], start, strlen(start)) == 0) {
+            taken = profile->comments[i];
             continue;
         }
         profile->comment_parts[profile->comment_count] = profile->comment_parts[i];
         profile->comments[profile->comment_count++] = profile->comments[i];
     }
-    return run;
+    return taken;
 }
 
 // Older files don't say their run. An exec keeps the pid, but starts the totals again.
 static bool is_outdated(struct sums *sums, struct profile *profile, const char *path,
                         const struct catalog_name *name) {
-    const char *run = take_run(profile);
+    const char *run = take_comment(profile, RUN);
     if (!name->pid || !name->entry || name->entry->is_timed)
         return false;
     struct buffer key = {.allocator = profile->allocator};
@@ -106,6 +109,16 @@ static struct sum *find_sum(struct sums *sums, const struct profile *profile,
     return sum;
 }
 
+static void add_count(struct counted *sum, struct profile *profile) {
+    struct counted own = noise_read_count(profile);
+    take_comment(profile, PROFILE_COUNTED_START);
+    double variance =
+        (double)sum->error * (double)sum->error + (double)own.error * (double)own.error;
+    *sum = (struct counted){profile_sum(sum->bytes, own.bytes),
+                            (int64_t)lesser(poisson_square_root(variance), 0x1p62),
+                            profile_sum(sum->sampled, own.sampled)};
+}
+
 void sums_add(struct sums *sums, struct profile *profile, const char *path,
               const struct catalog_name *name) {
     bool fits = name->entry && catalog_fits(name->entry, profile);
@@ -121,6 +134,7 @@ void sums_add(struct sums *sums, struct profile *profile, const char *path,
         if (profile->sample_count == 0 && !(was_empty && is_wanted(sums, owner)))
             return;
     }
+    add_count(&sum->counted, profile);
     const struct profile_label labels[] = {{"pid", .number = owner.pid},
                                            {"process", .text = owner.name}};
     struct merge_options labelled = {labels, COUNT_OF(labels),
@@ -188,6 +202,9 @@ void sums_finish(struct sums *sums) {
     sums->is_collection |= sums->count > 1;
     for (struct sum *sum = sums->items; sum < sums->items + sums->count; sum++) {
         set_time(sum);
+        if (sum->counted.bytes)
+            profile_add_comment(sum->profile, PROFILE_COUNTED_BYTES, sum->counted.bytes,
+                                sum->counted.error, sum->counted.sampled);
         // A forked child's file repeats the memory that it has from its parent.
         if (sum->programs > 1)
             sum->profile = filter_samples(sum->profile, is_own, NULL);

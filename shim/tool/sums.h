@@ -5,10 +5,16 @@
 #include "shim/tool/catalog.h"
 #include "shim/tool/options.h"
 
+// The figures of PROFILE_COUNTED_BYTES.
+struct counted {
+    int64_t bytes, error, sampled;
+};
+
 struct sum {
     const struct catalog_entry *entry; // or NULL, if no file's name has said
     struct profile *profile;
     size_t programs; // how many of its files are from a PPROF_DIR
+    struct counted counted;
     struct span *spans;
     size_t span_count, span_capacity;
 };

@@ -7,6 +7,7 @@
 #include "shim/process/self.h"
 #include "shim/process/threads/server_jobs.h"
 #include "shim/process/threads/threads.h"
+#include "shim/profiles/memory/heap_count.h"
 #include "shim/stack/capture.h"
 #include "shim/support/poisson.h"
 
@@ -201,10 +202,11 @@ static int64_t rate_in_force(void) {
 }
 
 static void draw_gap(struct local_heap_gap *gap, int64_t rate) {
-    gap->rate = rate;
-    gap->countdown = rate == 0   ? IDLE_GAP
-                     : rate == 1 ? 0
-                                 : (size_t)poisson_gap((double)rate, local_random());
+    size_t bytes = rate == 0   ? IDLE_GAP
+                   : rate == 1 ? 0
+                               : (size_t)poisson_gap((double)rate, local_random());
+    local.heap_bytes += bytes - gap->countdown;
+    *gap = (struct local_heap_gap){bytes, rate};
 }
 
 struct heap_draw heap_draw_for(size_t size, uintptr_t caller) {
@@ -220,6 +222,7 @@ struct heap_draw heap_draw_for(size_t size, uintptr_t caller) {
         if (heap_passes(size) || rate == 0)
             return (struct heap_draw){0};
     }
+    local.heap_bytes += size;
     uint64_t one_in = 1;
     if (budget_governs(settings.is_heap_rate_given)) {
         size_t bytes = size > (size_t)rate ? size : (size_t)rate;
@@ -272,7 +275,7 @@ void heap_apply_rate(void) {
             struct local_heap_gap *gap = &thread->local->heap_gaps[index];
             if (gap->rate != settings.heap_rate) {
                 __atomic_store_n(&gap->rate, 0, __ATOMIC_RELAXED);
-                __atomic_store_n(&gap->countdown, 0, __ATOMIC_RELEASE);
+                heap_count_discard(__atomic_exchange_n(&gap->countdown, 0, __ATOMIC_RELEASE));
             }
         }
         threads_unpin(thread);
@@ -287,6 +290,7 @@ void heap_narrow_gaps_job(void) {
 // The job that was to narrow the gaps is not inherited.
 void heap_after_fork(void) {
     local_clear_heap_gaps();
+    heap_count_after_fork();
 }
 
 double heap_sample_bytes(const struct counters_row *row) {

@@ -1,4 +1,5 @@
 #include "shim/profiles/threads/lifecycle.h"
+#include "shim/profiles/memory/heap_count.h"
 
 #include "shim/base/local.h"
 #include "shim/process/budget.h"
@@ -34,6 +35,7 @@ void lifecycle_end(void) {
     wait_abandon_lock(thread);
     sampler_thread_exiting(thread);
     budget_thread_exiting();
+    heap_count_thread_exiting();
     stacks_release(thread->sample.stack);
     stacks_release(thread->long_wait.stack);
     stacks_release(thread->creator_stack);

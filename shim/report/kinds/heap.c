@@ -5,6 +5,7 @@
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
+#include "shim/profiles/memory/heap_count.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/report.h"
 #include "shim/report/thinning.h"
@@ -22,6 +23,17 @@ void heap_report_annotate(struct profile *profile) {
     profile->period = settings.heap_rate;
     if (settings.heap_rate == 0)
         profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");
+}
+
+void heap_report_add_count(struct profile *profile) {
+    int column = profile_find_column(profile, "alloc_space");
+    if (column < 0)
+        return;
+    struct heap_count count = heap_count_read();
+    int64_t sampled = 0;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        sampled = profile_sum(sampled, profile->samples[i].values[column]);
+    profile_add_comment(profile, PROFILE_COUNTED_BYTES, count.bytes, count.error, sampled);
 }
 
 static int64_t total_at_peak(void) {

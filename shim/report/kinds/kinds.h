@@ -104,6 +104,8 @@ SERVER_ONLY int64_t stalls_report_count(void);
 SERVER_ONLY int64_t threads_report_count(void);
 SERVER_ONLY int64_t threads_report_count_created(void);
 
+// Gives a finished profile its PROFILE_COUNTED_BYTES, if it is of this process's whole heap.
+SERVER_ONLY void heap_report_add_count(struct profile *profile);
 SERVER_ONLY void heap_report_annotate_delta(struct profile *profile, const struct snapshot *delta);
 SERVER_ONLY kinds_record leaks_report_record, faults_report_record;
 SERVER_ONLY kinds_label leaks_report_label, stalls_report_label;

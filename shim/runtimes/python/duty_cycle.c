@@ -14,6 +14,10 @@
 // The cycle begins once the wrappers may take this share of the budget, and ends at half of that.
 #define BUDGET_SHARE 0.8
 
+// With PPROF_DIR, the cycle waits for this much CPU time. A shorter job has too few windows for a
+// comparison of its files to show much.
+#define SHORT_JOB (30 * SECOND)
+
 // In a round. With fewer, the branches that each switch makes the processor mispredict would cost
 // much of what is saved.
 enum { WINDOWS = 8 };
@@ -163,7 +167,7 @@ static void cycle(void) {
     struct costs costs = {0};
     int64_t time = clock_now(), cpu_time = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
     look(&costs, cpu_time);
-    if (share_of_budget(costs) < BUDGET_SHARE)
+    if (share_of_budget(costs) < BUDGET_SHARE || (settings.directory && cpu_time < SHORT_JOB))
         return;
     next_window = 0;
     has_host_ended_window = false;

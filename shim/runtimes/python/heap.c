@@ -62,10 +62,17 @@ static uint64_t installed_in;
 
 static _Atomic double objects_weight = 1;
 
+// The bytes of the objects that have been counted down, and that figure as of the weight's last
+// change. Only the holder of the GIL adds to the first.
+static uint64_t object_bytes;
+static _Atomic uint64_t weighed_bytes;
+
 static THREAD_LOCAL unsigned memory_calls;
 
 // As heap_passes.
 static ALWAYS_INLINE bool passes(size_t size, int domain) {
+    if (domain == DOMAIN_OBJECTS && size <= largest_counted)
+        object_bytes += size;
     return (domain == DOMAIN_OBJECTS || likely(++memory_calls % CALLS_IN_WINDOW)) &&
            (size > largest_counted || heap_passes(size));
 }
@@ -74,7 +81,7 @@ static struct heap_draw draw_for(size_t size, int domain) {
     if (domain == DOMAIN_MEMORY) {
         if (memory_calls % CALLS_IN_WINDOW == 0)
             python_duty_cycle_end_window();
-        return recorder->draw(size);
+        return size > largest_counted ? (struct heap_draw){0} : recorder->draw(size);
     }
     // One call in about this many ends the countdown. To count them all would cost half as much
     // again.
@@ -204,8 +211,13 @@ bool python_heap_can_switch(void) {
 }
 
 void python_heap_set_weight(double weight) {
-    if (objects_weight != weight)
+    if (objects_weight != weight) {
+        uint64_t bytes = LOAD(object_bytes);
+        int64_t since = (int64_t)(bytes - atomic_exchange(&weighed_bytes, bytes));
+        if (since > 0 && objects_weight > 1)
+            recorder->weigh(since, objects_weight);
         objects_weight = weight;
+    }
     if (python_heap_can_switch())
         switch_copy(installed, weight > 0);
 }

@@ -5,7 +5,9 @@ import math
 import random
 import re
 
-from support import Profile, pprof
+import pytest
+
+from support import Profile, build_host, pprof
 from support.gated import PYTHON, record
 from support.tool import refusal, report, run_tool, top_rows
 from support.wire import Maker, field, message
@@ -52,7 +54,7 @@ def test_a_real_job_fails_for_what_grew_and_passes_unchanged(tmp_path):
         return record(tmp_path / name, 2, 700, 100, *extra, PPROF_HEAP_RATE="8KiB")
 
     base, same, worse = run("base"), run("same"), run("worse", 350, 20)
-    assert re.fullmatch(r"PASS: .* 10% .*: cpu \S+ ±.*, alloc_space \S+ ±.*\n",
+    assert re.fullmatch(r"PASS: .* 10% .*: cpu \S+ ±.*, alloc_space .0\.0% .*\n",
                         gate(base, same, status=0).stdout)
     text = gate(base, worse, status=1).stdout
     assert text.startswith("FAIL: cpu +") and "\nFAIL: alloc_space +" in text
@@ -68,6 +70,50 @@ def test_a_real_job_fails_for_what_grew_and_passes_unchanged(tmp_path):
     # Two runs on each side are compared as one, and two against one are remarked on.
     assert "processes" not in gate(base, worse, "--base", same, base, "--fail-above=40").stdout
     assert "went from 2 to 4" in gate(base, same, base, status=1).stdout
+
+
+@pytest.mark.parametrize("blocks, size, preload", [
+    (3000, 100, []), (300_000, 1000, []), (150, 1 << 20, []), (300_000, 1000, ["libjemalloc.so.2"])])
+def test_allocated_bytes_are_counted_so_default_settings_will_do(launch, tmp_path, blocks, size,
+                                                                 preload):
+    def run(name, count):
+        env = {"PPROF_ADDR": "off", "PPROF_DIR": tmp_path / name}
+        assert launch(build_host("counted.cc"), count, size, env=env, preload=preload).finish() == 0
+        report("--sample-index=allocs", "--output", tmp_path / f"{name}.pb.gz", tmp_path / name)
+        [comment] = [text for text in Profile.read(tmp_path / f"{name}.pb.gz").comments
+                     if text.startswith("# allocated")]
+        # The C++ library takes 73 kB as it starts.
+        assert 0 <= int(re.search(r"\d+", comment)[0]) - 12 * count * size < 100_000
+        return tmp_path / name
+
+    base, same, worse = run("base", blocks), run("same", blocks), run("worse", blocks * 6 // 5)
+    only = "--sample-index=alloc_space"
+    for source in base, base.with_suffix(".pb.gz"):
+        assert re.search(r"alloc_space [+-]0\.0% \(", gate(source, same, only, status=0).stdout)
+        assert re.match(r"FAIL: alloc_space \+(19\.\d|20\.0)% \(",
+                        gate(source, worse, only, status=1).stdout)
+
+
+def test_a_python_job_is_counted_too(tmp_path):
+    base, worse = (record(tmp_path / str(extra), PYTHON, 0, 2000, 0, extra) for extra in (0, 400))
+    assert re.match(r"FAIL: alloc_space \+(19|20)\.\d% \(",
+                    gate(base, worse, "--sample-index=alloc_space", status=1).stdout)
+
+
+def test_a_count_is_used_only_if_it_is_of_the_samples_that_are_compared(tmp_path):
+    def save(name, counted, sampled=None):
+        maker = Maker(*HEAP, period=("space/bytes", RATE))
+        for function in "kept", "other":
+            maker.sample([function, "main"], 100 * 128, 100 * RATE, 0, 0, labels=[("bytes", 4096)])
+        comment = f"# allocated {counted * RATE}, error 0, sampled {(sampled or 200) * RATE}"
+        maker.fields += [field(14, maker.string("alloc_space")), field(13, maker.string(comment))]
+        return maker.save(tmp_path / name)
+
+    base, worse = save("base", 190), save("worse", 228)
+    assert gate(base, worse, status=1).stdout.startswith("FAIL: alloc_space +20.0% (")
+    assert "+0.0% ±" in gate(base, worse, "--focus=kept", status=0).stdout
+    assert "+0.0% ±" in gate(base, save("filtered", 228, sampled=230), status=0).stdout
+    assert "+0.0% ±" in gate(base, save("contradicted", 400), status=0).stdout
 
 
 def test_a_python_function_is_named(tmp_path):
