@@ -167,13 +167,22 @@ struct stack_call {
     void *argument;
 };
 
+// A signal that came while we are off the signal stack, and that is enabled, would overwrite the
+// frames on it. An open peek lets two signals in, and anyone may send those.
+static void shut_out_sent_faults(bool shuts) {
+    if (way != CLOSED)
+        change_real_mask(SIG_SETMASK, shuts ? UINT64_MAX : OPEN_MASK);
+}
+
 // The kernel refuses to disable a signal stack that we are still on. That does no harm: a fault's
 // frame then goes below ours.
 static void call_without_signal_stack(void *argument) {
     const struct stack_call *call = argument;
     stack_t old = {0};
     bool was_on = KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, &old) == 0 && old.ss_size;
+    shut_out_sent_faults(false);
     call->function(call->argument);
+    shut_out_sent_faults(true);
     if (was_on)
         KERNEL(sigaltstack, &old, NULL);
 }
@@ -189,7 +198,9 @@ static bool may_be_on_signal_stack(void) {
 void peek_call_on_stack(void *argument, void (*function)(void *), void *top) {
     if (!may_be_on_signal_stack())
         return arch_call_on_stack(argument, function, top);
+    shut_out_sent_faults(true);
     arch_call_on_stack(&(struct stack_call){function, argument}, call_without_signal_stack, top);
+    shut_out_sent_faults(false);
 }
 
 void peek_start(signal_handler *handler) {
@@ -210,7 +221,8 @@ static bool recover(ucontext_t *context) {
 bool peek_takes_signal(int number, const siginfo_t *information, ucontext_t *context) {
     if (information->si_code > 0)
         return recover(context);
-    if (bits_of(&context->uc_sigmask) != OPEN_MASK)
+    // The mask is wider while the other of the two signals is being handled.
+    if (way == CLOSED && bits_of(&context->uc_sigmask) != OPEN_MASK)
         return false;
     postponed[number == SIGBUS] = *information;
     is_postponed[number == SIGBUS] = true;

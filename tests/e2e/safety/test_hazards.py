@@ -167,6 +167,7 @@ CRASHES = [
     row("loader/reused_address.c", PLUGIN, OTHER_PLUGIN, env=EVERY_ALLOCATION,
         verify=no_name_is_wrong),
     *rows("signals/own_faults.c", "chain masked bad_pointers", env=ALWAYS_SAMPLING),
+    row("signals/sent_faults.c", env=ALWAYS_SAMPLING | {"PPROF_CPU_HZ": "1000"}),
     row("stack/fibers.c", verify=cpu_shows("fiber_main")),
     row("stack/fibers.c", "from_handler", env=EVERY_ALLOCATION),
     *rows("stack/small_stacks.c", "threads nearly_full alternate nested deep_handler tiny"),
