@@ -1,6 +1,7 @@
 #include "shim/symbols/jit.h"
 
 #include "shim/base/io/file.h"
+#include "shim/base/io/proc_stat.h"
 #include "shim/base/io/task.h"
 #include "shim/base/memory/pages.h"
 #include "shim/process/self.h"
@@ -44,16 +45,11 @@ static const struct profile_line unknown = {"[unknown]", "[unknown]", "", 0, 0};
 
 // On the calendar, or 0 if it is not known.
 static int64_t process_start(void) {
-    enum { FIELDS_FROM_NAME_TO_START = 20 };
-    char text[KIB];
-    const char *field = file_read_text("/proc/self/stat", text, sizeof text) ? text : "";
-    field = strrchr(field, ')');
-    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
-        field = strchr(field + 1, ' ');
-    if (!field)
+    struct proc_stat stat;
+    if (!proc_stat_read(&stat, "/proc/self/stat"))
         return 0;
     return clock_calendar() - clock_uptime() +
-           strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+           proc_stat_number(&stat, PROC_STAT_START) * PROC_STAT_TICK;
 }
 
 // Why the map is not to be trusted, or NULL. Anyone can write to /tmp, and process ids are reused.

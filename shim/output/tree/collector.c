@@ -1,5 +1,6 @@
 #include "shim/output/tree/collector.h"
 
+#include "shim/base/io/proc_stat.h"
 #include "shim/base/memory/pages.h"
 #include "shim/group/peer.h"
 #include "shim/output/tree/binaries.h"
@@ -11,7 +12,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -33,16 +33,6 @@
 // The root is not kept waiting longer than this for a reader of stderr.
 #define STDERR_TIMEOUT SECOND
 
-// Fields of /proc/PID/stat, numbered as in proc(5), and the unit of its times.
-enum { STATE = 3, USER = 14, SYSTEM, CHILDREN_USER, CHILDREN_SYSTEM, THREADS = 20 };
-enum { ARGUMENTS_START = 48, ARGUMENTS_END, FIELDS };
-#define TICK (10 * MILLISECOND)
-
-struct status {
-    char state, name[LINK_NAME_SIZE];
-    int64_t fields[FIELDS];
-};
-
 static struct descriptor listener, root_status;
 static struct task *watcher;
 static size_t connection_count;                     // less the root's last
@@ -51,20 +41,6 @@ static int64_t last_heard;
 static bool is_done;
 static int64_t root_cpu;
 static struct digest_end end;
-
-static bool read_status(struct descriptor *file, struct status *status) {
-    char text[1024] = "";
-    KERNEL(pread64, descriptor_number(file), text, sizeof text - 1, 0);
-    char *name = strchr(text, '('), *next = strrchr(text, ')');
-    if (!name || !next || !next[1])
-        return false;
-    *status = (struct status){.state = next[2]};
-    snprintf(status->name, sizeof status->name, "%.*s", (int)(next - name - 1), name + 1);
-    next += strlen(") S");
-    for (size_t field = STATE + 1; field < FIELDS; field++)
-        status->fields[field] = (int64_t)strtoull(next, &next, 10);
-    return true;
-}
 
 // Reads one process's frames until it hangs up.
 static void follow(struct channel *channel, struct census_process *process) {
@@ -145,14 +121,19 @@ static void keep_accepting(void *unused) {
     }
 }
 
+static int64_t time_with_children(const struct proc_stat *stat, enum proc_stat_field own,
+                                  enum proc_stat_field children) {
+    return (proc_stat_number(stat, own) + proc_stat_number(stat, children)) * PROC_STAT_TICK;
+}
+
 // A root that does not announce its end leaves only the last reading of its times.
 static void await_root(void) {
-    for (struct status status; !end.is_announced && read_status(&root_status, &status);) {
-        end.usage.user = (status.fields[USER] + status.fields[CHILDREN_USER]) * TICK;
-        end.usage.system = (status.fields[SYSTEM] + status.fields[CHILDREN_SYSTEM]) * TICK;
-        memcpy(end.last_name, status.name, sizeof status.name);
+    for (struct proc_stat stat; !end.is_announced && proc_stat_read_again(&stat, &root_status);) {
+        end.usage.user = time_with_children(&stat, PROC_STAT_USER, PROC_STAT_CHILDREN_USER);
+        end.usage.system = time_with_children(&stat, PROC_STAT_SYSTEM, PROC_STAT_CHILDREN_SYSTEM);
+        snprintf(end.last_name, sizeof end.last_name, "%s", stat.name);
         // The first thread is a zombie too if it has only ended before the others.
-        if (status.state == 'Z' && status.fields[THREADS] <= 1)
+        if (*stat.state == 'Z' && proc_stat_number(&stat, PROC_STAT_THREADS) <= 1)
             break;
         task_pause(clock_now() + (connected_root ? IDLE_WATCH_GAP : WATCH_GAP));
     }
@@ -229,15 +210,14 @@ int collector_open(const struct collector_root *root) {
 // Or pgrep, pidof and killall would take this process for a second instance of the program.
 static void take_own_name(void) {
     static const char name[] = "pprofshim";
-    struct status status;
     KERNEL(prctl, PR_SET_NAME, name);
-    struct descriptor file;
-    descriptor_adopt(&file, (int)KERNEL(openat, AT_FDCWD, "/proc/self/stat", O_RDONLY));
-    bool is_read = read_status(&file, &status);
-    descriptor_close(&file);
-    if (is_read && status.fields[ARGUMENTS_END] > status.fields[ARGUMENTS_START])
-        strncpy((char *)status.fields[ARGUMENTS_START], name,
-                (size_t)(status.fields[ARGUMENTS_END] - status.fields[ARGUMENTS_START] - 1));
+    struct proc_stat stat;
+    if (!proc_stat_read(&stat, "/proc/self/stat"))
+        return;
+    int64_t start = proc_stat_number(&stat, PROC_STAT_ARGUMENTS_START);
+    int64_t size = proc_stat_number(&stat, PROC_STAT_ARGUMENTS_END) - start;
+    if (size > 0)
+        strncpy((char *)start, name, (size_t)size - 1);
 }
 
 void collector_run(void) {

@@ -2,6 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/io/file.h"
+#include "shim/base/io/proc_stat.h"
 #include "shim/base/memory/arena.h"
 #include "shim/process/self.h"
 #include "shim/support/table.h"
@@ -14,7 +15,7 @@
 static const char TASKS[] = "/proc/self/task";
 
 // PF_IO_WORKER and PF_USER_WORKER.
-enum { KERNEL_WORKER_FLAGS = 0x10 | 0x4000, FIELDS_FROM_STATE_TO_FLAGS = 6 };
+enum { KERNEL_WORKER_FLAGS = 0x10 | 0x4000 };
 
 // Adds an id to the set. False if it was there already, or there is no memory.
 static bool note_id(struct table *seen, pid_t id) {
@@ -28,24 +29,20 @@ static bool read_task_file(pid_t id, const char *name, char *text, size_t size) 
     return file_read_text(path, text, size);
 }
 
-// Reads `ID (NAME) STATE ...`, and returns where STATE is. The name may hold anything.
-static const char *read_status(pid_t id, char text[static 256], char name[PROC_TASKS_NAME_SIZE]) {
-    if (!read_task_file(id, "stat", text, 256))
-        return NULL;
-    const char *open = strchr(text, '('), *close = strrchr(text, ')');
-    if (!open || close < open || !close[1])
-        return NULL;
-    memset(name, 0, PROC_TASKS_NAME_SIZE);
-    snprintf(name, PROC_TASKS_NAME_SIZE, "%.*s", (int)(close - open - 1), open + 1);
-    return close + 2;
+static bool read_stat(pid_t id, struct proc_stat *stat) {
+    char path[64];
+    snprintf(path, sizeof path, "%s/%d/stat", TASKS, id);
+    return proc_stat_read(stat, path);
 }
 
 bool proc_tasks_describe(pid_t id, char name[PROC_TASKS_NAME_SIZE], char *state) {
-    char text[256];
-    const char *fields = read_status(id, text, name);
-    if (fields)
-        *state = *fields;
-    return fields;
+    struct proc_stat stat;
+    if (!read_stat(id, &stat))
+        return false;
+    memset(name, 0, PROC_TASKS_NAME_SIZE);
+    memcpy(name, stat.name, strnlen(stat.name, PROC_TASKS_NAME_SIZE - 1));
+    *state = *stat.state;
+    return true;
 }
 
 int64_t proc_tasks_run_delay(pid_t id) {
@@ -56,13 +53,10 @@ int64_t proc_tasks_run_delay(pid_t id) {
 
 // -1 if the thread has ended.
 static long read_flags(pid_t id) {
-    char text[256], name[PROC_TASKS_NAME_SIZE];
-    const char *field = read_status(id, text, name);
-    if (!field || *field == 'Z' || *field == 'X')
+    struct proc_stat stat;
+    if (!read_stat(id, &stat) || *stat.state == 'Z' || *stat.state == 'X')
         return -1;
-    for (int i = 0; field && i < FIELDS_FROM_STATE_TO_FLAGS; i++)
-        field = strchr(field + 1, ' ');
-    return field ? strtol(field, NULL, 10) : -1;
+    return proc_stat_number(&stat, PROC_STAT_FLAGS);
 }
 
 static void consider(const char *name, void *seen) {
@@ -98,17 +92,11 @@ size_t proc_tasks_count(void) {
 
 // A main thread that has ended has no working directory, which is cheap to ask.
 int proc_tasks_final_status(void) {
-    enum { FIELDS_FROM_STATE_TO_STATUS = 49 };
-    char text[KIB];
-    if (readlink("/proc/self/cwd", text, 1) >= 0 ||
-        !file_read_text("/proc/self/stat", text, sizeof text))
+    struct proc_stat stat;
+    if (readlink("/proc/self/cwd", stat.text, 1) >= 0 ||
+        !proc_stat_read(&stat, "/proc/self/stat") || *stat.state != 'Z' || proc_tasks_count() != 1)
         return -1;
-    const char *field = strrchr(text, ')');
-    if (!field || strncmp(field, ") Z", 3) != 0 || proc_tasks_count() != 1)
-        return -1;
-    for (int i = 0; field && i <= FIELDS_FROM_STATE_TO_STATUS; i++)
-        field = strchr(field + 1, ' ');
-    return field ? WEXITSTATUS((int)strtol(field, NULL, 10)) : 0;
+    return WEXITSTATUS((int)proc_stat_number(&stat, PROC_STAT_EXIT_STATUS));
 }
 
 bool proc_tasks_scan(void (*before_dropping)(struct thread *)) {
