@@ -153,6 +153,11 @@ def test_a_program_that_cannot_be_profiled_runs_with_the_reason(wrapper, launch,
     assert str(program) in host.stderr and reason in host.stderr and host.stderr.count("\n") == 1
 
 
+def test_the_fewest_descriptors_that_a_shell_can_start_with_are_enough(wrapper):
+    result = run("prlimit", "--nofile=11", wrapper, "printenv", "LD_PRELOAD")
+    assert result.stderr == "" and "libpprofshim.so" in result.stdout
+
+
 def test_a_setuid_program_runs_with_the_reason(wrapper):
     result = run(wrapper, "mount", "--version", cwd="/", **unprivileged())
     assert result.returncode == 0 and "setuid" in result.stderr
