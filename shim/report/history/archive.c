@@ -221,6 +221,9 @@ struct profile *archive_answer(const struct buffer *archive, const struct report
     if (!points || !profile ||
         (*refusal = past_choose_span(points, count, kind, request, profile, &span)))
         return NULL;
+    if (past_table_of(kind) == HISTORY_WALL && span.last == count - 1)
+        profile_add_comment(profile, "Left out: about the last second of each process that has "
+                                     "exited, and so all of a shorter one.");
     const struct head *head = (const void *)archive->bytes;
     const char *bytes = (const char *)(points + count);
     for (size_t table = 0; table < past_table_of(kind); table++)

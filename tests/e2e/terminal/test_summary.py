@@ -144,7 +144,8 @@ def test_a_group_s_totals_count_shared_pages_once_and_take_in_those_that_have_ex
         assert re.search(rf"^{gone} troubled +\d+% +exited$", summary.text, re.M), summary
         assert summary.first("CPU time") == "hot_function"
         assert Summary(host, f"?pid={gone}&ago=1m").first("CPU time") == "hot_function"
-        assert host.profile(f"wall?pid={gone}&ago=1m&seconds=60").cumulative()["exit"] == 0
+        wall = host.profile(f"wall?pid={gone}&ago=1m&seconds=60")
+        assert wall.cumulative()["exit"] == 0 and "last second" in " ".join(wall.comments)
 
         report = host.get("memory").text
         totals = report[:report.index("Each process follows")]
