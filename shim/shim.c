@@ -121,8 +121,10 @@ static void end_summary(void) {
 }
 
 static void quick_unload(void) {
+    death_note_delayed_exit(true);
     server_jobs_finish(SERVER_JOB_FINISH);
     end_summary();
+    death_note_delayed_exit(false);
 }
 
 static void before_fork(void) {

@@ -2,6 +2,7 @@
 
 #include "encoder/escape.h"
 #include "shim/base/config/moment.h"
+#include "shim/base/futex.h"
 #include "shim/base/io/log.h"
 #include "shim/base/libc.h"
 #include "shim/output/disk.h"
@@ -23,6 +24,9 @@
 // The longest that a death is delayed, and how much of that may go to debug information.
 #define TIMEOUT (3 * SECOND)
 #define DEBUG_TIME SECOND
+
+// What is allowed for the part of an exit that comes after our destructor.
+#define EXIT_TIME (2 * SECOND)
 
 static void (*finish_as_at_exit)(int signal);
 static bool writes_crashes;
@@ -126,7 +130,26 @@ SIGNAL_SAFE static void capture_crash(void *context) {
     death.thread.stack = capture_context(context, UNWIND_CRASH);
 }
 
+static SERVER_STATE _Atomic bool has_exit_begun, is_exit_delayed;
+static THREAD_LOCAL bool is_exiting;
+
+void death_note_delayed_exit(bool is_delayed) {
+    is_exiting = true;
+    is_exit_delayed = is_delayed;
+    has_exit_begun = true;
+}
+
+// But for our delay, this thread would have been gone before it could trip over what the
+// destructors have freed. The wait has an end, since the rest of the exit may need this thread.
+SIGNAL_SAFE static void let_exit_win(void) {
+    while (is_exit_delayed)
+        futex_nap(EXIT_TIME / 100);
+    futex_nap(EXIT_TIME);
+}
+
 SIGNAL_SAFE static void before_death(int number, siginfo_t *information, void *context) {
+    if (has_exit_begun && !is_exiting && death_is_crash(number))
+        let_exit_win();
     stop_other_threads(context);
     death.crash = writes_crashes && death_is_crash(number) ? &crashes[number] : NULL;
     death.handled = fatal_signals_last_fault();

@@ -1,6 +1,7 @@
 #include "shim/output/tree/binaries.h"
 
 #include "shim/base/io/file.h"
+#include "shim/group/peer.h"
 #include "shim/report/builder.h"
 #include "shim/support/path.h"
 #include "shim/symbols/sources.h"
@@ -77,7 +78,7 @@ bool binaries_accept(const struct channel_frame *message, struct ucred peer) {
         return false;
     struct builder_build_id id = builder_format_build_id(offer.id, offer.id_size);
     const char *key = key_of(id.text, offer.path);
-    if (!find(key) && peer.uid == (uid_t)KERNEL(geteuid))
+    if (!find(key) && peer_is_still_own_user(peer))
         add(&offer, key);
     const struct module *module = find(key);
     return module && memcmp(&module->file, &offer.file, sizeof offer.file) == 0;

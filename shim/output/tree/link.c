@@ -46,9 +46,16 @@ void link_export(void) {
         snprintf(entry, sizeof entry,
                  ASSIGNMENT SETTINGS_SUMMARY_LINK "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64,
                  link_own.root, link_own.name, link_own.password, link_own.answer);
-    for (char **variable = environ; *variable; variable++)
-        if (strncmp(*variable, ASSIGNMENT, strlen(ASSIGNMENT)) == 0)
-            *variable = entry;
+    for (char **variable = environ; *variable; variable++) {
+        if (strncmp(*variable, ASSIGNMENT, strlen(ASSIGNMENT)) != 0)
+            continue;
+        *variable = entry;
+        // Some programs clear everything from argv[0] to the end of the last variable, for a title.
+        if (!variable[1] && variable > environ) {
+            variable[0] = variable[-1];
+            variable[-1] = entry;
+        }
+    }
 }
 
 SIGNAL_SAFE static int open_socket(bool listens) {

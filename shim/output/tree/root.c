@@ -18,6 +18,7 @@
 
 // The longest that the root's end is delayed. The summary is printed later all the same.
 #define TIMEOUT (8 * SECOND)
+#define STDOUT_TIMEOUT SECOND
 
 // An orphan would become an ordinary child of such a process, whose wait would then never run out.
 static bool adopts_orphans(void) {
@@ -79,6 +80,15 @@ SIGNAL_SAFE static bool is_root(void) {
     return link_own.root && self.mode != SELF_PASSIVE && KERNEL(getpid) == link_own.root;
 }
 
+// Returns the events, or 0 if the time ran out.
+SIGNAL_SAFE static int await(int number, short event, int64_t timeout) {
+    struct timespec rest = clock_timespec(timeout); // the kernel counts it down
+    struct pollfd entry = {number, .events = event};
+    while (KERNEL(ppoll, &entry, 1, &rest) == -EINTR)
+        ;
+    return entry.revents;
+}
+
 // This does without the server thread, which an excluded program lacks. If it fails, the collector
 // still sees the root go.
 void root_end(int signal) {
@@ -89,17 +99,16 @@ void root_end(int signal) {
     struct channel_frame header = {CHANNEL_HELLO, .size = sizeof hello};
     KERNEL(sendto, number, &header, offsetof(struct channel_frame, bytes), MSG_NOSIGNAL);
     KERNEL(sendto, number, &hello, sizeof hello, MSG_NOSIGNAL);
-    struct timespec rest = clock_timespec(TIMEOUT); // the kernel counts it down
-    struct pollfd entry = {number, .events = POLLIN};
-    while (KERNEL(ppoll, &entry, 1, &rest) == -EINTR)
-        ;
+    await(number, POLLIN, TIMEOUT);
     KERNEL(close, number);
 }
 
+// libc flushes stdout last, after the other destructors and files. A SIGPIPE here would lose those,
+// so it is left to libc if its reader has gone, or is slow.
 void root_flush_stdout(void) {
     if (!is_root() || ftrylockfile(stdout) != 0)
         return;
-    if (__fpending(stdout) > 0)
+    if (__fpending(stdout) > 0 && await(STDOUT_FILENO, POLLOUT, STDOUT_TIMEOUT) == POLLOUT)
         fflush(stdout);
     funlockfile(stdout);
 }

@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support import (BUILD, Process, build_host, public_copy, public_library, unprivileged,
-                     wait_until)
+from support import (BUILD, LIBRARY, Process, build_host, public_copy, public_library,
+                     unprivileged, wait_until)
 from support.filters import allow_only, forbid, published_calls, starting_under
 from support.known import MIB, PYTHON, Known
 from support.packaged import WRAPPER, unshare
@@ -90,6 +90,11 @@ def batch():
 def job(batch):
     """A shell command with 400 ms in `known_burn`, which succeeds."""
     return f"{{ echo job | {batch} >/dev/null || :; }}"
+
+
+@pytest.fixture(scope="module")
+def last_words():
+    return build_host("hazards/process/last_words.c")
 
 
 def assert_has_crunched(summary, times=1):
@@ -296,7 +301,7 @@ def test_every_way_out_prints_it(command):
 
 def test_a_daemon_s_parent_is_not_taken_for_killed_and_leaves_its_own_files(tmp_path):
     with start(PYTHON, "-c", "import ctypes; ctypes.CDLL(None).daemon(1, 1)",
-               env={"PPROF_DIR": tmp_path}) as host:
+               env={"PPROF_DIR": "."}, cwd=tmp_path) as host:
         assert "SIGKILL" not in end_unannounced(host).text
     assert list(tmp_path.glob(f"heap-{host.pid}-*"))
 
@@ -307,7 +312,27 @@ def test_it_follows_output_that_libc_still_held():
     assert host.lines[0] == str(resource.getpagesize()) and host.lines[2].startswith(HEADING)
 
 
+def test_sigpipe_on_stdout_comes_only_after_the_other_files_are_flushed(last_words, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with start(last_words, "unflushed", cwd=tmp_path,
+               preexec_fn=lambda: os.dup2(writer, 1)) as host:
+        os.close(writer)
+        end(host, -signal.SIGPIPE)
+    assert (tmp_path / "result").read_text() == "saved"
+
+
+def test_a_thread_that_outlives_the_destructors_does_not_change_the_status(last_words):
+    assert not run(last_words, "thread", env={"PPROF_ADDR": "off"}).has_findings
+
+
 # What the first process is
+
+def test_it_may_take_all_of_its_environment_for_a_title(last_words):
+    with Process("env", "-i", f"LD_PRELOAD={LIBRARY}", "PPROF_ADDR=off", "PPROF_SUMMARY=on",
+                 last_words, "title", shim=False) as host:
+        assert not end(host).has_findings
+
 
 def test_an_excluded_script_has_its_own_name_and_its_children(job, tmp_path):
     (tmp_path / "nightly").write_text(f"#!/bin/sh\n{job}\nexit 3\n")
