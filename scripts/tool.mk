@@ -1,6 +1,6 @@
 # pprofshim-report. It takes what it needs of the library's own objects from an archive.
 
-TOOL_SOURCES := $(wildcard shim/tool/*.c)
+TOOL_SOURCES := $(wildcard shim/tool/*.c shim/tool/*/*.c)
 
 all test-e2e: $(TOOL)
 
@@ -12,4 +12,4 @@ $(TOOL): $(call objects,release,$(TOOL_SOURCES) shim/base/libc/musl.c) $(BUILD)/
 	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,--gc-sections,-z,now,-z,relro,-z,noexecstack \
 		-Wl,--build-id,--as-needed $^ $(ARCHIVES) -ldl -lpthread -o $@
 
--include $(wildcard $(BUILD)/release/shim/tool/*.d)
+-include $(TOOL_SOURCES:%=$(BUILD)/release/%.d)

@@ -3,14 +3,14 @@
 #include "encoder/escape.h"
 #include "encoder/merge.h"
 #include "encoder/top.h"
+#include "shim/tool/compare/gate.h"
 #include "shim/tool/filter.h"
-#include "shim/tool/gate.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
-#include "shim/tool/naming.h"
+#include "shim/tool/names/naming.h"
 #include "shim/tool/processes.h"
+#include "shim/tool/read/sources.h"
 #include "shim/tool/save.h"
-#include "shim/tool/sources.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 #include "shim/tool/options.h"
 
 #include "shim/base/config/value.h"
-#include "shim/tool/catalog.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
 #include "shim/tool/pattern.h"
+#include "shim/tool/read/catalog.h"
 
 #include <getopt.h>
 #include <stdio.h>

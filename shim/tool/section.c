@@ -3,7 +3,7 @@
 #include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
-#include "shim/tool/pprof_file.h"
+#include "shim/tool/read/pprof_file.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // One table of the report: a profile, summed over its sources, and the column to show.
 #pragma once
 
-#include "shim/tool/sums.h"
+#include "shim/tool/read/sums.h"
 
 struct section {
     const char *name;        // of the profile: cpu, heap, mutex, ...

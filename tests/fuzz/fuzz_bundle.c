@@ -1,8 +1,8 @@
 // A bundle, as pprofshim-report takes it apart: gzip, tar, and each file's name and gzip.
 #include "encoder/tar.h"
-#include "shim/tool/catalog.h"
-#include "shim/tool/gunzip.h"
-#include "shim/tool/untar.h"
+#include "shim/tool/read/catalog.h"
+#include "shim/tool/read/gunzip.h"
+#include "shim/tool/read/untar.h"
 #include "tests/unit/support/supply.h"
 
 #include <stdio.h>

@@ -1,10 +1,10 @@
 // A file from any maker, through everything that pprofshim-report writes of one.
 #include "encoder/pprof.h"
 #include "shim/server/pages/flame.h"
-#include "shim/tool/compare.h"
+#include "shim/tool/compare/compare.h"
 #include "shim/tool/filter.h"
-#include "shim/tool/gunzip.h"
-#include "shim/tool/pprof_file.h"
+#include "shim/tool/read/gunzip.h"
+#include "shim/tool/read/pprof_file.h"
 #include "tests/unit/support/supply.h"
 
 #include <stdlib.h>

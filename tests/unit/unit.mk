@@ -2,7 +2,7 @@
 # test_NAME_threads.c run under TSan. Each takes what it needs from an archive of all but the hooks.
 
 TESTED_SOURCES := $(filter-out shim/shim.c shim/hooks/%,$(SOURCES)) \
-	$(filter-out %/main.c,$(wildcard shim/tool/*.c)) $(wildcard tests/unit/support/*.c)
+	$(filter-out %/main.c,$(wildcard shim/tool/*.c shim/tool/*/*.c tests/unit/support/*.c))
 THREAD_TESTS := $(wildcard tests/unit/*/test_*_threads.c)
 ADDRESS_TESTS := $(filter-out $(THREAD_TESTS),$(wildcard tests/unit/*/test_*.c))
 UNIT_PROGRAMS := $(ADDRESS_TESTS:%.c=$(BUILD)/asan/%) \
@@ -16,7 +16,7 @@ $(BUILD)/$(1)/tested.a: $(call objects,$(1),$(TESTED_SOURCES))
 $(filter $(BUILD)/$(1)/%,$(UNIT_PROGRAMS)): %: %.c.o $(BUILD)/$(1)/tested.a
 	$(2) $$^ $(ARCHIVES) -lcmocka -lm -o $$@
 -include $(wildcard $(BUILD)/$(1)/tests/*/*.d $(BUILD)/$(1)/tests/*/*/*.d \
-	$(BUILD)/$(1)/shim/tool/*.d)
+	$(BUILD)/$(1)/shim/tool/*.d $(BUILD)/$(1)/shim/tool/*/*.d)
 endef
 
 SANITIZE_ADDRESS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

@@ -1,4 +1,4 @@
-#include "shim/tool/catalog.h"
+#include "shim/tool/read/catalog.h"
 
 #include "shim/support/path.h"
 

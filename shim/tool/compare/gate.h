@@ -1,7 +1,7 @@
 // --fail-above: whether a total grew by more than a limit, beyond sampling error.
 #pragma once
 
-#include "shim/tool/compare.h"
+#include "shim/tool/compare/compare.h"
 #include "shim/tool/options.h"
 
 // Appends the verdict, with its causes. False if any pair fails, and one that does is then moved to

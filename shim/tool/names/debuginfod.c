@@ -1,4 +1,4 @@
-#include "shim/tool/debuginfod.h"
+#include "shim/tool/names/debuginfod.h"
 
 #include "encoder/amount.h"
 #include "shim/support/hash.h"

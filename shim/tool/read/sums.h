@@ -2,8 +2,8 @@
 #pragma once
 
 #include "shim/support/intern.h"
-#include "shim/tool/catalog.h"
 #include "shim/tool/options.h"
+#include "shim/tool/read/catalog.h"
 
 // The figures of PROFILE_COUNTED_BYTES.
 struct counted {

@@ -1,4 +1,4 @@
-#include "shim/tool/causes.h"
+#include "shim/tool/compare/causes.h"
 
 #include "encoder/escape.h"
 #include "shim/support/extremes.h"

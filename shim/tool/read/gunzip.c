@@ -1,4 +1,4 @@
-#include "shim/tool/gunzip.h"
+#include "shim/tool/read/gunzip.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

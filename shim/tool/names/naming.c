@@ -1,4 +1,4 @@
-#include "shim/tool/naming.h"
+#include "shim/tool/names/naming.h"
 
 #include "encoder/merge.h"
 #include "shim/report/builder.h"
@@ -8,11 +8,11 @@
 #include "shim/support/sort.h"
 #include "shim/symbols/lookup.h"
 #include "shim/symbols/sources.h"
-#include "shim/tool/debug_dirs.h"
-#include "shim/tool/debuginfod.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
-#include "shim/tool/naming_comments.h"
+#include "shim/tool/names/debug_dirs.h"
+#include "shim/tool/names/debuginfod.h"
+#include "shim/tool/names/naming_comments.h"
 
 #include <stdlib.h>
 #include <string.h>

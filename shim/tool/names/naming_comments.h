@@ -3,7 +3,7 @@
 #pragma once
 
 #include "encoder/profile.h"
-#include "shim/tool/debug_dirs.h"
+#include "shim/tool/names/debug_dirs.h"
 
 // What is known of one mapping of a profile. An array of these has one for each, in order.
 struct naming_module {

@@ -1,4 +1,4 @@
-#include "shim/tool/noise.h"
+#include "shim/tool/compare/noise.h"
 
 #include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"

@@ -1,4 +1,4 @@
-#include "shim/tool/naming_comments.h"
+#include "shim/tool/names/naming_comments.h"
 
 #include "encoder/comments.h"
 #include "shim/symbols/shortfalls.h"

@@ -1,10 +1,10 @@
-#include "shim/tool/gate.h"
+#include "shim/tool/compare/gate.h"
 
 #include "encoder/escape.h"
 #include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"
 #include "shim/support/table.h"
-#include "shim/tool/causes.h"
+#include "shim/tool/compare/causes.h"
 #include "shim/tool/message.h"
 
 #include <string.h>

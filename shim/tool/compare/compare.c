@@ -1,10 +1,10 @@
-#include "shim/tool/compare.h"
+#include "shim/tool/compare/compare.h"
 
 #include "encoder/escape.h"
 #include "encoder/merge.h"
 #include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
-#include "shim/tool/causes.h"
+#include "shim/tool/compare/causes.h"
 #include "shim/tool/message.h"
 
 #include <string.h>

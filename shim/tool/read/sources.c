@@ -1,13 +1,13 @@
-#include "shim/tool/sources.h"
+#include "shim/tool/read/sources.h"
 
 #include "shim/support/path.h"
-#include "shim/tool/fetch.h"
-#include "shim/tool/gunzip.h"
-#include "shim/tool/input.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
-#include "shim/tool/pprof_file.h"
-#include "shim/tool/untar.h"
+#include "shim/tool/read/fetch.h"
+#include "shim/tool/read/gunzip.h"
+#include "shim/tool/read/input.h"
+#include "shim/tool/read/pprof_file.h"
+#include "shim/tool/read/untar.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,12 +1,12 @@
-#include "shim/tool/fetch.h"
+#include "shim/tool/read/fetch.h"
 
 #include "shim/base/clock.h"
 #include "shim/base/config/value.h"
 #include "shim/server/token.h"
 #include "shim/support/path.h"
-#include "shim/tool/input.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/read/input.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "shim/tool/sums.h"
+#include "shim/tool/read/sums.h"
 
 #include "encoder/comments.h"
 #include "encoder/merge.h"
@@ -6,10 +6,10 @@
 #include "shim/support/path.h"
 #include "shim/support/poisson.h"
 #include "shim/support/sort.h"
+#include "shim/tool/compare/noise.h"
 #include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
-#include "shim/tool/noise.h"
 #include "shim/tool/processes.h"
 
 #include <fnmatch.h>

@@ -1,4 +1,4 @@
-#include "shim/tool/url.h"
+#include "shim/tool/read/url.h"
 
 #include "shim/base/clock.h"
 #include "shim/base/config/value.h"

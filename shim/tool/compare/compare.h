@@ -3,7 +3,7 @@
 
 #include "encoder/amount.h"
 #include "encoder/top.h"
-#include "shim/tool/noise.h"
+#include "shim/tool/compare/noise.h"
 
 // A section of the sources, and the same of the base, whose profile is NULL without --base.
 struct pair {

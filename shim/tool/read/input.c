@@ -1,4 +1,4 @@
-#include "shim/tool/input.h"
+#include "shim/tool/read/input.h"
 
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"

@@ -1,4 +1,4 @@
-#include "shim/tool/pprof_file.h"
+#include "shim/tool/read/pprof_file.h"
 
 #include "encoder/pprof.h"
 #include "shim/support/buffer.h"

@@ -1,4 +1,4 @@
-#include "shim/tool/untar.h"
+#include "shim/tool/read/untar.h"
 
 #include "encoder/tar.h"
 #include "shim/support/buffer.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/support/buffer.h"
-#include "shim/tool/url.h"
+#include "shim/tool/read/url.h"
 
 // Appends the body, or fails with the server's own words. Redirects are followed. The URL's
 // password, or else PPROF_TOKEN, goes only to the URL's own scheme, host and port.

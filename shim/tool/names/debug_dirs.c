@@ -1,4 +1,4 @@
-#include "shim/tool/debug_dirs.h"
+#include "shim/tool/names/debug_dirs.h"
 
 #include "shim/report/builder.h"
 #include "shim/support/hash.h"

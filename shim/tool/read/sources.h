@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/tool/options.h"
-#include "shim/tool/sums.h"
+#include "shim/tool/read/sums.h"
 
 // Fails unless there is a profile, and a process that --process matches.
 struct sums *sources_read(const struct option_list *sources, const struct options *options);
