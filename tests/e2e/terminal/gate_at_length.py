@@ -35,4 +35,5 @@ def test_the_gate_passes_an_unchanged_job_and_fails_a_worse_one(tmp_path, job):
             counts[f"{column} named"] += bool(failure and cause in failure[1])
             counts[f"{column} innocent named"] += bool(failure and "steady" in failure[1])
     print(job, dict(counts))
-    assert counts["unchanged passed"] == counts["cpu failed"] == counts["alloc_space failed"] == RUNS
+    assert counts["unchanged passed"] == RUNS
+    assert counts["cpu failed"] == counts["alloc_space failed"] == RUNS

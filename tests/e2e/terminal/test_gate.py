@@ -73,7 +73,8 @@ def test_a_real_job_fails_for_what_grew_and_passes_unchanged(tmp_path):
 
 
 @pytest.mark.parametrize("blocks, size, preload", [
-    (3000, 100, []), (300_000, 1000, []), (150, 1 << 20, []), (300_000, 1000, ["libjemalloc.so.2"])])
+    (3000, 100, []), (300_000, 1000, []), (150, 1 << 20, []),
+    (300_000, 1000, ["libjemalloc.so.2"])])
 def test_allocated_bytes_are_counted_so_default_settings_will_do(launch, tmp_path, blocks, size,
                                                                  preload):
     def run(name, count):
