@@ -90,7 +90,7 @@ static void admit_what_is_missing(const struct gathering *gathering, struct prof
     totals_admit_time(profile, total_of(profile), gathering->own_time,
                       has_all ? gathering->children_time : 0);
     int64_t at = gathering->question.at;
-    const char *lost = at ? lost_describe(gathering->arena, &gathering->selection, at) : NULL;
+    const char *lost = at ? lost_describe(gathering->arena, &gathering->selection, at, 1) : NULL;
     if (lost)
         profile_add_comment(profile, "%s", lost);
     if (gathering->unasked > 0)

@@ -4,6 +4,7 @@
 #include "shim/group/archives.h"
 #include "shim/group/departed.h"
 #include "shim/report/history/archive.h"
+#include "shim/support/extremes.h"
 #include "shim/support/sort.h"
 
 #include <inttypes.h>
@@ -230,7 +231,10 @@ static size_t chase(struct gathering *gathering) {
         int64_t silence = now - (member->heard > due ? member->heard : due);
         // Only an unanswered ping counts against it: this process may be the one that was stopped.
         bool is_pinged = member->pinged > member->heard;
-        if (silence > SILENCE_TIME && is_pinged && now - member->pinged > SILENCE_TIME / 2) {
+        bool is_given_up = now >= due && member->given_up > larger(member->heard, task_began());
+        if (is_given_up ||
+            (silence > SILENCE_TIME && is_pinged && now - member->pinged > SILENCE_TIME / 2)) {
+            member->given_up = now;
             abandon(gathering, answer, "did not answer: it is stopped or stuck");
         } else if (now - due > LONGEST_WAIT) {
             abandon(gathering, answer, "did not finish its answer within a minute");

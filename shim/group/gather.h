@@ -1,7 +1,8 @@
 // Puts one question to several processes, this one among them, and waits for their answers.
 //
 // A process that joins during a timed question is asked for the time that is left. One that is
-// silent for two seconds is given up, and so is one whose answer would take too much memory.
+// silent for two seconds is given up, and so is one whose answer would take too much memory. A
+// request that puts several questions waits those two seconds only once.
 #pragma once
 
 #include "shim/group/question.h"

@@ -1,6 +1,7 @@
 #include "shim/group/lost.h"
 
 #include "shim/base/clock.h"
+#include "shim/base/config/moment.h"
 #include "shim/base/memory/pages.h"
 #include "shim/group/departed.h"
 
@@ -63,19 +64,48 @@ static const char *cause_of(const struct record *record) {
     return "it left no history, as happens when a process is killed";
 }
 
-const char *lost_describe(struct arena *arena, const struct selection *selection, int64_t at) {
+// A member that ends as it passes the shortest life may have judged itself too young for an
+// archive.
+static bool has_died(const struct record *record) {
+    return record->cause == LOST_NO_ARCHIVE && !record->info.is_wrapper &&
+           !record->is_short_lived &&
+           record->info.started < record->ended - DEPARTED_SHORTEST_LIFE - SECOND;
+}
+
+// Counts the processes, and gives the record that is most worth naming.
+static size_t find(const struct selection *selection, int64_t at, bool only_deaths,
+                   struct record *named) {
     int64_t from = at - clock_calendar() + clock_now();
-    struct record named = {0};
     size_t count = 0;
     for (const struct record *record = records; record != end_of_records(); record++) {
-        if (record->ended < from || !roster_selects(selection, &record->info) ||
-            is_back(&record->info))
+        if (record->ended < from || (only_deaths && !has_died(record)) ||
+            !roster_selects(selection, &record->info) || is_back(&record->info))
             continue;
-        if (count == 0 || record->is_short_lived < named.is_short_lived)
-            named = *record;
+        if (count == 0 || record->is_short_lived < named->is_short_lived ||
+            (only_deaths && record->ended > named->ended))
+            *named = *record;
         count += record->count;
     }
+    return count;
+}
+
+const char *lost_describe_deaths(struct arena *arena, const struct selection *selection,
+                                 int64_t at) {
+    struct record named = {0};
+    size_t count = find(selection, at, true, &named);
     if (count == 0)
+        return NULL;
+    return arena_format(
+        arena, "%s %" PRId64 " vanished %s ago, as a process does when it is killed or crashes.%s",
+        named.info.name, named.info.pid, moment_format_span(clock_now() - named.ended).text,
+        count > 1 ? arena_format(arena, " So did %zu more before it.", count - 1) : "");
+}
+
+const char *lost_describe(struct arena *arena, const struct selection *selection, int64_t at,
+                          size_t least_short_lived) {
+    struct record named = {0};
+    size_t count = find(selection, at, false, &named);
+    if (count == 0 || (named.is_short_lived && count < least_short_lived))
         return NULL;
     if (named.count > 1)
         return arena_format(arena, "Processes that ran about then are missing, such as %s: %s.",

@@ -38,9 +38,6 @@ static bool matches_glob(const struct selection *selection, const struct process
 }
 
 bool roster_selects(const struct selection *selection, const struct process_info *info) {
-    for (size_t i = 0; i < selection->left_out_count; i++)
-        if (selection->left_out[i] == info->pid)
-            return false;
     return (!selection->pid || selection->pid == info->pid) &&
            (!selection->least_age || info->started <= clock_now() - selection->least_age) &&
            (!selection->glob || matches_glob(selection, info));

@@ -8,8 +8,8 @@ struct member {
     struct member *next;
     struct channel channel;
     struct process_info info;
-    int64_t heard, pinged;     // when last
-    struct departed *departed; // its archive, once that has begun to arrive
+    int64_t heard, pinged, given_up; // when last
+    struct departed *departed;       // its archive, once that has begun to arrive
     bool is_admitted;
     bool is_dismissed; // it has been told to give way
 };
@@ -21,8 +21,6 @@ struct selection {
     int64_t least_age;
     const uint64_t *titled; // the identities of those whose titles match the glob, if no name does
     size_t titled_count;
-    const int64_t *left_out; // pids
-    size_t left_out_count;
 };
 
 // True while processes wait to join, for whom there is no descriptor or memory.

@@ -58,6 +58,9 @@ static struct figures find(const struct history_point *points, size_t count,
     figures.of[FIGURE_EARLIER_CPU] =
         cpu_time_in(points, count, request->earlier, request->from, false);
     figures.of[FIGURE_UNSAMPLED_CPU] = cpu_time_in(points, count, request->from, request->to, true);
+    int64_t end = larger(request->to, 0);
+    for (size_t i = FIGURE_SLICES; i < FIGURES; i++, end -= FIGURES_SLICE)
+        figures.of[i] = cpu_time_in(points, count, end - FIGURES_SLICE, end, false);
     if (!has_exited || points[count - 1].time >= request->to)
         add_levels(&figures, points, count, request);
     return figures;
@@ -88,4 +91,26 @@ struct figures figures_take(const struct figures_request *request) {
         (resident > LARGEST_DIVIDED || !(figures.of[FIGURE_PROPORTIONAL] = usage_proportional())))
         figures.of[FIGURE_SHARED] = larger(resident - usage_anonymous(), 0);
     return figures;
+}
+
+// It must be half as much again, and more by a quarter of a core.
+static bool stands_out(int64_t slice, int64_t time, int64_t span) {
+    double usual = (double)time / (double)span;
+    return (double)slice / FIGURES_SLICE >= greater(1.5 * usual, usual + 0.25);
+}
+
+struct figures_peaks figures_find_peaks(const struct figures *figures, int64_t span) {
+    const int64_t *slices = &figures->of[FIGURE_SLICES];
+    int64_t used = figures->of[FIGURE_CPU], rest = span - FIGURES_SLICE, most = 0;
+    struct figures_peaks peaks = {.has_surge = rest >= FIGURES_SLICE &&
+                                               stands_out(slices[0], used - slices[0], rest)};
+    // The first slice of a program's life is its start-up.
+    for (int64_t i = span / FIGURES_SLICE;
+         i < FIGURES_SLICE_COUNT && (i + 2) * FIGURES_SLICE <= figures->of[FIGURE_AGE]; i++) {
+        if (slices[i] > most && stands_out(slices[i], used, span)) {
+            most = slices[i];
+            peaks.burst_ago = (i + 1) * FIGURES_SLICE;
+        }
+    }
+    return peaks;
 }

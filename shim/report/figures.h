@@ -9,12 +9,15 @@ struct figures_request {
     int64_t wants_proportional;
 };
 
+#define FIGURES_SLICE (10 * SECOND)
+enum { FIGURES_SLICE_COUNT = 30 };
+
 enum figure {
     FIGURE_AGE, // at `to`, as far as the history reaches
     FIGURE_CPU,
     FIGURE_EARLIER_CPU,   // before `from`
     FIGURE_UNSAMPLED_CPU, // the part of FIGURE_CPU that the history has no samples of
-    // The rest are 0 if the process had gone by `to`.
+    // These, up to the slices, are 0 if the process had gone by `to`.
     FIGURE_THREADS,
     FIGURE_HEAP,
     FIGURE_RESIDENT,
@@ -24,12 +27,20 @@ enum figure {
     // that share it; or, where that would be slow to count, the part in files and shared memory.
     FIGURE_PROPORTIONAL,
     FIGURE_SHARED,
-    FIGURES,
+    FIGURE_SLICES, // the CPU time in each slice, from `to` backward
+    FIGURES = FIGURE_SLICES + FIGURES_SLICE_COUNT,
 };
 
 struct figures {
     int64_t of[FIGURES];
 };
+
+// Slices with far more CPU time than the latest `span` has otherwise.
+struct figures_peaks {
+    bool has_surge;    // the latest one
+    int64_t burst_ago; // how long before `to` the largest one before the span began; or 0
+};
+SERVER_ONLY struct figures_peaks figures_find_peaks(const struct figures *figures, int64_t span);
 
 // Without a history, CPU time is taken to have been spread evenly over the process's life.
 SERVER_ONLY struct figures figures_take(const struct figures_request *request);

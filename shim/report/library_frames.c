@@ -10,7 +10,8 @@
 static const char libraries[] =
     "libc.so libc-2. libc.musl ld-musl ld-linux ld-2. libpthread "
     "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
-    "libmimalloc libabsl_ libtbb libnsync libglib-2. libgomp libomp. libboost_ libfolly ";
+    "libmimalloc libabsl_ libtbb libnsync libglib-2. libgomp libomp. libboost_ libfolly "
+    "liburing ";
 static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
                                "hashbrown:: __rust __rdl_ __rg_ absl:: AbslInternal tbb:: folly:: "
                                "boost:: nsync:: nsync_ parking_lot:: parking_lot_core:: lock_api:: "

@@ -224,7 +224,11 @@ void summary_write(struct buffer *out, const struct summary *summary) {
         nameless = nameless ? nameless : writer.rows[i].nameless;
     }
     struct buffer note = {.allocator = out->allocator};
-    if (nameless)
+    if (nameless && strcmp(nameless, SUMMARY_ROWS_GENERATED) == 0)
+        buffer_append_text(&note, SUMMARY_ROWS_GENERATED
+                           " is generated code, which needs a perf map. For Java, start with "
+                           "-XX:+PreserveFramePointer, and run: jcmd PID Compiler.perfmap");
+    else if (nameless)
         buffer_format(
             &note,
             "%s is stripped, so its nameless code is shown under a named caller, or by offset.",

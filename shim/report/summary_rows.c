@@ -49,9 +49,10 @@ static struct frame_seen see_frame(const struct profile *profile,
     const char *path = location->mapping ? profile->mappings[location->mapping - 1].path : "";
     if (*path && strstr(name, "+0x"))
         seen.module = path_base_name(path);
-    if (starts_with(name, "[unknown") || starts_with(name, "[other") ||
-        starts_with(name, "[callers") || starts_with(name, "[truncated") ||
-        strcmp(name, "_start") == 0)
+    else if (strcmp(name, SUMMARY_ROWS_GENERATED) == 0)
+        seen.module = name;
+    if (starts_with(name, "[other") || starts_with(name, "[callers") ||
+        starts_with(name, "[truncated") || strcmp(name, "_start") == 0)
         seen.worth = WORTH_NOTHING;
     else if (is_library || strcmp(path, "[vdso]") == 0)
         seen.worth = location->mapping ? WORTH_LIBRARY : WORTH_WRAPPER;
@@ -147,7 +148,7 @@ static void add_sample(struct tally *tally, const struct profile_sample *sample)
         const struct summary_row *call = add(tally, &tally->calls, key, sample);
         if (call && call->values[tally->column] > row->in_callee) {
             row->callee = callee;
-            row->is_callee_module = choice.callee->module;
+            row->is_callee_module = choice.callee->module && choice.callee->mapping;
             row->in_callee = call->values[tally->column];
         }
     }

@@ -7,6 +7,9 @@
 
 enum { SUMMARY_ROWS_MAX = 5 };
 
+// The name of code that is in no module, which also stands for its module.
+#define SUMMARY_ROWS_GENERATED "[unknown]"
+
 struct summary_row {
     const char *name;
     int64_t values[PROFILE_MAX_VALUES];

@@ -23,6 +23,7 @@ struct task {
     size_t stack_size;
     void (*function)(void *);
     void *argument;
+    int64_t began;
     bool finished, hurried, woken;
 
     struct descriptor *awaited;
@@ -69,8 +70,11 @@ static struct task *start(void (*function)(void *), void *argument, size_t size)
     struct task *task = (struct task *)(stack + size) - 1;
     uintptr_t *frame = (uintptr_t *)task - ARCH_SWITCH_WORDS;
     frame[ARCH_SWITCH_RETURN] = (uintptr_t)run_current;
-    *task = (struct task){
-        .stack_pointer = frame, .stack_size = size, .function = function, .argument = argument};
+    *task = (struct task){.stack_pointer = frame,
+                          .stack_size = size,
+                          .function = function,
+                          .argument = argument,
+                          .began = clock_now()};
     struct task **last = &tasks;
     while (*last)
         last = &(*last)->next;
@@ -89,6 +93,10 @@ struct task *task_start_small(void (*function)(void *), void *argument) {
 
 struct task *task_current(void) {
     return current;
+}
+
+int64_t task_began(void) {
+    return current->began;
 }
 
 bool task_is_this_thread(void) {

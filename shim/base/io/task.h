@@ -19,6 +19,9 @@ SERVER_ONLY struct task *task_start_small(void (*function)(void *), void *argume
 
 SERVER_ONLY struct task *task_current(void);
 
+// When this task was started. For a request, that is when its connection was accepted.
+SERVER_ONLY int64_t task_began(void);
+
 // True on the thread that runs the loop.
 SIGNAL_SAFE bool task_is_this_thread(void);
 

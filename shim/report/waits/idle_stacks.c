@@ -37,13 +37,22 @@ static const char takers[] = "pop dequeue take get_task next_task get_job next_j
 enum { DEEPEST_TAKER = 3 };
 
 // Anywhere in a stack, these show a wait for work in a program whose stacks the rules don't fit.
-static const char known_waits[] = "pq_getbyte ";
+static const char known_waits[] = "pq_getbyte my_net_read_packet ";
 
 // So do these, as the nearest caller that a stripped build names.
 static const char known_callers[] = "PostmasterMain StartAutoVacLauncher ";
 
 // Every thread whose own frames are all in one of these libraries does its housekeeping.
 static const char runtimes[] = "libjvm libjli ";
+
+// An interpreter's library, whose own functions don't show the program's.
+static const char opaque_runtimes[] = "libruby ";
+
+// The JVM's wait to enter a `synchronized` block.
+static const char JAVA_LOCK[] = "ObjectMonitor::EnterI";
+
+// Servers' own threads often wait this many functions from their start.
+enum { DEEPEST_HOUSEKEEPER = 3 };
 
 // The JVM's housekeeping in Java, whose functions have no names, by the start of a thread's name.
 static const char *const known_threads[] = {"Reference Handl", "Finalizer", "Common-Cleaner"};
@@ -103,6 +112,8 @@ enum {
     SAYS_LOOP = 2048,
     SAYS_KNOWN_CALLER = 4096,
     IS_NAMELESS = 8192,
+    IS_OPAQUE = 16384,
+    SAYS_JAVA_LOCK = 32768,
 };
 
 static unsigned read_line(const struct profile *profile, const struct profile_location *location,
@@ -129,6 +140,8 @@ static unsigned read_line(const struct profile *profile, const struct profile_lo
            (has_word(name, known_callers) ? SAYS_KNOWN_CALLER : 0) |
            (strstr(name, "+0x") ? IS_NAMELESS : 0) |
            (is_library && has_word(name, "epoll ") ? SAYS_EPOLL : 0) |
+           (has_word(module, opaque_runtimes) ? IS_OPAQUE : 0) |
+           (strcmp(name, JAVA_LOCK) == 0 ? SAYS_JAVA_LOCK : 0) |
            (has_word(module, runtimes) ? IS_RUNTIME : 0);
 }
 
@@ -192,20 +205,30 @@ static bool label_begins(const struct profile_sample *sample, const char *key, c
     return label && label->text && strncmp(label->text, start, strlen(start)) == 0;
 }
 
+static bool is_in(const struct profile_sample *sample, enum wait_kind kind) {
+    return label_begins(sample, "state", wait_names[kind].state);
+}
+
+// An interpreter's lock is a semaphore, on which the program's own code waits.
+static bool awaits_runtimes_lock(const struct profile_sample *sample, struct reading stack) {
+    return stack.all & SAYS_JAVA_LOCK ||
+           ((stack.innermost & (IS_INTERPRETED | IS_LIBRARY)) == IS_INTERPRETED &&
+            is_in(sample, WAIT_SEMAPHORE));
+}
+
 static bool is_idle(const struct profile_sample *sample, struct reading stack) {
     for (size_t i = 0; stack.all & IS_RUNTIME && i < COUNT_OF(known_threads); i++)
         if (label_begins(sample, "thread", known_threads[i]))
             return true;
     if (stack.all & SAYS_KNOWN || stack.named & SAYS_KNOWN_CALLER || stack.wait & SAYS_LISTENER ||
-        (stack.wait & SAYS_EPOLL && label_begins(sample, KEY, guesses[IDLE_LIKELY])))
+        (stack.wait & SAYS_EPOLL &&
+         (stack.all & IS_INTERPRETED || label_begins(sample, KEY, guesses[IDLE_LIKELY]))))
         return true;
-    // Only a pipe or an eventfd brings work. An interpreter's lock is a semaphore, on which the
-    // program's own code waits.
-    bool is_io = label_begins(sample, "state", wait_names[WAIT_NETWORK].state);
+    // Only a pipe or an eventfd brings work.
+    bool is_io = is_in(sample, WAIT_NETWORK);
     if (stack.wait & SAYS_RESULT || label_begins(sample, "file", "socket") ||
         (is_io && !label_begins(sample, "file", "pipe") && !label_begins(sample, "file", "anon")) ||
-        ((stack.innermost & (IS_INTERPRETED | IS_LIBRARY)) == IS_INTERPRETED &&
-         label_begins(sample, "state", wait_names[WAIT_SEMAPHORE].state)))
+        awaits_runtimes_lock(sample, stack))
         return false;
     if (stack.caller & SAYS_LOOP || stack.all & IS_UNKNOWN)
         return stack.caller & SAYS_LOOP;
@@ -232,6 +255,31 @@ void idle_stacks_judge(struct profile *profile) {
             memmove(label, label + 1,
                     (size_t)(sample->labels + --sample->label_count - label) * sizeof *label);
     }
+}
+
+// A condition or a poll may be a wait for work, unless it is deep in code that we can name.
+static bool surely_waits(const struct profile_sample *sample, struct reading stack) {
+    if (!profile_find_label(sample, "state") || label_begins(sample, "state", "run"))
+        return false;
+    if (stack.wait & SAYS_RESULT || awaits_runtimes_lock(sample, stack) ||
+        label_begins(sample, "file", "") || stack.all & IS_INTERPRETED)
+        return true;
+    if (stack.all & (IS_OPAQUE | IS_RUNTIME))
+        return !is_in(sample, WAIT_CONDITION) && !(stack.all & SAYS_LISTENER);
+    return stack.own - stack.starters > DEEPEST_HOUSEKEEPER ||
+           !(is_in(sample, WAIT_CONDITION) || is_in(sample, WAIT_POLL));
+}
+
+void idle_stacks_keep(struct profile *profile, enum idle_stacks_waits wanted) {
+    uint16_t **known =
+        allocator_array(profile->allocator, profile->location_count + 1, sizeof *known);
+    size_t count = known ? profile->sample_count : 0;
+    profile->sample_count = 0;
+    for (const struct profile_sample *sample = profile->samples; count-- > 0; sample++, task_pace())
+        if (!profile_find_label(sample, KEY) &&
+            (wanted == IDLE_STACKS_SURE_WAITS ? surely_waits : awaits_runtimes_lock)(
+                sample, read_stack(profile, known, sample)))
+            profile->samples[profile->sample_count++] = *sample;
 }
 
 void idle_stacks_drop(struct profile *profile) {

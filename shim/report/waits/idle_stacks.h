@@ -19,3 +19,11 @@ SERVER_ONLY void idle_stacks_judge(struct profile *profile);
 
 // Takes out the samples that have been judged idle, and says how much they had.
 SERVER_ONLY void idle_stacks_drop(struct profile *profile);
+
+enum idle_stacks_waits {
+    IDLE_STACKS_SURE_WAITS,    // not those in doubt, which would fill a summary's few rows
+    IDLE_STACKS_RUNTIME_LOCKS, // for a lock of Python's or Java's, whose holder is not seen
+};
+
+// Leaves only those waits in a profile that has been judged.
+SERVER_ONLY void idle_stacks_keep(struct profile *profile, enum idle_stacks_waits wanted);

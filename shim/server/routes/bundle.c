@@ -7,8 +7,10 @@
 #include "shim/base/io/file.h"
 #include "shim/base/libc.h"
 #include "shim/group/collect.h"
+#include "shim/server/routes/summary_figures.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 // A file is held whole, since its size goes before it in the archive.
@@ -82,16 +84,31 @@ static const char *last(struct arena *arena, int64_t span) {
     return arena_format(arena, "ago=%" PRId64 "&seconds=%" PRId64, span / SECOND, span / SECOND);
 }
 
+// As in a program that uses io_uring, or has a profiling timer of its own.
+static bool lacks_past_cpu(struct bundle *bundle) {
+    int64_t now = clock_now();
+    struct summary_figures figures = {&bundle->context->exchange->work,
+                                      .request = {now - RECENT, now - RECENT, now}};
+    summary_figures_gather(&figures, bundle->context->selection);
+    return settings.history && figures.lacks_samples;
+}
+
 static void add_profile(struct bundle *bundle, const struct report_kind *kind) {
     struct arena *work = &bundle->context->exchange->work;
     const char *name =
         arena_format(work, "%s.pb.gz", kind->file_name ? kind->file_name : kind->name);
+    const char *recent = arena_format(work, "last-minute-%s", name);
+    bool is_recorded = strcmp(kind->name, "profile") == 0 && lacks_past_cpu(bundle);
+    if (is_recorded) {
+        add_file(bundle, name, kind->name, BRIEFLY);
+        note(bundle, name, "It is one second, recorded now, since the history lacks CPU samples");
+        name = "past-cpu.pb.gz";
+    }
     if (!kind->is_timed)
         add_file(bundle, name, kind->name, "");
     else if (kind->has_past && add_file(bundle, name, kind->name, last(work, settings.history)))
-        add_file(bundle, arena_format(work, "last-minute-%s", name), kind->name,
-                 last(work, RECENT));
-    else if (kind->has_past)
+        add_file(bundle, recent, kind->name, last(work, RECENT));
+    else if (kind->has_past && !is_recorded)
         add_file(bundle, name, kind->name, BRIEFLY);
 }
 

@@ -163,7 +163,7 @@ static bool select_processes(struct route_context *context) {
         (glob && select_by_title(context)))
         return true;
     const char *lost =
-        looks_back(context) ? lost_describe(&exchange->work, &context->selection, 0) : NULL;
+        looks_back(context) ? lost_describe(&exchange->work, &context->selection, 0, 1) : NULL;
     if (lost)
         return exchange_refuse(exchange, 404, "%s", lost);
     return exchange_refuse(

@@ -4,6 +4,7 @@
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/group/collect.h"
+#include "shim/group/lost.h"
 #include "shim/report/history/leaks.h"
 #include "shim/report/summary_rows.h"
 #include "shim/report/waits/idle_stacks.h"
@@ -18,8 +19,6 @@
 #define SPAN MINUTE
 #define TREND_SPAN (5 * MINUTE)
 #define RECORDING SECOND
-// Where the history lacks this part of the CPU time, a recording says more.
-enum { UNSAMPLED_PART = 4 };
 
 // Less has too few samples for a section, or does not matter.
 #define LEAST_HEAP (2 * (int64_t)MIB)
@@ -29,15 +28,18 @@ enum { LEAST_TIME_PART = 100 };
 // Memory that is mostly outside the heap gets a note from this size.
 #define NOTABLE_MEMORY (128 * (int64_t)MIB)
 
+// Fewer short-lived processes than this are probes, or commands such as the reader's own.
+enum { MANY_PROCESSES = 20 };
+
 enum { MAX_LEAKS = 2, LONGEST_NAME = 60, LEAK_COUNT = 0, LEAK_BYTES = 1 };
 
 struct survey {
     struct route_context *context;
     struct arena *arena;
     const struct index_page *index;
-    struct selection selection; // without those that have not answered
-    int64_t at;                 // when the span begins, as a calendar time; 0 without a history
-    const char *span_query;     // that asks a profile for it
+    struct selection selection;
+    int64_t at;             // when the span begins, as a calendar time; 0 without a history
+    const char *span_query; // that asks a profile for it
     struct summary_figures figures;
     struct summary summary;
     size_t section_count;
@@ -69,6 +71,19 @@ static struct profile *take(struct survey *survey, const char *route, int64_t at
 
 static struct profile *take_span(struct survey *survey, const char *route) {
     return take(survey, route, survey->at, survey->at ? SPAN : 0);
+}
+
+static struct profile *take_latest(struct survey *survey, const char *route) {
+    return take(survey, route, clock_calendar() - FIGURES_SLICE, FIGURES_SLICE);
+}
+
+static struct summary_rows rows_of(const struct profile *profile) {
+    return profile ? summary_rows_find(profile, (size_t)profile_find_column(profile, NULL))
+                   : (struct summary_rows){0};
+}
+
+static const char *shorten(const struct survey *survey, const char *name) {
+    return summary_rows_shorten(&survey->arena->allocator, name, LONGEST_NAME);
 }
 
 // Gives the profile's total, or -1.
@@ -104,12 +119,31 @@ static void add_cpu(struct survey *survey) {
     const int64_t *total = survey->figures.total.of;
     bool has_been_busy = total[FIGURE_CPU] >= survey->figures.span / LEAST_TIME_PART;
     bool is_new = total[FIGURE_AGE] < RECORDING && total[FIGURE_CPU] < TOTALS_NOTABLE_TIME;
-    bool lacks_samples = total[FIGURE_UNSAMPLED_CPU] > total[FIGURE_CPU] / UNSAMPLED_PART;
+    bool lacks_samples = survey->figures.lacks_samples;
     if (!survey->figures.is_past && (!survey->at || (has_been_busy && (is_new || lacks_samples))))
         record_cpu(survey, has_been_busy && !is_new);
+    else if (survey->figures.peaks.has_surge)
+        add_section(survey, "CPU time in the last 10s", take_latest(survey, "profile"), 1,
+                    top_of(survey, "profile", "&ago=10s&seconds=10"));
     else if (has_been_busy)
         add_section(survey, "CPU time", take_span(survey, "profile"), 1,
                     top_of(survey, "profile", survey->span_query));
+}
+
+static void note_burst(struct survey *survey) {
+    int64_t ago = survey->figures.peaks.burst_ago, at = survey->at + SPAN - ago;
+    if (!ago)
+        return;
+    int64_t used = survey->figures.total.of[FIGURE_SLICES + ago / FIGURES_SLICE - 1];
+    struct summary_rows found = rows_of(take(survey, "profile", at, FIGURES_SLICE));
+    summary_add_note(
+        &survey->summary,
+        arena_format(survey->arena, "CPU use peaked %s ago, at %s in 10s%s%s.",
+                     moment_format_span(ago).text, amount_format(used, "ns").text,
+                     found.count ? ", most of all in " : "",
+                     found.count ? shorten(survey, found.rows->name) : ""),
+        top_of(survey, "profile",
+               arena_format(survey->arena, "&at=%s&seconds=10", moment_format(at).text)));
 }
 
 static int64_t add_heap(struct survey *survey) {
@@ -119,7 +153,8 @@ static int64_t add_heap(struct survey *survey) {
     const char *query = at ? arena_format(survey->arena, "&at=%s", moment_format(at).text) : "";
     int64_t heap = add_section(survey, "Heap in use", take(survey, "heap", at, 0), LEAST_HEAP,
                                top_of(survey, "heap", query));
-    if (!at && survey->figures.memory >= NOTABLE_MEMORY && heap < survey->figures.memory / 2)
+    int64_t memory = survey->figures.least_memory;
+    if (!at && memory >= NOTABLE_MEMORY && heap < memory / 2)
         summary_add_note(&survey->summary, "Most of the memory is outside the sampled heap.",
                          request_for(survey, "memory", ""));
     return heap || settings.heap_rate ? heap : -1;
@@ -136,18 +171,43 @@ static void add_waiting(struct survey *survey) {
     struct profile *wall = survey->at ? take_span(survey, "wall") : NULL;
     if (!wall)
         return;
-    idle_stacks_drop(wall);
-    size_t count = wall->sample_count;
-    wall->sample_count = 0;
-    for (const struct profile_sample *sample = wall->samples; count-- > 0; sample++) {
-        const struct profile_label *state = profile_find_label(sample, "state");
-        if (state && state->text && strcmp(state->text, "running") != 0 &&
-            strcmp(state->text, "runnable") != 0)
-            wall->samples[wall->sample_count++] = *sample;
-    }
-    add_section(survey, "Waiting, less idle threads", wall,
+    idle_stacks_keep(wall, IDLE_STACKS_SURE_WAITS);
+    add_section(survey, "Waiting, not counting idle threads", wall,
                 larger(LEAST_WAITING, survey->figures.span / 10),
                 top_of(survey, "wall", survey->span_query));
+}
+
+// No holder is recorded, so neither a deadlock nor a long hold is found among these.
+static void add_runtime_locks(struct survey *survey) {
+    struct profile *wall = survey->at ? take_latest(survey, "wall") : NULL;
+    if (!wall)
+        return;
+    idle_stacks_keep(wall, IDLE_STACKS_RUNTIME_LOCKS);
+    struct summary_rows found = rows_of(wall);
+    int64_t span = larger(wall->duration_nanos, LEAST_WAITING);
+    if (found.total >= larger(span / 2, LEAST_WAITING))
+        summary_add_finding(
+            &survey->summary,
+            arena_format(
+                survey->arena,
+                "%.1f threads on average waited for a lock in the last %s, most of all in %s. "
+                "Its holder is not recorded, so this may be a deadlock.",
+                (double)found.total / (double)span, moment_format_span(span).text,
+                shorten(survey, found.rows->name)),
+            request_for(survey, "goroutine", "debug=2"));
+}
+
+static void add_lost(struct survey *survey) {
+    if (!survey->at)
+        return;
+    const char *deaths =
+        lost_describe_deaths(survey->arena, &survey->selection, clock_calendar() - TREND_SPAN);
+    summary_add_finding(&survey->summary, deaths, NULL);
+    if (!deaths)
+        summary_add_note(
+            &survey->summary,
+            lost_describe(survey->arena, &survey->selection, survey->at, MANY_PROCESSES),
+            top_of(survey, "profile", "&seconds=10"));
 }
 
 static int64_t number_label(const struct profile_sample *sample, const char *key) {
@@ -171,7 +231,7 @@ static void add_leaks(struct survey *survey) {
         summary_add_finding(
             &survey->summary,
             arena_format(arena, "Memory from %s keeps growing, by %s a minute and %s so far%s.",
-                         summary_rows_shorten(&arena->allocator, row->name, LONGEST_NAME),
+                         shorten(survey, row->name),
                          amount_format(row->values[LEAK_COUNT], "bytes").text,
                          amount_format(row->values[LEAK_BYTES], "bytes").text,
                          pid ? arena_format(arena, ", most of all in pid %" PRId64, pid) : ""),
@@ -189,8 +249,7 @@ static void add_findings(struct survey *survey, const struct index_findings *fin
             continue;
         buffer_append_text(&text, finding->text);
         if (finding->function)
-            buffer_format(&text, " in %s.",
-                          summary_rows_shorten(&arena->allocator, finding->function, LONGEST_NAME));
+            buffer_format(&text, " in %s.", shorten(survey, finding->function));
         if (finding->alike)
             buffer_format(&text, " (And %zu more like it.)", finding->alike);
         if (finding->is_our_loss)
@@ -285,15 +344,6 @@ static bool choose_span(struct survey *survey) {
     return true;
 }
 
-// Each question would wait for them again.
-static void leave_out_silent(struct survey *survey) {
-    int64_t *pids = ARENA_NEW(survey->arena, int64_t, survey->index->process_count + 1);
-    for (size_t i = 0; pids && i < survey->index->process_count; i++)
-        if (survey->index->processes[i].failure)
-            pids[survey->selection.left_out_count++] = survey->index->processes[i].pid;
-    survey->selection.left_out = pids;
-}
-
 void summary_route_answer(struct route_context *context) {
     struct exchange *exchange = context->exchange;
     struct survey survey = {context, .arena = &exchange->work};
@@ -306,17 +356,19 @@ void summary_route_answer(struct route_context *context) {
         !(survey.index = overview_take(context, 1)))
         return;
     survey.summary.heading = describe_heading(&survey);
-    leave_out_silent(&survey);
     survey.figures.request.wants_proportional =
         !survey.figures.is_past && survey.index->process_count > 1;
     summary_figures_gather(&survey.figures, survey.selection);
 
     struct index_findings findings = index_findings_list(&survey.arena->allocator, survey.index);
     add_findings(&survey, &findings, false);
+    add_lost(&survey);
+    add_runtime_locks(&survey);
     add_leaks(&survey);
     add_findings(&survey, &findings, true);
     if (survey.figures.is_past && survey.summary.findings[0].text)
         summary_add_note(&survey.summary, "The findings are as of now.", NULL);
+    note_burst(&survey);
     note_what_is_off(&survey);
     add_caveats(&survey);
 

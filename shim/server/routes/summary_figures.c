@@ -14,6 +14,9 @@
 #define LEAST_EARLIER (10 * SECOND)
 enum { GROWTH_PART = 20, CPU_CHANGE_FACTOR = 2, LEAST_CPU_CHANGE_PERCENT = 10 };
 
+// Where the history lacks this part of the CPU time, a recording says more.
+enum { UNSAMPLED_PART = 4 };
+
 enum { LISTED = 4 };
 // In a group with less memory, CPU time counts for more.
 #define SMALL_GROUP (256 * (int64_t)MIB)
@@ -29,11 +32,16 @@ static void add_process(struct summary_figures *figures, const struct answer *an
     }
     const char *title = question_next_text(&fields);
     process->info = &answer->info;
-    process->title = figures->has_titles && *title ? title : answer->info.name;
+    // The program's directory would push its arguments out of the table.
+    const char *slash = *title == '/' ? memrchr(title, '/', strcspn(title, " ")) : NULL;
+    process->title = !figures->has_titles || !*title ? answer->info.name
+                     : slash                         ? slash + 1
+                                                     : title;
     figures->living += own[FIGURE_THREADS] > 0;
     figures->memory = profile_sum(figures->memory, own[FIGURE_PROPORTIONAL]
                                                        ? own[FIGURE_PROPORTIONAL]
                                                        : own[FIGURE_RESIDENT] - own[FIGURE_SHARED]);
+    figures->least_memory = larger(figures->least_memory, own[FIGURE_RESIDENT]);
 }
 
 void summary_figures_gather(struct summary_figures *figures, struct selection selection) {
@@ -48,6 +56,13 @@ void summary_figures_gather(struct summary_figures *figures, struct selection se
     figures->memory = profile_sum(figures->memory, figures->total.of[FIGURE_SHARED]);
     figures->span = larger(
         smaller(figures->total.of[FIGURE_AGE], figures->request.to - figures->request.from), 1);
+    figures->least_memory = figures->total.of[FIGURE_SHARED]
+                                ? smaller(figures->least_memory, figures->memory)
+                                : figures->memory;
+    if (!figures->is_past)
+        figures->peaks = figures_find_peaks(&figures->total, figures->span);
+    figures->lacks_samples =
+        figures->total.of[FIGURE_UNSAMPLED_CPU] > figures->total.of[FIGURE_CPU] / UNSAMPLED_PART;
 }
 
 static double percent(int64_t part, int64_t whole) {
@@ -79,6 +94,10 @@ static const char *describe_cpu(const struct summary_figures *figures) {
     double then = percent(total[FIGURE_EARLIER_CPU], earlier);
     double most = greater(now, then), least = lesser(now, then);
     const char *text = arena_format(arena, "%s %s", cores(arena, now), describe_span(figures));
+    if (figures->peaks.has_surge)
+        return arena_format(arena, "%s, rising to %s in the last %s", text,
+                            cores(arena, percent(total[FIGURE_SLICES], FIGURES_SLICE)),
+                            moment_format_span(FIGURES_SLICE).text);
     if (earlier < LEAST_EARLIER || most < CPU_CHANGE_FACTOR * least ||
         most - least < LEAST_CPU_CHANGE_PERCENT)
         return text;
@@ -107,10 +126,13 @@ static const char *describe_growth(const struct summary_figures *figures) {
 static const char *describe_memory(const struct summary_figures *figures) {
     if (!figures->memory)
         return "unknown: /proc can't be read";
-    const char *how = figures->living <= 1               ? ""
-                      : figures->total.of[FIGURE_SHARED] ? " at most"
-                      : figures->is_past                 ? " at most, with shared pages repeated"
-                                                         : ", counting shared pages once";
+    if (figures->living > 1 && figures->least_memory < figures->memory)
+        return arena_format(figures->arena, "%s to %s resident, as pages may be shared%s",
+                            bytes(figures->arena, figures->least_memory),
+                            bytes(figures->arena, figures->memory), describe_growth(figures));
+    const char *how = figures->living <= 1 ? ""
+                      : figures->is_past   ? " at most, with shared pages repeated"
+                                           : ", counting shared pages once";
     return arena_format(figures->arena, "%s resident%s%s", bytes(figures->arena, figures->memory),
                         how, describe_growth(figures));
 }
@@ -148,8 +170,9 @@ static void list_processes(struct summary_figures *figures, const char *more,
         const char **cells = summary->table[i + 1];
         cells[0] = arena_format(arena, "%" PRId64 " %s", process->info->pid, process->title);
         cells[1] = arena_format(arena, "%.0f%%", percent(own[FIGURE_CPU], figures->span));
-        cells[2] = own[FIGURE_THREADS] ? bytes(arena, own[FIGURE_RESIDENT]) : "exited";
+        cells[2] = "exited";
         if (own[FIGURE_THREADS]) {
+            cells[2] = own[FIGURE_RESIDENT] ? bytes(arena, own[FIGURE_RESIDENT]) : "unknown";
             cells[3] = bytes(arena, own[FIGURE_HEAP]);
             cells[4] = arena_format(arena, "%" PRId64, own[FIGURE_THREADS]);
         }

@@ -21,6 +21,9 @@ struct summary_figures {
     struct figures total; // FIGURE_AGE and FIGURE_SHARED are the largest, and the others sums
     int64_t span;         // the part of that time since the first of them started
     int64_t memory;       // in which a page that they share counts once, as far as is known
+    int64_t least_memory; // lower than that if it is not known what they share
+    struct figures_peaks peaks;
+    bool lacks_samples; // of much of the CPU time, in the history
 };
 
 // Asks the processes.

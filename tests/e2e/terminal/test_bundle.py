@@ -5,12 +5,13 @@ import json
 import os
 import platform
 import re
+import signal
 import subprocess
 import tarfile
 import time
 
-from support import Profile, build_host
-from support.known import MIB, PYTHON, SHELL, Known
+from support import Profile, build_host, wait_until
+from support.known import MIB, PYTHON, SHELL, Known, members
 
 TEXTS = {"about.txt", "summary.txt", "threads.txt", "memory.txt", "stalls.txt", "history.json",
          "processes.json", "config.json"}
@@ -88,6 +89,28 @@ def test_without_a_history_it_records_for_a_moment_and_says_why(launch):
     assert Profile.unpack(files["cpu.pb.gz"]).cumulative()["recurse"] > 0
     assert not RECENT & set(files)
     assert "PPROF_HISTORY is 0" in files["about.txt"].decode()
+
+
+def test_it_records_the_cpu_of_a_program_whose_history_has_no_samples(launch):
+    host = launch(build_host("busy.c"), env={"PPROF_HISTORY_HZ": "0"})
+    host.expect("ready")
+    files = unpack(host.get("bundle").body)
+    assert Profile.unpack(files["cpu.pb.gz"]).cumulative()["recurse"] > 0
+    assert "cpu.pb.gz: It is one second" in files["about.txt"].decode()
+
+
+def test_it_waits_for_a_stopped_process_only_once():
+    with Known("troubled.c") as host:
+        host.play("fork")
+        wait_until(lambda: len(members(host)) == 11, "the workers")
+        stopped = max(members(host).keys() - {host.pid})
+        os.kill(stopped, signal.SIGSTOP)
+        began = time.monotonic()
+        files = unpack(host.get("bundle").body)
+        assert time.monotonic() - began < 20, "2 s for each file would be about 30 s"
+        assert f"process {stopped} (troubled) did not answer" in files["memory.txt"].decode()
+        os.kill(stopped, signal.SIGCONT)
+        assert "did not answer" not in host.get("memory").text
 
 
 def test_a_huge_thread_dump_is_cut_and_the_rest_is_whole(launch):

@@ -11,7 +11,7 @@ import unicodedata
 import pytest
 
 from support import build_host, wait_until
-from support.known import MIB, Known, members
+from support.known import MIB, PYTHON, Known, members
 from support.packaged import unshare
 from support.paths import public_library
 
@@ -77,16 +77,16 @@ def await_count(host, count):
 
 def test_it_names_what_uses_the_cpu_the_heap_and_a_lock_and_what_waits():
     with Known("troubled.c") as host:
-        host.play("hang", "hot", "cache", "hold", "hold", "hold")
+        host.play("hang", "rest", "hot", "cache", "hold", "hold", "hold")
         used = host.cpu_seconds()
         summary = Summary(host)
         assert summary.first("CPU time") == "hot_function", summary
         assert summary.rows("CPU time")["hot_function"] == pytest.approx(1, abs=0.25)
         assert summary.rows("Heap in use")["fill_cache"] == pytest.approx(64 * MIB, rel=0.01)
         assert list(summary.rows("Lock delay")) == ["slow_holder"]
-        assert "ask_database, 100% in recv" in summary.text
+        assert "ask_database, 100% in recv" in summary.text and "keep_house" not in summary.text
         assert 64 * MIB < amount(re.match(AMOUNT, summary.figure("Memory"))) < 90 * MIB
-        assert summary.figure("Threads").startswith("2, with ")
+        assert summary.figure("Threads").startswith("3, with ")
         share, span = re.match(r"([\d.]+)% of a core in the last ([\d.]+)s",
                                summary.figure("CPU")).groups()
         assert float(share) / 100 * float(span) == pytest.approx(used, rel=0.2)
@@ -142,7 +142,7 @@ def test_a_group_s_totals_count_shared_pages_once_and_take_in_those_that_have_ex
         assert summary.rows("Heap in use")["fill_cache"] == pytest.approx(64 * MIB, rel=0.01)
         assert summary.figure("Threads").startswith("11,")
         assert re.search(rf"^{gone} troubled +\d+% +exited$", summary.text, re.M), summary
-        assert summary.first("CPU time") == "hot_function"
+        assert summary.first("CPU time") == "hot_function" and not summary.findings
         assert Summary(host, f"?pid={gone}&ago=1m").first("CPU time") == "hot_function"
         wall = host.profile(f"wall?pid={gone}&ago=1m&seconds=60")
         assert wall.cumulative()["exit"] == 0 and "last second" in " ".join(wall.comments)
@@ -161,7 +161,7 @@ def test_a_group_s_totals_count_shared_pages_once_and_take_in_those_that_have_ex
             assert "fill_cache" in chosen.follow("heap")
 
 
-def test_a_stopped_process_is_a_finding_and_the_rest_are_shown():
+def test_a_stopped_or_killed_process_is_a_finding_and_the_rest_are_shown():
     with Known("troubled.c") as host:
         host.play("cache", "fork")
         await_count(host, 11)
@@ -170,6 +170,41 @@ def test_a_stopped_process_is_a_finding_and_the_rest_are_shown():
         summary = Summary(host)
         assert f"troubled {stopped} did not answer" in summary.findings[0]
         assert summary.first("Heap in use") == "fill_cache"
+        time.sleep(1.1)  # a process under 3 s old may have exited without leaving its history
+        os.kill(stopped, signal.SIGKILL)
+        assert f"troubled {stopped} vanished" in await_finding(host, "killed").findings[0]
+
+
+def test_large_processes_that_may_share_their_pages_get_a_range():
+    with Known("troubled.c") as host:
+        host.play("large", "fork")
+        await_count(host, 11)
+        least, most = map(amount, re.finditer(AMOUNT, Summary(host).figure("Memory").split(";")[0]))
+        assert 1100 * MIB < least < 1200 * MIB and most > 11 * 1100 * MIB
+
+
+def test_python_s_locks_are_a_finding_and_its_idle_selector_is_no_wait(launch):
+    host = launch(PYTHON, "-c", """
+import os, selectors, threading
+def transfer(first, second):
+    with first:
+        both_hold.wait()
+        second.acquire()
+def await_clients():
+    selector.select()
+def serve():
+    await_clients()
+one, other, both_hold = threading.Lock(), threading.Lock(), threading.Barrier(2)
+for locks in (one, other), (other, one):
+    threading.Thread(target=transfer, args=locks, daemon=True).start()
+selector = selectors.EpollSelector()
+selector.register(os.pipe()[0], selectors.EVENT_READ)
+print("ready", flush=True)
+serve()""")
+    host.expect("ready")
+    summary = await_finding(host, "may be a deadlock")
+    assert "most of all in transfer." in summary.findings[0]
+    assert "transfer" in summary.follow("goroutine") and "await_clients" not in summary.text
 
 
 @pytest.mark.parametrize("setting", ["PPROF_HISTORY", "PPROF_HISTORY_HZ"])
@@ -222,8 +257,10 @@ def test_a_long_name_loses_its_arguments_before_its_own_word(launch):
     assert Summary(host).first("Heap in use").endswith("::Codec<…>::encode_record<…>")
 
 
-def test_it_finds_a_cgroup_s_limits(tmp_path):
-    # Both versions' files, in a private mount: the shim reads those of the one in force.
+@pytest.mark.parametrize("membership", ["2:memory:/\n1:cpu,cpuacct:/\n0::/", "0::/pod/container"],
+                         ids=["v1", "v2"])
+def test_it_finds_a_cgroup_s_limits(tmp_path, membership):
+    # Both versions' files, in private mounts: the shim reads those of the one that /proc names.
     def put(text, *names):
         for name in names:
             (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -232,12 +269,15 @@ def test_it_finds_a_cgroup_s_limits(tmp_path):
     def throttle(periods):
         put(f"nr_periods 1000\nnr_throttled {periods}", "cpu.stat", "cpu/cpu.stat")
 
+    put(membership, "thread-self/cgroup")
+    shutil.copyfile("/proc/self/smaps", tmp_path / "thread-self/smaps")
     put(500 * MIB, "memory.max", "memory/memory.limit_in_bytes")
     put("50000 100000", "cpu.max")
     put(50000, "cpu/cpu.cfs_quota_us")
     put(100000, "cpu/cpu.cfs_period_us")
     throttle(100)
-    script = """mount --bind "$0" /sys/fs/cgroup && exec env LD_PRELOAD="$@" """
+    script = """mount --bind "$0" /sys/fs/cgroup && mount --bind "$0" /proc &&
+                exec env LD_PRELOAD="$@" """
     prefix = [*unshare("--mount"), "sh", "-c", script, tmp_path, public_library()]
     with Known("troubled.c", shim=False, prefix=prefix) as host:
         host.wait_for_port(host.port)

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -60,6 +61,30 @@ SITE void *handle_request(void *unused) {
 
 static void hang(void) {
     known_start(handle_request, NULL);
+}
+
+SITE void keep_house(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    for (;;)
+        pthread_cond_wait(&has_work, &lock);
+}
+
+SITE void *start_housekeeper(void *unused) {
+    keep_house();
+    return unused;
+}
+
+static void rest(void) {
+    known_start(start_housekeeper, NULL);
+}
+
+static void map_much(void) {
+    size_t size = 1100 * MIB;
+    if (mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+             0) == MAP_FAILED)
+        err(1, "mmap");
 }
 
 SITE void *leak_sessions(void *unused) {
@@ -129,10 +154,10 @@ static void brief_worker(void) {
 }
 
 int main(void) {
-    static const struct scene scenes[] = {{"hot", hot_function},  {"spin", spin},
-                                          {"cache", fill_cache},  {"hold", slow_holder},
-                                          {"hang", hang},         {"leak", leak},
-                                          {"deadlock", deadlock}, {"stall", stall},
-                                          {"fork", fork_ten},     {"brief", brief_worker}};
+    static const struct scene scenes[] = {
+        {"hot", hot_function},   {"spin", spin},   {"cache", fill_cache},
+        {"hold", slow_holder},   {"hang", hang},   {"leak", leak},
+        {"deadlock", deadlock},  {"stall", stall}, {"fork", fork_ten},
+        {"brief", brief_worker}, {"rest", rest},   {"large", map_much}};
     return known_serve(scenes, COUNT(scenes));
 }

@@ -38,6 +38,28 @@ static void test_a_process_that_has_gone_has_cpu_time_and_no_memory(void **state
     assert_int_equal(figures.of[FIGURE_RESIDENT], 0);
 }
 
+// A core's full use from `began` to `ended` seconds, in a calm life of 400.
+static struct figures_peaks peaks_of(int64_t began, int64_t ended) {
+    int64_t used = (ended - began) * SECOND;
+    const struct history_point life[] = {{.time = -1},
+                                         {.time = began * SECOND},
+                                         {ended * SECOND, .cpu_time = used},
+                                         {401 * SECOND, .cpu_time = used}};
+    struct figures figures = figures_of_points(
+        life, COUNT_OF(life), &(struct figures_request){.from = 340 * SECOND, 400 * SECOND});
+    return figures_find_peaks(&figures, MINUTE);
+}
+
+static void test_a_surge_and_a_past_burst_stand_out_and_steady_work_does_not(void **state) {
+    (void)state;
+    assert_true(peaks_of(392, 400).has_surge);
+    assert_int_equal(peaks_of(392, 400).burst_ago, 0);
+    assert_false(peaks_of(268, 280).has_surge);
+    assert_int_equal(peaks_of(268, 280).burst_ago, 130 * SECOND);
+    assert_false(peaks_of(0, 400).has_surge);
+    assert_int_equal(peaks_of(0, 400).burst_ago, 0);
+}
+
 static void test_no_points_make_a_sum_overflow(void **state) {
     (void)state;
     const struct history_point wild[] = {{INT64_MIN, .cpu_time = INT64_MIN},
@@ -53,6 +75,7 @@ int main(void) {
         cmocka_unit_test(test_an_interval_is_divided_between_the_span_and_the_time_before),
         cmocka_unit_test(test_growth_leaves_out_the_start_up),
         cmocka_unit_test(test_a_process_that_has_gone_has_cpu_time_and_no_memory),
+        cmocka_unit_test(test_a_surge_and_a_past_burst_stand_out_and_steady_work_does_not),
         cmocka_unit_test(test_no_points_make_a_sum_overflow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
