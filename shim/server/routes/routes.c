@@ -198,7 +198,7 @@ struct gathering routes_ask_all(struct route_context *context, enum question_top
                               .question.topic = topic};
 }
 
-static void choose_main_again(struct route_context *context) {
+void routes_choose_lasting_main(struct route_context *context) {
     struct selection lasting = context->selection;
     lasting.least_age = LEAST_MAIN_AGE;
     struct process_info main;
@@ -211,7 +211,7 @@ struct gathering routes_ask_main(struct route_context *context, enum question_to
     if (!context->selection.pid && context->main.identity != self.identity &&
         started > now - LEAST_MAIN_AGE) {
         task_sleep((started < now ? started : now) + LEAST_MAIN_AGE);
-        choose_main_again(context);
+        routes_choose_lasting_main(context);
     }
     struct gathering gathering = routes_ask_all(context, topic);
     gathering.selection = (struct selection){.pid = context->main.pid};
@@ -226,7 +226,7 @@ const struct answer *routes_gather(struct route_context *context, struct gatheri
         (gathering->count == 0 || gathering->answers[0].failure) &&
         !roster_find_main(&gathering->selection, &unused)) {
         gathering->count = 0;
-        choose_main_again(context);
+        routes_choose_lasting_main(context);
         gathering->selection.pid = context->main.pid;
         gather(gathering);
     }

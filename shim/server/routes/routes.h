@@ -30,6 +30,9 @@ extern const struct route {
 
 SERVER_ONLY void routes_answer(struct exchange *exchange);
 
+// Sets `main` to a process that is more than a moment old, and so no command in a script.
+SERVER_ONLY void routes_choose_lasting_main(struct route_context *context);
+
 // A gathering of the selected processes, or of only the main one, to be completed and run.
 SERVER_ONLY struct gathering routes_ask_all(struct route_context *context,
                                             enum question_topic topic);

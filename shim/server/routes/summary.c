@@ -43,6 +43,8 @@ struct survey {
     struct summary_figures figures;
     struct summary summary;
     size_t section_count;
+    bool has_brief_processes; // many, whose CPU time is in no history
+    bool has_runtime_locks;   // with waiters, whose delay is not in the mutex profile
 };
 
 static const char *request_for(const struct survey *survey, const char *route, const char *query) {
@@ -119,8 +121,10 @@ static void add_cpu(struct survey *survey) {
     const int64_t *total = survey->figures.total.of;
     bool has_been_busy = total[FIGURE_CPU] >= survey->figures.span / LEAST_TIME_PART;
     bool is_new = total[FIGURE_AGE] < RECORDING && total[FIGURE_CPU] < TOTALS_NOTABLE_TIME;
-    bool lacks_samples = survey->figures.lacks_samples;
-    if (!survey->figures.is_past && (!survey->at || (has_been_busy && (is_new || lacks_samples))))
+    bool must_record =
+        (has_been_busy && (is_new || survey->figures.lacks_samples)) ||
+        (survey->has_brief_processes && total[FIGURE_CPU] < survey->figures.span / 4);
+    if (!survey->figures.is_past && (!survey->at || must_record))
         record_cpu(survey, has_been_busy && !is_new);
     else if (survey->figures.peaks.has_surge)
         add_section(survey, "CPU time in the last 10s", take_latest(survey, "profile"), 1,
@@ -164,7 +168,7 @@ static int64_t add_locks(struct survey *survey) {
     int64_t delay = add_section(survey, "Lock delay, by holder", take_span(survey, "mutex"),
                                 survey->figures.span / LEAST_TIME_PART,
                                 top_of(survey, "mutex", survey->span_query));
-    return delay || settings.mutex_fraction ? delay : -1;
+    return (delay || settings.mutex_fraction) && !survey->has_runtime_locks ? delay : -1;
 }
 
 static void add_waiting(struct survey *survey) {
@@ -185,7 +189,8 @@ static void add_runtime_locks(struct survey *survey) {
     idle_stacks_keep(wall, IDLE_STACKS_RUNTIME_LOCKS);
     struct summary_rows found = rows_of(wall);
     int64_t span = larger(wall->duration_nanos, LEAST_WAITING);
-    if (found.total >= larger(span / 2, LEAST_WAITING))
+    survey->has_runtime_locks = found.total >= larger(span / 2, LEAST_WAITING);
+    if (survey->has_runtime_locks)
         summary_add_finding(
             &survey->summary,
             arena_format(
@@ -203,11 +208,16 @@ static void add_lost(struct survey *survey) {
     const char *deaths =
         lost_describe_deaths(survey->arena, &survey->selection, clock_calendar() - TREND_SPAN);
     summary_add_finding(&survey->summary, deaths, NULL);
-    if (!deaths)
-        summary_add_note(
-            &survey->summary,
-            lost_describe(survey->arena, &survey->selection, survey->at, MANY_PROCESSES),
-            top_of(survey, "profile", "&seconds=10"));
+    const char *missing =
+        lost_describe(survey->arena, &survey->selection, survey->at, MANY_PROCESSES);
+    survey->has_brief_processes =
+        missing && !lost_describe(survey->arena, &survey->selection, survey->at, SIZE_MAX);
+    if (survey->has_brief_processes)
+        summary_add_note(&survey->summary,
+                         "Many processes lived under 2s, and only a recording has their CPU time.",
+                         top_of(survey, "profile", "&seconds=10"));
+    else if (!deaths)
+        summary_add_note(&survey->summary, missing, NULL);
 }
 
 static int64_t number_label(const struct profile_sample *sample, const char *key) {
@@ -355,6 +365,7 @@ void summary_route_answer(struct route_context *context) {
         !exchange_begin_turn(exchange, context->name) ||
         !(survey.index = overview_take(context, 1)))
         return;
+    routes_choose_lasting_main(context);
     survey.summary.heading = describe_heading(&survey);
     survey.figures.request.wants_proportional =
         !survey.figures.is_past && survey.index->process_count > 1;

@@ -217,6 +217,22 @@ def test_without_past_samples_it_records_the_cpu(setting):
         assert "spin_for_ever" in summary.follow("profile")
 
 
+def test_it_says_that_many_brief_processes_are_missing(launch):
+    host = launch(PYTHON, "-S", "-c", """
+import os, time
+def serve_client():
+    while time.process_time() < 0.03:
+        pass
+    os._exit(0)
+for count in range(2000):
+    os.wait() if os.fork() else serve_client()
+    if count == 25:
+        print("ready", flush=True)""")
+    host.expect("ready")
+    summary = Summary(host)
+    assert "Many processes lived under 2s" in summary.text and not summary.findings, summary
+
+
 def test_it_says_what_is_switched_off():
     names = ["PPROF_HISTORY", "PPROF_CPU_HZ", "PPROF_HEAP_RATE", "PPROF_MUTEX_FRACTION",
              "PPROF_STALL"]
