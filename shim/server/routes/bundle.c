@@ -88,7 +88,7 @@ static const char *last(struct arena *arena, int64_t span) {
 static bool lacks_past_cpu(struct bundle *bundle) {
     int64_t now = clock_now();
     struct summary_figures figures = {&bundle->context->exchange->work,
-                                      .request = {now - RECENT, now - RECENT, now}};
+                                      .request = {.earlier = now - RECENT, now - RECENT, now}};
     summary_figures_gather(&figures, bundle->context->selection);
     return settings.history && figures.lacks_samples;
 }
