@@ -130,6 +130,25 @@ void profile_add_comment(struct profile *profile, const char *format, ...) {
     add(profile, mark ? line : NULL, mark ? mark + 1 : line);
 }
 
+const char *comments_find(const struct profile *profile, const char *start) {
+    for (size_t i = 0; i < profile->comment_count; i++)
+        if (strncmp(profile->comments[i], start, strlen(start)) == 0)
+            return profile->comments[i];
+    return NULL;
+}
+
+const char *comments_take(struct profile *profile, const char *start) {
+    const char *first = comments_find(profile, start);
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->comment_count; i++) {
+        profile->comment_parts[kept] = profile->comment_parts[i];
+        profile->comments[kept] = profile->comments[i];
+        kept += strncmp(profile->comments[i], start, strlen(start)) != 0;
+    }
+    profile->comment_count = kept;
+    return first;
+}
+
 void comments_copy(struct profile *into, const struct profile *from, const char *name,
                    int64_t pid) {
     for (size_t i = 0; i < from->comment_count; i++) {

@@ -21,5 +21,9 @@ struct comment {
     bool figures_differ;
 };
 
+// The first comment that starts so, or NULL. The second function also takes out all such.
+const char *comments_find(const struct profile *profile, const char *start);
+const char *comments_take(struct profile *profile, const char *start);
+
 // Adds the comments of `from`. With a `name`, those that have no subject are about that process.
 void comments_copy(struct profile *into, const struct profile *from, const char *name, int64_t pid);

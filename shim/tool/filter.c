@@ -3,6 +3,7 @@
 #include "encoder/amount.h"
 #include "encoder/merge.h"
 #include "shim/support/table.h"
+#include "shim/tool/message.h"
 #include "shim/tool/pattern.h"
 
 #include <string.h>
@@ -24,9 +25,21 @@ struct profile *filter_samples(struct profile *profile,
     return kept;
 }
 
+static const char *typed; // or NULL
+static regex_t pattern;
+static bool has_pattern;
+
+void filter_set_focus(const char *text) {
+    typed = text && *text ? text : NULL;
+    const char *problem = typed ? pattern_compile(&pattern, typed) : NULL;
+    has_pattern = !problem;
+    if (problem)
+        message_note("--focus %s is taken as plain text, since it is not a regular expression: %s",
+                     typed, problem);
+}
+
 struct focus {
     const struct profile *profile;
-    regex_t pattern;
     struct table verdicts; // by the address of a text
 };
 
@@ -34,7 +47,9 @@ static bool text_matches(struct focus *focus, const char *text) {
     enum { NOT_TRIED, MATCHES, DIFFERS };
     uint32_t *verdict = table_put(&focus->verdicts, (uintptr_t)text);
     if (*verdict == NOT_TRIED)
-        *verdict = regexec(&focus->pattern, text, 0, NULL, 0) == 0 ? MATCHES : DIFFERS;
+        *verdict = strstr(text, typed) || (has_pattern && regexec(&pattern, text, 0, NULL, 0) == 0)
+                       ? MATCHES
+                       : DIFFERS;
     return *verdict == MATCHES;
 }
 
@@ -54,14 +69,9 @@ static bool is_in_focus(const struct profile_sample *sample, void *context) {
     return false;
 }
 
-struct profile *filter_focus(struct profile *profile, const char *regex) {
-    if (!regex || !*regex)
-        return profile;
+struct profile *filter_focus(struct profile *profile) {
     struct focus focus = {profile, .verdicts.allocator = profile->allocator};
-    pattern_compile(&focus.pattern, regex);
-    struct profile *kept = filter_samples(profile, is_in_focus, &focus);
-    regfree(&focus.pattern);
-    return kept;
+    return typed ? filter_samples(profile, is_in_focus, &focus) : profile;
 }
 
 static bool is_working(const struct profile_sample *sample, void *unused) {

@@ -50,7 +50,7 @@ static void prepare(const struct options *options, struct section *section) {
         filter_total(filter_samples(section->profile, is_base_of_change, NULL), section->column);
     if (section->total == 0)
         section->total = filter_total(without_idle(options, section), section->column);
-    section->profile = filter_focus(section->profile, options->focus);
+    section->profile = filter_focus(section->profile);
 }
 
 static bool has_samples(const struct section *section) {
@@ -71,8 +71,8 @@ static void add_empty(struct report *report, const struct section *section) {
         if (*section->profile->comments[i] == '#')
             continue;
         buffer_append_text(&report->reasons, "# ");
-        escape_line(&report->reasons, arena_format(memory_lasting(), "%s: %s", section->name,
-                                                   section->profile->comments[i]));
+        escape_line(&report->reasons,
+                    memory_format("%s: %s", section->name, section->profile->comments[i]));
         buffer_append_text(&report->reasons, "\n");
     }
 }
@@ -111,14 +111,14 @@ static void add_pairs(struct report *report, const struct sums *sums, const stru
 // Leaves out idle threads, and adds the comments that are about this table and not the profile.
 static void annotate(const struct options *options, struct section *section) {
     struct profile *profile = section->profile = without_idle(options, section);
-    const struct profile_value_type *type = &profile->shape.values[section->column];
+    struct profile_value_type type = section_type(section);
     int64_t part = filter_total(profile, section->column);
     if (options->focus)
         profile_add_comment(profile, "In focus: %s, or %s of the total.",
-                            amount_format(part, type->unit).text,
+                            amount_format(part, type.unit).text,
                             amount_format_share(part, section->total).text);
     if (processes_add_shares(profile, section->column) > 1 && section->sum->programs > 1 &&
-        strncmp(type->type, "inuse", strlen("inuse")) == 0)
+        strncmp(type.type, "inuse", strlen("inuse")) == 0)
         profile_add_comment(profile, "The processes may not have held this all at one time.");
 }
 
@@ -162,15 +162,10 @@ static void write_files(struct report *report) {
     buffer_resize(&report->empty, 0);
 }
 
-static void mention_crashes(struct buffer *out, const struct sums *sums) {
-    if (sums->crash_count == 0)
-        return;
-    if (sums->crash_count > 1)
-        buffer_format(out, "%zu processes crashed. For the latest, see ", sums->crash_count);
-    else
-        buffer_append_text(out, "A process crashed: see ");
-    escape_line(out, sums->latest_crash);
-    buffer_append_text(out, "\n\n");
+static const char *describe_crashes(const struct sums *sums) {
+    return sums->crash_count > 1 ? memory_format("%zu processes crashed. For the latest, see %s",
+                                                 sums->crash_count, sums->latest_crash)
+                                 : memory_format("A process crashed: see %s", sums->latest_crash);
 }
 
 static void write_tables(struct buffer *out, struct report *report, bool has_titles) {
@@ -200,10 +195,16 @@ int main(int count, char **words) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     struct options options = options_parse(count, words);
+    filter_set_focus(options.focus);
     naming_start(&options);
     const struct sums *bases = options.bases.count ? sources_read(&options.bases, &options) : NULL;
     const struct sums *sums = sources_read(&options.sources, &options);
-    struct buffer out = {.allocator = &memory_lasting()->allocator};
+    // A job may crash a process on purpose, as a test suite does, but then it does so every time.
+    if (bases && options.has_gate && bases->crash_count != sums->crash_count)
+        message_fail("%s did not run to its end, so it can't be judged. %s",
+                     bases->crash_count > sums->crash_count ? "the base's job" : "the job",
+                     describe_crashes(bases->crash_count > sums->crash_count ? bases : sums));
+    struct buffer out = MEMORY_BUFFER;
     struct report report = {&options, .empty = out, .unmatched = out, .reasons = out};
     add_pairs(&report, sums, bases);
     naming_finish();
@@ -211,7 +212,10 @@ int main(int count, char **words) {
     if (save_takes_stdout(&options))
         fputs(buffer_text(&out), stderr);
     write_files(&report);
-    mention_crashes(&out, sums);
+    if (sums->crash_count && (!options.has_gate || options.most_rows)) {
+        escape_line(&out, describe_crashes(sums));
+        buffer_append_text(&out, "\n\n");
+    }
     if (!options.has_gate || options.most_rows)
         write_tables(&out, &report, sums->is_collection);
     if (!save_takes_stdout(&options))

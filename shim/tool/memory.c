@@ -4,20 +4,12 @@
 
 static __typeof__(((struct allocator *)0)->grow) arena_grow;
 
-static const char *subject;
-
-void memory_set_subject(const char *path) {
-    subject = path;
-}
-
 static void *grow_or_fail(struct allocator *self, void *block, size_t old_size, size_t new_size) {
-    if (new_size > MEMORY_LIMIT ||
-        ((struct arena *)self)->mapped + new_size - old_size > MEMORY_LIMIT)
-        message_fail("%s needs over %lu GiB of memory, which is the limit",
-                     subject ? subject : "the report", MEMORY_LIMIT / GIB);
+    if (new_size > 2 * GIB || ((struct arena *)self)->mapped + new_size - old_size > 2 * GIB)
+        message_fail("the sources need over 2 GiB of memory, which is the limit");
     void *grown = arena_grow(self, block, old_size, new_size);
     if (!grown)
-        message_fail("out of memory%s%s", subject ? ", for " : "", subject ? subject : "");
+        message_fail("out of memory");
     return grown;
 }
 

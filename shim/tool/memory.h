@@ -2,15 +2,14 @@
 #pragma once
 
 #include "shim/base/memory/arena.h"
-
-// The most that one arena may hold.
-#define MEMORY_LIMIT (2 * GIB)
+#include "shim/support/buffer.h"
 
 // The arena that lasts until the tool exits.
 struct arena *memory_lasting(void);
 
-// What a failure for want of memory will name, or NULL.
-void memory_set_subject(const char *path);
+// Text, and an empty buffer, in that arena.
+#define memory_format(...) arena_format(memory_lasting(), __VA_ARGS__)
+#define MEMORY_BUFFER ((struct buffer){.allocator = &memory_lasting()->allocator})
 
 // Starts another, for work whose memory arena_release will give back.
 void memory_start(struct arena *arena);

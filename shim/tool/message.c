@@ -6,7 +6,6 @@
 #include "shim/support/utf8.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,14 +43,6 @@ void message_note(const char *format, ...) {
     va_start(arguments, format);
     say(format, arguments, "\n");
     va_end(arguments);
-}
-
-void message_fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments, "\n");
-    va_end(arguments);
-    exit(EXIT_ERROR);
 }
 
 void message_progress(const char *format, ...) {

@@ -6,7 +6,7 @@
 
 struct option_list {
     const char **items;
-    size_t count;
+    size_t count, capacity;
 };
 
 // A text is NULL if its option was not given.
@@ -18,6 +18,10 @@ struct options {
     bool has_gate;
     double fail_above; // in percent
 };
+
+// Without the quotes and line ends that a file of variables may leave. NULL if it is unset or
+// blank.
+const char *options_read_variable(const char *name);
 
 // Exits after --help or --version, and fails on a mistake.
 struct options options_parse(int count, char **words);

@@ -1,8 +1,6 @@
 #include "shim/tool/pattern.h"
 
-#include "shim/support/buffer.h"
 #include "shim/tool/memory.h"
-#include "shim/tool/message.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -65,8 +63,8 @@ static bool write_set(struct buffer *out, const char **text) {
     return true;
 }
 
-void pattern_compile(regex_t *pattern, const char *text) {
-    struct buffer posix = {.allocator = &memory_lasting()->allocator};
+const char *pattern_compile(regex_t *pattern, const char *text) {
+    struct buffer posix = MEMORY_BUFFER;
     bool any_case = strncmp(text, ANY_CASE, strlen(ANY_CASE)) == 0;
     double copies = 1;
     for (const char *next = text + (any_case ? strlen(ANY_CASE) : 0); *next; next++) {
@@ -81,15 +79,16 @@ void pattern_compile(regex_t *pattern, const char *text) {
         if (*next != '\\' && *next != '[')
             buffer_append(&posix, next, 1);
         else if (!(*next == '[' ? write_set : write_escape)(&posix, &next))
-            message_fail("--focus %s: the escape at \"%s\" is not supported", text, start);
+            return memory_format("the escape at \"%s\" is not supported", start);
         if (strncmp(start, PLAIN_GROUP, strlen(PLAIN_GROUP)) == 0)
             next += strlen(PLAIN_GROUP) - 1;
+        // A repeat that takes as little as it can matches the same names.
+        next += strchr("*+?}", *start) && next[1] == '?';
     }
     if (copies > MOST_COPIES)
-        message_fail("--focus %s: its counts of repeats are too large", text);
-    char reason[128];
+        return "its counts of repeats are too large";
+    static char reason[128];
     int error = regcomp(pattern, buffer_text(&posix),
                         REG_EXTENDED | REG_NOSUB | (any_case ? REG_ICASE : 0));
-    if (error && regerror(error, pattern, reason, sizeof reason))
-        message_fail("--focus %s is not a regular expression: %s", text, reason);
+    return error && regerror(error, pattern, reason, sizeof reason) ? reason : NULL;
 }

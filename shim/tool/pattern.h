@@ -3,6 +3,6 @@
 
 #include <regex.h>
 
-// Takes POSIX's extended syntax, with Go's \d, \s, \w, \b, (?:...) and a leading (?i). Fails on
-// anything else. Free it with regfree.
-void pattern_compile(regex_t *pattern, const char *text);
+// Takes POSIX's extended syntax, with Go's \d, \s, \w, \b, (?:...), *? and a leading (?i). Returns
+// NULL, or else what is wrong with it.
+const char *pattern_compile(regex_t *pattern, const char *text);

@@ -74,6 +74,16 @@ static struct shares add_up(struct profile *profile, size_t column, bool by_pid)
     return (struct shares){items, numbers.count, seen.count};
 }
 
+struct process_count processes_count(const struct section *section) {
+    struct shares shares = add_up(section->profile, section->column, true);
+    double sum = 0, squares = 0;
+    for (const struct share *share = shares.items; share < shares.items + shares.count; share++) {
+        sum += (double)share->amount;
+        squares += (double)share->amount * (double)share->amount;
+    }
+    return (struct process_count){shares.count, shares.count ? sum * sum / squares : 0};
+}
+
 size_t processes_add_shares(struct profile *profile, size_t column) {
     struct shares shares = add_up(profile, column, false);
     if (shares.count == 1 && shares.processes > 1)

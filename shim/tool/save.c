@@ -1,6 +1,7 @@
 #include "shim/tool/save.h"
 
 #include "encoder/pprof.h"
+#include "shim/base/clock.h"
 #include "shim/server/pages/flame.h"
 #include "shim/support/path.h"
 #include "shim/tool/memory.h"
@@ -12,7 +13,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,32 +38,22 @@ static int write_and_close(int descriptor, const struct buffer *contents) {
     return close(descriptor) != 0 && !error ? errno : error;
 }
 
-static int replace(const char *path, mode_t mode, const struct buffer *contents) {
-    char *draft = (char *)arena_format(memory_lasting(), "%.*s.pprofshim-report-XXXXXX",
-                                       (int)(path_base_name(path) - path), path);
-    int descriptor = mkstemp(draft);
-    if (descriptor < 0)
-        return errno;
-    fchmod(descriptor, mode);
-    int error = write_and_close(descriptor, contents);
+// A device or a pipe is written in place. A file is replaced, and a link to it is kept.
+static int write_file(const char *path, const struct buffer *contents) {
+    struct stat status = {.st_mode = S_IFREG | 0666};
+    char target[PATH_MAX];
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return write_and_close(open(path, O_WRONLY | O_NOCTTY), contents);
+    path = realpath(path, target) ? target : path;
+    const char *draft = memory_format("%.*s.pprofshim-report-%" PRIx64,
+                                      (int)(path_base_name(path) - path), path, clock_now());
+    int error =
+        write_and_close(open(draft, O_WRONLY | O_CREAT | O_EXCL, status.st_mode & 0777), contents);
     if (!error && rename(draft, path) != 0)
         error = errno;
     if (error)
         unlink(draft);
     return error;
-}
-
-static int write_file(const char *path, const struct buffer *contents) {
-    struct stat status;
-    char target[PATH_MAX];
-    if (stat(path, &status) != 0) {
-        mode_t mask = umask(0);
-        umask(mask);
-        return replace(path, 0666 & ~mask, contents);
-    }
-    if (!S_ISREG(status.st_mode))
-        return write_and_close(open(path, O_WRONLY | O_NOCTTY), contents);
-    return realpath(path, target) ? replace(target, status.st_mode & 0777, contents) : errno;
 }
 
 static bool is_stdout(const char *path) {

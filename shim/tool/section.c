@@ -1,5 +1,6 @@
 #include "shim/tool/section.h"
 
+#include "encoder/comments.h"
 #include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
@@ -65,14 +66,15 @@ static void list_choice(struct intern *said, struct buffer *list, const char *ch
 }
 
 static _Noreturn void refuse(const struct sums *sums, const char *index) {
-    struct buffer profiles = {.allocator = &memory_lasting()->allocator}, columns = profiles;
+    struct buffer profiles = MEMORY_BUFFER, columns = profiles;
     struct intern said = {profiles.allocator, .longest = PROFILE_LONGEST_TEXT};
     for (const struct sum *sum = sums->items; sum < sums->items + sums->count; sum++) {
         if (sum->entry)
             list_choice(&said, &profiles, is_heap(sum->entry) ? "heap, allocs" : sum->entry->name);
-        const char *all = pprof_file_all_columns(sum->profile);
+        const char *all = comments_find(sum->profile, PPROF_FILE_WIDE);
         for (int column = 0; column < (int)sum->profile->shape.value_count; column++)
-            list_choice(&said, &columns, all ? all : type_of(sum, column));
+            list_choice(&said, &columns,
+                        all ? all + strlen(PPROF_FILE_WIDE) : type_of(sum, column));
     }
     message_fail("--sample-index %s is not in the sources. Choose %s%s%sa column: %s", index,
                  profiles.size ? "a profile: " : "", buffer_text(&profiles),
@@ -95,15 +97,12 @@ static struct section pick(const struct sums *sums, const char *index) {
     return section_of(sum, column);
 }
 
-static void add(struct sections *sections, struct section section) {
-    sections->items[sections->count++] = section;
-}
-
 static void add_entry(struct sections *sections, const struct sums *sums, const char *name) {
     const struct catalog_entry *entry = catalog_find(name);
     const struct sum *sum = find_entry(sums, entry);
     if (sum)
-        add(sections, section_of(sum, profile_find_column(sum->profile, entry->column)));
+        sections->items[sections->count++] =
+            section_of(sum, profile_find_column(sum->profile, entry->column));
 }
 
 // A PPROF_DIR has no allocs file, and the heap at a job's end says little of what it allocated.
@@ -111,7 +110,7 @@ static void add_all(struct sections *sections, const struct sums *sums) {
     for (const struct sum *sum = sums->items; sum < sums->items + sums->count; sum++) {
         if (sum->entry && sum->entry->is_part && sums->count > 1)
             continue;
-        add(sections, section_of(sum, usual_column(sum)));
+        sections->items[sections->count++] = section_of(sum, usual_column(sum));
         if (sums->is_collection && sum->entry == catalog_find("heap") &&
             find_entry(sums, catalog_find("allocs")) == sum && sections->count <= sums->count)
             add_entry(sections, sums, "allocs");
@@ -121,7 +120,7 @@ static void add_all(struct sections *sections, const struct sums *sums) {
 struct sections section_choose(const struct sums *sums, const struct options *options) {
     struct sections sections = {0};
     if (options->sample_index && *options->sample_index) {
-        add(&sections, pick(sums, options->sample_index));
+        sections.items[sections.count++] = pick(sums, options->sample_index);
     } else if (options->has_gate && sums->is_collection) {
         add_entry(&sections, sums, "cpu");
         add_entry(&sections, sums, "allocs");

@@ -11,6 +11,10 @@ struct section {
     const struct sum *sum;
 };
 
+static inline struct profile_value_type section_type(const struct section *section) {
+    return section->profile->shape.values[section->column];
+}
+
 struct sections {
     struct section items[SUMS_MOST + 1];
     size_t count;

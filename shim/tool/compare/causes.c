@@ -7,11 +7,13 @@
 #include "shim/support/poisson.h"
 #include "shim/support/sort.h"
 
+#include <float.h>
 #include <string.h>
 
-enum { MOST_CAUSES = 5 };
+enum { MOST_CAUSES = 5, MOST_CALLERS = 2 };
 
-// The share of the growth that a function must explain by itself, or with its callees.
+// The share of the growth that a function must explain beyond its margin: by itself, or with its
+// callees.
 #define LEAST_CAUSE 0.05
 #define LEAST_CALLER 0.2
 
@@ -113,8 +115,8 @@ static bool stands_out(const struct change *total, const struct suspect *suspect
                        double least, double margins) {
     struct change change =
         compare_parts(*total, suspect->parts[sum][NOW], suspect->parts[sum][BASE]);
-    double growth = growth_of(suspect, sum);
-    return growth >= least && growth > margins * compare_margin(&change, 1);
+    double growth = growth_of(suspect, sum), margin = compare_margin(&change, 1);
+    return growth >= least + margin && growth > margins * margin;
 }
 
 static void write_cause(struct buffer *out, const struct change *total,
@@ -132,21 +134,28 @@ static int compare_growth(const void *left, const void *right, void *context) {
     return SORT_ORDER(growth_of(right, FLAT), growth_of(left, FLAT));
 }
 
-// For growth that is spread over many functions: the caller whose growth is largest for its size.
-// One that has nearly everything, as main does, says nothing.
+// Large if it grew by much, and much of it is growth.
+static double score_of(const struct suspect *suspect, int sum) {
+    double size = suspect->parts[sum][NOW].amount, growth = growth_of(suspect, sum);
+    return size > 0 ? growth * growth / size : 0;
+}
+
+// For growth that is spread over many functions, or is in one that everything calls, such as a
+// program's own malloc: the caller with the best score between `best` and `below`. One that has
+// nearly everything, as main does, says nothing.
 static const struct suspect *find_caller(const struct suspects *suspects,
-                                         const struct change *total) {
-    double least = LEAST_CALLER * (total->now - total->base), best = 0;
+                                         const struct change *total, double best, double below) {
+    double least = LEAST_CALLER * (total->now - total->base);
     double margins = find_margins_to_clear(suspects, CUM, least);
     const struct suspect *found = NULL;
     for (size_t i = 0; i < suspects->names.count; i++) {
         const struct suspect *suspect = &suspects->items[i];
-        double size = suspect->parts[CUM][NOW].amount, growth = growth_of(suspect, CUM);
-        if (size > 0 && size < 0.9 * total->now && growth * growth / size > best &&
-            growth_of(suspect, FLAT) < growth / 2 &&
+        double score = score_of(suspect, CUM);
+        if (suspect->parts[CUM][NOW].amount < 0.9 * total->now && score > best && score < below &&
+            growth_of(suspect, FLAT) < growth_of(suspect, CUM) / 2 &&
             stands_out(total, suspect, CUM, least, margins)) {
             found = suspect;
-            best = growth * growth / size;
+            best = score;
         }
     }
     return found;
@@ -159,23 +168,31 @@ void causes_write(struct buffer *out, const struct change *change, bool by_line)
     sort(out->allocator, suspects.items, suspects.names.count, sizeof *suspects.items,
          compare_growth, NULL);
     double growth = change->now - change->base, least = LEAST_CAUSE * growth, explained = 0;
+    double score = 0;
     double margins = find_margins_to_clear(&suspects, FLAT, least);
     for (size_t i = 0, count = 0; i < suspects.names.count && count < MOST_CAUSES; i++) {
         if (stands_out(change, &suspects.items[i], FLAT, least, margins)) {
             write_cause(out, change, &suspects.items[i], FLAT);
             explained += growth_of(&suspects.items[i], FLAT);
+            score += score_of(&suspects.items[i], FLAT);
             count++;
         }
     }
-    const struct suspect *caller = explained < growth / 2 ? find_caller(&suspects, change) : NULL;
-    if (caller)
+    double least_score = explained < growth / 2 ? 0 : 2 * score, below = DBL_MAX;
+    size_t callers = 0;
+    for (const struct suspect *caller;
+         callers < MOST_CALLERS && (caller = find_caller(&suspects, change, least_score, below));
+         callers++) {
         write_cause(out, change, caller, CUM);
+        below = score_of(caller, CUM);
+        least_score = greater(least_score, below / 2);
+    }
     if (suspects.rebuilt && explained < growth / 2) {
         buffer_append_text(out, "  The builds of ");
         escape_line(out, suspects.rebuilt);
         buffer_append_text(out, " are stripped, so their functions can't be matched. Give the "
                                 "debug files of both to --debug-dir.\n");
-    } else if (!caller && explained == 0) {
+    } else if (!callers && explained == 0) {
         buffer_append_text(out, "  No one function's growth stands out from sampling error.\n");
     }
 }

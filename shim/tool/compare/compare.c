@@ -53,14 +53,10 @@ static void add_comments_of_base(struct profile *sum, const struct profile *base
     }
 }
 
-static struct profile_value_type type_of(const struct section *section) {
-    return section->profile->shape.values[section->column];
-}
-
 static void require_one_unit(const struct section *now, const struct section *base) {
-    if (strcmp(type_of(now).unit, type_of(base).unit) != 0)
-        message_fail("%s is in %s, and the base's is in %s", type_of(now).type, type_of(now).unit,
-                     type_of(base).unit);
+    if (strcmp(section_type(now).unit, section_type(base).unit) != 0)
+        message_fail("%s is in %s, and the base's is in %s", section_type(now).type,
+                     section_type(now).unit, section_type(base).unit);
 }
 
 struct section compare_subtract(const struct pair *pair) {
@@ -68,13 +64,13 @@ struct section compare_subtract(const struct pair *pair) {
     require_one_unit(now, base);
     const struct profile_shape *own = &now->profile->shape, *other = &base->profile->shape;
     struct profile_shape shape = {.period_type = own->period_type,
-                                  .default_type = type_of(now).type};
+                                  .default_type = section_type(now).type};
     for (size_t column = 0; column < own->value_count; column++)
         if (find_type(other, own->values[column]) < other->value_count)
             shape.values[shape.value_count++] = own->values[column];
     struct section difference = *now;
     difference.profile = profile_create(now->profile->allocator, &shape);
-    difference.column = find_type(&shape, type_of(now));
+    difference.column = find_type(&shape, section_type(now));
     difference.total = base->total;
     add_side(difference.profile, now->profile, false);
     add_side(difference.profile, base->profile, true);
@@ -104,11 +100,11 @@ double compare_margin(const struct change *change, double factor) {
 
 struct amount compare_spell(const struct change *change, double amount) {
     return amount_format((int64_t)greater(lesser(amount, 0x1p62), -0x1p62),
-                         type_of(change->now_noise.section).unit);
+                         section_type(change->now_noise.section).unit);
 }
 
 void compare_write_change(struct buffer *out, const struct change *change) {
-    escape_line(out, type_of(change->now_noise.section).type);
+    escape_line(out, section_type(change->now_noise.section).type);
     if (change->base > 0) {
         double factor = change->now / change->base;
         double margin = 100 * compare_margin(change, factor) / change->base;

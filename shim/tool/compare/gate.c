@@ -3,29 +3,26 @@
 #include "encoder/escape.h"
 #include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"
-#include "shim/support/table.h"
 #include "shim/tool/compare/causes.h"
 #include "shim/tool/message.h"
+#include "shim/tool/processes.h"
 
 #include <string.h>
 
 // Advice aims at a margin of a third of the limit, or of this if the limit is lower.
 #define LEAST_AIM 0.03
-
-static const char *type_of(const struct noise *noise) {
-    return noise->section->profile->shape.values[noise->section->column].type;
-}
+// A job that was killed leaves files too. One that used less than this of the base may have been.
+#define SUSPECT_PART 0.6
 
 // A job may well allocate too little for one sample, or never wait. But it takes some time.
 static void require_recording(const struct noise *noise, const char *side) {
+    const char *type = section_type(noise->section).type;
     if (noise->section->total)
         return;
     if (noise->kind == NOISE_TICKS)
-        message_fail("%s has no %s samples: did its job run, with sampling on?", side,
-                     type_of(noise));
-    if (strncmp(type_of(noise), "alloc_", strlen("alloc_")) == 0 && noise->rate == 0)
-        message_fail("%s has no %s samples: it was recorded with heap sampling off", side,
-                     type_of(noise));
+        message_fail("%s has no %s samples: did its job run, with sampling on?", side, type);
+    if (strncmp(type, "alloc_", strlen("alloc_")) == 0 && noise->rate == 0)
+        message_fail("%s has no %s samples: it was recorded with heap sampling off", side, type);
 }
 
 static bool fails(const struct change *change, double limit) {
@@ -41,7 +38,7 @@ static void admit_too_few_samples(struct buffer *out, const struct change *chang
     if (amount <= 0 || margin <= (may_be_over ? 1.5 : 3) * aim)
         return;
     buffer_append_text(out, "Too few samples to tell whether ");
-    escape_line(out, type_of(&change->now_noise));
+    escape_line(out, section_type(change->now_noise.section).type);
     buffer_format(out, " grew by over %g%%", 100 * limit);
     if (change->base > 0)
         buffer_format(out, ": only about %.0f%% would fail", 100 * (limit + margin / change->base));
@@ -64,40 +61,17 @@ static void admit_too_few_samples(struct buffer *out, const struct change *chang
     buffer_append_text(out, ".\n");
 }
 
-struct processes {
-    size_t count;
-    double busy; // how many equal ones would divide the total as evenly
-};
-
-static struct processes count_processes(const struct noise *noise) {
-    const struct profile *profile = noise->section->profile;
-    struct table steps = {.allocator = profile->allocator};
-    double sum = 0, squares = 0;
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        const struct profile_label *pid = profile_find_label(&profile->samples[i], "pid");
-        double value = (double)profile->samples[i].values[noise->section->column] / noise->step;
-        if (!pid || !(value >= 0.5 && value < UINT32_MAX))
-            continue;
-        uint32_t *own = table_put(&steps, (uint64_t)pid->number);
-        squares -= (double)*own * *own;
-        *own += (uint32_t)(value + 0.5);
-        squares += (double)*own * *own;
-        sum += (uint32_t)(value + 0.5);
-    }
-    return (struct processes){steps.count, squares > 0 ? sum * sum / squares : 0};
-}
-
 // A directory that was not emptied holds two runs, and doubles its side.
 static void admit_unlike_jobs(struct buffer *out, const struct change *change) {
     if (change->now_noise.kind != NOISE_TICKS)
         return;
-    struct processes now = count_processes(&change->now_noise);
-    struct processes base = count_processes(&change->base_noise);
-    if (now.count && base.count && greater(now.busy, base.busy) > 1.8 * lesser(now.busy, base.busy))
+    struct process_count now = processes_count(change->now_noise.section);
+    struct process_count base = processes_count(change->base_noise.section);
+    if (now.all && base.all && greater(now.busy, base.busy) > 1.8 * lesser(now.busy, base.busy))
         buffer_format(out,
                       "The number of processes with samples went from %zu to %zu. Each side must "
                       "hold as many runs of the job.\n",
-                      base.count, now.count);
+                      base.all, now.all);
 }
 
 bool gate_judge(struct buffer *out, const struct options *options, struct pair *pairs,
@@ -105,6 +79,7 @@ bool gate_judge(struct buffer *out, const struct options *options, struct pair *
     struct buffer passed = {.allocator = out->allocator}, notes = passed;
     double limit = options->fail_above / 100;
     size_t failed = 0;
+    bool has_shrunk = false;
     for (size_t i = 0; i < count; i++) {
         struct pair pair = pairs[i];
         struct change change = compare_totals(&pair);
@@ -121,6 +96,7 @@ bool gate_judge(struct buffer *out, const struct options *options, struct pair *
             buffer_append_text(&passed, passed.size ? ", " : "");
             compare_write_change(&passed, &change);
             admit_too_few_samples(&notes, &change, limit);
+            has_shrunk |= change.now + compare_margin(&change, 1) < SUSPECT_PART * change.base;
         }
         admit_unlike_jobs(&notes, &change);
     }
@@ -129,6 +105,8 @@ bool gate_judge(struct buffer *out, const struct options *options, struct pair *
     else if (passed.size)
         buffer_format(out, "PASS: no growth over %g%% beyond sampling error: %s.\n",
                       options->fail_above, passed.bytes);
+    if (has_shrunk && !failed)
+        buffer_append_text(out, "That is far less than the base: did the job run to its end?\n");
     buffer_append(out, notes.bytes, notes.size);
     return failed == 0;
 }

@@ -1,8 +1,10 @@
 #include "shim/tool/compare/noise.h"
 
+#include "encoder/comments.h"
 #include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
+#include "shim/tool/filter.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -14,13 +16,6 @@ enum { WINDOWS = 8, OBJECTS_IN_WINDOW = 150000, LARGEST_SMALL_OBJECT = 512 };
 
 static double size_of(int64_t value) {
     return greater((double)value, -(double)value);
-}
-
-static double sum_column(const struct profile *profile, size_t column) {
-    double sum = 0;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        sum += size_of(profile->samples[i].values[column]);
-    return sum;
 }
 
 static double label_or(const struct profile_sample *sample, const char *key, double otherwise) {
@@ -64,21 +59,21 @@ static double find_window(const struct profile *profile, size_t counts) {
     return lesser(objects, WINDOWS * OBJECTS_IN_WINDOW);
 }
 
-struct counted noise_read_count(const struct profile *profile) {
-    struct counted counted;
-    for (size_t i = 0; i < profile->comment_count; i++)
-        // NOLINTNEXTLINE(cert-err34-c): a figure that is out of range will not match the samples.
-        if (sscanf(profile->comments[i], PROFILE_COUNTED_BYTES, &counted.bytes, &counted.error,
-                   &counted.sampled) == 3)
-            return counted;
-    return (struct counted){0};
+struct counted noise_read_count(const char *comment) {
+    struct counted own;
+    // NOLINTNEXTLINE(cert-err34-c): a figure that is out of range will not match the samples.
+    return comment &&
+                   sscanf(comment, PROFILE_COUNTED_BYTES, &own.bytes, &own.error, &own.sampled) == 3
+               ? own
+               : (struct counted){0};
 }
 
 // The count is void if samples have been left out since. It is not believed if they contradict it:
 // see profiles/memory/heap_count.h.
 static struct noise take_count(struct noise noise) {
     enum { MOST_ERRORS = 5 };
-    struct counted counted = noise_read_count(noise.section->profile);
+    struct counted counted =
+        noise_read_count(comments_find(noise.section->profile, PROFILE_COUNTED_START));
     noise.sampled = noise_total(&noise);
     noise.count_variance = (double)counted.error * (double)counted.error;
     double error = (double)counted.bytes - noise.sampled.amount;
@@ -93,7 +88,7 @@ static struct noise take_count(struct noise noise) {
 struct noise noise_of(const struct section *section) {
     const struct profile *profile = section->profile;
     const struct profile_shape *shape = &profile->shape;
-    const char *type = shape->values[section->column].type, *period = shape->period_type.unit;
+    const char *type = section_type(section).type, *period = shape->period_type.unit;
     size_t counts = count_column(shape, section->column);
     if (strcmp(period, "bytes") == 0) {
         double rate = usual_rate(profile);
@@ -105,8 +100,8 @@ struct noise noise_of(const struct section *section) {
     if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0)
         return (struct noise){section, NOISE_TICKS, .step = 1};
     if (strstr(period, "seconds") || strcmp(type, "faults") == 0 || strcmp(type, "cpu") == 0) {
-        double ticks = counts < section->column ? sum_column(profile, counts) : 0;
-        double step = ticks > 0 ? sum_column(profile, section->column) / ticks : 0;
+        double ticks = counts < section->column ? (double)filter_total(profile, counts) : 0;
+        double step = ticks > 0 ? (double)filter_total(profile, section->column) / ticks : 0;
         if (has_unit(shape, section->column, period))
             step = greater(step, (double)profile->period);
         return (struct noise){section, NOISE_TICKS, .step = step};

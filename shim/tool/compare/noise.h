@@ -30,8 +30,8 @@ struct noise {
 
 struct noise noise_of(const struct section *section);
 
-// The figures of a profile's PROFILE_COUNTED_BYTES, or zeros.
-struct counted noise_read_count(const struct profile *profile);
+// The figures of a PROFILE_COUNTED_BYTES; zeros if it is NULL or malformed.
+struct counted noise_read_count(const char *comment);
 
 // What to multiply a sum of samples by, to make it a share of the count.
 static inline double noise_scale(const struct noise *noise) {

@@ -3,7 +3,6 @@
 #include "shim/report/builder.h"
 #include "shim/support/hash.h"
 #include "shim/support/path.h"
-#include "shim/support/sort.h"
 #include "shim/symbols/sources.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
@@ -28,8 +27,8 @@ struct entry {
 };
 
 static struct root *roots;
-static size_t root_count;
-static struct entry *entries; // in order of key, and the best first
+static size_t root_count, roots_read;
+static struct entry *entries;
 static size_t entry_count, entry_capacity;
 
 enum debug_level debug_dirs_level(struct image *image) {
@@ -57,11 +56,9 @@ bool debug_dirs_are_given(void) {
 
 static void add_entry(struct root *root, const char *key, const char *path,
                       enum debug_level level) {
-    struct arena *lasting = memory_lasting();
-    allocator_reserve(&lasting->allocator, &entries, &entry_capacity, entry_count + 1,
+    allocator_reserve(&memory_lasting()->allocator, &entries, &entry_capacity, entry_count + 1,
                       sizeof *entries);
-    entries[entry_count++] = (struct entry){arena_format(lasting, "%s", key),
-                                            arena_format(lasting, "%s", path), level, root};
+    entries[entry_count++] = (struct entry){memory_format("%s", key), path, level, root};
 }
 
 static void add_file(struct root *root, const char *path) {
@@ -86,115 +83,67 @@ static void add_file(struct root *root, const char *path) {
     work_end(&work);
 }
 
-struct walk {
-    struct arena arena;
-    struct root *root;
-    struct table seen; // the hashes of the directories' inodes, since links may form a loop
-    const char **directories;
-    size_t count, capacity, files;
-};
-
-// Links are followed: some build trees are made of them.
-static void visit(struct walk *walk, const char *path) {
-    enum { FILES_BETWEEN_PROGRESS = 4096 };
+// Links are followed, since some build trees are made of them. They may form a loop, so `seen` has
+// the hashes of the directories' inodes.
+static void visit(struct root *root, struct table *seen, const char *path) {
     struct stat status;
     if (stat(path, &status) != 0) {
-        walk->root->unreadable += errno == EACCES;
-    } else if (S_ISREG(status.st_mode) && status.st_size >= (off_t)sizeof(Elf64_Ehdr)) {
-        add_file(walk->root, path);
-        if (++walk->files % FILES_BETWEEN_PROGRESS == 0)
-            message_progress("read %zu files in %s", walk->files, walk->root->path);
+        root->unreadable += errno == EACCES;
+    } else if (S_ISREG(status.st_mode)) {
+        add_file(root, path);
+        message_progress("reading %s: %zu ELF files so far", root->path, root->elf_files);
     } else if (S_ISDIR(status.st_mode) &&
-               (*table_put(&walk->seen, hash_word(hash_word(0, status.st_dev), status.st_ino)))++ ==
-                   0) {
-        allocator_reserve(&walk->arena.allocator, &walk->directories, &walk->capacity,
-                          walk->count + 1, sizeof *walk->directories);
-        walk->directories[walk->count++] = arena_format(&walk->arena, "%s", path);
+               (*table_put(seen, hash_word(hash_word(0, status.st_dev), status.st_ino)))++ == 0) {
+        struct dirent **names = NULL;
+        int count = scandir(path, &names, NULL, alphasort);
+        root->unreadable += count < 0;
+        for (int i = 0; i < count; free(names[i++]))
+            if (strcmp(names[i]->d_name, ".") != 0 && strcmp(names[i]->d_name, "..") != 0)
+                visit(root, seen, memory_format("%s/%s", path, names[i]->d_name));
+        free((void *)names);
     }
 }
 
-static void add_root(struct root *root) {
-    struct walk walk = {.root = root, .seen.allocator = &walk.arena.allocator};
-    struct buffer path = {.allocator = &walk.arena.allocator};
-    memory_start(&walk.arena);
-    visit(&walk, root->path);
-    for (size_t i = 0; i < walk.count; i++) {
-        DIR *directory = opendir(walk.directories[i]);
-        root->unreadable += !directory;
-        for (struct dirent *entry; directory && (entry = readdir(directory));) {
-            if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-                continue;
-            path.size = 0;
-            buffer_format(&path, "%s/%s", walk.directories[i], entry->d_name);
-            visit(&walk, path.bytes);
-        }
-        if (directory)
-            closedir(directory);
+// The next entry with this key after `entry`, or the first after NULL. NULL if there is none.
+static const struct entry *find_next(const char *key, const struct entry *entry) {
+    for (; roots_read < root_count; roots_read++) {
+        struct table seen = {.allocator = &memory_lasting()->allocator};
+        visit(&roots[roots_read], &seen, roots[roots_read].path);
+        message_end_progress();
     }
-    message_end_progress();
-    arena_release(&walk.arena);
-}
-
-static int compare_entries(const void *left, const void *right, void *unused) {
-    (void)unused;
-    const struct entry *first = left, *second = right;
-    int order = strcmp(first->key, second->key);
-    order = order ? order : SORT_ORDER(second->level, first->level);
-    order = order ? order : SORT_ORDER(first->root, second->root);
-    return order ? order : strcmp(first->path, second->path);
-}
-
-// The first entry with this key, or where it would be.
-static size_t find_first(const char *key) {
-    static bool has_read;
-    for (size_t i = 0; !has_read && i < root_count; i++)
-        add_root(&roots[i]);
-    if (!has_read)
-        sort(&memory_lasting()->allocator, entries, entry_count, sizeof *entries, compare_entries,
-             NULL);
-    has_read = true;
-    size_t low = 0, high = entry_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(entries[middle].key, key) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool has_key(size_t index, const char *key) {
-    return index < entry_count && strcmp(entries[index].key, key) == 0;
+    for (size_t i = entry ? (size_t)(entry - entries) + 1 : 0; i < entry_count; i++)
+        if (strcmp(entries[i].key, key) == 0)
+            return &entries[i];
+    return NULL;
 }
 
 const char *debug_dirs_find(const char *build_id, enum debug_level *level) {
-    size_t first = find_first(build_id);
-    for (size_t i = first; has_key(i, build_id); i++) {
-        if (entries[i].level == DEBUG_NONE)
-            entries[i].root->stripped = entries[i].path;
-        else
-            entries[i].root->is_used = true;
+    const char *best = NULL;
+    *level = DEBUG_NONE;
+    for (const struct entry *entry = NULL; (entry = find_next(build_id, entry));) {
+        entry->root->is_used |= entry->level != DEBUG_NONE;
+        if (entry->level == DEBUG_NONE)
+            entry->root->stripped = entry->path;
+        best = entry->level > *level ? entry->path : best;
+        *level = entry->level > *level ? entry->level : *level;
     }
-    *level = has_key(first, build_id) ? entries[first].level : DEBUG_NONE;
-    return *level == DEBUG_NONE ? NULL : entries[first].path;
+    return best;
 }
 
 const char *debug_dirs_find_named(const char *name, size_t index) {
-    index += find_first(name);
-    if (!has_key(index, name))
-        return NULL;
-    entries[index].root->is_used = true;
-    return entries[index].path;
+    const struct entry *entry = find_next(name, NULL);
+    while (entry && index-- > 0)
+        entry = find_next(name, entry);
+    if (entry)
+        entry->root->is_used = true;
+    return entry ? entry->path : NULL;
 }
 
 static const char *explain(const struct root *root) {
-    struct arena *lasting = memory_lasting();
     if (root->stripped)
-        return arena_format(lasting, "%s is the right build, but is stripped", root->stripped);
+        return memory_format("%s is the right build, but is stripped", root->stripped);
     if (root->unreadable)
-        return arena_format(lasting, "%zu of its files or directories could not be read",
-                            root->unreadable);
+        return memory_format("%zu of its files or directories could not be read", root->unreadable);
     if (root->elf_files)
         return root->is_directory ? "its files are of other builds" : "it is of another build";
     return root->is_directory ? "it has no ELF file; a package must be unpacked first"

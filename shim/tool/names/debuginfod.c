@@ -1,14 +1,11 @@
 #include "shim/tool/names/debuginfod.h"
 
 #include "encoder/amount.h"
-#include "shim/support/hash.h"
-#include "shim/support/table.h"
-#include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/options.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,12 +26,6 @@ static struct {
     bool has_begun;
 } download;
 
-static struct {
-    const char **paths;
-    size_t capacity;
-    struct table places; // from the hash of an id to a place in `paths`, plus 1
-} answers;
-
 // It never cancels, since the library would then remember that the server lacks the file.
 static int show_progress(void *client, long done, long total) {
     if (!library.get_url(client)) {
@@ -51,20 +42,10 @@ static int show_progress(void *client, long done, long total) {
     return 0;
 }
 
-// A file of variables may leave quotes and line ends in a value. False if there is no server.
-static bool tidy_urls(void) {
-    const char *given = getenv(URLS);
-    char *urls = strdup(given ? given : "");
-    for (char *stray = urls; stray && (stray = strpbrk(stray, "\"'\t\r\n"));)
-        *stray = ' ';
-    bool has_any = urls && urls[strspn(urls, " ")] && setenv(URLS, urls, true) == 0;
-    free(urls);
-    return has_any;
-}
-
 static void open_library(void) {
     library.was_opened = true;
-    if (!tidy_urls())
+    const char *urls = options_read_variable(URLS);
+    if (!urls || setenv(URLS, urls, true) != 0)
         return;
     void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW);
     void *(*begin)(void) = handle ? dlsym(handle, "debuginfod_begin") : NULL;
@@ -98,7 +79,11 @@ static void give_up(int error) {
     setenv(URLS, " ", true);
 }
 
-static const char *ask(const char *build_id) {
+const char *debuginfod_fetch(const char *build_id) {
+    if (!library.was_opened)
+        open_library();
+    if (!library.client)
+        return NULL;
     char *path = NULL;
     download.has_begun = false;
     int result = library.find(library.client, build_id, 0, &path);
@@ -116,22 +101,6 @@ static const char *ask(const char *build_id) {
 
 void debuginfod_set_subject(const char *name) {
     download.subject = name;
-}
-
-const char *debuginfod_fetch(const char *build_id) {
-    if (!library.was_opened)
-        open_library();
-    if (!library.client)
-        return NULL;
-    answers.places.allocator = &memory_lasting()->allocator;
-    uint32_t *place = table_put(&answers.places, hash_bytes(0, build_id, strlen(build_id)));
-    if (!*place) {
-        *place = (uint32_t)answers.places.count;
-        allocator_reserve(answers.places.allocator, &answers.paths, &answers.capacity, *place,
-                          sizeof *answers.paths);
-        answers.paths[*place - 1] = ask(build_id);
-    }
-    return answers.paths[*place - 1];
 }
 
 bool debuginfod_has_answered(void) {

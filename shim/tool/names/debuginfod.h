@@ -6,7 +6,7 @@
 // Names the module that the next files are for, in messages.
 void debuginfod_set_subject(const char *name);
 
-// The path of the debug file with this build id, in hex, or NULL. Each id is asked for once. After
+// The path of the debug file with this build id, in hex, or NULL. After
 // a failure, which it reports, only the cache is read.
 const char *debuginfod_fetch(const char *build_id);
 

@@ -1,9 +1,9 @@
 #include "shim/tool/names/naming.h"
 
+#include "encoder/comments.h"
 #include "encoder/merge.h"
 #include "shim/report/builder.h"
 #include "shim/report/callers.h"
-#include "shim/support/hash.h"
 #include "shim/support/path.h"
 #include "shim/support/sort.h"
 #include "shim/symbols/lookup.h"
@@ -14,7 +14,6 @@
 #include "shim/tool/names/debuginfod.h"
 #include "shim/tool/names/naming_comments.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
@@ -32,7 +31,7 @@ struct build {
 static struct {
     struct build **items;
     size_t count, capacity;
-    struct table places; // from the hash of an id to a place in `items`, plus 1
+    struct intern keys; // build N has key N + 1
 } builds;
 
 static const char *find_by_build_id(const uint8_t *id, size_t size) {
@@ -45,7 +44,7 @@ static const char *find_by_build_id(const uint8_t *id, size_t size) {
 
 void naming_start(const struct options *options) {
     static const struct sources_finder finder = {find_by_build_id, debug_dirs_find_named};
-    builds.places.allocator = &memory_lasting()->allocator;
+    builds.keys = (struct intern){&memory_lasting()->allocator, .longest = PROFILE_LONGEST_TEXT};
     debug_dirs_start(&options->debug_dirs);
     work_raise_limits();
     sources_set_finder(&finder);
@@ -81,18 +80,17 @@ static void open_build(struct build *build) {
 
 static struct build *find_build(const struct profile_mapping *mapping) {
     struct arena *lasting = memory_lasting();
-    const char *key = *mapping->build_id ? mapping->build_id : mapping->path;
-    uint32_t *place = table_put(&builds.places, hash_bytes(0, key, strlen(key)));
-    if (*place)
-        return builds.items[*place - 1];
+    uint32_t number = intern_add(&builds.keys, *mapping->build_id ? mapping->build_id
+                                               : *mapping->path   ? mapping->path
+                                                                  : "/");
+    if (number <= builds.count)
+        return builds.items[number - 1];
     struct build *build = ARENA_NEW(lasting, struct build, 1);
     allocator_reserve(&lasting->allocator, &builds.items, &builds.capacity, builds.count + 1,
                       sizeof(struct build *));
     builds.items[builds.count++] = build;
-    *place = (uint32_t)builds.count;
-    build->id = arena_format(lasting, "%s", mapping->build_id);
-    build->module = (struct module){
-        .serial = builds.count, .name = "/", .path = arena_format(lasting, "%s", mapping->path)};
+    build->id = mapping->build_id;
+    build->module = (struct module){.serial = builds.count, .name = "/", .path = mapping->path};
     read_build_id(&build->module, build->id);
     if (build->module.build_id_size)
         open_build(build);
@@ -146,7 +144,7 @@ static struct naming_module *survey(struct arena *arena, const struct profile *p
         if (!location->mapping)
             continue;
         struct naming_module *module = &modules[location->mapping - 1];
-        module->has_samples = true;
+        module->has_samples = *module->name != '['; // not the kernel's own mappings, such as [vdso]
         module->has_lines |= has_line_number(location->lines, location->line_count);
         module->has_offsets |= is_offset(location, module->name);
         module->has_bare_addresses |= location->line_count == 0;
@@ -155,9 +153,8 @@ static struct naming_module *survey(struct arena *arena, const struct profile *p
     return modules;
 }
 
-// The kernel's own mappings have names in brackets.
 static bool is_wanted(const struct naming_module *module) {
-    return module->has_samples && *module->name != '[' &&
+    return module->has_samples &&
            (!module->has_lines || module->has_bare_addresses || module->may_fall_short);
 }
 
@@ -188,39 +185,6 @@ static struct placement place(const struct profile_mapping *mapping, struct nami
     return (struct placement){0};
 }
 
-struct question {
-    struct symbols_query query;
-    struct profile_location *location;
-};
-
-static int compare_questions(const void *left, const void *right, void *unused) {
-    (void)unused;
-    const struct symbols_query *first = left, *second = right;
-    return first->module != second->module
-               ? SORT_ORDER(first->module->serial, second->module->serial)
-               : SORT_ORDER(first->address, second->address);
-}
-
-static void answer(struct arena *arena, struct question *questions, size_t count) {
-    struct intern texts = text_table(&arena->allocator);
-    struct symbols_query **distinct = ARENA_NEW(arena, struct symbols_query *, count);
-    sort(&arena->allocator, questions, count, sizeof *questions, compare_questions, NULL);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        const struct module *module = questions[first].query.module;
-        size_t asked = 0;
-        for (; end < count && questions[end].query.module == module; end++)
-            if (end == first || questions[end].query.address != questions[end - 1].query.address)
-                distinct[asked++] = &questions[end].query;
-        message_progress("naming %zu addresses in %s", asked, lookup_module_name(module));
-        lookup_answer(&(struct lookup){module, TABLES_CODE, &texts, INT64_MAX, INT64_MAX, false},
-                      distinct, asked);
-        for (size_t i = first + 1; i < end; i++)
-            if (!questions[i].query.lines)
-                questions[i].query = questions[i - 1].query;
-    }
-    message_end_progress();
-}
-
 // The process had the program itself, in which it could name a linker's stubs. It may also have had
 // debug files that are missing here.
 static bool is_gain(const struct symbols_query *query, const struct profile_location *old) {
@@ -235,17 +199,10 @@ static bool is_gain(const struct symbols_query *query, const struct profile_loca
     return has_line || strcmp(name, query->lines[query->line_count - 1].name) != 0;
 }
 
-static bool has_comment(const struct profile *profile, const char *start) {
-    for (size_t i = 0; i < profile->comment_count; i++)
-        if (strncmp(profile->comments[i], start, strlen(start)) == 0)
-            return true;
-    return false;
-}
-
 // True if the process charged each sample to its first frame outside libraries, as far as it could
 // tell them. Only labels set peak and leaks apart from mmap, whose stacks are whole.
 static bool charges_callers(const struct profile *profile) {
-    if (!has_comment(profile, "# pprofshim ") || has_comment(profile, "# frames=all"))
+    if (!comments_find(profile, "# pprofshim ") || comments_find(profile, "# frames=all"))
         return false;
     if (profile_find_column(profile, "inuse_space") < 0)
         return profile_find_column(profile, "contentions") >= 0;
@@ -264,27 +221,26 @@ static struct profile *copy_without_comments(const struct profile *profile) {
     return copy;
 }
 
+// Query N is about location N of `asked`.
 static struct profile *take_answers(struct profile *profile, const struct naming_module *modules,
-                                    struct question *questions, size_t count) {
+                                    const struct symbols_query *queries,
+                                    struct profile_location **asked, size_t count) {
     bool has_gained = false;
-    for (struct question *question = questions; question < questions + count; question++) {
-        const struct symbols_query *query = &question->query;
-        if (!is_gain(query, question->location))
-            continue;
-        profile_set_lines(profile, question->location, query->lines, query->line_count);
-        has_gained = true;
+    for (size_t i = 0; i < count; i++) {
+        if (is_gain(&queries[i], asked[i])) {
+            profile_set_lines(profile, asked[i], queries[i].lines, queries[i].line_count);
+            has_gained = true;
+        }
     }
-    if (!has_gained && !naming_comments_repeat(profile))
+    if (!has_gained && !naming_comments_are_summed(profile))
         return profile;
     if (has_gained && charges_callers(profile))
         callers_cut(profile);
     struct profile *named = copy_without_comments(profile);
     naming_comments_copy(named, profile, modules);
-    for (size_t i = 0; i < count; i++) {
-        const char *caveat = questions[i].query.caveat;
-        if (caveat && (i == 0 || caveat != questions[i - 1].query.caveat))
-            profile_add_comment(named, "%s", caveat);
-    }
+    for (size_t i = 0; i < count; i++)
+        if (queries[i].caveat)
+            profile_add_comment(named, "%s", queries[i].caveat);
     return named;
 }
 
@@ -297,18 +253,25 @@ struct profile *naming_apply(struct profile *profile) {
         if (is_wanted(&modules[i]))
             placements[i + 1] = place(&profile->mappings[i], &modules[i], i == 0);
 
-    struct question *questions = ARENA_NEW(&arena, struct question, profile->location_count);
+    struct symbols_query *queries =
+        ARENA_NEW(&arena, struct symbols_query, profile->location_count);
+    struct profile_location **asked =
+        ARENA_NEW(&arena, struct profile_location *, profile->location_count);
     size_t count = 0;
     for (size_t i = 0; i < profile->location_count; i++) {
         struct profile_location *location = &profile->locations[i];
         const struct placement *at = &placements[location->mapping];
         if (at->build && (modules[location->mapping - 1].may_fall_short ||
-                          !has_line_number(location->lines, location->line_count)))
-            questions[count++] = (struct question){
-                {&at->build->module, .address = location->address - at->bias}, location};
+                          !has_line_number(location->lines, location->line_count))) {
+            queries[count] =
+                (struct symbols_query){&at->build->module, .address = location->address - at->bias};
+            asked[count++] = location;
+        }
     }
-    answer(&arena, questions, count);
-    profile = take_answers(profile, modules, questions, count);
+    // No request is waiting here, so the budget starts with years to spare.
+    symbols_resolve_batch(&arena, queries, count,
+                          &(struct symbols_budget){-INT64_MAX / 4, .is_for_others = true});
+    profile = take_answers(profile, modules, queries, asked, count);
     arena_release(&arena);
     return profile;
 }
@@ -325,7 +288,7 @@ static int compare_needs(const void *left, const void *right, void *unused) {
 
 void naming_finish(void) {
     enum { MOST_LISTED = 6 };
-    struct buffer list = {.allocator = &memory_lasting()->allocator};
+    struct buffer list = MEMORY_BUFFER;
     sort(list.allocator, builds.items, builds.count, sizeof(struct build *), compare_needs, NULL);
     size_t count = 0;
     bool program_is_unnamed = false;

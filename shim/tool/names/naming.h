@@ -9,7 +9,8 @@
 // Fails if a --debug-dir can't be read.
 void naming_start(const struct options *options);
 
-// Returns a new profile, or the same one if nothing was gained. The old one is not to be used.
+// `profile` must be in the lasting arena. Returns a new profile, or the same one if nothing was
+// gained. The old one is not to be used.
 struct profile *naming_apply(struct profile *profile);
 
 // After the last profile: says which debug files were sought in vain, if the user asked for any.

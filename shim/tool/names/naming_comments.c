@@ -45,8 +45,7 @@ static bool names(const struct parts *parts, const char *name) {
 }
 
 static bool may_be_true(enum shortfall shortfall, const struct naming_module *module) {
-    return module->has_samples && *module->name != '[' &&
-           (shortfall >= SHORTFALL_OF_LINES || !module->has_lines) &&
+    return module->has_samples && (shortfall >= SHORTFALL_OF_LINES || !module->has_lines) &&
            (shortfall != SHORTFALL_STRIPPED || module->has_offsets);
 }
 
@@ -62,11 +61,13 @@ void naming_comments_read(const struct profile *profile, struct naming_module *m
     }
 }
 
-bool naming_comments_repeat(const struct profile *profile) {
-    size_t counts[SHORTFALLS + 1] = {0};
+bool naming_comments_are_summed(const struct profile *profile) {
+    size_t counts[SHORTFALLS] = {0};
     for (size_t i = 0; i < profile->comment_count; i++) {
-        enum shortfall which = parse(profile->comments[i]).shortfall;
-        if (counts[which]++ && which != SHORTFALLS)
+        struct parts parts = parse(profile->comments[i]);
+        if (parts.shortfall != SHORTFALLS &&
+            (counts[parts.shortfall]++ ||
+             memmem(parts.start, (size_t)(parts.text - parts.start), ": ", 2)))
             return true;
     }
     return false;

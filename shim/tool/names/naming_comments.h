@@ -18,8 +18,8 @@ struct naming_module {
 // Sets `may_fall_short`.
 void naming_comments_read(const struct profile *profile, struct naming_module *modules);
 
-// True if several say the same of different modules, as in a sum of files. A copy joins them.
-bool naming_comments_repeat(const struct profile *profile);
+// True if they repeat or start with a process's name, as in a sum of files. A copy joins them.
+bool naming_comments_are_summed(const struct profile *profile);
 
 // Copies the comments, less what they say of modules that have since been named.
 void naming_comments_copy(struct profile *into, const struct profile *from,

@@ -1,15 +1,15 @@
 #include "shim/tool/read/fetch.h"
 
+#include "encoder/amount.h"
 #include "shim/base/clock.h"
-#include "shim/base/config/value.h"
 #include "shim/server/token.h"
 #include "shim/support/path.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/options.h"
 #include "shim/tool/read/input.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
 // The server waits a minute at most for a stuck process.
@@ -29,13 +29,12 @@ enum {
     CURLOPT_WRITEDATA = 10001,
     CURLOPT_URL = 10002,
     CURLOPT_PROXY = 10004,
+    CURLOPT_USERPWD = 10005,
     CURLOPT_ERRORBUFFER = 10010,
     CURLOPT_USERAGENT = 10018,
     CURLOPT_HTTPHEADER = 10023,
     CURLOPT_XFERINFODATA = 10057,
     CURLOPT_CAINFO = 10065,
-    CURLOPT_USERNAME = 10173,
-    CURLOPT_PASSWORD = 10174,
     CURLOPT_UNIX_SOCKET_PATH = 10231,
     CURLOPT_WRITEFUNCTION = 20011,
     CURLOPT_XFERINFOFUNCTION = 20219,
@@ -56,7 +55,6 @@ static struct {
     int (*setopt)(void *handle, int option, ...);
     int (*perform)(void *handle);
     int (*getinfo)(void *handle, int info, ...);
-    const char *(*strerror)(int code);
     void (*cleanup)(void *handle);
 } curl;
 
@@ -74,23 +72,16 @@ static void load_curl(void) {
     library = library ? library : dlopen("libcurl-gnutls.so.4", RTLD_NOW);
 #define FIND(name) (curl.name = (__typeof__(curl.name))dlsym(library, "curl_easy_" #name))
     if (!library || !FIND(init) || !FIND(setopt) || !FIND(perform) || !FIND(getinfo) ||
-        !FIND(strerror) || !FIND(cleanup))
+        !FIND(cleanup))
         message_fail("a URL needs libcurl.so.4: install libcurl, or download the profile with "
                      "another program");
-}
-
-// NULL if it is unset or blank.
-static const char *read_variable(const char *name) {
-    const char *value = getenv(name);
-    value = value_trim((char *)arena_format(memory_lasting(), "%s", value ? value : ""));
-    return *value ? value : NULL;
 }
 
 static const char *read_token(void) {
     char reason[512];
     size_t size;
-    if (!token_set_up(read_variable("PPROF_TOKEN"), read_variable("PPROF_TOKEN_FILE"), reason,
-                      sizeof reason))
+    if (!token_set_up(options_read_variable("PPROF_TOKEN"),
+                      options_read_variable("PPROF_TOKEN_FILE"), reason, sizeof reason))
         message_fail("%s", reason);
     const char *token = token_secret(&size);
     return size ? allocator_text(&memory_lasting()->allocator, token, size) : NULL;
@@ -107,20 +98,18 @@ static int show_progress(void *context, int64_t expected, int64_t received, int6
                          int64_t sent) {
     const struct request *request = context;
     (void)to_send, (void)sent;
-    if (expected)
-        message_progress("received %.1f of %.1f MiB", (double)received / MIB,
-                         (double)expected / MIB);
-    else if (received)
-        message_progress("received %.1f MiB", (double)received / MIB);
+    if (received)
+        message_progress("received %s%s%s", amount_format(received, "bytes").text,
+                         expected ? " of " : "",
+                         expected ? amount_format(expected, "bytes").text : "");
     else if (clock_now() > request->due)
         message_progress("still waiting for an answer");
     return 0;
 }
 
 static void set_route(void *handle, const struct url *url) {
-    const char *authorities = read_variable("SSL_CERT_FILE");
-    curl.setopt(handle, CURLOPT_URL,
-                arena_format(memory_lasting(), "%s%s%s", url->origin, url->path, url->query));
+    const char *authorities = options_read_variable("SSL_CERT_FILE");
+    curl.setopt(handle, CURLOPT_URL, memory_format("%s%s%s", url->origin, url->path, url->query));
     if (url->socket && curl.setopt(handle, CURLOPT_UNIX_SOCKET_PATH, url->socket) != 0)
         message_fail("%s: this libcurl can't reach a Unix socket", url->name);
     if (url_is_loopback(url))
@@ -141,11 +130,9 @@ static void perform(struct request *request, long recording_seconds) {
     if (!handle)
         message_fail("libcurl can't start");
     set_route(handle, url);
-    if (url->user) {
-        curl.setopt(handle, CURLOPT_USERNAME, url->user);
-        curl.setopt(handle, CURLOPT_PASSWORD, url->password ? url->password : "");
-    } else if (request->token) {
-        header.data = arena_format(memory_lasting(), "Authorization: Bearer %s", request->token);
+    curl.setopt(handle, CURLOPT_USERPWD, url->credentials);
+    if (request->token) {
+        header.data = memory_format("Authorization: Bearer %s", request->token);
         curl.setopt(handle, CURLOPT_HTTPHEADER, &header);
     }
     curl.setopt(handle, CURLOPT_USERAGENT, "pprofshim-report/" PPROFSHIM_VERSION);
@@ -163,7 +150,7 @@ static void perform(struct request *request, long recording_seconds) {
     int code = curl.perform(handle);
     message_end_progress();
     if (code != 0)
-        message_fail("%s: %s%s", url->name, *error ? error : curl.strerror(code),
+        message_fail("%s: %s%s", url->name, error,
                      code == CURLE_OPERATION_TIMEDOUT ? ". The program may be stopped"
                      : code == CURLE_PEER_FAILED_VERIFICATION
                          ? ". Name its certificate in SSL_CERT_FILE, or use https+insecure://"
@@ -171,7 +158,7 @@ static void perform(struct request *request, long recording_seconds) {
     const char *redirect = NULL;
     curl.getinfo(handle, CURLINFO_RESPONSE_CODE, &request->status);
     curl.getinfo(handle, CURLINFO_REDIRECT_URL, &redirect);
-    request->redirect = redirect ? arena_format(memory_lasting(), "%s", redirect) : NULL;
+    request->redirect = redirect ? memory_format("%s", redirect) : NULL;
     curl.cleanup(handle);
 }
 
@@ -188,8 +175,9 @@ static _Noreturn void refuse(const struct request *request, bool has_secret) {
 // Redirects are followed here, since an older libcurl would send the token on to any host.
 void fetch_url(struct buffer *out, const struct url *url) {
     load_curl();
-    const char *token = url->user ? NULL : read_token();
-    message_hide(token ? token : url->password);
+    const char *token = url->credentials ? NULL : read_token();
+    const char *colon = url->credentials ? strchr(url->credentials, ':') : NULL;
+    message_hide(colon ? colon + 1 : token);
     long seconds = url_recording_seconds(url);
     if (seconds)
         message_note("recording for %ld s at %s", seconds, url->name);
@@ -198,8 +186,8 @@ void fetch_url(struct buffer *out, const struct url *url) {
         bool is_same_server = strcasecmp(request.url.origin, url->origin) == 0;
         if (is_same_server)
             request.url =
-                (struct url){url->origin,   request.url.path, request.url.query, url->user,
-                             url->password, url->socket,      request.url.name,  url->is_insecure};
+                (struct url){url->origin, request.url.path, request.url.query, url->credentials,
+                             url->socket, request.url.name, url->is_insecure};
         // A URL that is no route may be a store of files, which gets the token only if it asks.
         request.token = is_same_server && strstr(request.url.path, "/debug/") ? token : NULL;
         perform(&request, seconds);
@@ -210,7 +198,7 @@ void fetch_url(struct buffer *out, const struct url *url) {
         if (request.status == 200)
             return;
         if (!request.redirect)
-            refuse(&request, url->user || token);
+            refuse(&request, url->credentials || token);
         if (strncasecmp(request.redirect, "http", strlen("http")) != 0 ||
             !url_parse(request.redirect, &request.url) || request.url.is_insecure)
             message_fail("%s redirects to something other than http or https", url->name);

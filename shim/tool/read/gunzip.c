@@ -16,13 +16,13 @@ static bool is_gzip(const void *bytes, size_t size) {
 // As gzip does, it reads one member after another, and ignores whatever else follows.
 static const char *inflate_all(z_stream *stream, struct buffer *out, size_t most_bytes) {
     for (;;) {
-        Bytef bytes[STEP];
-        stream->next_out = bytes;
+        if (!(stream->next_out = (Bytef *)buffer_reserve(out, STEP)))
+            return "can't be decompressed, for want of memory";
         stream->avail_out = STEP;
         int status = inflate(stream, Z_NO_FLUSH);
         if (STEP - stream->avail_out > most_bytes - out->size)
-            return gunzip_too_large;
-        buffer_append(out, bytes, STEP - stream->avail_out);
+            return "is too large once it is decompressed: the limit is 256 MiB";
+        buffer_resize(out, out->size + STEP - stream->avail_out);
         if (status == Z_STREAM_END && !is_gzip(stream->next_in, stream->avail_in))
             return NULL;
         if (status == Z_STREAM_END)
@@ -30,11 +30,10 @@ static const char *inflate_all(z_stream *stream, struct buffer *out, size_t most
         else if (status == Z_BUF_ERROR)
             return "is cut short";
         else if (status != Z_OK)
-            return "is a damaged gzip file. A terminal does that, as with kubectl exec -t";
+            return "is a damaged gzip file. A terminal does that: leave out the -t of kubectl "
+                   "exec, docker exec or ssh";
     }
 }
-
-const char gunzip_too_large[] = "is too large once it is decompressed";
 
 const char *gunzip_unpack(struct buffer *input, size_t most_bytes) {
     const char *problem = NULL;

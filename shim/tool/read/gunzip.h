@@ -6,6 +6,3 @@
 // If `input` is a gzip file, replaces it with what it holds. Returns NULL, or else what is wrong,
 // in words that follow the file's name.
 const char *gunzip_unpack(struct buffer *input, size_t most_bytes);
-
-// What it returns for a file that holds over `most_bytes`.
-extern const char gunzip_too_large[];

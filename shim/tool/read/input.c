@@ -27,6 +27,8 @@ static const struct {
     {"goroutine ", DEBUG_TEXT},
     {"threadcreate profile:", DEBUG_TEXT},
     {"\xff\xfe", "was saved as UTF-16 text, as PowerShell's > does: download it with curl -o"},
+    {"\x1f\xef\xbf\xbd", "was saved as UTF-8 text, which spoils it: copy it as binary data"},
+    {"H4sI", "is in base64: decode it with base64 -d"},
     {"PK\3\4", OTHER_COMPRESSION},
     {"BZh", OTHER_COMPRESSION},
     {"\xfd\x37zXZ", OTHER_COMPRESSION},
@@ -34,12 +36,12 @@ static const struct {
 };
 
 void input_check_size(const struct buffer *input, size_t size, const char *name) {
-    if (size > INPUT_LARGEST - input->size)
-        message_fail("%s is too large: the limit is %d MiB", name, INPUT_LARGEST >> 20);
+    if (size > PPROF_LARGEST_FILE - input->size)
+        message_fail("%s is too large: the limit is %d MiB", name, PPROF_LARGEST_FILE >> 20);
 }
 
 void input_read(struct buffer *out, int descriptor, const char *name) {
-    char bytes[STEP];
+    static char bytes[STEP];
     for (ssize_t size; (size = read(descriptor, bytes, sizeof bytes)) != 0;) {
         if (size > 0) {
             input_check_size(out, (size_t)size, name);
@@ -71,9 +73,13 @@ const char *input_recognize(const struct buffer *input) {
     for (size_t i = 0; i < COUNT_OF(signatures); i++)
         if (strncmp(input->bytes, signatures[i].start, strlen(signatures[i].start)) == 0)
             return signatures[i].meaning;
+    static const uint64_t gperftools[] = {0, 3};
+    if (input->size > sizeof gperftools && memcmp(input->bytes, gperftools, sizeof gperftools) == 0)
+        return "is in gperftools' own format: go tool pprof -proto converts it";
+    if (strstr(input->bytes, "\n\x1f\x8b"))
+        return "has lines of text before its gzip data, as from curl -i or 2>&1";
     if (*skip_blanks(input) == '<')
         return "is a web page, not a profile";
     const char *line = input_quote(input);
-    return *line ? arena_format(memory_lasting(), "is text, not a profile. It starts: %s", line)
-                 : NULL;
+    return *line ? memory_format("is text, not a profile. It starts: %s", line) : NULL;
 }

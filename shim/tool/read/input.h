@@ -3,13 +3,10 @@
 
 #include "encoder/pprof.h"
 
-// The most that a file or a download may hold, before and after decompression.
-enum { INPUT_LARGEST = PPROF_LARGEST_FILE };
-
 // Appends a whole file, pipe or device. `name` is for messages.
 void input_read(struct buffer *out, int descriptor, const char *name);
 
-// Fails if `size` more bytes would take `input` past the limit.
+// Fails if `size` more bytes would take `input` past PPROF_LARGEST_FILE.
 void input_check_size(const struct buffer *input, size_t size, const char *name);
 
 // The first line, cut to fit a message, if the bytes are plain text and not a page. Or else "".

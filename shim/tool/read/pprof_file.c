@@ -12,8 +12,6 @@
 
 enum { LONGEST_PATTERN = 4096 };
 
-#define WIDE "Four columns are read at once. --sample-index chooses among: "
-
 struct choice {
     struct pprof_file file; // first, so that choose_columns can find the rest
     const char *column;
@@ -49,14 +47,7 @@ static void admit_other_columns(struct profile *profile, const struct pprof_file
     struct buffer list = {.allocator = profile->allocator};
     for (size_t i = 0; i < file->type_count && list.size < PROFILE_LONGEST_TEXT; i++)
         buffer_format(&list, "%s%s", i ? ", " : "", file->types[i].type);
-    profile_add_comment(profile, WIDE "%s", list.bytes);
-}
-
-const char *pprof_file_all_columns(const struct profile *profile) {
-    for (size_t i = 0; i < profile->comment_count; i++)
-        if (strncmp(profile->comments[i], WIDE, strlen(WIDE)) == 0)
-            return profile->comments[i] + strlen(WIDE);
-    return NULL;
+    profile_add_comment(profile, PPROF_FILE_WIDE "%s", list.bytes);
 }
 
 // Takes out each outermost pair of brackets and what it holds, as far as they match.
@@ -206,21 +197,12 @@ static void drop_frames(struct profile *profile, const struct pprof_file *file) 
         regfree(&patterns.drop);
 }
 
-// It starts with these words of 64 bits.
-static bool is_of_gperftools(const void *bytes, size_t size) {
-    static const uint64_t header[] = {0, 3};
-    return size >= sizeof header && memcmp(bytes, header, sizeof header) == 0;
-}
-
 struct profile *pprof_file_read(struct allocator *allocator, const void *bytes, size_t size,
                                 const char **column, const char **problem) {
     struct choice choice = {{.choose_columns = choose_columns}, *column};
     struct profile *profile = pprof_read_file(allocator, bytes, size, &choice.file);
     if (!profile) {
-        *problem = is_of_gperftools(bytes, size)
-                       ? "is in gperftools' own format: go tool pprof -proto converts it"
-                   : choice.file.problem ? choice.file.problem
-                                         : "is too large for the memory that is free";
+        *problem = choice.file.problem ? choice.file.problem : "is too large for the free memory";
         return NULL;
     }
     *column = choice.column;

@@ -41,16 +41,12 @@ static void read_path(struct buffer *out, const char *path) {
     int descriptor = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     if (descriptor < 0)
         message_fail("can't open %s: %s", path, strerror(errno));
-    memory_set_subject(path);
     input_read(out, descriptor, path);
     close(descriptor);
 }
 
 static void decompress(struct buffer *input, const char *name) {
-    memory_set_subject(name);
-    const char *problem = gunzip_unpack(input, INPUT_LARGEST);
-    if (problem == gunzip_too_large)
-        message_fail("%s %s: the limit is %d MiB", name, problem, INPUT_LARGEST >> 20);
+    const char *problem = gunzip_unpack(input, PPROF_LARGEST_FILE);
     if (problem)
         message_fail("%s %s", name, problem);
 }
@@ -64,9 +60,8 @@ static void add_profile(struct sums *sums, const struct buffer *input, const str
         message_fail("%s %s", file->path, mistake ? mistake : problem);
     }
     if (column != sums->column)
-        sums->column = arena_format(memory_lasting(), "%s", column);
+        sums->column = memory_format("%s", column);
     sums_add(sums, profile, file->path, &file->name);
-    memory_set_subject(NULL);
 }
 
 static int newest_first(const void *left, const void *right) {
@@ -103,7 +98,8 @@ static void add_own_files(struct sums *sums, struct files *files, const char *so
         if (file->name.form == NAME_OF_CRASH && sums->crash_count++ == 0)
             sums->latest_crash = file->path;
         // A running program removes its oldest files.
-        if (file->name.form != form || (!file->bytes && access(file->path, F_OK) != 0))
+        if (file->name.form != form ||
+            (!file->bytes && access(file->path, F_OK) != 0 && errno == ENOENT))
             continue;
         struct arena work;
         memory_start(&work);
@@ -126,36 +122,24 @@ static void add_archive(struct sums *sums, const struct buffer *input, const cha
         message_fail("%s %s", source, list.problem);
     struct files files = {0};
     for (const struct untar_file *file = list.files; file < list.files + list.count; file++)
-        add_file(&files, arena_format(memory_lasting(), "%s/%s", source, file->path), file->bytes,
-                 file->size);
+        add_file(&files, memory_format("%s/%s", source, file->path), file->bytes, file->size);
     add_own_files(sums, &files, source);
 }
 
-// All that a shell's * would match. NULL, or else why it can't be listed.
-static const char *list_directory(const char *path, struct files *files) {
+// Opening a FIFO would wait for ever.
+static void add_directory(struct sums *sums, const char *path) {
     DIR *directory = opendir(path);
     if (!directory)
-        return strerror(errno);
-    const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
-    for (const struct dirent *entry; (entry = readdir(directory));)
-        if (*entry->d_name != '.')
-            add_file(files, arena_format(memory_lasting(), "%s%s%s", path, slash, entry->d_name),
-                     NULL, 0);
-    closedir(directory);
-    // Opening a FIFO would wait for ever.
-    for (struct file *file = files->items; file < files->items + files->count; file++) {
-        struct stat status;
-        if (file->name.form && (stat(file->path, &status) != 0 || !S_ISREG(status.st_mode)))
-            file->name.form = NAME_OTHER;
-    }
-    return NULL;
-}
-
-static void add_directory(struct sums *sums, const char *path) {
+        message_fail("can't open %s: %s", path, strerror(errno));
     struct files files = {0};
-    const char *problem = list_directory(path, &files);
-    if (problem)
-        message_fail("can't open %s: %s", path, problem);
+    const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const char *own = memory_format("%s%s%s", path, slash, entry->d_name);
+        struct stat status;
+        if (*entry->d_name != '.' && (stat(own, &status) != 0 || S_ISREG(status.st_mode)))
+            add_file(&files, own, NULL, 0);
+    }
+    closedir(directory);
     add_own_files(sums, &files, path);
 }
 
@@ -187,49 +171,31 @@ static void add_source(struct sums *sums, const char *source) {
     arena_release(&work);
 }
 
-// How many of the sources are in the same folder as the first, one after another.
-static size_t count_siblings(const char **sources, size_t count) {
-    size_t length = (size_t)(path_base_name(*sources) - *sources), siblings = 1;
-    while (siblings < count && strncmp(sources[siblings], *sources, length) == 0 &&
-           !strchr(sources[siblings] + length, '/'))
-        siblings++;
-    return siblings;
-}
-
-// If the sources are what `DIRECTORY/*` gives for a PPROF_DIR or an unpacked bundle, adds that.
-static bool add_as_directory(struct sums *sums, const char **sources, size_t count) {
-    int length = (int)(path_base_name(*sources) - *sources);
-    const char *path = length ? arena_format(memory_lasting(), "%.*s", length, *sources) : ".";
-    struct files files = {0};
-    if (count < 2 || list_directory(path, &files) || files.count != count)
-        return false;
-    bool is_ours = has_form(&files, NAME_IN_DIRECTORY);
-    for (size_t i = 0; i < count; i++) {
-        if (access(sources[i], F_OK) != 0)
-            return false;
-        is_ours |= strcmp(path_base_name(sources[i]), "about.txt") == 0;
-    }
-    if (is_ours)
-        add_own_files(sums, &files, path);
-    return is_ours;
+// Among the sources, the file that every bundle has shows that they are `BUNDLE/*`.
+static bool is_in_bundle(const struct option_list *sources, const char *source) {
+    const char *about =
+        memory_format("%.*sabout.txt", (int)(path_base_name(source) - source), source);
+    for (size_t i = 0; i < sources->count; i++)
+        if (strcmp(sources->items[i], about) == 0)
+            return true;
+    return false;
 }
 
 struct sums *sources_read(const struct option_list *sources, const struct options *options) {
     struct sums *sums = sums_create(options);
     struct files dated = {0};
-    for (const char **next = sources->items, **end = next + sources->count; next < end;) {
-        size_t count = count_siblings(next, (size_t)(end - next));
-        bool is_added = add_as_directory(sums, next, count);
-        for (; count-- > 0; next++) {
-            if (!is_added && catalog_read_name(*next).pid && access(*next, F_OK) == 0)
-                add_file(&dated, *next, NULL, 0);
-            else if (!is_added)
-                add_source(sums, *next);
-        }
+    for (size_t i = 0; i < sources->count; i++) {
+        const char *source = sources->items[i];
+        struct catalog_name name = catalog_read_name(source);
+        if (name.pid && access(source, F_OK) == 0)
+            add_file(&dated, source, NULL, 0);
+        else if (name.form == NAME_IN_BUNDLE || !is_in_bundle(sources, source))
+            add_source(sums, source);
     }
     add_own_files(sums, &dated, NULL);
     if (sums->count == 0)
-        message_fail("%s is the text of a crash, not a profile", sums->latest_crash);
+        message_fail("%s is %s, not a profile", *sources->items,
+                     sums->crash_count ? "the text of a crash" : "a bundle's text");
     sums_finish(sums);
     return sums;
 }

@@ -16,7 +16,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-// The hidden comment that is the same in all the files of one program's life.
+// The hidden comment that is the same in all the files of one program's life. It and the count are
+// taken out, since thousands of them would leave no room for other comments.
 #define RUN "# run "
 
 enum { MOST_LISTED = 12 };
@@ -35,27 +36,10 @@ struct sums *sums_create(const struct options *options) {
     return sums;
 }
 
-// Takes out a hidden comment, since thousands of them would leave no room for others. Or gives
-// NULL.
-static const char *take_comment(struct profile *profile, const char *start) {
-    const char *taken = NULL;
-    size_t count = profile->comment_count;
-    profile->comment_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (strncmp(profile->comments[i], start, strlen(start)) == 0) {
-            taken = profile->comments[i];
-            continue;
-        }
-        profile->comment_parts[profile->comment_count] = profile->comment_parts[i];
-        profile->comments[profile->comment_count++] = profile->comments[i];
-    }
-    return taken;
-}
-
 // Older files don't say their run. An exec keeps the pid, but starts the totals again.
 static bool is_outdated(struct sums *sums, struct profile *profile, const char *path,
                         const struct catalog_name *name) {
-    const char *run = take_comment(profile, RUN);
+    const char *run = comments_take(profile, RUN);
     if (!name->pid || !name->entry || name->entry->is_timed)
         return false;
     struct buffer key = {.allocator = profile->allocator};
@@ -110,8 +94,7 @@ static struct sum *find_sum(struct sums *sums, const struct profile *profile,
 }
 
 static void add_count(struct counted *sum, struct profile *profile) {
-    struct counted own = noise_read_count(profile);
-    take_comment(profile, PROFILE_COUNTED_START);
+    struct counted own = noise_read_count(comments_take(profile, PROFILE_COUNTED_START));
     double variance =
         (double)sum->error * (double)sum->error + (double)own.error * (double)own.error;
     *sum = (struct counted){profile_sum(sum->bytes, own.bytes),
@@ -189,7 +172,7 @@ static int in_catalog_order(const void *left, const void *right, void *unused) {
 }
 
 static _Noreturn void refuse_process(const struct sums *sums) {
-    struct buffer names = {.allocator = &memory_lasting()->allocator};
+    struct buffer names = MEMORY_BUFFER;
     for (size_t i = 0; i < sums->processes.count && i <= MOST_LISTED; i++)
         buffer_format(&names, "%s%s", i ? ", " : "; there is ",
                       i < MOST_LISTED ? sums->processes.texts[i] : "...");

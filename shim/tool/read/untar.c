@@ -1,7 +1,6 @@
 #include "shim/tool/read/untar.h"
 
 #include "encoder/tar.h"
-#include "shim/support/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,29 +20,10 @@ static size_t read_octal(const char *field, size_t size) {
 }
 
 // Each record is "LENGTH KEY=VALUE\n". A `size` is needed only past 8 GiB.
-static const char *find_pax_path(struct allocator *allocator, const char *bytes, size_t size) {
-    static const char key[] = " path=";
-    const char *record = allocator_text(allocator, bytes, size), *path = NULL;
-    for (const char *end = record + strlen(record); record < end;) {
-        char *rest;
-        size_t length = strtoull(record, &rest, 10);
-        if (length > (size_t)(end - record) || record + length <= rest)
-            break;
-        record += length;
-        if (strncmp(rest, key, strlen(key)) == 0 && rest + strlen(key) < record)
-            path = allocator_text(allocator, rest + strlen(key),
-                                  (size_t)(record - rest) - strlen(key) - 1);
-    }
-    return path;
-}
-
-// GNU's own format, whose magic ends in a space, has other things in place of the prefix.
-static const char *read_path(struct allocator *allocator, const struct tar_header *header) {
-    struct buffer path = {.allocator = allocator};
-    if (*header->prefix && !header->magic[TMAGLEN - 1])
-        buffer_format(&path, "%.*s/", (int)sizeof header->prefix, header->prefix);
-    buffer_format(&path, "%.*s", (int)sizeof header->name, header->name);
-    return buffer_text(&path);
+static const char *find_pax_path(struct allocator *allocator, const char *records) {
+    const char *path = strstr(records, " path=");
+    path = path ? path + strlen(" path=") : NULL;
+    return path ? allocator_text(allocator, path, strcspn(path, "\n")) : NULL;
 }
 
 bool untar_is_archive(const char *bytes, size_t size) {
@@ -70,8 +50,11 @@ struct untar untar_list(struct allocator *allocator, const char *bytes, size_t s
             allocator_reserve(allocator, &list.files, &list.capacity, list.count + 1,
                               sizeof *list.files))
             list.files[list.count++] = (struct untar_file){
-                long_path ? long_path : read_path(allocator, header), bytes + at, length};
-        long_path = header->type == PAX_RECORDS     ? find_pax_path(allocator, bytes + at, length)
+                long_path ? long_path
+                          : allocator_text(allocator, header->name, sizeof header->name),
+                bytes + at, length};
+        long_path = header->type == PAX_RECORDS
+                        ? find_pax_path(allocator, allocator_text(allocator, bytes + at, length))
                     : header->type == GNU_LONG_NAME ? allocator_text(allocator, bytes + at, length)
                                                     : NULL;
         at += length + -length % TAR_BLOCK;

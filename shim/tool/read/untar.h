@@ -5,7 +5,7 @@
 #include "shim/support/allocator.h"
 
 struct untar_file {
-    const char *path;
+    const char *path;  // or its end, if ustar has split it
     const char *bytes; // within the archive
     size_t size;
 };

@@ -2,16 +2,16 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/config/value.h"
-#include "shim/support/buffer.h"
+#include "shim/server/http/query.h"
+#include "shim/support/extremes.h"
 #include "shim/support/path.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
+#include "shim/tool/read/catalog.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define INDEX "/debug/pprof/"
+#define INDEX "/debug/pprof"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define LONGEST_RECORDING (86400 * SECOND) // the server refuses more
 
@@ -25,21 +25,10 @@ static bool starts_with(const char *text, const char *start) {
     return strncasecmp(text, start, strlen(start)) == 0;
 }
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
-static const char *decode(const char *text, const char *end) {
-    struct buffer out = {.allocator = &memory_lasting()->allocator};
-    for (; text < end; text++) {
-        char byte = *text;
-        if (byte == '%' && end - text > 2 && isxdigit((unsigned char)text[1]) &&
-            isxdigit((unsigned char)text[2])) {
-            byte = (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
-            text += 2;
-        }
-        buffer_append(&out, &byte, 1);
-    }
+static const char *decode(const char *text) {
+    struct buffer out = MEMORY_BUFFER;
+    for (int byte; *text; text += byte < 0 ? 1 : 3)
+        buffer_format(&out, "%c", (byte = query_escaped_byte(text)) < 0 ? *text : byte);
     return buffer_text(&out);
 }
 
@@ -56,42 +45,41 @@ static const char *take_credentials(const char *text, struct url *url) {
     const char *at = memrchr(text, '@', length);
     if (!at && *text != '[' && memchr(text, ':', length) && !has_port(text))
         at = strrchr(text, '@');
-    if (!at)
-        return text;
-    const char *colon = memchr(text, ':', (size_t)(at - text));
-    url->user = decode(text, colon ? colon : at);
-    url->password = colon ? decode(colon + 1, at) : NULL;
-    return at + 1;
+    url->credentials = at ? decode(copy(text, at)) : NULL;
+    return at ? at + 1 : text;
 }
 
-// A browser's address, or one that the summary gives, asks for another format than pprof's.
-static const char *without_format(const char *query) {
-    struct buffer out = {.allocator = &memory_lasting()->allocator};
-    while (*query && *query != '#') {
-        int length = (int)strcspn(++query, "&#");
-        if (!starts_with(query, "format="))
-            buffer_format(&out, "%c%.*s", out.size ? '&' : '?', length, query);
-        query += length;
+// An address from a browser or from the summary asks for a page or for text. Only the column that
+// the flame graph shows is kept of that.
+static const char *ask_for_pprof(const char *query) {
+    struct buffer out = MEMORY_BUFFER;
+    for (bool is_view = false; *query; query += strcspn(query, "&#")) {
+        is_view |= *query++ == '#';
+        const char *name = memory_format(" %.*s ", (int)strcspn(query, "=&#"), query);
+        bool is_column = is_view && strcmp(name, " type ") == 0;
+        query += is_column ? strlen("type") : 0;
+        if (is_column || (!is_view && !strcasestr(" format debug top cum lines ", name)))
+            buffer_format(&out, "%c%s%.*s", out.size ? '&' : '?', is_column ? "sample_index" : "",
+                          (int)strcspn(query, "&#"), query);
     }
     return buffer_text(&out);
 }
 
 static void take_path(const char *text, struct url *url) {
-    const char *query = text + strcspn(text, "?#"), *path = copy(text, query);
-    if (!*path || strcmp(path, "/") == 0)
-        path = INDEX;
-    url->path = arena_format(memory_lasting(), "%s%s", path,
-                             ends_with(path, INDEX)            ? "bundle"
-                             : ends_with(path, "/debug/pprof") ? "/bundle"
-                                                               : "");
-    url->query = strstr(path, "prof") ? without_format(query) : copy(query, strchrnul(query, '#'));
+    const char *query = text + strcspn(text, "?#");
+    const char *path = copy(text, query - (query > text && query[-1] == '/'));
+    const char *index = strstr(path, INDEX), *route = index ? index + strlen(INDEX) : path;
+    bool is_bundle = !*route || (index && strcmp(route, "/summary") == 0);
+    url->path = is_bundle ? memory_format("%s" INDEX "/bundle", index ? copy(path, index) : "")
+                : index   ? path
+                          : copy(text, query);
+    url->query = strstr(path, "prof") ? ask_for_pprof(query) : copy(query, strchrnul(query, '#'));
 }
 
 bool url_parse(const char *text, struct url *url) {
     *url = (struct url){0};
-    text = value_trim((char *)copy(text, text + strlen(text)));
     if (starts_with(text, "unix:")) {
-        *url = (struct url){"http://localhost", INDEX "bundle", "",
+        *url = (struct url){"http://localhost", INDEX "/bundle", "",
                             .socket = text + strlen("unix:"), .name = text};
         return true;
     }
@@ -102,13 +90,13 @@ bool url_parse(const char *text, struct url *url) {
     if (has_scheme && !is_https && !starts_with(text, "http://"))
         message_fail("a URL must be http or https, and not %s", copy(text, rest));
     const char *host = take_credentials(has_scheme ? rest + strlen("://") : text, url);
-    if (!has_scheme && !has_port(host) && !url->password)
+    if (!has_scheme && !has_port(host) && !(url->credentials && strchr(url->credentials, ':')))
         return false;
     int length = (int)strcspn(host, "/?#");
-    url->origin = arena_format(memory_lasting(), "http%s://%s%.*s", is_https ? "s" : "",
-                               *host == ':' ? "localhost" : "", length, host);
+    url->origin = memory_format("http%s://%s%.*s", is_https ? "s" : "",
+                                *host == ':' ? "localhost" : "", length, host);
     take_path(host + length, url);
-    url->name = arena_format(memory_lasting(), "%s%s%s", url->origin, url->path, url->query);
+    url->name = memory_format("%s%s%s", url->origin, url->path, url->query);
     return true;
 }
 
@@ -118,28 +106,15 @@ bool url_is_loopback(const struct url *url) {
            (starts_with(name, "127.") && !name[strspn(name, "0123456789.")]);
 }
 
-// NULL if it is missing or empty.
-static const char *find_parameter(const struct url *url, const char *key) {
-    for (const char *pair = url->query; *pair; pair = strchrnul(pair, '&')) {
-        pair++;
-        const char *equals = pair + strcspn(pair, "=&"), *end = strchrnul(pair, '&');
-        if (equals + 1 < end && strcmp(copy(pair, equals), key) == 0)
-            return decode(equals + 1, end);
-    }
-    return NULL;
-}
-
 long url_recording_seconds(const struct url *url) {
-    static const char *const timed[] = {"profile", "wall", "fgprof", "faults"};
-    if (find_parameter(url, "at") || find_parameter(url, "ago") || find_parameter(url, "kept"))
+    struct query query = {.allocator = &memory_lasting()->allocator};
+    query_add_form(&query, url->query + (*url->query == '?'));
+    if (query_get(&query, "at") || query_get(&query, "ago") || query_get(&query, "kept"))
         return 0;
-    const char *seconds = find_parameter(url, "seconds");
+    const char *seconds = query_get(&query, "seconds");
     int64_t duration = 0;
     if (seconds && value_duration(seconds, SECOND, &duration) && duration > 0)
-        return duration < LONGEST_RECORDING ? (duration - 1) / SECOND + 1
-                                            : LONGEST_RECORDING / SECOND;
-    for (size_t i = 0; i < COUNT_OF(timed); i++)
-        if (strcmp(path_base_name(url->path), timed[i]) == 0)
-            return DEFAULT_SECONDS;
-    return 0;
+        return (smaller(duration, LONGEST_RECORDING) - 1) / SECOND + 1;
+    const struct catalog_entry *entry = catalog_find(path_base_name(url->path));
+    return entry && entry->is_timed ? DEFAULT_SECONDS : 0;
 }

@@ -13,12 +13,13 @@ Row = collections.namedtuple("Row", "flat flat_share sum_share cum cum_share nam
 ROW = re.compile(r"^ *(\S+) +(\S+%) +(\S+%) +(\S+) +(\S+%)  (.*)$", re.MULTILINE)
 
 
-def run_tool(*arguments, status=0, env=None, input=b"", **options):
-    """Runs the tool, which must exit with `status`, or with any if that is None."""
+def run_tool(*arguments, status=0, env=None, input=b"", inside=(), **options):
+    """Runs the tool, which must exit with `status`, or with any if that is None. `inside` is a
+    command to run it with."""
     clean = {name: value for name, value in os.environ.items()
              if not re.match(r"(?i)PPROF_|DEBUGINFOD_|.*_proxy$", name)}
-    result = subprocess.run([TOOL, *map(str, arguments)], env=clean | (env or {}), input=input,
-                            capture_output=True, timeout=100, **options)
+    result = subprocess.run([*inside, TOOL, *map(str, arguments)], env=clean | (env or {}),
+                            input=input, capture_output=True, timeout=100, **options)
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
     assert status in (None, result.returncode), f"{arguments}: {result.stderr}{result.stdout}"
     return result

@@ -160,6 +160,30 @@ def test_growth_that_is_spread_is_laid_to_the_caller(tmp_path):
     assert causes(gate(run("a", 2), run("b", 5), status=1).stdout) == ["parse"]
 
 
+def test_growth_in_what_everything_calls_is_laid_to_its_callers_too(tmp_path):
+    def run(name, **more):
+        return cpu_file(tmp_path / name, own_malloc__steady=900, own_malloc__guilty=50, **more)
+
+    worse = run("b", own_malloc__wrapper__guilty=400)
+    assert causes(gate(run("a"), worse, status=1).stdout) == ["own_malloc", "wrapper", "guilty"]
+
+
+def test_a_job_that_crashed_is_not_judged_and_one_that_shrank_is_doubted(tmp_path):
+    def run(name, ticks, crashes=False):
+        (tmp_path / name).mkdir()
+        cpu_file(tmp_path / name / "cpu-7-20260314T093000.250Z.pb.gz", work=ticks)
+        if crashes:
+            (tmp_path / name / "crash-7-20260314T093000.250Z.txt").write_text("SIGSEGV")
+        return tmp_path / name
+
+    whole, crashed = run("whole", 100), run("crashed", 90, crashes=True)
+    assert "the job did not run to its end" in gate(whole, crashed, status=2).stderr
+    assert "base's job did not run to its end, so it can't be judged. A process crashed: see " \
+           f"{crashed}/crash-7" in gate(crashed, whole, status=2).stderr
+    assert "its end" not in gate(crashed, crashed, status=0).stdout
+    assert "did the job run to its end?" in gate(whole, run("killed", 30), status=0).stdout
+
+
 def test_an_offset_is_a_cause_only_within_one_build(tmp_path):
     def run(name, build_id, offset, ticks):
         maker = Maker()

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (HOSTS, ROOT, Process, Profile, build_host, build_plugin, fetch, free_port,
-                     wait_until)
+from support import HOSTS, ROOT, Process, Profile, build_host, build_plugin, free_port, wait_until
+from support.packaged import unshare
 from support.tool import TOOL, refusal, run_tool, top_rows
 
 LEAVES = {"hoard::reserve", "hoard::keep(char const*)", "hoard::wrap"}
@@ -246,16 +246,21 @@ def test_debian_s_debuginfod_serves_the_names_and_then_its_cache_does(case, tmp_
     served = tmp_path / "served"
     one, two = case.split(served / "hoard.debug"), case.split(tmp_path / "two.debug")
     run("dwz", "-m", served / "shared.debug", "-M", "/usr/lib/debug/.dwz/shared", one, two)
-    port = free_port()
-    with Process("debuginfod", "-F", "-p", port, "-d", tmp_path / "index", served,
+    # It listens on every interface, so it gets a network that has only loopback.
+    port = 8002
+    with Process(*unshare("--net"), "sh", "-c", 'busybox ip link set lo up; echo up; exec "$@"',
+                 "-", "debuginfod", "-F", "-p", port, "-d", tmp_path / "index", served,
                  shim=False) as server:
-        server.wait_for_port(port)
+        server.expect("up")
+        inside = ["nsenter", f"--target={server.pid}", "--net",
+                  *(["--user", "--preserve-credentials"] if os.geteuid() else [])]
         for each in served.iterdir():
-            url = f"http://127.0.0.1:{port}/buildid/{build_id(each)}/debuginfo"
-            wait_until(lambda: fetch(url).status == 200, "debuginfod to scan")
-        stderr = case.assert_named(tmp_path, env=through(tmp_path, port))
+            ask = [*inside, "curl", "-sf", "--noproxy", "*", "-o", os.devnull,
+                   f"http://127.0.0.1:{port}/buildid/{build_id(each)}/debuginfo"]
+            wait_until(lambda: subprocess.call(ask) == 0, "debuginfod to scan")
+        stderr = case.assert_named(tmp_path, env=through(tmp_path, port), inside=inside)
     assert "downloading debug information for hoard (" in stderr and "\r" not in stderr
-    assert case.assert_named(tmp_path, env=through(tmp_path, port)) == ""
+    assert case.assert_named(tmp_path, env=through(tmp_path, free_port())) == ""
 
 
 @contextlib.contextmanager

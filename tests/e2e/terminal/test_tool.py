@@ -1,5 +1,6 @@
 """pprofshim-report on files, directories and bundles: what it reads, prints and writes."""
 
+import base64
 import contextlib
 import functools
 import gzip
@@ -17,7 +18,8 @@ import pytest
 
 from support import ROOT, Process, Profile, build_host, pprof, wait_until
 from support.pages import compare_with_file
-from support.tool import TOOL, refusal, report, top_rows
+from support.tool import TOOL, refusal, report, run_tool, top_rows
+from support.wire import Maker
 
 MIB = 1 << 20
 EVERY_BYTE = {"PPROF_HEAP_RATE": "1"}
@@ -75,6 +77,31 @@ def test_focus_gives_the_rows_of_pprof(saved, regex):
         arguments = ["-focus", regex, *flags, saved / "heap.pb.gz", saved / "later"]
         expected = rows(pprof("-top", "-symbolize=none", *arguments))
         assert expected and rows(report(*arguments)) == expected
+
+
+def test_focus_takes_a_name_as_the_table_shows_it(tmp_path):
+    names = ["main.(*T).M", "app+0x1a20", "operator()", "f(int", "ab"]
+    maker = Maker()
+    for name in names:
+        maker.sample([name], 1, 10**7)
+    path = maker.save(tmp_path / "names")
+    for name in names:
+        assert [row.name for row in rows(report("--focus", name, path))] == [name]
+    assert "not a regular expression" in run_tool("--focus", names[0], path).stderr
+    assert "matches no" in refusal("--focus", "a.+?b", path)
+
+
+def test_words_are_taken_as_pprof_a_shell_or_a_crlf_script_leaves_them(saved, tmp_path):
+    path = shutil.copy(saved / "later", tmp_path / "a b")
+    plain, three = report(path), report("--top=3", path)
+    for words in (["-top", path], [path, "-top"], ["-text", path], [f"{path}\r"], [f"'{path}'"],
+                  ["~/a b"]):
+        assert report(*words, env={"HOME": tmp_path}) == plain
+    for words in (["-top", "3"], ["-top", "-nodecount=3"], ["--top", "3\r"]):
+        assert report(path, *words) == three
+    assert report("-diff_base", path, path, "--cum\r") == report("--base", path, "--cum", path)
+    report(path, "--html=~/page.html\r", env={"HOME": tmp_path})
+    assert (tmp_path / "page.html").exists()
 
 
 def test_a_terminal_gets_25_rows_and_a_pipe_those_of_pprof(saved):
@@ -138,6 +165,7 @@ def test_the_stripped_programs_of_a_job_share_one_comment(launch, tmp_path):
     assert launch("sh", "-c", "ls / | sort", env=settings, wait=False).finish() == 0
     [comment] = re.findall(".* is stripped.*", report("--sample-index", "allocs", tmp_path))
     assert {"ls", "sort"} <= set(re.findall(r"\w+", comment))
+    assert "ls: ls" not in report("--sample-index", "allocs", "--process", "ls", tmp_path)
 
 
 def test_an_empty_profile_says_why(launch, tmp_path):
@@ -168,7 +196,7 @@ def test_older_files_get_their_labels_from_their_names(family, tmp_path):
         "child_holds", pid=child, process="family").total() == 8 * MIB
 
 
-def test_a_glob_is_its_directory_and_strangers_are_ignored(family, saved, tmp_path):
+def test_strangers_in_a_directory_are_ignored_and_a_crash_is_mentioned(family, saved, tmp_path):
     out = shutil.copytree(family, tmp_path / "out")
     (out / "notes.md").write_text("hello")
     (out / ".pprofshim-0123456789abcdef").write_bytes(b"\x1f\x8b")
@@ -179,7 +207,7 @@ def test_a_glob_is_its_directory_and_strangers_are_ignored(family, saved, tmp_pa
     crash = out / "crash-7-20260314T093000.250Z.txt"
     crash.write_text("SIGSEGV")
     assert report(out) == f"A process crashed: see {crash}\n\n" + report(family)
-    assert report(*sorted(out.glob("[!.]*"))) == report(out)
+    assert report(*family.iterdir()) == report(family)
     assert report(*family.glob("[ch]*"), crash).startswith("A process crashed")
     assert "crash" in refusal(crash)
 
@@ -245,6 +273,11 @@ def test_a_write_that_fails_leaves_the_old_file(saved, tmp_path):
     assert result.returncode == 2 and "No space left" in result.stderr
 
 
+def test_it_needs_little_stack_memory_or_descriptors(family):
+    limits = ["prlimit", f"--stack={96 << 10}", f"--as={64 * MIB}", "--nofile=5"]
+    assert report(family, inside=limits) == report(family)
+
+
 def test_a_reader_that_has_had_enough_is_no_error(saved):
     reader, writer = os.pipe()
     os.close(reader)
@@ -297,6 +330,10 @@ def test_bad_input_is_refused_by_name_and_cause(saved, tmp_path):
             (tar_of("notes.txt", b"hello"), "has no file named like"),
             (bomb, "the limit is 256 MiB"), (tar_of("cpu.pb.gz", bomb), "the limit is 256 MiB"),
             (b"\n<!DOCTYPE html><title>502</title>", "is a web page"),
+            (b"HTTP/1.1 200 OK\r\n\r\n" + packed, "text before its gzip data"),
+            (packed.decode(errors="replace").encode(), "UTF-8 text"),
+            (base64.b64encode(packed), "base64"),
+            (packed.replace(b"\n", b"\r\n"), "leave out the -t"),
             (b"The token is missing\n", "It starts: The token is missing"),
             ("heap".encode("utf-16"), "UTF-16"),
             ((saved / "text").read_bytes(), "debug=1"),
@@ -316,7 +353,8 @@ def test_a_mistake_on_the_command_line_is_named(saved, family):
     for words, cause in [
             (["--focus", "load("], "not a regular expression"), (["--focus", r"(a)\1"], "escape"),
             (["--focus", "((a{200}){200}){200}"], "too large"),
-            (["--focus", "nowhere"], "matches no"),
+            (["--focus", "nowhere"], "matches no"), (["--base", ""], "name is empty"),
+            (["--base", *family.glob("cpu-*")], "--base takes one source"),
             (["--top", "-1"], "--top takes"), (["--fail-above", "5"], "needs --base"),
             (["--flame"], "--flame is not an option"),
             (["--html", saved / "heap.pb.gz"], "--html takes"),

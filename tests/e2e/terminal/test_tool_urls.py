@@ -47,9 +47,11 @@ def test_a_url_is_taken_as_people_type_it(gallery):
     host = gallery()
     unused_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}"}
     for url in (host.url("heap"), f"localhost:{host.port}{HEAP}", f":{host.port}{HEAP}",
-                host.url("heap?format=flame&frames=all#zoom=1"), f" HTTP://{host.address}{HEAP}\n"):
+                host.url("heap?format=flame&frames=all#zoom=1"), f" HTTP://{host.address}{HEAP}\n",
+                host.url("heap?format=top&top=5&cum"), host.url("heap?debug=1"), host.url("heap/")):
         assert hottest(url, env=unused_proxy) == "load_cache"
-    for url in (host.address, host.url("/"), host.url("/debug/pprof"),
+    assert ", alloc_objects: " in report(host.url("heap?format=flame#search=x&type=alloc_objects"))
+    for url in (host.address, host.url("/"), host.url("/debug/pprof"), host.url("summary"),
                 host.url(f"?pid={host.pid}")):
         text = report(url)
         assert "== peak ==" in text and "== goroutine ==" in text and "load_cache" in text
@@ -61,7 +63,6 @@ def test_it_says_when_it_records_and_shows_the_servers_refusal(gallery):
     assert "recording for 1 s" in result.stderr and "spin_first" in result.stdout
     assert "recording" not in run_tool(host.url("profile?ago=1s&seconds=1"), status=None).stderr
     assert "400: " + host.fetch("heap?ago=x").text.strip() in refusal(host.url("heap?ago=x"))
-    assert "debug=1" in refusal(host.url("heap?debug=1"))
     assert "connect" in refusal(f"127.0.0.1:{free_port()}")
     assert "http or https" in refusal("file:///etc/passwd")
 
@@ -124,7 +125,7 @@ def test_a_long_download_shows_its_progress(gallery, serve, launch):
     server = serve(lambda _: is_launched.wait() and (200, {"Content-Length": len(heap)}, dribble()))
     tool = launch(TOOL, server.address + HEAP, shim=False)
     is_launched.set()
-    assert tool.finish() == 0 and re.search(r"received [\d.]+ of [\d.]+ MiB", tool.stderr)
+    assert tool.finish() == 0 and re.search(r"received \d+B of [\d.]+k?B", tool.stderr)
 
 
 def test_https_is_verified_unless_the_scheme_says_not(gallery, tmp_path):
