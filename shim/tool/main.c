@@ -212,7 +212,7 @@ int main(int count, char **words) {
     if (save_takes_stdout(&options))
         fputs(buffer_text(&out), stderr);
     write_files(&report);
-    if (sums->crash_count && (!options.has_gate || options.most_rows)) {
+    if (sums->crash_count) {
         escape_line(&out, describe_crashes(sums));
         buffer_append_text(&out, "\n\n");
     }

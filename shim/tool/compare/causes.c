@@ -2,10 +2,12 @@
 
 #include "encoder/escape.h"
 #include "shim/support/extremes.h"
+#include "shim/support/hash.h"
 #include "shim/support/intern.h"
 #include "shim/support/path.h"
 #include "shim/support/poisson.h"
 #include "shim/support/sort.h"
+#include "shim/support/table.h"
 
 #include <float.h>
 #include <string.h>
@@ -31,34 +33,40 @@ struct suspects {
     struct intern names; // suspect N has name N + 1
     struct suspect *items;
     size_t capacity;
-    const char *rebuilt; // a stripped module whose offsets were passed over, or NULL
+    struct intern rebuilt; // the modules whose builds differ come first
+    size_t rebuilt_count;
+    const char *passed_over; // one of those, if it has functions without names; or NULL
 };
 
-static const struct profile_mapping *find_module(const struct noise *side, const char *name,
-                                                 size_t length) {
-    const struct profile *profile = side->section->profile;
-    for (size_t i = 0; i < profile->mapping_count; i++) {
-        const char *own = path_base_name(profile->mappings[i].path);
-        if (strncmp(own, name, length) == 0 && !own[length])
-            return &profile->mappings[i];
+// A module is rebuilt if the base has its name, but not with its build id.
+static void find_rebuilt(struct suspects *suspects, const struct profile *now,
+                         const struct profile *base) {
+    struct table known = {.allocator = now->allocator};
+    for (int side = BASE; side >= NOW; side--) {
+        const struct profile *profile = side == BASE ? base : now;
+        for (size_t i = 0; i < profile->mapping_count; i++) {
+            const char *name = path_base_name(profile->mappings[i].path),
+                       *id = profile->mappings[i].build_id;
+            uint64_t module = hash_bytes(0, name, strlen(name)),
+                     build = hash_bytes(module, id, strlen(id));
+            if (side == BASE)
+                table_put(&known, module), table_put(&known, build);
+            else if (table_find(&known, module) && !table_find(&known, build))
+                intern_add(&suspects->rebuilt, name);
+        }
     }
-    return NULL;
+    suspects->rebuilt_count = suspects->rebuilt.count;
 }
 
 // A stripped function goes by its offset, as in `app+0x1a20`, which any new build may change. It
 // would then seem to have grown from nothing.
-static bool may_have_moved(struct suspects *suspects, const struct change *total,
-                           const char *name) {
+static bool may_have_moved(struct suspects *suspects, const char *name) {
     const char *offset = strstr(name, "+0x");
-    if (!offset)
+    const char *module =
+        allocator_text(suspects->rebuilt.allocator, name, offset ? (size_t)(offset - name) : 0);
+    if (!*module || intern_add(&suspects->rebuilt, module) > suspects->rebuilt_count)
         return false;
-    const struct profile_mapping *now =
-        find_module(&total->now_noise, name, (size_t)(offset - name));
-    const struct profile_mapping *base =
-        find_module(&total->base_noise, name, (size_t)(offset - name));
-    if (!now || !base || strcmp(now->build_id, base->build_id) == 0)
-        return false;
-    suspects->rebuilt = path_base_name(now->path);
+    suspects->passed_over = module;
     return true;
 }
 
@@ -79,7 +87,7 @@ static void add_suspects(struct suspects *suspects, const struct change *total, 
             &copy,
             &(struct top_options){.column = column, .most_rows = SIZE_MAX, .by_line = by_line});
         for (const struct top_row *row = top.rows; row < top.rows + top.count; row++) {
-            if (may_have_moved(suspects, total, row->name))
+            if (may_have_moved(suspects, row->name))
                 continue;
             uint32_t number = intern_add(&suspects->names, row->name);
             allocator_reserve(copy.allocator, &suspects->items, &suspects->capacity, number,
@@ -163,6 +171,9 @@ static const struct suspect *find_caller(const struct suspects *suspects,
 
 void causes_write(struct buffer *out, const struct change *change, bool by_line) {
     struct suspects suspects = {.names = {out->allocator, .longest = 3UL * PROFILE_LONGEST_TEXT}};
+    suspects.rebuilt = suspects.names;
+    find_rebuilt(&suspects, change->now_noise.section->profile,
+                 change->base_noise.section->profile);
     add_suspects(&suspects, change, NOW, by_line);
     add_suspects(&suspects, change, BASE, by_line);
     sort(out->allocator, suspects.items, suspects.names.count, sizeof *suspects.items,
@@ -187,9 +198,9 @@ void causes_write(struct buffer *out, const struct change *change, bool by_line)
         below = score_of(caller, CUM);
         least_score = greater(least_score, below / 2);
     }
-    if (suspects.rebuilt && explained < growth / 2) {
+    if (suspects.passed_over && explained < growth / 2) {
         buffer_append_text(out, "  The builds of ");
-        escape_line(out, suspects.rebuilt);
+        escape_line(out, suspects.passed_over);
         buffer_append_text(out, " are stripped, so their functions can't be matched. Give the "
                                 "debug files of both to --debug-dir.\n");
     } else if (!callers && explained == 0) {

@@ -62,10 +62,9 @@ static double find_window(const struct profile *profile, size_t counts) {
 struct counted noise_read_count(const char *comment) {
     struct counted own;
     // NOLINTNEXTLINE(cert-err34-c): a figure that is out of range will not match the samples.
-    return comment &&
-                   sscanf(comment, PROFILE_COUNTED_BYTES, &own.bytes, &own.error, &own.sampled) == 3
-               ? own
-               : (struct counted){0};
+    int count =
+        sscanf(comment ? comment : "", PROFILE_COUNTED_BYTES, &own.bytes, &own.error, &own.sampled);
+    return count == 3 ? own : (struct counted){0};
 }
 
 // The count is void if samples have been left out since. It is not believed if they contradict it:

@@ -180,7 +180,7 @@ def test_a_job_that_crashed_is_not_judged_and_one_that_shrank_is_doubted(tmp_pat
     assert "the job did not run to its end" in gate(whole, crashed, status=2).stderr
     assert "base's job did not run to its end, so it can't be judged. A process crashed: see " \
            f"{crashed}/crash-7" in gate(crashed, whole, status=2).stderr
-    assert "its end" not in gate(crashed, crashed, status=0).stdout
+    assert "A process crashed" in gate(crashed, crashed, status=0).stdout
     assert "did the job run to its end?" in gate(whole, run("killed", 30), status=0).stdout
 
 
