@@ -119,11 +119,16 @@ static double find_margins_to_clear(const struct suspects *suspects, int sum, do
     return poisson_square_root(7 + 2 * logarithm) / 2;
 }
 
+// A large part seems to grow when the rest has few samples by chance, and its margin then seems
+// small. So the margin is also taken as it would be had the part not grown.
 static bool stands_out(const struct change *total, const struct suspect *suspect, int sum,
                        double least, double margins) {
-    struct change change =
-        compare_parts(*total, suspect->parts[sum][NOW], suspect->parts[sum][BASE]);
-    double growth = growth_of(suspect, sum), margin = compare_margin(&change, 1);
+    struct noise_part now = suspect->parts[sum][NOW], base = suspect->parts[sum][BASE];
+    struct noise_part level = {base.amount, now.variance * base.amount / greater(now.amount, 1)};
+    struct change seen = compare_parts(*total, now, base),
+                  unchanged = compare_parts(*total, level, base);
+    double growth = growth_of(suspect, sum);
+    double margin = greater(compare_margin(&seen, 1), compare_margin(&unchanged, 1));
     return growth >= least + margin && growth > margins * margin;
 }
 

@@ -61,9 +61,9 @@ static double find_window(const struct profile *profile, size_t counts) {
 
 struct counted noise_read_count(const char *comment) {
     struct counted own;
+    comment = comment ? comment : "";
     // NOLINTNEXTLINE(cert-err34-c): a figure that is out of range will not match the samples.
-    int count =
-        sscanf(comment ? comment : "", PROFILE_COUNTED_BYTES, &own.bytes, &own.error, &own.sampled);
+    int count = sscanf(comment, PROFILE_COUNTED_BYTES, &own.bytes, &own.error, &own.sampled);
     return count == 3 ? own : (struct counted){0};
 }
 

@@ -117,6 +117,21 @@ def test_a_count_is_used_only_if_it_is_of_the_samples_that_are_compared(tmp_path
     assert "+0.0% ±" in gate(base, save("contradicted", 400), status=0).stdout
 
 
+def test_a_large_share_is_not_blamed_when_the_new_function_has_few_samples(tmp_path):
+    def save(name, **samples):
+        maker, total = Maker(*HEAP, period=("space/bytes", RATE)), sum(samples.values()) * RATE
+        for function, count in samples.items():
+            maker.sample([function, "main"], count * 128, count * RATE, 0, 0,
+                         labels=[("bytes", 4096)])
+        comment = f"# allocated {total}, error 0, sampled {total}"
+        maker.fields += [field(14, maker.string("alloc_space")), field(13, maker.string(comment))]
+        return maker.save(tmp_path / name)
+
+    # The truth may well be 200 and 40.
+    text = gate(save("a", steady=200), save("b", steady=216, extra=24), status=1).stdout
+    assert causes(text) == ["extra"]
+
+
 def test_a_python_function_is_named(tmp_path):
     base, worse = (record(tmp_path / str(extra), PYTHON, 400, 50, 0, extra, PPROF_HEAP_RATE="8KiB")
                    for extra in (0, 15))
