@@ -95,6 +95,16 @@ static void find_deadlocks(const struct all_threads *all) {
     }
 }
 
+// A thread that has been created may not have had a processor yet. Its record has no id until then.
+static void await_new_threads(void) {
+    int64_t deadline = clock_now() + TIMEOUT;
+    for (const struct thread *thread = threads_first(); thread; thread = thread->next)
+        for (unsigned generation = thread->generation;
+             thread->state == THREAD_CHANGING && !thread->id && thread->generation == generation &&
+             clock_now() < deadline;)
+            task_pause(clock_now() + RETRY);
+}
+
 static void list_threads(struct arena *arena, struct all_threads *all) {
     size_t capacity = 0;
     for (struct thread *thread = NULL; (thread = observer_next(thread));) {
@@ -127,6 +137,7 @@ struct all_threads all_threads_take(struct arena *arena) {
     if (!held || !arena_on_release(arena, release_entries, held))
         return (struct all_threads){0};
     struct all_threads all = {0};
+    await_new_threads();
     sampling_scan_threads();
     list_threads(arena, &all);
     if (ask_all(&all, false) > 0) {
