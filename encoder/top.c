@@ -116,17 +116,17 @@ static void choose_rows(struct top *top, const struct tally *tally, struct top_o
 struct top top_build(const struct profile *profile, const struct top_options *options) {
     struct allocator *allocator = profile->allocator;
     struct top top = {.profile = profile, .column = options->column};
-    struct tally tally = {profile, .names = {allocator, .longest = 3 * PROFILE_LONGEST_TEXT}};
+    struct tally tally = {profile, .names = {allocator, .longest = 3UL * PROFILE_LONGEST_TEXT}};
     if ((tally.ends = allocator_array(allocator, profile->location_count + 1, sizeof *tally.ends)))
         name_frames(&tally, options->by_line);
     tally.rows = allocator_array(allocator, tally.names.count + 1, sizeof *tally.rows);
     tally.last_samples = allocator_array(allocator, tally.names.count + 1, sizeof(size_t));
-    if (allocator->failed)
+    if (allocator->failed || !tally.ends || !tally.rows || !tally.last_samples)
         return top;
     for (size_t number = 1; number <= profile->sample_count; number++) {
         int64_t value = profile->samples[number - 1].values[options->column];
         top.total = profile_sum(top.total, size_of(value));
-        if (value)
+        if (value && tally.frames)
             add_sample(&tally, number, value);
         allocator_pace_at(allocator, number);
     }
