@@ -1,5 +1,6 @@
 """The history samples CPU time with no settings, but only where the host can't notice."""
 
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import LIBRARY, Profile, build_host, wait_until
+from support.dump import tasks
 from support.known import Known, await_idle, configure
 from support.runtimes import NODES
 
@@ -162,11 +164,19 @@ def test_a_sleeping_host_s_threads_are_not_looked_for(launch, tmp_path):
     await_idle(host)
     time.sleep(1.5)
     log = tmp_path / "calls"
-    subprocess.run(["timeout", "3", "strace", "-f", "-o", log, "-p", str(host.pid)],
-                   capture_output=True)
+    # Only ours is traced: attaching runs a thread for a moment, in which it may get a due tick.
+    ours = tasks(host)["pprofshim"]
+    theirs = [task for task in ours.parent.iterdir() if task != ours]
+
+    def times_run():
+        return [re.findall(r"ctxt_switches:.*", (task / "status").read_text()) for task in theirs]
+
+    before = times_run()
+    subprocess.run(["timeout", "3", "strace", "-o", log, "-p", ours.name], capture_output=True)
     calls = log.read_text()
     assert "statm" in calls and "/proc/self/status" not in calls and "/maps" not in calls
     assert "timer_" not in calls and "SIGVTALRM" not in calls
+    assert len(theirs) > 20 and times_run() == before
 
 
 @pytest.mark.parametrize("node", NODES.values(), ids=NODES)

@@ -26,5 +26,5 @@ int main(int count, char **arguments) {
     send_next(0);
     while (LOAD(handled) < SIGNALS)
         run_through_much_code();
-    return hazard_end();
+    return hazard_work_to_the_end();
 }
