@@ -126,7 +126,8 @@ def test_a_burst_in_an_nginx_worker_is_found_after_a_reload_has_replaced_it(ngin
 
     # Each worker is counted in whole periods, so the two may be off by a tenth of a second.
     with server.under_load():
-        while used_by_workers() < 1.2:
+        # A process that lives under 2 s leaves no history.
+        while used_by_workers() < 1.2 or time.time() < began + 2.5:
             time.sleep(0.25)
     used, seconds = used_by_workers(), int(time.time() - began) + 2
     server.popen.send_signal(1)
