@@ -1,5 +1,4 @@
 #include "shim/profiles/threads/lifecycle.h"
-#include "shim/profiles/memory/heap_count.h"
 
 #include "shim/base/local.h"
 #include "shim/process/budget.h"
@@ -8,6 +7,7 @@
 #include "shim/process/signals/stop.h"
 #include "shim/process/threads/server_thread.h"
 #include "shim/profiles/cpu/sampler.h"
+#include "shim/profiles/memory/heap_count.h"
 #include "shim/profiles/threads/threadcreate.h"
 #include "shim/profiles/trace/trace.h"
 #include "shim/profiles/waits/wait.h"

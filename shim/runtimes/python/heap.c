@@ -62,8 +62,9 @@ static uint64_t installed_in;
 
 static _Atomic double objects_weight = 1;
 
-// The bytes of the objects that have been counted down, and that figure as of the weight's last
-// change. Only the holder of the GIL adds to the first.
+// The bytes of the objects that were counted down in picked windows, and that figure as of the
+// weight's last change. Nothing is added at other times, since threads with no common GIL would
+// fight over the variable.
 static uint64_t object_bytes;
 static _Atomic uint64_t weighed_bytes;
 
@@ -71,7 +72,7 @@ static THREAD_LOCAL unsigned memory_calls;
 
 // As heap_passes.
 static ALWAYS_INLINE bool passes(size_t size, int domain) {
-    if (domain == DOMAIN_OBJECTS && size <= largest_counted)
+    if (domain == DOMAIN_OBJECTS && size <= largest_counted && objects_weight > 1)
         object_bytes += size;
     return (domain == DOMAIN_OBJECTS || likely(++memory_calls % CALLS_IN_WINDOW)) &&
            (size > largest_counted || heap_passes(size));
