@@ -224,6 +224,15 @@ int profile_find_column(const struct profile *profile, const char *name) {
     return -1;
 }
 
+int64_t profile_total(const struct profile *profile, size_t column) {
+    int64_t total = 0;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        int64_t value = profile->samples[i].values[column];
+        total = profile_sum(total, value < 0 ? -value : value);
+    }
+    return total;
+}
+
 const struct profile_label *profile_find_label(const struct profile_sample *sample,
                                                const char *key) {
     for (size_t i = 0; i < sample->label_count; i++)

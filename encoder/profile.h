@@ -124,6 +124,9 @@ void profile_admit_folding(struct profile *profile, size_t folded, size_t total)
 // the default type, or else the last. -1 if there is no such column.
 int profile_find_column(const struct profile *profile, const char *name);
 
+// As pprof's total: the sum of the sizes of a column's values, whatever their signs.
+int64_t profile_total(const struct profile *profile, size_t column);
+
 // The sample's label with this key, or NULL.
 const struct profile_label *profile_find_label(const struct profile_sample *sample,
                                                const char *key);

@@ -75,19 +75,12 @@ static struct profile *merge_answers(struct gathering *gathering, const struct p
     return whole;
 }
 
-static int64_t total_of(const struct profile *profile) {
-    int64_t total = 0;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        total = profile_sum(total, profile->samples[i].values[COUNTERS_AMOUNT]);
-    return total;
-}
-
 static void admit_what_is_missing(const struct gathering *gathering, struct profile *profile) {
     // A child that was left out or killed would seem to have used its whole life's time unseen.
     bool has_all = !gathering->selection.pid && !gathering->selection.glob;
     for (size_t i = 0; i < gathering->count; i++)
         has_all &= !gathering->answers[i].failure;
-    totals_admit_time(profile, total_of(profile), gathering->own_time,
+    totals_admit_time(profile, profile_total(profile, COUNTERS_AMOUNT), gathering->own_time,
                       has_all ? gathering->children_time : 0);
     int64_t at = gathering->question.at;
     const char *lost = at ? lost_describe(gathering->arena, &gathering->selection, at, 1) : NULL;
@@ -112,7 +105,8 @@ static void compare_with_sleep(const struct gathering *gathering, struct profile
     double asleep = 0;
     for (size_t i = 0; i < gathering->count; i++)
         asleep += gathering->answers[i].asleep;
-    asleep_compare(profile, asleep > 0 ? asleep : asleep_noted(profile), (double)total_of(profile));
+    asleep_compare(profile, asleep > 0 ? asleep : asleep_noted(profile),
+                   (double)profile_total(profile, COUNTERS_AMOUNT));
 }
 
 struct profile *collect(struct arena *arena, const struct collect_request *request,

@@ -85,19 +85,10 @@ struct profile *filter_idle(struct profile *profile, size_t column) {
     if (kept == profile)
         return profile;
     const char *unit = profile->shape.values[column].unit;
-    int64_t total = filter_total(profile, column);
+    int64_t total = profile_total(profile, column);
     profile_add_comment(
         kept, "Left out: %s of %s, in threads that only waited for work. --idle shows them.",
-        amount_format(total - filter_total(kept, column), unit).text,
+        amount_format(total - profile_total(kept, column), unit).text,
         amount_format(total, unit).text);
     return kept;
-}
-
-int64_t filter_total(const struct profile *profile, size_t column) {
-    int64_t total = 0;
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        int64_t value = profile->samples[i].values[column];
-        total = profile_sum(total, value < 0 ? -value : value);
-    }
-    return total;
 }

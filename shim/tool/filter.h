@@ -17,6 +17,3 @@ struct profile *filter_focus(struct profile *profile);
 
 // Without the samples of threads that only waited for work, and with a comment on those.
 struct profile *filter_idle(struct profile *profile, size_t column);
-
-// The sum of the sizes of a column's values, whatever their signs.
-int64_t filter_total(const struct profile *profile, size_t column);

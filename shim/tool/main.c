@@ -47,14 +47,14 @@ static void prepare(const struct options *options, struct section *section) {
     merge_add(copy, section->profile, NULL); // since heap and allocs may be one profile
     section->profile = naming_apply(copy);
     section->total =
-        filter_total(filter_samples(section->profile, is_base_of_change, NULL), section->column);
+        profile_total(filter_samples(section->profile, is_base_of_change, NULL), section->column);
     if (section->total == 0)
-        section->total = filter_total(without_idle(options, section), section->column);
+        section->total = profile_total(without_idle(options, section), section->column);
     section->profile = filter_focus(section->profile);
 }
 
 static bool has_samples(const struct section *section) {
-    return section->profile && filter_total(section->profile, section->column) > 0;
+    return section->profile && profile_total(section->profile, section->column) > 0;
 }
 
 static void list_name(struct buffer *list, const char *name) {
@@ -112,7 +112,7 @@ static void add_pairs(struct report *report, const struct sums *sums, const stru
 static void annotate(const struct options *options, struct section *section) {
     struct profile *profile = section->profile = without_idle(options, section);
     struct profile_value_type type = section_type(section);
-    int64_t part = filter_total(profile, section->column);
+    int64_t part = profile_total(profile, section->column);
     if (options->focus)
         profile_add_comment(profile, "In focus: %s, or %s of the total.",
                             amount_format(part, type.unit).text,

@@ -6,7 +6,6 @@
 #include "shim/support/path.h"
 #include "shim/support/sort.h"
 #include "shim/support/table.h"
-#include "shim/tool/filter.h"
 
 #include <inttypes.h>
 
@@ -92,7 +91,7 @@ size_t processes_add_shares(struct profile *profile, size_t column) {
         (shares.count == 1 && strcmp(shares.items->process.name, processes_program(profile)) == 0))
         return shares.count;
     struct buffer line = {.allocator = profile->allocator};
-    int64_t total = filter_total(profile, column);
+    int64_t total = profile_total(profile, column);
     for (size_t i = 0; i < shares.count && i < MOST_LISTED; i++)
         write_share(&line, &shares.items[i], total);
     if (shares.count > MOST_LISTED)

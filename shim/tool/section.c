@@ -1,7 +1,6 @@
 #include "shim/tool/section.h"
 
 #include "encoder/comments.h"
-#include "shim/tool/filter.h"
 #include "shim/tool/memory.h"
 #include "shim/tool/message.h"
 #include "shim/tool/read/pprof_file.h"
@@ -52,7 +51,7 @@ static const struct sum *find_column(const struct sums *sums, const char *type, 
         if (column < 0 || (only_unnamed && sum->entry))
             continue;
         int rank = 1 + (column == usual_column(sum)) +
-                   2 * (filter_total(sum->profile, (size_t)column) > 0);
+                   2 * (profile_total(sum->profile, (size_t)column) > 0);
         found = rank > best ? sum : found;
         best = rank > best ? rank : best;
     }

@@ -80,9 +80,7 @@ static void add(enum link_section section, struct profile *profile,
                 const struct census_process *process) {
     struct store *store = &stores[section];
     struct sum *sum = &store->sum;
-    int64_t total = 0;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        total = profile_sum(total, profile->samples[i].values[COUNTERS_AMOUNT]);
+    int64_t total = profile_total(profile, COUNTERS_AMOUNT);
     if (section == LINK_PEAK && total <= sum->total)
         return;
     generalize(profile, section == LINK_WALL);

@@ -30,9 +30,7 @@ void heap_report_add_count(struct profile *profile) {
     if (column < 0)
         return;
     struct heap_count count = heap_count_read();
-    int64_t sampled = 0;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        sampled = profile_sum(sampled, profile->samples[i].values[column]);
+    int64_t sampled = profile_total(profile, (size_t)column);
     profile_add_comment(profile, PROFILE_COUNTED_BYTES, count.bytes, count.error, sampled);
 }
 

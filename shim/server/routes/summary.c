@@ -94,9 +94,7 @@ static int64_t add_section(struct survey *survey, const char *title, const struc
     if (!profile)
         return -1;
     size_t column = (size_t)profile_find_column(profile, NULL);
-    int64_t total = 0;
-    for (size_t i = 0; i < profile->sample_count; i++)
-        total = profile_sum(total, profile->samples[i].values[column]);
+    int64_t total = profile_total(profile, column);
     if (total >= least)
         survey->summary.sections[survey->section_count++] =
             (struct summary_section){title, profile, column, more};

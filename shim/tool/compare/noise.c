@@ -4,7 +4,6 @@
 #include "shim/base/config/settings.h"
 #include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
-#include "shim/tool/filter.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -99,8 +98,8 @@ struct noise noise_of(const struct section *section) {
     if (strcmp(type, "samples") == 0 || strcmp(type, "sample") == 0)
         return (struct noise){section, NOISE_TICKS, .step = 1};
     if (strstr(period, "seconds") || strcmp(type, "faults") == 0 || strcmp(type, "cpu") == 0) {
-        double ticks = counts < section->column ? (double)filter_total(profile, counts) : 0;
-        double step = ticks > 0 ? (double)filter_total(profile, section->column) / ticks : 0;
+        double ticks = counts < section->column ? (double)profile_total(profile, counts) : 0;
+        double step = ticks > 0 ? (double)profile_total(profile, section->column) / ticks : 0;
         if (has_unit(shape, section->column, period))
             step = greater(step, (double)profile->period);
         return (struct noise){section, NOISE_TICKS, .step = step};
