@@ -18,8 +18,9 @@
 // Less than this is a handful of samples, and gets no section.
 #define LEAST_TIME (50 * MILLISECOND)
 #define LEAST_BYTES ((int64_t)(4 * MIB))
-// Nor does waiting that is under this part of the elapsed time.
-enum { LEAST_WAITING_PART = 10 };
+// Nor does waiting under this part of the elapsed time, or allocation of which the peak shows all
+// but this part.
+enum { LEAST_WAITING_PART = 10, LEAST_FREED_PART = 4 };
 
 // Resident memory outside the heap is worth a note from this size.
 #define NOTABLE_MEMORY ((int64_t)(64 * MIB))
@@ -216,27 +217,22 @@ static int64_t drop_idle_waits(struct profile *profile) {
     idle_stacks_judge(profile);
     idle_stacks_drop(profile);
     size_t count = profile->sample_count;
-    int64_t total = 0;
     profile->sample_count = 0;
-    for (const struct profile_sample *sample = profile->samples; count-- > 0; sample++) {
-        if (!waits_for_own_work(profile, sample)) {
-            total = profile_sum(total, sample->values[COUNTERS_AMOUNT]);
+    for (const struct profile_sample *sample = profile->samples; count-- > 0; sample++)
+        if (!waits_for_own_work(profile, sample))
             profile->samples[profile->sample_count++] = *sample;
-        }
-    }
-    return total;
+    return profile_total(profile, COUNTERS_AMOUNT);
 }
 
 static void add_sections(struct digest *digest) {
     struct sum *cpu = sums_get(LINK_CPU), *peak = sums_get(LINK_PEAK);
     struct sum *allocs = sums_get(LINK_ALLOCS), *wall = sums_get(LINK_WALL);
     int64_t least_wait = larger(LEAST_TIME, digest->end->elapsed / LEAST_WAITING_PART);
+    int64_t least_freed = larger(LEAST_BYTES, allocs->total / LEAST_FREED_PART);
     struct profile *shown[LINK_PROFILES] = {
         [LINK_CPU] = digest->cpu >= LEAST_TIME ? cpu->profile : NULL,
         [LINK_PEAK] = peak->total >= LEAST_BYTES ? peak->profile : NULL,
-        // Memory that was allocated once and kept is all in the peak.
-        [LINK_ALLOCS] =
-            allocs->total / 2 >= larger(LEAST_BYTES, peak->total) ? allocs->profile : NULL,
+        [LINK_ALLOCS] = allocs->total - peak->total >= least_freed ? allocs->profile : NULL,
         [LINK_WALL] = wall->total >= least_wait ? wall->profile : NULL};
     if (!shown[LINK_CPU] && !cpu->profile && digest->cpu >= LEAST_TIME && settings.cpu_hz)
         shown[LINK_CPU] = report_start_profile(link_kind(LINK_CPU), digest->arena);
