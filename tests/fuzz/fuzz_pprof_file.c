@@ -40,8 +40,8 @@ static void use(struct profile *profile) {
         struct top top = top_build(profile, &options);
         top_write(&text, &top);
         const struct sum sum = {.programs = 1};
-        struct pair pair = {{"", profile, column, filter_total(profile, column), &sum},
-                            {"", &half, column, filter_total(&half, column), &sum}};
+        struct pair pair = {{"", profile, column, profile_total(profile, column), &sum},
+                            {"", &half, column, profile_total(&half, column), &sum}};
         compare_write(&text, &pair, options);
     }
     require_no_controls(&text);
