@@ -61,7 +61,9 @@ def test_it_has_no_token_no_environment_and_no_argument(launch):
                   env={"PPROF_TOKEN": token, "DATABASE_URL": secret})
     host.expect("ready")
     assert host.fetch("bundle").status == 401
-    files = unpack(host.get("bundle", headers={"Authorization": "Bearer " + token}).body)
+    headers = {"Authorization": "Bearer " + token}
+    wait_until(lambda: len(host.get("processes", headers=headers).json()) == 2, "the child to join")
+    files = unpack(host.get("bundle", headers=headers).body)
     assert len(json.loads(files["processes.json"])) == 2
     for name, contents in files.items():
         if name.endswith(".gz"):
@@ -73,11 +75,11 @@ def test_it_has_no_token_no_environment_and_no_argument(launch):
 def test_it_takes_pid_and_process(launch):
     host = launch(*SHELL, build_host("busy.c"))
     host.expect("ready")
-    [child] = [entry for entry in host.get("processes").json() if entry["pid"] != host.pid]
-    for query in f"pid={child['pid']}", "process=b%75sy*":
+    [child] = wait_until(lambda: members(host).keys() - {host.pid}, "the child to join")
+    for query in f"pid={child}", "process=b%75sy*":
         files = unpack(host.get("bundle?" + query).body)
-        assert [entry["pid"] for entry in json.loads(files["processes.json"])] == [child["pid"]]
-        assert set(Profile.unpack(files["goroutine.pb.gz"]).by_label("pid")) == {child["pid"]}
+        assert [entry["pid"] for entry in json.loads(files["processes.json"])] == [child]
+        assert set(Profile.unpack(files["goroutine.pb.gz"]).by_label("pid")) == {child}
     assert host.fetch("bundle?pid=1").status == 404
     assert host.fetch("bundle?ago=5m").status == 400
 

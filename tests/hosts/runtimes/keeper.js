@@ -2,7 +2,8 @@
 "use strict";
 
 const pause = Number(process.argv[2]);
-const kept = [];
+// Global, or it would be garbage once this script has run.
+const kept = (globalThis.kept = []);
 
 function keep() {
   for (let i = 0; i < 128; i++) kept.push(new Array(1024).fill(i));
