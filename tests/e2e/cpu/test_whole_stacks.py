@@ -25,7 +25,7 @@ def assert_whole(profile, share=0.9):
         assert names[:names.index("main")][-1:] in ([], ["true_caller"], ["strcmp@plt"]) or \
             "strcmp" in names[0]
     assert all(each.functions[-1] in ("_start", "[callers unknown]") for each in sampled)
-    assert not any(frame.mapping and "pprofshim" in frame.mapping.file
+    assert not any(frame.mapping and "libpprofshim" in frame.mapping.file
                    for each in sampled for frame in each.stack)
 
 

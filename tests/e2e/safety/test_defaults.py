@@ -151,10 +151,14 @@ def test_a_dynamic_program_without_libc_is_left_alone():
 
 def test_node_s_own_use_of_io_uring_leaves_the_history_on(launch):
     script = """require('net').createServer().listen(0, '127.0.0.1');
+                console.log(process.versions.uv);
                 setInterval(() => { for (const end = Date.now() + 20; Date.now() < end;); }, 1)"""
     host = launch([*NODES.values()][-1], "-e", script)
     wait_until(lambda: host.cpu_seconds() > 2, "some work")
-    assert "[io_uring]" in Path(f"/proc/{host.pid}/maps").read_text() and rate(host) == 19
+    # Debian 12's node has a libuv from before it had a ring.
+    has_ring = [int(part) for part in host.read_line().split(".")[:2]] >= [1, 45]
+    assert ("[io_uring]" in Path(f"/proc/{host.pid}/maps").read_text()) == has_ring
+    assert rate(host) == 19
 
 
 def test_a_sleeping_host_s_threads_are_not_looked_for(launch, tmp_path):
@@ -185,8 +189,8 @@ def test_gdb_meets_no_fault_of_ours_in_webassembly(node, tmp_path):
     module = ("0061736d0100000001060160017f017f03020100070501016600000a13011100"
               "0340200041016b22000d000b2000010b")
     script = tmp_path / "count.js"
-    script.write_text(f"""const module = new WebAssembly.Module(Buffer.from('{module}', 'hex'));
-        const {{f}} = new WebAssembly.Instance(module).exports;
+    script.write_text(f"""const code = new WebAssembly.Module(Buffer.from('{module}', 'hex'));
+        const {{f}} = new WebAssembly.Instance(code).exports;
         while (process.cpuUsage().user < 1e6) f(3e6);""")
     debugger = gdb(f"set environment LD_PRELOAD={LIBRARY}", "set startup-with-shell off",
                    f"set environment PPROF_ADDR=unix:{tmp_path}/pprof", "run",

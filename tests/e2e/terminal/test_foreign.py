@@ -112,7 +112,7 @@ def test_raw_names_are_demangled_as_pprof_does(tmp_path):
     symbols = [
         "_ZN3app5parseINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEEEvRKT_",
         "_ZNSt6vectorIiSaIiEE9push_backERKi", "_ZN12_GLOBAL__N_14workEv", "_ZN3app1SclEi",
-        "_ZN3applsERSoRKNS_1SE", "_ZN3app4slowEv.cold", "__ZN3app5appleEv", "_ZN3app1SD2Ev",
+        "_ZN3applsERSoRKNS_1SE", "_ZN3app4slowEv.cold", "_ZN3app1SD2Ev",
         "_ZZ4mainENKUliE_clEi", "_ZN4core3fmt5write17h0123456789abcdefE", "_Znot_mangled",
         "_RNvCs1234_7mycrate3run", "app::Map<int, std::pair<int, int> >::find(int) const",
         "java.lang.Object.<init>", "main.(*T[go.shape.int]).M", "main.(*T).M", "a::operator>(b)",
@@ -121,6 +121,9 @@ def test_raw_names_are_demangled_as_pprof_does(tmp_path):
     for count, symbol in enumerate(symbols, 1):
         maker.sample([symbol], count, 10 * MS * count)
     assert {"app::parse", "kept<int>(int)"} < set(assert_agrees(maker.save(tmp_path / "raw")))
+    # Only a recent pprof knows the second underscore that macOS adds.
+    apple = Maker().sample(["__ZN3app5appleEv"], 1, 10 * MS).save(tmp_path / "apple")
+    assert [row.name for row in top_rows(report(apple))] == ["app::apple"]
 
 
 def pruned_profile(drop):

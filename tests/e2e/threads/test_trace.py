@@ -132,8 +132,9 @@ def test_a_read_that_was_blocked_before_the_trace_counts_until_it_ends(tracing):
     assert [delays["block_write"], delays["block_accept"]] == pytest.approx([1.5e9] * 2, rel=0.01)
     assert 0.35e9 < delays["block_recv"] < 1.4e9
     # Its thread's next act is to sleep, and the trace has the exact time of that.
-    [slept] = trace.events(f'GoID={host.ids["recv"]} Running->Waiting Reason="sleep"')
-    [blocked] = trace.events(f'GoID={host.ids["recv"]} Running->Waiting Reason="network"')
+    waits = list(trace.events(f'GoID={host.ids["recv"]} Running->Waiting'))
+    [slept], [blocked] = ([event for event in waits if f'Reason="{reason}"' in event.line]
+                          for reason in ("sleep", "network"))
     assert delays["block_recv"] == pytest.approx(slept.time - blocked.time, abs=waking + 5e6)
     # That one had a signal, and then waited inside libc, so its end is found by looking.
     assert delays["block_read"] == pytest.approx(delays["block_recv"], abs=2e8)

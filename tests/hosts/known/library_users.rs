@@ -1,9 +1,10 @@
 // Allocates and waits through the standard library. It plays scenes as known.h describes.
 
 use std::collections::HashMap;
-use std::hint::black_box;
 use std::sync::{Condvar, Mutex};
 use std::{io, mem, thread, time::{Duration, Instant}};
+
+include!("black_box.rs");
 
 static LOCK: Mutex<u32> = Mutex::new(0);
 static IDLE: (Mutex<u32>, Condvar) = (Mutex::new(0), Condvar::new());
