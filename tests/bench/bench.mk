@@ -22,7 +22,7 @@ $(RUNTIMES_HOME)/memray/bin: PACKAGES = memray \
 
 .PHONY: bench
 bench: $(LIBRARY) $(TOOL) $(BENCH_PROGRAMS) \
-		| $(if $(CONDA),$(RUNTIMES_HOME)/py-spy/bin $(RUNTIMES_HOME)/memray/bin)
+		| $(if $(CONDA),$(patsubst %,$(RUNTIMES_HOME)/%/bin,py-spy memray python3.14t))
 	@RUNTIMES_HOME=$(RUNTIMES_HOME) /usr/bin/python3 -B tests/bench/bench.py --build $(BUILD) $(BENCH_FLAGS) $(ROWS)
 
 .PHONY: bench-instructions

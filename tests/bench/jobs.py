@@ -3,10 +3,12 @@
 import os
 import threading
 
-from contenders import BARE, FLOOR, IDLE, OTHER_NATIVE, OTHER_PYTHON, PEERS, PY_SPY, SCRAPED, Host
+from contenders import (BARE, FLOOR, IDLE, OTHER_NATIVE, OTHER_PYTHON, PEERS, PEERS_HOME, PY_SPY,
+                        SCRAPED, Host)
 from table import Target, alternate, together, with_bases
 
 PYTHON = "/usr/bin/python3"
+FREE_THREADED = f"{PEERS_HOME}/python3.14t/bin/python3"
 TYPESCRIPT = "/usr/share/nodejs/typescript"
 
 
@@ -80,6 +82,16 @@ def worst(work, program, *arguments):
     return row
 
 
+def python_threads(bench):
+    """Threads fight over a shared variable only if each has a processor, so the runs alternate."""
+    if os.path.exists(FREE_THREADED):
+        command = [FREE_THREADED, bench.sources / "worst.py", "0", "8", "2"]
+        figures = alternate((IDLE,), lambda contender: run_once(bench, contender, command),
+                            bench.rounds(16))
+        bench.table.ratios("two threads of Python 3.14t allocating", figures, "ms",
+                           {IDLE: Target(1.05)})
+
+
 ROWS = {
     "compile": compile_job, "python": python_job, "tsc": tsc,
     "worst/py-900": worst("Python allocating 900 frames deep", "python", "900", "200"),
@@ -89,6 +101,7 @@ ROWS = {
     "worst/small": worst("C allocating small blocks", "c", "small"),
     "worst/large": worst("C allocating large, untouched blocks", "c", "large"),
     "worst/py-fast": worst("Python allocating gigabytes a second", "python", "0", "400"),
+    "worst/py-nogil": python_threads,
     "worst/waits": worst("two threads waking each other", "c", "waits"),
     "worst/mappings": worst("mmap, touch and munmap", "c", "mappings"),
     "worst/remap": worst("resizing a mapping", "c", "remap"),

@@ -1,8 +1,10 @@
-"""worst.py FRAMES BYTES: makes six million objects of that size, that many frames deep."""
+"""worst.py FRAMES BYTES [THREADS]: each thread makes six million objects of that size, that many
+frames deep."""
 
 import sys
+import threading
 
-frames, size = map(int, sys.argv[1:])
+frames, size, *threads = map(int, sys.argv[1:])
 
 
 def allocate():
@@ -15,4 +17,6 @@ def descend(left):
 
 
 sys.setrecursionlimit(frames + 100)
+for _ in range(threads[0] - 1 if threads else 0):
+    threading.Thread(target=descend, args=[frames]).start()
 descend(frames)
