@@ -137,6 +137,9 @@ struct runtime {
     // return address.
     void (*note_code)(uintptr_t caller, struct runtime_range code);
 
+    // HOOK_SAFE and optional: true of code that objects if /proc/self/stat shows a second thread.
+    bool (*counts_threads)(uintptr_t caller);
+
     // Optional, for a runtime that watches its allocator only part of the time while that is busy.
     // The first is SERVER_ONLY: the runtime posts SERVER_JOB_DUTY_CYCLE to have it called, and it
     // lasts as long as the cycle. The second is HOOK_SAFE, and ends the cycle at once.

@@ -150,6 +150,14 @@ void runtimes_note_code(uintptr_t caller, const void *start, size_t size) {
             list_of_runtimes[i]->note_code(caller, (struct runtime_range){(uintptr_t)start, size});
 }
 
+bool runtimes_counts_threads(uintptr_t caller) {
+    for (unsigned i = 0; i < RUNTIME_COUNT; i++)
+        if (attached >> i & 1 && list_of_runtimes[i]->counts_threads &&
+            list_of_runtimes[i]->counts_threads(caller))
+            return true;
+    return false;
+}
+
 void runtimes_duty_cycle_job(void) {
     for (unsigned i = 0; i < RUNTIME_COUNT; i++)
         if (attached >> i & 1 && list_of_runtimes[i]->run_duty_cycle)

@@ -52,6 +52,9 @@ HOOK_SAFE bool runtimes_note_mapping(uintptr_t caller, int flags,
 // After an mmap or an mprotect that has made memory executable.
 HOOK_SAFE void runtimes_note_code(uintptr_t caller, const void *start, size_t size);
 
+// True if any runtime's `counts_threads` is.
+HOOK_SAFE bool runtimes_counts_threads(uintptr_t caller);
+
 // SERVER_JOB_DUTY_CYCLE.
 SERVER_ONLY void runtimes_duty_cycle_job(void);
 

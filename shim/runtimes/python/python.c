@@ -198,9 +198,15 @@ SERVER_ONLY static void add_coroutine_caveats(struct coroutine_caveats *caveats)
                                        "asyncio task, is not shown.");
 }
 
+// From 3.12, os.fork warns of a second thread. From 3.15, -W error makes that an exception.
+HOOK_SAFE static bool counts_threads(uintptr_t caller) {
+    return runtime_range_has(python.code, caller);
+}
+
 const struct runtime python_runtime = {
     .note_mapping = python_heap_note_mapping,
     .note_code = python_jit_note_code,
+    .counts_threads = counts_threads,
     .run_duty_cycle = python_duty_cycle_run,
     .stop_duty_cycle = python_duty_cycle_stop,
     .gil_holder = python_threads_gil_holder,

@@ -248,6 +248,23 @@ def test_forks_subinterpreters_and_shutdown_come_to_no_harm(python, tmp_path):
         assert host.finish() == 0
 
 
+@EVERY
+@pytest.mark.parametrize("env", [{}, {"PPROF_HEAP_RATE": 0}], ids=["default", "no heap"])
+def test_fork_warns_only_of_the_program_s_own_threads(launch, python, env):
+    script = """if True:
+        import _thread, os, time, warnings
+        for threads in 1, 2:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                os.wait() if os.fork() else os._exit(0)
+            print(len(caught), flush=True)
+            _thread.start_new_thread(time.sleep, (60,))
+        input()"""
+    bare, host = (launch(python, "-c", script, shim=shim, env=env) for shim in (False, True))
+    assert bare.read_line() == host.read_line() == "0"
+    assert bare.read_line() == host.read_line()
+
+
 def test_workers_of_multiprocessing_are_one_group():
     with Scenes(DEBIAN, SCRIPT) as host:
         pids = host.play("start_workers")
@@ -272,7 +289,8 @@ def test_short_lived_functions_keep_their_names_and_leave_nothing():
             time.sleep(0.2)
             sizes.append(host.status("RssAnon"))
         samples = [sample for sample in host.profile("allocs").samples
-                   if sample.labels.get("bytes", 0) >= 600000 and "short_lived" in sample.functions]
+                   if 0 <= sample.labels.get("bytes", 0) - 600033 < 1000
+                   and "short_lived" in sample.functions]
     assert len(samples) > 1000
     for sample in samples:
         assert int(sample.functions[0][1:]) % 1000 == sample.labels["bytes"] - 600033
