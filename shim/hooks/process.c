@@ -5,6 +5,7 @@
 #include "shim/hooks/lock.h"
 #include "shim/process/gate.h"
 #include "shim/process/loader.h"
+#include "shim/process/signals/fatal_signals.h"
 #include "shim/process/threads/server_thread.h"
 
 #include <dlfcn.h>
@@ -20,6 +21,14 @@ HOOK(void, _exit, (int status)) {
 
 EXPORT void _Exit(int status) {
     _exit(status);
+}
+
+// Under its own name it would be declared never to return, and so would call and not jump.
+EXPORT void hooked_abort(void) __asm__("abort");
+REAL_FUNCTION_AS(hooked_abort, "abort", REAL_LIBC, NULL);
+void hooked_abort(void) {
+    fatal_signals_before_abort();
+    REAL(hooked_abort)();
 }
 
 HOOK(int, dlclose, (void *handle)) {

@@ -77,6 +77,11 @@ signal_handler *choose_handler(int number, siginfo_t *information, ucontext_t *c
     return self_is_ours() && is_in_abort() ? fatal_signals_die : do_nothing;
 }
 
+void fatal_signals_before_abort(void) {
+    if (before_death && self_is_ours() && !signal_action_has_handler(SIGABRT))
+        change_real_mask(SIG_UNBLOCK, bit_of(SIGABRT));
+}
+
 struct fatal_fault fatal_signals_last_fault(void) {
     return last_fault;
 }

@@ -23,6 +23,10 @@ SERVER_ONLY void fatal_signals_expect_overflow(void);
 // From a handler: carries out a fatal default action. The process dies when the handler returns.
 SIGNAL_SAFE void fatal_signals_die(int number, siginfo_t *information, void *context);
 
+// If SIGABRT is blocked, the abort of musl and of glibc 2.41 takes our stand-in away before it lets
+// the signal in. So this unblocks it, unless the host has a handler that would then run.
+SIGNAL_SAFE void fatal_signals_before_abort(void);
+
 HOOK_SAFE void fatal_signals_after_fork(void);
 
 // The latest fault that this thread has passed to a handler of the host's, or zeros.

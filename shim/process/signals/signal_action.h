@@ -33,7 +33,7 @@ SIGNAL_SAFE void signal_action_show(int number, struct sigaction *old);
 // so. The handler may be SIG_DFL or SIG_IGN.
 SIGNAL_SAFE struct signal_kernel_action signal_action_take(int number);
 
-// True if the host has set a handler for this claimed signal.
+// True if the host has set a handler for this claimed or watched signal.
 SIGNAL_SAFE bool signal_action_has_handler(int number);
 
 // Around a call that starts another program. That program inherits SIG_IGN, but a stand-in would

@@ -51,6 +51,7 @@ def assert_usual_files(directory):
     ("beside_exit", "at_fault"), ("abort_handled", "abort"), ("one_shot", None),
     ("one_shot_fault", "at_fault"), ("reset", None), ("abort_on_signal_stack", "give_up"),
     ("blocked", "at_fault"), ("reporter", "at_fault"), ("aborting_reporter", "at_fault"),
+    ("abort_blocked", "give_up"),
 ])
 def test_each_death_leaves_files_and_is_as_it_is_bare(tmp_path, how, function):
     command = build_host("hazards/process/death.c", "-O1"), how

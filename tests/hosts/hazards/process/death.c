@@ -149,6 +149,8 @@ static void die(const char *how) {
         hazard_spawn(fault_together, NULL), fault_together(NULL);
     else if (hazard_is("abort_handled"))
         hazard_handle(SIGABRT, say_and_return, 0), abort();
+    else if (hazard_is("abort_blocked"))
+        hazard_mask_all(SIG_BLOCK), give_up(0);
     else if (hazard_is("abort_on_signal_stack"))
         abort_on_signal_stack();
     else if (hazard_is("one_shot"))
