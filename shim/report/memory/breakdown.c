@@ -82,7 +82,7 @@ static void claim_thread_heaps(struct tally *tally, const struct smaps_region *r
     uintptr_t last = (region->end - 1) & -THREAD_HEAP;
     bool is_filling = next && next->start == region->end && next->kind == SMAPS_ANONYMOUS &&
                       !next->is_accessible && next->end >= last + THREAD_HEAP;
-    bool is_full = region->is_unreserved && region->end == last + THREAD_HEAP;
+    bool is_full = region->end == last + THREAD_HEAP;
     if (region->start % THREAD_HEAP == 0 && (is_filling || is_full))
         claim(tally, region->start, region->end, BREAKDOWN_ALLOCATOR);
     else if (is_filling && region->is_unreserved && last > region->start)
