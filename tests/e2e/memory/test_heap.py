@@ -8,7 +8,7 @@ from support.known import MIB, UNTHINNED, Known, assert_sampled, configure, line
 
 COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 ALLOCATORS = {"glibc": [], "jemalloc": ["libjemalloc.so.2"],
-              "tcmalloc": ["libtcmalloc_minimal.so.4"], "mimalloc": ["libmimalloc.so.2"]}
+              "tcmalloc": ["libtcmalloc_minimal.so.4"], "mimalloc": ["libmimalloc.so"]}
 
 
 def row(profile, function):

@@ -60,7 +60,7 @@ def test_peak_is_exact_at_a_rate_of_1_and_follows_a_new_high():
     assert (peak["spike"], peak["leak_blocks"]) == (200_000_000, 0)
 
 
-@pytest.mark.parametrize("preload", [[], ["libjemalloc.so.2"], ["libmimalloc.so.2"],
+@pytest.mark.parametrize("preload", [[], ["libjemalloc.so.2"], ["libmimalloc.so"],
                                      ["libtcmalloc_minimal.so.4"]], ids=str)
 def test_mmap_follows_every_cut_move_and_commit_and_leaves_out_the_allocator(preload):
     with Known("memory.c", preload=preload) as host:

@@ -8,7 +8,7 @@ from support.known import MIB, Known, sampling_error
 USES = ["live heap", "held by the allocator", "anonymous mappings", "thread stacks", "static data",
         "files", "shared memory", "pprofshim", "unexplained"]
 RATE = 16 << 10
-ALLOCATORS = [[], ["libjemalloc.so.2"], ["libmimalloc.so.2"], ["libtcmalloc_minimal.so.4"]]
+ALLOCATORS = [[], ["libjemalloc.so.2"], ["libmimalloc.so"], ["libtcmalloc_minimal.so.4"]]
 
 
 def report(host):
@@ -46,9 +46,12 @@ def test_each_kind_of_memory_is_put_down_to_its_own_use(first):
 @pytest.mark.parametrize("scene", ["small", "threaded"])
 def test_freed_memory_that_the_allocator_keeps_is_told_from_the_live_heap(scene, preload):
     with Known("residence.c", env={"PPROF_HEAP_RATE": RATE}, preload=preload) as host:
+        before = host.status("RssAnon")
         grown = growth(host, scene, "holes")
+        resident = (host.status("RssAnon") - before) / 1024
     assert grown["live heap"] == pytest.approx(32, abs=sampling_error(32 * MIB, 2 * RATE) / MIB)
-    assert grown["live heap"] + grown["held by the allocator"] == pytest.approx(98, abs=6)
+    taken = grown["live heap"] + grown["held by the allocator"]
+    assert taken > 92 and taken == pytest.approx(resident, abs=3)
     assert grown["unexplained"] + grown["anonymous mappings"] < 1
 
 

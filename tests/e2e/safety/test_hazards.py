@@ -36,7 +36,7 @@ CXX_PLUGIN = plugin(source="loader/cxx_plugin.cc")
 EARLY_OPENER = plugin("-DLINKED_LIBRARY", source="loader/early_plugin.c")
 JEMALLOC = ["-Wl,--no-as-needed", "-l:libjemalloc.so.2"]
 TCMALLOC = ["-Wl,--no-as-needed", "-l:libtcmalloc_minimal.so.4"]
-MIMALLOC = ["-Wl,--no-as-needed", "-l:libmimalloc.so.2"]
+MIMALLOC = ["-Wl,--no-as-needed", "-lmimalloc"]
 CONFINED = [functools.partial(build_host, "hazards/sandbox/confine.c")]
 
 

@@ -26,13 +26,14 @@ def openssl(directory, command):
 def keys(tmp_path_factory):
     """root.pem signs middle.pem, which signs the first certificate in chain.pem."""
     directory = tmp_path_factory.mktemp("keys")
-    new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes " \
+          "-addext keyUsage=keyCertSign"
     openssl(directory, f"{new} -subj /CN=root -keyout root.key -out root.pem")
     openssl(directory, f"{new} -subj /CN=middle -keyout middle.key -out middle.pem "
                        "-CA root.pem -CAkey root.key")
     openssl(directory, "req -x509 -newkey rsa:2048 -nodes -subj /CN=leaf -keyout leaf.key "
                        "-out leaf.pem -CA middle.pem -CAkey middle.key "
-                       "-addext subjectAltName=IP:127.0.0.1")
+                       "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE")
     openssl(directory, "pkey -in leaf.key -aes128 -passout pass:word -out locked.key")
     (directory / "chain.pem").write_text(
         (directory / "leaf.pem").read_text() + (directory / "middle.pem").read_text())

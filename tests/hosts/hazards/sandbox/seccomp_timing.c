@@ -131,11 +131,15 @@ static void *fork_once(void *unused) {
     return unused;
 }
 
+// libc's own fork does, from glibc 2.41.
+enum { FORK_SETS_MASK = __GLIBC_MINOR__ >= 41 };
+
 static void install_during_a_fork(void) {
     lock_for_fork();
     hazard_spawn(fork_once, NULL);
     await_steps(2);
-    CHECK(install(ALL_THREADS, killing_on(SYS_rt_sigprocmask, SYS_getpid)) == 0);
+    CHECK(install(ALL_THREADS,
+                  killing_on(FORK_SETS_MASK ? SYS_getpid : SYS_rt_sigprocmask, SYS_getpid)) == 0);
     unlock_after_fork();
     await_steps(3);
 }
