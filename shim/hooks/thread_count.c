@@ -26,23 +26,25 @@ static int hide_our_link(int result, const char *path, void *found) {
     return result;
 }
 
-// Replaces an open /proc/self/stat with a copy that has one thread less.
+// Replaces an open /proc/self/stat with a copy that has one thread less. The file is never rewound,
+// since a filter may forbid lseek.
 static __attribute__((noinline)) FILE *hide_in_stat(FILE *file) {
-    if (!file || !self_is_ours() || !server_thread_is_running())
-        return file;
     char line[sizeof(struct proc_stat)], *rest = NULL;
+    bool shows_ours = file && self_is_ours() && server_thread_is_running();
+    FILE *copy = shows_ours ? fmemopen(NULL, sizeof line, "w+") : NULL;
+    if (!copy)
+        return file;
     line[fread(line, 1, sizeof line - 1, file)] = '\0';
-    rewind(file);
+    fclose(file);
     char *space = strrchr(line, ')');
     for (int field = PROC_STAT_STATE; space && field <= PROC_STAT_THREADS; field++)
         space = strchr(space + 1, ' ');
     long count = space ? strtol(space, &rest, 10) : 0;
-    FILE *copy = count > 1 ? fmemopen(NULL, sizeof line, "w+") : NULL;
-    if (!copy)
-        return file;
-    fprintf(copy, "%.*s %ld%s", (int)(space - line), line, count - 1, rest);
+    if (count > 1)
+        fprintf(copy, "%.*s %ld%s", (int)(space - line), line, count - 1, rest);
+    else
+        fputs(line, copy);
     rewind(copy);
-    fclose(file);
     return copy;
 }
 

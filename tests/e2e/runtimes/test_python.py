@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import HOSTS, ROOT, build_host, pprof, trace, wait_until
+from support import HOSTS, LIBRARY, ROOT, build_host, pprof, trace, wait_until
 from support.known import (DEFAULT_RATE, MIB, UNTHINNED, assert_sampled, is_made_up, matching,
                            recording, sampling_error, shim_mebibytes, top)
 from support.runtimes import EMBEDDABLE, PYTHONS, Scenes, ask, interpreted, library_of
@@ -263,6 +263,16 @@ def test_fork_warns_only_of_the_program_s_own_threads(launch, python, env):
     bare, host = (launch(python, "-c", script, shim=shim, env=env) for shim in (False, True))
     assert bare.read_line() == host.read_line() == "0"
     assert bare.read_line() == host.read_line()
+
+
+@EVERY
+def test_fork_s_count_of_threads_needs_no_seek_which_a_filter_may_forbid(python, tmp_path):
+    calls = subprocess.run(
+        ["strace", "-y", "-e", "trace=lseek", "-E", f"LD_PRELOAD={LIBRARY}",
+         "-E", f"PPROF_ADDR=unix:{tmp_path}/pprof", python, "-c",
+         "import os; os.wait() if os.fork() else os._exit(0)"],
+        capture_output=True, text=True, check=True).stderr
+    assert "lseek(" in calls and "/stat>" not in calls
 
 
 def test_workers_of_multiprocessing_are_one_group():
