@@ -18,9 +18,10 @@
 // Less than this is a handful of samples, and gets no section.
 #define LEAST_TIME (50 * MILLISECOND)
 #define LEAST_BYTES ((int64_t)(4 * MIB))
-// Nor does waiting under this part of the elapsed time, or allocation of which the peak shows all
-// but this part.
-enum { LEAST_WAITING_PART = 10, LEAST_FREED_PART = 4 };
+// Nor does waiting that is under this part of the elapsed time.
+enum { LEAST_WAITING_PART = 10 };
+// Allocation gets a section if this part of it, or more, is not in the peak.
+enum { LEAST_FREED_PART = 4 };
 
 // Resident memory outside the heap is worth a note from this size.
 #define NOTABLE_MEMORY ((int64_t)(64 * MIB))
