@@ -7,35 +7,10 @@ import pytest
 from support.known import MIB, UNTHINNED, Known, assert_sampled, configure, line_of, matching
 
 COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
-ALLOCATORS = {"glibc": [], "jemalloc": ["libjemalloc.so.2"],
-              "tcmalloc": ["libtcmalloc_minimal.so.4"], "mimalloc": ["libmimalloc.so"]}
 
 
 def row(profile, function):
     return tuple(profile.where(function).total(column) for column in COLUMNS)
-
-
-@pytest.mark.parametrize("allocator", ALLOCATORS)
-def test_every_way_to_allocate_counts_exactly_once(allocator):
-    with Known("family.cc", env={"PPROF_HEAP_RATE": 1}, preload=ALLOCATORS[allocator]) as host:
-        ways = host.play("standard", "refused",
-                         allocator if allocator == "jemalloc" else "pvalloc")
-        profile = host.profile("heap")
-        assert host.stderr == ""
-    assert len(ways) >= 27
-    seeds = [sample for sample in profile.samples if sample.functions[0].startswith("seed")]
-    assert sum(sample.values["alloc_space"] for sample in seeds) == (
-        (3 if allocator == "jemalloc" else 2) * 10 * 480)
-    assert sum(sample.values["inuse_space"] for sample in seeds) == 0
-    profile.samples = [sample for sample in profile.samples if sample not in seeds]
-
-    assert {way: row(profile, way) for way in ways} == dict.fromkeys(ways, (10, 9600, 6, 5760))
-    # A refusal may allocate an exception, and nothing more.
-    assert profile.where("refused").total("alloc_space") < 1000
-    for way in ways.keys() - {"via_strdup"}:
-        for sample in profile.where(way).samples:
-            assert [frame for frame in sample.stack if not frame.inlined][0].function == way
-            assert sample.labels["bytes"] == 960
 
 
 @pytest.mark.parametrize("rate", [512 << 10, 8 << 10])

@@ -3,6 +3,8 @@
 import re
 
 import pytest
+from support import build_host
+from support.allocators import jemalloc, mimalloc, tcmalloc
 from support.known import MIB, Known, sampling_error
 
 USES = ["live heap", "held by the allocator", "anonymous mappings", "thread stacks", "static data",
@@ -42,10 +44,13 @@ def test_each_kind_of_memory_is_put_down_to_its_own_use(first):
         assert report(host)["resident"] == pytest.approx(host.status("VmRSS") / 1024, abs=3)
 
 
-@pytest.mark.parametrize("preload", ALLOCATORS, ids=str)
-@pytest.mark.parametrize("scene", ["small", "threaded"])
-def test_freed_memory_that_the_allocator_keeps_is_told_from_the_live_heap(scene, preload):
-    with Known("residence.c", env={"PPROF_HEAP_RATE": RATE}, preload=preload) as host:
+@pytest.mark.parametrize("scene, preload, linked", [
+    *((scene, preload, list) for scene in ("small", "threaded") for preload in ALLOCATORS),
+    *(("threaded", [], linked) for linked in (jemalloc, mimalloc, tcmalloc))],
+    ids=lambda value: getattr(value, "__name__", str(value)))
+def test_freed_memory_that_the_allocator_keeps_is_told_from_the_live_heap(scene, preload, linked):
+    program = build_host("known/residence.c", *linked())
+    with Known(program, env={"PPROF_HEAP_RATE": RATE}, preload=preload) as host:
         before = host.status("RssAnon")
         grown = growth(host, scene, "holes")
         resident = (host.status("RssAnon") - before) / 1024

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import BUILD, build_host, build_plugin, wait_until
+from support.allocators import jemalloc, mimalloc, tcmalloc, unseen
 from support.differential import Server, assert_same_behaviour
 from support.known import recording
 from support.scraper import CPU
@@ -100,6 +101,16 @@ def unsampled_threads_are_admitted(scraper):
 
 def bypassed_heap_is_admitted(scraper):
     assert "allocator" in " ".join(scraper.latest("heap").comments)
+
+
+def the_allocator_is_seen(scraper):
+    def count():
+        heap = scraper.latest("allocs")
+        assert not unseen(heap)
+        return heap.where("hazard_allocate").total("alloc_objects")
+
+    before = count()
+    wait_until(lambda: count() > before, "more allocations")
 
 
 def extensions_are_counted_once(scraper):
@@ -291,12 +302,26 @@ WRONG_NUMBERS = [
 ]
 
 
+# Each allocator is linked into the host, and patched.
+PATCHED = [
+    row("memory/allocators.cc", "linked_jemalloc", flags=jemalloc, env=EVERY_ALLOCATION,
+        verify=extensions_are_counted_once),
+    *(row(source, variant, *arguments, name=f"{variant}_linked_{allocator.__name__}",
+          flags=allocator, env=EVERY_ALLOCATION, verify=the_allocator_is_seen)
+      for allocator, source, variant, *arguments in [
+          (jemalloc, "memory/allocators.cc", "many_threads"),
+          (tcmalloc, "memory/allocators.cc", "throws"),
+          (jemalloc, "process/fork.c", "from_two_threads", PLUGIN),
+          (mimalloc, "signals/preemption.c", "timer")]),
+]
+
+
 def built(words):
-    return [word() if callable(word) else word for word in words]
+    return words() if callable(words) else [word() if callable(word) else word for word in words]
 
 
 @pytest.mark.parametrize("source, arguments, flags, launcher, options",
-                         DEADLOCKS + CRASHES + CHANGES + WRONG_NUMBERS)
+                         DEADLOCKS + CRASHES + CHANGES + WRONG_NUMBERS + PATCHED)
 @pytest.mark.parametrize("run", range(1, RUNS + 1))
 def test_host_behaves_as_it_does_bare(source, arguments, flags, launcher, options, run, tmp_path):
     program = build_host(f"hazards/{source}", *built(flags))

@@ -23,10 +23,22 @@ __attribute__((always_inline)) inline Result call(void *function, Arguments... a
 } // namespace
 
 // For functions that not every libc has.
-#define CALL(Result, name, ...) call<Result>(dlsym(RTLD_DEFAULT, #name), __VA_ARGS__)
+#define LOOK_UP(name, ...) call<void>(dlsym(RTLD_DEFAULT, #name), __VA_ARGS__)
 
-SITE void *seed() {
-    return malloc(SIZE / 2);
+// For an allocator's own functions, which may be linked in and not exported.
+#define OWN(name)                                                                                  \
+    ({                                                                                             \
+        extern char own_##name __asm__(#name) __attribute__((weak));                               \
+        &own_##name;                                                                               \
+    })
+#define CALL(name, ...) call<void *>(OWN(name), ##__VA_ARGS__)
+
+static int seeds;
+static void *heap;
+
+SITE void *seed(void *allocate = reinterpret_cast<void *>(malloc)) {
+    seeds++;
+    return call<void *>(allocate, SIZE / 2);
 }
 
 static const char *text() {
@@ -48,9 +60,9 @@ static const char *text() {
     WAY(memalign, p = memalign(64, SIZE), free(p)) \
     WAY(valloc, p = valloc(SIZE), free(p)) \
     WAY(strdup, p = strdup(text()), free(p)) \
-    WAY(free_sized, p = malloc(SIZE), CALL(void, free_sized, p, SIZE)) \
+    WAY(free_sized, p = malloc(SIZE), LOOK_UP(free_sized, p, SIZE)) \
     WAY(free_aligned_sized, p = aligned_alloc(64, SIZE), \
-        CALL(void, free_aligned_sized, p, size_t{64}, SIZE)) \
+        LOOK_UP(free_aligned_sized, p, size_t{64}, SIZE)) \
     WAY(new, p = operator new(SIZE), operator delete(p)) \
     WAY(new_sized, p = operator new(SIZE), operator delete(p, SIZE)) \
     WAY(new_nothrow, p = operator new(SIZE, std::nothrow), operator delete(p, std::nothrow)) \
@@ -70,9 +82,65 @@ static const char *text() {
 #define PVALLOC(WAY) WAY(pvalloc, p = pvalloc(SIZE), free(p))
 
 #define JEMALLOC(WAY) \
-    WAY(mallocx, p = CALL(void *, mallocx, SIZE, 0), CALL(void, dallocx, p, 0)) \
-    WAY(sdallocx, p = CALL(void *, mallocx, SIZE, 0), CALL(void, sdallocx, p, SIZE, 0)) \
-    WAY(rallocx, p = CALL(void *, rallocx, seed(), SIZE, 0), free(p))
+    WAY(mallocx, p = CALL(mallocx, SIZE, 0), CALL(dallocx, p, 0)) \
+    WAY(sdallocx, p = CALL(mallocx, SIZE, 0), CALL(sdallocx, p, SIZE, 0)) \
+    WAY(rallocx, p = CALL(rallocx, seed(), SIZE, 0), free(p))
+
+#define PREFIXED(WAY) \
+    WAY(je_malloc, p = CALL(je_malloc, SIZE), CALL(je_free, p)) \
+    WAY(je_calloc, p = CALL(je_calloc, SIZE / 8, 8L), CALL(je_dallocx, p, 0)) \
+    WAY(je_realloc, p = CALL(je_realloc, seed(OWN(je_malloc)), SIZE), CALL(je_realloc, p, 0L)) \
+    WAY(je_posix_memalign, CALL(je_posix_memalign, &p, WIDE, SIZE), CALL(je_free, p)) \
+    WAY(je_aligned_alloc, p = CALL(je_aligned_alloc, WIDE, SIZE), CALL(je_free, p)) \
+    WAY(je_memalign, p = CALL(je_memalign, WIDE, SIZE), CALL(je_free, p)) \
+    WAY(je_valloc, p = CALL(je_valloc, SIZE), CALL(je_free, p)) \
+    WAY(je_mallocx, p = CALL(je_mallocx, SIZE, 0), CALL(je_sdallocx, p, SIZE, 0)) \
+    WAY(je_rallocx, p = CALL(je_rallocx, seed(OWN(je_malloc)), SIZE, 0), CALL(je_free, p))
+
+#define TCMALLOC(WAY) \
+    WAY(tc_malloc, p = CALL(tc_malloc, SIZE), CALL(tc_free, p)) \
+    WAY(tc_calloc, p = CALL(tc_calloc, SIZE / 8, 8L), CALL(tc_cfree, p)) \
+    WAY(tc_realloc, p = CALL(tc_realloc, seed(OWN(tc_malloc)), SIZE), CALL(tc_free, p)) \
+    WAY(tc_memalign, p = CALL(tc_memalign, WIDE, SIZE), CALL(tc_free, p)) \
+    WAY(tc_posix_memalign, CALL(tc_posix_memalign, &p, WIDE, SIZE), CALL(tc_free, p)) \
+    WAY(tc_free_sized, p = malloc(SIZE), CALL(tc_free_sized, p, SIZE)) \
+    WAY(tc_then_free, p = CALL(tc_malloc, SIZE), free(p)) \
+    WAY(tc_new, p = CALL(tc_new, SIZE), CALL(tc_delete_sized, p, SIZE)) \
+    WAY(tc_newarray, p = CALL(tc_newarray, SIZE), CALL(tc_deletearray, p)) \
+    WAY(tc_new_aligned, p = CALL(tc_new_aligned, SIZE, WIDE), CALL(tc_delete_aligned, p, WIDE))
+
+#define MIMALLOC(WAY) \
+    WAY(mi_malloc, p = CALL(mi_malloc, SIZE), CALL(mi_free, p)) \
+    WAY(mi_malloc_small, p = CALL(mi_malloc_small, SIZE), CALL(mi_free_size, p, SIZE)) \
+    WAY(mi_zalloc, p = CALL(mi_zalloc, SIZE), CALL(mi_cfree, p)) \
+    WAY(mi_calloc, p = CALL(mi_calloc, SIZE / 8, 8L), CALL(mi_free, p)) \
+    WAY(mi_mallocn, p = CALL(mi_mallocn, SIZE / 8, 8L), CALL(mi_free, p)) \
+    WAY(mi_realloc, p = CALL(mi_realloc, seed(OWN(mi_malloc)), SIZE), CALL(mi_free, p)) \
+    WAY(mi_rezalloc, p = CALL(mi_rezalloc, seed(OWN(mi_zalloc)), SIZE), CALL(mi_free, p)) \
+    WAY(mi_strdup, p = CALL(mi_strdup, text()), CALL(mi_free, p)) \
+    WAY(mi_new, p = CALL(mi_new, SIZE), CALL(mi_free, p)) \
+    WAY(mi_malloc_aligned, p = CALL(mi_malloc_aligned, SIZE, WIDE), \
+        CALL(mi_free_size_aligned, p, SIZE, WIDE)) \
+    WAY(mi_zalloc_aligned, p = CALL(mi_zalloc_aligned, SIZE, WIDE), \
+        CALL(mi_free_aligned, p, WIDE)) \
+    WAY(mi_realloc_aligned, p = CALL(mi_realloc_aligned, seed(OWN(mi_malloc)), SIZE, WIDE), \
+        CALL(mi_free, p)) \
+    WAY(mi_heap_malloc, p = CALL(mi_heap_malloc, new_heap(), SIZE), CALL(mi_free, p)) \
+    WAY(mi_heap_realloc, p = CALL(mi_heap_realloc, heap, seed(OWN(mi_malloc)), SIZE), \
+        CALL(mi_free, p)) \
+    WAY(mi_heap_delete, p = CALL(mi_heap_calloc, new_heap(), SIZE / 8, 8L); \
+        CALL(mi_heap_delete, heap), CALL(mi_free, p)) \
+    WAY(mi_heap_destroy, p = CALL(mi_heap_malloc, new_heap(), SIZE), CALL(mi_heap_destroy, heap))
+
+// Only where mimalloc has replaced malloc.
+#define MIXED(WAY) \
+    WAY(mi_then_free, p = CALL(mi_malloc, SIZE), free(p)) \
+    WAY(malloc_then_mi, p = malloc(SIZE), CALL(mi_free, p))
+
+// mimalloc allocates its record of a heap, which is not the block that a way counts.
+SITE void *new_heap() {
+    return heap = CALL(mi_heap_new);
+}
 
 // Some allocators answer with a new block, which must not be put down to the caller.
 SITE void *shrink_to_nothing(void *block) {
@@ -88,12 +156,15 @@ SITE void *shrink_to_nothing(void *block) {
     } \
     known_report("via_" #name, 1);
 
-STANDARD(DEFINE)
-PVALLOC(DEFINE)
-JEMALLOC(DEFINE)
-static void standard() { STANDARD(RUN) }
-static void paged() { PVALLOC(RUN) }
-static void jemalloc() { JEMALLOC(RUN) } // clang-format on
+#define SCENE(name, WAYS) \
+    WAYS(DEFINE) static void name() { WAYS(RUN) known_report("seeds", seeds); }
+SCENE(standard, STANDARD)
+SCENE(paged, PVALLOC)
+SCENE(jemalloc, JEMALLOC)
+SCENE(prefixed, PREFIXED)
+SCENE(tcmalloc, TCMALLOC)
+SCENE(mimalloc, MIMALLOC)
+SCENE(mixed, MIXED) // clang-format on
 
 SITE void refused() {
     void *block = nullptr;
@@ -103,7 +174,9 @@ SITE void refused() {
 }
 
 int main() {
-    static const scene scenes[] = {
-        {"standard", standard}, {"pvalloc", paged}, {"jemalloc", jemalloc}, {"refused", refused}};
+    static const scene scenes[] = {{"standard", standard}, {"pvalloc", paged},
+                                   {"jemalloc", jemalloc}, {"refused", refused},
+                                   {"prefixed", prefixed}, {"tcmalloc", tcmalloc},
+                                   {"mimalloc", mimalloc}, {"mixed", mixed}};
     return known_serve(scenes, COUNT(scenes));
 }

@@ -86,6 +86,24 @@ static void fork_and_allocate() {
     CHECK(hazard_wait(child) == 0);
 }
 
+static void give_up() {
+    use_every_door();
+    std::set_new_handler(nullptr);
+}
+
+// The exception passes through whatever stands between the caller and the allocator.
+static void throw_from_new() {
+    volatile size_t huge = SIZE_MAX / 4;
+    std::set_new_handler(give_up);
+    try {
+        KEEP(operator new(huge));
+        CHECK(!"returned");
+    } catch (const std::bad_alloc &) {
+        CHECK(!operator new[](huge, std::nothrow));
+    }
+    use_every_door();
+}
+
 int main(int count, char **arguments) {
     hazard_begin(count, arguments);
     // Size classes differ, so this shows which allocator is answering.
@@ -94,6 +112,8 @@ int main(int count, char **arguments) {
     free(block);
     if (hazard_is("many_threads"))
         hazard_repeat(start_many_threads);
+    else if (hazard_is("throws"))
+        hazard_repeat(throw_from_new);
     else
         hazard_repeat_beside(fork_and_allocate, use_every_door, use_every_door);
     return hazard_end();

@@ -1,0 +1,221 @@
+"""Allocators that are linked into a program or a library: what is seen, and what is left alone.
+
+test_every_way.py counts their functions one by one, and the hazards have rows for them.
+"""
+
+import ctypes
+import errno
+import mmap
+import re
+import sysconfig
+import time
+from pathlib import Path
+
+import pytest
+import seccomp
+
+from support import HOSTS, LIBRARY, build_host, build_plugin, growth, wait_until
+from support.allocators import ROOM_FOR_TLS, jemalloc, mimalloc, tcmalloc, unseen
+from support.filters import forbid, starting_under
+from support.known import MIB, PYTHON, UNTHINNED, Known, assert_sampled, matching, top
+
+PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN = 65, 1
+EXTENSIONS = {
+    "jemalloc": lambda: ["-DTAKE=_rjem_malloc", "-DGIVE=_rjem_free", *jemalloc("_rjem_"),
+                         "-Wl,--exclude-libs=ALL"],
+    "tcmalloc": lambda: ["-DTAKE=tc_malloc", "-DGIVE=tc_free", "-ltcmalloc_minimal"],
+    "mimalloc": lambda: mimalloc(replaces_malloc=False),
+}
+
+
+def prefixed():
+    return [*jemalloc("je_"), "-Dmalloc=je_malloc", "-Dfree=je_free"]
+
+
+def code_of(host, path):
+    """The permissions of each of the file's mappings, and whether its code is still the file's."""
+    permissions, is_intact = [], True
+    for line in Path(f"/proc/{host.pid}/maps").read_text().splitlines():
+        span, mode, offset, *_ = line.split()
+        assert not mode.startswith("rwx"), line
+        if line.endswith(str(path)):
+            start, end = (int(word, 16) for word in span.split("-"))
+            permissions += [mode] * ((end - start) // mmap.PAGESIZE)
+            if "x" in mode:
+                with open(f"/proc/{host.pid}/mem", "rb", buffering=0) as memory:
+                    memory.seek(start)
+                    is_intact &= path.read_bytes().startswith(memory.read(end - start),
+                                                              int(offset, 16))
+    return permissions, is_intact
+
+
+@pytest.mark.parametrize("allocator", [jemalloc, tcmalloc, mimalloc])
+def test_a_linked_in_allocator_feeds_heap_allocs_peak_and_the_history(allocator):
+    with Known(build_host("known/memory.c", *allocator()), env=UNTHINNED) as host:
+        host.play("leak", "spike", "churn")
+        heap, allocs, peak = map(host.profile, ["heap", "allocs", "peak"])
+        # The history has the heap of a moment once the next second has begun.
+        time.sleep(1.1)
+        moment = time.time()
+        time.sleep(1.1)
+        host.play("release")
+        past, now = host.profile(f"heap?at={moment}"), host.profile("heap")
+    assert (top(heap), top(allocs), top(peak), top(past)) == (
+        "leak_blocks", "churn", "spike", "leak_blocks")
+    assert_sampled(heap.flat()["leak_blocks"], 1000, 50000)
+    assert_sampled(allocs.flat()["churn"], 40000, 50000)
+    assert_sampled(peak.flat()["spike"], 4000, 50000)
+    assert heap.flat()["spike"] == heap.flat()["churn"] == now.flat()["leak_blocks"] == 0
+    assert not unseen(heap)
+
+
+def test_leaks_names_the_leak_of_a_rust_program_on_its_own_jemalloc_and_nothing_else(launch):
+    flags = [f"-Clink-arg={flag}" for flag in [*jemalloc("_rjem_"), "-lpthread", "-lgcc_s", "-lc"]]
+    host = launch(build_host("linked/leak.rs", *flags))
+    host.expect("ready")
+    leaks = wait_until(lambda: time.sleep(0.5) or (found := growth.ask(host)).samples and found,
+                       "a leak")
+    assert {sample.functions[0] for sample in leaks.samples} == {"leak::forget_orders"}
+    heap, allocs = host.profile("heap"), host.profile("allocs")
+    assert top(heap) == "leak::forget_orders" and top(allocs) == "leak::render_pages"
+    assert matching(heap, "render_pages") < 2 * MIB and not unseen(heap)
+
+
+def importer(launch, allocator, threads, *flags, **options):
+    extension = build_plugin("linked/extension.c", "-isystem", sysconfig.get_path("include"),
+                             *EXTENSIONS[allocator](), *flags)
+    host = launch(PYTHON, HOSTS / "linked/importer.py", extension, threads, env=ROOM_FOR_TLS,
+                  **options)
+    host.expect("ready")
+    return host, extension
+
+
+def mebibytes(host, *functions):
+    heap = host.profile("heap")
+    assert not unseen(heap)
+    return [round(heap.where(function).total("inuse_space") / MIB) for function in functions]
+
+
+@pytest.mark.parametrize("allocator, threads", [("jemalloc", 0), ("jemalloc", 2), ("tcmalloc", 2),
+                                                ("mimalloc", 2)])
+def test_an_extension_s_allocator_is_seen_from_its_constructor_on(launch, allocator, threads):
+    host, _ = importer(launch, allocator, threads)
+    host.ask("import libextension; libextension.keep()")
+    assert mebibytes(host, "load", "keep") == [16, 32]
+    host.ask("libextension.drop()")
+    wait_until(lambda: host.profile("allocs").where("churn").total() > 160 * MIB, "the thread")
+    assert mebibytes(host, "load", "keep", "churn") in ([16, 0, 0], [16, 0, 16])
+    assert host.finish() == 0 and host.stderr == ""
+
+
+def test_a_library_is_seen_each_time_that_it_is_loaded(launch):
+    host, extension = importer(launch, "mimalloc", 2)
+    host.ask("for _ in range(40): _ctypes.dlclose(_ctypes.dlopen(path))")
+    assert not code_of(host, extension)[0], "it was never unloaded"
+    assert mebibytes(host, "load") == [0]
+    host.ask("_ctypes.dlopen(path)")
+    assert mebibytes(host, "load") == [16]
+    assert host.profile("allocs").where("load", bytes=16 * MIB).total("alloc_objects") == 41
+
+
+def deny_write_execute(action):
+    """systemd's MemoryDenyWriteExecute, on a kernel without PR_SET_MDWE."""
+    rules = forbid([])
+    for call, bits in [("mmap", mmap.PROT_EXEC | mmap.PROT_WRITE), ("mprotect", mmap.PROT_EXEC),
+                       ("pkey_mprotect", mmap.PROT_EXEC)]:
+        rules.add_rule(action, call, seccomp.Arg(2, seccomp.MASKED_EQ, bits, bits))
+    return starting_under(rules)
+
+
+def set_mdwe():
+    assert ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_long, [PR_MDWE_REFUSE_EXEC_GAIN,
+                                                                     0, 0, 0])) == 0
+
+
+FORBIDDEN = {"mdwe": lambda: {"preexec_fn": set_mdwe},
+             "filter": lambda: deny_write_execute(seccomp.ERRNO(errno.EPERM)),
+             "killing filter": lambda: deny_write_execute(seccomp.KILL_PROCESS)}
+# What the profile must give as the reason, the host's flags, and the options to start it with.
+OBSTACLES = {
+    "stripped": ("symbols", lambda: [*prefixed(), "-s"], dict),
+    "off": ("PPROF_PATCH", jemalloc, lambda: {"env": {"PPROF_PATCH": "off"}}),
+    **{name: ("forbids", jemalloc, options) for name, options in FORBIDDEN.items()},
+    "unknown instruction": ("instruction", lambda: [HOSTS / "linked/obstacles.c",
+                                                    *jemalloc(dallocx="inner_release")], dict),
+    "early thread": ("thread", lambda: [*jemalloc(), "-Wl,--no-as-needed",
+                                        build_plugin("linked/obstacles.c", "-DEARLY_THREAD")],
+                     dict),
+}
+
+
+@pytest.mark.parametrize("name", OBSTACLES)
+def test_an_allocator_that_cannot_be_patched_is_left_whole_and_the_profile_says_why(name):
+    reason, flags, options = OBSTACLES[name]
+    program = build_host("known/memory.c", *flags())
+    with Known(program, **options()) as host, Known(program, shim=False) as bare:
+        host.play("leak", "spike")
+        heap = host.profile("heap")
+        assert code_of(host, program) == code_of(bare, program)
+        assert host.finish() == 0
+    [comment] = unseen(heap)
+    assert reason in comment and heap.total() < 5 * MIB
+
+
+@pytest.mark.parametrize("name", FORBIDDEN)
+def test_an_extension_is_left_whole_where_writing_code_is_forbidden(launch, name):
+    host, extension = importer(launch, "mimalloc", 2, **FORBIDDEN[name]())
+    host.ask("import libextension; libextension.keep()")
+    [comment] = unseen(host.profile("heap"))
+    assert "forbids" in comment and code_of(host, extension)[1]
+    assert host.finish() == 0
+
+
+@pytest.mark.parametrize("flags, options", [
+    ([], lambda: starting_under(forbid(["ptrace", "process_vm_writev", "unshare"],
+                                       seccomp.ERRNO(errno.EPERM)))),
+    (["-rdynamic", "-s"], dict)], ids=["a container's filter", "stripped, but exported"])
+def test_patching_changes_the_code_and_no_page_s_permissions(flags, options):
+    program = build_host("known/memory.c", *jemalloc(), *flags)
+    with Known(program, **options()) as host, Known(program, shim=False) as bare:
+        host.play("leak")
+        heap = host.profile("heap")
+        assert code_of(host, program) == (code_of(bare, program)[0], False)
+    assert_sampled(heap.where(bytes=50000).total(), 1000, 50000)
+    assert not unseen(heap)
+
+
+def gdb_words(*commands):
+    return ["gdb", "-batch", "-nx", *(f"-ex={line}" for line in commands)]
+
+
+# From the entry, gdb finds the caller, and the program goes on once the breakpoint has gone.
+FROM_THE_ENTRY = ["backtrace", "continue", "delete", "detach"]
+STOPPED = r"Breakpoint 1, .*je_malloc.*\n#\d+ .* leak_blocks .*Breakpoint 1, .*detached"
+
+
+@pytest.mark.parametrize("place", ["je_malloc", "*je_malloc"])
+def test_a_breakpoint_set_before_the_program_starts_harms_nothing(launch, place):
+    host = launch(*gdb_words(f"set environment LD_PRELOAD={LIBRARY}", "set startup-with-shell off",
+                             f"break {place}", "run", *FROM_THE_ENTRY),
+                  build_host("known/memory.c", *prefixed()), shim=False)
+    host.send("leak")
+    wait_until(lambda: host.popen.poll() is not None, "gdb to detach")
+    assert re.search(STOPPED, wait_until(lambda: "detached" in (said := "\n".join(host.lines))
+                                         and said), re.DOTALL), host.describe()
+    # The program has gdb's streams, and its environment.
+    host.send("spike")
+    wait_until(lambda: host.profile("allocs").flat()["spike"] or unseen(host.profile("heap")))
+    host.send("no such scene")
+    wait_until(lambda: "no scene is named" in host.stderr, "the program's own ending")
+
+
+def test_gdb_attaches_stops_at_a_patched_entry_and_leaves_it_patched(launch):
+    with Known(build_host("known/memory.c", *prefixed())) as host:
+        debugger = launch(*gdb_words("break je_malloc", "echo set\\n", "continue", *FROM_THE_ENTRY),
+                          "-p", host.pid, shim=False)
+        wait_until(lambda: "set" in debugger.lines, "the breakpoint")
+        host.play("leak")
+        assert debugger.finish() == 0
+        assert re.search(STOPPED, "\n".join(debugger.lines), re.DOTALL), debugger.describe()
+        assert_sampled(host.profile("heap").flat()["leak_blocks"], 1000, 50000)
+        assert host.finish() == 0

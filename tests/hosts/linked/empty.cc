@@ -1,0 +1,1 @@
+// For a program or library that is linked from objects alone.
