@@ -14,6 +14,7 @@ static const struct {
     {FRAME_NO_STACK, "[stack unavailable]"},
     {FRAME_ALLOCATOR, "[allocator arenas]"},
     {FRAME_RUNTIME_HEAP, "[runtime heap]"},
+    {FRAME_EARLIER_OBJECTS, "[JavaScript objects from before sampling]"},
     {FRAME_SHIM, "[pprofshim]"},
     {FRAME_COLLECTOR, "[garbage collector]"},
     {FRAME_KERNEL_THREAD, "[kernel thread]"},

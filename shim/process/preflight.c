@@ -120,7 +120,7 @@ static void forbid_all(enum call_use use) {
 void preflight_run(void) {
     if (!preflight_has_filter())
         return;
-    if (settings.perf != SETTINGS_PERF_ON)
+    if (settings.perf != SETTINGS_ON)
         forbid_all(CALL_FOR_PERF);
     is_incomplete = preflight_forks_into_another_namespace() || !test_filter();
     if (is_incomplete) {

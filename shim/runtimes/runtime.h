@@ -5,6 +5,7 @@
 // Follow a runtime's pointers only through process/peek.h, and take none of its locks.
 #pragma once
 
+#include "shim/base/clock.h"
 #include "shim/base/heap_fast_path.h"
 #include "shim/process/frame_ring.h"
 #include "shim/process/threads/thread.h"
@@ -102,6 +103,26 @@ struct runtime_reader {
     void (*finish)(struct runtime_walk *walk);
 };
 
+// How far an object on a collected heap has come. Only a full collection shows that it is in use.
+enum runtime_age {
+    RUNTIME_UNCOLLECTED, // a block that the program frees itself
+    RUNTIME_YOUNG,
+    RUNTIME_OLD,      // it has outlived the collections of young objects
+    RUNTIME_SURVIVOR, // and a full one
+};
+
+// The state of this process's collected heaps. Times are on the monotonic clock.
+extern struct runtime_objects {
+    _Atomic bool can_be_sampled;
+    _Atomic int64_t sampled_since; // or 0; the runtime sets it, and so does a request
+    _Atomic int64_t collected_at;  // the latest full collection, or 0
+    _Atomic int64_t committed;     // the bytes that the heaps have mapped
+} runtime_objects __attribute__((visibility("hidden")));
+
+SIGNAL_SAFE static inline void runtime_start_sampling_objects(void) {
+    atomic_compare_exchange_strong(&runtime_objects.sampled_since, &(int64_t){0}, clock_now());
+}
+
 // The heap recorder, for a runtime that wraps its own allocator. See profiles/memory/heap.h.
 typedef void *runtime_resizer(void *context, void *old, size_t size);
 typedef void runtime_block_visitor(uintptr_t address, size_t size, void *context);
@@ -114,6 +135,10 @@ struct runtime_heap_recorder {
     // Calls `resize`, and forgets `old` unless that fails.
     void *(*resize)(runtime_resizer *resize, void *context, void *old, size_t size);
     bool (*each)(runtime_block_visitor *visit, void *context);
+    // For a collected heap.
+    int64_t (*sample_object)(const void *key, size_t size, int64_t rate, uint64_t site);
+    void (*age_object)(const void *key, enum runtime_age age);
+    void (*add_earlier_objects)(int64_t bytes);
 };
 
 // A runtime with a global interpreter lock sets this, as it attaches, to memory that holds that

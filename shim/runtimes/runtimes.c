@@ -8,6 +8,7 @@
 
 SPARSE _Atomic uint8_t runtimes_roles[MODULE_MAX + 1];
 struct runtime_range runtime_gil_conditions;
+struct runtime_objects runtime_objects;
 
 // A bit for each runtime that we have attached to, and for each of those that can't be unloaded.
 static _Atomic unsigned attached, permanent;

@@ -76,8 +76,8 @@ static bool parse_log(const char *text, int64_t *number) {
     return is_known;
 }
 
-static bool parse_perf(const char *text, int64_t *number) {
-    *number = SETTINGS_PERF_AUTO;
+static bool parse_switch(const char *text, int64_t *number) {
+    *number = SETTINGS_AUTO;
     return strcasecmp(text, "auto") == 0 || value_switch(text, number);
 }
 
@@ -134,7 +134,9 @@ const struct setting settings_table[] = {
      "a size such as 500MiB", .is_live = false},
     {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, INT64_MAX,
      "on or off", .is_live = false},
-    {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_perf, INT64_MAX, "auto, on or off",
+    {"PPROF_JS_HEAP", "js_heap", "auto", NULL, &settings.js_heap, parse_switch, INT64_MAX,
+     "auto, on or off", .is_live = false},
+    {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_switch, INT64_MAX, "auto, on or off",
      .is_live = false},
     {"PPROF_HOSTS", "hosts", .text = &settings.hosts},
     {"PPROF_FRAMES", "frames", "own", NULL, &settings.keeps_all_frames, settings_parse_frames,

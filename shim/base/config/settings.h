@@ -26,7 +26,7 @@ enum { SETTINGS_DEFAULT_HISTORY_HZ = 19 };
 // What PPROF_SUMMARY begins with below the process that is to print it: see output/tree/link.h.
 #define SETTINGS_SUMMARY_LINK "tree:"
 
-enum settings_perf { SETTINGS_PERF_OFF, SETTINGS_PERF_ON, SETTINGS_PERF_AUTO };
+enum settings_switch { SETTINGS_OFF, SETTINGS_ON, SETTINGS_AUTO };
 
 struct settings {
     _Atomic int64_t cpu_hz;
@@ -49,7 +49,7 @@ struct settings {
     _Atomic int64_t log;
     _Atomic int64_t runtimes;
     _Atomic int64_t keeps_all_frames; // in files
-    _Atomic int64_t perf;             // an enum settings_perf
+    _Atomic int64_t perf, js_heap;    // an enum settings_switch
     _Atomic int64_t stack_depth;      // 0 until the settings are loaded
 
     // NULL if unset.

@@ -77,9 +77,9 @@ static long open_file(enum perf_kind kind, int64_t period, pid_t id) {
 }
 
 static const char *standing_obstacle(void) {
-    if (settings.perf == SETTINGS_PERF_OFF)
+    if (settings.perf == SETTINGS_OFF)
         return "PPROF_PERF is off";
-    if (settings.perf == SETTINGS_PERF_AUTO && preflight_has_filter())
+    if (settings.perf == SETTINGS_AUTO && preflight_has_filter())
         return "a seccomp filter is in force; if it allows perf_event_open, set PPROF_PERF=on";
     if (arch_is_forbidden[SYS_perf_event_open] || arch_is_forbidden[SYS_ioctl])
         return "the seccomp filter forbids perf_event_open";

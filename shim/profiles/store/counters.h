@@ -38,7 +38,8 @@ struct counters_row {
     _Atomic uint32_t longest_life; // for the heap: see heap_longest_life
     _Atomic uint32_t born;         // for the heap: that of its first live_record
     struct counters_label label;
-    uint64_t origin; // the identity of the process that made it
+    uint64_t origin;       // the identity of the process that made it
+    _Atomic int64_t freed; // for a collected heap: the bytes that have died in this row
     _Atomic int64_t values[COUNTERS_COLUMNS];
 };
 

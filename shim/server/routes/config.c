@@ -25,8 +25,8 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
         return value ? "all" : "own";
     if (value == 0)
         return "off";
-    if (number == &settings.perf)
-        return value == SETTINGS_PERF_AUTO ? "auto" : "on";
+    if (number == &settings.perf || number == &settings.js_heap)
+        return value == SETTINGS_AUTO ? "auto" : "on";
     if (number == &settings.log)
         return value == LOG_LEVEL_INFO ? "info" : "error";
     if (number == &settings.sigquit || number == &settings.summary || number == &settings.runtimes)
