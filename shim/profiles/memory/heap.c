@@ -114,15 +114,13 @@ static void count_freed(const struct live_record *record) {
     note_life(record);
     keep_peak(record->row);
     add_live(record, -1);
+    if (heap_age_of(record->row->label) > RUNTIME_YOUNG)
+        record->row->freed += (int64_t)((double)record->weight * (double)record->size);
     counters_release(record->row);
 }
 
-static void count_allocated(const struct live_record *record) {
-    if (!record->row->born)
-        record->row->born = record->born;
-    keep_peak(record->row);
-    add_to_row(record, ALLOCATED, 1);
-    int64_t live = add_live(record, 1), peak = peak_bytes;
+static void note_peak(int64_t live) {
+    int64_t peak = peak_bytes;
     live = live > peak ? surely_live(live) : live;
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live))
         ;
@@ -133,6 +131,14 @@ static void count_allocated(const struct live_record *record) {
     }
 }
 
+static void count_allocated(const struct live_record *record) {
+    if (!record->row->born)
+        record->row->born = record->born;
+    keep_peak(record->row);
+    add_to_row(record, ALLOCATED, 1);
+    note_peak(add_live(record, 1));
+}
+
 static void follow(const void *address, const struct live_record *record) {
     if (!self_may_record() || !live_add(address, record)) {
         unfollowed++;
@@ -140,13 +146,17 @@ static void follow(const void *address, const struct live_record *record) {
     }
 }
 
-static struct counters_row *find_row(size_t size, uint64_t one_in) {
+static uint64_t size_and_age(size_t size, enum runtime_age age) {
+    return size | (uint64_t)age << HEAP_AGE_SHIFT;
+}
+
+static struct counters_row *find_row(size_t size, enum runtime_age age, uint64_t one_in) {
     stack_id stack = capture_here(0);
-    struct counters_label label = counters_thinned(size, one_in);
+    struct counters_label label = counters_thinned(size_and_age(size, age), one_in);
     struct counters_row *row = counters_find(&heap_counters, stack, label);
     if (!row && stack && *stacks_row_count(stack) >= MAX_EXACT_SIZES && size >> SIZE_CLASS_BITS) {
         size_t step = (size_t)1 << (64 - __builtin_clzll(size) - SIZE_CLASS_BITS);
-        label.words[0] = (size + step - 1) & -step;
+        label.words[0] = size_and_age((size + step - 1) & -step, age);
     }
     if (!row)
         row = counters_row(&heap_counters, stack, label);
@@ -164,7 +174,8 @@ static uint64_t thinning_of(size_t size, double weight) {
     return times ? UINT64_C(2) << (63 - __builtin_clzll(times)) : 1;
 }
 
-void heap_sample(const void *address, size_t size, double weight) {
+static ALWAYS_INLINE void take_sample(const void *address, size_t size, double weight,
+                                      enum runtime_age age) {
     // A seccomp filter may have come while the allocator kept this thread waiting.
     if (!self_may_record())
         return;
@@ -173,11 +184,62 @@ void heap_sample(const void *address, size_t size, double weight) {
     // The address may have been freed where we could not see, as by an RTLD_DEEPBIND plugin.
     if (live_may_hold(address))
         heap_forget(address);
-    struct live_record record = {find_row(size, is_governed ? thinning_of(size, weight) : 1), size,
-                                 (float)weight, live_time()};
+    struct live_record record = {find_row(size, age, is_governed ? thinning_of(size, weight) : 1),
+                                 size, (float)weight, live_time()};
     count_allocated(&record);
     follow(address, &record);
     budget_stop(timer, is_governed ? BUDGET_HEAP : BUDGET_NONE);
+}
+
+void heap_sample(const void *address, size_t size, double weight) {
+    take_sample(address, size, weight, RUNTIME_UNCOLLECTED);
+}
+
+int64_t heap_sample_object(const void *key, size_t size, int64_t rate, uint64_t site) {
+    uint64_t worth = size / SETTINGS_DEFAULT_HEAP_RATE;
+    uint64_t one_in = budget_governs(settings.is_heap_rate_given)
+                          ? budget_draw(BUDGET_HEAP, site, size, worth ? worth : 1)
+                          : 1;
+    double weight = (double)one_in / chance_of(size, rate);
+    if (one_in)
+        take_sample(key, size, weight, RUNTIME_YOUNG);
+    return (int64_t)(weight * (double)size);
+}
+
+void heap_age_object(const void *key, enum runtime_age age) {
+    struct live_record record;
+    if (!self_may_record() || !live_remove(key, &record))
+        return;
+    struct counters_row *row = record.row;
+    struct counters_label label = {
+        {size_and_age(heap_size_of(row->label), age), row->label.words[1]}};
+    keep_peak(row);
+    add_live(&record, -1);
+    record.row = counters_row(&heap_counters, row->stack, label);
+    counters_release(row);
+    keep_peak(record.row);
+    add_live(&record, 1);
+    follow(key, &record);
+}
+
+void heap_add_earlier_objects(int64_t bytes) {
+    if (!self_may_record())
+        return;
+    stack_id stack = capture_made_up(FRAME_EARLIER_OBJECTS);
+    struct counters_row *row =
+        counters_row(&heap_counters, stack, counters_thinned(size_and_age(0, RUNTIME_SURVIVOR), 1));
+    stacks_release(stack);
+    keep_peak(row);
+    // The row is held, and counts as one object, while it has any bytes.
+    int64_t before = atomic_fetch_add(&row->values[LIVE + BYTES], bytes);
+    if (before == 0)
+        counters_hold(row);
+    if (before + bytes == 0)
+        counters_release(row);
+    counters_add(row, LIVE + OBJECTS,
+                 (int64_t)((before == 0) - (before + bytes == 0)) * COUNTERS_ONE);
+    counters_release(row);
+    note_peak(atomic_fetch_add(&live_bytes, bytes) + bytes);
 }
 
 // The rate to go on with, after a draw at this one.
@@ -295,7 +357,7 @@ void heap_after_fork(void) {
 
 double heap_sample_bytes(const struct counters_row *row) {
     double one_in = (double)counters_one_in(row->label);
-    size_t size = row->label.words[0];
+    size_t size = heap_size_of(row->label);
     return one_in > 1 ? one_in * (double)size / chance_of(size, SETTINGS_DEFAULT_HEAP_RATE)
                       : (double)settings.heap_rate;
 }

@@ -12,9 +12,20 @@
 #include "shim/base/heap_fast_path.h"
 #include "shim/profiles/memory/live.h"
 #include "shim/profiles/store/snapshot.h"
+#include "shim/runtimes/runtime.h"
 
-// The first word of a row's label is its size, and the second is as counters_one_in says.
+// The first word of a row's label has its size and its age, and the second is as counters_one_in
+// says.
 extern struct counters heap_counters;
+enum { HEAP_AGE_SHIFT = 62 };
+
+SIGNAL_SAFE static inline size_t heap_size_of(struct counters_label label) {
+    return label.words[0] & ((UINT64_C(1) << HEAP_AGE_SHIFT) - 1);
+}
+
+SIGNAL_SAFE static inline enum runtime_age heap_age_of(struct counters_label label) {
+    return (enum runtime_age)(label.words[0] >> HEAP_AGE_SHIFT);
+}
 
 // Before an allocation that heap_passes has refused, or has not been asked about.
 HOOK_SAFE struct heap_draw heap_draw_for(size_t size, uintptr_t caller);
@@ -33,6 +44,17 @@ HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *addres
 
 // Before a block is freed, after which another thread may be given its address.
 HOOK_SAFE void heap_forget(const void *address);
+
+// An object on a collected heap moves, so the runtime picks a `key` for heap_forget. It also draws
+// the gaps, at `rate`, and says what `site` the budget is to charge. Returns the bytes that the
+// sample stands for, or 0 if it was dropped.
+HOOK_SAFE int64_t heap_sample_object(const void *key, size_t size, int64_t rate, uint64_t site);
+
+// Moves it to the row for that age. Its allocation stays in the young row.
+HOOK_SAFE void heap_age_object(const void *key, enum runtime_age age);
+
+// Changes the bytes of the objects that were made before sampling began.
+HOOK_SAFE void heap_add_earlier_objects(int64_t bytes);
 
 // Visits each sampled block that is live. It may yield. False if some could not be followed.
 SERVER_ONLY bool heap_each(void (*visit)(uintptr_t address, size_t size, void *context),
