@@ -29,9 +29,16 @@ static void *resize_block(runtime_resizer *resize, void *context, void *old, siz
 }
 
 // A runtime wraps its allocator when that first maps memory, and reports to these from then on.
-static const struct runtime_heap_recorder heap_recorder = {
-    heap_draw, heap_sample,        heap_forget,     heap_count_weigh,        resize_block,
-    heap_each, heap_sample_object, heap_age_object, heap_add_earlier_objects};
+static const struct runtime_heap_recorder heap_recorder = {heap_draw,
+                                                           heap_sample,
+                                                           heap_forget,
+                                                           heap_count_weigh,
+                                                           resize_block,
+                                                           heap_each,
+                                                           heap_live_bytes_of_size,
+                                                           heap_sample_object,
+                                                           heap_age_object,
+                                                           heap_add_earlier_objects};
 
 EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int file, off_t offset) {
     void *start = REAL(mmap)(wanted, size, protection, flags, file, offset);

@@ -20,6 +20,7 @@ static const struct {
     {FRAME_KERNEL_THREAD, "[kernel thread]"},
     {FRAME_NO_HOLDER, "[holder unknown]"},
     {FRAME_AWAITABLE, "[awaitable not followed]"},
+    {FRAME_MAYBE_REUSED, "[or a later maker]"},
     {FRAME_OTHER_STACKS, "[other stacks]"},
 };
 

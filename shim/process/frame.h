@@ -30,6 +30,7 @@ enum {
     FRAME_RUNTIME_HEAP = 0xf0,
     FRAME_EARLIER_OBJECTS = 0x170,
     FRAME_AWAITABLE = 0x180,
+    FRAME_MAYBE_REUSED = 0x190,
     FRAME_OTHER_STACKS = 0xfff, // as in encoder/profile.c
     FRAME_MADE_UP_LIMIT = 0x1000,
 };

@@ -40,6 +40,8 @@ static _Atomic int64_t thinned_bytes, thinned_squares;
 
 static _Atomic uint64_t unfollowed;
 
+static SPARSE _Atomic int64_t live_by_size[HEAP_TALLIED_SIZES];
+
 static int64_t at_peak(const struct counters_row *row, int unit) {
     return row->values[(row->values[PEAK_NUMBER] == peak_number ? AT_PEAK : LIVE) + unit];
 }
@@ -98,6 +100,8 @@ static int64_t add_live(const struct live_record *record, int sign) {
         thinned_squares += sign * units * units;
         thinned_bytes += sign * bytes;
     }
+    if (record->size < HEAP_TALLIED_SIZES)
+        live_by_size[record->size] += sign * bytes;
     return atomic_fetch_add(&live_bytes, sign * bytes) + sign * bytes;
 }
 
@@ -377,6 +381,10 @@ void heap_read_peak(const struct counters_row *row, int64_t values[SNAPSHOT_VALU
 
 int64_t heap_live_bytes(void) {
     return live_bytes;
+}
+
+int64_t heap_live_bytes_of_size(size_t size) {
+    return live_by_size[size];
 }
 
 int64_t heap_peak_bytes(void) {
