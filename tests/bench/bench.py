@@ -17,7 +17,8 @@ ROWS = {**hot_paths.ROWS, **jobs.ROWS, **servers.ROWS, **sizes.ROWS, **browser.R
         **report.ROWS}
 # The rows that compare speeds, and so can run with no shim to answer them.
 CONTROL_ROWS = ["malloc", "malloc-large", "lock", "lock-alone", "contended", "start", "fork",
-                *jobs.ROWS, *servers.SERVERS]
+                *jobs.ROWS, "redis", "memcached", "nginx", "node",
+                *(row for row in ROWS if row.startswith("linked/"))]
 
 
 @dataclasses.dataclass
@@ -29,6 +30,7 @@ class Bench:
     effort: float = 1
     has_peers: bool = True
     is_control: bool = False  # every contender runs bare
+    program: str = "workload"
     sources = pathlib.Path(__file__).resolve().parent
 
     def rounds(self, usual):
@@ -38,13 +40,13 @@ class Bench:
         return contenders if self.has_peers else ()
 
     def workload(self, *options):
-        return [self.build / "bench/workload", *options]
+        return [self.build / "bench" / self.program, *options]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW",
-                        help=f"any of: {' '.join(ROWS)}; worst is every worst/ row")
+                        help=f"any of: {' '.join(ROWS)}; worst and linked are every such row")
     parser.add_argument("--build", type=pathlib.Path, default="build")
     parser.add_argument("--library", type=pathlib.Path, help="measure this build of the shim")
     parser.add_argument("--markdown", action="store_true", help="print a Markdown table")

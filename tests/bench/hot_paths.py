@@ -55,6 +55,12 @@ def malloc(bench):
                            for_the_shim(Target(1.08)))
 
 
+def malloc_linked(bench):
+    figures = seconds_in_turn(dataclasses.replace(bench, program="workload-jemalloc"),
+                              (IDLE, SCRAPED), "malloc", "-t1", "-l64", lives=16)
+    bench.table.ratios("malloc/free pair, linked-in jemalloc", figures, "ns", {})
+
+
 def malloc_large(bench):
     figures = seconds_in_turn(bench, (IDLE,), "malloc", "-t1", "-l32768", lives=3)
     bench.table.ratios("malloc/free pair with 32 GiB live", figures, "ns", {IDLE: Target(1.2)})
@@ -104,6 +110,15 @@ def start(bench):
     bench.table.ratios("starting /bin/true in a group", figures, "us", {IDLE: Target(1.8)})
 
 
+def start_large(bench):
+    """The shim looks through the symbol table of each program for an allocator."""
+    for program, work in [("large", "starting with 300,000 symbols"),
+                          ("large-jemalloc", "the same, with jemalloc linked in")]:
+        figures = seconds_each(bench, (IDLE,), "start", "-x", bench.build / "bench" / program,
+                               preload_children_only=True)
+        bench.table.excess(work, IDLE.name, figures[BARE], figures[IDLE], "ms")
+
+
 def fork(bench):
     figures = seconds_each(bench, (IDLE, SCRAPED), "fork", rounds=10)
     for contender in (IDLE, SCRAPED):
@@ -127,4 +142,5 @@ def python_stack(bench):
 
 ROWS = {"malloc": malloc, "malloc-large": malloc_large,
         "lock": lock, "lock-alone": lock_alone, "contended": contended,
-        "unwind": unwind, "start": start, "fork": fork, "python-stack": python_stack}
+        "unwind": unwind, "start": start, "fork": fork, "python-stack": python_stack,
+        "linked/malloc": malloc_linked, "linked/start": start_large}

@@ -1,9 +1,9 @@
 // load PORT REQUEST...
 //
 // Keeps one request in flight on each of 32 loopback connections, taking the requests in turn with
-// a random digit for each '#'. A reply must fit in one packet. Each line of input is how many
-// seconds to do that for, and is answered with the number of replies, the seconds they took, and
-// the 99th percentile of their latency in nanoseconds.
+// a random digit for each '#', and a byte for each %XX. A reply must fit in one packet. Each line
+// of input is how many seconds to do that for, and is answered with the number of replies, the
+// seconds they took, and the 99th percentile of their latency in nanoseconds.
 //
 // It never sleeps during a burst. If it did, the server would pay to wake it, and wait for it.
 #include "tests/bench/timing.h"
@@ -32,9 +32,12 @@ static void load_send(connection *to) {
     const char *pattern = requests[to->turn++ % request_count];
     char text[1024];
     size_t length = 0;
-    for (; pattern[length] && length < sizeof text; length++) {
-        text[length] = pattern[length];
-        if (text[length] == '#') {
+    for (; *pattern && length < sizeof text; pattern++, length++) {
+        text[length] = *pattern;
+        if (*pattern == '%') {
+            text[length] = (char)strtol((char[]){pattern[1], pattern[2], 0}, NULL, 16);
+            pattern += 2;
+        } else if (*pattern == '#') {
             state = state * 6364136223846793005u + 1;
             text[length] = (char)('0' + (state >> 33) % 10);
         }

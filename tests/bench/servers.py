@@ -1,17 +1,24 @@
-"""Rows for the distribution's servers under load."""
+"""Rows for servers under load: the distribution's, and conda-forge's with allocators linked in."""
 
 import collections
 import contextlib
+import functools
 import getpass
 import itertools
+import os
 import pathlib
 import random
 import statistics
+import struct
 import subprocess
+import tempfile
 import time
+import urllib.parse
 
-from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC,
-                        OTHER_NATIVE, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host, free_port,
+import bson
+
+from contenders import (BARE, FORGETFUL, GPERFTOOLS, HEAPTRACK, IDLE, JEMALLOC, OTHER_NATIVE,
+                        PEERS_HOME, SCRAPE_INTERVAL, SCRAPED, SNAPSHOTS, TRACED, Host, free_port,
                         on_processor)
 from table import Target, across_lives, alternate, with_bases
 
@@ -30,8 +37,8 @@ http {{
 }}"""
 
 
-def redis_command(bench, port):
-    return ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "",
+def redis_command(bench, port, program="redis-server"):
+    return [program, "--bind", "127.0.0.1", "--port", str(port), "--save", "",
             "--logfile", "/dev/null"]
 
 
@@ -49,8 +56,32 @@ def node_command(bench, port):
     return ["node", bench.sources / "server.js", str(port)]
 
 
+def mongod_command(bench, port):
+    return [f"{PEERS_HOME}/mongodb/bin/mongod", "--bind_ip", "127.0.0.1", "--port", str(port),
+            "--nounixsocket", "--logpath", "/dev/null", "--logappend",
+            "--dbpath", tempfile.mkdtemp(dir=bench.scratch)]
+
+
+def mongod_request(**command):
+    """An OP_MSG, in which only the key's # stands for a digit."""
+    body = bytes(5) + bson.encode(command | {"$db": "bench"})
+    message = struct.pack("<4i", 16 + len(body), 1, 0, 2013) + body
+    return urllib.parse.quote(message).replace("%23" * 4, "####")
+
+
+REDIS_REQUESTS = [f"SET key:##### {VALUE}\r\n", "GET key:#####\r\n"]
+CONDA_REDISES = {"redis-7": "redis7", "redis-newest": "redis-server", "valkey": "valkey-server"}
+LINKED_IN = {
+    **{name: (functools.partial(redis_command, program=f"{PEERS_HOME}/{package}/bin/redis-server"),
+              REDIS_REQUESTS) for name, package in CONDA_REDISES.items()},
+    "mongod": (mongod_command, [
+        mongod_request(update="keys", updates=[
+            {"q": {"_id": "####"}, "u": {"value": VALUE, "version": "####"}, "upsert": True}]),
+        mongod_request(find="keys", filter={"_id": "####"})]),
+} if os.path.isdir(f"{PEERS_HOME}/mongodb") else {}
 SERVERS = {
-    "redis": (redis_command, [f"SET key:##### {VALUE}\r\n", "GET key:#####\r\n"]),
+    **LINKED_IN,
+    "redis": (redis_command, REDIS_REQUESTS),
     "memcached": (memcached_command,
                   [f"set key:##### 0 0 {len(VALUE)}\r\n{VALUE}\r\n", "get key:#####\r\n"]),
     "nginx": (nginx_command, ["GET /##### HTTP/1.1\r\nHost: localhost\r\n\r\n"]),
@@ -230,4 +261,5 @@ def history(bench):
 
 
 ROWS = {"history": history, "redis": redis, "memcached": memcached, "nginx": nginx, "node": node,
-        "traced": traced, "scrape": scrape, "memory-scraped": memory_scraped}
+        "traced": traced, "scrape": scrape, "memory-scraped": memory_scraped,
+        **{f"linked/{name}": functools.partial(serve, name=name) for name in LINKED_IN}}

@@ -1,7 +1,8 @@
 // workload [-t THREADS] [-s STACKS] [-l LIVE_MIB] [-m MEMBERS] [-c CONTENDERS] [-p PRELOAD]
+//          [-x PROGRAM]
 //
 // Grows to the given size and prints "ready". Each line of input then names a piece of work, and is
-// answered with the nanoseconds that one repetition took. PRELOAD goes to the programs it starts.
+// answered with the nanoseconds that one repetition took. PRELOAD goes to the PROGRAM it starts.
 #include "tests/bench/timing.h"
 
 #include <err.h>
@@ -19,6 +20,7 @@ static pthread_barrier_t started;
 
 enum { MAX_CONTENDERS = 64 };
 static long contenders = 2;
+static char *program = "/bin/true";
 
 static void allocate_pairs(long count) {
     for (long i = 0; i < count; i++) {
@@ -91,7 +93,7 @@ static void fork_children(long count) {
 }
 
 static void start_programs(long count) {
-    char *arguments[] = {"/bin/true", NULL};
+    char *arguments[] = {program, NULL};
     for (long i = 0; i < count; i++) {
         pid_t child;
         if (posix_spawn(&child, arguments[0], NULL, NULL, arguments, environ) != 0)
@@ -181,7 +183,7 @@ static void add_members(long count) {
 }
 
 int main(int count, char **arguments) {
-    for (int option; (option = getopt(count, arguments, "t:s:l:m:c:p:")) != -1;) {
+    for (int option; (option = getopt(count, arguments, "t:s:l:m:c:p:x:")) != -1;) {
         long number = optarg ? strtol(optarg, NULL, 10) : 0;
         if (option == 't')
             add_threads(number);
@@ -195,6 +197,8 @@ int main(int count, char **arguments) {
             contenders = number;
         else if (option == 'p' && optarg)
             setenv("LD_PRELOAD", optarg, 1);
+        else if (option == 'x' && optarg)
+            program = optarg;
         else
             return 2;
     }
