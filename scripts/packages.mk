@@ -44,5 +44,5 @@ test-dist: test-tarball-$(ARCH)-glibc
 test-dist-aarch64: test-tarball-aarch64-glibc
 test-dist-musl: test-tarball-$(ARCH)-musl
 
-test-tarball-%: tarball-%
+test-tarball-%: tarball-% | mimalloc-source
 	scripts/test-tarball $(abspath $(BUILD)/targets/$* $(BUILD)/pprofshim-$(VERSION)-$*) $(TESTS)

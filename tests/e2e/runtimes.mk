@@ -6,10 +6,12 @@ RUNTIMES_HOME := $(CACHE)/runtimes
 ALL_PYTHONS := $(addprefix python,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15)
 ALL_RUNTIMES := $(ALL_PYTHONS) node22 node24 node26
 RUNTIMES ?= $(if $(CONDA),python3.9 python3.14 python3.15 node24)
+CONDA_SERVERS := $(patsubst %,$(RUNTIMES_HOME)/%/bin,redis7 redis-server valkey-server mongodb)
 
 $(RUNTIMES_HOME)/python%t/bin: PACKAGES = python-freethreading=$(subst python,,$(*:t=)) numpy
 $(RUNTIMES_HOME)/python%/bin: PACKAGES = python=$(subst python,,$*) numpy
 $(RUNTIMES_HOME)/node%/bin: PACKAGES = nodejs=$(subst node,,$*)
+$(RUNTIMES_HOME)/redis7/bin: PACKAGES = redis-server=7
 $(RUNTIMES_HOME)/%/bin:
 	$(or $(CONDA),$(error $* needs micromamba or conda)) create -q -y -p $(@D) \
 		--override-channels -c conda-forge $(or $(PACKAGES),$*)

@@ -306,12 +306,12 @@ WRONG_NUMBERS = [
 PATCHED = [
     row("memory/allocators.cc", "linked_jemalloc", flags=jemalloc, env=EVERY_ALLOCATION,
         verify=extensions_are_counted_once),
-    *(row(source, variant, *arguments, name=f"{variant}_linked_{allocator.__name__}",
+    *(row(source, variant, name=f"{variant}_linked_{allocator.__name__}",
           flags=allocator, env=EVERY_ALLOCATION, verify=the_allocator_is_seen)
-      for allocator, source, variant, *arguments in [
+      for allocator, source, variant in [
           (jemalloc, "memory/allocators.cc", "many_threads"),
           (tcmalloc, "memory/allocators.cc", "throws"),
-          (jemalloc, "process/fork.c", "from_two_threads", PLUGIN),
+          (jemalloc, "process/fork.c", "in_signal_handler"),
           (mimalloc, "signals/preemption.c", "timer")]),
 ]
 
