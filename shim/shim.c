@@ -28,6 +28,7 @@
 #include "shim/profiles/cpu/sampler.h"
 #include "shim/profiles/memory/bypass.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/linked/linked.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/stalls/loops.h"
 #include "shim/profiles/stalls/watchdog.h"
@@ -222,6 +223,7 @@ static void start(void) {
     process_info_prepare();
     fatal_signals_start();
     loader_start();
+    linked_start();
     bypass_check();
     unwind_start();
     lock_start();
@@ -246,7 +248,8 @@ static void set_up(void) {
     clock_start();
     log_start();
     self_start();
-    settings_load();
+    if (!settings.stack_depth) // see linked_before_thread
+        settings_load();
     if (settings_exclude(self.name)) {
         self.mode = SELF_EXCLUDED;
         join_tree(settings.summary && sandbox_start().summary);

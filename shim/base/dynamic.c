@@ -2,11 +2,24 @@
 
 #include <string.h>
 
+const ElfW(Phdr) *
+    dynamic_segment(const struct dl_phdr_info *object, uint32_t type, uintptr_t address) {
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr;
+         segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+        if (segment->p_type == type &&
+            (!address || address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz))
+            return segment;
+    return NULL;
+}
+
 uintptr_t dynamic_section_of(const struct dl_phdr_info *object) {
-    for (size_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            return object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
-    return 0;
+    const ElfW(Phdr) *segment = dynamic_segment(object, PT_DYNAMIC, 0);
+    return segment ? object->dlpi_addr + segment->p_vaddr : 0;
+}
+
+struct dynamic dynamic_of(const struct dl_phdr_info *object) {
+    uintptr_t bias = object->dlpi_addr, section = dynamic_section_of(object);
+    return section ? dynamic_read(section, bias, bias, NULL) : (struct dynamic){0};
 }
 
 struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
@@ -45,13 +58,30 @@ bool dynamic_is_old(const struct dynamic *tables, const ElfW(Sym) * symbol) {
     return versions && versions[symbol - (const ElfW(Sym) *)tables->symbols] & HIDDEN;
 }
 
-// The symbols of a bucket lie together. Each has its hash in `chains`, where the lowest bit marks
-// the last of them.
+// The filter is followed by the buckets, and those by the chains. The symbols of a bucket lie
+// together. Each has its hash in the chains, where the lowest bit marks the last of them.
+struct gnu_hash {
+    uint32_t bucket_count, first_hashed, filter_words, filter_shift;
+    uint64_t filter[];
+};
+
+size_t dynamic_count(const struct dynamic *tables, size_t *imports) {
+    const struct gnu_hash *table = (const void *)tables->gnu_hash;
+    if (!table)
+        return *imports = tables->hash ? ((const uint32_t *)tables->hash)[1] : 0;
+    const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+    uint32_t last = 0;
+    for (size_t i = table->bucket_count; !last && i-- > 0;)
+        last = buckets[i];
+    while (last && !(chains[last - table->first_hashed] & 1))
+        last++;
+    *imports = table->first_hashed;
+    return last ? last + 1 : table->first_hashed;
+}
+
 const ElfW(Sym) * dynamic_find(const struct dynamic *tables, const char *name, uint32_t hash) {
-    const struct {
-        uint32_t bucket_count, first_hashed, filter_words, filter_shift;
-        uint64_t filter[];
-    } *table = (const void *)tables->gnu_hash;
+    const struct gnu_hash *table = (const void *)tables->gnu_hash;
     if (!table->bucket_count ||
         !(table->filter[hash / 64 & (table->filter_words - 1)] >> hash % 64 & 1))
         return NULL;

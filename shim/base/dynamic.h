@@ -22,10 +22,21 @@ struct dynamic {
 // The address of the object's dynamic section, or 0.
 SIGNAL_SAFE uintptr_t dynamic_section_of(const struct dl_phdr_info *object);
 
+// The first segment of this type, or the one that holds `address` unless that is 0; or NULL.
+SIGNAL_SAFE const ElfW(Phdr) *
+    dynamic_segment(const struct dl_phdr_info *object, uint32_t type, uintptr_t address);
+
+// For an object that is sure to stay mapped. Zeros if it has no dynamic section.
+SIGNAL_SAFE struct dynamic dynamic_of(const struct dl_phdr_info *object);
+
 // `header` and `bias` are as in a module. `copy` is peek_copy, or NULL for an object that is sure
 // to stay mapped.
 SIGNAL_SAFE struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
                                         bool (*copy)(uintptr_t address, void *bytes, size_t size));
+
+// How many symbols there are. The first `*imports` include those that are undefined. The object
+// must be sure to stay mapped.
+SIGNAL_SAFE size_t dynamic_count(const struct dynamic *tables, size_t *imports);
 
 // A name's key in a GNU hash table.
 SIGNAL_SAFE uint32_t dynamic_hash(const char *name);

@@ -16,6 +16,15 @@ extern struct real_function __stop_real_functions[] __attribute__((weak, visibil
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
+#define PROGRAM_FUNCTION(name)                                                                     \
+    struct real_function real_program_##name                                                       \
+        __attribute__((section("real_functions"), aligned(8))) = {NULL, #name, REAL_PROGRAM}
+PROGRAM_FUNCTION(malloc);
+PROGRAM_FUNCTION(free);
+PROGRAM_FUNCTION(realloc);
+PROGRAM_FUNCTION(memalign);
+PROGRAM_FUNCTION(malloc_usable_size);
+
 static const char *const first_members[REAL_FAMILIES] = {
     [REAL_NEW] = "_Znwm",
     [REAL_MALLOCX] = "sdallocx",
@@ -44,10 +53,10 @@ bool real_use_early_memory(bool uses) {
 }
 
 // The caller may be the host's allocator, so whatever dlsym allocates comes from early memory.
-static void *look_up(const char *name) {
+static void *look_up_in(enum real_family family, const char *name) {
     int host_errno = errno;
     bool was_early = real_use_early_memory(true);
-    void *address = libc_next(name);
+    void *address = family == REAL_PROGRAM ? dlsym(RTLD_DEFAULT, name) : libc_next(name);
     // The first call takes the message, which the host must not find, and the second frees it.
     while (!address && dlerror())
         ;
@@ -56,12 +65,29 @@ static void *look_up(const char *name) {
     return address;
 }
 
+static void *look_up(const char *name) {
+    return look_up_in(REAL_LIBC, name);
+}
+
+void *real_next_malloc(void) {
+    static void *next;
+    return next ? next : (next = look_up("malloc"));
+}
+
+void real_redirect(void *(*replacement)(void *function)) {
+    for (struct real_function *function = __start_real_functions; function < __stop_real_functions;
+         function++)
+        if (function->family != REAL_PROGRAM)
+            function->address = replacement(function->address);
+}
+
 static void *keep(struct real_function *function, void *address) {
     return function->address = address || function->family != REAL_LIBC ? address : (void *)missing;
 }
 
 void *real_find(struct real_function *function) {
-    return all_found ? function->address : keep(function, look_up(function->name));
+    return all_found ? function->address
+                     : keep(function, look_up_in(function->family, function->name));
 }
 
 // The objects that were loaded after us, in order, up to the first whose tables we can't search.
@@ -141,12 +167,13 @@ void real_find_all(void) {
     successors.is_past_us = false;
     successors.is_whole = dl_iterate_phdr(add_successor, &successors) == 0;
     for (size_t family = 0; family < REAL_FAMILIES; family++) {
-        if (family != REAL_LIBC && !search(&successors, first_members[family]))
+        if (first_members[family] && !search(&successors, first_members[family]))
             continue;
         for (struct real_function *function = __start_real_functions;
              function < __stop_real_functions; function++)
             if (function->family == family)
-                keep(function, search(&successors, function->name));
+                keep(function, family == REAL_PROGRAM ? look_up_in(family, function->name)
+                                                      : search(&successors, function->name));
     }
     all_found = true;
     withdraw_exports();

@@ -11,8 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// A family is looked up only if its first member exists.
-enum real_family { REAL_LIBC, REAL_NEW, REAL_MALLOCX, REAL_RING, REAL_FAMILIES };
+// A family is looked up only if its first member exists. See PROGRAM for REAL_PROGRAM.
+enum real_family { REAL_LIBC, REAL_PROGRAM, REAL_NEW, REAL_MALLOCX, REAL_RING, REAL_FAMILIES };
 
 struct real_function {
     void *address;
@@ -31,6 +31,17 @@ struct real_function {
 
 // The same without the test, where it is known to have been looked up or to have a `first`.
 #define REAL_AT_HAND(name) ((__typeof__(&(name)))real_##name.address)
+
+// The definition that the program itself calls: its own if it has one, and otherwise our hook. A
+// hook that stands for another of the allocator's functions must call that one.
+#define PROGRAM(name) ((__typeof__(&(name)))real_get(&real_program_##name))
+extern struct real_function real_program_malloc, real_program_free, real_program_realloc,
+    real_program_memalign, real_program_malloc_usable_size;
+
+HOOK_SAFE void *real_next_malloc(void);
+
+// Has each hook call what `replacement` gives for its real function.
+HOOK_SAFE void real_redirect(void *(*replacement)(void *function));
 
 HOOK_SAFE void *real_find(struct real_function *function);
 

@@ -128,7 +128,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size);
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {
     size_t total;
     if (!__builtin_mul_overflow(count, size, &total))
-        return realloc(old, total); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+        return PROGRAM(realloc)(old, total);
     errno = ENOMEM;
     return NULL;
 }
@@ -137,11 +137,11 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size) {
 EXPORT void free_sized(void *address, size_t size);
 EXPORT void free_sized(void *address, size_t size) {
     (void)size;
-    free(address);
+    PROGRAM(free)(address);
 }
 
 EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size);
 EXPORT void free_aligned_sized(void *address, size_t alignment, size_t size) {
     (void)alignment, (void)size;
-    free(address);
+    PROGRAM(free)(address);
 }

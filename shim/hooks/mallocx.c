@@ -13,16 +13,17 @@ enum { ALIGNMENT_LOG_MASK = 0x3f, ZEROED = 0x40 };
 
 static void *allocate_plainly(size_t size, int flags) {
     size_t alignment = (size_t)1 << (flags & ALIGNMENT_LOG_MASK);
-    void *address = memalign(alignment, size);
-    return address && (flags & ZEROED) ? memset(address, 0, malloc_usable_size(address)) : address;
+    void *address = PROGRAM(memalign)(alignment, size);
+    return address && (flags & ZEROED) ? memset(address, 0, PROGRAM(malloc_usable_size)(address))
+                                       : address;
 }
 
 static void *move_plainly(void *old, size_t size, int flags) {
     void *address = allocate_plainly(size, flags);
     if (address) {
-        size_t old_size = malloc_usable_size(old);
+        size_t old_size = PROGRAM(malloc_usable_size)(old);
         memcpy(address, old, old_size < size ? old_size : size);
-        free(old);
+        PROGRAM(free)(old);
     }
     return address;
 }
@@ -48,7 +49,7 @@ HOOK_IN(REAL_MALLOCX, void *, rallocx, (void *old, size_t size, int flags)) {
 
 HOOK_IN(REAL_MALLOCX, size_t, sallocx, (const void *address, int flags)) {
     return REAL(sallocx) ? REAL_AT_HAND(sallocx)(address, flags)
-                         : malloc_usable_size((void *)address);
+                         : PROGRAM(malloc_usable_size)((void *)address);
 }
 
 // It resizes in place, if it can.
@@ -67,11 +68,11 @@ HOOK_IN(REAL_MALLOCX, size_t, xallocx, (void *address, size_t size, size_t extra
 HOOK_IN(REAL_MALLOCX, void, dallocx, (void *address, int flags)) {
     if (unlikely(live_may_hold(address)))
         heap_forget(address);
-    return REAL(dallocx) ? REAL_AT_HAND(dallocx)(address, flags) : free(address);
+    return REAL(dallocx) ? REAL_AT_HAND(dallocx)(address, flags) : PROGRAM(free)(address);
 }
 
 HOOK_IN(REAL_MALLOCX, void, sdallocx, (void *address, size_t size, int flags)) {
     if (unlikely(live_may_hold(address)))
         heap_forget(address);
-    return REAL(sdallocx) ? REAL_AT_HAND(sdallocx)(address, size, flags) : free(address);
+    return REAL(sdallocx) ? REAL_AT_HAND(sdallocx)(address, size, flags) : PROGRAM(free)(address);
 }

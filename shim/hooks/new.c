@@ -26,6 +26,8 @@ static ALWAYS_INLINE bool passes(size_t size) {
 static void *allocated(struct heap_draw draw, void *address, size_t size) {
     if (heap_is_sample(draw, address))
         heap_count_note_own_new();
+    else if (!heap_count_has_own_new())
+        return address;
     return heap_allocated(draw, address, size);
 }
 
@@ -34,7 +36,7 @@ static void *allocated(struct heap_draw draw, void *address, size_t size) {
     FAST_HOOK(REAL_NEW, void *, name, parameters, arguments, !passes(size)) {                      \
         __auto_type next = REAL(name);                                                             \
         if (unlikely(!next)) {                                                                     \
-            void *address = memalign(alignment, size ? size : 1);                                  \
+            void *address = PROGRAM(memalign)(alignment, size ? size : 1);                         \
             if (address || !(next = (__typeof__(next))find_in_runtime(#name)))                     \
                 return address;                                                                    \
         }                                                                                          \
@@ -47,7 +49,7 @@ static void *allocated(struct heap_draw draw, void *address, size_t size) {
         if (live_may_hold(address))                                                                \
             heap_forget(address);                                                                  \
         __auto_type next = REAL(name);                                                             \
-        return next ? next arguments : free(address);                                              \
+        return next ? next arguments : PROGRAM(free)(address);                                     \
     }
 
 // `nw` and `dl` are the single forms in the mangled names, and `na` and `da` those for arrays.

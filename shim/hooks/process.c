@@ -7,6 +7,7 @@
 #include "shim/process/loader.h"
 #include "shim/process/signals/fatal_signals.h"
 #include "shim/process/threads/server_thread.h"
+#include "shim/profiles/memory/linked/linked.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -67,6 +68,13 @@ void *choose_dlmopen(long space) {
                     "allocator of their own, so the heap profile does not see their allocations.");
     }
     return real_get(&real_dlmopen);
+}
+
+// With glibc, a library's _init calls this if it is defined, for gprof. That is after the library
+// has been relocated, and before its constructors.
+EXPORT void __gmon_start__(void);
+EXPORT void __gmon_start__(void) {
+    linked_add(__builtin_return_address(0));
 }
 
 // gcc's AddressSanitizer refuses to start behind a preloaded library, for fear that it hides the

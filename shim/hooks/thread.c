@@ -1,6 +1,7 @@
 // Creating and joining threads.
 #include "shim/hooks/hook.h"
 #include "shim/process/threads/thread_limit.h"
+#include "shim/profiles/memory/linked/linked.h"
 #include "shim/profiles/threads/lifecycle.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 HOOK(int, pthread_create,
      (pthread_t * handle, const pthread_attr_t *attributes, void *(*routine)(void *),
       void *argument)) {
+    linked_before_thread();
     struct thread *thread = lifecycle_prepare(routine, argument, attributes);
     if (!thread)
         return REAL(pthread_create)(handle, attributes, routine, argument);
@@ -27,6 +29,7 @@ HOOK(int, pthread_create,
 }
 
 HOOK(int, thrd_create, (pthread_t * handle, int (*routine)(void *), void *argument)) {
+    linked_before_thread();
     struct thread *thread =
         lifecycle_prepare((void *(*)(void *))(void (*)(void))routine, argument, NULL);
     if (!thread)

@@ -7,6 +7,7 @@
 #include "shim/base/arch.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 // What we give up if a filter that is in force at load forbids the call; see process/preflight.h.
@@ -17,8 +18,9 @@ enum call_use {
     CALL_FOR_SOCKETS,
     CALL_FOR_HTTPS,
     CALL_FOR_FILES,
-    CALL_FOR_PERF, // outside @system-service, so under a filter it is tried only if asked for
-    CALL_OPTIONAL, // only that call, which must always be made through KERNEL
+    CALL_FOR_PERF,    // outside @system-service, so under a filter it is tried only if asked for
+    CALL_FOR_PATCHES, // only with these arguments
+    CALL_OPTIONAL,    // only that call, which must always be made through KERNEL
     CALL_USES
 };
 
@@ -127,6 +129,8 @@ static const struct call calls_table[] = {
 
     CALL(perf_event_open, CALL_FOR_PERF, CALL_MAY_FAIL),
     CALL(ioctl, CALL_FOR_PERF, CALL_MAY_FAIL),
+
+    CALL_WITH(mprotect, CALL_FOR_PATCHES, CALL_ONLY_AT_LOAD, 0, 0, PROT_READ | PROT_WRITE | PROT_EXEC),
 
     CALL(clock_getres, CALL_OPTIONAL, CALL_MAY_FAIL),
     CALL(close_range, CALL_OPTIONAL, CALL_MAY_FAIL),

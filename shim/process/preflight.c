@@ -45,6 +45,8 @@ static bool is_refusal(long result) {
 // Forbids the other calls of the same feature too: we must not create a timer that we can't delete.
 static void forbid(const struct call *call) {
     forbidden_calls[call->use] = call->name;
+    if (call->use == CALL_FOR_PATCHES)
+        return;
     arch_is_forbidden[call->number] = true;
     for (size_t i = 0; call->use != CALL_OPTIONAL && i < COUNT_OF(calls_table); i++)
         if (calls_table[i].use == call->use)
@@ -126,6 +128,7 @@ void preflight_run(void) {
     if (is_incomplete) {
         forbid_all(CALL_FOR_TIMERS);
         forbid_all(CALL_FOR_PERF);
+        forbid_all(CALL_FOR_PATCHES);
     }
 }
 

@@ -1,28 +1,24 @@
 #include "shim/process/self.h"
 
 #include "shim/base/clock.h"
-#include "shim/base/libc.h"
 #include "shim/base/local.h"
 #include "shim/base/memory/pages.h"
 #include "shim/support/path.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 
 struct self self = {.name = ""};
 
 // If argv[0] has a space or an equals sign, it is a title. That may hold a secret which the program
 // goes on to wipe, so we take the name of the executed file instead.
-static void keep_name(void) {
+const char *self_find_name(void) {
     static char name[NAME_MAX + 1];
     const char *path = program_invocation_name;
     if (!path || strpbrk(path, " ="))
         path = (const char *)getauxval(AT_EXECFN);
-    if (!path)
-        return;
-    self.name = strncpy(name, path_base_name(path), NAME_MAX);
+    return strncpy(name, path_base_name(path ? path : ""), NAME_MAX);
 }
 
 static void mark_as_original(void) {
@@ -41,17 +37,6 @@ static void take_identity(void) {
     self.identity = local_random() >> 2 | 1;
 }
 
-// The executable's malloc may be a stub, or a wrapper, that leads to ours. Only a call can tell.
-static bool malloc_bypasses_us(void) {
-    void *(*first_malloc)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
-    if (first_malloc == malloc)
-        return false;
-    size_t events = local.heap_events;
-    local_clear_heap_gaps();
-    ((void (*)(void *))dlsym(RTLD_DEFAULT, "free"))(first_malloc(1));
-    return local.heap_events == events;
-}
-
 uint64_t self_identity(void) {
     if (unlikely(self.identity == 0))
         take_identity();
@@ -61,9 +46,7 @@ uint64_t self_identity(void) {
 void self_start(void) {
     if (self.id != KERNEL(getpid))
         take_identity();
-    keep_name();
-    self.allocator = (uintptr_t)libc_next("malloc");
-    self.bypasses_allocator_hooks = malloc_bypasses_us();
+    self.name = self_find_name();
 }
 
 void self_after_fork(void) {

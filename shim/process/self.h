@@ -23,14 +23,16 @@ struct self {
     uint64_t identity;
     int64_t started;               // on the monotonic clock
     const char *name;              // of the program, without its directory
-    bool bypasses_allocator_hooks; // the executable has a malloc of its own
-    uintptr_t allocator;           // the next malloc
+    bool bypasses_allocator_hooks; // the executable has a malloc of its own, with no patch
 };
 
 extern struct self self;
 
 HOOK_SAFE void self_start(void);
 HOOK_SAFE void self_after_fork(void);
+
+// self.name, for code that may run before our constructor.
+HOOK_SAFE const char *self_find_name(void);
 
 // self.identity, for code that may run before our constructor.
 SIGNAL_SAFE uint64_t self_identity(void);

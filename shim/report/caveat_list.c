@@ -10,6 +10,7 @@
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/threads/all_threads.h"
 #include "shim/profiles/waits/contention.h"
+#include "shim/report/memory/unseen_allocators.h"
 #include "shim/report/memory/usage.h"
 #include "shim/report/throttling.h"
 #include "shim/runtimes/runtimes.h"
@@ -112,6 +113,7 @@ static void find_for_running(struct caveat_list *list) {
 }
 
 static void find_for_heap(struct caveat_list *list) {
+    unseen_allocators_find(list);
     add_loss(
         list, heap_unfollowed(),
         "samples were dropped from the heap's live figures: their table is full, or got no memory");

@@ -26,7 +26,7 @@ static const char wrapper_words[] =
     "memorycontext internal extended tracked wrapped wrapper checked counted aligned "
     "sqlite3 crypto usable noscan abort array utils check fatal cache flags "
     "util safe must wrap zero impl fail with size ngx num apr try mem raw app die new dup lib hi "
-    "av my perl sys x264 x265 "
+    "valkey av my perl sys x264 x265 "
     "or no je tc mi pg py db re x z e s g l p n 0 _ ";
 
 static const char *skip_word(const char *text, const char *list, bool ignores_case) {

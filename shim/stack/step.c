@@ -3,6 +3,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/instruction.h"
 #include "shim/process/gate.h"
+#include "shim/process/patch.h"
 #include "shim/runtimes/runtimes.h"
 #include "shim/stack/cfi.h"
 #include "shim/stack/follow.h"
@@ -147,7 +148,7 @@ static bool step_through_signal(struct walk *walk) {
     uintptr_t saved = walk->context = walk->registers.sp + ARCH_SIGRETURN_CONTEXT;
     peek->has_failed = false;
     walk->registers = (struct registers){
-        peek_word(peek, saved + arch_register_offset(ARCH_DWARF_IP)),
+        patch_origin_of(peek_word(peek, saved + arch_register_offset(ARCH_DWARF_IP))),
         peek_word(peek, saved + arch_register_offset(ARCH_DWARF_SP)),
         peek_word(peek, saved + arch_register_offset(ARCH_DWARF_FP)),
         ARCH_HAS_LINK_REGISTER ? peek_word(peek, saved + arch_register_offset(ARCH_DWARF_LINK)) : 0,

@@ -1,6 +1,7 @@
 #include "shim/stack/unwind.h"
 
 #include "shim/process/loader.h"
+#include "shim/process/patch.h"
 #include "shim/runtimes/runtimes.h"
 #include "shim/stack/cfi.h"
 #include "shim/stack/cfi_tables.h"
@@ -219,6 +220,7 @@ __attribute__((noinline)) size_t unwind_here(struct unwind_output output) {
 
 size_t unwind_context(const ucontext_t *context, struct unwind_output output) {
     struct walk walk = begin(local.thread, arch_registers_of(context));
+    walk.registers.ip = patch_origin_of(walk.registers.ip);
     walk.context = (uintptr_t)context;
     walk.is_interrupted = true;
     walk.runtimes.needs_name = true;

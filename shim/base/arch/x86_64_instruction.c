@@ -28,7 +28,7 @@ enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8 };
 enum { MAX_PREFIXES = 10 };
 
 struct parts {
-    const uint8_t *next;
+    const uint8_t *next, *displacement_at;
     unsigned rex, map, opcode;
     bool is_narrow, is_vector;
     // Of ModRM: its middle field, and then either a register or the base of an address.
@@ -80,6 +80,7 @@ static void take_operand(struct parts *parts) {
     bool has_base = mode != 0 || (scaled & 7) != FP;
     if (!has_index)
         parts->base = has_base ? (scaled & 7) | high : low == FP ? IP : NO_REGISTER;
+    parts->displacement_at = parts->next;
     parts->displacement = take_number(parts, mode == 1 ? 1 : mode == 2 || !has_base ? 4 : 0);
 }
 
@@ -168,6 +169,13 @@ struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST
     struct instruction instruction = take_operands(&parts) ? interpret(&parts) : DOES(DEAD_END, 0);
     instruction.length = (unsigned)(parts.next - code);
     return instruction;
+}
+
+unsigned instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]) {
+    struct parts parts = {code, .base = NO_REGISTER};
+    take_opcode(&parts);
+    take_operands(&parts);
+    return parts.base == IP ? (unsigned)(parts.displacement_at - code) : 0;
 }
 
 uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST], uintptr_t address) {

@@ -134,6 +134,8 @@ const struct setting settings_table[] = {
      "a size such as 500MiB", .is_live = false},
     {"PPROF_RUNTIMES", "runtimes", "on", NULL, &settings.runtimes, value_switch, INT64_MAX,
      "on or off", .is_live = false},
+    {"PPROF_PATCH", "patch", "on", NULL, &settings.patch, value_switch, INT64_MAX, "on or off",
+     .is_live = false},
     {"PPROF_JS_HEAP", "js_heap", "auto", NULL, &settings.js_heap, parse_switch, INT64_MAX,
      "auto, on or off", .is_live = false},
     {"PPROF_PERF", "perf", "auto", NULL, &settings.perf, parse_switch, INT64_MAX, "auto, on or off",

@@ -47,7 +47,7 @@ struct settings {
     _Atomic int64_t stall;
     _Atomic int64_t dir_limit;
     _Atomic int64_t log;
-    _Atomic int64_t runtimes;
+    _Atomic int64_t runtimes, patch;
     _Atomic int64_t keeps_all_frames; // in files
     _Atomic int64_t perf, js_heap;    // an enum settings_switch
     _Atomic int64_t stack_depth;      // 0 until the settings are loaded

@@ -2,9 +2,13 @@
 
 #include "shim/base/caveats.h"
 #include "shim/base/dynamic.h"
+#include "shim/base/local.h"
+#include "shim/base/real.h"
 #include "shim/process/self.h"
+#include "shim/profiles/memory/linked/linked.h"
 
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_allocator(const struct dl_phdr_info *object) {
@@ -14,7 +18,7 @@ static bool is_allocator(const struct dl_phdr_info *object) {
 
 static int find_allocator(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)size, (void)unused;
-    return is_allocator(object);
+    return is_allocator(object) && !linked_is_patched(dynamic_section_of(object));
 }
 
 static bool names_api(const char *names, size_t size) {
@@ -30,16 +34,22 @@ static bool names_api(const char *names, size_t size) {
 
 static int find_caller(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)size, (void)unused;
-    uintptr_t bias = object->dlpi_addr, section = dynamic_section_of(object);
-    struct dynamic tables = section ? dynamic_read(section, bias, bias, NULL) : (struct dynamic){0};
+    struct dynamic tables = dynamic_of(object);
     return !is_allocator(object) && names_api((const char *)tables.names, tables.names_size);
 }
 
+// The executable's malloc may be a stub, or a wrapper, that leads to ours. Only a call can tell.
+static bool malloc_bypasses_us(void) {
+    if (PROGRAM(malloc) == malloc)
+        return false;
+    size_t events = local.heap_events;
+    local_clear_heap_gaps();
+    PROGRAM(free)(PROGRAM(malloc)(1));
+    return local.heap_events == events;
+}
+
 void bypass_check(void) {
-    if (self.bypasses_allocator_hooks)
-        caveats_add(CAVEAT_HEAP, "The program has an allocator built in, which bypasses the hooks, "
-                                 "so the heap profile does not see its allocations. The mmap "
-                                 "profile may show what it takes from the kernel.");
+    self.bypasses_allocator_hooks = malloc_bypasses_us();
     if (dl_iterate_phdr(find_allocator, NULL) && dl_iterate_phdr(find_caller, NULL))
         caveats_add(
             CAVEAT_HEAP,

@@ -3,5 +3,5 @@
 
 #include "shim/base/context.h"
 
-// At load. Adds a caveat for each way in which it does.
+// At load, after linked_start. Sets self.bypasses_allocator_hooks, and may add a caveat.
 HOOK_SAFE void bypass_check(void);

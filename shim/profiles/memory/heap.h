@@ -10,6 +10,7 @@
 #pragma once
 
 #include "shim/base/heap_fast_path.h"
+#include "shim/profiles/memory/heap_count.h"
 #include "shim/profiles/memory/live.h"
 #include "shim/profiles/store/snapshot.h"
 #include "shim/runtimes/runtime.h"
@@ -39,6 +40,8 @@ HOOK_SAFE void heap_sample(const void *address, size_t size, double weight);
 HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *address, size_t size) {
     if (heap_is_sample(draw, address))
         heap_sample(address, size, draw.weight);
+    else if (unlikely(draw.weight > 0) && address)
+        heap_count_note_nested(size, draw.weight);
     return address;
 }
 

@@ -40,6 +40,12 @@ void heap_count_weigh(int64_t bytes, double weight) {
     variance += (uint64_t)(kibibytes * kibibytes * weight * (weight - 1));
 }
 
+void heap_count_note_nested(size_t size, double weight) {
+    double kibibytes = (double)size / KIB;
+    other_bytes -= (uint64_t)((double)size * weight);
+    variance += (uint64_t)(kibibytes * kibibytes * weight * (weight - 1));
+}
+
 void heap_count_discard(size_t left) {
     other_bytes -= left;
 }
@@ -47,6 +53,10 @@ void heap_count_discard(size_t left) {
 void heap_count_note_own_new(void) {
     if (!has_own_new)
         has_own_new = true;
+}
+
+bool heap_count_has_own_new(void) {
+    return has_own_new;
 }
 
 void heap_count_thread_exiting(void) {

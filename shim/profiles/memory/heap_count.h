@@ -4,12 +4,13 @@
 // The countdowns to the heap's samples have counted every byte already. So a thread's figure is all
 // that it has put on them, less what is left there.
 //
-// It is too high by any request that failed, or that two hooks counted other than operator new and
-// malloc. It lacks the threads that we did not see start. So check it against the samples.
+// It is too high by any request that failed, and lacks the threads that we did not see start. So
+// check it against the samples.
 #pragma once
 
 #include "shim/base/context.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,6 +29,11 @@ SERVER_ONLY void heap_count_discard(size_t left);
 
 // Says that a hook of operator new has taken a sample, so that function does not call malloc.
 HOOK_SAFE void heap_count_note_own_new(void);
+HOOK_SAFE bool heap_count_has_own_new(void);
+
+// For a draw whose allocation an inner hook has counted too: takes off the bytes that it stands
+// for.
+HOOK_SAFE void heap_count_note_nested(size_t size, double weight);
 
 HOOK_SAFE void heap_count_thread_exiting(void);
 

@@ -3,6 +3,7 @@
 #include "shim/base/io/task.h"
 #include "shim/base/local.h"
 #include "shim/base/mutex.h"
+#include "shim/base/real.h"
 #include "shim/process/budget.h"
 #include "shim/process/self.h"
 #include "shim/process/signals/spare_stack.h"
@@ -56,14 +57,14 @@ const struct module *mappings_allocator(void) {
     static _Atomic(const struct module *) allocator;
     static _Atomic bool is_known;
     if (!is_known && self_is_active()) {
-        const struct module *module = modules_find(self.allocator);
+        const struct module *module = modules_find((uintptr_t)real_next_malloc());
         allocator = module == modules_find((uintptr_t)getauxval) ? NULL : module;
         is_known = true;
     }
     return allocator;
 }
 
-static _Atomic uintptr_t allocator_calls[8];
+static _Atomic uintptr_t allocator_calls[16];
 
 void mappings_add_allocator_call(uintptr_t caller) {
     for (size_t i = 0; i < COUNT_OF(allocator_calls); i++) {
@@ -195,6 +196,26 @@ static void release_lock(void) {
     if (unlikely(is_stuck))
         is_stuck = false;
     mutex_unlock(&lock);
+}
+
+// A sample lies in a new mapping only after a change, so most samples need not look.
+void mappings_note_block(uintptr_t address) {
+    static _Atomic uint64_t noted_serial;
+    uint64_t serial = last_serial;
+    if (likely(noted_serial == serial) || !self_may_record())
+        return;
+    struct local_outside outside = local_enter();
+    if (mapping_queue_is_empty() && mutex_try_lock(&lock)) {
+        noted_serial = serial;
+        const struct range *range = range_tree_next(&tree, address);
+        if (range && range->start <= address && range->row) {
+            mappings_add_allocator_call(range->caller);
+            if (range->row != &unsampled)
+                mappings_add_allocator_call(mappings_row_caller(range->row));
+        }
+        release_lock();
+    }
+    local_leave(outside);
 }
 
 struct hooked_call {

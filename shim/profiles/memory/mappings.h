@@ -48,6 +48,9 @@ HOOK_SAFE const struct module *mappings_allocator(void);
 // Counts the mappings made from this return address, past and future, as an allocator's.
 HOOK_SAFE void mappings_add_allocator_call(uintptr_t caller);
 
+// Does that for the call that mapped a block of an allocator that is linked in.
+HOOK_SAFE void mappings_note_block(uintptr_t address);
+
 // The mmap profile shows only the host's mappings, since the heap profile shows what is in the
 // allocator's. The shim's are those made by libraries that we load.
 enum mappings_owner { MAPPINGS_OF_HOST, MAPPINGS_OF_ALLOCATOR, MAPPINGS_OF_SHIM };

@@ -1,5 +1,6 @@
 #include "shim/report/memory/arenas.h"
 
+#include "shim/profiles/memory/linked/linked.h"
 #include "shim/profiles/memory/mappings.h"
 #include "shim/profiles/memory/own_heaps.h"
 #include "shim/runtimes/exports.h"
@@ -58,6 +59,10 @@ void arenas_examine(struct arena *arena, const struct snapshot *mappings) {
         if (find_caller(caller))
             continue;
         const struct own_heap *heap = identify(arena, caller);
+        const struct module *module = modules_look_up(arena, caller);
+        if (heap && heap->shown_as == FRAME_ALLOCATOR && module &&
+            linked_is_patched(module->dynamic))
+            mappings_add_allocator_call(caller);
         if (heap && !stacks[heap - own_heaps])
             stacks[heap - own_heaps] = capture_made_up(heap->shown_as);
         if (caller_count < MAX_CALLERS) // another request may have run meanwhile

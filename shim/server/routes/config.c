@@ -29,7 +29,8 @@ static const char *as_typed(struct arena *arena, const struct setting *setting, 
         return value == SETTINGS_AUTO ? "auto" : "on";
     if (number == &settings.log)
         return value == LOG_LEVEL_INFO ? "info" : "error";
-    if (number == &settings.sigquit || number == &settings.summary || number == &settings.runtimes)
+    if (number == &settings.sigquit || number == &settings.summary ||
+        number == &settings.runtimes || number == &settings.patch)
         return "on";
     if (number == &settings.dump_at && value < 0)
         return arena_format(arena, "%g%%", -(double)value / 100);

@@ -1,0 +1,126 @@
+#include "shim/profiles/memory/linked/calls.h"
+
+#include "shim/base/caveats.h"
+#include "shim/profiles/memory/heap.h"
+#include "shim/profiles/memory/mappings.h"
+
+// A count that overflows makes the call fail anyway.
+static ALWAYS_INLINE size_t size_of(const struct calls_form *form, const uintptr_t *arguments) {
+    return arguments[form->size] * (form->count ? arguments[form->count] : 1);
+}
+
+static size_t size_of_copy(const struct calls_form *form, const uintptr_t *arguments) {
+    const char *text = (const char *)arguments[form->block];
+    return !text ? 0 : (form->size ? strnlen(text, arguments[form->size]) : strlen(text)) + 1;
+}
+
+static patch_handler allocate_slowly;
+
+// The allocator has handed out a block that we took to be live, so the compiler must have copied
+// its free into a caller. From now on, this entry checks every block that it returns.
+static COLD void catch_up(struct patch *patch, const void *address) {
+    struct live_record record = heap_detach(address);
+    if (!record.row)
+        return;
+    heap_end_resize(address, &record, true);
+    patch->handler = allocate_slowly;
+    caveats_add(CAVEAT_HEAP,
+                "The program frees some blocks in a way that has no entry to patch, as "
+                "after link-time optimization. Such a block counts as live until "
+                "its memory is used again.");
+}
+
+static __attribute__((noinline)) struct patch_results allocate_slowly(PATCH_PARAMETERS,
+                                                                      double passed) {
+    struct patch *patch = patch_from(passed);
+    const struct calls_form *form = patch->context;
+    const uintptr_t all[] = {0, PATCH_ARGUMENTS}, *arguments = all + patch->detail;
+    bool copies = form->kind == CALLS_COPIES;
+    size_t size = copies ? size_of_copy(form, arguments) : size_of(form, arguments);
+    void *old = form->block && !copies ? (void *)arguments[form->block] : NULL;
+
+    struct live_record detached = heap_detach(old);
+    struct heap_draw draw = heap_draw(size);
+    size_t events = local.heap_events;
+    struct patch_results results = patch->original(PATCH_ARGUMENTS);
+    void *address = form->kind == CALLS_STORES     ? ((int)results.first ? NULL : *(void **)a0)
+                    : form->kind == CALLS_IN_PLACE ? (results.first >= size ? old : NULL)
+                                                   : (void *)results.first;
+    if (unlikely(detached.row))
+        heap_end_resize(old, &detached, address || size == 0);
+    // After an event, the block may be the sample of an entry that this one has called.
+    if (unlikely(live_may_hold(address)) && address && events == local.heap_events)
+        catch_up(patch, address);
+    if (heap_is_sample(draw, address))
+        mappings_note_block((uintptr_t)address);
+    heap_allocated(draw, address, size);
+    return results;
+}
+
+HOT static struct patch_results allocate_first(PATCH_PARAMETERS, double patch) {
+    if (unlikely(!heap_passes(a0)))
+        return allocate_slowly(PATCH_ARGUMENTS, patch);
+    return patch_from(patch)->original(PATCH_ARGUMENTS);
+}
+
+static ALWAYS_INLINE uintptr_t pick(size_t number, PATCH_PARAMETERS) {
+    (void)a4, (void)a5;
+    return number == 1 ? a0 : number == 2 ? a1 : number == 3 ? a2 : a3;
+}
+
+HOT static struct patch_results allocate(PATCH_PARAMETERS, double passed) {
+    const struct patch *patch = patch_from(passed);
+    const struct calls_form *form = patch->context;
+    size_t size = pick(patch->detail + form->size, PATCH_ARGUMENTS);
+    if (form->count)
+        size *= pick(patch->detail + form->count, PATCH_ARGUMENTS);
+    if ((form->block &&
+         unlikely(live_may_hold((void *)pick(patch->detail + form->block, PATCH_ARGUMENTS)))) ||
+        unlikely(!heap_passes(size)))
+        return allocate_slowly(PATCH_ARGUMENTS, passed);
+    return patch->original(PATCH_ARGUMENTS);
+}
+
+static __attribute__((noinline)) struct patch_results release_slowly(PATCH_PARAMETERS,
+                                                                     double patch) {
+    heap_forget((void *)a0);
+    return patch_from(patch)->original(PATCH_ARGUMENTS);
+}
+
+HOT static struct patch_results release(PATCH_PARAMETERS, double patch) {
+    if (unlikely(live_may_hold((void *)a0)))
+        return release_slowly(PATCH_ARGUMENTS, patch);
+    return patch_from(patch)->original(PATCH_ARGUMENTS);
+}
+
+// The program may have been given any address in the block that is the next of some alignment.
+static bool forget_block(const void *heap, const void *area, uintptr_t block, size_t size,
+                         void *unused) {
+    (void)heap, (void)area, (void)unused;
+    for (uintptr_t next = block; next && next < block + size; next += next & -next)
+        if (live_may_hold((void *)next))
+            heap_forget((void *)next);
+    return true;
+}
+
+static struct patch_results destroy_heap(PATCH_PARAMETERS, double passed) {
+    const struct patch *patch = patch_from(passed);
+    bool (*visit_blocks)(uintptr_t heap, bool visits_all, __typeof__(&forget_block) visit,
+                         void *context) = (__typeof__(visit_blocks))patch->detail;
+    if (!visit_blocks)
+        caveats_add(CAVEAT_HEAP, "The program calls mi_heap_destroy, and has no "
+                                 "mi_heap_visit_blocks to tell what that frees. Such a block "
+                                 "counts as live until its memory is used again.");
+    else if (a0)
+        visit_blocks(a0, true, forget_block, NULL);
+    return patch->original(PATCH_ARGUMENTS);
+}
+
+patch_handler *calls_handler_for(const struct patch *patch) {
+    const struct calls_form *form = patch->context;
+    return form->kind == CALLS_DESTROYS_HEAP                 ? destroy_heap
+           : form->kind == CALLS_COPIES                      ? allocate_slowly
+           : !form->size                                     ? release
+           : form->size + patch->detail == 1 && !form->count ? allocate_first
+                                                             : allocate;
+}

@@ -1,0 +1,31 @@
+// The symbols of a loaded object, on a host thread: before any of its code has run, there is no
+// time to ask the server. The object must be sure to stay mapped.
+#pragma once
+
+#include "shim/base/dynamic.h"
+
+struct symbol_table {
+    const ElfW(Sym) * symbols;
+    size_t count;
+    const char *names;
+    size_t names_size;
+    void *file; // where that is mapped, or NULL
+    size_t file_size;
+};
+
+// Its .dynsym, in which the first `*imports` are all that it imports.
+HOOK_SAFE struct symbol_table symbol_table_of_exports(const struct dl_phdr_info *object,
+                                                      size_t *imports);
+
+// Its .symtab. Empty if it is stripped, or if its file is gone or has been replaced.
+HOOK_SAFE struct symbol_table symbol_table_open(const struct dl_phdr_info *object);
+HOOK_SAFE void symbol_table_close(struct symbol_table *table);
+
+// The next definition of this type, or the first if `symbol` is NULL; then NULL.
+HOOK_SAFE const ElfW(Sym) *
+    symbol_table_next(const struct symbol_table *table, const ElfW(Sym) * symbol, int type);
+
+HOOK_SAFE static inline const char *symbol_table_name(const struct symbol_table *table,
+                                                      const ElfW(Sym) * symbol) {
+    return symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
+}
