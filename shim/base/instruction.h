@@ -41,8 +41,9 @@ SIGNAL_SAFE struct instruction instruction_decode(const uint8_t code[2 * INSTRUC
 SIGNAL_SAFE uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST],
                                                   uintptr_t address);
 
-// On x86-64: where in the instruction its distance from an operand is, or 0 if it has none.
-HOOK_SAFE unsigned instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]);
+// On x86-64: where in the instruction its distance from an operand is, or 0 if it has none. -1 if
+// it is not one that compilers start a function with.
+HOOK_SAFE int instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]);
 
 // True if a call ends where these eight bytes do.
 SIGNAL_SAFE bool instruction_ends_in_call(uint64_t code);

@@ -1,4 +1,5 @@
 // The C allocator. Every call goes on unchanged, and no block gets a header.
+#include "shim/base/memory/pages.h"
 #include "shim/hooks/hook.h"
 #include "shim/profiles/memory/heap.h"
 
@@ -83,7 +84,6 @@ FAST_HOOK(REAL_LIBC, void *, calloc, (size_t count, size_t size), (count, size),
 ALIGNED(memalign, (size_t alignment, size_t size), (alignment, size))
 ALIGNED(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 ALIGNED(valloc, (size_t size), (size))
-ALIGNED(pvalloc, (size_t size), (size))
 
 FAST_HOOK(REAL_LIBC, int, posix_memalign, (void **address, size_t alignment, size_t size),
           (address, alignment, size), !heap_passes(size)) {
@@ -94,6 +94,14 @@ FAST_HOOK(REAL_LIBC, int, posix_memalign, (void **address, size_t alignment, siz
     if (error == 0)
         heap_allocated(draw, *address, size);
     return error;
+}
+
+// It gives whole pages.
+HOOK(void *, pvalloc, (size_t size)) {
+    __auto_type next = REAL(pvalloc);
+    size_t rounded = (size + pages_size() - 1) & -pages_size();
+    struct heap_draw draw = heap_draw(rounded);
+    return heap_allocated(draw, next(size), rounded);
 }
 
 static COLD void *move_early(const void *old, size_t size) {

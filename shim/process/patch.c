@@ -5,6 +5,7 @@
 #include "shim/base/stub.h"
 #include "shim/process/preflight.h"
 #include "shim/process/signals/signal_bits.h"
+#include "shim/support/extremes.h"
 
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -19,6 +20,7 @@ static struct set {
     _Atomic size_t size;
     struct stub *stubs;
     const struct patch *patches;
+    uintptr_t first, last; // of their entries
 } sets[MAX_SETS];
 static _Atomic size_t sets_used;
 
@@ -39,6 +41,13 @@ void *patch_original_of(void *function) {
             if (set->patches[i].entry == (uintptr_t)function)
                 return (void *)set->patches[i].original;
     return function;
+}
+
+bool patch_touches(uintptr_t start, size_t size) {
+    for (const struct set *set = sets; set < sets + sets_used; set++)
+        if (set->size && start < set->last + INSTRUCTION_LONGEST && start + size > set->first)
+            return true;
+    return false;
 }
 
 uintptr_t patch_next_target(struct patch_scan *scan) {
@@ -169,9 +178,15 @@ enum patch_result patch_apply(const struct dl_phdr_info *object, struct patch *p
     struct stub *stubs = index < MAX_SETS ? map_near(object, patches, size) : NULL;
     enum patch_result result = stubs ? fill(object, patches, stubs, count) : PATCH_NO_ROOM;
     if (result == PATCH_DONE) {
-        sets[index].stubs = stubs;
-        sets[index].patches = patches;
-        sets[index].size = size;
+        struct set *set = &sets[index];
+        set->stubs = stubs;
+        set->patches = patches;
+        set->first = set->last = patches->entry;
+        for (size_t i = 1; i < count; i++) {
+            set->first = smaller(set->first, patches[i].entry);
+            set->last = larger(set->last, patches[i].entry);
+        }
+        set->size = size;
         sets_used += index == sets_used;
     } else if (stubs) {
         KERNEL(munmap, stubs, size);

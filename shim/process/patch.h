@@ -57,6 +57,9 @@ HOOK_SAFE uintptr_t patch_next_target(struct patch_scan *scan);
 // Where to call a function so as to pass its patch, if it has one.
 HOOK_SAFE void *patch_original_of(void *function);
 
+// True if a jump of ours may lie in this range.
+SIGNAL_SAFE bool patch_touches(uintptr_t start, size_t size);
+
 // For an address in a stub, the one in the function that has the same unwind rule. Any other is
 // returned as it is.
 SIGNAL_SAFE uintptr_t patch_origin_of(uintptr_t address);

@@ -12,10 +12,12 @@ static const char libraries[] =
     "libstdc++ libc++ libgcc_s libstd- libjemalloc libtcmalloc "
     "libmimalloc libabsl_ libtbb libnsync libglib-2. libgomp libomp. libboost_ libfolly "
     "liburing ";
-static const char prefixes[] = "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
-                               "hashbrown:: __rust __rdl_ __rg_ absl:: AbslInternal tbb:: folly:: "
-                               "boost:: nsync:: nsync_ parking_lot:: parking_lot_core:: lock_api:: "
-                               "uv_mutex_ uv_rwlock_ uv_cond_ uv_sem_ uv_barrier_ uv__sem_ ";
+static const char prefixes[] =
+    "std:: __gnu_cxx:: __cxxabiv1:: __gthread_ __cxa_ core:: alloc:: "
+    "hashbrown:: __rust __rdl_ __rg_ absl:: AbslInternal tbb:: folly:: "
+    "boost:: nsync:: nsync_ parking_lot:: parking_lot_core:: lock_api:: "
+    "uv_mutex_ uv_rwlock_ uv_cond_ uv_sem_ uv_barrier_ uv__sem_ "
+    "mi_heap_ mi_theap_ _mi_heap_ _mi_theap_ mi_new mi_try_new tcmalloc:: ";
 
 // A wrapper's name has at least one of allocator_words, and otherwise only wrapper_words. So
 // `ztrymalloc_usable` is a wrapper, and `malloc_a_page` and `grow_by_realloc` are the program's
@@ -26,7 +28,7 @@ static const char wrapper_words[] =
     "memorycontext internal extended tracked wrapped wrapper checked counted aligned "
     "sqlite3 crypto usable noscan abort array utils check fatal cache flags "
     "util safe must wrap zero impl fail with size ngx num apr try mem raw app die new dup lib hi "
-    "valkey av my perl sys x264 x265 "
+    "valkey posix rjem av my perl sys x264 x265 "
     "or no je tc mi pg py db re x z e s g l p n 0 _ ";
 
 static const char *skip_word(const char *text, const char *list, bool ignores_case) {

@@ -2,6 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/io/file.h"
+#include "shim/process/patch.h"
 #include "shim/support/path.h"
 #include "shim/symbols/mini.h"
 
@@ -85,6 +86,8 @@ static bool segment_is_as_loaded(struct image *image, const Elf64_Phdr *segment,
         uint8_t stored[PIECE], loaded[PIECE];
         size_t size = segment->p_filesz - at < PIECE ? segment->p_filesz - at : PIECE;
         struct cursor cursor = image_at(image, segment->p_vaddr + at);
+        if (patch_touches(module->bias + segment->p_vaddr + at, size))
+            continue;
         if (!cursor_read(&cursor, stored, size) ||
             !modules_read(module, module->bias + segment->p_vaddr + at, loaded, size) ||
             memcmp(stored, loaded, size) != 0)

@@ -171,11 +171,27 @@ struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST
     return instruction;
 }
 
-unsigned instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]) {
+static bool is_ordinary(const struct parts *parts) {
+    // For each map, the first and last opcode of each range.
+    static const char *const ranges[] = {
+        "\x01\x3d\x50\x63\x68\x6b\x70\x8d\x90\x99\xa8\xa9\xb0\xc3\xc6\xc7\xd0\xd3\xe8\xeb\xf6\xf7"
+        "\xff\xff",
+        "\x0d\x1f\x28\x29\x40\x4f\x57\x57\x6c\x6f\x7e\x9f\xa3\xa3\xaf\xaf\xb6\xbf\xd6\xd6\xef\xef",
+        "\xf2\xf7"};
+    bool is_xbegin = parts->map == 0 && parts->opcode == 0xc7 && parts->reg % 8 != 0;
+    for (const char *range = parts->map < COUNT_OF(ranges) ? ranges[parts->map] : ""; *range;
+         range += 2)
+        if (parts->opcode >= (uint8_t)range[0] && parts->opcode <= (uint8_t)range[1])
+            return !is_xbegin;
+    return false;
+}
+
+int instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]) {
     struct parts parts = {code, .base = NO_REGISTER};
     take_opcode(&parts);
-    take_operands(&parts);
-    return parts.base == IP ? (unsigned)(parts.displacement_at - code) : 0;
+    if (!take_operands(&parts) || !is_ordinary(&parts))
+        return -1;
+    return parts.base == IP ? (int)(parts.displacement_at - code) : 0;
 }
 
 uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST], uintptr_t address) {

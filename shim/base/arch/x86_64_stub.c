@@ -65,7 +65,7 @@ static void move_call(struct writer *writer, const uint8_t *code, const uint8_t 
 static bool move(struct writer *writer, const uint8_t *code, struct instruction instruction) {
     const uint8_t *end = code + instruction.length;
     uintptr_t target = (uintptr_t)end + (uintptr_t)(intptr_t)instruction.amount;
-    size_t relative = instruction_relative_operand(code);
+    size_t relative = (size_t)instruction_relative_operand(code);
     if (instruction.effect == INSTRUCTION_CALL) {
         move_call(writer, code, end);
     } else if (instruction.effect == INSTRUCTION_JUMP) {
@@ -111,7 +111,8 @@ bool stub_build(struct stub *stub, uintptr_t entry, const void *patch) {
         struct instruction instruction = instruction_decode(code + at);
         length = goes_on ? instruction.length : padding_at(code + at);
         if (length == 0 || length > LONGEST ||
-            (goes_on && instruction.effect == INSTRUCTION_DEAD_END))
+            (goes_on && (instruction.effect == INSTRUCTION_DEAD_END ||
+                         instruction_relative_operand(code + at) < 0)))
             return false;
         writer.origin = (uint8_t)at;
         goes_on = goes_on && move(&writer, code + at, instruction);

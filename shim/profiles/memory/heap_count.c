@@ -18,6 +18,10 @@ static uint64_t counted_by(const struct local *thread) {
     return bytes;
 }
 
+uint64_t heap_count_of_this_thread(void) {
+    return counted_by(&local);
+}
+
 struct heap_count heap_count_read(void) {
     uint64_t bytes = other_bytes, new_bytes = other_new_bytes;
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {

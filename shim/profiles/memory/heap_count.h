@@ -20,6 +20,8 @@ struct heap_count {
 };
 SERVER_ONLY struct heap_count heap_count_read(void);
 
+HOOK_SAFE uint64_t heap_count_of_this_thread(void);
+
 // For a runtime whose allocator is counted only part of the time: these bytes, which are in the
 // count once, had one chance in `weight`.
 HOOK_SAFE void heap_count_weigh(int64_t bytes, double weight);

@@ -1,5 +1,7 @@
 """Each function that allocates or frees, for each allocator, wherever that allocator lies."""
 
+import mmap
+
 import pytest
 
 from support import build_host, build_plugin
@@ -74,10 +76,12 @@ def test_every_way_to_allocate_counts_exactly_once(name):
     assert row("seed") == (seeds, seeds * 480, 0, 0)
     set_aside("seed")
     set_aside("new_heap")
-    assert {way: row(way) for way in ways} == dict.fromkeys(ways, (10, 9600, 6, 5760))
+    sizes = {way: mmap.PAGESIZE if way == "via_pvalloc" else 960 for way in ways}
+    assert {way: row(way) for way in ways} == {way: (10, 10 * size, 6, 6 * size)
+                                               for way, size in sizes.items()}
     # A refusal may allocate an exception, and nothing more.
     assert profile.where("refused").total("alloc_space") < 1000
     for way in ways.keys() - {"via_strdup"}:
         for sample in profile.where(way).samples:
             assert [frame for frame in sample.stack if not frame.inlined][0].function == way
-            assert sample.labels["bytes"] == 960
+            assert sample.labels["bytes"] == sizes[way]

@@ -109,6 +109,7 @@ static const char *text() {
     WAY(tc_newarray, p = CALL(tc_newarray, SIZE), CALL(tc_deletearray, p)) \
     WAY(tc_new_aligned, p = CALL(tc_new_aligned, SIZE, WIDE), CALL(tc_delete_aligned, p, WIDE))
 
+// In version 3.0, a new heap may take over the pages of a deleted one, and then destroy them.
 #define MIMALLOC(WAY) \
     WAY(mi_malloc, p = CALL(mi_malloc, SIZE), CALL(mi_free, p)) \
     WAY(mi_malloc_small, p = CALL(mi_malloc_small, SIZE), CALL(mi_free_size, p, SIZE)) \
@@ -128,9 +129,9 @@ static const char *text() {
     WAY(mi_heap_malloc, p = CALL(mi_heap_malloc, new_heap(), SIZE), CALL(mi_free, p)) \
     WAY(mi_heap_realloc, p = CALL(mi_heap_realloc, heap, seed(OWN(mi_malloc)), SIZE), \
         CALL(mi_free, p)) \
+    WAY(mi_heap_destroy, p = CALL(mi_heap_malloc, new_heap(), SIZE), CALL(mi_heap_destroy, heap)) \
     WAY(mi_heap_delete, p = CALL(mi_heap_calloc, new_heap(), SIZE / 8, 8L); \
-        CALL(mi_heap_delete, heap), CALL(mi_free, p)) \
-    WAY(mi_heap_destroy, p = CALL(mi_heap_malloc, new_heap(), SIZE), CALL(mi_heap_destroy, heap))
+        CALL(mi_heap_delete, heap), CALL(mi_free, p))
 
 // Only where mimalloc has replaced malloc.
 #define MIXED(WAY) \

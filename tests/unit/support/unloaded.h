@@ -5,6 +5,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/process/modules.h"
+#include "shim/process/patch.h"
 
 #include <sys/stat.h>
 
@@ -29,4 +30,9 @@ static inline struct module unloaded_module(const char *path) {
         .file = {status.st_dev, status.st_ino, status.st_size, clock_nanoseconds(status.st_mtim)},
         .name = path,
         .path = path};
+}
+
+__attribute__((weak)) bool patch_touches(uintptr_t start, size_t size) {
+    (void)start, (void)size;
+    return false;
 }

@@ -42,6 +42,7 @@ static __attribute__((noinline)) struct patch_results allocate_slowly(PATCH_PARA
     struct live_record detached = heap_detach(old);
     struct heap_draw draw = heap_draw(size);
     size_t events = local.heap_events;
+    uint64_t counted = draw.weight > 0 ? heap_count_of_this_thread() : 0;
     struct patch_results results = patch->original(PATCH_ARGUMENTS);
     void *address = form->kind == CALLS_STORES     ? ((int)results.first ? NULL : *(void **)a0)
                     : form->kind == CALLS_IN_PLACE ? (results.first >= size ? old : NULL)
@@ -51,9 +52,15 @@ static __attribute__((noinline)) struct patch_results allocate_slowly(PATCH_PARA
     // After an event, the block may be the sample of an entry that this one has called.
     if (unlikely(live_may_hold(address)) && address && events == local.heap_events)
         catch_up(patch, address);
-    if (heap_is_sample(draw, address))
+    if (draw.weight == 0 || !address)
+        return results;
+    // A thread's first call may make libc allocate, which is not this block being counted again.
+    if (heap_is_sample(draw, address) || heap_count_of_this_thread() - counted < size) {
         mappings_note_block((uintptr_t)address);
-    heap_allocated(draw, address, size);
+        heap_sample(address, size, draw.weight);
+    } else {
+        heap_count_note_nested(size, draw.weight);
+    }
     return results;
 }
 

@@ -20,6 +20,11 @@ struct finder {
     const struct symbol_table *table;
     struct names_prefix prefixes[MAX_PREFIXES];
     size_t prefix_count;
+    struct candidate {
+        const char *name;
+        long length;
+        unsigned marks;
+    } candidates[MAX_PREFIXES];
     struct entries found;
     // Of each entry: the families that its names are of.
     uint8_t families[ENTRIES_MAX];
@@ -85,8 +90,8 @@ static unsigned allocators_by_exports(const struct dl_phdr_info *object,
 
 static void add_prefix(struct finder *finder, const char *text, long length,
                        enum names_family family) {
-    finder->has_failed |= length >= 0 && finder->prefix_count == MAX_PREFIXES;
-    if (length >= 0 && !finder->has_failed)
+    finder->has_failed |= finder->prefix_count == MAX_PREFIXES;
+    if (!finder->has_failed)
         finder->prefixes[finder->prefix_count++] =
             (struct names_prefix){text, (size_t)length, family};
 }
@@ -95,6 +100,23 @@ static void add_prefix(struct finder *finder, const char *text, long length,
 static void add_prefixes(struct finder *finder, const char *list, enum names_family family) {
     for (size_t length; *list; list += length + 1)
         add_prefix(finder, list, (long)(length = strcspn(list, " ")), family);
+}
+
+// jemalloc's prefix is what comes before two of these. A program's own function may end in one.
+static void look_for_prefix(struct finder *finder, const char *name) {
+    static const char *const marks[] = {"malloc_conf", "malloc_message", "mallctl", "nallocx"};
+    for (size_t mark = 0; mark < COUNT_OF(marks); mark++) {
+        long length = before(name, marks[mark]);
+        struct candidate *candidate = finder->candidates, *end = candidate + MAX_PREFIXES;
+        while (length >= 0 && candidate < end && candidate->name &&
+               (candidate->length != length || memcmp(candidate->name, name, (size_t)length) != 0))
+            candidate++;
+        if (length < 0 || candidate == end)
+            continue;
+        *candidate = (struct candidate){name, length, candidate->marks | 1U << mark};
+        if (__builtin_popcount(candidate->marks) == 2)
+            add_prefix(finder, name, length, NAMES_JEMALLOC);
+    }
 }
 
 static void find_prefixes(struct finder *finder, unsigned allocators) {
@@ -113,12 +135,10 @@ static void find_prefixes(struct finder *finder, unsigned allocators) {
     for (const ElfW(Sym) *symbol = table->symbols; symbol < table->symbols + table->count;
          symbol++) {
         const char *name = symbol_table_name(table, symbol);
-        bool is_function = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
         if (symbol->st_shndx == SHN_UNDEF || (name[0] == '_' && name[1] == 'Z'))
             continue;
-        if (allocators & JEMALLOC && (is_function || symbol->st_size == sizeof name))
-            add_prefix(finder, name, before(name, is_function ? "sdallocx" : "malloc_conf"),
-                       NAMES_JEMALLOC);
+        if (allocators & JEMALLOC)
+            look_for_prefix(finder, name);
         if (strcmp(name, "zmalloc_used_memory") == 0)
             add_prefixes(finder, "z ztry valkey_ ", NAMES_REDIS);
         if (strcmp(name, "mi_heap_visit_blocks") == 0)
