@@ -108,6 +108,8 @@ struct report *report_take(const struct report_kind *kind, const struct report_r
     totals_admit_memory(report->profile, kind->shows == TOTALS_LIVE_HEAP && !is_live_now
                                              ? TOTALS_ANY_HEAP
                                              : kind->shows);
+    if (kind->topic == CAVEAT_HEAP)
+        heap_report_explain_objects(report->profile);
     if (kind->regroup)
         kind->regroup(arena, report->profile, report->snapshot);
     admit_what_is_missing(report);

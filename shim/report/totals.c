@@ -56,13 +56,17 @@ static int64_t own_memory(void) {
     return size;
 }
 
-// With what the allocator adds.
-static int64_t heap_size(snapshot_reader *read, size_t objects_column) {
+// With what the allocator adds. A collected heap is among the mappings, so it may be left out.
+static int64_t heap_size(snapshot_reader *read, size_t objects_column, bool has_collected) {
     int64_t size = 0;
     for (uint32_t id = 0; (id = counters_next(&heap_counters, id));) {
         int64_t values[SNAPSHOT_VALUES] = {0};
-        read(counters_get(&heap_counters, id), values);
-        size += values[objects_column] * BLOCK_OVERHEAD + values[objects_column + 1];
+        const struct counters_row *row = counters_get(&heap_counters, id);
+        read(row, values);
+        if (!heap_age_of(row->label))
+            size += values[objects_column] * BLOCK_OVERHEAD + values[objects_column + 1];
+        else if (has_collected)
+            size += values[objects_column + 1];
     }
     return size;
 }
@@ -76,9 +80,10 @@ void totals_admit_memory(struct profile *profile, enum totals_memory shown) {
         larger(LEAST_MEMORY, LEAST_HEAP_PERIODS * larger(profile->period, settings.heap_rate));
     if (hosts < least || heap_live_bytes() >= hosts / 2)
         return;
-    int64_t live = heap_size(heap_read, LIVE_OBJECTS),
+    bool has_collected = shown != TOTALS_HEAP_AND_MAPPINGS;
+    int64_t live = heap_size(heap_read, LIVE_OBJECTS, has_collected),
             mapped = mappings_total(MAPPINGS_BYTES, MAPPINGS_OF_HOST);
-    int64_t peak = larger(live, heap_size(heap_read_peak, PEAK_OBJECTS));
+    int64_t peak = larger(live, heap_size(heap_read_peak, PEAK_OBJECTS, has_collected));
     int64_t heap = shown == TOTALS_LIVE_HEAP ? live : peak;
     int64_t seen = heap + (shown == TOTALS_HEAP_AND_MAPPINGS ? mapped : 0);
     if (hosts - seen < larger(least, seen))

@@ -109,11 +109,12 @@ enum runtime_age {
     RUNTIME_YOUNG,
     RUNTIME_OLD,      // it has outlived the collections of young objects
     RUNTIME_SURVIVOR, // and a full one
+    RUNTIME_AGES
 };
 
 // The state of this process's collected heaps. Times are on the monotonic clock.
 extern struct runtime_objects {
-    _Atomic bool can_be_sampled;
+    _Atomic bool exist, can_be_sampled;
     _Atomic int64_t sampled_since; // or 0; the runtime sets it, and so does a request
     _Atomic int64_t collected_at;  // the latest full collection, or 0
     _Atomic int64_t committed;     // the bytes that the heaps have mapped
@@ -137,7 +138,8 @@ struct runtime_heap_recorder {
     bool (*each)(runtime_block_visitor *visit, void *context);
     int64_t (*live_bytes_of_size)(size_t size);
     // For a collected heap.
-    int64_t (*sample_object)(const void *key, size_t size, int64_t rate, uint64_t site);
+    int64_t (*sample_object)(const void *key, size_t size, int64_t rate, uint64_t site,
+                             bool is_likely_kept);
     void (*age_object)(const void *key, enum runtime_age age);
     void (*add_earlier_objects)(int64_t bytes);
 };

@@ -19,6 +19,9 @@ enum { DRAWS = 128 };
 #define WIDEST_RATE ((int64_t)(64 * GIB))
 #define WIDE_TIME (250 * MILLISECOND)
 
+// The budget thins blocks of this size least.
+#define FAVOURED_SIZE (2 * MIB)
+
 // With sampling off, the bytes until a thread looks at the rate again.
 #define IDLE_GAP (16 * MIB)
 
@@ -93,8 +96,13 @@ int64_t heap_longest_life(const struct counters_row *row) {
     return row->longest_life * LIVE_TIME_UNIT;
 }
 
-// Returns the live bytes.
+// Returns the live bytes. A young object that stands for very many is churn, nearly always, and
+// would swamp the rest. So it counts only once it is old.
 static int64_t add_live(const struct live_record *record, int sign) {
+    enum { CHURN_ONE_IN = 16 };
+    struct counters_label label = record->row->label;
+    if (heap_age_of(label) == RUNTIME_YOUNG && counters_one_in(label) >= CHURN_ONE_IN)
+        return live_bytes;
     int64_t bytes = add_to_row(record, LIVE, sign), units = bytes / (int64_t)SQUARE_UNIT;
     if (counters_one_in(record->row->label) > 1) {
         thinned_squares += sign * units * units;
@@ -199,10 +207,12 @@ void heap_sample(const void *address, size_t size, double weight) {
     take_sample(address, size, weight, RUNTIME_UNCOLLECTED);
 }
 
-int64_t heap_sample_object(const void *key, size_t size, int64_t rate, uint64_t site) {
+int64_t heap_sample_object(const void *key, size_t size, int64_t rate, uint64_t site,
+                           bool is_likely_kept) {
     uint64_t worth = size / SETTINGS_DEFAULT_HEAP_RATE;
     uint64_t one_in = budget_governs(settings.is_heap_rate_given)
-                          ? budget_draw(BUDGET_HEAP, site, size, worth ? worth : 1)
+                          ? budget_draw(BUDGET_HEAP, site, is_likely_kept ? FAVOURED_SIZE : size,
+                                        worth ? worth : 1)
                           : 1;
     double weight = (double)one_in / chance_of(size, rate);
     if (one_in)

@@ -49,9 +49,10 @@ HOOK_SAFE static inline void *heap_allocated(struct heap_draw draw, void *addres
 HOOK_SAFE void heap_forget(const void *address);
 
 // An object on a collected heap moves, so the runtime picks a `key` for heap_forget. It also draws
-// the gaps, at `rate`, and says what `site` the budget is to charge. Returns the bytes that the
-// sample stands for, or 0 if it was dropped.
-HOOK_SAFE int64_t heap_sample_object(const void *key, size_t size, int64_t rate, uint64_t site);
+// the gaps, at `rate`, and says what `site` the budget is to charge. A site that keeps its objects
+// is thinned less. Returns the bytes that the sample stands for, or 0 if it was dropped.
+HOOK_SAFE int64_t heap_sample_object(const void *key, size_t size, int64_t rate, uint64_t site,
+                                     bool is_likely_kept);
 
 // Moves it to the row for that age. Its allocation stays in the young row.
 HOOK_SAFE void heap_age_object(const void *key, enum runtime_age age);

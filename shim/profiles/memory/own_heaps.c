@@ -7,7 +7,7 @@
 
 const struct own_heap own_heaps[] = {
     {"_ZN2v82V810GetVersionEv", NULL, FRAME_RUNTIME_HEAP, "V8",
-     "To see the JavaScript objects there, use node --heap-prof or a heap snapshot."},
+     "To see the JavaScript objects there, ask for heap or leaks."},
     {"JNI_CreateJavaVM", NULL, FRAME_RUNTIME_HEAP, "the JVM",
      "To see the Java objects there, use jcmd PID GC.class_histogram."},
     {"_cgo_topofstack", "x_cgo_mmap ", FRAME_RUNTIME_HEAP, "Go",

@@ -10,7 +10,7 @@
 static double if_gradual(const struct levels_stack *stack, double change, double steepest,
                          double replaced, double errors) {
     bool is_sudden = steepest > 0.6 * change && steepest > 4 * stack->sample_bytes + 2 * MIB;
-    return !is_sudden && !stack->is_small &&
+    return !is_sudden && !stack->is_small && !stack->is_collected &&
                    change > errors * poisson_square_root(2 * replaced * stack->sample_bytes)
                ? change
                : 0;

@@ -2,7 +2,9 @@
 
 #include "shim/base/config/settings.h"
 #include "shim/base/io/task.h"
+#include "shim/report/history/collected.h"
 #include "shim/report/history/handover.h"
+#include "shim/stack/stacks.h"
 #include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
 
@@ -48,14 +50,21 @@ static void measure(struct search *search, const struct levels_stack *stack) {
         high += highs->gains[i];
         dip = greater(dip, high - level);
     }
-    survivors->end = stack->survivor_age;
+    // On a collected heap, the survivors end where the objects begin that are too new to count.
+    bool counts_old = collected_keeps_its_objects(stack) && stack->untested > 0;
+    int64_t too_new =
+        larger(stack->oldest[RUNTIME_YOUNG], counts_old ? 0 : stack->oldest[RUNTIME_OLD]);
+    survivors->end =
+        stack->is_collected
+            ? smaller(too_new, stack->newest[counts_old ? RUNTIME_OLD : RUNTIME_SURVIVOR])
+            : stack->survivor_age;
     for (size_t i = 0; i < count; i++) {
         const struct levels_cell *cell = &stack->cells[i];
         allocated += cell->allocated;
         double replaced = lesser(allocated - (stack->held - cell[1].level), stack->held);
         highs->turnover[i] = 2 * greater(replaced, 0) * stack->sample_bytes + dip * dip / 4;
-        survivors->gains[i] = cell->survivors;
-        survivors->variances[i] = cell->variance;
+        survivors->gains[i] = cell->survivors + (counts_old ? cell->untested : 0);
+        survivors->variances[i] = cell->variance + (counts_old ? cell->untested_variance : 0);
     }
 }
 
@@ -125,7 +134,11 @@ static bool level_agrees(const struct search *search, const struct levels_stack 
            missing * missing < 9 * search->highs.turnover[recorded - 1];
 }
 
-static const struct handover *handover_in(struct search *search, size_t cells) {
+static const struct handover *handover_in(struct search *search, const struct levels_stack *stack,
+                                          size_t cells) {
+    static const struct handover none = {.is_known = true};
+    if (stack->is_collected) // collected_confirm has looked
+        return &none;
     if (!search->handovers[cells].is_known)
         search->handovers[cells] = handover_find(search->levels, cells);
     return &search->handovers[cells];
@@ -139,14 +152,18 @@ static bool judge(struct search *search, const struct levels_stack *stack,
     if (window < LEAKS_SHORTEST_WINDOW || growth->gains[cells - 1] == 0)
         return false;
     struct shape shape = shape_of(search->levels->ages, growth, cells);
-    if (!is_spread(&shape) || is_overdue(&shape) ||
-        (growth == &search->survivors && !level_agrees(search, stack, cells)))
+    if (!is_spread(&shape) || is_overdue(&shape))
+        return false;
+    if (stack->is_collected
+            ? !collected_confirm(search->levels, stack, cells, search->survivors.end, shape.gain)
+            : growth == &search->survivors && !level_agrees(search, stack, cells))
         return false;
 
     // What stacks lost before the history is partly a guess, so the history has its say too.
     size_t recorded = search->levels->recorded_cells;
-    const struct handover *handover = handover_in(search, cells);
-    const struct handover *latest = cells > recorded ? handover_in(search, recorded) : handover;
+    const struct handover *handover = handover_in(search, stack, cells);
+    const struct handover *latest =
+        cells > recorded ? handover_in(search, stack, recorded) : handover;
     double net = handover->heir == stack ? 0 : shape.gain - handover->bytes;
     double variance = shape.variance + growth->turnover[cells - 1];
     if (latest->heir == stack && latest->variance > 8 * stack->sample_bytes * stack->sample_bytes)
@@ -193,7 +210,10 @@ struct leaks leaks_find(struct arena *arena) {
     search->arena = arena;
     search->levels = levels;
     for (size_t i = 1; i < levels->count; i++, task_pace())
-        if (levels->stacks[i].held * LEAKS_MIN_SAMPLES >= search->least_bytes * MIN_THIN_SAMPLES)
+        if (levels->stacks[i].held * LEAKS_MIN_SAMPLES >= search->least_bytes * MIN_THIN_SAMPLES &&
+            stacks_leaf(levels->stacks[i].stack) != FRAME_EARLIER_OBJECTS)
             examine(search, &levels->stacks[i]);
+    for (size_t i = 1; i < levels->count; i++)
+        search->leaks.untested += levels->stacks[i].untested;
     return search->leaks;
 }

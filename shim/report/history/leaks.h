@@ -30,6 +30,7 @@ struct leaks {
     // Stacks that look like leaks and have too few samples, and how long the best of them needs.
     size_t thin_count;
     int64_t thin_wait;
+    double untested; // the bytes of old objects that no full collection has met
 };
 
 SERVER_ONLY struct leaks leaks_find(struct arena *arena);

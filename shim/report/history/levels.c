@@ -118,6 +118,17 @@ static void add_row(const struct search *search, struct levels_stack *stack,
     stack->sample_bytes = heap_sample_bytes(row);
 }
 
+static void add_objects(struct levels_stack *stack, const struct counters_row *row, double held) {
+    stack->is_collected = true;
+    stack->freed += (double)row->freed;
+    if (heap_age_of(row->label) != RUNTIME_SURVIVOR)
+        return;
+    stack->held += held;
+    stack->block_size +=
+        ((double)heap_size_of(row->label) - stack->block_size) * (held + 1) / (stack->held + 1);
+    stack->sample_bytes = heap_size_of(row->label) ? heap_sample_bytes(row) : 0;
+}
+
 // A row that is empty now is kept, since its fall may explain another's rise.
 static void read_mapped(const struct counters_row *row, int64_t values[SNAPSHOT_VALUES]) {
     for (size_t column = 0; mappings_row_owner(row) == MAPPINGS_OF_HOST && column <= BYTES;
@@ -143,7 +154,10 @@ static void add_stacks(struct search *search, struct snapshot *snapshot, bool is
             stack = follow(search, source->stack,
                            is_mapping ? arenas_stack(source) : charged_for(search, source->stack),
                            is_mapping);
-        if (stack || !is_mapping)
+        if (!is_mapping && heap_age_of(source->label)) {
+            if (stack)
+                add_objects(stack, source, (double)row->values[BYTES]);
+        } else if (stack || !is_mapping)
             add_row(search, stack ? stack : search->levels->stacks, source, row->values);
     }
 }
@@ -157,9 +171,20 @@ static void add_sample(uintptr_t address, const struct live_record *record, void
     int64_t age = age_of(search, record->born);
     double bytes = (double)record->weight * (double)record->size;
     double variance = bytes * (bytes - (double)record->size);
+    struct levels_cell *cell = &stack->cells[cell_at(search->levels, age)];
+    enum runtime_age reached = heap_age_of(record->row->label);
+    stack->oldest[reached] = larger(stack->oldest[reached], age + 1);
+    if (!stack->newest[reached] || age < stack->newest[reached])
+        stack->newest[reached] = age + 1;
+    if (reached == RUNTIME_OLD) {
+        stack->untested += bytes;
+        cell->untested += (float)bytes;
+        cell->untested_variance += (float)variance;
+    }
+    if (reached == RUNTIME_YOUNG || reached == RUNTIME_OLD)
+        return;
     stack->variance += variance;
     if (age >= stack->survivor_age && counters_is_own(record->row)) {
-        struct levels_cell *cell = &stack->cells[cell_at(search->levels, age)];
         cell->survivors += (float)bytes;
         cell->variance += (float)variance;
     }
@@ -177,10 +202,13 @@ static void replay(const struct search *search) {
             bool is_mapping = change->table == HISTORY_MMAP;
             if ((!is_mapping && change->table != HISTORY_HEAP) || cell == levels->cell_count)
                 continue;
-            struct levels_stack *stack =
-                find(search, counters_get(history_tables[change->table], change->id), is_mapping);
-            stack = stack || is_mapping ? stack : levels->stacks;
-            if (stack) {
+            const struct counters_row *row =
+                counters_get(history_tables[change->table], change->id);
+            enum runtime_age age = is_mapping ? RUNTIME_UNCOLLECTED : heap_age_of(row->label);
+            struct levels_stack *stack = find(search, row, is_mapping);
+            stack = stack || is_mapping || age ? stack : levels->stacks;
+            if (stack && (!age || age == RUNTIME_SURVIVOR)) {
+                stack->cells[cell].was_collected = age;
                 stack->cells[cell].allocated += (float)change->values[ALLOCATED];
                 stack->cells[cell + 1].level -= (float)change->values[BYTES];
             }
@@ -229,6 +257,8 @@ static void finish(struct levels *levels, struct levels_stack *stack) {
     stack->held = stack->cells[0].level; // rounded as the levels are
     stack->sample_bytes =
         stack->held > 0 && stack != rest ? stack->variance / stack->held : stack->sample_bytes;
+    if (stack->is_collected)
+        return;
     if (stack != rest)
         extend_back(levels, stack);
     for (size_t i = 0; i <= levels->cell_count; i++)

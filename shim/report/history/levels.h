@@ -6,7 +6,7 @@
 #pragma once
 
 #include "shim/base/memory/arena.h"
-#include "shim/process/frame.h"
+#include "shim/runtimes/runtime.h"
 
 // Of the heap and of the mappings, the stacks that hold most are followed.
 enum { LEVELS_MAX_CELLS = 256, LEVELS_MAX_STACKS = 2048 };
@@ -18,6 +18,9 @@ struct levels_cell {
     float survivors;     // allocated meanwhile, still live, and older than `survivor_age`
     float variance;      // of the survivors, from sampling
     float largest_block; // of the sizes that were first seen meanwhile
+    // On a collected heap: old objects from meanwhile that no full collection has tested.
+    float untested, untested_variance;
+    bool was_collected;
 };
 
 // All the rows of one stack, whatever their sizes and rates.
@@ -32,6 +35,12 @@ struct levels_stack {
     int64_t age;           // of its first sample
     int64_t survivor_age;  // twice the longest life of a sample that it has freed
     struct levels_cell *cells;
+
+    // On a collected heap, the level and the survivors are what has outlived a full collection.
+    bool is_collected;
+    double freed, untested; // of its old objects
+    // The ages of its oldest and newest samples, by `enum runtime_age`.
+    int64_t oldest[RUNTIME_AGES], newest[RUNTIME_AGES];
 };
 
 struct levels {

@@ -14,12 +14,32 @@
 #include <inttypes.h>
 
 size_t heap_report_label(struct counters_label label, struct profile_label *labels, char *text) {
-    size_t count = label.words[0] != 0;
-    labels[0] = (struct profile_label){"bytes", NULL, (int64_t)label.words[0], "bytes"};
+    static const char *const ages[] = {
+        [RUNTIME_YOUNG] = "young", [RUNTIME_OLD] = "old", [RUNTIME_SURVIVOR] = "survivor"};
+    size_t count = heap_size_of(label) != 0;
+    labels[0] = (struct profile_label){"bytes", NULL, (int64_t)heap_size_of(label), "bytes"};
+    if (heap_age_of(label))
+        labels[count++] = (struct profile_label){"js_heap", .text = ages[heap_age_of(label)]};
     return count + thinning_label(label, labels + count, text);
 }
 
+// The age comes first, so that a group's profile quotes the process that has sampled longest.
+void heap_report_explain_objects(struct profile *profile) {
+    int64_t since = runtime_objects.sampled_since, age = clock_now() - since;
+    if (!runtime_objects.can_be_sampled || settings.heap_rate == 0)
+        return;
+    if (!since)
+        return profile_add_comment(profile, "JavaScript objects were not being sampled.");
+    profile_add_comment(
+        profile,
+        "JavaScript objects have been sampled for %" PRId64 " s, since %s. Earlier ones have "
+        "no stacks in heap and peak, and are not in allocs. Garbage counts as in use until V8 "
+        "collects it: js_heap=survivor marks what outlived a full collection.",
+        age / SECOND, moment_format(clock_calendar() - age).text);
+}
+
 void heap_report_annotate(struct profile *profile) {
+    runtime_start_sampling_objects();
     profile->period = settings.heap_rate;
     if (settings.heap_rate == 0)
         profile_add_comment(profile, "Heap sampling is off (PPROF_HEAP_RATE is 0).");

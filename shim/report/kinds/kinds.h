@@ -92,6 +92,7 @@ SERVER_ONLY int64_t kinds_count(const struct report_kind *kind);
 // The functions behind the rows. Each is in the file that starts its name.
 SERVER_ONLY kinds_record cpu_report_record, wall_report_record, threads_report_record;
 SERVER_ONLY kinds_annotate heap_report_annotate, heap_report_annotate_peak;
+SERVER_ONLY kinds_annotate heap_report_explain_objects;
 SERVER_ONLY kinds_annotate mappings_report_annotate, wall_report_annotate;
 SERVER_ONLY kinds_annotate waits_report_annotate_block, waits_report_annotate_mutex;
 SERVER_ONLY kinds_catch_up waits_report_catch_up_block, waits_report_catch_up_mutex;

@@ -3,6 +3,7 @@
 #include "shim/base/config/moment.h"
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
+#include "shim/report/history/collected.h"
 #include "shim/report/history/timeline.h"
 #include "shim/report/kinds/kinds.h"
 #include "shim/report/memory/arenas.h"
@@ -60,8 +61,8 @@ static void say_what_is_unseen(struct profile *profile, const struct leaks *leak
             format_rate(slowest, 2.0 * LEAKS_MIN_SAMPLES * (double)rate * MINUTE / (double)life),
             finer);
     if (settings.history == 0)
-        profile_add_comment(
-            profile, "PPROF_HISTORY is 0, so mappings and leaks that also free are not seen.");
+        profile_add_comment(profile, "PPROF_HISTORY is 0, so mappings, JavaScript objects and "
+                                     "leaks that also free are not seen.");
 }
 
 // Python's free lists hand a dead object to another function without passing the allocator.
@@ -72,12 +73,49 @@ static bool may_be_reused(const struct levels_stack *of) {
            functions_describe(stacks_leaf(of->stack), &function) && strstr(function.file, ".py");
 }
 
+// The pages of a collected heap that is sampled grow with its garbage, and with leaks that have
+// rows of their own. So only what the runtime has mapped besides, as for WebAssembly, can be a
+// leak.
+static void drop_collected_heap(struct leaks *leaks) {
+    for (size_t i = 0; runtime_objects.committed && settings.heap_rate && i < leaks->count; i++) {
+        struct leak *leak = &leaks->items[i];
+        if (stacks_leaf(leak->of->stack) != FRAME_RUNTIME_HEAP)
+            continue;
+        leak->bytes -= (double)runtime_objects.committed;
+        if (leak->bytes <= leak->margin)
+            *leak = leaks->items[--leaks->count];
+        return;
+    }
+}
+
+static void say_what_is_untested(struct profile *profile, const struct leaks *leaks) {
+    double named = 0;
+    for (const struct leak *leak = leaks->items; leak < leaks->items + leaks->count; leak++)
+        named += collected_keeps_its_objects(leak->of) ? leak->of->untested : 0;
+    int64_t since = larger(runtime_objects.collected_at, runtime_objects.sampled_since);
+    struct moment_text span = moment_format_span(larger(clock_now() - since, SECOND));
+    if (named >= MIB)
+        profile_add_comment(profile,
+                            "%.0f MiB of the JavaScript objects shown came after V8's last full "
+                            "collection, %s ago. They count because their stacks' earlier ones "
+                            "stayed; if a cache has filled since, the next one will show it.",
+                            named / MIB, span.text);
+    if (leaks->untested - named >= LEAKS_MIN_SAMPLES * MIB)
+        profile_add_comment(
+            profile,
+            "%.0f MiB of old JavaScript objects from the last %s may be garbage or a "
+            "leak, until V8's next full collection. See js_heap=old in heap.",
+            (leaks->untested - named) / MIB, span.text);
+}
+
 void leaks_report_record(struct profile *profile, const struct report_request *request,
                          struct counters *table) {
     struct arena scratch;
     arena_start(&scratch);
     timeline_catch_up();
     struct leaks leaks = leaks_find(&scratch);
+    drop_collected_heap(&leaks);
+    say_what_is_untested(profile, &leaks);
     for (const struct leak *leak = leaks.items; leak < leaks.items + leaks.count; leak++) {
         const struct levels_stack *of = leak->of;
         double minutes = (double)leak->window / MINUTE;

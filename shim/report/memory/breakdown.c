@@ -2,8 +2,9 @@
 
 #include "shim/base/io/task.h"
 #include "shim/process/threads/threads.h"
-#include "shim/profiles/memory/live.h"
+#include "shim/profiles/memory/heap.h"
 #include "shim/profiles/memory/mappings.h"
+#include "shim/profiles/memory/own_heaps.h"
 #include "shim/report/memory/smaps.h"
 #include "shim/support/extremes.h"
 #include "shim/support/poisson.h"
@@ -62,6 +63,8 @@ static void claim_range(const struct range *range, void *tally) {
                                               [MAPPINGS_OF_ALLOCATOR] = BREAKDOWN_ALLOCATOR,
                                               [MAPPINGS_OF_SHIM] = BREAKDOWN_SHIM};
     claim(tally, range->start, range->end, uses[mappings_range_owner(range)]);
+    if (runtime_objects.exist && own_heaps_has(range->caller))
+        claim(tally, range->start, range->end, BREAKDOWN_V8);
 }
 
 static void claim_stacks(struct tally *tally) {
@@ -213,6 +216,8 @@ static void count_live(struct tally *tally, uintptr_t address, double bytes, dou
 // Large allocations are only listed here, and counted later, since looking at their pages yields.
 static void visit_live(uintptr_t address, const struct live_record *record, void *context) {
     struct tally *tally = context;
+    if (!record->row || heap_age_of(record->row->label))
+        return;
     if (record->size < LARGE_ALLOCATION)
         count_live(tally, address, (double)record->size, record->weight);
     else if (allocator_reserve(tally->allocator, &tally->large, &tally->large_capacity,

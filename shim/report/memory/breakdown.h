@@ -11,6 +11,7 @@
 // If two uses claim an address, the one listed first gets it.
 enum breakdown_use {
     BREAKDOWN_SHIM,
+    BREAKDOWN_V8,
     BREAKDOWN_MAPPINGS,
     BREAKDOWN_ALLOCATOR, // all that it has but the live heap
     BREAKDOWN_STACKS,

@@ -22,6 +22,7 @@ static const struct {
 } rows[] = {
     {BREAKDOWN_LIVE_HEAP, true, "live heap", "from malloc and new: see heap"},
     {BREAKDOWN_ALLOCATOR, true, "held by the allocator", "free, or lost to rounding and headers"},
+    {BREAKDOWN_V8, false, "V8's heap", "JavaScript objects (see heap), code and WebAssembly"},
     {BREAKDOWN_MAPPINGS, false, "anonymous mappings", "the program's own: see mmap"},
     {BREAKDOWN_STACKS, false, "thread stacks", "see goroutine and threadcreate"},
     {BREAKDOWN_STATIC_DATA, false, "static data", "globals, and written pages of private files"},
@@ -48,6 +49,8 @@ static void append_uses(struct buffer *out, const int64_t uses[BREAKDOWN_USES], 
                         int64_t total) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         int64_t bytes = uses[rows[i].use];
+        if (rows[i].use == BREAKDOWN_V8 && bytes == 0)
+            continue;
         append_figure(out, rows[i].name, bytes, rows[i].is_estimate);
         buffer_format(out, " %5.1f%%   %s\n", 100 * (double)bytes / (double)total, rows[i].hint);
     }
@@ -153,9 +156,10 @@ static void append_resident_statistics(struct arena *arena, struct buffer *out) 
         return;
     const int64_t *uses = breakdown.uses;
     append_statistic(out, "Sys", breakdown.total);
-    append_statistic(out, "HeapSys", uses[BREAKDOWN_LIVE_HEAP] + uses[BREAKDOWN_ALLOCATOR]);
+    append_statistic(out, "HeapSys",
+                     uses[BREAKDOWN_LIVE_HEAP] + uses[BREAKDOWN_ALLOCATOR] + uses[BREAKDOWN_V8]);
     append_statistic(out, "HeapIdle", uses[BREAKDOWN_ALLOCATOR]);
-    append_statistic(out, "HeapInuse", uses[BREAKDOWN_LIVE_HEAP]);
+    append_statistic(out, "HeapInuse", uses[BREAKDOWN_LIVE_HEAP] + uses[BREAKDOWN_V8]);
     buffer_format(out, "# Stack = %" PRId64 " / %" PRId64 "\n", uses[BREAKDOWN_STACKS],
                   uses[BREAKDOWN_STACKS]);
     append_statistic(out, "BuckHashSys", uses[BREAKDOWN_SHIM]);

@@ -1,5 +1,6 @@
 // The functions that V8's compilers have inlined, read from its deoptimization data.
 #include "shim/base/argument.h"
+#include "shim/base/instruction.h"
 #include "shim/runtimes/node/v8.h"
 #include "shim/support/hash.h"
 
@@ -84,10 +85,29 @@ static struct code code_at(struct peek *peek, uintptr_t shared, uintptr_t start)
     return code;
 }
 
-// The source position of the instruction at `offset`. The table is of pairs: a step in the code,
+// Maglev calls the allocator from the end of its code, which has no positions, and jumps back.
+// Returns the address before the one that it jumps to, or 0.
+static uintptr_t find_way_back(uintptr_t in_call) {
+    enum { MOST_INSTRUCTIONS = 48 };
+    uint8_t code[2 * INSTRUCTION_LONGEST];
+    uintptr_t next = in_call + 1;
+    for (int i = 0; i < MOST_INSTRUCTIONS && peek_copy(next, code, sizeof code); i++) {
+        struct instruction instruction = instruction_decode(code);
+        next += instruction.length;
+        if (instruction.effect == INSTRUCTION_JUMP && next + instruction.amount < in_call)
+            return next + instruction.amount - 1;
+        if (instruction.effect != INSTRUCTION_PLAIN && instruction.effect < INSTRUCTION_MOVES_SP)
+            break;
+    }
+    return 0;
+}
+
+// The source position of the instruction at `address`. The table is of pairs: a step in the code,
 // with flags in its lowest bits, and a zigzag-encoded step in the position.
-static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintptr_t offset) {
+static uint64_t find_position(struct runtime_walk *walk, const struct code *code, uintptr_t address,
+                              bool *is_last) {
     struct peek *peek = &walk->peek;
+    uintptr_t table = code->positions, offset = address - code->start;
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
     struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0)};
@@ -99,12 +119,20 @@ static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintpt
         position += step >> 1 ^ -(step & 1);
     }
     walk->work_left -= (int)(bytes.at - first);
+    *is_last = bytes.at == bytes.end;
     return position;
 }
 
 // The number of the inlining site that a source position belongs to, or -1.
 static int64_t site_of(uint64_t position) {
     return (int64_t)(position >> 31 & UINT16_MAX) - 1;
+}
+
+static int64_t site_at(struct runtime_walk *walk, const struct code *code, uintptr_t address) {
+    bool is_last;
+    uint64_t position = find_position(walk, code, address, &is_last);
+    uintptr_t back = is_last && v8_heap_is_taking_sample ? find_way_back(address) : 0;
+    return site_of(back > code->start ? find_position(walk, code, back, &is_last) : position);
 }
 
 static uint64_t check_of(uintptr_t address, const struct code *code) {
@@ -117,7 +145,8 @@ static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t 
                          struct code *code) {
     struct peek *peek = &walk->peek;
     uintptr_t known_map = peek_word(peek, shared);
-    _Atomic uint64_t *entry = &found_lately[hash_word(0, address) % COUNT_OF(found_lately)];
+    _Atomic uint64_t *entry =
+        &found_lately[hash_word(v8_heap_is_taking_sample, address) % COUNT_OF(found_lately)];
     union found found = {.word = *entry};
     // V8 may copy its built-in code, the interpreter included, to where it is in no module and has
     // no header. The search is longest there, so it is remembered too.
@@ -137,8 +166,7 @@ static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t 
         return -1;
     }
     *code = code_at(peek, shared, start);
-    int64_t site =
-        code->positions ? site_of(find_position(walk, code->positions, address - start)) : -1;
+    int64_t site = code->positions ? site_at(walk, code, address) : -1;
     if (!peek->has_failed)
         *entry = (union found){{address - start, site + 1, check_of(address, code)}}.word;
     return site;

@@ -130,6 +130,7 @@ SERVER_ONLY static bool attach_slowly(const struct exports *exports) {
         attached = marker;
     else
         caveats_add(CAVEAT_EVERY_PROFILE, is_known ? UNKNOWN_LAYOUT : UNKNOWN_VERSION);
+    v8_heap_attach(exports, attached);
     return attached;
 }
 
@@ -151,6 +152,7 @@ static size_t depth_without_v8(const struct frame_ring *ring) {
 
 // The collector and a regular expression go right under the JavaScript that has set them off,
 // without V8's frames in between. Call the first after adding either, and the second at the caller.
+// An object's stack loses them too, since they change as its function is compiled.
 static bool await_caller(struct runtime_walk *walk) {
     ((struct v8_walk *)walk->state)->joined = walk->ring.next;
     return true;
@@ -158,7 +160,7 @@ static bool await_caller(struct runtime_walk *walk) {
 
 static void join_caller(struct runtime_walk *walk) {
     size_t joined = ((struct v8_walk *)walk->state)->joined;
-    if (joined && joined == depth_without_v8(&walk->ring))
+    if ((joined || v8_heap_is_taking_sample) && joined == depth_without_v8(&walk->ring))
         walk->ring.next = joined;
 }
 
@@ -252,6 +254,7 @@ SERVER_ONLY static void add_coroutine_caveats(struct coroutine_caveats *caveats)
 const struct runtime node_runtime = {
     .attach_slowly = attach_slowly,
     .job = v8_lines_job,
+    .note_mapping = v8_heap_note_mapping,
     .add_coroutine_caveats = add_coroutine_caveats,
     .is_library = is_library,
     .split_perf_map_name = v8_split_perf_map_name,

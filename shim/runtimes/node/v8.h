@@ -94,6 +94,16 @@ SIGNAL_SAFE bool v8_wasm_add(struct runtime_walk *walk, const struct native_fram
 SIGNAL_SAFE bool v8_wasm_names_find(struct runtime_walk *walk, struct peek_bytes module,
                                     uint64_t module_key, uint32_t index, struct host_text *name);
 
+// Prepares to sample the heap, or says why not. `is_known` is false of a V8 that we can't read.
+SERVER_ONLY void v8_heap_attach(const struct exports *exports, bool is_known);
+
+// See runtime.note_mapping.
+HOOK_SAFE bool v8_heap_note_mapping(uintptr_t caller, int flags,
+                                    const struct runtime_heap_recorder *to);
+
+// Set while the thread's stack is taken for an object.
+extern THREAD_LOCAL bool v8_heap_is_taking_sample;
+
 // See runtime_reader.is_collector.
 SIGNAL_SAFE bool v8_collector_has(const struct module *module, struct runtime_range function);
 
