@@ -45,5 +45,8 @@ SIGNAL_SAFE uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION
 // it is not one that compilers start a function with.
 HOOK_SAFE int instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]);
 
+// On x86-64: true if running it twice does what running it once does.
+HOOK_SAFE bool instruction_is_repeatable(const uint8_t code[2 * INSTRUCTION_LONGEST]);
+
 // True if a call ends where these eight bytes do.
 SIGNAL_SAFE bool instruction_ends_in_call(uint64_t code);

@@ -6,14 +6,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { STUB_CODE_SIZE = 96, STUB_LONGEST_JUMP = 5 };
+enum { STUB_CODE_SIZE = 112, STUB_LONGEST_JUMP = 5 };
 
 struct stub {
     uint8_t code[STUB_CODE_SIZE];
     uint8_t origins[STUB_CODE_SIZE]; // for each byte of code, a matching offset in the function
     uintptr_t entry;
     uint8_t original;    // where in `code` the copied instructions start
-    uint8_t from, until; // the offsets in the function of those that are replaced
+    uint8_t from, until; // the offsets in the function of the jump, and of what follows the copy
     uint8_t jump[STUB_LONGEST_JUMP], jump_size; // what to write at `from`
 } __attribute__((aligned(64)));
 

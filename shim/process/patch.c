@@ -87,7 +87,7 @@ static struct patch_scan scan_of(const struct dl_phdr_info *object, uintptr_t st
 }
 
 static bool is_replaced(const struct stub *stub, uintptr_t address) {
-    return address > stub->entry + stub->from && address < stub->entry + stub->until;
+    return address > stub->entry && address < stub->entry + stub->until;
 }
 
 // True if a loop of the function's own starts among the replaced instructions.

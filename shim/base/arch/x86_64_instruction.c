@@ -194,6 +194,25 @@ int instruction_relative_operand(const uint8_t code[2 * INSTRUCTION_LONGEST]) {
     return parts.base == IP ? (int)(parts.displacement_at - code) : 0;
 }
 
+bool instruction_is_repeatable(const uint8_t code[2 * INSTRUCTION_LONGEST]) {
+    enum { COMPARE = 7, ABSOLUTE = 0x25 };
+    struct parts parts = {code, .direct = NO_REGISTER, .base = NO_REGISTER};
+    take_opcode(&parts);
+    const uint8_t *operand = parts.next;
+    take_operands(&parts);
+    unsigned opcode = parts.opcode;
+    if (parts.map)
+        return parts.map == 1 && opcode == 0x1e; // endbr64
+    if (opcode == 0x8b || opcode == 0x8d)
+        return parts.base == NO_REGISTER ? (operand[0] & 0xc7) == SP && operand[1] == ABSOLUTE
+                                         : parts.base != parts.reg;
+    bool compares = (opcode >= 0x38 && opcode <= 0x3d) || opcode == 0x84 || opcode == 0x85 ||
+                    ((opcode & ~3U) == 0x80 && parts.reg % 8 == COMPARE);
+    bool sets = (opcode & ~7U) == 0xb8 || (opcode == 0x31 && parts.reg == parts.direct) ||
+                ((opcode == 0x89 || opcode == 0xc7) && parts.direct != NO_REGISTER);
+    return compares || sets;
+}
+
 uintptr_t instruction_second_argument(const uint8_t code[INSTRUCTION_LONGEST], uintptr_t address) {
     int32_t number;
     if (code[0] == 0xbe) { // mov $number, %esi

@@ -96,16 +96,34 @@ static size_t padding_at(const uint8_t *code) {
                                                 : 0;
 }
 
+// A uprobe runs the file's first instruction and resumes after it, and puts its first byte back
+// when it is removed. So that instruction stays if the stub can take it back, and the jump follows
+// it.
+static void leave_first(struct writer *writer, const uint8_t *code) {
+    struct instruction first = instruction_decode(code);
+    int32_t pushed = first.effect == INSTRUCTION_PUSHES_FP  ? 8
+                     : first.effect == INSTRUCTION_MOVES_SP ? -first.amount
+                                                            : 0;
+    if (pushed <= 0 && !(first.effect == INSTRUCTION_PLAIN && instruction_is_repeatable(code)))
+        return;
+    writer->stub->from = writer->origin = (uint8_t)first.length;
+    if (pushed > 0) {
+        PUT(writer, "\x48\x81\xc4"); // add $pushed, %rsp
+        put(writer, &pushed, sizeof pushed);
+    }
+    writer->origin = 0;
+}
+
 bool stub_build(struct stub *stub, uintptr_t entry, const void *patch) {
     enum { LONGEST = 15 };
     const uint8_t *code = (const uint8_t *)entry;
     struct writer writer = {.stub = stub};
     stub->entry = entry;
-    stub->from = memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; // endbr64 stays
+    leave_first(&writer, code);
     put_number_in_r11(&writer, (uintptr_t)patch);
     PUT(&writer, "\x66\x49\x0f\x6e\xc3\x41\xff\x23"); // movq %r11, %xmm0; jmp *(%r11)
     stub->original = (uint8_t)writer.size;
-    size_t at = stub->from;
+    size_t at = 0;
     bool goes_on = true;
     for (size_t length; at < stub->from + (size_t)JUMP_SIZE; at += length) {
         struct instruction instruction = instruction_decode(code + at);

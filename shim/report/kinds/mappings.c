@@ -18,7 +18,7 @@ void mappings_report_annotate(struct profile *profile) {
         profile_add_comment(
             profile,
             "Left out: %.1f MiB mapped by %s. The heap profile shows what is in use there.",
-            (double)allocators / MIB, allocator ? allocator->path : "the interpreter's allocator");
+            (double)allocators / MIB, allocator ? allocator->path : "the program's own allocator");
 }
 
 int64_t mappings_report_count(void) {
