@@ -1,5 +1,6 @@
 // The tests that an allocator's hook makes inline, on every call. They belong to heap.h and live.h
 // in profiles/memory/, and are here so that a runtime can make them for its own allocator too.
+// arch/x86_64_stub.c has two of them in machine code.
 #pragma once
 
 #include "shim/base/local.h"
@@ -62,10 +63,12 @@ struct live_filter {
 
 extern struct live_filter *live_filter __attribute__((visibility("hidden")));
 
+// Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the filter,
+// and the excess spreads out blocks that are all aligned alike.
+enum { LIVE_FILTER_FACTOR = 4139, LIVE_FILTER_SHIFT = 16 };
+
 HOOK_SAFE static ALWAYS_INLINE size_t live_filter_index(uintptr_t address, uintptr_t mask) {
-    // Just over one counter for each 16 bytes: neighbouring blocks share a cache line of the
-    // filter, and the excess spreads out blocks that are all aligned alike.
-    return address * 4139 >> 16 & mask;
+    return address * LIVE_FILTER_FACTOR >> LIVE_FILTER_SHIFT & mask;
 }
 
 // True if `address` may be in the table. Never false for one that is. The reads are plain ones, so

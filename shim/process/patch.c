@@ -2,7 +2,6 @@
 
 #include "shim/base/instruction.h"
 #include "shim/base/memory/pages.h"
-#include "shim/base/stub.h"
 #include "shim/process/preflight.h"
 #include "shim/process/signals/signal_bits.h"
 #include "shim/support/extremes.h"
@@ -150,7 +149,7 @@ static enum patch_result fill(const struct dl_phdr_info *object, struct patch *p
                               struct stub *stubs, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (patches[i].entry >= code_at(object, patches[i].entry).end ||
-            !stub_build(&stubs[i], patches[i].entry, &patches[i]) ||
+            !stub_build(&stubs[i], patches[i].entry, &patches[i].controls, patches[i].shortcut) ||
             jumps_into_patch(object, &patches[i], &stubs[i]))
             return PATCH_UNKNOWN_CODE;
         for (size_t other = 0; other < count; other++)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "shim/base/dynamic.h"
+#include "shim/base/stub.h"
 
 #include <string.h>
 
@@ -22,7 +23,8 @@ struct patch_results {
 typedef struct patch_results patch_handler(PATCH_PARAMETERS, double patch);
 
 struct patch {
-    patch_handler *_Atomic handler; // first, for the stub; it may be changed at any time
+    struct stub_controls controls; // first; its handler is a patch_handler
+    enum stub_shortcut shortcut;
     struct patch_results (*original)(PATCH_PARAMETERS); // set by patch_apply
     uintptr_t entry;
     size_t size;

@@ -35,7 +35,9 @@ static bool runs_anywhere(uint32_t word) {
 }
 
 // The replaced instruction may be a landing pad, but a page that has been patched needs none.
-bool stub_build(struct stub *stub, uintptr_t entry, const void *patch) {
+bool stub_build(struct stub *stub, uintptr_t entry, const struct stub_controls *controls,
+                enum stub_shortcut shortcut) {
+    (void)shortcut;
     uint32_t word = *(const uint32_t *)entry;
     uintptr_t code = (uintptr_t)stub->code;
     struct instruction instruction = instruction_decode((const uint8_t *)entry);
@@ -44,7 +46,7 @@ bool stub_build(struct stub *stub, uintptr_t entry, const void *patch) {
     uint32_t words[WORDS] = {
         load(16, PATCH), 0x9e670200, 0xf9400211,
         0xd61f0220,      word,       jump(code + RESUME * sizeof word, entry + 4)};
-    memcpy(words + PATCH, &patch, sizeof patch);
+    memcpy(words + PATCH, &(uintptr_t){(uintptr_t)controls}, sizeof(uintptr_t));
     if (instruction.effect == INSTRUCTION_JUMP) {
         words[ORIGINAL] = jump(code + ORIGINAL * sizeof word, target);
     } else if (instruction.effect == INSTRUCTION_BRANCH) {

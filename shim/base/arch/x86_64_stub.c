@@ -2,6 +2,8 @@
 
 #ifdef __x86_64__
 
+#include "shim/base/arch.h"
+#include "shim/base/heap_fast_path.h"
 #include "shim/base/instruction.h"
 
 #include <string.h>
@@ -9,6 +11,8 @@
 const uintptr_t stub_reach = 2 * GIB - MIB;
 
 enum { JUMP = 0xe9, JUMP_SIZE = 5 };
+
+_Static_assert(offsetof(struct live_filter, counters) == 8, "put_opening has this offset");
 
 struct writer {
     struct stub *stub;
@@ -114,14 +118,52 @@ static void leave_first(struct writer *writer, const uint8_t *code) {
     writer->origin = 0;
 }
 
-bool stub_build(struct stub *stub, uintptr_t entry, const void *patch) {
+static void put_jump_to_handler(struct writer *writer, const struct stub_controls *controls) {
+    put_number_in_r11(writer, (uintptr_t)controls);
+    PUT(writer, "\x66\x49\x0f\x6e\xc3\x41\xff\x23"); // movq %r11, %xmm0; jmp *(%r11)
+}
+
+static void put_branch(struct writer *writer, uint8_t opcode, size_t target) {
+    put(writer, (uint8_t[]){opcode, (uint8_t)(target - writer->size - 2)}, 2);
+}
+
+// A shortcut runs on into the copied instructions, and its slow path lies past those.
+static void put_opening(struct writer *writer, const struct stub_controls *controls,
+                        enum stub_shortcut shortcut) {
+    enum { BELOW = 0x72, NOT_BELOW = 0x73, NOT_EQUAL = 0x75, SLOW_PATH = 100 };
+    struct writer slow = {writer->stub, .size = SLOW_PATH};
+    if (shortcut == STUB_UNSAMPLED_SIZE) {
+        int32_t countdown =
+            (int32_t)((char *)&local.heap_gaps[0].countdown - arch_thread_pointer());
+        PUT(&slow, "\x64\x48\x01\x3c\x25"); // add %rdi, %fs:countdown
+        put(&slow, &countdown, sizeof countdown);
+        put_number_in_r11(writer, (uintptr_t)&controls->shortcut_below);
+        PUT(writer, "\x49\x3b\x3b"); // cmp (%r11), %rdi
+        put_branch(writer, NOT_BELOW, slow.size);
+        PUT(writer, "\x64\x48\x29\x3c\x25"); // sub %rdi, %fs:countdown
+        put(writer, &countdown, sizeof countdown);
+        put_branch(writer, BELOW, SLOW_PATH);
+    } else if (shortcut == STUB_UNSAMPLED_BLOCK) {
+        PUT(writer, "\x48\xa1"); // movabs live_filter, %rax
+        put(writer, &(uintptr_t){(uintptr_t)&live_filter}, sizeof(uintptr_t));
+        PUT(writer, "\x4c\x69\xdf"); // imul $factor, %rdi, %r11
+        put(writer, &(int32_t){LIVE_FILTER_FACTOR}, sizeof(int32_t));
+        put(writer, (uint8_t[]){0x49, 0xc1, 0xeb, LIVE_FILTER_SHIFT}, 4); // shr $shift, %r11
+        // and (%rax), %r11; cmpb $0, 8(%rax, %r11)
+        PUT(writer, "\x4c\x23\x18\x42\x80\x7c\x18\x08\x00");
+        put_branch(writer, NOT_EQUAL, SLOW_PATH);
+    }
+    put_jump_to_handler(shortcut == STUB_NO_SHORTCUT ? writer : &slow, controls);
+}
+
+bool stub_build(struct stub *stub, uintptr_t entry, const struct stub_controls *controls,
+                enum stub_shortcut shortcut) {
     enum { LONGEST = 15 };
     const uint8_t *code = (const uint8_t *)entry;
     struct writer writer = {.stub = stub};
     stub->entry = entry;
     leave_first(&writer, code);
-    put_number_in_r11(&writer, (uintptr_t)patch);
-    PUT(&writer, "\x66\x49\x0f\x6e\xc3\x41\xff\x23"); // movq %r11, %xmm0; jmp *(%r11)
+    put_opening(&writer, controls, shortcut);
     stub->original = (uint8_t)writer.size;
     size_t at = 0;
     bool goes_on = true;

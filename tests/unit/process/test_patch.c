@@ -76,7 +76,7 @@ enum { PUSH_SIZE = 4 };
 
 #define PATCH(name)                                                                                \
     {                                                                                              \
-        .handler = count, .entry = (uintptr_t)(name),                                              \
+        .controls.handler = count, .entry = (uintptr_t)(name),                                     \
         .size = (uintptr_t)name##_end - (uintptr_t)(name)                                          \
     }
 

@@ -23,7 +23,8 @@ static COLD void catch_up(struct patch *patch, const void *address) {
     if (!record.row)
         return;
     heap_end_resize(address, &record, true);
-    patch->handler = allocate_slowly;
+    patch->controls.handler = allocate_slowly;
+    patch->controls.shortcut_below = 0;
     caveats_add(CAVEAT_HEAP,
                 "The program frees some blocks in a way that has no entry to patch, as "
                 "after link-time optimization. Such a block counts as live until "
@@ -62,12 +63,6 @@ static __attribute__((noinline)) struct patch_results allocate_slowly(PATCH_PARA
         heap_count_note_nested(size, draw.weight);
     }
     return results;
-}
-
-HOT static struct patch_results allocate_first(PATCH_PARAMETERS, double patch) {
-    if (unlikely(!heap_passes(a0)))
-        return allocate_slowly(PATCH_ARGUMENTS, patch);
-    return patch_from(patch)->original(PATCH_ARGUMENTS);
 }
 
 static ALWAYS_INLINE uintptr_t pick(size_t number, PATCH_PARAMETERS) {
@@ -123,11 +118,19 @@ static struct patch_results destroy_heap(PATCH_PARAMETERS, double passed) {
     return patch->original(PATCH_ARGUMENTS);
 }
 
-patch_handler *calls_handler_for(const struct patch *patch) {
+void calls_choose_handler(struct patch *patch) {
     const struct calls_form *form = patch->context;
-    return form->kind == CALLS_DESTROYS_HEAP                 ? destroy_heap
-           : form->kind == CALLS_COPIES                      ? allocate_slowly
-           : !form->size                                     ? release
-           : form->size + patch->detail == 1 && !form->count ? allocate_first
-                                                             : allocate;
+    patch->controls.shortcut_below = HEAP_SMALL + 1;
+    if (form->kind == CALLS_DESTROYS_HEAP) {
+        patch->controls.handler = destroy_heap;
+    } else if (form->kind == CALLS_COPIES) {
+        patch->controls.handler = allocate_slowly;
+    } else if (!form->size) {
+        patch->controls.handler = release;
+        patch->shortcut = STUB_UNSAMPLED_BLOCK;
+    } else {
+        patch->controls.handler = allocate;
+        if (form->size + patch->detail == 1 && !form->count)
+            patch->shortcut = STUB_UNSAMPLED_SIZE;
+    }
 }

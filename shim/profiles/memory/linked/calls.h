@@ -17,4 +17,4 @@ struct calls_form {
 
 // For a patch whose `context` is a form, and whose `detail` is otherwise how many arguments come
 // before those of the form.
-HOOK_SAFE patch_handler *calls_handler_for(const struct patch *patch);
+HOOK_SAFE void calls_choose_handler(struct patch *patch);

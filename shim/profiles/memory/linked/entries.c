@@ -235,12 +235,12 @@ static void keep_needed(struct finder *finder) {
             add_other_half(finder, &found->patches[i]);
     for (size_t i = 0; i < found->count; i++)
         if (!is_wrapper(finder, &found->patches[i], finder->families[i]))
-            found->patches[i].handler = calls_handler_for(&found->patches[i]);
+            calls_choose_handler(&found->patches[i]);
     size_t kept = 0;
     bool has_free = false;
     for (size_t i = 0; i < found->count; i++) {
         has_free |= frees(found->patches[i].context);
-        if (found->patches[i].handler)
+        if (found->patches[i].controls.handler)
             found->patches[kept++] = found->patches[i];
     }
     found->count = has_free && !finder->has_failed ? kept : 0;
