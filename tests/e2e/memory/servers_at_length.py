@@ -23,7 +23,7 @@ pytestmark = pytest.mark.time_limit(600)
 
 def heap_like_the_allocator_s(server, when):
     heap, allocated = server.profile("heap"), server.allocated()
-    print(f"{when}: {heap.total() / MIB:.0f} MiB of {allocated / MIB:.0f} MiB")
+    print(f"{when}: {heap.total() / MIB:.0f} MiB of {allocated / MIB:.0f} MiB", *heap.comments[1:])
     assert not unseen(heap)
     assert heap.total() == pytest.approx(allocated, rel=0.15, abs=16 * MIB), heap.comments
     return heap
@@ -45,9 +45,10 @@ class CondaRedis(Redis):
         return int(re.search(r"Allocated: (\d+)", self.call("MEMORY", "MALLOC-STATS"))[1])
 
     def fill(self):
+        """A value nearly fills its size class."""
         subprocess.run([self.programs / "redis-benchmark", "-p", str(self.service_port), "-P", "50",
-                        "-n", "1000000", "-r", "1000000000", "HSET", "user:__rand_int__", "page",
-                        "x" * 700], check=True, stdout=subprocess.DEVNULL)
+                        "-n", "800000", "-r", "1000000000", "HSET", "user:__rand_int__", "page",
+                        "x" * 2030], check=True, stdout=subprocess.DEVNULL)
         heap = heap_like_the_allocator_s(self, "filled")
         assert matching(heap, "^hsetCommand") > 0.85 * heap.total() > 600 * MIB
 
@@ -71,12 +72,27 @@ def test_redis_s_heap_follows_its_data(package, manner, options):
         assert server.stop() == 0
 
 
+def test_a_stripped_redis_is_seen_by_its_exports(tmp_path):
+    """Stripping takes away the name of zfree's other half, which most callers call directly."""
+    (tmp_path / "bin").mkdir()
+    for name in "lib", "bin/redis-benchmark":
+        (tmp_path / name).symlink_to(HOME / "redis-server" / name)
+    subprocess.run(["strip", HOME / "redis-server/bin/redis-server", "-o",
+                    tmp_path / "bin/redis-server"], check=True)
+    with CondaRedis(tmp_path) as server:
+        server.fill()
+        server.call("FLUSHALL", "SYNC")
+        heap_like_the_allocator_s(server, "flushed")
+
+
 @REDISES
 def test_redis_s_heap_stays_true_when_defragmentation_moves_its_blocks(package):
     with CondaRedis(package) as server:
         server.fill()
         server.call("EVAL", "for n, key in ipairs(redis.call('KEYS', '*')) do "
                     "if n % 3 == 0 then redis.call('DEL', key) end end", 0)
+        # valkey's Lua keeps its garbage in libc's heap, which jemalloc does not count.
+        server.call("SCRIPT", "FLUSH", "SYNC")
         assert server.call("CONFIG", "SET", "active-defrag-cycle-min", 50,
                            "active-defrag-cycle-max", 75, "activedefrag", "yes") == "OK"
         wait_until(lambda: server.figure("active_defrag_hits") > 100000
@@ -97,10 +113,14 @@ def test_what_a_lua_script_keeps_is_in_redis_s_heap(package):
 
 class Mongod(Service):
     OP_MSG = 2013
+    # Otherwise the eviction threads soon copy what a command has stored, and the copies are theirs.
+    KEEP_IN_MEMORY = ("eviction_dirty_target=60,eviction_dirty_trigger=70,"
+                      "eviction_updates_target=50,eviction_updates_trigger=60")
 
     def prepare(self):
         return [HOME / "mongodb/bin/mongod", "--bind_ip", "127.0.0.1", "--port", self.service_port,
-                "--nounixsocket", "--dbpath", self.directory, "--wiredTigerCacheSizeGB", 4]
+                "--nounixsocket", "--dbpath", self.directory, "--wiredTigerCacheSizeGB", 8,
+                "--syncdelay", 3600, "--wiredTigerEngineConfigString", self.KEEP_IN_MEMORY]
 
     def call(self, database="shop", **command):
         body = bytes(5) + bson.encode(command | {"$db": database})
@@ -122,7 +142,6 @@ def test_mongod_s_heap_follows_its_data():
         for _ in range(100):
             server.call(insert="orders", documents=[{"text": "x" * 1900}] * 3000)
         heap = heap_like_the_allocator_s(server, "filled")
-        print(heap.cumulative().most_common(60))
         assert matching(heap, "CmdInsert") > 0.6 * heap.total() > 300 * MIB
         server.call(drop="orders")
         wait_until(lambda: server.call("admin", fsync=1)

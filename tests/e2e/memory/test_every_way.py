@@ -6,7 +6,7 @@ import pytest
 
 from support import build_host, build_plugin
 from support.allocators import JEMALLOC_API, jemalloc, mimalloc, renamed, tcmalloc, unseen
-from support.known import Known
+from support.known import Known, assert_sampled
 
 COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 EXPORTED, HIDDEN, NO_PIE = "-rdynamic", "-Wl,--exclude-libs=ALL", "-no-pie"
@@ -30,6 +30,12 @@ def program(*flags, prefix="je_"):
 def library(*flags):
     """`main` is in the library too."""
     return build_host(EMPTY, build_plugin(EMPTY, family(), *flags))
+
+
+def size_of(way, profile):
+    """pvalloc rounds up, and may do so before it calls the entry that is counted."""
+    is_paged = way == "via_pvalloc" and profile.where(way, bytes=mmap.PAGESIZE).samples
+    return mmap.PAGESIZE if is_paged else 960
 
 
 # The scenes to play, the host, and what to preload after the shim.
@@ -76,7 +82,7 @@ def test_every_way_to_allocate_counts_exactly_once(name):
     assert row("seed") == (seeds, seeds * 480, 0, 0)
     set_aside("seed")
     set_aside("new_heap")
-    sizes = {way: mmap.PAGESIZE if way == "via_pvalloc" else 960 for way in ways}
+    sizes = {way: size_of(way, profile) for way in ways}
     assert {way: row(way) for way in ways} == {way: (10, 10 * size, 6, 6 * size)
                                                for way, size in sizes.items()}
     # A refusal may allocate an exception, and nothing more.
@@ -85,3 +91,19 @@ def test_every_way_to_allocate_counts_exactly_once(name):
         for sample in profile.where(way).samples:
             assert [frame for frame in sample.stack if not frame.inlined][0].function == way
             assert sample.labels["bytes"] == sizes[way]
+
+
+@pytest.mark.parametrize("name", ["preloaded tcmalloc", "shared mimalloc 3", "jemalloc", "mimalloc",
+                                  "all three"])
+def test_entries_that_call_one_another_are_sampled_as_one(name):
+    scenes, build, *preload = HOSTS[name]
+    with Known(build(), env={"PPROF_HEAP_RATE": "16k"}, preload=preload) as host:
+        ways = host.play("often", *scenes.split())
+        profile = host.profile("heap")
+    del ways["seeds"]
+    for way in (way for way, count in ways.items() if count > 10):
+        size = size_of(way, profile)
+        blocks = profile.where(way, bytes=size)
+        assert blocks.total("inuse_objects") < 6 * 20, way
+        print(way)
+        assert_sampled(blocks.total("alloc_space"), ways[way], size, 16 << 10)

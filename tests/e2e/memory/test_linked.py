@@ -17,7 +17,7 @@ import seccomp
 from support import HOSTS, LIBRARY, build_host, build_plugin, growth, wait_until
 from support.allocators import ROOM_FOR_TLS, jemalloc, mimalloc, tcmalloc, unseen
 from support.filters import forbid, starting_under
-from support.known import MIB, PYTHON, UNTHINNED, Known, assert_sampled, matching, top
+from support.known import MIB, PYTHON, UNTHINNED, Known, assert_sampled, matching, recording, top
 
 PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN = 65, 1
 EXTENSIONS = {
@@ -30,6 +30,10 @@ EXTENSIONS = {
 
 def prefixed():
     return [*jemalloc("je_"), "-Dmalloc=je_malloc", "-Dfree=je_free"]
+
+
+def after_constructor(flag):
+    return [*jemalloc(), "-Wl,--no-as-needed", build_plugin("linked/obstacles.c", flag)]
 
 
 def code_of(host, path):
@@ -118,6 +122,33 @@ def test_a_library_is_seen_each_time_that_it_is_loaded(launch):
     assert host.profile("allocs").where("load", bytes=16 * MIB).total("alloc_objects") == 41
 
 
+def test_a_library_that_gives_no_safe_moment_is_left_whole(launch):
+    """Without the usual start-up files, nothing tells us of it before its constructor runs."""
+    host, extension = importer(launch, "mimalloc", 2, "-nostartfiles")
+    host.ask("import libextension; libextension.keep()")
+    [comment] = unseen(host.profile("heap"))
+    assert "safe moment" in comment and code_of(host, extension)[1]
+
+
+def test_a_free_that_was_inlined_invents_no_leak():
+    program = build_host("linked/loop.c", *mimalloc(False, "-flto"), "-flto", "-w",
+                         "--param=max-inline-insns-auto=100")
+    with Known(program) as host:
+        host.play("loop")
+        heap = host.profile("heap")
+    assert heap.total("alloc_space") > 1000 * MIB and heap.total("inuse_space") < 4 * MIB
+    assert any("link-time" in comment for comment in heap.comments)
+
+
+def test_a_tick_in_a_patched_entry_has_a_whole_stack():
+    with Known(build_host("linked/loop.c", *mimalloc(False))) as host:
+        with recording(host, "profile?hz=1000") as profiles:
+            host.play("spin")
+    cpu = profiles[0]
+    assert cpu.where("known_serve").where("spin").total() > 0.98 * cpu.total() > 0
+    assert not any(name.startswith("0x") for name in cpu.cumulative())
+
+
 def deny_write_execute(action):
     """systemd's MemoryDenyWriteExecute, on a kernel without PR_SET_MDWE."""
     rules = forbid([])
@@ -142,9 +173,8 @@ OBSTACLES = {
     **{name: ("forbids", jemalloc, options) for name, options in FORBIDDEN.items()},
     "unknown instruction": ("instruction", lambda: [HOSTS / "linked/obstacles.c",
                                                     *jemalloc(dallocx="inner_release")], dict),
-    "early thread": ("thread", lambda: [*jemalloc(), "-Wl,--no-as-needed",
-                                        build_plugin("linked/obstacles.c", "-DEARLY_THREAD")],
-                     dict),
+    "only malloc and free exported": ("symbols", lambda: [*jemalloc(), "-s"], dict),
+    "a thread of libc's": ("thread", lambda: after_constructor("-DTHREAD_OF_LIBC"), dict),
 }
 
 
@@ -170,12 +200,19 @@ def test_an_extension_is_left_whole_where_writing_code_is_forbidden(launch, name
     assert host.finish() == 0
 
 
-@pytest.mark.parametrize("flags, options", [
-    ([], lambda: starting_under(forbid(["ptrace", "process_vm_writev", "unshare"],
-                                       seccomp.ERRNO(errno.EPERM)))),
-    (["-rdynamic", "-s"], dict)], ids=["a container's filter", "stripped, but exported"])
-def test_patching_changes_the_code_and_no_page_s_permissions(flags, options):
-    program = build_host("known/memory.c", *jemalloc(), *flags)
+NO_OBSTACLES = {
+    "a container's filter": (jemalloc, lambda: starting_under(
+        forbid(["ptrace", "process_vm_writev", "unshare"], seccomp.ERRNO(errno.EPERM)))),
+    "stripped, but exported": (lambda: [*jemalloc(), "-rdynamic", "-s"], dict),
+    "an earlier constructor's thread": (lambda: after_constructor("-DEARLY_THREAD"), dict),
+    "jemalloc's threads": (jemalloc, lambda: {"env": {"MALLOC_CONF": "background_thread:true"}}),
+}
+
+
+@pytest.mark.parametrize("name", NO_OBSTACLES)
+def test_patching_changes_the_code_and_no_page_s_permissions(name):
+    flags, options = NO_OBSTACLES[name]
+    program = build_host("known/memory.c", *flags())
     with Known(program, **options()) as host, Known(program, shim=False) as bare:
         host.play("leak")
         heap = host.profile("heap")

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from support import HOSTS, Process, build_host, growth, wait_until
+from support.allocators import jemalloc
 from support.known import MIB, PYTHON, UNTHINNED
 from support.runtimes import NODES
 
@@ -71,8 +72,7 @@ def test_leaks_says_when_only_resident_memory_grows():
 
 
 def with_jemalloc(*flags):
-    archive = subprocess.check_output(["cc", "-print-file-name=libjemalloc_pic.a"], text=True)
-    return [build_host("runtimes/keeper.c", archive.strip(), "-lm", *flags)]
+    return [build_host("runtimes/keeper.c", *jemalloc(), *flags)]
 
 
 # Each keeps at least 64 MiB in small objects.
@@ -84,7 +84,8 @@ KEEPERS = {
     "php": ("[runtime heap]", "PHP", lambda: ["php", "-n", "-r", KEEPER_PHP]),
     "unread python": ("[runtime heap]", "Python",
                       lambda: ["env", "PYTHONMALLOCSTATS=1", PYTHON, KEEPER_PY, 0]),
-    "jemalloc": ("[allocator arenas]", "allocator", with_jemalloc),
+    "jemalloc": ("[allocator arenas]", "allocator",
+                 lambda: ["env", "PPROF_PATCH=off", *with_jemalloc()]),
     "stripped jemalloc": ("[allocator arenas]", "allocator", lambda: with_jemalloc("-s")),
 }
 

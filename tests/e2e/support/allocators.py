@@ -51,11 +51,12 @@ def tcmalloc():
     return ["-Wl,-u,tc_malloc", _archive("libtcmalloc_minimal.a"), "-lstdc++", "-lm"]
 
 
-def mimalloc(replaces_malloc=True):
+def mimalloc(replaces_malloc=True, *flags):
     """Version 3."""
     source = Path(os.environ["MIMALLOC_SOURCE"])
     return [build_host(source / "src/static.c", "-c", "-fPIC", "-g0", "-w", "-DNDEBUG",
-                       f"-I{source}/include", *["-DMI_MALLOC_OVERRIDE"] * replaces_malloc)]
+                       f"-I{source}/include", *flags,
+                       *["-DMI_MALLOC_OVERRIDE"] * replaces_malloc)]
 
 
 def unseen(profile):

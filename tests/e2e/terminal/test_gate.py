@@ -8,6 +8,7 @@ import re
 import pytest
 
 from support import Profile, build_host, pprof
+from support.allocators import jemalloc, mimalloc, tcmalloc
 from support.gated import PYTHON, record
 from support.tool import refusal, report, run_tool, top_rows
 from support.wire import Maker, field, message
@@ -72,14 +73,16 @@ def test_a_real_job_fails_for_what_grew_and_passes_unchanged(tmp_path):
     assert "went from 2 to 4" in gate(base, same, base, status=1).stdout
 
 
-@pytest.mark.parametrize("blocks, size, preload", [
-    (3000, 100, []), (300_000, 1000, []), (150, 1 << 20, []),
-    (300_000, 1000, ["libjemalloc.so.2"])])
+@pytest.mark.parametrize("blocks, size, preload, linked", [
+    (3000, 100, [], list), (300_000, 1000, [], list), (150, 1 << 20, [], list),
+    (300_000, 1000, ["libjemalloc.so.2"], list),
+    *((300_000, 1000, [], linked) for linked in (jemalloc, tcmalloc, mimalloc))])
 def test_allocated_bytes_are_counted_so_default_settings_will_do(launch, tmp_path, blocks, size,
-                                                                 preload):
+                                                                 preload, linked):
     def run(name, count):
         env = {"PPROF_ADDR": "off", "PPROF_DIR": tmp_path / name}
-        assert launch(build_host("counted.cc"), count, size, env=env, preload=preload).finish() == 0
+        program = build_host("counted.cc", *linked())
+        assert launch(program, count, size, env=env, preload=preload).finish() == 0
         report("--sample-index=allocs", "--output", tmp_path / f"{name}.pb.gz", tmp_path / name)
         [comment] = [text for text in Profile.read(tmp_path / f"{name}.pb.gz").comments
                      if text.startswith("# allocated")]

@@ -1,5 +1,6 @@
 // Ten blocks of 960 bytes through every way to allocate, of which four go back through the
-// matching way to free. Each scene reports the functions that it ran.
+// matching way to free. After `often`, enough blocks to sample. Each scene reports the functions
+// that it ran, and how many times.
 // build: -fno-optimize-sibling-calls -std=c++17 -fsized-deallocation -fno-builtin
 #include "tests/hosts/known/known.h"
 
@@ -33,7 +34,8 @@ __attribute__((always_inline)) inline Result call(void *function, Arguments... a
     })
 #define CALL(name, ...) call<void *>(OWN(name), ##__VA_ARGS__)
 
-static int seeds;
+static int seeds, rounds;
+static bool is_often;
 static void *heap;
 
 SITE void *seed(void *allocate = reinterpret_cast<void *>(malloc)) {
@@ -151,11 +153,12 @@ SITE void *shrink_to_nothing(void *block) {
 #define DEFINE(name, allocate, release) \
     extern "C" { SITE void *via_##name() { void *p = nullptr; allocate; return p; } }
 #define RUN(name, allocate, release) \
-    for (int i = 0; i < 10; i++) { \
+    rounds = is_often && !strstr(#allocate, "new_heap") ? 20000 : 10; \
+    for (int i = 0; i < rounds; i++) { \
         void *p = via_##name(); \
-        if (i < 4) release; else kept[kept_count++] = p; \
+        if (i < rounds - 6) release; else kept[kept_count++] = p; \
     } \
-    known_report("via_" #name, 1);
+    known_report("via_" #name, rounds);
 
 #define SCENE(name, WAYS) \
     WAYS(DEFINE) static void name() { WAYS(RUN) known_report("seeds", seeds); }
@@ -175,9 +178,9 @@ SITE void refused() {
 }
 
 int main() {
-    static const scene scenes[] = {{"standard", standard}, {"pvalloc", paged},
-                                   {"jemalloc", jemalloc}, {"refused", refused},
-                                   {"prefixed", prefixed}, {"tcmalloc", tcmalloc},
-                                   {"mimalloc", mimalloc}, {"mixed", mixed}};
+    static const scene scenes[] = {
+        {"standard", standard}, {"pvalloc", paged},     {"jemalloc", jemalloc},
+        {"refused", refused},   {"prefixed", prefixed}, {"tcmalloc", tcmalloc},
+        {"mimalloc", mimalloc}, {"mixed", mixed},       {"often", [] { is_often = true; }}};
     return known_serve(scenes, COUNT(scenes));
 }
