@@ -26,6 +26,15 @@ struct _dictkeysobject {
 #include <internal/pycore_interpframe_structs.h>
 #endif
 
+#if MINOR >= 13
+#include <internal/pycore_context.h>
+#endif
+#if MINOR >= 14
+#include <internal/pycore_list.h>
+#include <internal/pycore_range.h>
+#include <internal/pycore_tuple.h>
+#endif
+
 #define VALUE(name, value) printf("    ." #name " = %ld,\n", (long)(value))
 #define FIELD(name, type, field) VALUE(name, offsetof(type, field))
 
@@ -173,6 +182,7 @@ static void print_containers(void) {
     FIELD(type_base, PyTypeObject, tp_base);
     FIELD(type_members, PyTypeObject, tp_members);
     FIELD(type_deallocate, PyTypeObject, tp_dealloc);
+    FIELD(type_free, PyTypeObject, tp_free);
     FIELD(tuple_items, PyTupleObject, ob_item);
     FIELD(list_items, PyListObject, ob_item);
     FIELD(set_used, PySetObject, used);
@@ -233,6 +243,89 @@ static void print_asyncio(void) {
 #endif
 }
 
+#ifdef Py_GIL_DISABLED
+#define GC_HEADER 0
+#define IN_OWNER(field) offsetof(_PyThreadStateImpl, freelists.field)
+#else
+#define GC_HEADER sizeof(PyGC_Head)
+#if MINOR >= 13
+#define IN_OWNER(field) offsetof(PyInterpreterState, object_state.freelists.field)
+#else
+#define IN_OWNER(field) offsetof(PyInterpreterState, field)
+#endif
+#endif
+
+#if MINOR >= 14
+#define FLOAT_LIST IN_OWNER(floats.freelist)
+#elif MINOR == 13
+#define FLOAT_LIST IN_OWNER(floats.items)
+#else
+#define FLOAT_LIST IN_OWNER(float_state.free_list)
+#endif
+
+#define PLACE(field) (long)(IN_OWNER(field) - FLOAT_LIST)
+#define LINKED(size, head, count) printf("{%zu, %ld, %ld}, ", size, PLACE(head), PLACE(count))
+#define GENERIC(bytes, list) LINKED(bytes, list.freelist, list.size)
+#define TUPLE(length) (GC_HEADER + offsetof(PyTupleObject, ob_item) + (length) * sizeof(void *))
+
+static void print_free_lists(void) {
+    // The smallest table has 8 indexes and 5 entries. From 3.11 those of strings have no hash.
+    size_t keys = offsetof(PyDictKeysObject, dk_indices) + 8 + 5 * (MINOR >= 11 ? 16 : 24);
+    VALUE(keys_block_size, keys);
+    VALUE(collector_header_size, GC_HEADER);
+#if MINOR >= 10
+    VALUE(float_list, FLOAT_LIST);
+#if MINOR >= 14
+    VALUE(keys_list, PLACE(dictkeys.freelist));
+#elif MINOR == 13
+    VALUE(keys_list, PLACE(dictkeys.items));
+    VALUE(keys_list_count, PLACE(dictkeys.numfree));
+    VALUE(slice_list, PLACE(slices.slice_cache));
+    VALUE(context_list, PLACE(contexts.items));
+    VALUE(context_list_count, PLACE(contexts.numfree));
+#else
+    VALUE(keys_list, PLACE(dict_state.keys_free_list));
+    VALUE(keys_list_count, PLACE(dict_state.keys_numfree));
+    VALUE(slice_list, PLACE(slice_cache));
+    VALUE(context_list, PLACE(context.freelist));
+    VALUE(context_list_count, PLACE(context.numfree));
+#endif
+    printf("    .linked_lists = {");
+#if MINOR >= 14
+    GENERIC(sizeof(PyFloatObject), floats);
+    for (int i = 0; i < PyTuple_MAXSAVESIZE; i++)
+        GENERIC(TUPLE(i + 1), tuples[i]);
+    GENERIC(GC_HEADER + sizeof(PyListObject), lists);
+    GENERIC(GC_HEADER + sizeof(PyDictObject), dicts);
+    GENERIC(keys, dictkeys);
+    GENERIC(sizeof(PyLongObject), ints);
+    GENERIC(sizeof(PyLongObject) - sizeof(digit), ints);
+    GENERIC(GC_HEADER + sizeof(_PyListIterObject), list_iters);
+    GENERIC(GC_HEADER + sizeof(_PyTupleIterObject), tuple_iters);
+    GENERIC(GC_HEADER + sizeof(PySliceObject), slices);
+    GENERIC(sizeof(PyObject) + 4 * sizeof(PyObject *), ranges);
+    GENERIC(sizeof(_PyRangeIterObject), range_iters);
+    GENERIC(GC_HEADER + sizeof(PyContext), contexts);
+    GENERIC(GC_HEADER + sizeof(PyCFunctionObject), pycfunctionobject);
+    GENERIC(GC_HEADER + sizeof(PyCMethodObject), pycmethodobject);
+    GENERIC(GC_HEADER + sizeof(PyMethodObject), pymethodobjects);
+#if MINOR >= 15
+    GENERIC(sizeof(PyComplexObject), complexes);
+#endif
+#elif MINOR == 13
+    LINKED(sizeof(PyFloatObject), floats.items, floats.numfree);
+    for (int i = 0; i < PyTuple_MAXSAVESIZE; i++)
+        LINKED(TUPLE(i + 1), tuples.items[i], tuples.numfree[i]);
+#else
+    LINKED(sizeof(PyFloatObject), float_state.free_list, float_state.numfree);
+    // In 3.10 the first is for the empty tuple.
+    for (int i = MINOR == 10; i < PyTuple_MAXSAVESIZE; i++)
+        LINKED(TUPLE(i + (MINOR > 10)), tuple.free_list[i], tuple.numfree[i]);
+#endif
+    puts("},");
+#endif
+}
+
 int main(void) {
     puts("{");
     VALUE(minor, MINOR);
@@ -247,6 +340,7 @@ int main(void) {
     print_containers();
     print_generators();
     print_asyncio();
+    print_free_lists();
 #if MINOR >= 13
     printf("    .checks = {");
     CHECK(runtime_state.interpreters_head, _PyRuntimeState, interpreters.head);

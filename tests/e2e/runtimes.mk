@@ -31,7 +31,7 @@ test-e2e: | $(call installed,$(RUNTIMES))
 .PHONY: test-runtimes python-layouts
 test-runtimes: RUNTIMES = $(ALL_RUNTIMES)
 test-runtimes: $(LIBRARY) | $(call installed,$(ALL_RUNTIMES) py-spy)
-	SHORT_LIVED_FUNCTIONS=1000000 $(PYTEST) -n 2 \
+	SHORT_LIVED_FUNCTIONS=1000000 EVERY_KIND=1 $(PYTEST) -n 2 \
 		$(wildcard tests/e2e/runtimes/*.py) $(TESTS)
 
 # conda-forge has no free-threaded 3.15. The two builds have the same headers, but for one macro.

@@ -14,8 +14,6 @@
 // The cycle begins once the wrappers may take this share of the budget, and ends at half of that.
 #define BUDGET_SHARE 0.8
 
-// With PPROF_DIR, the cycle waits for this much CPU time. A shorter job has too few windows for a
-// comparison of its files to show much.
 #define SHORT_JOB (30 * SECOND)
 
 // In a round. With fewer, the branches that each switch makes the processor mispredict would cost
@@ -55,6 +53,10 @@ static _Atomic unsigned next_window, picked_window;
 // With the heap profile off, there is a cycle in which no window is picked. It needs no thread.
 static bool is_heap_on(void) {
     return settings.heap_rate != 0;
+}
+
+bool python_duty_cycle_is_short_job(void) {
+    return settings.directory && clock_cpu(CLOCK_PROCESS_CPUTIME_ID) < SHORT_JOB;
 }
 
 static bool may_cycle(void) {
@@ -167,7 +169,7 @@ static void cycle(void) {
     struct costs costs = {0};
     int64_t time = clock_now(), cpu_time = clock_cpu(CLOCK_PROCESS_CPUTIME_ID);
     look(&costs, cpu_time);
-    if (share_of_budget(costs) < BUDGET_SHARE || (settings.directory && cpu_time < SHORT_JOB))
+    if (share_of_budget(costs) < BUDGET_SHARE || python_duty_cycle_is_short_job())
         return;
     next_window = 0;
     has_host_ended_window = false;

@@ -22,6 +22,10 @@ HOOK_SAFE void python_duty_cycle_end_window(void);
 // weight of 1, so that no burst of growth is missed.
 HOOK_SAFE void python_duty_cycle_note_growth(void);
 
+// True for the first part of a process with PPROF_DIR. The cycle waits meanwhile, since a short job
+// has too few windows for a comparison of its files to show much.
+HOOK_SAFE bool python_duty_cycle_is_short_job(void);
+
 // The operations that runtime.h describes.
 SERVER_ONLY void python_duty_cycle_run(void);
 HOOK_SAFE void python_duty_cycle_stop(void);

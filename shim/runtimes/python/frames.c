@@ -4,6 +4,7 @@
 // 3.10 it also keeps a record on the native stack, whose address says which native frame is its.
 #include "shim/base/caveats.h"
 #include "shim/runtimes/python/cache.h"
+#include "shim/runtimes/python/heap.h"
 #include "shim/runtimes/python/objects.h"
 #include "shim/runtimes/python/threads.h"
 
@@ -228,6 +229,8 @@ void python_frames_begin(struct runtime_walk *walk) {
     // At shutdown the interpreter frees the states and code of threads that are still running.
     if (!walk->is_other_thread && python.is_finalizing())
         return;
+    if (walk->is_in_hook && unlikely(python_heap_is_sample_in_doubt))
+        frame_ring_put(&walk->ring, FRAME_MAYBE_REUSED);
     cursor->left = MAX_FRAMES;
     cursor->table_bytes_left = MAX_TABLE_BYTES;
     if (unlikely(python_threads_has_subinterpreters(&walk->peek)))

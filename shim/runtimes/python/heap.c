@@ -5,6 +5,8 @@
 #include "shim/process/loader.h"
 #include "shim/process/self.h"
 #include "shim/runtimes/python/duty_cycle.h"
+#include "shim/runtimes/python/free_lists.h"
+#include "shim/runtimes/python/growth.h"
 
 #include <link.h>
 #include <stdlib.h>
@@ -34,6 +36,9 @@ enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECTS, DOMAINS };
 
 // The smallest request that pymalloc passes to malloc.
 enum { ALWAYS_PASSED_ON = 513 };
+
+// What the debug hooks add to each request.
+enum { DEBUG_PADDING = 3 * sizeof(size_t) };
 
 // The function that maps an arena is shorter than this.
 enum { ARENA_FUNCTION_SIZE = 192 };
@@ -70,18 +75,27 @@ static _Atomic uint64_t weighed_bytes;
 
 static THREAD_LOCAL unsigned memory_calls;
 
+THREAD_LOCAL bool python_heap_is_sample_in_doubt;
+
 // As heap_passes.
 static ALWAYS_INLINE bool passes(size_t size, int domain) {
-    if (domain == DOMAIN_OBJECTS && size <= largest_counted && objects_weight > 1)
+    if (domain == DOMAIN_MEMORY && unlikely(++memory_calls % CALLS_IN_WINDOW == 0))
+        return false;
+    if (unlikely(size > largest_counted))
+        return true;
+    if (domain == DOMAIN_OBJECTS && objects_weight > 1)
         object_bytes += size;
-    return (domain == DOMAIN_OBJECTS || likely(++memory_calls % CALLS_IN_WINDOW)) &&
-           (size > largest_counted || heap_passes(size));
+    return heap_passes(size);
 }
 
 static struct heap_draw draw_for(size_t size, int domain) {
     if (domain == DOMAIN_MEMORY) {
-        if (memory_calls % CALLS_IN_WINDOW == 0)
+        if (memory_calls % CALLS_IN_WINDOW == 0) {
             python_duty_cycle_end_window();
+            python_growth_follow_settings();
+        } else {
+            python_growth_note_draw(size, recorder);
+        }
         return size > largest_counted ? (struct heap_draw){0} : recorder->draw(size);
     }
     // One call in about this many ends the countdown. To count them all would cost half as much
@@ -90,6 +104,7 @@ static struct heap_draw draw_for(size_t size, int domain) {
         1 + (double)local.heap_gaps[heap_class_of(size)].rate / (double)(size ? size : 1);
     double weight = objects_weight;
     python_duty_cycle_note_calls(calls * weight);
+    python_growth_note_draw(size, recorder);
     struct heap_draw draw = recorder->draw(size);
     draw.weight *= weight;
     return draw;
@@ -111,7 +126,9 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
         address = shrunk ? shrunk : moved;
     }
     int64_t spent = budget_spent();
+    python_heap_is_sample_in_doubt = python_free_lists_is_stuck_on(size);
     recorder->sample(address, size, draw.weight);
+    python_heap_is_sample_in_doubt = false;
     if (domain == DOMAIN_OBJECTS)
         python_duty_cycle_note_sample((double)(budget_spent() - spent) * objects_weight);
     return address;
@@ -120,6 +137,21 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
 static __attribute__((noinline)) void *allocate_slowly(void *context, size_t size, int domain) {
     struct heap_draw draw = draw_for(size, domain);
     return sample_if_drawn(draw, wrapped[domain].allocate(context, size), size, domain);
+}
+
+static ALWAYS_INLINE void *count_and_allocate(void *context, size_t size, int domain) {
+    return passes(size, domain) ? wrapped[domain].allocate(context, size)
+                                : allocate_slowly(context, size, domain);
+}
+
+static void note_call_without_free_list(size_t size) {
+    python_free_lists_keep_off(size);
+    python_growth_note_call(size, objects_weight, recorder);
+}
+
+static __attribute__((noinline)) void *allocate_without_free_list(void *context, size_t size) {
+    note_call_without_free_list(size);
+    return count_and_allocate(context, size, DOMAIN_OBJECTS);
 }
 
 static __attribute__((noinline)) void *allocate_zeroed_slowly(void *context, size_t count,
@@ -141,8 +173,9 @@ static __attribute__((noinline)) void *resize_slowly(void *context, void *old, s
 // is free to mark each copy of the structure that we install.
 #define WRAPPERS(name, domain)                                                                     \
     static HOT void *allocate_##name(void *context, size_t size) {                                 \
-        return passes(size, domain) ? wrapped[domain].allocate(context, size)                      \
-                                    : allocate_slowly(context, size, domain);                      \
+        return (domain) == DOMAIN_OBJECTS && unlikely(python_free_lists_are_off(size))             \
+                   ? allocate_without_free_list(context, size)                                     \
+                   : count_and_allocate(context, size, domain);                                    \
     }                                                                                              \
     static HOT void *allocate_zeroed_##name(void *context, size_t count, size_t size) {            \
         return passes(count * size, domain)                                                        \
@@ -150,6 +183,8 @@ static __attribute__((noinline)) void *resize_slowly(void *context, void *old, s
                    : allocate_zeroed_slowly(context, count, size, domain);                         \
     }                                                                                              \
     static HOT void *resize_##name(void *context, void *old, size_t size) {                        \
+        if ((domain) == DOMAIN_OBJECTS && unlikely(python_free_lists_are_off(size)))               \
+            note_call_without_free_list(size);                                                     \
         return likely(!(wraps_frees && live_may_hold(old)) && passes(size, domain))                \
                    ? wrapped[domain].resize(context, old, size)                                    \
                    : resize_slowly(context, old, size, domain);                                    \
@@ -300,6 +335,7 @@ static void wrap(const struct exports *exports) {
         else
             set(domain, &wrapper);
     }
+    python_free_lists_start(exports, has_debug_hooks ? DEBUG_PADDING : 0);
     variables = find_variables(exports);
     installed = relies_on_hooks ? find_copy(NULL) : NULL;
     installed_in = python.module_serial;

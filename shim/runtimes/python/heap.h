@@ -8,6 +8,9 @@
 
 #include "shim/runtimes/python/python.h"
 
+// Set while this thread samples a block that a free list may pass to another function unseen.
+extern THREAD_LOCAL bool python_heap_is_sample_in_doubt;
+
 // The operation that runtime.h describes.
 HOOK_SAFE bool python_heap_note_mapping(uintptr_t caller, int flags,
                                         const struct runtime_heap_recorder *heap);

@@ -32,7 +32,7 @@ struct python_layout {
     int dict_keys, dict_values, values_items;
     int keys_size, keys_index_size, keys_kind, keys_count, keys_indexes;
 
-    int type_name, type_base, type_members, type_deallocate;
+    int type_name, type_base, type_members, type_deallocate, type_free;
     int tuple_items, list_items, set_used, set_mask, set_table;
     int function_name, function_closure, builtin_self, method_self;
 
@@ -48,6 +48,16 @@ struct python_layout {
     int interpreter_tasks; // counted from its modules; a patch release may move it a little
 
     int gil_holder; // from the condition on which threads wait for it
+
+    // `float_list` is where the head of the free list of floats is, in the interpreter's state, or
+    // in a thread's if there is no GIL. A patch release may move it. The other places are counted
+    // from it. A size is that of the allocator's block.
+    int float_list, keys_list, keys_list_count, slice_list, context_list, context_list_count;
+    int collector_header_size, keys_block_size;
+    // The lists that count as empty if their head is NULL: floats, tuples by length, and the rest.
+    struct python_linked_list {
+        int16_t size, head, count;
+    } linked_lists[36];
 
     // From 3.13 the runtime publishes some offsets itself: where each is, and what it must be.
     struct python_check {

@@ -29,8 +29,7 @@ static const char SECOND_PYTHON[] = "This process has loaded a second Python, wh
 
 struct python python;
 
-// A program that refers to a library's variable may hold the live copy of it, by a copy relocation.
-static struct export find_variable(const struct exports *exports, const char *name) {
+struct export python_find_variable(const struct exports *exports, const char *name) {
     const struct module *program = modules_find(loader_executable_header());
     struct export own = exports_find(exports, name), copy = {0};
     if (program && program != exports->module) {
@@ -98,7 +97,7 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
     struct export evaluator = exports_find(exports, EVALUATOR);
     if (has_other_python(module))
         return refuse(SECOND_PYTHON);
-    struct export runtime = find_variable(exports, "_PyRuntime");
+    struct export runtime = python_find_variable(exports, "_PyRuntime");
     uintptr_t is_finalizing = exports_find(exports, "Py_IsFinalizing").address;
     is_finalizing =
         is_finalizing ? is_finalizing : exports_find(exports, "_Py_IsFinalizing").address;
@@ -112,8 +111,8 @@ SIGNAL_SAFE static bool attach(const struct exports *exports,
         .evaluator = {{evaluator.address, evaluator.size}},
         .shares_module = strncmp(name, "python", strlen("python")) != 0 &&
                          strncmp(name, "libpython", strlen("libpython")) != 0,
-        .code_type = find_variable(exports, "PyCode_Type").address,
-        .string_type = find_variable(exports, "PyUnicode_Type").address,
+        .code_type = python_find_variable(exports, "PyCode_Type").address,
+        .string_type = python_find_variable(exports, "PyUnicode_Type").address,
         .this_thread_state =
             (void *(*)(void))exports_find(exports, "PyGILState_GetThisThreadState").address,
         .is_finalizing = (int (*)(void))is_finalizing,

@@ -33,6 +33,9 @@ SIGNAL_SAFE static inline bool python_is_evaluator(uintptr_t address) {
            runtime_range_has(python.evaluator[1], address);
 }
 
+// A program that refers to a library's variable may hold the live copy of it, by a copy relocation.
+SIGNAL_SAFE struct export python_find_variable(const struct exports *exports, const char *name);
+
 // The operations that runtime.h describes.
 SIGNAL_SAFE void python_frames_begin(struct runtime_walk *walk);
 SIGNAL_SAFE bool python_frames_add(struct runtime_walk *walk, const struct native_frame *native);

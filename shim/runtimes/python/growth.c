@@ -1,0 +1,127 @@
+#include "shim/runtimes/python/growth.h"
+
+#include "shim/base/caveats.h"
+#include "shim/process/budget.h"
+#include "shim/process/self.h"
+#include "shim/runtimes/python/duty_cycle.h"
+#include "shim/runtimes/python/free_lists.h"
+#include "shim/support/extremes.h"
+
+// Slow growth is a rise in the least that was live in a period, which short-lived objects don't
+// move. Fast growth is a level well over the most that was live in the period before.
+#define PERIOD SECOND
+
+// After slow growth, a kind stays off for this many times as long as that rise took. A rise of
+// more steps than one thinned sample is likely to make counts as several.
+enum { PATIENCE = 8, LARGEST_RISE = 8 };
+#define LONGEST_WAIT (30 * MINUTE)
+
+// The nanoseconds that an object costs without its list, and the share of the budget up to which
+// one kind counts as cheap.
+#define OBJECT_COST 10.0
+#define CHEAP_SHARE 0.1
+
+// A kind that is off is looked at after this many calls. It is a prime, so that no loop's rhythm
+// hides a kind.
+enum { CALLS_BEFORE_LOOK = 1021 };
+
+// A kind that has this many samples live gets a caveat as it is turned on.
+enum { MANY_SAMPLES = 16 };
+
+static const char TURNED_ON[] =
+    "To stay within the budget, Python was left to reuse dead tuples, lists, dicts and numbers "
+    "once they stopped growing. One that has since replaced another may be charged to the maker of "
+    "the first. To prevent that, set PPROF_BUDGET=off.";
+
+// Threads with no common GIL may race here. At worst a kind is switched a period early or late.
+static struct trend {
+    _Atomic int64_t began, least, most, calls; // in this period
+    _Atomic int64_t floor, ceiling;            // the levels from which growth is measured
+    _Atomic int64_t floor_rose_at, off_until;
+} trends[PYTHON_KINDS];
+
+static int64_t rate_in_force(void) {
+    return self_is_active() ? settings.heap_rate : 0;
+}
+
+// A short job's totals are compared with another run's, so they must not depend on chance.
+static bool wants_every_object(void) {
+    return settings.budget == 0 || settings.heap_rate < SETTINGS_DEFAULT_HEAP_RATE ||
+           python_duty_cycle_is_short_job();
+}
+
+static void end_period(struct trend *trend, int64_t now, int64_t live, int64_t step) {
+    int64_t least = smaller(trend->least, live), most = trend->most, floor = trend->floor;
+    if (least >= floor + step) {
+        int64_t rises = larger((least - floor) / (LARGEST_RISE * step), 1);
+        int64_t wait = smaller(PATIENCE * (now - trend->floor_rose_at) / rises, LONGEST_WAIT);
+        trend->off_until = larger(trend->off_until, now + wait);
+        trend->floor_rose_at = now;
+    }
+    if (least >= floor + step || least <= floor - floor / 8 - step)
+        trend->floor = least;
+    trend->ceiling = now - trend->began < 2 * PERIOD ? most + (most - least) / 2 : live;
+    trend->least = trend->most = live;
+    trend->began = now;
+    trend->calls = 0;
+}
+
+static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder *heap) {
+    struct trend *trend = &trends[kind];
+    int64_t rate = rate_in_force(), live = 0;
+    if (!kind || !rate)
+        return;
+    for (size_t size = 0; size < HEAP_TALLIED_SIZES; size += sizeof(int))
+        live += python_free_lists_kind(size) == kind ? heap->live_bytes_of_size(size) : 0;
+    int64_t now = clock_coarse(), passed = now - trend->began, step = 2 * rate;
+    bool is_costly = false;
+    if (passed >= PERIOD) {
+        is_costly = (double)trend->calls * OBJECT_COST * SETTINGS_WHOLE >
+                    (double)passed * CHEAP_SHARE * (double)settings.budget;
+        end_period(trend, now, live, step);
+    }
+    trend->least = smaller(trend->least, live);
+    trend->most = larger(trend->most, live);
+    if (live >= trend->ceiling + step)
+        trend->off_until = larger(trend->off_until, now + 2 * PERIOD);
+    if (now < trend->off_until) {
+        python_free_lists_switch(kind, true);
+    } else if (is_off && is_costly && !wants_every_object()) {
+        python_free_lists_switch(kind, false);
+        if (live >= MANY_SAMPLES * rate)
+            caveats_add(CAVEAT_HEAP, TURNED_ON);
+    }
+}
+
+void python_growth_follow_settings(void) {
+    static _Atomic int64_t followed_rate;
+    int64_t rate = rate_in_force();
+    if (!self_may_record())
+        return;
+    if (!python_free_lists_catch_up())
+        rate = 0;
+    if (followed_rate == rate)
+        return;
+    followed_rate = rate;
+    bool is_off = rate && wants_every_object();
+    for (unsigned kind = 1; kind < PYTHON_KINDS; kind++) {
+        trends[kind].floor_rose_at = clock_coarse();
+        python_free_lists_switch(kind, is_off);
+    }
+}
+
+// A draw never turns a list on. The block that was drawn would then go round on that list for good,
+// and count as live, far more often than its weight allows.
+void python_growth_note_draw(size_t size, const struct runtime_heap_recorder *heap) {
+    if (!python_free_lists_are_off(size))
+        look(python_free_lists_kind(size), false, heap);
+}
+
+void python_growth_note_call(size_t size, double weight, const struct runtime_heap_recorder *heap) {
+    static THREAD_LOCAL unsigned calls;
+    if (likely(++calls % CALLS_BEFORE_LOOK))
+        return;
+    unsigned kind = python_free_lists_kind(size);
+    trends[kind].calls += (int64_t)(CALLS_BEFORE_LOOK * weight);
+    look(kind, true, heap);
+}

@@ -1,0 +1,121 @@
+"""An object that Python makes in the block of a dead one is charged to its own maker."""
+import os
+
+import pytest
+
+from support import HOSTS
+from support.known import DEFAULT_RATE, configure, sampling_error
+from support.runtimes import PYTHONS, Scenes, ask
+
+SCRIPT = HOSTS / "runtimes/reuse.py"
+DEBIAN = PYTHONS["debian"]
+EVERY_PYTHON = pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
+DOUBT = "[or a later maker]"
+COMMON = ("tuple", "dict", "list", "float", "dict_beside_growing_ones", "pair_beside_shrunk_ones")
+RARE = ("pair", "tuple_as_large_as_keys", "int", "method",
+        "builtin_method", "iterator", "slice", "range", "context")
+# `make test-runtimes` tries every kind on every version.
+CASES = [pytest.param(path, kind, id=f"{name}-{kind}") for name, path in PYTHONS.items()
+         for kind in (COMMON + RARE if os.environ.get("EVERY_KIND") else COMMON)
+         if name != "python3.9" or not (kind.startswith("dict") or kind in ("slice", "context"))]
+
+
+def says(profile, words):
+    return any(words in comment for comment in profile.comments)
+
+
+def heaviest(rows):
+    """A bound on the weight of any one of their samples."""
+    return DEFAULT_RATE * max((sample.labels.get("one_in", 1) for sample in rows.samples
+                               if sample.values["inuse_space"]), default=1)
+
+
+def check_blame(heap, truth, kind=None):
+    """Two samples show the growth, a third is under way, and a few may be on the list by then."""
+    kept, dropped = heap.where("keep"), heap.where("drop")
+    missed = 3 * heaviest(dropped) + 6 * DEFAULT_RATE
+    assert dropped.total(kind) <= missed
+    assert abs(kept.total(kind) - truth) < sampling_error(truth, heaviest(kept)) + missed
+    assert not heap.where(DOUBT).samples
+
+
+@pytest.mark.parametrize("python, kind", CASES)
+def test_a_leak_is_charged_to_its_maker_at_the_size_that_tracemalloc_finds(python, kind):
+    with Scenes(python, SCRIPT, kind) as host:
+        truth = host.play("leak")
+        heap = host.profile("heap")
+    check_blame(heap, truth)
+
+
+@pytest.mark.parametrize("kind", ["tuple", "dict"])
+def test_the_peak_gives_the_maker_no_less_than_tracemalloc_does(kind):
+    """tracemalloc leaves a dict's keys with whoever allocated them."""
+    with Scenes(DEBIAN, SCRIPT, kind) as host:
+        size, charged = host.play("trace")
+        host.play("leak")
+        peak = host.profile("peak")
+    share = peak.where("keep").total() / (peak.where("keep").total() + peak.where("drop").total())
+    assert charged / size > 0.3 and share > 0.75 * charged / size
+
+
+@EVERY_PYTHON
+def test_a_leak_on_other_threads_is_charged_to_its_maker(python):
+    with Scenes(python, SCRIPT, "tuple") as host:
+        truth = host.play("leak_on_threads")
+        check_blame(host.profile("heap"), truth)
+
+
+def test_full_collections_do_not_bring_the_lists_back():
+    with Scenes(DEBIAN, SCRIPT, "tuple") as host:
+        truth = host.play("leak_between_collections")
+        check_blame(host.profile("heap"), truth)
+
+
+def test_the_debug_hooks_change_only_the_sizes():
+    with Scenes(DEBIAN, "-X", "dev", SCRIPT, "dict") as host:
+        truth = host.play("leak")
+        check_blame(host.profile("heap"), truth * (184 + 2 * 24) / 184)
+
+
+@pytest.mark.parametrize("python", [path for name, path in PYTHONS.items() if name == "python3.9"])
+def test_the_stack_shows_the_doubt_where_a_list_stays_on(python):
+    with Scenes(python, SCRIPT, "dict") as host:
+        truth = host.play("leak")
+        heap = host.profile("heap")
+    assert heap.flat()["drop"] <= 12 * heaviest(heap.where("drop"))
+    assert heap.flat()[DOUBT] > truth / 10
+
+
+def test_the_lists_are_on_until_growth_and_again_after_it():
+    with Scenes(DEBIAN, SCRIPT, "tuple") as host:
+        assert host.play("is_reused")
+        host.play("leak")
+        assert not host.play("is_reused")
+        assert host.play("churn_until_reused")
+        assert says(host.profile("heap"), "left to reuse")
+
+
+@EVERY_PYTHON
+def test_the_lists_are_on_while_the_heap_profile_is_off(python):
+    with Scenes(python, SCRIPT, "tuple", env={"PPROF_BUDGET": "off"}) as host:
+        assert not host.play("is_reused")
+        configure(host, heap_rate="0")
+        assert host.play("churn_until_reused")
+
+
+def test_with_no_budget_even_a_replaced_object_is_charged_to_its_maker():
+    with Scenes(DEBIAN, SCRIPT, "tuple", env={"PPROF_BUDGET": "off"}) as host:
+        truth = host.play("leak")
+        host.play("replace")
+        heap = host.profile("heap")
+    assert heap.where("keep").total() == 0
+    assert abs(heap.where("replace").total() - truth) < sampling_error(truth, DEFAULT_RATE)
+
+
+@EVERY_PYTHON
+def test_deep_nests_and_watched_dicts_die_as_they_do_bare(python):
+    with Scenes(python, SCRIPT, "dict", env={"PPROF_BUDGET": "off"}) as host:
+        assert host.play("drop_deep_nests")
+        if int(ask(python, "sys.version_info[1]")) >= 12:
+            assert host.play("types_seen_by_a_watcher") == [True]
+        assert not host.play("is_reused")
