@@ -312,6 +312,7 @@ PATCHED = [
           (jemalloc, "memory/allocators.cc", "many_threads"),
           (tcmalloc, "memory/allocators.cc", "throws"),
           (jemalloc, "process/fork.c", "in_signal_handler"),
+          (mimalloc, "process/last_thread.c", "early_thread"),
           (mimalloc, "signals/preemption.c", "timer")]),
 ]
 
