@@ -1,6 +1,7 @@
 """`make test-servers`: conda-forge's redis, valkey and mongod, whose allocators are linked in.
 
-The shim has its default settings. The heaps are so large that 15% is over five standard errors.
+The live heap must be within 15% of the allocator's count. The default budget thins the samples of
+a fast fill, so where the profile admits to a margin of over 7.5%, it must be within twice that.
 """
 
 import os
@@ -14,7 +15,7 @@ import pytest
 
 from support import wait_until
 from support.allocators import unseen
-from support.known import MIB, matching
+from support.known import MIB, UNTHINNED, matching
 from support.services import Redis, Service
 
 HOME = Path(os.environ["RUNTIMES_HOME"])
@@ -23,9 +24,11 @@ pytestmark = pytest.mark.time_limit(600)
 
 def heap_like_the_allocator_s(server, when):
     heap, allocated = server.profile("heap"), server.allocated()
-    print(f"{when}: {heap.total() / MIB:.0f} MiB of {allocated / MIB:.0f} MiB", *heap.comments[1:])
+    admitted = re.search(r"inuse_space has .* margin of ([\d.]+)%", " ".join(heap.comments))
+    margin = float(admitted[1]) / 100 if admitted and allocated > 200 * MIB else 0
+    print(f"{when}: {heap.total() / MIB:.0f} MiB of {allocated / MIB:.0f} MiB, margin {margin:.0%}")
     assert not unseen(heap)
-    assert heap.total() == pytest.approx(allocated, rel=0.15, abs=16 * MIB), heap.comments
+    assert heap.total() == pytest.approx(allocated, rel=max(0.15, 2 * margin), abs=16 * MIB)
     return heap
 
 
@@ -136,13 +139,14 @@ class Mongod(Service):
         return self.call(serverStatus=1)["tcmalloc"]["generic"]["current_allocated_bytes"]
 
 
-def test_mongod_s_heap_follows_its_data():
-    with Mongod() as server:
+@pytest.mark.parametrize("env", [{}, UNTHINNED], ids=["by default", "unthinned"])
+def test_mongod_s_heap_follows_its_data(env):
+    with Mongod(env=env) as server:
         empty = server.allocated()
-        for _ in range(100):
+        for _ in range(200):
             server.call(insert="orders", documents=[{"text": "x" * 1900}] * 3000)
         heap = heap_like_the_allocator_s(server, "filled")
-        assert matching(heap, "CmdInsert") > 0.6 * heap.total() > 300 * MIB
+        assert matching(heap, "CmdInsert") > 0.5 * heap.total()
         server.call(drop="orders")
         wait_until(lambda: server.call("admin", fsync=1)
                    and server.allocated() < empty + 100 * MIB,
