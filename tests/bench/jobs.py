@@ -10,6 +10,7 @@ from table import Target, alternate, together, with_bases
 PYTHON = "/usr/bin/python3"
 FREE_THREADED = f"{PEERS_HOME}/python3.14t/bin/python3"
 TYPESCRIPT = "/usr/share/nodejs/typescript"
+SAMPLING_OBJECTS = ["env", "PPROF_JS_HEAP=on"]
 
 
 def commands(bench):
@@ -75,6 +76,7 @@ def tsc(bench):
 def worst(work, program, *arguments):
     def row(bench):
         command = {"c": [bench.build / "bench/worst"], "node": ["node", bench.sources / "worst.js"],
+                   "objects": [*SAMPLING_OBJECTS, "node", bench.sources / "objects.js"],
                    "python": [PYTHON, bench.sources / "worst.py"]}[program]
         bench.table.ratios(work, cpu_seconds(bench, (IDLE,), [*command, *arguments], 16), "ms",
                            {IDLE: Target(1.05)})
@@ -97,6 +99,7 @@ ROWS = {
     "worst/py-900": worst("Python allocating 900 frames deep", "python", "900", "200"),
     "worst/py-20000": worst("Python allocating 20,000 frames deep", "python", "20000", "200"),
     "worst/node": worst("node allocating 5,000 frames deep", "node"),
+    "worst/js-heap": worst("node sampling gigabytes of objects a second", "objects"),
     "worst/deep": worst("C allocating 20,000 frames deep", "c", "deep"),
     "worst/small": worst("C allocating small blocks", "c", "small"),
     "worst/large": worst("C allocating large, untouched blocks", "c", "large"),

@@ -4,7 +4,7 @@
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 RUNTIMES_HOME := $(CACHE)/runtimes
 ALL_PYTHONS := $(addprefix python,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15)
-ALL_RUNTIMES := $(ALL_PYTHONS) node22 node24 node26
+ALL_RUNTIMES := $(ALL_PYTHONS) node18 node22 node24 node26
 RUNTIMES ?= $(if $(CONDA),python3.9 python3.14 python3.15 node24)
 CONDA_SERVERS := $(patsubst %,$(RUNTIMES_HOME)/%/bin,redis7 redis-server valkey-server mongodb)
 
@@ -26,11 +26,15 @@ $(RUNTIMES_HOME)/%/has-loops: | $(RUNTIMES_HOME)/%/bin
 installed = $(1:%=$(RUNTIMES_HOME)/%/bin) \
 	$(patsubst %,$(RUNTIMES_HOME)/%/has-loops,$(filter $(GEVENT_PYTHONS) python3.14t,$1))
 
-test-e2e: | $(call installed,$(RUNTIMES))
+EXPRESS := $(RUNTIMES_HOME)/express/node_modules/express
+$(EXPRESS):
+	npm install --silent --prefix $(RUNTIMES_HOME)/express express@5
+
+test-e2e: | $(call installed,$(RUNTIMES)) $(EXPRESS)
 
 .PHONY: test-runtimes python-layouts
 test-runtimes: RUNTIMES = $(ALL_RUNTIMES)
-test-runtimes: $(LIBRARY) | $(call installed,$(ALL_RUNTIMES) py-spy)
+test-runtimes: $(LIBRARY) | $(call installed,$(ALL_RUNTIMES) py-spy) $(EXPRESS)
 	SHORT_LIVED_FUNCTIONS=1000000 EVERY_KIND=1 $(PYTEST) -n 2 \
 		$(wildcard tests/e2e/runtimes/*.py) $(TESTS)
 

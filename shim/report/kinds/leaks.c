@@ -19,6 +19,9 @@
 // mapping.
 enum { LABEL_RATE, LABEL_MARGIN, RATE_TEXT_SIZE = 32 };
 
+// What V8 may keep mapped for reuse, beyond what it counts.
+#define SPARE_PAGES (32 * MIB)
+
 static const char *format_rate(char text[RATE_TEXT_SIZE], double rate) {
     bool is_large = rate >= MIB;
     snprintf(text, RATE_TEXT_SIZE, "%.1f %s/min", rate / (double)(is_large ? MIB : KIB),
@@ -73,18 +76,19 @@ static bool may_be_reused(const struct levels_stack *of) {
            functions_describe(stacks_leaf(of->stack), &function) && strstr(function.file, ".py");
 }
 
-// The pages of a collected heap that is sampled grow with its garbage, and with leaks that have
-// rows of their own. So only what the runtime has mapped besides, as for WebAssembly, can be a
-// leak.
+// A collected heap's pages and its collector's books grow with its garbage, and with leaks that
+// have rows of their own. So they count only if they far outgrow it, as WebAssembly's memory may.
 static void drop_collected_heap(struct leaks *leaks) {
-    for (size_t i = 0; runtime_objects.committed && settings.heap_rate && i < leaks->count; i++) {
+    double committed = settings.heap_rate ? (double)runtime_objects.committed : 0;
+    for (size_t i = leaks->count; committed > 0 && i-- > 0;) {
         struct leak *leak = &leaks->items[i];
-        if (stacks_leaf(leak->of->stack) != FRAME_RUNTIME_HEAP)
+        frame leaf = stacks_leaf(leak->of->stack);
+        if (leaf != FRAME_RUNTIME_HEAP && leaf != FRAME_COLLECTOR)
             continue;
-        leak->bytes -= (double)runtime_objects.committed;
-        if (leak->bytes <= leak->margin)
+        if (leak->bytes < 2 * committed + SPARE_PAGES)
             *leak = leaks->items[--leaks->count];
-        return;
+        else if (leaf == FRAME_RUNTIME_HEAP)
+            leak->bytes -= committed;
     }
 }
 

@@ -22,7 +22,7 @@ static const struct {
 } rows[] = {
     {BREAKDOWN_LIVE_HEAP, true, "live heap", "from malloc and new: see heap"},
     {BREAKDOWN_ALLOCATOR, true, "held by the allocator", "free, or lost to rounding and headers"},
-    {BREAKDOWN_V8, false, "V8's heap", "JavaScript objects (see heap), code and WebAssembly"},
+    {BREAKDOWN_V8, false, "V8 heap", "JavaScript objects (see heap), code and WebAssembly"},
     {BREAKDOWN_MAPPINGS, false, "anonymous mappings", "the program's own: see mmap"},
     {BREAKDOWN_STACKS, false, "thread stacks", "see goroutine and threadcreate"},
     {BREAKDOWN_STATIC_DATA, false, "static data", "globals, and written pages of private files"},

@@ -20,6 +20,7 @@ static const struct {
     {&v8_api.add_cleanup_hook, "_ZN4node25AddEnvironmentCleanupHookEPN2v87IsolateEPFvPvES3_",
      false},
     {&v8_api.read_statistics, ISOLATE "17GetHeapStatisticsEPNS_14HeapStatisticsE", false},
+    {&v8_api.read_space, ISOLATE "22GetHeapSpaceStatisticsEPNS_19HeapSpaceStatisticsEm", false},
     {&v8_api.add_prologue, ISOLATE "21AddGCPrologue" CALLBACK "S2_", false},
     {&v8_api.add_epilogue, ISOLATE "21AddGCEpilogue" CALLBACK "S2_", false},
     {&v8_api.remove_prologue, ISOLATE "24RemoveGCPrologue" CALLBACK, false},
@@ -42,6 +43,14 @@ bool v8_api_find(const struct exports *exports) {
         memcpy(symbols[i].function, &address, sizeof address);
     }
     return v8_api.handle_from_value || v8_api.handle_from_slot;
+}
+
+int64_t v8_api_young_size(struct v8_isolate *isolate) {
+    struct v8_space space;
+    for (size_t index = 0; v8_api.read_space(isolate, &space, index); index++)
+        if (strcmp(space.name, "new_space") == 0)
+            return space.used;
+    return 0;
 }
 
 // The first words of a HeapProfiler. It finds its heap through the map of objects' ids.

@@ -15,6 +15,12 @@ struct v8_statistics {
     int64_t committed, executable, resident, available, used, rest[59];
 };
 
+// v8::HeapSpaceStatistics, likewise.
+struct v8_space {
+    const char *name;
+    int64_t committed, used, rest[13];
+};
+
 typedef void v8_interrupt(struct v8_isolate *isolate, void *data);
 typedef void v8_collection_callback(struct v8_isolate *isolate, int type, int flags, void *data);
 typedef void v8_callback_adder(struct v8_isolate *isolate, v8_collection_callback *callback,
@@ -29,6 +35,7 @@ extern struct v8_api {
     void *(*environment_of)(void *context);
     void (*add_cleanup_hook)(struct v8_isolate *isolate, void (*hook)(void *data), void *data);
     void (*read_statistics)(struct v8_isolate *isolate, struct v8_statistics *statistics);
+    bool (*read_space)(struct v8_isolate *isolate, struct v8_space *space, size_t index);
     v8_callback_adder *add_prologue, *add_epilogue;
     v8_callback_remover *remove_prologue, *remove_epilogue;
     const uintptr_t *(*heap_profiler)(struct v8_isolate *isolate);
@@ -44,6 +51,9 @@ extern struct v8_api {
 
 // False if any is missing.
 SERVER_ONLY bool v8_api_find(const struct exports *exports);
+
+// The bytes of young objects, other than large ones.
+HOOK_SAFE int64_t v8_api_young_size(struct v8_isolate *isolate);
 
 // An instance of V8's sampler that the isolate does not know as its own, so the host's inspector,
 // --heap-prof and addons can neither find nor stop it. It calls our two functions in place of V8's.

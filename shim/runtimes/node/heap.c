@@ -28,8 +28,10 @@ enum { RISES = 3 };
 #define RISE_STEP ((int64_t)MIB)
 #define RISE_PAUSE (150 * MILLISECOND)
 
-// After scavenges, a heap's size is read no more often than this.
+// A heap's size is read after a scavenge, but not more often than the first of these. While it
+// allocates, it is read at least as often as the second.
 #define READING_PAUSE (20 * MILLISECOND)
+#define LONGEST_UNREAD (100 * MILLISECOND)
 
 static const char UNKNOWN[] = "JavaScript objects can't be seen: this is not a build of node whose "
                               "heap pprofshim knows how to sample.";
@@ -53,7 +55,7 @@ struct heap {
     uint32_t id;
     uint32_t young, old; // lists of samples
     uint32_t markings;   // how many full collections have begun
-    bool is_marking, has_earlier, is_sampling;
+    bool awaits_reading, is_marking, has_earlier, is_sampling;
     int64_t rate;                        // that the last gap was drawn at
     int64_t sampled, earlier, committed; // in bytes
     int64_t read_at, risen_at, risen_to, rises;
@@ -68,6 +70,7 @@ static const struct runtime_heap_recorder *_Atomic recorder;
 
 // The thread has a heap, or has had one, or is not to get one.
 static THREAD_LOCAL bool is_settled;
+static THREAD_LOCAL struct heap *own_heap;
 
 // By a site's lowest bits: its latest sample outlived a collection.
 static _Atomic bool keeps[UINT8_MAX + 1];
@@ -113,6 +116,14 @@ static uint64_t find_site(void) {
     return site;
 }
 
+// V8 puts an object straight among the old ones if those from its site have tended to last. A page
+// starts with its flags, or in older versions with its size and then its flags.
+static bool is_born_old(uintptr_t address) {
+    enum { PAGE_SIZE_OF_V8 = 256 << 10, YOUNG_FLAGS = 3 << 3 };
+    const uintptr_t *page = (const uintptr_t *)(address & -(uintptr_t)PAGE_SIZE_OF_V8);
+    return !(page[page[0] % (4 * KIB) == 0] & YOUNG_FLAGS);
+}
+
 static void take_sample(struct heap *heap, uintptr_t address, size_t size) {
     uint32_t id = slots_take(&samples);
     if (!id)
@@ -130,18 +141,30 @@ static void take_sample(struct heap *heap, uintptr_t address, size_t size) {
                                               : v8_api.handle_from_slot(heap->isolate, &object);
     v8_api.make_weak(&sample->handle);
     sample->markings = heap->markings;
-    sample->next = heap->young;
-    heap->young = id;
     heap->sampled += sample->bytes;
+    uint32_t *list = is_born_old(address) ? &heap->old : &heap->young;
+    sample->next = *list;
+    *list = id;
+    if (list == &heap->old) {
+        keeps[sample->site] = true;
+        recorder->age_object(sample, RUNTIME_OLD);
+    }
 }
 
 static bool is_wanted(void) {
     return runtime_objects.sampled_since && settings.heap_rate && self_is_active();
 }
 
+static v8_interrupt read_between_collections;
+
 // Until objects are wanted, this is all that the sampler costs.
 static void step(struct v8_observer *observer, int bytes, uintptr_t address, size_t size) {
     struct heap *heap = (struct heap *)observer->sampler;
+    if (!heap->awaits_reading && self_is_active() &&
+        clock_coarse() >= heap->read_at + LONGEST_UNREAD) {
+        heap->awaits_reading = true;
+        v8_api.request_interrupt(heap->isolate, read_between_collections, NULL);
+    }
     if (!is_wanted() || !address)
         return;
     local.heap_bytes += (uint64_t)bytes;
@@ -194,7 +217,7 @@ static void before_collection(struct v8_isolate *isolate, int type, int flags, v
 static void review(struct heap *heap, uint32_t *list, bool is_full) {
     for (uint32_t *link = list, id; (id = *link);) {
         struct sample *sample = sample_of(id);
-        if (sample->scavenges == 0)
+        if (list == &heap->young && sample->scavenges == 0)
             keeps[sample->site] = sample->handle;
         if (!sample->handle) {
             *link = sample->next;
@@ -240,18 +263,29 @@ static void set_sizes(struct heap *heap, int64_t committed, int64_t earlier) {
 }
 
 // What the samples don't account for was made before them. From then on it can only shrink, and
-// only in a full collection: any other change is the samples' noise.
+// only in a full collection: any other change is the samples' noise. Young objects are mostly
+// garbage, so they count only after a full collection.
 static void read_sizes(struct heap *heap, bool is_full) {
     struct v8_statistics statistics = {0};
     v8_api.read_statistics(heap->isolate, &statistics);
     heap->read_at = clock_coarse();
-    int64_t earlier = settings.heap_rate ? larger(statistics.used - heap->sampled, 0) : 0;
+    int64_t used = statistics.used - (is_full ? 0 : v8_api_young_size(heap->isolate));
+    int64_t earlier = settings.heap_rate ? larger(used - heap->sampled, 0) : 0;
     if (heap->has_earlier)
         earlier = is_full ? smaller(earlier, heap->earlier) : heap->earlier;
     heap->has_earlier = heap->filler_maps && settings.heap_rate;
     set_sizes(heap, statistics.committed, earlier);
     if (!runtime_objects.sampled_since)
-        watch_growth(heap, statistics.used, is_full);
+        watch_growth(heap, used, is_full);
+}
+
+// An interrupt. Objects that are born old can fill a heap with no collection at all.
+static void read_between_collections(struct v8_isolate *isolate, void *unused) {
+    (void)unused;
+    if (own_heap && own_heap->isolate == isolate && self_is_active()) {
+        own_heap->awaits_reading = false;
+        read_sizes(own_heap, false);
+    }
 }
 
 static void after_collection(struct v8_isolate *isolate, int type, int flags, void *data) {
@@ -283,6 +317,7 @@ static void dispose_all(uint32_t id) {
 // A worker's objects go with it. The main thread's stay counted, for the files at exit.
 static void end_heap(void *data) {
     struct heap *heap = data;
+    own_heap = NULL;
     v8_api.stop_sampler(heap->sampler.profiler);
     v8_api.remove_prologue(heap->isolate, before_collection, heap);
     v8_api.remove_epilogue(heap->isolate, after_collection, heap);
@@ -313,6 +348,7 @@ static void begin_heap(struct v8_isolate *isolate, void *unused) {
         slots_free(&heaps, id);
         return caveats_add(CAVEAT_HEAP, UNKNOWN);
     }
+    own_heap = heap;
     v8_api.add_cleanup_hook(isolate, end_heap, heap);
     v8_api.add_prologue(isolate, before_collection, heap,
                         V8_YOUNG_MARKING | V8_FULL_COLLECTION | V8_START_OF_MARKING);

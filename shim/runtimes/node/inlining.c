@@ -85,8 +85,8 @@ static struct code code_at(struct peek *peek, uintptr_t shared, uintptr_t start)
     return code;
 }
 
-// Maglev calls the allocator from the end of its code, which has no positions, and jumps back.
-// Returns the address before the one that it jumps to, or 0.
+// Compiled code calls the allocator from its end, often with no position, and then jumps back to
+// fill in the object. Returns the address that it jumps to, or 0.
 static uintptr_t find_way_back(uintptr_t in_call) {
     enum { MOST_INSTRUCTIONS = 48 };
     uint8_t code[2 * INSTRUCTION_LONGEST];
@@ -95,31 +95,31 @@ static uintptr_t find_way_back(uintptr_t in_call) {
         struct instruction instruction = instruction_decode(code);
         next += instruction.length;
         if (instruction.effect == INSTRUCTION_JUMP && next + instruction.amount < in_call)
-            return next + instruction.amount - 1;
+            return next + instruction.amount;
         if (instruction.effect != INSTRUCTION_PLAIN && instruction.effect < INSTRUCTION_MOVES_SP)
             break;
     }
     return 0;
 }
 
-// The source position of the instruction at `address`. The table is of pairs: a step in the code,
-// with flags in its lowest bits, and a zigzag-encoded step in the position.
-static uint64_t find_position(struct runtime_walk *walk, const struct code *code, uintptr_t address,
-                              bool *is_last) {
+// The source position of the instruction at `offset`, or with `looks_ahead`, the next one that is
+// recorded from there on. The table is of pairs: a step in the code, with flags in its lowest bits,
+// and a zigzag-encoded step in the position.
+static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintptr_t offset,
+                              bool looks_ahead) {
     struct peek *peek = &walk->peek;
-    uintptr_t table = code->positions, offset = address - code->start;
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
     struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0)};
     int flag_bits = v8.major >= 14 ? 2 : 1;
     uint64_t position = 0;
-    for (uint64_t at = 0; bytes.at < bytes.end && !peek->has_failed &&
-                          (at += v8_take_number(peek, &bytes) >> flag_bits) <= offset;) {
+    for (uint64_t at = 0;
+         bytes.at < bytes.end && !peek->has_failed && !(looks_ahead && at >= offset) &&
+         ((at += v8_take_number(peek, &bytes) >> flag_bits) <= offset || looks_ahead);) {
         uint64_t step = v8_take_number(peek, &bytes);
         position += step >> 1 ^ -(step & 1);
     }
     walk->work_left -= (int)(bytes.at - first);
-    *is_last = bytes.at == bytes.end;
     return position;
 }
 
@@ -128,11 +128,16 @@ static int64_t site_of(uint64_t position) {
     return (int64_t)(position >> 31 & UINT16_MAX) - 1;
 }
 
+// True of the innermost frame of an object's stack.
+static bool is_allocating(const struct runtime_walk *walk) {
+    return v8_heap_is_taking_sample && walk->ring.next == 0;
+}
+
 static int64_t site_at(struct runtime_walk *walk, const struct code *code, uintptr_t address) {
-    bool is_last;
-    uint64_t position = find_position(walk, code, address, &is_last);
-    uintptr_t back = is_last && v8_heap_is_taking_sample ? find_way_back(address) : 0;
-    return site_of(back > code->start ? find_position(walk, code, back, &is_last) : position);
+    uintptr_t back = is_allocating(walk) ? find_way_back(address) : 0;
+    bool has_jumped = back > code->start;
+    return site_of(find_position(walk, code->positions, (has_jumped ? back : address) - code->start,
+                                 has_jumped));
 }
 
 static uint64_t check_of(uintptr_t address, const struct code *code) {
@@ -146,7 +151,7 @@ static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t 
     struct peek *peek = &walk->peek;
     uintptr_t known_map = peek_word(peek, shared);
     _Atomic uint64_t *entry =
-        &found_lately[hash_word(v8_heap_is_taking_sample, address) % COUNT_OF(found_lately)];
+        &found_lately[hash_word(is_allocating(walk), address) % COUNT_OF(found_lately)];
     union found found = {.word = *entry};
     // V8 may copy its built-in code, the interpreter included, to where it is in no module and has
     // no header. The search is longest there, so it is remembered too.

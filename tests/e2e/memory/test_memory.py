@@ -142,4 +142,4 @@ def test_memory_explains_90_percent_of_node(launch):
         gc(); console.log('ready'); process.stdin.resume();""", "--expose-gc", env=UNTHINNED)
     host.expect("ready")
     uses = split(host)
-    assert uses["live heap"] > 25e6 and uses["anonymous mappings"] > 25e6
+    assert uses["live heap"] > 25e6 and uses["V8 heap"] > 25e6

@@ -47,13 +47,14 @@ def test_leaks_names_vectors_and_steps_but_no_refreshed_cache_and_no_caller_of_a
     patterns = ["doubling_by_realloc", "doubling_by_copy", "mapped_steps", "refreshed_at_random",
                 "beside_a_refreshed_cache"]
     with concurrent.futures.ThreadPoolExecutor(len(patterns) + 2) as pool:
-        node = pool.submit(leaks_with, "[runtime heap]", "node", KEEPER_JS, 100)
+        node = pool.submit(leaks_with, "[runtime heap]", "env", "PPROF_JS_HEAP=off", "node",
+                           KEEPER_JS, 100)
         python = pool.submit(leaks_with, "keep", PYTHON, KEEPER_PY, 100)
         list(pool.map(check_pattern, patterns))
     for sample in node.result().samples:
         if sample.labels["source"] == "mmap" or "[garbage collector]" in sample.functions:
             assert sample.functions in (["[runtime heap]"], ["[garbage collector]"])
-    assert any("V8" in line and "--heap-prof" in line for line in node.result().comments)
+    assert any("V8" in line and "heap or leaks" in line for line in node.result().comments)
     assert any("tuples" in line and "tracemalloc" in line for line in python.result().comments)
     assert not any("tuples" in line for line in node.result().comments)
 
