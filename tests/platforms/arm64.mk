@@ -8,8 +8,9 @@
 ARM64_SUITE := trixie
 ARM64_MACHINE := $(CACHE)/arm64-$(ARM64_SUITE)
 ARM64_PACKAGES := dash coreutils util-linux gcc g++ libc6-dev python3 python3-pytest \
-	redis-server redis-tools nodejs
-ARM64_HAZARDS ?= fibers or own_faults or (test_native_stacks and (plain or replaced))
+	redis-server redis-tools nodejs libjemalloc-dev libgoogle-perftools-dev
+ARM64_HAZARDS ?= fibers or own_faults or (test_native_stacks and (plain or replaced)) or \
+	allocators-linked_jemalloc or throws_linked_tcmalloc
 ARM64_ALSO ?= true
 unexport ARM64_ALSO
 

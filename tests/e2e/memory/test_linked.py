@@ -55,7 +55,17 @@ def code_of(host, path):
 
 @pytest.mark.parametrize("allocator", [jemalloc, tcmalloc, mimalloc])
 def test_a_linked_in_allocator_feeds_heap_allocs_peak_and_the_history(allocator):
-    with Known(build_host("known/memory.c", *allocator()), env=UNTHINNED) as host:
+    assert_every_profile_is_fed(build_host("known/memory.c", *allocator()))
+
+
+def test_an_allocator_in_an_opened_library_feeds_them_too():
+    library = build_plugin("known/memory.c", "-Dmalloc=mi_malloc", "-Dfree=mi_free",
+                           *mimalloc(replaces_malloc=False))
+    assert_every_profile_is_fed(library, prefix=[build_host("linked/opener.c")])
+
+
+def assert_every_profile_is_fed(program, **options):
+    with Known(program, env=UNTHINNED, **options) as host:
         host.play("leak", "spike", "churn")
         heap, allocs, peak = map(host.profile, ["heap", "allocs", "peak"])
         # The history has the heap of a moment once the next second has begun.
@@ -64,13 +74,13 @@ def test_a_linked_in_allocator_feeds_heap_allocs_peak_and_the_history(allocator)
         time.sleep(1.1)
         host.play("release")
         past, now = host.profile(f"heap?at={moment}"), host.profile("heap")
+    assert not unseen(heap)
     assert (top(heap), top(allocs), top(peak), top(past)) == (
         "leak_blocks", "churn", "spike", "leak_blocks")
     assert_sampled(heap.flat()["leak_blocks"], 1000, 50000)
     assert_sampled(allocs.flat()["churn"], 40000, 50000)
     assert_sampled(peak.flat()["spike"], 4000, 50000)
     assert heap.flat()["spike"] == heap.flat()["churn"] == now.flat()["leak_blocks"] == 0
-    assert not unseen(heap)
 
 
 def test_leaks_names_the_leak_of_a_rust_program_on_its_own_jemalloc_and_nothing_else(launch):
