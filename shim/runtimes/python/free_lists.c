@@ -36,7 +36,13 @@ static struct wrapped_type {
     _Alignas(max_align_t) char copy[512];
 } types[TYPES];
 
+// The other types that have a list, from 3.14.
+static const char *const later_types[] = {
+    "PyLong_Type",  "PyComplex_Type",   "PyMethod_Type",   "PyCFunction_Type", "PyCMethod_Type",
+    "PyRange_Type", "PyRangeIter_Type", "PyListIter_Type", "PyTupleIter_Type"};
+
 static struct state {
+    uintptr_t reused_types[TYPES + COUNT_OF(later_types)];
     void *(*current_thread)(void);
     void *(*new_float)(double value);
     deallocator *release, *free_keys, *free_collected;
@@ -300,11 +306,13 @@ void python_free_lists_start(const struct exports *exports, size_t padding) {
     bool has_all = found.new_float && found.release && found.free_keys && found.free_collected;
     for (int i = 0; i < TYPES; i++) {
         struct export type = python_find_variable(exports, wrappers[i].name);
-        types[i].type = type.address;
+        types[i].type = found.reused_types[i] = type.address;
         types[i].size = type.size;
         types[i].kinds = 0;
         has_all &= type.size && type.size <= sizeof types[i].copy;
     }
+    for (size_t i = 0; minor >= 14 && i < COUNT_OF(later_types); i++)
+        found.reused_types[TYPES + i] = python_find_variable(exports, later_types[i]).address;
     state = has_all ? found : (struct state){0};
     python_free_lists = (struct python_free_lists){0};
 }
@@ -358,6 +366,23 @@ void python_free_lists_keep_off(size_t size) {
         if (types[DICT].kinds && *deallocator_of(types[DICT].type) == types[DICT].real)
             switch_wrappers();
     }
+}
+
+// Two of the debug hooks' three words come first, and then the collector's header if there is one.
+bool python_free_lists_may_take(const void *block, size_t size) {
+    if (size == python.layout->keys_block_size + state.padding)
+        return true;
+    uintptr_t start = (uintptr_t)block + state.padding * 2 / 3;
+    struct peek peek = {0};
+    peek_open(&peek);
+    uintptr_t plain = python_objects_type_of(&peek, start);
+    uintptr_t collected =
+        python_objects_type_of(&peek, start + python.layout->collector_header_size);
+    peek_close(&peek);
+    for (size_t i = 0; i < COUNT_OF(state.reused_types) && state.reused_types[i]; i++)
+        if (plain == state.reused_types[i] || collected == state.reused_types[i])
+            return true;
+    return false;
 }
 
 bool python_free_lists_is_stuck_on(size_t size) {

@@ -45,5 +45,8 @@ HOOK_SAFE void python_free_lists_switch(unsigned kind, bool is_off);
 // may have lists of its own, and a full collection turns some back on.
 HOOK_SAFE void python_free_lists_keep_off(size_t size);
 
+// False if a block holds something that has no list, such as a string. It may have been freed.
+HOOK_SAFE bool python_free_lists_may_take(const void *block, size_t size);
+
 // True if blocks of this size have a list that should be off, and that we can't turn off.
 HOOK_SAFE bool python_free_lists_is_stuck_on(size_t size);

@@ -38,6 +38,9 @@ static struct trend {
     _Atomic int64_t began, least, most, calls; // in this period
     _Atomic int64_t floor, ceiling;            // the levels from which growth is measured
     _Atomic int64_t floor_rose_at, off_until;
+    _Atomic(const void *) sample; // the latest, until it has been examined
+    _Atomic size_t sample_size;
+    _Atomic bool is_implicated; // a sample has lasted, above the floor, that a list could take
 } trends[PYTHON_KINDS];
 
 static int64_t rate_in_force(void) {
@@ -52,18 +55,27 @@ static bool wants_every_object(void) {
 
 static void end_period(struct trend *trend, int64_t now, int64_t live, int64_t step) {
     int64_t least = smaller(trend->least, live), most = trend->most, floor = trend->floor;
-    if (least >= floor + step) {
+    bool has_risen = least >= floor + step;
+    if (has_risen && atomic_exchange(&trend->is_implicated, false)) {
         int64_t rises = larger((least - floor) / (LARGEST_RISE * step), 1);
         int64_t wait = smaller(PATIENCE * (now - trend->floor_rose_at) / rises, LONGEST_WAIT);
         trend->off_until = larger(trend->off_until, now + wait);
         trend->floor_rose_at = now;
     }
-    if (least >= floor + step || least <= floor - floor / 8 - step)
+    if (has_risen || least <= floor - floor / 8 - step)
         trend->floor = least;
     trend->ceiling = now - trend->began < 2 * PERIOD ? most + (most - least) / 2 : live;
     trend->least = trend->most = live;
     trend->began = now;
     trend->calls = 0;
+}
+
+// Strings and instances have the same sizes, and their growth is no reason to turn a list off.
+// Every sample that leaks is the latest at some look.
+static bool has_lasting_sample(struct trend *trend) {
+    const void *sample = atomic_exchange(&trend->sample, NULL);
+    return sample && live_may_hold(sample) &&
+           python_free_lists_may_take(sample, trend->sample_size);
 }
 
 static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder *heap) {
@@ -74,7 +86,10 @@ static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder 
     for (size_t size = 0; size < HEAP_TALLIED_SIZES; size += sizeof(int))
         live += python_free_lists_kind(size) == kind ? heap->live_bytes_of_size(size) : 0;
     int64_t now = clock_coarse(), passed = now - trend->began, step = 2 * rate;
-    bool is_costly = false;
+    bool is_costly = false,
+         has_lasted = live > smaller(trend->floor, trend->ceiling) && has_lasting_sample(trend);
+    if (has_lasted)
+        trend->is_implicated = true;
     if (passed >= PERIOD) {
         is_costly = (double)trend->calls * OBJECT_COST * SETTINGS_WHOLE >
                     (double)passed * CHEAP_SHARE * (double)settings.budget;
@@ -82,7 +97,7 @@ static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder 
     }
     trend->least = smaller(trend->least, live);
     trend->most = larger(trend->most, live);
-    if (live >= trend->ceiling + step)
+    if (has_lasted && live >= trend->ceiling + step)
         trend->off_until = larger(trend->off_until, now + 2 * PERIOD);
     if (now < trend->off_until) {
         python_free_lists_switch(kind, true);
@@ -115,6 +130,14 @@ void python_growth_follow_settings(void) {
 void python_growth_note_draw(size_t size, const struct runtime_heap_recorder *heap) {
     if (!python_free_lists_are_off(size))
         look(python_free_lists_kind(size), false, heap);
+}
+
+void python_growth_note_sample(const void *block, size_t size) {
+    struct trend *trend = &trends[python_free_lists_kind(size)];
+    if (trend != trends) {
+        trend->sample_size = size;
+        trend->sample = block;
+    }
 }
 
 void python_growth_note_call(size_t size, double weight, const struct runtime_heap_recorder *heap) {

@@ -15,6 +15,8 @@ HOOK_SAFE void python_growth_follow_settings(void);
 // As a countdown ends.
 HOOK_SAFE void python_growth_note_draw(size_t size, const struct runtime_heap_recorder *heap);
 
+HOOK_SAFE void python_growth_note_sample(const void *block, size_t size);
+
 // At each call for which python_free_lists_are_off. It stands for `weight` calls.
 HOOK_SAFE void python_growth_note_call(size_t size, double weight,
                                        const struct runtime_heap_recorder *heap);

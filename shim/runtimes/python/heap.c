@@ -129,6 +129,7 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
     python_heap_is_sample_in_doubt = python_free_lists_is_stuck_on(size);
     recorder->sample(address, size, draw.weight);
     python_heap_is_sample_in_doubt = false;
+    python_growth_note_sample(address, size);
     if (domain == DOMAIN_OBJECTS)
         python_duty_cycle_note_sample((double)(budget_spent() - spent) * objects_weight);
     return address;
