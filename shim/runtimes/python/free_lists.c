@@ -50,7 +50,7 @@ static struct state {
     int searches;
     _Atomic int found_at; // the true `float_list` of the layout, once it has been checked
     _Atomic bool has_types, has_keys_list;
-    _Atomic uint64_t off_kinds;
+    _Atomic uint64_t off_kinds, off_rows;
     uint64_t linked_lists[PYTHON_KINDS]; // a bit for each row of the layout's
 } state;
 
@@ -77,16 +77,18 @@ static uintptr_t *type_of(void *object) {
     return (uintptr_t *)((uintptr_t)object + python.layout->object_type);
 }
 
-static void switch_linked_list(uintptr_t lists, struct python_linked_list row, bool is_off) {
+// Returns true if that changed it.
+static bool switch_linked_list(uintptr_t lists, struct python_linked_list row, bool is_off) {
     if (python.layout->minor < 14) {
         int *count = (int *)(lists + row.count);
-        if (*count >= 0 && is_off != (*count >= OVER_ANY_LIMIT))
-            *count += is_off ? OVER_ANY_LIMIT : -OVER_ANY_LIMIT;
-        return;
+        if (*count < 0 || is_off == (*count >= OVER_ANY_LIMIT))
+            return false;
+        *count += is_off ? OVER_ANY_LIMIT : -OVER_ANY_LIMIT;
+        return true;
     }
     intptr_t *count = (intptr_t *)(lists + row.count);
     if (is_off == (*count == DISABLED))
-        return;
+        return false;
     void **next = AT(void **, lists + row.head);
     AT(void *, lists + row.head) = NULL;
     *count = is_off ? DISABLED : 0;
@@ -97,11 +99,15 @@ static void switch_linked_list(uintptr_t lists, struct python_linked_list row, b
         else
             AT(deallocator *, *type_of(block) + python.layout->type_free)(block);
     }
+    return true;
 }
 
-static void switch_linked_lists(uintptr_t lists, unsigned kind, bool is_off) {
-    for (uint64_t rows = lists ? state.linked_lists[kind] : 0; rows; rows &= rows - 1)
-        switch_linked_list(lists, python.layout->linked_lists[__builtin_ctzll(rows)], is_off);
+static bool switch_linked_lists(uint64_t rows, bool is_off) {
+    bool has_changed = false;
+    for (uintptr_t lists = find_lists(); lists && rows; rows &= rows - 1)
+        has_changed |=
+            switch_linked_list(lists, python.layout->linked_lists[__builtin_ctzll(rows)], is_off);
+    return has_changed;
 }
 
 static void empty_keys_list(uintptr_t lists) {
@@ -215,10 +221,6 @@ static size_t block_size_of(int index) {
            (index == FLOAT ? 0 : python.layout->collector_header_size);
 }
 
-static unsigned kind_of_dicts(void) {
-    return python_free_lists.kinds[python.layout->keys_block_size + state.padding];
-}
-
 // False if the types are not ready yet.
 static bool learn_types(void) {
     const struct python_layout *layout = python.layout;
@@ -241,9 +243,12 @@ static bool learn_types(void) {
         state.linked_lists[add_size(size, size)] |= UINT64_C(1) << i;
     }
     // A tuple may have the size of the keys, and then its list goes with the dicts too.
-    unsigned was = kind_of_dicts(), dicts = add_size(layout->keys_block_size, block_size_of(DICT));
+    unsigned was = python_free_lists_kind(layout->keys_block_size + state.padding);
+    unsigned dicts = add_size(layout->keys_block_size, block_size_of(DICT));
     state.linked_lists[dicts] |= state.linked_lists[was];
+    state.linked_lists[was] = 0;
     types[TUPLE].kinds |= (types[TUPLE].kinds >> was & 1) << dicts;
+    python_free_lists.dict_size = types[DICT].kinds ? block_size_of(DICT) + state.padding : 0;
     return true;
 }
 
@@ -334,7 +339,7 @@ bool python_free_lists_catch_up(void) {
         seen_generation = generation;
         for (unsigned kind = 1; kind < PYTHON_KINDS; kind++)
             if (!(state.off_kinds >> kind & 1))
-                switch_linked_lists(find_lists(), kind, false);
+                switch_linked_lists(state.linked_lists[kind], false);
     }
     return true;
 }
@@ -343,29 +348,31 @@ void python_free_lists_switch(unsigned kind, bool is_off) {
     uint64_t bit = UINT64_C(1) << kind;
     if (is_off == ((state.off_kinds & bit) != 0) || python.is_finalizing())
         return;
-    if (is_off)
+    if (is_off) {
         state.off_kinds |= bit;
-    else
+        state.off_rows |= state.linked_lists[kind];
+    } else {
         state.off_kinds &= ~bit;
+        state.off_rows &= ~state.linked_lists[kind];
+    }
     for (size_t size = 0; size < HEAP_TALLIED_SIZES; size++)
         if (python_free_lists.kinds[size] == kind)
             python_free_lists.are_off[size] = is_off;
     switch_wrappers();
     generation += !is_off;
-    switch_linked_lists(find_lists(), kind, is_off);
+    switch_linked_lists(state.linked_lists[kind], is_off);
+}
+
+bool python_free_lists_keep_off(void) {
+    return switch_linked_lists(state.off_rows, true);
 }
 
 // A dict that grows or is cleared drops its keys without dying. Taking them off the list as the
 // next dict is made comes in time, since a dict is made before its keys.
-void python_free_lists_keep_off(size_t size) {
-    unsigned kind = python_free_lists_kind(size);
-    uintptr_t lists = find_lists();
-    switch_linked_lists(lists, kind, true);
-    if (kind == kind_of_dicts()) {
-        empty_keys_list(lists);
-        if (types[DICT].kinds && *deallocator_of(types[DICT].type) == types[DICT].real)
-            switch_wrappers();
-    }
+void python_free_lists_note_dict(void) {
+    empty_keys_list(find_lists());
+    if (*deallocator_of(types[DICT].type) == types[DICT].real)
+        switch_wrappers();
 }
 
 // Two of the debug hooks' three words come first, and then the collector's header if there is one.

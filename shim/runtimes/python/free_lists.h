@@ -15,10 +15,10 @@
 
 enum { PYTHON_KINDS = HEAP_TALLIED_SIZES / sizeof(void *) + 1 };
 
-// By size. Kind 0 has no lists.
 extern struct python_free_lists {
-    uint8_t kinds[HEAP_TALLIED_SIZES];
     _Atomic bool are_off[HEAP_TALLIED_SIZES];
+    uint8_t kinds[HEAP_TALLIED_SIZES]; // kind 0 has no lists
+    size_t dict_size;                  // 0 if dicts need no note
 } python_free_lists __attribute__((visibility("hidden")));
 
 HOOK_SAFE static inline unsigned python_free_lists_kind(size_t size) {
@@ -41,9 +41,12 @@ HOOK_SAFE bool python_free_lists_catch_up(void);
 
 HOOK_SAFE void python_free_lists_switch(unsigned kind, bool is_off);
 
-// Call it before each allocation for which python_free_lists_are_off. Each interpreter or thread
-// may have lists of its own, and a full collection turns some back on.
-HOOK_SAFE void python_free_lists_keep_off(size_t size);
+// Each interpreter or thread may have lists of its own, and a full collection turns some back on.
+// This turns off those of the calling thread that should be, and returns true if there were any.
+HOOK_SAFE bool python_free_lists_keep_off(void);
+
+// Call it before allocating `dict_size` bytes, if python_free_lists_are_off.
+HOOK_SAFE void python_free_lists_note_dict(void);
 
 // False if a block holds something that has no list, such as a string. It may have been freed.
 HOOK_SAFE bool python_free_lists_may_take(const void *block, size_t size);

@@ -21,9 +21,7 @@ enum { PATIENCE = 8, LARGEST_RISE = 8 };
 #define OBJECT_COST 10.0
 #define CHEAP_SHARE 0.1
 
-// A kind that is off is looked at after this many calls. It is a prime, so that no loop's rhythm
-// hides a kind.
-enum { CALLS_BEFORE_LOOK = 1021 };
+enum { NOTES_BEFORE_LOOK = 7 };
 
 // A kind that has this many samples live gets a caveat as it is turned on.
 enum { MANY_SAMPLES = 16 };
@@ -140,11 +138,11 @@ void python_growth_note_sample(const void *block, size_t size) {
     }
 }
 
-void python_growth_note_call(size_t size, double weight, const struct runtime_heap_recorder *heap) {
-    static THREAD_LOCAL unsigned calls;
-    if (likely(++calls % CALLS_BEFORE_LOOK))
+void python_growth_note_calls(size_t size, double calls, const struct runtime_heap_recorder *heap) {
+    static THREAD_LOCAL unsigned notes;
+    if (++notes % NOTES_BEFORE_LOOK)
         return;
     unsigned kind = python_free_lists_kind(size);
-    trends[kind].calls += (int64_t)(CALLS_BEFORE_LOOK * weight);
+    trends[kind].calls += (int64_t)(NOTES_BEFORE_LOOK * calls);
     look(kind, true, heap);
 }

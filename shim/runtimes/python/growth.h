@@ -17,6 +17,6 @@ HOOK_SAFE void python_growth_note_draw(size_t size, const struct runtime_heap_re
 
 HOOK_SAFE void python_growth_note_sample(const void *block, size_t size);
 
-// At each call for which python_free_lists_are_off. It stands for `weight` calls.
-HOOK_SAFE void python_growth_note_call(size_t size, double weight,
-                                       const struct runtime_heap_recorder *heap);
+// For a size whose lists are off: there have been about this many calls for it.
+HOOK_SAFE void python_growth_note_calls(size_t size, double calls,
+                                        const struct runtime_heap_recorder *heap);

@@ -46,6 +46,11 @@ enum { ARENA_FUNCTION_SIZE = 192 };
 // A thread ends the duty cycle's window after this many calls of the allocator of memory.
 enum { CALLS_IN_WINDOW = 256 };
 
+// A thread checks that free lists are still off after this many calls for their sizes: a prime, so
+// that no loop's rhythm hides a size. Once it finds one on, it checks at every call for a while,
+// since the program may be collecting garbage after each request.
+enum { CALLS_BEFORE_CHECK = 127, CAREFUL_CALLS = 1024 };
+
 static const struct runtime_heap_recorder *recorder;
 static struct python_allocator wrapped[DOMAINS];
 static uintptr_t maps_arena;
@@ -73,7 +78,7 @@ static _Atomic double objects_weight = 1;
 static uint64_t object_bytes;
 static _Atomic uint64_t weighed_bytes;
 
-static THREAD_LOCAL unsigned memory_calls;
+static THREAD_LOCAL unsigned memory_calls, unchecked_calls;
 
 THREAD_LOCAL bool python_heap_is_sample_in_doubt;
 
@@ -145,9 +150,22 @@ static ALWAYS_INLINE void *count_and_allocate(void *context, size_t size, int do
                                 : allocate_slowly(context, size, domain);
 }
 
-static void note_call_without_free_list(size_t size) {
-    python_free_lists_keep_off(size);
-    python_growth_note_call(size, objects_weight, recorder);
+static __attribute__((noinline)) void check_free_lists(size_t size) {
+    static THREAD_LOCAL int careful_calls;
+    careful_calls = python_free_lists_keep_off() ? CAREFUL_CALLS : careful_calls;
+    if (careful_calls) {
+        careful_calls--;
+    } else {
+        unchecked_calls = CALLS_BEFORE_CHECK;
+        python_growth_note_calls(size, CALLS_BEFORE_CHECK * objects_weight, recorder);
+    }
+}
+
+static ALWAYS_INLINE void note_call_without_free_list(size_t size) {
+    if (size == python_free_lists.dict_size)
+        python_free_lists_note_dict();
+    if (unlikely(!unchecked_calls || !--unchecked_calls))
+        check_free_lists(size);
 }
 
 static __attribute__((noinline)) void *allocate_without_free_list(void *context, size_t size) {
