@@ -102,25 +102,29 @@ static uintptr_t find_way_back(uintptr_t in_call) {
     return 0;
 }
 
-// The source position of the instruction at `offset`, or with `looks_ahead`, the next one that is
-// recorded from there on. The table is of pairs: a step in the code, with flags in its lowest bits,
-// and a zigzag-encoded step in the position.
-static uint64_t find_position(struct runtime_walk *walk, uintptr_t table, uintptr_t offset,
-                              bool looks_ahead) {
+// The entry for an instruction, and the position in the entry after it.
+struct position {
+    uint64_t offset, position, next;
+};
+
+// The table is of pairs: a step in the code, with flags in its lowest bits, and a zigzag-encoded
+// step in the position.
+static struct position find_position(struct runtime_walk *walk, uintptr_t table, uintptr_t offset) {
     struct peek *peek = &walk->peek;
     uint32_t size = (uint32_t)v8_integer(peek_word(peek, table + v8.array_length));
     uintptr_t first = table + v8.array_items;
     struct peek_bytes bytes = {first, first + (size < LONGEST_TABLE ? size : 0)};
     int flag_bits = v8.major >= 14 ? 2 : 1;
-    uint64_t position = 0;
-    for (uint64_t at = 0;
-         bytes.at < bytes.end && !peek->has_failed && !(looks_ahead && at >= offset) &&
-         ((at += v8_take_number(peek, &bytes) >> flag_bits) <= offset || looks_ahead);) {
+    struct position found = {0};
+    for (uint64_t at = 0; at <= offset && bytes.at < bytes.end && !peek->has_failed;) {
+        at += v8_take_number(peek, &bytes) >> flag_bits;
         uint64_t step = v8_take_number(peek, &bytes);
-        position += step >> 1 ^ -(step & 1);
+        found.next += step >> 1 ^ -(step & 1);
+        if (at <= offset)
+            found = (struct position){at, found.next, found.next};
     }
     walk->work_left -= (int)(bytes.at - first);
-    return position;
+    return found;
 }
 
 // The number of the inlining site that a source position belongs to, or -1.
@@ -133,11 +137,43 @@ static bool is_allocating(const struct runtime_walk *walk) {
     return v8_heap_is_taking_sample && walk->ring.next == 0;
 }
 
-static int64_t site_at(struct runtime_walk *walk, const struct code *code, uintptr_t address) {
-    uintptr_t back = is_allocating(walk) ? find_way_back(address) : 0;
-    bool has_jumped = back > code->start;
-    return site_of(find_position(walk, code->positions, (has_jumped ? back : address) - code->start,
-                                 has_jumped));
+// The site that called this one, or -1.
+static int64_t caller_of(struct peek *peek, const struct code *code, int64_t site) {
+    uintptr_t sites = v8_object_at(peek, v8_item(peek, code->data, v8.inlining_sites)).address;
+    int64_t count = sites ? v8_integer(peek_word(peek, sites + v8.array_length)) / SITE_SIZE : 0;
+    return site >= 0 && site < count
+               ? site_of(peek_word(peek, sites + v8.array_items + (uintptr_t)site * SITE_SIZE))
+               : -1;
+}
+
+// The innermost site that holds the checks on both sides of an address. A site has a higher number
+// than its caller's.
+static int64_t site_between_checks(struct runtime_walk *walk, const struct code *code,
+                                   uintptr_t address) {
+    int64_t sides[2];
+    v8_exits_find_sites(walk, code->start, address, sides);
+    for (int depth = 0; depth < MAX_INLINED && sides[0] != sides[1]; depth++) {
+        int64_t *inner = &sides[sides[1] > sides[0]];
+        *inner = caller_of(&walk->peek, code, *inner);
+    }
+    return sides[0] == sides[1] ? sides[0] : -1;
+}
+
+// An allocation has no position, but the stores that fill in a literal do. If another site's come
+// only later, they are a constructor's, whose caller made the object.
+static int64_t site_of_object(struct runtime_walk *walk, const struct code *code,
+                              uintptr_t address) {
+    enum { FIRST_STORE = 20 };
+    uintptr_t back = find_way_back(address),
+              offset = (back > code->start ? back : address) - code->start;
+    if (!code->positions || !v8_integer(peek_word(&walk->peek, code->positions + v8.array_length)))
+        return site_between_checks(walk, code, code->start + offset);
+    struct position near =
+        find_position(walk, code->positions, offset + (back > code->start ? FIRST_STORE : 0));
+    int64_t site = site_of(near.position), next = site_of(near.next);
+    return back <= code->start || near.offset >= offset || next == site
+               ? site
+               : caller_of(&walk->peek, code, next);
 }
 
 static uint64_t check_of(uintptr_t address, const struct code *code) {
@@ -171,7 +207,10 @@ static int64_t find_site(struct runtime_walk *walk, uintptr_t shared, uintptr_t 
         return -1;
     }
     *code = code_at(peek, shared, start);
-    int64_t site = code->positions ? site_at(walk, code, address) : -1;
+    int64_t site = code->data && is_allocating(walk) ? site_of_object(walk, code, address)
+                   : code->positions
+                       ? site_of(find_position(walk, code->positions, address - start).position)
+                       : -1;
     if (!peek->has_failed)
         *entry = (union found){{address - start, site + 1, check_of(address, code)}}.word;
     return site;

@@ -82,6 +82,10 @@ SIGNAL_SAFE bool v8_functions_add(struct runtime_walk *walk, uintptr_t shared);
 // Adds the functions that the compiler has inlined into `shared` at this address, innermost first.
 SIGNAL_SAFE void v8_inlining_add(struct runtime_walk *walk, uintptr_t shared, uintptr_t address);
 
+// For Maglev's code: the inlining sites of the checks before and after an address, or -1 for each.
+SIGNAL_SAFE void v8_exits_find_sites(struct runtime_walk *walk, uintptr_t start, uintptr_t address,
+                                     int64_t sites[2]);
+
 // Adds the frame of a regular expression. Unless the frame `is_certain` to be one, it returns false
 // if it finds no source.
 SIGNAL_SAFE bool v8_regexp_add(struct runtime_walk *walk, uintptr_t fp, bool is_certain);

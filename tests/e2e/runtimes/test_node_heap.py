@@ -61,7 +61,7 @@ def test_objects_are_charged_to_their_function_until_they_are_collected(node):
         peak = heap_of(host, "peak")
     assert kept_in(heap) == pytest.approx(size, 0.15)
     survivors = heap.where(js_heap="survivor").flat()
-    assert heap.where("keepOne").total() > 0.7 * size and survivors["dropOne"] < 0.02 * size
+    assert survivors["keepOne"] > 0.7 * size and survivors["dropOne"] < 0.02 * size
     assert heap.flat("alloc_space")["dropOne"] > 0.8 * size
     line = 1 + OBJECTS.read_text().partition("function keepOne")[0].count("\n")
     assert {(frame.file, frame.line) for sample in heap.samples for frame in sample.stack
@@ -70,10 +70,12 @@ def test_objects_are_charged_to_their_function_until_they_are_collected(node):
 
 
 def test_the_middle_compiler_blames_no_function_that_keeps_nothing(node):
-    """Before node 26 it records no positions, so the caller gets what it has inlined."""
+    """Before node 25 it records no positions, so only a function with checks of its own is told
+    from its caller."""
     with objects(node, *(["--no-turbofan"] if without_maglev(node) else []), env=ON) as host:
-        size = host.play("keep")
+        size, chains = host.play("keep"), host.play("keepChains")
         survivors = heap_of(host).where(js_heap="survivor")
+    assert survivors.flat()["makeChain"] == pytest.approx(chains, 0.25)
     assert survivors.where("handle").total() > 0.7 * size
     assert survivors.where("dropOne").total() < 0.02 * size
 

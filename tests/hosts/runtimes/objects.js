@@ -11,6 +11,10 @@ class Entry {
   constructor(i) { this.a = this.b = this.c = this.d = this.e = i; }
 }
 
+class Link {
+  constructor(next, i) { this.next = next; this.i = i; }
+}
+
 // Both are small enough to be inlined.
 function keepOne(list, i) {
   list[i] = new Entry(i);
@@ -27,14 +31,33 @@ function handle(list, i) {
 }
 
 // Returns by how much V8 says that its heap has grown. It needs --expose-gc.
-function keep(count = 1000) {
+function keep() {
   globalThis.gc();
   const before = process.memoryUsage().heapUsed;
-  for (let round = 0; round < count; round++) {
+  for (let round = 0; round < 1000; round++) {
     const list = new Array(1000);
     for (let i = 0; i < list.length; i++) Reflect.apply(handle, null, [list, i]);
     kept.push(list);
   }
+  globalThis.gc();
+  return process.memoryUsage().heapUsed - before;
+}
+
+function makeChain() {
+  let chain = null;
+  for (let i = 0; i < 100; i++) chain = new Link(chain, i);
+  kept.push(chain);
+}
+
+function serve(i) {
+  dropOne(Date.now() + i);
+  makeChain();
+}
+
+function keepChains() {
+  globalThis.gc();
+  const before = process.memoryUsage().heapUsed;
+  for (let i = 0; i < 10000; i++) Reflect.apply(serve, null, [i]);
   globalThis.gc();
   return process.memoryUsage().heapUsed - before;
 }
@@ -109,8 +132,8 @@ async function shiftQueues() {
 }
 
 if (isMainThread) {
-  const scenes = { keep, release, startWorker, endWorker, block, startInspector, stopInspector,
-                   startOfV8, stopOfV8, shiftQueues };
+  const scenes = { keep, keepChains, release, startWorker, endWorker, block, startInspector,
+                   stopInspector, startOfV8, stopOfV8, shiftQueues };
   readline.createInterface({ input: process.stdin }).on('line', async (line) => {
     console.log(JSON.stringify((await scenes[line]()) ?? null));
   });
