@@ -9,11 +9,9 @@
 #include "shim/report/memory/arenas.h"
 #include "shim/report/thinning.h"
 #include "shim/report/totals.h"
-#include "shim/runtimes/functions.h"
 #include "shim/support/extremes.h"
 
 #include <stdio.h>
-#include <string.h>
 
 // A row's label has bytes a minute. The margin's word also says, in its lowest bit, if it is a
 // mapping.
@@ -66,14 +64,6 @@ static void say_what_is_unseen(struct profile *profile, const struct leaks *leak
     if (settings.history == 0)
         profile_add_comment(profile, "PPROF_HISTORY is 0, so mappings, JavaScript objects and "
                                      "leaks that also free are not seen.");
-}
-
-// Python's free lists hand a dead object to another function without passing the allocator.
-static bool may_be_reused(const struct levels_stack *of) {
-    enum { LARGEST_REUSED = 256 };
-    struct function_description function;
-    return !of->is_mapping && of->block_size <= LARGEST_REUSED &&
-           functions_describe(stacks_leaf(of->stack), &function) && strstr(function.file, ".py");
 }
 
 // A collected heap's pages and its collector's books grow with its garbage, and with leaks that
@@ -131,11 +121,6 @@ void leaks_report_record(struct profile *profile, const struct report_request *r
                         larger((int64_t)(leak->bytes / of->block_size + 0.5), 1),
                         (int64_t)leak->bytes);
         arenas_explain(profile, of->stack);
-        if (may_be_reused(of))
-            profile_add_comment(
-                profile,
-                "Python reuses dead tuples, lists, dicts and floats, so the function shown may "
-                "only have made them first. tracemalloc names the one that made them last.");
     }
     say_what_is_unseen(profile, &leaks, thinning_heap_rate(&scratch));
     heap_report_annotate(profile);
