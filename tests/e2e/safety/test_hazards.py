@@ -206,6 +206,9 @@ CRASHES = [
     row("memory/allocators.cc", "tcmalloc", flags=TCMALLOC),
     row("memory/allocators.cc", "mimalloc", flags=MIMALLOC),
     *rows("loader/c_with_plugin.c", "plugin_use_new weak_sdallocx", CXX_PLUGIN),
+    # This linker binds a function's address at load, and its call only when that is made.
+    row("loader/c_with_plugin.c", "weak_sdallocx", CXX_PLUGIN, name="weak_sdallocx_lazily",
+        flags=["-fuse-ld=lld"]),
     row("loader/c_with_plugin.c", "plugin_use_own_new",
         plugin("-DOWN_NEW", source="loader/cxx_plugin.cc")),
     row("memory/replaced_new.cc"),
