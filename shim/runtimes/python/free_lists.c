@@ -51,6 +51,7 @@ static struct state {
     _Atomic int found_at; // the true `float_list` of the layout, once it has been checked
     _Atomic bool has_types, has_keys_list;
     _Atomic uint64_t off_kinds, off_rows;
+    _Atomic uint64_t stuck_kinds; // a sample of each has been of a type that can have no wrapper
     uint64_t linked_lists[PYTHON_KINDS]; // a bit for each row of the layout's
 } state;
 
@@ -386,6 +387,9 @@ bool python_free_lists_may_take(const void *block, size_t size) {
     uintptr_t collected =
         python_objects_type_of(&peek, start + python.layout->collector_header_size);
     peek_close(&peek);
+    for (int i = SLICE; i <= CONTEXT && python.layout->minor < wrappers[i].first_minor; i++)
+        if (collected == types[i].type)
+            state.stuck_kinds |= UINT64_C(1) << python_free_lists_kind(size);
     for (size_t i = 0; i < COUNT_OF(state.reused_types) && state.reused_types[i]; i++)
         if (plain == state.reused_types[i] || collected == state.reused_types[i])
             return true;
@@ -398,5 +402,5 @@ bool python_free_lists_is_stuck_on(size_t size) {
         return false;
     if (python.layout->minor < 14 && size == python.layout->keys_block_size + state.padding)
         return !state.has_keys_list;
-    return state.linked_lists[kind] && !state.found_at;
+    return state.stuck_kinds >> kind & 1 || (state.linked_lists[kind] && !state.found_at);
 }

@@ -314,6 +314,10 @@ static void wrap(const struct exports *exports) {
         (void (*)(struct python_arenas *))exports_find(exports, "PyObject_GetArenaAllocator")
             .address;
     const char *name = get && set && get_name && get_arenas ? get_name() : NULL;
+    if (name && strncmp(name, "malloc", strlen("malloc")) == 0)
+        return caveats_add(CAVEAT_HEAP,
+                           "Python's tuples, lists, dicts and numbers may be charged to a function "
+                           "that used their memory earlier, because PYTHONMALLOC is malloc.");
     if (!name || !(strstr(name, "pymalloc") || strstr(name, "mimalloc")))
         return;
     // The interpreter recognizes its allocator by the addresses of its functions. Once we have

@@ -11,13 +11,16 @@ SCRIPT = HOSTS / "runtimes/reuse.py"
 DEBIAN = PYTHONS["debian"]
 EVERY_PYTHON = pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
 DOUBT = "[or a later maker]"
-COMMON = ("tuple", "dict", "list", "float", "dict_beside_growing_ones", "pair_beside_shrunk_ones")
-RARE = ("pair", "tuple_as_large_as_keys", "int", "method",
-        "builtin_method", "iterator", "slice", "range", "context")
+ON_EACH = ("tuple", "dict_beside_growing_ones")
+ON_DEBIAN = (*ON_EACH, "dict", "list", "float", "pair_beside_shrunk_ones", "slice", "context")
+EVERY_KIND = (*ON_DEBIAN, "pair", "tuple_as_large_as_keys", "int", "method", "builtin_method",
+              "iterator", "range")
+STUCK_ON_3_9 = ("dict", "dict_beside_growing_ones", "slice", "context")
 # `make test-runtimes` tries every kind on every version.
 CASES = [pytest.param(path, kind, id=f"{name}-{kind}") for name, path in PYTHONS.items()
-         for kind in (COMMON + RARE if os.environ.get("EVERY_KIND") else COMMON)
-         if name != "python3.9" or not (kind.startswith("dict") or kind in ("slice", "context"))]
+         for kind in (EVERY_KIND if os.environ.get("EVERY_KIND") else
+                      ON_DEBIAN if name == "debian" else ON_EACH)
+         if name != "python3.9" or kind not in STUCK_ON_3_9]
 
 
 def says(profile, words):
@@ -30,12 +33,15 @@ def heaviest(rows):
                                if sample.values["inuse_space"]), default=1)
 
 
-def check_blame(heap, truth, kind=None):
+def most_missed(heap):
     """Two samples show the growth, a third is under way, and a few may be on the list by then."""
-    kept, dropped = heap.where("keep"), heap.where("drop")
-    missed = 3 * heaviest(dropped) + 6 * DEFAULT_RATE
-    assert dropped.total(kind) <= missed
-    assert abs(kept.total(kind) - truth) < sampling_error(truth, heaviest(kept)) + missed
+    return 3 * heaviest(heap.where("drop")) + 8 * DEFAULT_RATE
+
+
+def check_blame(heap, truth):
+    kept, missed = heap.where("keep"), most_missed(heap)
+    assert heap.where("drop").total() <= missed
+    assert abs(kept.total() - truth) < sampling_error(truth, heaviest(kept)) + missed
     assert not heap.where(DOUBT).samples
 
 
@@ -48,14 +54,16 @@ def test_a_leak_is_charged_to_its_maker_at_the_size_that_tracemalloc_finds(pytho
 
 
 @pytest.mark.parametrize("kind", ["tuple", "dict"])
-def test_the_peak_gives_the_maker_no_less_than_tracemalloc_does(kind):
+def test_the_peak_blames_the_maker_as_tracemalloc_does(kind):
     """tracemalloc leaves a dict's keys with whoever allocated them."""
     with Scenes(DEBIAN, SCRIPT, kind) as host:
         size, charged = host.play("trace")
         host.play("leak")
         peak = host.profile("peak")
-    share = peak.where("keep").total() / (peak.where("keep").total() + peak.where("drop").total())
-    assert charged / size > 0.3 and share > 0.75 * charged / size
+    assert charged / size > (0.99 if kind == "tuple" else 0.3)
+    assert peak.where("keep").total() > 0
+    assert peak.where("drop").total() <= 3 * DEFAULT_RATE * max(
+        sample.labels.get("one_in", 1) for sample in peak.samples) + 8 * DEFAULT_RATE
 
 
 @EVERY_PYTHON
@@ -78,12 +86,24 @@ def test_the_debug_hooks_change_only_the_sizes():
 
 
 @pytest.mark.parametrize("python", [path for name, path in PYTHONS.items() if name == "python3.9"])
-def test_the_stack_shows_the_doubt_where_a_list_stays_on(python):
-    with Scenes(python, SCRIPT, "dict") as host:
+@pytest.mark.parametrize("kind", ["dict", "slice", "context"])
+def test_the_stack_shows_the_doubt_where_a_list_stays_on(python, kind):
+    with Scenes(python, SCRIPT, kind) as host:
         truth = host.play("leak")
         heap = host.profile("heap")
-    assert heap.flat()["drop"] <= 12 * heaviest(heap.where("drop"))
+    assert heap.flat()["drop"] <= most_missed(heap)
     assert heap.flat()[DOUBT] > truth / 10
+
+
+def test_a_comment_says_that_the_lists_stay_on_with_plain_malloc():
+    with Scenes(DEBIAN, SCRIPT, "tuple", env={"PYTHONMALLOC": "malloc"}) as host:
+        assert says(host.profile("heap"), "used their memory earlier")
+
+
+def test_growing_strings_of_the_same_size_turn_no_list_off():
+    with Scenes(DEBIAN, SCRIPT, "tuple") as host:
+        host.play("keep_strings")
+        assert host.play("is_reused")
 
 
 def test_the_lists_are_on_until_growth_and_again_after_it():

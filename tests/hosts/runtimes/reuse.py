@@ -98,6 +98,11 @@ def leak_between_collections():
     return leak(run)
 
 
+def keep_strings():
+    length = sys.getsizeof(keep(1)) - sys.getsizeof("")
+    kept.extend("x" * length for _ in repeat(None, 200_000))
+
+
 def replace():
     for index in range(len(kept)):
         kept[index] = None
