@@ -30,6 +30,7 @@ enum { SITE_BITS = 6, SITES = 1 << SITE_BITS, CELLS_OF_SITE = 4, MOST_HALVINGS =
 #define FIRST_DEBT (MOST_HALVINGS / 2 * HALVING_DEBT)
 
 enum { LARGE = 1 << 19, BUSY = 64, MOST_FAVOUR_BITS = 4, LARGEST_WORTH = 4096 };
+enum { KEEPER_FAVOUR = 32 };
 
 // The thread's CPU clock is a system call, so it is read only when a debt has grown by this much,
 // or this long has passed.
@@ -62,11 +63,13 @@ struct ledger {
         // its own, unless it shares them all with busier sites.
         float heat[SITES];
     } accounts[BUDGET_ACCOUNTS];
+    uint16_t keepers[SITES]; // by the low bits of a site's hash, its high bits
 };
 
 static THREAD_LOCAL struct {
     int64_t cpu_time, new_debt; // at the thread's last review, and since then
     long sleeps, preemptions;   // when it last drew on idle time
+    uint64_t heap_site;         // the hash of its latest
     bool has_inherited, is_slow;
     struct ledger ledger;
 } own;
@@ -149,6 +152,16 @@ static int64_t favour_for(uint64_t size, uint64_t events) {
     return INT64_C(1) << smaller(bits, MOST_FAVOUR_BITS);
 }
 
+static uint16_t keeper_mark(uint64_t site) {
+    return (uint16_t)(site >> 48 | 1);
+}
+
+void budget_note_keeping(bool keeps) {
+    uint16_t *mark = &own.ledger.keepers[own.heap_site % SITES];
+    if (keeps || *mark == keeper_mark(own.heap_site))
+        *mark = keeps ? keeper_mark(own.heap_site) : 0;
+}
+
 uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size, uint64_t worth) {
     int64_t now = clock_coarse();
     if (unlikely(larger(now - own.ledger.reviewed_at, own.new_debt) >= REVIEW_INTERVAL))
@@ -157,6 +170,9 @@ uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size
     // A thread's own variables lie at the top of its stack, so the depth is alike in all threads.
     uint64_t hash = hash_word((caller + (uint64_t)logarithm(size)) * HASH_GOLDEN,
                               (uintptr_t)&own - (uintptr_t)&now);
+    if (account == BUDGET_HEAP)
+        own.heap_site = hash;
+    bool keeps = own.ledger.keepers[hash % SITES] == keeper_mark(hash);
     struct account *books = &own.ledger.accounts[account];
     float heat = (float)(worth < LARGEST_WORTH ? worth : LARGEST_WORTH);
     float least = FLT_MAX;
@@ -169,8 +185,8 @@ uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size
         return 1;
 
     double events = least / heat;
-    int64_t time =
-        SECOND * favour_for(size, (uint64_t)events) >> smaller(debt / HALVING_DEBT, MOST_HALVINGS);
+    int64_t favour = keeps ? KEEPER_FAVOUR : favour_for(size, (uint64_t)events);
+    int64_t time = SECOND * favour >> smaller(debt / HALVING_DEBT, MOST_HALVINGS);
     double excess = events * books->cost / (share_of(account) * (double)time);
     uint64_t one_in = UINT64_C(1) << logarithm((uint64_t)excess);
     return local_random() & (one_in - 1) ? 0 : one_in;

@@ -26,6 +26,10 @@ SIGNAL_SAFE static inline bool budget_governs(bool is_rate_given) {
 SIGNAL_SAFE uint64_t budget_draw(enum budget_account account, uint64_t caller, uint64_t size,
                                  uint64_t worth);
 
+// Says whether the call site of this thread's latest draw for the heap keeps what it allocates. One
+// that does is thinned last, since the figure of the live heap rests on it.
+SIGNAL_SAFE void budget_note_keeping(bool keeps);
+
 // Around a sample. With BUDGET_NONE, the thread does not go into debt for it.
 struct budget_timer {
     int64_t began;

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-enum { MAX_SETS = 32, READ_AND_RUN = PROT_READ | PROT_EXEC };
+enum { MAX_SETS = 64, READ_AND_RUN = PROT_READ | PROT_EXEC };
 
 // How much is read of code that a function jumps to. Its own rare paths may lie there.
 enum { LONGEST_RARE_PATH = 512 };

@@ -198,6 +198,9 @@ static ALWAYS_INLINE void take_sample(const void *address, size_t size, double w
         heap_forget(address);
     struct live_record record = {find_row(size, age, is_governed ? thinning_of(size, weight) : 1),
                                  size, (float)weight, live_time()};
+    if (is_governed && age == RUNTIME_UNCOLLECTED && record.row->values[ALLOCATED + BYTES])
+        budget_note_keeping(2 * record.row->values[LIVE + BYTES] >=
+                            record.row->values[ALLOCATED + BYTES]);
     count_allocated(&record);
     follow(address, &record);
     budget_stop(timer, is_governed ? BUDGET_HEAP : BUDGET_NONE);

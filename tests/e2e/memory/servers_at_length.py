@@ -28,7 +28,7 @@ def heap_like_the_allocator_s(server, when):
     margin = float(admitted[1]) / 100 if admitted and allocated > 200 * MIB else 0
     print(f"{when}: {heap.total() / MIB:.0f} MiB of {allocated / MIB:.0f} MiB, margin {margin:.0%}")
     assert not unseen(heap)
-    assert heap.total() == pytest.approx(allocated, rel=max(0.15, 2 * margin), abs=16 * MIB)
+    assert heap.total() == pytest.approx(allocated, rel=0.15, abs=16 * MIB)
     return heap
 
 

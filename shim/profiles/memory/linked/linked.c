@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct linked_object linked_objects[LINKED_MAX_OBJECTS];
 
@@ -82,10 +83,11 @@ static int is_suspect(struct dl_phdr_info *object, size_t size, void *unused) {
     return (int)entries_suspects(object);
 }
 
-// The caller may be in the allocator, so nothing here may call that.
+// The caller may be in the allocator, so nothing here may call that. In .preinit_array, libc has
+// no environment yet.
 void linked_before_thread(void) {
     static _Atomic bool has_run;
-    if (likely(self.mode != SELF_LOADING) || atomic_exchange(&has_run, true) ||
+    if (likely(self.mode != SELF_LOADING) || !environ || atomic_exchange(&has_run, true) ||
         !dl_iterate_phdr(is_suspect, NULL) || !is_alone())
         return;
     int host_errno = errno;
