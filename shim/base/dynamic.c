@@ -65,19 +65,24 @@ struct gnu_hash {
     uint64_t filter[];
 };
 
-size_t dynamic_count(const struct dynamic *tables, size_t *imports) {
+size_t dynamic_count(const struct dynamic *tables) {
     const struct gnu_hash *table = (const void *)tables->gnu_hash;
     if (!table)
-        return *imports = tables->hash ? ((const uint32_t *)tables->hash)[1] : 0;
+        return tables->hash ? ((const uint32_t *)tables->hash)[1] : 0;
     const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_words);
     const uint32_t *chains = buckets + table->bucket_count;
-    uint32_t last = 0;
+    size_t last = 0;
     for (size_t i = table->bucket_count; !last && i-- > 0;)
         last = buckets[i];
     while (last && !(chains[last - table->first_hashed] & 1))
         last++;
-    *imports = table->first_hashed;
-    return last ? last + 1 : table->first_hashed;
+    // If nothing is exported, the hash table may be empty. Each import has a relocation.
+    for (size_t i = 0, is_empty = !last; is_empty && i < COUNT_OF(tables->relocations); i++) {
+        const ElfW(Rela) *first = (const ElfW(Rela) *)tables->relocations[i].start;
+        for (size_t at = 0; at < tables->relocations[i].size / sizeof *first; at++)
+            last = ELF64_R_SYM(first[at].r_info) > last ? ELF64_R_SYM(first[at].r_info) : last;
+    }
+    return last + 1;
 }
 
 const ElfW(Sym) * dynamic_find(const struct dynamic *tables, const char *name, uint32_t hash) {

@@ -34,9 +34,8 @@ SIGNAL_SAFE struct dynamic dynamic_of(const struct dl_phdr_info *object);
 SIGNAL_SAFE struct dynamic dynamic_read(uintptr_t section, uintptr_t header, uintptr_t bias,
                                         bool (*copy)(uintptr_t address, void *bytes, size_t size));
 
-// How many symbols there are. The first `*imports` include those that are undefined. The object
-// must be sure to stay mapped.
-SIGNAL_SAFE size_t dynamic_count(const struct dynamic *tables, size_t *imports);
+// How many symbols there are. The object must be sure to stay mapped.
+SIGNAL_SAFE size_t dynamic_count(const struct dynamic *tables);
 
 // A name's key in a GNU hash table.
 SIGNAL_SAFE uint32_t dynamic_hash(const char *name);

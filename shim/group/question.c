@@ -155,7 +155,7 @@ static void answer_memory(struct question_work *work, const struct asked *asked)
     question_add_number(&work->bytes, breakdown.total);
     for (size_t i = 0; i < BREAKDOWN_USES; i++)
         question_add_number(&work->bytes, breakdown.proportional[i]);
-    memory_report_write(&work->bytes, &breakdown);
+    memory_report_write(work->arena, &work->bytes, &breakdown);
 }
 
 static void answer_heap_stats(struct question_work *work, const struct asked *asked) {

@@ -48,6 +48,7 @@ ARCH_DISPATCH(dlopen, choose_dlopen);
 __attribute__((used)) void *choose_dlopen(const char *path, int flags);
 void *choose_dlopen(const char *path, int flags) {
     enum { DEEPBIND = 8 }; // which only glibc has
+    linked_before_dlopen();
     if (path && flags & DEEPBIND)
         caveats_add(CAVEAT_HEAP, "The program has loaded a library with RTLD_DEEPBIND, which calls "
                                  "the allocator directly. The heap profile does not see its "

@@ -53,8 +53,8 @@ uintptr_t patch_next_target(struct patch_scan *scan) {
     while (scan->next < scan->end) {
         struct instruction instruction = instruction_decode((const uint8_t *)scan->next);
         uintptr_t end = scan->next += instruction.length;
-        scan->has_ended = instruction.effect == INSTRUCTION_JUMP;
-        scan->is_call = !scan->has_ended && instruction.effect != INSTRUCTION_BRANCH;
+        scan->is_jump = instruction.effect == INSTRUCTION_JUMP;
+        scan->is_call = !scan->is_jump && instruction.effect != INSTRUCTION_BRANCH;
         if (!scan->is_call)
             return end + (uintptr_t)(intptr_t)instruction.amount;
         uint64_t last;
@@ -80,7 +80,7 @@ static struct range code_at(const struct dl_phdr_info *object, uintptr_t address
     return (struct range){start, last - 2 * (uintptr_t)INSTRUCTION_LONGEST};
 }
 
-static struct patch_scan scan_of(const struct dl_phdr_info *object, uintptr_t start, size_t size) {
+struct patch_scan patch_scan(const struct dl_phdr_info *object, uintptr_t start, size_t size) {
     uintptr_t limit = code_at(object, start).end;
     return (struct patch_scan){start, .end = start + size < limit ? start + size : limit};
 }
@@ -92,13 +92,13 @@ static bool is_replaced(const struct stub *stub, uintptr_t address) {
 // True if a loop of the function's own starts among the replaced instructions.
 static bool jumps_into_patch(const struct dl_phdr_info *object, const struct patch *patch,
                              const struct stub *stub) {
-    struct patch_scan body = scan_of(object, patch->entry, patch->size);
+    struct patch_scan body = patch_scan(object, patch->entry, patch->size);
     for (uintptr_t target; (target = patch_next_target(&body));) {
         if (body.is_call)
             continue;
-        if (target - patch->entry < stub->until)
+        if (is_replaced(stub, target))
             return true;
-        struct patch_scan rare = scan_of(object, target, LONGEST_RARE_PATH);
+        struct patch_scan rare = patch_scan(object, target, LONGEST_RARE_PATH);
         while (target - patch->entry >= patch->size && (target = patch_next_target(&rare)))
             if (is_replaced(stub, target))
                 return true;

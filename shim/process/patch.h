@@ -48,12 +48,14 @@ HOOK_SAFE enum patch_result patch_apply(const struct dl_phdr_info *object, struc
 // After their object has been unloaded.
 HOOK_SAFE void patch_release(const struct patch *patches);
 
-// Gives the targets of the direct calls and jumps in the code at `*next`, one at a time; then 0.
-// `has_ended` says that the last instruction read does not lead to the next.
+// Gives the targets of the direct calls and jumps in some code, one at a time; then 0.
+// `is_call` and `is_jump` describe the latest, which is otherwise a conditional jump.
 struct patch_scan {
     uintptr_t next, end;
-    bool is_call, has_ended;
+    bool is_call, is_jump;
 };
+HOOK_SAFE struct patch_scan patch_scan(const struct dl_phdr_info *object, uintptr_t start,
+                                       size_t size);
 HOOK_SAFE uintptr_t patch_next_target(struct patch_scan *scan);
 
 // Where to call a function so as to pass its patch, if it has one.

@@ -156,13 +156,14 @@ static void put_opening(struct writer *writer, const struct stub_controls *contr
     put_jump_to_handler(shortcut == STUB_NO_SHORTCUT ? writer : &slow, controls);
 }
 
-bool stub_build(struct stub *stub, uintptr_t entry, const struct stub_controls *controls,
-                enum stub_shortcut shortcut) {
+static bool build(struct stub *stub, uintptr_t entry, const struct stub_controls *controls,
+                  enum stub_shortcut shortcut, bool leaves_first) {
     enum { LONGEST = 15 };
     const uint8_t *code = (const uint8_t *)entry;
     struct writer writer = {.stub = stub};
-    stub->entry = entry;
-    leave_first(&writer, code);
+    *stub = (struct stub){.entry = entry};
+    if (leaves_first)
+        leave_first(&writer, code);
     put_opening(&writer, controls, shortcut);
     stub->original = (uint8_t)writer.size;
     size_t at = 0;
@@ -185,6 +186,13 @@ bool stub_build(struct stub *stub, uintptr_t entry, const struct stub_controls *
     memcpy(stub->jump + 1, &distance, sizeof distance);
     stub->jump_size = JUMP_SIZE;
     return !writer.has_failed;
+}
+
+// A short function may have room for the jump only at its start.
+bool stub_build(struct stub *stub, uintptr_t entry, const struct stub_controls *controls,
+                enum stub_shortcut shortcut) {
+    return build(stub, entry, controls, shortcut, true) ||
+           build(stub, entry, controls, shortcut, false);
 }
 
 #endif

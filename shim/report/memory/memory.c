@@ -5,6 +5,7 @@
 #include "shim/base/config/settings.h"
 #include "shim/process/self.h"
 #include "shim/profiles/memory/heap.h"
+#include "shim/report/memory/unseen_allocators.h"
 #include "shim/report/memory/usage.h"
 #include "shim/support/sort.h"
 
@@ -72,17 +73,24 @@ static void append_limits(struct buffer *out) {
     }
 }
 
-static void append_notes(struct buffer *out, const struct breakdown *breakdown) {
+static void append_notes(struct arena *arena, struct buffer *out,
+                         const struct breakdown *breakdown) {
     buffer_format(out, "\n~ is an estimate from the heap's samples, good to about %.1f MiB.\n",
                   mebibytes(breakdown->live_margin));
     if (breakdown->untouched >= (int64_t)MIB)
         buffer_format(out,
                       "The heap profile has %.1f MiB more, which is allocated but not resident.\n",
                       mebibytes(breakdown->untouched));
-    if (self.bypasses_allocator_hooks)
-        buffer_append_text(out, "The program has a malloc of its own, so its heap is among the "
-                                "anonymous mappings, or shown as held.\n");
-    else if (settings.heap_rate == 0)
+    struct caveat_list unseen = {.arena = arena};
+    unseen_allocators_find(&unseen);
+    for (size_t i = 0; i < unseen.count; i++) {
+        escape_line(out, unseen.items[i].text);
+        buffer_append_text(out, "\n");
+    }
+    if (unseen.count)
+        buffer_append_text(
+            out, "A heap that is not seen is among the anonymous mappings, or shown as held.\n");
+    if (settings.heap_rate == 0)
         buffer_append_text(out, "Heap sampling is off, so the live heap is shown as held by the "
                                 "allocator, or as unexplained.\n");
     if (breakdown->is_rough)
@@ -92,7 +100,8 @@ static void append_notes(struct buffer *out, const struct breakdown *breakdown) 
         buffer_append_text(out, "The record of mappings is busy, so they are unexplained.\n");
 }
 
-void memory_report_write(struct buffer *out, const struct breakdown *breakdown) {
+void memory_report_write(struct arena *arena, struct buffer *out,
+                         const struct breakdown *breakdown) {
     buffer_format(out, "Memory of process %d (", (int)self.id);
     escape_line(out, self.name);
     buffer_append_text(out, ")\n\n");
@@ -102,7 +111,7 @@ void memory_report_write(struct buffer *out, const struct breakdown *breakdown) 
     }
     append_uses(out, breakdown->uses, "resident", breakdown->total);
     append_limits(out);
-    append_notes(out, breakdown);
+    append_notes(arena, out, breakdown);
 }
 
 static int64_t total_of(const int64_t uses[BREAKDOWN_USES]) {

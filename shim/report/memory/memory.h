@@ -5,7 +5,8 @@
 #include "shim/report/report.h"
 
 // Appends this process's text for the memory route. A total of 0 means that it is not known.
-SERVER_ONLY void memory_report_write(struct buffer *out, const struct breakdown *breakdown);
+SERVER_ONLY void memory_report_write(struct arena *arena, struct buffer *out,
+                                     const struct breakdown *breakdown);
 
 struct memory_process {
     int64_t pid;

@@ -16,7 +16,7 @@ static const char *const reasons[LINKED_STATES] = {
     [LINKED_STRIPPED] =
         "it lacks the symbols to find its entries by. Use a build that is not stripped",
     [LINKED_OFF] = "PPROF_PATCH is off",
-    [LINKED_THREADS] = "other threads were running at load, so it was not safe to patch",
+    [LINKED_THREADS] = "other threads were running as it was loaded, so it was not safe to patch",
     [LINKED_MISSED] = "its code could run before we had a safe moment to patch it",
 };
 
@@ -70,16 +70,32 @@ static unsigned allocators_in(const struct module *module) {
 }
 
 // True if it said anything.
-static bool say(struct caveat_list *list, const struct module *module, unsigned allocators,
-                enum linked_state state) {
-    for (size_t i = 0; i < ENTRIES_ALLOCATORS; i++)
-        if (allocators >> i & 1)
-            caveat_list_add(list, REMEDY_NONE,
-                            arena_format(list->arena,
-                                         "%s has an allocator built in, %s, whose heap can't be "
-                                         "seen: %s. mmap may show what it takes from the kernel.",
-                                         path_base_name(module->path), entries_allocator_names[i],
-                                         reasons[state]));
+static bool say(struct caveat_list *list, const struct module *module,
+                const struct linked_object *record) {
+    const char *owner = module->is_executable ? "The program" : path_base_name(module->path);
+    unsigned allocators = record->is_suspect ? allocators_in(module) : record->allocators;
+    for (size_t i = 0; i < ENTRIES_ALLOCATORS; i++) {
+        const char *name = entries_allocator_names[i], *reason = reasons[record->state];
+        if (!(allocators >> i & 1))
+            continue;
+        caveat_list_add(
+            list, REMEDY_NONE,
+            record->state == LINKED_PATCHED
+                ? arena_format(
+                      list->arena,
+                      "%s was optimized together with its %s, which may be inlined. The heap "
+                      "profile lacks such allocations, and such frees may look like a leak.",
+                      owner, name)
+            : record->has_next_malloc
+                ? arena_format(
+                      list->arena,
+                      "The program calls %s's own functions, which can't be seen: %s. What "
+                      "they free may look like a leak.",
+                      name, reason)
+                : arena_format(list->arena,
+                               "%s has an allocator built in, %s, whose heap can't be seen: %s.",
+                               owner, name, reason));
+    }
     return allocators;
 }
 
@@ -93,7 +109,7 @@ static void find_missed(struct caveat_list *list) {
             continue;
         seen[module->id / 64] |= UINT64_C(1) << module->id % 64;
         if (!linked_find(module->dynamic))
-            say(list, module, allocators_in(module), LINKED_MISSED);
+            say(list, module, &(struct linked_object){.state = LINKED_MISSED, .is_suspect = true});
     }
 }
 
@@ -102,20 +118,15 @@ void unseen_allocators_find(struct caveat_list *list) {
     for (size_t i = 0; i < LINKED_MAX_OBJECTS; i++) {
         const struct linked_object *record = &linked_objects[i];
         uintptr_t dynamic = record->dynamic;
-        enum linked_state state = record->state;
-        const struct module *module = dynamic && state != LINKED_PATCHED && !record->has_next_malloc
-                                          ? modules_look_up(list->arena, dynamic)
-                                          : NULL;
+        bool is_seen = record->state == LINKED_PATCHED && !record->may_be_inlined;
+        const struct module *module =
+            dynamic && !is_seen ? modules_look_up(list->arena, dynamic) : NULL;
         if (module && module->dynamic == dynamic)
-            is_explained |=
-                say(list, module, record->is_suspect ? allocators_in(module) : record->allocators,
-                    state) &&
-                module->is_executable;
+            is_explained |= say(list, module, record) && module->is_executable;
     }
     find_missed(list);
     if (self.bypasses_allocator_hooks && !is_explained)
         caveat_list_add(list, REMEDY_NONE,
                         "The program has an allocator built in, whose heap can't be seen: no "
-                        "symbols show it to be jemalloc, tcmalloc or mimalloc. mmap may show what "
-                        "it takes from the kernel.");
+                        "symbols show it to be jemalloc, tcmalloc or mimalloc.");
 }

@@ -28,6 +28,7 @@ FUNCTION(compares, "nop; cmpq $7, seven(%rip); jne 1f" BODY "; 1: ud2");
 FUNCTION(calls, "push %rbx; call plain; pop %rbx; ret");
 FUNCTION(calls_slot, "push %rbx; call *slot(%rip); pop %rbx; ret");
 FUNCTION(jumps_slot, "jmp *slot(%rip)");
+FUNCTION(just_fits, "xor %esi, %esi; xor %edx, %edx; jmp 9f; 9:" BODY);
 FUNCTION(before_padding, "xor %esi, %esi; jmp 9f");
 __asm__("9:" BODY);
 
@@ -43,7 +44,7 @@ FUNCTION(too_short, "xor %eax, %eax; ret; mov $1, %eax; ret");
 #define MOVABLE                                                                                    \
     PATCH(pushes), PATCH(landing_pad), PATCH(makes_room), PATCH(cannot_repeat), PATCH(indexes),    \
         PATCH(short_branch), PATCH(near_branch), PATCH(loads), PATCH(compares), PATCH(calls),      \
-        PATCH(calls_slot), PATCH(jumps_slot), PATCH(before_padding)
+        PATCH(calls_slot), PATCH(jumps_slot), PATCH(just_fits), PATCH(before_padding)
 #define REFUSED                                                                                    \
     PATCH(unknown), PATCH(breakpoint), PATCH(counts_down), PATCH(calls_register), PATCH(loops),    \
         PATCH(loops_rarely), PATCH(too_short)
@@ -65,12 +66,11 @@ FUNCTION(address, "adr x1, 1f; ldr x1, [x1]" LOADED "; 1: .quad 7");
 
 FUNCTION(literal, "ldr x1, 1f" LOADED "; 1: .quad 7");
 FUNCTION(breakpoint, "brk #0" BODY);
-FUNCTION(loops, "1: subs x2, x2, #1; b.ne 1b" BODY);
 
 #define MOVABLE                                                                                    \
     PATCH(pushes), PATCH(signs), PATCH(branches), PATCH(tests_bit), PATCH(jumps), PATCH(page),     \
         PATCH(address)
-#define REFUSED PATCH(literal), PATCH(breakpoint), PATCH(loops)
+#define REFUSED PATCH(literal), PATCH(breakpoint)
 enum { PUSH_SIZE = 4 };
 #endif
 

@@ -95,26 +95,42 @@ HOT static struct patch_results release(PATCH_PARAMETERS, double patch) {
     return patch_from(patch)->original(PATCH_ARGUMENTS);
 }
 
-// The program may have been given any address in the block that is the next of some alignment.
-static bool forget_block(const void *heap, const void *area, uintptr_t block, size_t size,
-                         void *unused) {
-    (void)heap, (void)area, (void)unused;
-    for (uintptr_t next = block; next && next < block + size; next += next & -next)
-        if (live_may_hold((void *)next))
-            heap_forget((void *)next);
+// mi_heap_area_t.
+struct area {
+    uintptr_t blocks;
+    size_t reserved, committed;
+};
+
+// One word of the filter answers for a stretch of addresses, and few stretches have a sample.
+static bool forget_area(const void *heap, const struct area *area, void *block, size_t size,
+                        void *unused) {
+    (void)heap, (void)block, (void)size, (void)unused;
+    enum { STRETCH = 96, ALIGNMENT = 8 };
+    const struct live_filter *filter = live_filter;
+    uintptr_t end = area->blocks + area->committed;
+    for (uintptr_t start = area->blocks; start < end; start += STRETCH) {
+        uint64_t counters = 1;
+        size_t index = live_filter_index(start, filter->mask);
+        if (index + sizeof counters <= filter->mask)
+            memcpy(&counters, (const uint8_t *)filter->counters + index, sizeof counters);
+        for (uintptr_t next = start; counters && next < start + STRETCH && next < end;
+             next += ALIGNMENT)
+            if (live_may_hold((void *)next))
+                heap_forget((void *)next);
+    }
     return true;
 }
 
 static struct patch_results destroy_heap(PATCH_PARAMETERS, double passed) {
     const struct patch *patch = patch_from(passed);
-    bool (*visit_blocks)(uintptr_t heap, bool visits_all, __typeof__(&forget_block) visit,
+    bool (*visit_blocks)(uintptr_t heap, bool visits_all, __typeof__(&forget_area) visit,
                          void *context) = (__typeof__(visit_blocks))patch->detail;
     if (!visit_blocks)
         caveats_add(CAVEAT_HEAP, "The program calls mi_heap_destroy, and has no "
                                  "mi_heap_visit_blocks to tell what that frees. Such a block "
                                  "counts as live until its memory is used again.");
     else if (a0)
-        visit_blocks(a0, true, forget_block, NULL);
+        visit_blocks(a0, false, forget_area, NULL);
     return patch->original(PATCH_ARGUMENTS);
 }
 

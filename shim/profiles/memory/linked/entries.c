@@ -3,6 +3,7 @@
 #include "shim/base/memory/pages.h"
 #include "shim/profiles/memory/linked/names.h"
 #include "shim/profiles/memory/linked/symbol_table.h"
+#include "shim/support/path.h"
 
 const char *const entries_allocator_names[] = {"jemalloc", "tcmalloc", "mimalloc"};
 
@@ -40,14 +41,15 @@ static bool exports(const struct dl_phdr_info *object, const char *name) {
 // Each of them has thread-local variables and calls madvise. runtimes/ counts what CPython puts in
 // its own mimalloc, whose frees are inlined.
 unsigned entries_suspects(const struct dl_phdr_info *object) {
-    if (!dynamic_segment(object, PT_TLS, 0))
+    if (!dynamic_segment(object, PT_TLS, 0) || !symbol_table_imports(object, "madvise"))
         return 0;
-    size_t imports;
-    struct symbol_table table = symbol_table_of_exports(object, &imports);
-    for (size_t i = 0; i < imports; i++)
-        if (strcmp(symbol_table_name(&table, &table.symbols[i]), "madvise") == 0)
-            return exports(object, ENTRIES_PYTHON) ? ANY & ~MIMALLOC : ANY;
-    return 0;
+    return exports(object, ENTRIES_PYTHON) ? ANY & ~MIMALLOC : ANY;
+}
+
+// False after `strip`, and after `strip -x`, which keeps only global symbols.
+static bool has_private_functions(const struct symbol_table *table) {
+    const ElfW(Sym) *first = symbol_table_next(table, NULL, STT_FUNC);
+    return first && ELF64_ST_BIND(first->st_info) == STB_LOCAL;
 }
 
 // A table that has an allocator's private variables has its private functions too. Reading only
@@ -119,9 +121,21 @@ static void look_for_prefix(struct finder *finder, const char *name) {
     }
 }
 
+// True if link-time optimization has merged the allocator's source files with others.
+static bool is_merged(const struct symbol_table *table) {
+    const ElfW(Sym) *file = symbol_table_next(table, NULL, STT_FILE);
+    bool has_files = file;
+    for (; file; file = symbol_table_next(table, file, STT_FILE)) {
+        const char *name = path_base_name(symbol_table_name(table, file));
+        if (!strcmp(name, "jemalloc.c") || !strcmp(name, "alloc.c") || !strcmp(name, "static.c"))
+            return false;
+    }
+    return has_files;
+}
+
 static void find_prefixes(struct finder *finder, unsigned allocators) {
     const struct symbol_table *table = finder->table;
-    add_prefixes(finder, " ", NAMES_LIBC);
+    bool is_redis = false;
     add_prefixes(finder, "_Z ", NAMES_CXX);
     if (allocators & TCMALLOC)
         add_prefixes(finder, "tc_ tcmalloc_size_returning_operator_ __size_returning_ ",
@@ -139,11 +153,17 @@ static void find_prefixes(struct finder *finder, unsigned allocators) {
             continue;
         if (allocators & JEMALLOC)
             look_for_prefix(finder, name);
-        if (strcmp(name, "zmalloc_used_memory") == 0)
+        if (strcmp(name, "zmalloc_used_memory") == 0) {
             add_prefixes(finder, "z ztry valkey_ ", NAMES_REDIS);
+            is_redis = true;
+        }
+        // Otherwise a plain name, such as valloc, may be one of the program's own.
+        if (strcmp(name, "free") == 0 && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+            add_prefixes(finder, " ", NAMES_LIBC);
         if (strcmp(name, "mi_heap_visit_blocks") == 0)
             finder->visit_blocks = finder->object->dlpi_addr + symbol->st_value;
     }
+    finder->found.may_be_inlined = !is_redis && allocators & ~TCMALLOC && is_merged(table);
 }
 
 static struct patch *find_entry(const struct finder *finder, uintptr_t address) {
@@ -194,16 +214,12 @@ static bool allocates(const struct calls_form *form) {
     return form->size || form->kind == CALLS_COPIES;
 }
 
-static struct patch_scan scan_of(const struct patch *patch) {
-    return (struct patch_scan){patch->entry, .end = patch->entry + patch->size};
-}
-
 // zfree tests its argument and jumps to its other half, which most callers then call directly.
 // Stripping takes that half's name away.
 static void add_other_half(struct finder *finder, const struct patch *patch) {
-    struct patch_scan scan = scan_of(patch);
+    struct patch_scan scan = patch_scan(finder->object, patch->entry, patch->size);
     for (uintptr_t target; (target = patch_next_target(&scan));)
-        if (scan.has_ended && target - patch->entry >= patch->size)
+        if (scan.is_jump && target - patch->entry >= patch->size)
             add_entry(finder,
                       (struct patch){.entry = target, .size = ASSUMED_SIZE, .context = &names_free},
                       NAMES_JEMALLOC);
@@ -214,12 +230,12 @@ static void add_other_half(struct finder *finder, const struct patch *patch) {
 static bool is_wrapper(const struct finder *finder, const struct patch *patch, unsigned families) {
     const struct calls_form *form = patch->context;
     bool may_wrap = families == NAMES_REDIS || (families == NAMES_CXX && allocates(form));
-    struct patch_scan scan = scan_of(patch);
+    struct patch_scan scan = patch_scan(finder->object, patch->entry, patch->size);
     for (uintptr_t target; (target = patch_next_target(&scan));) {
         const struct patch *other = find_entry(finder, target);
         if (other && other != patch && frees(other->context) == frees(form) &&
             allocates(other->context) == allocates(form) &&
-            (may_wrap || (scan.has_ended && patch->size <= LONGEST_FORWARDER)))
+            (may_wrap || (scan.is_jump && patch->size <= LONGEST_FORWARDER)))
             return true;
         if (!may_wrap)
             break;
@@ -265,13 +281,14 @@ struct entries entries_find(const struct dl_phdr_info *object) {
     if (!suspects)
         return found;
     struct symbol_table all = symbol_table_open(object);
-    struct symbol_table exported = symbol_table_of_exports(object, &(size_t){0});
-    unsigned allocators = suspects & allocators_by_variables(&all);
+    struct symbol_table exported = symbol_table_of_exports(object);
+    bool is_whole = has_private_functions(&all);
+    unsigned allocators = is_whole ? suspects & allocators_by_variables(&all) : 0;
     if (allocators)
         found = read_entries(object, &all, allocators);
     else if ((allocators = suspects & allocators_by_exports(object, &exported)))
         found = read_entries(object, &exported, allocators);
-    else if (!symbol_table_next(&all, NULL, STT_TLS))
+    else if (!is_whole)
         found.suspects = suspects;
     symbol_table_close(&all);
     return found;

@@ -11,6 +11,8 @@ HOOK_SAFE void linked_start(void);
 // background threads, and it would be too late at load.
 HOOK_SAFE void linked_before_thread(void);
 
+HOOK_SAFE void linked_before_dlopen(void);
+
 // As dlopen starts to initialize the library at `address`, with the loader's lock held.
 HOOK_SAFE void linked_add(void *address);
 
@@ -33,6 +35,7 @@ struct linked_object {
     unsigned allocators;  // a bit for each of entries.h
     bool is_suspect;      // no symbol shows any of those
     bool has_next_malloc; // the hooks see its standard functions, patched or not
+    bool is_from_load, may_be_inlined;
     struct patch *patches;
 };
 

@@ -18,7 +18,8 @@ static const struct row {
     unsigned families;
     struct calls_form form;
 } rows[] = {
-    {"malloc valloc pvalloc mallocx ", STANDARD | HEAP | REDIS, {.size = 1}},
+    {"valloc pvalloc mallocx ", STANDARD, {.size = 1}},
+    {"malloc ", STANDARD | HEAP | REDIS, {.size = 1}},
     {"zalloc alloc_new ", MI | HEAP, {.size = 1}},
     {"new ", TC | MI, {.size = 1}},
     {"nwm nam ", CXX, {.size = 1}},
@@ -38,9 +39,8 @@ static const struct row {
     {"rezalloc new_realloc ", MI | HEAP, {.block = 1, .size = 2}},
     {"realloc_usable_internal ", REDIS, {.block = 1, .size = 2}},
     {"xallocx ", JE, {CALLS_IN_PLACE, .block = 1, .size = 2}},
-    {"free cfree vfree free_sized free_aligned_sized dallocx sdallocx ",
-     STANDARD | REDIS,
-     {.block = 1}},
+    {"cfree ", TC | MI, {.block = 1}},
+    {"free free_sized free_aligned_sized dallocx sdallocx ", STANDARD | REDIS, {.block = 1}},
     {"delete ", TC, {.block = 1}},
     {"dlPv daPv ", CXX, {.block = 1}},
     {"destroy ", HEAP, {.kind = CALLS_DESTROYS_HEAP}},

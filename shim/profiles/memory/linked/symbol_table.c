@@ -11,11 +11,28 @@
 // This much of an object has its headers, and as a rule its build id.
 enum { HEAD_SIZE = 1024 };
 
-struct symbol_table symbol_table_of_exports(const struct dl_phdr_info *object, size_t *imports) {
+struct symbol_table symbol_table_of_exports(const struct dl_phdr_info *object) {
     struct dynamic tables = dynamic_of(object);
-    size_t count = dynamic_count(&tables, imports);
-    return (struct symbol_table){(const void *)tables.symbols, count, (const char *)tables.names,
-                                 .names_size = tables.names_size};
+    return (struct symbol_table){(const void *)tables.symbols, dynamic_count(&tables),
+                                 (const char *)tables.names, .names_size = tables.names_size};
+}
+
+bool symbol_table_imports(const struct dl_phdr_info *object, const char *start) {
+    struct symbol_table table = symbol_table_of_exports(object);
+    for (size_t i = 0, length = strlen(start); i < table.count; i++)
+        if (table.symbols[i].st_shndx == SHN_UNDEF &&
+            strncmp(symbol_table_name(&table, &table.symbols[i]), start, length) == 0)
+            return true;
+    return false;
+}
+
+static int imports(struct dl_phdr_info *object, size_t size, void *start) {
+    (void)size;
+    return symbol_table_imports(object, start);
+}
+
+bool symbol_table_any_imports(const char *start) {
+    return dl_iterate_phdr(imports, (void *)start);
 }
 
 static bool lies_in(const struct symbol_table *table, uint64_t offset, uint64_t size) {

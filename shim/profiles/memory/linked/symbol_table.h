@@ -13,9 +13,14 @@ struct symbol_table {
     size_t file_size;
 };
 
-// Its .dynsym, in which the first `*imports` are all that it imports.
-HOOK_SAFE struct symbol_table symbol_table_of_exports(const struct dl_phdr_info *object,
-                                                      size_t *imports);
+// Its .dynsym.
+HOOK_SAFE struct symbol_table symbol_table_of_exports(const struct dl_phdr_info *object);
+
+// True if it imports a name that starts so.
+HOOK_SAFE bool symbol_table_imports(const struct dl_phdr_info *object, const char *start);
+
+// The same of any loaded object. It takes the loader's lock.
+HOOK_SAFE bool symbol_table_any_imports(const char *start);
 
 // Its .symtab. Empty if it is stripped, or if its file is gone or has been replaced.
 HOOK_SAFE struct symbol_table symbol_table_open(const struct dl_phdr_info *object);
