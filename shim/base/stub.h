@@ -9,9 +9,14 @@
 
 enum { STUB_CODE_SIZE = 128, STUB_LONGEST_JUMP = 5 };
 
-// A stub may make one of the tests of heap_fast_path.h on the first argument itself, and pass its
+// A stub may make one of the tests of heap_fast_path.h on an argument itself, and pass its
 // handler by if that would do nothing more. That takes a third of the time.
-enum stub_shortcut { STUB_NO_SHORTCUT, STUB_UNSAMPLED_SIZE, STUB_UNSAMPLED_BLOCK };
+enum stub_shortcut {
+    STUB_NO_SHORTCUT,
+    STUB_FIRST_IS_SIZE,
+    STUB_SECOND_IS_SIZE,
+    STUB_FIRST_IS_BLOCK
+};
 
 // What a stub reads. Either may be changed at any time.
 struct stub_controls {

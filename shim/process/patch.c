@@ -171,6 +171,8 @@ enum patch_result patch_apply(const struct dl_phdr_info *object, struct patch *p
                               size_t count) {
     if (preflight_forbidden_call(CALL_FOR_PATCHES))
         return PATCH_FORBIDDEN;
+    if (!code_at(object, patches->entry).end)
+        return PATCH_UNKNOWN_CODE;
     size_t index = 0, size = count * sizeof(struct stub);
     while (index < MAX_SETS && sets[index].size)
         index++;

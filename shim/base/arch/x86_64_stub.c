@@ -132,18 +132,19 @@ static void put_opening(struct writer *writer, const struct stub_controls *contr
                         enum stub_shortcut shortcut) {
     enum { BELOW = 0x72, NOT_BELOW = 0x73, NOT_EQUAL = 0x75, SLOW_PATH = 100 };
     struct writer slow = {writer->stub, .size = SLOW_PATH};
-    if (shortcut == STUB_UNSAMPLED_SIZE) {
+    if (shortcut == STUB_FIRST_IS_SIZE || shortcut == STUB_SECOND_IS_SIZE) {
+        uint8_t size = shortcut == STUB_FIRST_IS_SIZE ? 0x38 : 0x30; // %rdi or %rsi, in ModRM
         int32_t countdown =
             (int32_t)((char *)&local.heap_gaps[0].countdown - arch_thread_pointer());
-        PUT(&slow, "\x64\x48\x01\x3c\x25"); // add %rdi, %fs:countdown
+        put(&slow, (uint8_t[]){0x64, 0x48, 0x01, size | 4, 0x25}, 5); // add size, %fs:countdown
         put(&slow, &countdown, sizeof countdown);
         put_number_in_r11(writer, (uintptr_t)&controls->shortcut_below);
-        PUT(writer, "\x49\x3b\x3b"); // cmp (%r11), %rdi
+        put(writer, (uint8_t[]){0x49, 0x3b, size | 3}, 3); // cmp (%r11), size
         put_branch(writer, NOT_BELOW, slow.size);
-        PUT(writer, "\x64\x48\x29\x3c\x25"); // sub %rdi, %fs:countdown
+        put(writer, (uint8_t[]){0x64, 0x48, 0x29, size | 4, 0x25}, 5); // sub size, %fs:countdown
         put(writer, &countdown, sizeof countdown);
         put_branch(writer, BELOW, SLOW_PATH);
-    } else if (shortcut == STUB_UNSAMPLED_BLOCK) {
+    } else if (shortcut == STUB_FIRST_IS_BLOCK) {
         PUT(writer, "\x48\xa1"); // movabs live_filter, %rax
         put(writer, &(uintptr_t){(uintptr_t)&live_filter}, sizeof(uintptr_t));
         PUT(writer, "\x4c\x69\xdf"); // imul $factor, %rdi, %r11

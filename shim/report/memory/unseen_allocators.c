@@ -15,6 +15,7 @@ static const char *const reasons[LINKED_STATES] = {
     [LINKED_NO_ROOM] = "there was no memory for its patches",
     [LINKED_STRIPPED] =
         "it lacks the symbols to find its entries by. Use a build that is not stripped",
+    [LINKED_INLINED] = "link-time optimization has copied its code into its callers",
     [LINKED_OFF] = "PPROF_PATCH is off",
     [LINKED_THREADS] = "other threads were running as it was loaded, so it was not safe to patch",
     [LINKED_MISSED] = "its code could run before we had a safe moment to patch it",
@@ -80,13 +81,7 @@ static bool say(struct caveat_list *list, const struct module *module,
             continue;
         caveat_list_add(
             list, REMEDY_NONE,
-            record->state == LINKED_PATCHED
-                ? arena_format(
-                      list->arena,
-                      "%s was optimized together with its %s, which may be inlined. The heap "
-                      "profile lacks such allocations, and such frees may look like a leak.",
-                      owner, name)
-            : record->has_next_malloc
+            record->has_next_malloc
                 ? arena_format(
                       list->arena,
                       "The program calls %s's own functions, which can't be seen: %s. What "
@@ -118,9 +113,9 @@ void unseen_allocators_find(struct caveat_list *list) {
     for (size_t i = 0; i < LINKED_MAX_OBJECTS; i++) {
         const struct linked_object *record = &linked_objects[i];
         uintptr_t dynamic = record->dynamic;
-        bool is_seen = record->state == LINKED_PATCHED && !record->may_be_inlined;
-        const struct module *module =
-            dynamic && !is_seen ? modules_look_up(list->arena, dynamic) : NULL;
+        const struct module *module = dynamic && record->state != LINKED_PATCHED
+                                          ? modules_look_up(list->arena, dynamic)
+                                          : NULL;
         if (module && module->dynamic == dynamic)
             is_explained |= say(list, module, record) && module->is_executable;
     }

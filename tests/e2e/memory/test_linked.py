@@ -7,6 +7,7 @@ import ctypes
 import errno
 import mmap
 import re
+import subprocess
 import sysconfig
 import time
 from pathlib import Path
@@ -140,10 +141,16 @@ def test_a_library_that_gives_no_safe_moment_is_left_whole(launch):
     assert "safe moment" in comment and code_of(host, extension)[1]
 
 
-def test_a_free_that_was_inlined_invents_no_leak():
+def test_a_free_that_was_inlined_invents_no_leak(tmp_path):
     program = build_host("linked/loop.c", *mimalloc(False, "-flto"), "-flto", "-w",
                          "--param=max-inline-insns-auto=100")
     with Known(program) as host:
+        host.play("loop")
+        heap = host.profile("heap")
+    assert heap.total("alloc_space") < 4 * MIB and "link-time" in unseen(heap)[0]
+    # Without the names of its source files, nothing shows how it was built.
+    subprocess.run(["strip", "--strip-debug", program, "-o", tmp_path / "loop"], check=True)
+    with Known(tmp_path / "loop") as host:
         host.play("loop")
         heap = host.profile("heap")
     assert heap.total("alloc_space") > 1000 * MIB and heap.total("inuse_space") < 4 * MIB

@@ -34,7 +34,7 @@ __asm__("9:" BODY);
 
 FUNCTION(unknown, "fnop; fnop; fnop" BODY);
 FUNCTION(breakpoint, "push %rbx; int3; pop %rbx" BODY);
-FUNCTION(counts_down, "mov $1, %ecx; loop 1f; 1:" BODY);
+FUNCTION(counts_down, "loop 1f; 1:" BODY);
 FUNCTION(calls_register, "push %rbx; call *%rsi; pop %rbx; ret");
 FUNCTION(loops, "push %rbx; xor %ebx, %ebx; 1: inc %ebx; cmp $3, %ebx; jne 1b; pop %rbx" BODY);
 FUNCTION(loops_rarely, "push %rbx; mov %rdi, %rbx; 8: test %rsp, %rsp; je 9f; pop %rbx" BODY);

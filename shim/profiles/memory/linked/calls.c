@@ -143,10 +143,12 @@ void calls_choose_handler(struct patch *patch) {
         patch->controls.handler = allocate_slowly;
     } else if (!form->size) {
         patch->controls.handler = release;
-        patch->shortcut = STUB_UNSAMPLED_BLOCK;
+        patch->shortcut = STUB_FIRST_IS_BLOCK;
     } else {
         patch->controls.handler = allocate;
-        if (form->size + patch->detail == 1 && !form->count)
-            patch->shortcut = STUB_UNSAMPLED_SIZE;
+        size_t size = form->count || form->block ? 0 : patch->detail + form->size;
+        patch->shortcut = size == 1   ? STUB_FIRST_IS_SIZE
+                          : size == 2 ? STUB_SECOND_IS_SIZE
+                                      : STUB_NO_SHORTCUT;
     }
 }

@@ -1,9 +1,9 @@
 #include "shim/profiles/memory/linked/entries.h"
 
 #include "shim/base/memory/pages.h"
+#include "shim/profiles/memory/linked/inlining.h"
 #include "shim/profiles/memory/linked/names.h"
 #include "shim/profiles/memory/linked/symbol_table.h"
-#include "shim/support/path.h"
 
 const char *const entries_allocator_names[] = {"jemalloc", "tcmalloc", "mimalloc"};
 
@@ -121,18 +121,6 @@ static void look_for_prefix(struct finder *finder, const char *name) {
     }
 }
 
-// True if link-time optimization has merged the allocator's source files with others.
-static bool is_merged(const struct symbol_table *table) {
-    const ElfW(Sym) *file = symbol_table_next(table, NULL, STT_FILE);
-    bool has_files = file;
-    for (; file; file = symbol_table_next(table, file, STT_FILE)) {
-        const char *name = path_base_name(symbol_table_name(table, file));
-        if (!strcmp(name, "jemalloc.c") || !strcmp(name, "alloc.c") || !strcmp(name, "static.c"))
-            return false;
-    }
-    return has_files;
-}
-
 static void find_prefixes(struct finder *finder, unsigned allocators) {
     const struct symbol_table *table = finder->table;
     bool is_redis = false;
@@ -163,7 +151,9 @@ static void find_prefixes(struct finder *finder, unsigned allocators) {
         if (strcmp(name, "mi_heap_visit_blocks") == 0)
             finder->visit_blocks = finder->object->dlpi_addr + symbol->st_value;
     }
-    finder->found.may_be_inlined = !is_redis && allocators & ~TCMALLOC && is_merged(table);
+    // In redis, the patches of zmalloc and its kin make up for it.
+    finder->found.is_inlined =
+        !is_redis && allocators & ~TCMALLOC && inlining_is_found(finder->object, table);
 }
 
 static struct patch *find_entry(const struct finder *finder, uintptr_t address) {

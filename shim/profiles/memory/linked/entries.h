@@ -14,7 +14,7 @@ enum { ENTRIES_MAX = 256 };
 
 struct entries {
     unsigned suspects;     // a bit for each allocator that it holds, or may if there are no entries
-    bool may_be_inlined;   // into the program, where no patch would see it
+    bool is_inlined;       // into the program, where no patch would see it
     size_t count;          // 0 unless its symbols show every entry
     struct patch *patches; // NULL, or room for ENTRIES_MAX from pages_map
 };

@@ -59,8 +59,9 @@ static void examine(const struct dl_phdr_info *object, uintptr_t next_malloc) {
     if (!entries.suspects || (has_next_malloc && entries.suspects == 1 << ENTRIES_JEMALLOC))
         return release(entries.patches);
     bool may_be_running = next_malloc ? !is_alone() : has_started_thread;
-    enum linked_state state = entries.count == 0 ? LINKED_STRIPPED
-                              : !settings.patch  ? LINKED_OFF
+    enum linked_state state = entries.count == 0   ? LINKED_STRIPPED
+                              : entries.is_inlined ? LINKED_INLINED
+                              : !settings.patch    ? LINKED_OFF
                               : may_be_running
                                   ? LINKED_THREADS
                                   : (int)patch_apply(object, entries.patches, entries.count);
@@ -75,8 +76,6 @@ static void examine(const struct dl_phdr_info *object, uintptr_t next_malloc) {
                                      .is_suspect = entries.count == 0,
                                      .is_from_load = next_malloc,
                                      .has_next_malloc = has_next_malloc,
-                                     .may_be_inlined = entries.may_be_inlined &&
-                                                       !strstr(object->dlpi_name, "malloc.so"),
                                      .patches = entries.patches};
     record->dynamic = dynamic_section_of(object);
 }

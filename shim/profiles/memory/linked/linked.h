@@ -22,6 +22,7 @@ enum linked_state {
     LINKED_FORBIDDEN = PATCH_FORBIDDEN,
     LINKED_NO_ROOM = PATCH_NO_ROOM,
     LINKED_STRIPPED,
+    LINKED_INLINED,
     LINKED_OFF,
     LINKED_THREADS,
     LINKED_MISSED, // it was loaded without a call of linked_add, and so has no record
@@ -35,7 +36,7 @@ struct linked_object {
     unsigned allocators;  // a bit for each of entries.h
     bool is_suspect;      // no symbol shows any of those
     bool has_next_malloc; // the hooks see its standard functions, patched or not
-    bool is_from_load, may_be_inlined;
+    bool is_from_load;
     struct patch *patches;
 };
 
