@@ -117,6 +117,7 @@ extern struct runtime_objects {
     _Atomic bool exist, can_be_sampled;
     _Atomic int64_t sampled_since; // or 0; the runtime sets it, and so does a request
     _Atomic int64_t collected_at;  // the latest full collection, or 0
+    _Atomic int64_t survived;      // the bytes that each heap had in use after its latest one
     _Atomic int64_t committed;     // the bytes that the heaps have mapped
 } runtime_objects __attribute__((visibility("hidden")));
 

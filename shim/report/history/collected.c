@@ -5,6 +5,7 @@
 // V8 lets a heap grow fourfold between collections. A leak that is as old as the sampling may have
 // done most of its tested growth before that.
 enum { MOST_UNTESTED = 5, MOST_UNTESTED_AT_FIRST = 16, LEAST_SAMPLES = 6 };
+#define LEAST_AT_FIRST (12 * MIB)
 
 // A Map that grows discards as much in tables as it holds in its last one.
 bool collected_keeps_its_objects(const struct levels_stack *stack) {
@@ -34,19 +35,21 @@ static double fall_of(const struct levels *levels, const struct levels_stack *st
 
 // A full cache that was filled by another stack, or before sampling began, seems to grow for as
 // long as it takes to replace its entries. So a rise must be well above what the others have lost,
-// and large enough for their samples to have shown such a loss.
+// and show in the runtime's own count. Without that count, their samples must be dense enough to
+// have shown such a loss.
 static bool is_net(const struct levels *levels, const struct levels_stack *stack, size_t cells,
                    double rise) {
-    double lost = 0;
+    double lost = 0, counted = levels->survived[cells];
     for (const struct levels_stack *other = levels->stacks; other < levels->stacks + levels->count;
          other++) {
         if (other == stack || !other->is_collected)
             continue;
-        if (other->held > 2 * rise && rise < 2 * LEAST_SAMPLES * other->sample_bytes)
+        if (counted == 0 && other->held > rise && rise < 2 * LEAST_SAMPLES * other->sample_bytes)
             return false;
         lost += fall_of(levels, other, cells);
     }
-    return lost <= rise / 2;
+    return lost <= rise * (counted > 0 ? 2.0 / 3 : 0.5) &&
+           (double)runtime_objects.survived - counted >= rise / 3;
 }
 
 // A cache's survivors are all recent too, but take the place of others. Those that went weigh most
@@ -64,6 +67,7 @@ bool collected_confirm(const struct levels *levels, const struct levels_stack *s
                        int64_t end, double gain) {
     size_t recorded = (size_t)smaller((int64_t)cells, (int64_t)levels->recorded_cells);
     bool is_first =
+        stack->held >= LEAST_AT_FIRST &&
         clock_now() - runtime_objects.sampled_since < stack->oldest[RUNTIME_SURVIVOR] + SECOND &&
         levels->ages[cells] >= stack->oldest[RUNTIME_SURVIVOR];
     if (collected_keeps_its_objects(stack) &&

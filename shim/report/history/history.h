@@ -35,6 +35,7 @@ enum { HISTORY_MAX_POINTS = 1024 };
 struct history_point {
     int64_t time; // on the monotonic clock
     int64_t cpu_time, threads, heap_peak;
+    int64_t survived;                 // see runtime_objects
     int64_t resident;                 // -1 if it can't be read
     int64_t heap, mapped, lock_delay; // the totals of three tables, with delay still owed
     // Of the interval that ends here.

@@ -34,6 +34,8 @@ static void cut_cells(struct levels *levels, int64_t now) {
         int64_t age = now - history->points[point].time;
         if (point == 0 || age >= ages[count] + larger(ages[count] / CELL_PART, SECOND / 2))
             ages[++count] = age;
+        if (ages[count] == age)
+            levels->survived[count] = (float)history->points[point].survived;
     }
     levels->recorded_cells = count;
     for (; count < LEVELS_MAX_CELLS && ages[count] < life; count++)

@@ -46,7 +46,8 @@ struct levels_stack {
 struct levels {
     // Cell N lies between ages N and N + 1. One more, of no length, has the level at the start.
     int64_t ages[LEVELS_MAX_CELLS + 1];
-    size_t cell_count, recorded_cells; // the history covers the first of them
+    float survived[LEVELS_MAX_CELLS + 1]; // at each age, by the runtime's exact count; or 0
+    size_t cell_count, recorded_cells;    // the history covers the first of them
     size_t count;
     // The first is the sum of the small ones, and of the heap's that are not followed.
     struct levels_stack stacks[1 + 2 * LEVELS_MAX_STACKS];

@@ -60,6 +60,7 @@ static void add_point(bool looks_at_threads) {
         .cpu_time = sampling_host_time(),
         .resident = resident ? resident : -1,
         .heap_peak = heap_peak_bytes(),
+        .survived = runtime_objects.survived,
         .threads = threads_report_count(),
         .heap_rate = rates.heap_rate,
         .cpu_period = (uint32_t)rates.cpu_period,

@@ -56,8 +56,8 @@ struct heap {
     uint32_t young, old; // lists of samples
     uint32_t markings;   // how many full collections have begun
     bool awaits_reading, is_marking, has_earlier, is_sampling;
-    int64_t rate;                        // that the last gap was drawn at
-    int64_t sampled, earlier, committed; // in bytes
+    int64_t rate;                                  // that the last gap was drawn at
+    int64_t sampled, earlier, committed, survived; // in bytes
     int64_t read_at, risen_at, risen_to, rises;
     const uintptr_t *filler_maps; // see find_filler_maps
 };
@@ -254,7 +254,9 @@ static void watch_growth(struct heap *heap, int64_t used, bool is_full) {
     heap->risen_at = heap->read_at;
 }
 
-static void set_sizes(struct heap *heap, int64_t committed, int64_t earlier) {
+static void set_sizes(struct heap *heap, int64_t committed, int64_t survived, int64_t earlier) {
+    runtime_objects.survived += survived - heap->survived;
+    heap->survived = survived;
     runtime_objects.committed += committed - heap->committed;
     if (earlier != heap->earlier)
         recorder->add_earlier_objects(earlier - heap->earlier);
@@ -274,7 +276,7 @@ static void read_sizes(struct heap *heap, bool is_full) {
     if (heap->has_earlier)
         earlier = is_full ? smaller(earlier, heap->earlier) : heap->earlier;
     heap->has_earlier = heap->filler_maps && settings.heap_rate;
-    set_sizes(heap, statistics.committed, earlier);
+    set_sizes(heap, statistics.committed, is_full ? used : heap->survived, earlier);
     if (!runtime_objects.sampled_since)
         watch_growth(heap, used, is_full);
 }
@@ -327,7 +329,7 @@ static void end_heap(void *data) {
         return;
     review(heap, &heap->young, false);
     review(heap, &heap->old, false);
-    set_sizes(heap, 0, 0);
+    set_sizes(heap, 0, 0, 0);
     slots_free(&heaps, heap->id);
 }
 
@@ -358,15 +360,18 @@ static void begin_heap(struct v8_isolate *isolate, void *unused) {
 }
 
 // A heap maps memory as it starts and as it grows. An early interrupt may go unanswered, or find no
-// environment yet, so a thread asks until it is settled.
+// environment yet, so a thread asks until it is settled. V8's helper threads never are, and give
+// up.
 bool v8_heap_note_mapping(uintptr_t caller, int flags, const struct runtime_heap_recorder *to) {
+    enum { MOST_ASKED = 1000 };
+    static THREAD_LOCAL uint64_t asked;
     (void)flags;
     if (is_settled || !runtime_objects.can_be_sampled || !runtime_range_has(v8.module, caller) ||
         local.in_shim)
         return false;
     recorder = to;
     struct v8_isolate *isolate = v8_api.current_isolate();
-    if (isolate)
+    if (isolate && ++asked <= MOST_ASKED)
         v8_api.request_interrupt(isolate, begin_heap, NULL);
     return false;
 }
