@@ -147,6 +147,15 @@ def test_shifted_arrays_and_ending_workers_survive_dense_sampling(node):
         assert host.finish() == 0
 
 
+def test_garbage_that_dies_young_does_not_start_the_sampling(node):
+    with objects(node) as host:
+        host.play("churn")
+        assert not any("js_heap" in sample.labels and sample.values["alloc_space"]
+                       for sample in heap_of(host).samples)
+        host.play("churn")
+        assert heap_of(host).where("churn").total("alloc_space") > 100 * MIB
+
+
 def test_with_sampling_off_the_profile_says_so(node):
     with objects(node, env={"PPROF_JS_HEAP": "Off"}) as host:
         heap_of(host)

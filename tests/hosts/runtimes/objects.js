@@ -62,6 +62,13 @@ function keepChains() {
   return process.memoryUsage().heapUsed - before;
 }
 
+async function churn() {
+  for (let round = 0; round < 40; round++) {
+    for (let i = 0; i < 150000; i++) dropOne(i);
+    await new Promise((resolve) => setTimeout(resolve, 15));
+  }
+}
+
 function release() {
   kept.length = 0;
   globalThis.gc();
@@ -132,8 +139,8 @@ async function shiftQueues() {
 }
 
 if (isMainThread) {
-  const scenes = { keep, keepChains, release, startWorker, endWorker, block, startInspector,
-                   stopInspector, startOfV8, stopOfV8, shiftQueues };
+  const scenes = { keep, keepChains, churn, release, startWorker, endWorker, block,
+                   startInspector, stopInspector, startOfV8, stopOfV8, shiftQueues };
   readline.createInterface({ input: process.stdin }).on('line', async (line) => {
     console.log(JSON.stringify((await scenes[line]()) ?? null));
   });
