@@ -33,13 +33,25 @@ static double fall_of(const struct levels *levels, const struct levels_stack *st
     return fall * fall > 12 * arrivals(stack, peak) * stack->sample_bytes ? fall : 0;
 }
 
+// What a stack has gained in the latest cells, or 0 if that may be chance. A cache's survivors are
+// all recent too, but take the place of others, so those that went weigh most in the error.
+static double rise_of(const struct levels_stack *stack, size_t cells) {
+    double rise = stack->held - stack->cells[cells].level;
+    double went = greater(arrivals(stack, cells) - rise, 0);
+    return rise > 0 && rise * rise >= LEAST_SAMPLES * (rise + 8 * went) * stack->sample_bytes ? rise
+                                                                                              : 0;
+}
+
 // A full cache that was filled by another stack, or before sampling began, seems to grow for as
-// long as it takes to replace its entries. So a rise must be well above what the others have lost,
-// and show in the runtime's own count. Without that count, their samples must be dense enough to
-// have shown such a loss.
-static bool is_net(const struct levels *levels, const struct levels_stack *stack, size_t cells,
-                   double rise) {
-    double lost = 0, counted = levels->survived[cells];
+// long as it takes to replace its entries. So a rise must be well above what others have lost. That
+// shows in their samples, and in how far the runtime's own count falls short of all the rises.
+// Without that count, their samples must be dense enough to have shown such a loss.
+static bool has_risen(const struct levels *levels, const struct levels_stack *stack, size_t cells,
+                      double least) {
+    double rise = rise_of(stack, cells), counted = levels->survived[cells], lost = 0;
+    double shortfall = rise - ((double)runtime_objects.survived - counted);
+    if (rise == 0 || rise < least)
+        return false;
     for (const struct levels_stack *other = levels->stacks; other < levels->stacks + levels->count;
          other++) {
         if (other == stack || !other->is_collected)
@@ -47,37 +59,42 @@ static bool is_net(const struct levels *levels, const struct levels_stack *stack
         if (counted == 0 && other->held > rise && rise < 2 * LEAST_SAMPLES * other->sample_bytes)
             return false;
         lost += fall_of(levels, other, cells);
+        shortfall += 0.9 * rise_of(other, cells); // a large rise has a large error
     }
-    return lost <= rise * (counted > 0 ? 2.0 / 3 : 0.5) &&
-           (double)runtime_objects.survived - counted >= rise / 3;
+    return counted > 0 ? greater(lost, shortfall) <= rise * 2 / 3 : lost <= rise / 2;
 }
 
-// A cache's survivors are all recent too, but take the place of others. Those that went weigh most
-// in the error, so that chance hardly ever makes a cache rise.
-static bool has_risen(const struct levels *levels, const struct levels_stack *stack, size_t cells,
-                      double least) {
-    double rise = stack->held - stack->cells[cells].level;
-    double went = greater(arrivals(stack, cells) - rise, 0);
-    return rise >= least &&
-           rise * rise >= LEAST_SAMPLES * (rise + 8 * went) * stack->sample_bytes &&
-           is_net(levels, stack, cells, rise);
+// The first of these cells that is at least so old and has a full collection, or `cells`.
+static size_t find_collection(const struct levels *levels, const struct levels_stack *stack,
+                              size_t cells, int64_t age) {
+    size_t i = 0;
+    while (i < cells && (levels->ages[i] < age || !stack->cells[i].was_collected))
+        i++;
+    return i;
 }
 
 bool collected_confirm(const struct levels *levels, const struct levels_stack *stack, size_t cells,
                        int64_t end, double gain) {
     size_t recorded = (size_t)smaller((int64_t)cells, (int64_t)levels->recorded_cells);
-    bool is_first =
-        stack->held >= LEAST_AT_FIRST &&
-        clock_now() - runtime_objects.sampled_since < stack->oldest[RUNTIME_SURVIVOR] + SECOND &&
-        levels->ages[cells] >= stack->oldest[RUNTIME_SURVIVOR];
-    if (collected_keeps_its_objects(stack) &&
-        has_risen(levels, stack, recorded,
-                  gain / (is_first ? MOST_UNTESTED_AT_FIRST : MOST_UNTESTED)))
-        return true;
     // The rise must have gone on since a collection in the window, other than the latest ones.
-    int64_t recent = end + (levels->ages[cells] - end) / 4;
-    for (size_t i = 0; i < recorded; i++)
-        if (levels->ages[i] >= recent && stack->cells[i].was_collected)
-            return has_risen(levels, stack, i, gain / 8);
-    return false;
+    size_t earlier =
+        find_collection(levels, stack, recorded, end + (levels->ages[cells] - end) / 4);
+    if (earlier < recorded && has_risen(levels, stack, earlier, gain / 8))
+        return true;
+    if (!collected_keeps_its_objects(stack))
+        return false;
+
+    // Or it may rest on the latest alone, unless the one before that speaks against it.
+    size_t latest = find_collection(levels, stack, recorded, 0);
+    size_t previous = latest < recorded
+                          ? find_collection(levels, stack, recorded, levels->ages[latest + 1])
+                          : recorded;
+    if (previous < recorded && rise_of(stack, previous) > stack->held / 2 &&
+        !has_risen(levels, stack, previous, 0))
+        return false;
+    int64_t oldest = stack->oldest[RUNTIME_SURVIVOR];
+    bool is_first = stack->held >= LEAST_AT_FIRST && levels->ages[cells] >= oldest &&
+                    clock_now() - runtime_objects.sampled_since < oldest + SECOND;
+    return has_risen(levels, stack, recorded,
+                     gain / (is_first ? MOST_UNTESTED_AT_FIRST : MOST_UNTESTED));
 }
