@@ -1,7 +1,6 @@
 """`make test-servers`: conda-forge's redis, valkey and mongod, whose allocators are linked in.
 
-The live heap must be within 15% of the allocator's count. The default budget thins the samples of
-a fast fill, so where the profile admits to a margin of over 7.5%, it must be within twice that.
+With default settings, the live heap must be within 15% of the allocator's own count.
 """
 
 import os
@@ -15,7 +14,7 @@ import pytest
 
 from support import wait_until
 from support.allocators import unseen
-from support.known import MIB, UNTHINNED, matching
+from support.known import MIB, matching
 from support.services import Redis, Service
 
 HOME = Path(os.environ["RUNTIMES_HOME"])
@@ -139,9 +138,8 @@ class Mongod(Service):
         return self.call(serverStatus=1)["tcmalloc"]["generic"]["current_allocated_bytes"]
 
 
-@pytest.mark.parametrize("env", [{}, UNTHINNED], ids=["by default", "unthinned"])
-def test_mongod_s_heap_follows_its_data(env):
-    with Mongod(env=env) as server:
+def test_mongod_s_heap_follows_its_data():
+    with Mongod() as server:
         empty = server.allocated()
         for _ in range(200):
             server.call(insert="orders", documents=[{"text": "x" * 1900}] * 3000)

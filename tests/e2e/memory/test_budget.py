@@ -39,6 +39,20 @@ def assert_shares(profile, truth):
         assert profile.where(name).total("alloc_space") == pytest.approx(truth[name], 0.4)
 
 
+def test_a_site_that_keeps_its_blocks_is_thinned_less_than_equally_busy_ones_that_do_not():
+    with Known("keeps.c") as host:
+        truth = host.play("serve")
+        heap = host.profile("heap")
+
+    def mean_thinning(function):
+        rows = heap.where(function)
+        return sum((one_in or 1) * space for one_in, space
+                   in rows.by_label("one_in", "alloc_space").items()) / rows.total("alloc_space")
+
+    assert mean_thinning("drop") > 4 * mean_thinning("keep")
+    assert_near(heap, "keep", "inuse_space", truth["kept"])
+
+
 @pytest.mark.parametrize("scene", ["steady", "bursts"])
 def test_a_leak_and_known_shares_are_found_beside_more_churn_than_the_budget_allows(scene):
     with Known("storms.c") as host:

@@ -7,6 +7,7 @@ import ctypes
 import errno
 import mmap
 import re
+import struct
 import subprocess
 import sysconfig
 import time
@@ -21,6 +22,7 @@ from support.filters import forbid, starting_under
 from support.known import MIB, PYTHON, UNTHINNED, Known, assert_sampled, matching, recording, top
 
 PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN = 65, 1
+OBSTACLE = HOSTS / "linked/obstacles.c"
 EXTENSIONS = {
     "jemalloc": lambda: ["-DTAKE=_rjem_malloc", "-DGIVE=_rjem_free", *jemalloc("_rjem_"),
                          "-Wl,--exclude-libs=ALL"],
@@ -33,8 +35,12 @@ def prefixed():
     return [*jemalloc("je_"), "-Dmalloc=je_malloc", "-Dfree=je_free"]
 
 
-def after_constructor(flag):
-    return [*jemalloc(), "-Wl,--no-as-needed", build_plugin("linked/obstacles.c", flag)]
+def needing(flag):
+    return ["-Wl,--no-as-needed", build_plugin("linked/obstacles.c", flag)]
+
+
+def beside_mimalloc(*flags):
+    return [*mimalloc(replaces_malloc=False), "-Dmalloc=mi_malloc", "-Dfree=mi_free", *flags]
 
 
 def code_of(host, path):
@@ -60,8 +66,7 @@ def test_a_linked_in_allocator_feeds_heap_allocs_peak_and_the_history(allocator)
 
 
 def test_an_allocator_in_an_opened_library_feeds_them_too():
-    library = build_plugin("known/memory.c", "-Dmalloc=mi_malloc", "-Dfree=mi_free",
-                           *mimalloc(replaces_malloc=False))
+    library = build_plugin("known/memory.c", *beside_mimalloc())
     assert_every_profile_is_fed(library, prefix=[build_host("linked/opener.c")])
 
 
@@ -96,11 +101,11 @@ def test_leaks_names_the_leak_of_a_rust_program_on_its_own_jemalloc_and_nothing_
     assert matching(heap, "render_pages") < 2 * MIB and not unseen(heap)
 
 
-def importer(launch, allocator, threads, *flags, **options):
+def importer(launch, allocator, threads, *flags, prefix=(), **options):
     extension = build_plugin("linked/extension.c", "-isystem", sysconfig.get_path("include"),
                              *EXTENSIONS[allocator](), *flags)
-    host = launch(PYTHON, HOSTS / "linked/importer.py", extension, threads, env=ROOM_FOR_TLS,
-                  **options)
+    host = launch(*prefix, PYTHON, HOSTS / "linked/importer.py", extension, threads,
+                  env=ROOM_FOR_TLS, **options)
     host.expect("ready")
     return host, extension
 
@@ -133,12 +138,25 @@ def test_a_library_is_seen_each_time_that_it_is_loaded(launch):
     assert host.profile("allocs").where("load", bytes=16 * MIB).total("alloc_objects") == 41
 
 
-def test_a_library_that_gives_no_safe_moment_is_left_whole(launch):
-    """Without the usual start-up files, nothing tells us of it before its constructor runs."""
-    host, extension = importer(launch, "mimalloc", 2, "-nostartfiles")
+def test_a_child_that_is_forked_while_a_library_is_examined_can_use_the_loader(launch):
+    """Closing a file, as the shim does when it has mapped the symbols, takes 0.4 s here."""
+    host, path = importer(launch, "mimalloc", 0)
+    tracer = launch("strace", "-fqq", "-p", host.pid, "-e", "trace=close", "-P", path, "-e",
+                    "inject=close:delay_enter=400ms", "-o", "/dev/null", shim=False)
+    wait_until(lambda: host.status("TracerPid") == tracer.pid, "strace to attach")
+    forked, stuck = map(int, host.ask("print(*fork_during_load(), end='')").split())
+    # The loader itself holds that lock for a moment.
+    assert forked > 1 >= stuck
+
+
+@pytest.mark.parametrize("reason, flags", [("safe moment", lambda: ["-nostartfiles"]),
+                                           ("threads", lambda: needing("-DEARLY_THREAD"))],
+                         ids=["no start-up files", "a dependency's thread"])
+def test_a_library_whose_code_may_be_running_is_left_whole(launch, reason, flags):
+    host, extension = importer(launch, "mimalloc", 2, *flags())
     host.ask("import libextension; libextension.keep()")
     [comment] = unseen(host.profile("heap"))
-    assert "safe moment" in comment and code_of(host, extension)[1]
+    assert reason in comment and code_of(host, extension)[1]
 
 
 def test_a_free_that_was_inlined_invents_no_leak(tmp_path):
@@ -188,10 +206,10 @@ OBSTACLES = {
     "stripped": ("symbols", lambda: [*prefixed(), "-s"], dict),
     "off": ("PPROF_PATCH", jemalloc, lambda: {"env": {"PPROF_PATCH": "off"}}),
     **{name: ("forbids", jemalloc, options) for name, options in FORBIDDEN.items()},
-    "unknown instruction": ("instruction", lambda: [HOSTS / "linked/obstacles.c",
-                                                    *jemalloc(dallocx="inner_release")], dict),
+    "unknown instruction": ("instruction", lambda: [OBSTACLE, *jemalloc(dallocx="inner_release")],
+                            dict),
     "only malloc and free exported": ("symbols", lambda: [*jemalloc(), "-s"], dict),
-    "a thread of libc's": ("thread", lambda: after_constructor("-DTHREAD_OF_LIBC"), dict),
+    "a thread of libc's": ("thread", lambda: [*jemalloc(), *needing("-DTHREAD_OF_LIBC")], dict),
 }
 
 
@@ -221,7 +239,10 @@ NO_OBSTACLES = {
     "a container's filter": (jemalloc, lambda: starting_under(
         forbid(["ptrace", "process_vm_writev", "unshare"], seccomp.ERRNO(errno.EPERM)))),
     "stripped, but exported": (lambda: [*jemalloc(), "-rdynamic", "-s"], dict),
-    "an earlier constructor's thread": (lambda: after_constructor("-DEARLY_THREAD"), dict),
+    "an earlier constructor's thread": (lambda: [*jemalloc(), *needing("-DEARLY_THREAD")], dict),
+    "no exports": (lambda: beside_mimalloc("-no-pie"), dict),
+    "madvise by address": (lambda: beside_mimalloc(OBSTACLE, "-DADDRESS_OF_MADVISE"), dict),
+    "a namesake": (lambda: beside_mimalloc(OBSTACLE, "-DNAMESAKE"), dict),
     "jemalloc's threads": (jemalloc, lambda: {"env": {"MALLOC_CONF": "background_thread:true"}}),
 }
 
@@ -236,6 +257,53 @@ def test_patching_changes_the_code_and_no_page_s_permissions(name):
         assert code_of(host, program) == (code_of(bare, program)[0], False)
     assert_sampled(heap.where(bytes=50000).total(), 1000, 50000)
     assert not unseen(heap)
+
+
+def test_an_early_thread_patches_nothing_under_a_filter_that_turns_the_shim_off():
+    rules = forbid(["rt_sigtimedwait"])
+    rules.add_rule(seccomp.KILL_PROCESS, "mprotect",
+                   seccomp.Arg(2, seccomp.MASKED_EQ, mmap.PROT_EXEC, mmap.PROT_EXEC))
+    program = build_host("known/memory.c", *jemalloc(), *needing("-DEARLY_THREAD"))
+    with Known(program, wait=False, **starting_under(rules)) as host:
+        host.play("leak")
+        assert code_of(host, program)[1] and host.finish() == 0
+
+
+def test_a_table_of_global_symbols_alone_counts_as_stripped(tmp_path):
+    library = build_plugin("known/memory.c", *prefixed(), "-Wl,--exclude-libs=ALL", OBSTACLE,
+                           "-DGLOBAL_TLS")
+    subprocess.run(["strip", "-x", library, "-o", tmp_path / library.name], check=True)
+    with Known(tmp_path / library.name, [build_host("linked/opener.c")], env=ROOM_FOR_TLS) as host:
+        host.play("leak")
+        assert "symbols" in unseen(host.profile("heap"))[0]
+
+
+def test_code_that_cannot_be_read_is_left_alone(tmp_path):
+    """The text's flags become PF_X alone, which processors with protection keys enforce."""
+    image = build_host("known/memory.c", *beside_mimalloc()).read_bytes()
+    program = tmp_path / "memory"
+    program.write_bytes(image.replace(struct.pack("<II", 1, 5), struct.pack("<II", 1, 1), 1))
+    program.chmod(0o755)
+    with Known(program) as host:
+        host.play("leak")
+        assert unseen(host.profile("heap")) and host.finish() == 0
+
+
+def test_another_preload_s_early_dlclose_leaves_the_patches_in_place():
+    preload = ["libmimalloc.so", build_plugin("linked/obstacles.c", "-DEARLY_DLCLOSE")]
+    with Known("memory.c", preload=preload) as host:
+        host.play("leak")
+        assert_sampled(host.profile("heap").flat()["leak_blocks"], 1000, 50000)
+
+
+@pytest.mark.parametrize("flags", [[], ["-Dmalloc=mi_malloc"]], ids=["malloc", "mi_malloc"])
+def test_an_unpatched_shared_mimalloc_gets_a_comment_only_if_its_own_functions_are_called(flags):
+    program = build_host("known/memory.c", *flags, "-Wl,--no-as-needed", "-lmimalloc")
+    with Known(program, env={"PPROF_PATCH": "off"}) as host:
+        host.play("leak")
+        heap = host.profile("heap")
+    assert any("PPROF_PATCH" in comment for comment in heap.comments) == bool(flags)
+    assert bool(heap.flat()["leak_blocks"]) != bool(flags)
 
 
 def gdb_words(*commands):

@@ -4,7 +4,6 @@ tests/unit/report/test_leaks.c has many more patterns and seeds.
 """
 
 import concurrent.futures
-import subprocess
 import time
 
 import pytest
