@@ -222,6 +222,9 @@ static void review(struct heap *heap, uint32_t *list, bool is_full) {
         if (!sample->handle) {
             *link = sample->next;
             heap->sampled -= sample->bytes;
+            // It was no mere temporary, so its death tells against a leak as an old one's does.
+            if (sample->scavenges == 1 && !sample->is_survivor)
+                recorder->age_object(sample, RUNTIME_OLD);
             recorder->forget(sample);
             slots_free(&samples, id);
             continue;

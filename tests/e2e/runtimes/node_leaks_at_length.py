@@ -11,17 +11,19 @@ GROWTH = HOSTS / "runtimes/growth.js"
 pytestmark = pytest.mark.parametrize("node", NODES.values(), ids=NODES)
 
 
-def test_a_leak_is_named_beside_garbage_that_is_promoted_and_a_full_cache(node):
-    with Process(node, GROWTH, "leakAmongGarbage", "dieOld", "evictOldest") as host:
-        named = wait_until(lambda: time.sleep(1) or growth.ask(host).flat(), "a leak", 200)
-    assert set(named) == {"leakAmongGarbage"}
-
-
-def test_garbage_and_a_full_cache_alone_are_never_named(node):
-    def has_made_enough():
+@pytest.mark.parametrize("leaks", [[], ["leakAmongGarbage"]], ids=["alone", "beside a leak"])
+def test_promoted_garbage_and_a_full_cache_are_no_leak(node, leaks):
+    """The first full collection may come before they have freed anything. So they are judged from
+    when twelve batches have come and gone, until twenty have."""
+    def made():
         time.sleep(1)
-        assert not growth.ask(host).samples
-        return host.profile("allocs").flat()["dieOld"] > 250 * MIB
+        return host.profile("allocs").flat()["dieOld"] / (17 * MIB)
 
-    with Process(node, GROWTH, "dieOld", "evictOldest") as host:
-        wait_until(has_made_enough, "enough garbage", 200)
+    def has_made_enough():
+        assert set(growth.ask(host).flat()) <= set(leaks)
+        return made() > 20
+
+    with Process(node, GROWTH, *leaks, "dieOld", "evictOldest") as host:
+        wait_until(lambda: made() > 12, "garbage", 200)
+        wait_until(has_made_enough, "enough garbage", 300)
+        wait_until(lambda: time.sleep(1) or set(growth.ask(host).flat()) == set(leaks), "the leak")
