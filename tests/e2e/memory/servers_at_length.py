@@ -107,8 +107,8 @@ def test_redis_s_heap_stays_true_when_defragmentation_moves_its_blocks(package):
 @REDISES
 def test_what_a_lua_script_keeps_is_in_redis_s_heap(package):
     with CondaRedis(package) as server:
-        server.call("EVAL", "for n = 1, 600000 do "
-                    "redis.call('SET', n, string.rep('x', 980) .. n) end", 0)
+        server.call("EVAL", "for n = 1, 800000 do "
+                    "redis.call('SET', n, string.rep('x', 2030) .. n) end", 0)
         heap = heap_like_the_allocator_s(server, "filled")
         assert matching(heap, "^eval(Generic)?Command") > 0.85 * heap.total() > 400 * MIB
 
