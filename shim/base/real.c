@@ -18,7 +18,8 @@ extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
 #define PROGRAM_FUNCTION(name)                                                                     \
     struct real_function real_program_##name                                                       \
-        __attribute__((section("real_functions"), aligned(8))) = {NULL, #name, REAL_PROGRAM}
+        __attribute__((section("real_functions"), aligned(8))) = {NULL, #name, REAL_PROGRAM,       \
+                                                                  false}
 PROGRAM_FUNCTION(malloc);
 PROGRAM_FUNCTION(free);
 PROGRAM_FUNCTION(realloc);
@@ -136,6 +137,25 @@ static void *search(const struct successors *successors, const char *name) {
     return successors->is_whole ? NULL : look_up(name);
 }
 
+// An object that tests a weak reference has our address already. If it also calls the function,
+// that call may be bound later, and must not then go to 0.
+static int keep_weakly_called(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size, (void)unused;
+    struct dynamic tables = dynamic_of(object);
+    const ElfW(Rela) *calls = (const ElfW(Rela) *)tables.relocations[1].start;
+    for (size_t i = 0; i < tables.relocations[1].size / sizeof *calls; i++) {
+        const ElfW(Sym) *symbol = (const ElfW(Sym) *)tables.symbols + ELF64_R_SYM(calls[i].r_info);
+        if (symbol->st_shndx != SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) != STB_WEAK)
+            continue;
+        for (struct real_function *function = __start_real_functions;
+             function < __stop_real_functions; function++)
+            if (!function->address &&
+                strcmp(function->name, (const char *)tables.names + symbol->st_name) == 0)
+                function->stays_exported = true;
+    }
+    return 0;
+}
+
 // The loader passes over a symbol whose value is zero. Our symbol table is in a segment without
 // code, so it can be made writable for a moment.
 static void withdraw_exports(void) {
@@ -148,7 +168,7 @@ static void withdraw_exports(void) {
         return;
     for (const struct real_function *function = __start_real_functions;
          function < __stop_real_functions; function++) {
-        if (function->address && function->address != (void *)missing)
+        if (function->stays_exported || (function->address && function->address != (void *)missing))
             continue;
         const ElfW(Sym) *symbol =
             dynamic_find(&tables, function->name, dynamic_hash(function->name));
@@ -176,6 +196,7 @@ void real_find_all(void) {
                                                       : search(&successors, function->name));
     }
     all_found = true;
+    dl_iterate_phdr(keep_weakly_called, NULL);
     withdraw_exports();
 }
 

@@ -17,14 +17,16 @@ enum real_family { REAL_LIBC, REAL_PROGRAM, REAL_NEW, REAL_MALLOCX, REAL_RING, R
 struct real_function {
     void *address;
     const char *name;
-    size_t family;
+    enum real_family family;
+    bool stays_exported;
 };
 
 // Puts `name` in the table. `first`, or NULL, is its address until it has been looked up.
 #define REAL_FUNCTION(name, family, first) REAL_FUNCTION_AS(name, #name, family, first)
 #define REAL_FUNCTION_AS(hook, symbol, family, first)                                              \
     static struct real_function real_##hook                                                        \
-        __attribute__((section("real_functions"), used, aligned(8))) = {first, symbol, family}
+        __attribute__((section("real_functions"), used, aligned(8))) = {first, symbol, family,     \
+                                                                        false}
 
 // The next definition. One of libc's that is missing here fails with ENOSYS; others are NULL.
 #define REAL(name) ((__typeof__(&(name)))real_get(&real_##name))
