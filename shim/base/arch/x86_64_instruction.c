@@ -172,16 +172,17 @@ struct instruction instruction_decode(const uint8_t code[2 * INSTRUCTION_LONGEST
 }
 
 static bool is_ordinary(const struct parts *parts) {
-    // For each map, the first and last opcode of each range.
-    static const char *const ranges[] = {
-        "\x01\x3d\x50\x63\x68\x6b\x70\x8d\x90\x99\xa8\xa9\xb0\xc3\xc6\xc7\xd0\xd3\xe8\xeb\xf6\xf7"
-        "\xff\xff",
-        "\x0d\x1f\x28\x29\x40\x4f\x57\x57\x6c\x6f\x7e\x9f\xa3\xa3\xaf\xaf\xb6\xbf\xd6\xd6\xef\xef",
-        "\xf2\xf7"};
-    bool is_xbegin = parts->map == 0 && parts->opcode == 0xc7 && parts->reg % 8 != 0;
-    for (const char *range = parts->map < COUNT_OF(ranges) ? ranges[parts->map] : ""; *range;
-         range += 2)
-        if (parts->opcode >= (uint8_t)range[0] && parts->opcode <= (uint8_t)range[1])
+    // The first and last of each range of opcodes, after the number of their map.
+    static const uint16_t ranges[][2] = {
+        {0x001, 0x03d}, {0x050, 0x063}, {0x068, 0x06b}, {0x070, 0x08d}, {0x090, 0x099},
+        {0x0a8, 0x0a9}, {0x0b0, 0x0c3}, {0x0c6, 0x0c7}, {0x0d0, 0x0d3}, {0x0e8, 0x0eb},
+        {0x0f6, 0x0f7}, {0x0ff, 0x0ff}, {0x10d, 0x11f}, {0x128, 0x129}, {0x140, 0x14f},
+        {0x157, 0x157}, {0x16c, 0x16f}, {0x17e, 0x19f}, {0x1a3, 0x1a3}, {0x1af, 0x1af},
+        {0x1b6, 0x1bf}, {0x1d6, 0x1d6}, {0x1ef, 0x1ef}, {0x2f2, 0x2f7}};
+    unsigned opcode = parts->map << 8 | parts->opcode;
+    bool is_xbegin = opcode == 0xc7 && parts->reg % 8 != 0;
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        if (opcode >= ranges[i][0] && opcode <= ranges[i][1])
             return !is_xbegin;
     return false;
 }
