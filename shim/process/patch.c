@@ -4,7 +4,6 @@
 #include "shim/base/memory/pages.h"
 #include "shim/process/preflight.h"
 #include "shim/process/signals/signal_bits.h"
-#include "shim/support/extremes.h"
 
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -184,8 +183,8 @@ enum patch_result patch_apply(const struct dl_phdr_info *object, struct patch *p
         set->patches = patches;
         set->first = set->last = patches->entry;
         for (size_t i = 1; i < count; i++) {
-            set->first = smaller(set->first, patches[i].entry);
-            set->last = larger(set->last, patches[i].entry);
+            set->first = patches[i].entry < set->first ? patches[i].entry : set->first;
+            set->last = patches[i].entry > set->last ? patches[i].entry : set->last;
         }
         set->size = size;
         sets_used += index == sets_used;

@@ -42,7 +42,7 @@ static unsigned read_messages(const struct module *module) {
     char bytes[OVERLAP + 4 * KIB] = {0};
     for (struct cursor cursor = cursor_at(&texts, 0);
          cursor_has_more(&cursor) && work_step(&work);) {
-        size_t size = smaller(cursor.end - cursor.at, sizeof bytes - OVERLAP);
+        size_t size = (size_t)smaller((int64_t)(cursor.end - cursor.at), sizeof bytes - OVERLAP);
         cursor_read(&cursor, bytes + OVERLAP, size);
         for (size_t i = 0; i < ENTRIES_ALLOCATORS; i++)
             found |= memmem(bytes, OVERLAP + size, messages[i], strlen(messages[i])) ? 1U << i : 0;
