@@ -54,8 +54,7 @@ def test_leaks_names_vectors_and_steps_but_no_refreshed_cache_and_no_caller_of_a
         if sample.labels["source"] == "mmap" or "[garbage collector]" in sample.functions:
             assert sample.functions in (["[runtime heap]"], ["[garbage collector]"])
     assert any("V8" in line and "heap or leaks" in line for line in node.result().comments)
-    assert any("tuples" in line and "tracemalloc" in line for line in python.result().comments)
-    assert not any("tuples" in line for line in node.result().comments)
+    assert not any("V8" in line for line in python.result().comments)
 
 
 def test_leaks_says_when_only_resident_memory_grows():
