@@ -11,7 +11,7 @@
 // storm of one size, which has its gaps widened, does not hide the other sizes.
 enum { HEAP_SMALL_BITS = 10, HEAP_SMALL = 1 << HEAP_SMALL_BITS };
 
-// The live heap is also added up for each size under this.
+// The live samples are counted for each size under this.
 enum { HEAP_TALLIED_SIZES = 256 };
 
 HOOK_SAFE static ALWAYS_INLINE size_t heap_class_of(size_t size) {

@@ -35,7 +35,7 @@ static const struct runtime_heap_recorder heap_recorder = {heap_draw,
                                                            heap_count_weigh,
                                                            resize_block,
                                                            heap_each,
-                                                           heap_live_bytes_of_size,
+                                                           heap_live_samples_of_size,
                                                            heap_sample_object,
                                                            heap_age_object,
                                                            heap_add_earlier_objects};

@@ -137,7 +137,7 @@ struct runtime_heap_recorder {
     // Calls `resize`, and forgets `old` unless that fails.
     void *(*resize)(runtime_resizer *resize, void *context, void *old, size_t size);
     bool (*each)(runtime_block_visitor *visit, void *context);
-    int64_t (*live_bytes_of_size)(size_t size);
+    int64_t (*live_samples_of_size)(size_t size);
     // For a collected heap.
     int64_t (*sample_object)(const void *key, size_t size, int64_t rate, uint64_t site,
                              bool is_likely_kept);

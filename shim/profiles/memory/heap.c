@@ -109,7 +109,7 @@ static int64_t add_live(const struct live_record *record, int sign) {
         thinned_bytes += sign * bytes;
     }
     if (record->size < HEAP_TALLIED_SIZES)
-        live_by_size[record->size] += sign * bytes;
+        live_by_size[record->size] += sign;
     return atomic_fetch_add(&live_bytes, sign * bytes) + sign * bytes;
 }
 
@@ -396,7 +396,7 @@ int64_t heap_live_bytes(void) {
     return live_bytes;
 }
 
-int64_t heap_live_bytes_of_size(size_t size) {
+int64_t heap_live_samples_of_size(size_t size) {
     return live_by_size[size];
 }
 

@@ -99,8 +99,8 @@ SERVER_ONLY int64_t heap_longest_life(const struct counters_row *row);
 // An estimate, like all of these figures.
 SIGNAL_SAFE int64_t heap_live_bytes(void);
 
-// The part of that in blocks of one size, which is under HEAP_TALLIED_SIZES.
-SIGNAL_SAFE int64_t heap_live_bytes_of_size(size_t size);
+// How many samples of one size are live. The size is under HEAP_TALLIED_SIZES.
+SIGNAL_SAFE int64_t heap_live_samples_of_size(size_t size);
 
 // The live heap at its highest, and the calendar time of that, or 0.
 SERVER_ONLY int64_t heap_peak_bytes(void);

@@ -7,6 +7,7 @@
 // - What is put on any other list, we take off again and free.
 #include "shim/runtimes/python/free_lists.h"
 
+#include "shim/process/self.h"
 #include "shim/runtimes/python/objects.h"
 
 #include <string.h>
@@ -126,6 +127,9 @@ static _Atomic(deallocator *) *deallocator_of(uintptr_t type) {
 // A deallocator guards against deep recursion only if it is that of the object's type. So the copy
 // has the real one, and any other type that is found to have the wrapper loses it: a subclass that
 // has inherited it, or dict if a watcher might see the copy.
+//
+// The wrappers must end in a jump. Python 3.13 nests 10,000 deallocators before it guards, and a
+// frame of ours in each would overflow a stack that is enough without us.
 static void free_by_copy(int index, void *object, deallocator *wrapper, bool may_be_seen) {
     struct wrapped_type *wrapped = &types[index];
     uintptr_t *type = type_of(object);
@@ -148,15 +152,19 @@ static void free_float(void *number) {
     free_by_copy(FLOAT, number, free_float, false);
 }
 
+static void free_dict(void *dict) {
+    const uintptr_t *keys = (uintptr_t *)((uintptr_t)dict + python.layout->dict_keys);
+    uintptr_t version = keys[-1];
+    free_by_copy(DICT, dict, free_dict, python.layout->minor >= 12 && version & DICT_WATCHERS);
+}
+
 static void switch_wrappers(void);
 
-// The list of keys is trusted once a dict's own keys have been seen to arrive on top of it.
-static void free_dict(void *dict) {
+// The copy's tp_free, which runs after a dict has dropped its keys. The list of keys is trusted
+// once those have been seen to arrive on top of it.
+static void free_dict_block(void *dict) {
     const struct python_layout *layout = python.layout;
-    const uintptr_t *field = (uintptr_t *)((uintptr_t)dict + layout->dict_keys);
-    uintptr_t keys = field[0], version = field[-1];
-    free_by_copy(DICT, dict, free_dict, layout->minor >= 12 && version & DICT_WATCHERS);
-    uintptr_t lists = find_lists();
+    uintptr_t lists = find_lists(), keys = AT(uintptr_t, (uintptr_t)dict + layout->dict_keys);
     if (lists && !state.has_keys_list) {
         unsigned top = AT(unsigned, lists + layout->keys_list_count) - 1;
         if (top < KEYS_LIST_LENGTH && ((uintptr_t *)(lists + layout->keys_list))[top] == keys) {
@@ -165,6 +173,7 @@ static void free_dict(void *dict) {
         }
     }
     empty_keys_list(lists);
+    state.free_collected(dict);
 }
 
 static void free_slice(void *slice) {
@@ -239,6 +248,7 @@ static bool learn_types(void) {
             types[i].kinds |= UINT64_C(1) << add_size(size, size);
         }
     }
+    AT(deallocator *, types[DICT].copy + layout->type_free) = free_dict_block;
     for (size_t i = 0; i < COUNT_OF(layout->linked_lists) && layout->linked_lists[i].size; i++) {
         size_t size = (size_t)layout->linked_lists[i].size;
         state.linked_lists[add_size(size, size)] |= UINT64_C(1) << i;
@@ -330,7 +340,7 @@ bool python_free_lists_catch_up(void) {
         return false;
     }
     if (!state.found_at && python.layout->float_list && state.searches < MAX_SEARCHES &&
-        find_owner()) {
+        self_may_record() && find_owner()) {
         state.searches++;
         search(find_owner());
         switch_wrappers();

@@ -11,9 +11,13 @@
 // move. Fast growth is a level well over the most that was live in the period before.
 #define PERIOD SECOND
 
-// After slow growth, a kind stays off for this many times as long as that rise took. A rise of
-// more steps than one thinned sample is likely to make counts as several.
-enum { PATIENCE = 8, LARGEST_RISE = 8 };
+// Levels are numbers of samples. In bytes, one thinned sample of a short-lived object would pass
+// for fast growth. But one that lasts through a period is a step of slow growth by itself.
+enum { STEP = 2 };
+
+// After slow growth, a kind stays off for this many times as long as one step of that rise took,
+// or until the level falls again.
+enum { PATIENCE = 8 };
 #define LONGEST_WAIT (30 * MINUTE)
 
 // The nanoseconds that an object costs without its list, and the share of the budget up to which
@@ -38,6 +42,7 @@ static struct trend {
     _Atomic int64_t floor_rose_at, off_until;
     _Atomic(const void *) sample; // the latest, until it has been examined
     _Atomic size_t sample_size;
+    _Atomic bool is_thinned;
     _Atomic bool is_implicated; // a sample has lasted, above the floor, that a list could take
 } trends[PYTHON_KINDS];
 
@@ -51,16 +56,19 @@ static bool wants_every_object(void) {
            python_duty_cycle_is_short_job();
 }
 
-static void end_period(struct trend *trend, int64_t now, int64_t live, int64_t step) {
+static void end_period(struct trend *trend, int64_t now, int64_t live) {
     int64_t least = smaller(trend->least, live), most = trend->most, floor = trend->floor;
-    bool has_risen = least >= floor + step;
+    int64_t step = trend->is_thinned ? 1 : STEP;
+    bool has_risen = least >= floor + step, has_fallen = least <= floor - floor / 8 - step;
     if (has_risen && atomic_exchange(&trend->is_implicated, false)) {
-        int64_t rises = larger((least - floor) / (LARGEST_RISE * step), 1);
-        int64_t wait = smaller(PATIENCE * (now - trend->floor_rose_at) / rises, LONGEST_WAIT);
+        int64_t steps = (least - floor) / step;
+        int64_t wait = smaller(PATIENCE * (now - trend->floor_rose_at) / steps, LONGEST_WAIT);
         trend->off_until = larger(trend->off_until, now + wait);
         trend->floor_rose_at = now;
     }
-    if (has_risen || least <= floor - floor / 8 - step)
+    if (has_fallen)
+        trend->off_until = smaller(trend->off_until, now + PERIOD);
+    if (has_risen || has_fallen)
         trend->floor = least;
     trend->ceiling = now - trend->began < 2 * PERIOD ? most + (most - least) / 2 : live;
     trend->least = trend->most = live;
@@ -78,12 +86,12 @@ static bool has_lasting_sample(struct trend *trend) {
 
 static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder *heap) {
     struct trend *trend = &trends[kind];
-    int64_t rate = rate_in_force(), live = 0;
-    if (!kind || !rate)
+    if (!kind || !rate_in_force())
         return;
+    int64_t live = 0;
     for (size_t size = 0; size < HEAP_TALLIED_SIZES; size += sizeof(int))
-        live += python_free_lists_kind(size) == kind ? heap->live_bytes_of_size(size) : 0;
-    int64_t now = clock_coarse(), passed = now - trend->began, step = 2 * rate;
+        live += python_free_lists_kind(size) == kind ? heap->live_samples_of_size(size) : 0;
+    int64_t now = clock_coarse(), passed = now - trend->began;
     bool is_costly = false,
          has_lasted = live > smaller(trend->floor, trend->ceiling) && has_lasting_sample(trend);
     if (has_lasted)
@@ -91,17 +99,17 @@ static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder 
     if (passed >= PERIOD) {
         is_costly = (double)trend->calls * OBJECT_COST * SETTINGS_WHOLE >
                     (double)passed * CHEAP_SHARE * (double)settings.budget;
-        end_period(trend, now, live, step);
+        end_period(trend, now, live);
     }
     trend->least = smaller(trend->least, live);
     trend->most = larger(trend->most, live);
-    if (has_lasted && live >= trend->ceiling + step)
+    if (has_lasted && live >= trend->ceiling + STEP)
         trend->off_until = larger(trend->off_until, now + 2 * PERIOD);
     if (now < trend->off_until) {
         python_free_lists_switch(kind, true);
     } else if (is_off && is_costly && !wants_every_object()) {
         python_free_lists_switch(kind, false);
-        if (live >= MANY_SAMPLES * rate)
+        if (live >= MANY_SAMPLES)
             caveats_add(CAVEAT_HEAP, TURNED_ON);
     }
 }
@@ -109,8 +117,6 @@ static void look(unsigned kind, bool is_off, const struct runtime_heap_recorder 
 void python_growth_follow_settings(void) {
     static _Atomic int64_t followed_rate;
     int64_t rate = rate_in_force();
-    if (!self_may_record())
-        return;
     if (!python_free_lists_catch_up())
         rate = 0;
     if (followed_rate == rate)
@@ -118,7 +124,7 @@ void python_growth_follow_settings(void) {
     followed_rate = rate;
     bool is_off = rate && wants_every_object();
     for (unsigned kind = 1; kind < PYTHON_KINDS; kind++) {
-        trends[kind].floor_rose_at = clock_coarse();
+        trends[kind].floor_rose_at = rate ? clock_coarse() : 0;
         python_free_lists_switch(kind, is_off);
     }
 }
@@ -130,10 +136,11 @@ void python_growth_note_draw(size_t size, const struct runtime_heap_recorder *he
         look(python_free_lists_kind(size), false, heap);
 }
 
-void python_growth_note_sample(const void *block, size_t size) {
+void python_growth_note_sample(const void *block, size_t size, double weight) {
     struct trend *trend = &trends[python_free_lists_kind(size)];
     if (trend != trends) {
         trend->sample_size = size;
+        trend->is_thinned = weight * (double)size >= STEP * (double)settings.heap_rate;
         trend->sample = block;
     }
 }

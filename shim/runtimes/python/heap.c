@@ -97,7 +97,9 @@ static struct heap_draw draw_for(size_t size, int domain) {
     if (domain == DOMAIN_MEMORY) {
         if (memory_calls % CALLS_IN_WINDOW == 0) {
             python_duty_cycle_end_window();
-            python_growth_follow_settings();
+            // An extension can get away with asking for a larger block without the GIL.
+            if (size < ALWAYS_PASSED_ON)
+                python_growth_follow_settings();
         } else {
             python_growth_note_draw(size, recorder);
         }
@@ -134,7 +136,7 @@ static void *sample_if_drawn(struct heap_draw draw, void *address, size_t size, 
     python_heap_is_sample_in_doubt = python_free_lists_is_stuck_on(size);
     recorder->sample(address, size, draw.weight);
     python_heap_is_sample_in_doubt = false;
-    python_growth_note_sample(address, size);
+    python_growth_note_sample(address, size, draw.weight);
     if (domain == DOMAIN_OBJECTS)
         python_duty_cycle_note_sample((double)(budget_spent() - spent) * objects_weight);
     return address;
@@ -164,7 +166,7 @@ static __attribute__((noinline)) void check_free_lists(size_t size) {
 static ALWAYS_INLINE void note_call_without_free_list(size_t size) {
     if (size == python_free_lists.dict_size)
         python_free_lists_note_dict();
-    if (unlikely(!unchecked_calls || !--unchecked_calls))
+    if (unlikely(!unchecked_calls || !--unchecked_calls) && size < HEAP_TALLIED_SIZES)
         check_free_lists(size);
 }
 

@@ -1,5 +1,7 @@
 """An object that Python makes in the block of a dead one is charged to its own maker."""
+import json
 import os
+import subprocess
 
 import pytest
 
@@ -123,6 +125,13 @@ def test_the_lists_are_on_while_the_heap_profile_is_off(python):
         assert host.play("churn_until_reused")
 
 
+def test_the_lists_come_back_once_a_seccomp_filter_ends_profiling():
+    with Scenes(DEBIAN, SCRIPT, "dict", env={"PPROF_BUDGET": "off"}) as host:
+        assert not host.play("is_reused")
+        host.play("forbid_timers")
+        assert host.play("churn_until_reused")
+
+
 def test_with_no_budget_even_a_replaced_object_is_charged_to_its_maker():
     with Scenes(DEBIAN, SCRIPT, "tuple", env={"PPROF_BUDGET": "off"}) as host:
         truth = host.play("leak")
@@ -134,8 +143,12 @@ def test_with_no_budget_even_a_replaced_object_is_charged_to_its_maker():
 
 @EVERY_PYTHON
 def test_deep_nests_and_watched_dicts_die_as_they_do_bare(python):
+    bare = subprocess.run([python, SCRIPT, "dict"], input="frames_to_free_nests\n", text=True,
+                          capture_output=True, check=True)
     with Scenes(python, SCRIPT, "dict", env={"PPROF_BUDGET": "off"}) as host:
         assert host.play("drop_deep_nests")
+        # Python 3.13 nests 10,000 deallocators, so one more frame in each can overflow a stack.
+        assert host.play("frames_to_free_nests") == json.loads(bare.stdout.split("\n")[1])
         if int(ask(python, "sys.version_info[1]")) >= 12:
             assert host.play("types_seen_by_a_watcher") == [True]
         assert not host.play("is_reused")

@@ -139,6 +139,30 @@ def drop_deep_nests():
     return True
 
 
+def frames_to_free_nests():
+    """How many more native frames it takes to free a nest that is 40 deep than one that is not."""
+    backtrace, frames, counts = ctypes.PyDLL(None).backtrace, (ctypes.c_void_p * 500)(), []
+
+    class Bottom:
+        def __del__(self):
+            counts.append(backtrace(frames, len(frames)))
+
+    for wrap in (lambda inner: (inner,), lambda inner: [inner], lambda inner: {"a": inner}):
+        for depth in (1, 41):
+            nest = Bottom()
+            for _ in range(depth):
+                nest = wrap(nest)
+            del nest
+    return [deep - shallow for shallow, deep in zip(counts[::2], counts[1::2])]
+
+
+def forbid_timers():
+    import seccomp
+    rules = seccomp.SyscallFilter(seccomp.ALLOW)
+    rules.add_rule(seccomp.KILL_PROCESS, "timer_create")
+    rules.load()
+
+
 def types_seen_by_a_watcher():
     seen = []
 
