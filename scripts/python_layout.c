@@ -265,12 +265,13 @@ static void print_asyncio(void) {
 
 #define PLACE(field) (long)(IN_OWNER(field) - FLOAT_LIST)
 #define LINKED(size, head, count) printf("{%zu, %ld, %ld}, ", size, PLACE(head), PLACE(count))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `list` is the name of a member
 #define GENERIC(bytes, list) LINKED(bytes, list.freelist, list.size)
 #define TUPLE(length) (GC_HEADER + offsetof(PyTupleObject, ob_item) + (length) * sizeof(void *))
 
 static void print_free_lists(void) {
     // The smallest table has 8 indexes and 5 entries. From 3.11 those of strings have no hash.
-    size_t keys = offsetof(PyDictKeysObject, dk_indices) + 8 + 5 * (MINOR >= 11 ? 16 : 24);
+    size_t keys = offsetof(PyDictKeysObject, dk_indices) + 8 + 5UL * (MINOR >= 11 ? 16 : 24);
     VALUE(keys_block_size, keys);
     VALUE(collector_header_size, GC_HEADER);
 #if MINOR >= 10
