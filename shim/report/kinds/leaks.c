@@ -38,13 +38,30 @@ size_t leaks_report_label(struct counters_label label, struct profile_label *lab
     return 4;
 }
 
+// A listener that holds on to each request leaks what dozens of stacks have made, a little of each.
+static bool admit_scattered_objects(struct profile *profile, const struct leaks *leaks) {
+    struct collected_rise rise = collected_find_rise();
+    double named = 0;
+    for (const struct leak *leak = leaks->items; leak < leaks->items + leaks->count; leak++)
+        named += leak->of->is_collected ? leak->bytes : 0;
+    if (rise.bytes <= 2 * named)
+        return false;
+    profile_add_comment(profile,
+                        "JavaScript objects that outlive full collections grew by %.0f MiB in %s, "
+                        "and no row explains most of that. It may be spread over many stacks, as "
+                        "when whole requests are kept: see js_heap=survivor in heap.",
+                        rise.bytes / MIB, moment_format_span(rise.span).text);
+    return true;
+}
+
 static void say_what_is_unseen(struct profile *profile, const struct leaks *leaks, int64_t rate) {
     int64_t life = clock_now() - self.started;
     // Setting the default rate is enough to stop the budget from thinning it.
     long long finer =
         smaller(settings.heap_rate, INT64_C(1) << (63 - __builtin_clzll(rate / 16 | 1)));
     char slowest[RATE_TEXT_SIZE];
-    bool is_rising = leaks->count == 0 && totals_admit_resident_growth(profile);
+    bool is_rising = admit_scattered_objects(profile, leaks) ||
+                     (leaks->count == 0 && totals_admit_resident_growth(profile));
     if (life < 2 * LEAKS_SHORTEST_WINDOW && leaks->count == 0)
         profile_add_comment(profile, "Too early to tell: wait %s more.",
                             moment_format_span(2 * LEAKS_SHORTEST_WINDOW - life + SECOND).text);

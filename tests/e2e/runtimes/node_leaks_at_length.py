@@ -27,3 +27,13 @@ def test_promoted_garbage_and_a_full_cache_are_no_leak(node, leaks):
         wait_until(lambda: made() > 12, "garbage", 200)
         wait_until(has_made_enough, "enough garbage", 300)
         wait_until(lambda: time.sleep(1) or set(growth.ask(host).flat()) == set(leaks), "the leak")
+
+
+def test_a_leak_that_is_spread_over_many_stacks_is_admitted(node):
+    def comments():
+        time.sleep(1)
+        said = " ".join(growth.ask(host).comments)
+        return "spread over many stacks" in said and said
+
+    with Process(node, GROWTH, "leakEverywhere") as host:
+        assert "would have too few samples" not in wait_until(comments, "the comment", 200)

@@ -2,6 +2,7 @@
 // Those whose names start with `leak` keep growing. With EXPRESS set, they are an app's routes.
 'use strict';
 const http = require('http');
+const vm = require('vm');
 
 const COUNT = Number(process.env.COUNT ?? 4000);
 let serial = 0;
@@ -24,6 +25,14 @@ function leakAmongGarbage(state) {
 function leakNumbers(state) {
   state.kept ??= [];
   for (let i = 0; i < 16 * COUNT; i++) state.kept.push(i);
+}
+
+// No one of its 4,096 stacks keeps enough to be named.
+function leakEverywhere(state) {
+  state.kept ??= [];
+  state.makers ??= Array.from({ length: 4096 }, (_, i) =>
+    vm.runInThisContext(`(function make${i}() { return new Array(26).fill(0); })`));
+  for (const make of state.makers) state.kept.push(make());
 }
 
 function dieYoung(state) {
@@ -50,7 +59,8 @@ function refresh(state) {
     state.cache[Math.floor(Math.random() * state.cache.length)] = new Array(26).fill(i);
 }
 
-const patterns = { leakIntoMap, leakAmongGarbage, leakNumbers, dieYoung, dieOld, evictOldest, refresh };
+const patterns = { leakIntoMap, leakAmongGarbage, leakNumbers, leakEverywhere, dieYoung, dieOld,
+                   evictOldest, refresh };
 const chosen = process.argv.slice(2).map((name) => [name, patterns[name], {}]);
 
 if (process.env.EXPRESS) {
