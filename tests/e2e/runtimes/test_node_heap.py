@@ -41,8 +41,7 @@ def test_leaks_names_an_express_app_s_growing_cache_and_no_garbage(node):
 
         app.expect("ready")
         # A request for the heap would start the sampling.
-        wait_until(lambda: time.sleep(0.5) or re.search(
-            r"V8 heap +(9\d|\d\d\d)", app.get("memory").text), "the cache to grow", 120)
+        app.expect("grown", timeout=120)
         assert heap_of(app).flat()["leakIntoMap"] > 0
         assert set(wait_until(named, "a leak", 120)) == {"leakIntoMap"}
         made = heap_of(app).flat("alloc_space")

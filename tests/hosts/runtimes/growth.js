@@ -11,6 +11,7 @@ function leakIntoMap(state) {
   state.map ??= new Map();
   for (let i = 0; i < COUNT; i++)
     state.map.set(serial++, { visits: new Array(16).fill(i), seen: i });
+  if (state.map.size === 60 * COUNT) console.log('grown');
 }
 
 // It also makes as much that is promoted and then dies.
