@@ -12,8 +12,8 @@
 #define SMALL_STACK_SIZE (64 * KIB)
 // How long a task may compute while others wait.
 #define TIME_SLICE (2 * MILLISECOND)
-// The pause after a failed poll, so that a lasting failure does not spin.
 #define LONGEST_OVERSLEEP (500 * MILLISECOND)
+// The pause after a failed poll, so that a lasting failure does not spin.
 #define FAILURE_PAUSE (10 * MILLISECOND)
 
 // It lies at the top of its own stack.
@@ -157,19 +157,26 @@ static struct pollfd *add_entry(size_t *count, struct descriptor *descriptor, sh
     return &entries[(*count)++];
 }
 
-static SERVER_STATE int64_t resumed_at;
+static SERVER_STATE int64_t resumed_at, awake_at;
+
+// A process may be stopped in the middle of a turn, as well as in the wait between two.
+static int64_t note_time(int64_t expected) {
+    awake_at = clock_now();
+    if (expected && awake_at - expected > LONGEST_OVERSLEEP)
+        resumed_at = awake_at;
+    return awake_at;
+}
 
 int64_t task_resumed_at(void) {
+    note_time(awake_at);
     return resumed_at;
 }
 
 static void poll_entries(size_t count, int64_t deadline) {
-    int64_t now = clock_now();
+    int64_t now = note_time(awake_at);
     struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
     long result = KERNEL(ppoll, entries, count, &timeout, NULL, 0);
-    int64_t woke = clock_now();
-    if (woke - (deadline > now ? deadline : now) > LONGEST_OVERSLEEP)
-        resumed_at = woke;
+    note_time(deadline > now ? deadline : now);
     if (result < 0 && result != -EINTR) {
         // Perhaps the host set a limit on descriptors below `count`. Let every task try.
         timeout = clock_timespec(FAILURE_PAUSE);

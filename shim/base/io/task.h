@@ -49,7 +49,7 @@ SERVER_ONLY void task_watch(struct descriptor *socket);
 // milliseconds. Outside a task it does nothing.
 SERVER_ONLY void task_pace(void);
 
-// When the loop last woke far too late, as it does after the process has been stopped; or 0.
+// When the loop last ran far too late, as it does after the process has been stopped; or 0.
 SERVER_ONLY int64_t task_resumed_at(void);
 
 // The halves of one turn of the loop. The first waits for something to do, but not past `deadline`

@@ -53,14 +53,15 @@ static void end_hold(struct hold *hold, int64_t end) {
 static void follow(struct hold *hold, bool is_awaited) {
     const void *lock = (const void *)hold->stall.lock;
     int64_t held_since = contention_held_since(lock), length = contention_take_long_hold(lock);
+    int64_t now = clock_now();
     bool was_stopped = task_resumed_at() > hold->stall.began;
     if (length && !was_stopped)
         return end_hold(hold, larger(hold->held_since + length, hold->awaited_at));
     if (was_stopped || held_since != hold->held_since ||
-        (!is_awaited && clock_now() - hold->awaited_at > CONTENTION_LONG_HOLD))
+        (!is_awaited && now - hold->awaited_at > CONTENTION_LONG_HOLD))
         return end_hold(hold, hold->awaited_at);
     if (is_awaited)
-        log_until(hold, hold->awaited_at = clock_now(), true);
+        log_until(hold, hold->awaited_at = now, true);
 }
 
 void long_holds_catch_up(const struct table *awaited) {

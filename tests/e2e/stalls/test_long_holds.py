@@ -1,11 +1,15 @@
 """Locks that are held for seconds, and the list and the findings that show stalls."""
 import html
 import os
+import random
 import re
 import signal
+import socket
 import time
+from pathlib import Path
 
 import pytest
+import seccomp
 
 from support import wait_until
 from support.known import Known, await_members, line_of
@@ -91,11 +95,32 @@ def test_a_hold_that_goes_on_comes_first_and_an_exited_member_s_stalls_stay(hold
     assert not stall["ongoing"] and stall["seconds"] == pytest.approx(waited, abs=0.15)
 
 
-def test_time_in_which_the_process_was_stopped_is_no_hold(holds):
+def stop_while_answering(host):
+    """Tries until the shim's thread is stopped outside its poll."""
+    [server] = [task for task in Path(f"/proc/{host.pid}/task").iterdir()
+                if (task / "comm").read_text() == "pprofshim\n"]
+    poll = str(seccomp.resolve_syscall(seccomp.Arch.NATIVE, "ppoll"))
+
+    def is_caught():
+        with socket.create_connection(("127.0.0.1", host.port)) as client:
+            client.sendall(b"GET /debug/pprof/memory HTTP/1.0\r\n\r\n")
+            time.sleep(random.random() / 1000)
+            os.kill(host.pid, signal.SIGSTOP)
+            wait_until(lambda: "T (stopped)" in (server / "status").read_text(), "the stop")
+        return ((server / "syscall").read_text().split()[0] != poll
+                or os.kill(host.pid, signal.SIGCONT))
+
+    wait_until(is_caught, "a stop in the middle of a turn")
+
+
+@pytest.mark.parametrize("is_answering", [False, True])
+def test_time_in_which_the_process_was_stopped_is_no_hold(holds, is_answering):
     host = holds()
     began = time.monotonic()
     host.play("until_told")
     wait_until(lambda: host.get("mutex?format=folded").text, "the waiting")
+    if is_answering:
+        stop_while_answering(host)
     os.kill(host.pid, signal.SIGSTOP)
     stopped = time.monotonic()
     time.sleep(5)
