@@ -11,14 +11,14 @@ struct cursor cursor_take(struct cursor *cursor, uint64_t size) {
 
 bool cursor_read(struct cursor *cursor, void *bytes, size_t size) {
     const struct section *section = cursor->section;
-    uint64_t offset = cursor->at - section->window_start;
-    if (offset < section->window_size && size <= section->window_size - offset &&
-        size <= cursor->end - cursor->at) {
-        memcpy(bytes, section->window + offset, size);
-        cursor->at += size;
-    } else {
-        for (size_t i = 0; i < size; i++)
-            ((uint8_t *)bytes)[i] = cursor_byte(cursor);
+    for (uint8_t *next = bytes, *end = next + size; next < end;) {
+        *next++ = cursor_byte(cursor); // which moves the window if it must
+        uint64_t offset = cursor->at - section->window_start, count = (uint64_t)(end - next);
+        if (cursor->failed || count > cursor->end - cursor->at)
+            continue;
+        count = count < section->window_size - offset ? count : section->window_size - offset;
+        next = mempcpy(next, section->window + offset, count);
+        cursor->at += count;
     }
     return !cursor->failed;
 }

@@ -94,32 +94,37 @@ static bool say(struct caveat_list *list, const struct module *module,
     return allocators;
 }
 
-// A library with an allocator that is in use has mapped memory.
-static void find_missed(struct caveat_list *list) {
+// Reading a module takes time, so only those that have mapped memory are read, as an allocator that
+// is in use has. True if the executable is among those that it speaks of.
+static bool find_suspects(struct caveat_list *list) {
+    static const struct linked_object missed = {.state = LINKED_MISSED, .is_suspect = true};
     uint64_t seen[MODULE_MAX / 64 + 1] = {0};
+    bool is_explained = false;
     for (uint32_t id = 0; (id = counters_next(&mappings_counters, id));) {
         uintptr_t caller = mappings_row_caller(counters_get(&mappings_counters, id));
         const struct module *module = modules_look_up(list->arena, caller);
-        if (!module || module->is_permanent || seen[module->id / 64] >> module->id % 64 & 1)
+        if (!module || seen[module->id / 64] >> module->id % 64 & 1)
             continue;
         seen[module->id / 64] |= UINT64_C(1) << module->id % 64;
-        if (!linked_find(module->dynamic))
-            say(list, module, &(struct linked_object){.state = LINKED_MISSED, .is_suspect = true});
+        const struct linked_object *record = linked_find(module->dynamic);
+        if (record ? record->is_suspect : !module->is_permanent)
+            is_explained |= say(list, module, record ? record : &missed) && module->is_executable;
     }
+    return is_explained;
 }
 
 void unseen_allocators_find(struct caveat_list *list) {
-    bool is_explained = false;
+    bool is_explained = find_suspects(list);
     for (size_t i = 0; i < LINKED_MAX_OBJECTS; i++) {
         const struct linked_object *record = &linked_objects[i];
         uintptr_t dynamic = record->dynamic;
-        const struct module *module = dynamic && record->state != LINKED_PATCHED
-                                          ? modules_look_up(list->arena, dynamic)
-                                          : NULL;
+        const struct module *module =
+            dynamic && record->state != LINKED_PATCHED && !record->is_suspect
+                ? modules_look_up(list->arena, dynamic)
+                : NULL;
         if (module && module->dynamic == dynamic)
             is_explained |= say(list, module, record) && module->is_executable;
     }
-    find_missed(list);
     if (self.bypasses_allocator_hooks && !is_explained)
         caveat_list_add(list, REMEDY_NONE,
                         "The program has an allocator built in, whose heap can't be seen: no "

@@ -38,10 +38,11 @@ static bool exports(const struct dl_phdr_info *object, const char *name) {
     return tables.gnu_hash && dynamic_find(&tables, name, dynamic_hash(name));
 }
 
-// Each of them has thread-local variables and calls madvise. runtimes/ counts what CPython puts in
-// its own mimalloc, whose frees are inlined.
+// Each of them has thread-local variables, and calls madvise and pthread_key_create. runtimes/
+// counts what CPython puts in its own mimalloc, whose frees are inlined.
 unsigned entries_suspects(const struct dl_phdr_info *object) {
-    if (!dynamic_segment(object, PT_TLS, 0) || !symbol_table_imports(object, "madvise"))
+    if (!dynamic_segment(object, PT_TLS, 0) || !symbol_table_imports(object, "madvise") ||
+        !symbol_table_imports(object, "pthread_key_create"))
         return 0;
     return exports(object, ENTRIES_PYTHON) ? ANY & ~MIMALLOC : ANY;
 }
