@@ -122,7 +122,9 @@ static void release(void) {
         last = *(void **)block;
         free(block);
     }
+#ifdef __GLIBC__
     malloc_trim(0);
+#endif
 }
 
 int main(void) {
