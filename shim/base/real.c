@@ -86,11 +86,6 @@ static void *keep(struct real_function *function, void *address) {
     return function->address = address || function->family != REAL_LIBC ? address : (void *)missing;
 }
 
-void *real_find(struct real_function *function) {
-    return all_found ? function->address
-                     : keep(function, look_up_in(function->family, function->name));
-}
-
 // The objects that were loaded after us, in order, up to the first whose tables we can't search.
 struct successors {
     struct successor {
@@ -100,6 +95,7 @@ struct successors {
     size_t count;
     const struct successor *libc;
     bool is_past_us, is_whole;
+    bool follows_allocator; // an object before us has a calloc of its own
 };
 
 static int add_successor(struct dl_phdr_info *object, size_t size, void *argument) {
@@ -107,7 +103,10 @@ static int add_successor(struct dl_phdr_info *object, size_t size, void *argumen
     struct successors *successors = argument;
     uintptr_t bias = object->dlpi_addr, section = dynamic_section_of(object);
     if (!successors->is_past_us || !section) {
+        struct dynamic own = dynamic_of(object);
         successors->is_past_us |= section == (uintptr_t)_DYNAMIC;
+        successors->follows_allocator |= !successors->is_past_us && own.gnu_hash &&
+                                         dynamic_find(&own, "calloc", dynamic_hash("calloc"));
         return 0;
     }
     struct dynamic tables = dynamic_read(section, bias, bias, NULL);
@@ -123,18 +122,37 @@ static int add_successor(struct dl_phdr_info *object, size_t size, void *argumen
 // dlsym is slow, and slower still when it fails. So the tables decide the two usual cases: nobody
 // has the name, or the first to have it is libc, as a plain function. Any other object may be
 // outside the global scope, which only dlsym knows.
-static void *search(const struct successors *successors, const char *name) {
+static void *search(const struct successors *successors, const char *name, bool takes_any) {
     uint32_t hash = dynamic_hash(name);
     for (size_t i = 0; i < successors->count; i++) {
         const struct successor *object = &successors->objects[i];
         const ElfW(Sym) *symbol = dynamic_find(&object->tables, name, hash);
-        if (symbol && object == successors->libc && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-            !dynamic_is_old(&object->tables, symbol))
+        if (symbol && (takes_any || object == successors->libc) &&
+            ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !dynamic_is_old(&object->tables, symbol))
             return (void *)(object->bias + symbol->st_value);
         if (symbol)
             return look_up(name);
     }
     return successors->is_whole ? NULL : look_up(name);
+}
+
+static void find_successors(struct successors *successors) {
+    successors->count = 0;
+    successors->libc = NULL;
+    successors->is_past_us = successors->follows_allocator = false;
+    successors->is_whole = dl_iterate_phdr(add_successor, successors) == 0;
+}
+
+// Before glibc 2.34, dlsym calls calloc. Early memory can't stand in for the program's own, which
+// may be what has called this hook.
+void *real_find(struct real_function *function) {
+    if (all_found)
+        return function->address;
+    struct successors successors;
+    find_successors(&successors);
+    return keep(function, successors.follows_allocator && function->family == REAL_LIBC
+                              ? search(&successors, function->name, true)
+                              : look_up_in(function->family, function->name));
 }
 
 // An object that tests a weak reference has our address already. If it also calls the function,
@@ -182,18 +200,15 @@ void real_find_all(void) {
     if (all_found)
         return;
     struct successors successors;
-    successors.count = 0;
-    successors.libc = NULL;
-    successors.is_past_us = false;
-    successors.is_whole = dl_iterate_phdr(add_successor, &successors) == 0;
+    find_successors(&successors);
     for (size_t family = 0; family < REAL_FAMILIES; family++) {
-        if (first_members[family] && !search(&successors, first_members[family]))
+        if (first_members[family] && !search(&successors, first_members[family], false))
             continue;
         for (struct real_function *function = __start_real_functions;
              function < __stop_real_functions; function++)
             if (function->family == family)
                 keep(function, family == REAL_PROGRAM ? look_up_in(family, function->name)
-                                                      : search(&successors, function->name));
+                                                      : search(&successors, function->name, false));
     }
     all_found = true;
     dl_iterate_phdr(keep_weakly_called, NULL);
